@@ -1,0 +1,211 @@
+package bootstrap
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/gompirun/gompi/internal/auth"
+)
+
+// noticeTimeout bounds the wait for the hub to take an Abort or a Blame.
+const noticeTimeout = 500 * time.Millisecond
+
+// LeftError reports a rank that exited or hung up while others needed it.
+type LeftError struct{ Rank int }
+
+func (e *LeftError) Error() string {
+	return fmt.Sprintf("rank %d left the job before start-up was complete", e.Rank)
+}
+
+// Client is a rank's connection to the hub.
+type Client struct {
+	size int
+	conn net.Conn // nil in a process started alone
+
+	replies chan message  // the answer to the request in flight
+	taken   chan struct{} // the answer to the notice in flight
+	ended   chan struct{} // closed when receive has returned
+	endErr  error         // why it has; set before ended is closed
+
+	roundMu  sync.Mutex
+	roundErr error // a failed round fails all later ones
+
+	noticeMu sync.Mutex
+}
+
+// Join connects to the hub as id.Rank, which can be done once per rank. It
+// does not wait for the other ranks, but returns a *LeftError if one of them
+// has already exited without joining. The context governs only this call.
+func Join(ctx context.Context, id Identity) (*Client, error) {
+	switch {
+	case id.Size < 1 || id.Size > MaxSize:
+		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
+	case id.Rank < 0 || id.Rank >= id.Size:
+		return nil, fmt.Errorf("join: rank %d is out of range for a job of %d", id.Rank, id.Size)
+	case id.Addr == "" && id.Size > 1:
+		return nil, fmt.Errorf("join: a job of %d ranks needs the launcher's address", id.Size)
+	case id.Addr == "":
+		return &Client{size: 1}, nil
+	}
+	c, err := connect(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("rank %d joining the job at %s: %w", id.Rank, id.Addr, err)
+	}
+	return c, nil
+}
+
+func connect(ctx context.Context, id Identity) (*Client, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", id.Addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := auth.Dial(ctx, conn, id.Secret, auth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin}); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	c := &Client{
+		size:    id.Size,
+		conn:    conn,
+		replies: make(chan message, 1),
+		taken:   make(chan struct{}, 1),
+		ended:   make(chan struct{}),
+	}
+	go func() {
+		c.endErr = c.receive()
+		close(c.ended)
+	}()
+	if _, err := c.request(ctx, numberMessage(kindJoin, id.Size), kindWelcome); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// receive sorts the hub's messages until the connection ends.
+func (c *Client) receive() error {
+	r, allowed := bufio.NewReader(c.conn), fromHub(c.size)
+	for {
+		m, err := readMessage(r, allowed)
+		if err != nil {
+			return err
+		}
+		if m.kind == kindTaken {
+			select {
+			case c.taken <- struct{}{}:
+			default:
+			}
+			continue
+		}
+		select {
+		case c.replies <- m:
+		default:
+			return fmt.Errorf("%w: an answer without a question", errProtocol)
+		}
+	}
+}
+
+// request sends m and returns the body of the answer. The write cannot block:
+// the socket never holds more than one small request.
+func (c *Client) request(ctx context.Context, m message, want kind) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if _, err := c.conn.Write(m.encode()); err != nil {
+		return nil, fmt.Errorf("lost the launcher: %w", err)
+	}
+	var reply message
+	select {
+	case reply = <-c.replies:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-c.ended:
+		if len(c.replies) == 0 {
+			return nil, fmt.Errorf("lost the launcher: %w", c.endErr)
+		}
+		reply = <-c.replies
+	}
+	switch {
+	case reply.kind == want:
+		return reply.body, nil
+	case reply.kind == kindRefusal:
+		return nil, errors.New(string(reply.body))
+	case reply.kind == kindLeft && reply.number() >= 0 && reply.number() < c.size:
+		return nil, &LeftError{reply.number()}
+	}
+	return nil, fmt.Errorf("%w: unexpected answer of kind %d", errProtocol, reply.kind)
+}
+
+// Allgather gives every rank's record, of at most 4 KiB each, to every rank.
+// It returns a *LeftError if a rank leaves before the round is complete. After
+// a failed or cancelled round only Abort, Blame and Close still work.
+func (c *Client) Allgather(ctx context.Context, mine []byte) ([][]byte, error) {
+	if len(mine) > maxRecord {
+		return nil, fmt.Errorf("start-up record of %d bytes: the limit is %d", len(mine), maxRecord)
+	}
+	if c.conn == nil {
+		return [][]byte{append([]byte{}, mine...)}, nil
+	}
+	c.roundMu.Lock()
+	defer c.roundMu.Unlock()
+	if c.roundErr != nil {
+		return nil, c.roundErr
+	}
+	var records [][]byte
+	body, err := c.request(ctx, message{kindRecord, mine}, kindRecords)
+	if err == nil {
+		records, err = unpackRecords(body, c.size)
+	}
+	c.roundErr = err
+	return records, err
+}
+
+// Abort asks the launcher to end the job with ExitStatus(code), and waits
+// briefly for that to be taken. The caller then exits.
+func (c *Client) Abort(code int) { c.notify(numberMessage(kindAbort, code)) }
+
+// Blame tells the launcher, as best it can, that this rank is about to fail
+// because the given one is gone. It waits briefly for that to be taken. Only a
+// rank's first Blame counts, and it has no effect unless this rank does fail.
+func (c *Client) Blame(rank int) {
+	if rank >= 0 && rank < c.size {
+		c.notify(numberMessage(kindBlame, rank))
+	}
+}
+
+func (c *Client) notify(m message) {
+	if c.conn == nil {
+		return
+	}
+	c.noticeMu.Lock()
+	defer c.noticeMu.Unlock()
+	select {
+	case <-c.taken: // the late answer to an earlier notice
+	default:
+	}
+	if _, err := c.conn.Write(m.encode()); err != nil {
+		return
+	}
+	select {
+	case <-c.taken:
+	case <-c.ended:
+	case <-time.After(noticeTimeout):
+	}
+}
+
+// Close hangs up, failing any round in progress. It may be called again.
+func (c *Client) Close() error {
+	if c.conn == nil {
+		return nil
+	}
+	err := c.conn.Close()
+	<-c.ended
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}

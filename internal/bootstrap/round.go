@@ -1,0 +1,58 @@
+package bootstrap
+
+// contribute enters a rank's record, which is not nil, in the current round.
+func (h *Hub) contribute(rank int, record []byte) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.members[rank].record != nil:
+		return errProtocol
+	case h.left != nobody:
+		h.answer(rank, h.strand(rank, h.left).encode())
+		return nil
+	}
+	h.members[rank].record = record
+	if h.arrived++; h.arrived < len(h.members) {
+		return nil
+	}
+	records := make([][]byte, len(h.members))
+	for r := range h.members {
+		records[r], h.members[r].record = h.members[r].record, nil
+	}
+	h.arrived = 0
+	all := packRecords(records).encode()
+	for r := range h.members {
+		h.answer(r, all)
+	}
+	return nil
+}
+
+// depart fails the current round and all later ones. Only the first rank to
+// leave is ever named: the others may have left because of it. The caller
+// holds h.mu, as for all that follows.
+func (h *Hub) depart(rank int) {
+	if h.left != nobody || h.closed {
+		return
+	}
+	h.left = rank
+	for r := range h.members {
+		if h.members[r].record != nil && r != rank {
+			h.answer(r, h.strand(r, rank).encode())
+		}
+		h.members[r].record = nil
+	}
+}
+
+// strand notes that rank needs the culprit in vain, and returns what to tell it.
+func (h *Hub) strand(rank, culprit int) message {
+	h.report(Event{Kind: Stranded, Rank: rank, Culprit: culprit})
+	return numberMessage(kindLeft, culprit)
+}
+
+// answer writes in the background, so that a stopped rank holds up no other.
+// A failed write also ends the rank's read loop, which deals with it.
+func (h *Hub) answer(rank int, encoded []byte) {
+	if c := h.members[rank].conn; !h.closed {
+		h.running.Go(func() { _, _ = c.Write(encoded) })
+	}
+}
