@@ -1,0 +1,179 @@
+package fold
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/fold/simd"
+)
+
+const (
+	// slotBytes is the size of a block's partial results, unless one element is
+	// larger. The slots of a deep tree still fit the first-level cache.
+	slotBytes = 4 << 10
+	// stackScratch is the most scratch memory that is taken from the stack.
+	stackScratch = 512
+)
+
+var scratchPool = sync.Pool{New: func() any { return new([]uint64) }}
+
+// A call is one fold in progress. Whatever one routine cannot do alone is done
+// a block of elements at a time, walking the tree with partial results in
+// scratch slots, so that each operand still crosses memory once.
+//
+// Only the root of the tree writes to a destination, after all other reads of
+// the block: that is what lets any destination be any source.
+type call struct {
+	k                *Kernel
+	pass             Pass
+	level            Level
+	dsts, srcs       []unsafe.Pointer
+	srcSize, dstSize int // of one item
+
+	leaves, inner simd.Routine // from sources and from slots to a slot, or zero
+	finish        simd.Routine // from a slot to the destinations, or zero
+	bypass        bool
+	scratch       unsafe.Pointer
+	slotSize      int
+	at, n         int // the block is elements [at, at+n)
+}
+
+// inBlocks folds elements [lo, hi), which are not none. If vector is set they
+// are whole granules, and assembly does the steps that it can.
+func (c *call) inBlocks(lo, hi int, vector bool) {
+	k, p := c.k, c.pass
+	c.leaves, c.inner, c.finish = 0, 0, 0
+	if vector {
+		c.leaves = k.routines.of(p.FromPartial, true)
+		c.inner = k.routines.of(true, true)
+		c.finish = k.routines.of(true, p.ToPartial)
+	}
+	step := hi - lo
+	if step*k.PartialSize > slotBytes {
+		step = max(1, slotBytes/k.PartialSize)
+	}
+	c.bypass = p.Bypass && c.level != None && step*c.dstSize >= 4*cacheLine
+	c.slotSize = step * k.PartialSize
+
+	switch need := c.slots() * c.slotSize; {
+	case need == 0:
+		c.eachBlock(lo, hi, step, nil)
+	case need <= stackScratch && k.Code != User: // a user's function might let it escape
+		c.withStack(lo, hi, step)
+	default:
+		words := scratchPool.Get().(*[]uint64)
+		if 8*len(*words) < need {
+			*words = make([]uint64, max(need, 4*slotBytes)/8+1)
+		}
+		c.eachBlock(lo, hi, step, unsafe.Pointer(&(*words)[0]))
+		scratchPool.Put(words)
+	}
+}
+
+// withStack is not inlined, so that other paths do not pay for its frame.
+//
+//go:noinline
+func (c *call) withStack(lo, hi, step int) {
+	var words [stackScratch / 8]uint64
+	c.eachBlock(lo, hi, step, onStack(unsafe.Pointer(&words)))
+}
+
+// slots returns how many slots a block needs at once.
+func (c *call) slots() int {
+	height := bits.Len(uint(len(c.srcs)))
+	switch {
+	case c.widens() || c.leaves != 0:
+		return height
+	case len(c.srcs) <= 2 && c.rootInPlace():
+		return 0
+	default:
+		return max(1, height-1)
+	}
+}
+
+func (c *call) widens() bool  { return c.k.widen != nil && !c.pass.FromPartial }
+func (c *call) narrows() bool { return c.k.narrow != nil && !c.pass.ToPartial }
+
+// rootInPlace reports whether the root of the tree is formed in the first
+// destination, and not in a slot.
+func (c *call) rootInPlace() bool { return c.finish == 0 && !c.bypass && !c.narrows() }
+
+func (c *call) slot(i int) unsafe.Pointer { return unsafe.Add(c.scratch, i*c.slotSize) }
+func (c *call) dst(i int) unsafe.Pointer  { return unsafe.Add(c.dsts[i], c.at*c.dstSize) }
+
+func (c *call) eachBlock(lo, hi, step int, scratch unsafe.Pointer) {
+	c.scratch = scratch
+	for c.at = lo; c.at < hi; c.at += step {
+		c.n = min(step, hi-c.at)
+		root := scratch
+		if c.rootInPlace() {
+			root = c.dst(0)
+		}
+		if x := c.subtree(root, c.srcs, 0); len(c.srcs) == 1 && c.k.alone != nil {
+			c.k.alone(root, x, x, c.n)
+		} else if x != root {
+			Copy(root, x, c.n*c.k.PartialSize, false)
+		}
+		c.deliver(root)
+	}
+	c.scratch = nil
+}
+
+// subtree reduces the block of srcs to partial results, using slots from free
+// upwards. It returns where they are: in out, or in an only source.
+func (c *call) subtree(out unsafe.Pointer, srcs []unsafe.Pointer, free int) unsafe.Pointer {
+	switch {
+	case c.isPartial(srcs):
+		return unsafe.Add(srcs[0], c.at*c.srcSize)
+	case c.leaves != 0 && len(srcs) <= simd.MaxSources:
+		job := simd.Job{Dsts: []unsafe.Pointer{out}, Srcs: srcs, SrcOffset: c.at * c.srcSize}
+		job.Run(c.level, c.leaves, c.n*c.srcSize)
+	case len(srcs) == 1:
+		c.k.widen(out, unsafe.Add(srcs[0], c.at*c.srcSize), c.n)
+	default:
+		// Pairing neighbours leaves the largest complete tree on the left.
+		split := 1 << (bits.Len(uint(len(srcs)-1)) - 1)
+		x, y := c.operand(srcs[:split], free), c.operand(srcs[split:], free+1)
+		if c.inner == 0 {
+			c.k.combine(out, x, y, c.n)
+			break
+		}
+		job := simd.Job{Dsts: []unsafe.Pointer{out}, Srcs: []unsafe.Pointer{x, y}}
+		job.Run(c.level, c.inner, c.n*c.k.PartialSize)
+	}
+	return out
+}
+
+// operand is subtree into slot i, which need not exist if srcs can be used as it is.
+func (c *call) operand(srcs []unsafe.Pointer, i int) unsafe.Pointer {
+	if c.isPartial(srcs) {
+		return unsafe.Add(srcs[0], c.at*c.srcSize)
+	}
+	return c.subtree(c.slot(i), srcs, i)
+}
+
+// isPartial reports whether srcs is its own partial result.
+func (c *call) isPartial(srcs []unsafe.Pointer) bool { return len(srcs) == 1 && !c.widens() }
+
+// deliver finishes the partial results at root, which it may overwrite, and
+// writes them to every destination.
+func (c *call) deliver(root unsafe.Pointer) {
+	if c.finish != 0 {
+		job := simd.Job{Dsts: c.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
+		job.Run(c.level, c.finish, c.n*c.k.PartialSize)
+		return
+	}
+	if c.k.divide != nil && !c.pass.ToPartial {
+		c.k.divide(root, c.n, c.pass.Ranks)
+	}
+	if c.narrows() {
+		c.k.narrow(c.dst(0), root, c.n)
+		root = c.dst(0)
+	}
+	for i := range c.dsts {
+		if dst := c.dst(i); dst != root {
+			copyAt(c.level, dst, root, c.n*c.dstSize, c.bypass)
+		}
+	}
+}

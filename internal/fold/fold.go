@@ -1,0 +1,103 @@
+package fold
+
+import (
+	"math/bits"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/fold/simd"
+)
+
+// Pass says where a fold stands in a reduction. The zero Pass is a whole
+// reduction, except that Avg needs Ranks.
+type Pass struct {
+	// FromPartial says that all sources hold partial results, of
+	// Kernel.PartialSize bytes each, and not elements.
+	FromPartial bool
+	// ToPartial says that the destinations get partial results: there is no
+	// final rounding, and no division for Avg.
+	ToPartial bool
+	// Ranks is Avg's divisor, at least 1 unless ToPartial is set.
+	Ranks int
+	// Bypass hints that the destinations will not be read soon. Non-temporal
+	// stores are fenced before the fold returns.
+	Bypass bool
+}
+
+const (
+	cacheLine = 64
+	// alignFrom is the size in bytes from which starting the vector stores on a
+	// cache line repays folding the elements before it in Go.
+	alignFrom = 32 << 10
+)
+
+// Fold reduces count elements of each source and writes the result to every
+// destination. There is at least one of each. A destination may be exactly a
+// source with items of the same size, and otherwise overlaps no operand.
+// Operands need only the alignment that Go gives their items.
+//
+// A fold of one source copies, widens or finishes it; logical operators still
+// give 0 or 1. Fold neither keeps nor modifies the two slices, and does not
+// allocate in steady state.
+func (k *Kernel) Fold(p Pass, dsts, srcs []unsafe.Pointer, count int) {
+	bytes := count * k.Type.Size
+	if len(srcs) != 2 || bytes >= simd.Granule || bytes == 0 || k.widen != nil {
+		k.FoldAt(Active(), p, dsts, srcs, count)
+		return
+	}
+	// The smallest reduction between two ranks is all overhead: it has its own path.
+	k.combine(dsts[0], srcs[0], srcs[1], count)
+	if k.divide != nil && !p.ToPartial {
+		k.divide(dsts[0], count, p.Ranks)
+	}
+	for _, dst := range dsts[1:] {
+		copy(view[byte](dst, bytes), view[byte](dsts[0], bytes))
+	}
+}
+
+// FoldAt is Fold at one of [Levels], whichever level is active.
+func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count int) {
+	if count == 0 {
+		return
+	}
+	var c call
+	c.k, c.pass, c.level, c.dsts, c.srcs = k, p, level, dsts, srcs
+	c.srcSize, c.dstSize = k.itemSize(p.FromPartial), k.itemSize(p.ToPartial)
+	if level == None || count*k.Type.Size < simd.Granule || k.routines.of(true, true) == 0 {
+		c.inBlocks(0, count, false)
+		return
+	}
+
+	// Sizes are powers of two here. Assembly takes [lo, hi), and Go the ends.
+	lo := 0
+	if p.Bypass || count*c.dstSize >= alignFrom {
+		lo = min(count, quotient(toCacheLine(dsts[0]), c.dstSize))
+	}
+	hi := lo + (count-lo)&^(quotient(simd.Granule, k.Type.Size)-1)
+	if lo > 0 {
+		c.inBlocks(0, lo, false)
+	}
+	if r := k.routines.of(p.FromPartial, p.ToPartial); r != 0 && len(srcs) <= simd.MaxSources {
+		var job simd.Job
+		job.Dsts, job.Srcs, job.Ranks, job.Bypass = dsts, srcs, p.Ranks, p.Bypass
+		job.DstOffset, job.SrcOffset = lo*c.dstSize, lo*c.srcSize
+		job.Run(level, r, (hi-lo)*c.srcSize)
+	} else if lo < hi {
+		c.inBlocks(lo, hi, true)
+	}
+	if hi < count {
+		c.inBlocks(hi, count, false)
+	}
+}
+
+// itemSize returns the size of a partial result, or of an element.
+func (k *Kernel) itemSize(partial bool) int {
+	if partial {
+		return k.PartialSize
+	}
+	return k.Type.Size
+}
+
+// toCacheLine returns the distance from p up to the start of a cache line.
+func toCacheLine(p unsafe.Pointer) int { return int(-uintptr(p) % cacheLine) }
+
+func quotient(n, powerOfTwo int) int { return n >> bits.TrailingZeros(uint(powerOfTwo)) }

@@ -1,0 +1,122 @@
+package fold
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+)
+
+// Kernel is an operator on one type. It is never modified.
+type Kernel struct {
+	Type *Type
+	Code Code
+	Name string // the operator's
+	// ID is the same in every process for the same operator: the Code, or for a
+	// user operator a hash of its name from 256 up.
+	ID uint32
+	// PartialSize is the size of one partial result: 4 for a built-in operator
+	// on a 16- or 8-bit float, and otherwise Type.Size.
+	PartialSize int
+
+	arithmetic
+	routines routines
+}
+
+// Resolve returns the kernel of op on T, the same pointer each time.
+func Resolve[T any](op Op) (*Kernel, error) {
+	if e := findEntry(typeKey[T]()); e != nil && levelChosen() {
+		if op.code < User {
+			if k := e.kernels[op.code]; k != nil {
+				return k, nil
+			}
+		} else if k := op.user.kernel; k != nil && k.Type == e.typ {
+			return k, nil
+		}
+	}
+	return entryOf[T]().resolve(op)
+}
+
+// resolve is the slow path of [Resolve]: first uses, and errors.
+func (e *entry) resolve(op Op) (*Kernel, error) {
+	if err := chooseLevel(); err != nil {
+		return nil, err
+	}
+	switch {
+	case e.err != nil:
+		return nil, e.err
+	case op.user == nil:
+		return pick(e.typ, &e.kernels, op.code)
+	case op.user.err != nil:
+		return nil, op.user.err
+	case op.user.kernel.Type != e.typ:
+		return nil, fmt.Errorf("user operator %q is for %s, not %s", op.user.name, op.user.kernel.Type.Name, e.typ.Name)
+	}
+	return op.user.kernel, nil
+}
+
+// pick returns kernels[code], or an error that lists the operators of typ.
+func pick(typ *Type, kernels *[User]*Kernel, code Code) (*Kernel, error) {
+	if code == Invalid {
+		return nil, errors.New("the zero Op is not an operator")
+	}
+	if code < User && kernels[code] != nil {
+		return kernels[code], nil
+	}
+	var names []string
+	for _, k := range kernels {
+		if k != nil {
+			names = append(names, k.Name)
+		}
+	}
+	if names == nil {
+		names = []string{"user operators only"}
+	}
+	return nil, fmt.Errorf("operator %v is not defined on %s, which takes %s", code, typ.Name, strings.Join(names, ", "))
+}
+
+// kernelsFor returns the built-in kernels on typ, by code.
+func kernelsFor(typ *Type) (kernels [User]*Kernel) {
+	for code, a := range arithmeticOf(typ.Kind) {
+		k := &Kernel{Type: typ, Code: code, Name: code.String(), ID: uint32(code), PartialSize: typ.Size, arithmetic: a}
+		if a.widen != nil {
+			k.PartialSize = 4
+		}
+		k.routines = routinesOf(typ.Kind, code)
+		kernels[code] = k
+	}
+	return kernels
+}
+
+// matrix holds an entry for each kind, whose type bears the kind's name.
+var matrix = sync.OnceValue(func() *[kindCount]entry {
+	var m [kindCount]entry
+	for kind := range kindCount {
+		typ := &Type{Kind: kind, Size: kinds[kind].size, Name: kind.String(), ID: uint32(kind)}
+		m[kind] = entry{typ: typ, kernels: kernelsFor(typ)}
+	}
+	return &m
+})
+
+// Lookup returns the element of [Builtins] with this kind and code.
+func Lookup(kind Kind, code Code) (*Kernel, error) {
+	if kind >= kindCount {
+		return nil, fmt.Errorf("%v is not a kind of element", kind)
+	}
+	e := &matrix()[kind]
+	return pick(e.typ, &e.kernels, code)
+}
+
+// Builtins returns a kernel for each built-in operator on each kind that has
+// it, ordered by kind and then by code. Their types bear the names of the kinds.
+func Builtins() []*Kernel {
+	var all []*Kernel
+	for _, e := range matrix() {
+		for _, k := range e.kernels {
+			if k != nil {
+				all = append(all, k)
+			}
+		}
+	}
+	return all
+}

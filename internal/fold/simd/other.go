@@ -1,0 +1,8 @@
+package simd
+
+var routineNames []string
+
+func detect() features { return features{} }
+
+func runAVX2(Routine, *Job)   { panic("simd: no AVX2 on this architecture") }
+func runAVX512(Routine, *Job) { panic("simd: no AVX-512 on this architecture") }

@@ -1,0 +1,84 @@
+// Package reduce defines the operators and element types of reductions, and
+// applies them to local slices.
+//
+// The bits of a result depend on the operands and their number alone. Operands
+// are combined as neighbours, (0,1), (2,3) and so on, an odd one out is carried
+// up, and this repeats, with the lower operand always on the left. Six operands
+// give ((a+b)+(c+d))+(e+f). Only the sign and payload of a NaN are left open.
+//
+// Callers own all slices, and none is kept after a call returns. An [Op] never
+// changes, so any number of goroutines may use one at once.
+//
+// On amd64 most operators use AVX2 or AVX-512, with the same results as
+// elsewhere. The environment variable GOMPI_SIMD overrides the choice: auto,
+// avx512, avx2 or none.
+package reduce
+
+import "github.com/gompirun/gompi/internal/fold"
+
+// Op is a reduction operator: one of this package's, or one made by [Func].
+// The zero Op is invalid.
+type Op fold.Op
+
+// String returns the name of the operator, such as "Sum".
+func (op Op) String() string { return fold.Op(op).String() }
+
+// The built-in operators. Each accepts named types over the types that it lists.
+// Floats include the 16- and 8-bit floats, which are reduced as float32 and
+// rounded once, at the end.
+var (
+	// Sum adds integers, floats or complex numbers. Integers wrap.
+	Sum = builtin(fold.Sum)
+	// Prod multiplies integers, floats or complex numbers. Integers wrap.
+	Prod = builtin(fold.Prod)
+	// Min is Go's min on integers or floats: NaN wins, and -0 is below +0.
+	Min = builtin(fold.Min)
+	// Max is Go's max on integers or floats: NaN wins, and -0 is below +0.
+	Max = builtin(fold.Max)
+	// Avg is Sum and then one division by the number of operands. For integers
+	// the sum wraps and the division truncates.
+	Avg = builtin(fold.Avg)
+
+	// And is true, or 1, where no bool or integer is false or 0.
+	And = builtin(fold.And)
+	// Or is true, or 1, where some bool or integer is not false or 0.
+	Or = builtin(fold.Or)
+	// Xor is true, or 1, where an odd number of bools or integers are not false or 0.
+	Xor = builtin(fold.Xor)
+
+	// BitAnd is & on integers.
+	BitAnd = builtin(fold.BitAnd)
+	// BitOr is | on integers.
+	BitOr = builtin(fold.BitOr)
+	// BitXor is ^ on integers.
+	BitXor = builtin(fold.BitXor)
+
+	// MinLoc chooses the [Loc] whose value Min would. Ties go to the lower index.
+	MinLoc = builtin(fold.MinLoc)
+	// MaxLoc chooses the [Loc] whose value Max would. Ties go to the lower index.
+	MaxLoc = builtin(fold.MaxLoc)
+)
+
+func builtin(code fold.Code) Op { return Op(fold.Builtin(code)) }
+
+// Loc is a value and where it was found. [MinLoc] and [MaxLoc] accept a V of
+// int32, int64, int, float32 or float64.
+type Loc[V any] struct {
+	Value V
+	Index int64
+}
+
+// Func returns an operator on T, which may be any type without pointers. The
+// name identifies the operator between ranks and in errors.
+//
+// The function f sets dst[i] to x[i] combined with y[i], where x comes from the
+// lower operands; it need not commute. The three slices have one length, and
+// may be any part of the vector. dst is either exactly x or y, or overlaps
+// neither. f must not write to x or y other than through dst, nor keep a slice,
+// and it may be called from several goroutines at once.
+//
+// An empty name, a nil f or a T with pointers is an error from any call that is
+// given the operator.
+func Func[T any](name string, f func(dst, x, y []T)) Op {
+	return Op(fold.Func(name, f))
+}
