@@ -1,0 +1,51 @@
+// Gompirun starts a program as the ranks of one job on this host.
+//
+//	gompirun -n 4 ./program args
+//
+// It keeps their lines of output whole, names the first failure and exits with
+// its status, and leaves no process behind. See gompirun --help.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/gompirun/gompi/internal/launch"
+)
+
+const statusUsage = 2
+
+func main() {
+	if status, ok := launch.Supervise(); ok {
+		os.Exit(status)
+	}
+	os.Exit(run(os.Args[1:]))
+}
+
+func run(args []string) int {
+	o, err := parseOptions(args)
+	switch {
+	case err != nil:
+	case o.help:
+		fmt.Print(usage)
+		return 0
+	case o.version:
+		fmt.Printf("gompirun %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return 0
+	default:
+		if err = o.checkJob(); err == nil {
+			return launch.Run(o.job)
+		}
+	}
+	fmt.Fprintf(os.Stderr, "gompirun: %v (see gompirun --help)\n", err)
+	return statusUsage
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,77 @@
+package launch
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	sweepInterval = 5 * time.Millisecond
+	// killTimeout bounds the wait for processes that are stuck in the kernel.
+	killTimeout = 10 * time.Second
+)
+
+type process struct{ pid, parent, group, session int }
+
+// jobProcesses lists, for the launcher or the supervisor, the other processes
+// of the job: those in the supervisor's session, the orphans that the caller
+// has adopted from other sessions, and all their descendants. Children that
+// the launcher had before it began, such as a shell's process substitution,
+// are in the launcher's session and so are spared.
+func jobProcesses(supervisor int) []process {
+	self := os.Getpid()
+	ownSession, _ := unix.Getsid(0)
+	var found []process
+	children := make(map[int][]process)
+	for _, p := range allProcesses() {
+		switch {
+		case p.pid == self:
+		case p.session == supervisor, p.parent == self && p.session != ownSession:
+			found = append(found, p)
+		default:
+			children[p.parent] = append(children[p.parent], p)
+		}
+	}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i].pid]...)
+	}
+	return found
+}
+
+// killAll kills the job's processes, again and again in case they fork, until
+// none is left that we have the right to kill. collect must reap our children.
+func killAll(supervisor int, collect func()) {
+	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); {
+		hit := false
+		for _, p := range jobProcesses(supervisor) {
+			if err := syscall.Kill(p.pid, syscall.SIGKILL); !errors.Is(err, syscall.EPERM) {
+				hit = true
+			}
+		}
+		if !hit {
+			return
+		}
+		time.Sleep(sweepInterval)
+		collect()
+	}
+}
+
+// reap calls ended for each child that has ended, without waiting, and reports
+// whether any children remain.
+func reap(ended func(pid int, status syscall.WaitStatus)) bool {
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		switch {
+		case errors.Is(err, syscall.EINTR):
+		case pid <= 0:
+			return err == nil
+		default:
+			ended(pid, status)
+		}
+	}
+}

@@ -1,0 +1,30 @@
+package launch
+
+import (
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// adoptOrphans reports false: macOS gives every orphan to launchd, and only
+// its session still marks it as the job's.
+func adoptOrphans() bool { return false }
+
+func rankAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+func ownExecutable() (string, error) { return os.Executable() }
+
+func nameProcess(string) {}
+
+func allProcesses() []process {
+	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
+	var all []process
+	for i := range infos {
+		pid := int(infos[i].Proc.P_pid)
+		if session, err := unix.Getsid(pid); err == nil && pid > 0 {
+			all = append(all, process{pid, int(infos[i].Eproc.Ppid), int(infos[i].Eproc.Pgid), session})
+		}
+	}
+	return all
+}

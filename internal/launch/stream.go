@@ -1,0 +1,117 @@
+package launch
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+const (
+	// maxLine is the longest line, newline included, that is held until whole.
+	maxLine = 4 << 20
+	// promptDelay is how long rank 0's unfinished line is held back.
+	promptDelay = 100 * time.Millisecond
+	// maxLeftover bounds the last reads from a pipe that some process outside
+	// the job keeps filling. It is more than a pipe holds.
+	maxLeftover = 16 << 20
+
+	minRead = 4 << 10
+	maxRead = 64 << 10
+)
+
+// A stream copies one pipe of one rank, a whole number of lines at a time.
+type stream struct {
+	pipe    *os.File
+	to      *source
+	prompts bool // show an unfinished line after promptDelay
+	stopped atomic.Bool
+
+	pending []byte    // read but not written; holds no newline
+	showAt  time.Time // when pending is due as a prompt, or zero
+}
+
+// stop makes copy finish with what the pipe holds now. It may run concurrently
+// with copy, which checks stopped after each change to the deadline.
+func (s *stream) stop() {
+	s.stopped.Store(true)
+	_ = s.pipe.SetReadDeadline(time.Unix(1, 0))
+}
+
+func (s *stream) copy() {
+	defer s.pipe.Close()
+	for size := minRead; ; {
+		if s.prompts {
+			_ = s.pipe.SetReadDeadline(s.showAt)
+		}
+		if s.stopped.Load() {
+			s.copyLeftover()
+			break
+		}
+		room := s.room(size)
+		n, err := s.pipe.Read(room)
+		s.took(n)
+		if n == len(room) {
+			size = maxRead
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			if !s.stopped.Load() {
+				s.flush(len(s.pending))
+			}
+		} else if err != nil {
+			break
+		}
+	}
+	s.flush(len(s.pending))
+	s.to.close()
+}
+
+// copyLeftover reads until the pipe, which does not block, is empty.
+func (s *stream) copyLeftover() {
+	raw, err := s.pipe.SyscallConn()
+	if err != nil {
+		return
+	}
+	_ = raw.Control(func(fd uintptr) {
+		for total := 0; total < maxLeftover; {
+			n, _ := syscall.Read(int(fd), s.room(minRead))
+			if n <= 0 {
+				return
+			}
+			s.took(n)
+			total += n
+		}
+	})
+}
+
+// room returns space after pending for at least size bytes.
+func (s *stream) room(size int) []byte {
+	s.pending = slices.Grow(s.pending, size)
+	return s.pending[len(s.pending):cap(s.pending)]
+}
+
+// took accepts n bytes read into room, and writes the lines that they complete.
+func (s *stream) took(n int) {
+	old := len(s.pending)
+	s.pending = s.pending[:old+n]
+	if last := bytes.LastIndexByte(s.pending[old:], '\n'); last >= 0 {
+		s.flush(old + last + 1)
+	}
+	if len(s.pending) >= maxLine {
+		s.flush(len(s.pending))
+	}
+	if s.prompts && len(s.pending) > 0 && s.showAt.IsZero() {
+		s.showAt = time.Now().Add(promptDelay)
+	}
+}
+
+func (s *stream) flush(n int) {
+	if n > 0 {
+		s.to.write(s.pending[:n])
+	}
+	s.pending = s.pending[:copy(s.pending, s.pending[n:])]
+	s.showAt = time.Time{}
+}
