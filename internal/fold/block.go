@@ -28,7 +28,6 @@ type call struct {
 	k                *Kernel
 	pass             Pass
 	level            Level
-	dsts, srcs       []unsafe.Pointer
 	srcSize, dstSize int // of one item
 
 	leaves, inner simd.Routine // from sources and from slots to a slot, or zero
@@ -39,9 +38,13 @@ type call struct {
 	at, n         int // the block is elements [at, at+n)
 }
 
+// vectors are the operands of a call. They are passed beside it because escape
+// analysis, which does not tell fields apart, would move both slices to the heap.
+type vectors struct{ dsts, srcs []unsafe.Pointer }
+
 // inBlocks folds elements [lo, hi), which are not none. If vector is set they
 // are whole granules, and assembly does the steps that it can.
-func (c *call) inBlocks(lo, hi int, vector bool) {
+func (c *call) inBlocks(v *vectors, lo, hi int, vector bool) {
 	k, p := c.k, c.pass
 	c.leaves, c.inner, c.finish = 0, 0, 0
 	if vector {
@@ -56,17 +59,17 @@ func (c *call) inBlocks(lo, hi int, vector bool) {
 	c.bypass = p.Bypass && c.level != None && step*c.dstSize >= 4*cacheLine
 	c.slotSize = step * k.PartialSize
 
-	switch need := c.slots() * c.slotSize; {
+	switch need := c.slots(len(v.srcs)) * c.slotSize; {
 	case need == 0:
-		c.eachBlock(lo, hi, step, nil)
+		c.eachBlock(v, lo, hi, step, nil)
 	case need <= stackScratch && k.Code != User: // a user's function might let it escape
-		c.withStack(lo, hi, step)
+		c.withStack(v, lo, hi, step)
 	default:
 		words := scratchPool.Get().(*[]uint64)
 		if 8*len(*words) < need {
 			*words = make([]uint64, max(need, 4*slotBytes)/8+1)
 		}
-		c.eachBlock(lo, hi, step, unsafe.Pointer(&(*words)[0]))
+		c.eachBlock(v, lo, hi, step, unsafe.Pointer(&(*words)[0]))
 		scratchPool.Put(words)
 	}
 }
@@ -74,18 +77,18 @@ func (c *call) inBlocks(lo, hi int, vector bool) {
 // withStack is not inlined, so that other paths do not pay for its frame.
 //
 //go:noinline
-func (c *call) withStack(lo, hi, step int) {
+func (c *call) withStack(v *vectors, lo, hi, step int) {
 	var words [stackScratch / 8]uint64
-	c.eachBlock(lo, hi, step, onStack(unsafe.Pointer(&words)))
+	c.eachBlock(v, lo, hi, step, onStack(unsafe.Pointer(&words)))
 }
 
 // slots returns how many slots a block needs at once.
-func (c *call) slots() int {
-	height := bits.Len(uint(len(c.srcs)))
+func (c *call) slots(sources int) int {
+	height := bits.Len(uint(sources))
 	switch {
 	case c.widens() || c.leaves != 0:
 		return height
-	case len(c.srcs) <= 2 && c.rootInPlace():
+	case sources <= 2 && c.rootInPlace():
 		return 0
 	default:
 		return max(1, height-1)
@@ -100,22 +103,23 @@ func (c *call) narrows() bool { return c.k.narrow != nil && !c.pass.ToPartial }
 func (c *call) rootInPlace() bool { return c.finish == 0 && !c.bypass && !c.narrows() }
 
 func (c *call) slot(i int) unsafe.Pointer { return unsafe.Add(c.scratch, i*c.slotSize) }
-func (c *call) dst(i int) unsafe.Pointer  { return unsafe.Add(c.dsts[i], c.at*c.dstSize) }
 
-func (c *call) eachBlock(lo, hi, step int, scratch unsafe.Pointer) {
+func (c *call) dst(v *vectors, i int) unsafe.Pointer { return unsafe.Add(v.dsts[i], c.at*c.dstSize) }
+
+func (c *call) eachBlock(v *vectors, lo, hi, step int, scratch unsafe.Pointer) {
 	c.scratch = scratch
 	for c.at = lo; c.at < hi; c.at += step {
 		c.n = min(step, hi-c.at)
 		root := scratch
 		if c.rootInPlace() {
-			root = c.dst(0)
+			root = c.dst(v, 0)
 		}
-		if x := c.subtree(root, c.srcs, 0); len(c.srcs) == 1 && c.k.alone != nil {
+		if x := c.subtree(root, v.srcs, 0); len(v.srcs) == 1 && c.k.alone != nil {
 			c.k.alone(root, x, x, c.n)
 		} else if x != root {
 			Copy(root, x, c.n*c.k.PartialSize, false)
 		}
-		c.deliver(root)
+		c.deliver(v, root)
 	}
 	c.scratch = nil
 }
@@ -158,9 +162,9 @@ func (c *call) isPartial(srcs []unsafe.Pointer) bool { return len(srcs) == 1 && 
 
 // deliver finishes the partial results at root, which it may overwrite, and
 // writes them to every destination.
-func (c *call) deliver(root unsafe.Pointer) {
+func (c *call) deliver(v *vectors, root unsafe.Pointer) {
 	if c.finish != 0 {
-		job := simd.Job{Dsts: c.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
+		job := simd.Job{Dsts: v.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
 		job.Run(c.level, c.finish, c.n*c.k.PartialSize)
 		return
 	}
@@ -168,11 +172,11 @@ func (c *call) deliver(root unsafe.Pointer) {
 		c.k.divide(root, c.n, c.pass.Ranks)
 	}
 	if c.narrows() {
-		c.k.narrow(c.dst(0), root, c.n)
-		root = c.dst(0)
+		c.k.narrow(c.dst(v, 0), root, c.n)
+		root = c.dst(v, 0)
 	}
-	for i := range c.dsts {
-		if dst := c.dst(i); dst != root {
+	for i := range v.dsts {
+		if dst := c.dst(v, i); dst != root {
 			copyAt(c.level, dst, root, c.n*c.dstSize, c.bypass)
 		}
 	}
