@@ -1,0 +1,143 @@
+package emu
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+func (d *device) Alloc(kind driver.Kind, size int) (driver.Block, error) {
+	m, err := d.mapKind(kind, size)
+	if err != nil {
+		return driver.Block{}, d.wrap("alloc", err)
+	}
+	poison(m.bytes)
+	b := d.newBlock(kind, driver.Allocated, m.bytes)
+	b.mapping = m
+	if err := space.add(b); err != nil {
+		m.drop()
+		return driver.Block{}, d.wrap("alloc", err)
+	}
+	return b.Block, nil
+}
+
+func (d *device) mapKind(kind driver.Kind, size int) (*mapping, error) {
+	if err := d.admit(size); err != nil {
+		return nil, err
+	}
+	switch kind {
+	case driver.DeviceMemory:
+		m, err := mapFrom(&deviceBudgets[d.index], size, mapShareable)
+		if errors.Is(err, driver.ErrOutOfMemory) {
+			d.pool.trim(0)
+			return mapFrom(&deviceBudgets[d.index], size, mapShareable)
+		}
+		return m, err
+	case driver.PinnedMemory, driver.ManagedMemory:
+		return mapFrom(&hostBudget, size, mapPrivate)
+	}
+	return nil, fmt.Errorf("memory kind %d: %w", kind, errInvalid)
+}
+
+// admit checks what every call that makes a block needs.
+func (d *device) admit(size int) error {
+	switch {
+	case d.closed.Load():
+		return errClosed
+	case size <= 0:
+		return fmt.Errorf("%d bytes: %w", size, errInvalid)
+	case size > slotSize/2:
+		return fmt.Errorf("%d bytes: %w", size, driver.ErrOutOfMemory)
+	}
+	return nil
+}
+
+func (d *device) newBlock(kind driver.Kind, origin driver.Origin, bytes []byte) *block {
+	b := &block{Block: driver.Block{Size: len(bytes), Kind: kind, Origin: origin}, device: d, bytes: bytes}
+	if kind != driver.DeviceMemory {
+		b.Host = pointer(bytes)
+	}
+	if origin != driver.Pooled {
+		b.state.Store(live)
+	}
+	return b
+}
+
+func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Block, error) {
+	if err := d.admit(size); err != nil {
+		return driver.Block{}, d.wrap("pin", err)
+	}
+	if p == nil {
+		return driver.Block{}, d.wrap("pin", fmt.Errorf("nil pointer: %w", errInvalid))
+	}
+	b := d.newBlock(driver.PinnedMemory, driver.Pinned, unsafe.Slice((*byte)(p), size))
+	b.readOnly = readOnly
+	if err := space.add(b); err != nil {
+		return driver.Block{}, d.wrap("pin", err)
+	}
+	return b.Block, nil
+}
+
+// Release does not wait for the streams, so work that still needs the block fails.
+func (d *device) Release(desc driver.Block) error {
+	b, err := d.own(desc)
+	if err != nil {
+		return d.wrap("release", err)
+	}
+	if b.Origin == driver.Pooled {
+		return d.wrap("release", fmt.Errorf("pooled memory at %#x is freed on a stream: %w", b.Addr, errInvalid))
+	}
+	b.release()
+	return nil
+}
+
+// own returns the live block that desc describes, unless it is on another device.
+func (d *device) own(desc driver.Block) (*block, error) {
+	b, err := space.whole(desc)
+	if err == nil && d.foreign(b) {
+		return nil, fmt.Errorf("%#x is memory of device %d: %w", b.Addr, b.device.index, errInvalid)
+	}
+	return b, err
+}
+
+// foreign reports whether b is the device memory of another device.
+func (d *device) foreign(b *block) bool {
+	return b.Kind == driver.DeviceMemory && b.device.index != d.index
+}
+
+// release frees a block that is not pooled.
+func (b *block) release() {
+	if !space.remove(b) {
+		return
+	}
+	shared.forget(b)
+	if b.mapping != nil {
+		b.mapping.drop()
+	} else {
+		quiesce()
+	}
+}
+
+func (d *device) Lookup(addr driver.Addr) (driver.Block, error) {
+	b := space.near(addr)
+	if b == nil || b.state.Load() == freed || !b.holds(addr, 1) {
+		return driver.Block{}, d.wrap("lookup", fmt.Errorf("nothing is allocated at %#x: %w", addr, errInvalid))
+	}
+	if _, err := d.own(b.Block); err != nil {
+		return driver.Block{}, d.wrap("lookup", err)
+	}
+	return b.Block, nil
+}
+
+// Advise only checks its arguments: managed memory has nowhere to move to.
+func (d *device) Advise(addr driver.Addr, size int, advice driver.Advice) error {
+	if advice > driver.PreferHost || size <= 0 {
+		return d.wrap("advise", fmt.Errorf("advice %d for %d bytes: %w", advice, size, errInvalid))
+	}
+	return d.wrap("advise", guard(func() error {
+		_, err := locate(addr, size, 1).ofKind(driver.ManagedMemory).resolve(d)
+		return err
+	}))
+}

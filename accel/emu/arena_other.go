@@ -1,0 +1,10 @@
+//go:build !linux
+
+package emu
+
+import "github.com/gompirun/gompi/internal/driver"
+
+// mapShareable gives a mapping without a header, which Export refuses.
+func mapShareable(size int) (*mapping, error) { return mapPrivate(size) }
+
+func mapExported(ticket, driver.Handle) (*mapping, error) { return nil, driver.ErrUnsupported }

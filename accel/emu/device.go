@@ -1,0 +1,157 @@
+package emu
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+const (
+	deviceCount  = 4
+	deviceMemory = 8 << 30
+	hostMemory   = 32 << 30 // pinned and managed allocations together
+)
+
+// The names of the ways in which queued work fails.
+var (
+	errIllegalAddress = errors.New("EMU_ERROR_ILLEGAL_ADDRESS")
+	errMisaligned     = errors.New("EMU_ERROR_MISALIGNED_ADDRESS")
+	errOverlap        = errors.New("EMU_ERROR_OVERLAP")
+	errReadOnly       = errors.New("EMU_ERROR_READ_ONLY")
+	errWrongMemory    = errors.New("EMU_ERROR_WRONG_MEMORY_KIND")
+)
+
+// Errors of the calls themselves. They leave the device usable.
+var (
+	errInvalid = errors.New("invalid argument")
+	errClosed  = errors.New("closed")
+	errPinned  = errors.New("already pinned")
+	errStale   = errors.New("stale or damaged handle")
+	errLeak    = errors.New("still in use")
+)
+
+// A device is one opening of an emulated device. Openings of one index share its
+// memory, and each has its own pool, peers and failure.
+type device struct {
+	index   int
+	pool    pool
+	peers   [deviceCount]atomic.Bool // what Reach has enabled
+	objects atomic.Int64             // open streams and events
+	closed  atomic.Bool
+
+	mu      sync.Mutex // orders the start of a worker with Close
+	workers sync.WaitGroup
+
+	failOnce sync.Once
+	failed   chan struct{} // closed once failure is set
+	failure  error
+}
+
+func open(index int) (driver.Device, error) {
+	if index < 0 || index >= deviceCount {
+		return nil, fmt.Errorf("emu: device %d (there are 0 to %d): %w", index, deviceCount-1, driver.ErrNoDevice)
+	}
+	d := &device{index: index, failed: make(chan struct{})}
+	d.pool.budget = &deviceBudgets[index]
+	return d, nil
+}
+
+// linked reports whether the devices of two indexes can reach each other.
+func linked(a, b int) bool { return a/2 == b/2 }
+
+func (d *device) Info() driver.Info {
+	uuid := driver.UUID([]byte("gompi emu device"))
+	uuid[len(uuid)-1] = byte(d.index)
+	return driver.Info{
+		Backend: "emu",
+		Index:   d.index,
+		Name:    "Emulated device",
+		UUID:    uuid,
+		Driver:  "1.0",
+		Memory:  deviceMemory,
+	}
+}
+
+func (d *device) FreeMemory() (int64, error) {
+	if d.closed.Load() {
+		return 0, d.wrap("free memory", errClosed)
+	}
+	return deviceBudgets[d.index].left(), nil
+}
+
+func (d *device) Reach(peer driver.Device) bool {
+	p, ok := peer.(*device)
+	if !ok || !linked(d.index, p.index) {
+		return false
+	}
+	d.peers[p.index].Store(true)
+	return true
+}
+
+// Close waits for the streams, gives back everything that the device holds, and reports
+// a failure of queued work and whatever the caller has left open.
+func (d *device) Close() error {
+	d.mu.Lock()
+	again := d.closed.Swap(true)
+	d.mu.Unlock()
+	if again {
+		return d.wrap("close", errClosed)
+	}
+	d.workers.Wait()
+
+	left := space.blocksOf(d)
+	for _, b := range left {
+		if b.Origin == driver.Pooled {
+			d.pool.offer(b, nil)
+			d.pool.retire(b)
+		} else {
+			b.release()
+		}
+	}
+	d.pool.trim(0)
+
+	var leak error
+	if objects := d.objects.Load(); len(left) > 0 || objects > 0 {
+		leak = d.wrap("close", fmt.Errorf("%d blocks and %d streams or events: %w", len(left), objects, errLeak))
+	}
+	return errors.Join(d.err(), leak)
+}
+
+// spawn runs work on a goroutine that Close waits for, unless the device is closed.
+func (d *device) spawn(work func()) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed.Load() {
+		return false
+	}
+	d.workers.Go(work)
+	return true
+}
+
+// fail records err, if it is the device's first failure.
+func (d *device) fail(err error) {
+	d.failOnce.Do(func() {
+		d.failure = err
+		close(d.failed)
+	})
+}
+
+// err returns the first failure of queued work.
+func (d *device) err() error {
+	select {
+	case <-d.failed:
+		return d.failure
+	default:
+		return nil
+	}
+}
+
+func (d *device) wrap(call string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("emu device %d: %s: %w", d.index, call, err)
+}

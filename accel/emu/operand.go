@@ -1,0 +1,87 @@
+package emu
+
+import (
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// An operand is a range that queued work will touch. It remembers which block the
+// address meant when the work was queued, since addresses are reused.
+type operand struct {
+	block       *block
+	addr        driver.Addr
+	size, align int
+	write       bool
+	kind        driver.Kind // 0 for any
+}
+
+func locate(addr driver.Addr, size, align int) operand {
+	return operand{block: space.near(addr), addr: addr, size: size, align: align}
+}
+
+func (o operand) written() operand {
+	o.write = true
+	return o
+}
+
+func (o operand) ofKind(kind driver.Kind) operand {
+	o.kind = kind
+	return o
+}
+
+// resolve returns the operand's bytes if d may use them now. Call it under guard.
+func (o operand) resolve(d *device) ([]byte, error) {
+	b := o.block
+	if b == nil {
+		return nil, o.fault(errIllegalAddress, "is neither device memory nor pinned")
+	}
+	switch state := b.state.Load(); {
+	case state == freed:
+		return nil, o.fault(errIllegalAddress, "is freed")
+	case state == promised:
+		return nil, o.fault(errIllegalAddress, "is used before its stream allocates it")
+	case b.orphaned():
+		return nil, o.fault(errIllegalAddress, "is imported, and its owner has released it")
+	case !b.holds(o.addr, o.size):
+		return nil, o.fault(errIllegalAddress, fmt.Sprintf("leaves the block of %d bytes at %#x", b.Size, b.Addr))
+	case d.foreign(b) && !d.peers[b.device.index].Load():
+		return nil, o.fault(errIllegalAddress, fmt.Sprintf("is on device %d, which is out of reach", b.device.index))
+	case o.kind == driver.PinnedMemory && b.Kind != o.kind:
+		return nil, o.fault(errWrongMemory, "is not pinned")
+	case o.kind == driver.ManagedMemory && b.Kind != o.kind:
+		return nil, o.fault(errWrongMemory, "is not managed")
+	case o.addr%driver.Addr(o.align) != 0:
+		return nil, o.fault(errMisaligned, fmt.Sprintf("is not aligned to %d", o.align))
+	case o.write && b.readOnly:
+		return nil, o.fault(errReadOnly, "is pinned read-only")
+	}
+	return b.bytes[o.addr-b.Addr:][:o.size], nil
+}
+
+func (o operand) fault(name error, why string) error {
+	return fmt.Errorf("the range of %d bytes at %#x %s: %w", o.size, o.addr, why, name)
+}
+
+// touch runs work on the bytes of the operands. It checks them again afterwards, to
+// catch a block that was freed meanwhile.
+func (d *device) touch(operands []operand, work func(bytes [][]byte) error) error {
+	bytes := make([][]byte, len(operands))
+	resolve := func() (err error) {
+		for i, o := range operands {
+			if bytes[i], err = o.resolve(d); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return guard(func() error {
+		if err := resolve(); err != nil {
+			return err
+		}
+		if err := work(bytes); err != nil {
+			return err
+		}
+		return resolve()
+	})
+}

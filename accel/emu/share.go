@@ -1,0 +1,135 @@
+package emu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// A ticket is what a handle says. While a block is exported, its header page holds a
+// copy of the handle. Releasing the block zeroes that page, which is how other processes
+// tell that a handle is stale or that an import has lost its owner.
+type ticket struct {
+	Magic  uint32
+	Device uint32
+	PID    uint32
+	FD     uint32 // the arena's descriptor in that process
+	Arena  uint64 // random, and part of the arena's name
+	Offset int64  // of the header page in the arena
+	Size   int64
+	_      [24]byte
+}
+
+const ticketMagic = 0x756d6567
+
+func (t ticket) handle() (h driver.Handle) {
+	if _, err := binary.Encode(h[:], binary.LittleEndian, t); err != nil {
+		panic("emu: a ticket does not fit a handle: " + err.Error())
+	}
+	return h
+}
+
+func parseTicket(h driver.Handle) (t ticket, ok bool) {
+	_, err := binary.Decode(h[:], binary.LittleEndian, &t)
+	return t, err == nil && t.Magic == ticketMagic && t.Device < deviceCount
+}
+
+// sharing knows the blocks that this process has exported, and those that it has
+// imported from others.
+type sharing struct {
+	mu     sync.Mutex
+	blocks map[driver.Handle]*block
+}
+
+var shared = sharing{blocks: map[driver.Handle]*block{}}
+
+func (s *sharing) forget(b *block) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.blocks[b.handle] == b {
+		delete(s.blocks, b.handle)
+	}
+}
+
+func (d *device) Export(desc driver.Block) (driver.Handle, error) {
+	// A release that comes after own waits in forget, so the header stays mapped.
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	b, err := d.own(desc)
+	if err != nil {
+		return driver.Handle{}, d.wrap("export", err)
+	}
+	if b.Origin != driver.Allocated || b.mapping.header == nil {
+		return driver.Handle{}, d.wrap("export", fmt.Errorf("the block at %#x: %w", b.Addr, driver.ErrUnsupported))
+	}
+	if b.handle == (driver.Handle{}) {
+		t := b.mapping.ticket
+		t.Magic, t.Device = ticketMagic, uint32(d.index)
+		b.handle = t.handle()
+		copy(b.mapping.header, b.handle[:])
+		shared.blocks[b.handle] = b
+	}
+	return b.handle, nil
+}
+
+// Import also takes this process's own handles, any number of times, for ranks that are
+// goroutines.
+func (d *device) Import(h driver.Handle, size int) (driver.Block, error) {
+	b, err := d.importBlock(h, size)
+	if err != nil {
+		return driver.Block{}, d.wrap("import", err)
+	}
+	return b.Block, nil
+}
+
+func (d *device) importBlock(h driver.Handle, size int) (*block, error) {
+	if err := d.admit(size); err != nil {
+		return nil, err
+	}
+	t, ok := parseTicket(h)
+	switch {
+	case !ok:
+		return nil, errStale
+	case !linked(d.index, int(t.Device)):
+		return nil, fmt.Errorf("memory of device %d, which is out of reach: %w", t.Device, driver.ErrUnsupported)
+	case int64(size) > t.Size:
+		return nil, fmt.Errorf("%d bytes of a block of %d: %w", size, t.Size, errInvalid)
+	}
+
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if known := shared.blocks[h]; known != nil {
+		if known.Origin == driver.Imported {
+			return nil, fmt.Errorf("the handle is already imported, at %#x: %w", known.Addr, errInvalid)
+		}
+		b := d.newBlock(driver.DeviceMemory, driver.Imported, known.bytes[:size])
+		b.owner = known
+		return b, space.add(b)
+	}
+	m, err := mapExported(t, h)
+	if err != nil {
+		return nil, err
+	}
+	b := d.newBlock(driver.DeviceMemory, driver.Imported, m.bytes[:size])
+	b.mapping, b.handle = m, h
+	if err := space.add(b); err != nil {
+		m.drop()
+		return nil, err
+	}
+	shared.blocks[h] = b
+	return b, nil
+}
+
+// orphaned reports whether a live block is an import that its owner has released. Call
+// it under guard.
+func (b *block) orphaned() bool {
+	switch {
+	case b.Origin != driver.Imported:
+		return false
+	case b.owner != nil:
+		return b.owner.state.Load() == freed
+	}
+	return word(b.mapping.header).Load() == 0
+}

@@ -1,0 +1,132 @@
+package emu
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// An address is a tag, a slot and an offset. The tag makes it an address that no host
+// maps. Each block has a slot to itself, so running off one never lands in another.
+const (
+	addrTag    = 0xe8 << 56
+	offsetBits = 36
+	slotSize   = 1 << offsetBits
+	maxSlots   = 1 << 22
+
+	// quarantine is how many freed slots wait before one is used again. The wait shows up
+	// stale pointers, and the reuse shows up caches that take an address for an identity.
+	quarantine = 64
+)
+
+// The life of a block.
+const (
+	promised int32 = iota // its stream has not reached the allocation
+	live
+	freed
+)
+
+// A block is one allocation, pin or import.
+type block struct {
+	driver.Block
+	device   *device
+	bytes    []byte // Size bytes; touch them only under guard, while the block is live
+	readOnly bool
+	state    atomic.Int32
+
+	mapping *mapping // Allocated, or Imported from another process
+	owner   *block   // Imported from this process
+	handle  driver.Handle
+	chunk   *chunk      // Pooled
+	offered atomic.Bool // Pooled, and passed to Free
+}
+
+// addressSpace holds the blocks of every device of the process.
+type addressSpace struct {
+	mu      sync.RWMutex
+	slots   []*block // a freed block stays until its slot is reused, for the error message
+	cooling []int    // freed slots, oldest first
+	vacant  []int
+}
+
+var space addressSpace
+
+func slotOf(addr driver.Addr) uint64 { return uint64(addr-addrTag) >> offsetBits }
+
+// add gives b an address that is aligned as its bytes are, and never to more than 256.
+func (s *addressSpace) add(b *block) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b.Origin == driver.Pinned {
+		for _, other := range s.slots {
+			if other.Host != nil && other.state.Load() == live && overlap(b.bytes, other.bytes) {
+				return fmt.Errorf("%d bytes at %p overlap %d at %p: %w", b.Size, b.Host, other.Size, other.Host, errPinned)
+			}
+		}
+	}
+	slot := len(s.slots)
+	switch n := len(s.vacant); {
+	case n > 0:
+		slot, s.vacant = s.vacant[n-1], s.vacant[:n-1]
+	case slot == maxSlots:
+		return fmt.Errorf("%d blocks are live: %w", slot, driver.ErrOutOfMemory)
+	default:
+		s.slots = append(s.slots, nil)
+	}
+	b.Addr = addrTag + driver.Addr(slot)<<offsetBits + 256 + driver.Addr(start(b.bytes)%256)
+	s.slots[slot] = b
+	return nil
+}
+
+// remove marks b as freed, and reports whether this call was the one to do so.
+func (s *addressSpace) remove(b *block) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b.state.Swap(freed) == freed {
+		return false
+	}
+	s.cooling = append(s.cooling, int(slotOf(b.Addr)))
+	if len(s.cooling) > quarantine {
+		s.vacant, s.cooling = append(s.vacant, s.cooling[0]), s.cooling[1:]
+	}
+	return true
+}
+
+// near returns the latest block, live or not, in the slot of addr.
+func (s *addressSpace) near(addr driver.Addr) *block {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if slot := slotOf(addr); slot < uint64(len(s.slots)) {
+		return s.slots[slot]
+	}
+	return nil
+}
+
+// whole returns the block that b describes, unless it is freed.
+func (s *addressSpace) whole(b driver.Block) (*block, error) {
+	found := s.near(b.Addr)
+	if found == nil || found.Block != b || found.state.Load() == freed {
+		return nil, fmt.Errorf("%d bytes at %#x are not a live block: %w", b.Size, b.Addr, errInvalid)
+	}
+	return found, nil
+}
+
+// blocksOf returns what d has made and not yet freed.
+func (s *addressSpace) blocksOf(d *device) []*block {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var blocks []*block
+	for _, b := range s.slots {
+		if b.device == d && b.state.Load() != freed {
+			blocks = append(blocks, b)
+		}
+	}
+	return blocks
+}
+
+// holds reports whether size >= 0 bytes at addr lie within b.
+func (b *block) holds(addr driver.Addr, size int) bool {
+	return addr >= b.Addr && size <= b.Size && addr-b.Addr <= driver.Addr(b.Size-size)
+}

@@ -1,0 +1,87 @@
+package emu
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// A stream is a caller's hold on a queue, as its owner or by adoption.
+type stream struct {
+	device  *device
+	queue   *queue
+	adopted bool
+	closed  atomic.Bool
+}
+
+var (
+	queues     sync.Map // handle to *queue, while its owner has it open
+	lastHandle atomic.Uintptr
+)
+
+func (d *device) NewStream() (driver.Stream, error) {
+	if d.closed.Load() {
+		return nil, d.wrap("new stream", errClosed)
+	}
+	q := &queue{device: d, handle: lastHandle.Add(0x100)}
+	queues.Store(q.handle, q)
+	d.objects.Add(1)
+	return &stream{device: d, queue: q}, nil
+}
+
+func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
+	if d.closed.Load() {
+		return nil, d.wrap("adopt stream", errClosed)
+	}
+	found, _ := queues.Load(handle)
+	q, ok := found.(*queue)
+	if !ok || q.device.index != d.index {
+		return nil, d.wrap("adopt stream", fmt.Errorf("%#x is not a stream of this device: %w", handle, errInvalid))
+	}
+	d.objects.Add(1)
+	return &stream{device: d, queue: q, adopted: true}, nil
+}
+
+func (s *stream) Handle() uintptr { return s.queue.handle }
+
+func (s *stream) usable() error {
+	if s.closed.Load() || s.queue.closed.Load() || s.device.closed.Load() {
+		return fmt.Errorf("the stream is %w", errClosed)
+	}
+	return nil
+}
+
+func (s *stream) push(t task) error {
+	err := s.usable()
+	if err == nil {
+		err = s.queue.push(t)
+	}
+	return s.device.wrap(t.call, err)
+}
+
+func (s *stream) Done() (bool, error) {
+	if err := s.usable(); err != nil {
+		return false, s.device.wrap("stream done", err)
+	}
+	if s.queue.pending.Load() > 0 {
+		runtime.Gosched() // unlike a GPU, the work needs a core, and the caller may hold the only one
+		return false, nil
+	}
+	err := s.queue.device.err()
+	return err == nil, err
+}
+
+func (s *stream) Close() error {
+	if s.closed.Swap(true) {
+		return s.device.wrap("close stream", errClosed)
+	}
+	if !s.adopted {
+		s.queue.closed.Store(true)
+		queues.Delete(s.queue.handle)
+	}
+	s.device.objects.Add(-1)
+	return nil
+}
