@@ -103,7 +103,8 @@ func (s *stream) took(n int) {
 	if len(s.pending) >= maxLine {
 		s.flush(len(s.pending))
 	}
-	if s.prompts && len(s.pending) > 0 && s.showAt.IsZero() {
+	// A long line that is still pouring in is no prompt.
+	if s.prompts && len(s.pending) > 0 && (s.showAt.IsZero() || n >= minRead) {
 		s.showAt = time.Now().Add(promptDelay)
 	}
 }

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestUsageErrors(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{
+		"":                           "no program",
+		"-n 2":                       "no program",
+		"echo -n 2":                  "with -n, before the program",
+		"-n":                         "needs an argument",
+		"-n 0 echo":                  "from 1 to 65536",
+		"-np -1 echo":                "from 1 to 65536",
+		"-n 2x echo":                 "from 1 to 65536",
+		"-n 65537 echo":              "from 1 to 65536",
+		"-n 2 --frobnicate echo":     "frobnicate",
+		"-n 2 --bind-to socket echo": "want core or none",
+	} {
+		got := gompirun(t, strings.Fields(args)...).ends(2).prints().stderr.String()
+		if !strings.Contains(got, want) || strings.Count(got, "\n") != 1 {
+			t.Errorf("%q: got %q, want one line with %q", args, got, want)
+		}
+	}
+}
+
+func TestHelpAndVersion(t *testing.T) {
+	t.Parallel()
+	for _, option := range []string{"-h", "--help"} {
+		lines := sortedLines(&gompirun(t, option).ends(0).says("").stdout)
+		if len(lines) < 5 || len(lines) > 23 {
+			t.Errorf("%s prints %d lines", option, len(lines))
+		}
+		for _, line := range lines {
+			if len(line) > 79 {
+				t.Errorf("too wide: %s", line)
+			}
+		}
+	}
+	if got := gompirun(t, "--version").ends(0).stdout.String(); !strings.HasPrefix(got, "gompirun ") {
+		t.Errorf("--version prints %q", got)
+	}
+}
+
+func TestSpellings(t *testing.T) {
+	t.Parallel()
+	for _, options := range []string{"-np 2", "--np=2", "-n 2 --bind-to none", "-n 2 --"} {
+		gompirun(t, append(strings.Fields(options), "echo", "x")...).ends(0).prints("x", "x")
+	}
+}

@@ -1,0 +1,35 @@
+package launch
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestGroupByCore(t *testing.T) {
+	sysfs := t.TempDir()
+	for cpu := range 8 { // two sockets numbered alternately, two threads a core
+		dir := filepath.Join(sysfs, fmt.Sprint("cpu", cpu), "topology")
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		for name, text := range map[string]string{
+			"thread_siblings_list": fmt.Sprintf("%d,%d\n", cpu%4, cpu%4+4),
+			"physical_package_id":  fmt.Sprintln(cpu % 2),
+		} {
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	for want, cpus := range map[string][]int{
+		"[[0 4] [2 6] [1 5] [3 7]]": {0, 1, 2, 3, 4, 5, 6, 7},
+		"[[6] [1 5]]":               {1, 5, 6},
+		"[[8] [9]]":                 {8, 9},
+	} {
+		if got := fmt.Sprint(groupByCore(sysfs, cpus)); got != want {
+			t.Errorf("CPUs %v: got %s, want %s", cpus, got, want)
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package launch
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestShareCores(t *testing.T) {
+	twoThreads := []core{{0, 4}, {1, 5}, {2, 6}, {3, 7}}
+	for _, c := range []struct {
+		cores []core
+		ranks int
+		want  string
+	}{
+		{twoThreads, 1, "[[0 4 1 5 2 6 3 7]]"},
+		{twoThreads, 2, "[[0 4 1 5] [2 6 3 7]]"},
+		{twoThreads, 3, "[[0 4] [1 5] [2 6 3 7]]"},
+		{twoThreads, 6, "[[0] [1] [2 6] [3 7] [4] [5]]"},
+		{twoThreads, 10, "[[0] [1] [2] [3] [4] [5] [6] [7] [0] [1]]"},
+		{[]core{{0, 1}, {2, 3}}, 2, "[[0 1] [2 3]]"},
+		{[]core{{0, 1, 2, 3}, {4, 5, 6, 7}}, 4, "[[0 1] [4 5] [2 3] [6 7]]"},
+		{[]core{{0, 1}, {2}, {3}}, 5, "[[0] [2] [3] [1] [0]]"},
+		{[]core{{5}}, 3, "[[5] [5] [5]]"},
+	} {
+		if got := fmt.Sprint(shareCores(c.cores, c.ranks)); got != c.want {
+			t.Errorf("%d ranks on %v: got %s, want %s", c.ranks, c.cores, got, c.want)
+		}
+	}
+}
+
+func TestSharesLoadEveryCPUEvenly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var cores []core
+		var load []int
+		for _, threads := range rapid.SliceOfN(rapid.IntRange(1, 4), 1, 12).Draw(t, "threads") {
+			var c core
+			for range threads {
+				c, load = append(c, len(load)), append(load, 0)
+			}
+			cores = append(cores, c)
+		}
+		ranks := rapid.IntRange(1, 100).Draw(t, "ranks")
+		for rank, share := range shareCores(cores, ranks) {
+			if len(share) == 0 {
+				t.Fatalf("rank %d has no CPU", rank)
+			}
+			for _, cpu := range share {
+				load[cpu]++
+			}
+		}
+		if lo, hi := max(ranks/len(load), 1), (ranks+len(load)-1)/len(load); slices.Min(load) < lo || slices.Max(load) > hi {
+			t.Fatalf("ranks per CPU: %v, want %d to %d", load, lo, hi)
+		}
+	})
+}
