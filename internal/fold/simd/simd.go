@@ -6,6 +6,8 @@
 // The caller owns all operands. Distinct jobs may run concurrently.
 package simd
 
+//go:generate go run -C _asm .
+
 import (
 	"math/bits"
 	"slices"

@@ -1,0 +1,84 @@
+// Command _asm writes the assembly of package simd, and the Go that calls it,
+// into the parent directory.
+//
+// The table says which routines exist, ops.go and lanes.go what their steps
+// are, and routine.go how a routine is laid out. AVX2 and AVX-512 share all of
+// that, and differ only where the code asks for the level.
+//
+// Operands are in Go's order, the reverse of Intel's: second source, first
+// source, destination.
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"go/format"
+	"log"
+	"os"
+	"strings"
+
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/printer"
+)
+
+func main() {
+	for _, l := range levels {
+		write("../"+strings.ToLower(l.name)+"_amd64.s", assembly(l))
+	}
+	write("../routines_amd64.go", dispatch())
+}
+
+func write(name string, text []byte) {
+	check(os.WriteFile(name, text, 0o644))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+var config = printer.Config{Name: "_asm"}
+
+// assembly returns every routine at one level.
+func assembly(l level) []byte {
+	ctx := build.NewContext()
+	for _, r := range table(l) {
+		e := emitter{Context: ctx, level: l, routine: r}
+		e.function()
+	}
+	file, err := ctx.Result()
+	check(err)
+	file.Includes = append(file.Includes, "go_asm.h")
+	check(pass.Compile.Execute(file))
+	text, err := printer.NewGoAsm(config).Print(file)
+	check(err)
+	return text
+}
+
+// dispatch returns the declarations, and for each level a switch over them.
+// Direct calls let a job stay on its caller's stack, as function values would not.
+func dispatch() []byte {
+	var b bytes.Buffer
+	line := func(text string, args ...any) { fmt.Fprintf(&b, text+"\n", args...) }
+	line("// %s\n\npackage simd\n\nvar routineNames = []string{", config.GeneratedWarning())
+	for _, r := range table(levels[0]) {
+		line("%q,", r.name())
+	}
+	line("}")
+	for _, l := range levels {
+		line("\n// run%s has the stack check at which the scheduler can step in.", l.name)
+		line("//\n//go:noinline\nfunc run%s(r Routine, j *Job) {\nswitch r {", l.name)
+		for i, r := range table(l) {
+			line("case %d:\n%s(j)", i+1, l.symbol(r))
+		}
+		line("}\n}")
+		for _, r := range table(l) {
+			line("\n//go:noescape\nfunc %s(j *Job)", l.symbol(r))
+		}
+	}
+	text, err := format.Source(b.Bytes())
+	check(err)
+	return text
+}
