@@ -1,0 +1,111 @@
+package accel
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Device is an open device. Opening the same device again returns the same Device.
+type Device offload.Device
+
+func (d *Device) engine() *offload.Device { return (*offload.Device)(d) }
+
+// Info holds the facts about a device.
+type Info struct {
+	Backend string // "cuda" or "emu"
+	Index   int    // as passed to Open; another process may know the device by another
+	Name    string
+	UUID    string // the same in every process
+	Driver  string // its version
+	Memory  int64  // bytes
+	// PeakBandwidth is the bytes per second that the memory's clock and width allow,
+	// or 0 if they are unknown.
+	PeakBandwidth float64
+}
+
+// Info returns the facts about the device.
+func (d *Device) Info() Info {
+	i := d.engine().Info()
+	u := i.UUID
+	return Info{
+		Backend: i.Backend, Index: i.Index, Name: i.Name, Driver: i.Driver, Memory: i.Memory, PeakBandwidth: i.PeakBandwidth,
+		UUID: fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:]),
+	}
+}
+
+// String returns the back end and the index, such as "cuda:0".
+func (d *Device) String() string { return d.engine().String() }
+
+// MeasuredBandwidth returns the bytes per second, read plus written, that folds reach in
+// the device's memory. The figure is the bandwidth model's, so the first call on a
+// machine measures the device.
+func (d *Device) MeasuredBandwidth() (float64, error) {
+	t, err := d.engine().Table()
+	if err != nil {
+		return 0, err
+	}
+	return slices.Max(t.DeviceRate[:]), nil
+}
+
+// FreeMemory returns how many bytes of the device's memory no process has allocated.
+func (d *Device) FreeMemory() (int64, error) {
+	free, err := d.engine().FreeMemory()
+	return free, describe("free memory", err)
+}
+
+// CanAccess reports whether d's copies and kernels can use peer's memory in place.
+// If not, the data goes through pinned host memory.
+func (d *Device) CanAccess(peer *Device) bool { return d.engine().Reaches(peer.engine()) }
+
+// Pool describes the memory behind [AllocAsync], in bytes.
+type Pool struct {
+	Used     int64 // handed out
+	Reserved int64 // held from the device, Used included
+	Limit    int64 // how much stays reserved when unused: at first 1/16 of the device
+}
+
+// Pool returns the state of the device's pool.
+func (d *Device) Pool() (Pool, error) {
+	used, reserved, limit, err := d.engine().Pool()
+	return Pool{Used: used, Reserved: reserved, Limit: limit}, describe("pool", err)
+}
+
+// SetPoolLimit sets how many bytes the pool keeps when they are not in use. It does not
+// limit how many can be in use.
+func (d *Device) SetPoolLimit(bytes int64) error {
+	if bytes < 0 {
+		return fmt.Errorf("set pool limit: %d bytes is negative", bytes)
+	}
+	return describe("set pool limit", d.engine().SetPoolLimit(bytes))
+}
+
+// TrimPool gives unused memory back to the device until the pool holds at most keep
+// bytes. Memory is unused once the stream that freed it has been synchronised.
+func (d *Device) TrimPool(keep int64) error {
+	if keep < 0 {
+		return fmt.Errorf("trim pool: %d bytes is negative", keep)
+	}
+	return describe("trim pool", d.engine().TrimPool(keep))
+}
+
+// Stats counts what has been queued on a device since it was opened, by collectives too.
+type Stats struct {
+	ToDevice     int64 // bytes from host memory, copied or read by a kernel
+	ToHost       int64 // bytes to host memory, copied or written by a kernel
+	WithinDevice int64 // bytes copied from device memory to device memory
+	Staged       int64 // bytes that the host copied between pageable memory and pinned slabs
+	Kernels      int64 // folds on the device
+	StagingHeld  int64 // bytes of slabs and workspace that are allocated now
+}
+
+// Stats returns the device's counters.
+func (d *Device) Stats() Stats {
+	c := d.engine().Counters()
+	return Stats{ToDevice: c.Up, ToHost: c.Down, WithinDevice: c.Within, Staged: c.Staged, Kernels: c.DeviceFolds, StagingHeld: c.Staging}
+}
+
+// Close undoes one Open. The last waits for the device's streams, closes them and its
+// events, and frees its buffers. A program that is about to exit need not call it.
+func (d *Device) Close() error { return describe("close device", d.engine().Close()) }

@@ -1,0 +1,33 @@
+// Package accel holds the operands of collectives: buffers in host or device memory,
+// and the devices and streams that work on them.
+//
+// A [Device] comes from a back end: cuda.Open for an NVIDIA GPU, or emu.Open for a
+// software device that behaves the same way without one. A [Buffer] is a small value,
+// like a slice header. [Host] makes one of a Go slice, which stays the caller's; memory
+// from the Alloc functions, and memory that was pinned or wrapped, is held until
+// [Buffer.Free] or until its device closes. Element types hold no pointers.
+//
+// Functions whose names end in Async queue work on a [Stream] and return. The others
+// want their operands ready, so synchronise the streams that write them first, and
+// return with the result complete. A source is only ever read.
+//
+// Everything may be called from any goroutine. As with slices, work that writes a
+// buffer must be ordered with other work on the same elements.
+package accel
+
+import (
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Errors to test for with errors.Is.
+var (
+	// ErrNoDevice means that there is no usable driver, or no device of that index.
+	ErrNoDevice = driver.ErrNoDevice
+	// ErrOutOfMemory means that an allocation failed. The device stays usable.
+	ErrOutOfMemory = driver.ErrOutOfMemory
+	// ErrFreed means that a buffer was used, or freed, after it had been freed.
+	ErrFreed = offload.ErrFreed
+	// ErrClosed means that a device, stream or event was used after it had been closed.
+	ErrClosed = offload.ErrClosed
+)

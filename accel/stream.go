@@ -1,0 +1,91 @@
+package accel
+
+import (
+	"context"
+
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Stream is a queue of work on one device. The work runs in the order in which it was
+// queued, and in no order with other streams unless events give one. If queued work
+// fails, the next wait returns that error and the stream is of no further use.
+type Stream offload.Stream
+
+func (s *Stream) engine() *offload.Stream { return (*offload.Stream)(s) }
+
+// NewStream returns a new stream.
+func (d *Device) NewStream() (*Stream, error) {
+	s, err := d.engine().NewStream()
+	return (*Stream)(s), describe("new stream", err)
+}
+
+// DefaultStream returns the stream that comes with the device and closes with it. With
+// CUDA it is not the null stream, which is AdoptStream(0).
+func (d *Device) DefaultStream() (*Stream, error) {
+	s, err := d.engine().DefaultStream()
+	return (*Stream)(s), describe("default stream", err)
+}
+
+// AdoptStream returns a Stream that queues its work on a stream that the caller made:
+// with CUDA, a CUstream or cudaStream_t of the device's primary context. That stream stays
+// the caller's, and must outlive the result.
+func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
+	s, err := d.engine().AdoptStream(handle)
+	return (*Stream)(s), describe("adopt stream", err)
+}
+
+// Device returns the stream's device.
+func (s *Stream) Device() *Device { return (*Device)(s.engine().Device()) }
+
+// Handle returns the back end's own name for the stream: with CUDA, a CUstream. Kernels
+// that the caller launches on it are ordered with everything else that it holds.
+func (s *Stream) Handle() uintptr { return s.engine().Handle() }
+
+// Sync waits for the work queued so far. If ctx ends first, the work goes on.
+func (s *Stream) Sync(ctx context.Context) error { return describe("sync", s.engine().Sync(ctx)) }
+
+// Record makes e stand for the work queued on s so far. They are of the same device.
+func (s *Stream) Record(e *Event) error {
+	if e == nil {
+		return describe("record", errNilEvent)
+	}
+	return describe("record", s.engine().Record(e.engine()))
+}
+
+// WaitEvent holds the work that is queued on s from now on back until e is reached, as it
+// was last recorded. The caller does not wait. e may be of another device.
+func (s *Stream) WaitEvent(e *Event) error {
+	if e == nil {
+		return describe("wait for event", errNilEvent)
+	}
+	return describe("wait for event", s.engine().WaitEvent(e.engine()))
+}
+
+// Close waits for the stream's work, and releases it.
+func (s *Stream) Close() error { return describe("close stream", s.engine().Close()) }
+
+// Event marks a point in a stream. It can be recorded again and again, and counts as
+// reached until it first is.
+type Event offload.Event
+
+func (e *Event) engine() *offload.Event { return (*offload.Event)(e) }
+
+// NewEvent returns a new event.
+func (d *Device) NewEvent() (*Event, error) {
+	e, err := d.engine().NewEvent()
+	return (*Event)(e), describe("new event", err)
+}
+
+// Test reports, without waiting, whether the event has been reached.
+func (e *Event) Test() (bool, error) {
+	done, err := e.engine().Done()
+	return done, describe("test event", err)
+}
+
+// Wait waits until the event is reached.
+func (e *Event) Wait(ctx context.Context) error {
+	return describe("wait for event", e.engine().Wait(ctx))
+}
+
+// Close releases the event.
+func (e *Event) Close() error { return describe("close event", e.engine().Close()) }

@@ -1,0 +1,183 @@
+package model
+
+import (
+	"math"
+
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// What a process cannot measure alone.
+const (
+	// Switch is what it costs to turn a GPU from one process to another.
+	Switch = 120e-6
+	// smallUpload is the size below which the driver copies to the device through the
+	// compute engine, so that the copy needs a Switch as a kernel does.
+	smallUpload = 32 << 10
+)
+
+// Estimate returns what m costs by either operator. docs/offload.md explains the terms.
+func (t *Table) Estimate(m Message) Costs {
+	e := estimator{t, m, float64(m.Bytes)}
+	switch m.Path {
+	case SHM:
+		return Costs{e.neighboursOnHost(), e.neighboursOnDevice()}
+	case TCP:
+		return Costs{e.networkOnHost(), e.networkOnDevice()}
+	}
+	return Costs{e.localOnHost(), e.localOnDevice()}
+}
+
+type estimator struct {
+	*Table
+	Message
+	n float64 // Bytes
+}
+
+// overlapped is the time of a pipeline of equal pieces through two stages.
+func overlapped(pieces, a, b float64) float64 { return a + b + (pieces-1)*max(a, b) }
+
+// split returns how many pieces of at most limit bytes make up the message, and their size.
+func (e *estimator) split(limit float64) (pieces, size float64) {
+	pieces = max(math.Ceil(e.n/limit), 1)
+	return pieces, e.n / pieces
+}
+
+// slabs is split for the engine's pipeline, given how many operands it stages.
+func (e *estimator) slabs(staged int) (pieces, size float64) {
+	if staged == 0 {
+		return 1, e.n
+	}
+	return e.split(float64(SlabSize(staged*e.Bytes)) / float64(staged))
+}
+
+// hostFold is a fold on one piece: memory bounds it as it does a sum, unless the
+// operator is slower than that even in the cache.
+func (e *estimator) hostFold(size float64, srcs, dsts int) float64 {
+	k := e.Kernel
+	memory := e.Sum.At(size) * float64(srcs+dsts) / 3
+	slowdown := e.HostRate[fold.Float32][fold.Sum] / e.HostRate[k.Type.Kind][k.Code]
+	sum := min(size/e.HostRate[fold.Float32][fold.Sum], e.Sum.At(size))
+	return max(memory, sum*slowdown*float64(max(srcs-1, 1)))
+}
+
+// kernel is a fold on one piece, of which some operands are in pinned memory.
+func (e *estimator) kernel(size float64, operands, pinnedSrcs, pinnedDsts int) float64 {
+	memory := size * float64(operands) / e.DeviceRate[WidthIndex(e.Kernel.Type.Size)]
+	link := float64(pinnedSrcs)*max(e.Read.At(size)-e.Launch, 0) + float64(pinnedDsts)*max(e.Write.At(size)-e.Launch, 0)
+	return e.Launch + max(memory, link)
+}
+
+// copies is the time of some copies that are queued together: only the first pays the
+// whole delay.
+func (e *estimator) copies(c *Curve, size float64, count int) float64 {
+	if count == 0 {
+		return 0
+	}
+	one := c.At(size)
+	return one + float64(count-1)*(one-c[0]+e.Queue)
+}
+
+// foreign is the time that the host spends on a piece of operands on other devices.
+func (e *estimator) foreign(size float64) float64 {
+	return float64(e.Srcs[Foreign])*e.Down.At(size) + float64(e.Dsts[Foreign])*e.Up.At(size)
+}
+
+// pageable is the time that the host spends staging a piece for the device.
+func (e *estimator) pageable(size float64) float64 {
+	return float64(e.Srcs[Pageable]+e.Dsts[Pageable])*e.Copy.At(size) + e.foreign(size)
+}
+
+func (e *estimator) localOnHost() float64 {
+	pieces, size := e.slabs(e.Srcs[Resident] + e.Dsts[Resident] + e.Srcs[Foreign] + e.Dsts[Foreign])
+	link := e.copies(&e.Down, size, e.Srcs[Resident]) + e.copies(&e.Up, size, e.Dsts[Resident])
+	return overlapped(pieces, link, e.hostFold(size, e.Srcs.total(), e.Dsts.total())+e.foreign(size))
+}
+
+func (e *estimator) localOnDevice() float64 {
+	pieces, size := e.slabs(e.Srcs[Pageable] + e.Dsts[Pageable] + e.Srcs[Foreign] + e.Dsts[Foreign])
+	srcs, dsts := e.Srcs.total(), e.Dsts.total()
+	return overlapped(pieces, e.kernel(size, srcs+dsts, srcs-e.Srcs[Resident], dsts-e.Dsts[Resident]), e.pageable(size))
+}
+
+// sharers is how many ranks take turns on this GPU and its link.
+func (e *estimator) sharers() float64 {
+	if e.Shared {
+		return float64(e.Ranks)
+	}
+	return 1
+}
+
+// switches is what it costs for every sharer to have a turn on the compute engine.
+func (e *estimator) switches() float64 {
+	if e.Shared {
+		return float64(e.Ranks) * Switch
+	}
+	return 0
+}
+
+// download and upload are this rank's copies of one piece while its sharers make theirs.
+func (e *estimator) download(size float64, count int) float64 {
+	return float64(count) * (e.Down[0] + (e.Down.At(size)-e.Down[0])*e.sharers())
+}
+
+func (e *estimator) upload(size float64, count int) float64 {
+	t := e.Up[0] + (e.Up.At(size)-e.Up[0])*e.sharers()
+	if size < smallUpload {
+		t += e.switches()
+	}
+	return float64(count) * t
+}
+
+// toHostAndBack is the link's time for a piece that the host operator works on.
+func (e *estimator) toHostAndBack(size float64) float64 {
+	return e.download(size, e.Srcs[Resident]) + e.upload(size, e.Dsts[Resident])
+}
+
+func (e *estimator) neighboursOnHost() float64 {
+	pieces, size := e.split(Chunk)
+	// A rank copies its vector out and the result in, and folds a slice, all on one core
+	// and mostly from other cores' caches.
+	const oneCore = 512 << 10
+	part := min(size, oneCore)
+	exchange := (e.Copy.At(part) + e.hostFold(part, 2, 1)) * size / max(part, 1)
+	return overlapped(pieces, e.toHostAndBack(size), 2*exchange+e.foreign(size))
+}
+
+func (e *estimator) neighboursOnDevice() float64 {
+	srcs, dsts := e.Srcs.total()-e.Srcs[Resident], e.Dsts.total()-e.Dsts[Resident]
+	if srcs+dsts+e.Private == 0 {
+		return e.kernel(e.n, 2*e.Ranks, 0, 0)
+	}
+	pieces, size := e.split(Chunk)
+	staging := e.upload(size, srcs) + e.download(size, dsts)
+	if e.Private > 0 {
+		staging += float64(e.Private) * (e.kernel(size, 2, 0, 0) + e.switches())
+	}
+	slabs := max(math.Ceil(size/float64(SlabSize(int(size)))), 1)
+	staging = overlapped(slabs, staging/slabs, e.pageable(size/slabs))
+	return pieces * (staging + e.kernel(size, 2*e.Ranks, 0, 0))
+}
+
+// wire is the time that the host spends in the network for a piece. A rank sends and
+// receives it about twice, or once if it has a single peer.
+func (e *estimator) wire(size float64) float64 {
+	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * e.Wire.At(size)
+}
+
+func (e *estimator) networkOnHost() float64 {
+	pieces, size := e.split(float64(Block * e.Ranks))
+	host := e.wire(size) + e.hostFold(size/float64(e.Ranks), e.Ranks, 1) + e.foreign(size)
+	return overlapped(pieces, e.toHostAndBack(size), host)
+}
+
+func (e *estimator) networkOnDevice() float64 {
+	pieces, size := e.split(float64(Block * e.Ranks))
+	// A rank folds one block on the device. It sends the others, and then its result.
+	block := size / float64(e.Ranks)
+	link := e.download(size-block, e.Srcs[Resident]) + e.download(block, e.Dsts[Resident]) + e.upload(size-block, e.Dsts[Resident])
+	link += e.kernel(block, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
+	if size-block >= smallUpload || e.Dsts[Resident] == 0 {
+		link += e.switches()
+	}
+	return overlapped(pieces, link, e.wire(size)+e.pageable(block))
+}

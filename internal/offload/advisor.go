@@ -1,0 +1,89 @@
+package offload
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/hostinfo"
+	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/pace"
+)
+
+const (
+	// turnWait bounds the wait for another process that is measuring the same GPU.
+	turnWait = 2 * time.Second
+	// sharingAge is how long an answer to "who else uses this GPU" is reused.
+	sharingAge = 10 * time.Millisecond
+)
+
+// advisor holds what the model needs to know about one device.
+type advisor struct {
+	presence presence
+	table    atomic.Pointer[model.Table]
+	mu       sync.Mutex // for getting the table
+
+	askAgain atomic.Int64 // a reading of pace.Now
+	shared   atomic.Bool
+}
+
+func (a *advisor) start(id driver.UUID) { a.presence = announce(id) }
+func (a *advisor) stop()                { a.presence.close() }
+
+func (a *advisor) sharing() bool {
+	if now := pace.Now(); int64(now) >= a.askAgain.Load() {
+		a.shared.Store(a.presence.others())
+		a.askAgain.Store(int64(now + sharingAge))
+	}
+	return a.shared.Load()
+}
+
+// Estimate returns the model's costs for m on d.
+func (d *Device) Estimate(m model.Message) (model.Costs, error) {
+	t, err := d.Table()
+	if err != nil {
+		return model.Costs{}, err
+	}
+	m.Shared = m.Path != model.Local && d.advisor.sharing()
+	return t.Estimate(m), nil
+}
+
+// Table returns the device's measurements: from the cache, or else by making them. Of
+// the processes that share a GPU, one measures while the others wait for its result.
+func (d *Device) Table() (*model.Table, error) {
+	a := &d.advisor
+	if t := a.table.Load(); t != nil {
+		return t, nil
+	}
+	if err := d.guard.enter(); err != nil {
+		return nil, err
+	}
+	defer d.guard.leave()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if t := a.table.Load(); t != nil {
+		return t, nil
+	}
+	cache := model.UserCache()
+	key := model.Key{
+		GPU: d.info.Name, UUID: fmt.Sprintf("%x", d.info.UUID), Driver: d.info.Driver,
+		CPU: hostinfo.CPU(), SIMD: fold.Active().String(), Threads: threads(),
+	}
+	t := cache.Load(key, time.Now())
+	if t == nil {
+		defer a.presence.takeTurn(turnWait)()
+		t = cache.Load(key, time.Now())
+	}
+	if t == nil {
+		var err error
+		if t, err = d.Calibrate(); err != nil {
+			return nil, fmt.Errorf("measuring %v: %w", d, err)
+		}
+		_ = cache.Save(key, t, time.Now()) // the next process measures again
+	}
+	a.table.Store(t)
+	return t, nil
+}

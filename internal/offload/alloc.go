@@ -1,0 +1,185 @@
+package offload
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// allocation is the memory behind a family of views, and its lifetime.
+type allocation struct {
+	device   *Device // nil for shared host memory
+	block    driver.Block
+	readOnly bool
+	wrapped  bool            // somebody else frees it
+	pinner   *runtime.Pinner // for pinned Go memory
+	shared   *Shared
+	freed    atomic.Bool
+
+	mu     sync.Mutex
+	uses   []use
+	export *export
+}
+
+// use says that a stream's operation number ticket touches an allocation.
+type use struct {
+	stream *Stream
+	ticket uint64
+}
+
+// Shared describes host memory that neighbours can map.
+type Shared struct {
+	Segment      uint64 // tells segments apart within the process; 0 for none
+	Offset, Size int64
+	Release      func() error
+}
+
+// SharedView views the first size bytes of b, which Free hands back to s.Release.
+func SharedView(b []byte, size int, s Shared) View {
+	p := unsafe.Pointer(unsafe.SliceData(b))
+	return View{host: p, size: size, owner: &allocation{block: driver.Block{Host: p, Size: size}, shared: &s}}
+}
+
+// Shared returns the shared memory that v is part of and v's offset in it, or nil.
+func (v View) Shared() (*Shared, int) {
+	if v.owner == nil {
+		return nil, 0
+	}
+	return v.owner.shared, v.offset
+}
+
+func (d *Device) adopt(a *allocation) View {
+	a.device = d
+	remember(d, d.live, a)
+	return View{host: a.block.Host, size: a.block.Size, owner: a}
+}
+
+// Alloc returns size bytes of undefined content.
+func (d *Device) Alloc(kind driver.Kind, size int) (View, error) {
+	if err := d.guard.enter(); err != nil {
+		return View{}, err
+	}
+	defer d.guard.leave()
+	return d.alloc(kind, size)
+}
+
+func (d *Device) alloc(kind driver.Kind, size int) (View, error) {
+	if size == 0 {
+		return d.adopt(&allocation{block: driver.Block{Kind: kind}}), nil
+	}
+	block, err := d.drv.Alloc(kind, size)
+	if errors.Is(err, driver.ErrOutOfMemory) && d.drv.TrimPool(0) == nil {
+		block, err = d.drv.Alloc(kind, size)
+	}
+	if err != nil {
+		return View{}, d.allocError(kind, size, err)
+	}
+	return d.adopt(&allocation{block: block}), nil
+}
+
+func (d *Device) allocError(kind driver.Kind, size int, err error) error {
+	if kind != driver.PinnedMemory && errors.Is(err, driver.ErrOutOfMemory) {
+		if free, ferr := d.drv.FreeMemory(); ferr == nil {
+			return fmt.Errorf("allocating %d bytes on %v, which has %d of %d free: %w", size, d, free, d.info.Memory, err)
+		}
+	}
+	return fmt.Errorf("allocating %d bytes on %v: %w", size, d, err)
+}
+
+// Pin makes host memory reachable by devices until the result is freed.
+func (d *Device) Pin(v View, readOnly bool) (View, error) {
+	if err := d.guard.enter(); err != nil {
+		return View{}, err
+	}
+	defer d.guard.leave()
+	a := &allocation{block: driver.Block{Kind: driver.PinnedMemory}, readOnly: readOnly}
+	if v.size > 0 {
+		var err error
+		a.pinner = new(runtime.Pinner)
+		a.pinner.Pin(v.host)
+		if a.block, err = d.drv.Pin(v.host, v.size, readOnly); err != nil {
+			a.pinner.Unpin()
+			return View{}, fmt.Errorf("pinning %d bytes for %v: %w", v.size, d, err)
+		}
+	}
+	return d.adopt(a), nil
+}
+
+// Wrap views size bytes that somebody else allocated, if the driver knows them.
+func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
+	if err := d.guard.enter(); err != nil {
+		return View{}, err
+	}
+	defer d.guard.leave()
+	block, err := d.drv.Lookup(addr)
+	if err != nil {
+		return View{}, fmt.Errorf("address %#x is not memory of %v: %w", addr, d, err)
+	}
+	offset := int(addr - block.Addr)
+	if size > block.Size-offset {
+		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, block.Size-offset)
+	}
+	return d.adopt(&allocation{block: block, wrapped: true}).Range(offset, size), nil
+}
+
+// Alloc returns device memory for work that is ordered after this point of the stream.
+func (s *Stream) Alloc(size int) (View, error) {
+	if err := s.begin(); err != nil {
+		return View{}, err
+	}
+	defer s.end()
+	v, err := s.alloc(size)
+	if err == nil {
+		err = s.touch(v)
+	}
+	return v, err
+}
+
+func (s *Stream) alloc(size int) (View, error) {
+	block := driver.Block{Kind: driver.DeviceMemory}
+	if size > 0 {
+		var err error
+		if block, err = s.drv.Alloc(size); err != nil {
+			return View{}, s.device.allocError(driver.DeviceMemory, size, err)
+		}
+	}
+	return s.device.adopt(&allocation{block: block}), nil
+}
+
+// touch notes that the operation being queued uses the views, so that Free waits for it.
+// A borrower waits for its own work before it lets go of the memory.
+func (s *Stream) touch(views ...View) error {
+	for _, v := range views {
+		if v.owner == nil || s.borrowed {
+			continue
+		}
+		if err := v.owner.usedBy(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *allocation) usedBy(s *Stream) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.freed.Load() {
+		return ErrFreed
+	}
+	pending := a.uses[:0]
+	for _, u := range a.uses {
+		if u.stream != s && !u.over() {
+			pending = append(pending, u)
+		}
+	}
+	pending = append(pending, use{s, s.queued.Load()})
+	a.uses = pending
+	return nil
+}
+
+func (u use) over() bool { return u.stream.synced.Load() >= u.ticket }

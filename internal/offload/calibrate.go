@@ -1,0 +1,221 @@
+package offload
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"time"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/pace"
+)
+
+const (
+	// A figure is the least of some runs, since whatever else the machine does only adds.
+	minRuns, maxRuns = 2, 7
+	// figureTime is how long one figure may take once it has minRuns.
+	figureTime = 500 * time.Microsecond
+	// slowEnough is a time beyond which a larger size tells nothing new.
+	slowEnough = 400e-6
+	// deviceSpan is each operand's size for a kernel's rate: together they outgrow a GPU's cache.
+	deviceSpan = 32 << 20
+)
+
+// calibration measures one device through its driver, so that the counters do not see it.
+type calibration struct {
+	model.Table
+	drv     driver.Device
+	stream  driver.Stream
+	device  driver.Block // three operands of span bytes
+	span    int
+	pinned  driver.Block
+	host    []byte // as much as the largest size has needed so far
+	failure error
+}
+
+// Calibrate measures the device and the host afresh.
+func (d *Device) Calibrate() (_ *model.Table, err error) {
+	if err := d.guard.enter(); err != nil {
+		return nil, err
+	}
+	defer d.guard.leave()
+	c := &calibration{drv: d.drv, span: deviceSpan}
+	largest := model.Sizes[len(model.Sizes)-1]
+	if c.stream, err = d.drv.NewStream(); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, c.stream.Close()) }()
+	if c.device, err = d.drv.Alloc(driver.DeviceMemory, 3*c.span); errors.Is(err, driver.ErrOutOfMemory) {
+		c.span = 1 << 20 // a device that is nearly full still gets a table
+		c.device, err = d.drv.Alloc(driver.DeviceMemory, 3*c.span)
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, d.drv.Release(c.device)) }()
+	if c.pinned, err = d.drv.Alloc(driver.PinnedMemory, largest); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, d.drv.Release(c.pinned)) }()
+
+	c.measureDevice()
+	c.measureHost()
+	table := c.Table
+	return &table, c.failure
+}
+
+// least returns the shortest time of run, in seconds.
+func least(run func()) float64 {
+	best, begin := time.Duration(math.MaxInt64), pace.Now()
+	for i := 0; i < maxRuns && (i < minRuns || pace.Now()-begin < figureTime); i++ {
+		start := pace.Now()
+		run()
+		now := pace.Now()
+		best = min(best, now-start)
+		if i == 0 {
+			begin = now // the first run pays for loading code and touching pages
+		}
+	}
+	return max(best, time.Nanosecond).Seconds()
+}
+
+// curve measures each size up to limit, and continues in proportion from there or from
+// the first that is slow enough.
+func curve(limit int, measure func(size int) float64) (c model.Curve) {
+	for i, size := range model.Sizes {
+		if i > 0 && (size > limit || c[i-1] > slowEnough && model.Sizes[i-1] > minShare) {
+			c[i] = c[i-1] * float64(size) / float64(model.Sizes[i-1])
+			continue
+		}
+		c[i] = measure(size)
+	}
+	// A size that ran slower than a larger one was disturbed.
+	for i := len(c) - 2; i >= 0; i-- {
+		c[i] = min(c[i], c[i+1])
+	}
+	return c
+}
+
+// onDevice times queuing some work and seeing it done.
+func (c *calibration) onDevice(queue func() error) float64 {
+	return least(func() {
+		if c.failure == nil {
+			c.failure = errors.Join(queue(), poll(context.Background(), c.stream))
+		}
+	})
+}
+
+func builtin(kind fold.Kind, code fold.Code) *fold.Kernel {
+	k, err := fold.Lookup(kind, code)
+	if err != nil {
+		panic(err)
+	}
+	return k
+}
+
+func (c *calibration) measureDevice() {
+	x, y, z := c.device.Addr, c.device.Addr+driver.Addr(c.span), c.device.Addr+2*driver.Addr(c.span)
+	add := func(kind fold.Kind, dst, src driver.Addr, size int) error {
+		k := builtin(kind, fold.Sum)
+		return c.stream.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, y}, size/k.Type.Size)
+	}
+	deviceCurve := func(queue func(size int) error) model.Curve {
+		return curve(c.span, func(size int) float64 { return c.onDevice(func() error { return queue(size) }) })
+	}
+	// Rates come first: they also bring an idle GPU's clocks up.
+	small := model.Sizes[0]
+	c.Launch = c.onDevice(func() error { return add(fold.Float32, z, x, small) })
+	for width, kind := range [model.Widths]fold.Kind{fold.Int8, fold.BFloat16, fold.Float32, fold.Float64, fold.Complex128} {
+		for size := c.span / 64; size <= c.span; size *= 8 {
+			t := c.onDevice(func() error { return add(kind, z, x, size) })
+			c.DeviceRate[width] = 3 * float64(size) / max(t-c.Launch, t/4)
+			if t > slowEnough/2 {
+				break
+			}
+		}
+	}
+	c.Launch = min(c.Launch, c.onDevice(func() error { return add(fold.Float32, z, x, small) }))
+	c.Down = deviceCurve(func(size int) error { return c.stream.Copy(c.pinned.Addr, x, size) })
+	c.Up = deviceCurve(func(size int) error { return c.stream.Copy(x, c.pinned.Addr, size) })
+	c.Read = deviceCurve(func(size int) error { return add(fold.Float32, z, c.pinned.Addr, size) })
+	c.Write = deviceCurve(func(size int) error { return add(fold.Float32, c.pinned.Addr, x, size) })
+	two := c.onDevice(func() error {
+		return errors.Join(c.stream.Copy(c.pinned.Addr, x, small), c.stream.Copy(c.pinned.Addr+driver.Addr(small), y, small))
+	})
+	c.Queue = max(two-c.Down[0], c.Down[0]/10)
+}
+
+// operands returns three host vectors of size bytes, one of them pinned. Their bytes read
+// as ordinary numbers of every type, so that no slow case of arithmetic is timed.
+func (c *calibration) operands(size int) (pinned, x, y unsafe.Pointer) {
+	if c.host == nil {
+		c.host = make([]byte, 0, 2*c.pinned.Size)
+	}
+	if old := len(c.host); old < 2*size {
+		c.host = c.host[:2*size]
+		c.host[old] = 0x3c
+		for rest, n := c.host[old:], 1; n < len(rest); n *= 2 {
+			copy(rest[n:], rest[:n])
+		}
+	}
+	return c.pinned.Host, unsafe.Pointer(&c.host[0]), unsafe.Pointer(&c.host[size])
+}
+
+func (c *calibration) measureHost() {
+	sum := builtin(fold.Float32, fold.Sum)
+	add := func(k *fold.Kernel, size int) float64 {
+		dst, x, y := c.operands(size)
+		return least(func() {
+			hostFold(k, fold.Pass{Ranks: 2}, []unsafe.Pointer{dst}, []unsafe.Pointer{x, y}, size/k.Type.Size)
+		})
+	}
+	c.Sum = curve(c.pinned.Size, func(size int) float64 { return add(sum, size) })
+	c.Copy = curve(c.pinned.Size, func(size int) float64 {
+		dst, src, _ := c.operands(size)
+		return least(func() { hostCopy(dst, src, size) })
+	})
+	const inCache = 8 << 10
+	for _, k := range fold.Builtins() {
+		c.HostRate[k.Type.Kind][k.Code] = inCache / add(k, inCache)
+	}
+	if c.measureWire() != nil {
+		c.Wire = c.Copy // with no loopback there is no TCP job either
+	}
+}
+
+func (c *calibration) measureWire() error {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	out, err := net.Dial("tcp", l.Addr().String())
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	in, err := l.Accept()
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	deadline := time.Now().Add(time.Second)
+	err = errors.Join(in.SetDeadline(deadline), out.SetDeadline(deadline))
+	const fitsSocket = 32 << 10
+	c.Wire = curve(fitsSocket, func(size int) float64 {
+		return least(func() {
+			if err == nil {
+				_, err = out.Write(c.host[:size])
+			}
+			if err == nil {
+				_, err = io.ReadFull(in, c.host[:size])
+			}
+		})
+	})
+	return err
+}

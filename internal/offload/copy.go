@@ -1,0 +1,164 @@
+package offload
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+)
+
+// shiftSize bounds the temporary of a copy between overlapping ranges of device memory.
+const shiftSize = 8 << 20
+
+// Copy moves src to dst, which is as long, and waits for that. They may overlap.
+func Copy(dst, src View) error {
+	some, all := Overlap(dst, src)
+	switch {
+	case src.size == 0 || all:
+		return nil
+	case some && dst.host != nil && !(dst.OnDevice() && src.OnDevice()):
+		copy(dst.Bytes(), src.Bytes())
+		return nil
+	case !dst.OnDevice() && !src.OnDevice():
+		hostCopy(dst.host, src.host, src.size)
+		return nil
+	}
+	s, err := DeviceFor(dst, src).Borrow()
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Copy(dst, src), s.Return())
+}
+
+// Copy queues moving src to dst, which is as long. They may overlap.
+func (s *Stream) Copy(dst, src View) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.end()
+	if err := s.touch(dst, src); err != nil {
+		return err
+	}
+	return s.copy(dst, src)
+}
+
+func (s *Stream) copy(dst, src View) error {
+	some, all := Overlap(dst, src)
+	if src.size == 0 || all {
+		return nil
+	}
+	w := s.newWork(nil, fold.Pass{}, []View{dst}, []View{src})
+	defer s.forgetWork()
+	to, from := w.operands[0].place == model.Resident, w.operands[1].place == model.Resident
+	switch {
+	case some && to && from:
+		return s.shift(dst, src)
+	case some || !to && !from:
+		return s.abandonOn(s.hostStep(w, (*work).copyWhole))
+	}
+	return s.onDevice(w)
+}
+
+// shift copies between overlapping ranges of device memory, in pieces that start at the
+// end where nothing unread is overwritten. Pieces no longer than the distance between
+// the ranges need no temporary.
+func (s *Stream) shift(dst, src View) (err error) {
+	ahead, _ := distance(src, dst)
+	step := max(ahead, -ahead)
+	var temp View
+	if step < min(shiftSize, src.size/2) {
+		step = min(shiftSize, src.size)
+		if temp, err = s.alloc(step); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, s.Free(temp)) }()
+	}
+	for done := 0; done < src.size; done += step {
+		size, at := min(step, src.size-done), done
+		if ahead > 0 {
+			at = src.size - done - size
+		}
+		from := src.Range(at, size)
+		if temp.size > 0 {
+			if err := s.deviceCopy(temp.Range(0, size), from); err != nil {
+				return err
+			}
+			from = temp.Range(0, size)
+		}
+		if err := s.deviceCopy(dst.Range(at, size), from); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Fill queues writing copies of element all over dst.
+func (s *Stream) Fill(dst View, element []byte) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.end()
+	if err := s.touch(dst); err != nil || dst.size == 0 {
+		return err
+	}
+	if s.device.place(dst) == model.Resident {
+		for _, width := range [...]int{4, 2, 1} {
+			if len(element)%width == 0 && int(dst.Addr())%width == 0 && bytes.Equal(element[width:], element[:len(element)-width]) {
+				var word [4]byte
+				copy(word[:], element[:width])
+				return s.drv.Fill(dst.Addr(), binary.LittleEndian.Uint32(word[:]), width, dst.size/width)
+			}
+		}
+	}
+	// Seed the start from the host, then double it.
+	const seedSize = 64 << 10
+	seed := bytes.Repeat(element, max(min(dst.size, seedSize)/len(element), 1))
+	err := s.copy(dst.Range(0, len(seed)), BytesView(seed))
+	for done := len(seed); done < dst.size && err == nil; done *= 2 {
+		size := min(done, dst.size-done)
+		err = s.copy(dst.Range(done, size), dst.Range(0, size))
+	}
+	return err
+}
+
+// Prefetch queues migrating managed memory to the stream's device, or to the host.
+func (s *Stream) Prefetch(v View, toHost bool) error {
+	if err := s.device.checkManaged(v); err != nil {
+		return err
+	}
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.end()
+	if err := s.touch(v); err != nil || v.size == 0 {
+		return err
+	}
+	return s.drv.Prefetch(v.Addr(), v.size, toHost)
+}
+
+// Advise tells v's device how the managed memory v will be used.
+func Advise(v View, advice driver.Advice) error {
+	d := v.Device()
+	if err := d.checkManaged(v); err != nil || v.size == 0 {
+		return err
+	}
+	if err := d.guard.enter(); err != nil {
+		return err
+	}
+	defer d.guard.leave()
+	return d.drv.Advise(v.Addr(), v.size, advice)
+}
+
+func (d *Device) checkManaged(v View) error {
+	if v.Kind() != driver.ManagedMemory {
+		return errors.New("buffer is not managed memory")
+	}
+	if !d.sameBackend(v.Device()) {
+		return fmt.Errorf("buffer is managed by %v, which %v cannot reach", v.Device(), d)
+	}
+	return v.Readable()
+}

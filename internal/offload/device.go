@@ -1,0 +1,227 @@
+package offload
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// poolShare is the part of a device's memory that its pool keeps when unused, until
+// SetPoolLimit says otherwise.
+const poolShare = 16
+
+// Device is a process's handle on one device.
+type Device struct {
+	drv   driver.Device
+	info  driver.Info
+	guard guard
+	opens int // under registry.mu
+
+	mu        sync.Mutex
+	live      map[*allocation]struct{}
+	streams   map[*Stream]struct{}
+	events    map[*Event]struct{}
+	idle      []*Stream      // for Borrow
+	spare     []driver.Event // for fences
+	reach     map[*Device]bool
+	standard  *Stream
+	poolLimit int64
+
+	counters counters
+	advisor  advisor
+}
+
+var registry struct {
+	mu    sync.Mutex
+	open  []*Device
+	first atomic.Pointer[Device]
+}
+
+// Open returns the process's handle on a device, calling open unless it is open
+// already. Each Open is matched by a Close.
+func Open(backend string, index int, open func() (driver.Device, error)) (*Device, error) {
+	registry.mu.Lock()
+	defer registry.mu.Unlock()
+	for _, d := range registry.open {
+		if d.info.Backend == backend && d.info.Index == index {
+			d.opens++
+			return d, nil
+		}
+	}
+	drv, err := open()
+	if err != nil {
+		return nil, err
+	}
+	d := &Device{
+		drv: drv, info: drv.Info(), opens: 1,
+		live: map[*allocation]struct{}{}, streams: map[*Stream]struct{}{},
+		events: map[*Event]struct{}{}, reach: map[*Device]bool{},
+	}
+	if err := d.SetPoolLimit(d.info.Memory / poolShare); err != nil && !errors.Is(err, driver.ErrUnsupported) {
+		return nil, errors.Join(err, drv.Close())
+	}
+	d.advisor.start(d.info.UUID)
+	registry.open = append(registry.open, d)
+	registry.first.Store(registry.open[0])
+	return d, nil
+}
+
+// Default returns the device that has been open longest, or nil. It serves operations
+// whose operands name none.
+func Default() *Device { return registry.first.Load() }
+
+// DeviceFor returns the device best placed to work on the views: the first that holds
+// one, else the first that pinned one, else the Default.
+func DeviceFor(views ...View) *Device {
+	var pinner *Device
+	for _, v := range views {
+		if v.OnDevice() {
+			return v.Device()
+		}
+		if pinner == nil {
+			pinner = v.Device()
+		}
+	}
+	if pinner == nil {
+		return Default()
+	}
+	return pinner
+}
+
+// Close undoes one Open. The last waits for queued work, then closes the device's
+// streams and events and frees its memory.
+func (d *Device) Close() error {
+	registry.mu.Lock()
+	defer registry.mu.Unlock()
+	if d.opens == 0 {
+		return ErrClosed
+	}
+	if d.opens--; d.opens > 0 {
+		return nil
+	}
+	registry.open = slices.DeleteFunc(registry.open, func(o *Device) bool { return o == d })
+	registry.first.Store(nil)
+	if len(registry.open) > 0 {
+		registry.first.Store(registry.open[0])
+	}
+	d.guard.shut()
+
+	var errs []error
+	for _, s := range snapshot(d, d.streams) {
+		errs = append(errs, s.close())
+	}
+	for _, e := range snapshot(d, d.events) {
+		errs = append(errs, e.close())
+	}
+	for _, a := range snapshot(d, d.live) {
+		if a.retire() {
+			errs = append(errs, a.dispose())
+		}
+	}
+	d.awaitDisposals()
+	for _, e := range d.spare {
+		errs = append(errs, e.Close())
+	}
+	d.advisor.stop()
+	return errors.Join(append(errs, d.drv.Close())...)
+}
+
+func snapshot[K comparable](d *Device, set map[K]struct{}) []K {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Keys(set))
+}
+
+func remember[K comparable](d *Device, set map[K]struct{}, key K) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	set[key] = struct{}{}
+}
+
+func forget[K comparable](d *Device, set map[K]struct{}, key K) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(set, key)
+}
+
+// Info returns the facts about the device.
+func (d *Device) Info() driver.Info { return d.info }
+
+func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.info.Backend, d.info.Index) }
+
+func (d *Device) sameBackend(other *Device) bool {
+	return d != nil && other != nil && (d == other || d.info.Backend == other.info.Backend)
+}
+
+// Reaches reports whether d can use peer's device memory in place, and arranges it.
+func (d *Device) Reaches(peer *Device) bool {
+	if d == peer {
+		return true
+	}
+	if !d.sameBackend(peer) || d.guard.enter() != nil {
+		return false
+	}
+	defer d.guard.leave()
+	if peer.guard.enter() != nil {
+		return false
+	}
+	defer peer.guard.leave()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	can, known := d.reach[peer]
+	if !known {
+		can = d.drv.Reach(peer.drv)
+		d.reach[peer] = can
+	}
+	return can
+}
+
+// FreeMemory returns how many bytes of device memory nobody has allocated.
+func (d *Device) FreeMemory() (int64, error) {
+	if err := d.guard.enter(); err != nil {
+		return 0, err
+	}
+	defer d.guard.leave()
+	return d.drv.FreeMemory()
+}
+
+// Pool returns the stream-ordered pool's bytes in use, bytes held, and limit.
+func (d *Device) Pool() (used, reserved, limit int64, err error) {
+	if err := d.guard.enter(); err != nil {
+		return 0, 0, 0, err
+	}
+	defer d.guard.leave()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	used, reserved, err = d.drv.PoolUsage()
+	return used, reserved, d.poolLimit, err
+}
+
+// SetPoolLimit sets how many bytes the pool keeps when they are not in use.
+func (d *Device) SetPoolLimit(bytes int64) error {
+	if err := d.guard.enter(); err != nil {
+		return err
+	}
+	defer d.guard.leave()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	err := d.drv.SetPoolLimit(bytes)
+	if err == nil {
+		d.poolLimit = bytes
+	}
+	return err
+}
+
+// TrimPool gives unused pool memory back until at most keep bytes are held.
+func (d *Device) TrimPool(keep int64) error {
+	if err := d.guard.enter(); err != nil {
+		return err
+	}
+	defer d.guard.leave()
+	return d.drv.TrimPool(keep)
+}

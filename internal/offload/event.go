@@ -1,0 +1,147 @@
+package offload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// Event marks a point in a stream.
+type Event struct {
+	device *Device
+	drv    driver.Event
+	guard  guard
+	stream atomic.Pointer[Stream] // where it was last recorded
+}
+
+// NewEvent returns an event that counts as reached until it is recorded.
+func (d *Device) NewEvent() (*Event, error) {
+	if err := d.guard.enter(); err != nil {
+		return nil, err
+	}
+	defer d.guard.leave()
+	drv, err := d.drv.NewEvent()
+	if err != nil {
+		return nil, err
+	}
+	e := &Event{device: d, drv: drv}
+	remember(d, d.events, e)
+	return e, nil
+}
+
+// Record makes e stand for the work queued on s so far.
+func (s *Stream) Record(e *Event) error {
+	if e.device != s.device {
+		return fmt.Errorf("an event of %v cannot be recorded on a stream of %v", e.device, s.device)
+	}
+	return s.withEvent(e, func() error {
+		e.stream.Store(s)
+		return s.drv.Record(e.drv)
+	})
+}
+
+// WaitEvent holds later work on s back until the latest Record of e is reached.
+func (s *Stream) WaitEvent(e *Event) error {
+	if !e.device.sameBackend(s.device) {
+		return fmt.Errorf("a stream of %v cannot wait for an event of %v", s.device, e.device)
+	}
+	return s.withEvent(e, func() error { return s.drv.Wait(e.drv) })
+}
+
+func (s *Stream) withEvent(e *Event, queue func() error) error {
+	if err := e.guard.enter(); err != nil {
+		return err
+	}
+	defer e.guard.leave()
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.end()
+	return queue()
+}
+
+// Done reports whether the event has been reached, or why it never will be.
+func (e *Event) Done() (bool, error) {
+	if err := e.guard.enter(); err != nil {
+		return false, err
+	}
+	defer e.guard.leave()
+	done, err := e.drv.Done()
+	if s := e.stream.Load(); s != nil && (done || err != nil) {
+		err = s.outcome(context.Background(), err)
+	}
+	return done && err == nil, err
+}
+
+// Wait waits until the event is reached.
+func (e *Event) Wait(ctx context.Context) error { return poll(ctx, e) }
+
+// Close releases the event.
+func (e *Event) Close() error {
+	if e.guard.closed.Load() {
+		return ErrClosed
+	}
+	return e.close()
+}
+
+func (e *Event) close() error {
+	if !e.guard.shut() {
+		return nil
+	}
+	defer forget(e.device, e.device.events, e)
+	return e.drv.Close()
+}
+
+// fence returns an event for all the whole operations queued so far, and their number.
+// The caller recycles the event.
+func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
+	if !s.mu.TryLock() {
+		if err := poll(ctx, condition(s.mu.TryLock)); err != nil {
+			return nil, 0, err
+		}
+	}
+	defer s.mu.Unlock()
+	e, err := s.device.spareEvent()
+	if err != nil {
+		return nil, 0, err
+	}
+	if err := s.drv.Record(e); err != nil {
+		return nil, 0, errors.Join(err, e.Close())
+	}
+	return e, s.queued.Load(), nil
+}
+
+// follow holds later work on s back until the work queued on other is done.
+func (s *Stream) follow(other *Stream) error {
+	if !other.device.sameBackend(s.device) || other.guard.enter() != nil {
+		other.settle()
+		return nil
+	}
+	defer other.guard.leave()
+	e, _, err := other.fence(context.Background())
+	if err != nil {
+		return err
+	}
+	defer other.device.recycle(e)
+	return s.drv.Wait(e)
+}
+
+func (d *Device) spareEvent() (driver.Event, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if n := len(d.spare); n > 0 {
+		e := d.spare[n-1]
+		d.spare = d.spare[:n-1]
+		return e, nil
+	}
+	return d.drv.NewEvent()
+}
+
+func (d *Device) recycle(e driver.Event) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.spare = append(d.spare, e)
+}

@@ -1,0 +1,73 @@
+package offload
+
+import (
+	"errors"
+	"slices"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+)
+
+// Fold queues a fold by the given operator. The operands hold equally many elements,
+// and a destination overlaps a source only by being the same bytes.
+func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.end()
+	if err := errors.Join(s.touch(dsts...), s.touch(srcs...)); err != nil || srcs[0].size == 0 {
+		return err
+	}
+	w := s.newWork(k, pass, dsts, srcs)
+	defer s.forgetWork()
+	if by == DeviceOperator {
+		return s.onDevice(w)
+	}
+	return s.onHost(w)
+}
+
+// Describe tells the model about a local fold, as d sees it.
+func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) model.Message {
+	m := model.Message{Kernel: k, Bytes: dst.size}
+	m.Dsts[d.place(dst)]++
+	for _, v := range srcs {
+		m.Srcs[d.place(v)]++
+	}
+	return m
+}
+
+// Reduce queues folding srcs into dst, by the operator that p chooses.
+func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error {
+	by, err := p.Choose(s.device, s.device.Describe(k, dst, srcs))
+	if err != nil {
+		return err
+	}
+	return s.Fold(by, k, fold.Pass{Ranks: len(srcs)}, []View{dst}, srcs)
+}
+
+// Reduce folds srcs into dst by the operator that p chooses, and waits for that.
+func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) {
+	var few [8]View
+	all := append(append(few[:0], dst), srcs...)
+	d, by, pass := DeviceFor(all...), HostOperator, fold.Pass{Ranks: len(srcs)}
+	if d != nil {
+		var err error
+		if by, err = p.Choose(d, d.Describe(k, dst, srcs)); err != nil {
+			return by, err
+		}
+	}
+	if by == HostOperator && !slices.ContainsFunc(all, View.OnDevice) {
+		pointers := make([]unsafe.Pointer, len(all))
+		for i, v := range all {
+			pointers[i] = v.host
+		}
+		hostFold(k, pass, pointers[:1], pointers[1:], dst.size/k.Type.Size)
+		return by, nil
+	}
+	s, err := d.Borrow()
+	if err != nil {
+		return by, err
+	}
+	return by, errors.Join(s.Fold(by, k, pass, all[:1], srcs), s.Return())
+}

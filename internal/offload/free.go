@@ -1,0 +1,110 @@
+package offload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// claim marks v's allocation as freed, for the caller to dispose of. It returns nil
+// and no error for memory that is not the engine's to free.
+func (v View) claim() (*allocation, error) {
+	a := v.owner
+	switch {
+	case a == nil:
+		return nil, nil
+	case !a.wrapped && v.size != a.block.Size && !a.freed.Load():
+		return nil, fmt.Errorf("buffer is %d bytes of an allocation of %d: free the whole", v.size, a.block.Size)
+	case !a.retire():
+		return nil, fmt.Errorf("%w already", ErrFreed)
+	}
+	return a, nil
+}
+
+// retire turns further uses away. Only its first call returns true.
+func (a *allocation) retire() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return !a.freed.Swap(true)
+}
+
+// Free gives v's allocation back, once the streams that use it have finished with it.
+func Free(v View) error {
+	a, err := v.claim()
+	if a == nil {
+		return err
+	}
+	return a.dispose()
+}
+
+// Free gives v's allocation back when the work queued so far is done, without waiting.
+func (s *Stream) Free(v View) error {
+	if err := s.guard.enter(); err != nil {
+		return err
+	}
+	defer s.guard.leave()
+	a, err := v.claim()
+	if a == nil {
+		return err
+	}
+	if a.block.Origin != driver.Pooled || a.wrapped || a.device != s.device {
+		a.uses = append(a.uses, use{s, s.queued.Add(1)})
+		s.disposals.Add(1)
+		go func() {
+			defer s.disposals.Add(-1)
+			if err := a.dispose(); err != nil {
+				s.fail(err)
+			}
+		}()
+		return nil
+	}
+	defer forget(a.device, a.device.live, a)
+	for _, u := range a.uses {
+		if u.stream != s && !u.over() {
+			err = errors.Join(err, s.follow(u.stream))
+		}
+	}
+	return errors.Join(err, s.drv.Free(a.block))
+}
+
+// dispose waits for the users of a retired allocation, and releases it.
+func (a *allocation) dispose() error {
+	for _, u := range a.uses {
+		if !u.over() {
+			u.stream.settle()
+		}
+	}
+	if a.export != nil && !a.export.recall(func() { _ = a.release() }) { // nobody is left to hear of a late failure
+		return nil
+	}
+	return a.release()
+}
+
+func (a *allocation) release() error {
+	if a.shared != nil {
+		return a.shared.Release()
+	}
+	d := a.device
+	defer forget(d, d.live, a)
+	if a.pinner != nil {
+		defer a.pinner.Unpin()
+	}
+	switch {
+	case a.wrapped || a.block.Size == 0:
+		return nil
+	case a.block.Origin != driver.Pooled:
+		return d.drv.Release(a.block)
+	}
+	s, err := d.drv.NewStream()
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Free(a.block), poll(context.Background(), s), s.Close())
+}
+
+// awaitDisposals waits for the allocations that other goroutines are releasing.
+func (d *Device) awaitDisposals() {
+	_ = poll(context.Background(), condition(func() bool { return len(snapshot(d, d.live)) == 0 })) // cannot fail
+}

@@ -1,0 +1,182 @@
+package offload
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// The host's work is put in a stream's order by three steps:
+//
+//	m := mark()       // a point in the device's work
+//	host(m, task)     // task runs once m is reached, after all earlier tasks
+//	await()           // later device work waits for all tasks so far
+//
+// Keeping them apart is what lets a pipeline overlap the host and the device.
+
+// mark is a point in the device's work. The zero mark has been reached.
+type mark uint32
+
+// task is a piece of work for the host.
+type task struct {
+	after mark
+	run   func(*work, int) error
+	work  *work
+	piece int
+}
+
+// hostOrder is touched around every task and after every wait. It shows the race
+// detector the order that the device imposes out of its sight.
+var hostOrder atomic.Uint32
+
+// gate runs a stream's tasks on a goroutine. It talks to the device through two words
+// of pinned memory, so it needs no callback, and no driver call that could queue up
+// behind the very stream that waits for it.
+//
+// Invariant: reached is written only by the device, opened only by the goroutine.
+type gate struct {
+	stream          *Stream
+	words           View
+	reached, opened *atomic.Uint32
+	marked, issued  uint32 // under the stream's mu
+
+	mu      sync.Mutex
+	queue   []task
+	running bool
+}
+
+const wordGap = 128 // the two words do not share a cache line
+
+func (s *Stream) openGate() (*gate, error) {
+	if g := s.gate.Load(); g != nil {
+		return g, nil
+	}
+	words, err := s.device.alloc(driver.PinnedMemory, 2*wordGap)
+	if err != nil {
+		return nil, err
+	}
+	s.counters.staging.Add(int64(words.size))
+	clear(words.Bytes())
+	g := &gate{
+		stream: s, words: words,
+		reached: (*atomic.Uint32)(words.host), opened: (*atomic.Uint32)(words.Range(wordGap, 4).host),
+	}
+	s.gate.Store(g)
+	return g, nil
+}
+
+// mark returns the present point of the stream. On a borrowed stream it stays good
+// until the next mark for the same slot.
+func (s *Stream) mark(slot int) (mark, error) {
+	if s.borrowed {
+		if s.marks[slot] == nil {
+			e, err := s.device.drv.NewEvent()
+			if err != nil {
+				return 0, err
+			}
+			s.marks[slot] = e
+		}
+		return mark(slot + 1), s.drv.Record(s.marks[slot])
+	}
+	g, err := s.openGate()
+	if err != nil {
+		return 0, err
+	}
+	if g.marked++; g.marked == 0 {
+		g.marked++
+	}
+	return mark(g.marked), s.drv.Signal(g.words.Addr(), g.marked)
+}
+
+// firstMark is mark at the start of an operation, and free if nothing came before it.
+func (s *Stream) firstMark() (mark, error) {
+	if s.borrowed && s.synced.Load()+1 == s.queued.Load() {
+		return 0, nil
+	}
+	return s.mark(0)
+}
+
+func (s *Stream) host(t task) error {
+	if s.borrowed {
+		if t.after != 0 {
+			if err := poll(context.Background(), s.marks[t.after-1]); err != nil {
+				return err
+			}
+		}
+		return t.run(t.work, t.piece)
+	}
+	g := s.gate.Load()
+	g.issued++
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.queue = append(g.queue, t)
+	if !g.running {
+		g.running = true
+		go g.serve()
+	}
+	return nil
+}
+
+func (s *Stream) await() error {
+	if s.borrowed {
+		return nil
+	}
+	g := s.gate.Load()
+	return s.drv.Await(g.words.Addr()+wordGap, g.issued)
+}
+
+// hostStep runs all of w on the host, in the stream's order.
+func (s *Stream) hostStep(w *work, run func(*work, int) error) error {
+	m, err := s.firstMark()
+	if err != nil {
+		return err
+	}
+	if err := s.host(task{m, run, w, 0}); err != nil {
+		return err
+	}
+	return s.await()
+}
+
+func (g *gate) serve() {
+	s := g.stream
+	for t, ok := g.next(); ok; t, ok = g.next() {
+		_ = poll(context.Background(), condition(func() bool { // cannot fail
+			return t.after == 0 || int32(g.reached.Load()-uint32(t.after)) >= 0 || s.failed() != nil
+		}))
+		hostOrder.Add(1)
+		if s.failed() == nil {
+			if err := t.run(t.work, t.piece); err != nil {
+				s.fail(err)
+			}
+		}
+		hostOrder.Add(1)
+		g.opened.Add(1)
+	}
+}
+
+func (g *gate) next() (task, bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.queue) == 0 {
+		g.queue, g.running = nil, false
+		return task{}, false
+	}
+	t := g.queue[0]
+	g.queue[0] = task{}
+	g.queue = g.queue[1:]
+	return t, true
+}
+
+// drain waits for the goroutine to end. A nil gate has none.
+func (g *gate) drain() {
+	if g == nil {
+		return
+	}
+	_ = poll(context.Background(), condition(func() bool { // cannot fail
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		return !g.running
+	}))
+}

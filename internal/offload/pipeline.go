@@ -1,0 +1,149 @@
+package offload
+
+import (
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/model"
+)
+
+var (
+	deviceRoutes = [model.Places]route{model.Pageable: byHost, model.Foreign: byHost}
+	hostRoutes   = [model.Places]route{model.Resident: byDevice, model.Foreign: byHost}
+)
+
+// onDevice queues w for the device. The host feeds it what it cannot reach, a slab at a
+// time, while the device works on the slabs before.
+func (s *Stream) onDevice(w *work) error {
+	if !w.assignRoutes(&deviceRoutes) {
+		return s.devicePiece(w, 0)
+	}
+	if err := s.prepare(w); err != nil {
+		return err
+	}
+	return s.abandonOn(s.feedDevice(w))
+}
+
+func (s *Stream) feedDevice(w *work) error {
+	start, err := s.firstMark()
+	if err != nil {
+		return err
+	}
+	fills, empties, n := w.has(byHost, true), w.has(byHost, false), w.pieces()
+	var done [depth]mark
+	for i := range n + depth - 1 {
+		if i < n {
+			if fills {
+				if err := s.host(task{start, (*work).fillSlab, w, i}); err != nil {
+					return err
+				}
+				start = 0
+			}
+			if fills || i >= depth {
+				if err := s.await(); err != nil {
+					return err
+				}
+			}
+			if err := s.devicePiece(w, i); err != nil {
+				return err
+			}
+			if empties || i+depth < n {
+				if done[i%depth], err = s.mark(i % depth); err != nil {
+					return err
+				}
+			}
+		}
+		// With nothing to take out, this task only holds back the next use of the slab.
+		if old := i - (depth - 1); old >= 0 && (empties || old+depth < n) {
+			if err := s.host(task{done[old%depth], (*work).emptySlab, w, old}); err != nil {
+				return err
+			}
+		}
+	}
+	if empties {
+		return s.await()
+	}
+	return nil
+}
+
+func (s *Stream) devicePiece(w *work, piece int) error {
+	if w.kernel == nil {
+		return s.deviceCopy(w.working(&w.operands[0], piece), w.working(&w.operands[1], piece))
+	}
+	s.addrs = s.addrs[:0]
+	for i := range w.operands {
+		v := w.working(&w.operands[i], piece)
+		s.addrs = append(s.addrs, v.Addr())
+		switch {
+		case v.Kind() != driver.PinnedMemory:
+		case i < w.dsts:
+			s.counters.down.Add(int64(v.size))
+		default:
+			s.counters.up.Add(int64(v.size))
+		}
+	}
+	s.counters.deviceFolds.Add(1)
+	return s.drv.Fold(w.kernel, w.pass, s.addrs[:w.dsts], s.addrs[w.dsts:], w.elements(piece))
+}
+
+func (s *Stream) deviceCopy(dst, src View) error {
+	s.counters.copied(dst, src)
+	return s.drv.Copy(dst.Addr(), src.Addr(), src.size)
+}
+
+// onHost queues the fold w for the host. The device feeds it what is in device memory, a
+// slab at a time, while the host works on the slabs before.
+func (s *Stream) onHost(w *work) error {
+	if !w.assignRoutes(&hostRoutes) {
+		return s.abandonOn(s.hostStep(w, (*work).foldPiece))
+	}
+	if err := s.prepare(w); err != nil {
+		return err
+	}
+	return s.abandonOn(s.feedHost(w))
+}
+
+func (s *Stream) feedHost(w *work) error {
+	var ready [depth]mark
+	n := w.pieces()
+	for i := range n + depth - 1 {
+		if i < n {
+			err := w.stage(byDevice, true, i, s.deviceCopy)
+			if err == nil {
+				ready[i%depth], err = s.mark(i % depth)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if old := i - (depth - 1); old >= 0 {
+			if err := s.host(task{ready[old%depth], (*work).foldPiece, w, old}); err != nil {
+				return err
+			}
+			if err := s.await(); err != nil {
+				return err
+			}
+			if err := w.stage(byDevice, false, old, s.deviceCopy); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// prepare gets all the memory that w needs, so that running out leaves the stream usable.
+func (s *Stream) prepare(w *work) (err error) {
+	if !s.borrowed {
+		if _, err := s.openGate(); err != nil {
+			return err
+		}
+	}
+	w.slabs, err = s.room(slabRoom, w.cut())
+	return err
+}
+
+// abandonOn fails the stream if an operation could be queued only in part.
+func (s *Stream) abandonOn(err error) error {
+	if err != nil {
+		s.fail(err)
+	}
+	return err
+}

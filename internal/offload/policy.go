@@ -1,0 +1,109 @@
+package offload
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// Operator says which side does a fold's arithmetic.
+type Operator uint8
+
+// The operators.
+const (
+	HostOperator Operator = iota
+	DeviceOperator
+)
+
+func (o Operator) String() string {
+	if o == DeviceOperator {
+		return settings.Device
+	}
+	return settings.Host
+}
+
+// Policy chooses operators. It does not change once made.
+type Policy struct {
+	mode  string
+	log   *slog.Logger
+	debug bool
+}
+
+// NewPolicy returns the policy for a value of settings.Offload.
+func NewPolicy(mode string, log *slog.Logger) *Policy {
+	return &Policy{mode, log, log.Enabled(context.Background(), slog.LevelDebug)}
+}
+
+var processPolicy atomic.Pointer[Policy]
+
+// SetProcessPolicy sets the policy for folds that belong to no communicator.
+func SetProcessPolicy(p *Policy) { processPolicy.Store(p) }
+
+// ProcessPolicy returns what was last set, or else the environment's policy.
+func ProcessPolicy() (*Policy, error) {
+	if p := processPolicy.Load(); p != nil {
+		return p, nil
+	}
+	mode, err := settings.Offload.Resolve("")
+	if err != nil {
+		return nil, err
+	}
+	level, err := settings.Log.Resolve("")
+	if err != nil {
+		return nil, err
+	}
+	processPolicy.CompareAndSwap(nil, NewPolicy(mode, settings.Logger(level)))
+	return processPolicy.Load(), nil
+}
+
+// tooSmall is a size below which no device can beat the host on host operands: the
+// slowest host fold of it is over before a kernel could start.
+const tooSmall = 1024
+
+// Settled reports whether a fold of this size on host operands is the host's without
+// asking the model. It keeps the model off the path of small messages.
+func (p *Policy) Settled(bytes int) bool {
+	return Default() == nil || bytes <= tooSmall && p.mode != settings.Device
+}
+
+// Weigh returns what m costs by either operator. One that is ruled out costs infinity,
+// and then the other costs nothing. d is nil in a process that has no device.
+func (p *Policy) Weigh(d *Device, m model.Message) (model.Costs, error) {
+	switch {
+	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
+		return model.Costs{Device: math.Inf(1)}, nil
+	case p.mode == settings.Device:
+		return model.Costs{Host: math.Inf(1)}, nil
+	case p.Settled(m.Bytes) && !m.HasDeviceOperand():
+		return model.Costs{Device: math.Inf(1)}, nil
+	}
+	return d.Estimate(m)
+}
+
+// Decide returns the cheaper operator, and logs that.
+func (p *Policy) Decide(m model.Message, c model.Costs) Operator {
+	by := HostOperator
+	if c.Device < c.Host {
+		by = DeviceOperator
+	}
+	if p.debug {
+		p.log.Debug("chose operator", "operator", by.String(), "setting", p.mode, "path", m.Path.String(),
+			"op", m.Kernel.Name, "type", m.Kernel.Type.Name, "bytes", m.Bytes,
+			"sources", m.Srcs.String(), "destinations", m.Dsts.String(), "host_us", c.Host*1e6, "device_us", c.Device*1e6)
+	}
+	return by
+}
+
+// Choose is Weigh and then Decide.
+func (p *Policy) Choose(d *Device, m model.Message) (Operator, error) {
+	c, err := p.Weigh(d, m)
+	if err != nil {
+		return HostOperator, err
+	}
+	return p.Decide(m, c), nil
+}

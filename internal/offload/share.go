@@ -1,0 +1,159 @@
+package offload
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// recallWait is how long Free waits for importers before it leaves the rest to a goroutine.
+const recallWait = time.Second
+
+// Ref names a view of device memory to another process of the host. It is plain data.
+type Ref struct {
+	Handle driver.Handle
+	ID     uint64 // of the allocation; the exporter never uses one twice
+	Size   int64  // of the allocation
+	Offset int64
+}
+
+// Audience is a set of processes that may import what is exported to it.
+type Audience interface {
+	// Recall returns once none of them has the allocation mapped.
+	Recall(id uint64)
+}
+
+type export struct {
+	handle    driver.Handle
+	id        uint64
+	refused   bool
+	audiences []Audience
+}
+
+var lastExport atomic.Uint64
+
+// Exportable reports whether Export is likely to work on v.
+func (v View) Exportable() bool {
+	return v.Kind() == driver.DeviceMemory && v.owner.block.Origin == driver.Allocated
+}
+
+// Export names v to an audience, and reports whether the driver allows that. Before the
+// memory is released it is recalled from the audience.
+func Export(v View, to Audience) (Ref, bool) {
+	if !v.Exportable() {
+		return Ref{}, false
+	}
+	a := v.owner
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.freed.Load() {
+		return Ref{}, false
+	}
+	if a.export == nil {
+		handle, err := a.device.drv.Export(a.block)
+		a.export = &export{handle: handle, id: lastExport.Add(1), refused: err != nil}
+	}
+	e := a.export
+	if e.refused {
+		return Ref{}, false
+	}
+	if !slices.Contains(e.audiences, to) {
+		e.audiences = append(e.audiences, to)
+	}
+	return Ref{e.handle, e.id, int64(a.block.Size), int64(v.offset)}, true
+}
+
+// recall reports whether all importers let go in good time. If not, such as when one is
+// stopped, late runs once they have.
+func (e *export) recall(late func()) bool {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for _, to := range e.audiences {
+			to.Recall(e.id)
+		}
+	}()
+	timer := time.NewTimer(recallWait)
+	defer timer.Stop()
+	select {
+	case <-done:
+		return true
+	case <-timer.C:
+		go func() {
+			<-done
+			late()
+		}()
+		return false
+	}
+}
+
+// Imports caches the mappings of other processes' allocations. Opening one takes
+// hundreds of microseconds. They go by identity, since addresses are reused.
+// The zero value is empty, and it is safe for concurrent use.
+type Imports struct {
+	mu     sync.Mutex
+	mapped map[importKey]View
+}
+
+type importKey struct {
+	owner int
+	id    uint64
+}
+
+// View returns size bytes of what owner exported, mapped on d.
+func (m *Imports) View(d *Device, owner int, ref *Ref, size int) (View, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	key := importKey{owner, ref.ID}
+	v, ok := m.mapped[key]
+	if !ok || v.Device() != d || v.Readable() != nil {
+		_ = Free(v) // a process maps a handle on one device at a time; it may be freed already
+		delete(m.mapped, key)
+		var err error
+		if v, err = d.importBlock(ref); err != nil {
+			return View{}, err
+		}
+		if m.mapped == nil {
+			m.mapped = map[importKey]View{}
+		}
+		m.mapped[key] = v
+	}
+	return v.Range(int(ref.Offset), size), nil
+}
+
+func (d *Device) importBlock(ref *Ref) (View, error) {
+	if err := d.guard.enter(); err != nil {
+		return View{}, err
+	}
+	defer d.guard.leave()
+	block, err := d.drv.Import(ref.Handle, int(ref.Size))
+	if err != nil {
+		return View{}, err
+	}
+	return d.adopt(&allocation{block: block}), nil
+}
+
+// Drop unmaps one allocation of owner.
+func (m *Imports) Drop(owner int, id uint64) {
+	m.dropIf(func(k importKey) bool { return k == importKey{owner, id} })
+}
+
+// DropOwner unmaps all the allocations of owner.
+func (m *Imports) DropOwner(owner int) { m.dropIf(func(k importKey) bool { return k.owner == owner }) }
+
+// Close unmaps everything.
+func (m *Imports) Close() { m.dropIf(func(importKey) bool { return true }) }
+
+func (m *Imports) dropIf(match func(importKey) bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key, v := range m.mapped {
+		if match(key) {
+			_ = Free(v) // closing its device may have freed it
+			delete(m.mapped, key)
+		}
+	}
+}

@@ -1,0 +1,202 @@
+package offload
+
+import (
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+)
+
+// depth is how many slabs a pipeline keeps in flight.
+const depth = 3
+
+// route says how an operand gets to or from the side that does the work.
+type route uint8
+
+const (
+	inPlace  route = iota
+	byHost         // the host copies between it and a slab
+	byDevice       // the device does
+)
+
+type operand struct {
+	view  View
+	width int // bytes per element
+	place model.Place
+	route route
+	at    int // where its part of a slab starts
+}
+
+// work is one copy or fold, cut into pieces whose staged operands fit a slab. It does not
+// change once its first task is queued, except for pointers, which only tasks use.
+type work struct {
+	counters *counters
+	kernel   *fold.Kernel // nil for a copy, whose elements are bytes
+	pass     fold.Pass
+	count    int
+	operands []operand // destinations, then sources
+	dsts     int
+
+	perPiece int
+	slabs    View
+	slabSize int
+	pointers []unsafe.Pointer
+}
+
+// place says where v is, from d's point of view.
+func (d *Device) place(v View) model.Place {
+	kind := v.Kind()
+	switch {
+	case kind == driver.DeviceMemory && !d.Reaches(v.Device()):
+		return model.Foreign
+	case !d.sameBackend(v.Device()):
+		return model.Pageable
+	case kind == driver.PinnedMemory:
+		return model.Pinned
+	}
+	return model.Resident
+}
+
+// widths returns the bytes per element of a fold's destinations and sources.
+func widths(k *fold.Kernel, pass fold.Pass) (dst, src int) {
+	if k == nil {
+		return 1, 1
+	}
+	dst, src = k.Type.Size, k.Type.Size
+	if pass.ToPartial {
+		dst = k.PartialSize
+	}
+	if pass.FromPartial {
+		src = k.PartialSize
+	}
+	return dst, src
+}
+
+// newWork describes an operation. A borrowed stream reuses one description, since its
+// tasks are over when the operation has been queued.
+func (s *Stream) newWork(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) *work {
+	w := &s.work
+	if !s.borrowed {
+		w = new(work)
+	}
+	dstWidth, srcWidth := widths(k, pass)
+	count := srcs[0].size / srcWidth
+	*w = work{
+		counters: s.counters, kernel: k, pass: pass, count: count, perPiece: count, dsts: len(dsts),
+		operands: w.operands[:0], pointers: w.pointers[:0],
+	}
+	for _, v := range dsts {
+		w.operands = append(w.operands, operand{view: v, width: dstWidth, place: s.device.place(v)})
+	}
+	for _, v := range srcs {
+		w.operands = append(w.operands, operand{view: v, width: srcWidth, place: s.device.place(v)})
+	}
+	return w
+}
+
+// forgetWork keeps an idle stream from holding its last caller's memory alive.
+func (s *Stream) forgetWork() {
+	clear(s.work.operands)
+	clear(s.work.pointers)
+}
+
+// assignRoutes gives each operand the route for its place, and reports whether any is staged.
+func (w *work) assignRoutes(routes *[model.Places]route) (staged bool) {
+	for i := range w.operands {
+		o := &w.operands[i]
+		o.route = routes[o.place]
+		staged = staged || o.route != inPlace
+	}
+	return staged
+}
+
+// cut divides the work into pieces, and returns how many bytes of slabs it needs.
+func (w *work) cut() int {
+	const align = 64 // elements, so that every piece starts as aligned as its operand
+	perElement := 0
+	for _, o := range w.operands {
+		if o.route != inPlace {
+			perElement += o.width
+		}
+	}
+	w.perPiece = max(model.SlabSize(w.count*perElement)/perElement, 1)
+	if w.perPiece >= w.count {
+		w.perPiece = w.count
+	} else if w.perPiece > align {
+		w.perPiece -= w.perPiece % align
+	}
+	for i := range w.operands {
+		if o := &w.operands[i]; o.route != inPlace {
+			o.at = w.slabSize
+			w.slabSize += (w.perPiece*o.width + align - 1) / align * align
+		}
+	}
+	return w.slabSize * min(depth, w.pieces())
+}
+
+func (w *work) pieces() int { return (w.count + w.perPiece - 1) / w.perPiece }
+
+func (w *work) elements(piece int) int { return min(w.perPiece, w.count-piece*w.perPiece) }
+
+// part returns a piece of an operand.
+func (w *work) part(o *operand, piece int) View {
+	return o.view.Range(piece*w.perPiece*o.width, w.elements(piece)*o.width)
+}
+
+// working returns where the side that does the work finds a piece of an operand.
+func (w *work) working(o *operand, piece int) View {
+	if o.route == inPlace {
+		return w.part(o, piece)
+	}
+	return w.slabs.Range(piece%depth*w.slabSize+o.at, w.elements(piece)*o.width)
+}
+
+// stage moves a piece of the sources on a route into its slab, or of the destinations
+// out of it.
+func (w *work) stage(r route, sources bool, piece int, move func(dst, src View) error) error {
+	for i := range w.operands {
+		o := &w.operands[i]
+		if o.route != r || (i >= w.dsts) != sources {
+			continue
+		}
+		dst, src := w.part(o, piece), w.working(o, piece)
+		if sources {
+			dst, src = src, dst
+		}
+		if o.place == model.Pageable {
+			w.counters.staged.Add(int64(src.size))
+		}
+		if err := move(dst, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *work) has(r route, sources bool) bool {
+	for i, o := range w.operands {
+		if o.route == r && (i >= w.dsts) == sources {
+			return true
+		}
+	}
+	return false
+}
+
+// The host's tasks.
+
+func (w *work) fillSlab(piece int) error  { return w.stage(byHost, true, piece, Copy) }
+func (w *work) emptySlab(piece int) error { return w.stage(byHost, false, piece, Copy) }
+func (w *work) copyWhole(int) error       { return Copy(w.operands[0].view, w.operands[1].view) }
+
+func (w *work) foldPiece(piece int) error {
+	if err := w.fillSlab(piece); err != nil {
+		return err
+	}
+	w.pointers = w.pointers[:0]
+	for i := range w.operands {
+		w.pointers = append(w.pointers, w.working(&w.operands[i], piece).host)
+	}
+	hostFold(w.kernel, w.pass, w.pointers[:w.dsts], w.pointers[w.dsts:], w.elements(piece))
+	return w.emptySlab(piece)
+}

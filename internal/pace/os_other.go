@@ -1,0 +1,15 @@
+//go:build !linux
+
+package pace
+
+import (
+	"runtime"
+	"time"
+)
+
+func yieldThread() { runtime.Gosched() }
+
+func sleep(d time.Duration) { time.Sleep(d) }
+
+// Cores lists the cores that this process may run on.
+func Cores() []int { return allCores() }

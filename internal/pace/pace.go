@@ -1,0 +1,97 @@
+// Package pace spaces out the polls of a goroutine that waits: it spins briefly, then
+// yields, then has its caller sleep.
+//
+// A Waiter belongs to one goroutine. SetCrowded may be called from any.
+package pace
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// spinFor covers the usual skew between ranks that each have a core.
+	spinFor = 4 * time.Microsecond
+	// yieldFor is long enough that the cost of waking up afterwards does not matter.
+	yieldFor = 2 * time.Millisecond
+	// pollsPerClock keeps the clock out of the shortest waits.
+	pollsPerClock = 64
+	// yieldsPerGosched is high because Gosched may wake another thread.
+	yieldsPerGosched = 8
+
+	// MaxNap bounds how long a sleeper goes without looking at its context and peers.
+	MaxNap = 20 * time.Millisecond
+)
+
+var (
+	epoch   = time.Now()
+	crowded atomic.Bool
+)
+
+// Now reads the monotonic clock, from an origin that is private to the process.
+func Now() time.Duration { return time.Since(epoch) }
+
+// SetCrowded says whether ranks outnumber cores, in which case spinning only delays
+// the rank that is waited for.
+func SetCrowded(c bool) { crowded.Store(c) }
+
+// Crowded returns what SetCrowded last set.
+func Crowded() bool { return crowded.Load() }
+
+// Waiter paces one wait. The zero value is ready; assign it again after progress.
+type Waiter struct {
+	polls    int
+	yields   int
+	start    time.Duration
+	waited   time.Duration
+	yielding bool
+}
+
+// Pause is called after each poll that found nothing. It returns false while the
+// caller should poll again at once, and true when it should check its context and
+// sleep between polls.
+func (w *Waiter) Pause() (tired bool) {
+	w.polls++
+	if !w.yielding && w.polls%pollsPerClock != 0 && !crowded.Load() {
+		return false
+	}
+	return w.slow()
+}
+
+func (w *Waiter) slow() bool {
+	now := Now()
+	if w.start == 0 {
+		w.start = now
+	}
+	w.waited = now - w.start
+	if w.waited >= yieldFor {
+		w.yielding = true
+		return true
+	}
+	if w.waited < spinFor && !crowded.Load() {
+		return false
+	}
+	w.yielding = true
+	if w.yields++; w.yields%yieldsPerGosched == 0 {
+		runtime.Gosched()
+	} else {
+		yieldThread()
+	}
+	return false
+}
+
+// Waited returns about how long the wait has lasted.
+func (w *Waiter) Waited() time.Duration { return w.waited }
+
+// Nap sleeps for a small share of the time waited so far. It is for waits that
+// nobody can cut short.
+func (w *Waiter) Nap() { sleep(min(w.waited/32, MaxNap/4)) }
+
+func allCores() []int {
+	cores := make([]int, runtime.NumCPU())
+	for i := range cores {
+		cores[i] = i
+	}
+	return cores
+}

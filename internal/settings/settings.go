@@ -1,0 +1,66 @@
+// Package settings reads and checks gompi's settings. Its values are plain data.
+package settings
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+)
+
+// The values that settings take.
+const (
+	Auto = "auto"
+
+	SHM = "shm"
+	TCP = "tcp"
+
+	Host   = "host"
+	Device = "device"
+
+	Whole    = "whole"
+	Sliced   = "sliced"
+	Doubling = "doubling"
+	Direct   = "direct"
+)
+
+// Setting is one Config field and the environment variable behind it.
+type Setting struct {
+	field  string
+	values []string // the first is the default
+}
+
+// The settings.
+var (
+	Transport = Setting{"Transport", []string{Auto, SHM, TCP}}
+	Offload   = Setting{"Offload", []string{Auto, Host, Device}}
+	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", "none"}}
+	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Direct}}
+	Log       = Setting{"Log", []string{"warn", "info", "debug"}}
+)
+
+// Variable returns the name of the setting's environment variable.
+func (s Setting) Variable() string { return "GOMPI_" + strings.ToUpper(s.field) }
+
+// Resolve returns given, or where that is empty the variable, or else the default.
+func (s Setting) Resolve(given string) (string, error) {
+	source := "Config." + s.field
+	if given == "" {
+		given, source = os.Getenv(s.Variable()), s.Variable()
+	}
+	value := strings.ToLower(strings.TrimSpace(given))
+	if value == "" {
+		return s.values[0], nil
+	}
+	if !slices.Contains(s.values, value) {
+		return "", fmt.Errorf("%s is %q: want one of %s", source, given, strings.Join(s.values, ", "))
+	}
+	return value, nil
+}
+
+// Logger returns a logger on standard error for a resolved value of Log.
+func Logger(level string) *slog.Logger {
+	levels := map[string]slog.Level{"warn": slog.LevelWarn, "info": slog.LevelInfo, "debug": slog.LevelDebug}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: levels[level]}))
+}

@@ -1,0 +1,105 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Conn is a connected, nonblocking socket that Go's network poller knows nothing of.
+type Conn struct {
+	fd  int
+	iov [2]unix.Iovec
+}
+
+// Detach takes the socket out of c, which it closes.
+func Detach(c net.Conn) (*Conn, error) {
+	defer c.Close()
+	sc, ok := c.(syscall.Conn)
+	if !ok {
+		return nil, fmt.Errorf("a %T has no socket", c)
+	}
+	raw, err := sc.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var fd int
+	var dupErr error
+	if err := raw.Control(func(s uintptr) { fd, dupErr = unix.FcntlInt(s, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
+		return nil, err
+	}
+	if dupErr != nil {
+		return nil, os.NewSyscallError("fcntl", dupErr)
+	}
+	return &Conn{fd: fd}, nil
+}
+
+// Write sends what the socket takes now of head and then body, perhaps nothing.
+func (c *Conn) Write(head, body []byte) (int, error) {
+	n, err := c.send(head, body)
+	return outcome("send", n, err)
+}
+
+// Read fills first and then second with what has arrived, perhaps nothing.
+// It returns io.EOF once the peer has closed.
+func (c *Conn) Read(first, second []byte) (int, error) {
+	n, err := c.recv(first, second)
+	if n == 0 && err == 0 {
+		return 0, io.EOF
+	}
+	return outcome("recv", n, err)
+}
+
+func outcome(call string, n int, err syscall.Errno) (int, error) {
+	switch err {
+	case 0:
+		return n, nil
+	case unix.EAGAIN, unix.EINTR:
+		return 0, nil
+	}
+	return 0, os.NewSyscallError(call, err)
+}
+
+// Close closes the socket. Closing while the peer still writes would reset the
+// connection and lose what is on its way out, so it first waits for that to be
+// acknowledged, until the deadline at the latest.
+func (c *Conn) Close(deadline time.Time) error {
+	var discard [4096]byte
+	for unsent(c.fd) > 0 && time.Now().Before(deadline) {
+		n, err := c.Read(discard[:], nil)
+		if err != nil && !errors.Is(err, io.EOF) {
+			break
+		}
+		if n == 0 {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return unix.Close(c.fd)
+}
+
+// Poller sleeps until one of several sockets is ready. The zero value watches none.
+type Poller struct{ fds []unix.PollFd }
+
+// Add has the next Sleep watch c.
+func (p *Poller) Add(c *Conn, read, write bool) {
+	var events int16
+	if read {
+		events |= unix.POLLIN
+	}
+	if write {
+		events |= unix.POLLOUT
+	}
+	p.fds = append(p.fds, unix.PollFd{Fd: int32(c.fd), Events: events})
+}
+
+// Sleep returns when a socket is ready or the time is up, and forgets the sockets.
+func (p *Poller) Sleep(limit time.Duration) {
+	_, _ = unix.Poll(p.fds, int(max(limit.Milliseconds(), 1))) // the caller's next read or write reports any fault
+	p.fds = p.fds[:0]
+}

@@ -1,0 +1,42 @@
+package tcp
+
+import (
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The socket never blocks, so these calls bypass the scheduler. Invariant: iov points
+// at a caller's buffers only during a call.
+
+func (c *Conn) send(head, body []byte) (int, syscall.Errno) {
+	return c.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.MSG_NOSIGNAL, head, body)
+}
+
+func (c *Conn) recv(first, second []byte) (int, syscall.Errno) {
+	return c.transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, 0, first, second)
+}
+
+func (c *Conn) transfer(single, vectored, flags uintptr, a, b []byte) (int, syscall.Errno) {
+	if len(a) == 0 {
+		a, b = b, nil
+	}
+	if len(b) == 0 {
+		n, _, errno := unix.RawSyscall6(single, uintptr(c.fd), uintptr(unsafe.Pointer(&a[0])), uintptr(len(a)), flags, 0, 0)
+		return int(n), errno
+	}
+	c.iov[0].Base, c.iov[1].Base = &a[0], &b[0]
+	c.iov[0].SetLen(len(a))
+	c.iov[1].SetLen(len(b))
+	msg := unix.Msghdr{Iov: &c.iov[0], Iovlen: 2}
+	n, _, errno := unix.RawSyscall(vectored, uintptr(c.fd), uintptr(unsafe.Pointer(&msg)), flags)
+	c.iov[0].Base, c.iov[1].Base = nil, nil
+	return int(n), errno
+}
+
+// unsent returns how many bytes the peer has not acknowledged.
+func unsent(fd int) int {
+	n, _ := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
+	return int(n)
+}
