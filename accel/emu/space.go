@@ -11,7 +11,7 @@ import (
 // An address is a tag, a slot and an offset. The tag makes it an address that no host
 // maps. Each block has a slot to itself, so running off one never lands in another.
 const (
-	addrTag    = 0xe8 << 56
+	addrTag    = 0xe880 << 48
 	offsetBits = 36
 	slotSize   = 1 << offsetBits
 	maxSlots   = 1 << 22

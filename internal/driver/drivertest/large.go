@@ -84,12 +84,16 @@ func testLong(r *rig) {
 	a, b := r.alloc(driver.DeviceMemory, size+4*margin), r.alloc(driver.DeviceMemory, size+4*margin)
 	slab := r.alloc(driver.PinnedMemory, min(size, 16<<20))
 	for i, k := range fold.Builtins() {
-		if r.small && k.Code != fold.Sum {
+		if r.small && k.Code != fold.Avg {
 			continue
 		}
 		count := size/k.Type.Size + 5
 		r.checkLong(k, slab, a.Addr, b.Addr, 2, count)
 		r.checkLong(k, slab, a.Addr, at(b, i%2*alignment(k, false)), 3+i%3, count)
+		if k.Code == fold.Avg && (k.Type.Kind == fold.Int32 || k.Type.Kind == fold.BFloat16) {
+			// So many sources may need temporaries, and those may come in pieces.
+			r.checkLong(k, slab, a.Addr, b.Addr, 70, count)
+		}
 	}
 }
 

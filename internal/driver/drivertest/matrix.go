@@ -103,6 +103,16 @@ func destinationShapes(k *fold.Kernel, counts []int) (shapes []shape) {
 	return shapes
 }
 
+// crowdShapes has more operands than a back end may fit into one launch, or into two
+// levels of launches.
+func crowdShapes(k *fold.Kernel) (shapes []shape) {
+	for i, sources := range []int{15, 16, 32, 33, 257} {
+		pass := cyclic(passes(sources), i)
+		shapes = append(shapes, shape{pass: pass, count: 32/k.Type.Size + 1, sources: sources, fresh: 1 + 16*(i%2)})
+	}
+	return shapes
+}
+
 func pinnedShapes(k *fold.Kernel) (shapes []shape) {
 	for i, pinned := range [][]bool{{true}, {true, false, false}, {false, false, true}, {false, true}} {
 		s := shape{pass: passes(2)[i], count: someVectors(k), sources: 2 + i/3, fresh: 1, pinned: pinned, skews: []int{i % 2}}
@@ -136,7 +146,7 @@ func testMatrix(r *rig) {
 				destinationShapes(k, []int{70})[:2], pinnedShapes(k)[:1])
 		} else {
 			shapes = slices.Concat(sourceShapes(k, sourceCounts, someVectors(k)), lengthShapes(k), skewShapes(k),
-				destinationShapes(k, []int{1, 2, 3, 4, 8, 9, 17, 70}), pinnedShapes(k), divisorShapes(k))
+				destinationShapes(k, []int{1, 2, 3, 4, 8, 9, 17, 70}), crowdShapes(k), pinnedShapes(k), divisorShapes(k))
 		}
 		b.check(k, shapes, againstReference)
 		calls += len(shapes)
@@ -183,7 +193,14 @@ func testHostAgainstDevice(r *rig) {
 	}
 	b := r.newBatch()
 	for _, k := range fold.Builtins() {
-		b.check(k, sourceShapes(k, counts, r.scale(300, 1100, 4400)/k.Type.Size+1), againstHost)
+		shapes := sourceShapes(k, counts, r.scale(300, 600, 1100)/k.Type.Size+1)
+		if !r.small {
+			// The host treats long operands differently.
+			for sources := 2; sources <= 3; sources++ {
+				shapes = append(shapes, shape{pass: passes(sources)[0], count: 40000/k.Type.Size + 1, sources: sources, fresh: 1, skews: []int{sources % 2}})
+			}
+		}
+		b.check(k, shapes, againstHost)
 	}
 }
 

@@ -1,0 +1,142 @@
+package emu
+
+import (
+	"bytes"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"unsafe"
+
+	"go.uber.org/goleak"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+func TestDevicesComeInPairs(t *testing.T) {
+	for i, want := range []string{"yy--", "yy--", "--yy", "--yy"} {
+		for j := range want {
+			if got := newRig(t, i).device.Reach(newRig(t, j).device); got != (want[j] == 'y') {
+				t.Errorf("device %d reaches device %d: %v", i, j, got)
+			}
+		}
+	}
+}
+
+func TestHostCannotDereference(t *testing.T) {
+	r := newRig(t, 0)
+	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory} {
+		b := r.block(r.device.Alloc(kind, 4))
+		err := guard(func() error {
+			t.Errorf("the host reads %#x at %#x", (*(**atomic.Uint32)(unsafe.Pointer(&b.Addr))).Load(), b.Addr)
+			return nil
+		})
+		r.expect("reading", err, errIllegalAddress)
+	}
+}
+
+func TestFreshMemoryIsPoisoned(t *testing.T) {
+	r := newRig(t, 0)
+	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, driver.ManagedMemory} {
+		r.expectBytes(r.block(r.device.Alloc(kind, 100_003)).Addr, 100_003, poisonByte)
+	}
+	huge := r.alloc(5 << 30)
+	r.expectBytes(huge.Addr, poisonEdge, poisonByte)
+	r.expectBytes(huge.Addr+5<<30-poisonEdge, poisonEdge, poisonByte)
+
+	r.must(r.device.SetPoolLimit(1 << 20))
+	for range 2 {
+		b := r.block(r.stream.Alloc(1000))
+		r.expectBytes(b.Addr, b.Size, poisonByte)
+		r.must(r.stream.Fill(b.Addr, 0, 1, b.Size))
+		r.must(r.stream.Free(b))
+	}
+}
+
+func TestCapacity(t *testing.T) {
+	r, same, other := newRig(t, 0), newRig(t, 0), newRig(t, 1)
+	all := r.alloc(deviceMemory)
+	_, err := same.device.Alloc(driver.DeviceMemory, 1)
+	r.expect("one more byte", err, driver.ErrOutOfMemory)
+	_, err = r.stream.Alloc(1)
+	r.expect("one more byte from the pool", err, driver.ErrOutOfMemory)
+	_, err = r.device.Alloc(driver.PinnedMemory, 1<<60)
+	r.expect("more than the host has", err, driver.ErrOutOfMemory)
+	other.alloc(1)
+	r.must(r.device.Release(all))
+
+	// What the pool keeps gives way to other sizes, and to plain allocations.
+	r.must(r.device.SetPoolLimit(deviceMemory))
+	for _, size := range []int{5 << 30, 6 << 30} {
+		r.must(r.stream.Free(r.block(r.stream.Alloc(size))))
+		r.must(finish(r.stream.Done))
+	}
+	r.alloc(deviceMemory)
+}
+
+func TestOverlappingPins(t *testing.T) {
+	r, other := newRig(t, 0), newRig(t, 2)
+	host := make([]byte, 100)
+	first := r.block(r.device.Pin(pointer(host[10:]), 10, true))
+	for _, span := range [][2]int{{10, 10}, {0, 11}, {19, 5}, {12, 1}, {0, 100}} {
+		_, err := other.device.Pin(pointer(host[span[0]:]), span[1], true)
+		r.expect("overlapping a pin", err, errPinned)
+	}
+	_, err := r.device.Pin(r.block(r.device.Alloc(driver.PinnedMemory, 8)).Host, 8, false)
+	r.expect("overlapping a pinned allocation", err, errPinned)
+	r.must(r.device.Release(first))
+	r.block(other.device.Pin(pointer(host), 100, false))
+}
+
+// TestMissingWaitsShow makes two mistakes until each has had its effect.
+func TestMissingWaitsShow(t *testing.T) {
+	const tries = 10_000
+	for _, procs := range []int{1, 2} {
+		previous := runtime.GOMAXPROCS(procs)
+		t.Cleanup(func() { runtime.GOMAXPROCS(previous) })
+		r := newRig(t, 0)
+		b, other := r.block(r.device.Alloc(driver.PinnedMemory, 4)), r.newStream()
+		var hostEarly, streamEarly bool
+		for i := uint32(1); i < tries && (!hostEarly || !streamEarly); i++ {
+			r.must(r.stream.Signal(b.Addr, 2*i))
+			hostEarly = hostEarly || word(hostBytes(b)).Load() != 2*i
+			r.must(other.Signal(b.Addr, 2*i+1))
+			r.must(finish(r.stream.Done))
+			r.must(finish(other.Done))
+			streamEarly = streamEarly || word(hostBytes(b)).Load() == 2*i
+		}
+		if !hostEarly || !streamEarly {
+			t.Errorf("GOMAXPROCS=%d: the host got ahead: %v; a later stream got ahead: %v", procs, hostEarly, streamEarly)
+		}
+	}
+}
+
+func TestIdleStreamsHaveNoGoroutine(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	r := newRig(t, 0)
+	r.expectBytes(r.alloc(8).Addr, 8, poisonByte)
+}
+
+func TestCloseWaitsForQueuedWork(t *testing.T) {
+	r, owner := newRig(t, 0), newRig(t, 1)
+	b := owner.block(owner.device.Alloc(driver.PinnedMemory, 1<<20))
+	for i := range 100 {
+		r.must(r.stream.Fill(b.Addr, uint32(i), 1, b.Size))
+	}
+	r.must(r.stream.Close())
+	r.must(r.device.Close())
+	if !bytes.Equal(hostBytes(b), bytes.Repeat([]byte{99}, b.Size)) {
+		t.Error("Close returned before the last fill")
+	}
+}
+
+func TestCloseReclaimsWhatIsLeft(t *testing.T) {
+	r := newRig(t, 3)
+	r.alloc(1 << 20)
+	r.block(r.stream.Alloc(1 << 20))
+	r.must(r.stream.Free(r.block(r.stream.Alloc(1 << 20))))
+	r.hold(r.stream)
+	r.expect("Close", r.device.Close(), errLeak)
+	if free, err := newRig(t, 3).device.FreeMemory(); free != deviceMemory || err != nil {
+		t.Errorf("%d of %d bytes are free, %v", free, deviceMemory, err)
+	}
+}

@@ -1,0 +1,202 @@
+package emu
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// Each mistake is queued without an error, and is given a device block of 1,000 bytes.
+var mistakes = []struct {
+	name  string
+	want  error
+	says  string
+	queue func(r *rig, b driver.Block) error
+}{
+	{"null", errIllegalAddress, "neither", func(r *rig, b driver.Block) error { return r.stream.Copy(b.Addr, 0, 1) }},
+	{"pageable", errIllegalAddress, "neither", func(r *rig, b driver.Block) error {
+		return r.stream.Copy(b.Addr, driver.Addr(start(make([]byte, 8))), 8)
+	}},
+	{"past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Block) error { return r.stream.Fill(b.Addr+1, 0, 1, 1000) }},
+	{"before the start", errIllegalAddress, "leaves", func(r *rig, b driver.Block) error { return r.stream.Fill(b.Addr-1, 0, 1, 2) }},
+	{"partials past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Block) error {
+		return r.sum(fold.Float16, fold.Pass{ToPartial: true}, 251, b.Addr, r.alloc(1000).Addr)
+	}},
+	{"peer without Reach", errIllegalAddress, "out of reach", func(r *rig, b driver.Block) error {
+		peer := newRig(r.T, 1)
+		peer.device.Reach(r.device) // the other direction
+		return r.stream.Copy(b.Addr, peer.alloc(8).Addr, 8)
+	}},
+	{"the other pair", errIllegalAddress, "out of reach", func(r *rig, b driver.Block) error {
+		peer := newRig(r.T, 2)
+		r.device.Reach(peer.device)
+		return r.sum(fold.Int8, fold.Pass{}, 8, b.Addr, b.Addr, peer.alloc(8).Addr)
+	}},
+	{"released", errIllegalAddress, "is freed", func(r *rig, b driver.Block) error {
+		r.must(r.device.Release(b))
+		r.alloc(b.Size)
+		return r.stream.Fill(b.Addr, 0, 1, 1)
+	}},
+	{"released with work queued, and the address reused", errIllegalAddress, "is freed", func(r *rig, b driver.Block) error {
+		defer r.hold(r.stream)()
+		r.must(r.stream.Fill(b.Addr, 0, 1, 1))
+		r.must(r.device.Release(b))
+		for range quarantine {
+			r.must(r.device.Release(r.alloc(b.Size)))
+		}
+		if again := r.alloc(b.Size); again.Addr != b.Addr {
+			r.Errorf("the address %#x is not reused: got %#x", b.Addr, again.Addr)
+		}
+		return nil
+	}},
+	{"pooled, too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Block) error {
+		other := r.newStream()
+		r.hold(other)
+		return r.stream.Fill(r.block(other.Alloc(8)).Addr, 0, 1, 8)
+	}},
+	{"pooled, freed too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Block) error {
+		other := r.newStream()
+		r.hold(other)
+		return r.stream.Free(r.block(other.Alloc(8)))
+	}},
+	{"pooled, too late", errIllegalAddress, "is freed", func(r *rig, _ driver.Block) error {
+		b := r.block(r.stream.Alloc(8))
+		r.must(r.stream.Free(b))
+		r.block(r.stream.Alloc(8))
+		return r.stream.Fill(b.Addr, 0, 1, 8)
+	}},
+	{"overlapping copy", errOverlap, "copy", func(r *rig, b driver.Block) error { return r.stream.Copy(b.Addr, b.Addr+9, 10) }},
+	{"overlapping fold", errOverlap, "fold", func(r *rig, b driver.Block) error {
+		return r.sum(fold.Int32, fold.Pass{}, 10, b.Addr, b.Addr, b.Addr+36)
+	}},
+	{"widening in place", errOverlap, "fold", func(r *rig, b driver.Block) error {
+		return r.sum(fold.Float16, fold.Pass{ToPartial: true}, 10, b.Addr, b.Addr)
+	}},
+	{"misaligned fill", errMisaligned, "to 4", func(r *rig, b driver.Block) error { return r.stream.Fill(b.Addr+2, 0, 4, 1) }},
+	{"misaligned fold", errMisaligned, "to 8", func(r *rig, b driver.Block) error {
+		return r.sum(fold.Float64, fold.Pass{}, 1, b.Addr, b.Addr+100)
+	}},
+	{"misaligned partials", errMisaligned, "to 4", func(r *rig, b driver.Block) error {
+		return r.sum(fold.Float16, fold.Pass{FromPartial: true}, 1, b.Addr, b.Addr+102)
+	}},
+	{"misaligned word", errMisaligned, "await", func(r *rig, _ driver.Block) error {
+		return r.stream.Await(r.block(r.device.Alloc(driver.PinnedMemory, 8)).Addr+1, 0)
+	}},
+	{"read-only pin", errReadOnly, "read-only", func(r *rig, b driver.Block) error {
+		return r.stream.Copy(r.block(r.device.Pin(pointer(make([]byte, 64)), 64, true)).Addr, b.Addr, 8)
+	}},
+	{"protected pin", errIllegalAddress, "protected", func(r *rig, b driver.Block) error {
+		m, err := mapPrivate(pageSize)
+		r.must(err)
+		pinned := r.block(r.device.Pin(pointer(m.bytes), pageSize, false))
+		r.Cleanup(func() {
+			r.must(r.device.Release(pinned))
+			m.unmap()
+		})
+		r.must(unix.Mprotect(m.bytes, unix.PROT_READ))
+		return r.stream.Copy(pinned.Addr, b.Addr, 8)
+	}},
+	{"signal on the device", errWrongMemory, "not pinned", func(r *rig, b driver.Block) error { return r.stream.Signal(b.Addr, 1) }},
+	{"prefetch of the device", errWrongMemory, "not managed", func(r *rig, b driver.Block) error { return r.stream.Prefetch(b.Addr, 8, true) }},
+}
+
+func TestMistakesFail(t *testing.T) {
+	for _, m := range mistakes {
+		t.Run(m.name, func(t *testing.T) {
+			r := newRig(t, 0)
+			r.must(m.queue(r, r.alloc(1000)))
+			err := finish(r.stream.Done)
+			r.expect("Done", err, m.want)
+			if err != nil && !strings.Contains(err.Error(), m.says) {
+				t.Errorf("%q does not say %q", err, m.says)
+			}
+		})
+	}
+}
+
+func TestFailureSpreads(t *testing.T) {
+	r, peer, bystander := newRig(t, 0), newRig(t, 2), newRig(t, 0)
+	before, after, held := r.newEvent(), r.newEvent(), r.newStream()
+	flag := r.block(r.device.Alloc(driver.PinnedMemory, 4))
+	r.hold(held)
+	r.must(r.stream.Record(before))
+	r.must(r.stream.Fill(0, 0, 1, 1))
+	r.must(r.stream.Signal(flag.Addr, 1))
+	r.must(r.stream.Record(after))
+	r.must(peer.stream.Wait(after))
+
+	r.expect("a later event", finish(after.Done), errIllegalAddress)
+	r.expect("an earlier event", finish(before.Done), nil)
+	r.expect("a stream held by Await", finish(held.Done), errIllegalAddress)
+	r.expect("a device that waits for the event", finish(peer.stream.Done), errIllegalAddress)
+	r.expect("Download", r.stream.Download(make([]byte, 4), flag.Addr), errIllegalAddress)
+	if word(hostBytes(flag)).Load() == 1 {
+		t.Error("a signal follows work that failed")
+	}
+	r.expect("Close", r.device.Close(), errIllegalAddress)
+	bystander.expectBytes(bystander.alloc(8).Addr, 8, poisonByte)
+}
+
+func TestBadArgumentsLeaveTheDeviceUsable(t *testing.T) {
+	r, peer := newRig(t, 0), newRig(t, 1)
+	b, gone, pooled, twice := r.alloc(64), r.alloc(64), r.block(r.stream.Alloc(64)), r.block(r.stream.Alloc(64))
+	r.must(r.device.Release(gone))
+	release := r.hold(r.stream)
+	r.must(r.stream.Free(twice))
+	part, one := b, []driver.Addr{b.Addr}
+	part.Size--
+	only := func(_ driver.Block, err error) error { return err }
+	_, adoptErr := r.device.AdoptStream(peer.stream.Handle())
+	for name, err := range map[string]error{
+		"no bytes":                only(r.device.Alloc(driver.DeviceMemory, 0)),
+		"no kind":                 only(r.device.Alloc(0, 1)),
+		"negative, on a stream":   only(r.stream.Alloc(-1)),
+		"pinning nil":             only(r.device.Pin(nil, 1, false)),
+		"releasing twice":         r.device.Release(gone),
+		"releasing a part":        r.device.Release(part),
+		"releasing pooled memory": r.device.Release(pooled),
+		"releasing a peer's":      peer.device.Release(b),
+		"freeing plain memory":    r.stream.Free(b),
+		"freeing twice":           r.stream.Free(twice),
+		"unknown advice":          r.device.Advise(b.Addr, 1, 99),
+		"negative limit":          r.device.SetPoolLimit(-1),
+		"negative trim":           r.device.TrimPool(-1),
+		"negative copy":           r.stream.Copy(b.Addr, b.Addr, -1),
+		"width 3":                 r.stream.Fill(b.Addr, 0, 3, 1),
+		"overflowing count":       r.sum(fold.Int64, fold.Pass{}, 1<<61, b.Addr, b.Addr),
+		"no sources":              r.sum(fold.Int64, fold.Pass{}, 1, b.Addr),
+		"no kernel":               r.stream.Fold(nil, fold.Pass{}, one, one, 1),
+		"no ranks":                r.stream.Fold(r.kernel(fold.Int8, fold.Avg), fold.Pass{}, one, one, 1),
+		"a peer's event":          r.stream.Record(peer.newEvent()),
+		"no event":                r.stream.Wait(nil),
+		"a peer's stream":         adoptErr,
+	} {
+		r.expect(name, err, errInvalid)
+	}
+	r.expect("advice for device memory", r.device.Advise(b.Addr, 1, driver.ReadMostly), errWrongMemory)
+	release()
+	r.expectBytes(b.Addr, b.Size, poisonByte)
+}
+
+func TestUseAfterClose(t *testing.T) {
+	r := newRig(t, 0)
+	s, e := r.newStream(), r.newEvent()
+	adopted, err := r.device.AdoptStream(s.Handle())
+	r.must(err)
+	r.must(s.Close())
+	r.must(e.Close())
+	r.expect("a closed stream", s.Signal(0, 0), errClosed)
+	r.expect("its adopter", adopted.Signal(0, 0), errClosed)
+	r.expect("a closed event", r.stream.Record(e), errClosed)
+	r.expect("closing a stream again", s.Close(), errClosed)
+	r.expect("closing an event again", e.Close(), errClosed)
+	r.expect("closing with streams open", r.device.Close(), errLeak)
+	r.expect("closing again", r.device.Close(), errClosed)
+	r.expect("a closed device's stream", r.stream.Signal(0, 0), errClosed)
+	_, err = r.device.Alloc(driver.DeviceMemory, 1)
+	r.expect("a closed device", err, errClosed)
+}

@@ -1,0 +1,18 @@
+package emu
+
+import (
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Open returns the emulated device of that index, or an error that wraps
+// [accel.ErrNoDevice]. Opening a device again returns the same Device.
+func Open(index int) (*accel.Device, error) {
+	d, err := offload.Open("emu", index, func() (driver.Device, error) { return open(index) })
+	return (*accel.Device)(d), err
+}
+
+// Count returns the number of emulated devices. It never fails: the error is there so
+// that every back end's Count has the same type.
+func Count() (int, error) { return deviceCount, nil }

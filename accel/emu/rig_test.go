@@ -1,0 +1,110 @@
+package emu
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// A rig is one opening of a device with a stream. Closing the device frees whatever a
+// test has made, so tests do not.
+type rig struct {
+	*testing.T
+	device driver.Device
+	stream driver.Stream
+}
+
+func newRig(t *testing.T, index int) *rig {
+	t.Helper()
+	d, err := open(index)
+	r := &rig{T: t, device: d}
+	r.must(err)
+	t.Cleanup(func() { _ = d.Close() }) // it reports the faults and leaks that tests intend
+	r.stream = r.newStream()
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) expect(what string, err, want error) {
+	r.Helper()
+	if !errors.Is(err, want) {
+		r.Errorf("%s: got %v, want %v", what, err, want)
+	}
+}
+
+func (r *rig) newStream() driver.Stream {
+	r.Helper()
+	s, err := r.device.NewStream()
+	r.must(err)
+	return s
+}
+
+func (r *rig) newEvent() driver.Event {
+	r.Helper()
+	e, err := r.device.NewEvent()
+	r.must(err)
+	return e
+}
+
+// block passes on the result of a call that must succeed.
+func (r *rig) block(b driver.Block, err error) driver.Block {
+	r.Helper()
+	r.must(err)
+	return b
+}
+
+func (r *rig) alloc(size int) driver.Block {
+	r.Helper()
+	return r.block(r.device.Alloc(driver.DeviceMemory, size))
+}
+
+// hold keeps s from running until the result is called.
+func (r *rig) hold(s driver.Stream) (release func()) {
+	r.Helper()
+	b := r.block(r.device.Alloc(driver.PinnedMemory, 4))
+	gate := word(hostBytes(b))
+	gate.Store(0)
+	r.must(s.Await(b.Addr, 1))
+	return func() { gate.Store(1) }
+}
+
+func (r *rig) expectBytes(addr driver.Addr, size int, value byte) {
+	r.Helper()
+	got := make([]byte, size)
+	r.must(r.stream.Download(got, addr))
+	if n := bytes.Count(got, []byte{value}); n != size {
+		r.Errorf("%d of the %d bytes at %#x are %#x", n, size, addr, value)
+	}
+}
+
+func (r *rig) kernel(kind fold.Kind, code fold.Code) *fold.Kernel {
+	r.Helper()
+	k, err := fold.Lookup(kind, code)
+	r.must(err)
+	return k
+}
+
+func (r *rig) sum(kind fold.Kind, pass fold.Pass, count int, dst driver.Addr, srcs ...driver.Addr) error {
+	return r.stream.Fold(r.kernel(kind, fold.Sum), pass, []driver.Addr{dst}, srcs, count)
+}
+
+func hostBytes(b driver.Block) []byte { return space.near(b.Addr).bytes }
+
+func finish(done func() (bool, error)) error {
+	for began := time.Now(); time.Since(began) < time.Minute; {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+	}
+	return errors.New("queued work never finished")
+}
