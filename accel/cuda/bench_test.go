@@ -1,0 +1,108 @@
+package cuda
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/foldtest"
+)
+
+// bandwidth times folds that are queued back to back, counting bytes read and bytes written.
+func (r rig) bandwidth(b *testing.B, k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) {
+	r = r.in(b)
+	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
+	sample := words(64 << 10)
+	for i, src := range srcs {
+		foldtest.Fill(sample, k, pass.FromPartial, uint64(i))
+		r.must(r.stream.Upload(src, sample))
+		for done := len(sample); done < count*srcSize; done *= 2 {
+			r.must(r.stream.Copy(src+driver.Addr(done), src, min(done, count*srcSize-done)))
+		}
+	}
+	r.must(r.stream.Fold(k, pass, dsts, srcs, count))
+	r.wait()
+	b.ResetTimer()
+	for range b.N {
+		r.must(r.stream.Fold(k, pass, dsts, srcs, count))
+	}
+	r.wait()
+	b.ReportMetric(float64(b.N*count*(len(srcs)*srcSize+len(dsts)*dstSize))/float64(b.Elapsed()), "GB/s")
+}
+
+// BenchmarkMatrix folds two sources of 1 GiB with every built-in.
+func BenchmarkMatrix(b *testing.B) {
+	const size = 1 << 30
+	r := newRig(b)
+	x := r.operands(3, size)
+	for _, k := range fold.Builtins() {
+		b.Run(fmt.Sprint(k.Type.Kind, "/", k.Code), func(b *testing.B) {
+			r.bandwidth(b, k, fold.Pass{Ranks: 2}, x[:1], x[1:], size/k.Type.Size)
+		})
+	}
+}
+
+// BenchmarkShapes sums operands of 64 MiB: as ranks that share a GPU do, misaligned, and
+// through partial results.
+func BenchmarkShapes(b *testing.B) {
+	const size = 64 << 20
+	r := newRig(b)
+	dsts, srcs := r.operands(2*maxOperands, size), r.operands(2*maxOperands, size)
+	for _, kind := range []fold.Kind{fold.Float32, fold.BFloat16, fold.Int8, fold.Float8E4M3} {
+		k := kernel(b, kind, fold.Sum)
+		count := size / k.Type.Size
+		for n := 2; n <= len(srcs); n *= 2 {
+			b.Run(fmt.Sprintf("%v/%dto%d", kind, n, n), func(b *testing.B) {
+				r.bandwidth(b, k, fold.Pass{}, dsts[:n], srcs[:n], count)
+			})
+		}
+		b.Run(fmt.Sprint(kind, "/misaligned"), func(b *testing.B) {
+			r.bandwidth(b, k, fold.Pass{}, []driver.Addr{dsts[0] + driver.Addr(k.Type.Size)}, srcs[:2], count-1)
+		})
+		if k.PartialSize != k.Type.Size {
+			b.Run(fmt.Sprint(kind, "/topartial"), func(b *testing.B) {
+				r.bandwidth(b, k, fold.Pass{ToPartial: true}, dsts[:1], srcs[:2], size/k.PartialSize)
+			})
+			b.Run(fmt.Sprint(kind, "/frompartial"), func(b *testing.B) {
+				r.bandwidth(b, k, fold.Pass{FromPartial: true}, dsts[:1], srcs[:2], size/k.PartialSize)
+			})
+		}
+	}
+}
+
+// BenchmarkLaunch folds 8 bytes and polls until that is done.
+func BenchmarkLaunch(b *testing.B) {
+	r := newRig(b)
+	x, k := r.operands(2, 8), kernel(b, fold.Float32, fold.Sum)
+	r.must(r.stream.Fold(k, fold.Pass{}, x, x, 2))
+	b.ReportAllocs()
+	for b.Loop() {
+		r.must(r.stream.Fold(k, fold.Pass{}, x, x, 2))
+		r.wait()
+	}
+}
+
+// BenchmarkFirstUse times the calls that load kernels: a device's first Fold and first Await.
+func BenchmarkFirstUse(b *testing.B) {
+	r := newRig(b) // keeps the context alive
+	x, word, k := r.operands(2, 8), r.alloc(driver.PinnedMemory, 4).Addr, kernel(b, fold.BFloat16, fold.Sum)
+	r.must(r.stream.Signal(word, 0))
+	first := func(name string, use func() error) {
+		b.Run(name, func(b *testing.B) {
+			r, d := r.in(b), r.device.(*device)
+			for b.Loop() {
+				r.must(use())
+				r.wait()
+				b.StopTimer()
+				c := begin(d.context)
+				d.kernels.unload(c)
+				r.must(c.end())
+				d.kernels = loader{}
+				b.StartTimer()
+			}
+		})
+	}
+	first("Fold", func() error { return r.stream.Fold(k, fold.Pass{}, x, x, 2) })
+	first("Await", func() error { return r.stream.Await(word, 0) })
+}

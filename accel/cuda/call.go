@@ -1,0 +1,123 @@
+package cuda
+
+import (
+	"runtime"
+	"sync"
+	"unsafe"
+)
+
+// A call is a run of driver functions on one thread, with one context current. After the
+// first failure the rest are skipped, and end reports it.
+//
+// Invariant: C sees Go memory only while it is alive and cannot move. That holds for the
+// fields of a call, which is on the heap and is referred to until end, and for what pin
+// was given. No other Go memory may be passed. Outputs narrower than a word land in the
+// low half of a zeroed one, since both architectures are little-endian.
+type call struct {
+	context uintptr // pushed by begin, or noContext
+	err     error
+	args    [14]uintptr
+	in      [8]uint32
+	out     [8]uintptr
+	refs    [8]uintptr // an array of pointers to other fields
+	fold    foldArgs
+	pinner  runtime.Pinner
+}
+
+const noContext = 0
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// begin starts a call. Goroutines change threads and the current context belongs to the
+// thread, so the goroutine stays where it is until end.
+func begin(context uintptr) *call {
+	c := calls.Get().(*call)
+	c.context, c.err = noContext, nil
+	clear(c.out[:])
+	runtime.LockOSThread()
+	if context != noContext && c.do(cuCtxPushCurrent, context) {
+		c.context = context
+	}
+	return c
+}
+
+// end finishes a call, which must not be used again, and returns its first failure.
+func (c *call) end() error {
+	if c.context != noContext {
+		c.undo(cuCtxPopCurrent, ref(&c.out[0]))
+	}
+	runtime.UnlockOSThread()
+	c.pinner.Unpin()
+	err := c.err
+	calls.Put(c)
+	return err
+}
+
+// try runs a function whatever has failed before, and leaves the result to the caller.
+func (c *call) try(s *symbol, args ...uintptr) result {
+	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
+}
+
+// do runs a function unless an earlier one failed, and reports whether all is well.
+func (c *call) do(s *symbol, args ...uintptr) bool {
+	if c.err == nil {
+		c.check(s, c.try(s, args...))
+	}
+	return c.err == nil
+}
+
+// undo runs a function that gives something back, even if an earlier one failed.
+func (c *call) undo(s *symbol, args ...uintptr) { c.check(s, c.try(s, args...)) }
+
+func (c *call) check(s *symbol, r result) {
+	if r != success && c.err == nil {
+		c.err = &callError{function: s.name, result: r, name: c.nameOf(r)}
+	}
+}
+
+func (c *call) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+// create runs a function whose first argument receives a handle, an address or a number,
+// and returns that; 0 after a failure.
+func (c *call) create(s *symbol, args ...uintptr) uintptr {
+	var all [len(c.args)]uintptr
+	c.out[0], all[0] = 0, ref(&c.out[0])
+	if !c.do(s, all[:1+copy(all[1:], args)]...) {
+		return 0
+	}
+	return c.out[0]
+}
+
+// ref is the address of a field of a call.
+func ref[T any](field *T) uintptr { return uintptr(unsafe.Pointer(field)) }
+
+// pin returns the address of any other memory, which stays valid until the call ends.
+func pin[T any](c *call, p *T) uintptr {
+	c.pinner.Pin(p)
+	return uintptr(unsafe.Pointer(p))
+}
+
+// foreign turns an address that the driver gave, of memory that Go does not manage, into a pointer.
+func foreign(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&addr)) }
+
+// run is a call of one function.
+func run(context uintptr, s *symbol, args ...uintptr) error {
+	c := begin(context)
+	c.do(s, args...)
+	return c.end()
+}
+
+// query is a call of a function that says whether a stream or an event is done.
+func query(context uintptr, s *symbol, handle uintptr) (bool, error) {
+	c := begin(context)
+	r := c.try(s, handle)
+	if r != notReady {
+		c.check(s, r)
+	}
+	err := c.end()
+	return r == success && err == nil, err
+}

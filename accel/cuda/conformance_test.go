@@ -1,0 +1,11 @@
+package cuda
+
+import (
+	"testing"
+
+	"github.com/gompirun/gompi/internal/driver/drivertest"
+)
+
+func TestMain(m *testing.M) { drivertest.Main(m, openDevice) }
+
+func TestConformance(t *testing.T) { drivertest.Run(t, openDevice, needGPU(t)) }

@@ -1,0 +1,113 @@
+package cuda
+
+import (
+	"bytes"
+	"fmt"
+	"sync"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+const backend = "cuda"
+
+// Values of CUdevice_attribute.
+const (
+	attrMemoryKilohertz = 36
+	attrMemoryBusBits   = 37
+	attrCapabilityMajor = 75
+	attrCapabilityMinor = 76
+	attrReadOnlyPinning = 113
+	attrMemoryPools     = 115
+)
+
+// oldestCapability is that of the PTX in the images, as 10*major + minor.
+const oldestCapability = 75
+
+// A device implements driver.Device on a GPU's primary context.
+type device struct {
+	info            driver.Info
+	handle          uintptr // CUdevice
+	context         uintptr
+	pool            uintptr // 0 where the GPU has no stream-ordered allocation
+	readOnlyPinning bool
+	kernels         loader
+	reached         sync.Map // *device to bool
+}
+
+func openDevice(index int) (driver.Device, error) {
+	v, err := loadDriver()
+	if err != nil {
+		return nil, err
+	}
+	n, err := countDevices()
+	if err != nil {
+		return nil, err
+	}
+	if index < 0 || index >= n {
+		return nil, fmt.Errorf("cuda: device %d was asked for, and this process sees %d: %w", index, n, driver.ErrNoDevice)
+	}
+	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String()}}
+	c := begin(noContext)
+	d.handle = c.create(cuDeviceGet, uintptr(index))
+	d.describe(c)
+	hasPools := d.attribute(c, attrMemoryPools) != 0
+	d.context = c.create(cuDevicePrimaryCtxRetain, d.handle)
+	if err := c.end(); err != nil {
+		return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
+	}
+	if hasPools {
+		if err := d.createPool(); err != nil {
+			_ = d.Close() // the first failure says more
+			return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
+		}
+	}
+	return d, nil
+}
+
+func (d *device) attribute(c *call, which uintptr) int {
+	return int(c.create(cuDeviceGetAttribute, which, d.handle))
+}
+
+// describe learns the device's facts, and fails if it is too old.
+func (d *device) describe(c *call) {
+	var name [256]byte
+	c.do(cuDeviceGetName, pin(c, &name), uintptr(len(name)), d.handle)
+	text, _, _ := bytes.Cut(name[:], []byte{0})
+	d.info.Name = string(text)
+	var uuid driver.UUID
+	c.do(cuDeviceGetUUID, pin(c, &uuid), d.handle)
+	d.info.UUID = uuid
+	d.info.Memory = int64(c.create(cuDeviceTotalMem, d.handle))
+	// The memory transfers twice in each cycle.
+	transfers := 2e3 * float64(d.attribute(c, attrMemoryKilohertz))
+	d.info.PeakBandwidth = transfers * float64(d.attribute(c, attrMemoryBusBits)) / 8
+	d.readOnlyPinning = d.attribute(c, attrReadOnlyPinning) != 0
+
+	major, minor := d.attribute(c, attrCapabilityMajor), d.attribute(c, attrCapabilityMinor)
+	if 10*major+minor < oldestCapability {
+		c.fail(fmt.Errorf("%s has compute capability %d.%d, and %d.%d or later is needed: %w",
+			d.info.Name, major, minor, oldestCapability/10, oldestCapability%10, driver.ErrNoDevice))
+	}
+}
+
+func (d *device) Info() driver.Info { return d.info }
+
+func (d *device) FreeMemory() (int64, error) {
+	c := begin(d.context)
+	free := c.create(cuMemGetInfo, ref(&c.out[1]))
+	return int64(free), c.end()
+}
+
+func (d *device) Close() error {
+	c := begin(d.context)
+	c.do(cuCtxSynchronize) // closed streams may still be running kernels
+	d.kernels.unload(c)
+	if d.pool != 0 {
+		c.undo(cuMemPoolDestroy, d.pool)
+	}
+	err := c.end()
+	if released := run(noContext, cuDevicePrimaryCtxRelease, d.handle); err == nil {
+		return released
+	}
+	return err
+}

@@ -1,0 +1,14 @@
+// Package cuda is the back end for NVIDIA GPUs.
+//
+// It needs neither cgo nor the CUDA toolkit. The driver, libcuda.so.1, is loaded when a
+// device is first asked for, and the operators come compiled from package kernels. It runs
+// on Linux (amd64 and arm64) with a driver for CUDA 12.0 or later, on GPUs of compute
+// capability 7.5 or later. A GPU for which there is no machine code, such as one of
+// capability 7.5, needs a driver for CUDA 12.9. Anywhere else the package still builds,
+// and opening a device is an error that says what is missing.
+//
+// Devices use their primary context, as the CUDA runtime does, so memory and streams can be
+// shared with other CUDA libraries in the process. A call leaves its thread's current context
+// as it found it. Buffers belong to whoever allocated them, as package accel describes, and
+// any goroutine may use a device at any time.
+package cuda

@@ -1,0 +1,132 @@
+package cuda
+
+import (
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// A stage says which side of a fold holds partial results. Only the 16- and 8-bit floats
+// have kernels for more than the first.
+type stage uint8
+
+const (
+	whole stage = iota
+	toPartial
+	fromPartial
+	stages
+)
+
+// A variant is one fold, as a kernel computes it. Many in the matrix share a kernel.
+type variant struct {
+	kind             fold.Kind
+	code             fold.Code
+	stage            stage
+	srcSize, dstSize int // of the kernel's elements
+	scale            int // the kernel's elements in one of the caller's
+	ranks            int
+}
+
+// copyBytes is a fold that leaves its one source as it is.
+var copyBytes = variant{kind: fold.Uint8, code: fold.BitOr, srcSize: 1, dstSize: 1, scale: 1}
+
+// variantOf maps the matrix onto what kernels/src/matrix.cuh instantiates.
+func variantOf(k *fold.Kernel, pass fold.Pass) variant {
+	v := variant{kind: k.Type.Kind, code: k.Code, srcSize: k.Type.Size, dstSize: k.Type.Size, scale: 1, ranks: pass.Ranks}
+	if v.code == fold.Avg && pass.ToPartial {
+		v.code = fold.Sum
+	}
+	if pass.FromPartial {
+		v.srcSize = k.PartialSize
+	}
+	if pass.ToPartial {
+		v.dstSize = k.PartialSize
+	}
+	switch v.kind {
+	case fold.Bool:
+		v.kind = fold.Uint8
+	case fold.Int8, fold.Int16, fold.Int32, fold.Int64:
+		if v.code != fold.Min && v.code != fold.Max && v.code != fold.Avg {
+			v.kind += fold.Uint8 - fold.Int8
+		}
+	case fold.Complex64, fold.Complex128:
+		if v.code != fold.Prod {
+			v.kind -= fold.Complex64 - fold.Float32
+			v.srcSize, v.dstSize, v.scale = v.srcSize/2, v.dstSize/2, 2
+		}
+	case fold.Float16, fold.BFloat16, fold.Float8E4M3, fold.Float8E5M2:
+		switch {
+		case pass.FromPartial && pass.ToPartial:
+			v.kind = fold.Float32
+		case pass.FromPartial:
+			v.stage = fromPartial
+		case pass.ToPartial:
+			v.stage = toPartial
+		}
+	}
+	return v
+}
+
+// alignment is that of the kernel's elements of the given size, as in Go.
+func (v variant) alignment(size int) uint64 {
+	if v.kind == fold.Complex64 {
+		return 4
+	}
+	return uint64(min(size, 8))
+}
+
+// An entry is a kernel in an image. Each variant has two: one for up to two sources, and one
+// for up to maxOperands.
+type entry struct {
+	kind  fold.Kind
+	code  fold.Code
+	stage stage
+	many  bool
+}
+
+func (v variant) entry(sources int) entry { return entry{v.kind, v.code, v.stage, sources > 2} }
+
+// entries is how many values entry.index has.
+const entries = int(fold.LocFloat64+1) * int(fold.User) * int(stages) * 2
+
+func (e entry) index() int {
+	i := 2 * ((int(e.kind)*int(fold.User)+int(e.code))*int(stages) + int(e.stage))
+	if e.many {
+		i++
+	}
+	return i
+}
+
+func (e entry) name() string {
+	sources := 2
+	if e.many {
+		sources = maxOperands
+	}
+	suffix := [stages]string{toPartial: "_topartial", fromPartial: "_frompartial"}[e.stage]
+	return fmt.Sprintf("%v_%v%s_%d", e.code, e.kind, suffix, sources)
+}
+
+// family names the image that holds the entry.
+func (e entry) family() string {
+	switch e.kind {
+	case fold.Uint8, fold.Uint16, fold.Uint32, fold.Uint64:
+		return (e.kind - (fold.Uint8 - fold.Int8)).String()
+	case fold.Complex64, fold.Complex128:
+		return (e.kind - (fold.Complex64 - fold.Float32)).String()
+	case fold.LocInt32, fold.LocInt64, fold.LocFloat32, fold.LocFloat64:
+		return "loc"
+	}
+	return e.kind.String()
+}
+
+// allEntries yields every entry that a fold can need, some more than once.
+func allEntries(yield func(entry) bool) {
+	for _, k := range fold.Builtins() {
+		for _, pass := range []fold.Pass{{}, {ToPartial: true}, {FromPartial: true}, {FromPartial: true, ToPartial: true}} {
+			v := variantOf(k, pass)
+			if !yield(v.entry(1)) || !yield(v.entry(maxOperands)) {
+				return
+			}
+		}
+	}
+}

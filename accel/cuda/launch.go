@@ -1,0 +1,70 @@
+package cuda
+
+import "github.com/gompirun/gompi/internal/driver"
+
+const (
+	// maxOperands is the most sources, and the most destinations, of one launch. It is a power
+	// of two, so that each full group of sources is a subtree of the reduction.
+	maxOperands = 16
+	packetBytes = 16
+)
+
+// A thread folds one packet. Past maxBlocks, threads loop.
+var (
+	blockThreads uint64 = 256
+	maxBlocks    uint64 = 1 << 20
+)
+
+// foldArgs is Args of kernels/src/fold.cuh, which explains the fields.
+type foldArgs struct {
+	head, packets, loose  uint64
+	ranks                 uint64
+	sources, destinations uint32
+	src, dst              [maxOperands]driver.Addr
+}
+
+// set describes a fold of count of the caller's elements.
+func (a *foldArgs) set(v variant, dsts, srcs []driver.Addr, count int) {
+	a.ranks = uint64(v.ranks)
+	a.sources, a.destinations = uint32(copy(a.src[:], srcs)), uint32(copy(a.dst[:], dsts))
+
+	// The head brings the first source to a packet's boundary. There are packets only if it
+	// does the same for every operand.
+	n, srcSize, dstSize := uint64(count*v.scale), uint64(v.srcSize), uint64(v.dstSize)
+	lanes := packetBytes / max(srcSize, dstSize)
+	a.head = -uint64(srcs[0]) % (lanes * srcSize) / srcSize
+	if a.head < n && aligned(srcs, a.head*srcSize, lanes*srcSize) && aligned(dsts, a.head*dstSize, lanes*dstSize) {
+		a.packets = (n - a.head) / lanes
+	} else {
+		a.head, a.packets = 0, 0
+	}
+	a.loose = n - a.packets*lanes
+}
+
+// aligned reports whether offset bytes into each operand is a multiple of a power of two.
+func aligned(operands []driver.Addr, offset, multiple uint64) bool {
+	var bits uint64
+	for _, addr := range operands {
+		bits |= uint64(addr) + offset
+	}
+	return bits&(multiple-1) == 0
+}
+
+func (a *foldArgs) blocks() uint64 {
+	return min((a.packets+a.loose+blockThreads-1)/blockThreads, maxBlocks)
+}
+
+// A queue is a stream during a call.
+type queue struct {
+	stream *stream
+	call   *call
+}
+
+func (q queue) launch(v variant, dsts, srcs []driver.Addr, count int) {
+	c := q.call
+	function := q.stream.device.kernels.function(c, v.entry(len(srcs)))
+	c.fold.set(v, dsts, srcs, count)
+	c.refs[0] = ref(&c.fold)
+	c.do(cuLaunchKernel, function, uintptr(c.fold.blocks()), 1, 1, uintptr(blockThreads), 1, 1,
+		0, q.stream.handle, ref(&c.refs), 0)
+}

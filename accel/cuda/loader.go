@@ -1,0 +1,82 @@
+package cuda
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/kernels"
+)
+
+// A loader brings kernels onto one device when they are first used.
+type loader struct {
+	functions [entries]atomic.Uintptr // 0 until loaded; read without the lock
+	complete  atomic.Bool
+
+	mu      sync.Mutex
+	modules map[string]uintptr // by family
+}
+
+// function returns the CUfunction of an entry, or fails the call.
+func (l *loader) function(c *call, e entry) uintptr {
+	slot := &l.functions[e.index()]
+	if f := slot.Load(); f != 0 || c.err != nil {
+		return f
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// The driver loads lazily too, and asking for a function by name is what makes it load.
+	name := append([]byte(e.name()), 0)
+	f := c.create(cuModuleGetFunction, l.module(c, e.family()), pin(c, &name[0]))
+	if c.err != nil {
+		c.err = fmt.Errorf("cuda: loading kernel %s: %w", e.name(), c.err)
+		return 0
+	}
+	slot.Store(f)
+	return f
+}
+
+func (l *loader) module(c *call, family string) uintptr {
+	if m, ok := l.modules[family]; ok {
+		return m
+	}
+	image, err := kernels.Image(family)
+	if err != nil {
+		c.fail(err)
+		return 0
+	}
+	m := c.create(cuModuleLoadData, pin(c, &image[0]))
+	if refused(c.err, unsupportedPTXVersion) {
+		c.err = fmt.Errorf("this GPU needs a driver for CUDA 12.9 or later: %w", c.err)
+	}
+	if c.err != nil {
+		return 0
+	}
+	if l.modules == nil {
+		l.modules = make(map[string]uintptr)
+	}
+	l.modules[family] = m
+	return m
+}
+
+// loadAll leaves nothing to be loaded later.
+func (l *loader) loadAll(c *call) {
+	if l.complete.Load() {
+		return
+	}
+	for e := range allEntries {
+		l.function(c, e)
+	}
+	if c.err == nil {
+		l.complete.Store(true)
+	}
+}
+
+func (l *loader) unload(c *call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, m := range l.modules {
+		c.undo(cuModuleUnload, m)
+	}
+	l.modules = nil
+}

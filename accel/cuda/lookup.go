@@ -1,0 +1,93 @@
+package cuda
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// Values of CUpointer_attribute.
+const (
+	pointerMemoryType = 2
+	pointerHost       = 4
+	pointerIsManaged  = 8
+	pointerOrdinal    = 9
+	pointerRangeStart = 11
+	pointerRangeSize  = 12
+	pointerPool       = 17
+)
+
+// memoryTypeHost is a CUmemorytype. Memory that the driver does not know has type 0.
+const memoryTypeHost = 1
+
+// inspect leaves the attributes of addr in c.out, in the order asked for.
+func (c *call) inspect(addr driver.Addr, attributes ...uint32) {
+	for i, a := range attributes {
+		c.in[i], c.out[i], c.refs[i] = a, 0, ref(&c.out[i])
+	}
+	c.do(cuPointerGetAttributes, uintptr(len(attributes)), ref(&c.in), ref(&c.refs), uintptr(addr))
+}
+
+// onHost reports whether addr is pinned memory.
+func (c *call) onHost(addr driver.Addr) bool {
+	c.inspect(addr, pointerMemoryType)
+	return c.out[0] == memoryTypeHost
+}
+
+func (d *device) Lookup(addr driver.Addr) (driver.Block, error) {
+	if b, ok := borrowed.find(d, addr); ok {
+		return b, nil
+	}
+	c := begin(d.context)
+	c.inspect(addr, pointerMemoryType, pointerHost, pointerIsManaged, pointerOrdinal,
+		pointerRangeStart, pointerRangeSize, pointerPool)
+	memoryType, host, managed, ordinal := c.out[0], c.out[1], c.out[2] != 0, int(int32(c.out[3]))
+	start, size, pooled := c.out[4], c.out[5], c.out[6] != 0
+	if err := c.end(); err != nil {
+		return driver.Block{}, fmt.Errorf("cuda: looking up %#x: %w", addr, err)
+	}
+	b := driver.Block{Addr: driver.Addr(start), Size: int(size), Kind: driver.DeviceMemory, Origin: driver.Allocated}
+	switch {
+	case memoryType == 0 || !holds(b, addr):
+		return driver.Block{}, fmt.Errorf("cuda: no allocation holds %#x", addr)
+	case managed:
+		b.Kind, b.Host = driver.ManagedMemory, foreign(start)
+	case memoryType == memoryTypeHost:
+		b.Kind, b.Host = driver.PinnedMemory, foreign(host-(uintptr(addr)-start))
+	case ordinal != d.info.Index:
+		return driver.Block{}, fmt.Errorf("cuda: %#x is memory of device %d, not of device %d", addr, ordinal, d.info.Index)
+	}
+	if pooled {
+		b.Origin = driver.Pooled
+	}
+	return b, nil
+}
+
+func holds(b driver.Block, addr driver.Addr) bool { return addr-b.Addr < driver.Addr(b.Size) }
+
+// borrowed has the process's pinned and imported blocks. The driver cannot tell them from
+// allocations.
+var borrowed loans
+
+type loans struct {
+	blocks sync.Map // driver.Addr to loan
+}
+
+type loan struct {
+	block driver.Block
+	index int // of the device that borrowed it
+}
+
+func (l *loans) add(d *device, b driver.Block) { l.blocks.Store(b.Addr, loan{b, d.info.Index}) }
+func (l *loans) remove(b driver.Block)         { l.blocks.Delete(b.Addr) }
+
+// find returns the block that holds addr, unless another device imported it.
+func (l *loans) find(d *device, addr driver.Addr) (driver.Block, bool) {
+	for _, value := range l.blocks.Range {
+		if x := value.(loan); holds(x.block, addr) {
+			return x.block, x.block.Origin == driver.Pinned || x.index == d.info.Index
+		}
+	}
+	return driver.Block{}, false
+}

@@ -1,0 +1,119 @@
+package cuda
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+// Flags for host and managed memory. cuMemHostAlloc and cuMemHostRegister share the first two.
+const (
+	hostPortable  = 0x1
+	hostDeviceMap = 0x2
+	hostReadOnly  = 0x8
+	attachGlobal  = 0x1
+)
+
+// Values of CUmem_advise.
+const (
+	setReadMostly          = 1
+	unsetReadMostly        = 2
+	setPreferredLocation   = 3
+	unsetPreferredLocation = 4
+)
+
+// hostDevice is CU_DEVICE_CPU: -1 as a C int.
+const hostDevice = 1<<32 - 1
+
+func checkSize(size int) error {
+	if size <= 0 {
+		return fmt.Errorf("cuda: a block of %d bytes: the size must be positive", size)
+	}
+	return nil
+}
+
+func (d *device) Alloc(kind driver.Kind, size int) (driver.Block, error) {
+	if err := checkSize(size); err != nil {
+		return driver.Block{}, err
+	}
+	b := driver.Block{Size: size, Kind: kind, Origin: driver.Allocated}
+	c := begin(d.context)
+	switch kind {
+	case driver.DeviceMemory:
+		b.Addr = driver.Addr(c.create(cuMemAlloc, uintptr(size)))
+	case driver.PinnedMemory:
+		b.Addr = driver.Addr(c.create(cuMemHostAlloc, uintptr(size), hostPortable|hostDeviceMap))
+		b.Host = foreign(uintptr(b.Addr))
+	case driver.ManagedMemory:
+		b.Addr = driver.Addr(c.create(cuMemAllocManaged, uintptr(size), attachGlobal))
+		b.Host = foreign(uintptr(b.Addr))
+	default:
+		c.fail(fmt.Errorf("memory of kind %d: %w", kind, driver.ErrUnsupported))
+	}
+	if err := c.end(); err != nil {
+		return driver.Block{}, fmt.Errorf("cuda: allocating %d bytes: %w", size, err)
+	}
+	return b, nil
+}
+
+func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Block, error) {
+	if err := checkSize(size); err != nil {
+		return driver.Block{}, err
+	}
+	flags := uintptr(hostPortable | hostDeviceMap)
+	if readOnly && d.readOnlyPinning {
+		flags |= hostReadOnly
+	}
+	b := driver.Block{Host: p, Size: size, Kind: driver.PinnedMemory, Origin: driver.Pinned}
+	c := begin(d.context)
+	if c.do(cuMemHostRegister, uintptr(p), uintptr(size), flags) {
+		if b.Addr = driver.Addr(c.create(cuMemHostGetDevicePointer, uintptr(p), 0)); c.err != nil {
+			c.undo(cuMemHostUnregister, uintptr(p))
+		}
+	}
+	if err := c.end(); err != nil {
+		return driver.Block{}, fmt.Errorf("cuda: pinning %d bytes: %w", size, err)
+	}
+	borrowed.add(d, b)
+	return b, nil
+}
+
+func (d *device) Release(b driver.Block) error {
+	switch {
+	case b.Origin == driver.Allocated && b.Kind == driver.PinnedMemory:
+		return run(d.context, cuMemFreeHost, uintptr(b.Host))
+	case b.Origin == driver.Allocated:
+		return run(d.context, cuMemFree, uintptr(b.Addr))
+	case b.Origin == driver.Pinned:
+		borrowed.remove(b)
+		return run(d.context, cuMemHostUnregister, uintptr(b.Host))
+	case b.Origin == driver.Imported:
+		borrowed.remove(b)
+		return run(d.context, cuIpcCloseMemHandle, uintptr(b.Addr))
+	}
+	return fmt.Errorf("cuda: the block at %#x was not allocated, pinned or imported by a device", b.Addr)
+}
+
+func (d *device) Advise(addr driver.Addr, size int, advice driver.Advice) error {
+	// Each hint sets both of the driver's properties, and so replaces the one before it.
+	reading, placing, place := uintptr(unsetReadMostly), uintptr(unsetPreferredLocation), d.handle
+	switch advice {
+	case driver.NoAdvice:
+	case driver.ReadMostly:
+		reading = setReadMostly
+	case driver.PreferDevice:
+		placing = setPreferredLocation
+	case driver.PreferHost:
+		placing, place = setPreferredLocation, hostDevice
+	default:
+		return fmt.Errorf("cuda: advice %d: %w", advice, driver.ErrUnsupported)
+	}
+	if size == 0 {
+		return nil
+	}
+	c := begin(d.context)
+	c.do(cuMemAdvise, uintptr(addr), uintptr(size), reading, d.handle)
+	c.do(cuMemAdvise, uintptr(addr), uintptr(size), placing, place)
+	return c.end()
+}

@@ -1,0 +1,85 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
+
+const (
+	streamNonBlocking = 0x1 // not ordered with the legacy default stream
+	streamPerThread   = 0x2 // the handle CU_STREAM_PER_THREAD
+	waitAtLeast       = 0x0 // CU_STREAM_WAIT_VALUE_GEQ, which compares cyclically
+	writeAfterFence   = 0x0 // CU_STREAM_WRITE_VALUE_DEFAULT
+)
+
+// A stream implements driver.Stream. It never changes, so it needs no lock.
+type stream struct {
+	device  *device
+	handle  uintptr
+	adopted bool
+}
+
+func (d *device) NewStream() (driver.Stream, error) {
+	c := begin(d.context)
+	handle := c.create(cuStreamCreate, streamNonBlocking)
+	if err := c.end(); err != nil {
+		return nil, err
+	}
+	return &stream{device: d, handle: handle}, nil
+}
+
+func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
+	if handle == streamPerThread {
+		return nil, fmt.Errorf("cuda: adopting the per-thread stream, when goroutines change threads: %w", driver.ErrUnsupported)
+	}
+	c := begin(d.context)
+	if c.do(cuStreamGetCtx, handle, ref(&c.out[0])) && c.out[0] != d.context {
+		c.fail(fmt.Errorf("it is not of the primary context of device %d", d.info.Index))
+	}
+	if err := c.end(); err != nil {
+		return nil, fmt.Errorf("cuda: adopting stream %#x: %w", handle, err)
+	}
+	return &stream{device: d, handle: handle, adopted: true}, nil
+}
+
+func (s *stream) Handle() uintptr { return s.handle }
+
+func (s *stream) Record(e driver.Event) error {
+	ev, ok := e.(*event)
+	if !ok || ev.context != s.device.context {
+		return errors.New("cuda: recording an event of another device")
+	}
+	return run(s.device.context, cuEventRecord, ev.handle, s.handle)
+}
+
+func (s *stream) Wait(e driver.Event) error {
+	ev, ok := e.(*event)
+	if !ok {
+		return errors.New("cuda: waiting for an event of another back end")
+	}
+	return run(s.device.context, cuStreamWaitEvent, s.handle, ev.handle, 0)
+}
+
+func (s *stream) Signal(word driver.Addr, value uint32) error {
+	return run(s.device.context, cuStreamWriteValue32, s.handle, uintptr(word), uintptr(value), writeAfterFence)
+}
+
+// Await first loads every kernel. Loading one can wait for all the context's streams, and so
+// for this one, which may be held until the goroutine that is loading lets it go.
+func (s *stream) Await(word driver.Addr, value uint32) error {
+	c := begin(s.device.context)
+	s.device.kernels.loadAll(c)
+	c.do(cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast)
+	return c.end()
+}
+
+func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQuery, s.handle) }
+
+func (s *stream) Close() error {
+	if s.adopted {
+		return nil
+	}
+	return run(s.device.context, cuStreamDestroy, s.handle)
+}

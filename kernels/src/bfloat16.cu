@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+NARROW_FLOATS(bfloat16, BFloat16)

@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+NARROW_FLOATS(float16, Float16)

@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+FLOATS(float32, complex64, float)

@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+FLOATS(float64, complex128, double)

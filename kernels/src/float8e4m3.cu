@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+NARROW_FLOATS(float8e4m3, Float8E4M3)

@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+NARROW_FLOATS(float8e5m2, Float8E5M2)

@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+INTEGERS(uint16, int16)

@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+INTEGERS(uint32, int32)

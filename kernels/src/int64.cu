@@ -1,0 +1,3 @@
+#include "matrix.cuh"
+
+INTEGERS(uint64, int64)
