@@ -71,6 +71,21 @@ func BenchmarkShapes(b *testing.B) {
 	}
 }
 
+// BenchmarkDivision averages two sources of 1 GiB over a number of ranks that is no power of
+// two. Quotients below 2^-100 take a slow path, and the sample is rich in them.
+func BenchmarkDivision(b *testing.B) {
+	const size = 1 << 30
+	r := newRig(b)
+	x := r.operands(3, size)
+	for _, k := range fold.Builtins() {
+		if k.Code == fold.Avg {
+			b.Run(k.Type.Kind.String(), func(b *testing.B) {
+				r.bandwidth(b, k, fold.Pass{Ranks: 3}, x[:1], x[1:], size/k.Type.Size)
+			})
+		}
+	}
+}
+
 // BenchmarkLaunch folds 8 bytes and polls until that is done.
 func BenchmarkLaunch(b *testing.B) {
 	r := newRig(b)

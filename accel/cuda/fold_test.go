@@ -103,6 +103,26 @@ func TestLongCompositionRunsInPieces(t *testing.T) {
 	}
 }
 
+// The kernels divide a float32 by a reciprocal and a correction, unless the quotient is tiny.
+// The dividends cover every exponent, each with significands from all over its range.
+func TestFloat32QuotientsAreTheNearest(t *testing.T) {
+	r := newRig(t)
+	dividends := make([]uint32, 1<<20)
+	for i := range dividends {
+		dividends[i] = uint32(i)<<12 | uint32(i)*2654435761>>20
+	}
+	src, k := bytesOf(dividends), kernel(t, fold.Float32, fold.Avg)
+	x := r.operands(2, len(src))
+	r.must(r.stream.Upload(x[1], src))
+	for _, ranks := range []int{3, 4, 6, 7, 10, 41, 1000003, 1<<24 - 1, 1 << 62, 3 << 61} {
+		pass := fold.Pass{Ranks: ranks}
+		r.must(r.stream.Fold(k, pass, x[:1], x[1:], len(dividends)))
+		if err := foldtest.Diff(r.download(x[0], len(src)), foldtest.Reference(k, pass, [][]byte{src}), k, false); err != nil {
+			t.Errorf("%d ranks: %v", ranks, err)
+		}
+	}
+}
+
 func TestAvgDividesByAnyNumberOfRanks(t *testing.T) {
 	r := newRig(t)
 	all := make([]uint16, 1<<16)

@@ -10,9 +10,9 @@ const (
 )
 
 // A thread folds one packet. Past maxBlocks, threads loop.
-var (
-	blockThreads uint64 = 256
-	maxBlocks    uint64 = 1 << 20
+const (
+	blockThreads = 256
+	maxBlocks    = 1 << 20
 )
 
 // foldArgs is Args of kernels/src/fold.cuh, which explains the fields.
@@ -65,6 +65,6 @@ func (q queue) launch(v variant, dsts, srcs []driver.Addr, count int) {
 	function := q.stream.device.kernels.function(c, v.entry(len(srcs)))
 	c.fold.set(v, dsts, srcs, count)
 	c.refs[0] = ref(&c.fold)
-	c.do(cuLaunchKernel, function, uintptr(c.fold.blocks()), 1, 1, uintptr(blockThreads), 1, 1,
+	c.do(cuLaunchKernel, function, uintptr(c.fold.blocks()), 1, 1, blockThreads, 1, 1,
 		0, q.stream.handle, ref(&c.refs), 0)
 }

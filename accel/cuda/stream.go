@@ -66,7 +66,7 @@ func (s *stream) Signal(word driver.Addr, value uint32) error {
 	return run(s.device.context, cuStreamWriteValue32, s.handle, uintptr(word), uintptr(value), writeAfterFence)
 }
 
-// Await first loads every kernel. Loading one can wait for all the context's streams, and so
+// Await first loads every kernel. Loading an image waits for all the context's streams, and so
 // for this one, which may be held until the goroutine that is loading lets it go.
 func (s *stream) Await(word driver.Addr, value uint32) error {
 	c := begin(s.device.context)

@@ -83,7 +83,7 @@ struct Piece {
   template <int Span>
   INLINE void fold() const {
     Values x = subtree<Span>(0);
-    EACH(i, N) x.at[i] = Op::finish(x.at[i], args.ranks);
+    Op::finish(x, args.ranks);
     auto result = bitCast<Moved<Dst>>(Out::encode(x));
     write(0, result);
 #pragma unroll 1

@@ -5,12 +5,13 @@
 #include "lanes.cuh"
 
 // An operator has combine, whose left operand comes from the lower ranks. It may
-// replace enter, which sees each source value, and finish, which sees the result.
+// replace enter, which sees each source value, and finish, which sees the results.
 template <class T>
 struct Operator {
   using Value = Register<T>;
   static INLINE Value enter(Value x) { return x; }
-  static INLINE Value finish(Value x, uint64_t /* ranks */) { return x; }
+  template <int N>
+  static INLINE void finish(Lanes<Value, N>&, uint64_t /* ranks */) {}
 };
 
 // Sums and products of signed integers are instantiated as unsigned, so they wrap.
@@ -40,9 +41,38 @@ INLINE U quotient(U x, uint64_t ranks) {
   }
 }
 
+// divideByReciprocal divides by ranks > 0 with the bits of x / float(ranks), or else
+// reports that it cannot and leaves x alone. The compiler's division takes a reciprocal
+// for every lane, and a slow path for a zero in any: it cannot keep up with memory.
+template <int N>
+INLINE bool divideByReciprocal(Lanes<float, N>& x, uint64_t ranks) {
+  float divisor = ranks, reciprocal = 1 / divisor;
+  if ((ranks & (ranks - 1)) == 0) {
+    EACH(i, N) x.at[i] *= reciprocal;  // which is exact
+    return true;
+  }
+  // One correction by the remainder makes the estimate the nearest float, provided that
+  // nothing underflows. Zeros, infinities and NaNs are their own quotients.
+  bool tiny = false;
+  EACH(i, N) tiny |= x.at[i] != 0 && fabsf(x.at[i]) < 0x1p-100f * divisor;
+  if (tiny) return false;
+  EACH(i, N) {
+    float estimate = x.at[i] * reciprocal;
+    float corrected = fmaf(fmaf(-divisor, estimate, x.at[i]), reciprocal, estimate);
+    if (x.at[i] != 0 && isfinite(x.at[i])) x.at[i] = corrected;
+  }
+  return true;
+}
+
 template <class T, bool = std::is_integral_v<T>>
 struct Avg : Sum<T> {
-  static INLINE T finish(T x, uint64_t ranks) { return x / T(ranks); }
+  template <int N>
+  static INLINE void finish(Lanes<T, N>& x, uint64_t ranks) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (divideByReciprocal(x, ranks)) return;
+    }
+    EACH(i, N) x.at[i] /= T(ranks);
+  }
 };
 
 template <class T>
@@ -52,7 +82,12 @@ struct Avg<T, true> : Operator<T> {
 
   static INLINE V combine(V x, V y) { return U(x) + U(y); }
 
-  static INLINE V finish(V sum, uint64_t ranks) {
+  template <int N>
+  static INLINE void finish(Lanes<V, N>& x, uint64_t ranks) {
+    EACH(i, N) x.at[i] = divide(x.at[i], ranks);
+  }
+
+  static INLINE V divide(V sum, uint64_t ranks) {
     V x = T(sum);
     if constexpr (std::is_signed_v<T>) {
       U q = quotient<sizeof(T)>(x < 0 ? -U(x) : U(x), ranks);
