@@ -1,0 +1,149 @@
+// Package bench is the benchmark suite behind the gompibench command, which
+// docs/gompibench.md describes. Its directory peers holds the other libraries' side.
+//
+// A benchmark owns all its buffers, and checks a result before it times anything. One
+// runs at a time in a process: it sets the SIMD level and joins a job.
+package bench
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gompirun/gompi/internal/launch"
+)
+
+const (
+	statusFailed = 1
+	statusUsage  = 2
+)
+
+// A benchmark is one subcommand with its options.
+type benchmark interface {
+	// declare adds the benchmark's own flags.
+	declare(*flag.FlagSet)
+	// prepare checks the parsed options, and returns how many rows they ask for.
+	prepare() (rows int, err error)
+	run(ctx context.Context, out *report) error
+}
+
+type command struct {
+	name, summary string
+	create        func(*common) benchmark
+}
+
+var commands = []command{
+	{"local", "time the operators in one process, at each SIMD level and on each device",
+		func(c *common) benchmark { return &localBench{common: c} }},
+	{"allreduce", "time Allreduce",
+		func(c *common) benchmark { return &collectiveBench{common: c, kind: allreduce} }},
+	{"reduce", "time Reduce to rank 0",
+		func(c *common) benchmark { return &collectiveBench{common: c, kind: reduceToRoot} }},
+	{"model", "hold the bandwidth model's choices against measured times",
+		func(c *common) benchmark { return &modelBench{common: c} }},
+}
+
+// Main runs gompibench on the process's arguments, and exits. It must be all that the
+// program's main does, because the executable starts itself again as the ranks of a job.
+func Main() {
+	if status, ok := launch.Supervise(); ok {
+		os.Exit(status)
+	}
+	if len(os.Args) > 1 && os.Args[1] == launcherFlag {
+		os.Exit(serveAsLauncher(os.Args[2:]))
+	}
+	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs one command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	opts := &common{args: args}
+	b, rows, err := parse(opts, stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "gompibench: %v\n", err)
+		return statusUsage
+	}
+	out := newReport(stdout, stderr, opts.format == formatJSON, rows)
+	err = b.run(ctx, out)
+	out.close()
+	if failed, ok := errors.AsType[jobFailed](err); ok {
+		return int(failed)
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "gompibench: %v\n", err)
+		return statusFailed
+	}
+	return 0
+}
+
+// parse returns the benchmark that opts.args asks for. If they ask for help, it prints
+// that and returns flag.ErrHelp.
+func parse(opts *common, help io.Writer) (b benchmark, rows int, err error) {
+	if len(opts.args) == 0 {
+		return nil, 0, fmt.Errorf("no command: want one of %s", commandNames())
+	}
+	name := opts.args[0]
+	if slices.Contains([]string{"help", "-h", "-help", "--help"}, name) {
+		printCommands(help)
+		return nil, 0, flag.ErrHelp
+	}
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
+	if i < 0 {
+		return nil, 0, fmt.Errorf("unknown command %q: want one of %s", name, commandNames())
+	}
+	b = commands[i].create(opts)
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	opts.declare(flags)
+	b.declare(flags)
+	err = flags.Parse(opts.args[1:])
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintf(help, "Usage: gompibench %s [flags]\n\nRun it to %s.\nA list has commas between its items.\n\n", name, commands[i].summary)
+		flags.SetOutput(help)
+		flags.PrintDefaults()
+		return nil, 0, err
+	}
+	if err == nil && flags.NArg() > 0 {
+		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	if err == nil {
+		rows, err = b.prepare()
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("%w (see gompibench %s -h)", err, name)
+	}
+	return b, rows, nil
+}
+
+func commandNames() string {
+	var names []string
+	for _, c := range commands {
+		names = append(names, c.name)
+	}
+	return strings.Join(append(names, "help"), ", ")
+}
+
+func printCommands(w io.Writer) {
+	fmt.Fprint(w, "Usage: gompibench command [flags]\n\n")
+	for _, c := range commands {
+		fmt.Fprintf(w, "  %-10s %s\n", c.name, c.summary)
+	}
+	fmt.Fprint(w, `
+"gompibench command -h" lists a command's flags. Commands start their own ranks,
+or run as the ranks of gompirun.
+
+Examples:
+  gompibench local -type float32,bfloat16 -op sum,max
+  gompibench allreduce -n 4 -transport shm,tcp -produce
+  gompibench allreduce -memory device -sizes 8:64M:8 -format json
+  gompibench model -device emu -max 1M
+`)
+}

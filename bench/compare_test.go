@@ -1,0 +1,93 @@
+package bench
+
+import (
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// standIns installs scripts for both peers' launchers and for gompibench. Each logs its
+// arguments and then runs its body. It returns the directory that holds them.
+func standIns(t *testing.T, ours, ompi, mpich string) string {
+	for _, tool := range []string{"python3", "timeout"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Skip(err)
+		}
+	}
+	needNeighbours(t)
+	dir := t.TempDir()
+	for name, body := range map[string]string{
+		"gompibench": ours, "ompi/bin/mpiexec": ompi, "mpich/bin/mpiexec": mpich,
+		"ompi/bin/mpi_reduce_bench": "", "mpich/bin/mpi_reduce_bench": "",
+	} {
+		path := filepath.Join(dir, name)
+		check(os.MkdirAll(filepath.Dir(path), 0o700))
+		check(os.WriteFile(path, []byte("#!/bin/sh\necho "+name+` "$@" >>"$PEERS/log"`+"\n"+body+"\n"), 0o700))
+	}
+	return dir
+}
+
+// timing is a script that prints these times for 8 B and 1 KiB.
+func timing(small, large string) string {
+	return `echo '{"bytes":8,"us":` + small + `}'; echo '{"bytes":1024,"us":` + large + `}'`
+}
+
+func compare(t *testing.T, dir, line string) (stdout, stderr string, status int) {
+	args := append([]string{"--gompibench", filepath.Join(dir, "gompibench"), "--sizes", "8,1K"}, strings.Fields(line)...)
+	cmd := exec.CommandContext(t.Context(), "peers/compare", args...)
+	var errs strings.Builder
+	cmd.Env, cmd.Stderr = append(os.Environ(), "PEERS="+dir), &errs
+	out, _ := cmd.Output()
+	return string(out), errs.String(), cmd.ProcessState.ExitCode()
+}
+
+type comparison struct {
+	Peer  string
+	Ratio float64
+	Mean  float64 `json:"geometric_mean"`
+}
+
+func TestCompareTakesTheBestPeerPerSize(t *testing.T) {
+	dir := standIns(t, timing("1", "2"), timing("2", "20"), timing("3", "16"))
+	stdout, stderr, status := compare(t, dir, "--json --rounds 2 tcp,3,reduce,inplace,produce,shared")
+	got := linesOf[comparison](t, stdout, "")
+	if want := []comparison{{"Open MPI", 2, 0}, {"MPICH", 8, 0}, {"", 0, math.Sqrt(2 * 8)}}; status != 0 || !slices.Equal(got, want) {
+		t.Fatalf("status %d, %v, want %v\n%s", status, got, want, stderr)
+	}
+	log := strings.Split(strings.TrimSpace(string(must(os.ReadFile(filepath.Join(dir, "log"))))), "\n")
+	const ours = "gompibench reduce -n 3 -transport tcp -memory shared -sizes 8,1024 -format json -inplace -produce -bind-to none"
+	if len(log) != 8 || log[0] != ours || log[7] != ours || !strings.HasSuffix(log[1], "mpi_reduce_bench inplace produce reduce host 8 1024") {
+		t.Errorf("ran\n%s", strings.Join(log, "\n"))
+	}
+}
+
+func TestCompareReportsFailures(t *testing.T) {
+	const broken = "echo out of order >&2; exit 3"
+	fine := timing("1", "1")
+	for _, c := range []struct {
+		ours, ompi, mpich, line, says string
+		status                        int
+	}{
+		{fine, broken, fine, "shm", "Open MPI timed 0 of 2 sizes: exit status 3", 0},
+		{fine, broken, fine, "cuda", "the peers timed only 0 of 2", 1},
+		{broken, fine, fine, "shm", "out of order", 1},
+		{fine, fine, fine, "shm,quickly", "after the path, want", 2},
+	} {
+		_, stderr, status := compare(t, standIns(t, c.ours, c.ompi, c.mpich), "--rounds 1 "+c.line)
+		if status != c.status || !strings.Contains(stderr, c.says) {
+			t.Errorf("%s: status %d, want %d and %q:\n%s", c.line, status, c.status, c.says, stderr)
+		}
+	}
+}
+
+func TestCompareDrivesGompibench(t *testing.T) {
+	dir := standIns(t, "exec '"+must(os.Executable())+`' "$@" -batch 1ns`, timing("1", "1"), timing("2", "2"))
+	stdout, stderr, status := compare(t, dir, "--rounds 1 shm,produce,shared")
+	if status != 0 || !strings.Contains(stdout, "1 KiB") || !strings.Contains(stdout, "geometric mean") {
+		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+}

@@ -1,0 +1,104 @@
+package bench
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/reduce"
+)
+
+// An element makes timed loops over the public calls for one element type. Each loop has
+// its call in its own body, so that nothing is timed which a user's program would not run.
+type element interface {
+	apply(op reduce.Op, dst offload.View, srcs []offload.View) loop
+	collective(ctx context.Context, c *comm.Comm, call call) loop
+}
+
+var elements = map[fold.Kind]element{
+	fold.Bool: elementOf[bool]{},
+	fold.Int8: elementOf[int8]{}, fold.Int16: elementOf[int16]{}, fold.Int32: elementOf[int32]{}, fold.Int64: elementOf[int64]{},
+	fold.Uint8: elementOf[uint8]{}, fold.Uint16: elementOf[uint16]{}, fold.Uint32: elementOf[uint32]{}, fold.Uint64: elementOf[uint64]{},
+	fold.Float32: elementOf[float32]{}, fold.Float64: elementOf[float64]{},
+	fold.Complex64: elementOf[complex64]{}, fold.Complex128: elementOf[complex128]{},
+	fold.Float16: elementOf[reduce.Float16]{}, fold.BFloat16: elementOf[reduce.BFloat16]{},
+	fold.Float8E4M3: elementOf[reduce.Float8E4M3]{}, fold.Float8E5M2: elementOf[reduce.Float8E5M2]{},
+	fold.LocInt32: elementOf[reduce.Loc[int32]]{}, fold.LocInt64: elementOf[reduce.Loc[int64]]{},
+	fold.LocFloat32: elementOf[reduce.Loc[float32]]{}, fold.LocFloat64: elementOf[reduce.Loc[float64]]{},
+}
+
+func allKinds() []fold.Kind { return slices.Sorted(maps.Keys(elements)) }
+
+func allCodes() []fold.Code {
+	var codes []fold.Code
+	for code := fold.Invalid + 1; code < fold.User; code++ {
+		codes = append(codes, code)
+	}
+	return codes
+}
+
+func opOf(k *fold.Kernel) reduce.Op { return reduce.Op(fold.Builtin(k.Code)) }
+
+type collectiveKind string
+
+const (
+	allreduce    collectiveKind = "allreduce"
+	reduceToRoot collectiveKind = "reduce"
+)
+
+// A call is one rank's arguments to a collective.
+type call struct {
+	kind     collectiveKind
+	op       reduce.Op
+	dst, src offload.View
+	produce  bool // overwrite src first
+	with     byte // what with
+}
+
+type elementOf[T any] struct{}
+
+func (elementOf[T]) apply(op reduce.Op, dst offload.View, srcs []offload.View) loop {
+	to, from := bufferOf[T](dst).Elems(), make([][]T, len(srcs))
+	for i, src := range srcs {
+		from[i] = bufferOf[T](src).Elems()
+	}
+	return func(calls int) (err error) {
+		for ; calls > 0 && err == nil; calls-- {
+			err = reduce.Apply(op, to, from...)
+		}
+		return err
+	}
+}
+
+func (elementOf[T]) collective(ctx context.Context, c *comm.Comm, call call) loop {
+	dst, src := bufferOf[T](call.dst), bufferOf[T](call.src)
+	toRoot, onDevice := call.kind == reduceToRoot, call.produce && call.src.OnDevice()
+	var onHost []byte
+	if call.produce && !onDevice {
+		onHost = call.src.Bytes()
+	}
+	return func(calls int) (err error) {
+		for ; calls > 0 && err == nil; calls-- {
+			if onHost != nil {
+				memset(onHost, call.with)
+			} else if onDevice {
+				if err = overwrite(call.src, call.with); err != nil {
+					break
+				}
+			}
+			if toRoot {
+				err = collective.Reduce(ctx, c, dst, src, call.op, 0)
+			} else {
+				err = collective.Allreduce(ctx, c, dst, src, call.op)
+			}
+		}
+		return err
+	}
+}
+
+func bufferOf[T any](v offload.View) accel.Buffer[T] { return accel.Buffer[T](offload.As[T](v)) }

@@ -1,0 +1,146 @@
+package bench
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+const (
+	formatTable = "table"
+	formatJSON  = "json"
+)
+
+// common holds the options of every command.
+type common struct {
+	args    []string // the whole command line, for the ranks that this process starts
+	format  string
+	kinds   []fold.Kind
+	codes   []fold.Code
+	profile string
+}
+
+func (c *common) declare(f *flag.FlagSet) {
+	single(f, &c.format, "format", formatTable, "`table`, or json for one JSON object a line", oneOf(formatTable, formatJSON))
+	list(f, &c.kinds, "type", "float32", "a `list` of element types, or all", namesOrAll(allKinds()))
+	list(f, &c.codes, "op", "sum", "a `list` of operators, or all", namesOrAll(allCodes()))
+	f.StringVar(&c.profile, "cpuprofile", "", "write CPU profiles to files whose names start with `prefix`")
+}
+
+// kernels returns the pairs of type and operator that exist among those asked for.
+func (c *common) kernels() ([]*fold.Kernel, error) {
+	var kernels []*fold.Kernel
+	var missing error
+	for _, kind := range c.kinds {
+		for _, code := range c.codes {
+			if k, err := fold.Lookup(kind, code); err == nil {
+				kernels = append(kernels, k)
+			} else if missing == nil {
+				missing = err
+			}
+		}
+	}
+	if len(kernels) == 0 {
+		return nil, missing
+	}
+	return kernels, nil
+}
+
+// parsed is a flag whose text goes through a function.
+type parsed struct {
+	text string
+	set  func(string) error
+}
+
+func (p *parsed) String() string { return p.text }
+
+func (p *parsed) Set(text string) error {
+	p.text = text
+	return p.set(text)
+}
+
+// single declares a flag of one value. An empty default leaves *dst as it is.
+func single[T any](f *flag.FlagSet, dst *T, name, standard, usage string, parse func(string) (T, error)) {
+	p := &parsed{set: func(text string) (err error) {
+		*dst, err = parse(strings.ToLower(strings.TrimSpace(text)))
+		return err
+	}}
+	if standard != "" {
+		if err := p.Set(standard); err != nil {
+			panic(fmt.Sprintf("bench: the default of -%s: %v", name, err))
+		}
+	}
+	f.Var(p, name, usage)
+}
+
+// list declares a flag of items between commas, each of which stands for some values.
+func list[T any](f *flag.FlagSet, dst *[]T, name, standard, usage string, parse func(string) ([]T, error)) {
+	single(f, dst, name, standard, usage, func(text string) (all []T, _ error) {
+		for item := range strings.SplitSeq(text, ",") {
+			values, err := parse(strings.TrimSpace(item))
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, values...)
+		}
+		return all, nil
+	})
+}
+
+// each makes a parser of one value into a parser of a list's items.
+func each[T any](parse func(string) (T, error)) func(string) ([]T, error) {
+	return func(text string) ([]T, error) {
+		v, err := parse(text)
+		return []T{v}, err
+	}
+}
+
+// nameOf is how flags and rows spell a value.
+func nameOf[T any](v T) string { return strings.ToLower(fmt.Sprint(v)) }
+
+// oneOf parses the name of one of the values.
+func oneOf[T any](values ...T) func(string) (T, error) {
+	return func(text string) (v T, _ error) {
+		names := make([]string, len(values))
+		for i := range values {
+			names[i] = nameOf(values[i])
+		}
+		if i := slices.Index(names, text); i >= 0 {
+			return values[i], nil
+		}
+		return v, fmt.Errorf("%q is not one of %s", text, strings.Join(names, ", "))
+	}
+}
+
+func namesOrAll[T any](values []T) func(string) ([]T, error) {
+	return func(text string) ([]T, error) {
+		if text == "all" {
+			return values, nil
+		}
+		return each(oneOf(values...))(text)
+	}
+}
+
+func wholeNumber(lo, hi int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < lo || n > hi {
+			return 0, fmt.Errorf("want a whole number from %d to %d", lo, hi)
+		}
+		return n, nil
+	}
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d <= 0 {
+		return 0, errors.New("want a time above zero, such as 30ms")
+	}
+	return d, nil
+}

@@ -1,0 +1,77 @@
+package bench
+
+import "time"
+
+const (
+	minRounds = 3
+	maxRounds = 9
+)
+
+// A rival is one of several loops whose times are to be compared.
+type rival struct {
+	loop  loop
+	cold  float64   // the seconds that its first call took
+	means []float64 // the seconds per call of each of its batches
+
+	calls int // in a batch
+}
+
+// interleave times the rivals in turn, round after round, so that a drift in the
+// machine's speed meets them all alike. It takes about as long as budget, unless the
+// calls are too slow for minRounds to fit.
+func interleave(t timer, rivals []*rival, budget time.Duration) error {
+	// Finding a batch's length costs about a round.
+	batch := budget.Seconds() / float64((maxRounds+1)*len(rivals))
+	round := 0.0
+	for _, r := range rivals {
+		mean, err := r.size(t, batch)
+		if err != nil {
+			return err
+		}
+		r.means = []float64{r.cold, mean}
+		round += mean * float64(r.calls)
+	}
+	rounds := min(max(int(budget.Seconds()/round), minRounds), maxRounds) | 1
+	for _, r := range rivals {
+		// Only a call too slow to repeat counts the two that it has made already.
+		if r.calls > 1 || rounds > minRounds {
+			r.means = nil
+		}
+	}
+	for i := range rounds {
+		for j := range rivals {
+			if r := rivals[(i+j)%len(rivals)]; len(r.means) <= i {
+				if err := r.batch(t); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// size finds how many calls take about so many seconds, and returns the seconds per call.
+func (r *rival) size(t timer, seconds float64) (float64, error) {
+	for calls := 1; ; calls *= 4 {
+		mean, err := t(r.loop, calls)
+		if err != nil {
+			return 0, err
+		}
+		if mean*float64(calls) >= seconds/4 {
+			r.calls = max(int(seconds/mean), 1)
+			return mean, nil
+		}
+	}
+}
+
+func (r *rival) batch(t timer) error {
+	// The rival before has left the caches and the device as they suit it.
+	if r.calls > 1 {
+		if err := r.loop(1); err != nil {
+			return err
+		}
+	}
+	mean, err := t(r.loop, r.calls)
+	r.means = append(r.means, mean)
+	return err
+}

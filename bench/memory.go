@@ -1,0 +1,139 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/accel/cuda"
+	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// memory is a kind of memory for operands.
+type memory string
+
+const (
+	hostMemory    memory = "host"   // an ordinary slice
+	sharedMemory  memory = "shared" // from comm.Alloc
+	deviceMemory  memory = "device"
+	pinnedMemory  memory = "pinned"
+	managedMemory memory = "managed"
+)
+
+var allMemories = []memory{hostMemory, sharedMemory, deviceMemory, pinnedMemory, managedMemory}
+
+func (m memory) needsDevice() bool { return m != hostMemory && m != sharedMemory }
+
+// An arena allocates operands, and frees them together.
+type arena struct {
+	comm   *comm.Comm    // for shared memory
+	device *accel.Device // for the kinds that need one
+	held   []accel.Buffer[byte]
+}
+
+func (a *arena) alloc(m memory, size int) (offload.View, error) {
+	var b accel.Buffer[byte]
+	var err error
+	switch m {
+	case hostMemory:
+		b = accel.Host(pageAligned(size))
+	case sharedMemory:
+		b, err = comm.Alloc[byte](a.comm, size)
+	case deviceMemory:
+		b, err = accel.Alloc[byte](a.device, size)
+	case pinnedMemory:
+		b, err = accel.AllocPinned[byte](a.device, size)
+	case managedMemory:
+		b, err = accel.AllocManaged[byte](a.device, size)
+	}
+	if err != nil {
+		return offload.View{}, err
+	}
+	a.held = append(a.held, b)
+	return offload.Typed[byte](b).View(), nil
+}
+
+// source returns an operand that holds the given source's input.
+func (a *arena) source(m memory, size int, k *fold.Kernel, source int) (offload.View, error) {
+	v, err := a.alloc(m, size)
+	if err != nil {
+		return v, err
+	}
+	return v, load(v, input(k, source))
+}
+
+// destination returns an operand that holds no result.
+func (a *arena) destination(m memory, size int) (offload.View, error) {
+	v, err := a.alloc(m, size)
+	if err != nil {
+		return v, err
+	}
+	return v, overwrite(v, poison)
+}
+
+// freeInto frees everything, and adds what goes wrong with that to *err.
+func (a *arena) freeInto(err *error) {
+	for _, b := range a.held {
+		*err = errors.Join(*err, b.Free())
+	}
+	a.held = nil
+}
+
+// pageAligned returns Go memory that is aligned as the peers' operands are.
+func pageAligned(size int) []byte {
+	const page = 4096
+	s := make([]byte, size+page)
+	return s[-uintptr(unsafe.Pointer(&s[0]))%page:][:size]
+}
+
+// A deviceName says which device to open.
+type deviceName struct {
+	backend string
+	index   int // or byRank
+}
+
+// byRank deals the devices out to the ranks in turn.
+const byRank = -1
+
+const deviceUsage = "cuda or emu, with :index for another than the first"
+
+var backends = map[string]struct {
+	open  func(index int) (*accel.Device, error)
+	count func() (int, error)
+}{
+	"cuda": {cuda.Open, cuda.Count},
+	"emu":  {emu.Open, emu.Count},
+}
+
+func parseDevice(text string) (deviceName, error) {
+	backend, suffix, indexed := strings.Cut(text, ":")
+	if _, ok := backends[backend]; ok {
+		switch index, err := strconv.Atoi(suffix); {
+		case !indexed:
+			return deviceName{backend, 0}, nil
+		case suffix == "rank":
+			return deviceName{backend, byRank}, nil
+		case err == nil && index >= 0:
+			return deviceName{backend, index}, nil
+		}
+	}
+	return deviceName{}, fmt.Errorf("%q is not a device, such as cuda, cuda:1, cuda:rank or emu", text)
+}
+
+func (d deviceName) open(rank int) (*accel.Device, error) {
+	backend := backends[d.backend]
+	if d.index != byRank {
+		return backend.open(d.index)
+	}
+	n, err := backend.count()
+	if err != nil {
+		return nil, err
+	}
+	return backend.open(rank % n)
+}

@@ -1,0 +1,89 @@
+"""The peers' configurations, and how to run a benchmark under one."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass, field
+
+PEERS: str = os.environ.get("PEERS", os.path.expanduser("~/.cache/gompi-peers"))
+
+# Microseconds per call, by size in bytes.
+Times = dict[int, float]
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one run of a benchmark gave. One that fails may have timed some sizes."""
+
+    times: Times
+    failure: str  # empty after success
+
+
+def run(command: list[str], env: dict[str, str], seconds: float) -> Run:
+    """Runs a benchmark that prints JSON lines, for at most so many seconds."""
+    limited = ["timeout", "--foreground", "-k", "2", str(seconds), *command]
+    done = subprocess.run(
+        limited, env=os.environ | env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{") and line.endswith("}")]
+    failure = ""
+    if done.returncode == 124:
+        failure = f"stopped after {seconds:g} s"
+    elif done.returncode:
+        failure = f"exit status {done.returncode}\n{done.stderr.strip()[-1000:]}".strip()
+    return Run({row["bytes"]: row["us"] for row in rows}, failure)
+
+
+@dataclass(frozen=True)
+class Peer:
+    """One library in one configuration."""
+
+    name: str
+    installation: str
+    flags: str
+    env: dict[str, str] = field(default_factory=dict)
+
+    def program(self, name: str) -> str:
+        return f"{PEERS}/{self.installation}/bin/{name}"
+
+    def installed(self) -> bool:
+        return os.path.exists(self.program("mpi_reduce_bench"))
+
+    def run(self, ranks: int, args: list[str], seconds: float) -> Run:
+        """Runs mpi_reduce_bench with args."""
+        crowded = ranks > len(os.sched_getaffinity(0))
+        if self.installation == "ompi":
+            placing = "--allow-run-as-root" + (" --oversubscribe --mca mpi_yield_when_idle 1" if crowded else "")
+        else:
+            placing = "" if crowded else "-bind-to core"
+        launcher = [self.program("mpiexec"), "-n", str(ranks), *placing.split(), *self.flags.split()]
+        return run([*launcher, self.program("mpi_reduce_bench"), *args], self.env, seconds)
+
+
+OB1: str = "--mca pml ob1 --mca btl "
+UCC: str = (
+    "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any "
+    "--mca coll_ucc_enable 1 --mca coll_ucc_priority 100"
+)
+CUDA: str = "--mca opal_cuda_support 1 "
+UCX_TCP: dict[str, str] = {"UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
+UCX_SHM: dict[str, str] = {"UCX_TLS": "self,sm"}
+
+BY_PATH: dict[str, list[Peer]] = {
+    "shm": [
+        Peer("Open MPI", "ompi", OB1 + "self,sm"),
+        Peer("Open MPI+UCC", "ompi", UCC, UCX_SHM),
+        Peer("MPICH", "mpich", "", UCX_SHM),
+    ],
+    "tcp": [
+        Peer("Open MPI", "ompi", OB1 + "self,tcp --mca btl_tcp_if_include lo"),
+        Peer("Open MPI+UCC", "ompi", UCC, UCX_TCP),
+        Peer("MPICH", "mpich", "", {**UCX_TCP, "MPIR_CVAR_NOLOCAL": "1"}),
+    ],
+    "cuda": [
+        Peer("Open MPI", "ompi", CUDA + OB1 + "self,sm"),
+        Peer("Open MPI+UCC", "ompi", CUDA + UCC, {"UCX_TLS": "self,sm,cuda_copy,cuda_ipc"}),
+    ],
+}

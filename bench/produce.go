@@ -1,0 +1,46 @@
+package bench
+
+import (
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// produced returns the byte that the produce step writes: the peers', which makes a
+// normal number of every float type, except that a bool cannot hold it.
+func produced(k *fold.Kernel) byte {
+	if k.Type.Kind == fold.Bool {
+		return 1
+	}
+	return 0x3c
+}
+
+// overwrite sets every byte of v, from the side that holds it, and waits for that.
+func overwrite(v offload.View, b byte) error {
+	switch {
+	case !v.OnDevice():
+		memset(v.Bytes(), b)
+		return nil
+	case v.Size()%4 == 0: // by words, as the peers do
+		return accel.Fill(bufferOf[uint32](v), uint32(b)*0x01010101)
+	default:
+		return accel.Fill(bufferOf[byte](v), b)
+	}
+}
+
+// memsetByBlocks is memset in portable Go, whose compiler makes wide stores of zeros only.
+func memsetByBlocks(s []byte, b byte) {
+	type block = [64]byte
+	head := s[:min(len(s), len(block{}))]
+	for i := range head {
+		head[i] = b
+	}
+	if len(s) == len(head) {
+		return
+	}
+	pattern := block(head)
+	for rest := s; len(rest) >= len(pattern); rest = rest[len(pattern):] {
+		*(*block)(rest) = pattern
+	}
+	*(*block)(s[len(s)-len(pattern):]) = pattern
+}
