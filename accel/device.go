@@ -63,7 +63,7 @@ func (d *Device) CanAccess(peer *Device) bool { return d.engine().Reaches(peer.e
 type Pool struct {
 	Used     int64 // handed out
 	Reserved int64 // held from the device, Used included
-	Limit    int64 // how much stays reserved when unused: at first 1/16 of the device
+	Limit    int64 // unused memory goes back while Reserved is above it: at first 1/16 of the device
 }
 
 // Pool returns the state of the device's pool.
@@ -72,7 +72,8 @@ func (d *Device) Pool() (Pool, error) {
 	return Pool{Used: used, Reserved: reserved, Limit: limit}, describe("pool", err)
 }
 
-// SetPoolLimit sets how many bytes the pool keeps when they are not in use. It does not
+// SetPoolLimit sets how many bytes the pool may hold before it gives unused ones back, which
+// it does by the time that the stream that freed them has been synchronised. It does not
 // limit how many can be in use.
 func (d *Device) SetPoolLimit(bytes int64) error {
 	if bytes < 0 {

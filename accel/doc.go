@@ -11,6 +11,10 @@
 // want their operands ready, so synchronise the streams that write them first, and
 // return with the result complete. A source is only ever read.
 //
+// Ordinary host memory goes to and from a device through pinned slabs. A stream keeps
+// those that it has needed until it closes, and a device keeps a set for each blocking
+// call that has run at the same time: under 20 MiB each, however long the buffers.
+//
 // Everything may be called from any goroutine. As with slices, work that writes a
 // buffer must be ordered with other work on the same elements.
 package accel

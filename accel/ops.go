@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -57,7 +58,7 @@ func Fill[T any](dst Buffer[T], value T) error {
 	}
 	s, err := dst.view().Device().Borrow()
 	if err == nil {
-		err = errors.Join(s.Fill(dst.view(), bytesOf(&value)), s.Return())
+		err = cmp.Or(s.Fill(dst.view(), bytesOf(&value)), s.Return())
 	}
 	return describe("fill", err)
 }
@@ -91,7 +92,7 @@ func Reduce[T any](op reduce.Op, dst Buffer[T], srcs ...Buffer[T]) error {
 }
 
 // ReduceAsync queues a [Reduce]. A user's operator runs on another goroutine, and must not
-// wait for the stream or its device.
+// wait for the stream or its device. If it panics, that is the stream's failure.
 func ReduceAsync[T any](s *Stream, op reduce.Op, dst Buffer[T], srcs ...Buffer[T]) error {
 	if s == nil {
 		return describe("reduce", errNilStream)

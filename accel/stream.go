@@ -53,7 +53,8 @@ func (s *Stream) Record(e *Event) error {
 }
 
 // WaitEvent holds the work that is queued on s from now on back until e is reached, as it
-// was last recorded. The caller does not wait. e may be of another device.
+// was last recorded. The caller does not wait. e may be of another device. If the work
+// before e fails, so does s.
 func (s *Stream) WaitEvent(e *Event) error {
 	if e == nil {
 		return describe("wait for event", errNilEvent)

@@ -102,7 +102,7 @@ var touching sync.RWMutex
 // quiesce waits for the accesses that have begun.
 func quiesce() {
 	touching.Lock()
-	touching.Unlock() //nolint:gocritic,staticcheck // a barrier: there is nothing to protect
+	touching.Unlock() //nolint:staticcheck // a barrier: there is nothing to protect
 }
 
 // guard runs work that touches blocks. A fault, which pinned memory that its owner has

@@ -87,6 +87,11 @@ func (s *addressSpace) remove(b *block) bool {
 	if b.state.Swap(freed) == freed {
 		return false
 	}
+	if b.Origin == driver.Pinned { // what stays in the slot must not keep Go memory alive
+		ghost := &block{Block: driver.Block{Addr: b.Addr, Size: b.Size}, device: b.device}
+		ghost.state.Store(freed)
+		s.slots[slotOf(b.Addr)] = ghost
+	}
 	s.cooling = append(s.cooling, int(slotOf(b.Addr)))
 	if len(s.cooling) > quarantine {
 		s.vacant, s.cooling = append(s.vacant, s.cooling[0]), s.cooling[1:]

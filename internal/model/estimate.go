@@ -17,6 +17,9 @@ const (
 
 // Estimate returns what m costs by either operator. docs/offload.md explains the terms.
 func (t *Table) Estimate(m Message) Costs {
+	if m.Kernel.Code == fold.User {
+		return Costs{Device: math.Inf(1)} // only the host can run it
+	}
 	e := estimator{t, m, float64(m.Bytes)}
 	switch m.Path {
 	case SHM:

@@ -24,7 +24,8 @@ const (
 type advisor struct {
 	presence presence
 	table    atomic.Pointer[model.Table]
-	mu       sync.Mutex // for getting the table
+	mu       sync.Mutex // for getting the table, and for pinned
+	pinned   View       // calibration's host operand
 
 	askAgain atomic.Int64 // a reading of pace.Now
 	shared   atomic.Bool
@@ -78,11 +79,13 @@ func (d *Device) Table() (*model.Table, error) {
 		t = cache.Load(key, time.Now())
 	}
 	if t == nil {
-		var err error
-		if t, err = d.Calibrate(); err != nil {
+		measured, roomy, err := d.calibrate()
+		if err != nil {
 			return nil, fmt.Errorf("measuring %v: %w", d, err)
 		}
-		_ = cache.Save(key, t, time.Now()) // the next process measures again
+		if t = measured; roomy {
+			_ = cache.Save(key, t, time.Now()) // the next process measures again
+		}
 	}
 	a.table.Store(t)
 	return t, nil

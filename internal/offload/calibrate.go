@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -24,12 +25,13 @@ const (
 	slowEnough = 400e-6
 	// deviceSpan is each operand's size for a kernel's rate: together they outgrow a GPU's cache.
 	deviceSpan = 32 << 20
+	// tightSpan stands in for it on a device that is nearly full.
+	tightSpan = 1 << 20
 )
 
 // calibration measures one device through its driver, so that the counters do not see it.
 type calibration struct {
 	model.Table
-	drv     driver.Device
 	stream  driver.Stream
 	device  driver.Block // three operands of span bytes
 	span    int
@@ -39,34 +41,67 @@ type calibration struct {
 }
 
 // Calibrate measures the device and the host afresh.
-func (d *Device) Calibrate() (_ *model.Table, err error) {
+func (d *Device) Calibrate() (*model.Table, error) {
 	if err := d.guard.enter(); err != nil {
 		return nil, err
 	}
 	defer d.guard.leave()
-	c := &calibration{drv: d.drv, span: deviceSpan}
-	largest := model.Sizes[len(model.Sizes)-1]
+	d.advisor.mu.Lock()
+	defer d.advisor.mu.Unlock()
+	t, _, err := d.calibrate()
+	return t, err
+}
+
+// calibrate also reports whether the device had room for full-sized operands.
+//
+// It never calls the driver's Release, which may wait for all the device's streams: the
+// caller may be the one that a stream is waiting for. So its device memory is the pool's,
+// and its pinned memory stays until the device closes.
+func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
+	a := &d.advisor
+	if a.pinned.size == 0 {
+		if a.pinned, err = d.alloc(driver.PinnedMemory, model.Sizes[len(model.Sizes)-1]); err != nil {
+			return nil, false, err
+		}
+	}
+	c := &calibration{span: deviceSpan, pinned: a.pinned.owner.block}
 	if c.stream, err = d.drv.NewStream(); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer func() { err = errors.Join(err, c.stream.Close()) }()
-	if c.device, err = d.drv.Alloc(driver.DeviceMemory, 3*c.span); errors.Is(err, driver.ErrOutOfMemory) {
-		c.span = 1 << 20 // a device that is nearly full still gets a table
-		c.device, err = d.drv.Alloc(driver.DeviceMemory, 3*c.span)
+	release, err := c.reserve(d)
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		c.span = tightSpan
+		release, err = c.reserve(d)
 	}
 	if err != nil {
-		return nil, err
+		return nil, false, d.allocError(driver.DeviceMemory, 3*c.span, err)
 	}
-	defer func() { err = errors.Join(err, d.drv.Release(c.device)) }()
-	if c.pinned, err = d.drv.Alloc(driver.PinnedMemory, largest); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, d.drv.Release(c.pinned)) }()
-
 	c.measureDevice()
+	if err := cmp.Or(c.failure, release()); err != nil {
+		return nil, false, err
+	}
 	c.measureHost()
 	table := c.Table
-	return &table, c.failure
+	return &table, c.span == deviceSpan, nil
+}
+
+// reserve gets the device's operands. Its result leaves the pool as it was.
+func (c *calibration) reserve(d *Device) (release func() error, err error) {
+	_, reserved, err := d.drv.PoolUsage()
+	if errors.Is(err, driver.ErrUnsupported) {
+		var v View
+		if v, err = d.alloc(driver.DeviceMemory, 3*c.span); err == nil {
+			c.device = v.owner.block
+		}
+		return func() error { return Free(v) }, err
+	}
+	if err == nil {
+		c.device, err = c.stream.Alloc(3 * c.span)
+	}
+	return func() error {
+		return cmp.Or(c.stream.Free(c.device), poll(context.Background(), c.stream), d.drv.TrimPool(reserved))
+	}, err
 }
 
 // least returns the shortest time of run, in seconds.

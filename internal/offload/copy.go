@@ -2,6 +2,7 @@ package offload
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ func Copy(dst, src View) error {
 	switch {
 	case src.size == 0 || all:
 		return nil
-	case some && dst.host != nil && !(dst.OnDevice() && src.OnDevice()):
+	case some && dst.host != nil && (!dst.OnDevice() || !src.OnDevice()):
 		copy(dst.Bytes(), src.Bytes())
 		return nil
 	case !dst.OnDevice() && !src.OnDevice():
@@ -31,7 +32,7 @@ func Copy(dst, src View) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.Copy(dst, src), s.Return())
+	return cmp.Or(s.Copy(dst, src), s.Return())
 }
 
 // Copy queues moving src to dst, which is as long. They may overlap.
@@ -58,7 +59,7 @@ func (s *Stream) copy(dst, src View) error {
 	case some && to && from:
 		return s.shift(dst, src)
 	case some || !to && !from:
-		return s.abandonOn(s.hostStep(w, (*work).copyWhole))
+		return s.hostStep(w, (*work).copyWhole)
 	}
 	return s.onDevice(w)
 }
@@ -75,7 +76,11 @@ func (s *Stream) shift(dst, src View) (err error) {
 		if temp, err = s.alloc(step); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, s.Free(temp)) }()
+		defer func() {
+			if temp.owner.retire() { // or else its device is closing, and frees it
+				err = errors.Join(err, s.freePooled(temp.owner))
+			}
+		}()
 	}
 	for done := 0; done < src.size; done += step {
 		size, at := min(step, src.size-done), done

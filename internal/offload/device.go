@@ -109,6 +109,10 @@ func (d *Device) Close() error {
 	if len(registry.open) > 0 {
 		registry.first.Store(registry.open[0])
 	}
+	// Streams of other devices reach this one's memory through it, so it stays open for them.
+	for _, a := range snapshot(d, d.live) {
+		a.awaitUsers()
+	}
 	d.guard.shut()
 
 	var errs []error
@@ -210,11 +214,11 @@ func (d *Device) SetPoolLimit(bytes int64) error {
 	defer d.guard.leave()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	err := d.drv.SetPoolLimit(bytes)
-	if err == nil {
-		d.poolLimit = bytes
+	if err := d.drv.SetPoolLimit(bytes); err != nil {
+		return err
 	}
-	return err
+	d.poolLimit = bytes
+	return d.drv.TrimPool(bytes)
 }
 
 // TrimPool gives unused pool memory back until at most keep bytes are held.

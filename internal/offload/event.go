@@ -15,6 +15,7 @@ type Event struct {
 	drv    driver.Event
 	guard  guard
 	stream atomic.Pointer[Stream] // where it was last recorded
+	ticket atomic.Uint64          // and as which operation
 }
 
 // NewEvent returns an event that counts as reached until it is recorded.
@@ -39,6 +40,7 @@ func (s *Stream) Record(e *Event) error {
 	}
 	return s.withEvent(e, func() error {
 		e.stream.Store(s)
+		e.ticket.Store(s.queued.Load())
 		return s.drv.Record(e.drv)
 	})
 }
@@ -48,7 +50,12 @@ func (s *Stream) WaitEvent(e *Event) error {
 	if !e.device.sameBackend(s.device) {
 		return fmt.Errorf("a stream of %v cannot wait for an event of %v", s.device, e.device)
 	}
-	return s.withEvent(e, func() error { return s.drv.Wait(e.drv) })
+	return s.withEvent(e, func() error {
+		if from := e.stream.Load(); from != nil && from != s {
+			from.followedBy(s, e.ticket.Load())
+		}
+		return s.drv.Wait(e.drv)
+	})
 }
 
 func (s *Stream) withEvent(e *Event, queue func() error) error {
@@ -108,10 +115,11 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
+	queued := s.queued.Load() // first, since a free takes a number without the lock
 	if err := s.drv.Record(e); err != nil {
 		return nil, 0, errors.Join(err, e.Close())
 	}
-	return e, s.queued.Load(), nil
+	return e, queued, nil
 }
 
 // follow holds later work on s back until the work queued on other is done.

@@ -1,7 +1,7 @@
 package offload
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 	"unsafe"
 
@@ -16,7 +16,7 @@ func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []
 		return err
 	}
 	defer s.end()
-	if err := errors.Join(s.touch(dsts...), s.touch(srcs...)); err != nil || srcs[0].size == 0 {
+	if err := cmp.Or(s.touch(dsts...), s.touch(srcs...)); err != nil || srcs[0].size == 0 {
 		return err
 	}
 	w := s.newWork(k, pass, dsts, srcs)
@@ -39,15 +39,21 @@ func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) model.Message {
 
 // Reduce queues folding srcs into dst, by the operator that p chooses.
 func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error {
-	by, err := p.Choose(s.device, s.device.Describe(k, dst, srcs))
-	if err != nil {
-		return err
+	by := HostOperator
+	if dst.size > 0 {
+		var err error
+		if by, err = p.Choose(s.device, s.device.Describe(k, dst, srcs)); err != nil {
+			return err
+		}
 	}
 	return s.Fold(by, k, fold.Pass{Ranks: len(srcs)}, []View{dst}, srcs)
 }
 
 // Reduce folds srcs into dst by the operator that p chooses, and waits for that.
 func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) {
+	if dst.size == 0 {
+		return HostOperator, nil
+	}
 	var few [8]View
 	all := append(append(few[:0], dst), srcs...)
 	d, by, pass := DeviceFor(all...), HostOperator, fold.Pass{Ranks: len(srcs)}
@@ -69,5 +75,5 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) 
 	if err != nil {
 		return by, err
 	}
-	return by, errors.Join(s.Fold(by, k, pass, all[:1], srcs), s.Return())
+	return by, cmp.Or(s.Fold(by, k, pass, all[:1], srcs), s.Return())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/driver"
 )
@@ -50,7 +51,9 @@ func (s *Stream) Free(v View) error {
 		return err
 	}
 	if a.block.Origin != driver.Pooled || a.wrapped || a.device != s.device {
+		a.mu.Lock()
 		a.uses = append(a.uses, use{s, s.queued.Add(1)})
+		a.mu.Unlock()
 		s.disposals.Add(1)
 		go func() {
 			defer s.disposals.Add(-1)
@@ -60,22 +63,54 @@ func (s *Stream) Free(v View) error {
 		}()
 		return nil
 	}
-	defer forget(a.device, a.device.live, a)
 	for _, u := range a.uses {
 		if u.stream != s && !u.over() {
 			err = errors.Join(err, s.follow(u.stream))
 		}
 	}
-	return errors.Join(err, s.drv.Free(a.block))
+	s.mu.Lock() // an operation that got in before the claim is queued whole first
+	defer s.mu.Unlock()
+	return errors.Join(err, s.freePooled(a))
 }
 
-// dispose waits for the users of a retired allocation, and releases it.
-func (a *allocation) dispose() error {
-	for _, u := range a.uses {
+// freePooled queues giving a retired allocation back to the pool.
+func (s *Stream) freePooled(a *allocation) error {
+	defer forget(s.device, s.device.live, a)
+	s.poolFrees.Store(true)
+	return s.drv.Free(a.block)
+}
+
+// limitPool follows a wait for s. A driver may apply the pool's limit only in its own
+// blocking waits, which the engine never calls.
+func (s *Stream) limitPool() error {
+	if !s.poolFrees.Load() || !s.poolFrees.Swap(false) {
+		return nil
+	}
+	return s.device.limitPool()
+}
+
+func (d *Device) limitPool() error {
+	d.mu.Lock()
+	limit := d.poolLimit
+	d.mu.Unlock()
+	return d.drv.TrimPool(limit)
+}
+
+// awaitUsers waits for the work that is queued on a so far.
+func (a *allocation) awaitUsers() {
+	a.mu.Lock()
+	uses := slices.Clone(a.uses)
+	a.mu.Unlock()
+	for _, u := range uses {
 		if !u.over() {
 			u.stream.settle()
 		}
 	}
+}
+
+// dispose waits for the users of a retired allocation, and releases it.
+func (a *allocation) dispose() error {
+	a.awaitUsers()
 	if a.export != nil && !a.export.recall(func() { _ = a.release() }) { // nobody is left to hear of a late failure
 		return nil
 	}
@@ -101,7 +136,7 @@ func (a *allocation) release() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.Free(a.block), poll(context.Background(), s), s.Close())
+	return errors.Join(s.Free(a.block), poll(context.Background(), s), s.Close(), d.limitPool())
 }
 
 // awaitDisposals waits for the allocations that other goroutines are releasing.

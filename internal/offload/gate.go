@@ -134,9 +134,9 @@ func (s *Stream) hostStep(w *work, run func(*work, int) error) error {
 		return err
 	}
 	if err := s.host(task{m, run, w, 0}); err != nil {
-		return err
+		return s.abandonOn(err)
 	}
-	return s.await()
+	return s.abandonOn(s.await())
 }
 
 func (g *gate) serve() {
@@ -147,8 +147,8 @@ func (g *gate) serve() {
 		}))
 		hostOrder.Add(1)
 		if s.failed() == nil {
-			if err := t.run(t.work, t.piece); err != nil {
-				s.fail(err)
+			if err := t.runAside(); err != nil {
+				s.failFrom(t.work.ticket, err)
 			}
 		}
 		hostOrder.Add(1)

@@ -1,6 +1,8 @@
 package offload
 
 import (
+	"slices"
+
 	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/model"
 )
@@ -23,11 +25,14 @@ func (s *Stream) onDevice(w *work) error {
 }
 
 func (s *Stream) feedDevice(w *work) error {
-	start, err := s.firstMark()
-	if err != nil {
-		return err
-	}
 	fills, empties, n := w.has(byHost, true), w.has(byHost, false), w.pieces()
+	var start mark
+	var err error
+	if fills {
+		if start, err = s.firstMark(); err != nil {
+			return err
+		}
+	}
 	var done [depth]mark
 	for i := range n + depth - 1 {
 		if i < n {
@@ -93,7 +98,7 @@ func (s *Stream) deviceCopy(dst, src View) error {
 // slab at a time, while the host works on the slabs before.
 func (s *Stream) onHost(w *work) error {
 	if !w.assignRoutes(&hostRoutes) {
-		return s.abandonOn(s.hostStep(w, (*work).foldPiece))
+		return s.hostStep(w, (*work).foldPiece)
 	}
 	if err := s.prepare(w); err != nil {
 		return err
@@ -136,14 +141,27 @@ func (s *Stream) prepare(w *work) (err error) {
 			return err
 		}
 	}
-	w.slabs, err = s.room(slabRoom, w.cut())
+	w.slabs, err = s.slabs(w.cut())
 	return err
 }
 
-// abandonOn fails the stream if an operation could be queued only in part.
-func (s *Stream) abandonOn(err error) error {
-	if err != nil {
-		s.fail(err)
+// slabSizes are the steps by which a stream's slabs grow. The last holds a full pipeline.
+var slabSizes = [...]int{256 << 10, 1 << 20, 4 << 20, depth*model.SlabSize(1<<30) + 1<<20}
+
+// slabs returns size bytes of pinned memory. What is outgrown stays until the stream
+// closes, because releasing it may wait for all the device's streams, and queuing must not.
+func (s *Stream) slabs(size int) (View, error) {
+	if old := s.held[slabRoom]; size > old.size {
+		grown := max(size, 2*old.size) // for elements that are larger than a slab
+		if i, _ := slices.BinarySearch(slabSizes[:], size); i < len(slabSizes) {
+			grown = slabSizes[i]
+		}
+		v, err := s.device.alloc(driver.PinnedMemory, grown)
+		if err != nil {
+			return View{}, err
+		}
+		s.counters.staging.Add(int64(grown))
+		s.small, s.held[slabRoom] = append(s.small, old), v
 	}
-	return err
+	return s.held[slabRoom].Range(0, size), nil
 }

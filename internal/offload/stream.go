@@ -1,8 +1,10 @@
 package offload
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -25,12 +27,15 @@ type Stream struct {
 	queued    atomic.Uint64 // operations begun
 	synced    atomic.Uint64 // operations known to be complete
 	disposals atomic.Int32  // frees that a goroutine has yet to finish
+	poolFrees atomic.Bool   // some went to the pool since its limit was last applied
 	failure   atomic.Pointer[error]
+	followers followers
 	gate      atomic.Pointer[gate]
 
 	mu    sync.Mutex // keeps the steps of one operation together, and guards the rest
 	held  [rooms]View
 	stale []View // rooms that were outgrown while work still used them
+	small []View // slabs that were outgrown
 	marks [depth]driver.Event
 	work  work
 	addrs []driver.Addr
@@ -111,8 +116,9 @@ func (d *Device) Borrow() (*Stream, error) {
 func (s *Stream) Return() error {
 	d := s.device
 	defer d.guard.leave()
-	if err := s.Wait(); err != nil {
-		return errors.Join(err, s.close())
+	if err := cmp.Or(s.Wait(), s.failed(), s.limitPool()); err != nil {
+		_ = s.close() // it would only repeat err
+		return err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -166,16 +172,6 @@ func (s *Stream) end() {
 	s.guard.leave()
 }
 
-// fail ends the stream for good: queued host work is skipped, and waits return err.
-func (s *Stream) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
-
-func (s *Stream) failed() error {
-	if err := s.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
 // Sync waits for the work that was queued before it.
 func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.guard.enter(); err != nil {
@@ -185,11 +181,15 @@ func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.sync(ctx); err != nil {
 		return err
 	}
-	if s.disposals.Load() == 0 {
-		return nil
+	if s.disposals.Load() != 0 {
+		if err := cmp.Or(poll(ctx, condition(s.disposed)), s.failed()); err != nil {
+			return err
+		}
 	}
-	return errors.Join(poll(ctx, condition(func() bool { return s.disposals.Load() == 0 })), s.failed())
+	return s.limitPool()
 }
+
+func (s *Stream) disposed() bool { return s.disposals.Load() == 0 }
 
 func (s *Stream) sync(ctx context.Context) error {
 	e, queued, err := s.fence(ctx)
@@ -201,22 +201,6 @@ func (s *Stream) sync(ctx context.Context) error {
 		for old := s.synced.Load(); old < queued && !s.synced.CompareAndSwap(old, queued); {
 			old = s.synced.Load()
 		}
-	}
-	return err
-}
-
-// outcome turns the end of a wait into its result. After a failure it first waits until
-// the stream's goroutine has let go of the caller's memory.
-func (s *Stream) outcome(ctx context.Context, err error) error {
-	hostOrder.Load()
-	if err != nil && errors.Is(err, ctx.Err()) {
-		return err
-	}
-	if err != nil {
-		s.fail(err)
-	}
-	if err = s.failed(); err != nil {
-		s.gate.Load().drain()
 	}
 	return err
 }
@@ -253,12 +237,12 @@ func (s *Stream) close() error {
 		s.settle()
 		return nil
 	}
-	errs := []error{s.sync(context.Background())}
+	errs := []error{cmp.Or(s.sync(context.Background()), s.limitPool())}
 	if g := s.gate.Load(); g != nil {
 		g.drain()
 		s.stale = append(s.stale, g.words)
 	}
-	for _, v := range append(s.stale, s.held[:]...) {
+	for _, v := range slices.Concat(s.stale, s.small, s.held[:]) {
 		errs = append(errs, s.giveUp(v))
 	}
 	for _, e := range s.marks {
@@ -267,8 +251,13 @@ func (s *Stream) close() error {
 		}
 	}
 	errs = append(errs, s.drv.Close())
-	forget(s.device, s.device.streams, s)
+	defer forget(s.device, s.device.streams, s)
+	before := s.failed()
 	s.synced.Store(finished)
+	_ = poll(context.Background(), condition(s.disposed)) // cannot fail
+	if before == nil {
+		errs = append(errs, s.failed())
+	}
 	return errors.Join(errs...)
 }
 

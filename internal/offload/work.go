@@ -32,6 +32,7 @@ type operand struct {
 // change once its first task is queued, except for pointers, which only tasks use.
 type work struct {
 	counters *counters
+	ticket   uint64       // the operation's number on its stream
 	kernel   *fold.Kernel // nil for a copy, whose elements are bytes
 	pass     fold.Pass
 	count    int
@@ -84,7 +85,7 @@ func (s *Stream) newWork(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) *wor
 	count := srcs[0].size / srcWidth
 	*w = work{
 		counters: s.counters, kernel: k, pass: pass, count: count, perPiece: count, dsts: len(dsts),
-		operands: w.operands[:0], pointers: w.pointers[:0],
+		ticket: s.queued.Load(), operands: w.operands[:0], pointers: w.pointers[:0],
 	}
 	for _, v := range dsts {
 		w.operands = append(w.operands, operand{view: v, width: dstWidth, place: s.device.place(v)})
@@ -134,6 +135,8 @@ func (w *work) cut() int {
 	}
 	return w.slabSize * min(depth, w.pieces())
 }
+
+func (w *work) byUser() bool { return w.kernel != nil && w.kernel.Code == fold.User }
 
 func (w *work) pieces() int { return (w.count + w.perPiece - 1) / w.perPiece }
 
