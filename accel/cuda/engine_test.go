@@ -1,0 +1,9 @@
+package cuda
+
+import (
+	"testing"
+
+	"github.com/gompirun/gompi/internal/acceltest"
+)
+
+func TestEngine(t *testing.T) { acceltest.Run(t, Open, needGPU(t)) }

@@ -1,0 +1,122 @@
+package emu
+
+import (
+	"crypto/rand"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/acceltest"
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+var errInjected = errors.New("injected failure")
+
+// A spy wraps a device to count what the engine asks of it, and to refuse some of that.
+type spy struct {
+	driver.Device
+	id driver.UUID // its own, so that no other test's process seems to share it
+
+	folds, releases, streams atomic.Int64
+
+	noPool     bool
+	poolRoom   int // the largest pooled block, if not 0
+	noPinned   atomic.Bool
+	failCopies atomic.Bool
+}
+
+// newSpy returns a device that has never been measured.
+func newSpy(t *testing.T) *spy {
+	acceltest.IsolateCache(t)
+	return &spy{id: driver.UUID([]byte(rand.Text()))}
+}
+
+// twin returns the same device as another process would see it.
+func (s *spy) twin() *spy { return &spy{id: s.id} }
+
+// open opens the spy until the test ends. Spies of different indexes are open side by side.
+func (s *spy) open(t *testing.T, index int) (*accel.Device, *offload.Device) {
+	t.Helper()
+	d, err := offload.Open("emu", index, func() (_ driver.Device, err error) {
+		s.Device, err = open(index)
+		return s, err
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, d.Close()) })
+	return (*accel.Device)(d), d
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (s *spy) Info() driver.Info {
+	info := s.Device.Info()
+	info.UUID = s.id
+	return info
+}
+
+func (s *spy) Alloc(kind driver.Kind, size int) (driver.Block, error) {
+	if kind == driver.PinnedMemory && s.noPinned.Load() {
+		return driver.Block{}, driver.ErrOutOfMemory
+	}
+	return s.Device.Alloc(kind, size)
+}
+
+func (s *spy) Release(b driver.Block) error {
+	s.releases.Add(1)
+	return s.Device.Release(b)
+}
+
+func (s *spy) PoolUsage() (used, reserved int64, err error) {
+	if s.noPool {
+		return 0, 0, driver.ErrUnsupported
+	}
+	return s.Device.PoolUsage()
+}
+
+func (s *spy) SetPoolLimit(bytes int64) error {
+	if s.noPool {
+		return driver.ErrUnsupported
+	}
+	return s.Device.SetPoolLimit(bytes)
+}
+
+func (s *spy) NewStream() (driver.Stream, error) {
+	s.streams.Add(1)
+	inner, err := s.Device.NewStream()
+	return spyStream{inner, s}, err
+}
+
+type spyStream struct {
+	driver.Stream
+	spy *spy
+}
+
+func (s spyStream) Alloc(size int) (driver.Block, error) {
+	switch {
+	case s.spy.noPool:
+		return driver.Block{}, driver.ErrUnsupported
+	case s.spy.poolRoom != 0 && size > s.spy.poolRoom:
+		return driver.Block{}, driver.ErrOutOfMemory
+	}
+	return s.Stream.Alloc(size)
+}
+
+func (s spyStream) Copy(dst, src driver.Addr, size int) error {
+	if s.spy.failCopies.Load() {
+		return errInjected
+	}
+	return s.Stream.Copy(dst, src, size)
+}
+
+func (s spyStream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
+	s.spy.folds.Add(1)
+	return s.Stream.Fold(k, pass, dsts, srcs, count)
+}

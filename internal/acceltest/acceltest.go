@@ -1,0 +1,106 @@
+// Package acceltest holds package accel to its documentation on one back end, through
+// the public API. Package drivertest does the same for the layer below.
+//
+// The suite opens and closes its own devices and owns every buffer that it uses. It
+// reads the devices' counters and changes the process's offload policy and environment,
+// so nothing else in the process may run meanwhile. The one test that faults a device
+// does so in a child process, and not under -test.short.
+package acceltest
+
+import (
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"github.com/gompirun/gompi/accel"
+)
+
+// maxDevices bounds how many devices the suite opens, as each can take a second. On the
+// emulator that is one device, a peer that it reaches, and one that it does not.
+const maxDevices = 3
+
+// A suite is what all the tests of one Run share.
+type suite struct {
+	open    func(index int) (*accel.Device, error)
+	count   int
+	devices []*accel.Device
+	small   bool // try fewer cases
+}
+
+// Run tests a back end that has the given number of devices.
+func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int) {
+	IsolateCache(t)
+	s := &suite{open: open, count: devices, small: testing.Short() || raceDetector()}
+
+	// These need the device to themselves.
+	t.Run("Open", func(t *testing.T) { testOpen(&rig{T: t, suite: s}) })
+	t.Run("CloseDevice", func(t *testing.T) { testCloseDevice(&rig{T: t, suite: s}) })
+	t.Run("ClosePeer", func(t *testing.T) { testClosePeer(&rig{T: t, suite: s}) })
+	t.Run("DeviceFault", func(t *testing.T) { testDeviceFault(&rig{T: t, suite: s}) })
+
+	whole := &rig{T: t, suite: s}
+	for _, test := range []struct {
+		name string
+		run  func(*rig)
+	}{
+		{"Independence", testIndependence},
+		{"Facts", testFacts},
+		{"DefaultStream", testDefaultStream},
+		{"AdoptStream", testAdoptStream},
+		{"CloseStream", testCloseStream},
+		{"Events", testEvents},
+		{"EventsBetweenStreams", testEventsBetweenStreams},
+		{"Contexts", testContexts},
+		{"QueuingNeverWaits", testQueuingNeverWaits},
+		{"HostFailure", testHostFailure},
+		{"Kinds", testKinds},
+		{"Managed", testManaged},
+		{"Pin", testPin},
+		{"Wrap", testWrap},
+		{"Freed", testFreed},
+		{"FreeWaits", testFreeWaits},
+		{"OutOfMemory", testOutOfMemory},
+		{"GoMemory", testGoMemory},
+		{"Pool", testPool},
+		{"FreeInFlight", testFreeInFlight},
+		{"Copy", testCopy},
+		{"Chain", testChain},
+		{"Memmove", testMemmove},
+		{"Temporary", testTemporary},
+		{"Fill", testFill},
+		{"ReducePlaces", testReducePlaces},
+		{"ReduceTypes", testReduceTypes},
+		{"ReadOnlySource", testReadOnlySource},
+		{"BadArguments", testBadArguments},
+		{"Counters", testCounters},
+		{"BoundedStaging", testBoundedStaging},
+		{"StagesOverlap", testStagesOverlap},
+		{"Peers", testPeers},
+		{"Goroutines", testGoroutines},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			for index := len(s.devices); index < min(devices, maxDevices); index++ {
+				r := &rig{T: t, suite: s}
+				d := r.openDevice(index)
+				whole.atEnd(d.Close)
+				s.devices = append(s.devices, d)
+			}
+			r := &rig{T: t, suite: s, device: s.devices[0]}
+			r.stream = r.newStream(r.device)
+			test.run(r)
+		})
+	}
+}
+
+// IsolateCache gives the test an empty cache of the bandwidth model's tables.
+func IsolateCache(tb testing.TB) {
+	dir := tb.TempDir()
+	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "TMPDIR"} {
+		tb.Setenv(variable, dir)
+	}
+}
+
+func raceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}

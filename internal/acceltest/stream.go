@@ -1,0 +1,177 @@
+package acceltest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/reduce"
+)
+
+func testIndependence(r *rig) {
+	other := r.newStream(r.device)
+	x, got := alloc[int32](r, device, 100), alloc[int32](r, pinned, 100)
+	defer r.hold(r.stream)()
+	r.must(accel.FillAsync(other, x, 4))
+	r.must(accel.CopyAsync(other, got, x))
+	r.must(other.Sync(r.Context()))
+	expect(r, "work beside a held stream", got, filled[int32](100, 4))
+}
+
+func testDefaultStream(r *rig) {
+	s, err := r.device.DefaultStream()
+	r.must(err)
+	if again, _ := r.device.DefaultStream(); again != s || s.Device() != r.device || s.Handle() == r.stream.Handle() {
+		r.Errorf("the default stream is %p and then %p, of %v, with handle %#x", s, again, s.Device(), s.Handle())
+	}
+	r.expectError("Close", s.Close(), "default stream")
+	x := alloc[int32](r, device, 100)
+	r.must(accel.FillAsync(s, x, 3))
+	r.must(s.Sync(r.Context()))
+	expect(r, "work on the default stream", x, filled[int32](100, 3))
+}
+
+// testAdoptStream has the rig's stream play the caller's own.
+func testAdoptStream(r *rig) {
+	adopted, err := r.device.AdoptStream(r.stream.Handle())
+	r.must(err)
+	r.atEnd(adopted.Close)
+	if adopted.Handle() != r.stream.Handle() {
+		r.Errorf("adopting %#x gave %#x", r.stream.Handle(), adopted.Handle())
+	}
+	x, got := holding(r, device, make([]int32, 100)), alloc[int32](r, host, 100)
+	release := r.hold(r.stream)
+	r.must(accel.FillAsync(r.stream, x, 5))
+	r.must(accel.CopyAsync(adopted, got, x))
+	r.must(accel.FillAsync(r.stream, x, 6))
+	r.expectWaits("Sync", release, func() error { return adopted.Sync(r.Context()) })
+	expect(r, "a copy between the owner's fills", got, filled[int32](100, 5))
+
+	r.must(adopted.Close())
+	copyIn(r, queued, got, x)
+	expect(r, "the owner's work afterwards", got, filled[int32](100, 6))
+}
+
+func testCloseStream(r *rig) {
+	s, e := r.newStream(r.device), r.newEvent(r.device)
+	want := noise(piped, 3)
+	x, got := holding(r, device, want), make([]byte, piped)
+	staying, err := accel.Pin(r.device, got)
+	r.must(err)
+	release := r.hold(s)
+	r.must(accel.CopyAsync(s, staying, x))
+	r.must(accel.FreeAsync(s, staying))
+	r.must(s.Record(e))
+	r.expectWaits("Close", release, s.Close)
+	expect(r, "a copy queued before Close", accel.Host(got), want)
+	again, err := accel.Pin(r.device, got) // the free is complete too
+	r.must(err)
+	r.must(again.Free())
+
+	r.expectReached("an event of a closed stream", e, true)
+	for call, err := range map[string]error{
+		"Close":      s.Close(),
+		"Sync":       s.Sync(r.Context()),
+		"Record":     s.Record(e),
+		"WaitEvent":  s.WaitEvent(e),
+		"AllocAsync": errorOf(accel.AllocAsync[byte](s, 1)),
+		"FreeAsync":  accel.FreeAsync(s, x),
+		"FillAsync":  accel.FillAsync(s, x, 0),
+	} {
+		r.expectIs(call, err, accel.ErrClosed)
+	}
+	expect(r, "a buffer that a closed stream refused", x, want)
+}
+
+func testEvents(r *rig) {
+	e := r.newEvent(r.device)
+	r.expectReached("never recorded", e, true)
+	r.must(e.Wait(r.Context()))
+	r.must(r.stream.WaitEvent(e))
+
+	x, got := alloc[int32](r, device, 100), alloc[int32](r, host, 100)
+	for round := range int32(2) {
+		release := r.hold(r.stream)
+		r.must(accel.FillAsync(r.stream, x, round+1))
+		r.must(accel.CopyAsync(r.stream, got, x))
+		r.must(r.stream.Record(e))
+		later := r.hold(r.stream) // the event does not stand for this
+		r.expectReached("behind held work", e, false)
+		r.expectWaits("Wait", release, func() error { return e.Wait(r.Context()) })
+		r.expectReached("after Wait", e, true)
+		expect(r, "the work before the event", got, filled(100, round+1))
+		later()
+	}
+
+	r.must(e.Close())
+	r.expectIs("Close", e.Close(), accel.ErrClosed)
+	r.expectIs("Test", errorOf(e.Test()), accel.ErrClosed)
+	r.expectIs("Record", r.stream.Record(e), accel.ErrClosed)
+	r.expectIs("WaitEvent", r.stream.WaitEvent(e), accel.ErrClosed)
+	r.sync()
+}
+
+func testEventsBetweenStreams(r *rig) {
+	consumer, idle := r.newStream(r.device), r.newStream(r.device)
+	for _, p := range r.places() {
+		x, got := holding(r, p, make([]int32, 100)), alloc[int32](r, host, 100)
+		release := r.hold(r.stream)
+		r.must(accel.FillAsync(r.stream, x, 7))
+		e := r.record(r.stream)
+		r.must(consumer.WaitEvent(e))
+		// Neither of these changes what the consumer waits for.
+		r.must(idle.Record(e))
+		r.must(e.Close())
+		r.must(accel.CopyAsync(consumer, got, x))
+		r.expectWaits("Sync", release, func() error { return consumer.Sync(r.Context()) })
+		expect(r, fmt.Sprint("a copy of ", p, " memory after the event"), got, filled[int32](100, 7))
+	}
+}
+
+func testContexts(r *rig) {
+	x := holding(r, device, make([]int32, 100))
+	release := r.hold(r.stream)
+	r.must(accel.FillAsync(r.stream, x, 8))
+	e := r.record(r.stream)
+	for name, wait := range map[string]func(context.Context) error{"Sync": r.stream.Sync, "Wait": e.Wait} {
+		ctx, cancel := context.WithTimeout(r.Context(), briefly)
+		r.expectIs(name+" past a deadline", wait(ctx), context.DeadlineExceeded)
+		cancel()
+		ctx, cancel = context.WithCancel(r.Context())
+		time.AfterFunc(briefly, cancel)
+		r.expectIs(name+" cancelled meanwhile", wait(ctx), context.Canceled)
+		r.expectIs(name+" cancelled before", wait(ctx), context.Canceled)
+	}
+	release()
+	r.sync()
+	expect(r, "work that a wait gave up on", x, filled[int32](100, 8))
+}
+
+// testQueuingNeverWaits queues every kind of work behind a hold, and makes the stream
+// outgrow its slabs meanwhile.
+func testQueuingNeverWaits(r *rig) {
+	const size = 5 << 20
+	values, got := make([]byte, size), make([]byte, size)
+	x, scratch := alloc[byte](r, device, size), alloc[byte](r, device, 1)
+	release := r.hold(r.stream)
+	for _, n := range []int{1, 300 << 10, size} {
+		r.must(accel.CopyAsync(r.stream, x.Slice(0, n), accel.Host(values[:n])))
+	}
+	for _, mode := range []string{settings.Host, settings.Device} {
+		r.setPolicy(mode)
+		r.must(accel.ReduceAsync(r.stream, reduce.Sum, x, x, accel.Host(values)))
+	}
+	r.must(accel.CopyAsync(r.stream, x.Slice(1, size), x.Slice(0, size-1)))
+	r.must(accel.CopyAsync(r.stream, accel.Host(got), x))
+	r.must(accel.FreeAsync(r.stream, scratch))
+
+	// Nothing has been read yet, so nothing was copied defensively.
+	copy(values, noise(size, 4))
+	release()
+	r.sync()
+	want := sumOf(r, values, values, values)
+	copy(want[1:], want)
+	expect(r, "the result", accel.Host(got), want)
+}
