@@ -107,6 +107,6 @@ func complexProduct[T float](dst, x, y unsafe.Pointer, n int) {
 	out, left, right := operands[[2]T](dst, x, y, n)
 	for i := range out {
 		a, b, c, d := left[i][0], left[i][1], right[i][0], right[i][1]
-		out[i][0], out[i][1] = T(a*c)-T(b*d), T(a*d)+T(b*c)
+		out[i][0], out[i][1] = T(a*c)-T(b*d), T(a*d)+T(b*c) //nolint:unconvert // they round each product
 	}
 }

@@ -6,13 +6,17 @@ package minifloat
 
 import "math"
 
-// The bit patterns of the four formats.
-type (
-	Float16    uint16 // IEEE 754 binary16
-	BFloat16   uint16 // the upper half of a float32
-	Float8E4M3 uint8  // OCP E4M3: no infinity, one NaN of each sign
-	Float8E5M2 uint8  // OCP E5M2: the upper half of a Float16
-)
+// Float16 is the bit pattern of an IEEE 754 binary16.
+type Float16 uint16
+
+// BFloat16 is the upper half of a float32.
+type BFloat16 uint16
+
+// Float8E4M3 is the bit pattern of an OCP E4M3: no infinity, one NaN of each sign.
+type Float8E4M3 uint8
+
+// Float8E5M2 is the bit pattern of an OCP E5M2: the upper half of a Float16.
+type Float8E5M2 uint8
 
 const (
 	signBit  = 1 << 31
