@@ -136,6 +136,13 @@ func (d *Device) importBlock(ref *Ref) (View, error) {
 	return d.adopt(&allocation{block: block}), nil
 }
 
+// Len returns how many allocations are mapped.
+func (m *Imports) Len() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.mapped)
+}
+
 // Drop unmaps one allocation of owner.
 func (m *Imports) Drop(owner int, id uint64) {
 	m.dropIf(func(k importKey) bool { return k == importKey{owner, id} })

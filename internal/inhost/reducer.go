@@ -1,0 +1,138 @@
+// Package inhost reduces among ranks that are all neighbours, without messages: each
+// posts on their board either its operand, a chunk at a time, or where that can be found.
+//
+// A Reducer belongs to the goroutine that runs its group's collective. Nobody touches
+// the call's buffers once Run has returned, also after an error.
+package inhost
+
+import (
+	"context"
+	"errors"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/transport/shm"
+)
+
+// mode is how a rank would like to go on, judging by its own operands. It posts that in a
+// call's opening round, together with what the mode needs first. When the modes differ,
+// the ranks start again in the highest.
+type mode uint8
+
+const (
+	shared mode = iota + 1 // the operands are in memory that neighbours can map
+	staged                 // they are in other host memory
+	voting                 // a device may have a part in it
+)
+
+var errMixed = errors.New("the ranks opened in different modes")
+
+// Reducer runs the reductions and barriers of a group that has a board.
+type Reducer struct {
+	group   *job.Group
+	board   *shm.Board
+	windows *shm.Windows
+	rank    int
+	size    int
+	limits  limits
+	election
+
+	// The running call.
+	opening    bool
+	mode       mode
+	exposed    bool // others may be using its buffers
+	algorithm  string
+	operator   offload.Operator
+	dsts, srcs []unsafe.Pointer
+	views      []offload.View
+	missing    []int
+}
+
+// New returns the reducer of a group.
+func New(g *job.Group) *Reducer {
+	n := g.Size()
+	return &Reducer{
+		group: g, board: g.Board, windows: g.Job.Segment.NewWindows(), rank: g.Rank, size: n, limits: newLimits(g),
+		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
+		election: election{launched: make([]bool, n)},
+	}
+}
+
+// Takes reports whether the group's call is one for Run. All ranks get the same answer.
+func (r *Reducer) Takes() bool {
+	k := r.group.Call.Kernel
+	return r.limits.enabled && (k == nil || k.Type.Size <= r.board.SlotSize())
+}
+
+// Run carries out the group's call. An error has broken the group.
+func (r *Reducer) Run(ctx context.Context, policy *offload.Policy) (algorithm string, by offload.Operator, err error) {
+	r.opening, r.exposed, r.operator = true, false, offload.HostOperator
+	r.algorithm = r.chooseAlgorithm()
+	if r.mode, err = r.chooseMode(policy); err == nil {
+		err = r.proceed(ctx, policy)
+	}
+	if err != nil && errors.Is(err, errMixed) {
+		err = r.proceed(ctx, policy)
+	}
+	if err != nil {
+		err = r.group.Fail(err)
+		r.awaitUntouched()
+	}
+	return r.algorithm, r.operator, err
+}
+
+func (r *Reducer) proceed(ctx context.Context, policy *offload.Policy) error {
+	switch r.mode {
+	case shared:
+		return r.inPlace(ctx)
+	case voting:
+		return r.vote(ctx, policy)
+	}
+	c := &r.group.Call
+	if c.Count == 0 {
+		return r.meet(ctx)
+	}
+	return r.staged(ctx, c.Dst.Pointer(), c.Src.Pointer(), c.Count)
+}
+
+func (r *Reducer) chooseMode(policy *offload.Policy) (mode, error) {
+	c := &r.group.Call
+	switch {
+	case c.Count == 0:
+		return staged, nil
+	case c.Src.OnDevice() || c.Dst.OnDevice():
+		return voting, nil
+	case !policy.Settled(c.Src.Size()):
+		_, m, costs, err := r.weigh(policy)
+		if err != nil || costs.Device < costs.Host {
+			return voting, err
+		}
+		policy.Decide(m, costs)
+	}
+	if c.Src.Size() >= r.limits.sharedFrom && r.mappable(c.Src) && (c.Dst.Size() == 0 || r.mappable(c.Dst)) {
+		return shared, nil
+	}
+	return staged, nil
+}
+
+func (r *Reducer) weigh(policy *offload.Policy) (*offload.Device, model.Message, model.Costs, error) {
+	c := &r.group.Call
+	d := offload.DeviceFor(c.Src, c.Dst)
+	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, model.SHM, r.size)
+	costs, err := policy.Weigh(d, m)
+	return d, m, costs, err
+}
+
+func (r *Reducer) chooseAlgorithm() string {
+	c := &r.group.Call
+	if c.Src.Size() >= r.limits.slicedFrom && c.Count > 0 && c.Kernel.Type.Size <= r.limits.slice {
+		return settings.Sliced
+	}
+	return settings.Whole
+}
+
+// Close unmaps neighbours' buffers.
+func (r *Reducer) Close() { r.windows.Close() }

@@ -1,0 +1,27 @@
+package offload
+
+import (
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+)
+
+// DescribeRank tells the model about one rank's part in a reduction, as d sees it. dst is
+// empty on a rank that gets no result. d is nil in a process that has no device.
+func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path model.Path, ranks int) model.Message {
+	m := model.Message{Kernel: k, Bytes: src.size, Path: path, Ranks: ranks}
+	count := func(t *model.Tally, v View) {
+		place := d.place(v)
+		t[place]++
+		if place == model.Resident && !d.Lends(v) {
+			m.Private++
+		}
+	}
+	count(&m.Srcs, src)
+	if dst.size > 0 {
+		count(&m.Dsts, dst)
+	}
+	return m
+}
+
+// Lends reports whether v is memory of d that other processes can probably map.
+func (d *Device) Lends(v View) bool { return v.Device() == d && v.Exportable() }

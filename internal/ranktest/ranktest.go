@@ -1,0 +1,85 @@
+// Package ranktest runs the ranks of a job for tests, as goroutines or as processes.
+//
+// Each job has a hub of its own, so tests may run in parallel. Every rank owns its buffers.
+package ranktest
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/job"
+)
+
+// patience turns a hang into a failure that says where each rank was.
+const patience = 3 * time.Minute
+
+// Body is what one rank does.
+type Body func(ctx context.Context, c *comm.Comm) error
+
+// Job describes a job.
+type Job struct {
+	Ranks  int
+	Config comm.Config
+	// Adjust, if not nil, changes the configuration of one rank.
+	Adjust func(rank int, cfg *job.Config)
+}
+
+// Run runs body on each of some ranks, and fails the test for each that returns an error.
+func Run(t testing.TB, ranks int, cfg comm.Config, body Body) {
+	t.Helper()
+	Job{Ranks: ranks, Config: cfg}.Run(t, body)
+}
+
+// Run runs body on each rank, and fails the test for each that returns an error.
+func (j Job) Run(t testing.TB, body Body) {
+	t.Helper()
+	for rank, err := range j.Errors(t, body) {
+		if err != nil {
+			t.Errorf("rank %d of %d: %v", rank, j.Ranks, err)
+		}
+	}
+}
+
+// Errors runs body on each rank between Init and Close, and returns each rank's error.
+func (j Job) Errors(t testing.TB, body Body) []error {
+	t.Helper()
+	hub, err := bootstrap.NewHub(j.Ranks)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer hub.Close()
+	errs := make([]error, j.Ranks)
+	var ranks sync.WaitGroup
+	for rank := range errs {
+		ranks.Go(func() {
+			errs[rank] = j.rank(hub.Identity(rank), body)
+			hub.Exited(rank)
+		})
+	}
+	ranks.Wait()
+	return errs
+}
+
+func (j Job) rank(id bootstrap.Identity, body Body) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	cfg := job.Config{Settings: job.Settings(j.Config), Identity: id}
+	if j.Adjust != nil {
+		j.Adjust(id.Rank, &cfg)
+	}
+	c, err := communicator.Init(ctx, cfg)
+	if err != nil {
+		return fmt.Errorf("init: %w", err)
+	}
+	err = body(ctx, (*comm.Comm)(c))
+	if closeErr := c.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}
