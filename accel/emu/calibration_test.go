@@ -122,6 +122,11 @@ func TestAFailedCalibrationIsTriedAgain(t *testing.T) {
 	if _, err := d.Table(); !errors.Is(err, errInjected) || len(cachedTables(t)) != 0 {
 		t.Errorf("got %v and the files %v, want the driver's error and none", err, cachedTables(t))
 	}
+	setPolicy(t, settings.Auto, slog.DiscardHandler)
+	x := accel.Host(bytes.Repeat([]byte{1}, 1<<20))
+	if err := accel.Reduce(reduce.Sum, x, x, x); err != nil || x.Elems()[0] != 2 {
+		t.Errorf("meanwhile a sum of host operands gave %d, %v", x.Elems()[0], err)
+	}
 	s.failCopies.Store(false)
 	tableOf(t, d)
 }

@@ -44,6 +44,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		run  func(*rig)
 	}{
 		{"Independence", testIndependence},
+		{"HandOver", testHandOver},
 		{"Facts", testFacts},
 		{"DefaultStream", testDefaultStream},
 		{"AdoptStream", testAdoptStream},

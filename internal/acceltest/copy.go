@@ -23,7 +23,10 @@ func testCopy(r *rig) {
 		for _, to := range r.places() {
 			dst := alloc[byte](r, to, whole)
 			for i, size := range sizes {
-				for _, f := range forms {
+				for j, f := range forms {
+					if r.small && size == piped && (j+int(from.kind+to.kind))%2 == 0 {
+						continue
+					}
 					part, want := dst.Slice(0, size+2*margin), slices.Clone(background[:size+2*margin])
 					write(r, part, want)
 					copyIn(r, f, dst.Slice(margin-i, margin-i+size), src.Slice(3*i, 3*i+size))
@@ -67,7 +70,10 @@ func testMemmove(r *rig) {
 	type move struct{ size, by int }
 	moves := []move{{2, 1}, {1000, 0}, {1000, 1}, {1000, 499}, {1000, 500}, {1000, 999}, {1000, 1000}, {piped, 4097}}
 	long := []move{{17 << 20, 3}, {17 << 20, 8 << 20}} // several temporaries' worth
-	values := noise(25<<20, 13)
+	if r.small {
+		long = []move{{8<<20 + 5, 3}}
+	}
+	values := noise(long[len(long)-1].size+long[len(long)-1].by, 13)
 	for _, p := range r.places() {
 		list := moves
 		if p == device {

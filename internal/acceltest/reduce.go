@@ -113,7 +113,11 @@ func checkType[T any](r *rig, ops ...reduce.Op) {
 	r.run(fmt.Sprintf("%T", zero), func(r *rig) {
 		const mostSources = 19
 		places := r.places()
-		n := 70<<10/len(bytesOf([]T{zero})) + 1 // with many sources, several pieces
+		size := 70 << 10 // with many sources, several pieces
+		if r.small {
+			size = 24 << 10
+		}
+		n := size/len(bytesOf([]T{zero})) + 1
 		store := make([]accel.Buffer[T], len(places))
 		for i, at := range places {
 			store[i] = alloc[T](r, at, (mostSources+1)*n)

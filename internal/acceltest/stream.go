@@ -20,6 +20,25 @@ func testIndependence(r *rig) {
 	expect(r, "work beside a held stream", got, filled[int32](100, 4))
 }
 
+// testHandOver frees memory on a stream that is known to come after its last use. That
+// stream must not wait for whatever else the first one has been given since.
+func testHandOver(r *rig) {
+	other := r.newStream(r.device)
+	for _, follow := range []func(*accel.Event) error{other.WaitEvent, func(e *accel.Event) error { return e.Wait(r.Context()) }} {
+		got := alloc[int32](r, pinned, 100)
+		x, err := accel.AllocAsync[int32](r.stream, 100)
+		r.must(err)
+		r.must(accel.FillAsync(r.stream, x, 4))
+		r.must(follow(r.record(r.stream)))
+		release := r.hold(r.stream)
+		r.must(accel.CopyAsync(other, got, x))
+		r.must(accel.FreeAsync(other, x))
+		r.must(other.Sync(r.Context()))
+		release()
+		expect(r, "the memory that was handed over", got, filled[int32](100, 4))
+	}
+}
+
 func testDefaultStream(r *rig) {
 	s, err := r.device.DefaultStream()
 	r.must(err)

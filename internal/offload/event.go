@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/driver"
@@ -14,8 +15,10 @@ type Event struct {
 	device *Device
 	drv    driver.Event
 	guard  guard
-	stream atomic.Pointer[Stream] // where it was last recorded
-	ticket atomic.Uint64          // and as which operation
+
+	// Invariant: a driver call on the event that at did not change across is about that point.
+	at        atomic.Pointer[use] // the latest Record; nil before the first, and during one
+	recording sync.Mutex
 }
 
 // NewEvent returns an event that counts as reached until it is recorded.
@@ -39,9 +42,15 @@ func (s *Stream) Record(e *Event) error {
 		return fmt.Errorf("an event of %v cannot be recorded on a stream of %v", e.device, s.device)
 	}
 	return s.withEvent(e, func() error {
-		e.stream.Store(s)
-		e.ticket.Store(s.queued.Load())
-		return s.drv.Record(e.drv)
+		e.recording.Lock()
+		defer e.recording.Unlock()
+		at := &use{s, s.queued.Load()}
+		e.at.Store(nil)
+		err := s.drv.Record(e.drv)
+		if err == nil {
+			e.at.Store(at)
+		}
+		return err
 	})
 }
 
@@ -51,10 +60,12 @@ func (s *Stream) WaitEvent(e *Event) error {
 		return fmt.Errorf("a stream of %v cannot wait for an event of %v", s.device, e.device)
 	}
 	return s.withEvent(e, func() error {
-		if from := e.stream.Load(); from != nil && from != s {
-			from.followedBy(s, e.ticket.Load())
+		at := e.at.Load()
+		err := s.drv.Wait(e.drv)
+		if err == nil && at != nil && at == e.at.Load() && at.stream != s {
+			at.stream.followedBy(s, at.ticket)
 		}
-		return s.drv.Wait(e.drv)
+		return err
 	})
 }
 
@@ -76,9 +87,12 @@ func (e *Event) Done() (bool, error) {
 		return false, err
 	}
 	defer e.guard.leave()
+	at := e.at.Load()
 	done, err := e.drv.Done()
-	if s := e.stream.Load(); s != nil && (done || err != nil) {
-		err = s.outcome(context.Background(), err)
+	if at != nil && (done || err != nil) {
+		if err = at.stream.outcome(context.Background(), err); err == nil && at == e.at.Load() {
+			at.stream.completed(at.ticket)
+		}
 	}
 	return done && err == nil, err
 }

@@ -63,6 +63,14 @@ func (s *Stream) followedBy(follower *Stream, ticket uint64) {
 	}
 }
 
+// follows reports whether s has waited for an event that comes after u.
+func (s *Stream) follows(u use) bool {
+	f := &u.stream.followers
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.latest[s] >= u.ticket
+}
+
 // outcome turns the end of a wait into its result. After a failure it first waits until
 // the stream's goroutine has let go of the caller's memory.
 func (s *Stream) outcome(ctx context.Context, err error) error {

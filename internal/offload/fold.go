@@ -57,13 +57,15 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) 
 	var few [8]View
 	all := append(append(few[:0], dst), srcs...)
 	d, by, pass := DeviceFor(all...), HostOperator, fold.Pass{Ranks: len(srcs)}
+	needsDevice := slices.ContainsFunc(all, View.OnDevice)
 	if d != nil {
+		// A device that cannot be measured does not stop work that can do without it.
 		var err error
-		if by, err = p.Choose(d, d.Describe(k, dst, srcs)); err != nil {
+		if by, err = p.Choose(d, d.Describe(k, dst, srcs)); err != nil && needsDevice {
 			return by, err
 		}
 	}
-	if by == HostOperator && !slices.ContainsFunc(all, View.OnDevice) {
+	if by == HostOperator && !needsDevice {
 		pointers := make([]unsafe.Pointer, len(all))
 		for i, v := range all {
 			pointers[i] = v.host

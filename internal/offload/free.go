@@ -64,7 +64,7 @@ func (s *Stream) Free(v View) error {
 		return nil
 	}
 	for _, u := range a.uses {
-		if u.stream != s && !u.over() {
+		if u.stream != s && !u.over() && !s.follows(u) {
 			err = errors.Join(err, s.follow(u.stream))
 		}
 	}

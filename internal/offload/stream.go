@@ -198,11 +198,16 @@ func (s *Stream) sync(ctx context.Context) error {
 		s.device.recycle(e)
 	}
 	if err = s.outcome(ctx, err); err == nil {
-		for old := s.synced.Load(); old < queued && !s.synced.CompareAndSwap(old, queued); {
-			old = s.synced.Load()
-		}
+		s.completed(queued)
 	}
 	return err
+}
+
+// completed notes that the operations up to number ticket are done.
+func (s *Stream) completed(ticket uint64) {
+	for old := s.synced.Load(); old < ticket && !s.synced.CompareAndSwap(old, ticket); {
+		old = s.synced.Load()
+	}
 }
 
 // settle waits until nothing queued so far touches memory any more.
