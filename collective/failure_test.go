@@ -34,7 +34,7 @@ func reduceTo(root int) ranktest.Body {
 }
 
 func TestMismatchedCalls(t *testing.T) {
-	type pair struct{ a, b int32 }
+	type pair [2]int32
 	ints := func(n int) ranktest.Body { return allreduceOf[int32](n, reduce.Sum) }
 	named := func(name string) ranktest.Body {
 		return allreduceOf[pair](1, reduce.Func(name, func(dst, x, _ []pair) { copy(dst, x) }))

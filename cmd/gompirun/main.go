@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 
 	"github.com/gompirun/gompi/internal/launch"
+	"github.com/gompirun/gompi/internal/survey"
 )
 
 const statusUsage = 2
@@ -34,6 +35,10 @@ func run(args []string) int {
 	case o.version:
 		fmt.Printf("gompirun %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return 0
+	case o.info:
+		if err = survey.Write(os.Stdout); err == nil {
+			return 0
+		}
 	default:
 		if err = o.checkJob(); err == nil {
 			return launch.Run(o.job)

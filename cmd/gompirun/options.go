@@ -18,6 +18,7 @@ Runs N copies of a program on this host, as the ranks of one job.
   -n, -np N             the number of ranks; may exceed the number of cores
   --bind-to core|none   confine each rank to its share of cores (default none)
   --tag-output          start each line of output with its rank, as "[2] "
+  --info                describe the processor, transports and devices
   --version             print the version
   -h, --help            print this text
 
@@ -31,8 +32,8 @@ Examples:
 `
 
 type options struct {
-	job           launch.Job
-	help, version bool
+	job                 launch.Job
+	help, version, info bool
 }
 
 // parseOptions reads options up to the program's name. All take one dash or two.
@@ -44,6 +45,7 @@ func parseOptions(args []string) (*options, error) {
 	flags.Func("np", "", o.setRanks)
 	flags.Func("bind-to", "", o.setBinding)
 	flags.BoolVar(&o.job.TagOutput, "tag-output", false, "")
+	flags.BoolVar(&o.info, "info", false, "")
 	flags.BoolVar(&o.version, "version", false, "")
 	flags.BoolVar(&o.help, "h", false, "")
 	flags.BoolVar(&o.help, "help", false, "")

@@ -62,7 +62,8 @@ func (c *Comm) leave() {
 }
 
 func (c *Comm) dispatch(ctx context.Context) (err error) {
-	g, by := c.group, offload.HostOperator
+	g := c.group
+	var by offload.Operator
 	switch {
 	case c.reducer != nil && c.reducer.Takes():
 		c.route.Transport = settings.SHM

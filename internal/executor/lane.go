@@ -46,7 +46,7 @@ func (l *lane) waitsForDevice() bool { return l.state == between || l.state == s
 // advance does all that needs no waiting, and reports whether there was any.
 func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 	for l.state != finished {
-		ready := false
+		var ready bool
 		if l.state == transferring {
 			ready, err = l.transferred()
 		} else {

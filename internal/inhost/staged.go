@@ -128,7 +128,8 @@ func (r *Reducer) foldSlice(pass fold.Pass, dst unsafe.Pointer, offset int, post
 		k.Fold(pass, r.dsts[:1], r.srcs, count)
 		return
 	}
-	dsts, bypass := append(r.dsts[:0], post), pass.Bypass
+	r.dsts[0] = post
+	dsts, bypass := r.dsts[:1], pass.Bypass
 	if pass.Bypass = false; dst != nil && !bypass {
 		dsts = append(dsts, unsafe.Add(dst, offset))
 	}

@@ -142,7 +142,7 @@ func (j *Job) obey(peer int, c net.Conn) {
 		case n.Kind == recall:
 			j.Imports.Drop(peer, n.Number)
 		case n.Kind == broke && g != nil:
-			g.record(fault.Decode(n.body))
+			_ = g.record(fault.Decode(n.body)) // the next call or poll finds it
 		case n.Kind == probe && g != nil && len(n.body) == call.SignatureSize:
 			g.probed(peer, n.Number, call.Signature(n.body))
 		}

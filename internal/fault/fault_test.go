@@ -1,0 +1,28 @@
+package fault
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+)
+
+func TestFaultsKeepTheirIdentityBetweenProcesses(t *testing.T) {
+	for f, want := range map[*Fault]error{
+		Lost(3, "is gone"): ErrPeerLost, Mismatch(70_000, "differs"): ErrMismatch,
+		GaveUp(1, context.Canceled): context.Canceled, GaveUp(0, context.DeadlineExceeded): context.DeadlineExceeded,
+		GaveUp(2, io.EOF): nil,
+	} {
+		if got := Decode(f.Encode()); got.Rank != f.Rank || got.Error() != f.Error() || !errors.Is(got.Unwrap(), want) {
+			t.Errorf("%#v became %#v", f, got)
+		}
+	}
+}
+
+func TestLongTextIsCut(t *testing.T) {
+	b := GaveUp(1, errors.New(strings.Repeat("x", 2*MaxSize))).Encode()
+	if len(b) != MaxSize || !strings.HasPrefix(Decode(b).Error(), "rank 1 gave up: xxx") {
+		t.Errorf("%d bytes decode to %q", len(b), Decode(b))
+	}
+}

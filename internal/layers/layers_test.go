@@ -1,0 +1,87 @@
+// Package layers holds the import graph to what docs/architecture.md says.
+package layers
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/gompirun/gompi/"
+
+// layers lists every package, from the top. A package imports only those of later lines.
+const layers = `
+	cmd/gompirun cmd/gompibench examples/hello examples/kmeans internal/layers kernels/internal/generate
+	bench internal/ranktest internal/acceltest internal/driver/drivertest
+	internal/launch internal/survey
+	collective
+	comm
+	internal/communicator
+	internal/inhost internal/executor internal/algorithm
+	internal/job internal/schedule
+	internal/match internal/call internal/bootstrap
+	internal/transport/shm internal/transport/tcp internal/fault
+	internal/auth
+	accel/cuda accel/emu
+	accel kernels
+	internal/offload
+	internal/model internal/driver reduce internal/fold/foldtest
+	internal/fold
+	internal/fold/simd internal/fold/minifloat internal/pace internal/settings internal/hostinfo
+`
+
+// list returns what go list says of each package, as words.
+func list(t *testing.T, field string) map[string][]string {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	packages := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+		words := strings.Fields(line)
+		packages[words[0]] = words[1:]
+	}
+	return packages
+}
+
+func TestImportsPointDown(t *testing.T) {
+	depth := map[string]int{}
+	for i, line := range strings.Split(layers, "\n") {
+		for name := range strings.FieldsSeq(line) {
+			depth["./"+name] = i
+		}
+	}
+	packages := list(t, "Imports")
+	if len(packages) != len(depth) {
+		t.Errorf("there are %d packages, and the layers have %d", len(packages), len(depth))
+	}
+	for name, imports := range packages {
+		if depth[name] == 0 {
+			t.Errorf("%s is in no layer", name)
+		}
+		for _, imported := range imports {
+			if strings.HasPrefix(imported, "./") && depth[imported] <= depth[name] {
+				t.Errorf("%s imports %s", name, imported)
+			}
+		}
+	}
+}
+
+func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
+	deps := list(t, "Deps")
+	for name, unwanted := range map[string][]string{
+		"./collective":             {"github.com/ebitengine/purego", "./kernels", "testing"},
+		"./accel/emu":              {"github.com/ebitengine/purego", "./kernels"},
+		"./internal/transport/shm": {"./internal/fold"},
+		"./internal/transport/tcp": {"./internal/fold"},
+		"./internal/match":         {"./internal/fold"},
+		"./internal/algorithm":     {"./internal/fold", "net"},
+	} {
+		for _, u := range unwanted {
+			if len(deps[name]) == 0 || slices.Contains(deps[name], u) {
+				t.Errorf("%s is missing, or links %s", name, u)
+			}
+		}
+	}
+}
