@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/big"
 	"os"
+	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/fault"
@@ -24,6 +25,7 @@ type card struct {
 	Cores   []byte // a bit for each that it may run on
 
 	Transport, Algorithm string
+	Heartbeat            time.Duration
 }
 
 func newCard(cfg Config, addr string) card {
@@ -37,7 +39,7 @@ func newCard(cfg Config, addr string) card {
 	}
 	return card{
 		Addr: addr, Machine: machine, Host: machine + " " + cfg.Host, Cores: cores.Bytes(),
-		Transport: cfg.Transport, Algorithm: cfg.Algorithm,
+		Transport: cfg.Transport, Algorithm: cfg.Algorithm, Heartbeat: cfg.Heartbeat,
 	}
 }
 
@@ -76,6 +78,9 @@ func checkAgreement(cards []card) error {
 		}
 		if c.Algorithm != cards[0].Algorithm {
 			return fmt.Errorf(differ, settings.Algorithm.Variable(), rank, c.Algorithm, cards[0].Algorithm)
+		}
+		if c.Heartbeat != cards[0].Heartbeat {
+			return fmt.Errorf(differ, settings.Heartbeat.Variable(), rank, c.Heartbeat, cards[0].Heartbeat)
 		}
 	}
 	return nil

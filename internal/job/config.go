@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/settings"
@@ -15,16 +16,21 @@ type Settings struct {
 	SIMD      string
 	Algorithm string
 	Log       string
+
+	Heartbeat time.Duration
+	Stall     time.Duration
 }
 
 // resolved fills in the variables and the defaults, and checks all values.
 func (s Settings) resolved() (Settings, error) {
-	var errs [5]error
+	var errs [7]error
 	s.Transport, errs[0] = settings.Transport.Resolve(s.Transport)
 	s.Offload, errs[1] = settings.Offload.Resolve(s.Offload)
 	s.SIMD, errs[2] = settings.SIMD.Resolve(s.SIMD)
 	s.Algorithm, errs[3] = settings.Algorithm.Resolve(s.Algorithm)
 	s.Log, errs[4] = settings.Log.Resolve(s.Log)
+	s.Heartbeat, errs[5] = settings.Heartbeat.Resolve(s.Heartbeat)
+	s.Stall, errs[6] = settings.Stall.Resolve(s.Stall)
 	return s, errors.Join(errs[:]...)
 }
 

@@ -19,10 +19,11 @@ const (
 	Host   = "host"
 	Device = "device"
 
-	Whole    = "whole"
-	Sliced   = "sliced"
-	Doubling = "doubling"
-	Direct   = "direct"
+	Whole        = "whole"
+	Sliced       = "sliced"
+	Doubling     = "doubling"
+	Direct       = "direct"
+	Hierarchical = "hierarchical"
 )
 
 // Setting is one Config field and the environment variable behind it.
@@ -36,7 +37,7 @@ var (
 	Transport = Setting{"Transport", []string{Auto, SHM, TCP}}
 	Offload   = Setting{"Offload", []string{Auto, Host, Device}}
 	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", "none"}}
-	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Direct}}
+	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Direct, Hierarchical}}
 	Log       = Setting{"Log", []string{"warn", "info", "debug"}}
 )
 
