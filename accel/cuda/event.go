@@ -1,12 +1,19 @@
 package cuda
 
-import "github.com/gompirun/gompi/internal/driver"
+import (
+	"sync"
+
+	"github.com/gompirun/gompi/internal/driver"
+)
 
 const eventDisableTiming = 0x2
 
 // An event implements driver.Event.
 type event struct {
 	context, handle uintptr
+
+	mu        sync.Mutex // keeps a new record from coming between a query and a wait
+	afterFree bool       // see stream.frees
 }
 
 func (d *device) NewEvent() (driver.Event, error) {
@@ -18,5 +25,21 @@ func (d *device) NewEvent() (driver.Event, error) {
 	return &event{context: d.context, handle: handle}, nil
 }
 
-func (e *event) Done() (bool, error) { return query(e.context, cuEventQuery, e.handle) }
-func (e *event) Close() error        { return run(e.context, cuEventDestroy, e.handle) }
+func (e *event) record(s *stream) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.afterFree = s.frees.Load()
+	return run(e.context, cuEventRecord, e.handle, s.handle)
+}
+
+func (e *event) Done() (bool, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	done, err := query(e.context, cuEventQuery, e.handle)
+	if done && err == nil && e.afterFree {
+		e.afterFree, err = false, run(e.context, cuEventSynchronize, e.handle)
+	}
+	return done, err
+}
+
+func (e *event) Close() error { return run(e.context, cuEventDestroy, e.handle) }

@@ -102,5 +102,6 @@ func (s *stream) Free(b driver.Block) error {
 	if b.Origin != driver.Pooled {
 		return fmt.Errorf("cuda: the block at %#x is not from a pool", b.Addr)
 	}
+	s.frees.Store(true)
 	return run(s.device.context, cuMemFreeAsync, uintptr(b.Addr), s.handle)
 }

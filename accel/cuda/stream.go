@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/driver"
 )
@@ -14,11 +15,14 @@ const (
 	writeAfterFence   = 0x0 // CU_STREAM_WRITE_VALUE_DEFAULT
 )
 
-// A stream implements driver.Stream. It never changes, so it needs no lock.
+// A stream implements driver.Stream.
 type stream struct {
 	device  *device
 	handle  uintptr
 	adopted bool
+	// frees says that pool memory has been freed on it. The pool counts such memory as in
+	// use until the host has seen the free complete in a wait: a query is not enough.
+	frees atomic.Bool
 }
 
 func (d *device) NewStream() (driver.Stream, error) {
@@ -51,7 +55,7 @@ func (s *stream) Record(e driver.Event) error {
 	if !ok || ev.context != s.device.context {
 		return errors.New("cuda: recording an event of another device")
 	}
-	return run(s.device.context, cuEventRecord, ev.handle, s.handle)
+	return ev.record(s)
 }
 
 func (s *stream) Wait(e driver.Event) error {
@@ -75,7 +79,13 @@ func (s *stream) Await(word driver.Addr, value uint32) error {
 	return c.end()
 }
 
-func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQuery, s.handle) }
+func (s *stream) Done() (bool, error) {
+	done, err := query(s.device.context, cuStreamQuery, s.handle)
+	if done && err == nil && s.frees.Load() && s.frees.Swap(false) {
+		err = run(s.device.context, cuStreamSynchronize, s.handle)
+	}
+	return done, err
+}
 
 func (s *stream) Close() error {
 	if s.adopted {

@@ -69,6 +69,7 @@ var (
 	cuStreamDestroy      = need("cuStreamDestroy_v2")
 	cuStreamGetCtx       = need("cuStreamGetCtx")
 	cuStreamQuery        = need("cuStreamQuery")
+	cuEventSynchronize   = need("cuEventSynchronize")
 	cuStreamSynchronize  = need("cuStreamSynchronize")
 	cuStreamWaitEvent    = need("cuStreamWaitEvent")
 	cuStreamWaitValue32  = need("cuStreamWaitValue32_v2")

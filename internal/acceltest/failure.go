@@ -42,12 +42,14 @@ func testDeviceFault(r *rig) {
 	r.must(err)
 	x, err := accel.Wrap[float32](d, owner.Slice(whole/2, whole).Addr(), n)
 	r.must(err)
+	sound, err := accel.Alloc[float32](d, n)
+	r.must(err)
 	got := accel.Host(make([]float32, n))
 	work := func() {
 		release := r.hold(s)
 		defer release()
 		r.must(accel.ReduceAsync(s, reduce.Sum, x, x, x))
-		r.must(accel.CopyAsync(s, got, x))
+		r.must(accel.CopyAsync(s, got, sound))
 		r.must(s.Record(e))
 	}
 	work() // whatever it allocates must not land where the owner was
@@ -60,7 +62,7 @@ func testDeviceFault(r *rig) {
 	r.expectError("Wait", e.Wait(r.Context()), name)
 	r.expectError("Test", errorOf(e.Test()), name)
 	r.expectError("Sync", s.Sync(r.Context()), name)
-	r.expectError("later work", accel.CopyAsync(s, got, x), name)
+	r.expectError("later work", accel.CopyAsync(s, got, sound), name)
 	expect(r, "the destination of a copy behind the fault", got, filled[float32](n, 1))
 	r.expectError("closing the device", d.Close(), name)
 }

@@ -96,7 +96,7 @@ func (c *Comm) schedule(a *algorithm.Algorithm) *schedule.Schedule {
 func (c *Comm) alone(args *call.Call) (offload.Operator, error) {
 	switch {
 	case args.Count == 0:
-	case args.Src.OnDevice() || args.Dst.OnDevice() || !c.policy.Settled(args.Src.Size()):
+	case args.Src.OnDevice() || args.Dst.OnDevice() || !c.policy.Settled(args.Kernel, args.Src.Size()):
 		return offload.Reduce(c.policy, args.Kernel, args.Dst, []offload.View{args.Src})
 	default:
 		args.Kernel.Fold(fold.Pass{Ranks: 1}, []unsafe.Pointer{args.Dst.Pointer()}, []unsafe.Pointer{args.Src.Pointer()}, args.Count)

@@ -104,7 +104,7 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err er
 	x.slabs = (x.perBlock + x.perSlab - 1) / x.perSlab
 
 	onDevice := c.Src.OnDevice() || c.Dst.OnDevice()
-	if !onDevice && policy.Settled(c.Src.Size()) {
+	if !onDevice && policy.Settled(c.Kernel, c.Src.Size()) {
 		return nil
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)

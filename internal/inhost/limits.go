@@ -30,11 +30,11 @@ func newLimits(g *job.Group) limits {
 	j, ranks := g.Job, g.Size()
 	// Ranks that each have a core go in small steps, which stay in its cache. Those that
 	// share cores take turns as seldom as they can.
-	post := tune("POST", 64<<10)
+	post := 64 << 10
 	if j.Crowded {
 		post = g.Board.SlotSize()
 	}
-	l := limits{enabled: true, slicedFrom: tune("SLICED", 64<<10) / ranks, sharedFrom: tune("SHARED", 4<<10), chunk: model.Chunk}
+	l := limits{enabled: true, slicedFrom: 64 << 10 / ranks, sharedFrom: 4 << 10, chunk: model.Chunk}
 	if j.Slab > 0 {
 		post, l.chunk, l.sharedFrom = min(j.Slab, post), 4*j.Slab, 1
 	}

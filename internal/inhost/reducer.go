@@ -105,7 +105,7 @@ func (r *Reducer) chooseMode(policy *offload.Policy) (mode, error) {
 		return staged, nil
 	case c.Src.OnDevice() || c.Dst.OnDevice():
 		return voting, nil
-	case !policy.Settled(c.Src.Size()):
+	case !policy.Settled(c.Kernel, c.Src.Size()):
 		_, m, costs, err := r.weigh(policy)
 		if err != nil || costs.Device < costs.Host {
 			return voting, err

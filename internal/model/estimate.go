@@ -30,6 +30,13 @@ func (t *Table) Estimate(m Message) Costs {
 	return Costs{e.localOnHost(), e.localOnDevice()}
 }
 
+// Trivial reports whether the host folds this many bytes in a small part of the time that
+// a kernel takes to start.
+func (t *Table) Trivial(k *fold.Kernel, bytes int) bool {
+	const margin = 8
+	return k.Code != fold.User && float64(bytes)*margin < t.Launch*t.HostRate[k.Type.Kind][k.Code]
+}
+
 type estimator struct {
 	*Table
 	Message
@@ -61,6 +68,21 @@ func (e *estimator) hostFold(size float64, srcs, dsts int) float64 {
 	slowdown := e.HostRate[fold.Float32][fold.Sum] / e.HostRate[k.Type.Kind][k.Code]
 	sum := min(size/e.HostRate[fold.Float32][fold.Sum], e.Sum.At(size))
 	return max(memory, sum*slowdown*float64(max(srcs-1, 1)))
+}
+
+// oneCore is the time that one core takes to copy a piece that another core or the device
+// has written.
+func (e *estimator) oneCore(size float64) float64 {
+	const unshared = 128 << 10 // the largest of Sizes that one thread copies alone
+	part := min(size, unshared)
+	return e.Copy.At(part) * size / max(part, 1)
+}
+
+// coldFold is a fold by one core of operands that have just arrived. Fetching them bounds
+// it as it does a copy.
+func (e *estimator) coldFold(size float64, srcs int) float64 {
+	inCache := size * float64(max(srcs-1, 1)) / e.HostRate[e.Kernel.Type.Kind][e.Kernel.Code]
+	return max(inCache, e.oneCore(size)*float64(srcs+1)/2)
 }
 
 // kernel is a fold on one piece, of which some operands are in pinned memory.
@@ -138,11 +160,10 @@ func (e *estimator) toHostAndBack(size float64) float64 {
 
 func (e *estimator) neighboursOnHost() float64 {
 	pieces, size := e.split(Chunk)
-	// A rank copies its vector out and the result in, and folds a slice, all on one core
-	// and mostly from other cores' caches.
-	const oneCore = 512 << 10
-	part := min(size, oneCore)
-	exchange := (e.Copy.At(part) + e.hostFold(part, 2, 1)) * size / max(part, 1)
+	// A rank copies the others' slices out and their results in, and folds its own. Each
+	// line of the board is fetched twice: to be written, and to be read.
+	others := size - size/float64(e.Ranks)
+	exchange := 2*e.oneCore(others) + e.coldFold(size/float64(e.Ranks), e.Ranks)
 	return overlapped(pieces, e.toHostAndBack(size), 2*exchange+e.foreign(size))
 }
 
@@ -162,14 +183,15 @@ func (e *estimator) neighboursOnDevice() float64 {
 }
 
 // wire is the time that the host spends in the network for a piece. A rank sends and
-// receives it about twice, or once if it has a single peer.
+// receives it about twice, or once if it has a single peer. The kernel copies it each way,
+// and not within one cache as when Wire was measured.
 func (e *estimator) wire(size float64) float64 {
-	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * e.Wire.At(size)
+	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * (e.Wire.At(size) + 2*e.oneCore(size))
 }
 
 func (e *estimator) networkOnHost() float64 {
 	pieces, size := e.split(float64(Block * e.Ranks))
-	host := e.wire(size) + e.hostFold(size/float64(e.Ranks), e.Ranks, 1) + e.foreign(size)
+	host := e.wire(size) + e.coldFold(size/float64(e.Ranks), e.Ranks) + e.foreign(size)
 	return overlapped(pieces, e.toHostAndBack(size), host)
 }
 
@@ -178,9 +200,13 @@ func (e *estimator) networkOnDevice() float64 {
 	// A rank folds one block on the device. It sends the others, and then its result.
 	block := size / float64(e.Ranks)
 	link := e.download(size-block, e.Srcs[Resident]) + e.download(block, e.Dsts[Resident]) + e.upload(size-block, e.Dsts[Resident])
-	link += e.kernel(block, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
+	kernel := e.kernel(block, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
 	if size-block >= smallUpload || e.Dsts[Resident] == 0 {
-		link += e.switches()
+		kernel += e.switches()
 	}
-	return overlapped(pieces, link, e.wire(size)+e.pageable(block))
+	host := e.wire(size) + e.pageable(block)
+	if e.Dsts[Pageable]+e.Dsts[Foreign] > 0 {
+		return overlapped(pieces, link, host+kernel) // the host waits to take the result out of its slab
+	}
+	return overlapped(pieces, link+kernel, host)
 }

@@ -46,7 +46,7 @@ type Table struct {
 
 	Up, Down    Curve // a copy from pinned memory to the device, and back
 	Read, Write Curve // a kernel that reads a pinned source, or writes a pinned destination
-	Copy        Curve // the host copying pageable memory into a slab
+	Copy        Curve // the host copying a slab that is not in its core's cache
 	Sum         Curve // the host adding two vectors of float32
 	Wire        Curve // the host sending and receiving through a loopback socket
 

@@ -78,6 +78,7 @@ func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
 		return nil, false, d.allocError(driver.DeviceMemory, 3*c.span, err)
 	}
 	c.measureDevice()
+	c.measureStaging()
 	if err := cmp.Or(c.failure, release()); err != nil {
 		return nil, false, err
 	}
@@ -105,9 +106,13 @@ func (c *calibration) reserve(d *Device) (release func() error, err error) {
 }
 
 // least returns the shortest time of run, in seconds.
-func least(run func()) float64 {
+func least(run func()) float64 { return leastAfter(func() {}, run) }
+
+// leastAfter is least for a run that follows a preparation, which is not timed.
+func leastAfter(prepare, run func()) float64 {
 	best, begin := time.Duration(math.MaxInt64), pace.Now()
 	for i := 0; i < maxRuns && (i < minRuns || pace.Now()-begin < figureTime); i++ {
+		prepare()
 		start := pace.Now()
 		run()
 		now := pace.Now()
@@ -123,7 +128,7 @@ func least(run func()) float64 {
 // the first that is slow enough.
 func curve(limit int, measure func(size int) float64) (c model.Curve) {
 	for i, size := range model.Sizes {
-		if i > 0 && (size > limit || c[i-1] > slowEnough && model.Sizes[i-1] > minShare) {
+		if i > 0 && (size > limit || c[i-1] > slowEnough && model.Sizes[i-1] > sharedFrom) {
 			c[i] = c[i-1] * float64(size) / float64(model.Sizes[i-1])
 			continue
 		}
@@ -201,7 +206,22 @@ func (c *calibration) operands(size int) (pinned, x, y unsafe.Pointer) {
 	return c.pinned.Host, unsafe.Pointer(&c.host[0]), unsafe.Pointer(&c.host[size])
 }
 
+// measureStaging times the host emptying a slab that the device has just filled. Copying
+// the same bytes again and again would only show the speed of the core's own cache.
+func (c *calibration) measureStaging() {
+	c.Copy = curve(c.span, func(size int) float64 {
+		slab, dst, _ := c.operands(size)
+		fill := func() {
+			if c.failure == nil {
+				c.failure = errors.Join(c.stream.Copy(c.pinned.Addr, c.device.Addr, size), poll(context.Background(), c.stream))
+			}
+		}
+		return leastAfter(fill, func() { hostCopy(dst, slab, size) })
+	})
+}
+
 func (c *calibration) measureHost() {
+	c.host = c.host[:0] // it holds whatever the device had
 	sum := builtin(fold.Float32, fold.Sum)
 	add := func(k *fold.Kernel, size int) float64 {
 		dst, x, y := c.operands(size)
@@ -210,10 +230,6 @@ func (c *calibration) measureHost() {
 		})
 	}
 	c.Sum = curve(c.pinned.Size, func(size int) float64 { return add(sum, size) })
-	c.Copy = curve(c.pinned.Size, func(size int) float64 {
-		dst, src, _ := c.operands(size)
-		return least(func() { hostCopy(dst, src, size) })
-	})
 	const inCache = 8 << 10
 	for _, k := range fold.Builtins() {
 		c.HostRate[k.Type.Kind][k.Code] = inCache / add(k, inCache)

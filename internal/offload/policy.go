@@ -67,8 +67,18 @@ const tooSmall = 1024
 
 // Settled reports whether a fold of this size on host operands is the host's without
 // asking the model. It keeps the model off the path of small messages.
-func (p *Policy) Settled(bytes int) bool {
-	return Default() == nil || bytes <= tooSmall && p.mode != settings.Device
+func (p *Policy) Settled(k *fold.Kernel, bytes int) bool {
+	d := Default()
+	switch {
+	case d == nil:
+		return true
+	case p.mode == settings.Device:
+		return false
+	case bytes <= tooSmall:
+		return true
+	}
+	t := d.advisor.table.Load()
+	return !p.debug && (p.mode == settings.Host || t != nil && t.Trivial(k, bytes))
 }
 
 // Weigh returns what m costs by either operator. One that is ruled out costs infinity,
@@ -79,7 +89,7 @@ func (p *Policy) Weigh(d *Device, m model.Message) (model.Costs, error) {
 		return model.Costs{Device: math.Inf(1)}, nil
 	case p.mode == settings.Device:
 		return model.Costs{Host: math.Inf(1)}, nil
-	case p.Settled(m.Bytes) && !m.HasDeviceOperand():
+	case p.Settled(m.Kernel, m.Bytes) && !m.HasDeviceOperand():
 		return model.Costs{Device: math.Inf(1)}, nil
 	}
 	return d.Estimate(m)

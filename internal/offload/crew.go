@@ -1,0 +1,78 @@
+package offload
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/pace"
+)
+
+const (
+	// maxThreads copy about as fast as the link to a GPU.
+	maxThreads = 8
+	// shareSize is what a thread takes of a job at a time, in bytes of one operand.
+	shareSize = 128 << 10
+	// sharedFrom is the least work that is worth calling other threads for.
+	sharedFrom = 4 * shareSize
+	// linger is how long a helper waits for the next slab of a pipeline. Waking a thread
+	// can take longer than its share of one.
+	linger = 300 * time.Microsecond
+)
+
+func threads() int { return min(maxThreads, runtime.GOMAXPROCS(0)) }
+
+// crew is the goroutines that help with large copies and folds. Whoever posts a job works
+// on it too, so a job is done even if no helper ever sees it.
+var crew struct {
+	job     atomic.Pointer[sharedJob]
+	helpers atomic.Int32
+}
+
+type sharedJob struct {
+	do          func(lo, n int)
+	count, each int
+	taken, done atomic.Int64
+}
+
+// inShares runs do over 0..count, in shares of each, on several threads.
+func inShares(count, each int, do func(lo, n int)) {
+	j := &sharedJob{do: do, count: count, each: each}
+	crew.job.Store(j)
+	for wanted := min(threads(), count/each) - 1; int(crew.helpers.Load()) < wanted; {
+		crew.helpers.Add(1)
+		go help()
+	}
+	j.work()
+	crew.job.CompareAndSwap(j, nil)
+	var w pace.Waiter
+	for j.done.Load() < int64(count) {
+		if w.Pause() {
+			w.Nap()
+		}
+	}
+}
+
+// work does shares until none is left, and reports whether it got any.
+func (j *sharedJob) work() (worked bool) {
+	for j.taken.Load() < int64(j.count) {
+		lo := int(j.taken.Add(int64(j.each))) - j.each
+		if n := min(j.each, j.count-lo); n > 0 {
+			j.do(lo, n)
+			j.done.Add(int64(n))
+			worked = true
+		}
+	}
+	return worked
+}
+
+func help() {
+	defer crew.helpers.Add(-1)
+	var w pace.Waiter
+	for w.Waited() < linger {
+		if j := crew.job.Load(); j != nil && j.work() {
+			w = pace.Waiter{}
+		}
+		w.Pause()
+	}
+}
