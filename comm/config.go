@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/job"
 )
@@ -37,20 +36,45 @@ type Config struct {
 	// Stall (GOMPI_STALL) is how long a collective waits before the stall is logged. The
 	// default is 30 s.
 	Stall time.Duration
+
+	// Engine (GOMPI_ENGINE) is auto, gompirun, pmi, slurm, openmpi, torchrun, env or none:
+	// what started this process. With none it runs alone, whatever the environment says.
+	Engine string
+	// InitTimeout (GOMPI_INIT_TIMEOUT) is how long Init waits for the other ranks before it
+	// fails and names those that never came. The default is 5 minutes.
+	InitTimeout time.Duration
+	// SecretFile (GOMPI_SECRET_FILE) is a file with the same 16 to 4,096 secret bytes on
+	// every host, for ranks that meet at an address given in GOMPI_ADDR.
+	SecretFile string
+	// RendezvousDir (GOMPI_RENDEZVOUS_DIR) is a directory that all hosts share, where rank 0
+	// leaves a private file for the others under engines that pass nothing between ranks.
+	// The default is .gompi in the user's home.
+	RendezvousDir string
+	// Interfaces (GOMPI_INTERFACES) restricts where other hosts reach this rank, by name,
+	// address or subnet, as in "ib*,10.1.0.0/16". A list that starts with ^ names those not
+	// to use. The default is all but loopback.
+	Interfaces string
+	// Ports (GOMPI_PORTS) is the range of ports to listen on, as in "50000-50099". Each rank
+	// of a host needs one, and rank 0 may need two. By default the system chooses.
+	Ports string
+	// TLS (GOMPI_TLS, 0 or 1) encrypts and authenticates all traffic between hosts, with keys
+	// made from the job's secret. It is the same on all ranks.
+	TLS bool
 }
 
 // Init joins the job that this process was started in, and returns the communicator of all
 // its ranks once they have all called Init. Each rank calls it once. The context governs
 // only this call.
+//
+// The process may have been started by gompirun, srun, the mpiexec of MPICH or Open MPI,
+// torchrun, or anything that sets GOMPI_RANK, GOMPI_SIZE, GOMPI_ADDR and GOMPI_SECRET_FILE.
+// Otherwise it is a job of one rank. When [Config.InitTimeout] or the context's deadline
+// passes, the error wraps [context.DeadlineExceeded] and names the ranks that never came.
 func Init(ctx context.Context, cfg Config) (*Comm, error) {
 	if ctx == nil {
 		return nil, errors.New("init: the context is nil")
 	}
-	id, err := bootstrap.FromEnv()
-	if err != nil {
-		return nil, fmt.Errorf("init: %w", err)
-	}
-	c, err := communicator.Init(ctx, job.Config{Settings: job.Settings(cfg), Identity: id})
+	c, err := communicator.Init(ctx, job.Config{Settings: job.Settings(cfg)})
 	if err != nil {
 		return nil, fmt.Errorf("init: %w", err)
 	}

@@ -39,12 +39,16 @@ const (
 	roleAcceptor = 'A'
 )
 
+// Failures that trying again does not mend.
 var (
-	errNoSecret    = errors.New("no secret was given")
-	errStranger    = errors.New("the other end does not speak the gompi protocol")
-	errVersion     = errors.New("protocol versions differ: build the launcher and all ranks with the same gompi release")
-	errWrongEnd    = errors.New("the connection reached the wrong rank")
-	errWrongSecret = errors.New("the two ends do not hold the same secret")
+	ErrVersion     = errors.New("protocol versions differ: build the launcher and all ranks with the same gompi release")
+	ErrWrongSecret = errors.New("the two ends do not hold the same secret")
+)
+
+var (
+	errNoSecret = errors.New("no secret was given")
+	errStranger = errors.New("the other end does not speak the gompi protocol")
+	errWrongEnd = errors.New("the connection reached the wrong rank")
 )
 
 // Hello says who dials whom and why. Both proofs cover it.
@@ -121,7 +125,7 @@ func dial(c io.ReadWriter, s Secret, h Hello) error {
 func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error) {
 	challenge := appendNonce(binary.BigEndian.AppendUint32(prefix(), uint32(self)))
 	greeting, err := readOpening(c, greetingSize)
-	if errors.Is(err, errVersion) {
+	if errors.Is(err, ErrVersion) {
 		_, _ = c.Write(challenge) // so that the dialler can name both versions too
 	}
 	if err != nil {
@@ -140,7 +144,7 @@ func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error
 		return Hello{}, fmt.Errorf("%d was dialled, but this is %d: %w", h.To, self, errWrongEnd)
 	}
 	if err := expectProof(c, prove(s, roleDialler, greeting, challenge)); err != nil {
-		if errors.Is(err, errWrongSecret) {
+		if errors.Is(err, ErrWrongSecret) {
 			_, _ = c.Write(make([]byte, sha256.Size))
 		}
 		return Hello{}, err
@@ -161,7 +165,7 @@ func readOpening(r io.Reader, size int) ([]byte, error) {
 		return nil, errStranger
 	}
 	if theirs := binary.BigEndian.Uint16(msg[len(magic):]); theirs != version {
-		return nil, fmt.Errorf("the other end speaks version %d, this one version %d: %w", theirs, version, errVersion)
+		return nil, fmt.Errorf("the other end speaks version %d, this one version %d: %w", theirs, version, ErrVersion)
 	}
 	_, err = io.ReadFull(r, msg[n:])
 	return msg, err
@@ -189,7 +193,7 @@ func expectProof(r io.Reader, want []byte) error {
 		return err
 	}
 	if !hmac.Equal(got, want) {
-		return errWrongSecret
+		return ErrWrongSecret
 	}
 	return nil
 }

@@ -95,10 +95,10 @@ func TestBothEndsRefuse(t *testing.T) {
 		edit   int
 		want   error
 	}{
-		"another secret":  {NewSecret(), 1, -1, errWrongSecret},
+		"another secret":  {NewSecret(), 1, -1, ErrWrongSecret},
 		"another rank":    {s, 2, -1, errWrongEnd},
-		"altered sender":  {s, 1, prefixSize + 3, errWrongSecret},
-		"altered purpose": {s, 1, prefixSize + 8, errWrongSecret},
+		"altered sender":  {s, 1, prefixSize + 3, ErrWrongSecret},
+		"altered purpose": {s, 1, prefixSize + 8, ErrWrongSecret},
 	} {
 		d, a := pair(t)
 		dialled := inBackground(func() error { return Dial(t.Context(), &edited{d, c.edit}, c.secret, Hello{To: c.to}) })
@@ -119,7 +119,7 @@ func TestAnotherVersion(t *testing.T) {
 	dialled := inBackground(func() error { return Dial(t.Context(), &edited{d, prefixSize - 1}, s, Hello{}) })
 	_, acceptErr := Accept(t.Context(), &edited{a, prefixSize - 1}, s, 0)
 	for _, err := range []error{acceptErr, <-dialled} {
-		if !errors.Is(err, errVersion) || !strings.Contains(err.Error(), "version 3, this one version 1") {
+		if !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 3, this one version 1") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -140,10 +140,10 @@ func TestReplayFails(t *testing.T) {
 	if _, err := Accept(t.Context(), a, s, 0); errors.Join(err, <-dialled) != nil {
 		t.Fatal("the recorded handshake failed: ", err)
 	}
-	if _, err := accept(readWriter{&sent, io.Discard}, s, 0, func() {}); !errors.Is(err, errWrongSecret) {
+	if _, err := accept(readWriter{&sent, io.Discard}, s, 0, func() {}); !errors.Is(err, ErrWrongSecret) {
 		t.Errorf("a replayed dialler: %v", err)
 	}
-	if err := dial(readWriter{&answered, io.Discard}, s, Hello{}); !errors.Is(err, errWrongSecret) {
+	if err := dial(readWriter{&answered, io.Discard}, s, Hello{}); !errors.Is(err, ErrWrongSecret) {
 		t.Errorf("a replayed acceptor: %v", err)
 	}
 }

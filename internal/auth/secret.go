@@ -1,6 +1,6 @@
 // Package auth proves, at both ends of a new connection, that the other end
 // holds the job's secret. The secret itself never travels. What follows the
-// handshake is neither encrypted nor authenticated.
+// handshake is neither encrypted nor authenticated, unless it uses TLSConfig.
 //
 // Callers own their connections: Dial and Accept never close one, and Serve
 // closes only those that it does not hand over. All functions may run
@@ -8,7 +8,10 @@
 package auth
 
 import (
+	"bytes"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -43,6 +46,27 @@ func ParseSecret(text string) (Secret, error) {
 		return Secret{}, fmt.Errorf("a secret is %d hexadecimal digits", 2*secretSize)
 	}
 	return Secret{unique.Make(string(key))}, nil
+}
+
+// Derive returns a secret for one use, named by label. It tells nothing of s, or of
+// those for other labels.
+func (s Secret) Derive(label string) Secret { return keyed(s.bytes(), label) }
+
+func keyed(key []byte, label string) Secret {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte("gompi secret for " + label))
+	return Secret{unique.Make(string(mac.Sum(nil)))}
+}
+
+// SecretFrom makes a secret of text that a user has chosen, ignoring space around it.
+// Its error does not quote the text.
+func SecretFrom(text []byte) (Secret, error) {
+	const least = 16
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if len(text) < least {
+		return Secret{}, fmt.Errorf("a secret has at least %d bytes, and this has %d", least, len(text))
+	}
+	return keyed(text, "a job"), nil
 }
 
 // Reveal returns the secret as text, for handing it to a rank. The result must

@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
-// noticeTimeout bounds the wait for the hub to take an Abort or a Blame.
+// noticeTimeout bounds the wait for the hub to take a notice.
 const noticeTimeout = 500 * time.Millisecond
 
 // LeftError reports a rank that exited or hung up while others needed it.
@@ -24,11 +25,12 @@ func (e *LeftError) Error() string {
 
 // Client is a rank's connection to the hub.
 type Client struct {
-	size int
-	conn net.Conn // nil in a process started alone
+	size      int
+	hubInRank bool
+	conn      net.Conn // nil in a process started alone
 
 	replies chan message  // the answer to the request in flight
-	taken   chan struct{} // the answer to the notice in flight
+	taken   chan message  // the answer to the notice in flight
 	ended   chan struct{} // closed when receive has returned
 	endErr  error         // why it has; set before ended is closed
 
@@ -38,42 +40,53 @@ type Client struct {
 	noticeMu sync.Mutex
 }
 
-// Join connects to the hub as id.Rank, which can be done once per rank. It
+// Join connects to the launcher's hub as id.Rank, which can be done once per rank. It
 // does not wait for the other ranks, but returns a *LeftError if one of them
 // has already exited without joining. The context governs only this call.
-func Join(ctx context.Context, id Identity) (*Client, error) {
-	switch {
+func Join(ctx context.Context, id Identity) (*Client, error) { return Way{}.Join(ctx, id) }
+
+// Way is how to reach a hub.
+type Way struct {
+	Route  tcp.Route // without addresses, it has those of the Identity's Addr
+	InRank bool      // the hub is one of HostHub
+}
+
+// Join is the package's Join, by this way. After a *tcp.UnreachableError it may be tried again.
+func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
+	switch nowhere := id.Addr == "" && len(w.Route.Addrs) == 0; {
 	case id.Size < 1 || id.Size > MaxSize:
 		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
 	case id.Rank < 0 || id.Rank >= id.Size:
 		return nil, fmt.Errorf("join: rank %d is out of range for a job of %d", id.Rank, id.Size)
-	case id.Addr == "" && id.Size > 1:
+	case nowhere && id.Size > 1:
 		return nil, fmt.Errorf("join: a job of %d ranks needs the launcher's address", id.Size)
-	case id.Addr == "":
+	case nowhere:
 		return &Client{size: 1}, nil
 	}
-	c, err := connect(ctx, id)
+	c, err := w.connect(ctx, id)
 	if err != nil {
-		return nil, fmt.Errorf("rank %d joining the job at %s: %w", id.Rank, id.Addr, err)
+		return nil, fmt.Errorf("rank %d joining the job: %w", id.Rank, err)
 	}
 	return c, nil
 }
 
-func connect(ctx context.Context, id Identity) (*Client, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", id.Addr)
+func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
+	if len(w.Route.Addrs) == 0 {
+		if w.Route.Addrs, err = tcp.Resolve(ctx, id.Addr); err != nil {
+			return nil, err
+		}
+	}
+	conn, err := tcp.Dial(ctx, w.Route, id.Secret, auth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
 	if err != nil {
 		return nil, err
 	}
-	if err := auth.Dial(ctx, conn, id.Secret, auth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin}); err != nil {
-		conn.Close()
-		return nil, err
-	}
 	c := &Client{
-		size:    id.Size,
-		conn:    conn,
-		replies: make(chan message, 1),
-		taken:   make(chan struct{}, 1),
-		ended:   make(chan struct{}),
+		size:      id.Size,
+		hubInRank: w.InRank,
+		conn:      conn,
+		replies:   make(chan message, 1),
+		taken:     make(chan message, 1),
+		ended:     make(chan struct{}),
 	}
 	go func() {
 		c.endErr = c.receive()
@@ -94,16 +107,10 @@ func (c *Client) receive() error {
 		if err != nil {
 			return err
 		}
-		if m.kind == kindTaken {
-			select {
-			case c.taken <- struct{}{}:
-			default:
-			}
-			continue
-		}
-		select {
-		case c.replies <- m:
-		default:
+		switch {
+		case m.kind == kindTaken || m.kind == kindLate:
+			offer(c.taken, m)
+		case !offer(c.replies, m):
 			return fmt.Errorf("%w: an answer without a question", errProtocol)
 		}
 	}
@@ -112,37 +119,60 @@ func (c *Client) receive() error {
 // request sends m and returns the body of the answer. The write cannot block:
 // the socket never holds more than one small request.
 func (c *Client) request(ctx context.Context, m message, want kind) ([]byte, error) {
-	if err := ctx.Err(); err != nil {
+	if err := ctx.Err(); errors.Is(err, context.Canceled) {
 		return nil, err
 	}
 	if _, err := c.conn.Write(m.encode()); err != nil {
-		return nil, fmt.Errorf("lost the launcher: %w", err)
+		return nil, c.lost(err)
 	}
-	var reply message
-	select {
-	case reply = <-c.replies:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-c.ended:
-		if len(c.replies) == 0 {
-			return nil, fmt.Errorf("lost the launcher: %w", c.endErr)
-		}
-		reply = <-c.replies
+	reply, err := c.await(ctx)
+	if errors.Is(err, context.DeadlineExceeded) && m.kind == kindRecord {
+		reply, err = c.giveUp(ctx)
 	}
 	switch {
+	case err != nil:
+		return nil, err
 	case reply.kind == want:
 		return reply.body, nil
 	case reply.kind == kindRefusal:
 		return nil, errors.New(string(reply.body))
+	case reply.kind == kindMissing:
+		return nil, missingError(reply.body, c.size)
 	case reply.kind == kindLeft && reply.number() >= 0 && reply.number() < c.size:
 		return nil, &LeftError{reply.number()}
 	}
 	return nil, fmt.Errorf("%w: unexpected answer of kind %d", errProtocol, reply.kind)
 }
 
+func (c *Client) await(ctx context.Context) (message, error) {
+	select {
+	case reply := <-c.replies:
+		return reply, nil
+	case <-ctx.Done():
+		return message{}, ctx.Err()
+	case <-c.ended:
+		if len(c.replies) == 0 {
+			return message{}, c.lost(c.endErr)
+		}
+		return <-c.replies, nil
+	}
+}
+
+// lost is the error of a connection to the hub that has ended with err.
+func (c *Client) lost(err error) error {
+	switch {
+	case !c.hubInRank:
+		return fmt.Errorf("lost the launcher: %w", err)
+	case errors.Is(err, errProtocol):
+		return err
+	}
+	return &LeftError{0}
+}
+
 // Allgather gives every rank's record, of at most 4 KiB each, to every rank.
-// It returns a *LeftError if a rank leaves before the round is complete. After
-// a failed or cancelled round only Abort, Blame and Close still work.
+// It returns a *LeftError if a rank leaves before the round is complete, and
+// a *MissingError if the deadline of any rank's context passes first. After a
+// failed or cancelled round only Abort, Blame and Close still work.
 func (c *Client) Allgather(ctx context.Context, mine []byte) ([][]byte, error) {
 	if len(mine) > maxRecord {
 		return nil, fmt.Errorf("start-up record of %d bytes: the limit is %d", len(mine), maxRecord)
@@ -177,9 +207,10 @@ func (c *Client) Blame(rank int) {
 	}
 }
 
-func (c *Client) notify(m message) {
+// notify sends a notice, and returns the answer, or the zero message if none comes soon.
+func (c *Client) notify(m message) (answer message) {
 	if c.conn == nil {
-		return
+		return answer
 	}
 	c.noticeMu.Lock()
 	defer c.noticeMu.Unlock()
@@ -188,13 +219,14 @@ func (c *Client) notify(m message) {
 	default:
 	}
 	if _, err := c.conn.Write(m.encode()); err != nil {
-		return
+		return answer
 	}
 	select {
-	case <-c.taken:
+	case answer = <-c.taken:
 	case <-c.ended:
 	case <-time.After(noticeTimeout):
 	}
+	return answer
 }
 
 // Close hangs up, failing any round in progress. It may be called again.

@@ -1,12 +1,13 @@
 package bootstrap
 
 import (
-	"bufio"
+	"context"
 	"fmt"
 	"net"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // Hub is the meeting point of one job. It holds one descriptor per connected
@@ -15,15 +16,20 @@ type Hub struct {
 	listener net.Listener
 	secret   auth.Secret
 	events   chan Event
+	inRank   bool          // it serves start-up only, and ranks hang up after that
+	emptied  chan struct{} // signalled when the last connection ends
 	running  sync.WaitGroup
 
 	mu      sync.Mutex
 	closed  bool
 	conns   map[net.Conn]struct{}
 	members []member
-	arrived int // ranks waiting in the current round
-	left    int // the first rank to exit or hang up, or nobody
-	absent  int // the first rank to exit without having joined, or nobody
+	joined  int
+	warned  bool   // a rank has been told who is late
+	missing []byte // the roll at the time that a rank gave up, if that came before any left
+	arrived int    // ranks waiting in the current round
+	left    int    // the first rank to exit or hang up, or nobody
+	absent  int    // the first rank to exit without having joined, or nobody
 }
 
 const nobody = -1
@@ -41,24 +47,31 @@ func NewHub(size int) (*Hub, error) {
 	if size < 1 || size > MaxSize {
 		return nil, fmt.Errorf("a job has 1 to %d ranks, not %d", MaxSize, size)
 	}
-	l, err := net.Listen("tcp4", "127.0.0.1:0")
+	l, err := tcp.Listen()
 	if err != nil {
-		var err6 error
-		if l, err6 = net.Listen("tcp6", "[::1]:0"); err6 != nil {
-			return nil, fmt.Errorf("listening for ranks: %w", err)
-		}
+		return nil, err
 	}
+	return newHub(l, size, auth.NewSecret(), false), nil
+}
+
+// HostHub starts a hub in rank 0 of a job that has no launcher of ours. The hub owns l,
+// and closes it once all ranks have joined.
+func HostHub(l net.Listener, id Identity) *Hub { return newHub(l, id.Size, id.Secret, true) }
+
+func newHub(l net.Listener, size int, secret auth.Secret, inRank bool) *Hub {
 	h := &Hub{
 		listener: l,
-		secret:   auth.NewSecret(),
+		secret:   secret,
+		inRank:   inRank,
+		emptied:  make(chan struct{}, 1),
 		events:   make(chan Event, size*int(eventKinds)),
 		conns:    make(map[net.Conn]struct{}),
 		members:  make([]member, size),
 		left:     nobody,
 		absent:   nobody,
 	}
-	h.running.Go(func() { auth.Serve(l, h.secret, hubID, h.handle) })
-	return h, nil
+	h.running.Go(func() { tcp.Serve(l, h.secret, hubID, h.handle) })
+	return h
 }
 
 // Identity returns what the given rank needs to join.
@@ -83,6 +96,27 @@ func (h *Hub) Exited(rank int) (joined bool) {
 	return false
 }
 
+// full reports whether the hub has stopped listening because all ranks have joined. One
+// that comes after that belongs to a next job, whose hub may take the same address.
+func (h *Hub) full() bool { return h.inRank && h.joined == len(h.members) }
+
+// Drain waits until no rank is connected, and so all have read their answers, or ctx ends.
+func (h *Hub) Drain(ctx context.Context) {
+	for {
+		h.mu.Lock()
+		connected := len(h.conns)
+		h.mu.Unlock()
+		if connected == 0 {
+			return
+		}
+		select {
+		case <-h.emptied:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
 // Close hangs up on all ranks and waits for the hub's goroutines. It may be
 // called again.
 func (h *Hub) Close() error {
@@ -90,101 +124,14 @@ func (h *Hub) Close() error {
 	var err error
 	if !h.closed {
 		h.closed = true
-		err = h.listener.Close()
+		if !h.full() {
+			err = h.listener.Close()
+		}
 		for c := range h.conns {
 			c.Close()
 		}
 	}
 	h.mu.Unlock()
 	h.running.Wait()
-	return err
-}
-
-// handle serves one proven connection until it ends.
-func (h *Hub) handle(c net.Conn, hello auth.Hello) {
-	if !h.track(c) {
-		c.Close()
-		return
-	}
-	defer h.untrack(c)
-
-	r, rank := bufio.NewReaderSize(c, 512), int(hello.From)
-	m, err := readMessage(r, fromRank)
-	if err != nil || m.kind != kindJoin || hello.Purpose != purposeJoin {
-		return
-	}
-	answer := h.admit(c, rank, m.number())
-	_, err = c.Write(answer.encode())
-	if answer.kind != kindWelcome {
-		return
-	}
-	for err == nil {
-		if m, err = readMessage(r, fromRank); err == nil {
-			err = h.obey(c, rank, m)
-		}
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.depart(rank)
-}
-
-func (h *Hub) track(c net.Conn) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.closed {
-		h.conns[c] = struct{}{}
-		h.running.Add(1)
-	}
-	return !h.closed
-}
-
-func (h *Hub) untrack(c net.Conn) {
-	c.Close()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.conns, c)
-	h.running.Done()
-}
-
-// admit decides on a request to join, and returns the answer.
-func (h *Hub) admit(c net.Conn, rank, size int) message {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	var refusal string
-	switch {
-	case rank < 0 || rank >= len(h.members):
-		refusal = fmt.Sprintf("rank %d is out of range for a job of %d", rank, len(h.members))
-	case size != len(h.members):
-		refusal = fmt.Sprintf("the job has %d ranks, not %d", len(h.members), size)
-	case h.members[rank].conn != nil:
-		refusal = fmt.Sprintf("rank %d has joined already: each rank calls Init once, in one process", rank)
-	case h.members[rank].exited:
-		refusal = fmt.Sprintf("the process started as rank %d has exited", rank)
-	case h.absent != nobody:
-		return h.strand(rank, h.absent)
-	default:
-		h.members[rank].conn = c
-		return message{kind: kindWelcome}
-	}
-	return message{kindRefusal, []byte(refusal)}
-}
-
-// obey acts on a message from a rank that has joined.
-func (h *Hub) obey(c net.Conn, rank int, m message) error {
-	var e Event
-	switch {
-	case m.kind == kindRecord:
-		return h.contribute(rank, m.body)
-	case m.kind == kindAbort:
-		e = Event{Kind: Aborted, Rank: rank, Code: m.number()}
-	case m.kind == kindBlame && m.number() >= 0 && m.number() < len(h.members):
-		e = Event{Kind: Blamed, Rank: rank, Culprit: m.number()}
-	default:
-		return errProtocol
-	}
-	h.mu.Lock()
-	h.report(e)
-	h.mu.Unlock()
-	_, err := c.Write(message{kind: kindTaken}.encode())
 	return err
 }

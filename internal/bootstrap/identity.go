@@ -1,7 +1,11 @@
 // Package bootstrap lets the ranks of a job find each other. The launcher runs
 // a Hub and gives each rank an Identity through the environment; a rank joins
 // with it, and exchanges small records with all others through its Client.
-// The hub also learns why a job ends, and passes that on as Events.
+// The hub also learns why a job ends, and passes that on as Events. Under other
+// engines rank 0 hosts the hub, for start-up only.
+//
+// Limits are checked before anything is allocated: a record has at most 4 KiB, and a
+// message from the hub at most one record per rank.
 //
 // Nothing here keeps a caller's buffer, and results belong to the caller.
 // All methods may run concurrently, except that a Client takes one Allgather
@@ -10,22 +14,23 @@ package bootstrap
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"strconv"
 	"strings"
 
 	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // MaxSize is the largest number of ranks in a job.
 const MaxSize = 1 << 16
 
+// The variables that hold an Identity.
 const (
-	envRank   = "GOMPI_RANK"
-	envSize   = "GOMPI_SIZE"
-	envAddr   = "GOMPI_ADDR"
-	envSecret = "GOMPI_SECRET"
+	EnvRank   = "GOMPI_RANK"
+	EnvSize   = "GOMPI_SIZE"
+	EnvAddr   = "GOMPI_ADDR"
+	EnvSecret = "GOMPI_SECRET"
 )
 
 // Identity is what a process needs to take its place in a job.
@@ -35,13 +40,19 @@ type Identity struct {
 	Secret     auth.Secret
 }
 
-// FromEnv reads the identity that the launcher left in the environment. With
+// Env looks a variable up, as os.Getenv does. An empty variable counts as unset.
+type Env func(name string) string
+
+// FromEnv is Identity on the environment of this process.
+func FromEnv() (Identity, error) { return Env(os.Getenv).Identity() }
+
+// Identity reads the identity that the launcher left in the environment. With
 // none of its variables set, the process is a job of one rank with a secret of
-// its own. An empty variable counts as unset.
-func FromEnv() (Identity, error) {
+// its own.
+func (env Env) Identity() (Identity, error) {
 	var set, unset []string
-	for _, name := range []string{envRank, envSize, envAddr, envSecret} {
-		if os.Getenv(name) == "" {
+	for _, name := range []string{EnvRank, EnvSize, EnvAddr, EnvSecret} {
+		if env(name) == "" {
 			unset = append(unset, name)
 		} else {
 			set = append(set, name)
@@ -54,21 +65,17 @@ func FromEnv() (Identity, error) {
 		return Identity{}, fmt.Errorf("the environment has %s but lacks %s: start the program with gompirun, or unset them all to run it alone",
 			strings.Join(set, ", "), strings.Join(unset, ", "))
 	}
-	size, err := intFromEnv(envSize, 1, MaxSize)
+	rank, size, err := env.Place(EnvRank, EnvSize)
 	if err != nil {
 		return Identity{}, err
 	}
-	rank, err := intFromEnv(envRank, 0, size-1)
+	addr, err := env.Address(EnvAddr)
 	if err != nil {
 		return Identity{}, err
 	}
-	addr := os.Getenv(envAddr)
-	if !isHostPort(addr) {
-		return Identity{}, fmt.Errorf("%s=%q: want host:port", envAddr, addr)
-	}
-	secret, err := auth.ParseSecret(os.Getenv(envSecret))
+	secret, err := auth.ParseSecret(env(EnvSecret))
 	if err != nil {
-		return Identity{}, fmt.Errorf("%s: %w", envSecret, err)
+		return Identity{}, fmt.Errorf("%s: %w", EnvSecret, err)
 	}
 	return Identity{Rank: rank, Size: size, Addr: addr, Secret: secret}, nil
 }
@@ -76,29 +83,38 @@ func FromEnv() (Identity, error) {
 // Environ returns the variables from which FromEnv reads id, secret included.
 func (id Identity) Environ() []string {
 	return []string{
-		envRank + "=" + strconv.Itoa(id.Rank),
-		envSize + "=" + strconv.Itoa(id.Size),
-		envAddr + "=" + id.Addr,
-		envSecret + "=" + id.Secret.Reveal(),
+		EnvRank + "=" + strconv.Itoa(id.Rank),
+		EnvSize + "=" + strconv.Itoa(id.Size),
+		EnvAddr + "=" + id.Addr,
+		EnvSecret + "=" + id.Secret.Reveal(),
 	}
 }
 
-func intFromEnv(name string, lo, hi int) (int, error) {
-	text := os.Getenv(name)
+// Place reads a rank and the size of its job from the variables with these names.
+func (env Env) Place(rankName, sizeName string) (rank, size int, err error) {
+	if size, err = env.Number(sizeName, 1, MaxSize); err == nil {
+		rank, err = env.Number(rankName, 0, size-1)
+	}
+	return rank, size, err
+}
+
+// Address reads a variable that holds host:port.
+func (env Env) Address(name string) (string, error) {
+	addr := env(name)
+	if _, _, ok := tcp.SplitAddress(addr); !ok {
+		return "", fmt.Errorf("%s=%q: want host:port", name, addr)
+	}
+	return addr, nil
+}
+
+// Number reads a variable that holds a whole number from lo to hi.
+func (env Env) Number(name string, lo, hi int) (int, error) {
+	text := env(name)
 	n, err := strconv.Atoi(text)
 	if err != nil || n < lo || n > hi {
 		return 0, fmt.Errorf("%s=%q: want a whole number from %d to %d", name, text, lo, hi)
 	}
 	return n, nil
-}
-
-func isHostPort(addr string) bool {
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil || host == "" {
-		return false
-	}
-	n, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && n > 0
 }
 
 // ExitStatus turns the code given to Abort into an exit status: its low eight

@@ -39,7 +39,7 @@ func TestFromEnv(t *testing.T) {
 }
 
 func TestAlone(t *testing.T) {
-	setEnv(t, envRank, envSize, envAddr, envSecret)
+	setEnv(t, EnvRank, EnvSize, EnvAddr, EnvSecret)
 	id, err := FromEnv()
 	if err != nil || id.Rank != 0 || id.Size != 1 || id.Addr != "" {
 		t.Fatalf("got %v, %v", id, err)

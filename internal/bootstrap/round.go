@@ -7,6 +7,9 @@ func (h *Hub) contribute(rank int, record []byte) error {
 	switch {
 	case h.members[rank].record != nil:
 		return errProtocol
+	case h.missing != nil:
+		h.answer(rank, message{kindMissing, h.missing}.encode())
+		return nil
 	case h.left != nobody:
 		h.answer(rank, h.strand(rank, h.left).encode())
 		return nil
@@ -31,7 +34,7 @@ func (h *Hub) contribute(rank int, record []byte) error {
 // leave is ever named: the others may have left because of it. The caller
 // holds h.mu, as for all that follows.
 func (h *Hub) depart(rank int) {
-	if h.left != nobody || h.closed {
+	if h.left != nobody || h.missing != nil || h.closed {
 		return
 	}
 	h.left = rank

@@ -9,6 +9,7 @@ import (
 
 // After the handshake, which carries the protocol version and the rank, each
 // message is a kind byte, a big-endian 32-bit length and that many bytes.
+// A new kind needs a constant here, and its limits in fromRank or fromHub.
 type kind uint8
 
 const (
@@ -23,7 +24,13 @@ const (
 	kindRefusal // text: answers kindJoin
 	kindRecords // every rank's record, each after its 16-bit length
 	kindLeft    // number: the rank that left; answers kindJoin or kindRecord
-	kindTaken   // empty: answers kindAbort and kindBlame
+	kindTaken   // empty: answers kindAbort, kindBlame and kindGiveUp
+
+	// Of ranks that are late.
+	kindWho     // from a rank, empty: whom does the round wait for?
+	kindLate    // a roll, or empty if another rank has been told: answers kindWho
+	kindGiveUp  // from a rank, empty: its time is up, and so the round fails
+	kindMissing // a roll: answers kindJoin or kindRecord after a kindGiveUp
 )
 
 const (
@@ -65,6 +72,8 @@ func fromRank(k kind) (lo, hi int, ok bool) {
 		return numberSize, numberSize, true
 	case kindRecord:
 		return 0, maxRecord, true
+	case kindWho, kindGiveUp:
+		return 0, 0, true
 	}
 	return 0, 0, false
 }
@@ -78,6 +87,10 @@ func fromHub(size int) limits {
 			return 0, maxRefusal, true
 		case kindRecords:
 			return 2 * size, (2 + maxRecord) * size, true
+		case kindLate:
+			return 0, rollSize(size), true
+		case kindMissing:
+			return rollSize(size), rollSize(size), true
 		case kindLeft:
 			return numberSize, numberSize, true
 		}

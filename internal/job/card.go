@@ -1,61 +1,96 @@
 package job
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
+	"net/netip"
 	"os"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/engine"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/transport/shm"
+	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
-// card is what a rank tells all others at start-up.
+// card is what a rank tells all others at start-up. As JSON it has at most 4 KiB.
 type card struct {
-	Addr    string // for links
-	Segment string // where it hands out shared memory, if it can
-	Machine string // equal for ranks that compete for cores
-	Host    string // equal for ranks that try to be neighbours
-	Cores   []byte // a bit for each that it may run on
+	Local   netip.AddrPort   // for links from its machine
+	Addrs   []netip.AddrPort `json:",omitempty"` // for those from others, if the job has any
+	Segment string           // where it hands out shared memory, if it can
+	Name    string           // its host name, for messages
+	Machine string           // equal for ranks that compete for cores, and share a loopback
+	Host    string           // equal for ranks that try to be neighbours
+	Cores   []byte           // a bit for each that it may run on
+	Salt    string           `json:",omitempty"` // rank 0's share in the secret
 
 	Transport, Algorithm string
 	Heartbeat            time.Duration
+	TLS                  bool `json:",omitempty"`
 }
 
-func newCard(cfg Config, addr string) card {
-	machine := shm.Locality()
-	if machine == "" {
-		machine, _ = os.Hostname() // ranks without a name count as one host
-	}
+func newCard(cfg Config) card {
+	name, _ := os.Hostname() // ranks without a name count as one host
+	machine := cmp.Or(shm.Locality(), name) + cfg.Machine
 	var cores big.Int
 	for _, core := range pace.Cores() {
 		cores.SetBit(&cores, core, 1)
 	}
-	return card{
-		Addr: addr, Machine: machine, Host: machine + " " + cfg.Host, Cores: cores.Bytes(),
-		Transport: cfg.Transport, Algorithm: cfg.Algorithm, Heartbeat: cfg.Heartbeat,
+	c := card{
+		Name: name, Machine: machine, Host: machine + " " + cfg.Host, Cores: cores.Bytes(),
+		Transport: cfg.Transport, Algorithm: cfg.Algorithm, Heartbeat: cfg.Heartbeat, TLS: cfg.TLS,
 	}
+	if cfg.Identity.Rank == 0 {
+		c.Salt = rand.Text()
+	}
+	return c
+}
+
+// check refuses a card that would have this rank dial what it should not.
+func (c card) check() error {
+	switch {
+	case len(c.Addrs) > tcp.MaxAddrs:
+		return fmt.Errorf("%d addresses: the limit is %d", len(c.Addrs), tcp.MaxAddrs)
+	case slices.ContainsFunc(c.Addrs, func(a netip.AddrPort) bool { return a.Port() == 0 }):
+		return errors.New("an address has no port")
+	case c.Segment != "" && c.Segment[0] != '@':
+		return errors.New("the address of its shared memory is not abstract")
+	}
+	return nil
 }
 
 // exchange gives every rank's record to every rank.
-func exchange[T any](ctx context.Context, hub *bootstrap.Client, mine T) ([]T, error) {
+func exchange[T any](ctx context.Context, hub *engine.Session, mine T) ([]T, error) {
 	encoded, err := json.Marshal(mine)
 	if err != nil {
 		return nil, err
 	}
 	records, err := hub.Allgather(ctx, encoded)
 	if err != nil {
-		return nil, startError(err)
+		return nil, startError(hub.Explain(err))
 	}
+	return decodeRecords[T](records)
+}
+
+// decodeRecords also checks records whose type has a check method.
+func decodeRecords[T any](records [][]byte) ([]T, error) {
 	all := make([]T, len(records))
 	for rank, record := range records {
-		if err := json.Unmarshal(record, &all[rank]); err != nil {
+		err := json.Unmarshal(record, &all[rank])
+		if checked, ok := any(&all[rank]).(interface{ check() error }); ok && err == nil {
+			err = checked.check()
+		}
+		if err != nil {
 			return nil, fmt.Errorf("start-up record of rank %d: %w", rank, err)
 		}
 	}
@@ -69,18 +104,24 @@ func startError(err error) error {
 	return err
 }
 
+// jobWide returns the settings that all ranks must share, each after its variable.
+func (c card) jobWide() [4][2]string {
+	return [...][2]string{
+		{settings.Transport.Variable(), c.Transport},
+		{settings.Algorithm.Variable(), c.Algorithm},
+		{settings.Heartbeat.Variable(), c.Heartbeat.String()},
+		{settings.TLS.Variable(), strconv.FormatBool(c.TLS)},
+	}
+}
+
 // checkAgreement compares the settings that hold for the whole job.
 func checkAgreement(cards []card) error {
-	const differ = "ranks disagree on %s: rank %d has %q, rank 0 has %q"
+	first := cards[0].jobWide()
 	for rank, c := range cards {
-		if c.Transport != cards[0].Transport {
-			return fmt.Errorf(differ, settings.Transport.Variable(), rank, c.Transport, cards[0].Transport)
-		}
-		if c.Algorithm != cards[0].Algorithm {
-			return fmt.Errorf(differ, settings.Algorithm.Variable(), rank, c.Algorithm, cards[0].Algorithm)
-		}
-		if c.Heartbeat != cards[0].Heartbeat {
-			return fmt.Errorf(differ, settings.Heartbeat.Variable(), rank, c.Heartbeat, cards[0].Heartbeat)
+		for i, s := range c.jobWide() {
+			if s != first[i] {
+				return fmt.Errorf("ranks disagree on %s: rank %d has %q, rank 0 has %q", s[0], rank, s[1], first[i][1])
+			}
 		}
 	}
 	return nil

@@ -4,18 +4,18 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"time"
 
-	"github.com/gompirun/gompi/internal/auth"
-	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/engine"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // startup is what a rank keeps of joining.
 type startup struct {
-	hub   *bootstrap.Client
+	hub   *engine.Session
 	cards []card
 }
 
@@ -28,14 +28,30 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 	if err := fold.SetLevel(cfg.SIMD); err != nil {
 		return nil, err
 	}
+	place, err := cfg.place()
+	if err != nil {
+		return nil, err
+	}
 	if cfg.Logger == nil {
 		cfg.Logger = settings.Logger(cfg.Log)
 	}
-	cfg.Logger = cfg.Logger.With(slog.Int("rank", cfg.Identity.Rank))
+	cfg.Identity, cfg.Logger = place.Identity, cfg.Logger.With(slog.Int("rank", place.Rank))
+	cfg.Logger.Info("detected the engine", "engine", place.Engine, "ranks", place.Size)
+
+	ctx, cancel := context.WithTimeout(ctx, cfg.InitTimeout)
+	defer cancel()
 	j := &Job{Config: cfg}
-	if j.hub, err = bootstrap.Join(ctx, cfg.Identity); err != nil {
+	if j.where, err = cfg.binding(); err != nil {
+		return nil, err
+	}
+	j.hub, err = engine.Join(ctx, place, engine.Options{
+		SecretFile: cfg.SecretFile, RendezvousDir: cfg.RendezvousDir, Binding: j.where, TLS: cfg.TLS,
+		Stall: cfg.Stall, Logger: cfg.Logger,
+	})
+	if err != nil {
 		return nil, startError(err)
 	}
+	j.hub.TellRanks = j.tellAbort
 	j.prepare()
 	if err := j.meet(ctx); err != nil {
 		return nil, errors.Join(err, j.Close())
@@ -43,21 +59,33 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 	return j, nil
 }
 
-func (j *Job) meet(ctx context.Context) (err error) {
-	id, addr := j.Identity, ""
-	if id.Size > 1 {
-		if j.listener, err = tcp.Listen(); err != nil {
-			return err
-		}
-		addr = j.listener.Addr().String()
+func (cfg Config) place() (engine.Place, error) {
+	switch {
+	case cfg.Identity.Size != 0:
+		return engine.Place{Engine: settings.Gompirun, Identity: cfg.Identity}, nil
+	case cfg.Env != nil:
+		return engine.Detect(cfg.Engine, cfg.Env)
 	}
-	mine := newCard(j.Config, addr)
+	return engine.Detect(cfg.Engine, os.Getenv)
+}
+
+func (j *Job) meet(ctx context.Context) (err error) {
+	defer time.AfterFunc(j.Stall, j.logLate).Stop()
+	mine := newCard(j.Config)
+	if err := j.listenLocally(&mine); err != nil {
+		return err
+	}
 	door := j.openDoor(&mine)
 	defer door.close()
 	if j.cards, err = exchange(ctx, j.hub, mine); err != nil {
 		return err
 	}
 	if err := checkAgreement(j.cards); err != nil {
+		return err
+	}
+	// Jobs that share a secret file must not take each other's ranks for their own.
+	j.Identity.Secret = j.hub.Secret.Derive("the job " + j.cards[0].Salt)
+	if err := j.listenBeyond(ctx, mine); err != nil {
 		return err
 	}
 	j.Crowded = crowded(j.cards, mine.Machine)
@@ -68,9 +96,16 @@ func (j *Job) meet(ctx context.Context) (err error) {
 	if j.World, err = j.newWorld(); err != nil {
 		return err
 	}
-	if j.listener != nil {
-		j.running.Go(func() { auth.Serve(j.listener, id.Secret, int32(id.Rank), j.accept) })
+	j.startServing()
+	if err := j.hub.Started(ctx); err != nil {
+		return err
 	}
-	j.Logger.Info("joined the job", "ranks", id.Size, "neighbours", len(j.neighbours), "crowded", j.Crowded, "simd", fold.Active().String())
+	j.Logger.Info("joined the job", "ranks", j.Identity.Size, "neighbours", len(j.neighbours), "crowded", j.Crowded, "simd", fold.Active().String())
 	return nil
+}
+
+func (j *Job) logLate() {
+	if late := j.hub.Late(); late != "" {
+		j.Logger.Warn("Init is waiting for "+late, "timeout", j.InitTimeout)
+	}
 }

@@ -15,8 +15,9 @@ type Duration struct {
 
 // The durations.
 var (
-	Heartbeat = Duration{"Heartbeat", "GOMPI_HEARTBEAT", 30 * time.Second}
-	Stall     = Duration{"Stall", "GOMPI_STALL", 30 * time.Second}
+	Heartbeat   = Duration{"Heartbeat", "GOMPI_HEARTBEAT", 30 * time.Second}
+	Stall       = Duration{"Stall", "GOMPI_STALL", 30 * time.Second}
+	InitTimeout = Duration{"InitTimeout", "GOMPI_INIT_TIMEOUT", 5 * time.Minute}
 )
 
 // Variable returns the name of the setting's environment variable.

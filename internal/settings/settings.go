@@ -24,6 +24,14 @@ const (
 	Doubling     = "doubling"
 	Direct       = "direct"
 	Hierarchical = "hierarchical"
+
+	Gompirun = "gompirun"
+	PMI      = "pmi"
+	Slurm    = "slurm"
+	OpenMPI  = "openmpi"
+	Torchrun = "torchrun"
+	Env      = "env"
+	None     = "none"
 )
 
 // Setting is one Config field and the environment variable behind it.
@@ -36,9 +44,10 @@ type Setting struct {
 var (
 	Transport = Setting{"Transport", []string{Auto, SHM, TCP}}
 	Offload   = Setting{"Offload", []string{Auto, Host, Device}}
-	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", "none"}}
+	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", None}}
 	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Direct, Hierarchical}}
 	Log       = Setting{"Log", []string{"warn", "info", "debug"}}
+	Engine    = Setting{"Engine", []string{Auto, Gompirun, PMI, Slurm, OpenMPI, Torchrun, Env, None}}
 )
 
 // Variable returns the name of the setting's environment variable.

@@ -14,13 +14,18 @@ import (
 
 // Conn is a connected, nonblocking socket that Go's network poller knows nothing of.
 type Conn struct {
-	fd  int
-	iov [2]unix.Iovec
+	fd     int
+	iov    [2]unix.Iovec
+	cipher *cipher // nil without TLS
 }
 
 // Detach takes the socket out of c, which it closes.
 func Detach(c net.Conn) (*Conn, error) {
 	defer c.Close()
+	encrypted, isSealed := c.(*sealedConn)
+	if isSealed {
+		c = encrypted.wire.Conn
+	}
 	sc, ok := c.(syscall.Conn)
 	if !ok {
 		return nil, fmt.Errorf("a %T has no socket", c)
@@ -37,11 +42,23 @@ func Detach(c net.Conn) (*Conn, error) {
 	if dupErr != nil {
 		return nil, os.NewSyscallError("fcntl", dupErr)
 	}
-	return &Conn{fd: fd}, nil
+	detached := &Conn{fd: fd}
+	if isSealed {
+		detached.cipher = newCipher(encrypted, detached)
+	}
+	return detached, nil
 }
 
-// Write sends what the socket takes now of head and then body, perhaps nothing.
+// Write sends what the socket takes now of head and then body, perhaps nothing. What it
+// reports as taken reaches the peer without further calls.
 func (c *Conn) Write(head, body []byte) (int, error) {
+	if c.cipher != nil {
+		return c.cipher.write(head, body)
+	}
+	return c.writePlain(head, body)
+}
+
+func (c *Conn) writePlain(head, body []byte) (int, error) {
 	n, err := c.send(head, body)
 	return outcome("send", n, err)
 }
@@ -49,6 +66,13 @@ func (c *Conn) Write(head, body []byte) (int, error) {
 // Read fills first and then second with what has arrived, perhaps nothing.
 // It returns io.EOF once the peer has closed.
 func (c *Conn) Read(first, second []byte) (int, error) {
+	if c.cipher != nil {
+		return c.cipher.read(first, second)
+	}
+	return c.readPlain(first, second)
+}
+
+func (c *Conn) readPlain(first, second []byte) (int, error) {
 	n, err := c.recv(first, second)
 	if n == 0 && err == 0 {
 		return 0, io.EOF
@@ -71,8 +95,8 @@ func outcome(call string, n int, err syscall.Errno) (int, error) {
 // acknowledged, until the deadline at the latest.
 func (c *Conn) Close(deadline time.Time) error {
 	var discard [4096]byte
-	for unsent(c.fd) > 0 && time.Now().Before(deadline) {
-		n, err := c.Read(discard[:], nil)
+	for c.sending() && time.Now().Before(deadline) {
+		n, err := c.readPlain(discard[:], nil)
 		if err != nil && !errors.Is(err, io.EOF) {
 			break
 		}
@@ -80,14 +104,33 @@ func (c *Conn) Close(deadline time.Time) error {
 			time.Sleep(time.Millisecond)
 		}
 	}
+	if c.cipher != nil {
+		c.cipher.stop()
+	}
 	return unix.Close(c.fd)
 }
 
+func (c *Conn) sending() bool {
+	if c.cipher != nil {
+		if _, backlog := c.cipher.state(); backlog {
+			return true
+		}
+	}
+	return unsent(c.fd) > 0
+}
+
 // Poller sleeps until one of several sockets is ready. The zero value watches none.
-type Poller struct{ fds []unix.PollFd }
+type Poller struct {
+	fds   []unix.PollFd
+	ready bool // a Conn holds bytes that its socket no longer shows
+}
 
 // Add has the next Sleep watch c.
 func (p *Poller) Add(c *Conn, read, write bool) {
+	if c.cipher != nil {
+		buffered, backlog := c.cipher.state()
+		p.ready, write = p.ready || read && buffered, write || backlog
+	}
 	var events int16
 	if read {
 		events |= unix.POLLIN
@@ -100,6 +143,8 @@ func (p *Poller) Add(c *Conn, read, write bool) {
 
 // Sleep returns when a socket is ready or the time is up, and forgets the sockets.
 func (p *Poller) Sleep(limit time.Duration) {
-	_, _ = unix.Poll(p.fds, int(max(limit.Milliseconds(), 1))) // the caller's next read or write reports any fault
-	p.fds = p.fds[:0]
+	if !p.ready {
+		_, _ = unix.Poll(p.fds, int(max(limit.Milliseconds(), 1))) // the caller's next read or write reports any fault
+	}
+	p.fds, p.ready = p.fds[:0], false
 }

@@ -1,4 +1,5 @@
-// Package tcp carries bytes between ranks over sockets that have proved the job's secret.
+// Package tcp carries bytes between ranks over sockets that have proved the job's secret,
+// as they are or inside TLS.
 //
 // A Conn never blocks: its caller polls, which is over twice as fast as parking in Go's
 // network poller, and sleeps in a Poller only after a long wait. Callers own the
@@ -7,34 +8,69 @@ package tcp
 
 import (
 	"context"
-	"fmt"
+	"io"
 	"net"
+	"sync"
 
 	"github.com/gompirun/gompi/internal/auth"
 )
 
-// Listen opens the port on which a rank accepts its peers, on loopback.
-func Listen() (net.Listener, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err == nil {
-		return l, nil
+// Several of a rank's addresses may lead to it. So after the handshake the dialler sends
+// one byte on the connection that it keeps, and only that one is served. TLS follows if
+// the purpose has the sealed bit, which the proofs cover, so that nobody can strip it.
+const (
+	kept   byte  = 'K'
+	sealed uint8 = 0x80
+
+	// MaxPurpose is the highest purpose that a caller may give in an auth.Hello.
+	MaxPurpose = sealed - 1
+)
+
+// keep finishes the dialling side of a connection that has been proven.
+func keep(ctx context.Context, c net.Conn, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
+	if _, err := c.Write([]byte{kept}); err != nil || hello.Purpose&sealed == 0 {
+		return c, err
 	}
-	if l, err6 := net.Listen("tcp", "[::1]:0"); err6 == nil {
-		return l, nil
-	}
-	return nil, fmt.Errorf("listening on loopback: %w", err)
+	return seal(ctx, c, secret, hello, asClient)
 }
 
-// Dial connects to a rank, and has both ends prove the secret.
-func Dial(ctx context.Context, addr string, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
-	var d net.Dialer
-	c, err := d.DialContext(ctx, "tcp", addr)
-	if err != nil {
+// awaitKeep is the accepting side of keep.
+func awaitKeep(ctx context.Context, c net.Conn, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	var word [1]byte
+	_, err := io.ReadFull(c, word[:])
+	switch {
+	case !stop():
+		return nil, ctx.Err()
+	case err != nil:
 		return nil, err
+	case word[0] != kept:
+		return nil, io.ErrUnexpectedEOF
+	case hello.Purpose&sealed == 0:
+		return c, nil
 	}
-	if err := auth.Dial(ctx, c, secret, hello); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
+	return seal(ctx, c, secret, hello, asServer)
+}
+
+// Serve accepts the connections that Dial makes until l is closed, and hands each to
+// handle, on its own goroutine. From then on handle owns it. Strangers are dealt with as
+// by auth.Serve. Serve does not wait for handle.
+func Serve(l net.Listener, secret auth.Secret, self int32, handle func(net.Conn, auth.Hello)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var opening sync.RWMutex // held for reading while a connection is neither handed over nor closed
+	auth.Serve(l, secret, self, func(raw net.Conn, hello auth.Hello) {
+		opening.RLock()
+		c, err := awaitKeep(ctx, raw, secret, hello)
+		if err != nil {
+			raw.Close()
+		}
+		opening.RUnlock()
+		if err == nil {
+			hello.Purpose &^= sealed
+			handle(c, hello)
+		}
+	})
+	cancel()
+	opening.Lock()
+	defer opening.Unlock()
 }

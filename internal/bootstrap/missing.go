@@ -1,0 +1,137 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// MissingError reports the ranks that start-up waited for until a deadline.
+type MissingError struct {
+	Ranks []int // ascending
+	Stuck bool  // they did join, and fell silent after that
+}
+
+func (e *MissingError) Error() string {
+	if e.Stuck {
+		return "start-up timed out: " + nameRanks(e.Ranks) + " called Init, and then stopped answering"
+	}
+	return "start-up timed out: " + nameRanks(e.Ranks) + " never came"
+}
+
+func (e *MissingError) Unwrap() error { return context.DeadlineExceeded }
+
+// nameRanks writes ascending ranks as "ranks 1, 4-9", cut short if there are many runs.
+func nameRanks(ranks []int) string {
+	const maxRuns = 20
+	if len(ranks) == 1 {
+		return "rank " + strconv.Itoa(ranks[0])
+	}
+	var runs []string
+	for len(ranks) > 0 {
+		if len(runs) == maxRuns {
+			return fmt.Sprintf("ranks %s and %d more", strings.Join(runs, ", "), len(ranks))
+		}
+		n := 1
+		for n < len(ranks) && ranks[n] == ranks[0]+n {
+			n++
+		}
+		run := strconv.Itoa(ranks[0])
+		if n > 1 {
+			run += "-" + strconv.Itoa(ranks[n-1])
+		}
+		runs, ranks = append(runs, run), ranks[n:]
+	}
+	return "ranks " + strings.Join(runs, ", ")
+}
+
+// A roll is a byte that is 1 if all ranks have joined, and then a bit for each rank, set if
+// it is missing.
+func rollSize(size int) int { return 1 + (size+7)/8 }
+
+// roll marks the ranks that have not joined, or if all have, those not in the current
+// round. The caller holds h.mu, as for the hub's other methods here.
+func (h *Hub) roll() []byte {
+	roll, stuck := make([]byte, rollSize(len(h.members))), h.joined == len(h.members)
+	if stuck {
+		roll[0] = 1
+	}
+	for rank, m := range h.members {
+		if m.conn == nil || stuck && m.record == nil {
+			roll[1+rank/8] |= 1 << (rank % 8)
+		}
+	}
+	return roll
+}
+
+// readRoll returns nil unless the roll is well formed and marks a rank.
+func readRoll(roll []byte, size int) *MissingError {
+	if len(roll) != rollSize(size) || roll[0] > 1 {
+		return nil
+	}
+	missing := &MissingError{Stuck: roll[0] == 1}
+	for rank := range size {
+		if roll[1+rank/8]&(1<<(rank%8)) != 0 {
+			missing.Ranks = append(missing.Ranks, rank)
+		}
+	}
+	if len(missing.Ranks) == 0 {
+		return nil
+	}
+	return missing
+}
+
+func missingError(roll []byte, size int) error {
+	if missing := readRoll(roll, size); missing != nil {
+		return missing
+	}
+	return fmt.Errorf("%w: a bad roll of missing ranks", errProtocol)
+}
+
+// whoIsLate returns the roll, once per job, if a round is waiting.
+func (h *Hub) whoIsLate() []byte {
+	if h.warned || h.arrived == 0 {
+		return nil
+	}
+	h.warned = true
+	return h.roll()
+}
+
+// giveUp fails the current round and all later ones, so that every rank names the missing,
+// and not the one whose deadline came first. A rank that is not waiting has its answer.
+func (h *Hub) giveUp(rank int) {
+	if h.members[rank].record == nil {
+		return
+	}
+	h.missing = h.roll()
+	answer := message{kindMissing, h.missing}.encode()
+	for r := range h.members {
+		if h.members[r].record != nil {
+			h.members[r].record = nil
+			h.answer(r, answer)
+		}
+	}
+}
+
+// giveUp has the hub end the round that has outlasted ctx, and returns the round's answer.
+func (c *Client) giveUp(ctx context.Context) (message, error) {
+	if c.notify(message{kind: kindGiveUp}).kind != kindTaken && len(c.replies) == 0 {
+		if c.hubInRank {
+			return message{}, &MissingError{Ranks: []int{0}, Stuck: true}
+		}
+		return message{}, fmt.Errorf("the launcher does not answer: %w", ctx.Err())
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), noticeTimeout)
+	defer cancel()
+	return c.await(grace)
+}
+
+// Late names the ranks that the current round waits for. Only the first rank of a job to
+// ask is told, and the others get the empty string.
+func (c *Client) Late() string {
+	if missing := readRoll(c.notify(message{kind: kindWho}).body, c.size); missing != nil {
+		return nameRanks(missing.Ranks)
+	}
+	return ""
+}

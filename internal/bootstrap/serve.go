@@ -1,0 +1,126 @@
+package bootstrap
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+
+	"github.com/gompirun/gompi/internal/auth"
+)
+
+// handle serves one proven connection until it ends.
+func (h *Hub) handle(c net.Conn, hello auth.Hello) {
+	if !h.track(c) {
+		c.Close()
+		return
+	}
+	defer h.untrack(c)
+
+	r, rank := bufio.NewReaderSize(c, 512), int(hello.From)
+	m, err := readMessage(r, fromRank)
+	if err != nil || m.kind != kindJoin || hello.Purpose != purposeJoin {
+		return
+	}
+	answer := h.admit(c, rank, m.number())
+	_, err = c.Write(answer.encode())
+	if answer.kind != kindWelcome {
+		return
+	}
+	for err == nil {
+		if m, err = readMessage(r, fromRank); err == nil {
+			err = h.obey(c, rank, m)
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.depart(rank)
+}
+
+func (h *Hub) track(c net.Conn) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.closed {
+		h.conns[c] = struct{}{}
+		h.running.Add(1)
+	}
+	return !h.closed
+}
+
+func (h *Hub) untrack(c net.Conn) {
+	c.Close()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if delete(h.conns, c); len(h.conns) == 0 {
+		offer(h.emptied, struct{}{})
+	}
+	h.running.Done()
+}
+
+// admit decides on a request to join, and returns the answer.
+func (h *Hub) admit(c net.Conn, rank, size int) message {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var refusal string
+	switch {
+	case rank < 0 || rank >= len(h.members):
+		refusal = fmt.Sprintf("rank %d is out of range for a job of %d", rank, len(h.members))
+	case size != len(h.members):
+		refusal = fmt.Sprintf("the job has %d ranks, not %d", len(h.members), size)
+	case h.members[rank].conn != nil:
+		refusal = fmt.Sprintf("rank %d has joined already: each rank calls Init once, in one process", rank)
+	case h.members[rank].exited:
+		refusal = fmt.Sprintf("the process started as rank %d has exited", rank)
+	case h.missing != nil:
+		return message{kindMissing, h.missing}
+	case h.absent != nobody:
+		return h.strand(rank, h.absent)
+	default:
+		h.members[rank].conn = c
+		if h.joined++; h.full() {
+			h.listener.Close()
+		}
+		return message{kind: kindWelcome}
+	}
+	return message{kindRefusal, []byte(refusal)}
+}
+
+// obey acts on a message from a rank that has joined.
+func (h *Hub) obey(c net.Conn, rank int, m message) error {
+	if m.kind == kindRecord {
+		return h.contribute(rank, m.body)
+	}
+	answer, err := h.heed(rank, m)
+	if err == nil {
+		_, err = c.Write(answer.encode())
+	}
+	return err
+}
+
+// heed acts on a notice, and returns the answer.
+func (h *Hub) heed(rank int, m message) (message, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case m.kind == kindAbort:
+		h.report(Event{Kind: Aborted, Rank: rank, Code: m.number()})
+	case m.kind == kindBlame && m.number() >= 0 && m.number() < len(h.members):
+		h.report(Event{Kind: Blamed, Rank: rank, Culprit: m.number()})
+	case m.kind == kindGiveUp:
+		h.giveUp(rank)
+	case m.kind == kindWho:
+		return message{kindLate, h.whoIsLate()}, nil
+	default:
+		return message{}, errProtocol
+	}
+	return message{kind: kindTaken}, nil
+}
+
+// offer sends v unless ch is full.
+func offer[T any](ch chan<- T, v T) bool {
+	select {
+	case ch <- v:
+		return true
+	default:
+		return false
+	}
+}

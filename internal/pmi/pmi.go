@@ -1,0 +1,171 @@
+// Package pmi is a client of PMI-1, the line protocol that Slurm and Hydra speak on the
+// descriptor in PMI_FD. It has what one broadcast needs.
+//
+// A Client keeps no caller's buffer, and takes one call at a time. After an error it is
+// only fit to close.
+package pmi
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxLine bounds a reply.
+	maxLine = 4096
+	// maxName bounds the name of the store, and maxPiece a value: Slurm hangs on a request
+	// of over 1,024 bytes.
+	maxName  = 256
+	maxPiece = 512
+	// maxPieces bounds the values that one text is cut into.
+	maxPieces = 16
+
+	// A value starts with one of these.
+	morePieces, lastPiece = "+", "."
+)
+
+// Client is a process's connection to its launcher.
+type Client struct {
+	conn  net.Conn
+	lines *bufio.Reader
+	store string
+	piece int
+}
+
+// Open greets the launcher on an inherited descriptor, which works once per process. The
+// descriptor stays open: Hydra kills a process that closes it unannounced.
+func Open(ctx context.Context, fd int) (*Client, error) {
+	conn, err := adopt(fd)
+	if err != nil {
+		return nil, fmt.Errorf("PMI descriptor %d: %w", fd, err)
+	}
+	c := &Client{conn: conn, lines: bufio.NewReaderSize(conn, maxLine)}
+	if err := c.greet(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// adopt marks fd as close-on-exec. One that has the mark cannot have been inherited, so it
+// was adopted before, or its number has gone to some file of the program's.
+func adopt(fd int) (net.Conn, error) {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	if err != nil || flags&unix.FD_CLOEXEC != 0 {
+		return nil, errors.New("it is not the launcher's any more: each rank calls Init once, and whatever starts the program must pass the descriptor on")
+	}
+	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("fcntl", err)
+	}
+	file := os.NewFile(uintptr(copied), "PMI")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err == nil {
+		unix.CloseOnExec(fd)
+	}
+	return conn, err
+}
+
+func (c *Client) greet(ctx context.Context) error {
+	r, err := c.ask(ctx, "init pmi_version=1 pmi_subversion=1", "response_to_init")
+	if version := r["pmi_version"]; version != "" && version != "1" {
+		return fmt.Errorf("the launcher speaks version %.16q of PMI, and gompi version 1", version)
+	}
+	if err != nil {
+		return err
+	}
+	if r, err = c.ask(ctx, "get_maxes", "maxes"); err != nil {
+		return err
+	}
+	if c.piece, err = r.pieceSize(); err != nil {
+		return err
+	}
+	if r, err = c.ask(ctx, "get_my_kvsname", "my_kvsname"); err != nil {
+		return err
+	}
+	if c.store = r["kvsname"]; c.store == "" || len(c.store) > maxName {
+		return fmt.Errorf("%w: the job's name has %d bytes, want 1 to %d", errReply, len(c.store), maxName)
+	}
+	return nil
+}
+
+// ask sends a command, and reads its reply.
+func (c *Client) ask(ctx context.Context, command, want string) (r reply, err error) {
+	stop := context.AfterFunc(ctx, func() { _ = c.conn.SetDeadline(time.Unix(1, 0)) })
+	if _, err = c.conn.Write([]byte("cmd=" + command + "\n")); err == nil {
+		r, err = readReply(c.lines, want)
+	}
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		name, _, _ := strings.Cut(command, " ") // the rest may be secret
+		err = fmt.Errorf("PMI %s: %w", name, err)
+	}
+	return r, err
+}
+
+// Job returns the launcher's name for the job.
+func (c *Client) Job() string { return c.store }
+
+// Put stores text, which has no space, = or ;. Others can get it after the next Barrier.
+func (c *Client) Put(ctx context.Context, key, text string) error {
+	if len(text) > maxPieces*c.piece || strings.ContainsAny(text, " \t\r\n=;") {
+		return fmt.Errorf("PMI put: the text for %s is too long, or has a separator in it", key)
+	}
+	for i, mark := 0, morePieces; mark == morePieces; i++ {
+		n := min(len(text), c.piece)
+		if n == len(text) {
+			mark = lastPiece
+		}
+		if _, err := c.ask(ctx, fmt.Sprintf("put kvsname=%s key=%s-%d value=%s%s", c.store, key, i, mark, text[:n]), "put_result"); err != nil {
+			return err
+		}
+		text = text[n:]
+	}
+	return nil
+}
+
+// Get returns the text that a rank put before the last Barrier.
+func (c *Client) Get(ctx context.Context, key string) (text string, err error) {
+	for i := range maxPieces {
+		r, err := c.ask(ctx, fmt.Sprintf("get kvsname=%s key=%s-%d", c.store, key, i), "get_result")
+		if err != nil {
+			return "", err
+		}
+		if piece, last := strings.CutPrefix(r["value"], lastPiece); last {
+			return text + piece, nil
+		}
+		piece, more := strings.CutPrefix(r["value"], morePieces)
+		if !more {
+			break
+		}
+		text += piece
+	}
+	return "", fmt.Errorf("PMI get: %w: the text for %s has no end", errReply, key)
+}
+
+// Barrier returns once all ranks have called it. If one never does, only ctx ends it.
+func (c *Client) Barrier(ctx context.Context) error {
+	_, err := c.ask(ctx, "barrier_in", "barrier_out")
+	return err
+}
+
+// Finalize tells the launcher that this process needs it no more. Without that, Hydra
+// takes the process's exit for a crash, and kills the job.
+func (c *Client) Finalize(ctx context.Context) error {
+	_, err := c.ask(ctx, "finalize", "finalize_ack")
+	return err
+}
+
+// Close releases the client's own descriptor.
+func (c *Client) Close() error { return c.conn.Close() }

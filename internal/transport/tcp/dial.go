@@ -1,0 +1,157 @@
+package tcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gompirun/gompi/internal/auth"
+)
+
+// Route is how to reach a listener.
+type Route struct {
+	Addrs []netip.AddrPort // any of them may be wrong
+	TLS   bool
+	// Patience, if not zero, is how long the addresses have to prove themselves.
+	Patience time.Duration
+}
+
+// ErrSilent is why an address fails that has not proved itself in time.
+var ErrSilent = errors.New("no answer")
+
+// UnreachableError says what was wrong with each address of a Route.
+type UnreachableError struct{ errs []error }
+
+func (e *UnreachableError) Error() string {
+	texts := make([]string, len(e.errs))
+	for i, err := range e.errs {
+		texts[i] = err.Error()
+	}
+	slices.Sort(texts)
+	return strings.Join(texts, "; ")
+}
+
+// Unwrap returns the causes. If an address was silent, it may have been the right one, and
+// then what the others did says nothing about the listener.
+func (e *UnreachableError) Unwrap() []error {
+	if errors.Is(errors.Join(e.errs...), ErrSilent) {
+		return []error{ErrSilent}
+	}
+	return e.errs
+}
+
+// Dial tries all addresses of a route at once, and keeps the first on which the other end
+// proves the secret and its rank. If none does, the error is an *UnreachableError.
+func Dial(ctx context.Context, route Route, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
+	if route.TLS {
+		hello.Purpose |= sealed
+	}
+	limited := ctx
+	if route.Patience > 0 {
+		var cancel context.CancelFunc
+		limited, cancel = context.WithTimeout(ctx, route.Patience)
+		defer cancel()
+	}
+	raw, errs := race(limited, route.Addrs, secret, hello)
+	if raw != nil {
+		c, err := keep(limited, raw, secret, hello)
+		if err == nil {
+			return c, nil
+		}
+		raw.Close()
+		errs = []error{failedAt(raw.RemoteAddr(), err)}
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return nil, &UnreachableError{errs}
+}
+
+// race returns the first connection to be proven, or else why each address failed.
+func race(ctx context.Context, addrs []netip.AddrPort, secret auth.Secret, hello auth.Hello) (winner net.Conn, errs []error) {
+	if len(addrs) == 0 {
+		return nil, []error{errors.New("there is no address to dial")}
+	}
+	type attempt struct {
+		conn net.Conn
+		err  error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	attempts := make(chan attempt)
+	for _, addr := range addrs {
+		go func() {
+			c, err := prove(ctx, addr, secret, hello)
+			attempts <- attempt{c, err}
+		}()
+	}
+	for range addrs {
+		switch a := <-attempts; {
+		case a.err != nil:
+			errs = append(errs, a.err)
+		case winner == nil:
+			winner = a.conn
+			cancel()
+		default:
+			a.conn.Close()
+		}
+	}
+	return winner, errs
+}
+
+func prove(ctx context.Context, addr netip.AddrPort, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
+	c, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
+	if err != nil {
+		return nil, failedAt(addr, err)
+	}
+	if err := auth.Dial(ctx, c, secret, hello); err != nil {
+		c.Close()
+		return nil, failedAt(addr, err)
+	}
+	return c, nil
+}
+
+func failedAt(addr fmt.Stringer, err error) error {
+	if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() {
+		err = ErrSilent
+	} else if op, ok := errors.AsType[*net.OpError](err); ok {
+		err = op.Err
+	}
+	return fmt.Errorf("%v: %w", addr, err)
+}
+
+// SplitAddress takes host:port apart, and reports whether it is well formed.
+func SplitAddress(addr string) (host string, port uint16, ok bool) {
+	host, digits, err := net.SplitHostPort(addr)
+	n, portErr := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(n), err == nil && portErr == nil && host != "" && n > 0
+}
+
+// Resolve returns the addresses of host:port, up to MaxAddrs of them.
+func Resolve(ctx context.Context, addr string) ([]netip.AddrPort, error) {
+	if literal, err := netip.ParseAddrPort(addr); err == nil {
+		return []netip.AddrPort{literal}, nil
+	}
+	host, port, ok := SplitAddress(addr)
+	if !ok {
+		return nil, fmt.Errorf("%q is not host:port", addr)
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, err
+	}
+	return withPort(ips, port), nil
+}
+
+func withPort(ips []netip.Addr, port uint16) (addrs []netip.AddrPort) {
+	for _, ip := range ips[:min(len(ips), MaxAddrs)] {
+		addrs = append(addrs, netip.AddrPortFrom(ip.Unmap(), port))
+	}
+	return addrs
+}
