@@ -1,0 +1,195 @@
+// Package mux carries many streams over one pair of pipes, and notices when
+// the other end has gone silent.
+//
+// Each stream has a window of its own, so one that nobody reads holds up no
+// other, nor the heartbeats. One end opens streams and the other accepts them.
+// Nothing here keeps a caller's buffer. All methods may run concurrently.
+package mux
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// beatsPerPatience is how many heartbeats an end sends in the time that it waits for one.
+const beatsPerPatience = 10
+
+// ErrSilent ends a session whose other end has sent nothing for too long.
+var ErrSilent = errors.New("the other end is silent")
+
+// Session is one end of a connection.
+type Session struct {
+	accept func(label uint32, s *Stream)
+	heard  atomic.Bool
+	wake   chan struct{} // there is something to send
+	done   chan struct{}
+
+	mu      sync.Mutex // also guards the streams' fields
+	err     error
+	unsent  []byte // frames; the windows bound them
+	streams map[uint32]*Stream
+	lastID  uint32
+}
+
+// New starts a session, which ends with ErrSilent after hearing nothing for the
+// time patience. Once it has ended, the caller closes r and w.
+//
+// The end that opens streams passes a nil accept. At the other, accept is called
+// before any later frame is read. It must neither block nor use the stream itself.
+func New(r io.Reader, w io.Writer, patience time.Duration, accept func(label uint32, s *Stream)) *Session {
+	s := &Session{
+		accept:  accept,
+		wake:    make(chan struct{}, 1),
+		done:    make(chan struct{}),
+		streams: make(map[uint32]*Stream),
+	}
+	go func() { s.end(s.receive(bufio.NewReaderSize(listening{r, &s.heard}, maxPayload))) }()
+	go s.transmit(w)
+	go s.beat(patience / beatsPerPatience)
+	return s
+}
+
+// Open starts a stream, without waiting. The label tells the other end what it is for.
+func (s *Session) Open(label uint32) *Stream {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastID++
+	s.send(header{kindOpen, s.lastID, label}, nil)
+	return s.newStream(s.lastID)
+}
+
+// Done is closed when the session has ended.
+func (s *Session) Done() <-chan struct{} { return s.done }
+
+// Err says why the session has ended, or is nil.
+func (s *Session) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// Close ends the session and drops what is unsent. What has arrived can still be read.
+func (s *Session) Close() { s.end(io.ErrClosedPipe) }
+
+func (s *Session) end(err error) {
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // or an unfinished stream would seem complete
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return
+	}
+	s.err = err
+	for _, stream := range s.streams {
+		stream.finish(err)
+	}
+	close(s.done)
+}
+
+// send queues a frame. The caller holds s.mu.
+func (s *Session) send(h header, payload []byte) {
+	if s.err != nil {
+		return
+	}
+	s.unsent = append(h.append(s.unsent), payload...)
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// transmit leaves a failed write for receive to find: frames may still be on their way here.
+func (s *Session) transmit(w io.Writer) {
+	for batch := []byte(nil); ; {
+		select {
+		case <-s.wake:
+		case <-s.done:
+			return
+		}
+		s.mu.Lock()
+		batch, s.unsent = s.unsent, batch[:0]
+		s.mu.Unlock()
+		if _, err := w.Write(batch); err != nil {
+			return
+		}
+	}
+}
+
+// beat counts ticks, not time, so that a pause of this process is not held against the other.
+func (s *Session) beat(interval time.Duration) {
+	ticks := time.NewTicker(interval)
+	defer ticks.Stop()
+	for quiet := 0; quiet < beatsPerPatience; {
+		select {
+		case <-ticks.C:
+		case <-s.done:
+			return
+		}
+		if quiet++; s.heard.Swap(false) {
+			quiet = 0
+		}
+		s.mu.Lock()
+		s.send(header{kind: kindBeat}, nil)
+		s.mu.Unlock()
+	}
+	s.end(ErrSilent)
+}
+
+// listening notes that bytes have come, so that a slow frame counts as a sign of life.
+type listening struct {
+	io.Reader
+	heard *atomic.Bool
+}
+
+func (l listening) Read(p []byte) (int, error) {
+	n, err := l.Reader.Read(p)
+	l.heard.Store(true)
+	return n, err
+}
+
+func (s *Session) receive(r io.Reader) error {
+	buf := make([]byte, maxPayload)
+	for {
+		h, payload, err := readFrame(r, buf)
+		if err == nil {
+			err = s.take(h, payload)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Session) take(h header, payload []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stream := s.streams[h.stream]
+	switch {
+	case s.err != nil:
+		return s.err
+	case h.kind == kindOpen && (s.accept == nil || h.stream != s.lastID+1):
+		return fmt.Errorf("%w: stream %d opened out of turn", errProtocol, h.stream)
+	case h.kind == kindOpen:
+		s.lastID++
+		s.accept(h.number, s.newStream(h.stream))
+	case stream == nil: // a heartbeat, or a frame that crossed our Close
+	case h.kind == kindData && stream.unread.Len()+len(payload) > window,
+		h.kind == kindCredit && h.number > uint32(window-stream.credit):
+		return fmt.Errorf("%w: stream %d exceeds its window", errProtocol, h.stream)
+	case h.kind == kindData:
+		stream.unread.Write(payload)
+		stream.changed.Broadcast()
+	case h.kind == kindCredit:
+		stream.credit += int(h.number)
+		stream.changed.Broadcast()
+	case h.kind == kindClose:
+		stream.finish(io.EOF)
+	}
+	return nil
+}
