@@ -1,6 +1,7 @@
-// Gompirun starts a program as the ranks of one job on this host.
+// Gompirun starts a program as the ranks of one job, on this host or on several.
 //
 //	gompirun -n 4 ./program args
+//	gompirun -H node1:8,node2:8 ./program args
 //
 // It keeps their lines of output whole, names the first failure and exits with
 // its status, and leaves no process behind. See gompirun --help.
@@ -40,8 +41,15 @@ func run(args []string) int {
 			return 0
 		}
 	default:
-		if err = o.checkJob(); err == nil {
-			return launch.Run(o.job)
+		var job launch.Job
+		if job, err = o.plan(); err != nil {
+			break
+		}
+		if !o.dryRun {
+			return launch.Run(job)
+		}
+		if err = describe(os.Stdout, job); err == nil {
+			return 0
 		}
 	}
 	fmt.Fprintf(os.Stderr, "gompirun: %v (see gompirun --help)\n", err)

@@ -26,7 +26,7 @@ const patience = time.Minute
 var self, launcher string
 
 func TestMain(m *testing.M) {
-	if name := filepath.Base(os.Args[0]); name == "gompirun" || name == "gompi-job" {
+	if name := filepath.Base(os.Args[0]); name == "gompirun" || len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "--internal-") {
 		main()
 	}
 	if len(os.Args) > 2 && os.Args[1] == "role" {
@@ -39,6 +39,8 @@ func TestMain(m *testing.M) {
 	check(os.Symlink(self, launcher))
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"))
 	check(os.Unsetenv("GOMAXPROCS"))
+	check(os.Unsetenv("SLURM_JOB_ID"))
+	prepareHosts(dir)
 	check(flag.Set("test.parallel", "6")) // most of these tests only wait
 	m.Run()
 }

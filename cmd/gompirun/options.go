@@ -2,65 +2,206 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"io"
+	"os"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/launch"
 )
 
-const usage = `Usage: gompirun -n N [options] program [arguments]
-
-Runs N copies of a program on this host, as the ranks of one job.
-
-  -n, -np N             the number of ranks; may exceed the number of cores
-  --bind-to core|none   confine each rank to its share of cores (default none)
-  --tag-output          start each line of output with its rank, as "[2] "
-  --info                describe the processor, transports and devices
-  --version             print the version
-  -h, --help            print this text
-
-Each rank gets GOMPI_RANK, GOMPI_SIZE, GOMPI_LOCAL_RANK and, unless it is set,
-GOMAXPROCS. Rank 0 gets standard input. The first rank to fail ends the job
-and gives the exit status.
-
-Examples:
-  gompirun -n 4 ./kmeans photo.jpg
-  gompirun -n 2 --tag-output sh -c 'echo rank $GOMPI_RANK of $GOMPI_SIZE'
-`
+const (
+	defaultHostTimeout = 30 * time.Second
+	minHostTimeout     = time.Second
+)
 
 type options struct {
-	job                 launch.Job
-	help, version, info bool
+	job      launch.Job // all but the ranks, programs and hosts
+	sections []*section
+	env      []string // for all programs
+	rsh      []string
+	perHost  int // or 0
+	byNode   bool
+
+	dryRun, help, version, info bool
 }
 
-// parseOptions reads options up to the program's name. All take one dash or two.
+// A section is one program, with the options that may differ between programs.
+type section struct {
+	launch.Program
+	hostList, hostfile string
+}
+
+// An option has names, and takes so many values.
+type option struct {
+	names  string
+	values int
+	set    func(values []string) error
+}
+
+func switchOption(names string, on *bool) option {
+	return option{names, 0, func([]string) error { *on = true; return nil }}
+}
+
+func valueOption(names string, set func(string) error) option {
+	return option{names, 1, func(v []string) error { return set(v[0]) }}
+}
+
+func textOption(names string, to *string) option {
+	return valueOption(names, func(text string) error {
+		if *to = text; text == "" {
+			return errors.New("the value is empty")
+		}
+		return nil
+	})
+}
+
+func countOption(names string, to *int) option {
+	return valueOption(names, func(text string) (err error) { *to, err = parseCount(text); return err })
+}
+
+// pairOption takes a variable as NAME VALUE, or as NAME=VALUE.
+func pairOption(names string, env *[]string) option {
+	return option{names, 2, func(v []string) error { return addVariable(env, strings.Join(v, "=")) }}
+}
+
+func (o *options) table(s *section) []option {
+	return []option{
+		countOption("n np", &s.Ranks),
+		valueOption("H host hosts", s.addHosts),
+		valueOption("f hostfile machinefile", s.setHostfile),
+		textOption("wdir wd", &s.Dir),
+		pairOption("env", &s.Env),
+
+		countOption("N ppn npernode", &o.perHost),
+		valueOption("map-by", o.setMapping),
+		valueOption("bind-to", o.setBinding),
+		valueOption("x", func(v string) error { return addVariable(&o.env, v) }),
+		pairOption("genv", &o.env),
+		valueOption("rsh", func(v string) (err error) { o.rsh, err = splitCommand(v); return err }),
+		valueOption("host-timeout", o.setHostTimeout),
+		textOption("output-filename", &o.job.OutputDir),
+		switchOption("tag-output prepend-rank l", &o.job.TagOutput),
+		switchOption("stage", &o.job.Stage),
+		switchOption("keep-going", &o.job.KeepGoing),
+		switchOption("oversubscribe allow-run-as-root", new(bool)),
+		switchOption("dry-run", &o.dryRun),
+		switchOption("info", &o.info),
+		switchOption("version", &o.version),
+		switchOption("h help", &o.help),
+	}
+}
+
+// parseOptions reads sections with ":" between them. After "--" a section runs to the end.
 func parseOptions(args []string) (*options, error) {
-	o := new(options)
-	flags := flag.NewFlagSet("gompirun", flag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	flags.Func("n", "", o.setRanks)
-	flags.Func("np", "", o.setRanks)
-	flags.Func("bind-to", "", o.setBinding)
-	flags.BoolVar(&o.job.TagOutput, "tag-output", false, "")
-	flags.BoolVar(&o.info, "info", false, "")
-	flags.BoolVar(&o.version, "version", false, "")
-	flags.BoolVar(&o.help, "h", false, "")
-	flags.BoolVar(&o.help, "help", false, "")
-	err := flags.Parse(args)
-	o.job.Argv = flags.Args()
-	return o, err
+	o := &options{job: launch.Job{HostTimeout: defaultHostTimeout}}
+	for {
+		s := new(section)
+		o.sections = append(o.sections, s)
+		for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && args[0] != "--" {
+			var err error
+			if args, err = parseOption(o.table(s), args); err != nil {
+				return nil, err
+			}
+		}
+		end := slices.Index(args, ":")
+		if len(args) > 0 && args[0] == "--" {
+			args, end = args[1:], -1
+		}
+		if end < 0 {
+			s.Argv = args
+			return o, nil
+		}
+		s.Argv, args = args[:end], args[end+1:]
+	}
 }
 
-func (o *options) setRanks(text string) error {
+// parseOption reads the option at the start of args, and returns what follows it. All
+// options take one dash or two, and their first value after a space or "=".
+func parseOption(table []option, args []string) (rest []string, err error) {
+	given, value, attached := strings.Cut(args[0], "=")
+	name := strings.TrimPrefix(given[1:], "-")
+	i := slices.IndexFunc(table, func(o option) bool { return slices.Contains(strings.Fields(o.names), name) })
+	if i < 0 {
+		return nil, fmt.Errorf("unknown option %q", given)
+	}
+	n, rest := table[i].values, args[1:]
+	if attached {
+		rest = append([]string{value}, rest...)
+	}
+	if n == 2 && len(rest) > 0 && strings.Contains(rest[0], "=") {
+		n = 1
+	}
+	switch {
+	case attached && n == 0:
+		return nil, fmt.Errorf("%s takes no argument", given)
+	case len(rest) < n:
+		return nil, fmt.Errorf("%s needs %s", given, [...]string{1: "an argument", 2: "a name and a value"}[n])
+	}
+	if err := table[i].set(rest[:n]); err != nil {
+		return nil, fmt.Errorf("%s %q: %w", given, rest[0], err)
+	}
+	return rest[n:], nil
+}
+
+func parseCount(text string) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < 1 || n > bootstrap.MaxSize {
-		return fmt.Errorf("want a number of ranks from 1 to %d", bootstrap.MaxSize)
+		return 0, fmt.Errorf("want a number of ranks from 1 to %d", bootstrap.MaxSize)
 	}
-	o.job.Ranks = n
+	return n, nil
+}
+
+// addVariable adds NAME=VALUE, or for a bare NAME our own variable.
+func addVariable(env *[]string, text string) error {
+	name, _, hasValue := strings.Cut(text, "=")
+	if name == "" {
+		return errors.New("the variable has no name")
+	}
+	if !hasValue {
+		value, set := os.LookupEnv(name)
+		if !set {
+			return errors.New("no such variable is set: give it a value, as NAME=VALUE")
+		}
+		text += "=" + value
+	}
+	*env = append(*env, text)
 	return nil
+}
+
+func (s *section) addHosts(list string) error {
+	if list == "" {
+		return errors.New("the list is empty")
+	}
+	if s.hostList != "" {
+		s.hostList += ","
+	}
+	s.hostList += list
+	return nil
+}
+
+func (s *section) setHostfile(path string) error {
+	if path == "" || s.hostfile != "" {
+		return errors.New("want one hostfile")
+	}
+	s.hostfile = path
+	return nil
+}
+
+func (o *options) setMapping(text string) (err error) {
+	text = strings.TrimSuffix(strings.ToLower(text), ":oversubscribe")
+	switch parts := strings.Split(text, ":"); {
+	case text == "slot", text == "node":
+		o.byNode = text == "node"
+	case len(parts) == 3 && parts[0] == "ppr" && parts[2] == "node":
+		o.perHost, err = parseCount(parts[1])
+	default:
+		err = errors.New("want slot, node or ppr:N:node")
+	}
+	return err
 }
 
 func (o *options) setBinding(text string) error {
@@ -71,13 +212,14 @@ func (o *options) setBinding(text string) error {
 	return nil
 }
 
-// checkJob checks what only running a job requires.
-func (o *options) checkJob() error {
-	switch {
-	case len(o.job.Argv) == 0:
-		return errors.New("no program to run")
-	case o.job.Ranks == 0:
-		return errors.New("give the number of ranks with -n, before the program")
+func (o *options) setHostTimeout(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		d, err = time.ParseDuration(text + "s")
 	}
+	if err != nil || d < minHostTimeout || d > 24*time.Hour {
+		return errors.New("want a time from 1s to 24h, such as 30s or 2m")
+	}
+	o.job.HostTimeout = d
 	return nil
 }

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"os"
 	"syscall"
 	"time"
 )
@@ -24,7 +23,8 @@ const (
 	waiting          // the processes may exit by themselves
 	signalled        // they have had the user's signal
 	terminated       // they have had SIGTERM
-	killed           // they have had SIGKILL, and are gone
+	killed           // they have had SIGKILL
+	abandoned        // other hosts are left to finish that by themselves
 )
 
 type ending struct {
@@ -50,60 +50,56 @@ func (e *ending) wasInterrupted() bool { return !e.interrupted.IsZero() }
 func (s *supervisor) forward(sig syscall.Signal) {
 	switch {
 	case sig == syscall.SIGTSTP, sig == syscall.SIGCONT:
-		s.signalRanks(sig)
+		s.command(order{orderSignal, sig})
 	case !s.ending.wasInterrupted():
-		s.ending.interrupted = time.Now()
-		s.fates.interrupted(sig)
-		to := signalled
-		if sig == syscall.SIGTERM {
-			to = terminated
-		}
-		if s.ending.advance(to, signalGrace) {
-			s.signalRanks(sig)
-			s.signalRanks(syscall.SIGCONT)
-		}
+		s.interrupt(sig, "")
 	case time.Since(s.ending.interrupted) > echoWindow:
 		s.kill()
 	}
 }
 
-func (s *supervisor) escalate() {
-	if s.ending.stage < terminated {
-		s.terminate()
-	} else {
-		s.kill()
+// interrupt ends the job with a signal, which came to the named host's agent or else to us.
+func (s *supervisor) interrupt(sig syscall.Signal, host string) {
+	s.ending.interrupted = time.Now()
+	s.fates.interrupted(sig, host)
+	to := signalled
+	if sig == syscall.SIGTERM {
+		to = terminated
+	}
+	if s.ending.advance(to, signalGrace) {
+		s.command(order{orderInterrupt, sig})
 	}
 }
 
-// terminate sends SIGTERM to every process of the job, and wakes stopped ones
-// so that they can act on it.
-func (s *supervisor) terminate() {
-	s.reapRanks()
-	if !s.ending.advance(terminated, survivorGrace) {
-		return
+func (s *supervisor) escalate() {
+	switch {
+	case s.ending.stage < terminated:
+		s.terminate()
+	case s.ending.stage < killed:
+		s.kill()
+	default:
+		s.ending.advance(abandoned, 0)
+		s.hangUp()
 	}
-	all := jobProcesses(os.Getpid())
-	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT} {
-		s.signalRanks(sig)
-		for _, p := range all {
-			if _, inRankGroup := s.live[p.group]; !inRankGroup {
-				_ = syscall.Kill(p.pid, sig)
-			}
-		}
+}
+
+// nextEscalation returns when escalate is due. Unless the user is waiting, a host that
+// does not confirm the kill is given until it counts as lost, and so gets named.
+func (e *ending) nextEscalation() <-chan time.Time {
+	if e.stage == running || e.stage == abandoned || e.stage == killed && !e.wasInterrupted() {
+		return nil
+	}
+	return time.After(time.Until(e.next))
+}
+
+func (s *supervisor) terminate() {
+	if s.ending.advance(terminated, survivorGrace) {
+		s.command(order{Kind: orderTerminate})
 	}
 }
 
 func (s *supervisor) kill() {
-	if s.ending.advance(killed, 0) {
-		s.signalRanks(syscall.SIGKILL)
-		killAll(os.Getpid(), func() { s.reapRanks() })
-	}
-}
-
-// signalRanks signals the process group of each rank that has not been reaped,
-// and whose ID therefore cannot have been reused.
-func (s *supervisor) signalRanks(sig syscall.Signal) {
-	for pid := range s.live {
-		_ = syscall.Kill(-pid, sig)
+	if s.ending.advance(killed, survivorGrace) {
+		s.command(order{Kind: orderKill})
 	}
 }

@@ -21,26 +21,31 @@ type verdict struct {
 // The order of exits alone cannot: a rank closes its connections before its
 // exit is reported, so those that fail in consequence may be reported earlier.
 type fates struct {
-	host  string
 	ranks []fate
+	left  int      // how many are not over
 	first int      // the first rank seen to fail, or nobody
 	outer *verdict // a reason from outside the ranks that came before any failure
+	fatal bool     // something has happened that not even KeepGoing survives
 }
 
 const nobody = -1
 
 type fate struct {
+	host     string
 	failure  *verdict // the rank's own, not one that we brought about
 	culprit  int      // the rank that it found gone, or nobody
 	stranded bool     // it found that out during start-up
 	quit     bool     // it exited with status 0, unprompted
 	joined   bool
+	over     bool // it has exited, or is out of reach
 }
 
-func newFates(size int, host string) *fates {
-	f := &fates{host: host, ranks: make([]fate, size), first: nobody}
-	for i := range f.ranks {
-		f.ranks[i].culprit = nobody
+func newFates(size int, hosts []Host) *fates {
+	f := &fates{ranks: make([]fate, size), first: nobody, left: size}
+	for _, h := range hosts {
+		for _, rank := range h.Ranks {
+			f.ranks[rank] = fate{host: h.Name, culprit: nobody}
+		}
 	}
 	return f
 }
@@ -51,6 +56,7 @@ func (f *fates) heard(e bootstrap.Event) {
 	r := &f.ranks[e.Rank]
 	if e.Kind == bootstrap.Aborted {
 		f.fail(e.Rank, bootstrap.ExitStatus(e.Code), fmt.Sprintf("called Abort(%d)", e.Code))
+		f.fatal = true
 		return
 	}
 	if r.culprit == nobody {
@@ -63,7 +69,8 @@ func (f *fates) heard(e bootstrap.Event) {
 
 // exited records a rank's end. It is prompted if we had signalled the rank.
 func (f *fates) exited(rank int, status syscall.WaitStatus, joined, prompted bool) {
-	f.ranks[rank].joined = joined
+	f.ranks[rank].joined, f.ranks[rank].over = joined, true
+	f.left--
 	switch {
 	case prompted:
 	case exitStatus(status) == 0:
@@ -73,16 +80,29 @@ func (f *fates) exited(rank int, status syscall.WaitStatus, joined, prompted boo
 	}
 }
 
-func (f *fates) notStarted(rank int, err error) {
-	status := statusFailed
-	if bad, ok := errors.AsType[*programError](err); ok {
-		status = bad.status
-	}
-	f.fail(rank, status, "could not start: "+err.Error())
+func (f *fates) notStarted(rank, status int, why string) {
+	f.fail(rank, status, "could not start: "+why)
+	f.fatal = true
 }
 
-func (f *fates) interrupted(sig syscall.Signal) {
-	f.failOutside(statusSignalBase+int(sig), "job ended by "+describeSignal(sig))
+// hostLost makes the loss of a host the failure of those of its ranks that were not
+// over, so that any blame on them leads to it.
+func (f *fates) hostLost(ranks []int, text string) {
+	for _, rank := range ranks {
+		if r := &f.ranks[rank]; !r.over {
+			r.over, r.culprit = true, nobody
+			f.left--
+			f.record(rank, verdict{statusFailed, text})
+		}
+	}
+	f.failOutside(statusFailed, text)
+}
+
+func (f *fates) interrupted(sig syscall.Signal, host string) {
+	if host != "" {
+		host = " on " + host
+	}
+	f.failOutside(statusSignalBase+int(sig), "job ended by "+describeSignal(sig)+host)
 }
 
 // outputFailed treats a reader that has left as a pipeline does: in silence.
@@ -94,9 +114,10 @@ func (f *fates) outputFailed(err error) {
 	}
 }
 
-func (f *fates) fail(rank, status int, what string) {
+func (f *fates) fail(rank, status int, what string) { f.record(rank, f.naming(rank, status, what)) }
+
+func (f *fates) record(rank int, v verdict) {
 	if r := &f.ranks[rank]; r.failure == nil {
-		v := f.naming(rank, status, what)
 		r.failure = &v
 	}
 	if !f.failed() {
@@ -111,7 +132,7 @@ func (f *fates) failOutside(status int, text string) {
 }
 
 func (f *fates) naming(rank, status int, what string) verdict {
-	return verdict{status, fmt.Sprintf("rank %d on %s %s", rank, f.host, what)}
+	return verdict{status, fmt.Sprintf("rank %d on %s %s", rank, f.ranks[rank].host, what)}
 }
 
 // verdict follows the blame from the first failure seen back to its cause.

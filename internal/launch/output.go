@@ -1,73 +1,134 @@
 package launch
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 )
 
 const messagePrefix = "gompirun: "
 
+// A destination takes one stream of one rank, from one goroutine.
+type destination interface {
+	// write gets whole lines where it can, and never nothing. It may block.
+	write(data []byte)
+	close()
+}
+
 // output carries the ranks' standard output and error to our own. Each stream
 // has a goroutine; a slow reader holds up the ranks through their pipes.
 type output struct {
 	stdout, stderr *outlet
 	tagged         bool
-	failed         chan error // the first failed write
-	streams        []*stream
+	failed         chan error    // the first failed write
+	remarked       chan struct{} // closed when the last remark is out
 }
 
 // An outlet is one of our own two output files.
 type outlet struct {
 	file    *os.File
 	sink    *sink
+	copies  []*os.File // by rank, or nil
 	copying sync.WaitGroup
 }
 
-func newOutput(tagged bool) *output {
+func newOutput(job *Job) (*output, error) {
 	failed := make(chan error, 1)
 	o := &output{
-		stdout: &outlet{file: os.Stdout, sink: newSink(failed)},
-		stderr: &outlet{file: os.Stderr, sink: newSink(failed)},
-		tagged: tagged,
-		failed: failed,
+		stdout:   &outlet{file: os.Stdout, sink: newSink(failed)},
+		stderr:   &outlet{file: os.Stderr, sink: newSink(failed)},
+		tagged:   job.TagOutput,
+		failed:   failed,
+		remarked: make(chan struct{}),
 	}
+	close(o.remarked)
 	a, errA := os.Stdout.Stat()
 	b, errB := os.Stderr.Stat()
 	if errA == nil && errB == nil && os.SameFile(a, b) {
 		o.stderr.sink = o.stdout.sink
 	}
-	return o
+	for rank := 0; job.OutputDir != "" && rank < job.Ranks; rank++ {
+		if err := o.createCopies(filepath.Join(job.OutputDir, "rank."+strconv.Itoa(rank))); err != nil {
+			return nil, fmt.Errorf("cannot keep the ranks' output: %w", err)
+		}
+	}
+	return o, nil
 }
 
-// pipe starts a stream from a rank to an outlet. It returns the rank's end,
-// for the caller to close.
-func (o *output) pipe(rank int, to *outlet) (*os.File, error) {
-	r, w, err := os.Pipe()
-	if err != nil {
-		return nil, err
+func (o *output) createCopies(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
 	}
-	s := &stream{pipe: r, prompts: rank == 0, to: &source{sink: to.sink, file: to.file}}
+	for name, to := range map[string]*outlet{"stdout": o.stdout, "stderr": o.stderr} {
+		f, err := os.Create(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		to.copies = append(to.copies, f)
+	}
+	return nil
+}
+
+// open returns the destination of a rank's stream. drain waits until it is closed.
+func (o *output) open(kind streamKind, rank int) destination {
+	to := o.stdout
+	if kind == streamStderr {
+		to = o.stderr
+	}
+	d := &rankOutput{source: source{sink: to.sink, file: to.file}, done: to.copying.Done}
 	if o.tagged {
-		s.to.tag = "[" + strconv.Itoa(rank) + "] "
+		d.tag = "[" + strconv.Itoa(rank) + "] "
 	}
-	o.streams = append(o.streams, s)
-	to.copying.Go(s.copy)
-	return w, nil
+	if to.copies != nil {
+		d.kept = to.copies[rank]
+	}
+	to.copying.Add(1)
+	return d
 }
 
-// drain delivers what is left in the pipes, and ends standard error with the
-// given message, if any. It does not wait for the pipes to be closed.
-func (o *output) drain(message string) {
-	for _, s := range o.streams {
-		s.stop()
+type rankOutput struct {
+	source
+	kept *os.File // the copy, or nil
+	done func()
+}
+
+func (r *rankOutput) write(data []byte) {
+	if r.kept != nil {
+		_, err := r.kept.Write(data)
+		r.sink.check(err)
 	}
+	r.source.write(data)
+}
+
+func (r *rankOutput) close() {
+	if r.kept != nil {
+		r.sink.check(r.kept.Close())
+	}
+	r.source.close()
+	r.done()
+}
+
+// drain waits for all streams, and ends standard error with the given message, if any.
+func (o *output) drain(message string) {
 	if o.stderr.sink == o.stdout.sink {
 		o.stdout.copying.Wait()
 	}
 	o.stderr.copying.Wait()
 	o.say(message)
 	o.stdout.copying.Wait()
+}
+
+// remark is say without the wait, for the supervisor's goroutine before drain.
+func (o *output) remark(message string) {
+	before, done := o.remarked, make(chan struct{})
+	o.remarked = done
+	o.stderr.copying.Go(func() {
+		defer close(done)
+		<-before
+		o.say(message)
+	})
 }
 
 func (o *output) say(message string) {

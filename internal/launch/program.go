@@ -4,10 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // A programError says why a program cannot run, with a shell's status for that.
@@ -18,44 +19,107 @@ type programError struct {
 
 func (e *programError) Error() string { return fmt.Sprintf("%q: %s", e.program, e.why) }
 
-// findProgram searches PATH as a shell does: for an executable file, or
-// failing that for any file, which then fails to start with the right reason.
-func findProgram(name string) (string, error) {
+func startStatus(err error) int {
+	if bad, ok := errors.AsType[*programError](err); ok {
+		return bad.status
+	}
+	return statusFailed
+}
+
+// A command is a program as one host runs it.
+type command struct {
+	argv, env []string
+	dir       string // absolute, or empty for our own
+	path      string // if relative, then to dir
+	err       error  // why it cannot run
+}
+
+// resolve finds a program on this host. env is what its own variables are added to.
+func resolve(p Program, env []string) command {
+	c := command{argv: p.Argv, env: with(env, p.Env...), dir: p.Dir}
+	if c.dir != "" {
+		c.env = with(c.env, "PWD="+c.dir)
+		if err := checkDir(c.dir); err != nil {
+			c.err = fmt.Errorf("directory %q: %w", c.dir, err)
+			return c
+		}
+	}
+	c.path, c.err = c.find()
+	return c
+}
+
+func checkDir(dir string) error { return unix.Access(dir+"/.", unix.X_OK) }
+
+// find searches PATH as a shell does: for an executable file, or failing that
+// for any file, which then fails to start with the right reason.
+func (c *command) find() (string, error) {
+	name := c.argv[0]
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	if path, err := exec.LookPath(name); err == nil || errors.Is(err, exec.ErrDot) {
-		return path, nil
-	}
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if path := filepath.Join(dir, name); isFile(path) {
+	fallback := ""
+	for _, dir := range filepath.SplitList(lookup(c.env, "PATH")) {
+		switch path := filepath.Join(dir, name); {
+		case !isFile(c.reach(path)):
+		case unix.Access(c.reach(path), unix.X_OK) == nil:
 			return path, nil
+		case fallback == "":
+			fallback = path
 		}
 	}
+	if fallback != "" {
+		return fallback, nil
+	}
 	why := "not found in PATH"
-	if isFile(name) {
+	if isFile(c.reach(name)) {
 		why += fmt.Sprintf(" (for the one in this directory, write %q)", "./"+name)
 	}
 	return "", &programError{name, why, statusNotFound}
 }
 
-func explainExec(path string, err error) error {
+// reach returns the name by which we reach what the ranks know as path.
+func (c *command) reach(path string) string {
+	if c.dir == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return c.dir + "/" + path
+}
+
+// isMissing reports whether there is no such program, or none under that name.
+func (c *command) isMissing() bool {
+	if c.err != nil {
+		return startStatus(c.err) == statusNotFound
+	}
+	return !isFile(c.reach(c.path))
+}
+
+// resolveHere is resolve on the launcher's host. A relative name that means nothing in
+// the program's own directory is taken from ours.
+func resolveHere(p Program) command {
+	c := resolve(p, os.Environ())
+	if c.err == nil && c.dir != "" && c.isMissing() && isFile(c.path) {
+		c.path, c.err = filepath.Abs(c.path)
+	}
+	return c
+}
+
+func (c *command) explain(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch errno {
 	case syscall.EAGAIN, syscall.ENOMEM, syscall.EMFILE, syscall.ENFILE:
 		return err // no fault of the program's
 	case syscall.ENOENT, syscall.ENOTDIR:
-		if isFile(path) {
-			return &programError{path, "its interpreter or dynamic loader was not found", statusNotFound}
+		if !c.isMissing() {
+			return &programError{c.path, "its interpreter or dynamic loader was not found", statusNotFound}
 		}
-		return &programError{path, "no such file", statusNotFound}
+		return &programError{c.path, "no such file", statusNotFound}
 	case syscall.ENOEXEC:
-		return &programError{path, "neither a program for this machine nor a script that starts with #!", statusCannotRun}
+		return &programError{c.path, "neither a program for this machine nor a script that starts with #!", statusCannotRun}
 	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return &programError{path, "is a directory", statusCannotRun}
+	if info, err := os.Stat(c.reach(c.path)); err == nil && info.IsDir() {
+		return &programError{c.path, "is a directory", statusCannotRun}
 	}
-	return &programError{path, err.Error(), statusCannotRun}
+	return &programError{c.path, err.Error(), statusCannotRun}
 }
 
 func isFile(path string) bool {

@@ -113,8 +113,14 @@ func (s *sink) put(w io.Writer, data []byte) {
 	if s.broken {
 		return
 	}
-	if _, err := w.Write(data); err != nil {
-		s.broken = true
+	_, err := w.Write(data)
+	s.broken = err != nil
+	s.check(err)
+}
+
+// check passes on a failure to write. It needs no lock.
+func (s *sink) check(err error) {
+	if err != nil {
 		select {
 		case s.failed <- err:
 		default:

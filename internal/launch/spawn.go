@@ -1,117 +1,114 @@
 package launch
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
-
-	"github.com/gompirun/gompi/internal/bootstrap"
-)
-
-const (
-	filesPerRank = 3  // standard output, standard error and the hub connection
-	filesSpare   = 32 // our own, and those of a rank being started
 )
 
 // A spawner starts ranks. It uses ForkExec because os.Process would hold a
 // fourth descriptor for each.
 type spawner struct {
-	argv    []string
-	path    string // of the program, once found
-	env     []string
-	null    *os.File
-	threads int     // each rank's GOMAXPROCS, or 0 to leave the user's
-	shares  [][]int // each rank's CPUs, or nil when unbound
+	seats    []seat
+	commands []command // by program
+	stdin    *os.File  // rank 0's
+	null     *os.File
+	threads  int     // each rank's share of the CPUs
+	shares   [][]int // each rank's CPUs, or nil when unbound
+
+	open    func(kind streamKind, rank int) destination
+	streams []*stream
 }
 
-func newSpawner(job Job) (*spawner, error) {
-	if len(job.Argv) == 0 {
-		return nil, errors.New("no program to run")
-	}
-	var files syscall.Rlimit
-	need := uint64(job.Ranks*filesPerRank + filesSpare)
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < need {
-		return nil, fmt.Errorf("%d ranks need %d open files, but the limit is %d: raise it with ulimit -n", job.Ranks, need, files.Cur)
-	}
+// newSpawner prepares for the ranks of this host, whose output is to go where open says.
+func newSpawner(a *assignment, commands []command, stdin *os.File, open func(streamKind, int) destination) (*spawner, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
 	}
-	s := &spawner{argv: job.Argv, env: os.Environ(), null: null}
-	if os.Getenv("GOMAXPROCS") == "" {
-		// Go's default already accounts for affinity and the cgroup's quota.
-		s.threads = max(runtime.GOMAXPROCS(0)/job.Ranks, 1)
-	}
-	if job.BindCores {
+	s := &spawner{seats: a.Seats, commands: commands, stdin: stdin, null: null, open: open}
+	// Go's default already accounts for affinity and the cgroup's quota.
+	s.threads = max(runtime.GOMAXPROCS(0)/len(a.Seats), 1)
+	if a.BindCores {
 		cores, err := allowedCores()
 		if err != nil {
 			return nil, fmt.Errorf("cannot bind ranks to cores: %w", err)
 		}
-		s.shares = shareCores(cores, job.Ranks)
+		s.shares = shareCores(cores, len(a.Seats))
 	}
 	return s, nil
 }
 
-// start starts a rank as the leader of a new process group, with its output
-// going to out. It must be called from a locked thread that never exits.
-func (s *spawner) start(id bootstrap.Identity, out *output) (pid int, err error) {
-	if s.path == "" {
-		if s.path, err = findProgram(s.argv[0]); err != nil {
-			return 0, err
-		}
+// start starts a local rank as the leader of a new process group. It must be
+// called from a locked thread that outlasts the rank.
+func (s *spawner) start(local int) (pid int, err error) {
+	rank, c := s.seats[local].Rank, &s.commands[s.seats[local].Program]
+	if c.err != nil {
+		return 0, c.err
 	}
-	stdout, err := out.pipe(id.Rank, out.stdout)
+	stdout, err := s.pipe(streamStdout, rank)
 	if err != nil {
 		return 0, err
 	}
 	defer stdout.Close()
-	stderr, err := out.pipe(id.Rank, out.stderr)
+	stderr, err := s.pipe(streamStderr, rank)
 	if err != nil {
 		return 0, err
 	}
 	defer stderr.Close()
-	stdin := s.null.Fd()
-	if id.Rank == 0 {
-		stdin = uintptr(syscall.Stdin)
+	stdin := s.null
+	if rank == 0 {
+		stdin = s.stdin
 	}
 	if s.shares != nil {
 		// The child inherits this thread's mask, so it is bound before exec.
-		restore, err := bindThread(s.shares[id.Rank])
+		restore, err := bindThread(s.shares[local])
 		if err != nil {
-			return 0, fmt.Errorf("binding to CPUs %v: %w", s.shares[id.Rank], err)
+			return 0, fmt.Errorf("binding to CPUs %v: %w", s.shares[local], err)
 		}
 		defer restore()
 	}
-	pid, err = syscall.ForkExec(s.path, s.argv, &syscall.ProcAttr{
-		Env:   s.environ(id),
-		Files: []uintptr{stdin, stdout.Fd(), stderr.Fd()},
+	pid, err = syscall.ForkExec(c.path, c.argv, &syscall.ProcAttr{
+		Dir:   c.dir,
+		Env:   s.environ(c, local),
+		Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()},
 		Sys:   rankAttributes(),
 	})
 	if err != nil {
-		return 0, explainExec(s.path, err)
+		return 0, c.explain(err)
 	}
 	return pid, nil
 }
 
-// environ returns our environment with the rank's variables replacing any of
-// the same name.
-func (s *spawner) environ(id bootstrap.Identity) []string {
-	own := append(id.Environ(), "GOMPI_LOCAL_RANK="+strconv.Itoa(id.Rank))
-	if threads := s.threads; threads > 0 {
+// pipe starts a stream from a rank. It returns the rank's end, for the caller to close.
+func (s *spawner) pipe(kind streamKind, rank int) (*os.File, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	st := &stream{pipe: r, prompts: rank == 0, to: s.open(kind, rank)}
+	s.streams = append(s.streams, st)
+	go st.copy()
+	return w, nil
+}
+
+// stopStreams has what is left in the pipes delivered, whether or not they get closed.
+func (s *spawner) stopStreams() {
+	for _, st := range s.streams {
+		st.stop()
+	}
+}
+
+func (s *spawner) environ(c *command, local int) []string {
+	own := with(s.seats[local].Identity, "GOMPI_LOCAL_RANK="+strconv.Itoa(local))
+	if lookup(c.env, "GOMAXPROCS") == "" {
+		threads := s.threads
 		if s.shares != nil {
-			threads = min(threads, len(s.shares[id.Rank]))
+			threads = min(threads, len(s.shares[local]))
 		}
 		own = append(own, "GOMAXPROCS="+strconv.Itoa(threads))
 	}
-	inherited := slices.DeleteFunc(slices.Clone(s.env), func(old string) bool {
-		return slices.ContainsFunc(own, func(v string) bool {
-			return strings.HasPrefix(old, v[:strings.IndexByte(v, '=')+1])
-		})
-	})
-	return append(inherited, own...)
+	return with(c.env, own...)
 }

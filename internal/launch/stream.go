@@ -26,7 +26,7 @@ const (
 // A stream copies one pipe of one rank, a whole number of lines at a time.
 type stream struct {
 	pipe    *os.File
-	to      *source
+	to      destination
 	prompts bool // show an unfinished line after promptDelay
 	stopped atomic.Bool
 

@@ -1,137 +1,59 @@
 package launch
 
 import (
-	"encoding/gob"
-	"errors"
-	"fmt"
-	"os"
-	"os/signal"
-	"runtime"
-	"strconv"
+	"context"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 )
 
-const (
-	// supervisorName does not contain "gompirun", so killing that by name
-	// leaves the supervisor to clean up.
-	supervisorName = "gompi-job"
-	superviseFlag  = "--internal-supervise"
-)
-
-// Supervise reports false at once unless Run started this process as its
-// supervisor. If it did, Supervise runs the job and returns the exit status.
-func Supervise() (status int, ok bool) {
-	if len(os.Args) != 3 || os.Args[1] != superviseFlag {
-		return 0, false
-	}
-	// The kernel kills a rank when the thread that started it exits, so every
-	// rank is started from this one, which lasts as long as the process.
-	runtime.LockOSThread()
-	s, err := newSupervisor(os.Args[2])
-	if err != nil {
-		return complain(err), true
-	}
-	s.watch()
-	return s.finish(), true
-}
-
-// A supervisor's state belongs to the goroutine that called Supervise, which
-// never waits for output while a rank is alive.
+// A supervisor's state belongs to one goroutine, which never waits for output or
+// for a host while a rank is alive.
 type supervisor struct {
-	job     Job
-	hub     *bootstrap.Hub
-	spawner *spawner
-	output  *output
-	fates   *fates
-	ending  ending
+	tether
+	job    *Job
+	hub    *bootstrap.Hub
+	output *output
+	fates  *fates
+	ending ending
 
-	signals      chan os.Signal // the launcher's and our own
-	childExited  chan os.Signal
-	launcherGone chan struct{}
+	sites   []*site
+	reports chan report
+	reached [delivered + 1]int // how many hosts have got to each phase
+	begun   bool               // the hosts have had orderStart
 
-	started int         // ranks so far
-	live    map[int]int // process ID to rank, until reaped
-	adopts  bool        // orphaned descendants become our children
+	hangUp  context.CancelFunc // closes the channels to all agents
+	clients sync.WaitGroup
 }
 
-func newSupervisor(controlFD string) (*supervisor, error) {
-	fd, err := strconv.Atoi(controlFD)
-	if err != nil || fd <= syscall.Stderr {
-		return nil, errors.New(superviseFlag + " is for gompirun's own use")
+func supervise(job *Job, t tether) (int, error) {
+	if err := checkFileLimit(job.Ranks, job.extraFiles()); err != nil {
+		return 0, err
 	}
-	syscall.CloseOnExec(fd)
-	s := &supervisor{
-		signals:      make(chan os.Signal, 16),
-		childExited:  make(chan os.Signal, 1),
-		launcherGone: make(chan struct{}),
-		live:         make(map[int]int),
-		adopts:       adoptOrphans(),
+	s := &supervisor{tether: t, job: job, fates: newFates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
+	var err error
+	if s.hub, err = bootstrap.NewHub(job.Ranks); err != nil {
+		return 0, err
 	}
-	notifyEnding(s.signals)
-	signal.Notify(s.childExited, syscall.SIGCHLD)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // makes a closed output an error from Write
-	nameProcess(supervisorName)
-
-	control := gob.NewDecoder(os.NewFile(uintptr(fd), "control"))
-	if err := control.Decode(&s.job); err != nil {
-		return nil, fmt.Errorf("reading the job from the launcher: %w", err)
+	if s.output, err = newOutput(job); err != nil {
+		return 0, err
 	}
-	go func() {
-		defer close(s.launcherGone)
-		for sig := syscall.Signal(0); control.Decode(&sig) == nil; {
-			s.signals <- sig
-		}
-	}()
-	if s.hub, err = bootstrap.NewHub(s.job.Ranks); err != nil {
-		return nil, err
+	if err := s.openSites(); err != nil {
+		return 0, err
 	}
-	if s.spawner, err = newSpawner(s.job); err != nil {
-		return nil, err
-	}
-	s.output = newOutput(s.job.TagOutput)
-	s.fates = newFates(s.job.Ranks, hostname())
-	return s, nil
+	defer s.closeSites()
+	s.watch()
+	return s.finish(), nil
 }
 
-// watch starts the ranks and returns when no process of the job is left.
+// watch returns when no process of the job is left on any host within reach.
 func (s *supervisor) watch() {
-	always := make(chan struct{})
-	close(always)
-	for s.ending.stage != killed {
-		var (
-			start    <-chan struct{}
-			escalate <-chan time.Time
-			recheck  <-chan time.Time
-		)
-		switch {
-		case s.started < s.job.Ranks && s.ending.stage == running:
-			// A rank's failure does not keep the others from starting, or what
-			// a job prints would depend on timing.
-			start = always
-		case len(s.live) > 0:
-			if s.fates.failed() {
-				s.ending.begin()
-			}
-		case !s.anyProcessLeft():
-			return
-		default:
-			s.ending.begin()
-			if !s.adopts {
-				recheck = time.After(sweepInterval)
-			}
-		}
-		if s.ending.stage != running {
-			escalate = time.After(time.Until(s.ending.next))
-		}
-
+	for cut := s.cut; !s.all(cleared); s.decide() {
 		select {
-		case <-start:
-			s.startRank()
-		case <-s.childExited:
-			s.reapRanks()
+		case r := <-s.reports:
+			s.hear(r)
 		case e := <-s.hub.Events():
 			s.fates.heard(e)
 		case sig := <-s.signals:
@@ -139,83 +61,112 @@ func (s *supervisor) watch() {
 		case err := <-s.output.failed:
 			s.fates.outputFailed(err)
 			s.terminate()
-		case <-escalate:
+		case <-s.ending.nextEscalation():
 			s.escalate()
-		case <-recheck:
-		case <-s.launcherGone:
+		case <-cut:
+			cut = nil
 			s.kill()
+			s.hangUp()
 		}
 	}
 }
 
-func (s *supervisor) startRank() {
-	rank := s.started
-	s.started++
-	pid, err := s.spawner.start(s.hub.Identity(rank), s.output)
-	if err != nil {
-		s.fates.notStarted(rank, err)
+// decide starts the job, or begins to end it, when the time has come.
+func (s *supervisor) decide() {
+	switch {
+	case !s.begun && (s.fates.failed() || s.ending.stage != running):
+		s.kill()
+		s.hangUp()
+	case !s.begun:
+		// No rank starts until every host is there.
+		if s.begun = s.all(ready); s.begun {
+			s.command(order{Kind: orderStart})
+		}
+	case !s.all(started):
+		// A rank's failure does not keep the others from starting, or what a
+		// job prints would depend on timing.
+	case s.all(idle), s.fates.fatal, s.fates.failed() && !s.job.KeepGoing:
+		s.ending.begin()
+	}
+}
+
+func (s *supervisor) hear(r report) {
+	s.hearHub() // what a rank said comes before its exit
+	switch r.Kind {
+	case reportPhase:
+		s.enter(r.from, r.Phase)
+	case reportExit:
+		s.fates.exited(r.Rank, syscall.WaitStatus(r.Status), s.hub.Exited(r.Rank), r.Prompted)
+		if v := s.fates.ranks[r.Rank].failure; v != nil {
+			s.carryOn(v.text)
+		}
+	case reportNotStarted:
+		s.fates.notStarted(r.Rank, r.Status, r.Text)
 		s.terminate()
-		return
-	}
-	s.live[pid] = rank
-}
-
-// reapRanks collects the children that have ended, and reports whether any
-// others remain.
-func (s *supervisor) reapRanks() bool {
-	return reap(func(pid int, status syscall.WaitStatus) {
-		rank, ok := s.live[pid]
-		if !ok {
-			return
+	case reportSignal:
+		if !s.ending.wasInterrupted() {
+			s.interrupt(syscall.Signal(r.Status), r.from.Name)
 		}
-		delete(s.live, pid)
-		s.hearAll() // what a rank said comes before its exit
-		s.fates.exited(rank, status, s.hub.Exited(rank), s.ending.stage > waiting)
-	})
+	case reportRemark:
+		s.output.remark("on " + r.from.Name + ": " + r.Text)
+	case reportRefusal:
+		s.fates.failOutside(statusFailed, "on "+r.from.Name+": "+r.Text)
+	case reportLost:
+		s.fates.hostLost(r.from.Ranks, r.Text)
+		for _, rank := range r.from.Ranks {
+			s.hub.Exited(rank)
+		}
+		s.carryOn(r.Text)
+	}
 }
 
-func (s *supervisor) hearAll() {
+func (s *supervisor) hearHub() {
 	for len(s.hub.Events()) > 0 {
 		s.fates.heard(<-s.hub.Events())
 	}
 }
 
-func (s *supervisor) anyProcessLeft() bool {
-	if s.reapRanks() {
-		return true
+// carryOn tells the user at once of a failure that does not end the job.
+func (s *supervisor) carryOn(failure string) {
+	if s.job.KeepGoing && s.begun && !s.fates.fatal && s.fates.left > 0 && s.ending.stage == running {
+		s.output.remark(failure + "; the others go on")
 	}
-	return !s.adopts && len(jobProcesses(os.Getpid())) > 0
 }
 
 // finish delivers the remaining output, then the verdict, and returns the exit
 // status. It waits for a slow reader unless the job is being interrupted.
 func (s *supervisor) finish() int {
-	s.hearAll()
+	s.hearHub()
 	v := s.fates.verdict()
-	delivered := make(chan struct{})
-	go func() {
-		defer close(delivered)
-		s.output.drain(v.text)
-	}()
+	drained := make(chan struct{})
+	go func(done chan<- struct{}, text string) {
+		s.output.drain(text)
+		close(done)
+	}(drained, v.text)
 	var giveUp <-chan time.Time
-	for {
+	for drained != nil || !s.all(delivered) {
 		if giveUp == nil && s.ending.wasInterrupted() {
 			giveUp = time.After(signalGrace)
 		}
 		select {
-		case <-delivered:
-			if v.status == 0 && len(s.output.failed) > 0 {
-				s.fates.outputFailed(<-s.output.failed)
-				v = s.fates.verdict()
-				s.output.say(v.text)
-			}
-			return v.status
+		case <-drained:
+			drained = nil
+		case r := <-s.reports:
+			s.hear(r)
 		case sig := <-s.signals:
 			s.forward(sig.(syscall.Signal))
 		case <-giveUp:
 			return s.fates.verdict().status
-		case <-s.launcherGone:
+		case <-s.cut:
 			return statusFailed
 		}
 	}
+	if len(s.output.failed) > 0 {
+		s.fates.outputFailed(<-s.output.failed)
+	}
+	if v.status == 0 { // output may have been lost since
+		v = s.fates.verdict()
+		s.output.say(v.text)
+	}
+	return v.status
 }

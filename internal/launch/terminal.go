@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 )
 
 const foregroundPoll = 100 * time.Millisecond
@@ -16,9 +17,10 @@ const foregroundPoll = 100 * time.Millisecond
 // unless rank 0 asks for it. A terminal works as well, since job control does
 // not apply to the ranks' session. For the same reason a job started in the
 // background would take the shell's input: it gets a pipe, which is fed only
-// once the launcher is in the foreground.
-func inputForRanks() (uintptr, error) {
-	if !inBackground() {
+// once the launcher is in the foreground. So does a job whose input is relayed,
+// since the relay reads on while the job is stopped.
+func inputForRanks(relayed bool) (uintptr, error) {
+	if !inBackground() && (!relayed || !term.IsTerminal(syscall.Stdin)) {
 		return uintptr(syscall.Stdin), nil
 	}
 	r, w, err := os.Pipe()

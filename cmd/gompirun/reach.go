@@ -1,0 +1,109 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/gompirun/gompi/internal/hostfile"
+)
+
+// A locality knows the names of this host.
+type locality struct {
+	name      string
+	addresses func() []net.Addr
+}
+
+func newLocality() *locality {
+	l := &locality{name: "localhost", addresses: sync.OnceValue(func() []net.Addr {
+		addrs, _ := net.InterfaceAddrs() // without them, ssh gets here as well
+		return addrs
+	})}
+	if name, err := os.Hostname(); err == nil && name != "" {
+		l.name = name
+	}
+	return l
+}
+
+// is reports whether h is this host. With a user or a port, it is something for ssh to reach.
+func (l *locality) is(h hostfile.Host) bool {
+	if h.User != "" || h.Port != 0 {
+		return false
+	}
+	if addr, err := netip.ParseAddr(h.Name); err == nil {
+		return addr.IsLoopback() || slices.ContainsFunc(l.addresses(), func(a net.Addr) bool {
+			own, err := netip.ParsePrefix(a.String())
+			return err == nil && own.Addr() == addr
+		})
+	}
+	short, _, _ := strings.Cut(l.name, ".")
+	return slices.Contains([]string{"localhost", strings.ToLower(l.name), strings.ToLower(short)}, strings.ToLower(h.Name))
+}
+
+// merge makes one host, under its own name, of all that are this one.
+func (l *locality) merge(hosts []hostfile.Host) (merged []hostfile.Host, err error) {
+	own := -1
+	for _, h := range hosts {
+		switch {
+		case !l.is(h):
+			merged = append(merged, h)
+		case own < 0:
+			own, h.Name = len(merged), l.name
+			merged = append(merged, h)
+		default:
+			err = errors.Join(err, merged[own].Merge(h))
+		}
+	}
+	return merged, err
+}
+
+// rshCommand returns what runs a program on h. ssh has no terminal to ask questions on.
+func (o *options) rshCommand(h hostfile.Host) []string {
+	command := slices.Clone(o.rsh)
+	if command == nil {
+		seconds := int(math.Ceil(o.job.HostTimeout.Seconds()))
+		command = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", fmt.Sprint("ConnectTimeout=", seconds)}
+	}
+	if h.User != "" {
+		command = append(command, "-l", h.User)
+	}
+	if h.Port != 0 {
+		command = append(command, "-p", strconv.Itoa(h.Port))
+	}
+	return append(command, h.Name)
+}
+
+// splitCommand splits at spaces, except within single or double quotes. It expands nothing.
+func splitCommand(text string) (words []string, err error) {
+	var (
+		word   []byte // nil between words
+		quoted byte
+	)
+	for _, c := range []byte(text + " ") {
+		switch {
+		case quoted != 0 && c == quoted:
+			quoted = 0
+		case quoted == 0 && (c == '\'' || c == '"'):
+			quoted, word = c, append([]byte{}, word...)
+		case quoted != 0 || c > unicode.MaxASCII || !unicode.IsSpace(rune(c)):
+			word = append(word, c)
+		case word != nil:
+			words, word = append(words, string(word)), nil
+		}
+	}
+	switch {
+	case quoted != 0:
+		return nil, errors.New("a quote is not closed")
+	case len(words) == 0:
+		return nil, errors.New("want a command, such as \"ssh -p 2222\"")
+	}
+	return words, nil
+}

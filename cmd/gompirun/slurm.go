@@ -1,0 +1,46 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/gompirun/gompi/internal/hostfile"
+)
+
+// slurmAllocation returns the nodes of the allocation that we run in, if we do. As one of
+// several tasks of a step we do not: each has been placed already, and stays where it is.
+func slurmAllocation() ([]hostfile.Host, error) {
+	nodes := os.Getenv("SLURM_JOB_NODELIST")
+	if os.Getenv("SLURM_JOB_ID") == "" || nodes == "" || cmp.Or(os.Getenv("SLURM_STEP_NUM_TASKS"), "1") != "1" {
+		return nil, nil
+	}
+	// Within a step, SLURM_TASKS_PER_NODE describes the step.
+	counts := os.Getenv("SLURM_TASKS_PER_NODE")
+	if counts == "" || os.Getenv("SLURM_STEP_NUM_TASKS") != "" {
+		counts = os.Getenv("SLURM_JOB_CPUS_PER_NODE")
+	}
+	hosts, err := hostfile.ParseSlurm(nodes, counts)
+	if err != nil {
+		return nil, fmt.Errorf("reading the Slurm allocation: %w; give the hosts with --host", err)
+	}
+	return hosts, nil
+}
+
+// srunCommand returns what runs a program on a node of the allocation, as a step of one
+// task that has all of the job's share of that node and passes bytes on at once.
+func srunCommand(h hostfile.Host) []string {
+	return []string{
+		"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + h.Name, "--overlap", "--whole", "--cpu-bind=none",
+		"--mpi=none", "--unbuffered", "--input=all", "--export=ALL", "--quiet", "--job-name=gompirun",
+	}
+}
+
+// misleadSrun are the variables by which srun would give that task the share of a single
+// rank, expect more tasks, or take its output elsewhere.
+var misleadSrun = []string{
+	"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",
+	"SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_SOCKET", "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU",
+	"SLURM_DISTRIBUTION", "SLURM_HOSTFILE", "SLURM_EXACT", "SLURM_EXCLUSIVE",
+	"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
+}

@@ -1,0 +1,26 @@
+package main
+
+const usage = `Usage: gompirun [options] program [arguments] [: -n N program [arguments]]...
+Runs the ranks of one job: here, on the hosts given, or in a Slurm allocation.
+
+  -n, -np N              the number of ranks (default: the hosts' slots)
+  -H, --host a:4,b:2     hosts and their slots; or -f, --hostfile FILE
+  -N, -ppn N             ranks per host
+  --map-by slot|node     fill each host in turn (default), or deal ranks out
+  -x NAME[=VALUE]        give all ranks a variable; or -genv NAME VALUE
+  -wdir DIR              where ranks start (default: this directory)
+  --stage                copy gompirun and the program to hosts that lack them
+  --rsh COMMAND          reach hosts with this in place of ssh
+  --host-timeout TIME    give up on a host that is silent so long (default 30s)
+  --bind-to core|none    confine each rank to its share of cores (default none)
+  --tag-output           start each line of output with its rank, as "[2] "
+  --output-filename DIR  also keep output in DIR/rank.N/stdout and stderr
+  --keep-going           let the other ranks go on when one fails
+  --dry-run              print where ranks would run, and start nothing
+  --info, --version      describe this machine, or gompirun
+
+Examples:
+  gompirun -n 4 ./kmeans photo.jpg
+  gompirun -H node1:8,node2:8 --stage ./train
+  gompirun -f hosts -n 1 ./server : -n 6 ./worker --fast
+`

@@ -1,0 +1,114 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Job says what to run.
+type Job struct {
+	Ranks    int
+	Argv     []string  // the program, then its arguments; short for one of Programs
+	Programs []Program // each takes the next ranks
+	Hosts    []Host    // none means this host alone
+
+	BindCores bool   // confine each rank to its share of the cores
+	TagOutput bool   // start each line of output with its rank
+	OutputDir string // where to keep a copy of each rank's output, if anywhere
+	KeepGoing bool   // let the others run on when a rank fails or a host is lost
+
+	Stage       bool          // copy this executable and the programs to hosts that lack them
+	HostTimeout time.Duration // how long another host may be silent
+}
+
+// Program is what some of a job's ranks run.
+type Program struct {
+	Ranks int
+	Argv  []string
+	Env   []string // as NAME=value; of two with one name, the later counts
+	Dir   string   // where the ranks start, if not in our own directory
+}
+
+// Host is a place where ranks run.
+type Host struct {
+	Name  string
+	Ranks []int // ascending
+	// Command, followed by a program's name, runs that program on the host and connects
+	// it to the command's standard streams. It is empty for this host.
+	Command []string
+	// Unset names variables that are for the ranks, and would mislead Command.
+	Unset []string
+}
+
+func (h Host) isRemote() bool { return len(h.Command) > 0 }
+
+const (
+	filesPerRank = 3  // standard output, standard error and the hub connection
+	filesPerHost = 4  // its client's process and standard streams
+	filesSpare   = 32 // our own, and those of a rank being started
+)
+
+// complete fills in what the caller may leave out.
+func (j *Job) complete() error {
+	if len(j.Programs) == 0 {
+		if len(j.Argv) == 0 {
+			return errors.New("no program to run")
+		}
+		j.Programs = []Program{{Ranks: j.Ranks, Argv: j.Argv}}
+	}
+	if len(j.Hosts) == 0 {
+		j.Hosts = []Host{{Name: hostname(), Ranks: make([]int, j.Ranks)}}
+		for rank := range j.Ranks {
+			j.Hosts[0].Ranks[rank] = rank
+		}
+	}
+	return nil
+}
+
+// needsAgents reports whether any rank runs elsewhere. If so, this host has an agent too.
+func (j *Job) needsAgents() bool { return slices.ContainsFunc(j.Hosts, Host.isRemote) }
+
+// ProgramOf returns the index of the program that a rank runs.
+func (j *Job) ProgramOf(rank int) int {
+	i := 0
+	for ; rank >= j.Programs[i].Ranks; i++ {
+		rank -= j.Programs[i].Ranks
+	}
+	return i
+}
+
+// extraFiles is what the supervisor holds beyond filesPerRank.
+func (j *Job) extraFiles() (n int) {
+	if j.OutputDir != "" {
+		n += 2 * j.Ranks
+	}
+	if j.needsAgents() {
+		n += filesPerHost * len(j.Hosts)
+	}
+	return n
+}
+
+func checkFileLimit(ranks, extra int) error {
+	var files syscall.Rlimit
+	need := uint64(ranks*filesPerRank + extra + filesSpare)
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < need {
+		return fmt.Errorf("%d ranks need %d open files, but the limit is %d: raise it with ulimit -n", ranks, need, files.Cur)
+	}
+	return nil
+}
+
+// runtimeVariables are the settings of Go's runtime.
+var runtimeVariables = []string{"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "GOTRACEBACK"}
+
+// forwarded returns those of our variables that follow ranks to the host unasked.
+func (h Host) forwarded() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool {
+		name := nameOf(v)
+		return !strings.HasPrefix(name, "GOMPI_") && !slices.Contains(runtimeVariables, name) && !slices.Contains(h.Unset, name)
+	})
+}

@@ -1,0 +1,100 @@
+package launch
+
+import "syscall"
+
+// An assignment is a host's part of a job.
+type assignment struct {
+	Seats     []seat // by local rank
+	Programs  []Program
+	BindCores bool
+
+	// For an agent only.
+	Dir       string   // the launcher's
+	Forwarded []string // variables
+	Originals []original
+}
+
+// A seat is one rank's place.
+type seat struct {
+	Rank     int
+	Program  int
+	Identity []string // the variables with which it joins, secret included
+}
+
+// An original is the file that a program's name means on the launcher's host.
+type original struct {
+	Path   string // absolute, or empty if there is no such file
+	Digest string // empty unless it may be staged
+}
+
+// An order goes from the supervisor to a host.
+type order struct {
+	Kind   orderKind
+	Signal syscall.Signal
+}
+
+type orderKind int
+
+const (
+	orderStart     orderKind = iota
+	orderSignal              // send the ranks Signal, which ends nothing
+	orderInterrupt           // send the ranks Signal, so that they end
+	orderTerminate           // send every process SIGTERM
+	orderKill
+)
+
+// A report goes from a host to the supervisor.
+type report struct {
+	Kind     reportKind
+	Phase    phase
+	Rank     int
+	Status   int // an exit status, a wait status or a signal, as Kind says
+	Prompted bool
+	Text     string
+
+	from *site
+}
+
+type reportKind int
+
+const (
+	reportPhase      reportKind = iota
+	reportExit                  // Rank ended with wait Status; Prompted if it had been signalled
+	reportNotStarted            // Rank could not start: Text, and exit Status
+	reportSignal                // the agent got signal Status
+	reportRemark                // Text is for the user
+	reportRefusal               // the host cannot take part: Text
+	reportLost                  // the host is out of reach: Text
+)
+
+// A host passes through phases in order, and may skip some.
+type phase int
+
+const (
+	connecting phase = iota
+	ready            // it awaits orderStart
+	started          // it will start no more ranks
+	idle             // its ranks have ended
+	cleared          // so have all their descendants
+	delivered        // all their output has left the host
+)
+
+// A streamKind says what one of an agent's streams carries. The rest of a label is a number.
+type streamKind uint32
+
+const (
+	streamStdout  streamKind = iota // of the rank with that number
+	streamStderr                    // likewise
+	streamStdin                     // of rank 0
+	streamControl                   // the assignment and orders one way, reports the other
+	streamHub                       // one connection to the hub
+	streamProgram                   // the file of the program with that number
+
+	labelShift = 24
+)
+
+func (k streamKind) label(number int) uint32 { return uint32(k)<<labelShift | uint32(number) }
+
+func splitLabel(label uint32) (streamKind, int) {
+	return streamKind(label >> labelShift), int(label & (1<<labelShift - 1))
+}

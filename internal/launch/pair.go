@@ -1,0 +1,137 @@
+package launch
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A mandate is what the second process of a pair is started for: one of the two.
+type mandate struct {
+	Job   *Job
+	Agent *agentSetup
+}
+
+// guard is the first process of a pair. It returns the other's exit status.
+func guard(m mandate, stdin uintptr) int {
+	signals := make(chan os.Signal, 16)
+	notifyEnding(signals)
+	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+	adoptOrphans()
+
+	pid, control, err := startSupervisor(stdin)
+	if err != nil {
+		return complain(fmt.Errorf("cannot start the job's supervisor: %w", err))
+	}
+	defer control.Close()
+	go relay(gob.NewEncoder(control), m, signals)
+
+	var ended syscall.WaitStatus
+	for {
+		if _, err = syscall.Wait4(pid, &ended, 0, nil); !errors.Is(err, syscall.EINTR) {
+			break
+		}
+	}
+	if err != nil {
+		return complain(fmt.Errorf("waiting for the job's supervisor: %w", err))
+	}
+	if ended.Signaled() || ended.ExitStatus() == statusGoPanic {
+		killAll(pid, func() { reap(func(int, syscall.WaitStatus) {}) })
+	}
+	if ended.Signaled() {
+		complain(fmt.Errorf("the job's supervisor on %s %s", hostname(), describeExit(ended)))
+	}
+	return exitStatus(ended)
+}
+
+// notifyEnding subscribes to the signals that end a job. Under nohup, SIGHUP
+// stays ignored, here and in the ranks.
+func notifyEnding(c chan<- os.Signal) {
+	signal.Notify(c, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(c, syscall.SIGHUP)
+	}
+}
+
+// startSupervisor returns the supervisor's process ID and its control pipe.
+func startSupervisor(stdin uintptr) (int, *os.File, error) {
+	self, err := ownExecutable()
+	if err != nil {
+		if self, err = exec.LookPath(os.Args[0]); err != nil {
+			return 0, nil, err
+		}
+	}
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return 0, nil, err
+	}
+	defer theirs.Close()
+	// The pipe keeps its number, and so displaces no descriptor that the
+	// launcher inherited and the ranks may expect.
+	if _, err := unix.FcntlInt(theirs.Fd(), unix.F_SETFD, 0); err != nil {
+		return 0, nil, err
+	}
+	argv := []string{supervisorName, superviseFlag, strconv.Itoa(int(theirs.Fd()))}
+	pid, err := syscall.ForkExec(self, argv, &syscall.ProcAttr{
+		Env:   os.Environ(),
+		Files: []uintptr{stdin, uintptr(syscall.Stdout), uintptr(syscall.Stderr)},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	return pid, ours, err
+}
+
+// relay sends the supervisor its mandate, and then each signal as it comes. It
+// stops on an error, which means that the supervisor has gone.
+func relay(control *gob.Encoder, m mandate, signals <-chan os.Signal) {
+	for err := control.Encode(m); err == nil; {
+		sig := (<-signals).(syscall.Signal)
+		if sig == syscall.SIGTSTP && !underJobControl() {
+			continue
+		}
+		if err = control.Encode(sig); err == nil && sig == syscall.SIGTSTP {
+			err = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		}
+	}
+}
+
+// A tether is what the second process of a pair hears of the first.
+type tether struct {
+	signals chan os.Signal // the first's and our own
+	cut     chan struct{}  // closed when the first has gone
+}
+
+// serve is the second process of a pair.
+func serve(controlFD string) (int, error) {
+	fd, err := strconv.Atoi(controlFD)
+	if err != nil || fd <= syscall.Stderr {
+		return 0, errors.New(superviseFlag + " is for gompirun's own use")
+	}
+	syscall.CloseOnExec(fd)
+	t := tether{make(chan os.Signal, 16), make(chan struct{})}
+	notifyEnding(t.signals)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // makes a closed output an error from Write
+	nameProcess(supervisorName)
+
+	var m mandate
+	control := gob.NewDecoder(os.NewFile(uintptr(fd), "control"))
+	if err := control.Decode(&m); err != nil {
+		return 0, fmt.Errorf("reading the job from the launcher: %w", err)
+	}
+	go func() {
+		defer close(t.cut)
+		for sig := syscall.Signal(0); control.Decode(&sig) == nil; {
+			t.signals <- sig
+		}
+	}()
+	if m.Agent != nil {
+		return 0, runAgent(*m.Agent, t)
+	}
+	return supervise(m.Job, t)
+}

@@ -1,0 +1,86 @@
+package launch
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/gompirun/gompi/internal/mux"
+)
+
+const (
+	// maxPiece is more than a stream ever writes at once.
+	maxPiece    = 2 * maxLine
+	acceptRetry = 10 * time.Millisecond
+)
+
+// pour copies until either side ends, and then closes dst. Whoever reads dst finds out
+// in their own way if that was too early.
+func pour(dst io.WriteCloser, src io.Reader) {
+	_, _ = io.Copy(dst, src)
+	dst.Close()
+}
+
+func splice(a, b io.ReadWriteCloser) {
+	go pour(a, b)
+	pour(b, a)
+}
+
+// relayHub gives ranks the hub at an address on this host's loopback. The relay is
+// blind: the handshake is between rank and hub.
+func relayHub(session *mux.Session) (addr string, err error) {
+	l, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		var err6 error
+		if l, err6 = net.Listen("tcp6", "[::1]:0"); err6 != nil {
+			return "", errors.Join(err, err6)
+		}
+	}
+	go func() {
+		for {
+			if conn, err := l.Accept(); err == nil {
+				go splice(conn, session.Open(streamHub.label(0)))
+			} else {
+				time.Sleep(acceptRetry) // descriptors have run out, until the hub drops strangers
+			}
+		}
+	}()
+	return l.Addr().String(), nil
+}
+
+// relayedOutput is a destination on another host. Each write travels after its 32-bit
+// length, so that it is one write there too. If the session fails, the agent sees to that.
+type relayedOutput struct {
+	stream *mux.Stream
+	done   func()
+}
+
+func (r relayedOutput) write(data []byte) {
+	_, _ = r.stream.Write(binary.BigEndian.AppendUint32(nil, uint32(len(data))))
+	_, _ = r.stream.Write(data)
+}
+
+func (r relayedOutput) close() {
+	r.stream.Close()
+	r.done()
+}
+
+// receiveOutput is the other end of a relayedOutput.
+func receiveOutput(to destination, from io.ReadCloser) {
+	defer to.close()
+	defer from.Close()
+	var piece []byte
+	for {
+		var size uint32
+		if binary.Read(from, binary.BigEndian, &size) != nil || size > maxPiece {
+			return
+		}
+		piece = slices.Grow(piece[:0], int(size))[:size]
+		if n, _ := io.ReadFull(from, piece); n > 0 {
+			to.write(piece[:n])
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package launch
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A kit is what all of a job's agents are started with. It does not change.
+type kit struct {
+	timeout      time.Duration
+	dir          string // ours
+	launcher     original
+	launcherSize int64
+	originals    []original // by program
+}
+
+func newKit(job *Job) (*kit, error) {
+	k := &kit{timeout: job.HostTimeout}
+	var err error
+	if k.dir, err = os.Getwd(); err != nil {
+		return nil, err
+	}
+	if k.launcher.Path, err = os.Executable(); err != nil {
+		return nil, err
+	}
+	if job.Stage {
+		self, _ := ownExecutable() // digest reports the same error
+		if k.launcher.Digest, k.launcherSize, err = digest(self); err != nil {
+			return nil, fmt.Errorf("cannot stage gompirun: %w", err)
+		}
+	}
+	for _, p := range job.Programs {
+		o, err := findOriginal(p, job.Stage)
+		if err != nil {
+			return nil, fmt.Errorf("cannot stage %q: %w", p.Argv[0], err)
+		}
+		k.originals = append(k.originals, o)
+	}
+	return k, nil
+}
+
+// findOriginal does not mind a missing program or directory: other hosts may have them.
+func findOriginal(p Program, stage bool) (o original, err error) {
+	if checkDir(p.Dir) != nil {
+		p.Dir = ""
+	}
+	c := resolveHere(p)
+	if c.err != nil || c.isMissing() {
+		return o, nil //nolint:nilerr // as above
+	}
+	if o.Path, err = filepath.Abs(c.reach(c.path)); err == nil && stage {
+		o.Digest, _, err = digest(o.Path)
+	}
+	return o, err
+}
+
+func digest(path string) (sum string, size int64, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", 0, err
+	}
+	defer f.Close()
+	h := sha256.New()
+	size, err = io.Copy(h, f)
+	return hex.EncodeToString(h.Sum(nil)), size, err
+}
+
+// matches reports whether the file at path has the original's bytes.
+func (o original) matches(path string) bool {
+	sum, _, err := digest(path)
+	return err == nil && sum == o.Digest
+}
+
+// sendFile leaves it to the receiver to notice a failure.
+func sendFile(to io.WriteCloser, path string) {
+	f, err := os.Open(path)
+	if err != nil {
+		to.Close()
+		return
+	}
+	defer f.Close()
+	pour(to, f)
+}
+
+// locate finds a program on an agent's host, and fetches it if it must and may. astray says
+// that the host lacks the launcher's directory.
+func (a *agent) locate(index int, astray bool) command {
+	p, o := a.Programs[index], a.Originals[index]
+	c := resolve(p, a.env)
+	if c.err != nil && !c.isMissing() {
+		return c
+	}
+	named := strings.Contains(p.Argv[0], "/")
+	if named && astray && p.Dir == "" && !filepath.IsAbs(c.path) {
+		c.path = filepath.Join(a.Dir, c.path) // not whatever has that name where we are
+	}
+	if c.isMissing() && isFile(o.Path) {
+		c.path, c.err = o.Path, nil
+	}
+	switch {
+	case a.StageDir != "" && o.Digest != "":
+		// A program from PATH, such as sh, may well differ between hosts.
+		if c.isMissing() || (named || c.path == o.Path) && !o.matches(c.reach(c.path)) {
+			if c.path, c.err = a.fetch(index); c.err != nil {
+				c.err = fmt.Errorf("staging %q: %w", p.Argv[0], c.err)
+			}
+		}
+	case c.isMissing() && o.Path != "":
+		c.err = &programError{p.Argv[0], "not found on this host: copy it there, or use --stage", statusNotFound}
+	}
+	return c
+}
+
+func (a *agent) fetch(index int) (path string, err error) {
+	o := a.Originals[index]
+	path = filepath.Join(a.StageDir, strconv.Itoa(index), filepath.Base(o.Path))
+	if err := os.Mkdir(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return "", err
+	}
+	from := a.session.Open(streamProgram.label(index))
+	defer from.Close()
+	_, err = io.Copy(f, from)
+	if err = errors.Join(err, f.Close()); err == nil && !o.matches(path) {
+		err = errors.New("the file changed while it was being copied")
+	}
+	return path, err
+}
