@@ -1,0 +1,8 @@
+/* The least that an MPI job does. gompi's side is gompi_startup.go. */
+#include <mpi.h>
+
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  MPI_Barrier(MPI_COMM_WORLD);
+  return MPI_Finalize();
+}
