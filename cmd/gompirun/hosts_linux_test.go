@@ -52,7 +52,7 @@ func TestNothingSurvivesOnAnyHost(t *testing.T) {
 
 func TestASilentHostIsLost(t *testing.T) {
 	t.Parallel()
-	j, a, b := families(t, "--host-timeout", "2s", "--keep-going")
+	j, a, b := families(t, "-x", "GOMPI_HEARTBEAT=2s", "--keep-going")
 	check(syscall.Kill(b[1], syscall.SIGSTOP))
 	awaitState(t, "Z", b[0])
 	check(syscall.Kill(b[1], syscall.SIGCONT))
@@ -68,7 +68,7 @@ func TestASilentHostIsLost(t *testing.T) {
 
 func TestAgentsOutliveASilentLauncherOnlyBriefly(t *testing.T) {
 	t.Parallel()
-	j, a, b := families(t, "--host-timeout", "2s")
+	j, a, b := families(t, "-x", "GOMPI_HEARTBEAT=2s")
 	supervisor := parent(a[0])
 	check(syscall.Kill(supervisor, syscall.SIGSTOP))
 	awaitState(t, "Z", slices.Concat(a, b)...)

@@ -94,7 +94,8 @@ func TestHostsThatCannotTakePart(t *testing.T) {
 
 func TestAHostThatNeverAnswers(t *testing.T) {
 	t.Parallel()
-	across(t, "mute", "--host-timeout", "1", "echo").ends(1).says("cannot start on host mute: no answer in 2s")
+	across(t, "mute", "echo").after("export GOMPI_INIT_TIMEOUT=300ms").ends(1).says("cannot start on host mute: no answer in 300ms")
+	across(t, "a", "-x", "GOMPI_HEARTBEAT=soon", "echo").ends(1).mentions(`GOMPI_HEARTBEAT is "soon"`)
 }
 
 func TestInputAndOutputOnOtherHosts(t *testing.T) {

@@ -7,15 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/launch"
-)
-
-const (
-	defaultHostTimeout = 30 * time.Second
-	minHostTimeout     = time.Second
 )
 
 type options struct {
@@ -82,7 +76,6 @@ func (o *options) table(s *section) []option {
 		valueOption("x", func(v string) error { return addVariable(&o.env, v) }),
 		pairOption("genv", &o.env),
 		valueOption("rsh", func(v string) (err error) { o.rsh, err = splitCommand(v); return err }),
-		valueOption("host-timeout", o.setHostTimeout),
 		textOption("output-filename", &o.job.OutputDir),
 		switchOption("tag-output prepend-rank l", &o.job.TagOutput),
 		switchOption("stage", &o.job.Stage),
@@ -97,7 +90,7 @@ func (o *options) table(s *section) []option {
 
 // parseOptions reads sections with ":" between them. After "--" a section runs to the end.
 func parseOptions(args []string) (*options, error) {
-	o := &options{job: launch.Job{HostTimeout: defaultHostTimeout}}
+	o := new(options)
 	for {
 		s := new(section)
 		o.sections = append(o.sections, s)
@@ -209,17 +202,5 @@ func (o *options) setBinding(text string) error {
 		return errors.New("want core or none")
 	}
 	o.job.BindCores = text == "core"
-	return nil
-}
-
-func (o *options) setHostTimeout(text string) error {
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		d, err = time.ParseDuration(text + "s")
-	}
-	if err != nil || d < minHostTimeout || d > 24*time.Hour {
-		return errors.New("want a time from 1s to 24h, such as 30s or 2m")
-	}
-	o.job.HostTimeout = d
 	return nil
 }

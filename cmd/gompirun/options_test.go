@@ -27,7 +27,6 @@ func TestUsageErrors(t *testing.T) {
 		"-n 1 -wdir= echo":                   "empty",
 		"-n 1 --rsh= echo":                   "want a command",
 		"-n 1 --rsh=' echo":                  "not closed",
-		"-n 1 --host-timeout 0 echo":         "from 1s to 24h",
 		"-n 1 echo :":                        `no program after ":"`,
 		"-n 1 echo a : b":                    "put -- before the program",
 		"--dry-run -H -oProxyCommand=x echo": "starts with a dash",

@@ -112,7 +112,7 @@ func TestCommandsThatReachHosts(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "hosts")
 	check(os.WriteFile(file, []byte("u@a port=2222"), 0o600))
 	for rsh, want := range map[string][]string{
-		"--host-timeout=1.5":             {"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=2"},
+		"--stage":                        {"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30"},
 		`--rsh= j  -o "A=b 'c'" '' $Hà*`: {"j", "-o", "A=b 'c'", "", "$Hà*"},
 	} {
 		got := must(planned(rsh, "-f", file, "p")).Hosts[0].Command

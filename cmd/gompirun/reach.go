@@ -2,8 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"math"
 	"net"
 	"net/netip"
 	"os"
@@ -69,8 +67,7 @@ func (l *locality) merge(hosts []hostfile.Host) (merged []hostfile.Host, err err
 func (o *options) rshCommand(h hostfile.Host) []string {
 	command := slices.Clone(o.rsh)
 	if command == nil {
-		seconds := int(math.Ceil(o.job.HostTimeout.Seconds()))
-		command = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", fmt.Sprint("ConnectTimeout=", seconds)}
+		command = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30"}
 	}
 	if h.User != "" {
 		command = append(command, "-l", h.User)

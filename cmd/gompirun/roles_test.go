@@ -10,7 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/reduce"
 )
 
 // playRole is the main function of a rank.
@@ -19,6 +23,8 @@ func playRole(name string, args []string) int {
 	switch name {
 	case "gather":
 		return gather(id)
+	case "sum":
+		sum()
 	case "abort":
 		if c, _ := meet(id); id.Rank == 1 {
 			c.Abort(must(strconv.Atoi(args[0])))
@@ -59,6 +65,17 @@ func gather(id bootstrap.Identity) int {
 	}
 	fmt.Println("met")
 	return 0
+}
+
+// sum prints the sum of all ranks' numbers, from 1, as a program of gompi's would.
+func sum() {
+	ctx := context.Background()
+	world := must(comm.Init(ctx, comm.Config{}))
+	x := accel.Host([]int{world.Rank() + 1})
+	check(collective.Allreduce(ctx, world, x, x, reduce.Sum))
+	check(collective.Barrier(ctx, world))
+	fmt.Println(x.Elems()[0])
+	check(world.Close())
 }
 
 // blame has rank 0 fail because of rank 1, and be seen to exit before it.

@@ -93,8 +93,8 @@ func TestProgramsThatCannotRun(t *testing.T) {
 
 func TestManyRanksUnderADescriptorLimit(t *testing.T) {
 	ranks := scaled(256, 32)
-	limit := fmt.Sprint("ulimit -n ", 4*ranks)
-	role(t, ranks, "gather").after(limit).ends(0).says("").prints(slices.Repeat([]string{"met"}, ranks)...)
+	limit := fmt.Sprint("ulimit -n ", 4*ranks) // soft and hard
+	role(t, ranks, "sum").after(limit).ends(0).says("").prints(slices.Repeat([]string{strconv.Itoa(ranks * (ranks + 1) / 2)}, ranks)...)
 	script(t, 400, "echo started").after("ulimit -n 1024").ends(1).prints().
 		says("400 ranks need 1232 open files, but the limit is 1024: raise it with ulimit -n")
 }

@@ -11,13 +11,13 @@ Runs the ranks of one job: here, on the hosts given, or in a Slurm allocation.
   -wdir DIR              where ranks start (default: this directory)
   --stage                copy gompirun and the program to hosts that lack them
   --rsh COMMAND          reach hosts with this in place of ssh
-  --host-timeout TIME    give up on a host that is silent so long (default 30s)
   --bind-to core|none    confine each rank to its share of cores (default none)
   --tag-output           start each line of output with its rank, as "[2] "
   --output-filename DIR  also keep output in DIR/rank.N/stdout and stderr
   --keep-going           let the other ranks go on when one fails
   --dry-run              print where ranks would run, and start nothing
-  --info, --version      describe this machine, or gompirun
+  --info                 describe the processor, transports and devices
+  --version              print the version
 
 Examples:
   gompirun -n 4 ./kmeans photo.jpg

@@ -9,12 +9,13 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/mux"
 )
 
 // agentSetup is what an agent's command line says.
 type agentSetup struct {
-	Timeout  time.Duration // the job's HostTimeout
+	Timeout  time.Duration // how long the supervisor bears silence
 	StageDir string        // where it may stage programs, if anywhere; the shell removes it
 }
 
@@ -117,7 +118,7 @@ func (a *agent) prepare() (*spawner, error) {
 	}
 	addr, err := relayHub(a.session)
 	if err != nil {
-		return nil, fmt.Errorf("listening for ranks: %w", err)
+		return nil, err
 	}
 	a.env = with(os.Environ(), a.Forwarded...)
 	astray := os.Chdir(a.Dir) != nil
@@ -127,7 +128,7 @@ func (a *agent) prepare() (*spawner, error) {
 	commands, warn := make([]command, len(a.Programs)), false
 	for i := range a.Seats {
 		s := &a.Seats[i]
-		s.Identity = with(s.Identity, "GOMPI_ADDR="+addr)
+		s.Identity = with(s.Identity, bootstrap.EnvAddr+"="+addr)
 		if commands[s.Program].argv == nil {
 			commands[s.Program] = a.locate(s.Program, astray)
 			warn = warn || astray && a.Programs[s.Program].Dir == ""

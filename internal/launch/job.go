@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // Job says what to run.
@@ -21,9 +20,7 @@ type Job struct {
 	TagOutput bool   // start each line of output with its rank
 	OutputDir string // where to keep a copy of each rank's output, if anywhere
 	KeepGoing bool   // let the others run on when a rank fails or a host is lost
-
-	Stage       bool          // copy this executable and the programs to hosts that lack them
-	HostTimeout time.Duration // how long another host may be silent
+	Stage     bool   // copy this executable and the programs to hosts that lack them
 }
 
 // Program is what some of a job's ranks run.

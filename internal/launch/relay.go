@@ -2,13 +2,12 @@ package launch
 
 import (
 	"encoding/binary"
-	"errors"
 	"io"
-	"net"
 	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/internal/mux"
+	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 const (
@@ -32,12 +31,9 @@ func splice(a, b io.ReadWriteCloser) {
 // relayHub gives ranks the hub at an address on this host's loopback. The relay is
 // blind: the handshake is between rank and hub.
 func relayHub(session *mux.Session) (addr string, err error) {
-	l, err := net.Listen("tcp4", "127.0.0.1:0")
+	l, err := tcp.Listen()
 	if err != nil {
-		var err6 error
-		if l, err6 = net.Listen("tcp6", "[::1]:0"); err6 != nil {
-			return "", errors.Join(err, err6)
-		}
+		return "", err
 	}
 	go func() {
 		for {

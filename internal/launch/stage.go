@@ -10,42 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 )
-
-// A kit is what all of a job's agents are started with. It does not change.
-type kit struct {
-	timeout      time.Duration
-	dir          string // ours
-	launcher     original
-	launcherSize int64
-	originals    []original // by program
-}
-
-func newKit(job *Job) (*kit, error) {
-	k := &kit{timeout: job.HostTimeout}
-	var err error
-	if k.dir, err = os.Getwd(); err != nil {
-		return nil, err
-	}
-	if k.launcher.Path, err = os.Executable(); err != nil {
-		return nil, err
-	}
-	if job.Stage {
-		self, _ := ownExecutable() // digest reports the same error
-		if k.launcher.Digest, k.launcherSize, err = digest(self); err != nil {
-			return nil, fmt.Errorf("cannot stage gompirun: %w", err)
-		}
-	}
-	for _, p := range job.Programs {
-		o, err := findOriginal(p, job.Stage)
-		if err != nil {
-			return nil, fmt.Errorf("cannot stage %q: %w", p.Argv[0], err)
-		}
-		k.originals = append(k.originals, o)
-	}
-	return k, nil
-}
 
 // findOriginal does not mind a missing program or directory: other hosts may have them.
 func findOriginal(p Program, stage bool) (o original, err error) {

@@ -58,8 +58,7 @@ func (k *kit) script() string {
 
 // summon returns once the agent behind c has greeted us. With viaShell it starts the agent first.
 func (k *kit) summon(c *client, viaShell bool) (err error) {
-	// The client's own time to connect is k.timeout, and its message is the better one.
-	limit := 2 * k.timeout
+	limit := k.startTimeout
 	watchdog := time.AfterFunc(limit, c.hangUp)
 	defer func() {
 		if !watchdog.Stop() {
