@@ -55,7 +55,7 @@ type Config struct {
 	// to use. The default is all but loopback.
 	Interfaces string
 	// Ports (GOMPI_PORTS) is the range of ports to listen on, as in "50000-50099". Each rank
-	// of a host needs one, and rank 0 may need two. By default the system chooses.
+	// of a host needs one, and during Init up to two. By default the system chooses.
 	Ports string
 	// TLS (GOMPI_TLS, 0 or 1) encrypts and authenticates all traffic between hosts, with keys
 	// made from the job's secret. It is the same on all ranks.

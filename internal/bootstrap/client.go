@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/auth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // noticeTimeout bounds the wait for the hub to take a notice.
@@ -25,9 +24,12 @@ func (e *LeftError) Error() string {
 
 // Client is a rank's connection to the hub.
 type Client struct {
-	size      int
-	hubInRank bool
-	conn      net.Conn // nil in a process started alone
+	size   int
+	rank   int
+	way    Way
+	secret auth.Secret
+	relay  *relay   // nil unless other ranks fetch from this one
+	conn   net.Conn // nil in a process started alone
 
 	replies chan message  // the answer to the request in flight
 	taken   chan message  // the answer to the notice in flight
@@ -35,68 +37,10 @@ type Client struct {
 	endErr  error         // why it has; set before ended is closed
 
 	roundMu  sync.Mutex
+	round    int   // how many have begun
 	roundErr error // a failed round fails all later ones
 
 	noticeMu sync.Mutex
-}
-
-// Join connects to the launcher's hub as id.Rank, which can be done once per rank. It
-// does not wait for the other ranks, but returns a *LeftError if one of them
-// has already exited without joining. The context governs only this call.
-func Join(ctx context.Context, id Identity) (*Client, error) { return Way{}.Join(ctx, id) }
-
-// Way is how to reach a hub.
-type Way struct {
-	Route  tcp.Route // without addresses, it has those of the Identity's Addr
-	InRank bool      // the hub is one of HostHub
-}
-
-// Join is the package's Join, by this way. After a *tcp.UnreachableError it may be tried again.
-func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
-	switch nowhere := id.Addr == "" && len(w.Route.Addrs) == 0; {
-	case id.Size < 1 || id.Size > MaxSize:
-		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
-	case id.Rank < 0 || id.Rank >= id.Size:
-		return nil, fmt.Errorf("join: rank %d is out of range for a job of %d", id.Rank, id.Size)
-	case nowhere && id.Size > 1:
-		return nil, fmt.Errorf("join: a job of %d ranks needs the launcher's address", id.Size)
-	case nowhere:
-		return &Client{size: 1}, nil
-	}
-	c, err := w.connect(ctx, id)
-	if err != nil {
-		return nil, fmt.Errorf("rank %d joining the job: %w", id.Rank, err)
-	}
-	return c, nil
-}
-
-func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
-	if len(w.Route.Addrs) == 0 {
-		if w.Route.Addrs, err = tcp.Resolve(ctx, id.Addr); err != nil {
-			return nil, err
-		}
-	}
-	conn, err := tcp.Dial(ctx, w.Route, id.Secret, auth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
-	if err != nil {
-		return nil, err
-	}
-	c := &Client{
-		size:      id.Size,
-		hubInRank: w.InRank,
-		conn:      conn,
-		replies:   make(chan message, 1),
-		taken:     make(chan message, 1),
-		ended:     make(chan struct{}),
-	}
-	go func() {
-		c.endErr = c.receive()
-		close(c.ended)
-	}()
-	if _, err := c.request(ctx, numberMessage(kindJoin, id.Size), kindWelcome); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
 }
 
 // receive sorts the hub's messages until the connection ends.
@@ -134,6 +78,8 @@ func (c *Client) request(ctx context.Context, m message, want kind) ([]byte, err
 		return nil, err
 	case reply.kind == want:
 		return reply.body, nil
+	case reply.kind == kindFetch && m.kind == kindRecord:
+		return c.fetch(ctx, string(reply.body))
 	case reply.kind == kindRefusal:
 		return nil, errors.New(string(reply.body))
 	case reply.kind == kindMissing:
@@ -161,7 +107,7 @@ func (c *Client) await(ctx context.Context) (message, error) {
 // lost is the error of a connection to the hub that has ended with err.
 func (c *Client) lost(err error) error {
 	switch {
-	case !c.hubInRank:
+	case !c.way.InRank:
 		return fmt.Errorf("lost the launcher: %w", err)
 	case errors.Is(err, errProtocol):
 		return err
@@ -186,8 +132,10 @@ func (c *Client) Allgather(ctx context.Context, mine []byte) ([][]byte, error) {
 		return nil, c.roundErr
 	}
 	var records [][]byte
+	c.round++
 	body, err := c.request(ctx, message{kindRecord, mine}, kindRecords)
 	if err == nil {
+		c.relay.publish(c.round, body)
 		records, err = unpackRecords(body, c.size)
 	}
 	c.roundErr = err
@@ -234,6 +182,7 @@ func (c *Client) Close() error {
 	if c.conn == nil {
 		return nil
 	}
+	c.relay.close()
 	err := c.conn.Close()
 	<-c.ended
 	if errors.Is(err, net.ErrClosed) {

@@ -24,6 +24,7 @@ type Hub struct {
 	closed  bool
 	conns   map[net.Conn]struct{}
 	members []member
+	latest  []byte // the last complete round, as a message
 	joined  int
 	warned  bool   // a rank has been told who is late
 	missing []byte // the roll at the time that a rank gave up, if that came before any left
@@ -37,6 +38,7 @@ const nobody = -1
 type member struct {
 	conn     net.Conn // set once the rank has joined
 	record   []byte   // not nil while the rank waits in a round
+	relay    []byte   // its Invitation, if it passes records on
 	exited   bool
 	reported [eventKinds]bool
 }

@@ -117,7 +117,7 @@ func (h *Hub) giveUp(rank int) {
 // giveUp has the hub end the round that has outlasted ctx, and returns the round's answer.
 func (c *Client) giveUp(ctx context.Context) (message, error) {
 	if c.notify(message{kind: kindGiveUp}).kind != kindTaken && len(c.replies) == 0 {
-		if c.hubInRank {
+		if c.way.InRank {
 			return message{}, &MissingError{Ranks: []int{0}, Stuck: true}
 		}
 		return message{}, fmt.Errorf("the launcher does not answer: %w", ctx.Err())

@@ -23,9 +23,13 @@ func (h *Hub) contribute(rank int, record []byte) error {
 		records[r], h.members[r].record = h.members[r].record, nil
 	}
 	h.arrived = 0
-	all := packRecords(records).encode()
+	h.latest = packRecords(records).encode()
 	for r := range h.members {
-		h.answer(r, all)
+		if relay := h.members[parentOf(r)].relay; relay != nil {
+			h.answer(r, message{kindFetch, relay}.encode())
+		} else {
+			h.answer(r, h.latest)
+		}
 	}
 	return nil
 }

@@ -86,8 +86,11 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 
 // obey acts on a message from a rank that has joined.
 func (h *Hub) obey(c net.Conn, rank int, m message) error {
-	if m.kind == kindRecord {
+	switch m.kind {
+	case kindRecord:
 		return h.contribute(rank, m.body)
+	case kindRelay, kindResend:
+		return h.relayed(rank, m)
 	}
 	answer, err := h.heed(rank, m)
 	if err == nil {

@@ -31,11 +31,18 @@ const (
 	kindLate    // a roll, or empty if another rank has been told: answers kindWho
 	kindGiveUp  // from a rank, empty: its time is up, and so the round fails
 	kindMissing // a roll: answers kindJoin or kindRecord after a kindGiveUp
+
+	// Of relays.
+	kindRelay  // from a rank, an Invitation: its children can fetch records there; no answer
+	kindFetch  // the parent's Invitation: answers kindRecord in place of kindRecords
+	kindResend // from a rank, empty: the parent has failed; answered by kindRecords
+	kindRound  // from a rank to its parent, number: the round; answered by kindRecords
 )
 
 const (
-	hubID       = -1 // the hub's place in an auth.Hello
-	purposeJoin = 0
+	hubID        = -1 // the hub's place in an auth.Hello
+	purposeJoin  = 0
+	purposeFetch = 1
 
 	headerSize = 5
 	numberSize = 8
@@ -72,8 +79,10 @@ func fromRank(k kind) (lo, hi int, ok bool) {
 		return numberSize, numberSize, true
 	case kindRecord:
 		return 0, maxRecord, true
-	case kindWho, kindGiveUp:
+	case kindWho, kindGiveUp, kindResend:
 		return 0, 0, true
+	case kindRelay:
+		return 1, MaxInvitation, true
 	}
 	return 0, 0, false
 }
@@ -87,6 +96,8 @@ func fromHub(size int) limits {
 			return 0, maxRefusal, true
 		case kindRecords:
 			return 2 * size, (2 + maxRecord) * size, true
+		case kindFetch:
+			return 1, MaxInvitation, true
 		case kindLate:
 			return 0, rollSize(size), true
 		case kindMissing:

@@ -13,9 +13,13 @@ func TestLimitsApplyToTheHeader(t *testing.T) {
 		{byte(kindRecords), 0xff, 0xff, 0xff, 0xff},
 		{byte(kindAbort), 0, 0, 0, 7},
 		{byte(kindLeft), 0, 0, 0, 9},
+		{byte(kindRelay), 0, 0, 8, 1},
+		{byte(kindFetch), 0, 0, 8, 1},
+		{byte(kindMissing), 0, 0, 0, 3},
+		{byte(kindRound), 0, 0, 0, 9},
 		{0xee, 0, 0, 0, 1},
 	} {
-		for _, allowed := range []limits{fromRank, fromHub(4)} {
+		for _, allowed := range []limits{fromRank, fromChild, fromHub(4)} {
 			if _, err := readMessage(bytes.NewReader(header), allowed); !errors.Is(err, errProtocol) {
 				t.Errorf("%x: got %v", header, err)
 			}
@@ -29,8 +33,10 @@ func FuzzMessages(f *testing.F) {
 	f.Add(packRecords([][]byte{[]byte("only one")}).encode())
 	f.Add(packRecords([][]byte{nil, nil, nil}).encode())
 	f.Add(message{kindRecords, []byte{0, 0, 0xff, 0xff}}.encode())
+	f.Add(message{kindMissing, []byte{0, 2}}.encode())
+	f.Add(message{kindFetch, []byte("gompi,1")}.encode())
 	f.Fuzz(func(t *testing.T, input []byte) {
-		for _, allowed := range []limits{fromRank, fromHub(2)} {
+		for _, allowed := range []limits{fromRank, fromChild, fromHub(2)} {
 			m, err := readMessage(bytes.NewReader(input), allowed)
 			if err != nil {
 				continue

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
@@ -47,7 +48,7 @@ func newRendezvous(dir string, p Place) (rendezvous, error) {
 }
 
 // write makes the file appear whole, and readable by its owner alone.
-func (r rendezvous) write(v invitation) error {
+func (r rendezvous) write(v bootstrap.Invitation) error {
 	dir := filepath.Dir(string(r))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -58,7 +59,7 @@ func (r rendezvous) write(v invitation) error {
 	}
 	err = checkPrivate(f) // some file systems have no owners or modes
 	if err == nil {
-		_, err = f.WriteString(v.encode())
+		_, err = f.WriteString(v.Encode())
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(f.Name(), string(r))
@@ -70,7 +71,7 @@ func (r rendezvous) write(v invitation) error {
 }
 
 // read returns an error that wraps fs.ErrNotExist until rank 0 has written the file.
-func (r rendezvous) read() (invitation, error) {
+func (r rendezvous) read() (bootstrap.Invitation, error) {
 	// Opening the directory makes an NFS client check what it has cached of it.
 	if dir, err := os.OpenFile(filepath.Dir(string(r)), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
 		dir.Close()
@@ -82,15 +83,15 @@ func (r rendezvous) read() (invitation, error) {
 		err = checkPrivate(f)
 	}
 	if err == nil {
-		text, err = io.ReadAll(io.LimitReader(f, maxInvitation+1))
+		text, err = io.ReadAll(io.LimitReader(f, bootstrap.MaxInvitation+1))
 	}
 	if errors.Is(err, unix.ESTALE) {
 		err = fs.ErrNotExist // rank 0 has just replaced it
 	}
 	if err != nil {
-		return invitation{}, err
+		return bootstrap.Invitation{}, err
 	}
-	v, err := parseInvitation(string(text))
+	v, err := bootstrap.ParseInvitation(string(text))
 	if err != nil {
 		err = fmt.Errorf("%s: %w", r, err)
 	}

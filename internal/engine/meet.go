@@ -25,27 +25,29 @@ const (
 )
 
 // host starts the hub in this rank, joins it, and returns the invitation for the others.
-func (s *Session) host(ctx context.Context, b tcp.Binding, secret auth.Secret) (invitation, error) {
+func (s *Session) host(ctx context.Context, b tcp.Binding, secret auth.Secret) (bootstrap.Invitation, error) {
 	if err := checkDescriptors(s.place.Size); err != nil {
-		return invitation{}, err
+		return bootstrap.Invitation{}, err
 	}
-	listen := b.ListenBeyond
-	if s.place.oneHost {
-		listen = b.ListenLocal
-	}
-	l, err := listen()
+	l, addrs, err := s.listen(b)
 	if err != nil {
-		return invitation{}, fmt.Errorf("rank 0 opening the port where ranks meet: %w", err)
+		return bootstrap.Invitation{}, fmt.Errorf("rank 0 opening the port where ranks meet: %w", err)
 	}
 	s.hub = bootstrap.HostHub(l, bootstrap.Identity{Size: s.place.Size, Secret: secret})
-	v := invitation{secret, []netip.AddrPort{l.Local}}
-	if err := s.accept(ctx, v); err != nil {
-		return invitation{}, err
+	err = s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: []netip.AddrPort{l.Local}})
+	return bootstrap.Invitation{Secret: secret, Addrs: addrs}, err
+}
+
+// listen opens a port for all other ranks, and returns the addresses to give them.
+func (s *Session) listen(b tcp.Binding) (l *tcp.Listener, addrs []netip.AddrPort, err error) {
+	if s.place.oneHost {
+		if l, err = b.ListenLocal(); err == nil {
+			addrs = []netip.AddrPort{l.Local}
+		}
+	} else if l, err = b.ListenBeyond(); err == nil {
+		addrs = l.Addrs
 	}
-	if !s.place.oneHost {
-		v.addrs = l.Addrs
-	}
-	return v, nil
+	return l, addrs, err
 }
 
 func checkDescriptors(size int) error {
@@ -59,10 +61,11 @@ func checkDescriptors(size int) error {
 
 // accept joins the hub that v invites to. Between hosts that is always inside TLS, so that
 // ranks need not agree on the setting before they can compare it.
-func (s *Session) accept(ctx context.Context, v invitation) (err error) {
-	way := bootstrap.Way{Route: tcp.Route{Addrs: v.addrs, TLS: !s.place.oneHost, Patience: dialPatience}, InRank: true}
-	s.Secret = v.secret
-	s.Client, err = way.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: v.secret})
+func (s *Session) accept(ctx context.Context, v bootstrap.Invitation) (err error) {
+	way := bootstrap.Way{Route: tcp.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialPatience}, InRank: true}
+	way.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
+	s.Secret = v.Secret
+	s.Client, err = way.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: v.Secret})
 	return err
 }
 
@@ -136,7 +139,7 @@ func (s *Session) meetAt(ctx context.Context, addr string, secret auth.Secret) e
 		} else if err != nil {
 			return err
 		}
-		return notYetIfUnreachable(s.accept(ctx, invitation{secret, addrs}), auth.ErrVersion, auth.ErrWrongSecret)
+		return notYetIfUnreachable(s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: addrs}), auth.ErrVersion, auth.ErrWrongSecret)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/pmi"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -32,10 +33,10 @@ func (s *Session) meetByPMI(ctx context.Context) error {
 		return err
 	}
 	s.place.job = client.Job()
-	var v invitation
+	var v bootstrap.Invitation
 	if s.place.Rank == 0 {
 		if v, err = s.host(ctx, s.opts.Binding, auth.NewSecret()); err == nil {
-			err = client.Put(ctx, invitationKey, v.encode())
+			err = client.Put(ctx, invitationKey, v.Encode())
 		}
 		if err != nil {
 			client.Close()
@@ -125,7 +126,7 @@ func (s *Session) acceptFromPMI(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v, err := parseInvitation(text)
+	v, err := bootstrap.ParseInvitation(text)
 	if err != nil {
 		return err
 	}

@@ -114,6 +114,7 @@ func (s *Session) Started(ctx context.Context) error {
 	if s.place.Engine == settings.Gompirun {
 		return nil
 	}
+	s.Linger(ctx)
 	err := s.hangUp(ctx)
 	if s.pmi != nil {
 		err = errors.Join(err, s.pmi.finish(ctx))

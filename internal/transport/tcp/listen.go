@@ -118,7 +118,7 @@ func (p Ports) listen(ips []netip.Addr) (l net.Listener, port uint16, err error)
 		}
 	}
 	if count > 1 {
-		err = fmt.Errorf("ports %d to %d are all taken, and each rank of a host needs one: %w", p.First, p.Last, err)
+		err = fmt.Errorf("ports %d to %d are all taken, and each rank of a host needs up to two: %w", p.First, p.Last, err)
 	}
 	return nil, 0, err
 }

@@ -1,4 +1,4 @@
-package engine
+package bootstrap
 
 import (
 	"errors"
@@ -10,34 +10,36 @@ import (
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
-// An invitation is what a rank needs to reach the hub in rank 0. As text it is words with
+// An Invitation is what a rank needs to reach a hub or a relay. As text it is words with
 // commas between them: magic, version, secret and addresses. The first two keep their place
 // in every version.
-type invitation struct {
-	secret auth.Secret
-	addrs  []netip.AddrPort
+type Invitation struct {
+	Secret auth.Secret
+	Addrs  []netip.AddrPort
 }
 
 const (
 	invitationMagic   = "gompi"
 	invitationVersion = "1"
-	maxInvitation     = 2048
+	// MaxInvitation bounds the text.
+	MaxInvitation = 2048
 )
 
 var errInvitation = errors.New("not an invitation from a gompi rank")
 
-func (v invitation) encode() string {
-	words := []string{invitationMagic, invitationVersion, v.secret.Reveal()}
-	for _, addr := range v.addrs {
+// Encode returns the text, which has no space and holds the secret.
+func (v Invitation) Encode() string {
+	words := []string{invitationMagic, invitationVersion, v.Secret.Reveal()}
+	for _, addr := range v.Addrs {
 		words = append(words, addr.String())
 	}
 	return strings.Join(words, ",")
 }
 
-// parseInvitation undoes encode. Its errors do not quote the secret.
-func parseInvitation(text string) (v invitation, err error) {
-	if len(text) > maxInvitation {
-		return v, fmt.Errorf("%w: it has over %d bytes", errInvitation, maxInvitation)
+// ParseInvitation undoes Encode. Its errors do not quote the secret.
+func ParseInvitation(text string) (v Invitation, err error) {
+	if len(text) > MaxInvitation {
+		return v, fmt.Errorf("%w: it has over %d bytes", errInvitation, MaxInvitation)
 	}
 	words := strings.Split(text, ",")
 	switch {
@@ -48,7 +50,7 @@ func parseInvitation(text string) (v invitation, err error) {
 	case len(words) < 4 || len(words) > 3+tcp.MaxAddrs:
 		return v, fmt.Errorf("%w: want a secret and 1 to %d addresses", errInvitation, tcp.MaxAddrs)
 	}
-	if v.secret, err = auth.ParseSecret(words[2]); err != nil {
+	if v.Secret, err = auth.ParseSecret(words[2]); err != nil {
 		return v, fmt.Errorf("%w: %w", errInvitation, err)
 	}
 	for _, word := range words[3:] {
@@ -56,7 +58,7 @@ func parseInvitation(text string) (v invitation, err error) {
 		if err != nil || addr.Port() == 0 {
 			return v, fmt.Errorf("%w: a bad address", errInvitation)
 		}
-		v.addrs = append(v.addrs, addr)
+		v.Addrs = append(v.Addrs, addr)
 	}
 	return v, nil
 }

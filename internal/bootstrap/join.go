@@ -1,0 +1,76 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/transport/tcp"
+)
+
+// Join connects to the launcher's hub as id.Rank, which can be done once per rank. It
+// does not wait for the other ranks, but returns a *LeftError if one of them
+// has already exited without joining. The context governs only this call.
+func Join(ctx context.Context, id Identity) (*Client, error) { return Way{}.Join(ctx, id) }
+
+// Way is how to reach a hub.
+type Way struct {
+	Route  tcp.Route // without addresses, it has those of the Identity's Addr
+	InRank bool      // the hub is one of HostHub
+	// Listen, if not nil, opens a port that the other ranks can reach, and returns its
+	// addresses. With it the rank may pass records on for the hub.
+	Listen func() (net.Listener, []netip.AddrPort, error)
+}
+
+// Join is the package's Join, by this way. After a *tcp.UnreachableError it may be tried again.
+func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
+	switch nowhere := id.Addr == "" && len(w.Route.Addrs) == 0; {
+	case id.Size < 1 || id.Size > MaxSize:
+		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
+	case id.Rank < 0 || id.Rank >= id.Size:
+		return nil, fmt.Errorf("join: rank %d is out of range for a job of %d", id.Rank, id.Size)
+	case nowhere && id.Size > 1:
+		return nil, fmt.Errorf("join: a job of %d ranks needs the launcher's address", id.Size)
+	case nowhere:
+		return &Client{size: 1}, nil
+	}
+	c, err := w.connect(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("rank %d joining the job: %w", id.Rank, err)
+	}
+	return c, nil
+}
+
+func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
+	if len(w.Route.Addrs) == 0 {
+		if w.Route.Addrs, err = tcp.Resolve(ctx, id.Addr); err != nil {
+			return nil, err
+		}
+	}
+	conn, err := tcp.Dial(ctx, w.Route, id.Secret, auth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{
+		size:    id.Size,
+		rank:    id.Rank,
+		way:     w,
+		secret:  id.Secret,
+		conn:    conn,
+		replies: make(chan message, 1),
+		taken:   make(chan message, 1),
+		ended:   make(chan struct{}),
+	}
+	go func() {
+		c.endErr = c.receive()
+		close(c.ended)
+	}()
+	if _, err := c.request(ctx, numberMessage(kindJoin, id.Size), kindWelcome); err != nil {
+		c.Close()
+		return nil, err
+	}
+	c.openRelay()
+	return c, nil
+}

@@ -1,0 +1,172 @@
+package bootstrap
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/transport/tcp"
+)
+
+// A hub that sent every rank all records would have traffic that grows as the square of the
+// job. So that no rank bears that, ranks form a tree, and each fetches the records from its
+// parent. A rank whose parent fails it in any way turns to the hub.
+const (
+	fanOut = 16
+	// fetchWait bounds the wait for a parent, and lingerWait that for its children.
+	fetchWait  = 10 * time.Second
+	lingerWait = 2 * time.Second
+)
+
+// parentOf is 0 for the ranks that the hub serves itself.
+func parentOf(rank int) int { return max(rank-1, 0) / fanOut }
+
+func childrenOf(rank, size int) int { return min(max(size-1-rank*fanOut, 0), fanOut) }
+
+// relayed acts on a kindRelay or a kindResend.
+func (h *Hub) relayed(rank int, m message) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case m.kind == kindRelay && rank > 0:
+		h.members[rank].relay = m.body
+	case m.kind == kindResend && h.latest != nil:
+		h.members[parentOf(rank)].relay = nil
+		h.answer(rank, h.latest)
+	default:
+		return errProtocol
+	}
+	return nil
+}
+
+// relay hands a rank's children the latest round, which is the only one that they can lack.
+type relay struct {
+	listener net.Listener
+	ctx      context.Context // ends with the relay
+	cancel   context.CancelFunc
+	serving  sync.WaitGroup
+
+	mu      sync.Mutex
+	changed chan struct{} // closed and replaced when one of the following has changed
+	round   int
+	encoded []byte
+	served  int
+}
+
+// relaySecret keeps apart the relays of jobs that share a secret.
+func (c *Client) relaySecret(v Invitation) auth.Secret {
+	return c.secret.Derive("the relay " + v.Secret.Reveal())
+}
+
+// openRelay starts a relay if the rank has children. Without one the hub serves them.
+func (c *Client) openRelay() {
+	if c.way.Listen == nil || c.rank == 0 || childrenOf(c.rank, c.size) == 0 {
+		return
+	}
+	l, addrs, err := c.way.Listen()
+	if err != nil {
+		return
+	}
+	v := Invitation{auth.NewSecret(), addrs}
+	r := &relay{listener: l, changed: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.serving.Go(func() { tcp.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
+	c.relay = r
+	_, _ = c.conn.Write(message{kindRelay, []byte(v.Encode())}.encode()) // the first round reports a lost hub
+}
+
+func (r *relay) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// until waits for a condition on the guarded fields, and reports false if ctx ends first.
+func (r *relay) until(ctx context.Context, condition func() bool) bool {
+	for {
+		r.mu.Lock()
+		holds, changed := condition(), r.changed
+		r.mu.Unlock()
+		if holds {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (r *relay) publish(round int, records []byte) {
+	if r != nil {
+		r.update(func() { r.round, r.encoded, r.served = round, message{kindRecords, records}.encode(), 0 })
+	}
+}
+
+func fromChild(k kind) (lo, hi int, ok bool) { return numberSize, numberSize, k == kindRound }
+
+func (r *relay) serve(c net.Conn, _ auth.Hello) {
+	defer c.Close()
+	defer context.AfterFunc(r.ctx, func() { c.Close() })()
+	m, err := readMessage(c, fromChild)
+	var encoded []byte
+	if err != nil || !r.until(r.ctx, func() bool { encoded = r.encoded; return r.round == m.number() }) {
+		return
+	}
+	_, _ = c.Write(encoded) // a child that gets nothing turns to the hub
+	r.update(func() {
+		if r.round == m.number() {
+			r.served++
+		}
+	})
+}
+
+func (r *relay) close() {
+	if r != nil {
+		r.cancel()
+		r.listener.Close()
+		r.serving.Wait()
+	}
+}
+
+// Linger gives the ranks that fetch from this one time to get the last round.
+func (c *Client) Linger(ctx context.Context) {
+	if r := c.relay; r != nil {
+		ctx, cancel := context.WithTimeout(ctx, lingerWait)
+		defer cancel()
+		r.until(ctx, func() bool { return r.served >= childrenOf(c.rank, c.size) })
+	}
+}
+
+// fetch gets the records of the current round, which is complete.
+func (c *Client) fetch(ctx context.Context, invitation string) ([]byte, error) {
+	if m, err := c.askParent(ctx, invitation); err == nil && m.kind == kindRecords {
+		return m.body, nil
+	}
+	return c.request(ctx, message{kind: kindResend}, kindRecords)
+}
+
+func (c *Client) askParent(ctx context.Context, invitation string) (message, error) {
+	v, err := ParseInvitation(invitation)
+	if err != nil {
+		return message{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchWait)
+	defer cancel()
+	hello := auth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
+	conn, err := tcp.Dial(ctx, tcp.Route{Addrs: v.Addrs, TLS: c.way.Route.TLS}, c.relaySecret(v), hello)
+	if err != nil {
+		return message{}, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if _, err := conn.Write(numberMessage(kindRound, c.round).encode()); err != nil {
+		return message{}, err
+	}
+	return readMessage(conn, fromHub(c.size))
+}

@@ -1,0 +1,57 @@
+package job
+
+import (
+	"encoding/json"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/transport/tcp"
+)
+
+func TestTheFullestCardFitsARecord(t *testing.T) {
+	c := newCard(Config{})
+	c.Local = netip.MustParseAddrPort("[fd00:1111:2222:3333:4444:5555:6666:7777]:65535")
+	c.Addrs, c.Name, c.Cores = slices.Repeat([]netip.AddrPort{c.Local}, tcp.MaxAddrs), strings.Repeat("n", 255), make([]byte, 8192/8)
+	record, err := json.Marshal(c)
+	if err != nil || len(record) > 4<<10 {
+		t.Fatalf("%d bytes, %v", len(record), err)
+	}
+	if got, err := decodeRecords[card]([][]byte{record}); err != nil || !slices.Equal(got[0].Addrs, c.Addrs) {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+var badCards = []string{
+	``, `[]`, `{"Local":"host:1"}`, `{"Addrs":[""]}`, `{"Addrs":["[::1]:0"]}`, `{"Segment":"/run/socket"}`, `{"Cores":"*"}`,
+	`{"Addrs":[` + strings.Repeat(`"[::1]:1",`, tcp.MaxAddrs) + `"[::1]:1"]}`,
+}
+
+func TestABadCardNamesItsRank(t *testing.T) {
+	for _, bad := range badCards {
+		if _, err := decodeRecords[card]([][]byte{[]byte("{}"), []byte(bad)}); err == nil || !strings.Contains(err.Error(), "record of rank 1") {
+			t.Errorf("%s: got %v", bad, err)
+		}
+	}
+}
+
+func FuzzCard(f *testing.F) {
+	good, _ := json.Marshal(newCard(Config{}))
+	for _, seed := range append(badCards, string(good), "null") {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, record []byte) {
+		cards, err := decodeRecords[card]([][]byte{record, record})
+		if err != nil {
+			return
+		}
+		c := cards[0]
+		if err := checkAgreement(cards); err != nil || len(c.Addrs) > tcp.MaxAddrs {
+			t.Errorf("%d addresses, %v", len(c.Addrs), err)
+		}
+		if len(c.Cores) == 0 && !crowded(cards, c.Machine) {
+			t.Error("two ranks without a core are not crowded")
+		}
+	})
+}

@@ -1,0 +1,175 @@
+package tcp
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/gompirun/gompi/internal/auth"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var (
+	secret = auth.NewSecret()
+	hello  = auth.Hello{From: 1, To: 2, Purpose: 3}
+)
+
+func listenLocal(t testing.TB) *Listener {
+	l, err := Binding{}.ListenLocal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { l.Close() })
+	return l
+}
+
+// serve returns the connections that are handed over on l.
+func serve(t testing.TB, l net.Listener, s auth.Secret, self int32) <-chan net.Conn {
+	served := make(chan net.Conn, 64)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		Serve(l, s, self, func(c net.Conn, h auth.Hello) {
+			if h != hello {
+				t.Errorf("got %v, want %v", h, hello)
+			}
+			served <- c
+		})
+	})
+	t.Cleanup(func() {
+		l.Close()
+		serving.Wait()
+	})
+	return served
+}
+
+func dialRoute(t testing.TB, route Route) net.Conn {
+	t.Helper()
+	c, err := Dial(t.Context(), route, secret, hello)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+// wrongAddrs lead to another job's rank, another rank, a closed port and silence.
+func wrongAddrs(t *testing.T) []netip.AddrPort {
+	otherJob, otherRank, closed, silent := listenLocal(t), listenLocal(t), listenLocal(t), listenLocal(t)
+	serve(t, otherJob, auth.NewSecret(), hello.To)
+	serve(t, otherRank, secret, hello.To+1)
+	closed.Close()
+	return []netip.AddrPort{otherJob.Local, otherRank.Local, closed.Local, silent.Local}
+}
+
+func TestOnlyTheKeptConnectionIsServed(t *testing.T) {
+	l := listenLocal(t)
+	served := serve(t, l, secret, hello.To)
+	addrs := append(wrongAddrs(t), l.Local, l.Local, l.Local)
+	for round := range byte(20) {
+		dialled := dialRoute(t, Route{Addrs: addrs, TLS: round%2 == 1})
+		if _, err := dialled.Write([]byte{round}); err != nil {
+			t.Fatal(err)
+		}
+		dialled.Close()
+		c := <-served
+		if got, err := io.ReadAll(c); !bytes.Equal(got, []byte{round}) || err != nil {
+			t.Fatalf("round %d: the served connection carried %v, %v", round, got, err)
+		}
+		c.Close()
+	}
+}
+
+func TestFailureListsEveryAddress(t *testing.T) {
+	addrs := wrongAddrs(t)
+	_, err := Dial(t.Context(), Route{Addrs: addrs[:3]}, secret, hello)
+	for i, cause := range []string{"handshake: the two ends do not hold the same secret", "handshake: dialled 2, but 3 answered", "connect: connection refused"} {
+		if want := addrs[i].String() + ": " + cause; !errors.Is(err, syscall.ECONNREFUSED) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	// The refusal may come from a wrong address, and must not pass for the peer's exit.
+	_, err = Dial(t.Context(), Route{Addrs: addrs[2:], Patience: 30 * time.Millisecond}, secret, hello)
+	if !errors.Is(err, ErrSilent) || errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("got %v, want silence", err)
+	}
+}
+
+// tap forwards one connection, and records what the dialler sends after edit has seen it.
+func tap(t *testing.T, to netip.AddrPort, edit func(offset int, b []byte)) (netip.AddrPort, <-chan []byte) {
+	l, record := listenLocal(t), make(chan []byte, 1)
+	go func() {
+		var seen []byte
+		defer func() { record <- seen }()
+		in, err := l.Accept()
+		if err != nil {
+			return
+		}
+		defer in.Close()
+		out, err := net.Dial("tcp", to.String())
+		if err != nil {
+			return
+		}
+		defer out.Close()
+		go func() { _, _ = io.Copy(in, out) }()
+		for b := make([]byte, 4096); err == nil; {
+			var n int
+			n, err = in.Read(b)
+			edit(len(seen), b[:n])
+			seen = append(seen, b[:n]...)
+			_, _ = out.Write(b[:n])
+		}
+	}()
+	return l.Local, record
+}
+
+func TestTLSHidesTheBytes(t *testing.T) {
+	l := listenLocal(t)
+	served := serve(t, l, secret, hello.To)
+	text := []byte("the gradients of a private model")
+	for _, useTLS := range []bool{false, true} {
+		addr, record := tap(t, l.Local, func(int, []byte) {})
+		a, b := detach(t, dialRoute(t, Route{Addrs: []netip.AddrPort{addr}, TLS: useTLS})), detach(t, <-served)
+		writeAll(t, a, text)
+		if got, err := readAll(b, len(text)); !bytes.Equal(got, text) {
+			t.Errorf("got %q, %v", got, err)
+		}
+		closeNow(a, b)
+		if visible := bytes.Contains(<-record, text); visible == useTLS {
+			t.Errorf("with TLS %t, the text on the wire is visible: %t", useTLS, visible)
+		}
+	}
+}
+
+func TestTLSNoticesAChangedBit(t *testing.T) {
+	l := listenLocal(t)
+	served := serve(t, l, secret, hello.To)
+	flip := func(at int, bit byte) netip.AddrPort {
+		addr, _ := tap(t, l.Local, func(offset int, b []byte) {
+			if at >= offset && at < offset+len(b) {
+				b[at-offset] ^= bit
+			}
+		})
+		return addr
+	}
+	const purposeAt, dataAt = 16, 10_000
+	_, err := Dial(t.Context(), Route{Addrs: []netip.AddrPort{flip(purposeAt, sealed)}, TLS: true}, secret, hello)
+	if !errors.Is(err, auth.ErrWrongSecret) {
+		t.Errorf("with the request for TLS removed: %v", err)
+	}
+	a, b := detach(t, dialRoute(t, Route{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})), detach(t, <-served)
+	defer closeNow(a, b)
+	writeAll(t, a, make([]byte, dataAt))
+	if got, err := readAll(b, dataAt); bytes.Contains(got, []byte{1}) || err == nil || errors.Is(err, io.EOF) {
+		t.Errorf("with changed data: %d bytes, %v", len(got), err)
+	}
+}
