@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	// usualWait is how long ranks that were started together may take to come.
+	usualWait = time.Second
 	// dialPatience is how long the hub's addresses have before they are looked up again.
 	dialPatience = 10 * time.Second
 	// A rank that waits for rank 0 pauses for a quarter of the time that it has waited, within
@@ -88,6 +90,7 @@ func notYetIfUnreachable(err error, final ...error) error {
 // once when wake is closed.
 func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try func() error) error {
 	began, warned := time.Now(), s.place.Rank != 1 // one rank speaks for all
+	checked := s.place.oneHost || s.opts.Binding.Interfaces.IsDefault()
 	last := errors.New("it did not answer")
 	for ctx.Err() == nil {
 		err := try()
@@ -99,6 +102,13 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 			break
 		}
 		last = notYet.error
+		// A choice of interfaces that fails here has most likely kept rank 0 from listening.
+		if !checked && time.Since(began) >= usualWait {
+			if err := s.opts.Binding.Interfaces.Check(); err != nil {
+				return err
+			}
+			checked = true
+		}
 		if !warned && time.Since(began) >= s.opts.Stall {
 			warned = true
 			s.opts.Logger.Warn("Init is waiting for rank 0", "cause", last)
@@ -160,7 +170,7 @@ func (s *Session) meetByFile(ctx context.Context) error {
 	if err := file.write(v); err != nil {
 		return fmt.Errorf("the ranks have no way to share a secret: %w: %s", err, fileFix)
 	}
-	s.file = file
+	s.file, s.joinedBy = file, file
 	return nil
 }
 
@@ -175,13 +185,22 @@ func (s *Session) tryFile(ctx context.Context, file rendezvous) error {
 	case err != nil:
 		return err
 	}
+	s.joinedBy = file
 	return notYetIfUnreachable(s.accept(ctx, v), auth.ErrVersion)
 }
 
-// Explain adds to the error of a round what else it may mean under this engine.
-func (s *Session) Explain(err error) error {
-	if missing, ok := errors.AsType[*bootstrap.MissingError](err); !ok || missing.Stuck || s.place.oneHost || s.file == "" {
-		return err
+// Caveat says why else a rank may be missing under this engine, or is empty.
+func (s *Session) Caveat() string {
+	if s.place.oneHost || s.joinedBy == "" {
+		return ""
 	}
-	return fmt.Errorf("%w (a rank that cannot read %s counts as missing: %s)", err, s.file, fileFix)
+	return fmt.Sprintf(" (a rank that cannot read %s counts as missing: %s)", s.joinedBy, fileFix)
+}
+
+// Explain adds the Caveat to the error of a round, in rank 0.
+func (s *Session) Explain(err error) error {
+	if missing, ok := errors.AsType[*bootstrap.MissingError](err); ok && !missing.Stuck && s.place.Rank == 0 {
+		return fmt.Errorf("%w%s", err, s.Caveat())
+	}
+	return err
 }

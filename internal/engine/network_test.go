@@ -157,6 +157,14 @@ func TestRanksMustAgreeOnTLSAndHeartbeat(t *testing.T) {
 	}
 }
 
+func TestAMisspeltInterfaceDoesNotWaitForTheDeadline(t *testing.T) {
+	j := under(t, engines["slurm"](t, 2, 2), 2, 2, nil)
+	j.Config.Interfaces = "eht0"
+	for _, err := range j.Errors(t, sums) {
+		wantError(t, err, `"eht0", which leaves none`)
+	}
+}
+
 func TestARankThatFailsDuringInitIsNamedAtOnce(t *testing.T) {
 	for _, unlucky := range []int{0, 2} {
 		errs := under(t, engines["env"](t, 3, 3), 3, 3, func(rank int, cfg *job.Config) {

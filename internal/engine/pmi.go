@@ -12,12 +12,7 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// PMI passes the invitation on only after a barrier, which does not say whom it waits for.
-// So when that is slow, the ranks also try to meet through a file, and the hub can tell.
-const (
-	barrierPatience = time.Second
-	invitationKey   = "gompi"
-)
+const invitationKey = "gompi"
 
 // pmiMeeting is a rank's part in the barrier.
 type pmiMeeting struct {
@@ -27,6 +22,8 @@ type pmiMeeting struct {
 	err    error
 }
 
+// meetByPMI passes the invitation through PMI. That takes a barrier, which does not say whom
+// it waits for. So when it is slow, the ranks also meet through a file, and the hub can tell.
 func (s *Session) meetByPMI(ctx context.Context) error {
 	client, err := pmi.Open(ctx, s.place.pmiFD)
 	if err != nil {
@@ -52,7 +49,7 @@ func (s *Session) meetByPMI(ctx context.Context) error {
 	case !slow:
 		return s.pmi.err
 	case noFile == nil && file.write(v) == nil:
-		s.file = file
+		s.file, s.joinedBy = file, file
 		return nil
 	}
 	select {
@@ -75,7 +72,7 @@ func enterBarrier(client *pmi.Client) *pmiMeeting {
 
 // isSlow waits a little for the barrier, and reports whether that was in vain.
 func (m *pmiMeeting) isSlow(ctx context.Context) bool {
-	patience := barrierPatience
+	patience := usualWait
 	if deadline, ok := ctx.Deadline(); ok {
 		patience = min(patience, time.Until(deadline)/4)
 	}
@@ -101,7 +98,7 @@ func (s *Session) awaitInvitation(ctx context.Context, file rendezvous) error {
 		}
 		if v, err := file.read(); file != "" && err == nil {
 			if err := s.accept(ctx, v); !errors.As(notYetIfUnreachable(err), new(notYetError)) {
-				invited = true
+				invited, s.joinedBy = true, file
 				return err
 			}
 		}

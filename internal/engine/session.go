@@ -38,11 +38,12 @@ type Session struct {
 	// whether all of them that are still in the job have answered.
 	TellRanks func(code int) bool
 
-	place Place
-	opts  Options
-	hub   *bootstrap.Hub // in rank 0, until start-up is over
-	file  rendezvous     // the same, if it has written one
-	pmi   *pmiMeeting
+	place    Place
+	opts     Options
+	hub      *bootstrap.Hub // in rank 0, until start-up is over
+	file     rendezvous     // the same, if it has written one
+	joinedBy rendezvous     // the file, if the ranks meet through one
+	pmi      *pmiMeeting
 }
 
 // Join connects to the job's hub. It waits for rank 0 if that hosts the hub, and under PMI

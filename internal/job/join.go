@@ -106,6 +106,6 @@ func (j *Job) meet(ctx context.Context) (err error) {
 
 func (j *Job) logLate() {
 	if late := j.hub.Late(); late != "" {
-		j.Logger.Warn("Init is waiting for "+late, "timeout", j.InitTimeout)
+		j.Logger.Warn("Init is waiting for "+late+j.hub.Caveat(), "timeout", j.InitTimeout)
 	}
 }

@@ -28,7 +28,7 @@ func (d Duration) Variable() string { return d.variable }
 func (d Duration) Resolve(given time.Duration) (time.Duration, error) {
 	if given != 0 {
 		if given < time.Millisecond {
-			return 0, fmt.Errorf("Config.%s is %v: want a millisecond or more", d.field, given)
+			return 0, fmt.Errorf("%s is %v: want a millisecond or more", "Config."+d.field, given)
 		}
 		return given, nil
 	}

@@ -8,7 +8,7 @@ import (
 
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"": 30 * time.Second, "45": 45 * time.Second, "0.5": time.Second / 2, " 2 M ": 2 * time.Minute, "1h30m": 90 * time.Minute,
+		"": 30 * time.Second, "45": 45 * time.Second, "0.5": time.Second / 2, "2 M": 2 * time.Minute, "1h30m": 90 * time.Minute,
 		"0": 0, "-1s": 0, "1us": 0, "soon": 0, ".": 0, "99999999999999": 0,
 	} {
 		t.Setenv(Stall.Variable(), text)

@@ -146,6 +146,9 @@ func Resolve(ctx context.Context, addr string) ([]netip.AddrPort, error) {
 	if err != nil {
 		return nil, err
 	}
+	if i := slices.IndexFunc(ips, netip.Addr.IsLoopback); i >= 0 && !slices.Contains(loopbacks, ips[i].Unmap()) {
+		ips = append(ips, loopbacks[0]) // a host's own name often stands for 127.0.1.1, where we do not listen
+	}
 	return withPort(ips, port), nil
 }
 

@@ -51,6 +51,9 @@ func ParseInterfaces(text string) (Interfaces, error) {
 	return in, nil
 }
 
+// IsDefault reports whether no choice has been made.
+func (in Interfaces) IsDefault() bool { return in.text == "" }
+
 // Only chooses one address.
 func Only(ip netip.Addr) Interfaces {
 	return Interfaces{text: ip.String(), subnets: []netip.Prefix{netip.PrefixFrom(ip, ip.BitLen())}}
@@ -85,13 +88,28 @@ func hostAddrs() (all []hostAddr, err error) {
 	return all, nil
 }
 
+// lookUp returns all addresses of this host, and the chosen ones.
+func (in Interfaces) lookUp() (all []hostAddr, chosen []netip.Addr, err error) {
+	if all, err = hostAddrs(); err != nil {
+		return nil, nil, fmt.Errorf("listing network interfaces: %w", err)
+	}
+	chosen, err = in.choose(all)
+	return all, chosen, err
+}
+
+// Check returns an error if the choice leaves this host no address for others to reach.
+func (in Interfaces) Check() error {
+	_, _, err := in.lookUp()
+	return err
+}
+
 func (in Interfaces) allow(a hostAddr) bool {
 	listed := slices.ContainsFunc(in.subnets, func(s netip.Prefix) bool { return s.Contains(a.ip) }) ||
 		slices.ContainsFunc(in.patterns, func(pattern string) bool {
 			matches, _ := path.Match(pattern, a.name) // the pattern has been checked
 			return matches
 		})
-	if in.text == "" || in.exclude {
+	if in.IsDefault() || in.exclude {
 		return !listed && !a.ip.IsLoopback()
 	}
 	return listed
@@ -112,7 +130,7 @@ func (in Interfaces) choose(all []hostAddr) ([]netip.Addr, error) {
 	switch shown := all[:min(len(all), MaxAddrs)]; {
 	case len(ips) > 0:
 		return ips[:min(len(ips), MaxAddrs)], nil
-	case in.text == "":
+	case in.IsDefault():
 		return nil, fmt.Errorf("this host has no address that others could reach, only %v", shown)
 	default:
 		return nil, fmt.Errorf("the interfaces are set to %q, which leaves none of this host's: %v", in.text, shown)

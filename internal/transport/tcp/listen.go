@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 )
 
@@ -83,11 +82,7 @@ func (b Binding) ListenLocal() (*Listener, error) {
 
 // ListenBeyond listens for other hosts, and on loopback for this one.
 func (b Binding) ListenBeyond() (*Listener, error) {
-	all, err := hostAddrs()
-	if err != nil {
-		return nil, fmt.Errorf("listing network interfaces: %w", err)
-	}
-	ips, err := b.Interfaces.choose(all)
+	all, ips, err := b.Interfaces.lookUp()
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +91,7 @@ func (b Binding) ListenBeyond() (*Listener, error) {
 		bound = append(bound, all[i].ip)
 	}
 	local := bound[max(slices.IndexFunc(bound, netip.Addr.IsLoopback), 0)]
-	if b.Interfaces.text == "" {
+	if b.Interfaces.IsDefault() {
 		bound = []netip.Addr{{}} // every address of both families
 	}
 	l, port, err := b.Ports.listen(bound)
@@ -125,8 +120,11 @@ func (p Ports) listen(ips []netip.Addr) (l net.Listener, port uint16, err error)
 
 func listenAt(ips []netip.Addr, port uint16) (net.Listener, uint16, error) {
 	var sockets []net.Listener
-	for _, ip := range ips {
+	for i, ip := range ips {
 		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip.AsSlice(), Port: int(port)})
+		if errors.Is(err, syscall.EADDRNOTAVAIL) && (len(sockets) > 0 || i < len(ips)-1) {
+			continue // an IPv6 address that is still being checked for duplicates, or is one
+		}
 		if err != nil {
 			for _, s := range sockets {
 				s.Close()
@@ -139,60 +137,4 @@ func listenAt(ips []netip.Addr, port uint16) (net.Listener, uint16, error) {
 		return sockets[0], port, nil
 	}
 	return merge(sockets), port, nil
-}
-
-// merged accepts from several sockets as one.
-type merged struct {
-	sockets  []net.Listener
-	accepted chan accepted
-	closed   chan struct{}
-	closing  sync.Once
-	running  sync.WaitGroup
-}
-
-type accepted struct {
-	conn net.Conn
-	err  error
-}
-
-func merge(sockets []net.Listener) *merged {
-	m := &merged{sockets: sockets, accepted: make(chan accepted), closed: make(chan struct{})}
-	for _, s := range sockets {
-		m.running.Go(func() {
-			for {
-				c, err := s.Accept()
-				select {
-				case m.accepted <- accepted{c, err}:
-				case <-m.closed:
-					if err == nil {
-						c.Close()
-					}
-					return
-				}
-			}
-		})
-	}
-	return m
-}
-
-func (m *merged) Addr() net.Addr { return m.sockets[0].Addr() }
-
-func (m *merged) Accept() (net.Conn, error) {
-	select {
-	case a := <-m.accepted:
-		return a.conn, a.err
-	case <-m.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (m *merged) Close() (err error) {
-	m.closing.Do(func() {
-		close(m.closed)
-		for _, s := range m.sockets {
-			err = errors.Join(err, s.Close())
-		}
-		m.running.Wait()
-	})
-	return err
 }

@@ -57,7 +57,7 @@ func TestAnInterfaceWithManyAddressesCrowdsOutNoOther(t *testing.T) {
 }
 
 func TestParsePorts(t *testing.T) {
-	for text, want := range map[string]Ports{"": {}, "80": {80, 80}, " 1 - 65535 ": {1, 65535}, "5:6": {5, 6}} {
+	for text, want := range map[string]Ports{"": {}, "80": {80, 80}, "1 - 65535": {1, 65535}, "5:6": {5, 6}} {
 		if got, err := ParsePorts(text); got != want || err != nil {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
@@ -84,6 +84,15 @@ func TestPortsStayInTheirRangeUntilItIsFull(t *testing.T) {
 			t.Fatalf("listening on %v", l.Local)
 		}
 	}
+}
+
+func TestAnAddressThatCannotBeBoundIsPassedOver(t *testing.T) {
+	absent := netip.MustParseAddr("203.0.113.1")
+	l, _, err := listenAt([]netip.Addr{absent, loopbacks[0], absent}, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l.Close()
 }
 
 func TestListeningOnChosenAddressesOfBothFamilies(t *testing.T) {

@@ -19,7 +19,7 @@ type sealedConn struct {
 
 // Close sends no alert, which might block, and after Detach would spoil the stream. What
 // travels is framed, so that a reader notices if it is cut short.
-func (c *sealedConn) Close() error { return c.wire.Conn.Close() }
+func (c *sealedConn) Close() error { return c.wire.Close() }
 
 // seal runs one side of the TLS handshake on a connection that has been proven.
 func seal(ctx context.Context, raw net.Conn, secret auth.Secret, hello auth.Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
