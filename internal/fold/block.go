@@ -62,7 +62,7 @@ func (c *call) inBlocks(v *vectors, lo, hi int, vector bool) {
 	switch need := c.slots(len(v.srcs)) * c.slotSize; {
 	case need == 0:
 		c.eachBlock(v, lo, hi, step, nil)
-	case need <= stackScratch && k.Code != User: // a user's function might let it escape
+	case need <= stackScratch && k.Code < User: // a user's function might let it escape
 		c.withStack(v, lo, hi, step)
 	default:
 		words := scratchPool.Get().(*[]uint64)

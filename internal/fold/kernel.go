@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+
+	"github.com/gompirun/gompi/internal/ir"
 )
 
 // Kernel is an operator on one type. It is never modified.
@@ -13,11 +15,13 @@ type Kernel struct {
 	Code Code
 	Name string // the operator's
 	// ID is the same in every process for the same operator: the Code, or for a
-	// user operator a hash of its name from 256 up.
+	// user operator a hash of its name and Program, from 256 up.
 	ID uint32
 	// PartialSize is the size of one partial result: 4 for a built-in operator
 	// on a 16- or 8-bit float, and otherwise Type.Size.
 	PartialSize int
+	// Program is what a device runs if Code is Defined, and otherwise nil.
+	Program *ir.Program
 
 	arithmetic
 	routines routines
@@ -30,7 +34,7 @@ func Resolve[T any](op Op) (*Kernel, error) {
 			if k := e.kernels[op.code]; k != nil {
 				return k, nil
 			}
-		} else if k := op.user.kernel; k != nil && k.Type == e.typ {
+		} else if k := op.user.kernel; op.user.used.Load() && k.Type == e.typ {
 			return k, nil
 		}
 	}
@@ -52,6 +56,7 @@ func (e *entry) resolve(op Op) (*Kernel, error) {
 	case op.user.kernel.Type != e.typ:
 		return nil, fmt.Errorf("user operator %q is for %s, not %s", op.user.name, op.user.kernel.Type.Name, e.typ.Name)
 	}
+	op.user.markUsed()
 	return op.user.kernel, nil
 }
 

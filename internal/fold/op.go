@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -26,16 +27,17 @@ const (
 	BitXor
 	MinLoc
 	MaxLoc
-	User
+	User    // from Func: only the host can run it
+	Defined // from Define
 )
 
 var codeNames = [...]string{
 	"Invalid", "Sum", "Prod", "Min", "Max", "Avg", "And", "Or", "Xor",
-	"BitAnd", "BitOr", "BitXor", "MinLoc", "MaxLoc", "User",
+	"BitAnd", "BitOr", "BitXor", "MinLoc", "MaxLoc", "User", "Defined",
 }
 
 func (c Code) String() string {
-	if c > User {
+	if c > Defined {
 		return "Code(" + strconv.Itoa(int(c)) + ")"
 	}
 	return codeNames[c]
@@ -52,6 +54,7 @@ type userOp struct {
 	name   string
 	kernel *Kernel
 	err    error
+	used   atomic.Bool // Resolve has accepted it before
 }
 
 // Builtin returns the operator with code c, or the zero Op if there is none.

@@ -17,8 +17,10 @@ const (
 
 // Estimate returns what m costs by either operator. docs/offload.md explains the terms.
 func (t *Table) Estimate(m Message) Costs {
-	if m.Kernel.Code == fold.User {
-		return Costs{Device: math.Inf(1)} // only the host can run it
+	if m.Kernel.Code < fold.User {
+		m.Rates = Rates{t.HostRate[m.Kernel.Type.Kind][m.Kernel.Code], t.DeviceRate[WidthIndex(m.Kernel.Type.Size)]}
+	} else if m.Rates == (Rates{}) {
+		return Costs{Device: math.Inf(1)} // only the host is known to run it
 	}
 	e := estimator{t, m, float64(m.Bytes)}
 	switch m.Path {
@@ -34,7 +36,7 @@ func (t *Table) Estimate(m Message) Costs {
 // a kernel takes to start.
 func (t *Table) Trivial(k *fold.Kernel, bytes int) bool {
 	const margin = 8
-	return k.Code != fold.User && float64(bytes)*margin < t.Launch*t.HostRate[k.Type.Kind][k.Code]
+	return k.Code < fold.User && float64(bytes)*margin < t.Launch*t.HostRate[k.Type.Kind][k.Code]
 }
 
 type estimator struct {
@@ -63,9 +65,8 @@ func (e *estimator) slabs(staged int) (pieces, size float64) {
 // hostFold is a fold on one piece: memory bounds it as it does a sum, unless the
 // operator is slower than that even in the cache.
 func (e *estimator) hostFold(size float64, srcs, dsts int) float64 {
-	k := e.Kernel
 	memory := e.Sum.At(size) * float64(srcs+dsts) / 3
-	slowdown := e.HostRate[fold.Float32][fold.Sum] / e.HostRate[k.Type.Kind][k.Code]
+	slowdown := e.HostRate[fold.Float32][fold.Sum] / e.Rates.Host
 	sum := min(size/e.HostRate[fold.Float32][fold.Sum], e.Sum.At(size))
 	return max(memory, sum*slowdown*float64(max(srcs-1, 1)))
 }
@@ -81,13 +82,13 @@ func (e *estimator) oneCore(size float64) float64 {
 // coldFold is a fold by one core of operands that have just arrived. Fetching them bounds
 // it as it does a copy.
 func (e *estimator) coldFold(size float64, srcs int) float64 {
-	inCache := size * float64(max(srcs-1, 1)) / e.HostRate[e.Kernel.Type.Kind][e.Kernel.Code]
+	inCache := size * float64(max(srcs-1, 1)) / e.Rates.Host
 	return max(inCache, e.oneCore(size)*float64(srcs+1)/2)
 }
 
 // kernel is a fold on one piece, of which some operands are in pinned memory.
 func (e *estimator) kernel(size float64, operands, pinnedSrcs, pinnedDsts int) float64 {
-	memory := size * float64(operands) / e.DeviceRate[WidthIndex(e.Kernel.Type.Size)]
+	memory := size * float64(operands) / e.Rates.Device
 	link := float64(pinnedSrcs)*max(e.Read.At(size)-e.Launch, 0) + float64(pinnedDsts)*max(e.Write.At(size)-e.Launch, 0)
 	return e.Launch + max(memory, link)
 }

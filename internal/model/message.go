@@ -52,10 +52,14 @@ type Message struct {
 	Bytes      int // of each operand
 	Srcs, Dsts Tally
 	Path       Path
-	Ranks      int  // unless Local
-	Private    int  // Resident operands that other processes cannot map
-	Shared     bool // other processes use the same GPU
+	Ranks      int   // unless Local
+	Private    int   // Resident operands that other processes cannot map
+	Shared     bool  // other processes use the same GPU
+	Rates      Rates // of a defined operator; Estimate finds those of a built-in one
 }
+
+// Rates are the speeds of one operator, in the units of Table.HostRate and Table.DeviceRate.
+type Rates struct{ Host, Device float64 }
 
 // HasDeviceOperand reports whether any operand is in some device's memory.
 func (m Message) HasDeviceOperand() bool {

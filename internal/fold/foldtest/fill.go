@@ -29,6 +29,9 @@ func Fill(b []byte, k *fold.Kernel, partial bool, seed uint64) {
 		for i := range b {
 			b[i] = byte(g.random.Uint64())
 		}
+		for i := 0; k.Program != nil && i+size <= len(b); i += size {
+			g.fields(b[i:i+size], k.Program)
+		}
 	default:
 		for i := 0; i+size <= len(b); i += size {
 			put(b[i:i+size], g.integer(kind, 8*size, i/size))

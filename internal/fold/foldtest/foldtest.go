@@ -20,6 +20,9 @@ var native = binary.NativeEndian
 
 // layout returns the kind and size of the items in an operand of k.
 func layout(k *fold.Kernel, partial bool) (fold.Kind, int) {
+	if k.Program != nil {
+		return fold.Opaque, k.Type.Size // even its NaNs are settled
+	}
 	if partial && k.PartialSize != k.Type.Size {
 		return fold.Float32, k.PartialSize
 	}
@@ -42,7 +45,7 @@ func Reference(k *fold.Kernel, p fold.Pass, srcs [][]byte) []byte {
 }
 
 // Diff describes the first item in which got differs from want, or returns nil.
-// Any NaN equals any NaN; all other bits count, padding included.
+// Any NaN equals any NaN, unless k has a Program; all other bits count, padding included.
 func Diff(got, want []byte, k *fold.Kernel, partial bool) error {
 	kind, size := layout(k, partial)
 	if len(got) != len(want) || len(got)%size != 0 {
