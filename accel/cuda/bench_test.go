@@ -2,11 +2,14 @@ package cuda
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/exprtest"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/kernels/expr"
 )
 
 // bandwidth times folds that are queued back to back, counting bytes read and bytes written.
@@ -40,6 +43,33 @@ func BenchmarkMatrix(b *testing.B) {
 		b.Run(fmt.Sprint(k.Type.Kind, "/", k.Code), func(b *testing.B) {
 			r.bandwidth(b, k, fold.Pass{Ranks: 2}, x[:1], x[1:], size/k.Type.Size)
 		})
+	}
+}
+
+// BenchmarkDefined folds sources of 1 GiB with defined operators, and with Max to compare.
+func BenchmarkDefined(b *testing.B) {
+	const size = 1 << 30
+	r := newRig(b)
+	x := r.operands(9, size)
+	for _, sources := range []int{2, 8} {
+		for _, k := range append(exprtest.Samples(), exprtest.Random(1), kernel(b, fold.Float32, fold.Max)) {
+			b.Run(fmt.Sprintf("%s/%dto1", k.Name, sources), func(b *testing.B) {
+				r.bandwidth(b, k, fold.Pass{}, x[:1], x[1:1+sources], size/k.Type.Size)
+			})
+		}
+	}
+}
+
+// BenchmarkCompile times the first fold with an operator that the driver has never seen.
+func BenchmarkCompile(b *testing.B) {
+	r := newRig(b)
+	x := r.operands(2, 4)
+	for b.Loop() {
+		k := exprtest.Kernel[float32](expr.MustDefine("scaled", func(x, y expr.Value[float32]) expr.Value[float32] {
+			return x.Abs().Max(y.Mul(expr.Const(rand.Float32())))
+		}))
+		r.must(r.stream.Fold(k, fold.Pass{}, x[:1], x, 1))
+		r.wait()
 	}
 }
 

@@ -31,6 +31,7 @@ type device struct {
 	pool            uintptr // 0 where the GPU has no stream-ordered allocation
 	readOnlyPinning bool
 	kernels         loader
+	defined         compiler
 	reached         sync.Map // *device to bool
 }
 
@@ -102,6 +103,7 @@ func (d *device) Close() error {
 	c := begin(d.context)
 	c.do(cuCtxSynchronize) // closed streams may still be running kernels
 	d.kernels.unload(c)
+	d.defined.unload(c)
 	if d.pool != 0 {
 		c.undo(cuMemPoolDestroy, d.pool)
 	}

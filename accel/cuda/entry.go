@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/ir"
 )
 
 // A stage says which side of a fold holds partial results. Only the 16- and 8-bit floats
@@ -25,6 +26,7 @@ type variant struct {
 	srcSize, dstSize int // of the kernel's elements
 	scale            int // the kernel's elements in one of the caller's
 	ranks            int
+	program          *ir.Program // of a defined operator, which has no entry
 }
 
 // copyBytes is a fold that leaves its one source as it is.
@@ -33,6 +35,9 @@ var copyBytes = variant{kind: fold.Uint8, code: fold.BitOr, srcSize: 1, dstSize:
 // variantOf maps the matrix onto what kernels/src/matrix.cuh instantiates.
 func variantOf(k *fold.Kernel, pass fold.Pass) variant {
 	v := variant{kind: k.Type.Kind, code: k.Code, srcSize: k.Type.Size, dstSize: k.Type.Size, scale: 1, ranks: pass.Ranks}
+	if v.program = k.Program; v.program != nil {
+		return v
+	}
 	if v.code == fold.Avg && pass.ToPartial {
 		v.code = fold.Sum
 	}
@@ -69,7 +74,10 @@ func variantOf(k *fold.Kernel, pass fold.Pass) variant {
 
 // alignment is that of the kernel's elements of the given size, as in Go.
 func (v variant) alignment(size int) uint64 {
-	if v.kind == fold.Complex64 {
+	switch {
+	case v.program != nil:
+		return uint64(v.program.Align)
+	case v.kind == fold.Complex64:
 		return 4
 	}
 	return uint64(min(size, 8))

@@ -1,6 +1,9 @@
 package cuda
 
-import "github.com/gompirun/gompi/internal/driver"
+import (
+	"github.com/gompirun/gompi/accel/cuda/internal/ptx"
+	"github.com/gompirun/gompi/internal/driver"
+)
 
 const (
 	// maxOperands is the most sources, and the most destinations, of one launch. It is a power
@@ -23,10 +26,10 @@ type foldArgs struct {
 	src, dst              [maxOperands]driver.Addr
 }
 
-// set describes a fold of count of the caller's elements.
+// set describes a built-in fold of count of the caller's elements.
 func (a *foldArgs) set(v variant, dsts, srcs []driver.Addr, count int) {
 	a.ranks = uint64(v.ranks)
-	a.sources, a.destinations = uint32(copy(a.src[:], srcs)), uint32(copy(a.dst[:], dsts))
+	a.setOperands(dsts, srcs)
 
 	// The head brings the first source to a packet's boundary. There are packets only if it
 	// does the same for every operand.
@@ -39,6 +42,23 @@ func (a *foldArgs) set(v variant, dsts, srcs []driver.Addr, count int) {
 		a.head, a.packets = 0, 0
 	}
 	a.loose = n - a.packets*lanes
+}
+
+// setDefined is set for elements of any size, of which lanes make a packet; none if it is 0.
+func (a *foldArgs) setDefined(size, lanes uint64, dsts, srcs []driver.Addr, n uint64) {
+	a.setOperands(dsts, srcs)
+	a.head, a.packets = 0, 0
+	for head := range min(lanes, n) {
+		if aligned(srcs, head*size, ptx.VectorBytes) && aligned(dsts, head*size, ptx.VectorBytes) {
+			a.head, a.packets = head, (n-head)/lanes
+			break
+		}
+	}
+	a.loose = n - a.packets*lanes
+}
+
+func (a *foldArgs) setOperands(dsts, srcs []driver.Addr) {
+	a.sources, a.destinations = uint32(copy(a.src[:], srcs)), uint32(copy(a.dst[:], dsts))
 }
 
 // aligned reports whether offset bytes into each operand is a multiple of a power of two.
@@ -62,8 +82,14 @@ type queue struct {
 
 func (q queue) launch(v variant, dsts, srcs []driver.Addr, count int) {
 	c := q.call
-	function := q.stream.device.kernels.function(c, v.entry(len(srcs)))
-	c.fold.set(v, dsts, srcs, count)
+	var function uintptr
+	if v.program == nil {
+		function = q.stream.device.kernels.function(c, v.entry(len(srcs)))
+		c.fold.set(v, dsts, srcs, count)
+	} else if k := q.stream.device.defined.load(c, v.program); k != nil {
+		function = k.function(len(srcs))
+		c.fold.setDefined(uint64(v.srcSize), uint64(k.lanes), dsts, srcs, uint64(count))
+	}
 	c.refs[0] = ref(&c.fold)
 	c.do(cuLaunchKernel, function, uintptr(c.fold.blocks()), 1, 1, blockThreads, 1, 1,
 		0, q.stream.handle, ref(&c.refs), 0)

@@ -75,6 +75,7 @@ func (s *stream) Signal(word driver.Addr, value uint32) error {
 func (s *stream) Await(word driver.Addr, value uint32) error {
 	c := begin(s.device.context)
 	s.device.kernels.loadAll(c)
+	s.device.defined.loadUsed(c)
 	c.do(cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast)
 	return c.end()
 }

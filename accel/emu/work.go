@@ -104,7 +104,10 @@ func elements(k *fold.Kernel, partial bool, addr driver.Addr, count int) operand
 		size = k.PartialSize
 	}
 	align := min(size, 8)
-	if k.Type.Kind == fold.Complex64 {
+	switch {
+	case k.Program != nil:
+		align = k.Program.Align
+	case k.Type.Kind == fold.Complex64:
 		align = 4
 	}
 	return locate(addr, count*size, align)

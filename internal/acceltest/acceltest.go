@@ -71,6 +71,8 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"Fill", testFill},
 		{"ReducePlaces", testReducePlaces},
 		{"ReduceTypes", testReduceTypes},
+		{"DefinedOperators", testDefinedOperators},
+		{"DefinedRates", testDefinedRates},
 		{"ReadOnlySource", testReadOnlySource},
 		{"BadArguments", testBadArguments},
 		{"Counters", testCounters},

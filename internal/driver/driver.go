@@ -162,7 +162,9 @@ type Stream interface {
 	// which is aligned to width.
 	Fill(dst Addr, value uint32, width, count int) error
 	// Fold is fold.Kernel.Fold on the device, with the same bits, for any number of
-	// operands. Kernels that are not built in give ErrUnsupported.
+	// operands. Kernels whose Code is fold.User give ErrUnsupported. The first fold with a
+	// Program may wait for all the device's streams, but not for an Await that was queued
+	// after the operator was resolved.
 	Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []Addr, count int) error
 	// Prefetch migrates managed memory to the stream's device, or to the host.
 	Prefetch(addr Addr, size int, toHost bool) error

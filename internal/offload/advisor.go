@@ -26,6 +26,7 @@ type advisor struct {
 	table    atomic.Pointer[model.Table]
 	mu       sync.Mutex // for getting the table, and for pinned
 	pinned   View       // calibration's host operand
+	rates    sync.Map   // ir.Program.Key to model.Rates; added to under mu
 
 	askAgain atomic.Int64 // a reading of pace.Now
 	shared   atomic.Bool
@@ -45,6 +46,9 @@ func (a *advisor) sharing() bool {
 // Estimate returns the model's costs for m on d.
 func (d *Device) Estimate(m model.Message) (model.Costs, error) {
 	t, err := d.Table()
+	if err == nil && m.Kernel.Program != nil {
+		m.Rates, err = d.rates(t, m.Kernel)
+	}
 	if err != nil {
 		return model.Costs{}, err
 	}

@@ -53,20 +53,34 @@ func (d *Device) Calibrate() (*model.Table, error) {
 }
 
 // calibrate also reports whether the device had room for full-sized operands.
+func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
+	c, err := d.withOperands(func(c *calibration) {
+		c.measureDevice()
+		c.measureStaging()
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	c.measureHost()
+	table := c.Table
+	return &table, c.span == deviceSpan, nil
+}
+
+// withOperands runs measure on a new calibration, which afterwards can measure the host alone.
 //
 // It never calls the driver's Release, which may wait for all the device's streams: the
 // caller may be the one that a stream is waiting for. So its device memory is the pool's,
 // and its pinned memory stays until the device closes.
-func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
+func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err error) {
 	a := &d.advisor
 	if a.pinned.size == 0 {
 		if a.pinned, err = d.alloc(driver.PinnedMemory, model.Sizes[len(model.Sizes)-1]); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
 	c := &calibration{span: deviceSpan, pinned: a.pinned.owner.block}
 	if c.stream, err = d.drv.NewStream(); err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, c.stream.Close()) }()
 	release, err := c.reserve(d)
@@ -75,16 +89,10 @@ func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
 		release, err = c.reserve(d)
 	}
 	if err != nil {
-		return nil, false, d.allocError(driver.DeviceMemory, 3*c.span, err)
+		return nil, d.allocError(driver.DeviceMemory, 3*c.span, err)
 	}
-	c.measureDevice()
-	c.measureStaging()
-	if err := cmp.Or(c.failure, release()); err != nil {
-		return nil, false, err
-	}
-	c.measureHost()
-	table := c.Table
-	return &table, c.span == deviceSpan, nil
+	measure(c)
+	return c, cmp.Or(c.failure, release())
 }
 
 // reserve gets the device's operands. Its result leaves the pool as it was.
@@ -158,8 +166,12 @@ func builtin(kind fold.Kind, code fold.Code) *fold.Kernel {
 	return k
 }
 
+func (c *calibration) deviceOperands() (x, y, z driver.Addr) {
+	return c.device.Addr, c.device.Addr + driver.Addr(c.span), c.device.Addr + 2*driver.Addr(c.span)
+}
+
 func (c *calibration) measureDevice() {
-	x, y, z := c.device.Addr, c.device.Addr+driver.Addr(c.span), c.device.Addr+2*driver.Addr(c.span)
+	x, y, z := c.deviceOperands()
 	add := func(kind fold.Kind, dst, src driver.Addr, size int) error {
 		k := builtin(kind, fold.Sum)
 		return c.stream.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, y}, size/k.Type.Size)
@@ -171,13 +183,7 @@ func (c *calibration) measureDevice() {
 	small := model.Sizes[0]
 	c.Launch = c.onDevice(func() error { return add(fold.Float32, z, x, small) })
 	for width, kind := range [model.Widths]fold.Kind{fold.Int8, fold.BFloat16, fold.Float32, fold.Float64, fold.Complex128} {
-		for size := c.span / 64; size <= c.span; size *= 8 {
-			t := c.onDevice(func() error { return add(kind, z, x, size) })
-			c.DeviceRate[width] = 3 * float64(size) / max(t-c.Launch, t/4)
-			if t > slowEnough/2 {
-				break
-			}
-		}
+		c.DeviceRate[width] = c.deviceRate(builtin(kind, fold.Sum))
 	}
 	c.Launch = min(c.Launch, c.onDevice(func() error { return add(fold.Float32, z, x, small) }))
 	c.Down = deviceCurve(func(size int) error { return c.stream.Copy(c.pinned.Addr, x, size) })
@@ -190,15 +196,14 @@ func (c *calibration) measureDevice() {
 	c.Queue = max(two-c.Down[0], c.Down[0]/10)
 }
 
-// operands returns three host vectors of size bytes, one of them pinned. Their bytes read
-// as ordinary numbers of every type, so that no slow case of arithmetic is timed.
+// operands returns three host vectors of size bytes, one of them pinned.
 func (c *calibration) operands(size int) (pinned, x, y unsafe.Pointer) {
 	if c.host == nil {
 		c.host = make([]byte, 0, 2*c.pinned.Size)
 	}
 	if old := len(c.host); old < 2*size {
 		c.host = c.host[:2*size]
-		c.host[old] = 0x3c
+		c.host[old] = ordinaryByte
 		for rest, n := c.host[old:], 1; n < len(rest); n *= 2 {
 			copy(rest[n:], rest[:n])
 		}
@@ -223,16 +228,9 @@ func (c *calibration) measureStaging() {
 func (c *calibration) measureHost() {
 	c.host = c.host[:0] // it holds whatever the device had
 	sum := builtin(fold.Float32, fold.Sum)
-	add := func(k *fold.Kernel, size int) float64 {
-		dst, x, y := c.operands(size)
-		return least(func() {
-			hostFold(k, fold.Pass{Ranks: 2}, []unsafe.Pointer{dst}, []unsafe.Pointer{x, y}, size/k.Type.Size)
-		})
-	}
-	c.Sum = curve(c.pinned.Size, func(size int) float64 { return add(sum, size) })
-	const inCache = 8 << 10
+	c.Sum = curve(c.pinned.Size, func(size int) float64 { return c.onHost(sum, size) })
 	for _, k := range fold.Builtins() {
-		c.HostRate[k.Type.Kind][k.Code] = inCache / add(k, inCache)
+		c.HostRate[k.Type.Kind][k.Code] = c.hostRate(k)
 	}
 	if c.measureWire() != nil {
 		c.Wire = c.Copy // with no loopback there is no TCP job either

@@ -39,13 +39,16 @@ func width(k *fold.Kernel, partial bool) int {
 
 // alignment is Go's for an element or a partial result.
 func alignment(k *fold.Kernel, partial bool) int {
-	if k.Type.Kind == fold.Complex64 {
+	switch {
+	case k.Program != nil:
+		return k.Program.Align
+	case k.Type.Kind == fold.Complex64:
 		return 4
 	}
 	return min(width(k, partial), 8)
 }
 
-func nameOf(k *fold.Kernel) string { return k.Type.Kind.String() + "-" + k.Code.String() }
+func nameOf(k *fold.Kernel) string { return k.Type.Name + "-" + k.Name }
 
 // An arena is a block with many operands in it, and the host's picture of it.
 type arena struct {

@@ -1,0 +1,78 @@
+package offload
+
+import (
+	"cmp"
+	"fmt"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
+)
+
+// ordinaryByte, repeated, reads as an ordinary number of every type, so that no slow case of
+// arithmetic is timed.
+const ordinaryByte = 0x3c
+
+// rates returns how fast the host and d run a defined operator. It measures each definition
+// once, and t is d's table.
+func (d *Device) rates(t *model.Table, k *fold.Kernel) (model.Rates, error) {
+	a := &d.advisor
+	if r, ok := a.rates.Load(k.Program.Key); ok {
+		return r.(model.Rates), nil
+	}
+	if err := d.guard.enter(); err != nil {
+		return model.Rates{}, err
+	}
+	defer d.guard.leave()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if r, ok := a.rates.Load(k.Program.Key); ok {
+		return r.(model.Rates), nil
+	}
+	var r model.Rates
+	c, err := d.withOperands(func(c *calibration) {
+		c.Launch = t.Launch
+		r.Device = c.deviceRate(k)
+	})
+	if err != nil {
+		return r, fmt.Errorf("measuring operator %q on %v: %w", k.Name, d, err)
+	}
+	r.Host = c.hostRate(k)
+	a.rates.Store(k.Program.Key, r)
+	return r, nil
+}
+
+// rateSteps is the factor between the sizes at which a device's rate is tried.
+const rateSteps = 8
+
+// deviceRate returns the bytes per second, read plus written, of k on the largest operands
+// that are worth waiting for.
+func (c *calibration) deviceRate(k *fold.Kernel) (rate float64) {
+	x, y, z := c.deviceOperands()
+	for size := c.span / rateSteps / rateSteps; size <= c.span; size *= rateSteps {
+		c.failure = cmp.Or(c.failure, c.stream.Fill(x, ordinaryByte, 1, size), c.stream.Fill(y, ordinaryByte, 1, size))
+		t := c.onDevice(func() error {
+			return c.stream.Fold(k, fold.Pass{}, []driver.Addr{z}, []driver.Addr{x, y}, size/k.Type.Size)
+		})
+		rate = 3 * float64(size) / max(t-c.Launch, t/4)
+		if t > slowEnough/2 {
+			break
+		}
+	}
+	return rate
+}
+
+// hostRate returns the bytes of one operand per second that a core folds in its cache.
+func (c *calibration) hostRate(k *fold.Kernel) float64 {
+	const inCache = 8 << 10
+	return inCache / c.onHost(k, inCache)
+}
+
+// onHost times the host folding two sources of size bytes.
+func (c *calibration) onHost(k *fold.Kernel, size int) float64 {
+	dst, x, y := c.operands(size)
+	return least(func() {
+		hostFold(k, fold.Pass{Ranks: 2}, []unsafe.Pointer{dst}, []unsafe.Pointer{x, y}, size/k.Type.Size)
+	})
+}
