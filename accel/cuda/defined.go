@@ -53,6 +53,11 @@ func (cc *compiler) load(c *call, p *ir.Program) *compiled {
 	}
 	cc.mu.Lock()
 	defer cc.mu.Unlock()
+	return cc.compile(c, p)
+}
+
+// compile is load for a caller that holds mu.
+func (cc *compiler) compile(c *call, p *ir.Program) *compiled {
 	if k := cc.find(p.Key); k != nil {
 		return k
 	}
@@ -72,17 +77,34 @@ func (cc *compiler) load(c *call, p *ir.Program) *compiled {
 	return k
 }
 
-// loadUsed loads every operator that the process has passed to any call so far.
-func (cc *compiler) loadUsed(c *call) {
-	if c.err != nil {
+// loadUsed loads every operator that the process has passed to any call so far, unless a
+// stream is held. Otherwise a program that always has one held would never get them.
+func (cc *compiler) loadUsed(c *call, pending *awaits) {
+	programs, mark := fold.ProgramsSince(cc.mark.Load())
+	if mark == cc.mark.Load() || c.err != nil {
 		return
 	}
-	programs, mark := fold.ProgramsSince(cc.mark.Load())
-	for _, p := range programs {
-		cc.load(c, p)
-		c.err = nil // a fold that needs it tries again, and reports the failure
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	pending.whileNone(c, func() {
+		for _, p := range programs {
+			cc.compile(c, p)
+			c.err = nil // a fold that needs it tries again, and reports the failure
+		}
+		cc.mark.Store(mark)
+	})
+}
+
+func (d *device) Load(k *fold.Kernel) (bool, error) {
+	cc := &d.defined
+	if cc.find(k.Program.Key) != nil {
+		return true, nil
 	}
-	cc.mark.Store(mark)
+	cc.mu.Lock()
+	defer cc.mu.Unlock()
+	c := begin(d.context)
+	d.awaits.whileNone(c, func() { cc.compile(c, k.Program) })
+	return cc.find(k.Program.Key) != nil, c.end()
 }
 
 func (cc *compiler) unload(c *call) {

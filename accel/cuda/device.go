@@ -32,6 +32,7 @@ type device struct {
 	readOnlyPinning bool
 	kernels         loader
 	defined         compiler
+	awaits          awaits
 	reached         sync.Map // *device to bool
 }
 
@@ -104,6 +105,7 @@ func (d *device) Close() error {
 	c.do(cuCtxSynchronize) // closed streams may still be running kernels
 	d.kernels.unload(c)
 	d.defined.unload(c)
+	d.awaits.sweep(c)
 	if d.pool != 0 {
 		c.undo(cuMemPoolDestroy, d.pool)
 	}

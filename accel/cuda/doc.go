@@ -13,8 +13,8 @@
 // any goroutine may use a device at any time.
 //
 // The operators for a family of types are loaded when one of them is first used, as is an
-// operator from package expr, which the driver compiles. It then waits for the work on all the
-// device's streams. It can also wait when memory is freed or unpinned, except for
+// operator from package expr, which the driver compiles. The driver then waits for the work on
+// all the device's streams. It can also wait when memory is freed or unpinned, except for
 // stream-ordered frees.
 //
 // This package's tests skip what needs a GPU when there is none, and fail instead if

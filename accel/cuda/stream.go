@@ -75,8 +75,8 @@ func (s *stream) Signal(word driver.Addr, value uint32) error {
 func (s *stream) Await(word driver.Addr, value uint32) error {
 	c := begin(s.device.context)
 	s.device.kernels.loadAll(c)
-	s.device.defined.loadUsed(c)
-	c.do(cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast)
+	s.device.defined.loadUsed(c, &s.device.awaits)
+	s.device.awaits.add(c, s, func() { c.do(cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast) })
 	return c.end()
 }
 
@@ -89,8 +89,10 @@ func (s *stream) Done() (bool, error) {
 }
 
 func (s *stream) Close() error {
-	if s.adopted {
-		return nil
+	c := begin(s.device.context)
+	s.device.awaits.forget(c, s)
+	if !s.adopted {
+		c.undo(cuStreamDestroy, s.handle)
 	}
-	return run(s.device.context, cuStreamDestroy, s.handle)
+	return c.end()
 }

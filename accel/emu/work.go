@@ -83,6 +83,9 @@ func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, 
 	}, operands...))
 }
 
+// Load has nothing to do, since a kernel brings its simulator.
+func (d *device) Load(*fold.Kernel) (bool, error) { return true, nil }
+
 func checkFold(k *fold.Kernel, pass fold.Pass, dsts, srcs int) error {
 	switch {
 	case k == nil:

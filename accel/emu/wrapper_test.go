@@ -26,6 +26,7 @@ type spy struct {
 	poolRoom   int // the largest pooled block, if not 0
 	noPinned   atomic.Bool
 	failCopies atomic.Bool
+	notReady   atomic.Bool // to load defined operators
 }
 
 // newSpy returns a device that has never been measured.
@@ -68,6 +69,8 @@ func (s *spy) Alloc(kind driver.Kind, size int) (driver.Block, error) {
 	}
 	return s.Device.Alloc(kind, size)
 }
+
+func (s *spy) Load(*fold.Kernel) (bool, error) { return !s.notReady.Load(), nil }
 
 func (s *spy) Release(b driver.Block) error {
 	s.releases.Add(1)

@@ -17,7 +17,11 @@ import (
 func printed(t *testing.T, ranks int, samples uint64, device *accel.Device) string {
 	t.Helper()
 	outputs := make([]strings.Builder, ranks)
-	ranktest.Run(t, ranks, comm.Config{Offload: map[bool]string{true: "device"}[device != nil]}, func(ctx context.Context, c *comm.Comm) error {
+	var cfg comm.Config
+	if device != nil {
+		cfg = comm.Config{Offload: "device", Transport: "tcp"} // ranks of one process cannot be neighbours on a GPU
+	}
+	ranktest.Run(t, ranks, cfg, func(ctx context.Context, c *comm.Comm) error {
 		return run(ctx, c, samples, device, &outputs[c.Rank()])
 	})
 	for rank := 1; rank < ranks; rank++ {

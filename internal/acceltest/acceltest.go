@@ -73,6 +73,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"ReduceTypes", testReduceTypes},
 		{"DefinedOperators", testDefinedOperators},
 		{"DefinedRates", testDefinedRates},
+		{"DefinedWhileHeld", testDefinedWhileHeld},
 		{"ReadOnlySource", testReadOnlySource},
 		{"BadArguments", testBadArguments},
 		{"Counters", testCounters},

@@ -3,11 +3,13 @@ package acceltest
 import (
 	"math"
 
+	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/exprtest"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/kernels/expr"
+	"github.com/gompirun/gompi/reduce"
 )
 
 // triple has a size that is no power of two.
@@ -46,4 +48,31 @@ func testDefinedRates(r *rig) {
 		r.Errorf("the costs changed from %+v to %+v", heavy, again)
 	}
 	r.Logf("seconds for 1 GiB: %+v and %+v", light, heavy)
+}
+
+// testDefinedWhileHeld uses operators for the first time while a stream waits for the test.
+func testDefinedWhileHeld(r *rig) {
+	other := r.newStream(r.device)
+	x, y := holding(r, device, []int32{1, 2, 3}), holding(r, device, []int32{4, 5, 6})
+	dsts := []accel.Buffer[int32]{alloc[int32](r, device, 3), alloc[int32](r, device, 3), alloc[int32](r, device, 3)}
+	release := r.hold(r.stream)
+	var op reduce.Op
+	for i, mode := range policies {
+		r.setPolicy(mode)
+		op = expr.MustDefine("weigh", func(x, y expr.Value[int32]) expr.Value[int32] { return x.Mul(expr.Const(int32(10 + i))).Add(y) })
+		r.must(accel.ReduceAsync(other, op, dsts[i], x, y))
+		r.must(other.Sync(r.Context()))
+		r.must(accel.Reduce(op, dsts[i], dsts[i], y))
+	}
+	release()
+	r.sync()
+	for i, dst := range dsts {
+		w := int32(10 + i)
+		expect(r, "the result under "+policies[i], dst, []int32{(w+4)*w + 4, (2*w+5)*w + 5, (3*w+6)*w + 6})
+	}
+	before := r.device.Stats().Kernels
+	r.must(accel.Reduce(op, dsts[0], x, y))
+	if r.device.Stats().Kernels == before {
+		r.Error("the device does not run the operator once no stream is held")
+	}
 }

@@ -130,6 +130,12 @@ type Device interface {
 	// PoolUsage reports the bytes handed out, and the bytes held from the device.
 	PoolUsage() (used, reserved int64, err error)
 
+	// Load readies a kernel that has a Program, for good, and reports whether it could. It may
+	// wait for the device's work, but never for an Await: it reports false instead. That does
+	// not happen if every pending Await was queued after the operator was resolved, and the
+	// first of them while no other was pending.
+	Load(k *fold.Kernel) (bool, error)
+
 	// NewStream returns a stream that is ordered with no other.
 	NewStream() (Stream, error)
 	// AdoptStream wraps the Handle of a stream that somebody else owns. Closing the
@@ -162,9 +168,8 @@ type Stream interface {
 	// which is aligned to width.
 	Fill(dst Addr, value uint32, width, count int) error
 	// Fold is fold.Kernel.Fold on the device, with the same bits, for any number of
-	// operands. Kernels whose Code is fold.User give ErrUnsupported. The first fold with a
-	// Program may wait for all the device's streams, but not for an Await that was queued
-	// after the operator was resolved.
+	// operands. Kernels whose Code is fold.User give ErrUnsupported. A kernel that has a
+	// Program, and that Load has not readied, may stop the whole device until no Await holds it.
 	Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []Addr, count int) error
 	// Prefetch migrates managed memory to the stream's device, or to the host.
 	Prefetch(addr Addr, size int, toHost bool) error

@@ -2,6 +2,7 @@ package offload
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"unsafe"
 
@@ -10,7 +11,8 @@ import (
 )
 
 // Fold queues a fold by the given operator. The operands hold equally many elements,
-// and a destination overlaps a source only by being the same bytes.
+// and a destination overlaps a source only by being the same bytes. The host stands in
+// for a device that cannot load a defined operator yet.
 func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) error {
 	if err := s.begin(); err != nil {
 		return err
@@ -18,6 +20,13 @@ func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []
 	defer s.end()
 	if err := cmp.Or(s.touch(dsts...), s.touch(srcs...)); err != nil || srcs[0].size == 0 {
 		return err
+	}
+	if by == DeviceOperator && k.Program != nil {
+		if ready, err := s.device.drv.Load(k); err != nil {
+			return fmt.Errorf("operator %q: %w", k.Name, err)
+		} else if !ready {
+			by = HostOperator
+		}
 	}
 	w := s.newWork(k, pass, dsts, srcs)
 	defer s.forgetWork()

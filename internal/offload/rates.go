@@ -15,7 +15,7 @@ import (
 const ordinaryByte = 0x3c
 
 // rates returns how fast the host and d run a defined operator. It measures each definition
-// once, and t is d's table.
+// once, and t is d's table. They are zero while d cannot load the operator.
 func (d *Device) rates(t *model.Table, k *fold.Kernel) (model.Rates, error) {
 	a := &d.advisor
 	if r, ok := a.rates.Load(k.Program.Key); ok {
@@ -31,6 +31,9 @@ func (d *Device) rates(t *model.Table, k *fold.Kernel) (model.Rates, error) {
 		return r.(model.Rates), nil
 	}
 	var r model.Rates
+	if ready, err := d.drv.Load(k); !ready {
+		return r, err
+	}
 	c, err := d.withOperands(func(c *calibration) {
 		c.Launch = t.Launch
 		r.Device = c.deviceRate(k)

@@ -115,8 +115,9 @@ func TestFloats(t *testing.T) {
 	// The exact square is 1 + 2^-11 + 2^-24: halfway between two float32.
 	const root = 1 + 0x1p-12
 	expect(t, apply(t, func(x, y v) v { return x.Mul(x).Add(y) }, root, 0x1p-80), 1+0x1p-11)
-	expect(t, apply(t, func(x, y v) v { return x.FMA(x, y) }, root, 0x1p-80), 1+0x1p-11+0x1p-23)
-	expect(t, apply(t, func(x, y v) v { return x.FMA(x, y) }, root, -0x1p-80), 1+0x1p-11)
+	fused := func(x, y v) v { return y.FMA(y, x) }
+	expect(t, apply(t, fused, 0x1p-80, root), 1+0x1p-11+0x1p-23)
+	expect(t, apply(t, fused, -0x1p-80, root), 1+0x1p-11)
 }
 
 func TestBools(t *testing.T) {

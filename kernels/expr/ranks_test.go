@@ -87,7 +87,8 @@ func TestAllreduceOnDevices(t *testing.T) {
 					}
 					return err
 				})
-				if ran := d.Stats().Kernels > before; offload != "auto" && ran != (offload == "device") {
+				// Ranks of one process cannot map each other's memory on a GPU, as neighbours must.
+				if ran := d.Stats().Kernels > before; offload != "auto" && transport == "tcp" && ran != (offload == "device") {
 					t.Errorf("transport %s, offload %s: kernels ran: %v", transport, offload, ran)
 				}
 			}

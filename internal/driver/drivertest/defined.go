@@ -1,7 +1,9 @@
 package drivertest
 
 import (
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/exprtest"
@@ -52,19 +54,31 @@ func testDefinedShapes(r *rig) {
 	}
 }
 
-// testDefinedBesideAwait uses an operator for the first time while another stream is held,
-// as the goroutine does that will let that stream go.
-func testDefinedBesideAwait(r *rig) {
-	k := exprtest.Random(1000 * exprtest.Layouts)
-	x, word, held := r.alloc(driver.DeviceMemory, k.Type.Size).Addr, r.alloc(driver.PinnedMemory, 4), r.newStream()
-	r.must(r.stream.Fill(x, 0, 1, k.Type.Size))
-	r.sync()
+// testLoad readies operators while a stream is held, as does the goroutine that will let it go.
+func testLoad(r *rig) {
+	load := func(k *fold.Kernel) bool {
+		ready, err := r.device.Load(k)
+		r.must(err)
+		return ready
+	}
+	early, word := exprtest.Random(1000*exprtest.Layouts), r.alloc(driver.PinnedMemory, 4)
 	hostWord(word, 0).Store(0)
-	r.must(held.Await(word.Addr, 1))
-	defer hostWord(word, 0).Store(1)
-	queued := make(chan error, 1)
-	go func() { queued <- r.stream.Fold(k, fold.Pass{}, []driver.Addr{x}, []driver.Addr{x, x}, 1) }()
-	r.must(poll(func() (bool, error) { return len(queued) > 0, nil }))
-	r.must(<-queued)
-	r.sync()
+	held, err := r.device.NewStream()
+	r.must(err)
+	end := r.newEvent()
+	r.must(errors.Join(held.Await(word.Addr, 1), held.Record(end), held.Close()))
+	timer := time.AfterFunc(patience/10, func() { hostWord(word, 0).Store(1) })
+	late := exprtest.Random(1001 * exprtest.Layouts)
+	if !load(early) {
+		r.Error("an operator that was resolved before the Await is not ready")
+	}
+	r.Logf("one that was resolved after it is ready: %v", load(late))
+	if !timer.Stop() {
+		r.Error("Load waited for an Await")
+	}
+	hostWord(word, 0).Store(1)
+	r.must(poll(end.Done))
+	if !load(late) {
+		r.Error("an operator is not ready though no stream is held")
+	}
 }

@@ -85,7 +85,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"DefinedOperations", testDefinedOperations},
 		{"DefinedAtRandom", testDefinedAtRandom},
 		{"DefinedShapes", testDefinedShapes},
-		{"DefinedBesideAwait", testDefinedBesideAwait},
+		{"DefinedLoad", testLoad},
 		{"Matrix", testMatrix},
 		{"BlockEdges", testBlockEdges},
 		{"Exhaustive", testExhaustive},

@@ -110,9 +110,9 @@ func testLarge(r *rig) {
 	r.must(checkLookup(r.device, a))
 	b := r.roomFor(size + 2*margin)
 
-	r.checkLong(r.kernel(fold.Uint8, fold.Sum), slab, a.Addr, b.Addr, 2, size)
-	r.checkLong(r.kernel(fold.Uint8, fold.Sum), slab, a.Addr, at(b, 1), 3, 1<<31+5)
-	r.checkLong(r.kernel(fold.BFloat16, fold.Sum), slab, a.Addr, b.Addr, 3, size/2)
+	r.checkLong(r.sumOf(fold.Uint8), slab, a.Addr, b.Addr, 2, size)
+	r.checkLong(r.sumOf(fold.Uint8), slab, a.Addr, at(b, 1), 3, 1<<31+5)
+	r.checkLong(r.sumOf(fold.BFloat16), slab, a.Addr, b.Addr, 3, size/2)
 
 	pattern := noise(period, 1)
 	r.tile(b.Addr, size, pattern)

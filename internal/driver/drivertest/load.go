@@ -18,7 +18,7 @@ func testNoAllocation(r *rig) {
 	}
 	const size = 256
 	b, word := r.holding(driver.DeviceMemory, filled(2*size, 0)), r.holding(driver.PinnedMemory, filled(4, 0))
-	e, k := r.newEvent(), r.kernel(fold.Float32, fold.Sum)
+	e, k := r.newEvent(), r.sumOf(fold.Float32)
 	dsts, srcs := []driver.Addr{b.Addr}, make([]driver.Addr, 8)
 	for i := range srcs {
 		srcs[i] = at(b, size)
@@ -47,7 +47,7 @@ func testGoroutines(r *rig) {
 	rounds := r.scale(20, 1000, 1000) / callsPerRound
 	counter := r.holding(driver.DeviceMemory, filled(4, 0))
 	one := r.holding(driver.DeviceMemory, []byte{1, 0, 0, 0})
-	sum := r.kernel(fold.Uint32, fold.Sum)
+	sum := r.sumOf(fold.Uint32)
 	count := func() error {
 		return r.stream.Fold(sum, fold.Pass{}, []driver.Addr{counter.Addr}, []driver.Addr{counter.Addr, one.Addr}, 1)
 	}

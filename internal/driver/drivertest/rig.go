@@ -131,9 +131,9 @@ func (r *rig) equal(what string, got, want []byte) {
 	}
 }
 
-func (r *rig) kernel(kind fold.Kind, code fold.Code) *fold.Kernel {
+func (r *rig) sumOf(kind fold.Kind) *fold.Kernel {
 	r.Helper()
-	k, err := fold.Lookup(kind, code)
+	k, err := fold.Lookup(kind, fold.Sum)
 	r.must(err)
 	return k
 }

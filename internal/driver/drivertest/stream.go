@@ -14,7 +14,7 @@ import (
 // testOrder queues a chain in which each piece of work needs the one before it.
 func testOrder(r *rig) {
 	const count = 4099
-	sum := r.kernel(fold.Uint16, fold.Sum)
+	sum := r.sumOf(fold.Uint16)
 	total, term := r.alloc(driver.DeviceMemory, 2*count), r.alloc(driver.DeviceMemory, 2*count)
 	relay := r.alloc(driver.PinnedMemory, 2*count)
 	r.must(r.stream.Fill(total.Addr, 0, 2, count))
