@@ -2,10 +2,15 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
+
+// giveUpWait is how long past its deadline a rank waits to hear who is missing.
+const giveUpWait = 2 * time.Second
 
 // MissingError reports the ranks that start-up waited for until a deadline.
 type MissingError struct {
@@ -116,15 +121,17 @@ func (h *Hub) giveUp(rank int) {
 
 // giveUp has the hub end the round that has outlasted ctx, and returns the round's answer.
 func (c *Client) giveUp(ctx context.Context) (message, error) {
-	if c.notify(message{kind: kindGiveUp}).kind != kindTaken && len(c.replies) == 0 {
-		if c.way.InRank {
-			return message{}, &MissingError{Ranks: []int{0}, Stuck: true}
-		}
-		return message{}, fmt.Errorf("the launcher does not answer: %w", ctx.Err())
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), noticeTimeout)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), giveUpWait)
 	defer cancel()
-	return c.await(grace)
+	c.notify(message{kind: kindGiveUp})
+	reply, err := c.await(grace)
+	switch {
+	case !errors.Is(err, context.DeadlineExceeded):
+		return reply, err
+	case c.way.InRank:
+		return reply, &MissingError{Ranks: []int{0}, Stuck: true}
+	}
+	return reply, fmt.Errorf("the launcher does not answer: %w", err)
 }
 
 // Late names the ranks that the current round waits for. Only the first rank of a job to

@@ -21,7 +21,7 @@ import (
 )
 
 // deadline is long enough for the ranks that do come, also on a busy machine.
-const deadline = time.Second
+const deadline = 2 * time.Second
 
 func stayAway(cfg *job.Config) { cfg.Log = "a setting that fails before the rank joins" }
 
@@ -72,6 +72,7 @@ func atOnce(t *testing.T, jobs map[string]ranktest.Job, check func(name string, 
 }
 
 func TestInitNamesTheRanksThatNeverCame(t *testing.T) {
+	t.Parallel()
 	jobs := map[string]ranktest.Job{}
 	for name, mock := range engines {
 		for _, absent := range []string{"ranks 2, 4", "rank 0"} {
@@ -93,6 +94,7 @@ func TestInitNamesTheRanksThatNeverCame(t *testing.T) {
 }
 
 func TestUnderGompirunALateRankIsLoggedOnceAndThenNamed(t *testing.T) {
+	t.Parallel()
 	var log strings.Builder
 	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	j := ranktest.Job{Ranks: 3, Config: comm.Config{InitTimeout: deadline, Stall: deadline / 2}, Adjust: func(rank int, cfg *job.Config) {
@@ -109,6 +111,7 @@ func TestUnderGompirunALateRankIsLoggedOnceAndThenNamed(t *testing.T) {
 }
 
 func TestHostsThatCannotShareASecretAreToldTheFix(t *testing.T) {
+	t.Parallel()
 	apart := func(_ int, cfg *job.Config) { cfg.RendezvousDir = filepath.Join(cfg.RendezvousDir, cfg.Machine) }
 	atOnce(t, map[string]ranktest.Job{
 		"separate directories": under(t, engines["slurm"](t, 2, 2), 2, 2, apart),
@@ -124,6 +127,7 @@ func TestHostsThatCannotShareASecretAreToldTheFix(t *testing.T) {
 }
 
 func TestARankWithAnotherSecretIsToldAndTheOthersNameIt(t *testing.T) {
+	t.Parallel()
 	other := secretFile(t, "that")
 	j := under(t, engines["env"](t, 2, 2), 2, 2, func(rank int, cfg *job.Config) {
 		if rank == 1 {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -60,15 +61,15 @@ func numbered(rankVariable, others string, args ...any) mock {
 	return func(rank int) string { return fmt.Sprintf("%s=%d ", rankVariable, rank) + fmt.Sprintf(others, args...) }
 }
 
-var nextPort = 22000 + os.Getpid()%40*200
+var portsTried atomic.Int32
 
 // freePort looks below the ports that the system hands out, so that none is taken meanwhile.
 func freePort(t *testing.T) int {
 	for range 100 {
-		nextPort++
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", nextPort)); err == nil {
+		port := 22000 + os.Getpid()%40*200 + int(portsTried.Add(1))%1000
+		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
 			l.Close()
-			return nextPort
+			return port
 		}
 	}
 	t.Fatal("no port is free")

@@ -158,6 +158,7 @@ func TestRanksMustAgreeOnTLSAndHeartbeat(t *testing.T) {
 }
 
 func TestAMisspeltInterfaceDoesNotWaitForTheDeadline(t *testing.T) {
+	t.Parallel()
 	j := under(t, engines["slurm"](t, 2, 2), 2, 2, nil)
 	j.Config.Interfaces = "eht0"
 	for _, err := range j.Errors(t, sums) {

@@ -70,7 +70,7 @@ func (cfg Config) place() (engine.Place, error) {
 }
 
 func (j *Job) meet(ctx context.Context) (err error) {
-	defer time.AfterFunc(j.Stall, j.logLate).Stop()
+	defer j.logIfLate()()
 	mine := newCard(j.Config)
 	if err := j.listenLocally(&mine); err != nil {
 		return err
@@ -104,8 +104,18 @@ func (j *Job) meet(ctx context.Context) (err error) {
 	return nil
 }
 
-func (j *Job) logLate() {
-	if late := j.hub.Late(); late != "" {
-		j.Logger.Warn("Init is waiting for "+late+j.hub.Caveat(), "timeout", j.InitTimeout)
+// logIfLate logs whom start-up waits for, if that is not stopped within Stall.
+func (j *Job) logIfLate() (stop func()) {
+	logged := make(chan struct{})
+	timer := time.AfterFunc(j.Stall, func() {
+		defer close(logged)
+		if late := j.hub.Late(); late != "" {
+			j.Logger.Warn("Init is waiting for "+late+j.hub.Caveat(), "timeout", j.InitTimeout)
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			<-logged
+		}
 	}
 }
