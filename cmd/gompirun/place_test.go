@@ -103,6 +103,9 @@ func TestPlacementInAnAllocation(t *testing.T) {
 	}
 	t.Setenv("SLURM_STEP_NUM_TASKS", "1") // as in the shell of srun --pty
 	checkPlacements(t, map[string]string{"-n 5 p": "srun:n1=0-3 srun:n2=4"})
+	t.Setenv("GOMPI_RANK", "0")
+	checkPlacements(t, map[string]string{"-n 5 p": "here=0-4"})
+	t.Setenv("GOMPI_RANK", "")
 	t.Setenv("SLURM_STEP_NUM_TASKS", "3")
 	checkPlacements(t, map[string]string{"-n 5 p": "here=0-4"})
 }

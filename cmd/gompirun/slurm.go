@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/hostfile"
 )
 
 // slurmAllocation returns the nodes of the allocation that we run in, if we do. As one of
-// several tasks of a step we do not: each has been placed already, and stays where it is.
+// several tasks of a step, or within a rank of another job, we do not: we have been placed
+// already, and stay where we are.
 func slurmAllocation() ([]hostfile.Host, error) {
 	nodes := os.Getenv("SLURM_JOB_NODELIST")
-	if os.Getenv("SLURM_JOB_ID") == "" || nodes == "" || cmp.Or(os.Getenv("SLURM_STEP_NUM_TASKS"), "1") != "1" {
+	placed := cmp.Or(os.Getenv("SLURM_STEP_NUM_TASKS"), "1") != "1" || os.Getenv(bootstrap.EnvRank) != ""
+	if os.Getenv("SLURM_JOB_ID") == "" || nodes == "" || placed {
 		return nil, nil
 	}
 	// Within a step, SLURM_TASKS_PER_NODE describes the step.

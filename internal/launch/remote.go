@@ -43,8 +43,8 @@ func (r *remote) run(ctx context.Context) {
 	case err == nil, ctx.Err() != nil:
 		c.close()
 	case errors.Is(err, mux.ErrSilent):
-		c.end()
 		r.lose(fmt.Sprintf("no word from it for %v", r.kit.timeout))
+		c.end() // only now, or a later failure might count as the first
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errClientExited):
 		c.close()
 		r.lose(c.lastWords())
