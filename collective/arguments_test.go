@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
@@ -14,19 +13,6 @@ import (
 	"github.com/gompirun/gompi/internal/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
-
-// says returns an error unless err wraps target, if that is given, and has all the words.
-func says(err, target error, words ...string) error {
-	if err == nil || target != nil && !errors.Is(err, target) {
-		return fmt.Errorf("got the error \"%w\", want one that wraps \"%w\" and says %q", err, target, words)
-	}
-	for _, w := range words {
-		if !strings.Contains(err.Error(), w) {
-			return fmt.Errorf("the error \"%w\" does not say %q", err, w)
-		}
-	}
-	return nil
-}
 
 func makeBadCalls(ctx context.Context, c *comm.Comm) error {
 	values := []float32{1, 2, 3, 4}
@@ -38,19 +24,19 @@ func makeBadCalls(ctx context.Context, c *comm.Comm) error {
 	var noContext context.Context
 	err = errors.Join(
 		freed.Free(),
-		says(collective.Allreduce(ctx, c, x.Slice(0, 1), x.Slice(1, 4), reduce.Sum), nil, "allreduce on world", "dst has 1 elements and src has 3"),
-		says(collective.Allreduce(ctx, c, x.Slice(0, 3), x.Slice(1, 4), reduce.Sum), nil, "overlap in part"),
-		says(collective.Reduce(ctx, c, accel.Buffer[float32]{}, x, reduce.Sum, c.Rank()), nil, "dst has 0 elements"),
-		says(collective.Reduce(ctx, c, x, x, reduce.Sum, c.Size()), nil, fmt.Sprint("root ", c.Size())),
-		says(collective.Reduce(ctx, c, x, x, reduce.Sum, -1), nil, "root -1"),
-		says(collective.Allreduce(ctx, c, x, x, reduce.Op{}), nil, "zero Op"),
-		says(collective.Allreduce(ctx, c, x, x, reduce.BitAnd), nil, "BitAnd", "float32"),
-		says(collective.Allreduce(ctx, c, pointers, pointers, reduce.Sum), nil, "pointer"),
-		says(collective.Allreduce(ctx, c, x, freed, reduce.Sum), accel.ErrFreed, "src"),
-		says(collective.Allreduce(ctx, c, freed, x, reduce.Sum), accel.ErrFreed, "dst"),
-		says(collective.Allreduce(ctx, nil, x, x, reduce.Sum), nil, "communicator"),
-		says(collective.Barrier(ctx, new(comm.Comm)), nil, "communicator"),
-		says(collective.Barrier(noContext, c), nil, "context"),
+		ranktest.Says(collective.Allreduce(ctx, c, x.Slice(0, 1), x.Slice(1, 4), reduce.Sum), nil, "allreduce on world", "dst has 1 elements and src has 3"),
+		ranktest.Says(collective.Allreduce(ctx, c, x.Slice(0, 3), x.Slice(1, 4), reduce.Sum), nil, "overlap in part"),
+		ranktest.Says(collective.Reduce(ctx, c, accel.Buffer[float32]{}, x, reduce.Sum, c.Rank()), nil, "dst has 0 elements"),
+		ranktest.Says(collective.Reduce(ctx, c, x, x, reduce.Sum, c.Size()), nil, fmt.Sprint("root ", c.Size())),
+		ranktest.Says(collective.Reduce(ctx, c, x, x, reduce.Sum, -1), nil, "root -1"),
+		ranktest.Says(collective.Allreduce(ctx, c, x, x, reduce.Op{}), nil, "zero Op"),
+		ranktest.Says(collective.Allreduce(ctx, c, x, x, reduce.BitAnd), nil, "BitAnd", "float32"),
+		ranktest.Says(collective.Allreduce(ctx, c, pointers, pointers, reduce.Sum), nil, "pointer"),
+		ranktest.Says(collective.Allreduce(ctx, c, x, freed, reduce.Sum), accel.ErrFreed, "src"),
+		ranktest.Says(collective.Allreduce(ctx, c, freed, x, reduce.Sum), accel.ErrFreed, "dst"),
+		ranktest.Says(collective.Allreduce(ctx, nil, x, x, reduce.Sum), nil, "communicator"),
+		ranktest.Says(collective.Barrier(ctx, new(comm.Comm)), nil, "communicator"),
+		ranktest.Says(collective.Barrier(noContext, c), nil, "context"),
 	)
 	if !slices.Equal(values, []float32{1, 2, 3, 4}) {
 		return fmt.Errorf("the buffer has changed to %v", values)
@@ -73,23 +59,6 @@ func TestBadArgumentsSendNothingAndChangeNothing(t *testing.T) {
 
 func TestCallsAfterClose(t *testing.T) {
 	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
-		return errors.Join(c.Close(), says(collective.Barrier(ctx, c), comm.ErrClosed, "barrier"))
-	})
-}
-
-func TestSecondCollectiveAtTheSameTimeIsRefused(t *testing.T) {
-	refused := make(chan struct{})
-	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
-		if c.Rank() == 1 {
-			<-refused
-			return collective.Barrier(ctx, c)
-		}
-		results := make(chan error)
-		for range 2 {
-			go func() { results <- collective.Barrier(ctx, c) }()
-		}
-		err := says(<-results, nil, "another collective is running")
-		close(refused)
-		return errors.Join(err, <-results)
+		return errors.Join(c.Close(), ranktest.Says(collective.Barrier(ctx, c), comm.ErrClosed, "barrier"))
 	})
 }

@@ -40,7 +40,7 @@ func TestRanksThatShareAGPURunOneKernel(t *testing.T) {
 	needSharedMemory(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		job := ranktest.Job{Ranks: 4, Config: comm.Config{Offload: "device"}}
-		job.Spawn(t, onDevice(open, first, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+		job.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 			for _, n := range []int{1, 1000, 3 << 20} {
 				did, err := sumOnDevice(ctx, c, d, n, 1)
 				if err != nil {
@@ -63,7 +63,7 @@ func TestDeviceOperandsCrossTheLinkOnceInBoundedMemory(t *testing.T) {
 		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 			cfg.Offload = "host"
 			job := ranktest.Job{Ranks: 2, Config: cfg, Adjust: withSlab(64 << 10)}
-			job.Spawn(t, onDevice(open, first, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+			job.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 				const size, bound = 16 << 20, 2 << 20
 				did, err := sumOnDevice(ctx, c, d, size/4, 1)
 				if err == nil && (did.ToHost != size || did.ToDevice != size || did.Staged+did.Kernels != 0 || did.StagingHeld > bound) {
@@ -79,7 +79,7 @@ func TestFreedDeviceMemoryIsNotStale(t *testing.T) {
 	needSharedMemory(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		job := ranktest.Job{Ranks: 2, Config: comm.Config{Offload: "device"}}
-		job.Spawn(t, onDevice(open, first, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+		job.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 			for i := range scaled(200) {
 				if _, err := sumOnDevice(ctx, c, d, (1+i%2*2)<<18, int32(i)); err != nil {
 					return fmt.Errorf("round %d: %w", i, err)
@@ -88,7 +88,7 @@ func TestFreedDeviceMemoryIsNotStale(t *testing.T) {
 			if err := collective.Barrier(ctx, c); err != nil {
 				return err
 			}
-			if n := inner(c).Group().Job.Imports.Len(); n != 0 {
+			if n := inner(c).Group().Job.Office.Imports.Len(); n != 0 {
 				return fmt.Errorf("%d freed buffers are still mapped", n)
 			}
 			return nil
@@ -105,7 +105,7 @@ func TestUserOperatorOnDeviceBuffers(t *testing.T) {
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 			cfg.Offload = "device"
-			ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, onDevice(open, first, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+			ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 				got := make([]int32, 5000)
 				x, err := accel.Alloc[int32](d, len(got))
 				if err != nil {

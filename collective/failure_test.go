@@ -61,8 +61,8 @@ func TestMismatchedCalls(t *testing.T) {
 							mine = m.odd
 						}
 						return errors.Join(
-							says(mine(ctx, c), comm.ErrMismatch, append(slices.Clone(m.words), fmt.Sprint("rank ", ranks-1))...),
-							says(collective.Barrier(ctx, c), comm.ErrMismatch, "barrier #2"),
+							ranktest.Says(mine(ctx, c), comm.ErrMismatch, append(slices.Clone(m.words), fmt.Sprint("rank ", ranks-1))...),
+							ranktest.Says(collective.Barrier(ctx, c), comm.ErrMismatch, "barrier #2"),
 						)
 					})
 				}
@@ -78,7 +78,7 @@ func TestMismatchInWhichNothingMeets(t *testing.T) {
 	type sheet [300 << 10]byte
 	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
 		mine := []ranktest.Body{collective.Barrier, allreduceOf[sheet](1, reduce.Func("keep", func(_, _, _ []sheet) {}))}[c.Rank()]
-		return says(mine(ctx, c), comm.ErrMismatch, "rank 1 called allreduce, rank 0 called barrier")
+		return ranktest.Says(mine(ctx, c), comm.ErrMismatch, "rank 1 called allreduce, rank 0 called barrier")
 	})
 }
 
@@ -94,7 +94,7 @@ func TestPeerThatClosesIsLost(t *testing.T) {
 				if c.Rank() == 2 {
 					return nil
 				}
-				return says(collective.Barrier(ctx, c), comm.ErrPeerLost, "rank 2 has exited or closed")
+				return ranktest.Says(collective.Barrier(ctx, c), comm.ErrPeerLost, "rank 2 has exited or closed")
 			})
 		}
 	})
@@ -137,7 +137,7 @@ func TestCancellationBreaksTheCommunicatorEverywhere(t *testing.T) {
 			}
 			src := slices.Repeat([]int64{7}, 1<<20)
 			err := collective.Allreduce(ctx, c, accel.Host(make([]int64, len(src))), accel.Host(src), reduce.Sum)
-			return errors.Join(says(err, context.DeadlineExceeded, "rank 0 gave up"), allEqual(src, 7))
+			return errors.Join(ranktest.Says(err, context.DeadlineExceeded, "rank 0 gave up"), allEqual(src, 7))
 		})
 	})
 }
@@ -150,7 +150,7 @@ func TestCloseEndsARunningCollective(t *testing.T) {
 				return <-closed
 			}
 			time.AfterFunc(20*time.Millisecond, func() { closed <- c.Close() })
-			return says(collective.Barrier(ctx, c), comm.ErrClosed)
+			return ranktest.Says(collective.Barrier(ctx, c), comm.ErrClosed)
 		})
 	})
 }

@@ -6,31 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/offload"
-)
-
-// place is a kind of memory that an operand can be in.
-type place string
-
-const (
-	inSlice   place = "slice"
-	inShared  place = "shared"
-	inDevice  place = "device"
-	inPool    place = "pool"
-	inPinned  place = "pinned"
-	inManaged place = "managed"
-	inWrapped place = "wrapped"
-)
-
-var (
-	hostPlaces = []place{inSlice, inShared}
-	allPlaces  = []place{inSlice, inShared, inDevice, inDevice, inPool, inPinned, inManaged, inWrapped}
+	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/shape"
 )
 
 // A program is a seeded series of random collectives, which each rank checks against
@@ -39,127 +25,212 @@ type program struct {
 	seed     uint64
 	steps    int
 	maxBytes int
-	places   []place
+	places   []ranktest.Place
 	device   *accel.Device
+	stream *accel.Stream
 }
 
-// operand is a buffer between two margins, which no collective may touch.
-type operand struct {
-	whole, inner accel.Buffer[byte]
-	before       []byte
-	margin       int
-	free         func() error
+// A problem is one collective as all ranks see it. It is worked out here from the public
+// documentation, and not from the product's own table of shapes.
+type problem struct {
+	kind   shape.Kind
+	kernel *fold.Kernel
+	root   int
+	counts [][]int    // from one rank to another
+	blocks [][][]byte // likewise
 }
 
-func (p program) alloc(ctx context.Context, c *comm.Comm, where place, size int) (b accel.Buffer[byte], free func() error, err error) {
-	switch where {
-	case inSlice:
-		b = accel.Host(make([]byte, size))
-	case inShared:
-		b, err = comm.Alloc[byte](c, size)
-	case inDevice:
-		b, err = accel.Alloc[byte](p.device, size)
-	case inPinned:
-		b, err = accel.AllocPinned[byte](p.device, size)
-	case inManaged:
-		b, err = accel.AllocManaged[byte](p.device, size)
-	case inPool:
-		var s *accel.Stream
-		if s, err = p.device.DefaultStream(); err == nil {
-			b, err = accel.AllocAsync[byte](s, size)
-			err = errors.Join(err, s.Sync(ctx))
+func is(k shape.Kind, kinds ...shape.Kind) bool { return slices.Contains(kinds, k) }
+
+func (p *problem) folds() bool {
+	return is(p.kind, shape.Allreduce, shape.Reduce, shape.ReduceScatter, shape.ReduceScatterv, shape.Scan, shape.Exscan)
+}
+
+func (p *problem) scatters() bool {
+	return is(p.kind, shape.Scatter, shape.Scatterv, shape.Alltoall, shape.Alltoallv, shape.ReduceScatter, shape.ReduceScatterv)
+}
+
+func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
+	kernels := fold.Builtins()
+	p := &problem{kind: shape.Allreduce, kernel: kernels[random.IntN(len(kernels))]}
+	if random.IntN(5) > 0 {
+		p.kind += shape.Kind(random.IntN(int(shape.Exscan - shape.Barrier)))
+	}
+	if is(p.kind, shape.Reduce, shape.Bcast, shape.Gather, shape.Gatherv, shape.Scatter, shape.Scatterv) {
+		p.root = random.IntN(ranks)
+	}
+	if p.kind >= shape.Gather && p.kind <= shape.ReduceScatterv {
+		maxBytes /= ranks
+	}
+	limit := maxBytes>>random.IntN(14)/p.kernel.Type.Size + 2
+	lengths, symmetric := make([]int, ranks*ranks), random.IntN(2) == 0
+	for i := range lengths {
+		lengths[i] = random.IntN(limit)
+	}
+	for from := range ranks {
+		p.counts, p.blocks = append(p.counts, make([]int, ranks)), append(p.blocks, make([][]byte, ranks))
+		for to := range ranks {
+			which := 0
+			switch {
+			case is(p.kind, shape.Gatherv, shape.Allgatherv):
+				which = from
+			case is(p.kind, shape.Scatterv, shape.ReduceScatterv):
+				which = to
+			case p.kind == shape.Alltoallv && symmetric:
+				which = min(from, to)*ranks + max(from, to)
+			case p.kind == shape.Alltoallv:
+				which = from*ranks + to
+			}
+			if p.counts[from][to], p.blocks[from][to] = lengths[which], p.blocks[from][0]; to == 0 || p.scatters() {
+				p.blocks[from][to] = make([]byte, lengths[which]*p.kernel.Type.Size)
+				foldtest.Fill(p.blocks[from][to], p.kernel, false, random.Uint64())
+			}
 		}
-	case inWrapped:
-		owner, err := accel.Alloc[byte](p.device, size)
-		if err == nil {
-			b, err = accel.Wrap[byte](p.device, owner.Addr(), size)
+	}
+	return p
+}
+
+// source returns a rank's src, or nil if it has none.
+func (p *problem) source(rank int) []byte {
+	switch {
+	case is(p.kind, shape.Bcast, shape.Scatter, shape.Scatterv) && rank != p.root:
+		return nil
+	case p.scatters():
+		return bytes.Join(p.blocks[rank], nil)
+	}
+	return p.blocks[rank][0]
+}
+
+// result returns a rank's dst, or nil if it has none.
+func (p *problem) result(rank int) []byte {
+	var parts [][]byte
+	for from := range p.blocks {
+		parts = append(parts, p.blocks[from][rank])
+	}
+	switch {
+	case is(p.kind, shape.Reduce, shape.Gather, shape.Gatherv) && rank != p.root, p.kind == shape.Exscan && rank == 0:
+		return nil
+	case is(p.kind, shape.Bcast, shape.Scatter, shape.Scatterv):
+		return parts[p.root]
+	case p.kind == shape.Scan:
+		parts = parts[:rank+1]
+	case p.kind == shape.Exscan:
+		parts = parts[:rank]
+	}
+	if p.folds() {
+		return foldtest.Reference(p.kernel, fold.Pass{Ranks: len(parts)}, parts)
+	}
+	return bytes.Join(parts, nil)
+}
+
+// arguments returns a rank's call without its buffers.
+func (p *problem) arguments(rank int) call.Call {
+	args := call.Call{Kind: p.kind, Type: p.kernel.Type, Root: p.root}
+	if p.folds() {
+		args.Kernel = p.kernel
+	}
+	if is(p.kind, shape.Gatherv, shape.Scatterv, shape.Allgatherv, shape.Alltoallv, shape.ReduceScatterv) {
+		args.Counts = &call.Counts{Src: p.counts[rank]}
+		for from := range p.counts {
+			args.Counts.Dst = append(args.Counts.Dst, p.counts[from][rank])
 		}
-		return b, func() error { return errors.Join(b.Free(), owner.Free()) }, err
 	}
-	return b, b.Free, err
+	return args
 }
 
-func (p program) operand(ctx context.Context, c *comm.Comm, where place, margin int, contents []byte) (o operand, err error) {
-	edge := bytes.Repeat([]byte{0xa5}, margin)
-	o.before, o.margin = bytes.Join([][]byte{edge, contents, edge}, nil), margin
-	if o.whole, o.free, err = p.alloc(ctx, c, where, len(o.before)); err != nil {
-		return o, err
+// inPlace returns what one buffer holds before and after the call, if a rank can pass it twice.
+func (p *problem) inPlace(rank int) (before, after []byte, ok bool) {
+	src, dst, width := p.source(rank), p.result(rank), p.kernel.Type.Size
+	srcAt, dstAt, square := 0, 0, true
+	for other := range p.counts {
+		if square = square && p.counts[rank][other] == p.counts[other][rank]; other < rank {
+			srcAt, dstAt = srcAt+p.counts[rank][other]*width, dstAt+p.counts[other][rank]*width
+		}
 	}
-	o.inner = o.whole.Slice(margin, margin+len(contents))
-	return o, accel.Copy(o.whole, accel.Host(o.before))
+	switch {
+	case len(src) == 0 || len(dst) == 0 || p.kind == shape.Alltoallv && !square:
+		return nil, nil, false
+	case len(src) > len(dst):
+		after = bytes.Clone(src)
+		copy(after[srcAt:], dst)
+		return src, after, true
+	case len(src) < len(dst):
+		before = make([]byte, len(dst))
+		copy(before[dstAt:], src)
+		return before, dst, true
+	}
+	return src, dst, true
 }
 
-// holds checks that the operand holds want, or if that is nil, what it held before.
-func (o operand) holds(k *fold.Kernel, want []byte) error {
-	got := make([]byte, o.whole.Len())
-	if err := accel.Copy(accel.Host(got), o.whole); err != nil {
-		return err
-	}
-	if want != nil {
-		inner := got[o.margin:][:len(want)]
-		if err := foldtest.Diff(inner, want, k, false); err != nil {
+func (p program) run(ctx context.Context, c *comm.Comm) (err error) {
+	if p.device != nil {
+		if p.stream, err = p.device.NewStream(); err != nil {
 			return err
 		}
-		copy(inner, o.before[o.margin:])
+		defer func() { err = errors.Join(err, p.stream.Close()) }()
 	}
-	if !bytes.Equal(got, o.before) {
-		return errors.New("bytes that are not the result have changed")
-	}
-	return nil
-}
-
-func (p program) run(ctx context.Context, c *comm.Comm) error {
 	common := rand.New(rand.NewPCG(p.seed, 0))
 	own := rand.New(rand.NewPCG(p.seed, uint64(c.Rank()+1)))
-	kernels := fold.Builtins()
 	for step := range p.steps {
-		args := call.Call{Kind: call.Allreduce, Kernel: kernels[common.IntN(len(kernels))]}
-		args.Count = common.IntN(p.maxBytes>>common.IntN(14)/args.Kernel.Type.Size + 2)
-		if common.IntN(3) == 0 {
-			args.Kind, args.Root = call.Reduce, common.IntN(c.Size())
-		}
+		problem := newProblem(common, c.Size(), p.maxBytes)
 		// The fast paths need all ranks to choose alike.
 		chooser := []*rand.Rand{common, own}[common.IntN(2)]
 		src, dst := p.places[chooser.IntN(len(p.places))], p.places[chooser.IntN(len(p.places))]
 		if chooser.IntN(2) == 0 {
 			dst = src
 		}
-		inPlace := own.IntN(3) == 0
-		if err := p.step(ctx, c, args, common.Uint64(), dst, src, inPlace, own); err != nil {
-			return fmt.Errorf("seed %d, step %d: %v of %d %s by %s from %s to %s, in place %v, by %v: %w",
-				p.seed, step, args.Kind, args.Count, args.Kernel.Type.Name, args.Kernel.Name, src, dst, inPlace, c.LastRoute(), err)
+		inPlace, form := own.IntN(3) == 0 || problem.kind == shape.Bcast, own.IntN(4)
+		if err := p.step(ctx, c, problem, dst, src, inPlace, form, own); err != nil {
+			return fmt.Errorf("seed %d, step %d: %v of %v %s by %s from %s to %s, in place %v, form %d, by %v: %w", p.seed, step, problem.kind,
+				problem.counts[c.Rank()], problem.kernel.Type.Name, problem.kernel.Name, src, dst, inPlace, form, c.LastRoute(), err)
 		}
 	}
 	return nil
 }
 
-func (p program) step(ctx context.Context, c *comm.Comm, args call.Call, seed uint64, to, from place, inPlace bool, own *rand.Rand) error {
-	k := args.Kernel
-	inputs := make([][]byte, c.Size())
-	for rank := range inputs {
-		inputs[rank] = make([]byte, args.Count*k.Type.Size)
-		foldtest.Fill(inputs[rank], k, false, seed+uint64(rank))
+func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, from ranktest.Place, inPlace bool, form int, own *rand.Rand) error {
+	k, memory := problem.kernel, ranktest.Memory{Device: p.device}
+	input, want, possible := problem.inPlace(c.Rank())
+	if inPlace = inPlace && possible; !inPlace {
+		input, want = problem.source(c.Rank()), problem.result(c.Rank())
 	}
-	src, err := p.operand(ctx, c, from, (1+own.IntN(8))*k.Type.Size, inputs[c.Rank()])
+	src, err := memory.Operand(ctx, c, from, (1+own.IntN(8))*k.Type.Size, input)
 	if err != nil {
 		return err
 	}
 	dst := src
 	if !inPlace {
-		if dst, err = p.operand(ctx, c, to, (1+own.IntN(8))*k.Type.Size, make([]byte, len(inputs[0]))); err != nil {
+		if dst, err = memory.Operand(ctx, c, to, (1+own.IntN(8))*k.Type.Size, make([]byte, len(want))); err != nil {
 			return err
 		}
 	}
-	args.Dst, args.Src = offload.Typed[byte](dst.inner).View(), offload.Typed[byte](src.inner).View()
-	if err := inner(c).Run(ctx, &args); err != nil {
+	args := problem.arguments(c.Rank())
+	args.Dst, args.Src = offload.Typed[byte](dst.Buffer).View(), offload.Typed[byte](src.Buffer).View()
+	if err := p.call(ctx, c, &args, form); err != nil {
 		return err
 	}
-	var want []byte
-	if args.Delivers(c.Rank()) {
-		want = foldtest.Reference(k, fold.Pass{Ranks: c.Size()}, inputs)
-	}
-	if err := errors.Join(dst.holds(k, want), dst.free()); err != nil || inPlace {
+	if err := errors.Join(dst.Holds(args.Kernel, want), dst.Free()); err != nil || inPlace {
 		return err
 	}
-	return errors.Join(src.holds(k, nil), src.free())
+	return errors.Join(src.Holds(nil, nil), src.Free())
+}
+
+// call makes a call in one of its four forms.
+func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form int) error {
+	if form == 0 {
+		return inner(c).Run(ctx, args)
+	}
+	made, err := inner(c).Plan(args)
+	if err != nil {
+		return err
+	}
+	switch plan := (*collective.Plan)(made); {
+	case form == 1:
+		return plan.Run(ctx)
+	case form == 2 || p.device == nil:
+		r, err := plan.Start()
+		return errors.Join(err, r.Wait(ctx))
+	default:
+		return errors.Join(plan.Enqueue(p.stream), p.stream.Sync(ctx))
+	}
 }

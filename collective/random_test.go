@@ -2,7 +2,6 @@ package collective_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 
@@ -31,13 +30,31 @@ func scaled(n int) int {
 func TestRandomProgramsOnTheHost(t *testing.T) {
 	onEach(t, algorithms, func(t *testing.T, cfg comm.Config) {
 		for ranks := 1; ranks <= 9; ranks++ {
-			p := program{seed: uint64(ranks), steps: scaled(40), maxBytes: 8 << 10, places: hostPlaces}
+			p := program{seed: uint64(ranks), steps: scaled(40), maxBytes: 8 << 10, places: ranktest.HostPlaces}
 			ranktest.Job{Ranks: ranks, Config: cfg, Adjust: withSlab(16 << ranks % 1000)}.Run(t, p.run)
 		}
 		for ranks := 2; ranks <= 3; ranks++ {
-			ranktest.Run(t, ranks, cfg, program{seed: uint64(ranks), steps: scaled(40), maxBytes: 3 << 20, places: hostPlaces}.run)
+			ranktest.Run(t, ranks, cfg, program{seed: uint64(ranks), steps: scaled(40), maxBytes: 3 << 20, places: ranktest.HostPlaces}.run)
 		}
 	})
+}
+
+// Every algorithm runs on ranks that are placed in blocks, in turn, unevenly and at random.
+func TestRandomProgramsAcrossHosts(t *testing.T) {
+	needSharedMemory(t)
+	for _, algorithm := range []string{"auto", "doubling", "direct", "hierarchical"} {
+		t.Run(algorithm, func(t *testing.T) {
+			for i, hosts := range []string{"abb", "aabb", "ababab", "aaaabbc", "aaabbbbb", "abccccaabbb"} {
+				p := program{seed: uint64(i), steps: scaled(48), maxBytes: 16 << 10, places: ranktest.HostPlaces}
+				ranktest.Job{Ranks: len(hosts), Config: comm.Config{Algorithm: algorithm}, Adjust: placed(hosts, 64<<i)}.Run(t, p.run)
+			}
+		})
+	}
+}
+
+// placed puts each rank on the host that its letter names.
+func placed(hosts string, slab int) func(int, *job.Config) {
+	return func(rank int, cfg *job.Config) { cfg.Host, cfg.Slab = hosts[rank:rank+1], slab }
 }
 
 func inner(c *comm.Comm) *communicator.Comm { return (*communicator.Comm)(c) }
@@ -45,19 +62,6 @@ func inner(c *comm.Comm) *communicator.Comm { return (*communicator.Comm)(c) }
 func setOffload(c *comm.Comm, mode string) {
 	inner(c).SetPolicy(offload.NewPolicy(mode, settings.Logger("warn")))
 }
-
-// onDevice returns a body that opens the device that pick names, runs body, and closes it.
-func onDevice(open ranktest.Opener, pick func(rank int) int, body func(context.Context, *comm.Comm, *accel.Device) error) ranktest.Body {
-	return func(ctx context.Context, c *comm.Comm) error {
-		d, err := open(pick(c.Rank()))
-		if err != nil {
-			return err
-		}
-		return errors.Join(body(ctx, c, d), d.Close())
-	}
-}
-
-func first(int) int { return 0 }
 
 // underEachSetting runs p with either operator forced, with the model choosing, and with
 // ranks that disagree.
@@ -77,14 +81,23 @@ func TestRandomProgramsOnDevices(t *testing.T) {
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 			t.Run("small slabs", func(t *testing.T) {
-				p := program{seed: 1, steps: scaled(60), maxBytes: 32 << 10, places: allPlaces}
-				ranktest.Job{Ranks: 3, Config: cfg, Adjust: withSlab(2048)}.Spawn(t, onDevice(open, first, p.underEachSetting))
+				p := program{seed: 1, steps: scaled(60), maxBytes: 32 << 10, places: ranktest.AllPlaces}
+				ranktest.Job{Ranks: 3, Config: cfg, Adjust: withSlab(2048)}.Spawn(t, ranktest.OnDevice(open, ranktest.First, p.underEachSetting))
 			})
 			t.Run("large", func(t *testing.T) {
-				p := program{seed: 2, steps: scaled(32), maxBytes: 12 << 20, places: allPlaces}
-				ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, onDevice(open, first, p.underEachSetting))
+				p := program{seed: 2, steps: scaled(32), maxBytes: 12 << 20, places: ranktest.AllPlaces}
+				ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, ranktest.OnDevice(open, ranktest.First, p.underEachSetting))
 			})
 		})
+	})
+}
+
+func TestRandomProgramsOnDevicesAcrossHosts(t *testing.T) {
+	needSharedMemory(t)
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		p := program{seed: 5, steps: scaled(32), maxBytes: 2 << 20, places: ranktest.AllPlaces}
+		job := ranktest.Job{Ranks: 4, Config: comm.Config{Algorithm: "hierarchical"}, Adjust: placed("aabb", 0)}
+		job.Spawn(t, ranktest.OnDevice(open, ranktest.First, p.underEachSetting))
 	})
 }
 
@@ -96,8 +109,8 @@ func TestRandomProgramsOnSeveralDevices(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEach(t, algorithms, func(t *testing.T, cfg comm.Config) {
 				cfg.Offload = "device"
-				ranktest.Job{Ranks: 5, Config: cfg, Adjust: withSlab(4096)}.Run(t, onDevice(emu.Open, pick, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
-					return program{seed: 3, steps: scaled(24), maxBytes: 64 << 10, places: allPlaces, device: d}.run(ctx, c)
+				ranktest.Job{Ranks: 5, Config: cfg, Adjust: withSlab(4096)}.Run(t, ranktest.OnDevice(emu.Open, pick, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+					return program{seed: 3, steps: scaled(24), maxBytes: 64 << 10, places: ranktest.AllPlaces, device: d}.run(ctx, c)
 				}))
 			})
 		})
@@ -108,9 +121,9 @@ func TestSomeRanksHaveNoDevice(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 		cfg.Offload = "device"
 		ranktest.Job{Ranks: 3, Config: cfg}.Spawn(t, func(ctx context.Context, c *comm.Comm) (err error) {
-			p := program{seed: 4, steps: scaled(24), maxBytes: 256 << 10, places: []place{inSlice, inSlice}}
+			p := program{seed: 4, steps: scaled(24), maxBytes: 256 << 10, places: []ranktest.Place{ranktest.InSlice, ranktest.InSlice}}
 			if c.Rank() != 1 {
-				p.places[0] = inDevice
+				p.places[0] = ranktest.InDevice
 				if p.device, err = emu.Open(0); err != nil {
 					return err
 				}

@@ -5,38 +5,46 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/call"
-	"github.com/gompirun/gompi/internal/communicator"
-	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shape"
 	"github.com/gompirun/gompi/reduce"
 )
 
 // Allreduce combines the src of all ranks with op, element by element, into the dst of
 // every rank. dst and src are equally long.
 func Allreduce[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op) error {
-	return run(ctx, c, call.Allreduce, dst, src, op, 0)
+	return folding(new(arguments), shape.Allreduce, dst, src, op, 0).run(ctx, c)
 }
 
-// Reduce is [Allreduce] with a result on the root alone. The other ranks ignore dst, which
-// may be the zero Buffer.
+// AllreduceValue is [Allreduce] of one value.
+func AllreduceValue[T any](ctx context.Context, c *comm.Comm, value T, op reduce.Op) (T, error) {
+	x := []T{value}
+	err := Allreduce(ctx, c, accel.Host(x), accel.Host(x), op)
+	return x[0], err
+}
+
+// Reduce is [Allreduce] with a result on the root alone.
 func Reduce[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op, root int) error {
-	return run(ctx, c, call.Reduce, dst, src, op, root)
+	return folding(new(arguments), shape.Reduce, dst, src, op, root).run(ctx, c)
 }
 
-// Barrier returns once all ranks have called it.
-func Barrier(ctx context.Context, c *comm.Comm) error {
-	return (*communicator.Comm)(c).Run(ctx, &call.Call{Kind: call.Barrier})
+// ReduceScatter is [Allreduce] in which each rank gets only its own block of the result. src
+// has a block as long as dst for each rank.
+func ReduceScatter[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op) error {
+	return folding(new(arguments), shape.ReduceScatter, dst, src, op, 0).run(ctx, c)
 }
 
-func run[T any](ctx context.Context, c *comm.Comm, kind call.Kind, dst, src accel.Buffer[T], op reduce.Op, root int) error {
-	inner := (*communicator.Comm)(c)
-	kernel, err := fold.Resolve[T](fold.Op(op))
-	if err != nil {
-		return inner.Reject(kind, err)
-	}
-	return inner.Run(ctx, &call.Call{
-		Kind: kind, Kernel: kernel, Count: src.Len(), Root: root,
-		Dst: offload.Typed[T](dst).View(), Src: offload.Typed[T](src).View(),
-	})
+// ReduceScatterv is [ReduceScatter] with counts[r] elements in the block of rank r. All ranks
+// pass the same counts.
+func ReduceScatterv[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], counts []int, op reduce.Op) error {
+	return folding(counted(nil, counts), shape.ReduceScatterv, dst, src, op, 0).run(ctx, c)
+}
+
+// Scan gives rank r what [Allreduce] would among ranks 0 to r.
+func Scan[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op) error {
+	return folding(new(arguments), shape.Scan, dst, src, op, 0).run(ctx, c)
+}
+
+// Exscan gives rank r what [Allreduce] would among ranks 0 to r-1. Rank 0 does not use dst.
+func Exscan[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op) error {
+	return folding(new(arguments), shape.Exscan, dst, src, op, 0).run(ctx, c)
 }

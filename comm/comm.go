@@ -1,32 +1,24 @@
-// Package comm joins a process to its job, and gives it a communicator: the group of ranks
-// that a collective runs on.
+// Package comm joins a process to its job, and gives it communicators: groups of ranks
+// that send each other messages, and that collectives run on.
 //
-// A process started alone is a job of one rank. Under gompirun, ranks on one host talk
-// through shared memory, and through TCP where they cannot have any.
+// A process started alone is a job of one rank. Ranks on one host talk through shared
+// memory, and all others through TCP.
 //
-// The caller owns all buffers. One collective at a time may run on a communicator; its
-// other methods may be called from any goroutine.
+// Everything here may be called from any goroutine. A buffer belongs to a call until that
+// returns, and to a [Request] until it is over.
+//
+// Bad arguments, a truncated message and giving up on a receive that has met no message
+// are errors of that call alone. Any other failure breaks the communicator on all its
+// ranks, for good: their calls on it then return the first cause. [Comm.Shrink] gives the
+// ranks that are left a new one.
 package comm
 
 import (
-	"errors"
-	"fmt"
+	"context"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
-	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
-)
-
-// Errors that calls wrap. Test for them with [errors.Is].
-var (
-	// ErrPeerLost means that a rank died or closed while this one needed it.
-	ErrPeerLost = fault.ErrPeerLost
-	// ErrMismatch means that ranks called different collectives, or one collective with
-	// different counts, types, operators or roots.
-	ErrMismatch = fault.ErrMismatch
-	// ErrClosed means that the communicator has been closed.
-	ErrClosed = fault.ErrClosed
 )
 
 // Comm is one rank's end of a communicator.
@@ -46,24 +38,60 @@ func (c *Comm) LocalRank() int {
 	return rank
 }
 
-// LocalSize returns the number of ranks on this host.
+// LocalSize returns the number of the communicator's ranks on this host.
 func (c *Comm) LocalSize() int {
 	_, size := c.inner().Group().Local()
 	return size
 }
 
-// Close leaves the job, without waiting for the other ranks to do the same. A collective
-// that is running on another goroutine fails. Closing again does nothing.
+// Split returns a communicator of the ranks that pass the same color, numbered in the order
+// of their keys, and where those are equal, as in c. A rank that passes a negative color
+// gets nil. All ranks call it, in order with c's collectives.
+//
+// Communicators share connections, but neither messages nor the order of collectives, and
+// one goes on when another is broken. Errors call the result "world/3:1" if collective 3 of
+// the world made it, for color 1.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	child, err := c.inner().Split(ctx, color, key)
+	return (*Comm)(child), err
+}
+
+// Dup is [Comm.Split] into one communicator with the same ranks.
+func (c *Comm) Dup(ctx context.Context) (*Comm, error) { return c.Split(ctx, 0, 0) }
+
+// SplitByHost is [Comm.Split] into a communicator for each host.
+func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
+	if c == nil || c.inner().Group() == nil {
+		return c.Split(ctx, 0, 0) // which says what is wrong
+	}
+	return c.Split(ctx, c.inner().Group().Job.HostLabel(), 0)
+}
+
+// Shrink returns a communicator of the ranks that call it, in their order in c. It waits
+// until every other rank has called it, closed c or died, and works on a broken communicator.
+// All callers get the same ranks, whoever dies meanwhile. One that dies too late to be left
+// out breaks the result, which can be shrunk in its turn; c cannot be shrunk twice.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	child, err := c.inner().Shrink(ctx)
+	return (*Comm)(child), err
+}
+
+// Close leaves the communicator, without waiting for the other ranks to do the same. For the
+// one from Init, it closes all others too and leaves the job.
+//
+// Messages whose sends have returned are still delivered, and sends that have been started
+// get two seconds to finish. Other calls and requests that are under way fail with
+// [ErrClosed]. Closing again, or closing nil, does nothing.
 func (c *Comm) Close() error { return c.inner().Close() }
 
 // Abort ends all ranks of the job, and does not return. The job's exit status is the low
 // byte of code, or 1 if that is 0.
 func (c *Comm) Abort(code int) { c.inner().Group().Job.Abort(code) }
 
-// Route says how a collective ran, in the words of [Config]. A rank that is alone has the
-// transport and the algorithm "none".
+// Route says how a collective ran, in the words of [Config], or "none" where there was no
+// need of a transport, an algorithm or an operator.
 type Route struct {
-	Transport string
+	Transport string // tcp if any two ranks need it
 	Algorithm string
 	Operator  string // host or device
 }
@@ -72,20 +100,14 @@ type Route struct {
 // first. No collective may be running.
 func (c *Comm) LastRoute() Route { return Route(c.inner().Route()) }
 
-// Alloc returns n zeroed elements of host memory that the ranks of this host read and
-// write in place during a collective, which saves two copies when all of them pass such
+// Alloc returns n zeroed elements of host memory that the ranks of this host read and write
+// in place during Allreduce and Reduce, which saves two copies when all of them pass such
 // buffers. It is a local call. The memory lasts until the buffer is freed, also past Close.
 func Alloc[T any](c *Comm, n int) (accel.Buffer[T], error) {
 	var v offload.View
 	size, err := offload.SizeFor[T](n)
-	if c == nil {
-		err = errors.New("the communicator is nil")
-	}
 	if err == nil {
 		v, err = c.inner().Alloc(size)
 	}
-	if err != nil {
-		return accel.Buffer[T]{}, fmt.Errorf("alloc: %w", err)
-	}
-	return accel.Buffer[T](offload.As[T](v)), nil
+	return accel.Buffer[T](offload.As[T](v)), c.inner().Reject("alloc", err)
 }

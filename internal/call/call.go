@@ -5,65 +5,94 @@
 package call
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shape"
 )
-
-// Kind is a collective. Its values are part of the protocol.
-type Kind uint8
-
-// The collectives.
-const (
-	Barrier Kind = iota + 1
-	Allreduce
-	Reduce
-)
-
-func (k Kind) String() string {
-	if names := [...]string{"", "barrier", "allreduce", "reduce"}; k > 0 && int(k) < len(names) {
-		return names[k]
-	}
-	return fmt.Sprintf("collective %d", uint8(k))
-}
 
 // Call is one rank's arguments.
 type Call struct {
-	Kind     Kind
-	Kernel   *fold.Kernel // nil for a barrier
-	Count    int          // elements of Src
+	Kind     shape.Kind
+	Type     *fold.Type   // nil for a barrier
+	Kernel   *fold.Kernel // nil unless the collective folds
 	Root     int          // 0 where there is none
 	Dst, Src offload.View
+	Counts   *Counts // nil unless the blocks' lengths vary
+
+	// Check sets these.
+	Count   int  // elements of a block; with Known lengths those of all, with Private ones 0
+	InPlace bool // Dst and Src have bytes in common
 }
 
-// Delivers reports whether a rank gets a result.
-func (c *Call) Delivers(rank int) bool { return c.Kind != Reduce || rank == c.Root }
+// Counts holds the elements in each block of the operands that are cut.
+type Counts struct {
+	Dst, Src []int
 
-// Check returns an error if a rank cannot make this call. It drops a Dst that the rank
-// does not use.
-func (c *Call) Check(rank, size int) error {
-	if c.Root < 0 || c.Root >= size {
-		return fmt.Errorf("root %d is not one of the ranks 0 to %d", c.Root, size-1)
+	dstStarts, srcStarts []int // with one more for the end
+	checksum             uint32
+}
+
+// SrcBlock returns the elements of the source that are for a rank.
+func (c *Call) SrcBlock(rank int) (first, count int) {
+	if s := c.Kind.Shape(); s.Lengths == shape.Equal || !s.SrcCut {
+		return c.plainBlock(s, s.SrcCut, c.Src, rank)
 	}
-	if err := c.Src.Readable(); err != nil {
-		return fmt.Errorf("src: %w", err)
+	return varied(c.Counts.srcStarts, rank)
+}
+
+// DstBlock returns the elements of the destination that come from a rank.
+func (c *Call) DstBlock(rank int) (first, count int) {
+	if s := c.Kind.Shape(); s.Lengths == shape.Equal || !s.DstCut {
+		return c.plainBlock(s, s.DstCut, c.Dst, rank)
 	}
-	if !c.Delivers(rank) {
-		c.Dst = offload.View{}
-		return nil
+	return varied(c.Counts.dstStarts, rank)
+}
+
+func (c *Call) plainBlock(s *shape.Shape, cut bool, v offload.View, rank int) (first, count int) {
+	switch {
+	case cut:
+		return rank * c.Count, c.Count
+	case s.Lengths == shape.Equal:
+		return 0, c.Count
 	}
-	if err := c.Dst.Writable(); err != nil {
-		return fmt.Errorf("dst: %w", err)
+	return 0, v.Size() / c.Type.Size
+}
+
+func varied(starts []int, rank int) (first, count int) {
+	if len(starts) == 0 {
+		return 0, 0 // this rank does not use the operand
 	}
-	if c.Dst.Size() != c.Src.Size() {
-		return fmt.Errorf("dst has %d elements and src has %d", c.Dst.Size()/c.Kernel.Type.Size, c.Count)
+	return starts[rank], starts[rank+1] - starts[rank]
+}
+
+// Width returns the bytes of an element.
+func (c *Call) Width() int {
+	if c.Type == nil {
+		return 0
 	}
-	if some, all := offload.Overlap(c.Dst, c.Src); some && !all {
-		return errors.New("dst and src overlap in part: pass the same buffer twice to work in place")
+	return c.Type.Size
+}
+
+// Part returns some elements of an operand.
+func (c *Call) Part(v offload.View, first, count int) offload.View {
+	return v.Range(first*c.Type.Size, count*c.Type.Size)
+}
+
+// OnDevice reports whether either operand is in a device's memory.
+func (c *Call) OnDevice() bool { return c.Src.OnDevice() || c.Dst.OnDevice() }
+
+// Delivers reports whether a rank gets a result.
+func (c *Call) Delivers(rank int) bool { return c.Kind.Shape().Gets(rank, c.Root) }
+
+// Divisor returns how many ranks a rank's result is the average of.
+func (c *Call) Divisor(rank, size int) int {
+	switch c.Kind.Shape().Flow {
+	case shape.Inclusive:
+		return rank + 1
+	case shape.Exclusive:
+		return rank
 	}
-	return nil
+	return size
 }
 
 // Route says how a collective was carried out, in the words of the settings.

@@ -1,16 +1,18 @@
-// Package communicator is what a comm.Comm is inside: a group of ranks, and the choice of
-// how each collective runs on it.
+// Package communicator is what a comm.Comm is inside: a group of ranks, its messages, and
+// the choice of how each collective runs on it.
 //
-// One collective at a time runs on a Comm. Its other methods may run concurrently.
+// All methods may run concurrently. Collectives run one at a time, in the order of their
+// calls. A caller's buffers belong to its call or request until that has ended.
 package communicator
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync/atomic"
-	"time"
+	"maps"
+	"slices"
+	"sync"
 
+	"github.com/gompirun/gompi/internal/algorithm"
 	"github.com/gompirun/gompi/internal/call"
 	"github.com/gompirun/gompi/internal/executor"
 	"github.com/gompirun/gompi/internal/fault"
@@ -20,25 +22,27 @@ import (
 	"github.com/gompirun/gompi/internal/schedule"
 )
 
-// What a Comm is doing.
-const (
-	idle int32 = iota
-	busy
-	closed
-)
-
 // Comm is one rank's end of a communicator.
 type Comm struct {
 	group   *job.Group
-	state   atomic.Int32
-	closing atomic.Bool
+	family  *family
+	worker  worker
+	closing sync.Once
 
-	// These belong to whoever made the state busy.
+	// These belong to the collective whose turn it is.
 	policy    *offload.Policy
-	reducer   *inhost.Reducer // nil without a board
-	executor  *executor.Executor
+	reducer   *inhost.Reducer    // nil without a board
+	executor  *executor.Executor // nil until a schedule runs, as are the next three
+	placement *schedule.Placement
+	machine   *algorithm.Machine
 	schedules map[scheduleKey]*schedule.Schedule
 	route     call.Route
+}
+
+// family is the open communicators of one rank, apart from the world.
+type family struct {
+	mu      sync.Mutex
+	members map[*Comm]bool // nil once the world is closing
 }
 
 // Init joins the job, and returns the communicator of all its ranks.
@@ -47,15 +51,29 @@ func Init(ctx context.Context, cfg job.Config) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Comm{
-		group: j.World, policy: offload.NewPolicy(j.Offload, j.Logger),
-		executor: executor.New(j.World), schedules: map[scheduleKey]*schedule.Schedule{},
-	}
+	c := newComm(j.World, &family{members: map[*Comm]bool{}})
 	offload.SetProcessPolicy(c.policy)
-	if j.World.Board != nil {
-		c.reducer = inhost.New(j.World)
-	}
 	return c, nil
+}
+
+func newComm(g *job.Group, f *family) *Comm {
+	c := &Comm{group: g, family: f, policy: offload.NewPolicy(g.Job.Offload, g.Job.Logger)}
+	if g.Board != nil {
+		c.reducer = inhost.New(g)
+	}
+	return c
+}
+
+// adopt returns the communicator of a new group. The caller visits c's.
+func (c *Comm) adopt(g *job.Group) (*Comm, error) {
+	child, f := newComm(g, c.family), c.family
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.members == nil {
+		return nil, errors.Join(fault.ErrClosed, child.release())
+	}
+	f.members[child] = true
+	return child, nil
 }
 
 // Group returns the communicator's ranks.
@@ -67,41 +85,80 @@ func (c *Comm) SetPolicy(p *offload.Policy) { c.policy = p }
 // Route returns how the latest collective ran. None may be running.
 func (c *Comm) Route() call.Route { return c.route }
 
+var errNoComm = errors.New("it needs a context, and a communicator from Init")
+
+// usable returns an error unless a call has a communicator and a context.
+func (c *Comm) usable(ctx context.Context) error {
+	if c == nil || c.group == nil || ctx == nil {
+		return errNoComm
+	}
+	return nil
+}
+
+// Reject returns the error of a call that has not begun as a collective. c may be nil.
+func (c *Comm) Reject(op string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case c == nil || c.group == nil:
+		return fault.Wrap(op, "", 0, err)
+	}
+	return fault.Wrap(op, c.group.Name, 0, err)
+}
+
+// visit begins a call that needs no turn, and that ends with the group's Depart.
+func (c *Comm) visit(ctx context.Context) error {
+	if err := c.usable(ctx); err != nil {
+		return err
+	}
+	return c.group.Visit()
+}
+
 // Alloc returns zeroed host memory that neighbours can read in place.
 func (c *Comm) Alloc(size int) (offload.View, error) {
-	if c.closing.Load() {
-		return offload.View{}, fault.ErrClosed
+	if err := c.visit(context.Background()); err != nil {
+		return offload.View{}, err
 	}
+	defer c.group.Depart()
 	return c.group.Job.Alloc(size)
 }
 
-var errBusy = errors.New("another collective is running on this communicator")
-
-func (c *Comm) enter() error {
-	switch {
-	case c.state.CompareAndSwap(idle, busy):
+// Close leaves the group, and if that is the world, all others and the job. Later calls do
+// nothing.
+func (c *Comm) Close() (err error) {
+	if c == nil || c.group == nil {
 		return nil
-	case c.closing.Load():
-		return fault.ErrClosed
 	}
-	return errBusy
+	c.closing.Do(func() { err = c.Reject("close", c.close()) })
+	return err
 }
 
-// Close leaves the job, first failing a collective that another goroutine is running.
-// Later calls do nothing.
-func (c *Comm) Close() error {
-	if c.closing.Swap(true) {
-		return nil
+func (c *Comm) close() error {
+	f, j := c.family, c.group.Job
+	if c.group != j.World {
+		err := c.release()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.members, c)
+		return err
 	}
-	for !c.state.CompareAndSwap(idle, closed) {
-		_ = c.group.Fail(fault.ErrClosed) // the collective returns it
-		time.Sleep(time.Millisecond)
+	f.mu.Lock()
+	others := slices.Collect(maps.Keys(f.members))
+	f.members = nil
+	f.mu.Unlock()
+	var errs []error
+	for _, other := range others {
+		errs = append(errs, other.Close())
 	}
+	return errors.Join(append(errs, c.release(), j.Close())...)
+}
+
+func (c *Comm) release() error {
+	err := c.group.Close()
+	c.worker.stop()
 	if c.reducer != nil {
 		c.reducer.Close()
 	}
-	if err := c.group.Job.Close(); err != nil {
-		return fmt.Errorf("closing %s: %w", c.group.Name, err)
-	}
-	return nil
+	c.executor, c.schedules = nil, nil
+	return err
 }

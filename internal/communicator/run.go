@@ -3,62 +3,106 @@ package communicator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/algorithm"
 	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/executor"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/inhost"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/schedule"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shape"
 )
 
-// none is the transport and the algorithm of a rank that is alone.
-const none = "none"
+const (
+	// none is the transport and the algorithm of a rank that is alone, and the operator of a
+	// collective that has none.
+	none = "none"
+	// maxSchedules bounds those that are kept, which grow with the ranks as their number does.
+	maxSchedules = 256
+)
 
 type scheduleKey struct {
 	algorithm *algorithm.Algorithm
+	kind      shape.Kind
 	root      int
+	inPlace   bool
 }
 
-// Reject returns the error of a call whose arguments are bad. c may be nil.
-func (c *Comm) Reject(kind call.Kind, err error) error {
-	if c == nil || c.group == nil {
-		return fmt.Errorf("%v: %w", kind, err)
-	}
-	return fmt.Errorf("%v on %s: %w", kind, c.group.Name, err)
-}
-
-// Run checks a call and carries it out. Bad arguments leave the communicator as it was.
-func (c *Comm) Run(ctx context.Context, args *call.Call) error {
-	if c == nil || c.group == nil || ctx == nil {
-		return c.Reject(args.Kind, errors.New("it needs a context, and a communicator from Init"))
-	}
-	g := c.group
-	err := args.Check(g.Rank, g.Size())
+// check completes a call, or returns the error of bad arguments.
+func (c *Comm) check(ctx context.Context, args *call.Call) error {
+	err := c.usable(ctx)
 	if err == nil {
-		err = c.enter()
+		err = args.Check(c.group.Rank, c.group.Size())
 	}
 	if err != nil {
-		return c.Reject(args.Kind, err)
-	}
-	defer c.leave()
-	g.Seq++
-	g.Call = *args
-	args.Sign(&g.Signature)
-	if err = g.Check(ctx); err == nil {
-		err = c.dispatch(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("%v #%d on %s: %w", args.Kind, g.Seq, g.Name, g.Fail(err))
+		return c.Reject(args.Kind.String(), err)
 	}
 	return nil
 }
 
-func (c *Comm) leave() {
-	c.group.Call.Dst, c.group.Call.Src = offload.View{}, offload.View{}
-	c.state.Store(idle)
+// Run checks a call and carries it out. Bad arguments leave the communicator as it was.
+func (c *Comm) Run(ctx context.Context, args *call.Call) error {
+	if err := c.check(ctx, args); err != nil {
+		return err
+	}
+	return c.run(ctx, c.group.Number(), args)
+}
+
+// run carries out a checked call as collective number seq.
+func (c *Comm) run(ctx context.Context, seq uint64, args *call.Call) error {
+	g := c.group
+	err := g.Enter(ctx, seq, args.Kind)
+	if err == nil {
+		err = c.inTurn(ctx, args)
+	} else if cause := g.Fail(err); !errors.Is(err, fault.ErrClosed) {
+		err = cause
+	}
+	if err != nil {
+		return fault.Wrap(args.Kind.String(), g.Name, seq, err)
+	}
+	return nil
+}
+
+func (c *Comm) inTurn(ctx context.Context, args *call.Call) error {
+	g := c.group
+	returned := false
+	defer c.leave(&returned)
+	g.Call = *args
+	args.Sign(&g.Signature)
+	err := g.Check(ctx)
+	if err == nil {
+		err = c.dispatch(ctx)
+	}
+	if returned = true; err != nil {
+		return g.Fail(err) // before the next collective has its turn
+	}
+	return nil
+}
+
+var errPanic = errors.New("its operator panicked")
+
+func (c *Comm) leave(returned *bool) {
+	g := c.group
+	if !*returned {
+		c.abandon()
+	}
+	g.Call.Dst, g.Call.Src = offload.View{}, offload.View{}
+	g.Leave()
+}
+
+// abandon ends a call that a panic passes through, since the caller may recover from it.
+func (c *Comm) abandon() {
+	_ = c.group.Fail(errPanic) // the panic says more
+	if c.reducer != nil {
+		c.reducer.AwaitUntouched()
+	}
+	if c.executor != nil {
+		_ = c.executor.Release() // as above
+	}
 }
 
 func (c *Comm) dispatch(ctx context.Context) (err error) {
@@ -68,35 +112,54 @@ func (c *Comm) dispatch(ctx context.Context) (err error) {
 	case c.reducer != nil && c.reducer.Takes():
 		c.route.Transport = settings.SHM
 		c.route.Algorithm, by, err = c.reducer.Run(ctx, c.policy)
+		if err != nil && errors.Is(err, inhost.ErrDeclined) {
+			by, err = c.bySchedule(ctx)
+		}
 	case g.Size() == 1:
 		c.route.Transport, c.route.Algorithm = none, none
 		by, err = c.alone(&g.Call)
 	default:
-		a := algorithm.Choose(g.Job.Algorithm, g.Size(), g.Call.Src.Size())
-		c.route.Transport, c.route.Algorithm = settings.TCP, a.Name
-		by, err = c.executor.Run(ctx, c.schedule(a), c.policy)
+		by, err = c.bySchedule(ctx)
 	}
-	c.route.Operator = by.String()
+	if c.route.Operator = none; g.Call.Kernel != nil {
+		c.route.Operator = by.String()
+	}
 	return err
 }
 
-func (c *Comm) schedule(a *algorithm.Algorithm) *schedule.Schedule {
-	g, key := c.group, scheduleKey{a, schedule.Everyone}
-	if g.Call.Kind == call.Reduce {
-		key.root = g.Call.Root
+func (c *Comm) bySchedule(ctx context.Context) (offload.Operator, error) {
+	g, args := c.group, &c.group.Call
+	if c.executor == nil {
+		c.executor, c.schedules = executor.New(g), map[scheduleKey]*schedule.Schedule{}
+		c.placement = schedule.Place(g.Neighbourhoods())
+		c.machine = algorithm.NewMachine(algorithm.Usual, c.placement)
 	}
-	s := c.schedules[key]
-	if s == nil {
-		s = schedule.Build(a.Record, g.Rank, g.Size(), key.root)
-		c.schedules[key] = s
+	s, bytes := args.Kind.Shape(), args.Count*args.Width()
+	if s.Lengths == shape.Known {
+		bytes /= g.Size()
 	}
-	return s
+	a := algorithm.Choose(g.Job.Algorithm, args.Kind, c.machine, bytes)
+	if c.route.Transport, c.route.Algorithm = settings.TCP, a.Name; len(c.placement.Hosts) == 1 {
+		c.route.Transport = settings.SHM
+	}
+	key := scheduleKey{a, args.Kind, args.Root, args.InPlace && s.SrcCut && s.DstCut}
+	steps := c.schedules[key]
+	if steps == nil {
+		if len(c.schedules) >= maxSchedules {
+			clear(c.schedules)
+		}
+		steps = schedule.Build(a.Record, schedule.Problem{Placement: c.placement, Kind: args.Kind, Rank: g.Rank, Root: args.Root, InPlace: key.inPlace})
+		c.schedules[key] = steps
+	}
+	return c.executor.Run(ctx, steps, c.policy)
 }
 
 func (c *Comm) alone(args *call.Call) (offload.Operator, error) {
 	switch {
-	case args.Count == 0:
-	case args.Src.OnDevice() || args.Dst.OnDevice() || !c.policy.Settled(args.Kernel, args.Src.Size()):
+	case args.Dst.Size() == 0:
+	case args.Kernel == nil:
+		return offload.HostOperator, offload.Copy(args.Dst, args.Src)
+	case args.OnDevice() || !c.policy.Settled(args.Kernel, args.Src.Size()):
 		return offload.Reduce(c.policy, args.Kernel, args.Dst, []offload.View{args.Src})
 	default:
 		args.Kernel.Fold(fold.Pass{Ranks: 1}, []unsafe.Pointer{args.Dst.Pointer()}, []unsafe.Pointer{args.Src.Pointer()}, args.Count)

@@ -8,18 +8,17 @@
 package executor
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job"
-	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/parcel"
 	"github.com/gompirun/gompi/internal/schedule"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 const (
@@ -27,17 +26,14 @@ const (
 	// cover the copies down and up.
 	hostLanes, deviceLanes = 2, 4
 	// slabsOfAll bounds one slab of each rank's block, taken together.
-	slabsOfAll = 4 << 20
+	slabsOfAll = 2 << 20
 	minSlab    = 4 << 10
-	// connectNap lets the goroutines run that make a link.
-	connectNap = 50 * time.Microsecond
 )
 
 // Executor runs the schedules of one group.
 type Executor struct {
 	group   *job.Group
 	lanes   [deviceLanes]lane
-	poller  tcp.Poller
 	missing []int
 
 	// The running call.
@@ -46,9 +42,10 @@ type Executor struct {
 	operator offload.Operator
 	device   *offload.Device // nil if neither an operand nor the operator needs one
 	width    int             // bytes of an element
-	perBlock int             // elements
-	perSlab  int
+	extents  [schedule.Temp][]extent
+	perSlab  int // elements
 	slabs    int
+	open     int // lanes
 	next     int // the first slab that no lane has taken
 }
 
@@ -64,52 +61,111 @@ func New(g *job.Group) *Executor {
 // Run carries out the group's call by a schedule, with the operator that policy chooses.
 // An error has broken the group.
 func (x *Executor) Run(ctx context.Context, s *schedule.Schedule, policy *offload.Policy) (offload.Operator, error) {
-	lanes := x.lanes[:0]
 	err := x.prepare(s, policy)
 	if err == nil {
-		lanes = x.lanes[:min(x.slabs, hostLanes)]
-		if x.device != nil {
-			lanes = x.lanes[:min(x.slabs, deviceLanes)]
+		if x.open = min(x.slabs, hostLanes); x.device != nil {
+			x.open = min(x.slabs, deviceLanes)
 		}
-		err = x.run(ctx, lanes)
+		err = x.run(ctx, x.lanes[:x.open])
 	}
 	if err != nil {
 		err = x.group.Fail(err) // first, so that the peers hear of the cause before its effects
 	}
-	for i := range lanes {
-		if closeErr := lanes[i].close(); closeErr != nil && err == nil {
-			err = x.group.Fail(closeErr)
-		}
+	if releaseErr := x.Release(); releaseErr != nil && err == nil {
+		err = x.group.Fail(releaseErr)
 	}
 	return x.operator, err
+}
+
+// Release lets go of the call's buffers. Run calls it, unless it panics.
+func (x *Executor) Release() (err error) {
+	for i := range x.lanes[:x.open] {
+		err = cmp.Or(err, x.lanes[i].close())
+	}
+	x.open = 0
+	return err
+}
+
+// Slab returns how many bytes of each block a lane works on at a time.
+func Slab(ranks int) int { return min(max(slabsOfAll/ranks, minSlab), model.Block) }
+
+// Memory returns about how many bytes it takes to run a schedule on host operands whose
+// blocks have this many, beyond the operands themselves.
+func Memory(s *schedule.Schedule, ranks, block int) int {
+	slab, bundled := min(Slab(ranks), block), 0
+	for _, r := range s.Rounds {
+		n := 0
+		for _, t := range slices.Concat(r.Sends, r.Recvs) {
+			if len(t.Refs) > 1 {
+				n += len(t.Refs)
+			}
+		}
+		bundled = max(bundled, n)
+	}
+	return min(hostLanes, (block+Slab(ranks)-1)/Slab(ranks)) * (len(s.Temps)*roundUp(slab) + bundled*slab)
+}
+
+// extent is the elements of an operand that make up a block.
+type extent struct{ first, count int }
+
+// cut finds the blocks of the operands, and returns the length of the longest.
+func (x *Executor) cut() (longest int) {
+	c := &x.group.Call
+	s := c.Kind.Shape()
+	for area, blocks := range x.schedule.Blocks {
+		each := c.Count
+		if blocks > 1 {
+			if each = (c.Count + blocks - 1) / blocks; each > align*align {
+				each = roundUp(each) // blocks are then as aligned as their vector
+			}
+		}
+		extents := x.extents[area][:0]
+		for i := range blocks {
+			var e extent
+			switch {
+			case !s.SrcCut && !s.DstCut:
+				e.first = min(i*each, c.Count)
+				e.count = min(each, c.Count-e.first)
+			case schedule.Area(area) == schedule.In:
+				e.first, e.count = c.SrcBlock(i)
+			default:
+				e.first, e.count = c.DstBlock(i)
+			}
+			extents, longest = append(extents, e), max(longest, e.count)
+		}
+		x.extents[area] = extents
+	}
+	return longest
 }
 
 func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err error) {
 	c, ranks := &x.group.Call, x.group.Size()
 	x.schedule, x.kernel, x.operator, x.device = s, c.Kernel, offload.HostOperator, nil
-	x.width, x.perBlock, x.perSlab, x.slabs, x.next = 0, 0, 0, 1, 0
-	if c.Count == 0 {
+	x.width, x.perSlab, x.slabs, x.next = c.Width(), 0, 1, 0
+	longest := x.cut()
+	if longest == 0 {
 		return nil
 	}
-	slab := x.group.Job.Slab
+	slab, widest := x.group.Job.Slab, x.width
 	if slab == 0 {
-		slab = min(max(slabsOfAll/ranks, minSlab), model.Block)
+		slab = Slab(ranks)
 	}
-	x.width = c.Kernel.Type.Size
-	x.perBlock = (c.Count + s.Blocks - 1) / s.Blocks
-	if x.perBlock > align*align {
-		x.perBlock = roundUp(x.perBlock) // blocks are then as aligned as their vector
+	if c.Kernel != nil {
+		widest = c.Kernel.PartialSize
 	}
-	x.perSlab = min(max(slab/c.Kernel.PartialSize, 1), x.perBlock)
-	x.slabs = (x.perBlock + x.perSlab - 1) / x.perSlab
+	if x.perSlab = longest; longest*widest > slab {
+		x.perSlab = max(slab/widest, 1)
+		x.slabs = (longest + x.perSlab - 1) / x.perSlab
+	}
 
-	onDevice := c.Src.OnDevice() || c.Dst.OnDevice()
-	if !onDevice && policy.Settled(c.Kernel, c.Src.Size()) {
+	if !c.OnDevice() && (c.Kernel == nil || policy.Settled(c.Kernel, c.Src.Size())) {
 		return nil
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
-	x.operator, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, model.TCP, ranks))
-	if onDevice || x.operator == offload.DeviceOperator {
+	if c.Kernel != nil {
+		x.operator, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, model.TCP, ranks))
+	}
+	if c.OnDevice() || x.operator == offload.DeviceOperator {
 		x.device = d
 	}
 	return err
@@ -121,8 +177,8 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return err
 		}
 	}
-	endpoint := x.group.Job.Endpoint
-	var waiter pace.Waiter
+	office := x.group.Job.Office
+	var wait parcel.Wait
 	for {
 		busy, moved, copying := false, false, false
 		for i := range lanes {
@@ -136,22 +192,14 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 		if !busy {
 			return nil
 		}
-		var err error
-		switch pulse := endpoint.Progress(); {
-		case moved || pulse == match.Moved:
-			waiter = pace.Waiter{}
-		case pulse == match.Connecting:
-			time.Sleep(connectNap)
-			err = x.group.Check(ctx)
-		case waiter.Pause():
-			if err = x.watch(ctx, lanes, waiter.Waited()); copying {
-				waiter.Nap()
-			} else if err == nil {
-				endpoint.Sleep(&x.poller, min(waiter.Waited()/2, pace.MaxNap))
-			}
+		if moved {
+			wait = parcel.Wait{}
 		}
-		if err != nil {
-			return err
+		if wait.Poll(office) {
+			if err := x.watch(ctx, lanes, wait.Lasted()); err != nil {
+				return err
+			}
+			wait.Rest(office, copying)
 		}
 	}
 }
@@ -160,12 +208,11 @@ func (x *Executor) watch(ctx context.Context, lanes []lane, waited time.Duration
 	x.missing = x.missing[:0]
 	for i := range lanes {
 		for _, t := range lanes[i].transfers {
-			if !t.Done() {
+			if !t.settled {
 				x.missing = append(x.missing, t.member)
 			}
 		}
 	}
-	return x.group.Watch(ctx, waited, x.missing)
+	slices.Sort(x.missing)
+	return x.group.Watch(ctx, waited, slices.Compact(x.missing))
 }
-
-var errLength = errors.New("a message of the collective has the wrong length")

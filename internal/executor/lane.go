@@ -4,9 +4,7 @@ import (
 	"context"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/call"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/schedule"
 )
@@ -28,17 +26,13 @@ type lane struct {
 	state       state
 	slab, round int
 	transfers   []*transfer // of this round; spare ones follow within its capacity
-	settled     int         // how many of them are known to have ended well
+	settled     int         // how many of them, from the first on, have ended well
 	receiving   bool        // the round's receives are posted
+
+	outgoing, incoming []byte // for messages of several blocks
 
 	pointers []unsafe.Pointer
 	views    []offload.View
-}
-
-type transfer struct {
-	match.Request
-	member int
-	want   int // bytes of a receive, or -1 for a send
 }
 
 func (l *lane) waitsForDevice() bool { return l.state == between || l.state == staging }
@@ -48,7 +42,7 @@ func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 	for l.state != finished {
 		var ready bool
 		if l.state == transferring {
-			ready, err = l.transferred()
+			ready, err = l.transferred(ctx)
 		} else {
 			ready, err = l.deviceIdle()
 		}
@@ -94,7 +88,9 @@ func (l *lane) beginRound() error {
 		return nil
 	}
 	for _, t := range r.Recvs {
-		l.block(t.Ref).writtenOnHost()
+		for _, ref := range t.Refs {
+			l.block(ref).writtenOnHost()
+		}
 	}
 	// A message that finds its receive posted need not be copied.
 	idle, err := l.deviceIdle()
@@ -102,80 +98,20 @@ func (l *lane) beginRound() error {
 		l.postReceives()
 	}
 	for _, t := range r.Sends {
-		if err == nil {
-			err = l.toHost(l.block(t.Ref))
+		for _, ref := range t.Refs {
+			if err == nil && !l.lends(t) {
+				err = l.toHost(l.block(ref))
+			}
 		}
 	}
 	for _, f := range r.Folds {
 		for _, src := range f.Srcs {
-			if err == nil && l.operator == offload.HostOperator {
+			if err == nil && l.kernel != nil && l.operator == offload.HostOperator {
 				err = l.toHost(l.block(src))
 			}
 		}
 	}
 	return err
-}
-
-func (l *lane) post() {
-	l.state = transferring
-	for _, t := range l.schedule.Rounds[l.round].Sends {
-		if r, bytes := l.newTransfer(t); r != nil {
-			r.want, r.Note = -1, l.group.Signature
-			l.group.Job.Endpoint.Send(&r.Request, bytes)
-		}
-	}
-	if !l.receiving {
-		l.postReceives()
-	}
-}
-
-func (l *lane) postReceives() {
-	l.receiving = true
-	for _, t := range l.schedule.Rounds[l.round].Recvs {
-		if r, bytes := l.newTransfer(t); r != nil {
-			r.want = len(bytes)
-			l.group.Job.Endpoint.Recv(&r.Request, bytes)
-		}
-	}
-}
-
-// newTransfer returns nil for a block that ends before this slab. The first slab's
-// messages go even when empty, since they carry the signature.
-func (l *lane) newTransfer(t schedule.Transfer) (*transfer, []byte) {
-	bytes := l.block(t.Ref).host.Bytes()
-	if len(bytes) == 0 && l.slab > 0 {
-		return nil, nil
-	}
-	n := len(l.transfers)
-	if n == cap(l.transfers) || l.transfers[:n+1][n] == nil {
-		l.transfers = append(l.transfers, new(transfer))
-	}
-	l.transfers = l.transfers[:n+1]
-	r, g := l.transfers[n], l.group
-	r.member, r.Peer = t.Peer, g.Members[t.Peer]
-	r.Context, r.Tag = g.Context, int64(g.Seq<<32|uint64(uint32(l.slab)))
-	return r, bytes
-}
-
-// transferred reports whether the round's messages are complete, and checks each.
-func (l *lane) transferred() (bool, error) {
-	g := l.group
-	for i := l.settled; i < len(l.transfers); i++ {
-		t := l.transfers[i]
-		switch {
-		case !t.Done():
-			continue
-		case t.Err != nil:
-			return false, g.LinkFailed(t.member, t.Err)
-		case t.want >= 0 && t.Note != g.Signature:
-			return false, g.Call.Mismatch(g.Rank, t.member, (*call.Signature)(&t.Note))
-		case t.want >= 0 && t.Size != t.want:
-			return false, errLength
-		}
-		l.transfers[i], l.transfers[l.settled] = l.transfers[l.settled], t
-		l.settled++
-	}
-	return l.settled == len(l.transfers), nil
 }
 
 func (l *lane) finishRound() error {
@@ -196,7 +132,13 @@ func (l *lane) fold(f *schedule.Fold) error {
 	if dst.count == 0 {
 		return nil
 	}
+	if l.kernel == nil {
+		return l.copy(dst, l.block(f.Srcs[0]))
+	}
 	pass := fold.Pass{FromPartial: l.schedule.Partial(f.Srcs[0]), ToPartial: l.schedule.Partial(f.Dst), Ranks: l.group.Size()}
+	if g := l.group; !pass.ToPartial {
+		pass.Ranks = g.Call.Divisor(g.Rank, g.Size())
+	}
 	if l.operator == offload.HostOperator {
 		l.pointers = append(l.pointers[:0], dst.host.Pointer())
 		for _, src := range f.Srcs {
@@ -218,10 +160,21 @@ func (l *lane) fold(f *schedule.Fold) error {
 	return l.stream.Fold(offload.DeviceOperator, l.kernel, pass, l.views[:1], l.views[1:])
 }
 
+func (l *lane) copy(dst, src *block) error {
+	to, from := dst.forDevice(), src.latest()
+	if dst.writtenByDevice(); to.OnDevice() || from.OnDevice() {
+		return l.stream.Copy(to, from)
+	}
+	if to.Pointer() != from.Pointer() {
+		fold.Copy(to.Pointer(), from.Pointer(), to.Size(), false)
+	}
+	return nil
+}
+
 // close lets go of the call's buffers.
 func (l *lane) close() error {
-	for _, t := range l.transfers[min(l.settled, len(l.transfers)):] {
-		l.group.Job.Endpoint.Cancel(&t.Request)
+	for _, t := range l.transfers {
+		t.Cancel()
 	}
 	l.state, l.transfers = finished, l.transfers[:0]
 	clear(l.pointers)

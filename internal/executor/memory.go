@@ -27,6 +27,14 @@ type block struct {
 func (b *block) writtenOnHost()   { b.hostOK, b.deviceOK = true, false }
 func (b *block) writtenByDevice() { b.hostOK, b.deviceOK = false, true }
 
+// latest returns the copy that holds the block's contents, the device's if both do.
+func (b *block) latest() offload.View {
+	if b.deviceOK && b.device.Size() > 0 {
+		return b.device
+	}
+	return b.host
+}
+
 func (b *block) forDevice() offload.View {
 	if b.device.Size() > 0 {
 		return b.device
@@ -58,12 +66,12 @@ func (l *lane) tempWidth(t schedule.TempBlock) int {
 func (l *lane) open() (err error) {
 	s, c := l.schedule, &l.group.Call
 	l.state = between
-	for area, n := range [...]int{s.Blocks, s.Blocks, len(s.Temps)} {
+	for area, n := range [...]int{s.Blocks[schedule.In], s.Blocks[schedule.Out], len(s.Temps)} {
 		l.blocks[area] = slices.Grow(l.blocks[area][:0], n)[:n]
 	}
 	temps := 0
 	for _, t := range s.Temps {
-		temps += roundUp(l.perSlab * l.tempWidth(t))
+		temps += l.space(t.Like, l.tempWidth(t))
 	}
 	if l.device == nil {
 		if len(l.scratch) < temps+align {
@@ -77,15 +85,15 @@ func (l *lane) open() (err error) {
 		return err
 	}
 	shadows := 0
-	for _, v := range [...]offload.View{c.Src, c.Dst} {
-		if v.OnDevice() {
-			shadows += s.Blocks * roundUp(l.perSlab*l.width)
+	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
+		for i := 0; v.OnDevice() && i < s.Blocks[area]; i++ {
+			shadows += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
 		}
 	}
 	if l.room, err = l.stream.Workspace(offload.PinnedRoom, temps+shadows); err != nil {
 		return err
 	}
-	if l.operator == offload.DeviceOperator && l.perSlab*l.width >= deviceTempFrom {
+	if l.operator == offload.DeviceOperator && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}
 	return nil
@@ -96,37 +104,43 @@ func (l *lane) bind() {
 	c, at := &l.group.Call, 0
 	take := func(from offload.View, count, width int) offload.View { return from.Range(at, count*width) }
 	for i, t := range l.schedule.Temps {
-		_, count := l.extent(t.Like.Index)
+		_, count := l.extent(t.Like)
 		width := l.tempWidth(t)
 		b := &l.blocks[schedule.Temp][i]
 		*b = block{host: take(l.room, count, width), count: count}
 		if l.temps.Size() > 0 {
 			b.device = take(l.temps, count, width)
 		}
-		at += roundUp(l.perSlab * width)
+		at += l.space(t.Like, width)
 	}
 	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
 		for i := range l.blocks[area] {
-			b := &l.blocks[area][i]
-			first, count := l.extent(i)
+			ref := schedule.Ref{Area: schedule.Area(area), Index: i}
+			b := l.block(ref)
+			first, count := l.extent(ref)
 			if v.Size() == 0 {
 				*b = block{}
 				continue
 			}
 			*b = block{host: v.Range(first*l.width, count*l.width), count: count}
 			if v.OnDevice() {
-				b.host, b.device, b.deviceOK = take(l.room, count, l.width), b.host, schedule.Area(area) == schedule.In
-				at += roundUp(l.perSlab * l.width)
+				b.host, b.device, b.deviceOK = take(l.room, count, l.width), b.host, ref.Area == schedule.In
+				at += l.space(ref, l.width)
 			}
 		}
 	}
 }
 
-// extent returns the elements of the vector that a block has in the lane's slab.
-func (l *lane) extent(index int) (first, count int) {
-	end := min((index+1)*l.perBlock, l.group.Call.Count)
-	first = min(index*l.perBlock+l.slab*l.perSlab, end)
-	return first, min(l.perSlab, end-first)
+// extent returns the elements of its operand that a block has in the lane's slab.
+func (l *lane) extent(r schedule.Ref) (first, count int) {
+	e := l.extents[r.Area][r.Index]
+	skip := min(l.slab*l.perSlab, e.count)
+	return e.first + skip, min(l.perSlab, e.count-skip)
+}
+
+// space returns the bytes that hold any slab of a block like r.
+func (l *lane) space(r schedule.Ref, width int) int {
+	return roundUp(min(l.perSlab, l.extents[r.Area][r.Index].count) * width)
 }
 
 func (l *lane) deviceIdle() (bool, error) {

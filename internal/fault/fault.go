@@ -1,6 +1,6 @@
 // Package fault says why a communicator broke, in a form that ranks can pass each other.
 //
-// A Fault does not change once it is made.
+// A Fault or an Error does not change once it is made.
 package fault
 
 import (
@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The errors that package comm exports.
@@ -25,8 +26,16 @@ var kinds = [...]error{nil, ErrPeerLost, ErrMismatch, context.Canceled, context.
 // Fault is a cause of failure.
 type Fault struct {
 	Rank int // in the communicator: who is lost, differs or gave up
+	difference
 	text string
 	err  error
+}
+
+// difference is how the call of the fault's rank differs from another's.
+type difference struct {
+	field, value string
+	other        int
+	otherValue   string
 }
 
 func (f *Fault) Error() string { return f.text }
@@ -34,40 +43,73 @@ func (f *Fault) Unwrap() error { return f.err }
 
 // Lost is the fault of a rank that is gone.
 func Lost(rank int, how string) *Fault {
-	return &Fault{rank, fmt.Sprintf("rank %d %s: %v", rank, how, ErrPeerLost), ErrPeerLost}
+	return &Fault{Rank: rank, text: fmt.Sprintf("rank %d %s: %v", rank, how, ErrPeerLost), err: ErrPeerLost}
 }
 
-// Mismatch is the fault of a rank whose call differs from another's.
-func Mismatch(rank int, difference string) *Fault {
-	return &Fault{rank, fmt.Sprintf("%s: %v", difference, ErrMismatch), ErrMismatch}
+// The fields of a call in which ranks can differ.
+const (
+	Collective = "collective"
+	Type       = "type"
+	Count      = "count"
+	Counts     = "counts"
+	Operator   = "operator"
+	Root       = "root"
+)
+
+// Mismatch is the fault of two ranks whose calls differ in a field. It is the higher one's.
+func Mismatch(field string, rank int, value string, other int, otherValue string) *Fault {
+	if other > rank {
+		rank, value, other, otherValue = other, otherValue, rank, value
+	}
+	format := "rank %d passed " + field + " %s, rank %d passed %s: %v"
+	switch field {
+	case Collective:
+		format = "rank %d called %s, rank %d called %s: %v"
+	case Count:
+		format = "rank %d passed %s elements, rank %d passed %s: %v"
+	}
+	text := fmt.Sprintf(format, rank, value, other, otherValue, ErrMismatch)
+	return &Fault{rank, difference{field, value, other, otherValue}, text, ErrMismatch}
 }
 
 // GaveUp is the fault of a rank that could not go on because of err.
 func GaveUp(rank int, err error) *Fault {
-	return &Fault{rank, fmt.Sprintf("rank %d gave up: %v", rank, err), err}
+	return &Fault{Rank: rank, text: fmt.Sprintf("rank %d gave up: %v", rank, err), err: err}
 }
 
+// An encoded Fault is its kind (1 byte), its rank (4), the other rank (4), and then its
+// field, both values and its text, with a zero byte between them.
 const (
 	// MaxSize bounds an encoded Fault.
 	MaxSize  = 1024
-	headSize = 5
+	headSize = 9
+	maxValue = 150
 )
 
 // Encode returns the bytes from which Decode makes the same fault in another process.
 func (f *Fault) Encode() []byte {
 	b := binary.LittleEndian.AppendUint32([]byte{0}, uint32(f.Rank))
+	b = binary.LittleEndian.AppendUint32(b, uint32(f.other))
 	for kind := 1; kind < len(kinds) && b[0] == 0; kind++ {
 		if errors.Is(f.err, kinds[kind]) {
 			b[0] = byte(kind)
 		}
 	}
-	return append(b, f.text[:min(len(f.text), MaxSize-headSize)]...)
+	for _, s := range [...]string{f.field, f.value, f.otherValue} {
+		b = append(append(b, strings.ReplaceAll(s[:min(len(s), maxValue)], "\x00", " ")...), 0)
+	}
+	return append(b, f.text[:min(len(f.text), MaxSize-len(b))]...)
 }
 
 // Decode undoes Encode. Whatever the bytes are, they say that something failed.
 func Decode(b []byte) *Fault {
-	if len(b) < headSize || len(b) > MaxSize || int(b[0]) >= len(kinds) {
+	var parts []string
+	if len(b) >= headSize && len(b) <= MaxSize && int(b[0]) < len(kinds) {
+		parts = strings.SplitN(string(b[headSize:]), "\x00", 4)
+	}
+	if len(parts) < 4 || parts[3] == "" {
 		return &Fault{Rank: -1, text: "another rank failed, and its reason is unreadable"}
 	}
-	return &Fault{int(int32(binary.LittleEndian.Uint32(b[1:]))), string(b[headSize:]), kinds[b[0]]}
+	rankAt := func(at int) int { return int(int32(binary.LittleEndian.Uint32(b[at:]))) }
+	return &Fault{rankAt(1), difference{parts[0], parts[1], rankAt(5), parts[2]}, parts[3], kinds[b[0]]}
 }

@@ -32,8 +32,8 @@ func (c chunks) of(v offload.View, i int) offload.View {
 // copy them to and from device memory that can. It returns how many elements are done.
 func (r *Reducer) throughDevice(ctx context.Context, d *offload.Device, own model.Costs) (done int, err error) {
 	c, cut := &r.group.Call, r.chunksFrom(0)
-	var ref offload.Ref
-	stageSrc, stageDst := !r.lend(d, c.Src, &ref), c.Dst.Size() > 0 && !r.lend(d, c.Dst, &ref)
+	var unused loan
+	stageSrc, stageDst := !r.lend(d, c.Src, &unused), !r.lend(d, c.Dst, &unused)
 	var stream *offload.Stream
 	var room offload.View
 	if stageSrc || stageDst {
@@ -44,7 +44,7 @@ func (r *Reducer) throughDevice(ctx context.Context, d *offload.Device, own mode
 			if err != nil && !errors.Is(err, errRefused) {
 				// A launcher may still be writing to the room.
 				err = r.group.Fail(err)
-				r.awaitUntouched()
+				r.AwaitUntouched()
 			}
 			if returnErr := stream.Return(); returnErr != nil {
 				err = returnErr

@@ -1,12 +1,12 @@
 package inhost
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/pace"
@@ -78,12 +78,12 @@ func (r *Reducer) launch(ctx context.Context, d *offload.Device, dst, src offloa
 	r.algorithm = settings.Whole
 	var outcome byte
 	if part >= 0 {
-		defer func() { clear(r.views) }()
+		defer r.launcher.lent.reset()
 		if !r.board.BeginTouch() {
 			return r.group.Err()
 		}
 		if err := r.borrow(d, dst, src); err != nil {
-			r.group.Job.Logger.Warn("cannot map neighbours' device memory: reducing on the host", "cause", err)
+			r.group.Job.Logger.Warn("cannot map neighbours' device memory: going through the host", "cause", err)
 			outcome = refusal
 		}
 		r.board.EndTouch()
@@ -106,56 +106,50 @@ func (r *Reducer) launch(ctx context.Context, d *offload.Device, dst, src offloa
 	return r.report(ctx, outcome)
 }
 
-// borrow fills r.views with all destinations and then all sources.
+// borrow maps the operands of all ranks.
 func (r *Reducer) borrow(d *offload.Device, dst, src offload.View) error {
-	g := r.group
-	r.views = r.views[:0]
-	for _, sources := range [...]bool{false, true} {
-		for member, s := range r.board.Posts() {
-			v, ref := dst, &ballotIn(s).dst
-			if sources {
-				v, ref = src, &ballotIn(s).src
-			} else if !g.Call.Delivers(member) {
-				continue
-			}
-			if member != r.rank {
-				var err error
-				if v, err = g.Job.Imports.View(d, g.Members[member], ref, src.Size()); err != nil {
-					return err
-				}
-			}
-			r.views = append(r.views, v)
+	g, lent := r.group, &r.launcher.lent
+	view := func(member int, own offload.View, l *loan) (offload.View, error) {
+		if member == r.rank {
+			return own, nil
 		}
+		if l.size == 0 {
+			return offload.View{}, nil
+		}
+		return g.Job.Office.Imports.View(d, g.Members[member], &l.ref, l.size)
+	}
+	for member, s := range r.board.Posts() {
+		theirDst, dstErr := view(member, dst, &ballotIn(s).dst)
+		theirSrc, srcErr := view(member, src, &ballotIn(s).src)
+		if err := cmp.Or(dstErr, srcErr); err != nil {
+			return err
+		}
+		lent.dsts, lent.srcs = append(lent.dsts, theirDst), append(lent.srcs, theirSrc)
 	}
 	return nil
 }
 
-// foldPart runs the kernel on one launcher's slice, and reports whether that took as long
+// foldPart runs the kernels on one launcher's slice, and reports whether that took as long
 // as if the GPU had been another process's.
 func (r *Reducer) foldPart(d *offload.Device, part int) (waited bool, err error) {
-	k := r.group.Call.Kernel
-	first, count := evenly(r.views[0].Size()/k.Type.Size, len(r.launchers)).of(part)
-	for i, v := range r.views {
-		r.views[i] = v.Range(first*k.Type.Size, count*k.Type.Size)
-	}
 	if !r.board.BeginTouch() {
 		return false, r.group.Err()
 	}
 	defer r.board.EndTouch()
-	stream, err := d.Borrow()
-	if err != nil {
+	l := &r.launcher
+	if l.stream, err = d.Borrow(); err != nil {
 		return false, err
 	}
-	start, dsts := pace.Now(), len(r.views)-r.size
-	err = stream.Fold(offload.DeviceOperator, k, fold.Pass{Ranks: r.size}, r.views[:dsts], r.views[dsts:])
-	err = errors.Join(err, stream.Return())
+	l.part, l.parts, l.bytes = part, len(r.launchers), 0
+	start := pace.Now()
+	err = errors.Join(r.queue(), l.stream.Return())
 
 	const reached, someGPU = 0.8, 1e12 // the share of its peak that a kernel reaches, and a peak
 	peak := d.Info().PeakBandwidth
 	if peak == 0 {
 		peak = someGPU
 	}
-	expected := float64(len(r.views)*count*k.Type.Size) / (reached * peak)
+	expected := float64(l.bytes) / (reached * peak)
 	return pace.Now()-start > time.Duration((expected+model.Switch/2)*float64(time.Second)), err
 }
 

@@ -30,7 +30,7 @@ func newLimits(g *job.Group) limits {
 	j, ranks := g.Job, g.Size()
 	// Ranks that each have a core go in small steps, which stay in its cache. Those that
 	// share cores take turns as seldom as they can.
-	post := 64 << 10
+	post := min(64<<10, g.Board.SlotSize())
 	if j.Crowded {
 		post = g.Board.SlotSize()
 	}
@@ -48,7 +48,7 @@ func newLimits(g *job.Group) limits {
 		l.slicedFrom, l.sharedFrom = math.MaxInt, math.MaxInt
 	case settings.Sliced:
 		l.slicedFrom, l.sharedFrom = 0, 1
-	case settings.Doubling, settings.Direct:
+	case settings.Doubling, settings.Direct, settings.Hierarchical:
 		l.enabled = false
 	}
 	return l

@@ -1,4 +1,4 @@
-// Package inhost reduces among ranks that are all neighbours, without messages: each
+// Package inhost runs collectives among ranks that are all neighbours, without messages: each
 // posts on their board either its operand, a chunk at a time, or where that can be found.
 //
 // A Reducer belongs to the goroutine that runs its group's collective. Nobody touches
@@ -8,12 +8,14 @@ package inhost
 import (
 	"context"
 	"errors"
+	"math"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shape"
 	"github.com/gompirun/gompi/internal/transport/shm"
 )
 
@@ -30,7 +32,14 @@ const (
 
 var errMixed = errors.New("the ranks opened in different modes")
 
-// Reducer runs the reductions and barriers of a group that has a board.
+// ErrDeclined is what Run returns on all ranks for a call that a schedule must carry out
+// after all. Nothing has been written.
+var ErrDeclined = errors.New("the call is not one for a board")
+
+// reduces reports whether all ranks that get a result get the same, of all ranks.
+func reduces(k shape.Kind) bool { return k == shape.Allreduce || k == shape.Reduce }
+
+// Reducer runs the collectives of a group that has a board.
 type Reducer struct {
 	group   *job.Group
 	board   *shm.Board
@@ -47,7 +56,7 @@ type Reducer struct {
 	algorithm  string
 	operator   offload.Operator
 	dsts, srcs []unsafe.Pointer
-	views      []offload.View
+	launcher   launcher
 	missing    []int
 }
 
@@ -63,11 +72,15 @@ func New(g *job.Group) *Reducer {
 
 // Takes reports whether the group's call is one for Run. All ranks get the same answer.
 func (r *Reducer) Takes() bool {
-	k := r.group.Call.Kernel
-	return r.limits.enabled && (k == nil || k.Type.Size <= r.board.SlotSize())
+	const length = 8 // what a post says of each block
+	c := &r.group.Call
+	if s := c.Kind.Shape(); s.SrcCut || s.DstCut {
+		return r.limits.enabled && max(c.Width(), length)*r.size <= r.board.SlotSize()
+	}
+	return r.limits.enabled && c.Width() <= r.board.SlotSize()
 }
 
-// Run carries out the group's call. An error has broken the group.
+// Run carries out the group's call. Any error but ErrDeclined has broken the group.
 func (r *Reducer) Run(ctx context.Context, policy *offload.Policy) (algorithm string, by offload.Operator, err error) {
 	r.opening, r.exposed, r.operator = true, false, offload.HostOperator
 	r.algorithm = r.chooseAlgorithm()
@@ -77,9 +90,9 @@ func (r *Reducer) Run(ctx context.Context, policy *offload.Policy) (algorithm st
 	if err != nil && errors.Is(err, errMixed) {
 		err = r.proceed(ctx, policy)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrDeclined) {
 		err = r.group.Fail(err)
-		r.awaitUntouched()
+		r.AwaitUntouched()
 	}
 	return r.algorithm, r.operator, err
 }
@@ -92,7 +105,10 @@ func (r *Reducer) proceed(ctx context.Context, policy *offload.Policy) error {
 		return r.vote(ctx, policy)
 	}
 	c := &r.group.Call
-	if c.Count == 0 {
+	switch {
+	case c.Type != nil && !reduces(c.Kind):
+		return r.pull(ctx)
+	case c.Count == 0:
 		return r.meet(ctx)
 	}
 	return r.staged(ctx, c.Dst.Pointer(), c.Src.Pointer(), c.Count)
@@ -101,10 +117,12 @@ func (r *Reducer) proceed(ctx context.Context, policy *offload.Policy) error {
 func (r *Reducer) chooseMode(policy *offload.Policy) (mode, error) {
 	c := &r.group.Call
 	switch {
-	case c.Count == 0:
+	case c.Src.Size()+c.Dst.Size() == 0:
 		return staged, nil
-	case c.Src.OnDevice() || c.Dst.OnDevice():
+	case c.OnDevice():
 		return voting, nil
+	case c.Kernel == nil:
+		return staged, nil
 	case !policy.Settled(c.Kernel, c.Src.Size()):
 		_, m, costs, err := r.weigh(policy)
 		if err != nil || costs.Device < costs.Host {
@@ -112,7 +130,7 @@ func (r *Reducer) chooseMode(policy *offload.Policy) (mode, error) {
 		}
 		policy.Decide(m, costs)
 	}
-	if c.Src.Size() >= r.limits.sharedFrom && r.mappable(c.Src) && (c.Dst.Size() == 0 || r.mappable(c.Dst)) {
+	if c.Src.Size() >= r.limits.sharedFrom && reduces(c.Kind) && r.mappable(c.Src) && (c.Dst.Size() == 0 || r.mappable(c.Dst)) {
 		return shared, nil
 	}
 	return staged, nil
@@ -121,6 +139,13 @@ func (r *Reducer) chooseMode(policy *offload.Policy) (mode, error) {
 func (r *Reducer) weigh(policy *offload.Policy) (*offload.Device, model.Message, model.Costs, error) {
 	c := &r.group.Call
 	d := offload.DeviceFor(c.Src, c.Dst)
+	// A launcher knows no rank's private lengths, and cannot swap blocks in place.
+	switch s := c.Kind.Shape(); {
+	case d == nil && c.Kernel == nil || s.Lengths == shape.Private || s.SrcCut && s.DstCut && c.InPlace:
+		return d, model.Message{}, model.Costs{Device: math.Inf(1)}, nil
+	case c.Kernel == nil:
+		return d, model.Message{}, model.Costs{Host: math.Inf(1)}, nil
+	}
 	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, model.SHM, r.size)
 	costs, err := policy.Weigh(d, m)
 	return d, m, costs, err
@@ -128,7 +153,7 @@ func (r *Reducer) weigh(policy *offload.Policy) (*offload.Device, model.Message,
 
 func (r *Reducer) chooseAlgorithm() string {
 	c := &r.group.Call
-	if c.Src.Size() >= r.limits.slicedFrom && c.Count > 0 && c.Kernel.Type.Size <= r.limits.slice {
+	if c.Src.Size() >= r.limits.slicedFrom && reduces(c.Kind) && c.Count > 0 && c.Kernel.Type.Size <= r.limits.slice {
 		return settings.Sliced
 	}
 	return settings.Whole

@@ -83,11 +83,11 @@ func (r *Reducer) watch(ctx context.Context, first int, waiter *pace.Waiter) err
 	if len(r.missing) == 0 {
 		return nil
 	}
-	return g.Watch(ctx, waiter.Waited(), r.missing[:1])
+	return g.Watch(ctx, waiter.Waited(), r.missing)
 }
 
-// awaitUntouched waits, on a broken board, until no neighbour uses this rank's buffers.
-func (r *Reducer) awaitUntouched() {
+// AwaitUntouched waits, on a broken board, until no neighbour uses this rank's buffers.
+func (r *Reducer) AwaitUntouched() {
 	var waiter pace.Waiter
 	for member := 0; r.exposed && member < r.size; member++ {
 		for member != r.rank && r.board.Touching(member) && r.group.Alive(member) {

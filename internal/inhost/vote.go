@@ -21,7 +21,12 @@ type ballot struct {
 	backend  uint32 // a checksum of its name
 	lent     bool   // src, and dst if the rank has one, name its operands
 	arrived  int64  // by the clock that all processes share
-	src, dst offload.Ref
+	src, dst loan
+}
+
+type loan struct {
+	ref  offload.Ref
+	size int
 }
 
 func ballotIn(s *shm.Slot) *ballot { return (*ballot)(s.Body()) }
@@ -33,7 +38,7 @@ func (r *Reducer) cast(ctx context.Context, d *offload.Device, costs model.Costs
 	if !math.IsInf(costs.Device, 1) {
 		info := d.Info()
 		mine.gpu, mine.backend = info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
-		mine.lent = r.lend(d, src, &mine.src) && (dst.Size() == 0 || r.lend(d, dst, &mine.dst))
+		mine.lent = r.lend(d, src, &mine.src) && r.lend(d, dst, &mine.dst)
 		mine.arrived = time.Now().UnixNano()
 	}
 	*ballotIn(r.board.Next()) = mine
@@ -48,11 +53,14 @@ func (r *Reducer) cast(ctx context.Context, d *offload.Device, costs model.Costs
 	return true, nil
 }
 
-func (r *Reducer) lend(d *offload.Device, v offload.View, ref *offload.Ref) (ok bool) {
+func (r *Reducer) lend(d *offload.Device, v offload.View, l *loan) (ok bool) {
+	if l.size = v.Size(); l.size == 0 {
+		return true
+	}
 	if d.Lends(v) {
 		r.exposed = true
 		r.group.Job.Exporting()
-		*ref, ok = offload.Export(v, r.group.Job)
+		l.ref, ok = offload.Export(v, r.group.Job)
 	}
 	return ok
 }
@@ -70,6 +78,9 @@ func (r *Reducer) vote(ctx context.Context, policy *offload.Policy) error {
 		return err
 	}
 	costs, gpus := r.tally()
+	if !reduces(c.Kind) {
+		return r.launchOther(ctx, d, gpus, lent && costs.Device < costs.Host && (c.Kernel == nil || policy.Decide(m, costs) == offload.DeviceOperator))
+	}
 	done := 0
 	if policy.Decide(m, costs) == offload.DeviceOperator {
 		if lent {
@@ -84,6 +95,21 @@ func (r *Reducer) vote(ctx context.Context, policy *offload.Policy) error {
 		r.refuse(gpus)
 	}
 	return r.throughHost(ctx, d, done)
+}
+
+// launchOther is the rest of vote for a collective other than allreduce and reduce. What
+// one launcher cannot do is left to a schedule.
+func (r *Reducer) launchOther(ctx context.Context, d *offload.Device, gpus uint32, possible bool) error {
+	if !possible {
+		return ErrDeclined
+	}
+	r.operator = offload.DeviceOperator
+	err := r.launch(ctx, d, r.group.Call.Dst, r.group.Call.Src)
+	if err != nil && errors.Is(err, errRefused) {
+		r.refuse(gpus)
+		return ErrDeclined
+	}
+	return err
 }
 
 // tally returns what the call costs by either operator, and a checksum of the ranks' GPUs.

@@ -2,84 +2,130 @@ package job
 
 import (
 	"context"
-	"encoding/binary"
-	"io"
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
-	"github.com/gompirun/gompi/internal/call"
-	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/pace"
 )
 
-// Notices reach a rank whatever it is doing, on connections of their own that goroutines
-// serve. Each is answered with a byte once it has been acted on.
-type noticeKind uint8
+// redialEvery spaces the attempts to reach a rank that is not known to be gone.
+const redialEvery = 100 * time.Millisecond
 
-const (
-	// probe says that its sender has waited long in collective number, with this signature.
-	probe noticeKind = iota + 1
-	// broke carries the fault that broke a group.
-	broke
-	// recall asks that an exported allocation be unmapped, or all of them for number 0.
-	recall
-)
-
-type noticeHead struct {
-	Kind    noticeKind
-	Context uint32
-	Number  uint64
-	Size    uint16 // of the body
-}
-
-type notice struct {
-	noticeHead
-	body []byte
-}
-
-// control is the state of a rank's notices.
+// control carries notices, which reach a rank whatever it is doing: they have connections
+// of their own, which goroutines serve.
 type control struct {
-	lines    sync.Map     // rank to *line
-	groups   sync.Map     // context to *Group
+	lines    sync.Map     // lineKey to *line
 	urgent   atomic.Int32 // notices on their way that Close waits for
 	exported atomic.Bool
+
+	// Readings of pace.Now: when silence was last asked for, and since when without a gap.
+	lastAwake, awakeSince atomic.Int64
 }
 
-// line is the connection that carries notices to one peer.
+// Recalls have a line of their own, since obeying one may wait for a device.
+type lineKey struct {
+	peer    int
+	recalls bool
+}
+
+// line is a connection that carries notices to one peer.
 type line struct {
-	mu      sync.Mutex
-	conn    net.Conn
+	mu   sync.Mutex
+	conn net.Conn
+	drop func() bool
+
+	asked   atomic.Int64 // when the notice went that has no answer yet, or 0
 	probing atomic.Bool
 }
 
-func (j *Job) line(peer int) *line {
-	l, ok := j.control.lines.Load(peer)
+func (j *Job) line(key lineKey) *line {
+	l, ok := j.control.lines.Load(key)
 	if !ok {
-		l, _ = j.control.lines.LoadOrStore(peer, new(line))
+		l, _ = j.control.lines.LoadOrStore(key, new(line))
 	}
 	return l.(*line)
 }
 
-// tell returns once a peer has acted on n, or is gone, or this rank closes. No caller
-// needs to know which.
-func (j *Job) tell(peer int, n notice) {
-	l := j.line(peer)
+// gone reports whether an error from dialling shows that the peer's port is its no more.
+func gone(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, auth.ErrWrongSecret)
+}
+
+// ask returns a peer's answer to n. It keeps trying until the peer is gone or this rank
+// closes, and then the answer is absent.
+func (j *Job) ask(peer int, n notice) notice {
+	if peer == j.Identity.Rank {
+		return j.answer(peer, n)
+	}
+	l := j.line(lineKey{peer, n.Kind == recall})
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.asked.Store(int64(pace.Now()))
+	defer l.asked.Store(0)
+	for tries := 0; j.ctx.Err() == nil && (!j.neighbour(peer) || j.Alive(peer)); tries++ {
+		answer, err := j.try(l, peer, n)
+		if err == nil {
+			return answer
+		}
+		if gone(err) {
+			break
+		}
+		if tries > 0 {
+			select {
+			case <-j.ctx.Done():
+			case <-time.After(redialEvery):
+			}
+		}
+	}
+	return notice{noticeHead: noticeHead{Kind: absent}}
+}
+
+func (j *Job) try(l *line, peer int, n notice) (answer notice, err error) {
 	if l.conn == nil {
 		c, err := j.dial(j.ctx, peer, forControl)
 		if err != nil {
-			return
+			return answer, err
 		}
-		l.conn = c
-		context.AfterFunc(j.ctx, func() { c.Close() })
+		l.conn, l.drop = c, context.AfterFunc(j.ctx, func() { c.Close() })
 	}
-	n.Size = uint16(len(n.body))
-	head, _ := binary.Append(nil, binary.LittleEndian, n.noticeHead) // it has a fixed size
-	if _, err := l.conn.Write(append(head, n.body...)); err == nil {
-		_, _ = l.conn.Read(make([]byte, 1))
+	if err = n.write(l.conn); err == nil {
+		answer, err = readNotice(l.conn)
 	}
+	if err != nil {
+		l.drop()
+		l.conn.Close()
+		l.conn = nil
+	}
+	return answer, err
+}
+
+// askAside is ask on a goroutine.
+func (j *Job) askAside(peer int, n notice) <-chan notice {
+	answer := make(chan notice, 1)
+	if !j.spawn(func() { answer <- j.ask(peer, n) }) {
+		answer <- notice{noticeHead: noticeHead{Kind: absent}}
+	}
+	return answer
+}
+
+// silent reports whether a rank on another host has left a notice unanswered for longer
+// than the heartbeat. Time in which this process did not look, and may have been stopped
+// itself, does not count.
+func (j *Job) silent(peer int) bool {
+	c, now := &j.control, pace.Now()
+	if now-time.Duration(c.lastAwake.Swap(int64(now))) > min(j.Heartbeat/2, time.Second) {
+		c.awakeSince.Store(int64(now))
+	}
+	if j.cards[peer].Host == j.cards[j.Identity.Rank].Host {
+		return false
+	}
+	asked := j.line(lineKey{peer: peer}).asked.Load()
+	return asked != 0 && now-time.Duration(max(asked, c.awakeSince.Load())) > j.Heartbeat
 }
 
 // tellAll tells the other ranks among these, and returns a channel that is closed when
@@ -97,7 +143,7 @@ func (j *Job) tellAll(ranks []int, n notice) <-chan struct{} {
 	}
 	for _, peer := range ranks {
 		left.Add(1)
-		if peer == j.Identity.Rank || !j.spawn(func() { j.tell(peer, n); finish() }) {
+		if peer == j.Identity.Rank || !j.spawn(func() { j.ask(peer, n); finish() }) {
 			finish()
 		}
 	}
@@ -105,48 +151,12 @@ func (j *Job) tellAll(ranks []int, n notice) <-chan struct{} {
 	return done
 }
 
-// probe tells a peer of a long wait, unless the last such notice is still on its way.
-func (j *Job) probe(peer int, n notice) {
-	if l := j.line(peer); !l.probing.Swap(true) {
-		j.spawn(func() {
-			j.tell(peer, n)
-			l.probing.Store(false)
-		})
-	}
-}
-
-func readNotice(r io.Reader) (n notice, err error) {
-	if err := binary.Read(r, binary.LittleEndian, &n.noticeHead); err != nil {
-		return n, err
-	}
-	if n.Size > fault.MaxSize {
-		return n, io.ErrShortBuffer
-	}
-	n.body = make([]byte, n.Size)
-	_, err = io.ReadFull(r, n.body)
-	return n, err
-}
-
-// obey acts on a peer's notices until it hangs up.
+// obey answers a peer's notices until it hangs up.
 func (j *Job) obey(peer int, c net.Conn) {
 	defer context.AfterFunc(j.ctx, func() { c.Close() })()
 	for {
 		n, err := readNotice(c)
-		if err != nil {
-			return
-		}
-		found, _ := j.control.groups.Load(n.Context)
-		switch g, _ := found.(*Group); {
-		case n.Kind == recall && n.Number == 0:
-			j.Imports.DropOwner(peer)
-		case n.Kind == recall:
-			j.Imports.Drop(peer, n.Number)
-		case n.Kind == broke && g != nil:
-			_ = g.record(fault.Decode(n.body)) // the next call or poll finds it
-		case n.Kind == probe && g != nil && len(n.body) == call.SignatureSize:
-			g.probed(peer, n.Number, call.Signature(n.body))
-		}
-		if _, err := c.Write([]byte{0}); err != nil {
+		if err != nil || j.answer(peer, n).write(c) != nil {
 			return
 		}
 	}

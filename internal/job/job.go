@@ -14,7 +14,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/match"
-	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/parcel"
 )
 
 // closeWait bounds each of the waits for other ranks in Close.
@@ -24,8 +24,8 @@ const closeWait = 2 * time.Second
 type Job struct {
 	Config
 	Endpoint *match.Endpoint
-	Imports  offload.Imports // neighbours' device memory
-	Crowded  bool            // this machine has more ranks than cores
+	Office   *parcel.Office
+	Crowded  bool // this machine has more ranks than cores
 	World    *Group
 
 	startup
@@ -33,6 +33,9 @@ type Job struct {
 	neighbourhood
 	links   links
 	control control
+	groups  groups
+	waits   waits
+	shrinks shrinks
 
 	ctx     context.Context // ends with the job
 	cancel  context.CancelFunc
@@ -43,7 +46,9 @@ type Job struct {
 // prepare readies what must exist before any other rank can reach this one.
 func (j *Job) prepare() {
 	j.ctx, j.cancel = context.WithCancel(context.Background())
-	j.Endpoint = match.New(j.Identity.Size, j.connect)
+	j.Endpoint = match.New(j.Identity.Size, dialer{j})
+	j.Office = parcel.NewOffice(j.Identity.Rank, j.Endpoint, j)
+	j.groups.open, j.waits.all, j.shrinks.byContext = map[uint64]*Group{}, map[*Vigil]wait{}, map[uint64]*shrinking{}
 }
 
 // serve takes over a connection that a peer has made.
@@ -73,14 +78,15 @@ func (j *Job) Abort(code int) {
 	os.Exit(bootstrap.ExitStatus(code))
 }
 
-// Close leaves the job. It is called once, when no collective is running.
+// Close leaves the job. It is called once, when no group but the world is open.
 func (j *Job) Close() error {
-	j.Imports.Close()
-	j.farewell()
 	var errs []error
-	if j.World != nil {
+	if j.World != nil && !j.World.Closing() {
 		errs = append(errs, j.World.Close())
 	}
+	j.Office.Close()
+	j.Office.Imports.Close()
+	j.farewell()
 	j.mu.Lock()
 	j.cancel()
 	j.mu.Unlock()

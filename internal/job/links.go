@@ -2,11 +2,14 @@ package job
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
 	"time"
 
+	"github.com/gompirun/gompi/internal/match"
+	"github.com/gompirun/gompi/internal/transport/shm"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -17,6 +20,7 @@ const (
 	linkTaken
 
 	redialWait = 2 * time.Millisecond
+	maxRetries = 2
 )
 
 type linkState uint8
@@ -47,11 +51,46 @@ func (l *links) advance(peer int, limit, next linkState) bool {
 	return true
 }
 
-// connect gets the endpoint a link to a peer, in the background.
+// dialer makes the links of a job's endpoint.
+type dialer struct{ *Job }
+
+func (j dialer) Connect(peer int) (match.Link, error) {
+	switch {
+	case peer == j.Identity.Rank:
+		return shm.NewLoop(j.Bell()), nil
+	case j.neighbour(peer):
+		pipe, err := j.Segment.Pipe(j.seat(peer))
+		if err != nil {
+			return nil, err
+		}
+		return pipe, nil
+	}
+	j.connect(peer)
+	return nil, nil
+}
+
+func (j dialer) Called() bool { return j.Segment != nil && j.Segment.Knocked() }
+
+func (j dialer) Callers(peers []int) []int {
+	j.Segment.Knockers(func(seat int) { peers = append(peers, j.local[seat]) })
+	return peers
+}
+
+func (j dialer) Bell() *shm.Bell {
+	if j.Segment == nil {
+		return &j.ownBell
+	}
+	return j.Segment.Bell(j.seat(j.Identity.Rank))
+}
+
+// connect gets the endpoint a socket to a peer, in the background.
 func (j *Job) connect(peer int) {
 	j.spawn(func() {
-		for j.links.advance(peer, dialling, dialling) {
+		for retries := maxRetries; j.links.advance(peer, dialling, dialling); {
 			taken, err := j.call(peer)
+			if err != nil && !taken && !gone(err) && !errors.Is(err, tcp.ErrSilent) && retries > 0 {
+				retries, err = retries-1, nil // the peer drops a handshake in which this rank was stopped
+			}
 			// A peer that took this call has one link only, and it is this one.
 			if err != nil && (taken || j.links.advance(peer, dialling, linked)) {
 				j.Endpoint.Lose(peer, err)

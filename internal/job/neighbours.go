@@ -18,12 +18,8 @@ import (
 	"github.com/gompirun/gompi/internal/transport/shm"
 )
 
-const (
-	// SlotSize is what a rank can post on a board in one round.
-	SlotSize = 256 << 10
-	// fetchWait bounds getting a segment from a rank that is known to be running.
-	fetchWait = 20 * time.Second
-)
+// fetchWait bounds getting a segment from a rank that is known to be running.
+const fetchWait = 20 * time.Second
 
 // neighbourhood is what a rank has in common with those on its host.
 type neighbourhood struct {
@@ -31,6 +27,11 @@ type neighbourhood struct {
 	SegmentID  uint64       // not 0 if there is a Segment
 	local      []int        // the ranks of this host, ascending; an index is a seat
 	neighbours []int        // those of them that have the Segment, if this rank has it
+	labels     []int        // for every rank, the first of its neighbours, or itself
+
+	// A rank without a Segment still sleeps, and sends to itself.
+	ownBell  shm.Bell
+	ownLoans shm.Loans
 }
 
 var lastSegmentID atomic.Uint64
@@ -67,6 +68,7 @@ func (d *door) close() {
 func (j *Job) findNeighbours(ctx context.Context, d *door) error {
 	me := j.Identity.Rank
 	for rank, c := range j.cards {
+		j.labels = append(j.labels, rank)
 		if c.Host == j.cards[me].Host {
 			j.local = append(j.local, rank)
 		}
@@ -88,6 +90,15 @@ func (j *Job) findNeighbours(ctx context.Context, d *door) error {
 	if j.Segment != nil {
 		j.SegmentID = lastSegmentID.Add(1)
 		j.neighbours = slices.DeleteFunc(slices.Clone(j.local), func(rank int) bool { return troubles[rank] != "" })
+	}
+	firstOf := map[string]int{}
+	for rank, c := range j.cards {
+		if troubles[rank] == "" && c.Segment != "" {
+			if _, ok := firstOf[c.Host]; !ok {
+				firstOf[c.Host] = rank
+			}
+			j.labels[rank] = firstOf[c.Host]
+		}
 	}
 	first := slices.IndexFunc(troubles, func(t string) bool { return t != "" })
 	switch required := j.Transport == settings.SHM; {
@@ -117,7 +128,7 @@ func (j *Job) takeSeat(ctx context.Context, d *door) (err error) {
 		file, err = shm.Fetch(ctx, j.cards[first].Segment, j.Identity.Secret, j.hello(first, forSegment))
 	}
 	if err == nil {
-		j.Segment, err = shm.Open(file, slices.Index(j.local, me))
+		j.Segment, err = shm.Open(file, j.seat(me), len(j.local))
 	}
 	return err
 }
@@ -139,10 +150,31 @@ func (j *Job) createSegment(d *door) (*os.File, error) {
 	return os.NewFile(uintptr(fd), d.file.Name()), nil
 }
 
-// alive reports whether a neighbour has neither closed nor died.
-func (j *Job) alive(rank int) bool {
+func (j *Job) seat(rank int) int {
 	seat, _ := slices.BinarySearch(j.local, rank)
-	return j.Segment.Alive(seat)
+	return seat
+}
+
+// neighbour reports whether a rank, which may be this one, has this one's Segment.
+func (j *Job) neighbour(rank int) bool {
+	return j.Segment != nil && j.labels[rank] == j.labels[j.Identity.Rank]
+}
+
+// HostLabel returns a label that is equal for the ranks of one host.
+func (j *Job) HostLabel() int { return j.local[0] }
+
+// Alive reports whether a neighbour has neither closed nor died.
+func (j *Job) Alive(rank int) bool { return j.Segment.Alive(j.seat(rank)) }
+
+// Loans returns the loans that a rank makes, or nil if it is another and no neighbour.
+func (j *Job) Loans(rank int) *shm.Loans {
+	switch {
+	case j.neighbour(rank):
+		return j.Segment.Loans(j.seat(rank))
+	case rank == j.Identity.Rank:
+		return &j.ownLoans
+	}
+	return nil
 }
 
 // Alloc returns size zeroed bytes of host memory, which neighbours can map if there are any.

@@ -3,87 +3,181 @@ package job
 import (
 	"context"
 	"errors"
-	"io"
-	"slices"
+	"fmt"
 	"syscall"
 	"time"
 
 	"github.com/gompirun/gompi/internal/call"
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/pace"
 )
 
 const (
-	// A rank that has waited for firstProbe tells those it waits for what it has called,
-	// and again every probeEvery. That shows up calls that differ so much that no message
-	// of one meets the other.
+	// lookEvery spaces the system calls that ask whether neighbours are alive.
+	lookEvery = 10 * time.Millisecond
+	// A rank that has waited for firstProbe tells some that it waits for what it has
+	// called, and again every probeEvery. That shows up calls that differ so much that no
+	// message of one meets the other, groups that have been closed, and silent hosts.
 	firstProbe = 50 * time.Millisecond
-	probeEvery = 500 * time.Millisecond
-	// causeWait is how long the loss of a link is taken for the consequence of a failure
-	// whose cause is still on its way.
-	causeWait = 50 * time.Millisecond
+	probeEvery = 200 * time.Millisecond
 )
 
-// waiting is what a probe said.
-type waiting struct {
-	seq       uint64
+// Vigil is the state of one long wait. The zero value is ready, and End makes it so again.
+type Vigil struct {
+	job                 *Job // while the wait is among its whereabouts
+	nextLook, nextProbe time.Duration
+	turn                int // which of the missing is probed beside the first
+	stalled             bool
+}
+
+// End says that the wait is over.
+func (v *Vigil) End() {
+	if v.job != nil {
+		v.job.endWait(v)
+		*v = Vigil{}
+	}
+}
+
+// sighting is what is known of a member from notices.
+type sighting struct {
+	seq       uint64 // of the collective that it last said it waits in
 	signature call.Signature
+	left      bool
+	frames    uint64 // that it had written when it left
+}
+
+func (g *Group) sighting(member int) *sighting {
+	if g.sightings[member] == nil {
+		if g.sightings == nil {
+			g.sightings = map[int]*sighting{}
+		}
+		g.sightings[member] = new(sighting)
+	}
+	return g.sightings[member]
 }
 
 func (g *Group) probed(rank int, seq uint64, signature call.Signature) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.probes == nil {
-		g.probes = map[int]waiting{}
-	}
-	g.probes[rank] = waiting{seq, signature}
+	s := g.sighting(g.Member(rank))
+	s.seq, s.signature = seq, signature
 }
 
-// Check returns an error if the running collective must stop.
-func (g *Group) Check(ctx context.Context) error {
-	if err := g.Err(); err != nil {
-		return err
+// probe sends n to a member, unless the last probe of that rank is still on its way.
+func (g *Group) probe(member int, n notice) {
+	j, rank := g.Job, g.Members[member]
+	l := j.line(lineKey{peer: rank})
+	if member == g.Rank || l.probing.Swap(true) {
+		return
 	}
-	return ctx.Err()
+	j.spawn(func() {
+		defer l.probing.Store(false)
+		switch answer := j.ask(rank, n); answer.Kind {
+		case broke:
+			_, _ = g.record(fault.Decode(answer.body)) // the next poll finds it
+		case left:
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			s := g.sighting(member)
+			s.left, s.frames = true, answer.Number
+		}
+	})
+}
+
+// abandon fails the transfers with a member that has left the group, once all that it sent
+// has arrived, and reports whether that is so.
+func (g *Group) abandon(member int) bool {
+	var s sighting
+	g.mu.Lock()
+	if seen := g.sightings[member]; seen != nil {
+		s = *seen
+	}
+	g.mu.Unlock()
+	return s.left && g.Job.Endpoint.Abandon(g.Members[member], g.Context, s.frames)
+}
+
+// watch sees to it that transfers fail whose members are gone, and returns an error for one
+// whose host is silent. A collective gives its signature.
+func (g *Group) watch(v *Vigil, waited time.Duration, missing []int, signature *call.Signature) error {
+	j, now := g.Job, pace.Now()
+	if now < v.nextLook || len(missing) == 0 {
+		return nil
+	}
+	v.nextLook = now + lookEvery
+	for _, member := range missing {
+		switch rank := g.Members[member]; {
+		case member == g.Rank:
+		case j.neighbour(rank) && !j.Alive(rank):
+			j.Endpoint.HangUp(rank, j.Segment.Closed(j.seat(rank)))
+		case waited >= firstProbe && !g.abandon(member) && j.silent(rank):
+			return g.unreachable(member, fmt.Sprintf("no heartbeat for %v", j.Heartbeat))
+		}
+	}
+	if waited >= firstProbe && now >= v.nextProbe {
+		v.nextProbe, v.turn = now+probeEvery, v.turn+1
+		n := notice{noticeHead: noticeHead{Kind: probe, Context: g.Context}}
+		if signature != nil {
+			n.Number, n.body = g.Seq, append(n.body, signature[:]...)
+		}
+		g.probe(missing[0], n)
+		g.probe(missing[v.turn%len(missing)], n)
+	}
+	return nil
 }
 
 // Watch is Check for a collective that has made no progress for the time waited, and
 // needs the missing members in order to make any.
 func (g *Group) Watch(ctx context.Context, waited time.Duration, missing []int) error {
-	if err := g.Check(ctx); err != nil || waited < firstProbe {
+	v, before := &g.vigil, g.vigil.nextProbe
+	if err := g.Check(ctx); err != nil {
 		return err
 	}
-	if now := pace.Now(); g.probedSeq != g.Seq || now >= g.nextProbe {
-		g.probedSeq, g.nextProbe = g.Seq, now+probeEvery
-		signature := g.Signature
-		for _, member := range missing {
-			g.Job.probe(g.Members[member], notice{noticeHead{Kind: probe, Context: g.Context, Number: g.Seq}, signature[:]})
-		}
+	if err := g.watch(v, waited, missing, &g.Signature); err != nil || waited < firstProbe {
+		return err
+	}
+	if v.nextProbe != before {
+		g.Job.noteWait(v, waited, g.describeCall(), missing)
+	}
+	if waited >= g.Job.Stall && !v.stalled {
+		v.stalled = true
+		g.raiseStall()
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for rank, w := range g.probes {
-		if w.seq == g.Seq && w.signature != g.Signature {
-			return g.Call.Mismatch(g.Rank, slices.Index(g.Members, rank), &w.signature)
+	for member, s := range g.sightings {
+		if s.seq == g.Seq && s.signature != g.Signature {
+			return g.Call.Mismatch(g.Rank, member, &s.signature)
 		}
 	}
 	return nil
 }
 
-// Left is the fault of a member that has closed or died.
-func Left(member int) *fault.Fault { return fault.Lost(member, "has exited or closed") }
+// WatchMessage is Watch for a call, which describe puts into words, that waits for one member.
+func (g *Group) WatchMessage(v *Vigil, waited time.Duration, missing []int, describe func() string) error {
+	before := v.nextProbe
+	err := g.watch(v, waited, missing, nil)
+	if v.nextProbe != before {
+		g.Job.noteWait(v, waited, describe(), missing)
+	}
+	return err
+}
 
-// LinkFailed returns the cause of a message to or from a member having failed with err.
-func (g *Group) LinkFailed(member int, err error) error {
-	for end := pace.Now() + causeWait; pace.Now() < end; time.Sleep(time.Millisecond) {
-		if err := g.Err(); err != nil {
-			return err
+// Hopeless returns why no message will come from any of some members, for a request that
+// the endpoint does not fail by itself: all are gone, or one has died. It drops from the
+// members those that have closed.
+func (g *Group) Hopeless(members []int) (rest []int, member int, err error) {
+	rest = members[:0]
+	for _, member = range members {
+		switch err := g.Job.Endpoint.Lost(g.Members[member]); {
+		case err == nil && !g.abandon(member):
+			rest = append(rest, member)
+		case err != nil && !errors.Is(err, match.ErrLeft) && !errors.Is(err, syscall.ECONNREFUSED):
+			return nil, member, err
 		}
 	}
-	for _, gone := range [...]error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.ECONNREFUSED, syscall.EPIPE} {
-		if errors.Is(err, gone) {
-			return Left(member)
-		}
+	if len(rest) == 0 && len(members) > 0 {
+		err = match.ErrLeft
 	}
-	return fault.Lost(member, "cannot be reached ("+err.Error()+")")
+	return rest, member, err
 }

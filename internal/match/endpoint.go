@@ -1,21 +1,20 @@
 // Package match sends messages of bytes between ranks, and pairs each with a receive.
 //
-// Messages from one rank to another with the same envelope are received in the order in
-// which they were sent. Small ones go at once, within a budget that bounds what a
-// receiver may have to keep; others wait until their receive is posted.
+// Of two messages from one rank that a receive could take, it takes the earlier. Small ones
+// go at once, within a budget that bounds what a receiver may have to keep; others wait
+// until their receive is posted.
 //
 // Nothing moves by itself: whoever waits calls Progress. A request's buffer belongs to
 // the Endpoint until the request is done or cancelled. All methods may run concurrently.
 package match
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/transport/tcp"
+	"github.com/gompirun/gompi/internal/transport/shm"
 )
 
 // Link is a stream of bytes to one peer. Neither Write nor Read waits.
@@ -29,37 +28,59 @@ type Link interface {
 	Close(deadline time.Time) error
 }
 
+// Dialer makes an endpoint's links. The endpoint is locked during its calls.
+type Dialer interface {
+	// Connect is called once for each peer that is needed, and must not wait. If it returns
+	// neither a link nor an error, it leads to Attach or Lose later.
+	Connect(peer int) (Link, error)
+	// Callers appends the peers that have newly connected without an Attach.
+	Callers(peers []int) []int
+	// Called reports whether Callers would find any.
+	Called() bool
+	// Bell returns the bell that the peers' pipes ring.
+	Bell() *shm.Bell
+}
+
 // Endpoint is one rank's end of all its links.
 type Endpoint struct {
-	budget  int
-	connect func(peer int)
+	budget int
+	dialer Dialer
 
-	mu      sync.Mutex
-	posters atomic.Int32 // goroutines that wait for mu with work to do
-	peers   []*peer      // nil until used
-	active  []*peer      // those that may have something to move
-	spare   spares
-	closed  bool
+	mu       sync.Mutex
+	posters  atomic.Int32 // goroutines that wait for mu with work to do
+	peers    []*peer      // nil until used
+	known    []*peer      // those that are not nil
+	active   []*peer      // those that may have something to move
+	wild     requests     // receives from any peer, and all probes
+	sequence uint64       // of receives posted and early messages, together
+	spare    spares
+	callers  []int
+	closed   bool
+	sleep    sleepers
 }
 
 // peer is the state of the traffic with one other rank.
 type peer struct {
 	rank    int
 	link    Link
+	pipe    *shm.Pipe // the link, if it is one
 	dialled bool
 	listed  bool  // in active
+	ending  error // what the end of its pipe means
 	lost    error // why nothing more will arrive
 	deaf    error // why nothing more can be sent
+
+	framesOut, framesIn uint64 // whole ones
+	bytesOut, bytesIn   int64
 
 	outbox
 	inbox
 }
 
-// New returns the endpoint of a rank in a job of the given size. It calls connect once for
-// each peer that it needs, which must return at once and lead to Attach or Lose.
-func New(size int, connect func(peer int)) *Endpoint {
+// New returns the endpoint of a rank in a job of the given size.
+func New(size int, dialer Dialer) *Endpoint {
 	const total, least, most = 16 << 20, 64 << 10, 4 << 20
-	return &Endpoint{budget: min(max(total/size, least), most), connect: connect, peers: make([]*peer, size)}
+	return &Endpoint{budget: min(max(total/size, least), most), dialer: dialer, peers: make([]*peer, size)}
 }
 
 // lock takes mu ahead of goroutines that only poll.
@@ -79,9 +100,31 @@ func (e *Endpoint) peer(rank int) *peer {
 		if e.closed {
 			p.lost, p.deaf = fault.ErrClosed, fault.ErrClosed
 		}
-		e.peers[rank] = p
+		e.peers[rank], e.known = p, append(e.known, p)
 	}
 	return p
+}
+
+// reach returns a peer whose link is made, lost or on its way.
+func (e *Endpoint) reach(rank int) *peer {
+	if p := e.peers[rank]; p != nil && p.dialled {
+		return p
+	}
+	p := e.peer(rank)
+	if p.dialled = true; p.lost != nil {
+		return p
+	}
+	if link, err := e.dialer.Connect(rank); err != nil {
+		e.lose(p, err)
+	} else if link != nil {
+		p.attach(link)
+	}
+	return p
+}
+
+func (p *peer) attach(link Link) {
+	p.link, p.dialled = link, true
+	p.pipe, _ = link.(*shm.Pipe)
 }
 
 // activate has Progress attend to p.
@@ -89,10 +132,6 @@ func (e *Endpoint) activate(p *peer) {
 	if !p.listed {
 		p.listed = true
 		e.active = append(e.active, p)
-	}
-	if p.link == nil && !p.dialled {
-		p.dialled = true
-		e.connect(p.rank)
 	}
 }
 
@@ -105,25 +144,8 @@ func (e *Endpoint) Attach(rank int, link Link) {
 		_ = link.Close(time.Now()) // nothing was written
 		return
 	}
-	p.link = link
-}
-
-// Lose says that there will be no link to a peer, unless there is one already.
-func (e *Endpoint) Lose(rank int, err error) {
-	e.lock()
-	defer e.mu.Unlock()
-	if p := e.peer(rank); p.link == nil {
-		e.lose(p, err)
-	}
-}
-
-// lose fails all that needs p. Messages that arrived whole can still be received.
-func (e *Endpoint) lose(p *peer, err error) {
-	if p.lost == nil {
-		p.lost = err
-	}
-	p.failSends(p.lost)
-	e.failReceives(p)
+	p.attach(link)
+	e.sleep.stir(e.dialer)
 }
 
 // Pulse is what Progress found.
@@ -141,17 +163,20 @@ func (e *Endpoint) Progress() Pulse {
 	if e.posters.Load() != 0 || !e.mu.TryLock() {
 		return Idle
 	}
+	if len(e.wild) > 0 {
+		e.listenToAll()
+	}
 	pulse, kept := Idle, 0
 	for _, p := range e.active {
 		switch {
-		case !p.busy():
+		case !e.busy(p):
 			p.listed = false
 			continue
 		case p.link == nil:
 			pulse = max(pulse, Connecting)
 		default:
-			wrote := p.flush()
-			if read := p.busy() && e.drain(p); read || wrote {
+			wrote := p.writing() && p.flush()
+			if read := e.drain(p); read || wrote {
 				pulse = Moved
 			}
 		}
@@ -159,52 +184,46 @@ func (e *Endpoint) Progress() Pulse {
 		kept++
 	}
 	e.active = e.active[:kept]
+	if pulse == Moved {
+		e.sleep.stir(e.dialer)
+	}
 	e.mu.Unlock()
 	return pulse
 }
 
-func (p *peer) busy() bool { return p.lost == nil && (p.sending() || p.receiving()) }
-
-// Sleep returns when Progress may have something to move, or after limit.
-func (e *Endpoint) Sleep(poller *tcp.Poller, limit time.Duration) {
-	e.lock()
-	for _, p := range e.active {
-		if conn, ok := p.link.(*tcp.Conn); ok && p.busy() {
-			poller.Add(conn, true, p.writing())
+func (e *Endpoint) listenToAll() {
+	if e.dialer.Called() {
+		e.callers = e.dialer.Callers(e.callers[:0])
+		for _, rank := range e.callers {
+			e.reach(rank)
 		}
 	}
-	e.mu.Unlock()
-	poller.Sleep(limit)
+	for _, p := range e.known {
+		if p.link != nil && p.lost == nil {
+			e.activate(p)
+		}
+	}
 }
 
-// Links returns how many peers there is a link to.
-func (e *Endpoint) Links() (n int) {
-	e.lock()
-	defer e.mu.Unlock()
-	for _, p := range e.peers {
-		if p != nil && p.link != nil {
-			n++
-		}
-	}
-	return n
+func (e *Endpoint) busy(p *peer) bool {
+	return p.lost == nil && (p.receiving() || p.sending() || len(e.wild) > 0 && p.link != nil)
 }
 
-// Close fails the requests that are not done, and closes the links. Messages whose sends
-// are done still arrive, unless that takes past the deadline.
-func (e *Endpoint) Close(deadline time.Time) error {
+// Traffic counts the links of one transport, and the bytes that they have carried.
+type Traffic struct{ Links, Sent, Received int64 }
+
+// Traffic returns the counts so far.
+func (e *Endpoint) Traffic() (pipes, sockets Traffic) {
 	e.lock()
 	defer e.mu.Unlock()
-	e.closed = true
-	var errs []error
-	for _, p := range e.peers {
-		if p == nil {
-			continue
+	for _, p := range e.known {
+		t := &sockets
+		if p.pipe != nil {
+			t = &pipes
 		}
-		e.lose(p, fault.ErrClosed)
-		if p.link != nil {
-			errs = append(errs, p.link.Close(deadline))
-			p.link = nil
+		if t.Sent, t.Received = t.Sent+p.bytesOut, t.Received+p.bytesIn; p.link != nil {
+			t.Links++
 		}
 	}
-	return errors.Join(errs...)
+	return pipes, sockets
 }

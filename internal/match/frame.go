@@ -2,7 +2,7 @@ package match
 
 import "encoding/binary"
 
-// A link carries frames: a head of headSize bytes, and for two kinds a body.
+// A link carries frames: a head, and for two kinds a body.
 type frameKind uint8
 
 const (
@@ -18,10 +18,20 @@ const (
 	withdraw
 	// refund carries nothing but credit, which any other frame may carry too.
 	refund
+	// ticket is a message whose bytes go some other way.
+	ticket
+	// goodbye is the last frame of a rank that closes.
+	goodbye
 )
 
+// A head is, in little endian: version (1 byte), kind (1), its own size (2), credit (4),
+// context (8), tag (8) and size (8). A long one goes on with id (8) and note. The short one
+// leaves room for a small body in the same cache line.
 const (
-	headSize = 56
+	version   = 1
+	shortHead = 32
+	longHead  = shortHead + 8 + NoteSize
+
 	// maxData bounds a data frame, so that other messages get their turn.
 	maxData = 512 << 10
 	// eagerOverhead is the credit that a message costs beyond its bytes.
@@ -31,29 +41,46 @@ const (
 type head struct {
 	kind   frameKind
 	credit uint32 // returned to the frame's receiver
-	id     uint32 // of an offer
+	id     uint64 // of an offer, or the ticket
 	size   uint64
 	Envelope
 }
 
 var order = binary.LittleEndian
 
-func (h *head) encode(b *[headSize]byte) {
-	order.PutUint32(b[0:], uint32(h.kind))
-	order.PutUint32(b[4:], h.credit)
-	order.PutUint32(b[8:], h.id)
-	order.PutUint32(b[12:], h.Context)
+func (h *head) encode(b *[longHead]byte) []byte {
+	size := shortHead
+	if h.id != 0 || h.Note != [NoteSize]byte{} {
+		size = longHead
+		order.PutUint64(b[shortHead:], h.id)
+		*(*[NoteSize]byte)(b[shortHead+8:]) = h.Note
+	}
+	order.PutUint64(b[0:], version|uint64(h.kind)<<8|uint64(size)<<16|uint64(h.credit)<<32)
+	order.PutUint64(b[8:], h.Context)
 	order.PutUint64(b[16:], uint64(h.Tag))
 	order.PutUint64(b[24:], h.size)
-	copy(b[32:], h.Note[:])
+	return b[:size]
 }
 
-func (h *head) decode(b *[headSize]byte) {
-	h.kind = frameKind(b[0])
-	h.credit = order.Uint32(b[4:])
-	h.id = order.Uint32(b[8:])
-	h.Context = order.Uint32(b[12:])
-	h.Tag = int64(order.Uint64(b[16:]))
-	h.size = order.Uint64(b[24:])
-	copy(h.Note[:], b[32:])
+// decode reads the head that b starts with, and returns its size, or 0 if b ends before it.
+func (h *head) decode(b []byte) (int, error) {
+	if len(b) < shortHead {
+		return 0, nil
+	}
+	size := int(order.Uint16(b[2:]))
+	switch {
+	case b[0] != version:
+		return 0, errVersion
+	case size == shortHead:
+		h.id, h.Note = 0, [NoteSize]byte{}
+	case size != longHead:
+		return 0, errProtocol
+	case len(b) < longHead:
+		return 0, nil
+	default:
+		h.id, h.Note = order.Uint64(b[shortHead:]), [NoteSize]byte(b[shortHead+8:])
+	}
+	h.kind, h.credit = frameKind(b[1]), order.Uint32(b[4:])
+	h.Context, h.Tag, h.size = order.Uint64(b[8:]), int64(order.Uint64(b[16:])), order.Uint64(b[24:])
+	return size, nil
 }

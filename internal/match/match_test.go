@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/transport/shm"
 )
 
 // pipe is one direction of a link in memory. It holds few bytes, and moves them in pieces
@@ -48,6 +49,14 @@ func (l memoryLink) Close(time.Time) error {
 	return nil
 }
 
+// attached is the Dialer of an endpoint whose links are all given to it.
+type attached struct{}
+
+func (attached) Connect(int) (Link, error) { return nil, io.ErrClosedPipe }
+func (attached) Callers(p []int) []int     { return p }
+func (attached) Called() bool              { return false }
+func (attached) Bell() *shm.Bell           { return new(shm.Bell) }
+
 type failer interface {
 	Helper()
 	Fatalf(format string, args ...any)
@@ -64,7 +73,7 @@ func newPair(t failer, seed uint64, room int) *pair {
 	const ranks = 1024
 	random := rand.New(rand.NewPCG(seed, 0))
 	there, back := &pipe{room: room, random: random}, &pipe{room: room, random: random}
-	p := &pair{t, New(ranks, func(int) {}), New(ranks, func(int) {}), there}
+	p := &pair{t, New(ranks, attached{}), New(ranks, attached{}), there}
 	p.from.Attach(1, memoryLink{there, back})
 	p.to.Attach(0, memoryLink{back, there})
 	return p
@@ -202,7 +211,7 @@ func TestWhatWasSentBeforeCloseArrives(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.finish(fault.ErrClosed, offered, p.send(2, nil))
-	p.finish(io.EOF, p.recv(2, nil), p.recv(1, make([]byte, 9)))
+	p.finish(ErrLeft, p.recv(2, nil), p.recv(1, make([]byte, 9)))
 	got := make([]byte, 10)
 	if p.finish(nil, p.recv(0, got)); string(got) != "last words" {
 		t.Errorf("got %q", got)
@@ -213,11 +222,10 @@ func FuzzFrames(f *testing.F) {
 	for _, h := range []head{
 		{kind: eager, size: 3}, {kind: eager, size: 1 << 40}, {kind: offer, size: 1 << 63}, {kind: offer, size: 9, id: 1},
 		{kind: accept, id: 1, size: 1 << 30}, {kind: data, size: 1 << 30}, {kind: withdraw}, {kind: refund, credit: 1 << 31}, {kind: 77},
+		{kind: ticket, id: 4, size: 1 << 40}, {kind: ticket}, {kind: goodbye},
 	} {
-		var b, more [headSize]byte
-		h.encode(&b)
-		(&head{kind: data, id: 1, size: 12}).encode(&more)
-		f.Add(bytes.Join([][]byte{b[:], more[:], make([]byte, 12)}, nil))
+		var b, more [longHead]byte
+		f.Add(bytes.Join([][]byte{h.encode(&b), (&head{kind: data, id: 1, size: 12}).encode(&more), make([]byte, 12)}, nil))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		p := newPair(t, 1, 1<<20)

@@ -2,9 +2,9 @@ package match
 
 import "math/bits"
 
-// readAhead is how much one read may take when nobody knows what comes next. Copying that
-// much costs about as much as another system call.
-const readAhead = 32 << 10
+// How much one read may take when nobody knows what comes next. Copying that much costs
+// about as much as another read.
+const socketAhead, pipeAhead = 32 << 10, 256
 
 // reader cuts a link's bytes into heads and bodies.
 type reader struct {
@@ -23,9 +23,9 @@ func (r *reader) expect(into []byte, size int) {
 
 // fill reads once, and reports how much and whether the link may hold more. It is called
 // when what was read before has been used as far as it can be.
-func (r *reader) fill(link Link) (n int, more bool, err error) {
+func (r *reader) fill(link Link, readAhead int) (n int, more bool, err error) {
 	if r.buf == nil {
-		r.buf = make([]byte, headSize+readAhead)
+		r.buf = make([]byte, longHead+readAhead)
 	}
 	r.from, r.to = 0, copy(r.buf, r.buf[r.from:r.to])
 	direct, ahead := r.into, r.buf[r.to:]
@@ -33,7 +33,7 @@ func (r *reader) fill(link Link) (n int, more bool, err error) {
 	case len(direct) > maxData:
 		direct, ahead = direct[:maxData], nil
 	case len(direct) > 0:
-		ahead = ahead[:headSize] // another long body is likely to follow
+		ahead = ahead[:longHead] // another long body is likely to follow
 	}
 	n, err = link.Read(direct, ahead)
 	placed := min(n, len(direct))
@@ -54,13 +54,10 @@ func (r *reader) finishBody() bool {
 	return r.skip == 0
 }
 
-func (r *reader) nextHead(h *head) bool {
-	if r.to-r.from < headSize {
-		return false
-	}
-	h.decode((*[headSize]byte)(r.buf[r.from:]))
-	r.from += headSize
-	return true
+func (r *reader) nextHead(h *head) (bool, error) {
+	n, err := h.decode(r.buf[r.from:r.to])
+	r.from += n
+	return n > 0, err
 }
 
 // spares keeps early messages for reuse, by the power of two that holds their bytes.

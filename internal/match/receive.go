@@ -1,11 +1,13 @@
 package match
 
 import (
-	"errors"
 	"slices"
+
+	"github.com/gompirun/gompi/internal/fault"
 )
 
-var errProtocol = errors.New("malformed frame")
+// maxEarly bounds the offers and tickets of one peer that are kept, as its credit does the rest.
+const maxEarly = 1 << 20
 
 // inbox is the receiving half of a peer.
 type inbox struct {
@@ -16,6 +18,7 @@ type inbox struct {
 	owed    int      // the part of that which is for messages that have been received
 
 	reader
+	inFrame bool
 	// The frame being read. Its body goes to one of these, or nowhere.
 	request *Request
 	message *early
@@ -24,31 +27,95 @@ type inbox struct {
 // early is a message that came before its receive: its bytes, or an offer of them.
 type early struct {
 	head
-	bytes []byte
+	bytes    []byte
+	sequence uint64
 }
 
-func (m *Envelope) takes(other *Envelope) bool {
-	return m.Context == other.Context && m.Tag == other.Tag
+func (r *Request) takes(from int, m *Envelope) bool {
+	return r.Context == m.Context && (r.Tag == m.Tag || r.Tag == AnyTag && m.Tag >= 0) && (r.Peer == from || r.Peer == AnyPeer)
 }
 
 // Recv starts receiving a message from r.Peer into buf.
 func (e *Endpoint) Recv(r *Request, buf []byte) {
 	r.start(buf)
+	e.post(r)
+}
+
+// Probe starts waiting for a message that a Recv could take, and leaves it where it is.
+// Like a receive from any peer, it does not fail when a peer is lost.
+func (e *Endpoint) Probe(r *Request) {
+	r.start(nil)
+	r.peek = true
+	e.post(r)
+}
+
+func (e *Endpoint) post(r *Request) {
 	e.lock()
-	defer e.mu.Unlock()
-	p := e.peer(r.Peer)
-	switch i := slices.IndexFunc(p.early, func(m *early) bool { return r.takes(&m.Envelope) }); {
+	e.sequence++
+	r.sequence = e.sequence
+	p, i := e.findEarly(r)
+	switch {
+	case i >= 0 && r.peek:
+		r.describe(p, &p.early[i].head)
+		r.finish(nil)
 	case i >= 0:
 		e.claim(p, r, i)
 		p.flush()
+	case r.peek || p == nil:
+		if e.wild = append(e.wild, r); e.closed {
+			e.wild.fail(fault.ErrClosed)
+		}
 	case p.lost != nil:
 		r.finish(p.lost)
 	default:
 		p.posted = append(p.posted, r)
 	}
-	if p.busy() {
+	if p != nil && e.busy(p) {
 		e.activate(p)
 	}
+	e.mu.Unlock()
+}
+
+// findEarly returns the oldest message that r takes. Without one the index is negative,
+// and the peer is r's own or nil.
+func (e *Endpoint) findEarly(r *Request) (from *peer, index int) {
+	if r.Peer != AnyPeer {
+		from = e.reach(r.Peer)
+		return from, from.firstFor(r)
+	}
+	index = -1
+	for _, p := range e.known {
+		if i := p.firstFor(r); i >= 0 && (from == nil || p.early[i].sequence < from.early[index].sequence) {
+			from, index = p, i
+		}
+	}
+	return from, index
+}
+
+func (p *peer) firstFor(r *Request) int {
+	for i, m := range p.early {
+		if r.takes(p.rank, &m.Envelope) {
+			return i
+		}
+	}
+	return -1
+}
+
+// takeReceive removes and returns the oldest receive that takes a message, or nil.
+func (e *Endpoint) takeReceive(p *peer, m *Envelope) *Request {
+	takes := func(r *Request) bool { return !r.peek && r.takes(p.rank, m) }
+	own, wild := slices.IndexFunc(p.posted, takes), slices.IndexFunc(e.wild, takes)
+	switch {
+	case wild >= 0 && (own < 0 || e.wild[wild].sequence < p.posted[own].sequence):
+		return e.wild.takeAt(wild)
+	case own >= 0:
+		return p.posted.takeAt(own)
+	}
+	return nil
+}
+
+func (r *Request) describe(p *peer, h *head) {
+	r.Peer, r.Envelope, r.Size = p.rank, h.Envelope, int(h.size)
 }
 
 func (in *inbox) receiving() bool {
@@ -76,8 +143,13 @@ func (e *Endpoint) claim(p *peer, r *Request, i int) {
 
 // pair tells r which message it gets, and answers the sender.
 func (e *Endpoint) pair(p *peer, r *Request, h *head) {
-	r.Envelope, r.Size, r.id = h.Envelope, int(h.size), h.id
-	r.buf = r.buf[:min(len(r.buf), r.Size)]
+	r.describe(p, h)
+	r.Matched, r.id, r.buf = true, h.id, r.buf[:min(len(r.buf), r.Size)]
+	if h.kind == ticket {
+		r.Ticket = h.id
+		r.finish(nil)
+		return
+	}
 	if h.kind == eager {
 		r.moved = len(r.buf)
 		if p.owed += r.Size + eagerOverhead; p.owed >= e.budget/4 && p.first == len(p.queue) {
@@ -93,82 +165,18 @@ func (e *Endpoint) pair(p *peer, r *Request, h *head) {
 	}
 }
 
-// drain reads frames until the link is empty or has had its turn, and reports whether it
-// read anything.
-func (e *Endpoint) drain(p *peer) bool {
-	read := 0
-	for read < maxData && p.busy() {
-		n, more, err := p.fill(p.link)
-		if read += n; err == nil && n > 0 {
-			err = e.parse(p)
-		}
-		if err != nil {
-			e.lose(p, err)
-			return true
-		}
-		if !more {
-			break
-		}
-	}
-	if read > 0 {
-		p.flush()
-	}
-	return read > 0
-}
-
-// parse acts on all that fill has read.
-func (e *Endpoint) parse(p *peer) error {
-	for p.finishBody() {
-		if r := p.request; r != nil && r.moved < len(r.buf) {
-			p.accepts = append(p.accepts, r)
-		} else if r != nil {
-			r.finish(nil)
-		}
-		p.request, p.message = nil, nil
-		var h head
-		if !p.nextHead(&h) {
-			break
-		}
-		if err := e.obey(p, &h); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (e *Endpoint) obey(p *peer, h *head) error {
-	const maxSize = 1 << 56
-	if p.credit += int(h.credit); p.credit > e.budget || h.size > maxSize {
-		return errProtocol
-	}
-	switch h.kind {
-	case eager, offer:
-		return e.arrived(p, h)
-	case accept:
-		return p.accepted(h)
-	case data:
-		return p.continued(h)
-	case withdraw:
-		if r := p.accepts.takeID(h.id); r != nil {
-			r.finish(ErrWithdrawn)
-		}
-		p.early = slices.DeleteFunc(p.early, func(m *early) bool { return m.kind == offer && m.id == h.id })
-		return nil
-	case refund:
-		return nil
-	}
-	return errProtocol
-}
-
 func (e *Endpoint) arrived(p *peer, h *head) error {
 	body := 0
+	if h.kind == ticket && h.id == 0 {
+		return errProtocol
+	}
 	if h.kind == eager {
 		body = int(h.size)
 		if p.held += body + eagerOverhead; p.held > e.budget {
 			return errProtocol
 		}
 	}
-	if r := p.posted.take(func(r *Request) bool { return r.takes(&h.Envelope) }); r != nil {
+	if r := e.takeReceive(p, &h.Envelope); r != nil {
 		e.pair(p, r, h)
 		if h.kind == eager {
 			p.request = r
@@ -176,32 +184,25 @@ func (e *Endpoint) arrived(p *peer, h *head) error {
 		}
 		return nil
 	}
+	if len(p.early) >= maxEarly {
+		return errFlood
+	}
+	e.wild = slices.DeleteFunc(e.wild, func(r *Request) bool {
+		if !r.takes(p.rank, &h.Envelope) {
+			return false
+		}
+		r.describe(p, h)
+		r.finish(nil)
+		return true
+	})
 	m := e.spare.get(body)
-	m.head = *h
+	e.sequence++
+	m.head, m.sequence = *h, e.sequence
 	p.early = append(p.early, m)
 	if body > 0 {
 		p.message = m
 		p.expect(m.bytes, body)
 	}
-	return nil
-}
-
-func (p *peer) continued(h *head) error {
-	size := int(h.size)
-	if size > maxData {
-		return errProtocol
-	}
-	r := p.accepts.takeID(h.id)
-	if r == nil { // cancelled
-		p.expect(nil, size)
-		return nil
-	}
-	p.request = r
-	if size > len(r.buf)-r.moved {
-		return errProtocol
-	}
-	p.expect(r.buf[r.moved:], size)
-	r.moved += size
 	return nil
 }
 

@@ -7,11 +7,17 @@ import (
 )
 
 // NoteSize is the length of an envelope's note.
-const NoteSize = 24
+const NoteSize = 32
+
+// What a receive may ask for in place of a peer and a tag. AnyTag takes no negative tag.
+const (
+	AnyPeer = -1
+	AnyTag  = -1
+)
 
 // Envelope travels with a message. A receive takes a message of its Context and Tag.
 type Envelope struct {
-	Context uint32
+	Context uint64
 	Tag     int64
 	Note    [NoteSize]byte // the sender's, for the receiver to read
 }
@@ -22,18 +28,22 @@ var (
 	ErrWithdrawn = errors.New("the sender gave up")
 )
 
-// Request is one send or receive. Its caller sets Peer and Envelope, may read the
+// Request is one send, receive or probe. Its caller sets Peer and Envelope, may read the
 // exported fields once it is done, and may then use it again.
 type Request struct {
 	Peer int
 	Envelope
-	Size int // of the message; a shorter buffer gets only the start of it
-	Err  error
+	Size    int    // of the message; a shorter buffer gets only the start of it
+	Ticket  uint64 // if not 0, what Announce sent in place of the bytes
+	Matched bool   // a receive has taken a message
+	Err     error
 
-	buf   []byte
-	id    uint32 // of the offer
-	moved int    // bytes of data frames so far
-	done  atomic.Bool
+	buf      []byte
+	id       uint64 // of the offer
+	moved    int    // bytes of data frames so far
+	sequence uint64
+	peek     bool
+	done     atomic.Bool
 }
 
 // Done reports whether the request has ended, well or badly.
@@ -41,7 +51,10 @@ func (r *Request) Done() bool { return r.done.Load() }
 
 func (r *Request) start(buf []byte) {
 	r.buf, r.Size, r.Err, r.moved = buf, len(buf), nil, 0
-	r.done.Store(false)
+	r.Ticket, r.Matched, r.peek = 0, false, false
+	if r.done.Load() {
+		r.done.Store(false)
+	}
 }
 
 func (r *Request) finish(err error) {
@@ -57,11 +70,20 @@ func (e *Endpoint) Cancel(r *Request) {
 	}
 	e.lock()
 	defer e.mu.Unlock()
-	if !r.Done() {
+	e.end(r, ErrCancelled)
+}
+
+func (e *Endpoint) end(r *Request, err error) {
+	if r.Done() {
+		return
+	}
+	if !e.wild.remove(r) {
 		p := e.peer(r.Peer)
-		p.cancelSend(r)
 		p.cancelReceive(r)
-		r.finish(ErrCancelled)
+		p.cancelSend(r)
+	}
+	if !r.Done() {
+		r.finish(err)
 	}
 }
 
@@ -74,8 +96,15 @@ func (l *requests) take(matches func(*Request) bool) *Request {
 	if i < 0 {
 		return nil
 	}
-	r := (*l)[i]
-	*l = slices.Delete(*l, i, i+1)
+	return l.takeAt(i)
+}
+
+func (l *requests) takeAt(i int) *Request {
+	r, last := (*l)[i], len(*l)-1
+	if i < last {
+		copy((*l)[i:], (*l)[i+1:])
+	}
+	(*l)[last], *l = nil, (*l)[:last]
 	return r
 }
 
@@ -83,7 +112,7 @@ func (l *requests) remove(r *Request) bool {
 	return l.take(func(o *Request) bool { return o == r }) != nil
 }
 
-func (l *requests) takeID(id uint32) *Request {
+func (l *requests) takeID(id uint64) *Request {
 	return l.take(func(r *Request) bool { return r.id == id })
 }
 

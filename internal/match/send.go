@@ -8,13 +8,13 @@ import (
 // outbox is the sending half of a peer.
 type outbox struct {
 	credit  int // what eager messages may still cost
-	lastID  uint32
+	lastID  uint64
 	offered requests // waiting for an accept
 	queue   []frame  // from index first on
 	first   int
 
 	// The frame being written.
-	encoded    [headSize]byte
+	encoded    [longHead]byte
 	head, body []byte
 	owner      *Request // whose bytes body is, if anyone's
 }
@@ -23,32 +23,48 @@ type outbox struct {
 type frame struct {
 	kind    frameKind
 	request *Request
-	id      uint32
+	id      uint64
 	size    int
 }
 
 // Send starts sending buf to r.Peer.
 func (e *Endpoint) Send(r *Request, buf []byte) {
 	r.start(buf)
+	e.send(r)
+}
+
+// Announce starts sending r.Peer a ticket above 0 that stands for a message of some size.
+// It takes that message's place in the order, and the receiver's buffer is left alone.
+func (e *Endpoint) Announce(r *Request, size int, ticket uint64) {
+	r.start(nil)
+	r.Size, r.Ticket = size, ticket
+	e.send(r)
+}
+
+func (e *Endpoint) send(r *Request) {
 	e.lock()
-	defer e.mu.Unlock()
-	p := e.peer(r.Peer)
-	if p.deaf != nil {
+	p, f := e.reach(r.Peer), frame{kind: offer, request: r}
+	switch cost := len(r.buf) + eagerOverhead; {
+	case p.deaf != nil:
 		r.finish(p.deaf)
-		return
-	}
-	if cost := len(buf) + eagerOverhead; cost <= min(p.credit, e.budget/2) {
+	case r.Ticket != 0:
+		f.kind = ticket
+	case cost <= min(p.credit, e.budget/2):
 		p.credit -= cost
-		p.push(frame{kind: eager, request: r})
-	} else {
+		f.kind = eager
+	default:
 		p.lastID++
 		r.id = p.lastID
-		p.push(frame{kind: offer, request: r})
 	}
-	p.flush()
-	if p.sending() {
+	if p.link != nil && p.deaf == nil && !p.writing() {
+		p.begin(f)
+	} else {
+		p.push(f)
+	}
+	if p.flush(); p.sending() {
 		e.activate(p)
 	}
+	e.mu.Unlock()
 }
 
 func (o *outbox) writing() bool { return len(o.head)+len(o.body) > 0 || o.first < len(o.queue) }
@@ -70,7 +86,10 @@ func (p *peer) flush() bool {
 	written := 0
 	for p.link != nil && p.writing() && written < maxData {
 		if len(p.head)+len(p.body) == 0 {
-			p.beginFrame()
+			f := p.queue[p.first]
+			p.queue[p.first] = frame{}
+			p.first++
+			p.begin(f)
 		}
 		body := p.body[:min(len(p.body), maxData)]
 		n, err := p.link.Write(p.head, body)
@@ -89,13 +108,11 @@ func (p *peer) flush() bool {
 			p.endFrame()
 		}
 	}
+	p.bytesOut += int64(written)
 	return written > 0
 }
 
-func (p *peer) beginFrame() {
-	f := p.queue[p.first]
-	p.queue[p.first] = frame{}
-	p.first++
+func (p *peer) begin(f frame) {
 	h := head{kind: f.kind, credit: uint32(p.owed), id: f.id, size: uint64(f.size)}
 	p.held -= p.owed
 	p.owed = 0
@@ -103,6 +120,8 @@ func (p *peer) beginFrame() {
 	case eager:
 		h.Envelope, h.size = r.Envelope, uint64(len(r.buf))
 		p.body, p.owner, r.moved = r.buf, r, len(r.buf)
+	case ticket:
+		h.Envelope, h.size, h.id, p.owner = r.Envelope, uint64(r.Size), r.Ticket, r
 	case offer:
 		h.Envelope, h.size, h.id = r.Envelope, uint64(len(r.buf)), r.id
 		p.offered = append(p.offered, r)
@@ -111,13 +130,13 @@ func (p *peer) beginFrame() {
 		h.size, h.id = uint64(len(p.body)), r.id
 		r.moved += len(p.body)
 	}
-	h.encode(&p.encoded)
-	p.head = p.encoded[:]
+	p.head = h.encode(&p.encoded)
 }
 
 func (p *peer) endFrame() {
 	r := p.owner
 	p.body, p.owner = nil, nil
+	p.framesOut++
 	switch {
 	case r == nil:
 	case r.moved < len(r.buf):

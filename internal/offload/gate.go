@@ -2,10 +2,12 @@ package offload
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/pace"
 )
 
 // The host's work is put in a stream's order by three steps:
@@ -27,6 +29,13 @@ type task struct {
 	piece int
 }
 
+// step is an entry of a gate's queue: a task, or a call.
+type step struct {
+	task
+	callee         Callee
+	number, ticket uint64
+}
+
 // hostOrder is touched around every task and after every wait. It shows the race
 // detector the order that the device imposes out of its sight.
 var hostOrder atomic.Uint32
@@ -43,8 +52,10 @@ type gate struct {
 	marked, issued  uint32 // under the stream's mu
 
 	mu      sync.Mutex
-	queue   []task
+	queue   []step // from index first on
+	first   int
 	running bool
+	start   func() // serve, bound once so that starting it allocates nothing
 }
 
 const wordGap = 128 // the two words do not share a cache line
@@ -63,6 +74,7 @@ func (s *Stream) openGate() (*gate, error) {
 		stream: s, words: words,
 		reached: (*atomic.Uint32)(words.host), opened: (*atomic.Uint32)(words.Range(wordGap, 4).host),
 	}
+	g.start = g.serve
 	s.gate.Store(g)
 	return g, nil
 }
@@ -107,16 +119,48 @@ func (s *Stream) host(t task) error {
 		}
 		return t.run(t.work, t.piece)
 	}
-	g := s.gate.Load()
+	s.gate.Load().push(step{task: t})
+	return nil
+}
+
+func (g *gate) push(t step) {
 	g.issued++
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.first > len(g.queue)/2 {
+		g.queue, g.first = slices.Delete(g.queue, 0, g.first), 0
+	}
 	g.queue = append(g.queue, t)
 	if !g.running {
 		g.running = true
-		go g.serve()
+		go g.start()
 	}
-	return nil
+}
+
+// Callee is work of the host's that a stream waits for.
+type Callee interface {
+	// Queued is called as the work takes its place in the stream. Call gets its result.
+	Queued() (number uint64)
+	// Call is made once for each Queued, also if the stream has failed meanwhile. An error
+	// fails the stream.
+	Call(number uint64, streamFailure error) error
+}
+
+// Call queues work that uses the views, on a stream that is not borrowed.
+func (s *Stream) Call(c Callee, views ...View) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	defer s.end()
+	if err := s.touch(views...); err != nil {
+		return err
+	}
+	m, err := s.mark(0)
+	if err != nil {
+		return err
+	}
+	s.gate.Load().push(step{task{after: m}, c, c.Queued(), s.queued.Load()})
+	return s.abandonOn(s.await())
 }
 
 func (s *Stream) await() error {
@@ -142,11 +186,18 @@ func (s *Stream) hostStep(w *work, run func(*work, int) error) error {
 func (g *gate) serve() {
 	s := g.stream
 	for t, ok := g.next(); ok; t, ok = g.next() {
-		_ = poll(context.Background(), condition(func() bool { // cannot fail
-			return t.after == 0 || int32(g.reached.Load()-uint32(t.after)) >= 0 || s.failed() != nil
-		}))
+		var w pace.Waiter
+		for t.after != 0 && int32(g.reached.Load()-uint32(t.after)) < 0 && s.failed() == nil {
+			if w.Pause() {
+				w.Nap()
+			}
+		}
 		hostOrder.Add(1)
-		if s.failed() == nil {
+		if t.callee != nil {
+			if err := t.callee.Call(t.number, s.failed()); err != nil {
+				s.failFrom(t.ticket, err)
+			}
+		} else if s.failed() == nil {
 			if err := t.runAside(); err != nil {
 				s.failFrom(t.work.ticket, err)
 			}
@@ -156,16 +207,14 @@ func (g *gate) serve() {
 	}
 }
 
-func (g *gate) next() (task, bool) {
+func (g *gate) next() (t step, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.queue) == 0 {
-		g.queue, g.running = nil, false
-		return task{}, false
+	if g.running = g.first < len(g.queue); !g.running {
+		return t, false
 	}
-	t := g.queue[0]
-	g.queue[0] = task{}
-	g.queue = g.queue[1:]
+	t, g.queue[g.first] = g.queue[g.first], t
+	g.first++
 	return t, true
 }
 

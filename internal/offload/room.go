@@ -34,37 +34,17 @@ func (s *Stream) room(r Room, size int) (View, error) {
 		if r == DeviceRoom {
 			kind = driver.DeviceMemory
 		}
-		// Growing by a quarter of a power of two at least keeps it rare, and wastes little.
+		// What is outgrown stays until the stream closes: releasing it may wait for all the
+		// device's streams, and one of them may be waiting for the borrower.
 		step := max(minRoom, 1<<bits.Len(uint(size))/8)
-		v, err := s.device.alloc(kind, (size+step-1)/step*step)
+		v, err := s.device.alloc(kind, max((size+step-1)/step*step, 2*s.held[r].size))
 		if err != nil {
 			return View{}, err
 		}
 		s.counters.staging.Add(int64(v.size))
-		s.stale = append(s.stale, s.held[r])
-		s.held[r] = v
-	}
-	if len(s.stale) > 0 {
-		if err := s.dropStale(); err != nil {
-			return View{}, err
-		}
+		s.small, s.held[r] = append(s.small, s.held[r]), v
 	}
 	return s.held[r].Range(0, size), nil
-}
-
-// dropStale frees outgrown rooms if the stream is idle.
-func (s *Stream) dropStale() error {
-	if idle, err := s.drv.Done(); !idle || err != nil {
-		return err
-	}
-	for len(s.stale) > 0 {
-		v := s.stale[0]
-		s.stale = s.stale[1:]
-		if err := s.giveUp(v); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *Stream) giveUp(v View) error {

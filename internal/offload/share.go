@@ -154,13 +154,18 @@ func (m *Imports) DropOwner(owner int) { m.dropIf(func(k importKey) bool { retur
 // Close unmaps everything.
 func (m *Imports) Close() { m.dropIf(func(importKey) bool { return true }) }
 
+// dropIf unmaps without the lock: that may wait for a stream which a collective holds.
 func (m *Imports) dropIf(match func(importKey) bool) {
+	var dropped []View
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	for key, v := range m.mapped {
 		if match(key) {
-			_ = Free(v) // closing its device may have freed it
+			dropped = append(dropped, v)
 			delete(m.mapped, key)
 		}
+	}
+	m.mu.Unlock()
+	for _, v := range dropped {
+		_ = Free(v) // closing its device may have freed it
 	}
 }

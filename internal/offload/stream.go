@@ -34,8 +34,7 @@ type Stream struct {
 
 	mu    sync.Mutex // keeps the steps of one operation together, and guards the rest
 	held  [rooms]View
-	stale []View // rooms that were outgrown while work still used them
-	small []View // slabs that were outgrown
+	small []View // rooms that were outgrown
 	marks [depth]driver.Event
 	work  work
 	addrs []driver.Addr
@@ -245,9 +244,9 @@ func (s *Stream) close() error {
 	errs := []error{cmp.Or(s.sync(context.Background()), s.limitPool())}
 	if g := s.gate.Load(); g != nil {
 		g.drain()
-		s.stale = append(s.stale, g.words)
+		s.small = append(s.small, g.words)
 	}
-	for _, v := range slices.Concat(s.stale, s.small, s.held[:]) {
+	for _, v := range slices.Concat(s.small, s.held[:]) {
 		errs = append(errs, s.giveUp(v))
 	}
 	for _, e := range s.marks {

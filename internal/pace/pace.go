@@ -39,7 +39,7 @@ func SetCrowded(c bool) { crowded.Store(c) }
 // Crowded returns what SetCrowded last set.
 func Crowded() bool { return crowded.Load() }
 
-// Waiter paces one wait. The zero value is ready; assign it again after progress.
+// Waiter paces one wait. The zero value is ready.
 type Waiter struct {
 	polls    int
 	yields   int
@@ -80,6 +80,9 @@ func (w *Waiter) slow() bool {
 	}
 	return false
 }
+
+// Reset starts the wait again, after progress.
+func (w *Waiter) Reset() { *w = Waiter{} }
 
 // Waited returns about how long the wait has lasted.
 func (w *Waiter) Waited() time.Duration { return w.waited }

@@ -1,6 +1,7 @@
 package ranktest
 
 import (
+	"context"
 	"errors"
 	"os"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/comm"
 )
 
 // Opener opens a device of one back end.
@@ -24,3 +26,17 @@ func OnEachBackend(t *testing.T, test func(t *testing.T, open Opener)) {
 		test(t, cuda.Open)
 	})
 }
+
+// OnDevice returns a body that opens the device that pick names, runs body, and closes it.
+func OnDevice(open Opener, pick func(rank int) int, body func(context.Context, *comm.Comm, *accel.Device) error) Body {
+	return func(ctx context.Context, c *comm.Comm) error {
+		d, err := open(pick(c.Rank()))
+		if err != nil {
+			return err
+		}
+		return errors.Join(body(ctx, c, d), d.Close())
+	}
+}
+
+// First picks device 0 for every rank.
+func First(int) int { return 0 }

@@ -1,34 +1,45 @@
 package schedule
 
-// Everyone is the root of a collective in which every rank gets the result.
-const Everyone = -1
+import "github.com/gompirun/gompi/internal/shape"
+
+// Problem is what one rank's schedule depends on.
+type Problem struct {
+	*Placement
+	Kind       shape.Kind
+	Rank, Root int
+	InPlace    bool
+}
 
 // Builder records the schedule of one rank.
 type Builder struct {
-	rank, size, root int
-	schedule         Schedule
-	round            Round
+	Problem
+	*shape.Shape
+	schedule Schedule
+	round    Round
 }
 
-// Build returns what an algorithm records for one of size ranks.
-func Build(algorithm func(*Builder), rank, size, root int) *Schedule {
-	b := &Builder{rank: rank, size: size, root: root, schedule: Schedule{Blocks: 1}}
+// Build returns what an algorithm records for a problem.
+func Build(algorithm func(*Builder), p Problem) *Schedule {
+	b := &Builder{Problem: p, Shape: p.Kind.Shape(), schedule: Schedule{Blocks: [Temp]int{1, 1}}}
+	if b.SrcCut {
+		b.schedule.Blocks[In] = b.Size()
+	}
+	if b.DstCut {
+		b.schedule.Blocks[Out] = b.Size()
+	}
 	algorithm(b)
 	b.EndRound()
 	return &b.schedule
 }
 
-// Rank returns the rank whose schedule this is.
-func (b *Builder) Rank() int { return b.rank }
+// Delivers reports whether a rank gets a result, and so has an Out.
+func (b *Builder) Delivers(rank int) bool { return b.Gets(rank, b.Root) }
 
-// Size returns the number of ranks.
-func (b *Builder) Size() int { return b.size }
+// Ring returns a rank's number, counting round from the last to the first.
+func (b *Builder) Ring(rank int) int { return (rank%b.Size() + b.Size()) % b.Size() }
 
-// Delivers reports whether a rank gets the result, and so has an Out.
-func (b *Builder) Delivers(rank int) bool { return b.root == Everyone || b.root == rank }
-
-// Cut divides In and Out into blocks of about equal length. They start as one block each.
-func (b *Builder) Cut(blocks int) { b.schedule.Blocks = blocks }
+// Cut divides In and Out, which the collective does not cut, into a block for each rank.
+func (b *Builder) Cut() { b.schedule.Blocks = [Temp]int{b.Size(), b.Size()} }
 
 // In names a block of the source.
 func (b *Builder) In(block int) Ref { return Ref{In, block} }
@@ -36,9 +47,12 @@ func (b *Builder) In(block int) Ref { return Ref{In, block} }
 // Out names a block of the destination.
 func (b *Builder) Out(block int) Ref { return Ref{Out, block} }
 
-// Result names a place for a block of the result: in Out if this rank has one.
+// Result names a place for what a block of In reduces to: in Out if this rank gets it.
 func (b *Builder) Result(block int) Ref {
-	if b.Delivers(b.rank) {
+	switch {
+	case b.SrcCut && block == b.Rank:
+		return b.Out(0)
+	case !b.SrcCut && b.Delivers(b.Rank):
 		return b.Out(block)
 	}
 	return b.Temp(b.In(block))
@@ -51,24 +65,30 @@ func (b *Builder) Temp(like Ref) Ref { return b.temp(TempBlock{Like: like}) }
 func (b *Builder) Partial(like Ref) Ref { return b.temp(TempBlock{Like: like, Partial: true}) }
 
 func (b *Builder) temp(t TempBlock) Ref {
+	if t.Like.Area == Temp {
+		t.Like = b.schedule.Temps[t.Like.Index].Like
+	}
 	b.schedule.Temps = append(b.schedule.Temps, t)
 	return Ref{Temp, len(b.schedule.Temps) - 1}
 }
 
 // Send adds a send to the round. A transfer after a fold starts a new round.
-func (b *Builder) Send(to int, src Ref) {
+func (b *Builder) Send(to int, srcs ...Ref) {
 	b.endFolds()
-	b.round.Sends = append(b.round.Sends, Transfer{to, src})
+	b.round.Sends = append(b.round.Sends, Transfer{to, srcs})
 }
 
 // Recv adds a receive to the round. A transfer after a fold starts a new round.
-func (b *Builder) Recv(from int, dst Ref) {
+func (b *Builder) Recv(from int, dsts ...Ref) {
 	b.endFolds()
-	b.round.Recvs = append(b.round.Recvs, Transfer{from, dst})
+	b.round.Recvs = append(b.round.Recvs, Transfer{from, dsts})
 }
 
 // Fold adds a fold, which runs once the round's transfers are complete.
 func (b *Builder) Fold(dst Ref, srcs ...Ref) { b.round.Folds = append(b.round.Folds, Fold{dst, srcs}) }
+
+// Copy adds a copy to a collective that has no operator. It runs like a fold.
+func (b *Builder) Copy(dst, src Ref) { b.Fold(dst, src) }
 
 func (b *Builder) endFolds() {
 	if len(b.round.Folds) > 0 {

@@ -27,13 +27,15 @@ type TempBlock struct {
 	Partial bool // it holds partial results, and not elements
 }
 
-// Transfer is a send or a receive. Those between two ranks pair up in order.
+// Transfer is a send or a receive of one message, which holds some blocks. With none it is
+// a signal. Those between two ranks pair up in order.
 type Transfer struct {
 	Peer int
-	Ref  Ref
+	Refs []Ref
 }
 
-// Fold reduces its sources, which are all partial or all not, in the documented order.
+// Fold reduces its sources, which are all partial or all not, in the documented order. In
+// a collective that has no operator it copies its one source.
 type Fold struct {
 	Dst  Ref
 	Srcs []Ref
@@ -45,9 +47,12 @@ type Round struct {
 	Folds        []Fold
 }
 
-// Schedule is one rank's rounds. It must be right also when In and Out are the same memory.
+// Schedule is one rank's rounds. It must be right also when In and Out are the same memory,
+// except that an all-to-all may ask whether they are.
 type Schedule struct {
-	Blocks int // In and Out are each cut into this many
+	// Blocks says how many blocks In and Out have. An operand that the collective does not
+	// cut by rank is cut evenly.
+	Blocks [Temp]int
 	Temps  []TempBlock
 	Rounds []Round
 }

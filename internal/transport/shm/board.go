@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -30,11 +31,13 @@ const (
 type common struct {
 	sleepers atomic.Int32
 	breaker  atomic.Int32 // 1 + the member that broke the board first
+	departed atomic.Int32
 }
 
 type flags struct {
 	touching  atomic.Uint32
-	_         [line - 4]byte
+	left      atomic.Uint32
+	_         [line - 8]byte
 	causeSize uint32
 	cause     [MaxCause]byte
 }
@@ -51,6 +54,8 @@ func (s *Slot) Body() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s), Body
 // Board lets a group of neighbours exchange posts in rounds: each member fills its
 // slot, posts it, waits for the others' posts and reads them in place.
 type Board struct {
+	segment  *Segment
+	extent   Extent
 	mem      []byte
 	common   *common
 	flags    []*flags
@@ -67,13 +72,26 @@ func boardSize(members, slotSize int) int64 {
 	return wholePages(int64(page + members*deskSize(slotSize)))
 }
 
-// Board maps the board that Create reserved. It may have fewer members than seats.
-func (s *Segment) Board(members, me, slotSize int) (*Board, error) {
-	mem, err := s.mmap(Extent{0, boardSize(members, slotSize)})
+// NewBoard reserves a board, and returns where it is. The last member to close it frees it.
+func (s *Segment) NewBoard(members, slotSize int) (at int64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := Extent{boardsAt + int64(s.seat)*boardsSize + s.boards, boardSize(members, slotSize)}
+	if e.Size > boardsSize-s.boards {
+		return 0, errors.New("this rank's range of boards is full")
+	}
+	s.boards += e.Size
+	return e.Offset, reserve(s.file, e)
+}
+
+// Board maps the board that NewBoard reserved, or at 0 the one that Create did.
+func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
+	extent := Extent{at, boardSize(members, slotSize)}
+	mem, err := s.mmap(extent)
 	if err != nil {
 		return nil, err
 	}
-	b := &Board{mem: mem, common: (*common)(unsafe.Pointer(&mem[0])), me: me, slotSize: slotSize}
+	b := &Board{segment: s, extent: extent, mem: mem, common: (*common)(unsafe.Pointer(&mem[0])), me: me, slotSize: slotSize}
 	size := deskSize(slotSize)
 	for m := range members {
 		desk := mem[page+m*size:]
@@ -158,5 +176,15 @@ func (b *Board) EndTouch() { b.flags[b.me].touching.Store(0) }
 // Touching reports whether a member is between BeginTouch and EndTouch.
 func (b *Board) Touching(member int) bool { return b.flags[member].touching.Load() != 0 }
 
-// Close unmaps the board.
-func (b *Board) Close() error { return unix.Munmap(b.mem) }
+// Left reports whether a member has closed the board.
+func (b *Board) Left(member int) bool { return b.flags[member].left.Load() != 0 }
+
+// Close leaves the board, which must come before its Segment closes.
+func (b *Board) Close() error {
+	b.flags[b.me].left.Store(1)
+	last := int(b.common.departed.Add(1)) == len(b.flags)
+	if err := unix.Munmap(b.mem); err != nil || !last || b.extent.Offset == 0 {
+		return err
+	}
+	return release(b.segment.file, b.extent)
+}

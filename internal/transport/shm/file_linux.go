@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,23 +19,23 @@ func Locality() string {
 	return "linux " + strings.TrimSpace(string(boot)) + " " + network
 }
 
-// Create makes the file of a segment, with a Board reserved for the given number of seats.
+// Create makes the file of a segment, with its lobby and a Board reserved for the given number of seats.
 func Create(seats, slotSize int) (*os.File, error) {
 	fd, err := unix.MemfdCreate("gompi", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	if err := reserve(file, Extent{0, boardSize(seats, slotSize)}); err != nil {
+	if err := cmp.Or(fill(file, Extent{0, boardSize(seats, slotSize)}), fill(file, lobbyExtent(seats))); err != nil {
 		file.Close()
 		return nil, err
 	}
 	return file, nil
 }
 
-// reserve backs e with pages, and grows the file to hold it. It goes in steps, since a
-// signal makes the kernel give back all that the interrupted call had reserved.
-func reserve(file *os.File, e Extent) error {
+// fill backs e with pages where it has none, and grows the file to hold it. It goes in
+// steps, since a signal makes the kernel give back all that the interrupted call had reserved.
+func fill(file *os.File, e Extent) error {
 	const step = 1 << 20
 	for done := int64(0); done < e.Size; {
 		n := min(step, e.Size-done)
@@ -42,7 +43,6 @@ func reserve(file *os.File, e Extent) error {
 		case err == nil:
 			done += n
 		case !errors.Is(err, unix.EINTR):
-			_ = release(file, e) // the first error is the one to report
 			return fmt.Errorf("reserving %d bytes of shared memory: %w", e.Size, err)
 		}
 	}

@@ -1,11 +1,12 @@
 // Package shm gives the ranks of one host memory in common.
 //
-// A Segment is one sparse, nameless file per host. It opens with the world's Board,
-// and each rank has a range of its own beyond that for buffers that neighbours read in
-// place. Pages are reserved before use, so running out is an error and never a SIGBUS.
+// A Segment is one sparse, nameless file per host. It holds the world's Board, a lobby, a
+// range per rank for buffers that neighbours read in place, a Pipe per pair of ranks, and
+// the boards of other groups. Pages are reserved before use, so running out is an error
+// and never a SIGBUS.
 //
-// A Segment is safe for concurrent use. A Board is used by one goroutine at a time,
-// except where a method says otherwise.
+// A Segment is safe for concurrent use. A Board or a Pipe is used by one goroutine at a
+// time, except where a method says otherwise.
 package shm
 
 import (
@@ -19,8 +20,14 @@ import (
 )
 
 const (
-	// rangeSize is the length of each range of the file. Only reserved pages cost anything.
+	// Where things lie in the file. Only reserved pages cost anything.
 	rangeSize = 1 << 42
+	lobbyAt   = rangeSize / 2
+	pipesAt   = 1 << 61
+	boardsAt  = 1 << 62
+	// boardsSize is the range of the boards that one rank makes. No part is used twice.
+	boardsSize = 1 << 45
+
 	// maxWindows bounds the mappings of neighbours' buffers that are kept for reuse.
 	maxWindows = 1024
 )
@@ -30,23 +37,29 @@ type Extent struct{ Offset, Size int64 }
 
 // Segment is one rank's hold on its host's shared memory.
 type Segment struct {
-	file *os.File
-	life *os.File // holds the lock that says this rank is alive
-	seat int
+	file        *os.File
+	life        *os.File // holds the lock that says this rank is alive
+	lobby       []byte
+	seat, seats int
 
 	mu     sync.Mutex
 	taken  []Extent // by offset, within this rank's range
+	boards int64    // how much of its range of boards is used
 	closed bool
 }
 
 // Open takes ownership of a segment's file, and sits down at one of its seats.
-func Open(file *os.File, seat int) (*Segment, error) {
+func Open(file *os.File, seat, seats int) (*Segment, error) {
 	life, err := holdSeat(file, seat)
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	return &Segment{file: file, life: life, seat: seat}, nil
+	s := &Segment{file: file, life: life, seat: seat, seats: seats}
+	if s.lobby, err = s.mmap(lobbyExtent(seats)); err != nil {
+		return nil, errors.Join(err, life.Close(), file.Close())
+	}
+	return s, nil
 }
 
 // Alive reports whether the rank at a seat has neither closed its Segment nor died.
@@ -97,10 +110,23 @@ func (s *Segment) Free(b []byte, e Extent) error {
 func (s *Segment) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
 	s.closed = true
-	err := s.life.Close()
+	s.doorway(s.seat).closed.Store(1)
+	err := errors.Join(s.life.Close(), unix.Munmap(s.lobby))
 	if len(s.taken) == 0 {
 		err = errors.Join(err, s.file.Close())
+	}
+	return err
+}
+
+// reserve is fill for an extent that nobody else uses yet, and leaves nothing if it fails.
+func reserve(file *os.File, e Extent) error {
+	err := fill(file, e)
+	if err != nil {
+		_ = release(file, e) // the first error is the one to report
 	}
 	return err
 }

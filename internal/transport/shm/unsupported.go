@@ -15,7 +15,7 @@ func Locality() string { return "" }
 // Create fails: this system has no shared memory transport.
 func Create(int, int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
-func reserve(*os.File, Extent) error                          { return errors.ErrUnsupported }
+func fill(*os.File, Extent) error                             { return errors.ErrUnsupported }
 func release(*os.File, Extent) error                          { return errors.ErrUnsupported }
 func checkRoom(int64) error                                   { return errors.ErrUnsupported }
 func holdSeat(*os.File, int) (*os.File, error)                { return nil, errors.ErrUnsupported }

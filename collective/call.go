@@ -1,0 +1,63 @@
+package collective
+
+import (
+	"context"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/reduce"
+)
+
+// arguments are those of any collective, without their element type.
+type arguments struct {
+	call call.Call
+	err  error // about the type or the operator
+}
+
+func set[T any](a *arguments, kind shape.Kind, dst, src accel.Buffer[T], root int) {
+	a.call.Kind, a.call.Root = kind, root
+	a.call.Dst, a.call.Src = offload.Typed[T](dst).View(), offload.Typed[T](src).View()
+}
+
+// moving fills in a collective that has no operator.
+func moving[T any](a *arguments, kind shape.Kind, dst, src accel.Buffer[T], root int) *arguments {
+	set(a, kind, dst, src, root)
+	a.call.Type, a.err = fold.TypeOf[T]()
+	return a
+}
+
+// folding fills in one that has.
+func folding[T any](a *arguments, kind shape.Kind, dst, src accel.Buffer[T], op reduce.Op, root int) *arguments {
+	set(a, kind, dst, src, root)
+	if a.call.Kernel, a.err = fold.Resolve[T](fold.Op(op)); a.err == nil {
+		a.call.Type = a.call.Kernel.Type
+	}
+	return a
+}
+
+// counted returns the start of a collective whose blocks differ in length.
+func counted(dst, src []int) *arguments {
+	return &arguments{call: call.Call{Counts: &call.Counts{Dst: dst, Src: src}}}
+}
+
+func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
+	inner := (*communicator.Comm)(c)
+	if a.err != nil {
+		return inner.Reject(a.call.Kind.String(), a.err)
+	}
+	return inner.Run(ctx, &a.call)
+}
+
+func (a *arguments) plan(c *comm.Comm) (*Plan, error) {
+	inner := (*communicator.Comm)(c)
+	if a.err != nil {
+		return nil, inner.Reject(a.call.Kind.String(), a.err)
+	}
+	p, err := inner.Plan(&a.call)
+	return (*Plan)(p), err
+}

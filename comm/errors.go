@@ -1,0 +1,37 @@
+package comm
+
+import "github.com/gompirun/gompi/internal/fault"
+
+// Causes that an [Error] wraps. Test for them with [errors.Is].
+var (
+	// ErrPeerLost means that a rank died or closed while this one needed it.
+	ErrPeerLost = fault.ErrPeerLost
+	// ErrMismatch means that ranks called different collectives, or one collective with
+	// different counts, types, operators or roots; or that a message is no whole number of
+	// the receiver's elements.
+	ErrMismatch = fault.ErrMismatch
+	// ErrTruncated means that a message is longer than the buffer, which holds its start.
+	ErrTruncated = fault.ErrTruncated
+	// ErrClosed means that the communicator has been closed.
+	ErrClosed = fault.ErrClosed
+)
+
+// Error is the type of every error of this package and of package collective. Get it with
+// [errors.As], as an *Error. Its fields are:
+//
+//	Op   string // the call, such as "allreduce" or "recv"
+//	Comm string // the communicator, such as "world"
+//	Seq  uint64 // the collective's number on it, from 1; or 0
+//	Rank int    // the rank that is lost, differs or gave up; or -1
+//
+//	// If ranks' calls do not match, what Rank and another passed.
+//	Field      string // collective, type, count, counts, operator or root; or empty
+//	Value      string
+//	OtherRank  int // or -1
+//	OtherValue string
+//
+//	Err error // the cause
+//
+// Ranks are numbered as in the communicator. A rank that gives up because its context has
+// ended causes that context's error on all ranks.
+type Error = fault.Error

@@ -1,0 +1,106 @@
+package comm
+
+import (
+	"context"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// What a receive or a probe may ask for in place of a rank and a tag.
+const (
+	AnySource = -1
+	AnyTag    = -1
+)
+
+// Status describes a message that has been received or probed.
+type Status struct {
+	Source, Tag int
+	Len         int // elements that were sent, also if they did not all fit
+}
+
+func message[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (communicator.Message, error) {
+	t, err := fold.TypeOf[T]()
+	if err != nil {
+		return communicator.Message{}, c.inner().Reject(verb.String(), err)
+	}
+	return communicator.Message{Verb: verb, Buffer: offload.Typed[T](b).View(), Width: t.Size, Peer: peer, Tag: tag}, nil
+}
+
+func do[T any](ctx context.Context, c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Status, error) {
+	m, err := message(c, verb, b, peer, tag)
+	if err != nil {
+		return Status{}, err
+	}
+	s, err := c.inner().Do(ctx, &m)
+	return Status(s), err
+}
+
+func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Request, error) {
+	m, err := message(c, verb, b, peer, tag)
+	if err != nil {
+		return Request{}, err
+	}
+	r, err := c.inner().Start(&m)
+	return Request(r), err
+}
+
+// Send sends src to a rank, which may be this one, with a tag of 0 or more. It returns once
+// src may be used again. Of two messages from one rank that a receive could take, it takes
+// the earlier.
+//
+// Messages of up to 256 KiB go at once, as long as the receiver has not too many unreceived.
+// Others wait for their receive, as does device memory on its way to a rank of the same
+// host, which copies it directly. So two ranks that send to each other need [Sendrecv] or
+// [StartSend].
+func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {
+	_, err := do(ctx, c, communicator.Send, src, to, tag)
+	return err
+}
+
+// Recv receives a message into the start of dst. One that is longer is [ErrTruncated].
+//
+// If ctx ends before a message has been met, nothing is lost. With [AnySource], it fails with
+// [ErrPeerLost] when a rank has died or all others have closed.
+func Recv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, tag int) (Status, error) {
+	return do(ctx, c, communicator.Recv, dst, from, tag)
+}
+
+// Sendrecv is [Recv] and [Send] at the same time, on buffers that do not overlap.
+func Sendrecv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, recvTag int, src accel.Buffer[T], to, sendTag int) (Status, error) {
+	recv, err := message(c, communicator.Recv, dst, from, recvTag)
+	if err != nil {
+		return Status{}, err
+	}
+	send, _ := message(c, communicator.Send, src, to, sendTag) // of the same type
+	s, err := c.inner().Sendrecv(ctx, &recv, &send)
+	return Status(s), err
+}
+
+// Probe waits for a message that [Recv] could take, and describes it as elements of T
+// without taking it.
+func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
+	return do(ctx, c, communicator.Probe, accel.Buffer[T]{}, from, tag)
+}
+
+// TryProbe is [Probe] without waiting: it reports whether there is such a message yet.
+func TryProbe[T any](c *Comm, from, tag int) (Status, bool, error) {
+	m, err := message(c, communicator.Probe, accel.Buffer[T]{}, from, tag)
+	if err != nil {
+		return Status{}, false, err
+	}
+	s, found, err := c.inner().TryProbe(&m)
+	return Status(s), found, err
+}
+
+// StartSend is [Send] without waiting. The message has its place in the order on return.
+func StartSend[T any](c *Comm, src accel.Buffer[T], to, tag int) (Request, error) {
+	return start(c, communicator.Send, src, to, tag)
+}
+
+// StartRecv is [Recv] without waiting. Receives take messages in the order of their starts.
+func StartRecv[T any](c *Comm, dst accel.Buffer[T], from, tag int) (Request, error) {
+	return start(c, communicator.Recv, dst, from, tag)
+}

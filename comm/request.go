@@ -1,0 +1,46 @@
+package comm
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/communicator"
+)
+
+// Request stands for a send, a receive or a collective that has been started, and that
+// advances while its caller does other things. It is a small value. Once it is over, it
+// gives the same outcome every time. The zero Request is over, and has succeeded.
+type Request communicator.Request
+
+func requestsOf(requests []Request) []communicator.Request {
+	return unsafe.Slice((*communicator.Request)(unsafe.SliceData(requests)), len(requests))
+}
+
+// Wait waits until r is over. If ctx ends first, so does r, as its blocking form would.
+func (r Request) Wait(ctx context.Context) error { return WaitAll(ctx, r) }
+
+// Test reports, without waiting, whether r is over, and if so its error.
+func (r Request) Test() (bool, error) {
+	over, _, err := communicator.Request(r).Test()
+	return over, err
+}
+
+// Status describes the message of a receive that is over, and is otherwise zero.
+func (r Request) Status() Status {
+	_, s, _ := communicator.Request(r).Test() // Wait and Test give the error
+	return Status(s)
+}
+
+// WaitAll waits until all requests are over, and returns the error of the first that failed.
+// If ctx ends first, so do they.
+func WaitAll(ctx context.Context, requests ...Request) error {
+	return communicator.WaitAll(ctx, requestsOf(requests))
+}
+
+// WaitAny waits until one of the requests is over, replaces it with the zero Request, and
+// returns its index and outcome. It passes over zero Requests, and if there are no others
+// the index is -1. If ctx ends first, so do all of them.
+func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
+	i, s, err := communicator.WaitAny(ctx, requestsOf(requests))
+	return i, Status(s), err
+}

@@ -1,0 +1,109 @@
+package communicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Plan is a checked call that can be carried out again and again.
+type Plan struct {
+	comm   *Comm
+	call   call.Call
+	closed atomic.Bool
+}
+
+// Plan checks a call, and keeps it.
+func (c *Comm) Plan(args *call.Call) (*Plan, error) {
+	p := &Plan{comm: c, call: *args}
+	if n := args.Counts; n != nil {
+		p.call.Counts = &call.Counts{Dst: slices.Clone(n.Dst), Src: slices.Clone(n.Src)}
+	}
+	if err := c.check(context.Background(), &p.call); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+var (
+	errNoPlan     = errors.New("it is not one that a Plan function returned")
+	errPlanClosed = errors.New("the plan is closed")
+)
+
+// ready returns the error of a plan that cannot begin a run. Its first argument is what else
+// is wrong, or nil.
+func (p *Plan) ready(err error) error {
+	switch {
+	case p == nil || p.comm == nil:
+		return fault.Wrap("plan", "", 0, errNoPlan)
+	case err != nil:
+	case p.closed.Load():
+		err = errPlanClosed
+	case p.comm.group.Closing():
+		err = fault.ErrClosed
+	default:
+		err = p.call.Usable()
+	}
+	return p.comm.Reject(p.call.Kind.String(), err)
+}
+
+// Run carries out the call.
+func (p *Plan) Run(ctx context.Context) error {
+	var bad error
+	if ctx == nil {
+		bad = errNoComm
+	}
+	if err := p.ready(bad); err != nil {
+		return err
+	}
+	return p.comm.run(ctx, p.comm.group.Number(), &p.call)
+}
+
+// Start gives the call its place among the communicator's, and has a goroutine carry it out.
+func (p *Plan) Start() (Request, error) {
+	if err := p.ready(nil); err != nil {
+		return Request{}, err
+	}
+	seq, err := p.comm.worker.push(p)
+	if err != nil {
+		return Request{}, p.ready(err)
+	}
+	return Request{plan: p, seq: seq}, nil
+}
+
+// Enqueue is Start for a call that also has a place in a stream.
+func (p *Plan) Enqueue(s *offload.Stream) error {
+	var bad error
+	if s == nil {
+		bad = errors.New("the stream is nil")
+	}
+	if err := p.ready(bad); err != nil {
+		return err
+	}
+	return p.comm.Reject(p.call.Kind.String(), s.Call((*queuedPlan)(p), p.call.Dst, p.call.Src))
+}
+
+// queuedPlan is a plan as a stream sees it.
+type queuedPlan Plan
+
+func (q *queuedPlan) Queued() uint64 { return q.comm.group.Number() }
+
+func (q *queuedPlan) Call(seq uint64, streamFailure error) error {
+	if streamFailure != nil {
+		_ = q.comm.group.Fail(fmt.Errorf("a stream failed before its %v: %w", q.call.Kind, streamFailure)) // run returns it
+	}
+	return q.comm.run(context.Background(), seq, &q.call)
+}
+
+// Close turns later runs away.
+func (p *Plan) Close() {
+	if p != nil {
+		p.closed.Store(true)
+	}
+}

@@ -1,0 +1,64 @@
+package schedule
+
+import "math/bits"
+
+// Placement says which ranks of a group are neighbours. It does not change once made.
+type Placement struct {
+	HostOf []int   // by rank
+	Hosts  [][]int // their ranks, ascending
+	// Subtrees are the largest subtrees of the order of reduction that lie within a host,
+	// in that order. A host can reduce each to one partial result.
+	Subtrees []Subtree
+}
+
+// Subtree is some consecutive ranks.
+type Subtree struct{ First, Size int }
+
+// Place returns the placement in which ranks with equal labels are neighbours.
+func Place(labels []int) *Placement {
+	p := &Placement{HostOf: make([]int, len(labels))}
+	hosts := map[int]int{}
+	for rank, label := range labels {
+		host, ok := hosts[label]
+		if !ok {
+			host, hosts[label] = len(p.Hosts), len(p.Hosts)
+			p.Hosts = append(p.Hosts, nil)
+		}
+		p.HostOf[rank], p.Hosts[host] = host, append(p.Hosts[host], rank)
+	}
+	p.divide(Subtree{0, len(labels)})
+	return p
+}
+
+// Apart returns the placement of some ranks of which no two are neighbours.
+func Apart(ranks int) *Placement {
+	labels := make([]int, ranks)
+	for rank := range labels {
+		labels[rank] = rank
+	}
+	return Place(labels)
+}
+
+// Size returns the number of ranks.
+func (p *Placement) Size() int { return len(p.HostOf) }
+
+func (p *Placement) divide(t Subtree) {
+	for _, host := range p.HostOf[t.First:][:t.Size] {
+		if host != p.HostOf[t.First] {
+			left, right := t.Halves()
+			p.divide(left)
+			p.divide(right)
+			return
+		}
+	}
+	p.Subtrees = append(p.Subtrees, t)
+}
+
+// Halves returns the two operands of the last step in reducing a subtree of several ranks.
+func (t Subtree) Halves() (left, right Subtree) {
+	half := 1 << (bits.Len(uint(t.Size-1)) - 1)
+	return Subtree{t.First, half}, Subtree{t.First + half, t.Size - half}
+}
+
+// Has reports whether a rank is one of the subtree's.
+func (t Subtree) Has(rank int) bool { return rank >= t.First && rank < t.First+t.Size }
