@@ -12,23 +12,26 @@ const module = "github.com/gompirun/gompi/"
 
 // layers lists every package, from the top. A package imports only those of later lines.
 const layers = `
-	cmd/gompirun cmd/gompibench examples/hello examples/kmeans internal/layers kernels/internal/generate
+	cmd/gompirun cmd/gompibench examples/hello examples/kmeans examples/welford
+	internal/layers internal/clustertest kernels/internal/generate
 	bench internal/ranktest internal/acceltest internal/driver/drivertest
-	internal/launch internal/survey
+	internal/launch internal/survey internal/exprtest
 	collective
 	comm
 	internal/communicator
 	internal/inhost internal/executor internal/algorithm
 	internal/job internal/schedule
-	internal/match internal/call internal/bootstrap
-	internal/transport/shm internal/transport/tcp internal/fault
+	internal/parcel internal/engine
+	internal/match internal/call internal/bootstrap internal/pmi
+	internal/transport/shm internal/transport/tcp internal/fault internal/shape
 	internal/auth
-	accel/cuda accel/emu
-	accel kernels
+	accel/cuda accel/emu kernels/expr
+	accel kernels accel/cuda/internal/ptx kernels/internal/sim
 	internal/offload
 	internal/model internal/driver reduce internal/fold/foldtest
 	internal/fold
-	internal/fold/simd internal/fold/minifloat internal/pace internal/settings internal/hostinfo
+	internal/ir
+	internal/fold/simd internal/fold/minifloat internal/pace internal/settings internal/hostinfo internal/hostfile internal/mux
 `
 
 // list returns what go list says of each package, as words.
