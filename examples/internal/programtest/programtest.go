@@ -1,0 +1,95 @@
+// Package programtest runs an example under the real gompirun, with the example's test
+// binary as the program.
+package programtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	// asProgram is the first argument of a test binary that is to be the program.
+	asProgram = "as-program"
+	// patience is how long a job runs before it counts as hung.
+	patience = 2 * time.Minute
+)
+
+var launcher string
+
+// Main is an example's TestMain. It builds gompirun and runs the tests, or in a rank, main.
+func Main(m *testing.M, main func()) {
+	if len(os.Args) > 1 && os.Args[1] == asProgram {
+		os.Args = slices.Delete(os.Args, 1, 2)
+		main()
+		return
+	}
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	launcher = filepath.Join(dir, "gompirun")
+	if out, err := exec.Command("go", "build", "-o", launcher, "github.com/gompirun/gompi/cmd/gompirun").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("building gompirun: %v\n%s", err, out))
+	}
+	m.Run()
+}
+
+// Job describes a run of the program.
+type Job struct {
+	Ranks   int
+	Options []string // for gompirun
+	Args    []string // for the program
+}
+
+// Outcome is how a job ended.
+type Outcome struct {
+	Status         int
+	Stdout, Stderr string
+}
+
+// Run runs the job to its end.
+func (j Job) Run(t *testing.T) Outcome {
+	t.Helper()
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, launcher, slices.Concat(j.Options, []string{"-n", strconv.Itoa(j.Ranks), self, asProgram}, j.Args)...)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
+		t.Fatalf("%+v: %v\n%s%s", j, err, &stdout, &stderr)
+	}
+	return Outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+// Prints fails the test unless the job ends with status 0, and prints each of the texts once.
+func (j Job) Prints(t *testing.T, texts ...string) {
+	t.Helper()
+	o := j.Run(t)
+	if o.Status != 0 || slices.ContainsFunc(texts, func(text string) bool { return strings.Count(o.Stdout, text) != 1 }) {
+		t.Errorf("%+v: want %q, and got status %d and\n%s%s", j, texts, o.Status, o.Stdout, o.Stderr)
+	}
+}
+
+// Fails fails the test unless a job of two ranks ends with status 1, and gives the reason once.
+func Fails(t *testing.T, reason string, args ...string) {
+	t.Helper()
+	if o := (Job{Ranks: 2, Args: args}).Run(t); o.Status != 1 || strings.Count(o.Stderr, reason) != 1 {
+		t.Errorf("%q: want %q, and got status %d and\n%s%s", args, reason, o.Status, o.Stdout, o.Stderr)
+	}
+}
