@@ -41,10 +41,14 @@ func Crowded() bool { return crowded.Load() }
 
 // Waiter paces one wait. The zero value is ready.
 type Waiter struct {
+	// Tally, if not nil, gets the time waited. The wait must then end with Reset.
+	Tally *Tally
+
 	polls    int
 	yields   int
 	start    time.Duration
 	waited   time.Duration
+	reported time.Duration // the part of waited that Tally has
 	yielding bool
 }
 
@@ -67,6 +71,7 @@ func (w *Waiter) slow() bool {
 	w.waited = now - w.start
 	if w.waited >= yieldFor {
 		w.yielding = true
+		w.report()
 		return true
 	}
 	if w.waited < spinFor && !crowded.Load() {
@@ -82,7 +87,12 @@ func (w *Waiter) slow() bool {
 }
 
 // Reset starts the wait again, after progress.
-func (w *Waiter) Reset() { *w = Waiter{} }
+func (w *Waiter) Reset() {
+	if w.waited != 0 || w.yielding {
+		w.finish()
+	}
+	*w = Waiter{Tally: w.Tally}
+}
 
 // Waited returns about how long the wait has lasted.
 func (w *Waiter) Waited() time.Duration { return w.waited }

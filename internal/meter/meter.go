@@ -1,0 +1,120 @@
+// Package meter counts what one rank does, and holds such counts as plain data. It knows
+// nothing of how they are served.
+//
+// A Meter's methods may run concurrently. It keeps no caller's buffer.
+package meter
+
+import (
+	"context"
+	"errors"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shape"
+)
+
+// Bounds is the number of a histogram's upper bounds. One more bucket takes the rest.
+const Bounds = 13
+
+// Bound returns the longest time that falls into a bucket.
+func Bound(bucket int) time.Duration { return time.Microsecond << (2 * bucket) }
+
+func bucketOf(d time.Duration) int {
+	return min((bits.Len64(uint64(max(d-1, 0)/time.Microsecond))+1)/2, Bounds)
+}
+
+// Causes tell errors apart. An error has the first that it wraps, or else the last.
+var Causes = [...]struct {
+	Name string
+	err  error
+}{
+	{"peer_lost", fault.ErrPeerLost},
+	{"mismatch", fault.ErrMismatch},
+	{"truncated", fault.ErrTruncated},
+	{"closed", fault.ErrClosed},
+	{"canceled", context.Canceled},
+	{"deadline_exceeded", context.DeadlineExceeded},
+	{"other", nil},
+}
+
+// Meter is one rank's counts. The zero value is ready, and off.
+type Meter struct {
+	watch atomic.Pointer[pace.Stopwatch] // nil while it is off
+
+	mu     sync.Mutex
+	calls  [shape.Kinds][]Calls // one for each algorithm that has run
+	counts Counts
+}
+
+// Start turns the meter on, for good.
+func (m *Meter) Start() { m.watch.Store(new(pace.NewStopwatch())) }
+
+// Stopwatch returns what to time collectives with, or nil if they are not to be counted.
+func (m *Meter) Stopwatch() *pace.Stopwatch { return m.watch.Load() }
+
+// Call is a collective that has succeeded. Its words are those of the settings.
+type Call struct {
+	Kind                shape.Kind
+	Algorithm, Operator string
+	Src, Dst            int // bytes
+	Took                time.Duration
+}
+
+// Count adds a call. It allocates only for the first of a collective and algorithm.
+func (m *Meter) Count(c *Call) {
+	m.mu.Lock()
+	calls := m.callsLike(c)
+	calls.Buckets[bucketOf(c.Took)]++
+	calls.Took += c.Took
+	calls.Bytes += int64(max(c.Src, c.Dst))
+	switch c.Operator {
+	case settings.Host:
+		m.counts.OnHost++
+	case settings.Device:
+		m.counts.OnDevice++
+	}
+	// These two work on a board, where there is no link to count the bytes.
+	if c.Algorithm == settings.Whole || c.Algorithm == settings.Sliced {
+		m.counts.SHM.Sent += int64(c.Src)
+		m.counts.SHM.Received += int64(c.Dst)
+	}
+	m.mu.Unlock()
+}
+
+func (m *Meter) callsLike(c *Call) *Calls {
+	known := m.calls[c.Kind]
+	for i := range known {
+		if known[i].Algorithm == c.Algorithm {
+			return &known[i]
+		}
+	}
+	m.calls[c.Kind] = append(known, Calls{Collective: c.Kind.String(), Algorithm: c.Algorithm})
+	return &m.calls[c.Kind][len(known)]
+}
+
+// Failed adds an error, also while the meter is off.
+func (m *Meter) Failed(err error) {
+	cause := 0
+	for cause < len(Causes)-1 && !errors.Is(err, Causes[cause].err) {
+		cause++
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.Errors[cause]++
+}
+
+// Read returns what the meter has counted, as of one moment.
+func (m *Meter) Read() Reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := Reading{Counts: m.counts}
+	for _, calls := range m.calls {
+		r.Calls = append(r.Calls, calls...)
+	}
+	return r
+}

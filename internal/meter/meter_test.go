@@ -1,0 +1,106 @@
+package meter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/shape"
+)
+
+func TestBucketsIncludeTheirBounds(t *testing.T) {
+	want := map[time.Duration]int{0: 0, 1: 0, math.MaxInt64: Bounds}
+	for i := range Bounds {
+		want[Bound(i)], want[Bound(i)+1] = i, i+1
+	}
+	for d, bucket := range want {
+		if got := bucketOf(d); got != bucket {
+			t.Errorf("%v is in bucket %d, want %d", d, got, bucket)
+		}
+	}
+}
+
+func sample() Reading {
+	var m Meter
+	m.Count(&Call{shape.Allreduce, "whole", "host", 8, 8, time.Microsecond})
+	m.Count(&Call{shape.Allreduce, "direct", "device", 100, 100, time.Hour})
+	m.Count(&Call{shape.Allreduce, "whole", "host", 16, 16, 2 * time.Microsecond})
+	m.Count(&Call{shape.Gather, "whole", "none", 4, 12, 0})
+	m.Failed(fault.Lost(1, "has exited"))
+	m.Failed(fault.GaveUp(1, context.DeadlineExceeded))
+	m.Failed(errors.New("the tag is -3"))
+	return m.Read()
+}
+
+func TestCounts(t *testing.T) {
+	want := Reading{
+		Counts: Counts{OnHost: 2, OnDevice: 1, SHM: Traffic{28, 36}, Errors: [...]int64{1, 0, 0, 0, 0, 1, 1}},
+		Calls: []Calls{
+			{"allreduce", "whole", 24, 3 * time.Microsecond, [Bounds + 1]uint64{1, 1}},
+			{"allreduce", "direct", 100, time.Hour, [Bounds + 1]uint64{Bounds: 1}},
+			{"gather", "whole", 12, 0, [Bounds + 1]uint64{1}},
+		},
+	}
+	got := sample()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if back, err := Decode(got.Encode()); err != nil || !reflect.DeepEqual(*back, want) {
+		t.Errorf("decoded %+v, %v", back, err)
+	}
+}
+
+func TestBadReadings(t *testing.T) {
+	many := Reading{Devices: make([]Device, maxDevices+1)}
+	for i := range many.Devices {
+		many.Devices[i].Name = fmt.Sprint("emu:", i)
+	}
+	for _, text := range []string{
+		"", "[]", `{"OnHost":"1"}`, `{"Calls":[{},{}]}`, string(many.Encode()),
+		`{"Devices":[{"Name":"` + strings.Repeat("x", maxName+1) + `"}]}`,
+	} {
+		if r, err := Decode([]byte(text)); err == nil {
+			t.Errorf("%.60q gave %+v", text, r)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	r := sample()
+	f.Add(r.Encode())
+	f.Add([]byte("{\"Devices\":[{\"Name\":\"\xff\"}],\"Errors\":[1,2,3,4,5,6,7,8]}"))
+	f.Fuzz(func(t *testing.T, input []byte) {
+		r, err := Decode(input)
+		if err != nil {
+			return
+		}
+		if again, err := Decode(r.Encode()); err != nil || !reflect.DeepEqual(again, r) {
+			t.Errorf("%+v came back as %+v, %v", r, again, err)
+		}
+	})
+}
+
+// BenchmarkHook times what a communicator adds to a collective, clock reads included.
+func BenchmarkHook(b *testing.B) {
+	for _, state := range []string{"off", "on"} {
+		b.Run(state, func(b *testing.B) {
+			var m Meter
+			if b.ReportAllocs(); state == "on" {
+				m.Start()
+			}
+			b.ResetTimer()
+			for range b.N {
+				if watch := m.Stopwatch(); watch != nil {
+					began := watch.Start()
+					m.Count(&Call{shape.Allreduce, "whole", "host", 16 << 10, 16 << 10, watch.Since(began)})
+				}
+			}
+		})
+	}
+}

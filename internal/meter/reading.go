@@ -1,0 +1,87 @@
+package meter
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Reading is all that is counted of a rank.
+type Reading struct {
+	Counts
+	Calls   []Calls
+	Devices []Device
+}
+
+// Counts are the figures that every rank has.
+type Counts struct {
+	OnHost, OnDevice int64 // reductions, by whose operator ran
+	SHM, TCP         Traffic
+	Waited           time.Duration
+	Errors           [len(Causes)]int64
+}
+
+// Traffic is the bytes that a transport has carried.
+type Traffic struct{ Sent, Received int64 }
+
+// Calls are those of one collective by one algorithm.
+type Calls struct {
+	Collective, Algorithm string
+
+	Bytes   int64 // of the larger operand
+	Took    time.Duration
+	Buckets [Bounds + 1]uint64 // each call is in one
+}
+
+// Device is the figures of an open device. All but Kernels are bytes.
+type Device struct {
+	Name                              string
+	Up, Down, Within                  int64
+	Staged, Staging                   int64
+	Kernels                           int64
+	PoolUsed, PoolReserved, PoolLimit int64
+}
+
+// The limits of a reading from another process, which keep its label sets bounded.
+const (
+	maxCalls   = 256
+	maxDevices = 64
+	maxName    = 32
+)
+
+// Encode returns the bytes from which Decode makes the same reading in another process.
+func (r *Reading) Encode() []byte {
+	b, _ := json.Marshal(r) // integers and strings cannot fail
+	return b
+}
+
+// Decode undoes Encode. In what it returns, no two Calls or Devices have the same names.
+func Decode(b []byte) (*Reading, error) {
+	// An element takes far more memory than its shortest text, so they are counted first.
+	var lengths struct{ Calls, Devices []struct{} }
+	if err := json.Unmarshal(b, &lengths); err != nil {
+		return nil, fmt.Errorf("malformed metrics: %w", err)
+	}
+	if len(lengths.Calls) > maxCalls || len(lengths.Devices) > maxDevices {
+		return nil, fmt.Errorf("malformed metrics: %d kinds of call and %d devices", len(lengths.Calls), len(lengths.Devices))
+	}
+	r := new(Reading)
+	if err := json.Unmarshal(b, r); err != nil {
+		return nil, fmt.Errorf("malformed metrics: %w", err)
+	}
+	var names [][2]string
+	for _, c := range r.Calls {
+		names = append(names, [2]string{c.Collective, c.Algorithm})
+	}
+	for _, d := range r.Devices {
+		names = append(names, [2]string{d.Name})
+	}
+	seen := map[[2]string]bool{}
+	for _, n := range names {
+		if seen[n] || len(n[0]) > maxName || len(n[1]) > maxName {
+			return nil, fmt.Errorf("malformed metrics: the names %.40q are repeated or too long", n)
+		}
+		seen[n] = true
+	}
+	return r, nil
+}
