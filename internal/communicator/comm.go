@@ -103,6 +103,7 @@ func (c *Comm) Reject(op string, err error) error {
 	case c == nil || c.group == nil:
 		return fault.Wrap(op, "", 0, err)
 	}
+	c.group.Job.Meter.Failed(err)
 	return fault.Wrap(op, c.group.Name, 0, err)
 }
 

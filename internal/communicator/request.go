@@ -61,7 +61,9 @@ func (r Request) result(ctx context.Context) (Status, error) {
 // awaitAny returns the index of one of the wanted that is over, and meanwhile looks after
 // the watched. Its caller visits a group of the office.
 func awaitAny(ctx context.Context, o *parcel.Office, wanted, watched []Request) int {
-	var w parcel.Wait
+	forPlan := slices.ContainsFunc(wanted, func(r Request) bool { return r.plan != nil })
+	w := parcel.Wait{Uncounted: forPlan}
+	defer w.Reset()
 	for looked := false; ; {
 		for i := range wanted {
 			if wanted[i].over() {
@@ -69,7 +71,7 @@ func awaitAny(ctx context.Context, o *parcel.Office, wanted, watched []Request) 
 			}
 		}
 		if looked {
-			w.Rest(o, slices.ContainsFunc(wanted, func(r Request) bool { return r.plan != nil }))
+			w.Rest(o, forPlan)
 		}
 		if looked = w.Poll(o); looked {
 			for _, r := range watched {

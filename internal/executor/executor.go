@@ -193,6 +193,7 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return nil
 		}
 		if moved {
+			wait.Reset()
 			wait = parcel.Wait{}
 		}
 		if wait.Poll(office) {

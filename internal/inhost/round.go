@@ -52,7 +52,8 @@ func (r *Reducer) meet(ctx context.Context) error {
 }
 
 func (r *Reducer) await(ctx context.Context, member int, s *shm.Slot) error {
-	var waiter pace.Waiter
+	waiter := pace.Waiter{Tally: &r.group.Job.Office.Waits}
+	defer waiter.Reset()
 	for b := r.board; !b.Arrived(s); {
 		if !waiter.Pause() {
 			continue

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/match"
+	"github.com/gompirun/gompi/internal/meter"
 	"github.com/gompirun/gompi/internal/parcel"
 )
 
@@ -27,6 +28,7 @@ type Job struct {
 	Office   *parcel.Office
 	Crowded  bool // this machine has more ranks than cores
 	World    *Group
+	Meter    meter.Meter
 
 	startup
 	network

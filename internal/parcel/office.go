@@ -32,6 +32,7 @@ type Host interface {
 
 // Office is what all the transfers of one rank have in common.
 type Office struct {
+	Waits    pace.Tally // how long the rank's calls have waited
 	Endpoint *match.Endpoint
 	Imports  offload.Imports // neighbours' device memory
 

@@ -18,6 +18,8 @@ const (
 // again when one of them has ended.
 type Wait struct {
 	pace.Waiter
+	Uncounted bool // what it waits for adds to the office's Waits by itself
+
 	moves int
 	since time.Duration
 	pulse match.Pulse
@@ -26,6 +28,9 @@ type Wait struct {
 // Poll makes progress, and reports whether it is time to look for reasons to stop. After
 // looking, the caller calls Rest.
 func (w *Wait) Poll(o *Office) (look bool) {
+	if !w.Uncounted {
+		w.Tally = &o.Waits
+	}
 	switch w.pulse = o.Progress(); w.pulse {
 	case match.Moved:
 		w.Reset()
