@@ -62,6 +62,7 @@ func (c *Comm) run(ctx context.Context, seq uint64, args *call.Call) error {
 		err = cause
 	}
 	if err != nil {
+		g.Job.Meter.Failed(err)
 		return fault.Wrap(args.Kind.String(), g.Name, seq, err)
 	}
 	return nil
@@ -74,7 +75,11 @@ func (c *Comm) inTurn(ctx context.Context, args *call.Call) error {
 	g.Call = *args
 	args.Sign(&g.Signature)
 	err := g.Check(ctx)
-	if err == nil {
+	switch watch := g.Job.Meter.Stopwatch(); {
+	case err != nil:
+	case watch != nil:
+		err = c.metered(ctx, watch)
+	default:
 		err = c.dispatch(ctx)
 	}
 	if returned = true; err != nil {
