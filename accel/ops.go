@@ -91,8 +91,8 @@ func Reduce[T any](op reduce.Op, dst Buffer[T], srcs ...Buffer[T]) error {
 	return describe("reduce", err)
 }
 
-// ReduceAsync queues a [Reduce]. A user's operator runs on another goroutine, and must not
-// wait for the stream or its device. If it panics, that is the stream's failure.
+// ReduceAsync queues a [Reduce]. The function of a [reduce.Func] runs on another goroutine, and
+// must not wait for the stream or its device. If it panics, that is the stream's failure.
 func ReduceAsync[T any](s *Stream, op reduce.Op, dst Buffer[T], srcs ...Buffer[T]) error {
 	if s == nil {
 		return describe("reduce", errNilStream)

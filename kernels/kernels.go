@@ -5,6 +5,8 @@
 // for compute_75. The images are committed, so that building needs no CUDA toolkit;
 // go generate rebuilds those whose source has changed.
 //
+// Operators of a program's own are written with package expr, below this one.
+//
 // Back ends use this package, and programs have no need to. The entries of an image and
 // their arguments are private to this module and may change in any release. Everything
 // here is safe for concurrent use.

@@ -16,8 +16,8 @@ package reduce
 
 import "github.com/gompirun/gompi/internal/fold"
 
-// Op is a reduction operator: one of this package's, or one made by [Func].
-// The zero Op is invalid.
+// Op is a reduction operator: one of this package's, one made by [Func], or one
+// from package kernels/expr, which can also run on devices. The zero Op is invalid.
 type Op fold.Op
 
 // String returns the name of the operator, such as "Sum".
