@@ -3,17 +3,22 @@ package cuda
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/numa"
 )
 
 const backend = "cuda"
 
 // Values of CUdevice_attribute.
 const (
+	attrPCIBus          = 33
+	attrPCIDevice       = 34
 	attrMemoryKilohertz = 36
 	attrMemoryBusBits   = 37
+	attrPCIDomain       = 50
 	attrCapabilityMajor = 75
 	attrCapabilityMinor = 76
 	attrReadOnlyPinning = 113
@@ -30,6 +35,7 @@ type device struct {
 	context         uintptr
 	pool            uintptr // 0 where the GPU has no stream-ordered allocation
 	readOnlyPinning bool
+	node            int // the NUMA node that it is attached to, or -1
 	kernels         loader
 	defined         compiler
 	awaits          awaits
@@ -84,6 +90,8 @@ func (d *device) describe(c *call) {
 	transfers := 2e3 * float64(d.attribute(c, attrMemoryKilohertz))
 	d.info.PeakBandwidth = transfers * float64(d.attribute(c, attrMemoryBusBits)) / 8
 	d.readOnlyPinning = d.attribute(c, attrReadOnlyPinning) != 0
+	pci := fmt.Sprintf("%04x:%02x:%02x.0", d.attribute(c, attrPCIDomain), d.attribute(c, attrPCIBus), d.attribute(c, attrPCIDevice))
+	d.node = numa.OfDevice(os.DirFS("/"), pci)
 
 	major, minor := d.attribute(c, attrCapabilityMajor), d.attribute(c, attrCapabilityMinor)
 	if 10*major+minor < oldestCapability {

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/numa"
 )
 
 // Flags for host and managed memory. cuMemHostAlloc and cuMemHostRegister share the first two.
@@ -43,7 +44,7 @@ func (d *device) Alloc(kind driver.Kind, size int) (driver.Block, error) {
 	case driver.DeviceMemory:
 		b.Addr = driver.Addr(c.create(cuMemAlloc, uintptr(size)))
 	case driver.PinnedMemory:
-		b.Addr = driver.Addr(c.create(cuMemHostAlloc, uintptr(size), hostPortable|hostDeviceMap))
+		numa.AllocatingNear(d.node, func() { b.Addr = driver.Addr(c.create(cuMemHostAlloc, uintptr(size), hostPortable|hostDeviceMap)) })
 		b.Host = foreign(uintptr(b.Addr))
 	case driver.ManagedMemory:
 		b.Addr = driver.Addr(c.create(cuMemAllocManaged, uintptr(size), attachGlobal))

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
+
+	"github.com/gompirun/gompi/internal/numa"
 )
 
 func TestGroupByCore(t *testing.T) {
@@ -31,5 +34,26 @@ func TestGroupByCore(t *testing.T) {
 		if got := fmt.Sprint(groupByCore(sysfs, cpus)); got != want {
 			t.Errorf("CPUs %v: got %s, want %s", cpus, got, want)
 		}
+	}
+}
+
+// TestBoundRanksStayOnTheirNode asks the kernel which node each CPU of a share is on.
+func TestBoundRanksStayOnTheirNode(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cores, err := allowedCores()
+	if err != nil {
+		t.Fatal(err)
+	}
+	nodeOf := func(cpu int) int {
+		restore, err := bindThread([]int{cpu})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer restore()
+		return numa.Here()
+	}
+	for ranks := 1; ranks <= min(len(cores)+1, 8); ranks++ {
+		checkWithinNodes(t, shareCores(cores, ranks), ranks, nodeOf)
 	}
 }

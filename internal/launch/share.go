@@ -1,22 +1,55 @@
 package launch
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gompirun/gompi/internal/numa"
+)
 
 // A core lists the CPUs, or hardware threads, of one physical core.
 type core []int
 
-// shareCores returns each rank's CPUs. While there are enough cores, ranks get
-// whole ones, in runs that differ in length by one at most. Beyond that they
-// take the first thread of every core, then the second, and so on, wrapping
-// round; the ranks that land on one core divide its threads among them.
-func shareCores(cores []core, ranks int) [][]int {
-	shares := make([][]int, ranks)
-	if ranks <= len(cores) {
-		for rank := range shares {
-			shares[rank] = slices.Concat(part(cores, rank, ranks)...)
-		}
-		return shares
+// shareCores returns each rank's CPUs, which lie within one NUMA node.
+func shareCores(cores []core, ranks int) [][]int { return shareByNode(cores, ranks, numa.OfCPU) }
+
+// shareByNode gives ranks whole cores while there are enough. Each rank in turn
+// counts towards the node that can then spare the most cores a rank, and a
+// node's ranks get runs that differ in length by one at most.
+func shareByNode(cores []core, ranks int, nodeOf func(cpu int) int) (shares [][]int) {
+	if ranks > len(cores) {
+		return shareThreads(cores, ranks)
 	}
+	var nodes [][]core
+	for _, c := range cores {
+		i := slices.IndexFunc(nodes, func(node []core) bool { return nodeOf(node[0][0]) == nodeOf(c[0]) })
+		if i < 0 {
+			i, nodes = len(nodes), append(nodes, nil)
+		}
+		nodes[i] = append(nodes[i], c)
+	}
+	counts := make([]int, len(nodes))
+	for range ranks {
+		best := 0
+		for i := range nodes {
+			if len(nodes[i])*(counts[best]+1) > len(nodes[best])*(counts[i]+1) {
+				best = i
+			}
+		}
+		counts[best]++
+	}
+	for i, node := range nodes {
+		for rank := range counts[i] {
+			shares = append(shares, slices.Concat(part(node, rank, counts[i])...))
+		}
+	}
+	return shares
+}
+
+// shareThreads has ranks take the first thread of every core, then the second,
+// and so on, wrapping round; the ranks that land on one core divide its threads
+// among them.
+func shareThreads(cores []core, ranks int) [][]int {
+	shares := make([][]int, ranks)
 	tenants := make([][]int, len(cores))
 	width := len(slices.MaxFunc(cores, func(a, b core) int { return len(a) - len(b) }))
 	for rank, thread := 0, 0; rank < ranks; thread = (thread + 1) % width {

@@ -16,6 +16,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/hostinfo"
 	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/numa"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/settings"
@@ -23,7 +24,7 @@ import (
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
-// Write describes the processor, the transports and the devices. It measures a GPU whose
+// Write describes the processor, the NUMA nodes, the transports and the devices. It measures a GPU whose
 // table is not in the cache. What is missing from the host is no error.
 func Write(w io.Writer) error {
 	simd, err := settings.SIMD.Resolve("")
@@ -36,6 +37,11 @@ func Write(w io.Writer) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "processor  %s, %d cores\n", hostinfo.CPU(), len(pace.Cores()))
 	fmt.Fprintf(&b, "simd       %v, of %v\n", fold.Active(), fold.Levels())
+	nodes, err := numa.Nodes()
+	if err != nil {
+		fmt.Fprintf(&b, "numa       unknown (%v)\n", err)
+	}
+	describeNodes(&b, nodes)
 	fmt.Fprintf(&b, "shm        %s\n", works(shm.Create(1, 1)))
 	fmt.Fprintf(&b, "tcp        %s\n", works(tcp.Listen()))
 	emulated, _ := emu.Count() // it cannot fail

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/numa/numatest"
 )
 
 func wantLines(t *testing.T, text string, patterns ...string) {
@@ -23,7 +25,7 @@ func TestHost(t *testing.T) {
 	if err := Write(&b); err != nil {
 		t.Fatal(err)
 	}
-	wantLines(t, b.String(), `^processor +\S.* [1-9]\d* cores$`, `^simd +none, of \[none`, `^tcp +available$`, `^emu +4 `, `^cuda`)
+	wantLines(t, b.String(), `^processor +\S.* [1-9]\d* cores$`, `^simd +none, of \[none`, `^numa`, `^tcp +available$`, `^emu +4 `, `^cuda`)
 	t.Setenv("GOMPI_SIMD", "mmx")
 	if err := Write(&b); err == nil {
 		t.Error("a bad setting is no error")
@@ -42,4 +44,17 @@ func TestDeviceAndItsTable(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantLines(t, b.String(), `^emu:1 .* 8 GiB`, `bytes +64 +4096 `, `down, µs( +\d+\.\d){8}$`, `device sum, GB/s( +\d+){5}$`)
+}
+
+func TestNodes(t *testing.T) {
+	nodes, err := numa.Read(numatest.Tiered())
+	if err != nil {
+		t.Fatal(err)
+	}
+	nodes[1].Usable = false
+	var b strings.Builder
+	describeNodes(&b, nodes)
+	wantLines(t, b.String(),
+		`^numa:0 +CPUs 0-1,4, 64.0 GiB, 32.0 GiB free, distances 10 21 13 24, 100 GB/s, 90 ns$`,
+		`^numa:1 +CPUs 2-3, .*, not allowed to this process$`, `^numa:2 +no CPUs, 16.0 GiB, `)
 }
