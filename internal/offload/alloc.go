@@ -13,12 +13,13 @@ import (
 
 // allocation is the memory behind a family of views, and its lifetime.
 type allocation struct {
-	device   *Device // nil for shared host memory
+	device   *Device // nil for shared and owned host memory
 	block    driver.Block
 	readOnly bool
 	wrapped  bool            // somebody else frees it
 	pinner   *runtime.Pinner // for pinned Go memory
 	shared   *Shared
+	giveBack func() error // for owned host memory
 	freed    atomic.Bool
 
 	mu     sync.Mutex
@@ -43,6 +44,13 @@ type Shared struct {
 func SharedView(b []byte, size int, s Shared) View {
 	p := unsafe.Pointer(unsafe.SliceData(b))
 	return View{host: p, size: size, owner: &allocation{block: driver.Block{Host: p, Size: size}, shared: &s}}
+}
+
+// OwnedView views host memory that only this process maps. Free calls giveBack.
+func OwnedView(b []byte, giveBack func() error) View {
+	v := BytesView(b)
+	v.owner = &allocation{block: driver.Block{Host: v.host, Size: v.size}, giveBack: giveBack}
+	return v
 }
 
 // Shared returns the shared memory that v is part of and v's offset in it, or nil.

@@ -121,6 +121,9 @@ func (a *allocation) release() error {
 	if a.shared != nil {
 		return a.shared.Release()
 	}
+	if a.giveBack != nil {
+		return a.giveBack()
+	}
 	d := a.device
 	defer forget(d, d.live, a)
 	if a.pinner != nil {
