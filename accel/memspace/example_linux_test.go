@@ -10,10 +10,14 @@ import (
 	"github.com/gompirun/gompi/accel/memspace"
 )
 
-func must[T any](v T, err error) T {
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
 	return v
 }
 
@@ -61,9 +65,7 @@ func ExampleNewPool() {
 	defer pool.Close()
 	x := must(memspace.Alloc[float32](pool, 1<<20))
 	fmt.Println(pool.Usage().Used)
-	if err := x.Free(); err != nil {
-		log.Fatal(err)
-	}
+	check(x.Free())
 	fmt.Println(pool.Usage().Used, pool.Usage().Reserved)
 	// Output:
 	// 4194304
@@ -74,11 +76,9 @@ func ExampleAlloc() {
 	pool := must(memspace.NewPool(must(memspace.Host()), memspace.Options{Policy: memspace.Local}))
 	defer pool.Close()
 	x := must(memspace.Alloc[int](pool, 3))
-	defer x.Free()
-	if err := accel.Fill(x, 7); err != nil {
-		log.Fatal(err)
-	}
+	check(accel.Fill(x, 7))
 	fmt.Println(x.Elems())
+	check(x.Free())
 	// Output: [7 7 7]
 }
 

@@ -160,7 +160,7 @@ func TestAFullTarget(t *testing.T) {
 			break
 		}
 		expectOn(t, Strict, must(b, err), 2)
-		defer b.Free()
+		t.Cleanup(func() { check(t, b.Free()) })
 	}
 	if used := strict.Usage().Used; used < 64*mib {
 		t.Errorf("only %d bytes fit", used)

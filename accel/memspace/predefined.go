@@ -3,7 +3,6 @@ package memspace
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 
@@ -11,7 +10,7 @@ import (
 )
 
 // root is where the kernel describes the machine.
-var root fs.FS = os.DirFS("/")
+var root = os.DirFS("/")
 
 // Host returns all the memory that this process may use, by ID.
 func Host() (Space, error) {

@@ -1,6 +1,7 @@
 package numa_test
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -23,7 +24,7 @@ func shared(t *testing.T) (b []byte, reserve func()) {
 	}
 	t.Cleanup(func() { _, _ = unix.Munmap(b), unix.Close(fd) })
 	return b, func() {
-		for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // an Errno is never wrapped here
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
 			err = unix.Fallocate(fd, 0, 0, size)
 		}
 		if err != nil {
