@@ -33,6 +33,34 @@ func reduceTo(root int) ranktest.Body {
 	}
 }
 
+func bcastFrom(root int) ranktest.Body {
+	return func(ctx context.Context, c *comm.Comm) error {
+		return collective.Bcast(ctx, c, accel.Host(make([]int32, 4)), root)
+	}
+}
+
+// gathervOf has rank 0 expect long blocks, which differ only in their last slab if at all.
+func gathervOf(n int) ranktest.Body {
+	return func(ctx context.Context, c *comm.Comm) error {
+		counts := slices.Repeat([]int{600_000}, c.Size())
+		return collective.Gatherv(ctx, c, accel.Host(make([]byte, 600_000*c.Size())), accel.Host(make([]byte, n)), counts, 0)
+	}
+}
+
+// allgathervOf puts two elements into the block of one rank.
+func allgathervOf(holder int) ranktest.Body {
+	return func(ctx context.Context, c *comm.Comm) error {
+		counts, x := make([]int, c.Size()), accel.Host(make([]byte, 2))
+		counts[holder] = 2
+		return collective.Allgatherv(ctx, c, x, x, counts)
+	}
+}
+
+func dup(ctx context.Context, c *comm.Comm) error {
+	_, err := c.Dup(ctx)
+	return err
+}
+
 func TestMismatchedCalls(t *testing.T) {
 	type pair [2]int32
 	ints := func(n int) ranktest.Body { return allreduceOf[int32](n, reduce.Sum) }
@@ -50,6 +78,10 @@ func TestMismatchedCalls(t *testing.T) {
 		"user operators": {named("left"), named("other"), []string{"passed operator"}},
 		"types":          {ints(5), allreduceOf[float32](5, reduce.Sum), []string{"passed type float32", "passed int32"}},
 		"roots":          {reduceTo(1), reduceTo(0), []string{"passed root 0", "passed 1"}},
+		"two roots":      {bcastFrom(0), bcastFrom(1), []string{"passed root 1", "passed 0"}},
+		"one's counts":   {gathervOf(600_000), gathervOf(600_001), []string{"passed 600001 elements", "passed 600000"}},
+		"all counts":     {allgathervOf(0), allgathervOf(1), []string{"passed counts (checksum"}},
+		"split":          {dup, bcastFrom(0), []string{"called bcast", "called split"}},
 		"collectives":    {ints(0), collective.Barrier, []string{"called barrier", "called allreduce"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -142,15 +174,19 @@ func TestCancellationBreaksTheCommunicatorEverywhere(t *testing.T) {
 	})
 }
 
-func TestCloseEndsARunningCollective(t *testing.T) {
+func TestARecoveredPanicOfAnOperatorBreaksTheCommunicator(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
-		closed := make(chan error)
 		ranktest.Run(t, 2, cfg, func(ctx context.Context, c *comm.Comm) error {
-			if c.Rank() == 1 {
-				return <-closed
-			}
-			time.AfterFunc(20*time.Millisecond, func() { closed <- c.Close() })
-			return ranktest.Says(collective.Barrier(ctx, c), comm.ErrClosed)
+			op := reduce.Func("moody", func(_, _, _ []int32) {
+				if c.Rank() == 0 {
+					panic("not today")
+				}
+			})
+			func() {
+				defer func() { _ = recover() }()
+				_ = allreduceOf[int32](1<<20, op)(ctx, c) // the next call says the same
+			}()
+			return ranktest.Says(collective.Barrier(ctx, c), nil, "rank 0 gave up: its operator panicked")
 		})
 	})
 }

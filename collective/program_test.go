@@ -27,7 +27,7 @@ type program struct {
 	maxBytes int
 	places   []ranktest.Place
 	device   *accel.Device
-	stream *accel.Stream
+	stream   *accel.Stream
 }
 
 // A problem is one collective as all ranks see it. It is worked out here from the public
@@ -206,14 +206,20 @@ func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, f
 	}
 	args := problem.arguments(c.Rank())
 	args.Dst, args.Src = offload.Typed[byte](dst.Buffer).View(), offload.Typed[byte](src.Buffer).View()
-	if err := p.call(ctx, c, &args, form); err != nil {
-		return err
+	var damage error
+	if err = p.call(ctx, c, &args, form); err == nil {
+		damage = dst.Holds(args.Kernel, want)
 	}
-	if err := errors.Join(dst.Holds(args.Kernel, want), dst.Free()); err != nil || inPlace {
-		return err
+	if !inPlace {
+		damage = errors.Join(damage, src.Holds(nil, nil), src.Free())
 	}
-	return errors.Join(src.Holds(nil, nil), src.Free())
+	if damage = errors.Join(damage, dst.Free()); damage != nil {
+		return errors.Join(err, errDamaged, damage)
+	}
+	return err
 }
+
+var errDamaged = errors.New("a buffer is wrong")
 
 // call makes a call in one of its four forms.
 func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form int) error {

@@ -3,10 +3,10 @@ package comm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job"
 )
 
@@ -72,11 +72,11 @@ type Config struct {
 // passes, the error wraps [context.DeadlineExceeded] and names the ranks that never came.
 func Init(ctx context.Context, cfg Config) (*Comm, error) {
 	if ctx == nil {
-		return nil, errors.New("init: the context is nil")
+		return nil, fault.Wrap("init", "", 0, errors.New("the context is nil"))
 	}
 	c, err := communicator.Init(ctx, job.Config{Settings: job.Settings(cfg)})
 	if err != nil {
-		return nil, fmt.Errorf("init: %w", err)
+		return nil, fault.Wrap("init", "", 0, err)
 	}
 	return (*Comm)(c), nil
 }

@@ -103,12 +103,7 @@ func TestCommunicatorsKeepApart(t *testing.T) {
 }
 
 func TestARankThatClosesOneCommunicatorIsLostOnlyThere(t *testing.T) {
-	for name, wait := range map[string]ranktest.Body{
-		"collective": collective.Barrier,
-		"receive":    func(ctx context.Context, c *comm.Comm) error { return receives(ctx, c, 1, 0, 0) },
-		"any source": func(ctx context.Context, c *comm.Comm) error { return receives(ctx, c, comm.AnySource, 0, 0) },
-		"send":       func(ctx context.Context, c *comm.Comm) error { return comm.Send(ctx, c, accel.Host(make([]byte, 1<<20)), 1, 0) },
-	} {
+	for name, wait := range waits {
 		t.Run(name, func(t *testing.T) {
 			bothWays(t, 2, func(ctx context.Context, world *comm.Comm) error {
 				c, err := world.Dup(ctx)

@@ -33,9 +33,10 @@ type Group struct {
 	Call      call.Call
 	Signature call.Signature
 
-	index  map[int]int // from ranks of the job to members; nil for the world
-	cause  atomic.Pointer[fault.Fault]
-	blamed atomic.Bool
+	index      map[int]int // from ranks of the job to members; nil for the world
+	cause      atomic.Pointer[fault.Fault]
+	blamed     atomic.Bool
+	patrolling atomic.Bool
 	turns
 	vigil Vigil // of the running collective
 

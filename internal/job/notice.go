@@ -22,7 +22,7 @@ const (
 	// broke carries the fault that broke a group. It is also an answer.
 	broke
 	// probe says that its sender has waited long: in collective number with the signature
-	// in the body, or else for a message.
+	// in the body, or else for a message. The answer's number is the group's activity.
 	probe
 	// recall asks that an exported allocation be unmapped, or all of them for number 0.
 	recall
@@ -116,6 +116,7 @@ func (j *Job) answer(peer int, n notice) notice {
 		if len(n.body) == call.SignatureSize {
 			g.probed(peer, n.Number, call.Signature(n.body))
 		}
+		return reply(present, g.activity.Load(), nil)
 	}
 	return reply(present, 0, nil)
 }

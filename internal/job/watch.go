@@ -138,6 +138,9 @@ func (g *Group) Watch(ctx context.Context, waited time.Duration, missing []int) 
 	}
 	if v.nextProbe != before {
 		g.Job.noteWait(v, waited, g.describeCall(), missing)
+		if seq := g.Seq; waited >= patrolAfter && !g.patrolling.Swap(true) {
+			g.Job.spawn(func() { g.patrol(seq) })
+		}
 	}
 	if waited >= g.Job.Stall && !v.stalled {
 		v.stalled = true
