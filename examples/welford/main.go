@@ -2,6 +2,9 @@
 // an operator that is written once in Go and runs on the host or on a GPU.
 //
 //	gompirun -n 4 ./welford -device cuda
+//
+// The vector is short, so the bandwidth model may merge it on the host even then.
+// GOMPI_OFFLOAD=device insists on the GPU.
 package main
 
 import (
@@ -12,13 +15,11 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
-	"os"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/accel/cuda"
-	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/examples/internal/program"
 )
 
 // series are what is sampled, each as a function of a uniform number in [0, 1).
@@ -31,53 +32,26 @@ var series = []struct {
 	{"uniform + 1e9", func(u float64) float64 { return u + 1e9 }},
 }
 
-func main() {
-	samples := flag.Uint64("n", 1_000_000, "the `number` of samples, over all ranks")
-	backend := flag.String("device", "", "merge on a device: `cuda` or emu")
-	flag.Parse()
-	if err := start(*samples, *backend, flag.Args()); err != nil {
-		fmt.Fprintln(os.Stderr, "welford:", err)
-		os.Exit(1)
-	}
-}
+func main() { program.Main("welford", run) }
 
-func start(samples uint64, backend string, others []string) (err error) {
+func run(ctx context.Context, world *comm.Comm, args []string, stdout io.Writer) error {
+	var samples int
 	var device *accel.Device
-	switch {
-	case len(others) > 0:
-		err = fmt.Errorf("unexpected argument %q", others[0])
-	case samples == 0:
-		err = errors.New("-n is 0: want at least 1 sample")
-	case backend == "cuda":
-		device, err = cuda.Open(0)
-	case backend == "emu":
-		device, err = emu.Open(0)
-	case backend != "":
-		err = fmt.Errorf("-device is %q: want cuda or emu", backend)
+	flags := flag.NewFlagSet("welford", flag.ContinueOnError)
+	program.Count(flags, &samples, "n", 1_000_000, math.MaxInt32, "the `number` of samples, over all ranks")
+	backend := flags.String("device", "", "keep the moments in device memory: `cuda` or emu")
+	problem := program.Parse(flags, args, 0, "[flags]")
+	if problem == nil && *backend != "" {
+		device, problem = program.OpenDevice(world, *backend)
 	}
-	if err != nil {
+	if ok, err := program.Agree(ctx, world, problem, stdout); !ok {
 		return err
 	}
-	var cfg comm.Config
-	if device != nil && os.Getenv("GOMPI_OFFLOAD") == "" {
-		cfg.Offload = "device" // left to itself, the model keeps so short a vector on the host
-	}
-	ctx := context.Background()
-	world, err := comm.Init(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	if err := run(ctx, world, samples, device, os.Stdout); err != nil {
-		return err
-	}
-	return world.Close()
-}
 
-// run takes this rank's share of the samples, which are the same for any number of ranks.
-func run(ctx context.Context, world *comm.Comm, samples uint64, device *accel.Device, stdout io.Writer) error {
+	// Sample i depends on i alone, so any number of ranks see the same ones.
 	all := make([]moments, len(series))
-	for i := uint64(world.Rank()); i < samples; i += uint64(world.Size()) {
-		u := float64(rand.NewPCG(i, 0).Uint64()>>11) / (1 << 53)
+	for i, end := program.Share(world, samples); i < end; i++ {
+		u := float64(rand.NewPCG(uint64(i), 0).Uint64()>>11) / (1 << 53)
 		for j, s := range series {
 			all[j].add(s.sample(u))
 		}

@@ -7,22 +7,24 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/examples/internal/programtest"
 	"github.com/gompirun/gompi/internal/acceltest"
 	"github.com/gompirun/gompi/internal/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 
-func printed(t *testing.T, ranks int, samples uint64, device *accel.Device) string {
+func TestMain(m *testing.M) { programtest.Main(m, main) }
+
+func printed(t *testing.T, ranks, samples int, backend string) string {
 	t.Helper()
 	outputs := make([]strings.Builder, ranks)
 	var cfg comm.Config
-	if device != nil {
+	if backend != "" {
 		cfg = comm.Config{Offload: "device", Transport: "tcp"} // ranks of one process cannot be neighbours on a GPU
 	}
 	ranktest.Run(t, ranks, cfg, func(ctx context.Context, c *comm.Comm) error {
-		return run(ctx, c, samples, device, &outputs[c.Rank()])
+		return run(ctx, c, []string{"-n", fmt.Sprint(samples), "-device", backend}, &outputs[c.Rank()])
 	})
 	for rank := 1; rank < ranks; rank++ {
 		if outputs[rank].Len() > 0 {
@@ -47,7 +49,7 @@ func TestMerge(t *testing.T) {
 }
 
 func TestResultsAreThoseOfTheDistributions(t *testing.T) {
-	lines := strings.Split(printed(t, 3, 100_000, nil), "\n")
+	lines := strings.Split(printed(t, 3, 100_000, ""), "\n")
 	for i, want := range [][2]float64{{3.5, 35.0 / 12}, {0.5, 1.0 / 12}, {1e9 + 0.5, 1.0 / 12}} {
 		var count, mean, variance float64
 		_, err := fmt.Sscan(strings.TrimPrefix(lines[1+i], series[i].name), &count, &mean, &variance)
@@ -65,8 +67,8 @@ func TestRanksAndDevicesAgree(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer d.Close()
-		for _, samples := range []uint64{2, 1000} {
-			if got, want := printed(t, 5, samples, d), printed(t, 1, samples, nil); got != want {
+		for _, samples := range []int{2, 1000} {
+			if got, want := printed(t, 5, samples, d.Info().Backend), printed(t, 1, samples, ""); got != want {
 				t.Errorf("five ranks on %v print\n%s\nand one on the host\n%s", d, got, want)
 			}
 		}
@@ -76,12 +78,9 @@ func TestRanksAndDevicesAgree(t *testing.T) {
 	})
 }
 
-func TestBadArguments(t *testing.T) {
-	for says, err := range map[string]error{
-		"want cuda or emu": start(1, "gpu", nil), "at least 1": start(0, "", nil), `argument "x"`: start(1, "", []string{"x"}),
-	} {
-		if err == nil || !strings.Contains(err.Error(), says) {
-			t.Errorf("got %v, want %q", err, says)
-		}
-	}
+func TestUnderTheLauncher(t *testing.T) {
+	acceltest.IsolateCache(t)
+	programtest.Job{Ranks: 3, Args: []string{"-n", "1000", "-device", "emu"}}.Prints(t, printed(t, 1, 1000, ""))
+	programtest.Fails(t, "want cuda or emu", "-device", "gpu")
+	programtest.Fails(t, "want a whole number", "-n", "0")
 }

@@ -41,7 +41,9 @@ func testDefinedRates(r *rig) {
 	}
 	k := exprtest.Kernel[float32](costly)
 	light, heavy := estimate(exprtest.Kernel[float32](exprtest.AbsMax)), estimate(k)
-	if !(0 < light.Host && light.Host < heavy.Host && 0 < light.Device && light.Device < heavy.Device) || math.IsInf(heavy.Host+heavy.Device, 0) {
+	measured := light.Host > 0 && light.Device > 0 && light.Host != heavy.Host && light.Device != heavy.Device && !math.IsInf(heavy.Host+heavy.Device, 0)
+	// The emulator's times are at the mercy of the scheduler.
+	if !measured || r.device.Info().Backend != "emu" && (light.Host > heavy.Host || light.Device > heavy.Device) {
 		r.Errorf("a light operator costs %+v, and a heavy one %+v", light, heavy)
 	}
 	if again := estimate(k); again != heavy {

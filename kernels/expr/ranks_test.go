@@ -96,6 +96,41 @@ func TestAllreduceOnDevices(t *testing.T) {
 	})
 }
 
+// Each operator is new when it is enqueued, and the stream may be waiting for the one before.
+func TestNewOperatorsOnABusyStream(t *testing.T) {
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		d, err := open(0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer d.Close()
+		xs := make([]accel.Buffer[float64], 2)
+		for rank := range xs {
+			if xs[rank], err = accel.Alloc[float64](d, 1); err != nil || accel.Fill(xs[rank], 1) != nil {
+				t.Fatal("cannot make an operand:", err)
+			}
+		}
+		ranktest.Run(t, len(xs), comm.Config{Transport: "tcp", Offload: "device"}, func(ctx context.Context, c *comm.Comm) error {
+			x, got := xs[c.Rank()], []float64{0}
+			s, err := d.NewStream()
+			for by := 1.0; by <= 3 && err == nil; by++ {
+				op := expr.MustDefine("scaled", func(x, y float) float { return y.FMA(expr.Const(by), x) })
+				var plan *collective.Plan
+				if plan, err = collective.PlanAllreduce(c, x, x, op); err == nil {
+					err = plan.Enqueue(s)
+				}
+			}
+			if err == nil {
+				err = errors.Join(s.Sync(ctx), accel.Copy(accel.Host(got), x))
+			}
+			if err == nil && got[0] != 2*3*4 {
+				err = fmt.Errorf("got %v", got)
+			}
+			return err
+		})
+	})
+}
+
 func TestOnlyItsUsersLinkTheCompiler(t *testing.T) {
 	if _, err := exec.LookPath("go"); err != nil || testing.Short() {
 		t.Skip("it builds programs")
