@@ -174,7 +174,7 @@ func TestErrorsHoldTheirFacts(t *testing.T) {
 		x := accel.Host(make([]int, 1000-c.Rank()/2*2))
 		got, ok := errors.AsType[*comm.Error](collective.Bcast(ctx, c, x, 0))
 		if !ok || got.OtherRank < 0 || got.OtherRank > 1 {
-			return fmt.Errorf("got %#v", got)
+			return fmt.Errorf("got the error %w", got)
 		}
 		want := comm.Error{Op: "bcast", Comm: "world", Seq: 1, Rank: 2, Field: "count", Value: "998", OtherRank: got.OtherRank, OtherValue: "1000", Err: got.Err}
 		if *got != want {

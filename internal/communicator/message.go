@@ -72,7 +72,7 @@ func (c *Comm) checkMessage(args *Message) error {
 
 // start begins a checked message, during a visit.
 func (m *message) start(c *Comm, args *Message) {
-	g, r := c.group, &m.Detached.Request
+	g, r := c.group, &m.Request
 	m.comm, m.Message, m.settled, m.missing = c, *args, false, nil
 	if r.Peer, r.Envelope = args.Peer, (match.Envelope{Context: g.Context, Tag: int64(args.Tag)}); args.Peer >= 0 {
 		r.Peer = g.Members[args.Peer]
@@ -126,7 +126,7 @@ func (m *message) look(ctx context.Context, waited time.Duration) {
 }
 
 func (m *message) watch(ctx context.Context, waited time.Duration) error {
-	g, peer := m.comm.group, m.Message.Peer
+	g, peer := m.comm.group, m.Peer
 	if m.missing == nil {
 		m.missing = make([]int, 0, 1)
 		for member := max(peer, 0); member < g.Size() && (peer < 0 || member == peer); member++ {
@@ -150,8 +150,8 @@ func (m *message) watch(ctx context.Context, waited time.Duration) error {
 
 func (m *message) describe() string {
 	tag := "any tag"
-	if m.Message.Tag >= 0 {
-		tag = fmt.Sprint("tag ", m.Message.Tag)
+	if m.Tag >= 0 {
+		tag = fmt.Sprint("tag ", m.Tag)
 	}
 	return fmt.Sprintf("%v on %s (%s)", m.Verb, m.comm.group.Name, tag)
 }
@@ -198,7 +198,7 @@ func (m *message) result(ctx context.Context) (Status, error) {
 }
 
 func (m *message) outcome(ctx context.Context) (Status, error) {
-	g, r := m.comm.group, &m.Detached.Request
+	g, r := m.comm.group, &m.Request
 	if m.Failure != nil {
 		return Status{}, g.Fail(m.Failure)
 	}

@@ -1,0 +1,125 @@
+// Package chart draws the JSON lines of bench/peers/compare and of gompibench model as SVG.
+//
+// It keeps no state, and is the only package that links the plotting library.
+package chart
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+)
+
+// A panel is one plot against size, with a line for each series.
+type panel struct {
+	title, unit string
+	series      []*series
+}
+
+type series struct {
+	name   string
+	points []point
+}
+
+type point struct{ bytes, value float64 }
+
+// sheet is panels in rows.
+type sheet struct {
+	rows   []string
+	panels map[string][]*panel
+}
+
+func (s *sheet) add(row, title, unit, name string, p point) error {
+	if !(p.bytes > 0 && p.value > 0) {
+		return fmt.Errorf("%s has the value %g at %g bytes, and both must be above 0", name, p.value, p.bytes)
+	}
+	if s.panels[row] == nil {
+		s.rows = append(s.rows, row)
+	}
+	i := slices.IndexFunc(s.panels[row], func(p *panel) bool { return p.title == title })
+	if i < 0 {
+		i, s.panels[row] = len(s.panels[row]), append(s.panels[row], &panel{title: title, unit: unit})
+	}
+	into := s.panels[row][i]
+	j := slices.IndexFunc(into.series, func(s *series) bool { return s.name == name })
+	if j < 0 {
+		j, into.series = len(into.series), append(into.series, &series{name: name})
+	}
+	line := into.series[j]
+	line.points = append(line.points, p)
+	slices.SortStableFunc(line.points, func(a, b point) int { return cmp.Compare(a.bytes, b.bytes) })
+	return nil
+}
+
+type timed struct {
+	Micros float64 `json:"us"`
+}
+
+// record is what charts use of a line of either kind.
+type record struct {
+	Bytes float64
+	timed
+	Case  string
+	Peers map[string]float64 `json:"peers_us"`
+
+	Record, Path, Placement string
+	Host, Device, Auto      json.RawMessage // objects only in a cell
+}
+
+func (s *sheet) take(r record) (err error) {
+	if r.Record == "cell" {
+		for i, raw := range [...]json.RawMessage{r.Auto, r.Host, r.Device} {
+			var t timed
+			name := [...]string{"auto", "host operator", "device operator"}[i]
+			err = cmp.Or(err, json.Unmarshal(raw, &t))
+			err = cmp.Or(err, s.add("path "+r.Path, r.Path+", "+r.Placement, "µs", name, point{r.Bytes, t.Micros}))
+		}
+		return err
+	}
+	if r.Peers == nil {
+		return nil // a table or a summary
+	}
+	for i, name := range append([]string{"gompi"}, slices.Sorted(maps.Keys(r.Peers))...) {
+		micros := r.Micros
+		if i > 0 {
+			micros = r.Peers[name]
+		}
+		err = cmp.Or(err, s.add("case "+r.Case, r.Case+": latency", "µs", name, point{r.Bytes, micros}))
+		err = cmp.Or(err, s.add("case "+r.Case, r.Case+": bandwidth", "GB/s", name, point{r.Bytes, r.Bytes / micros / 1e3}))
+	}
+	return err
+}
+
+const maxLine, maxRows = 1 << 20, 32
+
+func read(in io.Reader) (*sheet, error) {
+	s := &sheet{panels: map[string][]*panel{}}
+	lines := bufio.NewScanner(in)
+	lines.Buffer(nil, maxLine)
+	for number := 1; lines.Scan(); number++ {
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		if len(line) == 0 {
+			continue
+		}
+		var r record
+		err := json.Unmarshal(line, &r)
+		if err == nil {
+			err = s.take(r)
+		}
+		if err == nil && len(s.rows) > maxRows {
+			err = fmt.Errorf("a chart holds at most %d cases", maxRows)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	if lines.Err() == nil && len(s.rows) == 0 {
+		return nil, errors.New("there is nothing to draw: give it the output of bench/peers/compare --json or of gompibench model -format json")
+	}
+	return s, lines.Err()
+}
