@@ -7,7 +7,7 @@ TESTS ?=
 RACE := $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && command -v "$$($(GO) env CC)" >/dev/null && echo yes)
 CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux ./internal/offload
 
-.PHONY: build run test test-cluster generate compare
+.PHONY: soak test-numa api build run test test-cluster generate compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -26,6 +26,18 @@ endif
 test-cluster: build
 	CGO_ENABLED=0 $(GO) test -c -o bin/cluster.test ./internal/clustertest
 	internal/clustertest/lab run bin/cluster.test -test.v -test.timeout 10m -test.run '$(TESTS)' -gompirun bin/gompirun
+
+# A thousand jobs in which a rank is killed, stopped or disconnected.
+soak:
+	GOMPI_TEST_CHAOS=1000 $(GO) test -count 1 -timeout 30m -run TestChaos ./collective
+
+# Placement on four NUMA nodes, under QEMU. KERNEL names a Linux image to boot.
+test-numa:
+	internal/numa/qemu $(KERNEL)
+
+# Adds what has been newly exported to api.txt. Nothing released may leave it.
+api:
+	$(GO) test ./internal/layers -run TestTheAPIIsAsRecorded -record
 
 generate:
 	$(GO) generate ./...

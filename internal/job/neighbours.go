@@ -128,7 +128,7 @@ func (j *Job) takeSeat(ctx context.Context, d *door) (err error) {
 		file, err = shm.Fetch(ctx, j.cards[first].Segment, j.Identity.Secret, j.hello(first, forSegment))
 	}
 	if err == nil {
-		j.Segment, err = shm.Open(file, j.seat(me), len(j.local))
+		j.Segment, err = shm.Open(file, j.seat(me), len(j.local), SlotSize)
 	}
 	return err
 }
@@ -137,7 +137,7 @@ func (j *Job) takeSeat(ctx context.Context, d *door) (err error) {
 func (j *Job) createSegment(d *door) (*os.File, error) {
 	err := errors.Join(d.err, j.Sabotage)
 	if err == nil {
-		d.file, err = shm.Create(len(j.local), SlotSize)
+		d.file, err = shm.Create(len(j.local))
 	}
 	if err != nil {
 		return nil, err

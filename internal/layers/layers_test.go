@@ -1,4 +1,5 @@
-// Package layers holds the import graph to what docs/architecture.md says.
+// Package layers holds the import graph to what docs/architecture.md says, and the public
+// API to api.txt.
 package layers
 
 import (

@@ -42,7 +42,7 @@ func Write(w io.Writer) error {
 		fmt.Fprintf(&b, "numa       unknown (%v)\n", err)
 	}
 	describeNodes(&b, nodes)
-	fmt.Fprintf(&b, "shm        %s\n", works(shm.Create(1, 1)))
+	fmt.Fprintf(&b, "shm        %s\n", works(shm.Create(1)))
 	fmt.Fprintf(&b, "tcp        %s\n", works(tcp.Listen()))
 	emulated, _ := emu.Count() // it cannot fail
 	fmt.Fprintf(&b, "emu        %d devices, in software\n", emulated)

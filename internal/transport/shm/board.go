@@ -66,11 +66,15 @@ type Board struct {
 }
 
 // The extra page of each slot makes up for BodyOffset.
-func deskSize(slotSize int) int { return page + 2*(page+(slotSize+page-1)/page*page) }
+func slotSpan(slotSize int) int { return page + (slotSize+page-1)/page*page }
 
-func boardSize(members, slotSize int) int64 {
-	return wholePages(int64(page + members*deskSize(slotSize)))
+// deskExtent returns where a member's desk lies in a board, in whole pages of the system's.
+func deskExtent(member, slotSize int) Extent {
+	size := wholePages(int64(page + 2*slotSpan(slotSize)))
+	return Extent{wholePages(page) + int64(member)*size, size}
 }
+
+func boardSize(members, slotSize int) int64 { return deskExtent(members, slotSize).Offset }
 
 // NewBoard reserves a board, and returns where it is. The last member to close it frees it.
 func (s *Segment) NewBoard(members, slotSize int) (at int64, err error) {
@@ -84,7 +88,7 @@ func (s *Segment) NewBoard(members, slotSize int) (at int64, err error) {
 	return e.Offset, reserve(s.file, e)
 }
 
-// Board maps the board that NewBoard reserved, or at 0 the one that Create did.
+// Board maps the board that NewBoard reserved, or at 0 the world's.
 func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 	extent := Extent{at, boardSize(members, slotSize)}
 	mem, err := s.mmap(extent)
@@ -92,12 +96,11 @@ func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 		return nil, err
 	}
 	b := &Board{segment: s, extent: extent, mem: mem, common: (*common)(unsafe.Pointer(&mem[0])), me: me, slotSize: slotSize}
-	size := deskSize(slotSize)
 	for m := range members {
-		desk := mem[page+m*size:]
+		desk := mem[deskExtent(m, slotSize).Offset:]
 		b.flags = append(b.flags, (*flags)(unsafe.Pointer(&desk[0])))
 		for turn := range b.slots {
-			b.slots[turn] = append(b.slots[turn], (*Slot)(unsafe.Pointer(&desk[page+turn*(size-page)/2])))
+			b.slots[turn] = append(b.slots[turn], (*Slot)(unsafe.Pointer(&desk[page+turn*slotSpan(slotSize)])))
 		}
 	}
 	return b, nil

@@ -19,14 +19,14 @@ func Locality() string {
 	return "linux " + strings.TrimSpace(string(boot)) + " " + network
 }
 
-// Create makes the file of a segment, with its lobby and a Board reserved for the given number of seats.
-func Create(seats, slotSize int) (*os.File, error) {
+// Create makes the file of a segment, and reserves what its seats have in common.
+func Create(seats int) (*os.File, error) {
 	fd, err := unix.MemfdCreate("gompi", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	if err := cmp.Or(fill(file, Extent{0, boardSize(seats, slotSize)}), fill(file, lobbyExtent(seats))); err != nil {
+	if err := cmp.Or(fill(file, Extent{0, boardSize(0, 0)}), fill(file, lobbyExtent(seats))); err != nil {
 		file.Close()
 		return nil, err
 	}

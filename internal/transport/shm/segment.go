@@ -17,6 +17,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/numa"
 )
 
 const (
@@ -48,15 +50,23 @@ type Segment struct {
 	closed bool
 }
 
-// Open takes ownership of a segment's file, and sits down at one of its seats.
-func Open(file *os.File, seat, seats int) (*Segment, error) {
+// Open takes ownership of a segment's file, sits down at one of its seats, and reserves that
+// seat's part of the world's Board.
+func Open(file *os.File, seat, seats, slotSize int) (*Segment, error) {
 	life, err := holdSeat(file, seat)
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
 	s := &Segment{file: file, life: life, seat: seat, seats: seats}
-	if s.lobby, err = s.mmap(lobbyExtent(seats)); err != nil {
+	desk, err := s.reserveHere(deskExtent(seat, slotSize))
+	if err == nil {
+		err = unix.Munmap(desk)
+	}
+	if err == nil {
+		s.lobby, err = s.mmap(lobbyExtent(seats))
+	}
+	if err != nil {
 		return nil, errors.Join(err, life.Close(), file.Close())
 	}
 	return s, nil
@@ -83,12 +93,9 @@ func (s *Segment) Alloc(size int) ([]byte, Extent, error) {
 	if e.Size > start+rangeSize-e.Offset {
 		return nil, Extent{}, errors.New("this rank's range of shared memory is full")
 	}
-	if err := reserve(s.file, e); err != nil {
-		return nil, Extent{}, err
-	}
-	b, err := s.mmap(e)
+	b, err := s.reserveHere(e)
 	if err != nil {
-		return nil, Extent{}, errors.Join(err, release(s.file, e))
+		return nil, Extent{}, err
 	}
 	s.taken = slices.Insert(s.taken, at, e)
 	return b, e, nil
@@ -129,6 +136,19 @@ func reserve(file *os.File, e Extent) error {
 		_ = release(file, e) // the first error is the one to report
 	}
 	return err
+}
+
+// reserveHere reserves and maps an extent of this rank's own, near its processor if it can.
+func (s *Segment) reserveHere(e Extent) ([]byte, error) {
+	b, err := s.mmap(e)
+	if err != nil {
+		return nil, err
+	}
+	numa.PreferHere(b)
+	if err := reserve(s.file, e); err != nil {
+		return nil, errors.Join(err, unix.Munmap(b))
+	}
+	return b, nil
 }
 
 func (s *Segment) mmap(e Extent) ([]byte, error) {

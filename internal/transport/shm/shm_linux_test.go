@@ -24,9 +24,9 @@ func must[T any](value T, err error) func(*testing.T) T {
 
 // twoSeats returns two holds on one segment.
 func twoSeats(t *testing.T) (a, b *Segment) {
-	file := must(Create(2, 4096))(t)
+	file := must(Create(2))(t)
 	twin := os.NewFile(uintptr(must(unix.Dup(int(file.Fd())))(t)), "twin")
-	a, b = must(Open(file, 0, 2))(t), must(Open(twin, 1, 2))(t)
+	a, b = must(Open(file, 0, 2, 4096))(t), must(Open(twin, 1, 2, 4096))(t)
 	t.Cleanup(func() { a.Close(); b.Close() })
 	return a, b
 }

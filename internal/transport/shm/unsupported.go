@@ -13,7 +13,7 @@ import (
 func Locality() string { return "" }
 
 // Create fails: this system has no shared memory transport.
-func Create(int, int) (*os.File, error) { return nil, errors.ErrUnsupported }
+func Create(int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func fill(*os.File, Extent) error                             { return errors.ErrUnsupported }
 func release(*os.File, Extent) error                          { return errors.ErrUnsupported }
