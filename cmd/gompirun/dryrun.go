@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/gompirun/gompi/internal/launch"
+	"github.com/gompirun/gompi/internal/ranklist"
 )
 
 // describe writes a row for each program on each host.
@@ -27,28 +28,11 @@ func describe(w io.Writer, job launch.Job) error {
 		}
 		for i, ranks := range byProgram {
 			if len(ranks) > 0 {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", h.Name, via, showRanks(ranks), showWords(job.Programs[i].Argv...))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", h.Name, via, ranklist.Column(ranks), showWords(job.Programs[i].Argv...))
 			}
 		}
 	}
 	return table.Flush()
-}
-
-// showRanks writes ascending ranks as "0-3,8".
-func showRanks(ranks []int) string {
-	var runs []string
-	for len(ranks) > 0 {
-		n := 1
-		for n < len(ranks) && ranks[n] == ranks[0]+n {
-			n++
-		}
-		run := strconv.Itoa(ranks[0])
-		if n > 1 {
-			run += "-" + strconv.Itoa(ranks[n-1])
-		}
-		runs, ranks = append(runs, run), ranks[n:]
-	}
-	return strings.Join(runs, ",")
 }
 
 // showWords quotes those words whose extent or characters would not show.

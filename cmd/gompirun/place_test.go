@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/launch"
+
+	"github.com/gompirun/gompi/internal/ranklist"
 )
 
 func planned(args ...string) (launch.Job, error) {
@@ -33,7 +35,7 @@ func placement(args string) string {
 		case h.Command[0] != "ssh":
 			h.Name = h.Command[0] + ":" + h.Name
 		}
-		parts = append(parts, h.Name+"="+showRanks(h.Ranks))
+		parts = append(parts, h.Name+"="+ranklist.Column(h.Ranks))
 	}
 	return strings.Join(parts, " ")
 }

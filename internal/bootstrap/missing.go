@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/gompirun/gompi/internal/ranklist"
 )
 
 // giveUpWait is how long past its deadline a rank waits to hear who is missing.
@@ -20,36 +20,12 @@ type MissingError struct {
 
 func (e *MissingError) Error() string {
 	if e.Stuck {
-		return "start-up timed out: " + nameRanks(e.Ranks) + " called Init, and then stopped answering"
+		return "start-up timed out: " + ranklist.Phrase(e.Ranks) + " called Init, and then stopped answering"
 	}
-	return "start-up timed out: " + nameRanks(e.Ranks) + " never came"
+	return "start-up timed out: " + ranklist.Phrase(e.Ranks) + " never came"
 }
 
 func (e *MissingError) Unwrap() error { return context.DeadlineExceeded }
-
-// nameRanks writes ascending ranks as "ranks 1, 4-9", cut short if there are many runs.
-func nameRanks(ranks []int) string {
-	const maxRuns = 20
-	if len(ranks) == 1 {
-		return "rank " + strconv.Itoa(ranks[0])
-	}
-	var runs []string
-	for len(ranks) > 0 {
-		if len(runs) == maxRuns {
-			return fmt.Sprintf("ranks %s and %d more", strings.Join(runs, ", "), len(ranks))
-		}
-		n := 1
-		for n < len(ranks) && ranks[n] == ranks[0]+n {
-			n++
-		}
-		run := strconv.Itoa(ranks[0])
-		if n > 1 {
-			run += "-" + strconv.Itoa(ranks[n-1])
-		}
-		runs, ranks = append(runs, run), ranks[n:]
-	}
-	return "ranks " + strings.Join(runs, ", ")
-}
 
 // A roll is a byte that is 1 if all ranks have joined, and then a bit for each rank, set if
 // it is missing.
@@ -138,7 +114,7 @@ func (c *Client) giveUp(ctx context.Context) (message, error) {
 // ask is told, and the others get the empty string.
 func (c *Client) Late() string {
 	if missing := readRoll(c.notify(message{kind: kindWho}).body, c.size); missing != nil {
-		return nameRanks(missing.Ranks)
+		return ranklist.Phrase(missing.Ranks)
 	}
 	return ""
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
 )
@@ -46,16 +45,6 @@ func TestARankThatJoinsAndFallsSilentIsNamed(t *testing.T) {
 	join(t, h.Identity(1))
 	_, err := join(t, h.Identity(0)).Allgather(expired(t), nil)
 	expectMissing(t, err, MissingError{Ranks: []int{1}, Stuck: true})
-}
-
-func TestLongListsOfRanksAreCut(t *testing.T) {
-	var even []int
-	for rank := 0; rank < 2000; rank += 2 {
-		even = append(even, rank)
-	}
-	if got := nameRanks(even); !strings.HasPrefix(got, "ranks 0, 2, ") || !strings.HasSuffix(got, ", 38 and 980 more") {
-		t.Errorf("got %q", got)
-	}
 }
 
 func FuzzRoll(f *testing.F) {

@@ -3,6 +3,8 @@ package job
 import (
 	"fmt"
 	"time"
+
+	"github.com/gompirun/gompi/internal/ranklist"
 )
 
 // answerWait is how long a report waits for a rank, which may be stopped.
@@ -67,7 +69,7 @@ func (g *Group) logStall(seq uint64, message string) {
 		places = append(places, fmt.Sprintf("rank %d on %s %s", member, j.cards[g.Members[member]].Name, answer.body))
 	}
 	if waiting {
-		j.Logger.Warn(message, "arrived", listRanks(arrived), "missing", listRanks(missing), "last_seen", shortList(places, "; "))
+		j.Logger.Warn(message, "arrived", ranklist.Phrase(arrived), "missing", ranklist.Phrase(missing), "last_seen", shortList(places, "; "))
 	}
 }
 

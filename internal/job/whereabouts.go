@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/ranklist"
 )
 
 // maxListed bounds the items of a list in a report.
@@ -37,7 +38,7 @@ func (g *Group) describeCall() string {
 func (j *Job) noteWait(v *Vigil, waited time.Duration, call string, missing []int) {
 	j.waits.mu.Lock()
 	defer j.waits.mu.Unlock()
-	v.job, j.waits.all[v] = j, wait{call, listRanks(missing), pace.Now() - waited}
+	v.job, j.waits.all[v] = j, wait{call, ranklist.Phrase(missing), pace.Now() - waited}
 }
 
 func (j *Job) endWait(v *Vigil) {
@@ -83,24 +84,4 @@ func shortList(items []string, between string) string {
 		items = append(items[:maxListed:maxListed], fmt.Sprintf("%d more", len(items)-maxListed))
 	}
 	return strings.Join(items, between)
-}
-
-// listRanks returns some ranks as in "ranks 0-2, 5".
-func listRanks(ranks []int) string {
-	ranks = slices.Compact(slices.Sorted(slices.Values(ranks)))
-	var runs []string
-	for i := 0; i < len(ranks); i++ {
-		run := fmt.Sprint(ranks[i])
-		for first := ranks[i]; i+1 < len(ranks) && ranks[i+1] == ranks[i]+1; i++ {
-			run = fmt.Sprintf("%d-%d", first, ranks[i+1])
-		}
-		runs = append(runs, run)
-	}
-	switch len(ranks) {
-	case 0:
-		return "no rank"
-	case 1:
-		return "rank " + runs[0]
-	}
-	return "ranks " + shortList(runs, ", ")
 }
