@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gompirun/gompi/internal/auth"
@@ -41,6 +42,10 @@ type Client struct {
 	roundErr error // a failed round fails all later ones
 
 	noticeMu sync.Mutex
+
+	metricsWanted bool
+	answerer      atomic.Pointer[func(Topic) []byte]
+	answering     [topics]atomic.Bool
 }
 
 // receive sorts the hub's messages until the connection ends.
@@ -52,6 +57,10 @@ func (c *Client) receive() error {
 			return err
 		}
 		switch {
+		case m.kind == kindAsk:
+			if err := c.asked(Topic(m.body[0])); err != nil {
+				return err
+			}
 		case m.kind == kindTaken || m.kind == kindLate:
 			offer(c.taken, m)
 		case !offer(c.replies, m):

@@ -25,6 +25,7 @@ type Hub struct {
 	conns   map[net.Conn]struct{}
 	members []member
 	latest  []byte // the last complete round, as a message
+	welcome []byte // the body of a kindWelcome
 	joined  int
 	warned  bool   // a rank has been told who is late
 	missing []byte // the roll at the time that a rank gave up, if that came before any left
@@ -36,11 +37,13 @@ type Hub struct {
 const nobody = -1
 
 type member struct {
-	conn     net.Conn // set once the rank has joined
-	record   []byte   // not nil while the rank waits in a round
-	relay    []byte   // its Invitation, if it passes records on
-	exited   bool
-	reported [eventKinds]bool
+	conn      net.Conn // set once the rank has joined
+	record    []byte   // not nil while the rank waits in a round
+	relay     []byte   // its Invitation, if it passes records on
+	exited    bool
+	hungUp    bool
+	inquiries [topics]*inquiry
+	reported  [eventKinds]bool
 }
 
 // NewHub starts a hub for a job of the given size, with a fresh secret. It

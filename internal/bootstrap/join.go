@@ -67,10 +67,12 @@ func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
 		c.endErr = c.receive()
 		close(c.ended)
 	}()
-	if _, err := c.request(ctx, numberMessage(kindJoin, id.Size), kindWelcome); err != nil {
+	welcome, err := c.request(ctx, numberMessage(kindJoin, id.Size), kindWelcome)
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
+	c.metricsWanted = len(welcome) > 0
 	c.openRelay()
 	return c, nil
 }

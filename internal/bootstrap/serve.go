@@ -33,6 +33,7 @@ func (h *Hub) handle(c net.Conn, hello auth.Hello) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.members[rank].hangUp()
 	h.depart(rank)
 }
 
@@ -79,7 +80,7 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 		if h.joined++; h.full() {
 			h.listener.Close()
 		}
-		return message{kind: kindWelcome}
+		return message{kindWelcome, h.welcome}
 	}
 	return message{kindRefusal, []byte(refusal)}
 }
@@ -89,6 +90,8 @@ func (h *Hub) obey(c net.Conn, rank int, m message) error {
 	switch m.kind {
 	case kindRecord:
 		return h.contribute(rank, m.body)
+	case kindAnswer:
+		return h.answered(rank, m.body)
 	case kindRelay, kindResend:
 		return h.relayed(rank, m)
 	}

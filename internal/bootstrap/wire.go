@@ -20,7 +20,7 @@ const (
 	kindBlame                  // number: the rank that is gone
 
 	// From the hub.
-	kindWelcome // empty: answers kindJoin
+	kindWelcome // empty, or one byte if metrics are wanted: answers kindJoin
 	kindRefusal // text: answers kindJoin
 	kindRecords // every rank's record, each after its 16-bit length
 	kindLeft    // number: the rank that left; answers kindJoin or kindRecord
@@ -37,6 +37,10 @@ const (
 	kindFetch  // the parent's Invitation: answers kindRecord in place of kindRecords
 	kindResend // from a rank, empty: the parent has failed; answered by kindRecords
 	kindRound  // from a rank to its parent, number: the round; answered by kindRecords
+
+	// Of a launcher's questions.
+	kindAsk    // from the hub, a Topic; the next about it comes only after the answer
+	kindAnswer // from a rank, the Topic and then the answer, which is empty during start-up
 )
 
 const (
@@ -81,6 +85,8 @@ func fromRank(k kind) (lo, hi int, ok bool) {
 		return 0, maxRecord, true
 	case kindWho, kindGiveUp, kindResend:
 		return 0, 0, true
+	case kindAnswer:
+		return 1, 1 + maxAnswer, true
 	case kindRelay:
 		return 1, MaxInvitation, true
 	}
@@ -90,7 +96,11 @@ func fromRank(k kind) (lo, hi int, ok bool) {
 func fromHub(size int) limits {
 	return func(k kind) (lo, hi int, ok bool) {
 		switch k {
-		case kindWelcome, kindTaken:
+		case kindWelcome:
+			return 0, 1, true
+		case kindAsk:
+			return 1, 1, true
+		case kindTaken:
 			return 0, 0, true
 		case kindRefusal:
 			return 0, maxRefusal, true

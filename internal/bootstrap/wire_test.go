@@ -17,6 +17,10 @@ func TestLimitsApplyToTheHeader(t *testing.T) {
 		{byte(kindFetch), 0, 0, 8, 1},
 		{byte(kindMissing), 0, 0, 0, 3},
 		{byte(kindRound), 0, 0, 0, 9},
+		{byte(kindAsk), 0, 0, 0, 2},
+		{byte(kindAnswer), 0, 0, 0, 0},
+		{byte(kindAnswer), 0, 2, 0, 2},
+		{byte(kindWelcome), 0, 0, 0, 2},
 		{0xee, 0, 0, 0, 1},
 	} {
 		for _, allowed := range []limits{fromRank, fromChild, fromHub(4)} {
@@ -35,6 +39,9 @@ func FuzzMessages(f *testing.F) {
 	f.Add(message{kindRecords, []byte{0, 0, 0xff, 0xff}}.encode())
 	f.Add(message{kindMissing, []byte{0, 2}}.encode())
 	f.Add(message{kindFetch, []byte("gompi,1")}.encode())
+	f.Add(message{kindWelcome, []byte{1}}.encode())
+	f.Add(message{kindAsk, []byte{byte(Metrics)}}.encode())
+	f.Add(message{kindAnswer, []byte("\x00in Init")}.encode())
 	f.Fuzz(func(t *testing.T, input []byte) {
 		for _, allowed := range []limits{fromRank, fromChild, fromHub(2)} {
 			m, err := readMessage(bytes.NewReader(input), allowed)

@@ -56,6 +56,7 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 	if err := j.meet(ctx); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
+	j.attend()
 	return j, nil
 }
 

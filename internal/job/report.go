@@ -1,9 +1,23 @@
 package job
 
 import (
+	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/meter"
 	"github.com/gompirun/gompi/internal/offload"
 )
+
+// attend has the launcher's questions answered, once the rank has started up.
+func (j *Job) attend() {
+	if j.hub.MetricsWanted() {
+		j.Meter.Start()
+	}
+	j.hub.AnswerWith(func(t bootstrap.Topic) []byte {
+		if t == bootstrap.Metrics {
+			return j.Reading().Encode()
+		}
+		return []byte(j.Whereabouts())
+	})
+}
 
 // Reading returns the meter's counts, with those that links, waits and devices keep. It
 // works after Close too.

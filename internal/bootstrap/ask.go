@@ -1,0 +1,141 @@
+package bootstrap
+
+import "context"
+
+// Topic is what a launcher can ask its ranks about. The values are part of the protocol.
+type Topic uint8
+
+// The topics.
+const (
+	Whereabouts Topic = iota // text
+	Metrics                  // an encoded meter.Reading
+	topics
+)
+
+// maxAnswer bounds a rank's answer. A longer one is cut.
+const maxAnswer = 128 << 10
+
+// An Answer is what came of asking one rank.
+type Answer struct {
+	Standing Standing
+	Body     []byte // of a rank that has Answered; callers share it, and must not change it
+}
+
+// Standing is how a rank stands with the hub.
+type Standing uint8
+
+// The standings.
+const (
+	Silent   Standing = iota // it is connected, and has not answered in time
+	Absent                   // it has not joined
+	Starting                 // it has joined, and has nothing to say yet
+	Answered
+	Left // it has hung up or exited
+)
+
+// An inquiry is a question on its way. A rank has at most one for each topic, which later
+// askers share, so that nothing piles up for a rank that is stopped.
+type inquiry struct {
+	done   chan struct{} // closed once answer is set
+	answer Answer
+}
+
+// WantMetrics has the ranks that join from now on count their calls.
+func (h *Hub) WantMetrics() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.welcome = []byte{1}
+}
+
+// Ask asks all ranks at once, and returns their answers by rank when all are there or ctx ends.
+func (h *Hub) Ask(ctx context.Context, t Topic) []Answer {
+	answers, open := make([]Answer, len(h.members)), make([]*inquiry, len(h.members))
+	h.mu.Lock()
+	for rank := range h.members {
+		switch m := &h.members[rank]; {
+		case m.exited || m.hungUp:
+			answers[rank].Standing = Left
+		case m.conn == nil:
+			answers[rank].Standing = Absent
+		default:
+			if m.inquiries[t] == nil {
+				m.inquiries[t] = &inquiry{done: make(chan struct{})}
+				h.answer(rank, message{kindAsk, []byte{byte(t)}}.encode())
+			}
+			open[rank] = m.inquiries[t]
+		}
+	}
+	h.mu.Unlock()
+	for _, q := range open {
+		if q != nil {
+			select {
+			case <-q.done:
+			case <-ctx.Done():
+			}
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for rank, q := range open {
+		if q != nil {
+			answers[rank] = q.answer
+		}
+	}
+	return answers
+}
+
+// answered acts on the body of a kindAnswer.
+func (h *Hub) answered(rank int, body []byte) error {
+	t, a := Topic(body[0]), Answer{Standing: Starting}
+	if len(body) > 1 {
+		a = Answer{Answered, body[1:]}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if t >= topics || !h.members[rank].settle(t, a) {
+		return errProtocol
+	}
+	return nil
+}
+
+// settle ends an inquiry, and reports whether there was one. The caller holds the hub's lock.
+func (m *member) settle(t Topic, a Answer) bool {
+	q := m.inquiries[t]
+	if q != nil {
+		q.answer, m.inquiries[t] = a, nil
+		close(q.done)
+	}
+	return q != nil
+}
+
+// hangUp notes the end of a member's connection. The caller holds the hub's lock.
+func (m *member) hangUp() {
+	m.hungUp = true
+	for t := range topics {
+		m.settle(t, Answer{Standing: Left})
+	}
+}
+
+// MetricsWanted reports whether the launcher is going to ask for Metrics.
+func (c *Client) MetricsWanted() bool { return c.metricsWanted }
+
+// AnswerWith has the launcher's questions answered by f, whose result is not empty. Until
+// then the rank is Starting. Close does not wait for a call of f.
+func (c *Client) AnswerWith(f func(Topic) []byte) { c.answerer.Store(&f) }
+
+// asked answers a kindAsk in the background, so that a slow answer holds up no Abort.
+func (c *Client) asked(t Topic) error {
+	if t >= topics || c.answering[t].Swap(true) {
+		return errProtocol
+	}
+	go func() {
+		body := []byte{byte(t)}
+		if f := c.answerer.Load(); f != nil {
+			answer := (*f)(t)
+			body = append(body, answer[:min(len(answer), maxAnswer)]...)
+		}
+		c.answering[t].Store(false)
+		_, _ = c.conn.Write(message{kindAnswer, body}.encode()) // receive notices a lost hub
+	}()
+	return nil
+}

@@ -1,0 +1,87 @@
+package bootstrap
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"reflect"
+	"sync/atomic"
+	"testing"
+)
+
+func TestAskTellsRanksApart(t *testing.T) {
+	h := startHub(t, 5)
+	before := join(t, h.Identity(0))
+	h.WantMetrics()
+	after := join(t, h.Identity(1))
+	if before.MetricsWanted() || !after.MetricsWanted() {
+		t.Errorf("metrics are wanted of rank 0: %v, and of rank 1: %v", before.MetricsWanted(), after.MetricsWanted())
+	}
+	after.AnswerWith(func(about Topic) []byte { return []byte{'a' + byte(about)} })
+	join(t, h.Identity(2)).Close()
+	h.Exited(3)
+	for about, body := range map[Topic]string{Whereabouts: "a", Metrics: "b"} {
+		want := []Answer{{Standing: Starting}, {Answered, []byte(body)}, {Standing: Left}, {Standing: Left}, {Standing: Absent}}
+		if got := h.Ask(t.Context(), about); !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func TestASilentRankIsAskedOnce(t *testing.T) {
+	h := startHub(t, 1)
+	c, resume := join(t, h.Identity(0)), make(chan struct{})
+	var asked atomic.Int32
+	c.AnswerWith(func(Topic) []byte {
+		asked.Add(1)
+		<-resume
+		return make([]byte, 2*maxAnswer)
+	})
+	for range 10 {
+		if got := h.Ask(expired(t), Metrics)[0]; got.Standing != Silent {
+			t.Errorf("got %v", got)
+		}
+	}
+	if _, err := c.Allgather(t.Context(), nil); err != nil {
+		t.Errorf("the question is in the way: %v", err)
+	}
+	close(resume)
+	if got := h.Ask(t.Context(), Metrics)[0]; got.Standing != Answered || len(got.Body) != maxAnswer || asked.Load() > 2 {
+		t.Errorf("standing %d and %d bytes, after %d questions", got.Standing, len(got.Body), asked.Load())
+	}
+}
+
+// FuzzInquiries gives a message to a hub that has asked for Metrics, and to a rank.
+func FuzzInquiries(f *testing.F) {
+	for _, k := range []kind{kindAsk, kindAnswer} {
+		for _, body := range []string{"", "\x00", "\x01", "\x01{}", "\x02", "\xff"} {
+			f.Add(message{k, []byte(body)}.encode())
+		}
+	}
+	f.Fuzz(func(t *testing.T, input []byte) {
+		if m, err := readMessage(bytes.NewReader(input), fromRank); err == nil && m.kind == kindAnswer {
+			q := &inquiry{done: make(chan struct{})}
+			h := &Hub{members: []member{{inquiries: [topics]*inquiry{Metrics: q}}}}
+			err := h.obey(nil, 0, m)
+			if wanted := Topic(m.body[0]) == Metrics; wanted != (err == nil) || wanted && !bytes.Equal(q.answer.Body, m.body[1:]) {
+				t.Errorf("%v gave %v, %v", m, q.answer, err)
+			}
+			if err := h.obey(nil, 0, m); !errors.Is(err, errProtocol) {
+				t.Errorf("a second answer gave %v", err)
+			}
+		}
+		if m, err := readMessage(bytes.NewReader(input), fromHub(1)); err == nil && m.kind == kindAsk {
+			hub, rank := net.Pipe()
+			defer hub.Close()
+			about := Topic(m.body[0])
+			if err := (&Client{conn: rank}).asked(about); (err == nil) != (about < topics) {
+				t.Fatalf("topic %d gave %v", about, err)
+			} else if err != nil {
+				return
+			}
+			if got, err := readMessage(hub, fromRank); err != nil || got.kind != kindAnswer || !bytes.Equal(got.body, m.body) {
+				t.Errorf("%v was answered with %v, %v", m, got, err)
+			}
+		}
+	})
+}
