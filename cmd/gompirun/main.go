@@ -20,7 +20,7 @@ import (
 const statusUsage = 2
 
 func main() {
-	if status, ok := launch.Supervise(); ok {
+	if status, ok := launch.SuperviseWith(export); ok {
 		os.Exit(status)
 	}
 	os.Exit(run(os.Args[1:]))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/launch"
+	"github.com/gompirun/gompi/internal/settings"
 )
 
 type options struct {
@@ -77,6 +78,8 @@ func (o *options) table(s *section) []option {
 		pairOption("genv", &o.env),
 		valueOption("rsh", func(v string) (err error) { o.rsh, err = splitCommand(v); return err }),
 		textOption("output-filename", &o.job.OutputDir),
+		valueOption("timeout", func(v string) (err error) { o.job.Timeout, err = settings.ParseDuration(v); return err }),
+		valueOption("metrics-addr", func(v string) (err error) { o.job.MetricsAddr, err = parseMetricsAddr(v); return err }),
 		switchOption("tag-output prepend-rank l", &o.job.TagOutput),
 		switchOption("stage", &o.job.Stage),
 		switchOption("keep-going", &o.job.KeepGoing),

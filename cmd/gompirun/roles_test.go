@@ -25,6 +25,8 @@ func playRole(name string, args []string) int {
 		return gather(id)
 	case "sum":
 		sum()
+	case "dawdle":
+		dawdle(id.Rank, args[0])
 	case "abort":
 		if c, _ := meet(id); id.Rank == 1 {
 			c.Abort(must(strconv.Atoi(args[0])))

@@ -15,12 +15,12 @@ Runs the ranks of one job: here, on the hosts given, or in a Slurm allocation.
   --tag-output           start each line of output with its rank, as "[2] "
   --output-filename DIR  also keep output in DIR/rank.N/stdout and stderr
   --keep-going           let the other ranks go on when one fails
+  --timeout 10m          then show where the ranks are (as on SIGUSR1), and end
+  --metrics-addr PORT    serve Prometheus metrics on loopback, or at HOST:PORT
   --dry-run              print where ranks would run, and start nothing
-  --info                 describe the processor, transports and devices
-  --version              print the version
+  --info, --version      describe this machine's devices; print the version
 
 Examples:
   gompirun -n 4 ./kmeans photo.jpg
-  gompirun -H node1:8,node2:8 --stage ./train
-  gompirun -f hosts -n 1 ./server : -n 6 ./worker --fast
+  gompirun -H node1:4,node2:4 --stage -n 1 ./server : -n 7 ./worker --fast
 `

@@ -30,7 +30,7 @@ const (
 type ending struct {
 	stage       stage
 	next        time.Time // when to escalate
-	interrupted time.Time // when the user's first signal came
+	interrupted time.Time // when the user's first signal came, or the time was up
 }
 
 func (e *ending) begin() { e.advance(waiting, survivorGrace) }
@@ -51,6 +51,8 @@ func (s *supervisor) forward(sig syscall.Signal) {
 	switch {
 	case sig == syscall.SIGTSTP, sig == syscall.SIGCONT:
 		s.command(order{orderSignal, sig})
+	case sig == syscall.SIGUSR1:
+		s.callRoll()
 	case !s.ending.wasInterrupted():
 		s.interrupt(sig, "")
 	case time.Since(s.ending.interrupted) > echoWindow:

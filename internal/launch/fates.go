@@ -37,7 +37,8 @@ type fate struct {
 	stranded bool     // it found that out during start-up
 	quit     bool     // it exited with status 0, unprompted
 	joined   bool
-	over     bool // it has exited, or is out of reach
+	over     bool   // it has exited, or is out of reach
+	end      string // which of those, in words
 }
 
 func newFates(size int, hosts []Host) *fates {
@@ -70,6 +71,7 @@ func (f *fates) heard(e bootstrap.Event) {
 // exited records a rank's end. It is prompted if we had signalled the rank.
 func (f *fates) exited(rank int, status syscall.WaitStatus, joined, prompted bool) {
 	f.ranks[rank].joined, f.ranks[rank].over = joined, true
+	f.ranks[rank].end = describeExit(status)
 	f.left--
 	switch {
 	case prompted:
@@ -90,7 +92,7 @@ func (f *fates) notStarted(rank, status int, why string) {
 func (f *fates) hostLost(ranks []int, text string) {
 	for _, rank := range ranks {
 		if r := &f.ranks[rank]; !r.over {
-			r.over, r.culprit = true, nobody
+			r.over, r.end, r.culprit = true, "is out of reach: its host is lost", nobody
 			f.left--
 			f.record(rank, verdict{statusFailed, text})
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Job says what to run.
@@ -21,6 +22,9 @@ type Job struct {
 	OutputDir string // where to keep a copy of each rank's output, if anywhere
 	KeepGoing bool   // let the others run on when a rank fails or a host is lost
 	Stage     bool   // copy this executable and the programs to hosts that lack them
+
+	Timeout     time.Duration // how long the job may last, or 0 for ever
+	MetricsAddr string        // the host and port to serve metrics at, if any; see SuperviseWith
 }
 
 // Program is what some of a job's ranks run.
@@ -83,6 +87,9 @@ func (j *Job) ProgramOf(rank int) int {
 func (j *Job) extraFiles() (n int) {
 	if j.OutputDir != "" {
 		n += 2 * j.Ranks
+	}
+	if j.MetricsAddr != "" {
+		n += 1 + MaxScrapers
 	}
 	if j.needsAgents() {
 		n += filesPerHost * len(j.Hosts)

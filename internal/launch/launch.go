@@ -37,6 +37,7 @@ const (
 const (
 	statusFailed     = 1
 	statusGoPanic    = 2
+	statusTimeout    = 124
 	statusCannotRun  = 126
 	statusNotFound   = 127
 	statusSignalBase = 128
@@ -57,11 +58,14 @@ func Run(job Job) int {
 
 // Supervise reports false at once unless this process was started as part of a
 // job, by Run. If it was, Supervise plays that part and returns the exit status.
-func Supervise() (status int, ok bool) {
+func Supervise() (status int, ok bool) { return SuperviseWith(nil) }
+
+// SuperviseWith is Supervise for an executable whose jobs may have a MetricsAddr.
+func SuperviseWith(export Exporter) (status int, ok bool) {
 	var err error
 	switch {
 	case len(os.Args) == 3 && os.Args[1] == superviseFlag:
-		status, err = serve(os.Args[2])
+		status, err = serve(os.Args[2], export)
 	case len(os.Args) > 2 && os.Args[1] == agentFlag:
 		status, err = guardAgent(os.Args[2:])
 	default:

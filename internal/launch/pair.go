@@ -24,6 +24,9 @@ func guard(m mandate, stdin uintptr) int {
 	signals := make(chan os.Signal, 16)
 	notifyEnding(signals)
 	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
+	if m.Job != nil {
+		signal.Notify(signals, syscall.SIGUSR1)
+	}
 	adoptOrphans()
 
 	pid, control, err := startSupervisor(stdin)
@@ -108,7 +111,7 @@ type tether struct {
 }
 
 // serve is the second process of a pair.
-func serve(controlFD string) (int, error) {
+func serve(controlFD string, export Exporter) (int, error) {
 	fd, err := strconv.Atoi(controlFD)
 	if err != nil || fd <= syscall.Stderr {
 		return 0, errors.New(superviseFlag + " is for gompirun's own use")
@@ -133,5 +136,5 @@ func serve(controlFD string) (int, error) {
 	if m.Agent != nil {
 		return 0, runAgent(*m.Agent, t)
 	}
-	return supervise(m.Job, t)
+	return supervise(m.Job, t, export)
 }

@@ -18,6 +18,7 @@ type supervisor struct {
 	output *output
 	fates  *fates
 	ending ending
+	roll   rollCall
 
 	sites   []*site
 	reports chan report
@@ -28,7 +29,7 @@ type supervisor struct {
 	clients sync.WaitGroup
 }
 
-func supervise(job *Job, t tether) (int, error) {
+func supervise(job *Job, t tether, export Exporter) (int, error) {
 	if err := checkFileLimit(job.Ranks, job.extraFiles()); err != nil {
 		return 0, err
 	}
@@ -38,6 +39,9 @@ func supervise(job *Job, t tether) (int, error) {
 		return 0, err
 	}
 	if s.output, err = newOutput(job); err != nil {
+		return 0, err
+	}
+	if err := s.serveMetrics(export); err != nil {
 		return 0, err
 	}
 	if err := s.openSites(); err != nil {
@@ -50,6 +54,7 @@ func supervise(job *Job, t tether) (int, error) {
 
 // watch returns when no process of the job is left on any host within reach.
 func (s *supervisor) watch() {
+	deadline := s.job.deadline()
 	for cut := s.cut; !s.all(cleared); s.decide() {
 		select {
 		case r := <-s.reports:
@@ -61,6 +66,10 @@ func (s *supervisor) watch() {
 		case err := <-s.output.failed:
 			s.fates.outputFailed(err)
 			s.terminate()
+		case answers := <-s.roll.answers:
+			s.endRoll(answers)
+		case <-deadline:
+			s.timeUp()
 		case <-s.ending.nextEscalation():
 			s.escalate()
 		case <-cut:

@@ -51,8 +51,11 @@ type Meter struct {
 	counts Counts
 }
 
-// Start turns the meter on, for good.
+// Start turns the meter on.
 func (m *Meter) Start() { m.watch.Store(new(pace.NewStopwatch())) }
+
+// Stop turns it off again, so that one job can be timed both ways.
+func (m *Meter) Stop() { m.watch.Store(nil) }
 
 // Stopwatch returns what to time collectives with, or nil if they are not to be counted.
 func (m *Meter) Stopwatch() *pace.Stopwatch { return m.watch.Load() }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -33,16 +34,25 @@ func (d Duration) Resolve(given time.Duration) (time.Duration, error) {
 		return given, nil
 	}
 	text := os.Getenv(d.variable)
-	spelt := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(text), " ", ""))
-	if spelt == "" {
+	if strings.TrimSpace(text) == "" {
 		return d.standard, nil
 	}
+	value, err := ParseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s is %q: %w", d.variable, text, err)
+	}
+	return value, nil
+}
+
+// ParseDuration reads a time as Go writes it, or a number of seconds.
+func ParseDuration(text string) (time.Duration, error) {
+	spelt := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(text), " ", ""))
 	if strings.Trim(spelt, "0123456789.") == "" {
 		spelt += "s"
 	}
 	value, err := time.ParseDuration(spelt)
 	if err != nil || value < time.Millisecond {
-		return 0, fmt.Errorf("%s is %q: want a time of a millisecond or more, such as 500ms, 30s or 5m", d.variable, text)
+		return 0, errors.New("want a time of a millisecond or more, such as 500ms, 30s or 5m")
 	}
 	return value, nil
 }
