@@ -4,6 +4,8 @@
 // A Builder belongs to one goroutine. A Schedule does not change once it is built.
 package schedule
 
+import "slices"
+
 // Area is where a block lies.
 type Area uint8
 
@@ -59,3 +61,14 @@ type Schedule struct {
 
 // Partial reports whether a block holds partial results.
 func (s *Schedule) Partial(r Ref) bool { return r.Area == Temp && s.Temps[r.Index].Partial }
+
+// Peers returns the ranks that the schedule has transfers with, ascending.
+func (s *Schedule) Peers() (peers []int) {
+	for _, r := range s.Rounds {
+		for _, t := range slices.Concat(r.Sends, r.Recvs) {
+			peers = append(peers, t.Peer)
+		}
+	}
+	slices.Sort(peers)
+	return slices.Compact(peers)
+}
