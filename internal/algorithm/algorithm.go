@@ -19,42 +19,46 @@ type Algorithm struct {
 }
 
 var (
-	reductions = []*Algorithm{
-		{settings.Doubling, doubling, doublingCost},
-		{settings.Direct, apart(hierarchical), directCost},
-		{settings.Hierarchical, hierarchical, hierarchicalCost},
-	}
+	doubled        = &Algorithm{settings.Doubling, doubling, slabs(doublingCost)}
 	reduceScatters = []*Algorithm{
-		{settings.Doubling, doubling, scatteredDoublingCost},
-		{settings.Direct, apart(hierarchical), scatteredDirectCost},
-		{settings.Hierarchical, hierarchical, scatteredHierarchicalCost},
+		{settings.Doubling, doubling, slabs(scatteredDoublingCost)},
+		{settings.Direct, apart(hierarchical), slabs(scatteredDirectCost)},
+		{settings.Hierarchical, hierarchical, slabs(scatteredHierarchicalCost)},
 	}
+	paired     = &Algorithm{settings.Direct, pairwise, slabs(pairwiseCost)}
 	allgathers = []*Algorithm{
-		{settings.Doubling, bruckAllgather, bruckAllgatherCost},
-		{settings.Direct, pairwise, pairwiseCost},
-		{settings.Hierarchical, hierarchicalAllgather, hierarchicalAllgatherCost},
+		{settings.Doubling, bruckAllgather, slabs(bruckAllgatherCost)},
+		paired,
+		{settings.Hierarchical, hierarchicalAllgather, slabs(hierarchicalAllgatherCost)},
 	}
-	scans  = []*Algorithm{{settings.Doubling, scan, doublingCost}}
-	rooted = &Algorithm{settings.Direct, pairwise, rootedCost}
-	paired = &Algorithm{settings.Direct, pairwise, pairwiseCost}
+	scans  = []*Algorithm{{settings.Doubling, scan, slabs(scanCost)}}
+	rooted = &Algorithm{settings.Direct, pairwise, slabs(rootedCost)}
 
 	byKind = [shape.Kinds][]*Algorithm{
-		shape.Barrier:   {{settings.Doubling, agree, agreeCost}},
-		shape.Allreduce: reductions,
-		shape.Reduce:    reductions,
-		shape.Bcast: {
-			{settings.Doubling, binomialBcast, binomialBcastCost},
-			{settings.Direct, apart(scatterBcast), directBcastCost},
-			{settings.Hierarchical, scatterBcast, hierarchicalBcastCost},
+		shape.Barrier: {{settings.Doubling, agree, agreeCost}},
+		shape.Allreduce: {
+			doubled,
+			{settings.Direct, apart(hierarchical), cutSlabs(directCost)},
+			{settings.Hierarchical, hierarchical, cutSlabs(hierarchicalCost)},
 		},
-		shape.Gather:         {{settings.Doubling, binomialGather, binomialCost}, rooted},
+		shape.Reduce: {
+			doubled,
+			{settings.Direct, apart(hierarchical), cutSlabs(directReduceCost)},
+			{settings.Hierarchical, hierarchical, cutSlabs(hierarchicalReduceCost)},
+		},
+		shape.Bcast: {
+			{settings.Doubling, binomialBcast, slabs(binomialBcastCost)},
+			{settings.Direct, apart(scatterBcast), cutSlabs(directBcastCost)},
+			{settings.Hierarchical, scatterBcast, cutSlabs(hierarchicalBcastCost)},
+		},
+		shape.Gather:         {{settings.Doubling, binomialGather, slabs(binomialCost)}, rooted},
 		shape.Gatherv:        {rooted},
-		shape.Scatter:        {{settings.Doubling, binomialScatter, binomialCost}, rooted},
+		shape.Scatter:        {{settings.Doubling, binomialScatter, slabs(binomialCost)}, rooted},
 		shape.Scatterv:       {rooted},
 		shape.Allgather:      allgathers,
 		shape.Allgatherv:     allgathers,
-		shape.Alltoall:       {{settings.Doubling, bruckAlltoall, bruckAlltoallCost}, paired},
-		shape.Alltoallv:      {paired},
+		shape.Alltoall:       {{settings.Doubling, bruckAlltoall, slabs(bruckAlltoallCost)}, paired},
+		shape.Alltoallv:      {{settings.Direct, pairwise, slabs(privatePairwiseCost)}},
 		shape.ReduceScatter:  reduceScatters,
 		shape.ReduceScatterv: reduceScatters,
 		shape.Scan:           scans,
@@ -73,17 +77,20 @@ const small = 256
 // Choose returns the algorithm that a setting names, or else the cheapest for blocks of
 // this many bytes.
 func Choose(setting string, k shape.Kind, m *Machine, bytes int) *Algorithm {
-	const largest = 1 << 40 // of all blocks together; keeps costs from overflowing
-	n := min(int64(bytes), largest/m.ranks)
-	best := byKind[k][0]
-	for _, a := range byKind[k] {
+	all := byKind[k]
+	for _, a := range all {
 		if a.Name == setting {
 			return a
 		}
 	}
-	for _, a := range byKind[k][1:] {
-		if n > small && a.Cost(m, n) < best.Cost(m, n) {
-			best = a
+	best := all[0]
+	if bytes <= small || len(all) == 1 {
+		return best
+	}
+	least := best.Cost(m, int64(bytes))
+	for _, a := range all[1:] {
+		if time := a.Cost(m, int64(bytes)); time < least {
+			best, least = a, time
 		}
 	}
 	return best

@@ -1,138 +1,127 @@
 package algorithm
 
 import (
+	"math"
 	"math/bits"
-
-	"github.com/gompirun/gompi/internal/schedule"
 )
 
-// Link holds what messages cost, in picoseconds. They are integers so that every rank
-// computes the same costs, on any processor.
-type Link struct {
-	Latency int64 // from a message's last byte leaving to its arrival
-	Message int64 // that the sender spends on each message
-	Byte    int64 // for each byte; between hosts, a host's ranks take turns
-}
+// A cost returns picoseconds for blocks of n bytes. Those named after an algorithm are for
+// one slab.
+type cost = func(m *Machine, n int64) int64
 
-// Network holds what algorithms pay.
-type Network struct {
-	Near, Far Link  // between neighbours, and between any others
-	Fold      int64 // for each byte of a source that is folded
-}
-
-// Usual is about what shared memory and TCP cost.
-var Usual = Network{Near: Link{2e5, 1e5, 100}, Far: Link{2e6, 6e6, 300}, Fold: 20}
-
-// Machine is a network, and what costs need to know of a placement on it.
-type Machine struct {
-	Network
-	ranks, hosts int64
-	most         int64 // ranks on one host
-	subtrees     int64
-	smallest     int64 // ranks in a subtree, leaving out the last
-}
-
-// NewMachine returns the machine of a placement.
-func NewMachine(net Network, p *schedule.Placement) *Machine {
-	m := &Machine{Network: net, ranks: int64(p.Size()), hosts: int64(len(p.Hosts)), subtrees: int64(len(p.Subtrees))}
-	for _, ranks := range p.Hosts {
-		m.most = max(m.most, int64(len(ranks)))
+// slabs returns the cost of blocks of any length. It leaves out that two slabs overlap, and
+// stops at the largest int64.
+func slabs(one cost) cost {
+	return func(m *Machine, n int64) int64 {
+		if n <= m.slab {
+			return one(m, n)
+		}
+		full := (n - 1) / m.slab
+		over, time := bits.Mul64(uint64(full), uint64(one(m, m.slab)))
+		if over != 0 || time > math.MaxInt64/2 {
+			return math.MaxInt64
+		}
+		return int64(time) + one(m, n-full*m.slab)
 	}
-	m.smallest = int64(p.Subtrees[0].Size)
-	for _, t := range p.Subtrees[:len(p.Subtrees)-1] {
-		m.smallest = min(m.smallest, int64(t.Size))
-	}
-	return m
 }
 
-func log2(p int64) int64 { return int64(bits.Len64(uint64(p - 1))) }
-
-// near is a round in which a rank sends its neighbours some messages, of n bytes in all.
-func (m *Machine) near(messages, n int64) int64 {
-	if messages == 0 {
-		return 0
-	}
-	return m.Near.Latency + messages*m.Near.Message + n*m.Near.Byte
+// cutSlabs is slabs for an algorithm that cuts a vector into a block for each rank.
+func cutSlabs(one cost) cost {
+	all := slabs(one)
+	return func(m *Machine, n int64) int64 { return all(m, (n+m.ranks-1)/m.ranks) }
 }
 
-// far is a round in which a rank sends some messages to other hosts, and its host n bytes.
-func (m *Machine) far(messages, n int64) int64 {
-	if m.hosts == 1 {
-		return m.near(messages, n/m.most)
+// burst is a round in which a rank sends or receives many messages of n bytes: near of them
+// within its host and far beyond it, where the host passes on crossing of them in all.
+func (m *Machine) burst(near, far, crossing, n int64) int64 {
+	busy := near*(m.Near.Message+n*m.Near.Byte) + far*m.Far.Message
+	switch {
+	case far > 0:
+		return m.Far.Latency + max(busy+n*m.Far.Byte, m.Far.Message+crossing*n*m.Far.Byte)
+	case near > 0:
+		return m.Near.Latency + busy
 	}
-	return m.Far.Latency + messages*m.Far.Message + n*m.Far.Byte
+	return 0
 }
 
-// toAll is a round in which every rank sends n bytes to every other.
-func (m *Machine) toAll(n int64) int64 {
-	if m.hosts == 1 {
-		return m.near(m.ranks-1, (m.ranks-1)*n)
-	}
-	remote := m.ranks - m.most
-	return m.far(remote, remote*m.most*n) + (m.most-1)*(m.Near.Message+n*m.Near.Byte)
+func (m *Machine) allToAll(n int64) int64 {
+	on := func(host int64) int64 { return m.burst(host-1, m.ranks-host, m.fromRanks, n) }
+	return max(on(m.host.least), on(m.host.most))
 }
 
-func agreeCost(m *Machine, _ int64) int64 { return log2(m.ranks) * m.far(1, 0) }
+func (m *Machine) rootToAll(n int64) int64 {
+	return m.burst(m.rootHost-1, m.ranks-m.rootHost, m.ranks-m.rootHost, n)
+}
+
+func agreeCost(m *Machine, _ int64) int64 { return m.allgather.fixed }
 
 func doublingCost(m *Machine, n int64) int64 {
-	rounds, near := log2(m.ranks)+int64(bits.Len64(uint64(m.ranks/(m.ranks&-m.ranks))))-1, log2(m.smallest)
-	return near*m.near(1, n) + (rounds-near)*m.far(1, m.most*n) + rounds*2*n*m.Fold
+	return m.exchange.of(n) + m.carry.of(n) + 2*m.exchange.count*n*m.Fold
 }
 
-func scatteredDoublingCost(m *Machine, n int64) int64 { return doublingCost(m, m.ranks*n) }
+func scatteredDoublingCost(m *Machine, n int64) int64 {
+	return doublingCost(m, m.ranks*n) + 2*(m.exchange.count+m.carry.count)*m.ranks*n*m.Fold
+}
 
-func scatteredDirectCost(m *Machine, n int64) int64 { return m.toAll(n) + m.ranks*n*m.Fold }
+func scanCost(m *Machine, n int64) int64 {
+	time := m.exchange.of(n) + (4*m.exchange.count-2)*n*m.Fold
+	if m.ranks&(m.ranks-1) != 0 {
+		time += agreeCost(m, 0)
+	}
+	return time
+}
+
+func scatteredDirectCost(m *Machine, n int64) int64 { return m.allToAll(n) + m.ranks*n*m.Fold }
 
 func scatteredHierarchicalCost(m *Machine, n int64) int64 {
-	size := m.ranks / m.subtrees
-	within := m.ranks - m.subtrees
-	return m.near(within, within*n) + m.far(m.subtrees-1, m.most/size*(m.ranks-m.most)*n) + (m.ranks+m.subtrees)*n*m.Fold
+	remote := m.ranks - m.host.least
+	in := func(subtree int64) (time int64) {
+		share := (m.ranks + subtree - 1) / subtree
+		if subtree > 1 {
+			time = m.burst(m.ranks-share, 0, 0, n) + m.ranks*n*m.Fold
+		}
+		far := min((remote+subtree-1)/subtree, share-1)
+		return time + m.burst(share-1-far, far, m.fromSubtrees, n)
+	}
+	return max(in(m.subtree.least), in(m.subtree.most)) + m.subtrees*n*m.Fold
 }
 
-func hierarchicalAllgatherCost(m *Machine, n int64) int64 {
-	within := m.ranks - m.hosts
-	return m.far(m.hosts-1, (m.ranks-m.most)*n) + m.near(within, within*n)
+func distributeCost(m *Machine, n int64) int64 {
+	on := func(host int64) int64 {
+		carried := (m.ranks - 1) / host
+		return m.burst(0, max(m.hosts-1, carried), m.fromHosts, n) + m.burst((carried+1)*(host-1), 0, 0, n)
+	}
+	return max(on(m.host.least), on(m.host.most))
 }
 
-func directCost(m *Machine, n int64) int64 {
-	return scatteredDirectCost(m, n/m.ranks) + m.toAll(n/m.ranks)
-}
+func directCost(m *Machine, n int64) int64 { return scatteredDirectCost(m, n) + m.allToAll(n) }
 
 func hierarchicalCost(m *Machine, n int64) int64 {
-	return scatteredHierarchicalCost(m, n/m.ranks) + hierarchicalAllgatherCost(m, n/m.ranks)
+	return scatteredHierarchicalCost(m, n) + distributeCost(m, n)
 }
 
-func pairwiseCost(m *Machine, n int64) int64 { return m.toAll(n) }
+func directReduceCost(m *Machine, n int64) int64 { return scatteredDirectCost(m, n) + m.rootToAll(n) }
 
-func fromRootCost(m *Machine, n int64) int64 {
-	if m.hosts == 1 {
-		return m.toAll(n)
-	}
-	return m.far(m.ranks-m.most, (m.ranks-m.most)*n) + m.near(m.most-1, (m.most-1)*n)
+func hierarchicalReduceCost(m *Machine, n int64) int64 {
+	return scatteredHierarchicalCost(m, n) + m.rootToAll(n)
 }
 
-func rootedCost(m *Machine, n int64) int64 { return fromRootCost(m, n) + agreeCost(m, 0) }
+func pairwiseCost(m *Machine, n int64) int64 { return m.allToAll(n) + n*m.Fold }
 
-func bruckAllgatherCost(m *Machine, n int64) int64 {
-	return agreeCost(m, 0) + m.far(0, m.most*(m.ranks-1)*n) + 2*m.ranks*n*m.Fold
-}
+func privatePairwiseCost(m *Machine, n int64) int64 { return pairwiseCost(m, n) + agreeCost(m, 0) }
 
-func bruckAlltoallCost(m *Machine, n int64) int64 {
-	return log2(m.ranks) * (m.far(1, m.most*m.ranks/2*n) + m.ranks*n*m.Fold)
-}
+func rootedCost(m *Machine, n int64) int64 { return m.rootToAll(n) + n*m.Fold + agreeCost(m, 0) }
 
-func binomialCost(m *Machine, n int64) int64 {
-	return agreeCost(m, 0) + m.far(0, (m.ranks-1)*n) + 2*m.ranks*n*m.Fold
-}
+func hierarchicalAllgatherCost(m *Machine, n int64) int64 { return distributeCost(m, n) + n*m.Fold }
 
-func binomialBcastCost(m *Machine, n int64) int64 {
-	return agreeCost(m, 0) + log2(m.smallest)*n*m.Near.Byte + (log2(m.ranks)-log2(m.smallest))*m.most*n*m.Far.Byte
-}
+func bruckAllgatherCost(m *Machine, n int64) int64 { return m.allgather.of(n) + n*m.Fold }
 
-func directBcastCost(m *Machine, n int64) int64 {
-	return fromRootCost(m, n/m.ranks) + m.toAll(n/m.ranks)
-}
+func bruckAlltoallCost(m *Machine, n int64) int64 { return m.alltoall.of(n) + m.ranks*n*m.Fold }
 
-func hierarchicalBcastCost(m *Machine, n int64) int64 {
-	return fromRootCost(m, n/m.ranks) + hierarchicalAllgatherCost(m, n/m.ranks)
-}
+func binomialCost(m *Machine, n int64) int64 { return m.gather.of(n) + n*m.Fold }
+
+func binomialBcastCost(m *Machine, n int64) int64 { return m.bcast.of(n) }
+
+func directBcastCost(m *Machine, n int64) int64 { return m.rootToAll(n) + m.allToAll(n) }
+
+func hierarchicalBcastCost(m *Machine, n int64) int64 { return m.rootToAll(n) + distributeCost(m, n) }

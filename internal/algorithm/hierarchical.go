@@ -64,7 +64,7 @@ func collect(b *schedule.Builder) []schedule.Ref {
 		}
 	}
 
-	for step := 1; step < b.Size(); step++ {
+	for step := range staggered(b.Size()) {
 		if owner := b.Ring(me + step); parts[owner] != nil {
 			b.Send(owner, parts[owner]...)
 		}

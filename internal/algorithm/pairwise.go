@@ -1,9 +1,23 @@
 package algorithm
 
 import (
+	"iter"
+
 	"github.com/gompirun/gompi/internal/schedule"
 	"github.com/gompirun/gompi/internal/shape"
 )
+
+// staggered yields the distances from 1 to p-1, starting half way round the ring. Starting
+// from 1, the ranks of a host would hurry past each other and then all send to one rank at once.
+func staggered(p int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for i := range p {
+			if step := (p/2 + i) % p; step > 0 && !yield(step) {
+				return
+			}
+		}
+	}
+}
 
 // pairwise sends each block straight to the rank that it is for. It serves every collective
 // that cuts an operand by rank and has no operator.
@@ -26,7 +40,7 @@ func pairwise(b *schedule.Builder) {
 	if feeds(me, me) {
 		copies = append(copies, [2]schedule.Ref{block(b.Out, b.DstCut, me), block(b.In, b.SrcCut, me)})
 	}
-	for step := 1; step < b.Size(); step++ {
+	for step := range staggered(b.Size()) {
 		if to := b.Ring(me + step); feeds(me, to) {
 			b.Send(to, block(b.In, b.SrcCut, to))
 		}
