@@ -37,16 +37,19 @@ type command struct {
 	create        func(*common) benchmark
 }
 
-var commands = []command{
-	{"local", "time the operators in one process, at each SIMD level and on each device",
-		func(c *common) benchmark { return &localBench{common: c} }},
-	{"allreduce", "time Allreduce",
-		func(c *common) benchmark { return &collectiveBench{common: c, kind: allreduce} }},
-	{"reduce", "time Reduce to rank 0",
-		func(c *common) benchmark { return &collectiveBench{common: c, kind: reduceToRoot} }},
-	{"model", "hold the bandwidth model's choices against measured times",
-		func(c *common) benchmark { return &modelBench{common: c} }},
-}
+var commands = slices.Concat(
+	[]command{{"local", "time the operators in one process, at each SIMD level and on each device",
+		func(c *common) benchmark { return &localBench{common: c} }}},
+	collectiveCommands(),
+	[]command{
+		{"pingpong", "time Send and Recv between two ranks",
+			func(c *common) benchmark { return &pingpongBench{sweep[pingpongRow]{common: c}} }},
+		{"model", "hold the bandwidth model's choices against measured times",
+			func(c *common) benchmark { return &modelBench{common: c} }},
+		{"simulate", "predict a collective's time, connections and memory on many hosts, from a model",
+			func(c *common) benchmark { return &simulateBench{common: c} }},
+	},
+)
 
 // Main runs gompibench on the process's arguments, and exits. It must be all that the
 // program's main does, because the executable starts itself again as the ranks of a job.
@@ -134,7 +137,7 @@ func commandNames() string {
 func printCommands(w io.Writer) {
 	fmt.Fprint(w, "Usage: gompibench command [flags]\n\n")
 	for _, c := range commands {
-		fmt.Fprintf(w, "  %-10s %s\n", c.name, c.summary)
+		fmt.Fprintf(w, "  %-13s %s\n", c.name, c.summary)
 	}
 	fmt.Fprint(w, `
 "gompibench command -h" lists a command's flags. Commands start their own ranks,
@@ -144,6 +147,8 @@ Examples:
   gompibench local -type float32,bfloat16 -op sum,max
   gompibench allreduce -n 4 -transport shm,tcp -produce
   gompibench allreduce -memory device -sizes 8:64M:8 -format json
+  gompibench pingpong -transport shm,tcp
   gompibench model -device emu -max 1M
+  gompibench simulate -n 1024,65536 -per-host 8 -latency 5us -bandwidth 12.5
 `)
 }

@@ -78,7 +78,15 @@ func linesOf[T any](t *testing.T, output, containing string) (values []T) {
 func TestBadCommandLines(t *testing.T) {
 	for line, want := range map[string]string{
 		"":                                "no command: want one of local, allreduce",
-		"gather":                          `unknown command "gather"`,
+		"gossip":                          `unknown command "gossip"`,
+		"bcast -op sum":                   "not defined: -op",
+		"barrier -sizes 8":                "not defined: -sizes",
+		"pingpong -n 3":                   "takes 2 ranks",
+		"simulate -n 65537":               "from 2 to 65536",
+		"simulate -n 8":                   "above -per-host",
+		"simulate -latency -1us":          "from 0 to 1s",
+		"simulate -bandwidth nan":         "want GB/s",
+		"simulate -algorithm sliced":      "auto, doubling",
 		"local 8":                         `unexpected argument "8"`,
 		"local -n 2":                      "not defined: -n",
 		"local -type float":               `"float" is not one of bool, int8`,

@@ -76,6 +76,7 @@ func TestCompareReportsFailures(t *testing.T) {
 		{fine, broken, fine, "cuda", "the peers timed only 0 of 2", 1},
 		{broken, fine, fine, "shm", "out of order", 1},
 		{fine, fine, fine, "shm,quickly", "after the path, want", 2},
+		{fine, fine, fine, "shm,4,pingpong", "takes 2 ranks", 2},
 	} {
 		_, stderr, status := compare(t, standIns(t, c.ours, c.ompi, c.mpich), "--rounds 1 "+c.line)
 		if status != c.status || !strings.Contains(stderr, c.says) {
@@ -86,8 +87,12 @@ func TestCompareReportsFailures(t *testing.T) {
 
 func TestCompareDrivesGompibench(t *testing.T) {
 	dir := standIns(t, "exec '"+must(os.Executable())+`' "$@" -batch 1ns`, timing("1", "1"), timing("2", "2"))
-	stdout, stderr, status := compare(t, dir, "--rounds 1 shm,produce,shared")
-	if status != 0 || !strings.Contains(stdout, "1 KiB") || !strings.Contains(stdout, "geometric mean") {
+	stdout, stderr, status := compare(t, dir, "--rounds 1 shm,produce,shared tcp,pingpong")
+	if status != 0 || !strings.Contains(stdout, "1 KiB") || strings.Count(stdout, "geometric mean") != 2 {
 		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+	log := string(must(os.ReadFile(filepath.Join(dir, "log"))))
+	if !strings.Contains(log, "gompibench pingpong -n 2 -transport tcp") || !strings.Contains(log, "mpi_reduce_bench pingpong host 8 1024") {
+		t.Errorf("ran\n%s", log)
 	}
 }

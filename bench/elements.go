@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shape"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -18,6 +19,7 @@ import (
 type element interface {
 	apply(op reduce.Op, dst offload.View, srcs []offload.View) loop
 	collective(ctx context.Context, c *comm.Comm, call call) loop
+	pingpong(ctx context.Context, c *comm.Comm, call call) loop
 }
 
 var elements = map[fold.Kind]element{
@@ -44,16 +46,9 @@ func allCodes() []fold.Code {
 
 func opOf(k *fold.Kernel) reduce.Op { return reduce.Op(fold.Builtin(k.Code)) }
 
-type collectiveKind string
-
-const (
-	allreduce    collectiveKind = "allreduce"
-	reduceToRoot collectiveKind = "reduce"
-)
-
-// A call is one rank's arguments to a collective.
+// A call is one rank's arguments to a collective, or to a ping-pong.
 type call struct {
-	kind     collectiveKind
+	kind     shape.Kind
 	op       reduce.Op
 	dst, src offload.View
 	produce  bool // overwrite src first
@@ -76,26 +71,59 @@ func (elementOf[T]) apply(op reduce.Op, dst offload.View, srcs []offload.View) l
 }
 
 func (elementOf[T]) collective(ctx context.Context, c *comm.Comm, call call) loop {
-	dst, src := bufferOf[T](call.dst), bufferOf[T](call.src)
-	toRoot, onDevice := call.kind == reduceToRoot, call.produce && call.src.OnDevice()
-	var onHost []byte
-	if call.produce && !onDevice {
-		onHost = call.src.Bytes()
-	}
+	dst, src, p := bufferOf[T](call.dst), bufferOf[T](call.src), call.producer()
 	return func(calls int) (err error) {
 		for ; calls > 0 && err == nil; calls-- {
-			if onHost != nil {
-				memset(onHost, call.with)
-			} else if onDevice {
-				if err = overwrite(call.src, call.with); err != nil {
+			if call.produce {
+				if err = p.produce(); err != nil {
 					break
 				}
 			}
-			if toRoot {
-				err = collective.Reduce(ctx, c, dst, src, call.op, 0)
-			} else {
+			switch call.kind {
+			case shape.Allreduce:
 				err = collective.Allreduce(ctx, c, dst, src, call.op)
+			case shape.Reduce:
+				err = collective.Reduce(ctx, c, dst, src, call.op, 0)
+			case shape.ReduceScatter:
+				err = collective.ReduceScatter(ctx, c, dst, src, call.op)
+			case shape.Scan:
+				err = collective.Scan(ctx, c, dst, src, call.op)
+			case shape.Exscan:
+				err = collective.Exscan(ctx, c, dst, src, call.op)
+			case shape.Bcast:
+				err = collective.Bcast(ctx, c, dst, 0)
+			case shape.Gather:
+				err = collective.Gather(ctx, c, dst, src, 0)
+			case shape.Scatter:
+				err = collective.Scatter(ctx, c, dst, src, 0)
+			case shape.Allgather:
+				err = collective.Allgather(ctx, c, dst, src)
+			case shape.Alltoall:
+				err = collective.Alltoall(ctx, c, dst, src)
+			default:
+				panic("bench: no loop for " + call.kind.String())
 			}
+		}
+		return err
+	}
+}
+
+// pingpong counts a round trip as a call. Rank 0 sends first.
+func (elementOf[T]) pingpong(ctx context.Context, c *comm.Comm, call call) loop {
+	dst, src, p := bufferOf[T](call.dst), bufferOf[T](call.src), call.producer()
+	me, peer := c.Rank(), 1-c.Rank()
+	return func(calls int) (err error) {
+		for turn := 0; turn < 2*calls && err == nil; turn++ {
+			if turn&1 != me {
+				_, err = comm.Recv(ctx, c, dst, peer, 0)
+				continue
+			}
+			if call.produce {
+				if err = p.produce(); err != nil {
+					break
+				}
+			}
+			err = comm.Send(ctx, c, src, peer, 0)
 		}
 		return err
 	}

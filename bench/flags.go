@@ -28,16 +28,26 @@ type common struct {
 
 func (c *common) declare(f *flag.FlagSet) {
 	single(f, &c.format, "format", formatTable, "`table`, or json for one JSON object a line", oneOf(formatTable, formatJSON))
-	list(f, &c.kinds, "type", "float32", "a `list` of element types, or all", namesOrAll(allKinds()))
-	list(f, &c.codes, "op", "sum", "a `list` of operators, or all", namesOrAll(allCodes()))
 	f.StringVar(&c.profile, "cpuprofile", "", "write CPU profiles to files whose names start with `prefix`")
 }
 
-// kernels returns the pairs of type and operator that exist among those asked for.
+func (c *common) declareTypes(f *flag.FlagSet) {
+	list(f, &c.kinds, "type", "float32", "a `list` of element types, or all", namesOrAll(allKinds()))
+}
+
+func (c *common) declareOps(f *flag.FlagSet) {
+	list(f, &c.codes, "op", "sum", "a `list` of operators, or all", namesOrAll(allCodes()))
+}
+
+// kernels returns the pairs of type and operator that exist among those asked for. A command
+// that has no operators gets some kernel of each type.
 func (c *common) kernels() ([]*fold.Kernel, error) {
 	var kernels []*fold.Kernel
 	var missing error
 	for _, kind := range c.kinds {
+		if all := fold.Builtins(); c.codes == nil {
+			kernels = append(kernels, all[slices.IndexFunc(all, func(k *fold.Kernel) bool { return k.Type.Kind == kind })])
+		}
 		for _, code := range c.codes {
 			if k, err := fold.Lookup(kind, code); err == nil {
 				kernels = append(kernels, k)

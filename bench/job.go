@@ -134,7 +134,7 @@ func serveAsLauncher(args []string) int {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(statusFailed)
 	}()
-	return launch.Run(launch.Job{Ranks: ranks, BindCores: args[1] == bindCore, Argv: args[2:]})
+	return launch.Run(launch.Job{Ranks: ranks, BindCores: args[1] == bindCore, Programs: []launch.Program{{Ranks: ranks, Argv: args[2:]}}})
 }
 
 // asRank joins the job and runs body. The label tells its profiles from other jobs'.

@@ -40,6 +40,8 @@ type localCase struct {
 }
 
 func (b *localBench) declare(f *flag.FlagSet) {
+	b.declareTypes(f)
+	b.declareOps(f)
 	list(f, &b.targets, "on", "", "a `list` of SIMD levels, and of devices: "+deviceUsage+" (default: every level and GPU here)", each(parseTarget))
 	list(f, &b.sources, "sources", "2", "a `list` of numbers of sources", each(wholeNumber(1, maxSources)))
 	list(f, &b.sizes, "sizes", peerSizes, sizesUsage, parseSizes)

@@ -47,6 +47,8 @@ type modelBench struct {
 }
 
 func (b *modelBench) declare(f *flag.FlagSet) {
+	b.declareTypes(f)
+	b.declareOps(f)
 	b.job.declare(f)
 	single(f, &b.device, "device", "cuda", "the `device`: "+deviceUsage+", or :rank for one each", parseDevice)
 	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]model.Path{model.Local, model.SHM, model.TCP}))

@@ -13,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shape"
 )
 
 // modes are the settings that a cell compares.
@@ -115,7 +116,7 @@ func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, sr
 			return err
 		}
 	}
-	args := call{kind: allreduce, op: opOf(g.kernel), dst: dst, src: srcs[0]}
+	args := call{kind: shape.Allreduce, op: opOf(g.kernel), dst: dst, src: srcs[0]}
 	l := routed(elements[g.kernel.Type.Kind].collective(ctx, g.comm, args), g.comm, route)
 	return func(calls int) error {
 		// The timer's own collectives stay off the device, or they would turn it to

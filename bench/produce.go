@@ -15,6 +15,28 @@ func produced(k *fold.Kernel) byte {
 	return 0x3c
 }
 
+// A producer overwrites a source, with as little else as can be in a timed loop.
+type producer struct {
+	onHost   []byte
+	onDevice offload.View
+	with     byte
+}
+
+func (c call) producer() *producer {
+	if c.src.OnDevice() {
+		return &producer{onDevice: c.src, with: c.with}
+	}
+	return &producer{onHost: c.src.Bytes(), with: c.with}
+}
+
+func (p *producer) produce() error {
+	if p.onDevice.Size() > 0 {
+		return overwrite(p.onDevice, p.with)
+	}
+	memset(p.onHost, p.with)
+	return nil
+}
+
 // overwrite sets every byte of v, from the side that holds it, and waits for that.
 func overwrite(v offload.View, b byte) error {
 	switch {

@@ -11,7 +11,7 @@ import (
 const (
 	// peerSizes are the sizes of peers/mpi_reduce_bench.c.
 	peerSizes  = "8,1K,16K,256K,4M,64M"
-	sizesUsage = "a `list` of operand sizes in bytes, K, M or G; from:to or from:to:factor is a series"
+	sizesUsage = "a `list` of sizes of an operand, or of a rank's block of it, in bytes, K, M or G; from:to or from:to:factor is a series"
 	maxSize    = 16 << 30
 )
 
@@ -68,7 +68,7 @@ func wholeElements(size int, k *fold.Kernel) int { return max(size/k.Type.Size, 
 
 func formatSize(bytes int) string {
 	units := []string{"B", "KiB", "MiB", "GiB"}
-	for len(units) > 1 && bytes%1024 == 0 {
+	for len(units) > 1 && bytes > 0 && bytes%1024 == 0 {
 		bytes, units = bytes/1024, units[1:]
 	}
 	return fmt.Sprintf("%d %s", bytes, units[0])

@@ -1,0 +1,175 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gompirun/gompi/internal/algorithm"
+	"github.com/gompirun/gompi/internal/executor"
+	"github.com/gompirun/gompi/internal/schedule"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shape"
+)
+
+// Within these limits no cost of one slab overflows.
+const (
+	maxModelled  = 1 << 16
+	maxPerHost   = 1 << 10
+	maxDelay     = time.Second
+	minBandwidth = 0.01
+	maxBandwidth = 1000
+)
+
+// simulateBench predicts collectives on a cluster that need not exist.
+type simulateBench struct {
+	*common
+	collectives  []shape.Kind
+	ranks, sizes []int
+	perHost      int
+	cyclic       bool
+	setting      string
+	network      algorithm.Network
+}
+
+func (b *simulateBench) declare(f *flag.FlagSet) {
+	b.network = algorithm.Usual
+	far := &b.network.Far
+	list(f, &b.collectives, "collective", "allreduce", "a `list` of collectives, or all", namesOrAll(timedKinds))
+	list(f, &b.ranks, "n", "16,256,4096,65536", "a `list` of numbers of ranks", each(wholeNumber(2, maxModelled)))
+	single(f, &b.perHost, "per-host", "8", "the `number` of ranks on a host", wholeNumber(1, maxPerHost))
+	f.BoolVar(&b.cyclic, "cyclic", false, "deal the ranks out to the hosts in turn, and not in blocks")
+	list(f, &b.sizes, "sizes", peerSizes, sizesUsage, parseSizes)
+	single(f, &b.setting, "algorithm", settings.Auto, "auto, or an algorithm's `name`",
+		oneOf(settings.Auto, settings.Doubling, settings.Direct, settings.Hierarchical))
+	single(f, &far.Latency, "latency", delay(far.Latency).String(), "the `time` that a message is on its way between hosts", parseDelay)
+	single(f, &far.Message, "overhead", delay(far.Message).String(), "the `time` that a rank spends on a message between hosts", parseDelay)
+	single(f, &far.Byte, "bandwidth", figure(bandwidth(far.Byte)), "the `GB/s` into a host, and out of it", parseBandwidth)
+}
+
+// The model counts picoseconds.
+func delay(ps int64) time.Duration    { return time.Duration(ps / 1000) }
+func bandwidth(perByte int64) float64 { return 1000 / float64(perByte) }
+
+func parseDelay(text string) (int64, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 || d > maxDelay {
+		return 0, fmt.Errorf("want a time from 0 to %v, such as 5us", maxDelay)
+	}
+	return d.Nanoseconds() * 1000, nil
+}
+
+func parseBandwidth(text string) (int64, error) {
+	if rate, err := strconv.ParseFloat(text, 64); err == nil && rate >= minBandwidth && rate <= maxBandwidth {
+		return int64(math.Round(1000 / rate)), nil
+	}
+	return 0, fmt.Errorf("want GB/s from %v to %v, such as 12.5", minBandwidth, maxBandwidth)
+}
+
+func (b *simulateBench) sizesOf(k shape.Kind) []int {
+	if k == shape.Barrier {
+		return []int{0}
+	}
+	return b.sizes
+}
+
+func (b *simulateBench) prepare() (rows int, _ error) {
+	if b.ranks = slices.DeleteFunc(b.ranks, func(n int) bool { return n <= b.perHost }); len(b.ranks) == 0 {
+		return 0, errors.New("the model is of several hosts: -n must be above -per-host")
+	}
+	for _, k := range b.collectives {
+		rows += len(b.ranks) * len(b.sizesOf(k))
+	}
+	return rows, nil
+}
+
+func (b *simulateBench) run(_ context.Context, out *report) error {
+	far := b.network.Far
+	err := out.note(assumptions{"assumptions", b.perHost, b.cyclic, float64(far.Latency) / 1e6, float64(far.Message) / 1e6, rounded(bandwidth(far.Byte))})
+	if err != nil {
+		return err
+	}
+	return b.profiled("simulate", func() error {
+		for _, ranks := range b.ranks {
+			if err := b.runOn(b.place(ranks), out); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b *simulateBench) place(ranks int) *schedule.Placement {
+	labels, hosts := make([]int, ranks), (ranks+b.perHost-1)/b.perHost
+	for rank := range labels {
+		if labels[rank] = rank / b.perHost; b.cyclic {
+			labels[rank] = rank % hosts
+		}
+	}
+	return schedule.Place(labels)
+}
+
+func (b *simulateBench) runOn(p *schedule.Placement, out *report) error {
+	// A job does not measure its network: it chooses as on the usual one.
+	usual, given := algorithm.NewMachine(algorithm.Usual, p), algorithm.NewMachine(b.network, p)
+	for _, k := range b.collectives {
+		needs := map[*algorithm.Algorithm][]need{}
+		for i, bytes := range b.sizesOf(k) {
+			a := algorithm.Choose(b.setting, k, usual, bytes)
+			if needs[a] == nil {
+				needs[a] = needsOf(a, schedule.Problem{Placement: p, Kind: k}, b.sizesOf(k))
+			}
+			fastest := slices.MinFunc(algorithm.For(k), func(x, y *algorithm.Algorithm) int {
+				return cmp.Compare(x.Cost(given, int64(bytes)), y.Cost(given, int64(bytes)))
+			})
+			err := out.add(modelledRow{
+				Record: "modelled", Collective: k.String(), Ranks: p.Size(), Hosts: len(p.Hosts), Bytes: bytes,
+				Algorithm: a.Name, Micros: modelledMicros(a.Cost(given, int64(bytes))), need: needs[a][i],
+				Fastest: fastest.Name, FastestMicros: modelledMicros(fastest.Cost(given, int64(bytes))),
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// modelledMicros returns nil for a time beyond what the model can count.
+func modelledMicros(ps int64) *float64 {
+	if ps == math.MaxInt64 {
+		return nil
+	}
+	return new(rounded(float64(ps) / 1e6))
+}
+
+// need is the most that a rank takes.
+type need struct {
+	Connections int `json:"connections"`
+	Memory      int `json:"memory_bytes"`
+}
+
+// needsOf reads the needs for each size off the schedules of the ranks that are likely to
+// need most: the root, those at the ends of its host, and those of the last subtrees.
+func needsOf(a *algorithm.Algorithm, p schedule.Problem, sizes []int) []need {
+	needs, ranks, first := make([]need, len(sizes)), p.Size(), p.Hosts[0]
+	sample := []int{0, 1, first[len(first)-1], ranks / 2, ranks - 1}
+	slices.Sort(sample)
+	for _, p.Rank = range slices.Compact(sample) {
+		s := schedule.Build(a.Record, p)
+		remote := slices.DeleteFunc(s.Peers(), func(peer int) bool { return p.HostOf[peer] == p.HostOf[p.Rank] })
+		for i, block := range sizes {
+			if blocks := s.Blocks[schedule.In]; !p.Kind.Shape().SrcCut {
+				block = (block + blocks - 1) / blocks
+			}
+			needs[i] = need{max(needs[i].Connections, len(remote)), max(needs[i].Memory, executor.Memory(s, ranks, block))}
+		}
+	}
+	return needs
+}

@@ -1,0 +1,52 @@
+package bench
+
+import (
+	"strings"
+	"testing"
+)
+
+func modelled(t *testing.T, flags string) []modelledRow {
+	return linesOf[modelledRow](t, succeed(t, "simulate -format json "+flags), `"record":"modelled"`)
+}
+
+func TestSimulateOnCasesWorkedOut(t *testing.T) {
+	const network = " -latency 10us -overhead 1us -bandwidth 1"
+	for flags, want := range map[string]struct {
+		algorithm string
+		us        float64
+		need
+	}{
+		// 16 rounds, with a peer on either side that is the same in the last.
+		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, need{31, 0}},
+		// 10 rounds that each fold two vectors, in three temporaries.
+		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), need{10, 3 * 256}},
+		// Twice, 16 blocks of 64 KiB leave a host. A rank keeps 7 others' blocks.
+		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, need{4, 7 << 16}},
+	} {
+		rows := modelled(t, flags+network)
+		if len(rows) != 1 || rows[0].Algorithm != want.algorithm || !near(*rows[0].Micros, want.us) || rows[0].need != want.need {
+			t.Errorf("%s: got %+v in %v µs, want %+v", flags, rows, *rows[0].Micros, want)
+		}
+	}
+}
+
+func TestSimulateCoversEveryCollective(t *testing.T) {
+	rows := modelled(t, "-collective all -n 4,100 -per-host 6 -sizes 8,1M")
+	if len(rows) != 2*len(timedKinds)-1 {
+		t.Fatalf("%d rows", len(rows))
+	}
+	for _, r := range rows {
+		if r.Ranks != 100 || r.Hosts != 17 || *r.FastestMicros <= 0 || *r.Micros < *r.FastestMicros || r.Connections < 1 || r.Bytes <= 8 && r.Connections > 21 {
+			t.Errorf("%+v", r)
+		}
+	}
+}
+
+func TestSimulateSaysThatItModels(t *testing.T) {
+	output := succeed(t, "simulate -collective alltoall -n 1024 -per-host 512 -sizes 16G -bandwidth 0.01")
+	for _, want := range []string{"Modelled, not measured", "0.01 GB/s", "modelled µs", "over 50 days"} {
+		if !strings.Contains(output, want) {
+			t.Errorf("no %q in\n%s", want, output)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// A sweep takes ranks through transports, memories, types and sizes, with a row R for each.
+type sweep[R row] struct {
+	*common
+	job        jobOptions
+	transports []string
+	config     comm.Config
+	memories   []memory
+	device     deviceName
+	sizes      []int
+	produce    bool
+	batch      time.Duration
+
+	cases []sweepCase
+}
+
+type sweepCase struct {
+	memory memory
+	kernel *fold.Kernel // where nothing is folded, any of the type
+	bytes  int
+}
+
+// A caseTimer checks and times one case, with operands from an arena. All ranks call it together.
+type caseTimer[R row] func(ctx context.Context, a *arena, sc sweepCase) (R, error)
+
+func (s *sweep[R]) declareJob(f *flag.FlagSet) {
+	s.job.declare(f)
+	list(f, &s.transports, "transport", "", "a `list` of auto, shm and tcp; each is a job of its own (default $GOMPI_TRANSPORT)", each(settings.Transport.Resolve))
+	single(f, &s.batch, "batch", defaultBatch, batchUsage, parseDuration)
+}
+
+func (s *sweep[R]) declareOperands(f *flag.FlagSet, sizes string) {
+	s.declareTypes(f)
+	list(f, &s.memories, "memory", string(hostMemory), "a `list` of host (slices), shared (comm.Alloc), device, pinned and managed, or all", namesOrAll(allMemories))
+	single(f, &s.device, "device", "", "the `device`: "+deviceUsage+", or :rank for one each (default cuda, if one is needed)", parseDevice)
+	list(f, &s.sizes, "sizes", sizes, sizesUsage, parseSizes)
+	f.BoolVar(&s.produce, "produce", false, "overwrite the source before every call, and time that too")
+}
+
+func (s *sweep[R]) prepare() (int, error) {
+	kernels, err := s.kernels()
+	if err == nil {
+		err = s.job.prepare()
+	}
+	if err == nil && s.transports == nil {
+		s.transports, err = each(settings.Transport.Resolve)("")
+	}
+	if err != nil {
+		return 0, err
+	}
+	if s.job.isRank && len(s.transports) > 1 {
+		return 0, errors.New("a job has one transport: name one, or leave out gompirun and give -n")
+	}
+	if s.device.backend == "" && (s.config.Offload == settings.Device || slices.ContainsFunc(s.memories, memory.needsDevice)) {
+		s.device.backend = "cuda"
+	}
+	for _, m := range s.memories {
+		for _, k := range kernels {
+			for _, size := range s.sizes {
+				s.cases = append(s.cases, sweepCase{m, k, wholeElements(size, k)})
+			}
+		}
+	}
+	if s.cases == nil { // there are no operands
+		s.cases = []sweepCase{{memory: hostMemory}}
+	}
+	return len(s.transports) * len(s.cases), nil
+}
+
+func (s *sweep[R]) runCases(ctx context.Context, out *report, timeCase caseTimer[R]) error {
+	if s.job.isRank {
+		s.config.Transport = s.transports[0]
+		return s.asRank(ctx, s.config, s.config.Transport, func(c *comm.Comm) error { return s.runRank(ctx, c, out, timeCase) })
+	}
+	for _, transport := range s.transports {
+		err := s.job.runJob(ctx, s.job.ranks, s.args, []string{"-transport", transport}, out, func(line []byte) error {
+			return decoded(line, func(r R) error { return out.add(r) })
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sweep[R]) runRank(ctx context.Context, c *comm.Comm, out *report, timeCase caseTimer[R]) (err error) {
+	a := arena{comm: c}
+	if s.device.backend != "" {
+		if a.device, err = s.device.open(c.Rank()); err != nil {
+			return err
+		}
+	}
+	for _, sc := range s.cases {
+		r, err := timeCase(ctx, &a, sc)
+		if a.freeInto(&err); err != nil {
+			return fmt.Errorf("%s of %s in %s memory: %w", s.args[0], formatSize(sc.bytes), sc.memory, err)
+		}
+		if c.Rank() == 0 {
+			if err := out.add(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func nameOfDevice(d *accel.Device) string {
+	if d == nil {
+		return ""
+	}
+	return d.String()
+}
