@@ -11,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/examples/internal/program"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -56,7 +57,7 @@ type result struct {
 func quantise(ctx context.Context, world *comm.Comm, t task) (r result, err error) {
 	r.picture = image.NewPaletted(t.picture.Bounds(), nil)
 	n := len(r.picture.Pix)
-	lo, hi := n*world.Rank()/world.Size(), n*(world.Rank()+1)/world.Size()
+	lo, hi := program.Share(world, n)
 	s := share{first: lo, pixels: make([]colour, hi-lo), labels: r.picture.Pix[lo:hi]}
 	for i := range s.pixels {
 		s.pixels[i] = colourAt(t.picture, lo+i)

@@ -4,6 +4,7 @@ package programtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,25 +25,29 @@ const (
 	patience = 2 * time.Minute
 )
 
-var launcher string
+// dir holds gompirun, once a test has needed it.
+var dir string
 
-// Main is an example's TestMain. It builds gompirun and runs the tests, or in a rank, main.
+var launcher = sync.OnceValues(func() (path string, err error) {
+	if dir, err = os.MkdirTemp("", "example"); err != nil {
+		return "", err
+	}
+	path = filepath.Join(dir, "gompirun")
+	if out, err := exec.Command("go", "build", "-o", path, "github.com/gompirun/gompi/cmd/gompirun").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building gompirun: %w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// Main is an example's TestMain. It runs the tests, or in a rank, main.
 func Main(m *testing.M, main func()) {
 	if len(os.Args) > 1 && os.Args[1] == asProgram {
 		os.Args = slices.Delete(os.Args, 1, 2)
 		main()
 		return
 	}
-	dir, err := os.MkdirTemp("", "example")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	launcher = filepath.Join(dir, "gompirun")
-	if out, err := exec.Command("go", "build", "-o", launcher, "github.com/gompirun/gompi/cmd/gompirun").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building gompirun: %v\n%s", err, out))
-	}
 	m.Run()
+	_ = os.RemoveAll(dir) // it is temporary either way
 }
 
 // Job describes a run of the program.
@@ -60,13 +66,14 @@ type Outcome struct {
 // Run runs the job to its end.
 func (j Job) Run(t *testing.T) Outcome {
 	t.Helper()
-	self, err := os.Executable()
-	if err != nil {
+	self, selfErr := os.Executable()
+	gompirun, err := launcher()
+	if err = errors.Join(selfErr, err); err != nil {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, launcher, slices.Concat(j.Options, []string{"-n", strconv.Itoa(j.Ranks), self, asProgram}, j.Args)...)
+	cmd := exec.CommandContext(ctx, gompirun, slices.Concat(j.Options, []string{"-n", strconv.Itoa(j.Ranks), self, asProgram}, j.Args)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	var stdout, stderr strings.Builder
