@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
@@ -56,4 +57,66 @@ func ExampleBarrier() {
 	must(collective.Barrier(ctx, world))
 	fmt.Println("all ranks are here")
 	// Output: all ranks are here
+}
+
+func ExampleAllreduceValue() {
+	ctx, world := join()
+	defer world.Close()
+
+	residual := 1e-9
+	converged, err := collective.AllreduceValue(ctx, world, residual < 1e-6, reduce.And)
+	must(err)
+	fmt.Println("converged everywhere:", converged)
+	// Output: converged everywhere: true
+}
+
+func ExampleScan() {
+	ctx, world := join()
+	defer world.Close()
+
+	peak := accel.Host([]float64{7.5})
+	must(collective.Scan(ctx, world, peak, peak, reduce.Max))
+	fmt.Println("the peak up to this rank:", peak.Elems())
+	// Output: the peak up to this rank: [7.5]
+}
+
+func ExampleExscan() {
+	ctx, world := join()
+	defer world.Close()
+
+	size, offset := []int64{4096}, []int64{0} // rank 0's offset is left as it is
+	must(collective.Exscan(ctx, world, accel.Host(offset), accel.Host(size), reduce.Sum))
+	fmt.Println("this rank writes at byte", offset[0])
+	// Output: this rank writes at byte 0
+}
+
+func ExampleReduceScatter() {
+	ctx, world := join()
+	defer world.Close()
+
+	gradient, shard := slices.Repeat([]float32{0.5, -2}, world.Size()), make([]float32, 2)
+	must(collective.ReduceScatter(ctx, world, accel.Host(shard), accel.Host(gradient), reduce.Avg))
+	fmt.Println("this rank's part of the mean:", shard)
+	// Output: this rank's part of the mean: [0.5 -2]
+}
+
+func ExampleReduceScatterv() {
+	ctx, world := join()
+	defer world.Close()
+
+	histogram := []int{4, 0, 2, 9, 1}
+	counts := deal(len(histogram), world.Size())
+	bins := make([]int, counts[world.Rank()])
+	must(collective.ReduceScatterv(ctx, world, accel.Host(bins), accel.Host(histogram), counts, reduce.Sum))
+	fmt.Println("this rank's bins:", bins)
+	// Output: this rank's bins: [4 0 2 9 1]
+}
+
+// deal returns how many of n things each rank gets.
+func deal(n, ranks int) []int {
+	counts := make([]int, ranks)
+	for i := range n {
+		counts[i%ranks]++
+	}
+	return counts
 }

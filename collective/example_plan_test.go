@@ -1,0 +1,79 @@
+package collective_test
+
+import (
+	"fmt"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/reduce"
+)
+
+func ExamplePlan_Run() {
+	ctx, world := join()
+	defer world.Close()
+
+	x := []int{1}
+	sum, err := collective.PlanAllreduce(world, accel.Host(x), accel.Host(x), reduce.Sum)
+	must(err)
+	defer sum.Close()
+	for range 3 {
+		x[0] *= 10
+		must(sum.Run(ctx))
+		fmt.Println(x[0])
+	}
+	// Output:
+	// 10
+	// 100
+	// 1000
+}
+
+func ExamplePlan_Start() {
+	ctx, world := join()
+	defer world.Close()
+
+	norm := accel.Host([]float64{0.25})
+	largest, err := collective.PlanAllreduce(world, norm, norm, reduce.Max)
+	must(err)
+	request, err := largest.Start()
+	must(err)
+	fmt.Println("computing, but not with the norm")
+	must(request.Wait(ctx))
+	fmt.Println(norm.Elems())
+	// Output:
+	// computing, but not with the norm
+	// [0.25]
+}
+
+func ExamplePlan_Enqueue() {
+	ctx, world := join()
+	defer world.Close()
+	gpu, err := emu.Open(0) // or cuda.Open
+	must(err)
+	defer gpu.Close()
+	stream, err := gpu.DefaultStream()
+	must(err)
+
+	gradient, err := accel.Alloc[float32](gpu, 3)
+	must(err)
+	average, err := collective.PlanAllreduce(world, gradient, gradient, reduce.Avg)
+	must(err)
+	mean := make([]float32, 3)
+	must(accel.FillAsync(stream, gradient, 0.5))
+	must(average.Enqueue(stream))
+	must(accel.CopyAsync(stream, accel.Host(mean), gradient))
+	must(stream.Sync(ctx)) // the only wait
+	fmt.Println(mean)
+	// Output: [0.5 0.5 0.5]
+}
+
+func ExamplePlan_Close() {
+	ctx, world := join()
+	defer world.Close()
+
+	barrier, err := collective.PlanBarrier(world)
+	must(err)
+	must(barrier.Close())
+	fmt.Println(barrier.Run(ctx))
+	// Output: barrier on world: the plan is closed
+}
