@@ -1,0 +1,270 @@
+package collective_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/reduce"
+)
+
+// streamPatience is how long a rank waits for its streams before it calls that a hang.
+const streamPatience = 90 * time.Second
+
+// A streamRank is a process with a device and a stream. Its first error ends it, since closing
+// a device would wait for streams that may be held.
+type streamRank struct {
+	ctx context.Context
+	c   *comm.Comm
+	d   *accel.Device
+	s   *accel.Stream
+}
+
+func (r streamRank) check(errs ...error) {
+	if err := errors.Join(errs...); err != nil {
+		panic(fmt.Sprintf("rank %d: %v", r.c.Rank(), err))
+	}
+}
+
+// onStreams runs body on each back end and transport, with a process for each rank.
+func onStreams(t *testing.T, ranks int, body func(r streamRank)) {
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
+			cfg.Offload = "device"
+			ranktest.Job{Ranks: ranks, Config: cfg}.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+				// Not a deadline, since a call into the driver may be what hangs.
+				defer time.AfterFunc(streamPatience, func() {
+					debug.SetTraceback("all")
+					panic("the rank hangs")
+				}).Stop()
+				s, err := d.NewStream()
+				if err == nil {
+					body(streamRank{ctx, c, d, s})
+				}
+				return err
+			}))
+		})
+	})
+}
+
+// filled returns device memory with n copies of a value.
+func (r streamRank) filled(n int, value int32) ints {
+	x, err := accel.Alloc[int32](r.d, n)
+	r.check(err, accel.Fill(x, value))
+	return x
+}
+
+// pooled is filled in the stream's order.
+func (r streamRank) pooled(n int, value int32) ints {
+	x, err := accel.AllocAsync[int32](r.s, n)
+	r.check(err, accel.FillAsync(r.s, x, value))
+	return x
+}
+
+func (r streamRank) enqueueSum(dst, src ints) {
+	p, err := collective.PlanAllreduce(r.c, dst, src, reduce.Sum)
+	r.check(err, p.Enqueue(r.s), p.Close())
+}
+
+// finds waits for the stream, and checks that all of x is a value.
+func (r streamRank) finds(x ints, want int32) {
+	r.check(r.s.Sync(r.ctx))
+	r.check(holds(x, stretched([]int32{want}, x.Len())...))
+}
+
+// inTurn has one rank do its part before the other begins its own.
+func (r streamRank) inTurn(first int, early, late func()) {
+	if r.c.Rank() == first {
+		early()
+		r.check(letGo(r.ctx, r.c))
+		return
+	}
+	r.check(holdBack(r.ctx, r.c))
+	late()
+}
+
+var streamLengths = []int{3, 300_000}
+
+func TestEnqueueEveryCollective(t *testing.T) {
+	onStreams(t, 3, func(r streamRank) {
+		onDevice := func(values []int32) (ints, error) {
+			x := r.filled(len(values), 0)
+			return x, accel.Copy(x, accel.Host(values))
+		}
+		for _, place := range []placer{onDevice, onHost} {
+			for _, stretch := range []int{1, 20_001} {
+				r.check(eachLiteral(r.c, stretch, place, func(l literal, o operands) error {
+					p, err := l.plan(o)
+					return errors.Join(err, p.Enqueue(r.s), r.s.Sync(r.ctx))
+				}))
+			}
+		}
+	})
+}
+
+func TestEnqueueIsOrderedWithTheStream(t *testing.T) {
+	var dawdled atomic.Bool
+	slowly := reduce.Func("slowly", func(dst, x, y []int32) {
+		if !dawdled.Swap(true) {
+			time.Sleep(30 * time.Millisecond)
+		}
+		for i := range dst {
+			dst[i] = x[i] + y[i]
+		}
+	})
+	onStreams(t, 2, func(r streamRank) {
+		for _, n := range streamLengths {
+			part, x, sum, consumed := r.filled(n, int32(1+r.c.Rank())), r.filled(n, -1), r.filled(n, -1), r.filled(n, 100)
+			dawdled.Store(false)
+			r.check(accel.ReduceAsync(r.s, slowly, x, part, part))
+			r.enqueueSum(sum, x)
+			r.check(accel.FillAsync(r.s, x, -1), accel.ReduceAsync(r.s, reduce.Sum, consumed, consumed, sum))
+			r.finds(consumed, 106)
+		}
+	})
+}
+
+func TestEnqueueReturnsWhileAPeerIsLate(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		after, err := r.d.NewEvent()
+		r.check(err)
+		for first, n := range streamLengths {
+			x := r.filled(n, 4)
+			r.inTurn(first, func() {
+				r.enqueueSum(x, x)
+				r.check(r.s.Record(after))
+				time.Sleep(20 * time.Millisecond)
+				r.check(notOver(after.Test()))
+			}, func() { r.check(collective.Allreduce(r.ctx, r.c, x, x, reduce.Sum)) })
+			r.finds(x, 8)
+		}
+	})
+}
+
+func TestEnqueueFixesTheOrder(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		x, started := r.filled(1000, 1), accel.Host([]int32{5, 5})
+		var request comm.Request
+		queue := func() {
+			r.enqueueSum(x, x)
+			var err error
+			request, err = startSum(r.c, started)
+			r.check(err)
+			r.enqueueSum(x, x)
+		}
+		r.inTurn(0, queue, queue)
+		r.check(expect(r.ctx, r.c, reduce.Sum, 3, 7, 14), request.Wait(r.ctx), holds(started, 10, 10))
+		r.finds(x, 4)
+	})
+}
+
+func TestEnqueueKeepsMemoryThatIsFreedInFlight(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		for _, alloc := range []func(int, int32) ints{r.pooled, r.filled} {
+			for first, n := range streamLengths {
+				x, want := alloc(n, 20), int32(40)
+				r.inTurn(first, func() {
+					r.enqueueSum(x, x)
+					r.check(accel.FreeAsync(r.s, x))
+					x, want = r.pooled(n, 7), 7
+				}, func() { r.enqueueSum(x, x) })
+				r.check(r.s.Sync(r.ctx), collective.Barrier(r.ctx, r.c))
+				r.finds(x, want)
+			}
+		}
+	})
+}
+
+func TestEnqueueOnPoolMemoryAtInteriorOffsets(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		for _, n := range streamLengths {
+			for turn := range 4 { // each rank has dst, and src, in the pool with each choice of the other's
+				dst, src := r.pooled, r.filled
+				if turn>>r.c.Rank()&1 == 1 {
+					dst, src = src, dst
+				}
+				to, from := dst(n+8, -1), src(n+8, 3)
+				r.enqueueSum(to.Slice(5, 5+n), from.Slice(3, 3+n))
+				r.finds(to.Slice(5, 5+n), 6)
+				r.finds(to.Slice(0, 5), -1)
+				r.finds(to.Slice(5+n, n+8), -1)
+				r.finds(from, 3)
+			}
+		}
+	})
+}
+
+func TestEnqueueThousandsWithNoWaitBetween(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		runs := 10_000
+		if testing.Short() {
+			runs = 300
+		}
+		// Rank 1 gains one in each run, so every run counts.
+		x := r.filled(4, 1)
+		p, err := collective.PlanReduce(r.c, x, x, reduce.Sum, 1)
+		for range runs {
+			r.check(err, p.Enqueue(r.s))
+		}
+		r.finds(x, int32(1+runs*r.c.Rank()))
+	})
+}
+
+func TestEnqueueOnManyStreams(t *testing.T) {
+	const streams = 40
+	for _, name := range []string{"one communicator", "a communicator each, in opposite orders"} {
+		t.Run(name, func(t *testing.T) {
+			onStreams(t, 2, func(r streamRank) {
+				var lanes [streams]streamRank
+				var x [streams]ints
+				apart := name != "one communicator"
+				for i := range lanes {
+					var err error
+					lanes[i], x[i] = r, r.filled(100+i, int32(i))
+					if lanes[i].s, err = r.d.NewStream(); apart && err == nil {
+						lanes[i].c, err = r.c.Dup(r.ctx)
+					}
+					r.check(err)
+				}
+				queue := func() {
+					for i := range lanes {
+						if apart && r.c.Rank() == 1 {
+							i = streams - 1 - i
+						}
+						lanes[i].enqueueSum(x[i], x[i])
+					}
+				}
+				r.inTurn(0, queue, queue)
+				for i, lane := range lanes {
+					lane.finds(x[i], int32(2*i))
+				}
+			})
+		})
+	}
+}
+
+func TestEnqueueWhileAPeerFreesWhatItHadLent(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		for first := range 2 {
+			lent, x := r.filled(1<<20, 1), r.filled(1<<20, 3)
+			r.enqueueSum(lent, lent)
+			r.finds(lent, 2)
+			r.inTurn(first, func() { r.enqueueSum(x, x) }, func() {
+				r.check(lent.Free())
+				lent = r.filled(1<<20, 2) // which may well have the same address
+				r.enqueueSum(x, x)
+			})
+			r.enqueueSum(lent, lent)
+			r.finds(x, 6)
+			r.finds(lent, 4)
+		}
+	})
+}
