@@ -207,6 +207,8 @@ func TestEnqueueThousandsWithNoWaitBetween(t *testing.T) {
 		runs := 10_000
 		if testing.Short() {
 			runs = 300
+		} else if r.d.Info().Backend == "emu" {
+			runs = 2_100 // it is slow, and this is still more than a process can have callbacks
 		}
 		// Rank 1 gains one in each run, so every run counts.
 		x := r.filled(4, 1)
