@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"testing"
@@ -15,12 +16,13 @@ import (
 )
 
 // BenchmarkOverhead times an allreduce of 16 KiB between two ranks in short batches, with the
-// meter off and on by turns. All figures are medians, the overhead that of neighbouring batches.
+// meter off and on by turns. So that a busy machine does not hide the cost, the figures are
+// the means of the fastest hundredth of the pairs of batches.
 func BenchmarkOverhead(b *testing.B) {
-	const batch, count = 100, 4 << 10
+	const batch, count = 40, 4 << 10
 	for _, memory := range []string{"slice", "shared"} {
 		b.Run(memory, func(b *testing.B) {
-			var off, on, overhead []float64
+			var pairs [][2]float64 // nanoseconds a call, off and on
 			ranktest.Run(b, 2, comm.Config{Transport: "shm"}, func(ctx context.Context, c *comm.Comm) (err error) {
 				both := accel.Host(make([]float32, 2*count))
 				if memory == "shared" {
@@ -43,17 +45,21 @@ func BenchmarkOverhead(b *testing.B) {
 						took[state] = float64(time.Since(began)) / batch
 					}
 					if c.Rank() == 0 {
-						off, on, overhead = append(off, took[0]), append(on, took[1]), append(overhead, 100*(took[1]/took[0]-1))
+						pairs = append(pairs, took)
 					}
 				}
 				return both.Free()
 			})
-			b.ReportMetric(0, "ns/op")
-			for unit, values := range map[string][]float64{"off-ns/call": off, "on-ns/call": on, "overhead-%": overhead} {
-				if slices.Sort(values); len(values) > 0 {
-					b.ReportMetric(values[len(values)/2], unit)
-				}
+			slices.SortFunc(pairs, func(p, q [2]float64) int { return cmp.Compare(p[0]+p[1], q[0]+q[1]) })
+			pairs = pairs[:(len(pairs)+99)/100]
+			var off, on float64
+			for _, p := range pairs {
+				off, on = off+p[0]/float64(len(pairs)), on+p[1]/float64(len(pairs))
 			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(off, "off-ns/call")
+			b.ReportMetric(on, "on-ns/call")
+			b.ReportMetric(100*(on/off-1), "overhead-%")
 		})
 	}
 }
