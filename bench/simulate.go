@@ -47,7 +47,7 @@ func (b *simulateBench) declare(f *flag.FlagSet) {
 	f.BoolVar(&b.cyclic, "cyclic", false, "deal the ranks out to the hosts in turn, and not in blocks")
 	list(f, &b.sizes, "sizes", peerSizes, sizesUsage, parseSizes)
 	single(f, &b.setting, "algorithm", settings.Auto, "auto, or an algorithm's `name`",
-		oneOf(settings.Auto, settings.Doubling, settings.Direct, settings.Hierarchical))
+		oneOf(append([]string{settings.Auto}, algorithm.Names()...)...))
 	single(f, &far.Latency, "latency", delay(far.Latency).String(), "the `time` that a message is on its way between hosts", parseDelay)
 	single(f, &far.Message, "overhead", delay(far.Message).String(), "the `time` that a rank spends on a message between hosts", parseDelay)
 	single(f, &far.Byte, "bandwidth", figure(bandwidth(far.Byte)), "the `GB/s` into a host, and out of it", parseBandwidth)

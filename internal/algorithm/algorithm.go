@@ -19,6 +19,7 @@ type Algorithm struct {
 }
 
 var (
+	halved         = &Algorithm{halvingName, halving, halvingCost}
 	doubled        = &Algorithm{settings.Doubling, doubling, slabs(doublingCost)}
 	reduceScatters = []*Algorithm{
 		{settings.Doubling, doubling, slabs(scatteredDoublingCost)},
@@ -40,11 +41,13 @@ var (
 			doubled,
 			{settings.Direct, apart(hierarchical), cutSlabs(directCost)},
 			{settings.Hierarchical, hierarchical, cutSlabs(hierarchicalCost)},
+			halved,
 		},
 		shape.Reduce: {
 			doubled,
 			{settings.Direct, apart(hierarchical), cutSlabs(directReduceCost)},
 			{settings.Hierarchical, hierarchical, cutSlabs(hierarchicalReduceCost)},
+			halved,
 		},
 		shape.Bcast: {
 			{settings.Doubling, binomialBcast, slabs(binomialBcastCost)},
@@ -69,6 +72,14 @@ var (
 
 // For returns the algorithms of a collective. The first takes O(log p) links, if any does.
 func For(k shape.Kind) []*Algorithm { return byKind[k] }
+
+// Names returns the names of the algorithms.
+func Names() (names []string) {
+	for _, a := range byKind[shape.Allreduce] { // which has one of each
+		names = append(names, a.Name)
+	}
+	return names
+}
 
 // small is the size of a block up to which a collective keeps to O(log p) links, whatever
 // the costs say: they leave out that a link takes a hundred messages' time to make.

@@ -3,6 +3,7 @@ package algorithm
 import (
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
 
 	"github.com/gompirun/gompi/internal/schedule"
@@ -26,7 +27,7 @@ type runner struct {
 	sends, recvs   [][][]schedule.Ref // of the round and not yet met, by peer
 	// A rank counts as heard from once it has checked all the lengths that it alone knows.
 	// What a rank hears in a round, it passes on from the next.
-	heard, hearing uint64
+	heard, hearing big.Int
 	checkedAfter   int // rounds
 }
 
@@ -36,7 +37,7 @@ type checker struct {
 	written map[schedule.Ref]bool
 }
 
-// check runs the schedules of up to 64 ranks on symbols, and returns the first fault.
+// check runs the schedules of all ranks on symbols, and returns the first fault.
 func check(w *world) error {
 	c := &checker{written: map[schedule.Ref]bool{}}
 	for rank := range w.Size() {
@@ -70,7 +71,7 @@ func check(w *world) error {
 		if err := r.verify(); err != nil {
 			return r.blame(err)
 		}
-		if r.heard != 1<<w.Size()-1 {
+		if int(r.heard.Add(&r.heard, big.NewInt(1)).TrailingZeroBits()) != w.Size() {
 			return r.blame(errUnheard)
 		}
 	}
@@ -93,8 +94,8 @@ func (r *runner) blame(err error) error {
 
 // begin posts a rank's next round.
 func (c *checker) begin(r *runner) error {
-	if r.heard |= r.hearing; r.round >= r.checkedAfter {
-		r.heard |= 1 << r.rank
+	if r.heard.Or(&r.heard, &r.hearing); r.round >= r.checkedAfter {
+		r.heard.SetBit(&r.heard, r.rank, 1)
 	}
 	if r.round == len(r.Rounds) {
 		return nil
@@ -160,7 +161,7 @@ func (c *checker) meet(from, to *runner) error {
 			return to.blame(err)
 		}
 	}
-	to.hearing |= from.heard
+	to.hearing.Or(&to.hearing, &from.heard)
 	c.settle(from)
 	c.settle(to)
 	return nil

@@ -59,6 +59,16 @@ func doublingCost(m *Machine, n int64) int64 {
 	return m.exchange.of(n) + m.carry.of(n) + 2*m.exchange.count*n*m.Fold
 }
 
+var halvingSlabs = slabs(func(m *Machine, n int64) int64 {
+	oneWay := m.halve.of(n)
+	return max(oneWay, m.remainder.of(n)) + oneWay + m.remainder.of(n) + m.halveFolds*n*m.Fold
+})
+
+func halvingCost(m *Machine, n int64) int64 {
+	blocks := int64(holders(int(m.ranks)))
+	return halvingSlabs(m, (n+blocks-1)/blocks)
+}
+
 func scatteredDoublingCost(m *Machine, n int64) int64 {
 	return doublingCost(m, m.ranks*n) + 2*(m.exchange.count+m.carry.count)*m.ranks*n*m.Fold
 }

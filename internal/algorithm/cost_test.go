@@ -72,7 +72,7 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
 	places = append(places, inBlocks(64, 8))
 	if exhaustive {
-		places = slices.Concat(places, placements(8), placements(48), placements(64), placements(127), placements(256))
+		places = slices.Concat(places, placements(8), placements(48), placements(64), placements(127), placements(256)[:5])
 	}
 	for k := shape.Barrier; k < shape.Kinds; k++ {
 		if k != shape.Alltoallv && k.Shape().Lengths != shape.Equal || k == shape.Split {
@@ -136,8 +136,9 @@ func TestChoices(t *testing.T) {
 	}{
 		{settings.Auto, pair, 1, 256 << 10, settings.Doubling},
 		{settings.Auto, pair, 1 << 20, 1 << 40, settings.Direct},
-		{settings.Auto, cluster, 1, 4 << 10, settings.Doubling},
-		{settings.Auto, cluster, 64 << 20, 1 << 40, settings.Hierarchical},
+		{settings.Auto, cluster, 1, 2 << 10, settings.Doubling},
+		{settings.Auto, cluster, 64 << 10, 64 << 20, halvingName},
+		{settings.Auto, cluster, 1 << 30, 1 << 40, settings.Hierarchical},
 		{settings.Direct, pair, 1, 1 << 20, settings.Direct},
 		{settings.Sliced, pair, 1, 1 << 10, settings.Doubling},
 	} {

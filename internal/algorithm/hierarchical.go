@@ -16,7 +16,7 @@ import (
 // algorithm moves.
 func hierarchical(b *schedule.Builder) {
 	if !b.SrcCut {
-		b.Cut()
+		b.Cut(b.Size())
 	}
 	result := b.Result(b.Rank)
 	foldSubtrees(b, result, schedule.Subtree{Size: b.Size()}, b.Subtrees, collect(b))
@@ -156,7 +156,7 @@ func hierarchicalAllgather(b *schedule.Builder) {
 //
 // Cost: the root sends the vector about twice, however many ranks there are.
 func scatterBcast(b *schedule.Builder) {
-	b.Cut()
+	b.Cut(b.Size())
 	if b.Rank != b.Root {
 		b.Recv(b.Root, b.Out(b.Rank))
 		b.EndRound()

@@ -1,10 +1,6 @@
 package algorithm
 
-import (
-	"math/bits"
-
-	"github.com/gompirun/gompi/internal/schedule"
-)
+import "github.com/gompirun/gompi/internal/schedule"
 
 // Link holds what messages cost, in picoseconds. They are integers so that every rank
 // computes the same costs, on any processor.
@@ -36,7 +32,8 @@ type Machine struct {
 	fromRanks, fromSubtrees, fromHosts int64
 
 	// The algorithms in which a rank sends at most one message in a round.
-	exchange, carry, bcast, gather, allgather, alltoall rounds
+	exchange, carry, bcast, gather, allgather, alltoall, halve, remainder rounds
+	halveFolds                                                            int64 // blocks
 }
 
 type extremes struct{ least, most int64 }
@@ -74,75 +71,6 @@ func NewMachine(net Network, p *schedule.Placement) *Machine {
 	t := tally{Network: net, hostOf: p.HostOf, out: make([]int64, m.hosts), in: make([]int64, m.hosts)}
 	m.tallyShifts(t)
 	m.tallyDoubling(t)
+	m.tallyHalving(t)
 	return m
-}
-
-func (m *Machine) tallyShifts(t tally) {
-	p := int(m.ranks)
-	for reach := 1; reach < p; reach *= 2 {
-		withBit := p/(2*reach)*reach + max(p%(2*reach)-reach, 0)
-		t.add(&m.alltoall, func(rank int) (int, int) { return (rank + reach) % p, withBit })
-		t.add(&m.allgather, func(rank int) (int, int) { return (rank + p - reach) % p, min(reach, p-reach) })
-		t.add(&m.bcast, func(rank int) (int, int) { return (rank + reach) % p, when(rank < min(reach, p-reach), 1) })
-		t.add(&m.gather, func(rank int) (int, int) {
-			return (rank + p - reach) % p, when(rank&-rank == reach, min(reach, p-rank))
-		})
-	}
-}
-
-// tallyDoubling leaves out the carries among the smaller subtrees, which the largest outlasts.
-func (m *Machine) tallyDoubling(t tally) {
-	p := int(m.ranks)
-	largest, carriers := 1<<(bits.Len(uint(p))-1), p&-p
-	pair := func(reach int, among func(rank int) bool) func(int) (int, int) {
-		return func(rank int) (int, int) {
-			if rank^reach < p && among(rank) {
-				return rank ^ reach, 1
-			}
-			return rank, 0
-		}
-	}
-	for reach := 1; reach < largest; reach *= 2 {
-		t.add(&m.exchange, pair(reach, func(int) bool { return true }))
-	}
-	if largest == p {
-		return
-	}
-	t.add(&m.exchange, pair(largest, func(rank int) bool { return rank%largest < carriers }))
-	for have := carriers; have < largest; have *= 2 {
-		t.add(&m.carry, pair(have, func(rank int) bool { return rank%largest < have }))
-	}
-}
-
-func when(condition bool, n int) int {
-	if condition {
-		return n
-	}
-	return 0
-}
-
-// tally times rounds on a placement.
-type tally struct {
-	Network
-	hostOf  []int
-	out, in []int64 // blocks, by host
-}
-
-// add counts a round as long as its slowest message. A rank that sends none names itself.
-func (t tally) add(r *rounds, send func(rank int) (to, blocks int)) {
-	clear(t.out)
-	clear(t.in)
-	var fixed, perByte int64
-	for rank, here := range t.hostOf {
-		to, blocks := send(rank)
-		link, queue := t.Near, int64(blocks)
-		if there := t.hostOf[to]; there != here {
-			t.out[here] += queue
-			t.in[there] += queue
-			link, queue = t.Far, max(t.out[here], t.in[there])
-		}
-		bundling := 2 * int64(when(blocks > 1, blocks)) * t.Fold
-		fixed, perByte = max(fixed, link.Latency+link.Message), max(perByte, queue*link.Byte+bundling)
-	}
-	r.count, r.fixed, r.perByte = r.count+1, r.fixed+fixed, r.perByte+perByte
 }

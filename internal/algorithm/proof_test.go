@@ -55,6 +55,14 @@ func TestEveryScheduleIsRight(t *testing.T) {
 	}
 }
 
+func TestHalvingOnMoreRanksThanBlocks(t *testing.T) {
+	for ranks, k := range map[int]shape.Kind{maxHalves + 1: shape.Reduce, 2 * maxHalves: shape.Allreduce, 3*maxHalves + 3: shape.Allreduce} {
+		if err := check(build(halved, schedule.Problem{Placement: schedule.Apart(ranks), Kind: k})); err != nil {
+			t.Errorf("%v on %d ranks: %v", k, ranks, err)
+		}
+	}
+}
+
 func TestTheFirstAlgorithmHasFewPeers(t *testing.T) {
 	for k := shape.Barrier; k < shape.Kinds; k++ {
 		if k.Shape().Lengths == shape.Private {

@@ -38,8 +38,8 @@ func (b *Builder) Delivers(rank int) bool { return b.Gets(rank, b.Root) }
 // Ring returns a rank's number, counting round from the last to the first.
 func (b *Builder) Ring(rank int) int { return (rank%b.Size() + b.Size()) % b.Size() }
 
-// Cut divides In and Out, which the collective does not cut, into a block for each rank.
-func (b *Builder) Cut() { b.schedule.Blocks = [Temp]int{b.Size(), b.Size()} }
+// Cut divides In and Out, which the collective does not cut, into some blocks.
+func (b *Builder) Cut(blocks int) { b.schedule.Blocks = [Temp]int{blocks, blocks} }
 
 // In names a block of the source.
 func (b *Builder) In(block int) Ref { return Ref{In, block} }
