@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
@@ -85,13 +86,12 @@ func TestFreedDeviceMemoryIsNotStale(t *testing.T) {
 					return fmt.Errorf("round %d: %w", i, err)
 				}
 			}
-			if err := collective.Barrier(ctx, c); err != nil {
-				return err
+			for imports := &inner(c).Group().Job.Office.Imports; imports.Len() != 0; time.Sleep(time.Millisecond) {
+				if ctx.Err() != nil {
+					return fmt.Errorf("%d freed buffers are still mapped", imports.Len())
+				}
 			}
-			if n := inner(c).Group().Job.Office.Imports.Len(); n != 0 {
-				return fmt.Errorf("%d freed buffers are still mapped", n)
-			}
-			return nil
+			return collective.Barrier(ctx, c) // closing would unmap them too
 		}))
 	})
 }

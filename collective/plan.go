@@ -36,8 +36,8 @@ func (p *Plan) Start() (Request, error) {
 // complete, and later work begins when it is. Meanwhile s is held by the driver, and no
 // kernel spins.
 //
-// If the collective fails, so does s, and its next wait returns the error. To give up on a
-// collective that is queued, close its communicator.
+// If the collective fails, so does s, and its waits and its Close return the error. To give up
+// on a collective that is queued, close its communicator.
 func (p *Plan) Enqueue(s *accel.Stream) error { return p.inner().Enqueue((*offload.Stream)(s)) }
 
 // Close makes later runs an error. Those in flight go on.

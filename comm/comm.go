@@ -15,6 +15,7 @@ package comm
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
@@ -31,6 +32,9 @@ func (c *Comm) Rank() int { return c.inner().Group().Rank }
 
 // Size returns the number of ranks.
 func (c *Comm) Size() int { return c.inner().Group().Size() }
+
+// WorldRanks returns, for each rank, its number in the communicator from Init.
+func (c *Comm) WorldRanks() []int { return slices.Clone(c.inner().Group().Members) }
 
 // LocalRank returns this rank's number among those on its host, from 0 to LocalSize()-1.
 func (c *Comm) LocalRank() int {

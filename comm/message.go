@@ -6,13 +6,15 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// What a receive or a probe may ask for in place of a rank and a tag.
+// What a receive or a probe may ask for in place of a rank and a tag. Neither is -1, so that
+// the rank before rank 0 is an error.
 const (
-	AnySource = -1
-	AnyTag    = -1
+	AnySource = match.AnyPeer
+	AnyTag    = match.AnyTag
 )
 
 // Status describes a message that has been received or probed.

@@ -28,7 +28,7 @@ func consistsOf(ctx context.Context, c, world *comm.Comm, want ...int) error {
 	}
 	before := (c.Rank() + c.Size() - 1) % c.Size()
 	s, err := comm.Sendrecv(ctx, c, one(0), comm.AnySource, 0, one(0), (c.Rank()+1)%c.Size(), 0)
-	if err == nil && (!slices.Equal(got, want) || s.Source != before) {
+	if err == nil && (!slices.Equal(got, want) || !slices.Equal(c.WorldRanks(), want) || s.Source != before) {
 		return fmt.Errorf("the ranks are %v, want %v; a message came from %d, want %d", got, want, s.Source, before)
 	}
 	return err

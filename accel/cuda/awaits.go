@@ -7,8 +7,8 @@ import (
 
 // awaits knows whether an Await is holding any of a device's streams back.
 //
-// Loading a module waits for all the context's streams, and meanwhile every other thread's
-// launches wait too. If one of those is what would let a held stream go, nothing ever moves.
+// Loading a module or releasing memory waits for all the context's streams, and meanwhile other
+// threads' calls may wait too. If one of those would let a held stream go, nothing ever moves.
 type awaits struct {
 	queuing sync.RWMutex // read-locked while an Await is being queued
 

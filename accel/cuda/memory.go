@@ -6,6 +6,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/pace"
 )
 
 // Flags for host and managed memory. cuMemHostAlloc and cuMemHostRegister share the first two.
@@ -80,20 +81,35 @@ func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Block, e
 	return b, nil
 }
 
+// Release waits, outside the driver, until no stream is held: see awaits.
 func (d *device) Release(b driver.Block) error {
+	release, addr := cuMemFree, uintptr(b.Addr)
 	switch {
 	case b.Origin == driver.Allocated && b.Kind == driver.PinnedMemory:
-		return run(d.context, cuMemFreeHost, uintptr(b.Host))
+		release, addr = cuMemFreeHost, uintptr(b.Host)
 	case b.Origin == driver.Allocated:
-		return run(d.context, cuMemFree, uintptr(b.Addr))
 	case b.Origin == driver.Pinned:
 		borrowed.remove(b)
-		return run(d.context, cuMemHostUnregister, uintptr(b.Host))
+		release, addr = cuMemHostUnregister, uintptr(b.Host)
 	case b.Origin == driver.Imported:
 		borrowed.remove(b)
-		return run(d.context, cuIpcCloseMemHandle, uintptr(b.Addr))
+		release = cuIpcCloseMemHandle
+	default:
+		return fmt.Errorf("cuda: the block at %#x was not allocated, pinned or imported by a device", b.Addr)
 	}
-	return fmt.Errorf("cuda: the block at %#x was not allocated, pinned or imported by a device", b.Addr)
+	for w := (pace.Waiter{}); ; {
+		c, released := begin(d.context), false
+		d.awaits.whileNone(c, func() {
+			c.do(release, addr)
+			released = true
+		})
+		if err := c.end(); released || err != nil {
+			return err
+		}
+		if w.Pause() {
+			w.Nap()
+		}
+	}
 }
 
 func (d *device) Advise(addr driver.Addr, size int, advice driver.Advice) error {

@@ -158,12 +158,12 @@ func starts(into, counts []int, size int, name string, length int) ([]int, error
 	if len(counts) != size {
 		return into, fmt.Errorf("there are %d counts for %s, and %d ranks", len(counts), name, size)
 	}
+	if rank := slices.IndexFunc(counts, func(count int) bool { return count < 0 }); rank >= 0 {
+		return into, fmt.Errorf("the count of rank %d for %s is %d", rank, name, counts[rank])
+	}
 	at := 0
 	into = append(slices.Grow(into, size+1), 0)
-	for rank, count := range counts {
-		if count < 0 {
-			return into, fmt.Errorf("the count of rank %d for %s is %d", rank, name, count)
-		}
+	for _, count := range counts {
 		if count > length-at {
 			return into, fmt.Errorf("the counts for %s add up to more than its %d elements", name, length)
 		}

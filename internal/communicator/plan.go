@@ -80,8 +80,8 @@ func (p *Plan) Start() (Request, error) {
 // Enqueue is Start for a call that also has a place in a stream.
 func (p *Plan) Enqueue(s *offload.Stream) error {
 	var bad error
-	if s == nil {
-		bad = errors.New("the stream is nil")
+	if s == nil || s.Device() == nil {
+		bad = errors.New("the stream is nil, or of no device")
 	}
 	if err := p.ready(bad); err != nil {
 		return err

@@ -14,10 +14,12 @@ const module = "github.com/gompirun/gompi/"
 // layers lists every package, from the top. A package imports only those of later lines.
 const layers = `
 	cmd/gompirun cmd/gompibench examples/hello examples/kmeans examples/welford
+	examples/cg examples/survive examples/train
+	examples/internal/program examples/internal/programtest
 	internal/layers internal/clustertest kernels/internal/generate
 	bench internal/ranktest internal/acceltest internal/driver/drivertest
 	internal/launch internal/survey internal/exprtest
-	collective
+	collective metrics
 	comm
 	internal/communicator
 	internal/inhost internal/executor internal/algorithm
@@ -26,13 +28,14 @@ const layers = `
 	internal/match internal/call internal/bootstrap internal/pmi
 	internal/transport/shm internal/transport/tcp internal/fault internal/shape
 	internal/auth
-	accel/cuda accel/emu kernels/expr
+	accel/cuda accel/emu accel/memspace kernels/expr
 	accel kernels accel/cuda/internal/ptx kernels/internal/sim
 	internal/offload
 	internal/model internal/driver reduce internal/fold/foldtest
 	internal/fold
-	internal/ir
+	internal/ir internal/numa/numatest
 	internal/fold/simd internal/fold/minifloat internal/pace internal/settings internal/hostinfo internal/hostfile internal/mux
+	internal/numa bench/internal/chart
 `
 
 // list returns what go list says of each package, as words.

@@ -11,8 +11,8 @@ const NoteSize = 32
 
 // What a receive may ask for in place of a peer and a tag. AnyTag takes no negative tag.
 const (
-	AnyPeer = -1
-	AnyTag  = -1
+	AnyPeer = -1 << 31
+	AnyTag  = -1 << 31
 )
 
 // Envelope travels with a message. A receive takes a message of its Context and Tag.

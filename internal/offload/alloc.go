@@ -81,7 +81,9 @@ func (d *Device) alloc(kind driver.Kind, size int) (View, error) {
 		return d.adopt(&allocation{block: driver.Block{Kind: kind}}), nil
 	}
 	block, err := d.drv.Alloc(kind, size)
-	if errors.Is(err, driver.ErrOutOfMemory) && d.drv.TrimPool(0) == nil {
+	if errors.Is(err, driver.ErrOutOfMemory) {
+		d.awaitLate()
+		_ = d.drv.TrimPool(0) // a device may have no pool
 		block, err = d.drv.Alloc(kind, size)
 	}
 	if err != nil {

@@ -111,7 +111,7 @@ func (a *allocation) awaitUsers() {
 // dispose waits for the users of a retired allocation, and releases it.
 func (a *allocation) dispose() error {
 	a.awaitUsers()
-	if a.export != nil && !a.export.recall(func() { _ = a.release() }) { // nobody is left to hear of a late failure
+	if a.export != nil && !a.recall() {
 		return nil
 	}
 	return a.release()

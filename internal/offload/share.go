@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -9,8 +10,13 @@ import (
 	"github.com/gompirun/gompi/internal/driver"
 )
 
-// recallWait is how long Free waits for importers before it leaves the rest to a goroutine.
-const recallWait = time.Second
+const (
+	// recallWait is how long Free waits for importers before it leaves the rest to a goroutine.
+	// One whose stream is held cannot let go, and may be waiting for the caller.
+	recallWait = 5 * time.Millisecond
+	// lateWait is how long an allocation on a full device waits for those goroutines.
+	lateWait = 2 * time.Second
+)
 
 // Ref names a view of device memory to another process of the host. It is plain data.
 type Ref struct {
@@ -66,9 +72,10 @@ func Export(v View, to Audience) (Ref, bool) {
 	return Ref{e.handle, e.id, int64(a.block.Size), int64(v.offset)}, true
 }
 
-// recall reports whether all importers let go in good time. If not, such as when one is
-// stopped, late runs once they have.
-func (e *export) recall(late func()) bool {
+// recall reports whether all importers let go in good time. If not, the allocation is released
+// once they have.
+func (a *allocation) recall() bool {
+	e, d := a.export, a.device
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -82,12 +89,21 @@ func (e *export) recall(late func()) bool {
 	case <-done:
 		return true
 	case <-timer.C:
+		d.late.Add(1)
 		go func() {
+			defer d.late.Add(-1)
 			<-done
-			late()
+			_ = a.release() // nobody is left to hear of a failure
 		}()
 		return false
 	}
+}
+
+// awaitLate gives memory that is being recalled some time to come back.
+func (d *Device) awaitLate() {
+	ctx, cancel := context.WithTimeout(context.Background(), lateWait)
+	defer cancel()
+	_ = poll(ctx, condition(func() bool { return d.late.Load() == 0 })) // the caller tries with what there is
 }
 
 // Imports caches the mappings of other processes' allocations. Opening one takes

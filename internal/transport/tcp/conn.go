@@ -1,7 +1,6 @@
 package tcp
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -97,7 +96,7 @@ func (c *Conn) Close(deadline time.Time) error {
 	var discard [4096]byte
 	for c.sending() && time.Now().Before(deadline) {
 		n, err := c.readPlain(discard[:], nil)
-		if err != nil && !errors.Is(err, io.EOF) {
+		if err != nil { // the peer has closed, and will read no more
 			break
 		}
 		if n == 0 {
