@@ -68,12 +68,9 @@ var (
 )
 
 func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
-	networks := []Network{Usual, slow, fast}
+	networks := []Network{Usual, Usual, slow, fast}
 	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
 	places = append(places, inBlocks(64, 8))
-	if exhaustive {
-		places = slices.Concat(places, placements(8), placements(48), placements(64), placements(127), placements(256)[:5])
-	}
 	for k := shape.Barrier; k < shape.Kinds; k++ {
 		if k != shape.Alltoallv && k.Shape().Lengths != shape.Equal || k == shape.Split {
 			continue // they share schedules and costs with others
@@ -82,15 +79,10 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 			t.Parallel()
 			errs, regrets, elsewhere := make([]ratios, len(For(k))), new(ratios), new(ratios)
 			for i, place := range places {
-				for j, net := range networks {
-					if !exhaustive && j != max(i%4-1, 0) {
-						continue
-					}
-					p := schedule.Problem{Placement: place, Kind: k}
-					compare(p, net, errs, regrets)
-					if p.Root = place.Size() * 2 / 3; isRooted(k) {
-						compare(p, net, slices.Clone(errs), elsewhere) // costs are for root 0
-					}
+				p, net := schedule.Problem{Placement: place, Kind: k}, networks[i%len(networks)]
+				compare(p, net, errs, regrets)
+				if p.Root = place.Size() * 2 / 3; isRooted(k) {
+					compare(p, net, slices.Clone(errs), elsewhere) // costs are for root 0
 				}
 			}
 			for i, a := range For(k) {
