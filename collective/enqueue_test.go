@@ -221,7 +221,7 @@ func TestEnqueueThousandsWithNoWaitBetween(t *testing.T) {
 }
 
 func TestEnqueueOnManyStreams(t *testing.T) {
-	const streams = 40
+	const streams = 14
 	for _, name := range []string{"one communicator", "a communicator each, in opposite orders"} {
 		t.Run(name, func(t *testing.T) {
 			onStreams(t, 2, func(r streamRank) {
@@ -244,7 +244,11 @@ func TestEnqueueOnManyStreams(t *testing.T) {
 						lanes[i].enqueueSum(x[i], x[i])
 					}
 				}
-				r.inTurn(0, queue, queue)
+				r.inTurn(0, func() {
+					queue()
+					p, err := collective.PlanBarrier(r.c)
+					r.check(err, ranktest.Says(p.Enqueue(r.s), nil, "on 14 streams at a time"))
+				}, queue)
 				for i, lane := range lanes {
 					lane.finds(x[i], int32(2*i))
 				}

@@ -105,6 +105,7 @@ func TestASilentHostIsLostAndABusyOneIsNot(t *testing.T) {
 			return fmt.Errorf("with a rank that computes: %w", err)
 		}
 		if world.Rank() == 1 {
+			defer time.Sleep(heartbeat / 2) // the signal may take another thread a moment
 			return syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		}
 		lost := ranktest.Says(collective.Barrier(ctx, world), comm.ErrPeerLost, "rank 1 on ", "no heartbeat for 1s")

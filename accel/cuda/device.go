@@ -54,7 +54,7 @@ func openDevice(index int) (driver.Device, error) {
 	if index < 0 || index >= n {
 		return nil, fmt.Errorf("cuda: device %d was asked for, and this process sees %d: %w", index, n, driver.ErrNoDevice)
 	}
-	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String()}}
+	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), Holdable: holdable()}}
 	c := begin(noContext)
 	d.handle = c.create(cuDeviceGet, uintptr(index))
 	d.describe(c)

@@ -17,6 +17,12 @@
 // all the device's streams. It can also wait when memory is freed or unpinned, except for
 // stream-ordered frees.
 //
+// Streams share a few queues of the GPU's, and one that waits for a collective blocks its queue.
+// So this package sets CUDA_DEVICE_MAX_CONNECTIONS to 32, unless it is set or another library has
+// started the driver. Collectives can wait on half as many streams, less two: on 2 with the
+// driver's own 8 queues. Streams that wait for those by events block queues too, as does work of
+// the host's that is queued on a stream, so keep all of them together below the number of queues.
+//
 // This package's tests skip what needs a GPU when there is none, and fail instead if
 // GOMPI_REQUIRE_GPU=1.
 package cuda

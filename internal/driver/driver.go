@@ -75,6 +75,7 @@ type Info struct {
 	Driver        string  // the driver's version
 	Memory        int64   // bytes
 	PeakBandwidth float64 // bytes per second, from the memory's clock and width; 0 if unknown
+	Holdable      int     // how many streams may Await work that other streams have to do
 }
 
 // Advice is a hint about how a range of managed memory will be used.

@@ -16,7 +16,7 @@ const layers = `
 	cmd/gompirun cmd/gompibench examples/hello examples/kmeans examples/welford
 	examples/cg examples/survive examples/train
 	examples/internal/program examples/internal/programtest
-	internal/layers internal/clustertest kernels/internal/generate
+	internal/layers internal/clustertest internal/prooftest kernels/internal/generate
 	bench internal/ranktest internal/acceltest internal/driver/drivertest
 	internal/launch internal/survey internal/exprtest
 	collective metrics
@@ -24,7 +24,8 @@ const layers = `
 	internal/communicator
 	internal/inhost internal/executor internal/algorithm
 	internal/job internal/schedule
-	internal/parcel internal/engine
+	internal/parcel internal/engine internal/exposition
+	internal/meter
 	internal/match internal/call internal/bootstrap internal/pmi
 	internal/transport/shm internal/transport/tcp internal/fault internal/shape
 	internal/auth
@@ -35,7 +36,7 @@ const layers = `
 	internal/fold
 	internal/ir internal/numa/numatest
 	internal/fold/simd internal/fold/minifloat internal/pace internal/settings internal/hostinfo internal/hostfile internal/mux
-	internal/numa bench/internal/chart
+	internal/numa internal/ranklist bench/internal/chart
 `
 
 // list returns what go list says of each package, as words.
@@ -78,7 +79,7 @@ func TestImportsPointDown(t *testing.T) {
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	deps := list(t, "Deps")
 	for name, unwanted := range map[string][]string{
-		"./collective":             {"github.com/ebitengine/purego", "./kernels", "testing"},
+		"./collective":             {"github.com/ebitengine/purego", "./kernels", "testing", "github.com/prometheus/client_golang/prometheus", "gonum.org/v1/plot"},
 		"./accel/emu":              {"github.com/ebitengine/purego", "./kernels"},
 		"./internal/transport/shm": {"./internal/fold"},
 		"./internal/transport/tcp": {"./internal/fold"},

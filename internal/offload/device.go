@@ -32,6 +32,7 @@ type Device struct {
 	standard  *Stream
 	poolLimit int64
 
+	calling  atomic.Int32 // streams with a Call that has not ended
 	late     atomic.Int32 // freed allocations that importers have yet to let go of
 	counters counters
 	advisor  advisor

@@ -1,7 +1,9 @@
 package offload
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -152,15 +154,31 @@ func (s *Stream) Call(c Callee, views ...View) error {
 		return err
 	}
 	defer s.end()
-	if err := s.touch(views...); err != nil {
-		return err
+	var m mark
+	err := cmp.Or(s.beginCall(), s.touch(views...))
+	if err == nil {
+		m, err = s.mark(0)
 	}
-	m, err := s.mark(0)
 	if err != nil {
+		s.endCall()
 		return err
 	}
 	s.gate.Load().push(step{task{after: m}, c, c.Queued(), s.queued.Load()})
 	return s.abandonOn(s.await())
+}
+
+func (s *Stream) beginCall() error {
+	if d := s.device; s.calls.Add(1) == 1 && int(d.calling.Add(1)) > d.info.Holdable {
+		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could block it for good: "+
+			"use fewer streams (with CUDA, a low CUDA_DEVICE_MAX_CONNECTIONS lowers the limit)", d, d.info.Holdable)
+	}
+	return nil
+}
+
+func (s *Stream) endCall() {
+	if s.calls.Add(-1) == 0 {
+		s.device.calling.Add(-1)
+	}
 }
 
 func (s *Stream) await() error {
@@ -197,6 +215,7 @@ func (g *gate) serve() {
 			if err := t.callee.Call(t.number, s.failed()); err != nil {
 				s.failFrom(t.ticket, err)
 			}
+			s.endCall()
 		} else if s.failed() == nil {
 			if err := t.runAside(); err != nil {
 				s.failFrom(t.work.ticket, err)

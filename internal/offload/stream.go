@@ -28,6 +28,7 @@ type Stream struct {
 	synced    atomic.Uint64 // operations known to be complete
 	disposals atomic.Int32  // frees that a goroutine has yet to finish
 	poolFrees atomic.Bool   // some went to the pool since its limit was last applied
+	calls     atomic.Int32  // that have not ended
 	failure   atomic.Pointer[error]
 	followers followers
 	gate      atomic.Pointer[gate]
