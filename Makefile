@@ -7,7 +7,7 @@ TESTS ?=
 RACE := $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && command -v "$$($(GO) env CC)" >/dev/null && echo yes)
 CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux ./internal/offload
 
-.PHONY: soak test-numa api build run test test-cluster generate compare
+.PHONY: soak test-peers test-scale test-schedules test-numa api build run test test-cluster generate compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -30,6 +30,19 @@ test-cluster: build
 # A thousand jobs in which a rank is killed, stopped or disconnected.
 soak:
 	GOMPI_TEST_CHAOS=1000 $(GO) test -count 1 -timeout 30m -run TestChaos ./collective
+
+# Every collective against Open MPI and MPICH.
+test-peers:
+	bench/peers/install
+	GOMPI_TEST_PEERS=1 $(GO) test -count 1 -timeout 30m ./internal/prooftest
+
+# 64 processes, and the memory that a rank needs.
+test-scale:
+	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/prooftest
+
+# The checker on every root and placement, of which make test takes a sample.
+test-schedules:
+	GOMPI_TEST_EXHAUSTIVE=1 $(GO) test -timeout 60m ./internal/algorithm
 
 # Placement on four NUMA nodes, under QEMU. KERNEL names a Linux image to boot.
 test-numa:

@@ -48,6 +48,8 @@ var commands = slices.Concat(
 			func(c *common) benchmark { return &modelBench{common: c} }},
 		{"simulate", "predict a collective's time, connections and memory on many hosts, from a model",
 			func(c *common) benchmark { return &simulateBench{common: c} }},
+		{"chart", "draw the JSON lines of model or of bench/peers/compare, from standard input, as SVG",
+			func(*common) benchmark { return chartCommand{} }},
 	},
 )
 

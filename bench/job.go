@@ -15,7 +15,9 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/engine"
 	"github.com/gompirun/gompi/internal/launch"
+	"github.com/gompirun/gompi/internal/settings"
 )
 
 // launcherFlag makes the executable the launcher of one job. A process joins one job at
@@ -42,8 +44,12 @@ func (j *jobOptions) declare(f *flag.FlagSet) {
 
 // prepare finds out whether this process is a rank, and so how many ranks there are.
 func (j *jobOptions) prepare() error {
-	id, err := bootstrap.FromEnv()
-	switch j.isRank = id.Addr != ""; {
+	var id engine.Place
+	name, err := settings.Engine.Resolve("")
+	if err == nil {
+		id, err = engine.Detect(name, os.Getenv)
+	}
+	switch j.isRank = id.Engine != settings.None; {
 	case err != nil:
 		return err
 	case j.isRank && j.ranks != 0 && j.ranks != id.Size:

@@ -43,6 +43,7 @@ var (
 	algorithms = append(slices.Clone(transports),
 		comm.Config{Transport: "shm", Algorithm: "whole"}, comm.Config{Transport: "shm", Algorithm: "sliced"},
 		comm.Config{Transport: "tcp", Algorithm: "doubling"}, comm.Config{Transport: "tcp", Algorithm: "direct"},
+		comm.Config{Transport: "tcp", Algorithm: "halving"},
 		comm.Config{Transport: "shm", Algorithm: "doubling"}, comm.Config{Transport: "shm", Algorithm: "hierarchical"},
 	)
 )

@@ -42,7 +42,7 @@ func TestRandomProgramsOnTheHost(t *testing.T) {
 // Every algorithm runs on ranks that are placed in blocks, in turn, unevenly and at random.
 func TestRandomProgramsAcrossHosts(t *testing.T) {
 	needSharedMemory(t)
-	for _, algorithm := range []string{"auto", "doubling", "direct", "hierarchical"} {
+	for _, algorithm := range []string{"auto", "doubling", "halving", "direct", "hierarchical"} {
 		t.Run(algorithm, func(t *testing.T) {
 			for i, hosts := range []string{"abb", "aabb", "ababab", "aaaabbc", "aaabbbbb", "abccccaabbb"} {
 				p := program{seed: uint64(i), steps: scaled(48), maxBytes: 16 << 10, places: ranktest.HostPlaces}

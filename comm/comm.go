@@ -83,9 +83,10 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 // Close leaves the communicator, without waiting for the other ranks to do the same. For the
 // one from Init, it closes all others too and leaves the job.
 //
-// Messages whose sends have returned are still delivered, and sends that have been started
-// get two seconds to finish. Other calls and requests that are under way fail with
-// [ErrClosed]. Closing again, or closing nil, does nothing.
+// Messages whose sends have returned are still delivered. Leaving the job waits until other
+// hosts have taken them, and is an error if that lasts beyond [Config.Heartbeat]. Sends that
+// have been started get two seconds to finish. Other calls and requests that are under way
+// fail with [ErrClosed]. Closing again, or closing nil, does nothing.
 func (c *Comm) Close() error { return c.inner().Close() }
 
 // Abort ends all ranks of the job, and does not return. The job's exit status is the low

@@ -23,9 +23,9 @@ type Config struct {
 	Offload string
 	// SIMD (GOMPI_SIMD) is auto, avx512, avx2 or none. It holds for the whole process.
 	SIMD string
-	// Algorithm (GOMPI_ALGORITHM) is auto, whole, sliced, doubling, direct or hierarchical,
-	// the same on all ranks. A collective that the named algorithm cannot run chooses as
-	// with auto.
+	// Algorithm (GOMPI_ALGORITHM) is auto, whole, sliced, doubling, halving, direct or
+	// hierarchical, the same on all ranks. A collective that the named algorithm cannot run
+	// chooses as with auto.
 	Algorithm string
 	// Log (GOMPI_LOG) is warn, info or debug: how much goes to standard error.
 	Log string

@@ -53,8 +53,8 @@ func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag 
 // src may be used again. Of two messages from one rank that a receive could take, it takes
 // the earlier.
 //
-// Messages of up to 256 KiB go at once, as long as the receiver has not too many unreceived.
-// Others wait for their receive, as does device memory on its way to a rank of the same
+// Small messages go at once, while the link has room and the receiver not too many unreceived:
+// those of up to 256 KiB, or in a job of many ranks of up to 16 KiB at least. Others wait for their receive, as does device memory on its way to a rank of the same
 // host, which copies it directly. So two ranks that send to each other need [Sendrecv] or
 // [StartSend].
 func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {

@@ -238,6 +238,21 @@ func TestASenderIsHeldBackByAReceiverThatTakesNothing(t *testing.T) {
 	})
 }
 
+// Nobody ever waits for the rank that it sends to, and so would read its refunds or its ring.
+func TestRanksThatAllSendFirstGoOn(t *testing.T) {
+	bothWays(t, 3, func(ctx context.Context, c *comm.Comm) error {
+		for i, rounds := range []int{300, 3} {
+			buf := accel.Host(make([]byte, 16<<10<<(4*i)))
+			for range rounds {
+				if err := errors.Join(comm.Send(ctx, c, buf, (c.Rank()+1)%3, 0), errorOf(comm.Recv(ctx, c, buf, (c.Rank()+2)%3, 0))); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
 func TestStartedMessagesAdvanceByThemselves(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, cfg comm.Config) {
 		arrived := make(chan struct{})

@@ -120,6 +120,37 @@ func TestARankThatClosesOneCommunicatorIsLostOnlyThere(t *testing.T) {
 	}
 }
 
+func TestAClosedCommunicatorIsNoticedBehindOtherWaits(t *testing.T) {
+	bothWays(t, 2, func(ctx context.Context, world *comm.Comm) error {
+		c, err := world.Dup(ctx)
+		if err == nil && world.Rank() == 0 {
+			first, _ := comm.StartRecv(world, one(0), 1, 0)
+			second, _ := comm.StartRecv(c, one(0), 1, 0)
+			_, _, err = comm.WaitAny(ctx, []comm.Request{first, second})
+			err = ranktest.Says(err, comm.ErrPeerLost, "recv on world/1:0")
+		}
+		return errors.Join(err, c.Close(), errorOf(world.Dup(ctx)))
+	})
+}
+
+func TestMessagesToAClosedCommunicatorGiveTheirCreditBack(t *testing.T) {
+	bothWays(t, 2, func(ctx context.Context, world *comm.Comm) error {
+		for range 60 {
+			c, err := world.Dup(ctx)
+			if err == nil && world.Rank() == 1 {
+				err = errors.Join(c.Close(), comm.Send(ctx, world, one(1), 0, 0), receives(ctx, world, 0, 0, 2))
+			} else if err == nil {
+				unwanted := accel.Host(make([]byte, 64<<10))
+				err = errors.Join(receives(ctx, world, 1, 0, 1), comm.Send(ctx, c, unwanted, 1, 0), comm.Send(ctx, world, one(2), 1, 0), c.Close())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func TestAThousandCommunicatorsLeaveNothingBehind(t *testing.T) {
 	held := func() (descriptors, mappings int) {
 		fds, _ := os.ReadDir("/proc/self/fd")

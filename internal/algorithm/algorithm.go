@@ -19,7 +19,7 @@ type Algorithm struct {
 }
 
 var (
-	halved         = &Algorithm{halvingName, halving, halvingCost}
+	halved         = &Algorithm{settings.Halving, halving, halvingCost}
 	doubled        = &Algorithm{settings.Doubling, doubling, slabs(doublingCost)}
 	reduceScatters = []*Algorithm{
 		{settings.Doubling, doubling, slabs(scatteredDoublingCost)},

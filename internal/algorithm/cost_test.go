@@ -6,7 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/executor"
 	"github.com/gompirun/gompi/internal/schedule"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/shape"
@@ -129,7 +128,7 @@ func TestChoices(t *testing.T) {
 		{settings.Auto, pair, 1, 256 << 10, settings.Doubling},
 		{settings.Auto, pair, 1 << 20, 1 << 40, settings.Direct},
 		{settings.Auto, cluster, 1, 2 << 10, settings.Doubling},
-		{settings.Auto, cluster, 64 << 10, 64 << 20, halvingName},
+		{settings.Auto, cluster, 64 << 10, 64 << 20, settings.Halving},
 		{settings.Auto, cluster, 1 << 30, 1 << 40, settings.Hierarchical},
 		{settings.Direct, pair, 1, 1 << 20, settings.Direct},
 		{settings.Sliced, pair, 1, 1 << 10, settings.Doubling},
@@ -160,14 +159,6 @@ func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
 			if testing.AllocsPerRun(3, func() { Choose(settings.Auto, k, m, 1<<20) }) != 0 {
 				t.Errorf("choosing for %v allocates", k)
 			}
-		}
-	}
-}
-
-func TestCostsCountTheExecutorsSlabs(t *testing.T) {
-	for ranks := 1; ranks <= 1<<16; ranks += 1 + ranks/2 {
-		if got, want := schedule.Slab(ranks), executor.Slab(ranks); got != want {
-			t.Errorf("on %d ranks the costs count slabs of %d bytes, and the executor's have %d", ranks, got, want)
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 )
 
 const (
-	halvingName = "halving"
 	// maxHalves bounds the blocks, which each take a fold and a copy however small they are.
 	maxHalves = 256
 )

@@ -12,6 +12,7 @@ import (
 	"context"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job"
@@ -25,9 +26,6 @@ const (
 	// hostLanes let a rank fold one slab while the next is on its way. deviceLanes also
 	// cover the copies down and up.
 	hostLanes, deviceLanes = 2, 4
-	// slabsOfAll bounds one slab of each rank's block, taken together.
-	slabsOfAll = 2 << 20
-	minSlab    = 4 << 10
 )
 
 // Executor runs the schedules of one group.
@@ -86,23 +84,24 @@ func (x *Executor) Release() (err error) {
 	return err
 }
 
-// Slab returns how many bytes of each block a lane works on at a time.
-func Slab(ranks int) int { return min(max(slabsOfAll/ranks, minSlab), model.Block) }
-
 // Memory returns about how many bytes it takes to run a schedule on host operands whose
 // blocks have this many, beyond the operands themselves.
 func Memory(s *schedule.Schedule, ranks, block int) int {
-	slab, bundled := min(Slab(ranks), block), 0
-	for _, r := range s.Rounds {
-		n := 0
-		for _, t := range slices.Concat(r.Sends, r.Recvs) {
+	bundled := func(transfers []schedule.Transfer) (blocks int) {
+		for _, t := range transfers {
 			if len(t.Refs) > 1 {
-				n += len(t.Refs)
+				blocks += len(t.Refs)
 			}
 		}
-		bundled = max(bundled, n)
+		return blocks
 	}
-	return min(hostLanes, (block+Slab(ranks)-1)/Slab(ranks)) * (len(s.Temps)*roundUp(slab) + bundled*slab)
+	var out, in, transfers int
+	for _, r := range s.Rounds {
+		out, in, transfers = max(out, bundled(r.Sends)), max(in, bundled(r.Recvs)), max(transfers, len(r.Sends)+len(r.Recvs))
+	}
+	full := schedule.Slab(ranks)
+	slab, lanes := min(full, block), min(hostLanes, max((block+full-1)/full, 1))
+	return lanes * (len(s.Temps)*roundUp(slab) + (out+in)*slab + transfers*int(unsafe.Sizeof(transfer{})))
 }
 
 // extent is the elements of an operand that make up a block.
@@ -148,7 +147,7 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err er
 	}
 	slab, widest := x.group.Job.Slab, x.width
 	if slab == 0 {
-		slab = Slab(ranks)
+		slab = schedule.Slab(ranks)
 	}
 	if c.Kernel != nil {
 		widest = c.Kernel.PartialSize

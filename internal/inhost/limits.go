@@ -48,7 +48,7 @@ func newLimits(g *job.Group) limits {
 		l.slicedFrom, l.sharedFrom = math.MaxInt, math.MaxInt
 	case settings.Sliced:
 		l.slicedFrom, l.sharedFrom = 0, 1
-	case settings.Doubling, settings.Direct, settings.Hierarchical:
+	case settings.Doubling, settings.Halving, settings.Direct, settings.Hierarchical:
 		l.enabled = false
 	}
 	return l

@@ -38,7 +38,7 @@ func (r *Reducer) pull(ctx context.Context) error {
 	for at := 0; at == 0 || at < longest; at += step {
 		for reader := 0; reader < places && c.Src.Size() > 0; reader++ {
 			if first, n := c.SrcBlock(reader); n > at && (!s.SrcCut || reader != r.rank) {
-				fold.Copy(place(b.Next(), reader), unsafe.Add(c.Src.Pointer(), (first+at)*width), min(step, n-at)*width, false)
+				publish(place(b.Next(), reader), unsafe.Add(c.Src.Pointer(), (first+at)*width), min(step, n-at)*width)
 			}
 		}
 		if err := r.step(ctx, at*width*places, step*width*places); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shape"
 	"github.com/gompirun/gompi/internal/transport/shm"
 )
 
@@ -28,29 +29,56 @@ func (r *Reducer) staged(ctx context.Context, dst, src unsafe.Pointer, count int
 	return err
 }
 
+// bodies finds the places of a call's chunks on the board.
+type bodies struct {
+	board *shm.Board
+	trade bool
+	skip  int
+}
+
+// bodiesFor returns where chunks go that fill this many bytes of a post.
+func (r *Reducer) bodiesFor(bytes int) bodies {
+	if bytes <= toLine+line {
+		return bodies{board: r.board} // sharing the flag's cache line matters more than alignment
+	}
+	return bodies{r.board, r.size == 2, toLine}
+}
+
+// next returns this rank's body in the next round, which may be another's in this one.
+func (b bodies) next() unsafe.Pointer { return b.of(b.board.Next()) }
+
+func (b bodies) of(post *shm.Slot) unsafe.Pointer {
+	if b.trade {
+		return b.board.Trade()
+	}
+	return unsafe.Add(post.Body(), b.skip)
+}
+
+func publish(body, src unsafe.Pointer, bytes int) {
+	shm.Write(unsafe.Slice((*byte)(body), bytes), unsafe.Slice((*byte)(src), bytes))
+}
+
 // whole has every rank post its vector, and fold all of them.
 // Cost: one round per chunk, in which a rank reads p times the chunk.
 func (r *Reducer) whole(ctx context.Context, pass fold.Pass, dst, src unsafe.Pointer, count int) error {
-	k, b := r.group.Call.Kernel, r.board
-	total, step, skip := count*k.Type.Size, count, 0
-	if total > toLine+line {
-		skip = toLine // otherwise sharing the flag's cache line matters more than alignment
-	}
+	k := r.group.Call.Kernel
+	total, step := count*k.Type.Size, count
 	if total > r.limits.whole {
 		step = max(r.limits.whole/k.Type.Size, 1)
 	}
+	bodies, posts := r.bodiesFor(total), dst == nil || r.group.Call.Kind == shape.Allreduce
 	for at := 0; count > 0; count -= step {
 		step = min(step, count)
 		bytes, mine := step*k.Type.Size, unsafe.Add(src, at)
-		if dst == nil || r.group.Call.Delivers(r.other()) {
-			fold.Copy(unsafe.Add(b.Next().Body(), skip), mine, bytes, false)
+		if posts {
+			publish(bodies.next(), mine, bytes)
 		}
 		if err := r.step(ctx, at, bytes); err != nil {
 			return err
 		}
 		if dst != nil {
-			for member, s := range b.Posts() {
-				r.srcs[member] = unsafe.Add(s.Body(), skip)
+			for member, s := range r.board.Posts() {
+				r.srcs[member] = bodies.of(s)
 			}
 			r.dsts[0], r.srcs[r.rank] = unsafe.Add(dst, at), mine
 			k.Fold(pass, r.dsts[:1], r.srcs, step)
@@ -59,9 +87,6 @@ func (r *Reducer) whole(ctx context.Context, pass fold.Pass, dst, src unsafe.Poi
 	}
 	return nil
 }
-
-// other returns some member that is not this rank.
-func (r *Reducer) other() int { return max(1-r.rank, 0) }
 
 // step is meet for a round that takes a long call on from at by some bytes.
 func (r *Reducer) step(ctx context.Context, at, bytes int) error {
@@ -88,7 +113,8 @@ func (r *Reducer) sliced(ctx context.Context, pass fold.Pass, dst, src unsafe.Po
 	k, b := r.group.Call.Kernel, r.board
 	width := k.Type.Size
 	most := r.limits.slice / width
-	place := func(s *shm.Slot, member int) unsafe.Pointer { return unsafe.Add(s.Body(), toLine+member*most*width) }
+	bodies := r.bodiesFor(r.size * most * width)
+	place := func(body unsafe.Pointer, member int) unsafe.Pointer { return unsafe.Add(body, member*most*width) }
 	var last slicing
 	for at := 0; ; {
 		chunk := slicing{at, min(at+r.size*most, count), most}
@@ -97,7 +123,7 @@ func (r *Reducer) sliced(ctx context.Context, pass fold.Pass, dst, src unsafe.Po
 		}
 		for member := range r.size {
 			if first, n := chunk.of(member); member != r.rank && n > 0 {
-				fold.Copy(place(b.Next(), member), unsafe.Add(src, first*width), n*width, false)
+				publish(place(bodies.next(), member), unsafe.Add(src, first*width), n*width)
 			}
 		}
 		if err := r.step(ctx, at*width, (chunk.end-at)*width); err != nil {
@@ -105,16 +131,16 @@ func (r *Reducer) sliced(ctx context.Context, pass fold.Pass, dst, src unsafe.Po
 		}
 		for member, s := range b.Posts() {
 			if first, n := last.of(member); member != r.rank && n > 0 && dst != nil {
-				fold.Copy(unsafe.Add(dst, first*width), place(s, member), n*width, pass.Bypass)
+				fold.Copy(unsafe.Add(dst, first*width), place(bodies.of(s), member), n*width, pass.Bypass)
 			}
-			r.srcs[member] = place(s, r.rank)
+			r.srcs[member] = place(bodies.of(s), r.rank)
 		}
 		if at == count {
 			return nil
 		}
 		if first, n := chunk.of(r.rank); n > 0 {
 			r.srcs[r.rank] = unsafe.Add(src, first*width)
-			r.foldSlice(pass, dst, first*width, place(b.Next(), r.rank), n)
+			r.foldSlice(pass, dst, first*width, place(bodies.next(), r.rank), n)
 		}
 		last, at = chunk, chunk.end
 	}
@@ -123,7 +149,7 @@ func (r *Reducer) sliced(ctx context.Context, pass fold.Pass, dst, src unsafe.Po
 // foldSlice folds r.srcs to the post for the others, and to dst at an offset.
 func (r *Reducer) foldSlice(pass fold.Pass, dst unsafe.Pointer, offset int, post unsafe.Pointer, count int) {
 	k := r.group.Call.Kernel
-	if dst != nil && !r.group.Call.Delivers(r.other()) {
+	if dst != nil && r.group.Call.Kind == shape.Reduce {
 		r.dsts[0] = unsafe.Add(dst, offset)
 		k.Fold(pass, r.dsts[:1], r.srcs, count)
 		return

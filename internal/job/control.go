@@ -39,8 +39,7 @@ type line struct {
 	conn net.Conn
 	drop func() bool
 
-	asked   atomic.Int64 // when the notice went that has no answer yet, or 0
-	probing atomic.Bool
+	asked atomic.Int64 // when the notice went that has no answer yet, or 0
 }
 
 func (j *Job) line(key lineKey) *line {

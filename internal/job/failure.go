@@ -89,6 +89,7 @@ func (g *Group) record(f *fault.Fault) (cause *fault.Fault, first bool) {
 		}
 	}
 	g.cause.Store(f)
+	g.Job.failed.Store(true)
 	g.changed.Broadcast()
 	return f, true
 }

@@ -54,13 +54,14 @@ type groups struct {
 	lastContext uint64
 }
 
-// group returns the group of a context, or else whether this rank has closed it: contexts
-// are never used twice, and others learn of one only while this rank is forming it.
+// group returns the group of a context, or else whether this rank has closed it or will never
+// have it: contexts are never used twice, and others learn of one only while this rank is
+// forming it.
 func (j *Job) group(context uint64) (g *Group, closed bool) {
 	j.groups.mu.Lock()
-	defer j.groups.mu.Unlock()
-	g = j.groups.open[context]
-	return g, g == nil && j.groups.forming == 0
+	g, forming := j.groups.open[context], j.groups.forming > 0
+	j.groups.mu.Unlock()
+	return g, g == nil && (!forming || j.Endpoint.Forgotten(context))
 }
 
 // Forming says that this rank may join new groups until it calls done. It returns a context
@@ -171,7 +172,8 @@ func (g *Group) Neighbourhoods() []int {
 	return labels
 }
 
-// Alive reports whether a member of a group with a Board has neither closed it nor died.
+// Alive reports whether a member of a group with a Board has neither closed it, nor failed to
+// make it, nor died.
 func (g *Group) Alive(member int) bool {
-	return !g.Board.Left(member) && g.Job.Alive(g.Members[member])
+	return !g.Board.Left(member) && !g.seen(member).left && g.Job.Alive(g.Members[member])
 }

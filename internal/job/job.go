@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
@@ -38,6 +39,7 @@ type Job struct {
 	groups  groups
 	waits   waits
 	shrinks shrinks
+	failed  atomic.Bool // one of its groups has broken
 
 	ctx     context.Context // ends with the job
 	cancel  context.CancelFunc
@@ -80,6 +82,16 @@ func (j *Job) Abort(code int) {
 	os.Exit(bootstrap.ExitStatus(code))
 }
 
+// closeLinks gives what has been sent as long to get across as a host may be silent. After a
+// failure it may never, and nobody needs to hear that.
+func (j *Job) closeLinks() error {
+	if j.failed.Load() {
+		_ = j.Endpoint.Close(time.Now().Add(closeWait))
+		return nil
+	}
+	return j.Endpoint.Close(time.Now().Add(max(j.Heartbeat, closeWait)))
+}
+
 // Close leaves the job. It is called once, when no group but the world is open.
 func (j *Job) Close() error {
 	var errs []error
@@ -94,7 +106,7 @@ func (j *Job) Close() error {
 	j.mu.Unlock()
 	errs = append(errs, j.stopListening())
 	j.running.Wait()
-	errs = append(errs, j.Endpoint.Close(time.Now().Add(closeWait)), j.hub.Close())
+	errs = append(errs, j.closeLinks(), j.hub.Close())
 	if j.Segment != nil {
 		errs = append(errs, j.Segment.Close())
 	}

@@ -109,6 +109,9 @@ func (g *Group) agree(ctx context.Context, v *Vigil, fresh uint64) (outcome []by
 				decider++
 				continue
 			}
+			if err == nil && answers[0].Kind == decided { // it was told, and will not decide
+				g.Job.answerShrink(notice{noticeHead{decided, g.Context, uint64(decider) + 1}, answers[0].body}, false)
+			}
 		}
 		if err != nil {
 			return nil, err

@@ -125,10 +125,10 @@ func (g *Group) Close() error {
 	g.endTransfers()
 
 	j := g.Job
+	j.Endpoint.Forget(g.Context)
 	j.groups.mu.Lock()
 	delete(j.groups.open, g.Context)
 	j.groups.mu.Unlock()
-	j.Endpoint.Forget(g.Context)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.closed = true

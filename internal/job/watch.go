@@ -43,6 +43,7 @@ func (v *Vigil) End() {
 type sighting struct {
 	seq       uint64 // of the collective that it last said it waits in
 	signature call.Signature
+	probing   bool
 	left      bool
 	frames    uint64 // that it had written when it left
 }
@@ -64,36 +65,41 @@ func (g *Group) probed(rank int, seq uint64, signature call.Signature) {
 	s.seq, s.signature = seq, signature
 }
 
-// probe sends n to a member, unless the last probe of that rank is still on its way.
+// probe sends n to a member, unless the group's last probe of it is still on its way.
 func (g *Group) probe(member int, n notice) {
-	j, rank := g.Job, g.Members[member]
-	l := j.line(lineKey{peer: rank})
-	if member == g.Rank || l.probing.Swap(true) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := g.sighting(member)
+	if member == g.Rank || s.probing {
 		return
 	}
-	j.spawn(func() {
-		defer l.probing.Store(false)
-		switch answer := j.ask(rank, n); answer.Kind {
-		case broke:
+	s.probing = true
+	g.Job.spawn(func() {
+		answer := g.Job.ask(g.Members[member], n)
+		if answer.Kind == broke {
 			_, _ = g.record(fault.Decode(answer.body)) // the next poll finds it
-		case left:
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			s := g.sighting(member)
+		}
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if s.probing = false; answer.Kind == left {
 			s.left, s.frames = true, answer.Number
 		}
 	})
 }
 
+func (g *Group) seen(member int) (s sighting) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if known := g.sightings[member]; known != nil {
+		s = *known
+	}
+	return s
+}
+
 // abandon fails the transfers with a member that has left the group, once all that it sent
 // has arrived, and reports whether that is so.
 func (g *Group) abandon(member int) bool {
-	var s sighting
-	g.mu.Lock()
-	if seen := g.sightings[member]; seen != nil {
-		s = *seen
-	}
-	g.mu.Unlock()
+	s := g.seen(member)
 	return s.left && g.Job.Endpoint.Abandon(g.Members[member], g.Context, s.frames)
 }
 
@@ -105,6 +111,9 @@ func (g *Group) watch(v *Vigil, waited time.Duration, missing []int, signature *
 		return nil
 	}
 	v.nextLook = now + lookEvery
+	if waited < firstProbe || now >= v.nextProbe {
+		j.Endpoint.Sweep()
+	}
 	for _, member := range missing {
 		switch rank := g.Members[member]; {
 		case member == g.Rank:

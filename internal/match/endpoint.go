@@ -46,17 +46,18 @@ type Endpoint struct {
 	budget int
 	dialer Dialer
 
-	mu       sync.Mutex
-	posters  atomic.Int32 // goroutines that wait for mu with work to do
-	peers    []*peer      // nil until used
-	known    []*peer      // those that are not nil
-	active   []*peer      // those that may have something to move
-	wild     requests     // receives from any peer, and all probes
-	sequence uint64       // of receives posted and early messages, together
-	spare    spares
-	callers  []int
-	closed   bool
-	sleep    sleepers
+	mu        sync.Mutex
+	posters   atomic.Int32 // goroutines that wait for mu with work to do
+	peers     []*peer      // nil until used
+	known     []*peer      // those that are not nil
+	active    []*peer      // those that may have something to move
+	wild      requests     // receives from any peer, and all probes
+	sequence  uint64       // of receives posted and early messages, together
+	spare     spares
+	forgotten map[uint64]struct{} // contexts
+	callers   []int
+	closed    bool
+	sleep     sleepers
 }
 
 // peer is the state of the traffic with one other rank.
@@ -79,7 +80,7 @@ type peer struct {
 
 // New returns the endpoint of a rank in a job of the given size.
 func New(size int, dialer Dialer) *Endpoint {
-	const total, least, most = 16 << 20, 64 << 10, 4 << 20
+	const total, least, most = 4 << 20, 64 << 10, 2 << 20
 	return &Endpoint{budget: min(max(total/size, least), most), dialer: dialer, peers: make([]*peer, size)}
 }
 
@@ -176,7 +177,7 @@ func (e *Endpoint) Progress() Pulse {
 			pulse = max(pulse, Connecting)
 		default:
 			wrote := p.writing() && p.flush()
-			if read := e.drain(p); read || wrote {
+			if read := e.drain(p, false); read || wrote {
 				pulse = Moved
 			}
 		}
@@ -189,6 +190,22 @@ func (e *Endpoint) Progress() Pulse {
 	}
 	e.mu.Unlock()
 	return pulse
+}
+
+// Sweep reads the links that nobody is waiting on, so that their senders can go on as far as
+// their credit lets them.
+func (e *Endpoint) Sweep() {
+	e.lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return
+	}
+	e.listenToAll()
+	for _, p := range e.known {
+		if p.link != nil && e.drain(p, true) {
+			e.sleep.stir(e.dialer)
+		}
+	}
 }
 
 func (e *Endpoint) listenToAll() {

@@ -2,6 +2,7 @@ package match
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -83,22 +84,39 @@ func (e *Endpoint) Abandon(rank int, context, frames uint64) bool {
 	return true
 }
 
-// Forget drops the messages of a context that nobody has received.
+// Forget drops the messages of a context that nobody has received, and all that come later.
 func (e *Endpoint) Forget(context uint64) {
 	e.lock()
 	defer e.mu.Unlock()
+	if e.forgotten == nil {
+		e.forgotten = map[uint64]struct{}{}
+	}
+	e.forgotten[context] = struct{}{}
 	for _, p := range e.known {
 		p.early = slices.DeleteFunc(p.early, func(m *early) bool {
-			if m.Context != context || m == p.message {
+			if m.Context != context {
 				return false
 			}
+			if m == p.message {
+				p.message = nil
+				p.expect(nil, len(p.into))
+			}
 			if m.kind == eager {
-				p.owed += len(m.bytes) + eagerOverhead
+				e.refund(p, len(m.bytes))
 			}
 			e.spare.put(m)
 			return true
 		})
+		p.flush()
 	}
+}
+
+// Forgotten reports whether Forget has been called for a context.
+func (e *Endpoint) Forgotten(context uint64) bool {
+	e.lock()
+	defer e.mu.Unlock()
+	_, gone := e.forgotten[context]
+	return gone
 }
 
 // Close fails the requests that are not done, and closes the links. Messages whose sends
@@ -118,7 +136,9 @@ func (e *Endpoint) Close(deadline time.Time) error {
 	var errs []error
 	for _, p := range e.known {
 		if p.link != nil {
-			errs = append(errs, p.link.Close(deadline))
+			if err := p.link.Close(deadline); err != nil {
+				errs = append(errs, fmt.Errorf("the link to rank %d: %w", p.rank, err))
+			}
 			p.link = nil
 		}
 	}

@@ -13,13 +13,13 @@ var (
 )
 
 // drain reads frames until the link is empty or has had its turn, and reports whether it
-// read anything.
-func (e *Endpoint) drain(p *peer) bool {
+// read anything. Unless it is to read all, it stops when nobody needs more.
+func (e *Endpoint) drain(p *peer, all bool) bool {
 	read, ahead := 0, socketAhead
 	if p.pipe != nil {
 		ahead = pipeAhead
 	}
-	for read < maxData && e.busy(p) {
+	for read < maxData && (all && p.lost == nil || e.busy(p)) {
 		n, more, err := p.fill(p.link, ahead)
 		if read += n; err == nil && n > 0 {
 			p.bytesIn += int64(n)
@@ -32,7 +32,7 @@ func (e *Endpoint) drain(p *peer) bool {
 			e.lose(p, err)
 			return true
 		}
-		if !more {
+		if !more && (!all || n == 0) {
 			break
 		}
 	}

@@ -67,7 +67,7 @@ type spares struct {
 }
 
 const (
-	maxSpare      = 8 << 20
+	maxSpare      = 4 << 20
 	smallestClass = 6
 )
 

@@ -152,9 +152,7 @@ func (e *Endpoint) pair(p *peer, r *Request, h *head) {
 	}
 	if h.kind == eager {
 		r.moved = len(r.buf)
-		if p.owed += r.Size + eagerOverhead; p.owed >= e.budget/4 && p.first == len(p.queue) {
-			p.push(frame{kind: refund})
-		}
+		e.refund(p, r.Size)
 		return
 	}
 	p.push(frame{kind: accept, id: h.id, size: len(r.buf)})
@@ -162,6 +160,13 @@ func (e *Endpoint) pair(p *peer, r *Request, h *head) {
 		r.finish(nil)
 	} else {
 		p.accepts = append(p.accepts, r)
+	}
+}
+
+// refund gives back the credit of an eager message, once enough has come together.
+func (e *Endpoint) refund(p *peer, size int) {
+	if p.owed += size + eagerOverhead; p.owed >= e.budget/4 && p.first == len(p.queue) {
+		p.push(frame{kind: refund})
 	}
 }
 
@@ -181,6 +186,12 @@ func (e *Endpoint) arrived(p *peer, h *head) error {
 		if h.kind == eager {
 			p.request = r
 			p.expect(r.buf, body)
+		}
+		return nil
+	}
+	if _, gone := e.forgotten[h.Context]; gone {
+		if p.expect(nil, body); h.kind == eager {
+			e.refund(p, body)
 		}
 		return nil
 	}

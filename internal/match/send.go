@@ -44,7 +44,11 @@ func (e *Endpoint) Announce(r *Request, size int, ticket uint64) {
 func (e *Endpoint) send(r *Request) {
 	e.lock()
 	p, f := e.reach(r.Peer), frame{kind: offer, request: r}
-	switch cost := len(r.buf) + eagerOverhead; {
+	cost := len(r.buf) + eagerOverhead
+	if cost > p.credit && cost <= e.budget/2 && p.link != nil && e.drain(p, true) { // for refunds
+		e.sleep.stir(e.dialer)
+	}
+	switch {
 	case p.deaf != nil:
 		r.finish(p.deaf)
 	case r.Ticket != 0:

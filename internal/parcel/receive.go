@@ -1,23 +1,25 @@
 package parcel
 
 import (
-	"sync"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// landings are where plain messages arrive on their way to a device. They are not pinned,
-// since many receives may wait for long.
-var landings = sync.Pool{New: func() any { return new([MaxPlain]byte) }}
+// spare returns host memory for a plain message of a device's buffer. It is not pinned, since
+// many transfers may wait for long.
+func (t *Transfer) spare(size int) offload.View {
+	l := t.needLong()
+	l.spare = slices.Grow(l.spare[:0], size)
+	return offload.BytesView(l.spare[:size])
+}
 
 // Recv starts receiving the start of a message into v.
 func (t *Transfer) Recv(o *Office, v offload.View) {
 	landing := v
 	if v.OnDevice() {
-		l := t.needLong()
-		l.spare = landings.Get().(*[MaxPlain]byte)
-		landing = offload.BytesView(l.spare[:min(v.Size(), MaxPlain)])
+		landing = t.spare(min(v.Size(), MaxPlain))
 	}
 	t.RecvVia(o, v, landing)
 	t.deliver = v.OnDevice()

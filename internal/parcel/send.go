@@ -16,8 +16,8 @@ func (t *Transfer) Send(o *Office, v offload.View) {
 		return
 	}
 	t.begin(o, v, true)
-	room, err := t.stage(offload.PinnedRoom, v)
-	if t.Failure, t.Err = err, nil; err != nil {
+	room := t.spare(v.Size())
+	if t.Failure, t.Err = offload.Copy(room, v), nil; t.Failure != nil {
 		t.end()
 		return
 	}

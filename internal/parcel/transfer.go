@@ -68,7 +68,7 @@ type long struct {
 	toDevice bool // the receiver would like pieces lent to it
 
 	stream *offload.Stream
-	spare  *[MaxPlain]byte
+	spare  []byte
 }
 
 func (t *Transfer) begin(o *Office, v offload.View, sending bool) {
@@ -210,10 +210,6 @@ func (t *Transfer) end() {
 	}
 	if l.stream != nil {
 		t.Failure, l.stream = errors.Join(t.Failure, l.stream.Return()), nil
-	}
-	if l.spare != nil {
-		landings.Put(l.spare)
-		l.spare = nil
 	}
 }
 

@@ -24,6 +24,7 @@ const (
 	Doubling     = "doubling"
 	Direct       = "direct"
 	Hierarchical = "hierarchical"
+	Halving      = "halving"
 
 	Gompirun = "gompirun"
 	PMI      = "pmi"
@@ -45,7 +46,7 @@ var (
 	Transport = Setting{"Transport", []string{Auto, SHM, TCP}}
 	Offload   = Setting{"Offload", []string{Auto, Host, Device}}
 	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", None}}
-	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Direct, Hierarchical}}
+	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Halving, Direct, Hierarchical}}
 	Log       = Setting{"Log", []string{"warn", "info", "debug"}}
 	Engine    = Setting{"Engine", []string{Auto, Gompirun, PMI, Slurm, OpenMPI, Torchrun, Env, None}}
 )

@@ -44,7 +44,7 @@ func Draw(svg io.Writer, lines io.Reader) error {
 	canvas := vgsvg.New(vg.Length(columns)*width, vg.Length(len(plots))*height)
 	whole := draw.New(canvas)
 	whole.SetColor(color.White)
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	tiles := draw.Tiles{Rows: len(plots), Cols: columns, PadX: gap, PadY: gap, PadTop: gap / 2, PadBottom: gap / 2, PadLeft: gap / 2, PadRight: gap}
 	for i, row := range plot.Align(plots, tiles, whole) {
 		for j, place := range row {

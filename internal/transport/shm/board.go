@@ -103,11 +103,21 @@ func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 			b.slots[turn] = append(b.slots[turn], (*Slot)(unsafe.Pointer(&desk[page+turn*slotSpan(slotSize)])))
 		}
 	}
+	if members == 2 {
+		b.slotSize = slotSize / 2 // the other halves are for Trade
+	}
 	return b, nil
 }
 
 // SlotSize returns how many bytes a body holds from its first whole cache line on.
 func (b *Board) SlotSize() int { return b.slotSize }
+
+// Trade returns, on a board of two members, SlotSize more bytes that the other has published
+// in this round. The next Post hands the same bytes back. A core can write a line that it has
+// just read without asking the other again, which halves the traffic between them.
+func (b *Board) Trade() unsafe.Pointer {
+	return unsafe.Add(unsafe.Pointer(b.slots[0][(int(b.round)+b.me+1)&1]), slotSpan(b.slotSize))
+}
 
 // Next returns the slot that the next Post publishes. It may be written once all the
 // posts of this round have arrived.

@@ -114,7 +114,7 @@ func (p *Pipe) Write(head, body []byte) (written int, err error) {
 		*(*uint32)(unsafe.Pointer(r.length(next))) = 0
 		record := r.data[r.offset(r.at)+recordHead:][:n]
 		fromHead := copy(record, head)
-		head, body = head[fromHead:], body[copy(record[fromHead:], body):]
+		head, body = head[fromHead:], body[Write(record[fromHead:], body):]
 		r.length(r.at).Store(uint32(n))
 		r.at, written = next, written+n
 		p.peer.Ring()

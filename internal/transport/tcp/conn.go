@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -89,12 +90,19 @@ func outcome(call string, n int, err syscall.Errno) (int, error) {
 	return 0, os.NewSyscallError(call, err)
 }
 
+var errUnsent = errors.New("its peer has not taken all that was sent, and may not get it")
+
 // Close closes the socket. Closing while the peer still writes would reset the
 // connection and lose what is on its way out, so it first waits for that to be
 // acknowledged, until the deadline at the latest.
 func (c *Conn) Close(deadline time.Time) error {
 	var discard [4096]byte
-	for c.sending() && time.Now().Before(deadline) {
+	var lost error
+	for c.sending() {
+		if !time.Now().Before(deadline) {
+			lost = errUnsent
+			break
+		}
 		n, err := c.readPlain(discard[:], nil)
 		if err != nil { // the peer has closed, and will read no more
 			break
@@ -106,7 +114,7 @@ func (c *Conn) Close(deadline time.Time) error {
 	if c.cipher != nil {
 		c.cipher.stop()
 	}
-	return unix.Close(c.fd)
+	return errors.Join(lost, unix.Close(c.fd))
 }
 
 func (c *Conn) sending() bool {
