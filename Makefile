@@ -7,7 +7,7 @@ TESTS ?=
 RACE := $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && command -v "$$($(GO) env CC)" >/dev/null && echo yes)
 CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux ./internal/offload
 
-.PHONY: soak test-peers test-scale test-schedules test-numa api build run test test-cluster generate compare
+.PHONY: soak test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -39,6 +39,10 @@ test-peers:
 # 64 processes, and the memory that a rank needs.
 test-scale:
 	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/prooftest
+
+# How soon failures are noticed, and what waiting costs. It needs a quiet machine.
+test-timing:
+	GOMPI_TEST_TIMING=1 $(GO) test -v -count 1 -run TestTime ./internal/prooftest
 
 # The checker on every root and placement, of which make test takes a sample.
 test-schedules:

@@ -14,4 +14,6 @@ type chartCommand struct{}
 func (chartCommand) declare(*flag.FlagSet) {}
 func (chartCommand) prepare() (int, error) { return 0, nil }
 
-func (chartCommand) run(_ context.Context, out *report) error { return chart.Draw(out.stdout, os.Stdin) }
+func (chartCommand) run(_ context.Context, out *report) error {
+	return chart.Draw(out.stdout, os.Stdin)
+}

@@ -3,6 +3,9 @@ package bench
 import (
 	"strings"
 	"testing"
+
+	"github.com/gompirun/gompi/internal/executor"
+	"github.com/gompirun/gompi/internal/schedule"
 )
 
 func modelled(t *testing.T, flags string) []modelledRow {
@@ -11,17 +14,19 @@ func modelled(t *testing.T, flags string) []modelledRow {
 
 func TestSimulateOnCasesWorkedOut(t *testing.T) {
 	const network = " -latency 10us -overhead 1us -bandwidth 1"
+	record := executor.Memory(&schedule.Schedule{Rounds: []schedule.Round{{Sends: make([]schedule.Transfer, 1)}}}, 2, 0)
 	for flags, want := range map[string]struct {
 		algorithm string
 		us        float64
 		need
 	}{
-		// 16 rounds, with a peer on either side that is the same in the last.
-		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, need{31, 0}},
+		// 16 rounds, with a peer on either side that is the same in the last. Memory also holds
+		// a record for each of a round's transfers.
+		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, need{31, 2 * record}},
 		// 10 rounds that each fold two vectors, in three temporaries.
-		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), need{10, 3 * 256}},
+		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), need{10, 3*256 + 2*record}},
 		// Twice, 16 blocks of 64 KiB leave a host. A rank keeps 7 others' blocks.
-		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, need{4, 7 << 16}},
+		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, need{4, 7<<16 + 14*record}},
 	} {
 		rows := modelled(t, flags+network)
 		if len(rows) != 1 || rows[0].Algorithm != want.algorithm || !near(*rows[0].Micros, want.us) || rows[0].need != want.need {

@@ -34,6 +34,10 @@ func (c *Comm) Do(ctx context.Context, args *Message) (Status, error) {
 	if err := c.open(ctx, args); err != nil {
 		return Status{}, err
 	}
+	if s, done := c.shortcut(args); done {
+		c.group.Depart()
+		return s, nil
+	}
 	m := messages.Get().(*message)
 	if m.start(c, args); !m.Advance() {
 		one := [...]Request{{message: m}}
@@ -43,6 +47,20 @@ func (c *Comm) Do(ctx context.Context, args *Message) (Status, error) {
 	messages.Put(m)
 	c.group.Depart()
 	return s, err
+}
+
+// shortcut carries out a short message between neighbours' host memory, if that needs no request.
+func (c *Comm) shortcut(args *Message) (Status, bool) {
+	const short = 8 << 10
+	g, v := c.group, &args.Buffer
+	if args.Peer < 0 || args.Tag < 0 || v.Size() > short || args.Verb == Probe || v.OnDevice() {
+		return Status{}, false
+	}
+	if args.Verb == Send {
+		return Status{}, g.Job.Endpoint.SendNow(g.Members[args.Peer], g.Context, int64(args.Tag), v.Bytes())
+	}
+	s := Status{args.Peer, args.Tag, v.Size() / args.Width}
+	return s, g.Job.Endpoint.RecvNow(g.Members[args.Peer], g.Context, int64(args.Tag), v.Bytes())
 }
 
 // Sendrecv does both at once.

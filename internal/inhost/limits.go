@@ -19,6 +19,7 @@ const (
 // limits are sizes in bytes. They come from what all ranks of a group have in common.
 type limits struct {
 	enabled    bool
+	tiny       int // vectors up to which a call is one post in the flag's own lines
 	slicedFrom int // vectors from which each rank folds a slice
 	sharedFrom int // vectors from which shared buffers are read in place
 	whole      int // what a rank posts in a round when every rank folds everything
@@ -51,5 +52,6 @@ func newLimits(g *job.Group) limits {
 	case settings.Doubling, settings.Halving, settings.Direct, settings.Hierarchical:
 		l.enabled = false
 	}
+	l.tiny = min(toLine+line, l.whole, l.slicedFrom-1, l.sharedFrom-1)
 	return l
 }

@@ -83,9 +83,14 @@ func (r *Reducer) Takes() bool {
 // Run carries out the group's call. Any error but ErrDeclined has broken the group.
 func (r *Reducer) Run(ctx context.Context, policy *offload.Policy) (algorithm string, by offload.Operator, err error) {
 	r.opening, r.exposed, r.operator = true, false, offload.HostOperator
-	r.algorithm = r.chooseAlgorithm()
-	if r.mode, err = r.chooseMode(policy); err == nil {
-		err = r.proceed(ctx, policy)
+	if c := &r.group.Call; c.Src.Size() <= r.limits.tiny && c.Count > 0 && reduces(c.Kind) && !c.OnDevice() && policy.Settled(c.Kernel, c.Src.Size()) {
+		r.algorithm, r.mode = settings.Whole, staged
+		err = r.tiny(ctx)
+	} else {
+		r.algorithm = r.chooseAlgorithm()
+		if r.mode, err = r.chooseMode(policy); err == nil {
+			err = r.proceed(ctx, policy)
+		}
 	}
 	if err != nil && errors.Is(err, errMixed) {
 		err = r.proceed(ctx, policy)

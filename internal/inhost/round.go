@@ -52,6 +52,11 @@ func (r *Reducer) meet(ctx context.Context) error {
 }
 
 func (r *Reducer) await(ctx context.Context, member int, s *shm.Slot) error {
+	for b, polls := r.board, pace.Polls(); polls > 0; polls-- {
+		if b.Arrived(s) {
+			return nil
+		}
+	}
 	waiter := pace.Waiter{Tally: &r.group.Job.Office.Waits}
 	defer waiter.Reset()
 	for b := r.board; !b.Arrived(s); {

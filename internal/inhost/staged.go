@@ -58,6 +58,21 @@ func publish(body, src unsafe.Pointer, bytes int) {
 	shm.Write(unsafe.Slice((*byte)(body), bytes), unsafe.Slice((*byte)(src), bytes))
 }
 
+// tiny is whole for a vector that shares the flag's cache lines, where all time is overhead.
+func (r *Reducer) tiny(ctx context.Context) error {
+	c, b := &r.group.Call, r.board
+	copy(unsafe.Slice((*byte)(b.Next().Body()), c.Src.Size()), c.Src.Bytes())
+	if err := r.meet(ctx); err != nil || c.Dst.Size() == 0 {
+		return err
+	}
+	for member, s := range b.Posts() {
+		r.srcs[member] = s.Body()
+	}
+	dst := [1]unsafe.Pointer{c.Dst.Pointer()}
+	c.Kernel.Fold(fold.Pass{Ranks: r.size}, dst[:], r.srcs, c.Count)
+	return nil
+}
+
 // whole has every rank post its vector, and fold all of them.
 // Cost: one round per chunk, in which a rank reads p times the chunk.
 func (r *Reducer) whole(ctx context.Context, pass fold.Pass, dst, src unsafe.Pointer, count int) error {

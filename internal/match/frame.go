@@ -55,11 +55,15 @@ func (h *head) encode(b *[longHead]byte) []byte {
 		order.PutUint64(b[shortHead:], h.id)
 		*(*[NoteSize]byte)(b[shortHead+8:]) = h.Note
 	}
-	order.PutUint64(b[0:], version|uint64(h.kind)<<8|uint64(size)<<16|uint64(h.credit)<<32)
-	order.PutUint64(b[8:], h.Context)
-	order.PutUint64(b[16:], uint64(h.Tag))
-	order.PutUint64(b[24:], h.size)
+	putShortHead(b[:], h.kind, size, h.credit, h.Context, h.Tag, h.size)
 	return b[:size]
+}
+
+func putShortHead(b []byte, kind frameKind, headSize int, credit uint32, context uint64, tag int64, size uint64) {
+	order.PutUint64(b[24:], size)
+	order.PutUint64(b[16:], uint64(tag))
+	order.PutUint64(b[8:], context)
+	order.PutUint64(b[0:], version|uint64(kind)<<8|uint64(headSize)<<16|uint64(credit)<<32)
 }
 
 // decode reads the head that b starts with, and returns its size, or 0 if b ends before it.

@@ -17,8 +17,9 @@ const (
 	yieldFor = 2 * time.Millisecond
 	// pollsPerClock keeps the clock out of the shortest waits.
 	pollsPerClock = 64
-	// yieldsPerGosched is high because Gosched may wake another thread.
-	yieldsPerGosched = 8
+	// Gosched lets other goroutines of this process run. With several processors they seldom
+	// need it, and it costs a system call to wake one that is idle.
+	yieldsPerGosched, withProcessors = 8, 256
 
 	// MaxNap bounds how long a sleeper goes without looking at its context and peers.
 	MaxNap = 20 * time.Millisecond
@@ -27,6 +28,7 @@ const (
 var (
 	epoch   = time.Now()
 	crowded atomic.Bool
+	roomy atomic.Bool // the process has several processors to itself
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
@@ -34,10 +36,22 @@ func Now() time.Duration { return time.Since(epoch) }
 
 // SetCrowded says whether ranks outnumber cores, in which case spinning only delays
 // the rank that is waited for.
-func SetCrowded(c bool) { crowded.Store(c) }
+func SetCrowded(c bool) {
+	crowded.Store(c)
+	roomy.Store(!c && runtime.GOMAXPROCS(0) > 1)
+}
 
 // Crowded returns what SetCrowded last set.
 func Crowded() bool { return crowded.Load() }
+
+// Polls returns how often to poll a word of memory in a bare loop, before starting a Waiter:
+// for about a microsecond, unless the ranks are crowded.
+func Polls() int {
+	if crowded.Load() {
+		return 0
+	}
+	return 1000
+}
 
 // Waiter paces one wait. The zero value is ready.
 type Waiter struct {
@@ -78,7 +92,7 @@ func (w *Waiter) slow() bool {
 		return false
 	}
 	w.yielding = true
-	if w.yields++; w.yields%yieldsPerGosched == 0 {
+	if w.yields++; w.yields%yieldsPerGosched == 0 && (w.yields%withProcessors == 0 || !roomy.Load()) {
 		runtime.Gosched()
 	} else {
 		yieldThread()

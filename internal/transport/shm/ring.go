@@ -51,6 +51,7 @@ type Pipe struct {
 	limit   uint64 // how far out may go, as last seen
 	unread  []byte // the rest of the record that is being read
 	next    uint64 // where the one after it starts
+	told    uint64 // how far the writer knows in to be read
 	peer    *Bell
 	ended   error
 	mapped  [][]byte
@@ -100,50 +101,88 @@ func (p *Pipe) room(wanted int) int {
 	return wanted
 }
 
+// Reserve returns the next record for Publish, or nil unless one can be this long now.
+func (p *Pipe) Reserve(size int) []byte {
+	if p.ended != nil || p.room(size) < size {
+		return nil
+	}
+	return p.begin(size)
+}
+
+func (p *Pipe) begin(size int) []byte {
+	r := &p.out
+	*(*uint32)(unsafe.Pointer(r.length(r.at + recordSize(size)))) = 0
+	return r.data[r.offset(r.at)+recordHead:][:size]
+}
+
+// Publish sends the record that Reserve returned.
+func (p *Pipe) Publish(size int) {
+	r := &p.out
+	r.length(r.at).Store(uint32(size))
+	r.at += recordSize(size)
+	p.peer.Ring()
+}
+
 // Write sends what there is room for of head and then body.
 func (p *Pipe) Write(head, body []byte) (written int, err error) {
 	if p.ended != nil {
 		return 0, p.ended
 	}
-	for r := &p.out; len(head)+len(body) > 0; {
+	for len(head)+len(body) > 0 {
 		n := p.room(len(head) + len(body))
 		if n == 0 {
 			break
 		}
-		next := r.at + recordSize(n)
-		*(*uint32)(unsafe.Pointer(r.length(next))) = 0
-		record := r.data[r.offset(r.at)+recordHead:][:n]
+		record := p.begin(n)
 		fromHead := copy(record, head)
 		head, body = head[fromHead:], body[Write(record[fromHead:], body):]
-		r.length(r.at).Store(uint32(n))
-		r.at, written = next, written+n
-		p.peer.Ring()
+		p.Publish(n)
+		written += n
 	}
 	return written, nil
 }
 
-var errRecord = errors.New("malformed record in shared memory")
-
-// Read fills first and then second from the oldest record.
-func (p *Pipe) Read(first, second []byte) (int, error) {
-	r := &p.in
-	if len(p.unread) == 0 {
+// Peek returns what is unread of the oldest record, or nil. Consume drops that.
+func (p *Pipe) Peek() []byte {
+	if r := &p.in; len(p.unread) == 0 {
 		n := int(r.length(r.at).Load())
 		if n == 0 {
-			return 0, p.ended
+			return nil
 		}
 		rest := r.data[r.offset(r.at)+recordHead:]
 		if n > len(rest) {
-			return 0, errRecord
+			p.ended = errRecord
+			return nil
 		}
 		p.unread, p.next = rest[:n], r.at+recordSize(n)
 	}
-	n := copy(first, p.unread)
-	n += copy(second, p.unread[n:])
-	if p.unread = p.unread[n:]; len(p.unread) == 0 {
-		r.at = p.next
+	return p.unread
+}
+
+var errRecord = errors.New("malformed record in shared memory")
+
+// Consume drops what Peek returned. The writer hears of that only now and then, which is
+// enough: it has most of the ring besides.
+func (p *Pipe) Consume() {
+	r := &p.in
+	p.unread, r.at = p.unread[:0], p.next
+	if r.at-p.told >= uint64(len(r.data)/16) {
+		p.told = r.at
 		r.consumed.Store(r.at)
 		p.peer.Ring()
+	}
+}
+
+// Read fills first and then second from the oldest record.
+func (p *Pipe) Read(first, second []byte) (int, error) {
+	record := p.Peek()
+	if record == nil {
+		return 0, p.ended
+	}
+	n := copy(first, record)
+	n += copy(second, record[n:])
+	if p.unread = record[n:]; n == len(record) {
+		p.Consume()
 	}
 	return n, nil
 }
