@@ -28,7 +28,7 @@ func (s *sleepers) stir(d Dialer) {
 // Sleep returns when Progress may have something to move or has moved it, or after limit.
 // Where it cannot watch everything at once, it sleeps for a part of the limit.
 func (e *Endpoint) Sleep(limit time.Duration) {
-	const part = 4
+	const part = 2
 	e.lock()
 	s := &e.sleep
 	if s.watching {

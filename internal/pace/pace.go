@@ -21,14 +21,23 @@ const (
 	// need it, and it costs a system call to wake one that is idle.
 	yieldsPerGosched, withProcessors = 8, 256
 
+	// Where Gosched gives the processor to a goroutine that computes, it is gone for a whole
+	// time slice, and so is every round of a collective. Waits then keep it for contendedFor,
+	// and each for long enough to meet a peer that is in the same plight. The runtime still
+	// shares it out.
+	timeSlice      = 10 * time.Millisecond
+	contendedYield = 3 * timeSlice
+	contendedFor   = 20 * timeSlice
+
 	// MaxNap bounds how long a sleeper goes without looking at its context and peers.
 	MaxNap = 20 * time.Millisecond
 )
 
 var (
-	epoch   = time.Now()
-	crowded atomic.Bool
-	roomy atomic.Bool // the process has several processors to itself
+	epoch          = time.Now()
+	crowded        atomic.Bool
+	contendedUntil atomic.Int64 // a reading of Now
+	roomy          atomic.Bool  // the process has several processors to itself
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
@@ -83,7 +92,8 @@ func (w *Waiter) slow() bool {
 		w.start = now
 	}
 	w.waited = now - w.start
-	if w.waited >= yieldFor {
+	contended := int64(now) < contendedUntil.Load()
+	if w.waited >= yieldFor && (!contended || w.waited >= contendedYield) {
 		w.yielding = true
 		w.report()
 		return true
@@ -92,10 +102,10 @@ func (w *Waiter) slow() bool {
 		return false
 	}
 	w.yielding = true
-	if w.yields++; w.yields%yieldsPerGosched == 0 && (w.yields%withProcessors == 0 || !roomy.Load()) {
-		runtime.Gosched()
-	} else {
+	if w.yields++; contended || w.yields%yieldsPerGosched != 0 || roomy.Load() && w.yields%withProcessors != 0 {
 		yieldThread()
+	} else if runtime.Gosched(); Now()-now > timeSlice/2 && !crowded.Load() {
+		contendedUntil.Store(int64(Now() + contendedFor))
 	}
 	return false
 }
