@@ -80,8 +80,8 @@ type peer struct {
 
 // New returns the endpoint of a rank in a job of the given size.
 func New(size int, dialer Dialer) *Endpoint {
-	const total, least, most = 4 << 20, 64 << 10, 2 << 20
-	return &Endpoint{budget: min(max(total/size, least), most), dialer: dialer, peers: make([]*peer, size)}
+	const total, least = 4 << 20, 64 << 10
+	return &Endpoint{budget: max(total/max(size-1, 1), least), dialer: dialer, peers: make([]*peer, size)}
 }
 
 // lock takes mu ahead of goroutines that only poll.
