@@ -12,6 +12,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -221,12 +222,11 @@ func TestEnqueueThousandsWithNoWaitBetween(t *testing.T) {
 }
 
 func TestEnqueueOnManyStreams(t *testing.T) {
-	const streams = 14
 	for _, name := range []string{"one communicator", "a communicator each, in opposite orders"} {
 		t.Run(name, func(t *testing.T) {
 			onStreams(t, 2, func(r streamRank) {
-				var lanes [streams]streamRank
-				var x [streams]ints
+				streams := (*offload.Device)(r.d).Info().Holdable
+				lanes, x := make([]streamRank, streams), make([]ints, streams)
 				apart := name != "one communicator"
 				for i := range lanes {
 					var err error
@@ -247,7 +247,7 @@ func TestEnqueueOnManyStreams(t *testing.T) {
 				r.inTurn(0, func() {
 					queue()
 					p, err := collective.PlanBarrier(r.c)
-					r.check(err, ranktest.Says(p.Enqueue(r.s), nil, "on 14 streams at a time"))
+					r.check(err, ranktest.Says(p.Enqueue(r.s), nil, fmt.Sprintf("on %d streams at a time", streams)))
 				}, queue)
 				for i, lane := range lanes {
 					lane.finds(x[i], int32(2*i))

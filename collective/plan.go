@@ -36,8 +36,8 @@ func (p *Plan) Start() (Request, error) {
 // complete, and later work begins when it is. Meanwhile s is held by the driver, and no
 // kernel spins.
 //
-// A GPU has only so many queues, so collectives can wait on at most 14 of a device's streams at
-// a time, and Enqueue on one more is an error. See package cuda for what lowers that.
+// A GPU has only so many queues, so collectives can wait on only 2 of a device's streams at a
+// time, and Enqueue on one more is an error. Package cuda says how to raise that to 14.
 //
 // If the collective fails, so does s, and its waits and its Close return the error. To give up
 // on a collective that is queued, close its communicator.

@@ -18,10 +18,9 @@
 // stream-ordered frees.
 //
 // Streams share a few queues of the GPU's, and one that waits for a collective blocks its queue.
-// So this package sets CUDA_DEVICE_MAX_CONNECTIONS to 32, unless it is set or another library has
-// started the driver. Collectives can wait on half as many streams, less two: on 2 with the
-// driver's own 8 queues. Streams that wait for those by events block queues too, as does work of
-// the host's that is queued on a stream, so keep all of them together below the number of queues.
+// So collectives can wait on 2 streams at a time with the driver's usual 8 queues, and on 14 with
+// CUDA_DEVICE_MAX_CONNECTIONS=32. Streams that wait for those by events block queues too, as does
+// work of the host's that is queued on a stream, so keep all of them below the number of queues.
 //
 // This package's tests skip what needs a GPU when there is none, and fail instead if
 // GOMPI_REQUIRE_GPU=1.

@@ -56,9 +56,6 @@ func bind(lookup library) (version, error) {
 	case missing != nil:
 		c.fail(missing)
 	}
-	if c.err == nil {
-		askForQueues(c)
-	}
 	if !c.do(cuInit, 0) && refused(c.err, noDevice) {
 		c.err = fmt.Errorf("there is no GPU, or CUDA_VISIBLE_DEVICES hides them all (%w)", c.err)
 	}

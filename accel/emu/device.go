@@ -72,7 +72,7 @@ func (d *device) Info() driver.Info {
 		UUID:     uuid,
 		Driver:   "1.0",
 		Memory:   deviceMemory,
-		Holdable: 14, // as a GPU
+		Holdable: 14, // as a GPU with all its queues
 	}
 }
 

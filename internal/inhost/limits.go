@@ -11,7 +11,7 @@ import (
 const (
 	line = 64
 	// bypassFrom is the size from which a result would only push other data out of the cache.
-	bypassFrom = 16 << 20
+	bypassFrom = 8 << 20
 	// checkEvery is how many bytes a rank works through between looks at its context.
 	checkEvery = 4 << 20
 )
@@ -36,6 +36,9 @@ func newLimits(g *job.Group) limits {
 		post = g.Board.SlotSize()
 	}
 	l := limits{enabled: true, slicedFrom: 64 << 10 / ranks, sharedFrom: 4 << 10, chunk: model.Chunk}
+	if ranks == 2 {
+		l.sharedFrom = 128 << 10 // below that, trading copies costs less than a second round
+	}
 	if j.Slab > 0 {
 		post, l.chunk, l.sharedFrom = min(j.Slab, post), 4*j.Slab, 1
 	}

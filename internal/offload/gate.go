@@ -170,7 +170,7 @@ func (s *Stream) Call(c Callee, views ...View) error {
 func (s *Stream) beginCall() error {
 	if d := s.device; s.calls.Add(1) == 1 && int(d.calling.Add(1)) > d.info.Holdable {
 		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could block it for good: "+
-			"use fewer streams (with CUDA, a low CUDA_DEVICE_MAX_CONNECTIONS lowers the limit)", d, d.info.Holdable)
+			"use fewer streams, or with CUDA set CUDA_DEVICE_MAX_CONNECTIONS=32", d, d.info.Holdable)
 	}
 	return nil
 }

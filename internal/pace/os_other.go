@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func yieldThread() { runtime.Gosched() }
+func yieldThread(time.Duration) { runtime.Gosched() }
 
 func sleep(d time.Duration) { time.Sleep(d) }
 

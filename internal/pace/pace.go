@@ -103,7 +103,7 @@ func (w *Waiter) slow() bool {
 	}
 	w.yielding = true
 	if w.yields++; contended || w.yields%yieldsPerGosched != 0 || roomy.Load() && w.yields%withProcessors != 0 {
-		yieldThread()
+		yieldThread(now)
 	} else if runtime.Gosched(); Now()-now > timeSlice/2 && !crowded.Load() {
 		contendedUntil.Store(int64(Now() + contendedFor))
 	}

@@ -42,6 +42,9 @@ func Detach(c net.Conn) (*Conn, error) {
 	if dupErr != nil {
 		return nil, os.NewSyscallError("fcntl", dupErr)
 	}
+	if to, ok := c.RemoteAddr().(*net.TCPAddr); ok && to.IP.IsLoopback() {
+		stopPacing(fd)
+	}
 	detached := &Conn{fd: fd}
 	if isSealed {
 		detached.cipher = newCipher(encrypted, detached)

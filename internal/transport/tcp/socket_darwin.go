@@ -34,3 +34,5 @@ func unsent(fd int) int {
 	n, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NWRITE)
 	return n
 }
+
+func stopPacing(int) {}

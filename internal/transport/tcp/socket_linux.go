@@ -40,3 +40,9 @@ func unsent(fd int) int {
 	n, _ := unix.IoctlGetUint32(fd, unix.SIOCOUTQ)
 	return int(n)
 }
+
+// stopPacing is for loopback, where there is no congestion to avoid. Every kernel has Reno,
+// which keeps no timers and no model of the path.
+func stopPacing(fd int) {
+	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // or else it is only slower
+}
