@@ -108,9 +108,17 @@ func (e *estimator) foreign(size float64) float64 {
 	return float64(e.Srcs[Foreign])*e.Down.At(size) + float64(e.Dsts[Foreign])*e.Up.At(size)
 }
 
+// staged is the time of the host copying a piece to or from a slab.
+func (e *estimator) staged(size float64) float64 {
+	if size < SharedFrom {
+		return e.oneCore(size)
+	}
+	return e.Copy.At(size)
+}
+
 // pageable is the time that the host spends staging a piece for the device.
 func (e *estimator) pageable(size float64) float64 {
-	return float64(e.Srcs[Pageable]+e.Dsts[Pageable])*e.Copy.At(size) + e.foreign(size)
+	return float64(e.Srcs[Pageable]+e.Dsts[Pageable])*e.staged(size) + e.foreign(size)
 }
 
 func (e *estimator) localOnHost() float64 {
@@ -174,12 +182,13 @@ func (e *estimator) neighboursOnDevice() float64 {
 		return e.kernel(e.n, 2*e.Ranks, 0, 0)
 	}
 	pieces, size := e.split(Chunk)
-	staging := e.upload(size, srcs) + e.download(size, dsts)
+	// A piece goes up before the kernel and comes down after it, each way in its own pipeline.
+	slabs := max(math.Ceil(size/float64(SlabSize(int(size)))), 1)
+	staging := overlapped(slabs, e.upload(size, srcs)/slabs, float64(e.Srcs[Pageable])*e.staged(size/slabs)) +
+		overlapped(slabs, e.download(size, dsts)/slabs, float64(e.Dsts[Pageable])*e.staged(size/slabs)) + e.foreign(size)
 	if e.Private > 0 {
 		staging += float64(e.Private) * (e.kernel(size, 2, 0, 0) + e.switches())
 	}
-	slabs := max(math.Ceil(size/float64(SlabSize(int(size)))), 1)
-	staging = overlapped(slabs, staging/slabs, e.pageable(size/slabs))
 	return pieces * (staging + e.kernel(size, 2*e.Ranks, 0, 0))
 }
 

@@ -74,6 +74,8 @@ const (
 	minSlab = 256 << 10
 	maxSlab = 4 << 20
 
+	// SharedFrom is the least copy or fold that is worth calling other threads for.
+	SharedFrom = 512 << 10
 	// Chunk is how much of a vector neighbours stage at a time.
 	Chunk = 8 << 20
 	// Block is how much of a vector goes to one rank in one step over TCP.

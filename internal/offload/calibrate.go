@@ -136,7 +136,7 @@ func leastAfter(prepare, run func()) float64 {
 // the first that is slow enough.
 func curve(limit int, measure func(size int) float64) (c model.Curve) {
 	for i, size := range model.Sizes {
-		if i > 0 && (size > limit || c[i-1] > slowEnough && model.Sizes[i-1] > sharedFrom) {
+		if i > 0 && (size > limit || c[i-1] > slowEnough && model.Sizes[i-1] > model.SharedFrom) {
 			c[i] = c[i-1] * float64(size) / float64(model.Sizes[i-1])
 			continue
 		}

@@ -13,8 +13,6 @@ const (
 	maxThreads = 8
 	// shareSize is what a thread takes of a job at a time, in bytes of one operand.
 	shareSize = 128 << 10
-	// sharedFrom is the least work that is worth calling other threads for.
-	sharedFrom = 4 * shareSize
 	// linger is how long a helper waits for the next slab of a pipeline. Waking a thread
 	// can take longer than its share of one.
 	linger = 300 * time.Microsecond

@@ -4,12 +4,13 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/model"
 )
 
 // bypassFrom is the size from which a result would only push other data out of the cache.
 const bypassFrom = 16 << 20
 
-func worthSharing(bytes int) bool { return bytes >= sharedFrom && threads() > 1 }
+func worthSharing(bytes int) bool { return bytes >= model.SharedFrom && threads() > 1 }
 
 func hostCopy(dst, src unsafe.Pointer, size int) {
 	if !worthSharing(size) {
