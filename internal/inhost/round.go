@@ -5,6 +5,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/call"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/transport/shm"
 )
@@ -51,8 +52,16 @@ func (r *Reducer) meet(ctx context.Context) error {
 	return mixed
 }
 
+// kernelPolls is how many times longer a rank polls for a post that may follow a kernel.
+// Yielding through the ten microseconds of a short one delays the answer.
+const kernelPolls = 64
+
 func (r *Reducer) await(ctx context.Context, member int, s *shm.Slot) error {
-	for b, polls := r.board, pace.Polls(); polls > 0; polls-- {
+	polls := pace.Polls()
+	if r.operator == offload.DeviceOperator {
+		polls *= kernelPolls
+	}
+	for b := r.board; polls > 0; polls-- {
 		if b.Arrived(s) {
 			return nil
 		}

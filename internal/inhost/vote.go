@@ -83,15 +83,15 @@ func (r *Reducer) vote(ctx context.Context, policy *offload.Policy) error {
 	}
 	done := 0
 	if policy.Decide(m, costs) == offload.DeviceOperator {
-		if lent {
+		if r.operator = offload.DeviceOperator; lent {
 			err = r.launch(ctx, d, c.Dst, c.Src)
 		} else {
 			done, err = r.throughDevice(ctx, d, own)
 		}
 		if err == nil || !errors.Is(err, errRefused) {
-			r.operator = offload.DeviceOperator
 			return err
 		}
+		r.operator = offload.HostOperator
 		r.refuse(gpus)
 	}
 	return r.throughHost(ctx, d, done)
