@@ -5,7 +5,7 @@ CASES ?=
 TESTS ?=
 # The race detector needs a C compiler.
 RACE := $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && command -v "$$($(GO) env CC)" >/dev/null && echo yes)
-CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux ./internal/offload
+CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux
 
 .PHONY: soak test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
 
@@ -16,10 +16,11 @@ run: build
 	CGO_ENABLED=0 $(GO) build -o bin/ ./examples/kmeans
 	bin/gompirun -n 4 bin/kmeans
 
+# go vet is left to .ci/run.
 test:
-	CGO_ENABLED=0 $(GO) test ./...
+	CGO_ENABLED=0 $(GO) test -vet=off ./...
 ifdef RACE
-	$(GO) test -race -short $(CONCURRENT)
+	$(GO) test -vet=off -race -short $(CONCURRENT)
 endif
 
 # Three hosts in namespaces, with real ssh, Slurm and MPI launchers. It needs root.

@@ -28,12 +28,17 @@ const (
 // dir holds gompirun, once a test has needed it.
 var dir string
 
+// environ is taken before any test moves the user's cache, and Go's with it.
+var environ = os.Environ()
+
 var launcher = sync.OnceValues(func() (path string, err error) {
 	if dir, err = os.MkdirTemp("", "example"); err != nil {
 		return "", err
 	}
 	path = filepath.Join(dir, "gompirun")
-	if out, err := exec.Command("go", "build", "-o", path, "github.com/gompirun/gompi/cmd/gompirun").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", path, "github.com/gompirun/gompi/cmd/gompirun")
+	build.Env = environ
+	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building gompirun: %w\n%s", err, out)
 	}
 	return path, nil
