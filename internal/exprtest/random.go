@@ -103,30 +103,36 @@ func growBool(s *source) {
 	add(s, []expr.Value[bool]{a.And(b), a.Or(b), a.Xor(b), a.Not(), a.Eq(b), expr.Select(a, b, c), a.Ne(expr.Const(true))}[s.IntN(7)])
 }
 
-// A scalar has what depends on the type of one part of a T.
-type scalar[T any] struct {
+// A scalar has what depends on the type of one part of an element.
+type scalar struct {
 	typ  reflect.Type
-	take func(s *source, x expr.Value[T], part int)
 	grow func(s *source)
 	give func(s *source) expr.Part
 }
 
-func scalarOf[T, F any](grow func(*source), give func(*source) expr.Value[F]) scalar[T] {
-	return scalar[T]{
-		typ: reflect.TypeFor[F](), grow: grow, give: func(s *source) expr.Part { return give(s) },
-		take: func(s *source, x expr.Value[T], part int) {
-			if whole, ok := expr.Part(x).(expr.Value[F]); ok {
-				add(s, whole)
-			} else {
-				add(s, expr.Index[F](x, part))
-			}
-		},
+var scalars = []scalar{
+	number[int8, uint8](), number[uint8, int8](), number[int16, uint16](), number[uint16, int16](),
+	number[int32, float32](), number[uint32, float32](), number[float32, int32](),
+	number[int64, float64](), number[uint64, float64](), number[float64, uint64](),
+	scalarOf(growBool, pickBool),
+}
+
+func scalarOf[F any](grow func(*source), give func(*source) expr.Value[F]) scalar {
+	return scalar{typ: reflect.TypeFor[F](), grow: grow, give: func(s *source) expr.Part { return give(s) }}
+}
+
+// take adds one part of x, which is an F.
+func take[F, T any](s *source, x expr.Value[T], part int) {
+	if whole, ok := expr.Part(x).(expr.Value[F]); ok {
+		add(s, whole)
+	} else {
+		add(s, expr.Index[F](x, part))
 	}
 }
 
 // number gives results that depend on much of what was made, and are seldom a constant.
-func number[T, F, Twin any]() scalar[T] {
-	return scalarOf[T](grow[F, Twin], func(s *source) expr.Value[F] {
+func number[F, Twin any]() scalar {
+	return scalarOf(grow[F, Twin], func(s *source) expr.Value[F] {
 		made := s.values[reflect.TypeFor[F]()]
 		mix := expr.Convert[F](expr.Convert[int8](recent(s, s.all)().Xor(recent(s, s.all)())))
 		x, y := made[0].(expr.Value[F]), made[1].(expr.Value[F])
@@ -154,30 +160,28 @@ func partsOf(t reflect.Type) (parts []reflect.Type) {
 }
 
 func random[T any](seed uint64) *fold.Kernel {
-	scalars := []scalar[T]{
-		number[T, int8, uint8](), number[T, uint8, int8](), number[T, int16, uint16](), number[T, uint16, int16](),
-		number[T, int32, float32](), number[T, uint32, float32](), number[T, float32, int32](),
-		number[T, int64, float64](), number[T, uint64, float64](), number[T, float64, uint64](),
-		scalarOf[T](growBool, pickBool),
+	takes := []func(*source, expr.Value[T], int){ // in the order of scalars
+		take[int8, T], take[uint8, T], take[int16, T], take[uint16, T], take[int32, T], take[uint32, T], take[float32, T],
+		take[int64, T], take[uint64, T], take[float64, T], take[bool, T],
 	}
-	byType := map[reflect.Type]scalar[T]{}
-	for _, sc := range scalars {
-		byType[sc.typ] = sc
+	byType := map[reflect.Type]int{}
+	for i, sc := range scalars {
+		byType[sc.typ] = i
 	}
 	parts := partsOf(reflect.TypeFor[T]())
 	return Kernel[T](expr.MustDefine(fmt.Sprint("random ", seed), func(x, y expr.Value[T]) expr.Value[T] {
 		s := &source{Rand: rand.New(rand.NewPCG(seed, 1)), values: map[reflect.Type][]expr.Part{}}
 		for i, t := range parts {
-			byType[t].take(s, x, i)
-			byType[t].take(s, y, i)
+			takes[byType[t]](s, x, i)
+			takes[byType[t]](s, y, i)
 		}
 		for range 20 + s.IntN(40) {
-			byType[parts[s.IntN(len(parts))]].grow(s)
+			scalars[byType[parts[s.IntN(len(parts))]]].grow(s)
 			scalars[s.IntN(len(scalars))].grow(s)
 		}
 		var results []expr.Part
 		for _, t := range parts {
-			results = append(results, byType[t].give(s))
+			results = append(results, scalars[byType[t]].give(s))
 		}
 		if whole, ok := results[0].(expr.Value[T]); ok {
 			return whole
