@@ -13,7 +13,6 @@ import (
 // Job says what to run.
 type Job struct {
 	Ranks    int
-	Argv     []string  // the program, then its arguments; short for one of Programs
 	Programs []Program // each takes the next ranks
 	Hosts    []Host    // none means this host alone
 
@@ -30,7 +29,7 @@ type Job struct {
 // Program is what some of a job's ranks run.
 type Program struct {
 	Ranks int
-	Argv  []string
+	Argv  []string // the program, then its arguments
 	Env   []string // as NAME=value; of two with one name, the later counts
 	Dir   string   // where the ranks start, if not in our own directory
 }
@@ -57,10 +56,7 @@ const (
 // complete fills in what the caller may leave out.
 func (j *Job) complete() error {
 	if len(j.Programs) == 0 {
-		if len(j.Argv) == 0 {
-			return errors.New("no program to run")
-		}
-		j.Programs = []Program{{Ranks: j.Ranks, Argv: j.Argv}}
+		return errors.New("no program to run")
 	}
 	if len(j.Hosts) == 0 {
 		j.Hosts = []Host{{Name: hostname(), Ranks: make([]int, j.Ranks)}}
