@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/numa"
 )
 
 // state returns a process's state letter, with "Z" for one that is gone.
@@ -97,16 +99,17 @@ func TestBinding(t *testing.T) {
 	t.Parallel()
 	var mask unix.CPUSet
 	check(unix.SchedGetaffinity(0, &mask))
-	var cpus []string
+	var cpus []int
 	for cpu := 0; len(cpus) < mask.Count(); cpu++ {
 		if mask.IsSet(cpu) {
-			cpus = append(cpus, strconv.Itoa(cpu))
+			cpus = append(cpus, cpu)
 		}
 	}
-	if len(cpus) < 2 {
-		t.Skip("needs two CPUs")
+	node := numa.OfCPU(cpus[0])
+	if cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return numa.OfCPU(cpu) != node }); len(cpus) < 2 {
+		t.Skip("needs two CPUs of one NUMA node")
 	}
-	a, b := cpus[0], cpus[len(cpus)-1]
+	a, b := strconv.Itoa(cpus[0]), strconv.Itoa(cpus[len(cpus)-1])
 	on := func(list string, ranks int, binding string) *job {
 		const show = `set -- $(grep Cpus_allowed_list /proc/$$/status); echo $2 $GOMAXPROCS`
 		j := script(t, ranks, show, "--bind-to", binding)
