@@ -49,7 +49,7 @@ func obtain[T any](call string, n int, get func(size int) (offload.View, error))
 }
 
 // AllocAsync returns n elements of device memory, with undefined values, for work that is
-// ordered after this point of s. They come from the device's pool; see [Device.Pool].
+// ordered after this point of s. They come from the device's pool; see [Device.PoolUsage].
 func AllocAsync[T any](s *Stream, n int) (Buffer[T], error) {
 	if s == nil {
 		return Buffer[T]{}, describe("alloc", errNilStream)

@@ -59,17 +59,17 @@ func (d *Device) FreeMemory() (int64, error) {
 // If not, the data goes through pinned host memory.
 func (d *Device) CanAccess(peer *Device) bool { return d.engine().Reaches(peer.engine()) }
 
-// Pool describes the memory behind [AllocAsync], in bytes.
-type Pool struct {
+// PoolUsage describes the memory behind [AllocAsync], in bytes.
+type PoolUsage struct {
 	Used     int64 // handed out
 	Reserved int64 // held from the device, Used included
 	Limit    int64 // unused memory goes back while Reserved is above it: at first 1/16 of the device
 }
 
-// Pool returns the state of the device's pool.
-func (d *Device) Pool() (Pool, error) {
+// PoolUsage returns the state of the device's pool.
+func (d *Device) PoolUsage() (PoolUsage, error) {
 	used, reserved, limit, err := d.engine().Pool()
-	return Pool{Used: used, Reserved: reserved, Limit: limit}, describe("pool", err)
+	return PoolUsage{Used: used, Reserved: reserved, Limit: limit}, describe("pool", err)
 }
 
 // SetPoolLimit sets how many bytes the pool may hold before it gives unused ones back, which

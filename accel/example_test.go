@@ -231,7 +231,7 @@ func ExampleDevice_Stats() {
 	// Output: 1000 0 1000
 }
 
-func ExampleDevice_Pool() {
+func ExampleDevice_PoolUsage() {
 	gpu := must(emu.Open(0))
 	defer gpu.Close()
 	s := must(gpu.DefaultStream())
@@ -239,9 +239,9 @@ func ExampleDevice_Pool() {
 	check(gpu.SetPoolLimit(1 << 30))
 	check(accel.FreeAsync(s, must(accel.AllocAsync[byte](s, 64<<20))))
 	check(s.Sync(context.Background()))
-	fmt.Printf("%+v\n", must(gpu.Pool()))
+	fmt.Printf("%+v\n", must(gpu.PoolUsage()))
 	check(gpu.TrimPool(0))
-	fmt.Printf("%+v\n", must(gpu.Pool()))
+	fmt.Printf("%+v\n", must(gpu.PoolUsage()))
 	// Output:
 	// {Used:0 Reserved:67108864 Limit:1073741824}
 	// {Used:0 Reserved:0 Limit:1073741824}

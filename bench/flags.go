@@ -32,11 +32,11 @@ func (c *common) declare(f *flag.FlagSet) {
 }
 
 func (c *common) declareTypes(f *flag.FlagSet) {
-	list(f, &c.kinds, "type", "float32", "a `list` of element types, or all", namesOrAll(allKinds()))
+	list(f, &c.kinds, "type", "float32", "a `list` of element types, or all; model takes one", namesOrAll(allKinds()))
 }
 
 func (c *common) declareOps(f *flag.FlagSet) {
-	list(f, &c.codes, "op", "sum", "a `list` of operators, or all", namesOrAll(allCodes()))
+	list(f, &c.codes, "op", "sum", "a `list` of operators, or all; model takes one", namesOrAll(allCodes()))
 }
 
 // kernels returns the pairs of type and operator that exist among those asked for. A command

@@ -18,7 +18,7 @@
 // The bits of a result depend only on the inputs and the number of ranks: package reduce
 // gives the order.
 //
-// Errors are of type [comm.Error]. Bad arguments are an error on that rank alone, with
+// Errors are of type *[comm.Error]. Bad arguments are an error on that rank alone, with
 // nothing sent and nothing changed. Any other error, a cancelled context included, breaks the
 // communicator on all ranks for good and leaves dst undefined. Either way nobody touches the
 // buffers after the call has returned, and a src that is not in place is unchanged.

@@ -74,7 +74,7 @@ func TestEnqueueThatIsRefusedTakesNoPlace(t *testing.T) {
 			r.check(planErr, err, closed.Close(),
 				ranktest.Says(p.Enqueue(closed), accel.ErrClosed, "allreduce"),
 				x.Free(), ranktest.Says(p.Enqueue(r.s), accel.ErrFreed),
-				p.Close(), ranktest.Says(p.Enqueue(r.s), nil, "plan is closed"),
+				p.Close(), ranktest.Says(p.Enqueue(r.s), comm.ErrClosed, "plan is closed"),
 			)
 		}
 		r.stillWorks()

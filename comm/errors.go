@@ -12,7 +12,7 @@ var (
 	ErrMismatch = fault.ErrMismatch
 	// ErrTruncated means that a message is longer than the buffer, which holds its start.
 	ErrTruncated = fault.ErrTruncated
-	// ErrClosed means that the communicator has been closed.
+	// ErrClosed means that the communicator, or the plan, has been closed.
 	ErrClosed = fault.ErrClosed
 )
 

@@ -54,15 +54,16 @@ func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag 
 // the earlier.
 //
 // Small messages go at once, while the link has room and the receiver not too many unreceived:
-// those of up to 256 KiB, or in a job of many ranks of up to 16 KiB at least. Others wait for their receive, as does device memory on its way to a rank of the same
-// host, which copies it directly. So two ranks that send to each other need [Sendrecv] or
-// [StartSend].
+// those of up to 256 KiB, or in a job of many ranks of up to 16 KiB at least. Others wait for
+// their receive, as does device memory on its way to a rank of the same host, which copies it
+// directly. So two ranks that send to each other need [Sendrecv] or [StartSend].
 func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {
 	_, err := do(ctx, c, communicator.Send, src, to, tag)
 	return err
 }
 
 // Recv receives a message into the start of dst. One that is longer is [ErrTruncated].
+// A message is bytes: it must fill whole elements, and its sender's type is not checked.
 //
 // If ctx ends before a message has been met, nothing is lost. With [AnySource], it fails with
 // [ErrPeerLost] when a rank has died or all others have closed.

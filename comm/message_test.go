@@ -334,9 +334,9 @@ func TestBadMessagesAreRefusedAndHarmNothing(t *testing.T) {
 		}
 		err = errors.Join(
 			ranktest.Says(comm.Send(ctx, c, x, 1, 0), nil, "send on world", "rank 1 is not one of"),
-			ranktest.Says(comm.Send(ctx, c, x, comm.AnySource, 0), nil, "is not one of"),
+			ranktest.Says(comm.Send(ctx, c, x, comm.AnySource, 0), nil, "AnySource is for receives"),
 			ranktest.Says(errorOf(comm.Recv(ctx, c, x, -1, 0)), nil, "rank -1"),
-			ranktest.Says(comm.Send(ctx, c, x, 0, comm.AnyTag), nil, "the tag is"),
+			ranktest.Says(comm.Send(ctx, c, x, 0, comm.AnyTag), nil, "AnyTag is for receives"),
 			ranktest.Says(errorOf(comm.Recv(ctx, c, x, 0, -2)), nil, "tag is -2"),
 			ranktest.Says(errorOf(comm.StartRecv(c, freed, 0, 0)), accel.ErrFreed, "recv"),
 			ranktest.Says(comm.Send(ctx, c, accel.Host([]*int{nil}), 0, 0), nil, "pointer"),

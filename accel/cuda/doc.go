@@ -7,6 +7,9 @@
 // capability 7.5, needs a driver for CUDA 12.9. Anywhere else the package still builds,
 // and opening a device is an error that says what is missing.
 //
+// On Linux a program that imports it is linked dynamically against glibc, even with
+// CGO_ENABLED=0, and so does not start in a scratch or Alpine image.
+//
 // Devices use their primary context, as the CUDA runtime does, so memory and streams can be
 // shared with other CUDA libraries in the process. A call leaves its thread's current context
 // as it found it. Buffers belong to whoever allocated them, as package accel describes, and

@@ -59,7 +59,7 @@ func TestGoroutinesShareOneCalibration(t *testing.T) {
 	if streams, releases := s.streams.Load(), s.releases.Load(); streams != 1 || releases != 0 {
 		t.Errorf("%d streams and %d releases, want 1 and 0", streams, releases)
 	}
-	if pool, err := gpu.Pool(); err != nil || pool.Reserved != 0 {
+	if pool, err := gpu.PoolUsage(); err != nil || pool.Reserved != 0 {
 		t.Errorf("calibration left the pool with %+v, %v", pool, err)
 	}
 

@@ -23,7 +23,7 @@ func must[T any](v T, err error) T {
 
 func ExampleHost() {
 	for t := range must(memspace.Host()).All() {
-		fmt.Printf("%v: CPUs %v, %d of %d bytes free\n", t, t.CPUs(), t.Free(), t.Capacity())
+		fmt.Printf("%v: CPUs %v, %d of %d bytes free\n", t, t.CPUs(), t.FreeMemory(), t.Capacity())
 	}
 }
 
@@ -57,7 +57,7 @@ func ExampleHighBandwidthMemory() {
 func ExampleSpace() {
 	fmt.Println(must(memspace.Host()).
 		Filter(func(t memspace.Target) bool { return len(t.CPUs()) > 0 }).
-		Sort(func(a, b memspace.Target) int { return cmp.Compare(b.Free(), a.Free()) }))
+		Sort(func(a, b memspace.Target) int { return cmp.Compare(b.FreeMemory(), a.FreeMemory()) }))
 }
 
 func ExampleNewPool() {

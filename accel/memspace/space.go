@@ -22,8 +22,8 @@ func (t Target) CPUs() []int { return slices.Clone(t.node.CPUs) }
 // Capacity returns the bytes of memory that the node has.
 func (t Target) Capacity() int64 { return t.node.Capacity }
 
-// Free returns the bytes that nothing uses, not even the kernel's caches.
-func (t Target) Free() int64 { return t.node.Free }
+// FreeMemory returns the bytes that nothing uses, not even the kernel's caches.
+func (t Target) FreeMemory() int64 { return t.node.Free }
 
 // Distance returns the firmware's relative distance to the node with the given ID, if there is
 // one. A node is at 10 from itself.

@@ -83,7 +83,7 @@ func TestTargets(t *testing.T) {
 	_, beyond := target.Distance(4)
 	bandwidth, _ := target.Bandwidth()
 	latency, _ := target.Latency()
-	got := fmt.Sprintln(target, target.ID(), target.CPUs(), target.Capacity(), target.Free(), distance, beyond, bandwidth, latency)
+	got := fmt.Sprintln(target, target.ID(), target.CPUs(), target.Capacity(), target.FreeMemory(), distance, beyond, bandwidth, latency)
 	if want := fmt.Sprintln("node 1", 1, []int{2, 3}, 64<<30, 32<<30, 14, false, 100e9, 80*time.Nanosecond); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -75,6 +75,7 @@ func TestProgramsThatCannotRun(t *testing.T) {
 		why            string
 	}{
 		{"no-such-program", "", 127, "not found in PATH"},
+		{"main.go", "", 127, "build it first"},
 		{"", "", 127, "not found in PATH"},
 		{"./no-such-program", "", 127, "no such file"},
 		{"plain", "cd " + strconv.Quote(filepath.Dir(plain)), 127, `write "./plain"`},

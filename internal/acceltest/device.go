@@ -65,7 +65,7 @@ func testCloseDevice(r *rig) {
 		"NewEvent":          errorOf(d.NewEvent()),
 		"FreeMemory":        errorOf(d.FreeMemory()),
 		"MeasuredBandwidth": errorOf(d.MeasuredBandwidth()),
-		"Pool":              errorOf(d.Pool()),
+		"PoolUsage":         errorOf(d.PoolUsage()),
 		"SetPoolLimit":      d.SetPoolLimit(0),
 		"TrimPool":          d.TrimPool(0),
 	} {
@@ -178,7 +178,7 @@ func testPeers(r *rig) {
 		r.must(accel.FreeAsync(r.stream, pooled))
 		r.sync()
 		expect(r, fmt.Sprint("a copy from the pool of ", peer), dst, filled[byte](piped, 9))
-		if pool, err := peer.Pool(); err != nil || pool.Used != 0 {
+		if pool, err := peer.PoolUsage(); err != nil || pool.Used != 0 {
 			r.Errorf("after the free, %v has %+v, %v", peer, pool, err)
 		}
 	}

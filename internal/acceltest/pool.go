@@ -5,9 +5,9 @@ import "github.com/gompirun/gompi/accel"
 // poolBlock is above the steps in which a driver reserves memory.
 const poolBlock = 64 << 20
 
-func (r *rig) pool() accel.Pool {
+func (r *rig) pool() accel.PoolUsage {
 	r.Helper()
-	p, err := r.device.Pool()
+	p, err := r.device.PoolUsage()
 	r.must(err)
 	return p
 }

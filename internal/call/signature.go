@@ -99,7 +99,7 @@ func (c *Call) typeName(s *Signature) string {
 	case c.Type != nil && id == c.Type.ID:
 		return c.Type.Name
 	}
-	return "(one of its own)"
+	return "(another, user-defined)"
 }
 
 func (c *Call) operatorName(s *Signature) string {
@@ -109,5 +109,5 @@ func (c *Call) operatorName(s *Signature) string {
 	case c.Kernel != nil && id == c.Kernel.ID:
 		return fmt.Sprintf("%q", c.Kernel.Name)
 	}
-	return "(one of its own)"
+	return "(another, user-defined)"
 }

@@ -60,6 +60,10 @@ const askAnyAfter = 400 * time.Millisecond
 func (c *Comm) checkMessage(args *Message) error {
 	wild, size := args.Verb != Send, c.group.Size()
 	switch {
+	case !wild && args.Peer == match.AnyPeer:
+		return errors.New("a send needs a rank: AnySource is for receives")
+	case !wild && args.Tag == match.AnyTag:
+		return errors.New("a send needs a tag: AnyTag is for receives")
 	case (args.Peer < 0 || args.Peer >= size) && (!wild || args.Peer != match.AnyPeer):
 		return fmt.Errorf("rank %d is not one of the ranks 0 to %d", args.Peer, size-1)
 	case args.Tag < 0 && (!wild || args.Tag != match.AnyTag):

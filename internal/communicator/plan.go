@@ -14,6 +14,7 @@ import (
 
 // Plan is a checked call that can be carried out again and again.
 type Plan struct {
+	_      [0]func() // not comparable, so that any field may be added
 	comm   *Comm
 	call   call.Call
 	closed atomic.Bool
@@ -33,8 +34,14 @@ func (c *Comm) Plan(args *call.Call) (*Plan, error) {
 
 var (
 	errNoPlan     = errors.New("it is not one that a Plan function returned")
-	errPlanClosed = errors.New("the plan is closed")
+	errPlanClosed = planClosed{}
 )
+
+// planClosed is ErrClosed in other words.
+type planClosed struct{}
+
+func (planClosed) Error() string { return "the plan is closed" }
+func (planClosed) Unwrap() error { return fault.ErrClosed }
 
 // ready returns the error of a plan that cannot begin a run. Its first argument is what else
 // is wrong, or nil.

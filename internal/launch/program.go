@@ -71,7 +71,9 @@ func (c *command) find() (string, error) {
 		return fallback, nil
 	}
 	why := "not found in PATH"
-	if isFile(c.reach(name)) {
+	if strings.HasSuffix(name, ".go") {
+		why += " (build it first, with go build)"
+	} else if isFile(c.reach(name)) {
 		why += fmt.Sprintf(" (for the one in this directory, write %q)", "./"+name)
 	}
 	return "", &programError{name, why, statusNotFound}

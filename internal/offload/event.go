@@ -12,6 +12,7 @@ import (
 
 // Event marks a point in a stream.
 type Event struct {
+	_      [0]func() // not comparable, so that any field may be added
 	device *Device
 	drv    driver.Event
 	guard  guard
