@@ -3,11 +3,9 @@ GO ?= go
 CASES ?=
 # Tests for `make test-cluster`, such as: make test-cluster TESTS=SameBits/srun
 TESTS ?=
-# The race detector needs a C compiler.
-RACE := $(shell test "$$($(GO) env CGO_ENABLED)" = 1 && command -v "$$($(GO) env CC)" >/dev/null && echo yes)
 CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux
 
-.PHONY: soak test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
+.PHONY: soak test-race test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -19,9 +17,10 @@ run: build
 # go vet is left to .ci/run.
 test:
 	CGO_ENABLED=0 $(GO) test -vet=off ./...
-ifdef RACE
+
+# It needs a C compiler. It stands apart to keep test short, since it builds everything again.
+test-race:
 	$(GO) test -vet=off -race -short $(CONCURRENT)
-endif
 
 # Three hosts in namespaces, with real ssh, Slurm and MPI launchers. It needs root.
 test-cluster: build
