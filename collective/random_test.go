@@ -22,7 +22,7 @@ func withSlab(bytes int) func(int, *job.Config) {
 // scaled shrinks an amount of work for the short suite.
 func scaled(n int) int {
 	if testing.Short() {
-		return max(n/8, 1)
+		return max(n/4, 1)
 	}
 	return n
 }
@@ -34,7 +34,7 @@ func TestRandomProgramsOnTheHost(t *testing.T) {
 			ranktest.Job{Ranks: ranks, Config: cfg, Adjust: withSlab(16 << ranks % 1000)}.Run(t, p.run)
 		}
 		for ranks := 2; ranks <= 3; ranks++ {
-			ranktest.Run(t, ranks, cfg, program{seed: uint64(ranks), steps: scaled(24), maxBytes: 3 << 20, places: ranktest.HostPlaces}.run)
+			ranktest.Run(t, ranks, cfg, program{seed: uint64(ranks), steps: scaled(40), maxBytes: 3 << 20, places: ranktest.HostPlaces}.run)
 		}
 	})
 }

@@ -54,9 +54,6 @@ func noise(seed uint64, size int) []byte {
 func passRound(ctx context.Context, c *comm.Comm, memory ranktest.Memory, places []ranktest.Place, steps int) error {
 	common, own := rand.New(rand.NewPCG(1, 2)), rand.New(rand.NewPCG(3, uint64(c.Rank())))
 	to, from := (c.Rank()+1)%c.Size(), (c.Rank()+c.Size()-1)%c.Size()
-	if testing.Short() {
-		steps /= 4
-	}
 	for step := range steps {
 		size := common.IntN(3 << 20 >> (common.IntN(8) * common.IntN(4)))
 		room := []int{size, size + 9, size / 2}[own.IntN(3)]
