@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/pace"
 )
 
 // state returns a process's state letter, with "Z" for one that is gone.
@@ -97,14 +98,7 @@ func TestAFullDiskFailsTheJob(t *testing.T) {
 
 func TestBinding(t *testing.T) {
 	t.Parallel()
-	var mask unix.CPUSet
-	check(unix.SchedGetaffinity(0, &mask))
-	var cpus []int
-	for cpu := 0; len(cpus) < mask.Count(); cpu++ {
-		if mask.IsSet(cpu) {
-			cpus = append(cpus, cpu)
-		}
-	}
+	cpus := pace.Cores()
 	node := numa.OfCPU(cpus[0])
 	if cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return numa.OfCPU(cpu) != node }); len(cpus) < 2 {
 		t.Skip("needs two CPUs of one NUMA node")

@@ -64,9 +64,9 @@ func (c *Comm) checkMessage(args *Message) error {
 		return errors.New("a send needs a rank: AnySource is for receives")
 	case !wild && args.Tag == match.AnyTag:
 		return errors.New("a send needs a tag: AnyTag is for receives")
-	case (args.Peer < 0 || args.Peer >= size) && (!wild || args.Peer != match.AnyPeer):
+	case (args.Peer < 0 || args.Peer >= size) && args.Peer != match.AnyPeer:
 		return fmt.Errorf("rank %d is not one of the ranks 0 to %d", args.Peer, size-1)
-	case args.Tag < 0 && (!wild || args.Tag != match.AnyTag):
+	case args.Tag < 0 && args.Tag != match.AnyTag:
 		return fmt.Errorf("the tag is %d: want 0 or more", args.Tag)
 	case wild:
 		return args.Buffer.Writable()

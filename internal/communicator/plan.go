@@ -32,10 +32,7 @@ func (c *Comm) Plan(args *call.Call) (*Plan, error) {
 	return p, nil
 }
 
-var (
-	errNoPlan     = errors.New("it is not one that a Plan function returned")
-	errPlanClosed = planClosed{}
-)
+var errNoPlan = errors.New("it is not one that a Plan function returned")
 
 // planClosed is ErrClosed in other words.
 type planClosed struct{}
@@ -51,7 +48,7 @@ func (p *Plan) ready(err error) error {
 		return fault.Wrap("plan", "", 0, errNoPlan)
 	case err != nil:
 	case p.closed.Load():
-		err = errPlanClosed
+		err = planClosed{}
 	case p.comm.group.Closing():
 		err = fault.ErrClosed
 	default:
