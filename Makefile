@@ -3,7 +3,7 @@ GO ?= go
 CASES ?=
 # Tests for `make test-cluster`, such as: make test-cluster TESTS=SameBits/srun
 TESTS ?=
-CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/auth ./internal/bootstrap ./internal/match ./internal/mux
+CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/netauth ./internal/bootstrap ./internal/p2p/match ./internal/launch/mux
 
 .PHONY: soak test-race test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
 
@@ -24,8 +24,8 @@ test-race:
 
 # Three hosts in namespaces, with real ssh, Slurm and MPI launchers. It needs root.
 test-cluster: build
-	CGO_ENABLED=0 $(GO) test -c -o bin/cluster.test ./internal/clustertest
-	internal/clustertest/lab run bin/cluster.test -test.v -test.timeout 10m -test.run '$(TESTS)' -gompirun bin/gompirun
+	CGO_ENABLED=0 $(GO) test -c -o bin/cluster.test ./internal/test/cluster
+	internal/test/cluster/lab run bin/cluster.test -test.v -test.timeout 10m -test.run '$(TESTS)' -gompirun bin/gompirun
 
 # A thousand jobs in which a rank is killed, stopped or disconnected.
 soak:
@@ -34,27 +34,27 @@ soak:
 # Every collective against Open MPI and MPICH.
 test-peers:
 	bench/peers/install
-	GOMPI_TEST_PEERS=1 $(GO) test -count 1 -timeout 30m ./internal/prooftest
+	GOMPI_TEST_PEERS=1 $(GO) test -count 1 -timeout 30m ./internal/test/e2e
 
 # 64 processes, and the memory that a rank needs.
 test-scale:
-	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/prooftest
+	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/test/e2e
 
 # How soon failures are noticed, and what waiting costs. It needs a quiet machine.
 test-timing:
-	GOMPI_TEST_TIMING=1 $(GO) test -v -count 1 -run TestTime ./internal/prooftest
+	GOMPI_TEST_TIMING=1 $(GO) test -v -count 1 -run TestTime ./internal/test/e2e
 
 # The checker on every root and placement, of which make test takes a sample.
 test-schedules:
-	GOMPI_TEST_EXHAUSTIVE=1 $(GO) test -timeout 60m ./internal/algorithm
+	GOMPI_TEST_EXHAUSTIVE=1 $(GO) test -timeout 60m ./internal/coll/algorithm
 
 # Placement on four NUMA nodes, under QEMU. KERNEL names a Linux image to boot.
 test-numa:
-	internal/numa/qemu $(KERNEL)
+	internal/sys/numa/qemu $(KERNEL)
 
 # Adds what has been newly exported to api.txt. Nothing released may leave it.
 api:
-	$(GO) test ./internal/layers -run TestTheAPIIsAsRecorded -record
+	$(GO) test ./internal/test/layers -run TestTheAPIIsAsRecorded -record
 
 generate:
 	$(GO) generate ./...

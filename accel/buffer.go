@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Buffer is a vector of T in host or device memory. Copies of a Buffer, and its slices,

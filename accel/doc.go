@@ -20,8 +20,8 @@
 package accel
 
 import (
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Errors to test for with errors.Is.

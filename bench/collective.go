@@ -7,14 +7,14 @@ import (
 
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/shape"
 )
 
 // timedKinds are the collectives that have a command.
-var timedKinds = []shape.Kind{
-	shape.Allreduce, shape.Reduce, shape.ReduceScatter, shape.Scan, shape.Exscan,
-	shape.Bcast, shape.Gather, shape.Scatter, shape.Allgather, shape.Alltoall, shape.Barrier,
+var timedKinds = []coll.Kind{
+	coll.Allreduce, coll.Reduce, coll.ReduceScatter, coll.Scan, coll.Exscan,
+	coll.Bcast, coll.Gather, coll.Scatter, coll.Allgather, coll.Alltoall, coll.Barrier,
 }
 
 // none stands in a row for a type or an operator that a collective does not have.
@@ -23,18 +23,18 @@ const none = "none"
 // collectiveBench times one collective.
 type collectiveBench struct {
 	sweep[collectiveRow]
-	kind    shape.Kind
+	kind    coll.Kind
 	inPlace bool
 }
 
 func collectiveCommands() (all []command) {
 	for _, k := range timedKinds {
 		summary := "time " + k.String()
-		if flow := k.Shape().Flow; flow == shape.ToRoot || flow == shape.FromRoot {
+		if flow := k.Shape().Flow; flow == coll.ToRoot || flow == coll.FromRoot {
 			summary += ", with rank 0 as the root"
 		}
 		all = append(all, command{k.String(), summary, func(c *common) benchmark {
-			return &collectiveBench{sweep: sweep[collectiveRow]{common: c}, kind: k, inPlace: k == shape.Bcast}
+			return &collectiveBench{sweep: sweep[collectiveRow]{common: c}, kind: k, inPlace: k == coll.Bcast}
 		}})
 	}
 	return all
@@ -43,11 +43,11 @@ func collectiveCommands() (all []command) {
 func (b *collectiveBench) declare(f *flag.FlagSet) {
 	b.declareJob(f)
 	single(f, &b.config.Algorithm, "algorithm", "", "auto, or an algorithm's `name` (default $GOMPI_ALGORITHM)", settings.Algorithm.Resolve)
-	if b.kind == shape.Barrier {
+	if b.kind == coll.Barrier {
 		return
 	}
 	b.declareOperands(f, peerSizes)
-	if b.kind != shape.Bcast {
+	if b.kind != coll.Bcast {
 		f.BoolVar(&b.inPlace, "inplace", false, "pass one buffer as source and destination")
 	}
 	if b.kind.Shape().Folds {
@@ -64,7 +64,7 @@ func (b *collectiveBench) run(ctx context.Context, out *report) error {
 // checked returns the loop to time, once a call has given the right result.
 func (b *collectiveBench) checked(ctx context.Context, a *arena, sc sweepCase) (loop, error) {
 	c, k := a.comm, sc.kernel
-	if b.kind == shape.Barrier {
+	if b.kind == coll.Barrier {
 		return func(calls int) (err error) {
 			for ; calls > 0 && err == nil; calls-- {
 				err = collective.Barrier(ctx, c)
@@ -121,9 +121,9 @@ func routed(l loop, c *comm.Comm, route *comm.Route) loop {
 }
 
 // busFactor is how many blocks the busiest link carries in one direction, at best.
-func busFactor(k shape.Kind, ranks int) float64 {
+func busFactor(k coll.Kind, ranks int) float64 {
 	switch s := k.Shape(); {
-	case k == shape.Allreduce:
+	case k == coll.Allreduce:
 		return 2 * float64(ranks-1) / float64(ranks)
 	case s.SrcCut || s.DstCut:
 		return float64(ranks - 1)

@@ -8,9 +8,9 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shape"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -48,7 +48,7 @@ func opOf(k *fold.Kernel) reduce.Op { return reduce.Op(fold.Builtin(k.Code)) }
 
 // A call is one rank's arguments to a collective, or to a ping-pong.
 type call struct {
-	kind     shape.Kind
+	kind     coll.Kind
 	op       reduce.Op
 	dst, src offload.View
 	produce  bool // overwrite src first
@@ -80,25 +80,25 @@ func (elementOf[T]) collective(ctx context.Context, c *comm.Comm, call call) loo
 				}
 			}
 			switch call.kind {
-			case shape.Allreduce:
+			case coll.Allreduce:
 				err = collective.Allreduce(ctx, c, dst, src, call.op)
-			case shape.Reduce:
+			case coll.Reduce:
 				err = collective.Reduce(ctx, c, dst, src, call.op, 0)
-			case shape.ReduceScatter:
+			case coll.ReduceScatter:
 				err = collective.ReduceScatter(ctx, c, dst, src, call.op)
-			case shape.Scan:
+			case coll.Scan:
 				err = collective.Scan(ctx, c, dst, src, call.op)
-			case shape.Exscan:
+			case coll.Exscan:
 				err = collective.Exscan(ctx, c, dst, src, call.op)
-			case shape.Bcast:
+			case coll.Bcast:
 				err = collective.Bcast(ctx, c, dst, 0)
-			case shape.Gather:
+			case coll.Gather:
 				err = collective.Gather(ctx, c, dst, src, 0)
-			case shape.Scatter:
+			case coll.Scatter:
 				err = collective.Scatter(ctx, c, dst, src, 0)
-			case shape.Allgather:
+			case coll.Allgather:
 				err = collective.Allgather(ctx, c, dst, src)
-			case shape.Alltoall:
+			case coll.Alltoall:
 				err = collective.Alltoall(ctx, c, dst, src)
 			default:
 				panic("bench: no loop for " + call.kind.String())

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/engine"
+	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/launch"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -44,10 +44,10 @@ func (j *jobOptions) declare(f *flag.FlagSet) {
 
 // prepare finds out whether this process is a rank, and so how many ranks there are.
 func (j *jobOptions) prepare() error {
-	var id engine.Place
+	var id launcher.Place
 	name, err := settings.Engine.Resolve("")
 	if err == nil {
-		id, err = engine.Detect(name, os.Getenv)
+		id, err = launcher.Detect(name, os.Getenv)
 	}
 	switch j.isRank = id.Engine != settings.None; {
 	case err != nil:

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
 // A placement says where a cell's operands are. A local fold reads src and other, and
@@ -36,7 +36,7 @@ type modelBench struct {
 	*common
 	job        jobOptions
 	device     deviceName
-	paths      []model.Path
+	paths      []costmodel.Path
 	placements []placement
 	smallest   int
 	largest    int
@@ -51,7 +51,7 @@ func (b *modelBench) declare(f *flag.FlagSet) {
 	b.declareOps(f)
 	b.job.declare(f)
 	single(f, &b.device, "device", "cuda", "the `device`: "+deviceUsage+", or :rank for one each", parseDevice)
-	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]model.Path{model.Local, model.SHM, model.TCP}))
+	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]costmodel.Path{costmodel.Local, costmodel.SHM, costmodel.TCP}))
 	list(f, &b.placements, "placement", "all", "a `list` of device, pinned, pageable and host, or all", namesOrAll(placements))
 	single(f, &b.smallest, "min", "8", "the first `size`; each next one is 4 times as large", parseSize)
 	single(f, &b.largest, "max", "256M", "the last `size`", parseSize)
@@ -71,10 +71,10 @@ func (b *modelBench) prepare() (int, error) {
 		return 0, errors.New("a job measures one -path: name one, or leave out gompirun")
 	}
 	for _, path := range b.paths {
-		if path == model.Local && b.job.isRank && b.job.ranks > 1 {
+		if path == costmodel.Local && b.job.isRank && b.job.ranks > 1 {
 			return 0, errors.New("the local path takes one rank: leave out gompirun")
 		}
-		if path != model.Local && b.job.ranks < 2 {
+		if path != costmodel.Local && b.job.ranks < 2 {
 			return 0, fmt.Errorf("the %v path takes at least 2 ranks", path)
 		}
 	}
@@ -90,7 +90,7 @@ func (b *modelBench) run(ctx context.Context, out *report) error {
 		return b.gather(ctx, out)
 	}
 	path := b.paths[0]
-	if path == model.Local {
+	if path == costmodel.Local {
 		return b.profiled(path.String(), func() error { return b.runPath(ctx, path, nil, out) })
 	}
 	return b.asRank(ctx, comm.Config{Transport: path.String()}, path.String(), func(c *comm.Comm) error {
@@ -119,7 +119,7 @@ func (b *modelBench) gather(ctx context.Context, out *report) error {
 	}
 	for _, path := range b.paths {
 		ranks := b.job.ranks
-		if path == model.Local {
+		if path == costmodel.Local {
 			ranks = 1
 		}
 		if err := b.job.runJob(ctx, ranks, b.args, []string{"-path", path.String()}, out, handle); err != nil {
@@ -131,7 +131,7 @@ func (b *modelBench) gather(ctx context.Context, out *report) error {
 
 // runPath measures one path's cells. All of c's ranks call it together; c is nil for the
 // local path.
-func (b *modelBench) runPath(ctx context.Context, path model.Path, c *comm.Comm, out *report) (err error) {
+func (b *modelBench) runPath(ctx context.Context, path costmodel.Path, c *comm.Comm, out *report) (err error) {
 	g, err := newRig(ctx, path, c, b.device, b.kernel, b.sizes[len(b.sizes)-1])
 	if err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
@@ -27,16 +27,16 @@ const (
 
 // A tableNote holds the measurements behind one path's estimates.
 type tableNote struct {
-	Record  string       `json:"record"`
-	Path    string       `json:"path"`
-	Device  string       `json:"device_id"`
-	Name    string       `json:"name"`
-	Driver  string       `json:"driver"`
-	CPU     string       `json:"cpu"`
-	SIMD    string       `json:"simd"`
-	Threads int          `json:"threads"`
-	Sizes   []int        `json:"sizes"` // of the table's curves
-	Table   *model.Table `json:"table"`
+	Record  string           `json:"record"`
+	Path    string           `json:"path"`
+	Device  string           `json:"device_id"`
+	Name    string           `json:"name"`
+	Driver  string           `json:"driver"`
+	CPU     string           `json:"cpu"`
+	SIMD    string           `json:"simd"`
+	Threads int              `json:"threads"`
+	Sizes   []int            `json:"sizes"` // of the table's curves
+	Table   *costmodel.Table `json:"table"`
 }
 
 func (t tableNote) String() string {
@@ -60,23 +60,23 @@ func newOutcome(means []float64, route comm.Route) outcome {
 }
 
 type modelRow struct {
-	Record          string      `json:"record"`
-	Path            string      `json:"path"`
-	Ranks           int         `json:"ranks"`
-	Placement       string      `json:"placement"`
-	Sources         model.Tally `json:"sources"`
-	Destinations    model.Tally `json:"destinations"`
-	Type            string      `json:"type"`
-	Op              string      `json:"op"`
-	Bytes           int         `json:"bytes"`
-	HostEstimate    float64     `json:"host_estimate_us"`
-	DeviceEstimate  float64     `json:"device_estimate_us"`
-	Host            outcome     `json:"host"`
-	Device          outcome     `json:"device"`
-	Auto            outcome     `json:"auto"`
-	Regret          float64     `json:"regret"`
-	Threshold       float64     `json:"threshold_us"`
-	ThresholdRegret float64     `json:"threshold_regret"`
+	Record          string          `json:"record"`
+	Path            string          `json:"path"`
+	Ranks           int             `json:"ranks"`
+	Placement       string          `json:"placement"`
+	Sources         costmodel.Tally `json:"sources"`
+	Destinations    costmodel.Tally `json:"destinations"`
+	Type            string          `json:"type"`
+	Op              string          `json:"op"`
+	Bytes           int             `json:"bytes"`
+	HostEstimate    float64         `json:"host_estimate_us"`
+	DeviceEstimate  float64         `json:"device_estimate_us"`
+	Host            outcome         `json:"host"`
+	Device          outcome         `json:"device"`
+	Auto            outcome         `json:"auto"`
+	Regret          float64         `json:"regret"`
+	Threshold       float64         `json:"threshold_us"`
+	ThresholdRegret float64         `json:"threshold_regret"`
 }
 
 func (r modelRow) best() float64 { return min(r.Host.Micros, r.Device.Micros) }

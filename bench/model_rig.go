@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/hostinfo"
-	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/internal/sys/cpuinfo"
 )
 
 // modes are the settings that a cell compares.
@@ -22,7 +22,7 @@ var modes = [...]string{settings.Host, settings.Device, settings.Auto}
 // A rig is one rank's means to measure the cells of one path. It allocates each operand
 // once, at the largest size, and a cell uses its start.
 type rig struct {
-	path        model.Path
+	path        costmodel.Path
 	comm        *comm.Comm // nil for the local path
 	rank, ranks int
 	timer       timer
@@ -43,7 +43,7 @@ type operandKey struct {
 
 const noSource = -1
 
-func newRig(ctx context.Context, path model.Path, c *comm.Comm, name deviceName, k *fold.Kernel, largest int) (*rig, error) {
+func newRig(ctx context.Context, path costmodel.Path, c *comm.Comm, name deviceName, k *fold.Kernel, largest int) (*rig, error) {
 	g := &rig{path: path, comm: c, ranks: 1, timer: timeAlone, kernel: k, largest: largest, operands: map[operandKey]offload.View{}}
 	sources := 2
 	if c != nil {
@@ -68,7 +68,7 @@ func (g *rig) describe() (tableNote, error) {
 	info := g.device.Info()
 	return tableNote{
 		Record: tableRecord, Path: g.path.String(), Device: g.device.String(), Name: info.Name, Driver: info.Driver,
-		CPU: hostinfo.CPU(), SIMD: fold.Active().String(), Threads: runtime.GOMAXPROCS(0), Sizes: model.Sizes[:], Table: table,
+		CPU: cpuinfo.CPU(), SIMD: fold.Active().String(), Threads: runtime.GOMAXPROCS(0), Sizes: costmodel.Sizes[:], Table: table,
 	}, err
 }
 
@@ -92,7 +92,7 @@ func (g *rig) operand(key operandKey, size int) (v offload.View, err error) {
 // place returns the operands of a cell.
 func (g *rig) place(p placement, size int) (dst offload.View, srcs []offload.View, err error) {
 	keys := []operandKey{{p.other, noSource}, {p.src, g.rank}}
-	if g.path == model.Local {
+	if g.path == costmodel.Local {
 		keys = []operandKey{{p.src, noSource}, {p.src, 0}, {p.other, 1}}
 	}
 	views := make([]offload.View, len(keys))
@@ -106,7 +106,7 @@ func (g *rig) place(p placement, size int) (dst offload.View, srcs []offload.Vie
 
 // under returns a loop of a cell's call under one policy, which notes its route.
 func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, srcs []offload.View, route *comm.Route) loop {
-	if g.path == model.Local {
+	if g.path == costmodel.Local {
 		return func(calls int) (err error) {
 			var by offload.Operator
 			for ; calls > 0 && err == nil; calls-- {
@@ -116,7 +116,7 @@ func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, sr
 			return err
 		}
 	}
-	args := call{kind: shape.Allreduce, op: opOf(g.kernel), dst: dst, src: srcs[0]}
+	args := call{kind: coll.Allreduce, op: opOf(g.kernel), dst: dst, src: srcs[0]}
 	l := routed(elements[g.kernel.Type.Kind].collective(ctx, g.comm, args), g.comm, route)
 	return func(calls int) error {
 		// The timer's own collectives stay off the device, or they would turn it to
@@ -147,7 +147,7 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 	}
 
 	m := g.device.Describe(g.kernel, dst, srcs)
-	if m.Path = g.path; m.Path != model.Local {
+	if m.Path = g.path; m.Path != costmodel.Local {
 		m.Ranks = g.ranks
 	}
 	costs, err := g.device.Estimate(m)

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
 func TestModelOnEveryPath(t *testing.T) {
@@ -23,8 +23,8 @@ func TestModelOnEveryPath(t *testing.T) {
 			t.Errorf("the settings were not forced, or not timed: %+v", r)
 		}
 		// The lines hold all that it takes to make the estimates again.
-		path := model.Path(i / 8)
-		m := model.Message{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Path: path, Ranks: r.Ranks, Shared: r.Ranks > 1}
+		path := costmodel.Path(i / 8)
+		m := costmodel.Message{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Path: path, Ranks: r.Ranks, Shared: r.Ranks > 1}
 		if costs := tables[path].Table.Estimate(m); r.Path != path.String() || micros(costs.Host) != r.HostEstimate || micros(costs.Device) != r.DeviceEstimate {
 			t.Errorf("the table gives %+v for %+v", costs, r)
 		}

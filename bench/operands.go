@@ -1,15 +1,15 @@
 package bench
 
 import (
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shape"
 )
 
 // operands are one rank's buffers in a collective whose root is rank 0.
 type operands struct {
-	*shape.Shape
+	*coll.Shape
 	sweepCase
 	rank, ranks int
 	dst, src    offload.View // empty where the rank has none

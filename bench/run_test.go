@@ -10,10 +10,10 @@ import (
 
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/ranktest"
-	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -76,7 +76,7 @@ func TestProduceRewritesTheSourceBeforeEveryCall(t *testing.T) {
 		for _, m := range []memory{hostMemory, deviceMemory} {
 			for _, size := range []int{7, 8} {
 				v := must(a.source(m, size, k, c.Rank()))
-				check(elements[fold.Uint8].collective(ctx, c, call{kind: shape.Allreduce, op: reduce.Sum, dst: v, src: v, produce: true, with: 3})(5))
+				check(elements[fold.Uint8].collective(ctx, c, call{kind: coll.Allreduce, op: reduce.Sum, dst: v, src: v, produce: true, with: 3})(5))
 				if err := verify(v, []byte{6}, k); err != nil {
 					return fmt.Errorf("%s memory: %w", m, err)
 				}
@@ -89,7 +89,7 @@ func TestProduceRewritesTheSourceBeforeEveryCall(t *testing.T) {
 func TestTheHostLoopDoesNotAllocate(t *testing.T) {
 	ranktest.Run(t, 1, comm.Config{}, func(ctx context.Context, c *comm.Comm) (err error) {
 		l := elements[fold.Float32].collective(ctx, c, call{
-			kind: shape.Allreduce, op: reduce.Sum, dst: offload.BytesView(pageAligned(8)), src: offload.BytesView(pageAligned(8)), produce: true,
+			kind: coll.Allreduce, op: reduce.Sum, dst: offload.BytesView(pageAligned(8)), src: offload.BytesView(pageAligned(8)), produce: true,
 		})
 		if n := testing.AllocsPerRun(100, func() { err = l(10) }); n != 0 {
 			return fmt.Errorf("%v allocations", n)

@@ -11,11 +11,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gompirun/gompi/internal/algorithm"
-	"github.com/gompirun/gompi/internal/executor"
-	"github.com/gompirun/gompi/internal/schedule"
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/algorithm"
+	"github.com/gompirun/gompi/internal/coll/executor"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/shape"
 )
 
 // Within these limits no cost of one slab overflows.
@@ -30,7 +30,7 @@ const (
 // simulateBench predicts collectives on a cluster that need not exist.
 type simulateBench struct {
 	*common
-	collectives  []shape.Kind
+	collectives  []coll.Kind
 	ranks, sizes []int
 	perHost      int
 	cyclic       bool
@@ -72,8 +72,8 @@ func parseBandwidth(text string) (int64, error) {
 	return 0, fmt.Errorf("want GB/s from %v to %v, such as 12.5", minBandwidth, maxBandwidth)
 }
 
-func (b *simulateBench) sizesOf(k shape.Kind) []int {
-	if k == shape.Barrier {
+func (b *simulateBench) sizesOf(k coll.Kind) []int {
+	if k == coll.Barrier {
 		return []int{0}
 	}
 	return b.sizes

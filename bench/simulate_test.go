@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/executor"
-	"github.com/gompirun/gompi/internal/schedule"
+	"github.com/gompirun/gompi/internal/coll/executor"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
 func modelled(t *testing.T, flags string) []modelledRow {

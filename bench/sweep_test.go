@@ -6,15 +6,15 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/ranktest"
-	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 func TestEveryCollectiveHasACommand(t *testing.T) {
 	for _, k := range timedKinds {
 		flags, rows, bytes := " -produce -memory host,device -device emu -type int16 -sizes 9001", 2, 9000
-		if k == shape.Barrier {
+		if k == coll.Barrier {
 			flags, rows, bytes = "", 1, 0
 		}
 		output := succeed(t, k.String()+" -n 3 -batch 1ns -format json"+flags)
@@ -29,7 +29,7 @@ func TestOperandsAreRightOnlyAfterTheCall(t *testing.T) {
 	sc := sweepCase{hostMemory, must(fold.Lookup(fold.Int32, fold.Sum)), 400}
 	ranktest.Run(t, 3, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
 		for _, k := range timedKinds[:len(timedKinds)-1] {
-			for _, inPlace := range []bool{k == shape.Bcast, true} {
+			for _, inPlace := range []bool{k == coll.Bcast, true} {
 				o := operands{Shape: k.Shape(), sweepCase: sc, rank: c.Rank(), ranks: c.Size()}
 				check(o.fill(&arena{}, inPlace))
 				// In place, the result of rank 0 may be its own source.

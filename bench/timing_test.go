@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 func TestMeasureFollowsThePeersMethod(t *testing.T) {

@@ -5,11 +5,11 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shape"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -19,20 +19,20 @@ type arguments struct {
 	err  error // about the type or the operator
 }
 
-func set[T any](a *arguments, kind shape.Kind, dst, src accel.Buffer[T], root int) {
+func set[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], root int) {
 	a.call.Kind, a.call.Root = kind, root
 	a.call.Dst, a.call.Src = offload.Typed[T](dst).View(), offload.Typed[T](src).View()
 }
 
 // moving fills in a collective that has no operator.
-func moving[T any](a *arguments, kind shape.Kind, dst, src accel.Buffer[T], root int) *arguments {
+func moving[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], root int) *arguments {
 	set(a, kind, dst, src, root)
 	a.call.Type, a.err = fold.TypeOf[T]()
 	return a
 }
 
 // folding fills in one that has.
-func folding[T any](a *arguments, kind shape.Kind, dst, src accel.Buffer[T], op reduce.Op, root int) *arguments {
+func folding[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], op reduce.Op, root int) *arguments {
 	set(a, kind, dst, src, root)
 	if a.call.Kernel, a.err = fold.Resolve[T](fold.Op(op)); a.err == nil {
 		a.call.Type = a.call.Kernel.Type

@@ -10,7 +10,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 

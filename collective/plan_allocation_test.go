@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 func TestPlansAllocateNothing(t *testing.T) {

@@ -11,12 +11,12 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/ranktest"
-	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 // A program is a seeded series of random collectives, which each rank checks against
@@ -33,33 +33,33 @@ type program struct {
 // A problem is one collective as all ranks see it. It is worked out here from the public
 // documentation, and not from the product's own table of shapes.
 type problem struct {
-	kind   shape.Kind
+	kind   coll.Kind
 	kernel *fold.Kernel
 	root   int
 	counts [][]int    // from one rank to another
 	blocks [][][]byte // likewise
 }
 
-func is(k shape.Kind, kinds ...shape.Kind) bool { return slices.Contains(kinds, k) }
+func is(k coll.Kind, kinds ...coll.Kind) bool { return slices.Contains(kinds, k) }
 
 func (p *problem) folds() bool {
-	return is(p.kind, shape.Allreduce, shape.Reduce, shape.ReduceScatter, shape.ReduceScatterv, shape.Scan, shape.Exscan)
+	return is(p.kind, coll.Allreduce, coll.Reduce, coll.ReduceScatter, coll.ReduceScatterv, coll.Scan, coll.Exscan)
 }
 
 func (p *problem) scatters() bool {
-	return is(p.kind, shape.Scatter, shape.Scatterv, shape.Alltoall, shape.Alltoallv, shape.ReduceScatter, shape.ReduceScatterv)
+	return is(p.kind, coll.Scatter, coll.Scatterv, coll.Alltoall, coll.Alltoallv, coll.ReduceScatter, coll.ReduceScatterv)
 }
 
 func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
 	kernels := fold.Builtins()
-	p := &problem{kind: shape.Allreduce, kernel: kernels[random.IntN(len(kernels))]}
+	p := &problem{kind: coll.Allreduce, kernel: kernels[random.IntN(len(kernels))]}
 	if random.IntN(5) > 0 {
-		p.kind += shape.Kind(random.IntN(int(shape.Exscan - shape.Barrier)))
+		p.kind += coll.Kind(random.IntN(int(coll.Exscan - coll.Barrier)))
 	}
-	if is(p.kind, shape.Reduce, shape.Bcast, shape.Gather, shape.Gatherv, shape.Scatter, shape.Scatterv) {
+	if is(p.kind, coll.Reduce, coll.Bcast, coll.Gather, coll.Gatherv, coll.Scatter, coll.Scatterv) {
 		p.root = random.IntN(ranks)
 	}
-	if p.kind >= shape.Gather && p.kind <= shape.ReduceScatterv {
+	if p.kind >= coll.Gather && p.kind <= coll.ReduceScatterv {
 		maxBytes /= ranks
 	}
 	limit := maxBytes>>random.IntN(14)/p.kernel.Type.Size + 2
@@ -72,13 +72,13 @@ func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
 		for to := range ranks {
 			which := 0
 			switch {
-			case is(p.kind, shape.Gatherv, shape.Allgatherv):
+			case is(p.kind, coll.Gatherv, coll.Allgatherv):
 				which = from
-			case is(p.kind, shape.Scatterv, shape.ReduceScatterv):
+			case is(p.kind, coll.Scatterv, coll.ReduceScatterv):
 				which = to
-			case p.kind == shape.Alltoallv && symmetric:
+			case p.kind == coll.Alltoallv && symmetric:
 				which = min(from, to)*ranks + max(from, to)
-			case p.kind == shape.Alltoallv:
+			case p.kind == coll.Alltoallv:
 				which = from*ranks + to
 			}
 			if p.counts[from][to], p.blocks[from][to] = lengths[which], p.blocks[from][0]; to == 0 || p.scatters() {
@@ -93,7 +93,7 @@ func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
 // source returns a rank's src, or nil if it has none.
 func (p *problem) source(rank int) []byte {
 	switch {
-	case is(p.kind, shape.Bcast, shape.Scatter, shape.Scatterv) && rank != p.root:
+	case is(p.kind, coll.Bcast, coll.Scatter, coll.Scatterv) && rank != p.root:
 		return nil
 	case p.scatters():
 		return bytes.Join(p.blocks[rank], nil)
@@ -108,13 +108,13 @@ func (p *problem) result(rank int) []byte {
 		parts = append(parts, p.blocks[from][rank])
 	}
 	switch {
-	case is(p.kind, shape.Reduce, shape.Gather, shape.Gatherv) && rank != p.root, p.kind == shape.Exscan && rank == 0:
+	case is(p.kind, coll.Reduce, coll.Gather, coll.Gatherv) && rank != p.root, p.kind == coll.Exscan && rank == 0:
 		return nil
-	case is(p.kind, shape.Bcast, shape.Scatter, shape.Scatterv):
+	case is(p.kind, coll.Bcast, coll.Scatter, coll.Scatterv):
 		return parts[p.root]
-	case p.kind == shape.Scan:
+	case p.kind == coll.Scan:
 		parts = parts[:rank+1]
-	case p.kind == shape.Exscan:
+	case p.kind == coll.Exscan:
 		parts = parts[:rank]
 	}
 	if p.folds() {
@@ -129,7 +129,7 @@ func (p *problem) arguments(rank int) call.Call {
 	if p.folds() {
 		args.Kernel = p.kernel
 	}
-	if is(p.kind, shape.Gatherv, shape.Scatterv, shape.Allgatherv, shape.Alltoallv, shape.ReduceScatterv) {
+	if is(p.kind, coll.Gatherv, coll.Scatterv, coll.Allgatherv, coll.Alltoallv, coll.ReduceScatterv) {
 		args.Counts = &call.Counts{Src: p.counts[rank]}
 		for from := range p.counts {
 			args.Counts.Dst = append(args.Counts.Dst, p.counts[from][rank])
@@ -148,7 +148,7 @@ func (p *problem) inPlace(rank int) (before, after []byte, ok bool) {
 		}
 	}
 	switch {
-	case len(src) == 0 || len(dst) == 0 || p.kind == shape.Alltoallv && !square:
+	case len(src) == 0 || len(dst) == 0 || p.kind == coll.Alltoallv && !square:
 		return nil, nil, false
 	case len(src) > len(dst):
 		after = bytes.Clone(src)
@@ -179,7 +179,7 @@ func (p program) run(ctx context.Context, c *comm.Comm) (err error) {
 		if chooser.IntN(2) == 0 {
 			dst = src
 		}
-		inPlace, form := own.IntN(3) == 0 || problem.kind == shape.Bcast, own.IntN(4)
+		inPlace, form := own.IntN(3) == 0 || problem.kind == coll.Bcast, own.IntN(4)
 		if err := p.step(ctx, c, problem, dst, src, inPlace, form, own); err != nil {
 			return fmt.Errorf("seed %d, step %d: %v of %v %s by %s from %s to %s, in place %v, form %d, by %v: %w", p.seed, step, problem.kind,
 				problem.counts[c.Rank()], problem.kernel.Type.Name, problem.kernel.Name, src, dst, inPlace, form, c.LastRoute(), err)

@@ -11,8 +11,8 @@ import (
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/ranktest"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 func withSlab(bytes int) func(int, *job.Config) {

@@ -20,7 +20,7 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/job"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 

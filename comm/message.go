@@ -6,8 +6,8 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
 // What a receive or a probe may ask for in place of a rank and a tag. Neither is -1, so that

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/communicator"
-	"github.com/gompirun/gompi/internal/exposition"
+	"github.com/gompirun/gompi/internal/meter/prom"
 )
 
 // NewCollector has the rank count its collectives from now on, and returns a collector of
@@ -27,7 +27,7 @@ func NewCollector(c *comm.Comm) prometheus.Collector {
 	}
 	j := (*communicator.Comm)(c).Group().Job
 	j.Meter.Start()
-	return exposition.NewRank(j.Identity.Rank, j.Reading)
+	return prom.NewRank(j.Identity.Rank, j.Reading)
 }
 
 var errNoComm = errors.New("metrics.NewCollector needs a communicator from Init")

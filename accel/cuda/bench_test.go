@@ -5,10 +5,10 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/exprtest"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/kernels/expr"
 )
 

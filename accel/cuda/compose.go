@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 const (

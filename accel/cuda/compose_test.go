@@ -5,9 +5,9 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // hostMemory plays a device: addresses are offsets into it, and portable Go runs the launches.

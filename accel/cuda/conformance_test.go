@@ -3,7 +3,7 @@ package cuda
 import (
 	"testing"
 
-	"github.com/gompirun/gompi/internal/driver/drivertest"
+	"github.com/gompirun/gompi/internal/offload/driver/drivertest"
 )
 
 func TestMain(m *testing.M) { drivertest.Main(m, openDevice) }

@@ -3,7 +3,7 @@ package cuda
 import (
 	"fmt"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 func checkCount(count int) error {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gompirun/gompi/accel/cuda/internal/ptx"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 var generator = ptx.Generator{Threads: blockThreads, MaxOperands: maxOperands, Args: ptx.Layout{

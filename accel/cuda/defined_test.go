@@ -10,8 +10,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/exprtest"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/test/exprtest"
 )
 
 // TestAssemblerTakesDefinedOperators needs no GPU, but GOMPI_PTXAS: the path of NVIDIA's assembler.

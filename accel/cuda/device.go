@@ -6,8 +6,8 @@ import (
 	"os"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 const backend = "cuda"

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // These are refused before the driver is called, so they need none.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/acceltest"
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/test/acceltest"
 )
 
 const engineBytes = 64 << 20

@@ -3,7 +3,7 @@ package cuda
 import (
 	"testing"
 
-	"github.com/gompirun/gompi/internal/acceltest"
+	"github.com/gompirun/gompi/internal/test/acceltest"
 )
 
 func TestEngine(t *testing.T) { acceltest.Run(t, Open, needGPU(t)) }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // A stage says which side of a fold holds partial results. Only the 16- and 8-bit floats

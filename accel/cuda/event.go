@@ -3,7 +3,7 @@ package cuda
 import (
 	"sync"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 const eventDisableTiming = 0x2

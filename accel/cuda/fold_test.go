@@ -5,9 +5,9 @@ import (
 	"math"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // A shape is the operands of one fold. Operand i starts skew + i*drift items into its slot.

@@ -2,7 +2,7 @@ package cuda
 
 import (
 	"github.com/gompirun/gompi/accel/cuda/internal/ptx"
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 const (

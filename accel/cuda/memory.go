@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/numa"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // Flags for host and managed memory. cuMemHostAlloc and cuMemHostRegister share the first two.
@@ -97,7 +97,7 @@ func (d *device) Release(b driver.Block) error {
 	default:
 		return fmt.Errorf("cuda: the block at %#x was not allocated, pinned or imported by a device", b.Addr)
 	}
-	for w := (pace.Waiter{}); ; {
+	for w := (backoff.Waiter{}); ; {
 		c, released := begin(d.context), false
 		d.awaits.whileNone(c, func() {
 			c.do(release, addr)

@@ -2,8 +2,8 @@ package cuda
 
 import (
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Open returns one of the GPUs that this process can see, counting from 0 in the driver's

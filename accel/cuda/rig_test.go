@@ -6,8 +6,8 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // needGPU returns the number of GPUs. Without one it skips, or fails if GOMPI_REQUIRE_GPU=1.

@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 const importerVariable = "GOMPI_TEST_IMPORTER"

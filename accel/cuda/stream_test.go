@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // If a call waited for the held stream, only the watchdog could let it go.

@@ -2,7 +2,7 @@
 
 package emu
 
-import "github.com/gompirun/gompi/internal/driver"
+import "github.com/gompirun/gompi/internal/offload/driver"
 
 // mapShareable gives a mapping without a header, which Export refuses.
 func mapShareable(size int) (*mapping, error) { return mapPrivate(size) }

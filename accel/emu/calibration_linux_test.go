@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 func TestProcessesShareOneCalibration(t *testing.T) {
@@ -45,8 +45,8 @@ func TestProcessesShareOneCalibration(t *testing.T) {
 func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	k, err := fold.Lookup(fold.Float32, fold.Sum)
 	must(t, err)
-	onDevice := model.Tally{model.Resident: 1}
-	m := model.Message{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Path: model.TCP, Ranks: 2}
+	onDevice := costmodel.Tally{costmodel.Resident: 1}
+	m := costmodel.Message{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Path: costmodel.TCP, Ranks: 2}
 	s := newSpy(t)
 	_, first := s.open(t, 0)
 	alone, err := first.Estimate(m)

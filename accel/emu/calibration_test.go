@@ -11,20 +11,20 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/model"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/reduce"
 )
 
 func cachedTables(t *testing.T) []string {
 	t.Helper()
-	files, err := filepath.Glob(filepath.Join(model.UserCache()[0], "*"))
+	files, err := filepath.Glob(filepath.Join(costmodel.UserCache()[0], "*"))
 	must(t, err)
 	return files
 }
 
-func tableOf(t *testing.T, d *offload.Device) *model.Table {
+func tableOf(t *testing.T, d *offload.Device) *costmodel.Table {
 	t.Helper()
 	table, err := d.Table()
 	must(t, err)
@@ -39,7 +39,7 @@ func setPolicy(t *testing.T, mode string, log slog.Handler) {
 func TestGoroutinesShareOneCalibration(t *testing.T) {
 	s := newSpy(t)
 	gpu, d := s.open(t, 0)
-	tables := make([]*model.Table, 16)
+	tables := make([]*costmodel.Table, 16)
 	var wg sync.WaitGroup
 	for i := range tables {
 		wg.Go(func() {

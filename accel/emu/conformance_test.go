@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/gompirun/gompi/internal/driver/drivertest"
+	"github.com/gompirun/gompi/internal/offload/driver/drivertest"
 )
 
 func TestMain(m *testing.M) { drivertest.Main(m, open) }

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/exprtest"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/test/exprtest"
 )
 
 func TestHostStandsInUntilAnOperatorIsLoaded(t *testing.T) {

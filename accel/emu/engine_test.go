@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/gompirun/gompi/internal/acceltest"
+	"github.com/gompirun/gompi/internal/test/acceltest"
 )
 
 func TestEngine(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Await yields for awaitSpin, and then sleeps for awaitNap between looks at its word.

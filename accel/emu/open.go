@@ -2,8 +2,8 @@ package emu
 
 import (
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Open returns the emulated device of that index, or an error that wraps

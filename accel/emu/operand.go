@@ -3,7 +3,7 @@ package emu
 import (
 	"fmt"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // An operand is a range that queued work will touch. It remembers which block the

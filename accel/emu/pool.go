@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // A pool keeps the memory of freed blocks for later stream-ordered allocations.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // A rig is one opening of a device with a stream. Closing the device frees whatever a

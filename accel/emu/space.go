@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // An address is a tag, a slot and an offset. The tag makes it an address that no host

@@ -6,8 +6,8 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // access returns a task that runs work on the bytes of the operands.

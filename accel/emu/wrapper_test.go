@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/acceltest"
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/test/acceltest"
 )
 
 var errInjected = errors.New("injected failure")

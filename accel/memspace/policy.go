@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // Policy says how a buffer's pages are spread over the targets of a space.

@@ -11,11 +11,11 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/numa"
-	"github.com/gompirun/gompi/internal/numa/numatest"
+	"github.com/gompirun/gompi/internal/sys/numa"
+	"github.com/gompirun/gompi/internal/sys/numa/numatest"
 )
 
-// These tests ask the kernel. They say most with several nodes: see internal/numa/qemu.
+// These tests ask the kernel. They say most with several nodes: see internal/sys/numa/qemu.
 
 const mib = 1 << 20
 
@@ -135,7 +135,7 @@ func TestOnlyStrictFailsWhereTheKernelRefuses(t *testing.T) {
 
 func inVM(t *testing.T) Space {
 	if !numatest.InVM() {
-		t.Skip("it needs the machine that internal/numa/qemu starts")
+		t.Skip("it needs the machine that internal/sys/numa/qemu starts")
 	}
 	return realHost(t)
 }

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/numa"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 var errClosed = errors.New("the pool is closed")

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/emu"
-	"github.com/gompirun/gompi/internal/numa/numatest"
+	"github.com/gompirun/gompi/internal/sys/numa/numatest"
 	"github.com/gompirun/gompi/reduce"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // root is where the kernel describes the machine.

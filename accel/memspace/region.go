@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/numa"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // A region is the memory behind one buffer.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // Target is a NUMA node with memory that this process may use. Its figures are those of the

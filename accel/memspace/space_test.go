@@ -11,7 +11,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/gompirun/gompi/internal/numa/numatest"
+	"github.com/gompirun/gompi/internal/sys/numa/numatest"
 )
 
 // pretend has the package see another machine until the test ends.

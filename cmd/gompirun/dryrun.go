@@ -8,8 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/gompirun/gompi/internal/fault/ranklist"
 	"github.com/gompirun/gompi/internal/launch"
-	"github.com/gompirun/gompi/internal/ranklist"
 )
 
 // describe writes a row for each program on each host.

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gompirun/gompi/internal/numa"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // state returns a process's state letter, with "Z" for one that is gone.
@@ -98,7 +98,7 @@ func TestAFullDiskFailsTheJob(t *testing.T) {
 
 func TestBinding(t *testing.T) {
 	t.Parallel()
-	cpus := pace.Cores()
+	cpus := backoff.Cores()
 	node := numa.OfCPU(cpus[0])
 	if cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return numa.OfCPU(cpu) != node }); len(cpus) < 2 {
 		t.Skip("needs two CPUs of one NUMA node")

@@ -13,8 +13,8 @@ import (
 	"runtime"
 	"runtime/debug"
 
+	"github.com/gompirun/gompi/cmd/gompirun/internal/info"
 	"github.com/gompirun/gompi/internal/launch"
-	"github.com/gompirun/gompi/internal/survey"
 )
 
 const statusUsage = 2
@@ -37,7 +37,7 @@ func run(args []string) int {
 		fmt.Printf("gompirun %s (%s, %s/%s)\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return 0
 	case o.info:
-		if err = survey.Write(os.Stdout); err == nil {
+		if err = info.Write(os.Stdout); err == nil {
 			return 0
 		}
 	default:

@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/gompirun/gompi/internal/exposition"
 	"github.com/gompirun/gompi/internal/launch"
 	"github.com/gompirun/gompi/internal/meter"
+	"github.com/gompirun/gompi/internal/meter/prom"
 )
 
 // How long a client may take over its request, and then over the response.
@@ -76,7 +76,7 @@ func (s scrape) Collect(to chan<- prometheus.Metric) {
 		up := 0.0
 		if r.Reading != nil {
 			up = 1
-			exposition.NewRank(rank, func() *meter.Reading { return r.Reading }).Collect(to)
+			prom.NewRank(rank, func() *meter.Reading { return r.Reading }).Collect(to)
 		}
 		to <- prometheus.MustNewConstMetric(rankUp, prometheus.GaugeValue, up, strconv.Itoa(rank), strings.ToValidUTF8(r.Host, "?"))
 	}

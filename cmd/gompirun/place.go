@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gompirun/gompi/internal/hostfile"
+	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 )
 
 // place returns, for each of so many ranks, the index of its host.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/launch"
 
-	"github.com/gompirun/gompi/internal/ranklist"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
 )
 
 func planned(args ...string) (launch.Job, error) {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/hostfile"
 	"github.com/gompirun/gompi/internal/launch"
 )
 

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"unicode"
 
-	"github.com/gompirun/gompi/internal/hostfile"
+	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 )
 
 // A locality knows the names of this host.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/hostfile"
 )
 
 // slurmAllocation returns the nodes of the allocation that we run in, if we do. As one of

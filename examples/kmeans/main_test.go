@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 // runRanks runs the program, and returns what it prints and each rank's error.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/examples/internal/programtest"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 func TestMain(m *testing.M) { programtest.Main(m, main) }

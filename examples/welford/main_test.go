@@ -9,8 +9,8 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/examples/internal/programtest"
-	"github.com/gompirun/gompi/internal/acceltest"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/acceltest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 

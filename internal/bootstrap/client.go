@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // noticeTimeout bounds the wait for the hub to take a notice.
@@ -28,7 +28,7 @@ type Client struct {
 	size   int
 	rank   int
 	way    Way
-	secret auth.Secret
+	secret netauth.Secret
 	relay  *relay   // nil unless other ranks fetch from this one
 	conn   net.Conn // nil in a process started alone
 

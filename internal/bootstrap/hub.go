@@ -6,7 +6,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -14,7 +14,7 @@ import (
 // rank, and one to listen on.
 type Hub struct {
 	listener net.Listener
-	secret   auth.Secret
+	secret   netauth.Secret
 	events   chan Event
 	inRank   bool          // it serves start-up only, and ranks hang up after that
 	emptied  chan struct{} // signalled when the last connection ends
@@ -56,14 +56,14 @@ func NewHub(size int) (*Hub, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newHub(l, size, auth.NewSecret(), false), nil
+	return newHub(l, size, netauth.NewSecret(), false), nil
 }
 
 // HostHub starts a hub in rank 0 of a job that has no launcher of ours. The hub owns l,
 // and closes it once all ranks have joined.
 func HostHub(l net.Listener, id Identity) *Hub { return newHub(l, id.Size, id.Secret, true) }
 
-func newHub(l net.Listener, size int, secret auth.Secret, inRank bool) *Hub {
+func newHub(l net.Listener, size int, secret netauth.Secret, inRank bool) *Hub {
 	h := &Hub{
 		listener: l,
 		secret:   secret,

@@ -13,7 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -116,7 +116,7 @@ func TestBadJoins(t *testing.T) {
 		"rank -1 is out of range":      func(id *Identity) { id.Rank = -1 },
 		"out of range for a job of 2":  func(id *Identity) { id.Rank, id.Size = 5, 6 },
 		"the job has 2 ranks, not 3":   func(id *Identity) { id.Size = 3 },
-		"do not hold the same secret":  func(id *Identity) { id.Secret = auth.NewSecret() },
+		"do not hold the same secret":  func(id *Identity) { id.Secret = netauth.NewSecret() },
 		"needs the launcher's address": func(id *Identity) { id.Addr = "" },
 	} {
 		id := h.Identity(1)

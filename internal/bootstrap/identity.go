@@ -18,7 +18,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -37,7 +37,7 @@ const (
 type Identity struct {
 	Rank, Size int
 	Addr       string // the hub's host and port; empty for a process started alone
-	Secret     auth.Secret
+	Secret     netauth.Secret
 }
 
 // Env looks a variable up, as os.Getenv does. An empty variable counts as unset.
@@ -59,7 +59,7 @@ func (env Env) Identity() (Identity, error) {
 		}
 	}
 	if len(set) == 0 {
-		return Identity{Size: 1, Secret: auth.NewSecret()}, nil
+		return Identity{Size: 1, Secret: netauth.NewSecret()}, nil
 	}
 	if len(unset) > 0 {
 		return Identity{}, fmt.Errorf("the environment has %s but lacks %s: start the program with gompirun, or unset them all to run it alone",
@@ -73,7 +73,7 @@ func (env Env) Identity() (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	secret, err := auth.ParseSecret(env(EnvSecret))
+	secret, err := netauth.ParseSecret(env(EnvSecret))
 	if err != nil {
 		return Identity{}, fmt.Errorf("%s: %w", EnvSecret, err)
 	}

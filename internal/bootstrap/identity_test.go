@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 func setEnv(t *testing.T, vars ...string) {
@@ -15,7 +15,7 @@ func setEnv(t *testing.T, vars ...string) {
 }
 
 func TestFromEnv(t *testing.T) {
-	want := Identity{Rank: 2, Size: 3, Addr: "[::1]:99", Secret: auth.NewSecret()}
+	want := Identity{Rank: 2, Size: 3, Addr: "[::1]:99", Secret: netauth.NewSecret()}
 	setEnv(t, want.Environ()...)
 	if got, err := FromEnv(); got != want || err != nil {
 		t.Errorf("got %v, %v, want %v", got, err, want)

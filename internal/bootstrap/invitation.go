@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -14,7 +14,7 @@ import (
 // commas between them: magic, version, secret and addresses. The first two keep their place
 // in every version.
 type Invitation struct {
-	Secret auth.Secret
+	Secret netauth.Secret
 	Addrs  []netip.AddrPort
 }
 
@@ -46,11 +46,11 @@ func ParseInvitation(text string) (v Invitation, err error) {
 	case len(words) < 2 || words[0] != invitationMagic:
 		return v, errInvitation
 	case words[1] != invitationVersion:
-		return v, fmt.Errorf("rank 0 wrote version %.8q, and this rank reads version %s: %w", words[1], invitationVersion, auth.ErrVersion)
+		return v, fmt.Errorf("rank 0 wrote version %.8q, and this rank reads version %s: %w", words[1], invitationVersion, netauth.ErrVersion)
 	case len(words) < 4 || len(words) > 3+tcp.MaxAddrs:
 		return v, fmt.Errorf("%w: want a secret and 1 to %d addresses", errInvitation, tcp.MaxAddrs)
 	}
-	if v.Secret, err = auth.ParseSecret(words[2]); err != nil {
+	if v.Secret, err = netauth.ParseSecret(words[2]); err != nil {
 		return v, fmt.Errorf("%w: %w", errInvitation, err)
 	}
 	for _, word := range words[3:] {

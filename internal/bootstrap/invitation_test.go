@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 func TestInvitations(t *testing.T) {
 	longest := netip.MustParseAddrPort("[fd00:1111:2222:3333:4444:5555:6666:7777]:65535")
-	want := Invitation{auth.NewSecret(), slices.Repeat([]netip.AddrPort{longest}, tcp.MaxAddrs)}
+	want := Invitation{netauth.NewSecret(), slices.Repeat([]netip.AddrPort{longest}, tcp.MaxAddrs)}
 	if got, err := ParseInvitation(want.Encode()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}

@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -49,7 +49,7 @@ func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
 			return nil, err
 		}
 	}
-	conn, err := tcp.Dial(ctx, w.Route, id.Secret, auth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
+	conn, err := tcp.Dial(ctx, w.Route, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
 	if err != nil {
 		return nil, err
 	}

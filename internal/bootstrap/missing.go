@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gompirun/gompi/internal/ranklist"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
 )
 
 // giveUpWait is how long past its deadline a rank waits to hear who is missing.

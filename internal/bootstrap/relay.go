@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -56,7 +56,7 @@ type relay struct {
 }
 
 // relaySecret keeps apart the relays of jobs that share a secret.
-func (c *Client) relaySecret(v Invitation) auth.Secret {
+func (c *Client) relaySecret(v Invitation) netauth.Secret {
 	return c.secret.Derive("the relay " + v.Secret.Reveal())
 }
 
@@ -69,7 +69,7 @@ func (c *Client) openRelay() {
 	if err != nil {
 		return
 	}
-	v := Invitation{auth.NewSecret(), addrs}
+	v := Invitation{netauth.NewSecret(), addrs}
 	r := &relay{listener: l, changed: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.serving.Go(func() { tcp.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
@@ -110,7 +110,7 @@ func (r *relay) publish(round int, records []byte) {
 
 func fromChild(k kind) (lo, hi int, ok bool) { return numberSize, numberSize, k == kindRound }
 
-func (r *relay) serve(c net.Conn, _ auth.Hello) {
+func (r *relay) serve(c net.Conn, _ netauth.Hello) {
 	defer c.Close()
 	defer context.AfterFunc(r.ctx, func() { c.Close() })()
 	m, err := readMessage(c, fromChild)
@@ -158,7 +158,7 @@ func (c *Client) askParent(ctx context.Context, invitation string) (message, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
-	hello := auth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
+	hello := netauth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
 	conn, err := tcp.Dial(ctx, tcp.Route{Addrs: v.Addrs, TLS: c.way.Route.TLS}, c.relaySecret(v), hello)
 	if err != nil {
 		return message{}, err

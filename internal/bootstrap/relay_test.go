@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -50,7 +50,7 @@ func relayedJob(t *testing.T, size int, joined func(rank int, c *Client)) (most 
 	if err != nil {
 		t.Fatal(err)
 	}
-	secret := auth.NewSecret()
+	secret := netauth.NewSecret()
 	defer HostHub(l, Identity{Size: size, Secret: secret}).Close()
 	record := func(rank, round int) []byte { return bytes.Repeat([]byte{byte(rank), byte(round)}, relayRecord/2) }
 	var ranks sync.WaitGroup

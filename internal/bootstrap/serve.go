@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // handle serves one proven connection until it ends.
-func (h *Hub) handle(c net.Conn, hello auth.Hello) {
+func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	if !h.track(c) {
 		c.Close()
 		return

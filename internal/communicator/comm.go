@@ -12,14 +12,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/algorithm"
-	"github.com/gompirun/gompi/internal/call"
-	"github.com/gompirun/gompi/internal/executor"
+	"github.com/gompirun/gompi/internal/coll/algorithm"
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/executor"
+	"github.com/gompirun/gompi/internal/coll/intranode"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/inhost"
 	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/schedule"
 )
 
 // Comm is one rank's end of a communicator.
@@ -31,7 +31,7 @@ type Comm struct {
 
 	// These belong to the collective whose turn it is.
 	policy    *offload.Policy
-	reducer   *inhost.Reducer    // nil without a board
+	reducer   *intranode.Reducer // nil without a board
 	executor  *executor.Executor // nil until a schedule runs, as are the next three
 	placement *schedule.Placement
 	machine   *algorithm.Machine
@@ -59,7 +59,7 @@ func Init(ctx context.Context, cfg job.Config) (*Comm, error) {
 func newComm(g *job.Group, f *family) *Comm {
 	c := &Comm{group: g, family: f, policy: offload.NewPolicy(g.Job.Offload, g.Job.Logger)}
 	if g.Board != nil {
-		c.reducer = inhost.New(g)
+		c.reducer = intranode.New(g)
 	}
 	return c
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job"
-	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/parcel"
+	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
 // Verb says what is done with a message.
@@ -39,7 +39,7 @@ type Status struct{ Source, Tag, Len int }
 
 // message is a Message under way.
 type message struct {
-	parcel.Detached
+	p2p.Detached
 	Message
 	comm     *Comm
 	detached bool

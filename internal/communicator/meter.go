@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/gompirun/gompi/internal/meter"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // metered is dispatch for a rank whose meter is on.
-func (c *Comm) metered(ctx context.Context, watch *pace.Stopwatch) error {
+func (c *Comm) metered(ctx context.Context, watch *backoff.Stopwatch) error {
 	began := watch.Start()
 	if err := c.dispatch(ctx); err != nil {
 		return err

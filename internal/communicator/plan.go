@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
 )

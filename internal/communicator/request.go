@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/pace"
-	"github.com/gompirun/gompi/internal/parcel"
+	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // Request is a message or a run of a plan that has been started. The zero Request is over.
@@ -60,9 +60,9 @@ func (r Request) result(ctx context.Context) (Status, error) {
 
 // awaitAny returns the index of one of the wanted that is over, and meanwhile looks after
 // the watched. Its caller visits a group of the office.
-func awaitAny(ctx context.Context, o *parcel.Office, wanted, watched []Request) int {
+func awaitAny(ctx context.Context, o *p2p.Office, wanted, watched []Request) int {
 	forPlan := slices.ContainsFunc(wanted, func(r Request) bool { return r.plan != nil })
-	w := parcel.Wait{Uncounted: forPlan}
+	w := p2p.Wait{Uncounted: forPlan}
 	defer w.Reset()
 	for looked := false; ; {
 		for i := range wanted {
@@ -143,8 +143,8 @@ func (r Request) Test() (bool, Status, error) {
 		m.comm.group.Job.Office.Progress()
 		m.comm.group.Depart()
 		m.mu.Lock()
-		m.since = cmp.Or(m.since, pace.Now())
-		waited := pace.Now() - m.since
+		m.since = cmp.Or(m.since, backoff.Now())
+		waited := backoff.Now() - m.since
 		m.mu.Unlock()
 		m.look(ctx, waited)
 	}

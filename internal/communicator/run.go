@@ -5,16 +5,16 @@ import (
 	"errors"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/algorithm"
-	"github.com/gompirun/gompi/internal/call"
-	"github.com/gompirun/gompi/internal/executor"
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/algorithm"
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/executor"
+	"github.com/gompirun/gompi/internal/coll/intranode"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/inhost"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/schedule"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/shape"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 
 type scheduleKey struct {
 	algorithm *algorithm.Algorithm
-	kind      shape.Kind
+	kind      coll.Kind
 	root      int
 	inPlace   bool
 }
@@ -117,7 +117,7 @@ func (c *Comm) dispatch(ctx context.Context) (err error) {
 	case c.reducer != nil && c.reducer.Takes():
 		c.route.Transport = settings.SHM
 		c.route.Algorithm, by, err = c.reducer.Run(ctx, c.policy)
-		if err != nil && errors.Is(err, inhost.ErrDeclined) {
+		if err != nil && errors.Is(err, intranode.ErrDeclined) {
 			by, err = c.bySchedule(ctx)
 		}
 	case g.Size() == 1:
@@ -140,7 +140,7 @@ func (c *Comm) bySchedule(ctx context.Context) (offload.Operator, error) {
 		c.machine = algorithm.NewMachine(algorithm.Usual, c.placement)
 	}
 	s, bytes := args.Kind.Shape(), args.Count*args.Width()
-	if s.Lengths == shape.Known {
+	if s.Lengths == coll.Known {
 		bytes /= g.Size()
 	}
 	a := algorithm.Choose(g.Job.Algorithm, args.Kind, c.machine, bytes)

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shape"
 )
 
 // pair is what a rank tells all others in each of a split's two exchanges.
@@ -21,7 +21,7 @@ func (c *Comm) exchange(ctx context.Context, mine pair) (all []pair, seq uint64,
 	all = make([]pair, c.group.Size())
 	all[c.group.Rank] = mine
 	v := offload.HostView(unsafe.Pointer(&all[0]), len(all)*int(unsafe.Sizeof(mine)))
-	args := call.Call{Kind: shape.Split, Dst: v, Src: v}
+	args := call.Call{Kind: coll.Split, Dst: v, Src: v}
 	if args.Type, err = fold.TypeOf[pair](); err == nil {
 		err = c.check(ctx, &args)
 	}
@@ -35,7 +35,7 @@ func (c *Comm) exchange(ctx context.Context, mine pair) (all []pair, seq uint64,
 // Split returns the communicator of the ranks that pass this colour, or nil for a negative one.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	if err := c.visit(ctx); err != nil {
-		return nil, c.Reject(shape.Split.String(), err)
+		return nil, c.Reject(coll.Split.String(), err)
 	}
 	g, j := c.group, c.group.Job
 	defer g.Depart()
@@ -68,7 +68,7 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	}
 	charter.Context, charter.BoardAt = uint64(offers[members[0]][0]), offers[members[0]][1]
 	child, err := c.adopt(j.NewGroup(charter))
-	return child, c.Reject(shape.Split.String(), err)
+	return child, c.Reject(coll.Split.String(), err)
 }
 
 // Shrink returns the communicator of the ranks that call it, once all others are gone.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // Kernel is an operator on one type. It is never modified.

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/engine"
+	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/shm"
+	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -41,9 +41,9 @@ type card struct {
 
 func newCard(cfg Config) card {
 	name, _ := os.Hostname() // ranks without a name count as one host
-	machine := cmp.Or(shm.Locality(), name) + cfg.Machine
+	machine := cmp.Or(shmem.Locality(), name) + cfg.Machine
 	var cores big.Int
-	for _, core := range pace.Cores() {
+	for _, core := range backoff.Cores() {
 		cores.SetBit(&cores, core, 1)
 	}
 	c := card{
@@ -70,7 +70,7 @@ func (c card) check() error {
 }
 
 // exchange gives every rank's record to every rank.
-func exchange[T any](ctx context.Context, hub *engine.Session, mine T) ([]T, error) {
+func exchange[T any](ctx context.Context, hub *launcher.Session, mine T) ([]T, error) {
 	encoded, err := json.Marshal(mine)
 	if err != nil {
 		return nil, err

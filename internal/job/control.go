@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gompirun/gompi/internal/auth"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // redialEvery spaces the attempts to reach a rank that is not known to be gone.
@@ -23,7 +23,7 @@ type control struct {
 	urgent   atomic.Int32 // notices on their way that Close waits for
 	exported atomic.Bool
 
-	// Readings of pace.Now: when silence was last asked for, and since when without a gap.
+	// Readings of backoff.Now: when silence was last asked for, and since when without a gap.
 	lastAwake, awakeSince atomic.Int64
 }
 
@@ -52,7 +52,7 @@ func (j *Job) line(key lineKey) *line {
 
 // gone reports whether an error from dialling shows that the peer's port is its no more.
 func gone(err error) bool {
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, auth.ErrWrongSecret)
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, netauth.ErrWrongSecret)
 }
 
 // ask returns a peer's answer to n. It keeps trying until the peer is gone or this rank
@@ -64,7 +64,7 @@ func (j *Job) ask(peer int, n notice) notice {
 	l := j.line(lineKey{peer, n.Kind == recall})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.asked.Store(int64(pace.Now()))
+	l.asked.Store(int64(backoff.Now()))
 	defer l.asked.Store(0)
 	for tries := 0; j.ctx.Err() == nil && (!j.neighbour(peer) || j.Alive(peer)); tries++ {
 		answer, err := j.try(l, peer, n)
@@ -116,7 +116,7 @@ func (j *Job) askAside(peer int, n notice) <-chan notice {
 // than the heartbeat. Time in which this process did not look, and may have been stopped
 // itself, does not count.
 func (j *Job) silent(peer int) bool {
-	c, now := &j.control, pace.Now()
+	c, now := &j.control, backoff.Now()
 	if now-time.Duration(c.lastAwake.Swap(int64(now))) > min(j.Heartbeat/2, time.Second) {
 		c.awakeSince.Store(int64(now))
 	}

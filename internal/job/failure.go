@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/match"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 const (
@@ -103,7 +103,7 @@ func (g *Group) LinkFailed(ctx context.Context, member int, err error) error {
 		return fault.ErrClosed
 	}
 	// On a board, a cause is there before any of its effects.
-	for end := pace.Now() + causeWait; g.Board == nil && g.Err() == nil && ctx.Err() == nil && pace.Now() < end; {
+	for end := backoff.Now() + causeWait; g.Board == nil && g.Err() == nil && ctx.Err() == nil && backoff.Now() < end; {
 		time.Sleep(time.Millisecond)
 	}
 	if err := g.Err(); err != nil {

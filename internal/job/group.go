@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/transport/shm"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
 const (
@@ -26,8 +26,8 @@ type Group struct {
 	Name    string
 	Context uint64 // tells its messages from those of other groups
 	Rank    int
-	Members []int      // ranks of the job
-	Board   *shm.Board // nil unless there are several members, and all are neighbours
+	Members []int        // ranks of the job
+	Board   *shmem.Board // nil unless there are several members, and all are neighbours
 
 	Seq       uint64 // of the running collective
 	Call      call.Call

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/match"
 	"github.com/gompirun/gompi/internal/meter"
-	"github.com/gompirun/gompi/internal/parcel"
+	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
 // closeWait bounds each of the waits for other ranks in Close.
@@ -26,7 +26,7 @@ const closeWait = 2 * time.Second
 type Job struct {
 	Config
 	Endpoint *match.Endpoint
-	Office   *parcel.Office
+	Office   *p2p.Office
 	Crowded  bool // this machine has more ranks than cores
 	World    *Group
 	Meter    meter.Meter
@@ -51,7 +51,7 @@ type Job struct {
 func (j *Job) prepare() {
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	j.Endpoint = match.New(j.Identity.Size, dialer{j})
-	j.Office = parcel.NewOffice(j.Identity.Rank, j.Endpoint, j)
+	j.Office = p2p.NewOffice(j.Identity.Rank, j.Endpoint, j)
 	j.groups.open, j.waits.all, j.shrinks.byContext = map[uint64]*Group{}, map[*Vigil]wait{}, map[uint64]*shrinking{}
 }
 

@@ -7,15 +7,15 @@ import (
 	"os"
 	"time"
 
-	"github.com/gompirun/gompi/internal/engine"
+	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // startup is what a rank keeps of joining.
 type startup struct {
-	hub   *engine.Session
+	hub   *launcher.Session
 	cards []card
 }
 
@@ -44,7 +44,7 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 	if j.where, err = cfg.binding(); err != nil {
 		return nil, err
 	}
-	j.hub, err = engine.Join(ctx, place, engine.Options{
+	j.hub, err = launcher.Join(ctx, place, launcher.Options{
 		SecretFile: cfg.SecretFile, RendezvousDir: cfg.RendezvousDir, Binding: j.where, TLS: cfg.TLS,
 		Stall: cfg.Stall, Logger: cfg.Logger,
 	})
@@ -60,14 +60,14 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 	return j, nil
 }
 
-func (cfg Config) place() (engine.Place, error) {
+func (cfg Config) place() (launcher.Place, error) {
 	switch {
 	case cfg.Identity.Size != 0:
-		return engine.Place{Engine: settings.Gompirun, Identity: cfg.Identity}, nil
+		return launcher.Place{Engine: settings.Gompirun, Identity: cfg.Identity}, nil
 	case cfg.Env != nil:
-		return engine.Detect(cfg.Engine, cfg.Env)
+		return launcher.Detect(cfg.Engine, cfg.Env)
 	}
-	return engine.Detect(cfg.Engine, os.Getenv)
+	return launcher.Detect(cfg.Engine, os.Getenv)
 }
 
 func (j *Job) meet(ctx context.Context) (err error) {
@@ -90,7 +90,7 @@ func (j *Job) meet(ctx context.Context) (err error) {
 		return err
 	}
 	j.Crowded = crowded(j.cards, mine.Machine)
-	pace.SetCrowded(j.Crowded)
+	backoff.SetCrowded(j.Crowded)
 	if err := j.findNeighbours(ctx, door); err != nil {
 		return err
 	}

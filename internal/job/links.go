@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gompirun/gompi/internal/match"
-	"github.com/gompirun/gompi/internal/transport/shm"
+	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -57,7 +57,7 @@ type dialer struct{ *Job }
 func (j dialer) Connect(peer int) (match.Link, error) {
 	switch {
 	case peer == j.Identity.Rank:
-		return shm.NewLoop(j.Bell()), nil
+		return shmem.NewLoop(j.Bell()), nil
 	case j.neighbour(peer):
 		pipe, err := j.Segment.Pipe(j.seat(peer))
 		if err != nil {
@@ -76,7 +76,7 @@ func (j dialer) Callers(peers []int) []int {
 	return peers
 }
 
-func (j dialer) Bell() *shm.Bell {
+func (j dialer) Bell() *shmem.Bell {
 	if j.Segment == nil {
 		return &j.ownBell
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/shm"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
 // fetchWait bounds getting a segment from a rank that is known to be running.
@@ -23,15 +23,15 @@ const fetchWait = 20 * time.Second
 
 // neighbourhood is what a rank has in common with those on its host.
 type neighbourhood struct {
-	Segment    *shm.Segment // nil without neighbours
-	SegmentID  uint64       // not 0 if there is a Segment
-	local      []int        // the ranks of this host, ascending; an index is a seat
-	neighbours []int        // those of them that have the Segment, if this rank has it
-	labels     []int        // for every rank, the first of its neighbours, or itself
+	Segment    *shmem.Segment // nil without neighbours
+	SegmentID  uint64         // not 0 if there is a Segment
+	local      []int          // the ranks of this host, ascending; an index is a seat
+	neighbours []int          // those of them that have the Segment, if this rank has it
+	labels     []int          // for every rank, the first of its neighbours, or itself
 
 	// A rank without a Segment still sleeps, and sends to itself.
-	ownBell  shm.Bell
-	ownLoans shm.Loans
+	ownBell  shmem.Bell
+	ownLoans shmem.Loans
 }
 
 var lastSegmentID atomic.Uint64
@@ -47,9 +47,9 @@ type door struct {
 
 func (j *Job) openDoor(mine *card) *door {
 	d := new(door)
-	if j.Transport != settings.TCP && j.Identity.Size > 1 && shm.Locality() != "" {
-		mine.Segment = shm.NewAddress()
-		d.listener, d.err = shm.Listen(mine.Segment)
+	if j.Transport != settings.TCP && j.Identity.Size > 1 && shmem.Locality() != "" {
+		mine.Segment = shmem.NewAddress()
+		d.listener, d.err = shmem.Listen(mine.Segment)
 	}
 	return d
 }
@@ -125,10 +125,10 @@ func (j *Job) takeSeat(ctx context.Context, d *door) (err error) {
 	default:
 		ctx, cancel := context.WithTimeout(ctx, fetchWait)
 		defer cancel()
-		file, err = shm.Fetch(ctx, j.cards[first].Segment, j.Identity.Secret, j.hello(first, forSegment))
+		file, err = shmem.Fetch(ctx, j.cards[first].Segment, j.Identity.Secret, j.hello(first, forSegment))
 	}
 	if err == nil {
-		j.Segment, err = shm.Open(file, j.seat(me), len(j.local), SlotSize)
+		j.Segment, err = shmem.Open(file, j.seat(me), len(j.local), SlotSize)
 	}
 	return err
 }
@@ -137,7 +137,7 @@ func (j *Job) takeSeat(ctx context.Context, d *door) (err error) {
 func (j *Job) createSegment(d *door) (*os.File, error) {
 	err := errors.Join(d.err, j.Sabotage)
 	if err == nil {
-		d.file, err = shm.Create(len(j.local))
+		d.file, err = shmem.Create(len(j.local))
 	}
 	if err != nil {
 		return nil, err
@@ -146,7 +146,7 @@ func (j *Job) createSegment(d *door) (*os.File, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	d.serving.Go(func() { shm.Serve(d.listener, j.Identity.Secret, int32(j.Identity.Rank), d.file) })
+	d.serving.Go(func() { shmem.Serve(d.listener, j.Identity.Secret, int32(j.Identity.Rank), d.file) })
 	return os.NewFile(uintptr(fd), d.file.Name()), nil
 }
 
@@ -167,7 +167,7 @@ func (j *Job) HostLabel() int { return j.local[0] }
 func (j *Job) Alive(rank int) bool { return j.Segment.Alive(j.seat(rank)) }
 
 // Loans returns the loans that a rank makes, or nil if it is another and no neighbour.
-func (j *Job) Loans(rank int) *shm.Loans {
+func (j *Job) Loans(rank int) *shmem.Loans {
 	switch {
 	case j.neighbour(rank):
 		return j.Segment.Loans(j.seat(rank))

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
@@ -76,8 +76,8 @@ const (
 	forAbort = tcp.MaxPurpose
 )
 
-func (j *Job) hello(peer int, purpose uint8) auth.Hello {
-	return auth.Hello{From: int32(j.Identity.Rank), To: int32(peer), Purpose: purpose}
+func (j *Job) hello(peer int, purpose uint8) netauth.Hello {
+	return netauth.Hello{From: int32(j.Identity.Rank), To: int32(peer), Purpose: purpose}
 }
 
 // dial returns a connection on which both ends have proved the secret and their ranks.
@@ -108,7 +108,7 @@ func (j *Job) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, erro
 	return c, nil
 }
 
-func (j *Job) accept(c net.Conn, h auth.Hello) {
+func (j *Job) accept(c net.Conn, h netauth.Hello) {
 	peer := int(h.From)
 	started := peer >= 0 && peer < j.Identity.Size && j.spawn(func() {
 		defer c.Close()

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
@@ -17,8 +17,8 @@ func TestOnlyConnectionsBetweenHostsUseTLS(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer l.Close()
-	secret := auth.NewSecret()
-	go tcp.Serve(l, secret, 1, func(c net.Conn, _ auth.Hello) { c.Close() })
+	secret := netauth.NewSecret()
+	go tcp.Serve(l, secret, 1, func(c net.Conn, _ netauth.Hello) { c.Close() })
 	for _, c := range []struct {
 		machine   string
 		set, want bool

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 )
 

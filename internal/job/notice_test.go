@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 )
 

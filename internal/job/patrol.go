@@ -3,7 +3,7 @@ package job
 import (
 	"time"
 
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // patrolAfter is how long a collective waits before it also looks for departures among the
@@ -42,7 +42,7 @@ func (g *Group) awaitsArrivals(seq uint64) bool {
 // activityOf returns a member's answer to a probe, which has no kind if it is slow to come.
 func (g *Group) activityOf(member int) (noticeKind, activity) {
 	j, rank := g.Job, g.Members[member]
-	if asked := j.line(lineKey{peer: rank}).asked.Load(); asked != 0 && pace.Now()-time.Duration(asked) > probeEvery {
+	if asked := j.line(lineKey{peer: rank}).asked.Load(); asked != 0 && backoff.Now()-time.Duration(asked) > probeEvery {
 		return 0, 0
 	}
 	select {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // The survivors of a group agree on who they are in this way. The first member that is not
@@ -94,7 +94,7 @@ func (g *Group) Shrink(ctx context.Context) (*Group, error) {
 }
 
 func (g *Group) agree(ctx context.Context, v *Vigil, fresh uint64) (outcome []byte, err error) {
-	start := pace.Now()
+	start := backoff.Now()
 	for decider := 0; ; {
 		if g.Job.shrinking(g.Context, func(s *shrinking) { outcome = s.outcome }); outcome != nil {
 			return outcome, nil
@@ -117,7 +117,7 @@ func (g *Group) agree(ctx context.Context, v *Vigil, fresh uint64) (outcome []by
 			return nil, err
 		}
 		if len(missing) > 0 {
-			waited := pace.Now() - start
+			waited := backoff.Now() - start
 			g.Job.noteWait(v, waited, "shrink on "+g.Name, missing)
 			time.Sleep(min(max(surveyEvery, waited/16), tellWait))
 		}

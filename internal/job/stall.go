@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/gompirun/gompi/internal/ranklist"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
 )
 
 // answerWait is how long a report waits for a rank, which may be stopped.

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/parcel"
-	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/internal/p2p"
 )
 
 // activity is the number and kind of a group's latest collective, and these bits.
@@ -20,9 +20,9 @@ const (
 	shut
 )
 
-func (a activity) seq() uint64      { return uint64(a >> 16) }
-func (a activity) kind() shape.Kind { return shape.Kind(a >> 8) }
-func (a activity) String() string   { return fmt.Sprintf("%v #%d", a.kind(), a.seq()) }
+func (a activity) seq() uint64     { return uint64(a >> 16) }
+func (a activity) kind() coll.Kind { return coll.Kind(a >> 8) }
+func (a activity) String() string  { return fmt.Sprintf("%v #%d", a.kind(), a.seq()) }
 
 // turns lets a group's collectives run one at a time, in the order of their numbers, and
 // keeps Close from pulling anything from under a call.
@@ -43,14 +43,14 @@ func (g *Group) Number() uint64 { return g.issued.Add(1) }
 
 // Enter waits for the turn of a collective, which ends with Leave. If the group is broken or
 // closed meanwhile, or ctx ends and so breaks it, there is no turn.
-func (g *Group) Enter(ctx context.Context, seq uint64, kind shape.Kind) error {
+func (g *Group) Enter(ctx context.Context, seq uint64, kind coll.Kind) error {
 	if g.tryEnter(seq, kind) {
 		return nil
 	}
 	return g.queue(ctx, seq, kind)
 }
 
-func (g *Group) tryEnter(seq uint64, kind shape.Kind) bool {
+func (g *Group) tryEnter(seq uint64, kind coll.Kind) bool {
 	a := activity(g.activity.Load())
 	if a.seq() != seq-1 || a&(running|shut) != 0 || !g.activity.CompareAndSwap(uint64(a), seq<<16|uint64(kind)<<8|uint64(running)) {
 		return false
@@ -59,7 +59,7 @@ func (g *Group) tryEnter(seq uint64, kind shape.Kind) bool {
 	return true
 }
 
-func (g *Group) queue(ctx context.Context, seq uint64, kind shape.Kind) error {
+func (g *Group) queue(ctx context.Context, seq uint64, kind coll.Kind) error {
 	if ctx.Done() != nil {
 		defer context.AfterFunc(ctx, func() { _ = g.Fail(ctx.Err()) })()
 	}
@@ -144,7 +144,7 @@ func (g *Group) Close() error {
 func (g *Group) endTransfers() {
 	o := g.Job.Office
 	pending := o.Pending(g.Context)
-	var w parcel.Wait
+	var w p2p.Wait
 	var v Vigil
 	defer v.End()
 	for _, d := range pending {

@@ -7,10 +7,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gompirun/gompi/internal/call"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/match"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 const (
@@ -106,7 +106,7 @@ func (g *Group) abandon(member int) bool {
 // watch sees to it that transfers fail whose members are gone, and returns an error for one
 // whose host is silent. A collective gives its signature.
 func (g *Group) watch(v *Vigil, waited time.Duration, missing []int, signature *call.Signature) error {
-	j, now := g.Job, pace.Now()
+	j, now := g.Job, backoff.Now()
 	if now < v.nextLook || len(missing) == 0 {
 		return nil
 	}

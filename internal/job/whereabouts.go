@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gompirun/gompi/internal/pace"
-	"github.com/gompirun/gompi/internal/ranklist"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // maxListed bounds the items of a list in a report.
@@ -38,7 +38,7 @@ func (g *Group) describeCall() string {
 func (j *Job) noteWait(v *Vigil, waited time.Duration, call string, missing []int) {
 	j.waits.mu.Lock()
 	defer j.waits.mu.Unlock()
-	v.job, j.waits.all[v] = j, wait{call, ranklist.Phrase(missing), pace.Now() - waited}
+	v.job, j.waits.all[v] = j, wait{call, ranklist.Phrase(missing), backoff.Now() - waited}
 }
 
 func (j *Job) endWait(v *Vigil) {
@@ -52,7 +52,7 @@ func (j *Job) Whereabouts() string {
 	var places []string
 	j.waits.mu.Lock()
 	for _, w := range j.waits.all {
-		waited := (pace.Now() - w.since).Round(100 * time.Millisecond)
+		waited := (backoff.Now() - w.since).Round(100 * time.Millisecond)
 		places = append(places, fmt.Sprintf("in %s, waiting %v for %s", w.call, waited, w.missing))
 	}
 	j.waits.mu.Unlock()

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 func TestGroupByCore(t *testing.T) {

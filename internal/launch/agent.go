@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/mux"
+	"github.com/gompirun/gompi/internal/launch/mux"
 )
 
 // agentSetup is what an agent's command line says.

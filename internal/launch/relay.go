@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gompirun/gompi/internal/mux"
+	"github.com/gompirun/gompi/internal/launch/mux"
 	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 

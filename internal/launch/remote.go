@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/gompirun/gompi/internal/mux"
+	"github.com/gompirun/gompi/internal/launch/mux"
 )
 
 // A remote stands in for the crew of a host that has an agent.

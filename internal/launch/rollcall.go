@@ -9,7 +9,7 @@ import (
 	"unicode"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/ranklist"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
 )
 
 const (

@@ -3,7 +3,7 @@ package launch
 import (
 	"slices"
 
-	"github.com/gompirun/gompi/internal/numa"
+	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
 // A core lists the CPUs, or hardware threads, of one physical core.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gompirun/gompi/internal/mux"
+	"github.com/gompirun/gompi/internal/launch/mux"
 )
 
 func TestLocate(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/pace"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/shape"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // Bounds is the number of a histogram's upper bounds. One more bucket takes the rest.
@@ -44,25 +44,25 @@ var Causes = [...]struct {
 
 // Meter is one rank's counts. The zero value is ready, and off.
 type Meter struct {
-	watch atomic.Pointer[pace.Stopwatch] // nil while it is off
+	watch atomic.Pointer[backoff.Stopwatch] // nil while it is off
 
 	mu     sync.Mutex
-	calls  [shape.Kinds][]Calls // one for each algorithm that has run
+	calls  [coll.Kinds][]Calls // one for each algorithm that has run
 	counts Counts
 }
 
 // Start turns the meter on.
-func (m *Meter) Start() { m.watch.Store(new(pace.NewStopwatch())) }
+func (m *Meter) Start() { m.watch.Store(new(backoff.NewStopwatch())) }
 
 // Stop turns it off again, so that one job can be timed both ways.
 func (m *Meter) Stop() { m.watch.Store(nil) }
 
 // Stopwatch returns what to time collectives with, or nil if they are not to be counted.
-func (m *Meter) Stopwatch() *pace.Stopwatch { return m.watch.Load() }
+func (m *Meter) Stopwatch() *backoff.Stopwatch { return m.watch.Load() }
 
 // Call is a collective that has succeeded. Its words are those of the settings.
 type Call struct {
-	Kind                shape.Kind
+	Kind                coll.Kind
 	Algorithm, Operator string
 	Src, Dst            int // bytes
 	Took                time.Duration

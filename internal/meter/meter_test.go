@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/shape"
 )
 
 func TestBucketsIncludeTheirBounds(t *testing.T) {
@@ -28,10 +28,10 @@ func TestBucketsIncludeTheirBounds(t *testing.T) {
 
 func sample() Reading {
 	var m Meter
-	m.Count(&Call{shape.Allreduce, "whole", "host", 8, 8, time.Microsecond})
-	m.Count(&Call{shape.Allreduce, "direct", "device", 100, 100, time.Hour})
-	m.Count(&Call{shape.Allreduce, "whole", "host", 16, 16, 2 * time.Microsecond})
-	m.Count(&Call{shape.Gather, "whole", "none", 4, 12, 0})
+	m.Count(&Call{coll.Allreduce, "whole", "host", 8, 8, time.Microsecond})
+	m.Count(&Call{coll.Allreduce, "direct", "device", 100, 100, time.Hour})
+	m.Count(&Call{coll.Allreduce, "whole", "host", 16, 16, 2 * time.Microsecond})
+	m.Count(&Call{coll.Gather, "whole", "none", 4, 12, 0})
 	m.Failed(fault.Lost(1, "has exited"))
 	m.Failed(fault.GaveUp(1, context.DeadlineExceeded))
 	m.Failed(errors.New("the tag is -3"))
@@ -98,7 +98,7 @@ func BenchmarkHook(b *testing.B) {
 			for range b.N {
 				if watch := m.Stopwatch(); watch != nil {
 					began := watch.Start()
-					m.Count(&Call{shape.Allreduce, "whole", "host", 16 << 10, 16 << 10, watch.Since(began)})
+					m.Count(&Call{coll.Allreduce, "whole", "host", 16 << 10, 16 << 10, watch.Since(began)})
 				}
 			}
 		})

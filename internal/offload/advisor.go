@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/hostinfo"
-	"github.com/gompirun/gompi/internal/model"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/cpuinfo"
 )
 
 const (
@@ -23,12 +23,12 @@ const (
 // advisor holds what the model needs to know about one device.
 type advisor struct {
 	presence presence
-	table    atomic.Pointer[model.Table]
+	table    atomic.Pointer[costmodel.Table]
 	mu       sync.Mutex // for getting the table, and for pinned
 	pinned   View       // calibration's host operand
-	rates    sync.Map   // ir.Program.Key to model.Rates; added to under mu
+	rates    sync.Map   // ir.Program.Key to costmodel.Rates; added to under mu
 
-	askAgain atomic.Int64 // a reading of pace.Now
+	askAgain atomic.Int64 // a reading of backoff.Now
 	shared   atomic.Bool
 }
 
@@ -36,7 +36,7 @@ func (a *advisor) start(id driver.UUID) { a.presence = announce(id) }
 func (a *advisor) stop()                { a.presence.close() }
 
 func (a *advisor) sharing() bool {
-	if now := pace.Now(); int64(now) >= a.askAgain.Load() {
+	if now := backoff.Now(); int64(now) >= a.askAgain.Load() {
 		a.shared.Store(a.presence.others())
 		a.askAgain.Store(int64(now + sharingAge))
 	}
@@ -44,21 +44,21 @@ func (a *advisor) sharing() bool {
 }
 
 // Estimate returns the model's costs for m on d.
-func (d *Device) Estimate(m model.Message) (model.Costs, error) {
+func (d *Device) Estimate(m costmodel.Message) (costmodel.Costs, error) {
 	t, err := d.Table()
 	if err == nil && m.Kernel.Program != nil {
 		m.Rates, err = d.rates(t, m.Kernel)
 	}
 	if err != nil {
-		return model.Costs{}, err
+		return costmodel.Costs{}, err
 	}
-	m.Shared = m.Path != model.Local && d.advisor.sharing()
+	m.Shared = m.Path != costmodel.Local && d.advisor.sharing()
 	return t.Estimate(m), nil
 }
 
 // Table returns the device's measurements: from the cache, or else by making them. Of
 // the processes that share a GPU, one measures while the others wait for its result.
-func (d *Device) Table() (*model.Table, error) {
+func (d *Device) Table() (*costmodel.Table, error) {
 	a := &d.advisor
 	if t := a.table.Load(); t != nil {
 		return t, nil
@@ -72,10 +72,10 @@ func (d *Device) Table() (*model.Table, error) {
 	if t := a.table.Load(); t != nil {
 		return t, nil
 	}
-	cache := model.UserCache()
-	key := model.Key{
+	cache := costmodel.UserCache()
+	key := costmodel.Key{
 		GPU: d.info.Name, UUID: fmt.Sprintf("%x", d.info.UUID), Driver: d.info.Driver,
-		CPU: hostinfo.CPU(), SIMD: fold.Active().String(), Threads: threads(),
+		CPU: cpuinfo.CPU(), SIMD: fold.Active().String(), Threads: threads(),
 	}
 	t := cache.Load(key, time.Now())
 	if t == nil {

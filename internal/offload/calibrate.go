@@ -10,10 +10,10 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 // calibration measures one device through its driver, so that the counters do not see it.
 type calibration struct {
-	model.Table
+	costmodel.Table
 	stream  driver.Stream
 	device  driver.Block // three operands of span bytes
 	span    int
@@ -41,7 +41,7 @@ type calibration struct {
 }
 
 // Calibrate measures the device and the host afresh.
-func (d *Device) Calibrate() (*model.Table, error) {
+func (d *Device) Calibrate() (*costmodel.Table, error) {
 	if err := d.guard.enter(); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (d *Device) Calibrate() (*model.Table, error) {
 }
 
 // calibrate also reports whether the device had room for full-sized operands.
-func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
+func (d *Device) calibrate() (_ *costmodel.Table, roomy bool, err error) {
 	c, err := d.withOperands(func(c *calibration) {
 		c.measureDevice()
 		c.measureStaging()
@@ -74,7 +74,7 @@ func (d *Device) calibrate() (_ *model.Table, roomy bool, err error) {
 func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err error) {
 	a := &d.advisor
 	if a.pinned.size == 0 {
-		if a.pinned, err = d.alloc(driver.PinnedMemory, model.Sizes[len(model.Sizes)-1]); err != nil {
+		if a.pinned, err = d.alloc(driver.PinnedMemory, costmodel.Sizes[len(costmodel.Sizes)-1]); err != nil {
 			return nil, err
 		}
 	}
@@ -118,12 +118,12 @@ func least(run func()) float64 { return leastAfter(func() {}, run) }
 
 // leastAfter is least for a run that follows a preparation, which is not timed.
 func leastAfter(prepare, run func()) float64 {
-	best, begin := time.Duration(math.MaxInt64), pace.Now()
-	for i := 0; i < maxRuns && (i < minRuns || pace.Now()-begin < figureTime); i++ {
+	best, begin := time.Duration(math.MaxInt64), backoff.Now()
+	for i := 0; i < maxRuns && (i < minRuns || backoff.Now()-begin < figureTime); i++ {
 		prepare()
-		start := pace.Now()
+		start := backoff.Now()
 		run()
-		now := pace.Now()
+		now := backoff.Now()
 		best = min(best, now-start)
 		if i == 0 {
 			begin = now // the first run pays for loading code and touching pages
@@ -134,10 +134,10 @@ func leastAfter(prepare, run func()) float64 {
 
 // curve measures each size up to limit, and continues in proportion from there or from
 // the first that is slow enough.
-func curve(limit int, measure func(size int) float64) (c model.Curve) {
-	for i, size := range model.Sizes {
-		if i > 0 && (size > limit || c[i-1] > slowEnough && model.Sizes[i-1] > model.SharedFrom) {
-			c[i] = c[i-1] * float64(size) / float64(model.Sizes[i-1])
+func curve(limit int, measure func(size int) float64) (c costmodel.Curve) {
+	for i, size := range costmodel.Sizes {
+		if i > 0 && (size > limit || c[i-1] > slowEnough && costmodel.Sizes[i-1] > costmodel.SharedFrom) {
+			c[i] = c[i-1] * float64(size) / float64(costmodel.Sizes[i-1])
 			continue
 		}
 		c[i] = measure(size)
@@ -176,13 +176,13 @@ func (c *calibration) measureDevice() {
 		k := builtin(kind, fold.Sum)
 		return c.stream.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, y}, size/k.Type.Size)
 	}
-	deviceCurve := func(queue func(size int) error) model.Curve {
+	deviceCurve := func(queue func(size int) error) costmodel.Curve {
 		return curve(c.span, func(size int) float64 { return c.onDevice(func() error { return queue(size) }) })
 	}
 	// Rates come first: they also bring an idle GPU's clocks up.
-	small := model.Sizes[0]
+	small := costmodel.Sizes[0]
 	c.Launch = c.onDevice(func() error { return add(fold.Float32, z, x, small) })
-	for width, kind := range [model.Widths]fold.Kind{fold.Int8, fold.BFloat16, fold.Float32, fold.Float64, fold.Complex128} {
+	for width, kind := range [costmodel.Widths]fold.Kind{fold.Int8, fold.BFloat16, fold.Float32, fold.Float64, fold.Complex128} {
 		c.DeviceRate[width] = c.deviceRate(builtin(kind, fold.Sum))
 	}
 	c.Launch = min(c.Launch, c.onDevice(func() error { return add(fold.Float32, z, x, small) }))

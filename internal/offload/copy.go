@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // shiftSize bounds the temporary of a copy between overlapping ranges of device memory.
@@ -54,7 +54,7 @@ func (s *Stream) copy(dst, src View) error {
 	}
 	w := s.newWork(nil, fold.Pass{}, []View{dst}, []View{src})
 	defer s.forgetWork()
-	to, from := w.operands[0].place == model.Resident, w.operands[1].place == model.Resident
+	to, from := w.operands[0].place == costmodel.Resident, w.operands[1].place == costmodel.Resident
 	switch {
 	case some && to && from:
 		return s.shift(dst, src)
@@ -110,7 +110,7 @@ func (s *Stream) Fill(dst View, element []byte) error {
 	if err := s.touch(dst); err != nil || dst.size == 0 {
 		return err
 	}
-	if s.device.place(dst) == model.Resident {
+	if s.device.place(dst) == costmodel.Resident {
 		for _, width := range [...]int{4, 2, 1} {
 			if len(element)%width == 0 && int(dst.Addr())%width == 0 && bytes.Equal(element[width:], element[:len(element)-width]) {
 				var word [4]byte

@@ -3,7 +3,7 @@ package offload
 import (
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Counters says what a device's engine has queued since the device was opened.

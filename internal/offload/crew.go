@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 const (
@@ -43,7 +43,7 @@ func inShares(count, each int, do func(lo, n int)) {
 	}
 	j.work()
 	crew.job.CompareAndSwap(j, nil)
-	var w pace.Waiter
+	var w backoff.Waiter
 	for j.done.Load() < int64(count) {
 		if w.Pause() {
 			w.Nap()
@@ -66,10 +66,10 @@ func (j *sharedJob) work() (worked bool) {
 
 func help() {
 	defer crew.helpers.Add(-1)
-	var w pace.Waiter
+	var w backoff.Waiter
 	for w.Waited() < linger {
 		if j := crew.job.Load(); j != nil && j.work() {
-			w = pace.Waiter{}
+			w = backoff.Waiter{}
 		}
 		w.Pause()
 	}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Event marks a point in a stream.

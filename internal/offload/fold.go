@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
 // Fold queues a fold by the given operator. The operands hold equally many elements,
@@ -37,8 +37,8 @@ func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []
 }
 
 // Describe tells the model about a local fold, as d sees it.
-func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) model.Message {
-	m := model.Message{Kernel: k, Bytes: dst.size}
+func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Message {
+	m := costmodel.Message{Kernel: k, Bytes: dst.size}
 	m.Dsts[d.place(dst)]++
 	for _, v := range srcs {
 		m.Srcs[d.place(v)]++

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // The host's work is put in a stream's order by three steps:
@@ -204,7 +204,7 @@ func (s *Stream) hostStep(w *work, run func(*work, int) error) error {
 func (g *gate) serve() {
 	s := g.stream
 	for t, ok := g.next(); ok; t, ok = g.next() {
-		var w pace.Waiter
+		var w backoff.Waiter
 		for t.after != 0 && int32(g.reached.Load()-uint32(t.after)) < 0 && s.failed() == nil {
 			if w.Pause() {
 				w.Nap()

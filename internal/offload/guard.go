@@ -3,7 +3,7 @@ package offload
 import (
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // guard keeps a resource from being closed under a call that uses it.
@@ -29,7 +29,7 @@ func (g *guard) leave() { g.users.Add(-1) }
 // returns true.
 func (g *guard) shut() bool {
 	first := !g.closed.Swap(true)
-	var w pace.Waiter
+	var w backoff.Waiter
 	for g.users.Load() != 0 {
 		if w.Pause() {
 			w.Nap()

@@ -4,13 +4,13 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
 // bypassFrom is the size from which a result would only push other data out of the cache.
 const bypassFrom = 16 << 20
 
-func worthSharing(bytes int) bool { return bytes >= model.SharedFrom && threads() > 1 }
+func worthSharing(bytes int) bool { return bytes >= costmodel.SharedFrom && threads() > 1 }
 
 func hostCopy(dst, src unsafe.Pointer, size int) {
 	if !worthSharing(size) {

@@ -3,13 +3,13 @@ package offload
 import (
 	"slices"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 var (
-	deviceRoutes = [model.Places]route{model.Pageable: byHost, model.Foreign: byHost}
-	hostRoutes   = [model.Places]route{model.Resident: byDevice, model.Foreign: byHost}
+	deviceRoutes = [costmodel.Places]route{costmodel.Pageable: byHost, costmodel.Foreign: byHost}
+	hostRoutes   = [costmodel.Places]route{costmodel.Resident: byDevice, costmodel.Foreign: byHost}
 )
 
 // onDevice queues w for the device. The host feeds it what it cannot reach, a slab at a
@@ -146,7 +146,7 @@ func (s *Stream) prepare(w *work) (err error) {
 }
 
 // slabSizes are the steps by which a stream's slabs grow. The last holds a full pipeline.
-var slabSizes = [...]int{256 << 10, 1 << 20, 4 << 20, depth*model.SlabSize(1<<30) + 1<<20}
+var slabSizes = [...]int{256 << 10, 1 << 20, 4 << 20, depth*costmodel.SlabSize(1<<30) + 1<<20}
 
 // slabs returns size bytes of pinned memory. What is outgrown stays until the stream
 // closes, because releasing it may wait for all the device's streams, and queuing must not.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
@@ -83,20 +83,20 @@ func (p *Policy) Settled(k *fold.Kernel, bytes int) bool {
 
 // Weigh returns what m costs by either operator. One that is ruled out costs infinity,
 // and then the other costs nothing. d is nil in a process that has no device.
-func (p *Policy) Weigh(d *Device, m model.Message) (model.Costs, error) {
+func (p *Policy) Weigh(d *Device, m costmodel.Message) (costmodel.Costs, error) {
 	switch {
 	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
-		return model.Costs{Device: math.Inf(1)}, nil
+		return costmodel.Costs{Device: math.Inf(1)}, nil
 	case p.mode == settings.Device:
-		return model.Costs{Host: math.Inf(1)}, nil
+		return costmodel.Costs{Host: math.Inf(1)}, nil
 	case p.Settled(m.Kernel, m.Bytes) && !m.HasDeviceOperand():
-		return model.Costs{Device: math.Inf(1)}, nil
+		return costmodel.Costs{Device: math.Inf(1)}, nil
 	}
 	return d.Estimate(m)
 }
 
 // Decide returns the cheaper operator, and logs that.
-func (p *Policy) Decide(m model.Message, c model.Costs) Operator {
+func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Operator {
 	by := HostOperator
 	if c.Device < c.Host {
 		by = DeviceOperator
@@ -110,7 +110,7 @@ func (p *Policy) Decide(m model.Message, c model.Costs) Operator {
 }
 
 // Choose is Weigh and then Decide.
-func (p *Policy) Choose(d *Device, m model.Message) (Operator, error) {
+func (p *Policy) Choose(d *Device, m costmodel.Message) (Operator, error) {
 	c, err := p.Weigh(d, m)
 	if err != nil {
 		return HostOperator, err

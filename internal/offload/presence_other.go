@@ -5,7 +5,7 @@ package offload
 import (
 	"time"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // presence knows of no other process: devices cannot be shared on this system.

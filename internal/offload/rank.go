@@ -2,17 +2,17 @@ package offload
 
 import (
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
 // DescribeRank tells the model about one rank's part in a reduction, as d sees it. dst is
 // empty on a rank that gets no result. d is nil in a process that has no device.
-func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path model.Path, ranks int) model.Message {
-	m := model.Message{Kernel: k, Bytes: src.size, Path: path, Ranks: ranks}
-	count := func(t *model.Tally, v View) {
+func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path, ranks int) costmodel.Message {
+	m := costmodel.Message{Kernel: k, Bytes: src.size, Path: path, Ranks: ranks}
+	count := func(t *costmodel.Tally, v View) {
 		place := d.place(v)
 		t[place]++
-		if place == model.Resident && !d.Lends(v) {
+		if place == costmodel.Resident && !d.Lends(v) {
 			m.Private++
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // ordinaryByte, repeated, reads as an ordinary number of every type, so that no slow case of
@@ -16,21 +16,21 @@ const ordinaryByte = 0x3c
 
 // rates returns how fast the host and d run a defined operator. It measures each definition
 // once, and t is d's table. They are zero while d cannot load the operator.
-func (d *Device) rates(t *model.Table, k *fold.Kernel) (model.Rates, error) {
+func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, error) {
 	a := &d.advisor
 	if r, ok := a.rates.Load(k.Program.Key); ok {
-		return r.(model.Rates), nil
+		return r.(costmodel.Rates), nil
 	}
 	if err := d.guard.enter(); err != nil {
-		return model.Rates{}, err
+		return costmodel.Rates{}, err
 	}
 	defer d.guard.leave()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if r, ok := a.rates.Load(k.Program.Key); ok {
-		return r.(model.Rates), nil
+		return r.(costmodel.Rates), nil
 	}
-	var r model.Rates
+	var r costmodel.Rates
 	if ready, err := d.drv.Load(k); !ready {
 		return r, err
 	}

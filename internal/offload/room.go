@@ -3,7 +3,7 @@ package offload
 import (
 	"math/bits"
 
-	"github.com/gompirun/gompi/internal/driver"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // Room names memory that a stream keeps from one operation to the next.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/driver"
-	"github.com/gompirun/gompi/internal/pace"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // Stream is a queue of copies and folds between any places.
@@ -274,7 +274,7 @@ type condition func() bool
 func (c condition) Done() (bool, error) { return c(), nil }
 
 func poll(ctx context.Context, p pollable) error {
-	var w pace.Waiter
+	var w backoff.Waiter
 	for {
 		if done, err := p.Done(); done || err != nil {
 			return err

@@ -3,9 +3,9 @@ package offload
 import (
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/driver"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/model"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // depth is how many slabs a pipeline keeps in flight.
@@ -23,7 +23,7 @@ const (
 type operand struct {
 	view  View
 	width int // bytes per element
-	place model.Place
+	place costmodel.Place
 	route route
 	at    int // where its part of a slab starts
 }
@@ -46,17 +46,17 @@ type work struct {
 }
 
 // place says where v is, from d's point of view.
-func (d *Device) place(v View) model.Place {
+func (d *Device) place(v View) costmodel.Place {
 	kind := v.Kind()
 	switch {
 	case kind == driver.DeviceMemory && !d.Reaches(v.Device()):
-		return model.Foreign
+		return costmodel.Foreign
 	case !d.sameBackend(v.Device()):
-		return model.Pageable
+		return costmodel.Pageable
 	case kind == driver.PinnedMemory:
-		return model.Pinned
+		return costmodel.Pinned
 	}
-	return model.Resident
+	return costmodel.Resident
 }
 
 // widths returns the bytes per element of a fold's destinations and sources.
@@ -103,7 +103,7 @@ func (s *Stream) forgetWork() {
 }
 
 // assignRoutes gives each operand the route for its place, and reports whether any is staged.
-func (w *work) assignRoutes(routes *[model.Places]route) (staged bool) {
+func (w *work) assignRoutes(routes *[costmodel.Places]route) (staged bool) {
 	for i := range w.operands {
 		o := &w.operands[i]
 		o.route = routes[o.place]
@@ -121,7 +121,7 @@ func (w *work) cut() int {
 			perElement += o.width
 		}
 	}
-	w.perPiece = max(model.SlabSize(w.count*perElement)/perElement, 1)
+	w.perPiece = max(costmodel.SlabSize(w.count*perElement)/perElement, 1)
 	if w.perPiece >= w.count {
 		w.perPiece = w.count
 	} else if w.perPiece > align {
@@ -167,7 +167,7 @@ func (w *work) stage(r route, sources bool, piece int, move func(dst, src View) 
 		if sources {
 			dst, src = src, dst
 		}
-		if o.place == model.Pageable {
+		if o.place == costmodel.Pageable {
 			w.counters.staged.Add(int64(src.size))
 		}
 		if err := move(dst, src); err != nil {

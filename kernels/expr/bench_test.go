@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/exprtest"
+	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/reduce"
 )
 

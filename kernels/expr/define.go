@@ -6,7 +6,7 @@ import (
 	"reflect"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 	"github.com/gompirun/gompi/kernels/internal/sim"
 	"github.com/gompirun/gompi/reduce"
 )

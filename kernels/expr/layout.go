@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/gompirun/gompi/internal/fold/ir"
 	"github.com/gompirun/gompi/internal/fold/minifloat"
-	"github.com/gompirun/gompi/internal/ir"
 )
 
 var boolType = ir.Type{Class: ir.Bool, Size: 1}

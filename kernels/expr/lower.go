@@ -1,6 +1,6 @@
 package expr
 
-import "github.com/gompirun/gompi/internal/ir"
+import "github.com/gompirun/gompi/internal/fold/ir"
 
 // These express the language's operations in the fewer that package ir has.
 

@@ -14,9 +14,9 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/acceltest"
-	"github.com/gompirun/gompi/internal/exprtest"
-	"github.com/gompirun/gompi/internal/ranktest"
+	"github.com/gompirun/gompi/internal/test/acceltest"
+	"github.com/gompirun/gompi/internal/test/exprtest"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/kernels/expr"
 	"github.com/gompirun/gompi/reduce"
 )

@@ -3,7 +3,7 @@ package foldtest
 import (
 	"math"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // fields overwrites every number that p reads from an element. Each is often one at which

@@ -14,14 +14,14 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var (
-	secret = auth.NewSecret()
-	hello  = auth.Hello{From: 1, To: 2, Purpose: 3}
+	secret = netauth.NewSecret()
+	hello  = netauth.Hello{From: 1, To: 2, Purpose: 3}
 )
 
 func listenLocal(t testing.TB) *Listener {
@@ -34,11 +34,11 @@ func listenLocal(t testing.TB) *Listener {
 }
 
 // serve returns the connections that are handed over on l.
-func serve(t testing.TB, l net.Listener, s auth.Secret, self int32) <-chan net.Conn {
+func serve(t testing.TB, l net.Listener, s netauth.Secret, self int32) <-chan net.Conn {
 	served := make(chan net.Conn, 64)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		Serve(l, s, self, func(c net.Conn, h auth.Hello) {
+		Serve(l, s, self, func(c net.Conn, h netauth.Hello) {
 			if h != hello {
 				t.Errorf("got %v, want %v", h, hello)
 			}
@@ -65,7 +65,7 @@ func dialRoute(t testing.TB, route Route) net.Conn {
 // wrongAddrs lead to another job's rank, another rank, a closed port and silence.
 func wrongAddrs(t *testing.T) []netip.AddrPort {
 	otherJob, otherRank, closed, silent := listenLocal(t), listenLocal(t), listenLocal(t), listenLocal(t)
-	serve(t, otherJob, auth.NewSecret(), hello.To)
+	serve(t, otherJob, netauth.NewSecret(), hello.To)
 	serve(t, otherRank, secret, hello.To+1)
 	closed.Close()
 	return []netip.AddrPort{otherJob.Local, otherRank.Local, closed.Local, silent.Local}
@@ -163,7 +163,7 @@ func TestTLSNoticesAChangedBit(t *testing.T) {
 	}
 	const purposeAt, dataAt = 16, 10_000
 	_, err := Dial(t.Context(), Route{Addrs: []netip.AddrPort{flip(purposeAt, sealed)}, TLS: true}, secret, hello)
-	if !errors.Is(err, auth.ErrWrongSecret) {
+	if !errors.Is(err, netauth.ErrWrongSecret) {
 		t.Errorf("with the request for TLS removed: %v", err)
 	}
 	a, b := detach(t, dialRoute(t, Route{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})), detach(t, <-served)

@@ -12,7 +12,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // Several of a rank's addresses may lead to it. So after the handshake the dialler sends
@@ -22,12 +22,12 @@ const (
 	kept   byte  = 'K'
 	sealed uint8 = 0x80
 
-	// MaxPurpose is the highest purpose that a caller may give in an auth.Hello.
+	// MaxPurpose is the highest purpose that a caller may give in an netauth.Hello.
 	MaxPurpose = sealed - 1
 )
 
 // keep finishes the dialling side of a connection that has been proven.
-func keep(ctx context.Context, c net.Conn, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
+func keep(ctx context.Context, c net.Conn, secret netauth.Secret, hello netauth.Hello) (net.Conn, error) {
 	if _, err := c.Write([]byte{kept}); err != nil || hello.Purpose&sealed == 0 {
 		return c, err
 	}
@@ -35,7 +35,7 @@ func keep(ctx context.Context, c net.Conn, secret auth.Secret, hello auth.Hello)
 }
 
 // awaitKeep is the accepting side of keep.
-func awaitKeep(ctx context.Context, c net.Conn, secret auth.Secret, hello auth.Hello) (net.Conn, error) {
+func awaitKeep(ctx context.Context, c net.Conn, secret netauth.Secret, hello netauth.Hello) (net.Conn, error) {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	var word [1]byte
 	_, err := io.ReadFull(c, word[:])
@@ -54,11 +54,11 @@ func awaitKeep(ctx context.Context, c net.Conn, secret auth.Secret, hello auth.H
 
 // Serve accepts the connections that Dial makes until l is closed, and hands each to
 // handle, on its own goroutine. From then on handle owns it. Strangers are dealt with as
-// by auth.Serve. Serve does not wait for handle.
-func Serve(l net.Listener, secret auth.Secret, self int32, handle func(net.Conn, auth.Hello)) {
+// by netauth.Serve. Serve does not wait for handle.
+func Serve(l net.Listener, secret netauth.Secret, self int32, handle func(net.Conn, netauth.Hello)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var opening sync.RWMutex // held for reading while a connection is neither handed over nor closed
-	auth.Serve(l, secret, self, func(raw net.Conn, hello auth.Hello) {
+	netauth.Serve(l, secret, self, func(raw net.Conn, hello netauth.Hello) {
 		opening.RLock()
 		c, err := awaitKeep(ctx, raw, secret, hello)
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/gompirun/gompi/internal/auth"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 var asClient, asServer = tls.Client, tls.Server
@@ -22,8 +22,8 @@ type sealedConn struct {
 func (c *sealedConn) Close() error { return c.wire.Close() }
 
 // seal runs one side of the TLS handshake on a connection that has been proven.
-func seal(ctx context.Context, raw net.Conn, secret auth.Secret, hello auth.Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
-	config, err := auth.TLSConfig(secret, hello)
+func seal(ctx context.Context, raw net.Conn, secret netauth.Secret, hello netauth.Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
+	config, err := netauth.TLSConfig(secret, hello)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package sim
 import (
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // Invariant: every address that a loop gets has n items behind it, aligned as Go would.

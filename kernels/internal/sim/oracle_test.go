@@ -6,10 +6,10 @@ import (
 	"math/big"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/exprtest"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
+	"github.com/gompirun/gompi/internal/test/exprtest"
 )
 
 // The oracle takes one element at a time, as encodings, and computes exactly where it can.

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/exprtest"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/test/exprtest"
 )
 
 func pointers(operands ...[]byte) (all []unsafe.Pointer) {

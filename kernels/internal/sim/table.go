@@ -4,7 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 type (

@@ -3,7 +3,7 @@ package sim
 import (
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // translate writes the code, and returns the register of each step.

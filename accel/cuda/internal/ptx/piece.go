@@ -3,7 +3,7 @@ package ptx
 import (
 	"fmt"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // A piece is the neighbouring elements that a thread folds at once. In registers they are

@@ -10,7 +10,7 @@ import (
 	"math/bits"
 	"strings"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // The entries of a module.

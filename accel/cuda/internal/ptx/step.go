@@ -3,7 +3,7 @@ package ptx
 import (
 	"fmt"
 
-	"github.com/gompirun/gompi/internal/ir"
+	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
 // Invariant: an integer of 8 or 16 bits fills its word, extended as its class says. Every

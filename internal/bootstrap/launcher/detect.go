@@ -1,0 +1,183 @@
+// Package launcher joins a process to its job under whatever started it: gompirun, Slurm, an
+// MPI launcher, torchrun, or anything that sets a few variables.
+//
+// Only gompirun runs a hub. Elsewhere rank 0 hosts one during start-up, and the others learn
+// its address and the secret through PMI, from a private file, or from the user.
+//
+// Nothing here keeps a caller's buffer. A Session's methods may run concurrently with those
+// of its Client, but not with each other, except for Abort.
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/transport/tcp"
+)
+
+// Place is what an engine has told a process.
+type Place struct {
+	Engine string // a value of settings.Engine
+	// Identity has an Addr under gompirun, and where the user has given one. It has a
+	// Secret only under gompirun.
+	bootstrap.Identity
+
+	env     bootstrap.Env
+	oneHost bool   // all ranks are known to be on this host
+	job     string // tells the job from the user's others, if the engine can
+	spare   string // an address that rank 0 can take if there is a secret
+	pmiFD   int
+}
+
+// Detect finds out what started the process, unless engine is other than auto.
+func Detect(engine string, env bootstrap.Env) (Place, error) {
+	if engine == settings.Auto {
+		engine = recognise(env)
+	}
+	p := Place{Engine: engine, env: env}
+	var err error
+	switch engine {
+	case settings.None:
+		p.Size = 1
+	case settings.Gompirun:
+		err = p.readGompirun()
+	case settings.PMI:
+		err = p.readPMI()
+	case settings.Slurm:
+		err = p.readSlurm()
+	case settings.OpenMPI:
+		err = p.readOpenMPI()
+	case settings.Torchrun:
+		err = p.readTorchrun()
+	default:
+		err = p.readVariables()
+	}
+	if err == nil && engine != settings.None && env(bootstrap.EnvAddr) != "" {
+		p.Addr, err = env.Address(bootstrap.EnvAddr)
+		p.oneHost = p.oneHost || isLoopback(p.Addr)
+	}
+	if err != nil {
+		return Place{}, fmt.Errorf("reading the variables of the engine %q (%s overrides it): %w", engine, settings.Engine.Variable(), err)
+	}
+	return p, nil
+}
+
+// recognise goes from the innermost engine outwards, since each passes on the variables of
+// the one that it runs in.
+func recognise(env bootstrap.Env) string {
+	set := func(name string) bool { return env(name) != "" }
+	switch {
+	case set(bootstrap.EnvRank) && set(bootstrap.EnvSecret) && isLoopback(env(bootstrap.EnvAddr)):
+		return settings.Gompirun
+	case set(bootstrap.EnvRank):
+		return settings.Env
+	case set("TORCHELASTIC_RUN_ID"):
+		return settings.Torchrun
+	case set("OMPI_COMM_WORLD_RANK"):
+		return settings.OpenMPI
+	case set("PMI_FD") || set("PMI_PORT"):
+		return settings.PMI
+	case set("RANK") && set("WORLD_SIZE") && set("MASTER_ADDR"):
+		return settings.Torchrun
+	case inStep(env):
+		return settings.Slurm
+	case set(bootstrap.EnvSize) || set(bootstrap.EnvAddr):
+		return settings.Env
+	}
+	return settings.None
+}
+
+func isLoopback(addr string) bool {
+	host, _, _ := tcp.SplitAddress(addr)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
+}
+
+// inStep reports whether srun started the process as a task. Batch scripts and salloc's
+// shell have a task's variables too, with no step or one of the numbers that Slurm reserves.
+func inStep(env bootstrap.Env) bool {
+	const firstReserved = 0xfffffff0
+	step, err := strconv.ParseUint(env("SLURM_STEP_ID"), 10, 32)
+	return err == nil && step < firstReserved && env("SLURM_STEP_NUM_TASKS") != ""
+}
+
+func (p *Place) readGompirun() (err error) {
+	if p.Identity, err = p.env.Identity(); err == nil && p.Addr == "" {
+		err = errors.New("gompirun did not start this process")
+	}
+	return err
+}
+
+func (p *Place) readPMI() (err error) {
+	if p.env("PMI_FD") == "" && p.env("PMI_PORT") != "" {
+		return errors.New("PMI is offered on a port, and gompi needs it on a descriptor: leave out mpiexec's -pmi-port")
+	}
+	if p.pmiFD, err = p.env.Number("PMI_FD", 0, math.MaxInt32); err != nil {
+		return err
+	}
+	p.Rank, p.Size, err = p.env.Place("PMI_RANK", "PMI_SIZE")
+	p.oneHost = p.env("SLURM_STEP_NUM_NODES") == "1"
+	if p.underHydra() {
+		p.oneHost = p.holdsSize("MPI_LOCALNRANKS")
+	}
+	return err
+}
+
+func (p *Place) underHydra() bool { return p.Engine == settings.PMI && p.env("MPI_LOCALNRANKS") != "" }
+
+func (p *Place) readSlurm() (err error) {
+	p.Rank, p.Size, err = p.env.Place("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+	p.oneHost = p.env("SLURM_STEP_NUM_NODES") == "1"
+	p.job = p.joined("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
+	return err
+}
+
+func (p *Place) readOpenMPI() (err error) {
+	p.Rank, p.Size, err = p.env.Place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+	p.oneHost = p.holdsSize("OMPI_COMM_WORLD_LOCAL_SIZE")
+	p.job = p.joined("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_hnp_uri")
+	return err
+}
+
+// readTorchrun leaves MASTER_PORT to torchrun's agent, and takes the next.
+func (p *Place) readTorchrun() (err error) {
+	if p.Rank, p.Size, err = p.env.Place("RANK", "WORLD_SIZE"); err != nil {
+		return err
+	}
+	p.oneHost = p.holdsSize("LOCAL_WORLD_SIZE")
+	p.job = p.joined("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
+	if p.oneHost {
+		p.job += hostname() // MASTER_ADDR may be localhost
+		return nil
+	}
+	port, err := p.env.Number("MASTER_PORT", 1, math.MaxUint16-1)
+	p.spare = net.JoinHostPort(p.env("MASTER_ADDR"), strconv.Itoa(port+1))
+	return err
+}
+
+func (p *Place) readVariables() (err error) {
+	rank := bootstrap.EnvRank
+	if index := "JOB_COMPLETION_INDEX"; p.env(rank) == "" && p.env(index) != "" {
+		rank = index
+	}
+	p.Rank, p.Size, err = p.env.Place(rank, bootstrap.EnvSize)
+	return err
+}
+
+func (p *Place) holdsSize(name string) bool { return p.env(name) == strconv.Itoa(p.Size) }
+
+// joined returns the values of those of the variables that are set.
+func (p *Place) joined(names ...string) (text string) {
+	for _, name := range names {
+		if value := p.env(name); value != "" {
+			text += fmt.Sprintf("%s=%q ", name, value)
+		}
+	}
+	return text
+}

@@ -1,0 +1,140 @@
+package launcher
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// maxSecretFile bounds the file that holds a user's secret.
+const maxSecretFile = 4096
+
+func hostname() string {
+	name, _ := os.Hostname() // it only tells jobs apart
+	return name
+}
+
+// rendezvous is the path of the file in which rank 0 leaves its invitation.
+type rendezvous string
+
+// newRendezvous names the file of a job. Without dir it is under the user's home, or on one
+// host, if that cannot be written, among the temporary files.
+func newRendezvous(dir string, p Place) (rendezvous, error) {
+	if dir == "" {
+		switch home := p.env("HOME"); {
+		case home != "" && unix.Access(home, unix.W_OK) == nil:
+			dir = filepath.Join(home, ".gompi")
+		case p.oneHost:
+			dir = filepath.Join(os.TempDir(), "gompi-"+strconv.Itoa(os.Geteuid()))
+		default:
+			return "", fmt.Errorf("the ranks have no way to share a secret: the home directory %q cannot be written", home)
+		}
+	}
+	sum := sha256.Sum256([]byte(p.job))
+	return rendezvous(filepath.Join(dir, fmt.Sprintf("%s-%x", p.Engine, sum[:12]))), nil
+}
+
+// write makes the file appear whole, and readable by its owner alone.
+func (r rendezvous) write(v bootstrap.Invitation) error {
+	dir := filepath.Dir(string(r))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(dir, ".new-")
+	if err != nil {
+		return err
+	}
+	err = checkPrivate(f) // some file systems have no owners or modes
+	if err == nil {
+		_, err = f.WriteString(v.Encode())
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = os.Rename(f.Name(), string(r))
+	}
+	if err != nil {
+		os.Remove(f.Name())
+	}
+	return err
+}
+
+// read returns an error that wraps fs.ErrNotExist until rank 0 has written the file.
+func (r rendezvous) read() (bootstrap.Invitation, error) {
+	// Opening the directory makes an NFS client check what it has cached of it.
+	if dir, err := os.OpenFile(filepath.Dir(string(r)), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
+		dir.Close()
+	}
+	f, err := os.OpenFile(string(r), os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	var text []byte
+	if err == nil {
+		defer f.Close()
+		err = checkPrivate(f)
+	}
+	if err == nil {
+		text, err = io.ReadAll(io.LimitReader(f, bootstrap.MaxInvitation+1))
+	}
+	if errors.Is(err, unix.ESTALE) {
+		err = fs.ErrNotExist // rank 0 has just replaced it
+	}
+	if err != nil {
+		return bootstrap.Invitation{}, err
+	}
+	v, err := bootstrap.ParseInvitation(string(text))
+	if err != nil {
+		err = fmt.Errorf("%s: %w", r, err)
+	}
+	return v, err
+}
+
+// checkPrivate refuses a file that another user may have written or read.
+func checkPrivate(f *os.File) error {
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	owner := int(info.Sys().(*syscall.Stat_t).Uid)
+	if !info.Mode().IsRegular() || info.Mode().Perm()&0o077 != 0 || owner != os.Geteuid() {
+		return fmt.Errorf("%s is not a private file of user %d: it belongs to user %d, with mode %v", f.Name(), os.Geteuid(), owner, info.Mode())
+	}
+	return nil
+}
+
+// readSecret makes a secret of the contents of a user's file.
+func readSecret(path string, log *slog.Logger) (s netauth.Secret, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%s: %w", settings.SecretFile.Variable(), err)
+		}
+	}()
+	f, err := os.Open(path)
+	if err != nil {
+		return s, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxSecretFile+1))
+	if err != nil {
+		return s, err
+	}
+	if len(text) > maxSecretFile {
+		return s, fmt.Errorf("%s has over %d bytes", path, maxSecretFile)
+	}
+	if s, err = netauth.SecretFrom(text); err != nil {
+		return s, fmt.Errorf("%s: %w", path, err)
+	}
+	if info, err := f.Stat(); err == nil && info.Mode().Perm()&0o004 != 0 {
+		log.Warn("every user can read the secret file: give it mode 0600", "file", path)
+	}
+	return s, nil
+}

@@ -1,0 +1,206 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/transport/tcp"
+)
+
+const (
+	// usualWait is how long ranks that were started together may take to come.
+	usualWait = time.Second
+	// dialPatience is how long the hub's addresses have before they are looked up again.
+	dialPatience = 10 * time.Second
+	// A rank that waits for rank 0 pauses for a quarter of the time that it has waited, within
+	// these bounds.
+	leastPause = time.Millisecond
+	mostPause  = 500 * time.Millisecond
+)
+
+// host starts the hub in this rank, joins it, and returns the invitation for the others.
+func (s *Session) host(ctx context.Context, b tcp.Binding, secret netauth.Secret) (bootstrap.Invitation, error) {
+	if err := checkDescriptors(s.place.Size); err != nil {
+		return bootstrap.Invitation{}, err
+	}
+	l, addrs, err := s.listen(b)
+	if err != nil {
+		return bootstrap.Invitation{}, fmt.Errorf("rank 0 opening the port where ranks meet: %w", err)
+	}
+	s.hub = bootstrap.HostHub(l, bootstrap.Identity{Size: s.place.Size, Secret: secret})
+	err = s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: []netip.AddrPort{l.Local}})
+	return bootstrap.Invitation{Secret: secret, Addrs: addrs}, err
+}
+
+// listen opens a port for all other ranks, and returns the addresses to give them.
+func (s *Session) listen(b tcp.Binding) (l *tcp.Listener, addrs []netip.AddrPort, err error) {
+	if s.place.oneHost {
+		if l, err = b.ListenLocal(); err == nil {
+			addrs = []netip.AddrPort{l.Local}
+		}
+	} else if l, err = b.ListenBeyond(); err == nil {
+		addrs = l.Addrs
+	}
+	return l, addrs, err
+}
+
+func checkDescriptors(size int) error {
+	const spare = 32
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < uint64(size+spare) {
+		return fmt.Errorf("rank 0 needs %d open files to start %d ranks, and the limit is %d: raise it with ulimit -n", size+spare, size, files.Cur)
+	}
+	return nil
+}
+
+// accept joins the hub that v invites to. Between hosts that is always inside TLS, so that
+// ranks need not agree on the setting before they can compare it.
+func (s *Session) accept(ctx context.Context, v bootstrap.Invitation) (err error) {
+	way := bootstrap.Way{Route: tcp.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialPatience}, InRank: true}
+	way.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
+	s.Secret = v.Secret
+	s.Client, err = way.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: v.Secret})
+	return err
+}
+
+// notYetError marks a failure that may only mean that rank 0 is late.
+type notYetError struct{ error }
+
+// notYetIfUnreachable marks the failure to reach a hub, unless it wraps one of the final errors.
+func notYetIfUnreachable(err error, final ...error) error {
+	unreachable, ok := errors.AsType[*tcp.UnreachableError](err)
+	for _, f := range final {
+		ok = ok && !errors.Is(err, f)
+	}
+	if ok {
+		return notYetError{unreachable}
+	}
+	return err
+}
+
+// awaitRankZero repeats try for as long as it fails with a notYetError. The next try comes at
+// once when wake is closed.
+func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try func() error) error {
+	began, warned := time.Now(), s.place.Rank != 1 // one rank speaks for all
+	checked := s.place.oneHost || s.opts.Binding.Interfaces.IsDefault()
+	last := errors.New("it did not answer")
+	for ctx.Err() == nil {
+		err := try()
+		notYet, again := errors.AsType[notYetError](err)
+		if !again {
+			if err == nil || !errors.Is(err, ctx.Err()) || errors.As(err, new(*bootstrap.MissingError)) {
+				return err
+			}
+			break
+		}
+		last = notYet.error
+		// A choice of interfaces that fails here has most likely kept rank 0 from listening.
+		if !checked && time.Since(began) >= usualWait {
+			if err := s.opts.Binding.Interfaces.Check(); err != nil {
+				return err
+			}
+			checked = true
+		}
+		if !warned && time.Since(began) >= s.opts.Stall {
+			warned = true
+			s.opts.Logger.Warn("Init is waiting for rank 0", "cause", last)
+		}
+		select {
+		case <-time.After(min(max(time.Since(began)/4, leastPause), mostPause)):
+		case <-wake:
+			wake = nil
+		case <-ctx.Done():
+		}
+	}
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %s", &bootstrap.MissingError{Ranks: []int{0}}, last.Error())
+}
+
+// meetAt meets at an address of rank 0 that all ranks were given. Rank 0 takes only the
+// port from it, since the name may stand for something else there, or for nothing yet.
+func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret) error {
+	s.opts.Logger.Debug("meeting at an address", "address", addr)
+	host, port, _ := tcp.SplitAddress(addr)
+	if s.place.Rank == 0 {
+		b := tcp.Binding{Ports: tcp.Ports{First: port, Last: port}}
+		if ip, _ := netip.ParseAddr(host); ip.IsLoopback() {
+			b.Interfaces = tcp.Only(ip)
+		} else if !isLoopback(addr) {
+			b.Interfaces, s.place.oneHost = s.opts.Binding.Interfaces, false
+		}
+		_, err := s.host(ctx, b, secret)
+		return err
+	}
+	s.place.oneHost = isLoopback(addr)
+	return s.awaitRankZero(ctx, nil, func() error {
+		addrs, err := tcp.Resolve(ctx, addr)
+		if errors.As(err, new(*net.DNSError)) {
+			return notYetError{err}
+		} else if err != nil {
+			return err
+		}
+		return notYetIfUnreachable(s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: addrs}), netauth.ErrVersion, netauth.ErrWrongSecret)
+	})
+}
+
+// meetByFile meets through a file that rank 0 writes.
+func (s *Session) meetByFile(ctx context.Context) error {
+	file, err := newRendezvous(s.opts.RendezvousDir, s.place)
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, fileFix)
+	}
+	s.opts.Logger.Debug("meeting through a file", "file", file)
+	if s.place.Rank > 0 {
+		return s.awaitRankZero(ctx, nil, func() error { return s.tryFile(ctx, file) })
+	}
+	v, err := s.host(ctx, s.opts.Binding, netauth.NewSecret())
+	if err != nil {
+		return err
+	}
+	if err := file.write(v); err != nil {
+		return fmt.Errorf("the ranks have no way to share a secret: %w: %s", err, fileFix)
+	}
+	s.file, s.joinedBy = file, file
+	return nil
+}
+
+// tryFile takes a file that leads nowhere for one that an earlier job has left behind.
+func (s *Session) tryFile(ctx context.Context, file rendezvous) error {
+	v, err := file.read()
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && s.place.oneHost:
+		return notYetError{fmt.Errorf("it has not written %s", file)}
+	case errors.Is(err, fs.ErrNotExist):
+		return notYetError{fmt.Errorf("it has not written %s, or this host does not share that directory, and then the ranks have no way to share a secret: %s", file, fileFix)}
+	case err != nil:
+		return err
+	}
+	s.joinedBy = file
+	return notYetIfUnreachable(s.accept(ctx, v), netauth.ErrVersion)
+}
+
+// Caveat says why else a rank may be missing under this engine, or is empty.
+func (s *Session) Caveat() string {
+	if s.place.oneHost || s.joinedBy == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (a rank that cannot read %s counts as missing: %s)", s.joinedBy, fileFix)
+}
+
+// Explain adds the Caveat to the error of a round, in rank 0.
+func (s *Session) Explain(err error) error {
+	if missing, ok := errors.AsType[*bootstrap.MissingError](err); ok && !missing.Stuck && s.place.Rank == 0 {
+		return fmt.Errorf("%w%s", err, s.Caveat())
+	}
+	return err
+}

@@ -1,0 +1,178 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/transport/tcp"
+)
+
+// partingWait bounds how long a rank that is done with start-up, or with the job, waits for
+// others to hear of it.
+const partingWait = 2 * time.Second
+
+// Options are the settings that joining depends on, resolved.
+type Options struct {
+	SecretFile    string
+	RendezvousDir string
+	Binding       tcp.Binding
+	TLS           bool
+	Stall         time.Duration // a wait is logged after this long
+	Logger        *slog.Logger
+}
+
+// Session is a rank's connection to its hub and its engine.
+type Session struct {
+	*bootstrap.Client
+	Secret netauth.Secret
+	// TellRanks is how Abort reaches the other ranks where no launcher does it. It reports
+	// whether all of them that are still in the job have answered.
+	TellRanks func(code int) bool
+
+	place    Place
+	opts     Options
+	hub      *bootstrap.Hub // in rank 0, until start-up is over
+	file     rendezvous     // the same, if it has written one
+	joinedBy rendezvous     // the file, if the ranks meet through one
+	pmi      *pmiMeeting
+}
+
+// Join connects to the job's hub. It waits for rank 0 if that hosts the hub, and under PMI
+// it may wait for all ranks. The context governs only this call.
+func Join(ctx context.Context, p Place, opts Options) (*Session, error) {
+	s := &Session{Secret: p.Secret, place: p, opts: opts}
+	if err := s.join(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Session) join(ctx context.Context) (err error) {
+	p := s.place
+	switch {
+	case p.Engine == settings.Gompirun:
+		s.Client, err = bootstrap.Way{Route: tcp.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
+		return err
+	case p.Size == 1:
+		s.Secret = netauth.NewSecret()
+		s.Client, err = bootstrap.Join(ctx, bootstrap.Identity{Size: 1})
+		return err
+	}
+	secret, err := s.givenSecret()
+	switch given := secret != (netauth.Secret{}); {
+	case err != nil:
+		return err
+	case given && p.Addr != "":
+		return s.meetAt(ctx, p.Addr, secret)
+	case given && p.spare != "":
+		return s.meetAt(ctx, p.spare, secret)
+	case p.Addr != "":
+		return fmt.Errorf("the ranks have an address and no way to share a secret: %s", secretFix)
+	case p.Engine == settings.PMI:
+		return s.meetByPMI(ctx)
+	case p.job != "":
+		return s.meetByFile(ctx)
+	}
+	return fmt.Errorf("the ranks have no way to find each other: %s", addressFix)
+}
+
+// What users can do about ranks that cannot meet.
+var (
+	secretFix = "set " + settings.SecretFile.Variable() + " to a file with the same contents on every host, as made by " +
+		"`(umask 077; openssl rand -hex 32 >FILE)`"
+	addressFix = "set " + bootstrap.EnvAddr + " to the host of rank 0 and a free port, and " + secretFix
+	fileFix    = "set " + settings.RendezvousDir.Variable() + " to a directory that all hosts share; or " + addressFix
+)
+
+// givenSecret returns the user's secret, or the zero Secret.
+func (s *Session) givenSecret() (netauth.Secret, error) {
+	if s.opts.SecretFile != "" {
+		return readSecret(s.opts.SecretFile, s.opts.Logger)
+	}
+	text := s.place.env(bootstrap.EnvSecret)
+	if text == "" {
+		return netauth.Secret{}, nil
+	}
+	secret, err := netauth.SecretFrom([]byte(text))
+	if err != nil {
+		err = fmt.Errorf("%s: %w", bootstrap.EnvSecret, err)
+	}
+	return secret, err
+}
+
+// Started ends start-up, after the last round. Unless a launcher of ours is there, the
+// rank then depends on nothing but its peers, and its exit concerns nobody else.
+func (s *Session) Started(ctx context.Context) error {
+	if s.place.Engine == settings.Gompirun {
+		return nil
+	}
+	s.Linger(ctx)
+	err := s.hangUp(ctx)
+	if s.pmi != nil {
+		err = errors.Join(err, s.pmi.finish(ctx))
+	}
+	return err
+}
+
+// hangUp leaves the hub. If that is in this rank, it first lets the others do the same.
+func (s *Session) hangUp(ctx context.Context) (err error) {
+	if s.file != "" {
+		os.Remove(string(s.file)) // one that stays holds a secret that nothing accepts
+		s.file = ""
+	}
+	if s.Client != nil {
+		err = s.Client.Close()
+	}
+	if s.hub != nil {
+		s.hub.Drain(ctx)
+		err = errors.Join(err, s.hub.Close())
+		s.hub = nil
+	}
+	return err
+}
+
+// Close releases all that the session holds. It may be called again.
+func (s *Session) Close() error {
+	if s.pmi != nil {
+		s.pmi.close()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), partingWait)
+	defer cancel()
+	return s.hangUp(ctx)
+}
+
+// Abort has all other ranks end with bootstrap.ExitStatus(code). The caller then exits.
+func (s *Session) Abort(code int) {
+	switch p := s.place; {
+	case p.Engine == settings.Gompirun:
+		s.Client.Abort(code)
+	case p.Size > 1:
+		s.opts.Logger.Error("aborting the job", "code", code)
+		if !s.TellRanks(code) {
+			p.killJob()
+		}
+	}
+}
+
+// killJob has the engine kill ranks that do not answer, at the price of the exit status.
+// Open MPI and torchrun need no telling: they do it when a rank fails.
+func (p Place) killJob() {
+	switch {
+	case p.underHydra():
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // Hydra ends a job when a signal kills a rank
+	case p.Engine == settings.Slurm || p.Engine == settings.PMI && inStep(p.env):
+		ctx, cancel := context.WithTimeout(context.Background(), partingWait)
+		defer cancel()
+		step := p.env("SLURM_JOB_ID") + "." + p.env("SLURM_STEP_ID")
+		_ = exec.CommandContext(ctx, "scancel", "--signal=KILL", "--", step).Run() // nothing else is left to try
+	}
+}

@@ -1,3 +1,0 @@
-// Package clustertest runs one binary on three hosts under every engine. It has only
-// tests, which need the hosts that the script lab builds: run them with make test-cluster.
-package clustertest

@@ -1,0 +1,164 @@
+package algorithm
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+func TestSimulatorOnCasesWorkedOut(t *testing.T) {
+	net := Network{Near: Link{7, 3, 1}, Far: Link{1000, 100, 10}, Fold: 2}
+	for name, c := range map[string]struct {
+		kind      coll.Kind
+		algorithm int
+		place     *schedule.Placement
+		n, want   int64
+	}{
+		"three rounds":     {coll.Barrier, 0, schedule.Apart(8), 0, 3 * 1100},
+		"an exchange":      {coll.Allreduce, 0, schedule.Apart(2), 50, 1100 + 500 + 200},
+		"neighbours":       {coll.Allreduce, 0, inBlocks(2, 2), 50, 10 + 50 + 200},
+		"a shared port":    {coll.Allreduce, 0, inBlocks(4, 2), 50, 260 + 1100 + 2*500 + 200},
+		"a busy sender":    {coll.Alltoall, 1, schedule.Apart(4), 1, 3*100 + 10 + 1000 + 2},
+		"a busy port":      {coll.Alltoall, 1, schedule.Apart(4), 50, 100 + 3*500 + 1000 + 100},
+		"a slab and a bit": {coll.Allreduce, 0, schedule.Apart(2), 512<<10 + 1, 2*1100 + (512<<10+1)*14},
+	} {
+		w := build(For(c.kind)[c.algorithm], schedule.Problem{Placement: c.place, Kind: c.kind})
+		if got := simulate(w, net, c.n); got != c.want {
+			t.Errorf("%s: took %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+// ratios collects a quotient over many cases.
+type ratios struct {
+	least, most     float64
+	lowest, highest string
+	logs, count     float64
+}
+
+func (r *ratios) add(ratio float64, where func() string) {
+	if r.count == 0 || ratio < r.least {
+		r.least, r.lowest = ratio, where()
+	}
+	if ratio > r.most {
+		r.most, r.highest = ratio, where()
+	}
+	r.logs, r.count = r.logs+math.Abs(math.Log(ratio)), r.count+1
+}
+
+// hold fails if a ratio, or the geometric mean of their distances from 1, is off by too large a factor.
+func (r *ratios) hold(t *testing.T, name string, worst, typical float64) {
+	t.Helper()
+	mean := math.Exp(r.logs / r.count)
+	t.Logf("%s: %.2f to %.2f, typically off by %.3f, in %.0f cases", name, r.least, r.most, mean, r.count)
+	if r.least < 1/worst || r.most > worst || mean > typical {
+		t.Errorf("%s is typically off by %.2f; %.2f for %s; %.2f for %s", name, mean, r.least, r.lowest, r.most, r.highest)
+	}
+}
+
+var (
+	slow = Network{Near: Usual.Near, Far: Link{5e7, 6e6, 8000}, Fold: Usual.Fold}
+	fast = Network{Near: Usual.Near, Far: Link{1e6, 5e5, 40}, Fold: Usual.Fold}
+)
+
+func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
+	networks := []Network{Usual, Usual, slow, fast}
+	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
+	places = append(places, inBlocks(64, 8))
+	for k := coll.Barrier; k < coll.Kinds; k++ {
+		if k != coll.Alltoallv && k.Shape().Lengths != coll.Equal || k == coll.Split {
+			continue // they share schedules and costs with others
+		}
+		t.Run(k.String(), func(t *testing.T) {
+			t.Parallel()
+			errs, regrets, elsewhere := make([]ratios, len(For(k))), new(ratios), new(ratios)
+			for i, place := range places {
+				p, net := schedule.Problem{Placement: place, Kind: k}, networks[i%len(networks)]
+				compare(p, net, errs, regrets)
+				if p.Root = place.Size() * 2 / 3; isRooted(k) {
+					compare(p, net, slices.Clone(errs), elsewhere) // costs are for root 0
+				}
+			}
+			for i, a := range For(k) {
+				errs[i].hold(t, "the cost of "+a.Name, 2, 1.25)
+			}
+			regrets.hold(t, "regret", 1.75, 1.03)
+			if isRooted(k) {
+				elsewhere.hold(t, "regret at other roots", 2, 1.05)
+			}
+		})
+	}
+}
+
+// compare adds each algorithm's cost over its simulated time to errs, and the time of the
+// choice over the best one to regrets.
+func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
+	m, all := NewMachine(net, p.Placement), For(p.Kind)
+	worlds, times := make([]*world, len(all)), make([]int64, len(all))
+	for i, a := range all {
+		worlds[i] = build(a, p)
+	}
+	for _, n := range []int64{2 * small, 8 << 10, 64 << 10, 1 << 20, 64 << 20} {
+		if p.Kind == coll.Barrier {
+			n = 0
+		}
+		where := func() string { return fmt.Sprintf("%d bytes of %v over %v", n, worlds[0], net.Far) }
+		for i, a := range all {
+			times[i] = simulate(worlds[i], net, n)
+			errs[i].add(float64(a.Cost(m, n))/float64(times[i]), where)
+		}
+		chosen := slices.Index(all, Choose(settings.Auto, p.Kind, m, int(n)))
+		regrets.add(float64(times[chosen])/float64(slices.Min(times)), where)
+	}
+}
+
+func TestChoices(t *testing.T) {
+	pair, cluster := NewMachine(Usual, schedule.Apart(2)), NewMachine(Usual, inBlocks(1<<16, 8))
+	for _, c := range []struct {
+		setting  string
+		m        *Machine
+		from, to int
+		want     string
+	}{
+		{settings.Auto, pair, 1, 256 << 10, settings.Doubling},
+		{settings.Auto, pair, 1 << 20, 1 << 40, settings.Direct},
+		{settings.Auto, cluster, 1, 2 << 10, settings.Doubling},
+		{settings.Auto, cluster, 64 << 10, 64 << 20, settings.Halving},
+		{settings.Auto, cluster, 1 << 30, 1 << 40, settings.Hierarchical},
+		{settings.Direct, pair, 1, 1 << 20, settings.Direct},
+		{settings.Sliced, pair, 1, 1 << 10, settings.Doubling},
+	} {
+		for bytes := c.to; bytes >= c.from; bytes = bytes * 7 / 8 {
+			if got := Choose(c.setting, coll.Allreduce, c.m, bytes).Name; got != c.want {
+				t.Errorf("%s for %d bytes on %d ranks is %s, want %s", c.setting, bytes, c.m.ranks, got, c.want)
+			}
+		}
+	}
+}
+
+func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
+	for _, place := range []*schedule.Placement{schedule.Apart(2), schedule.Apart(1 << 16), inTurn(1<<16-1, 2)} {
+		m := NewMachine(Usual, place)
+		for k, a := range eachAlgorithm {
+			before := int64(1)
+			for n := int64(1); n > 0; n *= 2 {
+				time := a.Cost(m, n)
+				if time < before {
+					t.Fatalf("%s %v on %d ranks costs %d for %d bytes, and %d for half", a.Name, k, m.ranks, time, n, before)
+				}
+				before = time
+			}
+			if Choose(settings.Auto, k, m, small) != For(k)[0] {
+				t.Errorf("a small %v does not keep to the first algorithm", k)
+			}
+			if testing.AllocsPerRun(3, func() { Choose(settings.Auto, k, m, 1<<20) }) != 0 {
+				t.Errorf("choosing for %v allocates", k)
+			}
+		}
+	}
+}

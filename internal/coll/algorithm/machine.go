@@ -1,0 +1,76 @@
+package algorithm
+
+import "github.com/gompirun/gompi/internal/coll/schedule"
+
+// Link holds what messages cost, in picoseconds. They are integers so that every rank
+// computes the same costs, on any processor.
+type Link struct {
+	Latency int64 // from a message's last byte leaving to its arrival
+	Message int64 // between two messages that a rank sends, or two that it receives
+	Byte    int64 // for each byte; between hosts, a host's ranks take turns in each direction
+}
+
+// Network holds what algorithms pay.
+type Network struct {
+	Near, Far Link  // between neighbours, and between any others
+	Fold      int64 // for each byte of a source that is folded or copied
+}
+
+// Usual is about what shared memory and TCP cost.
+var Usual = Network{Near: Link{2e5, 1e5, 100}, Far: Link{2e6, 6e6, 300}, Fold: 20}
+
+// Machine is a network, and what costs need to know of a placement on it.
+type Machine struct {
+	Network
+	ranks, hosts, subtrees int64
+	slab                   int64
+	rootHost               int64    // ranks on the host of rank 0, which costs take for the root
+	host, subtree          extremes // of their ranks
+
+	// The most blocks that enter or leave one host, when each rank gets one from every
+	// rank, subtree or host.
+	fromRanks, fromSubtrees, fromHosts int64
+
+	// The algorithms in which a rank sends at most one message in a round.
+	exchange, carry, bcast, gather, allgather, alltoall, halve, remainder rounds
+	halveFolds                                                            int64 // blocks
+}
+
+type extremes struct{ least, most int64 }
+
+func (e *extremes) add(n int64) {
+	if e.most = max(e.most, n); e.least == 0 || n < e.least {
+		e.least = n
+	}
+}
+
+// rounds is the time of some rounds, as a function of the bytes in a block.
+type rounds struct{ count, fixed, perByte int64 }
+
+func (r *rounds) of(n int64) int64 { return r.fixed + n*r.perByte }
+
+// NewMachine returns the machine of a placement. It takes O(p log p) time.
+func NewMachine(net Network, p *schedule.Placement) *Machine {
+	m := &Machine{
+		Network: net, ranks: int64(p.Size()), hosts: int64(len(p.Hosts)), subtrees: int64(len(p.Subtrees)),
+		slab: int64(schedule.Slab(p.Size())), rootHost: int64(len(p.Hosts[0])),
+	}
+	subtreesOn := make([]int64, m.hosts)
+	for _, t := range p.Subtrees {
+		m.subtree.add(int64(t.Size))
+		subtreesOn[p.HostOf[t.First]]++
+	}
+	for host, ranks := range p.Hosts {
+		here, subtrees := int64(len(ranks)), subtreesOn[host]
+		others := m.ranks - here
+		m.host.add(here)
+		m.fromRanks = max(m.fromRanks, here*others)
+		m.fromSubtrees = max(m.fromSubtrees, subtrees*others, here*(m.subtrees-subtrees))
+		m.fromHosts = max(m.fromHosts, others, here*(m.hosts-1))
+	}
+	t := tally{Network: net, hostOf: p.HostOf, out: make([]int64, m.hosts), in: make([]int64, m.hosts)}
+	m.tallyShifts(t)
+	m.tallyDoubling(t)
+	m.tallyHalving(t)
+	return m
+}

@@ -1,0 +1,82 @@
+package algorithm
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// exhaustive asks for every root on every placement, which takes minutes.
+var exhaustive = os.Getenv("GOMPI_TEST_EXHAUSTIVE") != ""
+
+// problems returns those to check on some ranks. Beyond a few ranks they are a seeded sample.
+func problems(k coll.Kind, a *Algorithm, ranks int) (all []schedule.Problem) {
+	const few = 10
+	places, roots, s := placements(ranks), 1, k.Shape()
+	if a.Name != settings.Hierarchical && !exhaustive { // no other looks at the placement
+		places = places[len(places)-1:]
+	}
+	if isRooted(k) {
+		roots = ranks
+	}
+	for _, p := range places {
+		for root := range roots {
+			all = append(all, schedule.Problem{Placement: p, Kind: k, Root: root})
+			if s.SrcCut && s.DstCut { // the checker tries the others both ways at once
+				all = append(all, schedule.Problem{Placement: p, Kind: k, InPlace: true})
+			}
+		}
+	}
+	if exhaustive || ranks <= few {
+		return all
+	}
+	rand.New(rand.NewPCG(uint64(k), uint64(ranks))).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all[:min(len(all), 3)]
+}
+
+func TestEveryScheduleIsRight(t *testing.T) {
+	for k, a := range eachAlgorithm {
+		t.Run(k.String()+"/"+a.Name, func(t *testing.T) {
+			t.Parallel()
+			for ranks := 1; ranks <= 64; ranks++ {
+				for _, p := range problems(k, a, ranks) {
+					w := build(a, p)
+					if err := check(w); err != nil {
+						t.Fatalf("%v: %v", w, err)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestHalvingOnMoreRanksThanBlocks(t *testing.T) {
+	for ranks, k := range map[int]coll.Kind{maxHalves + 1: coll.Reduce, 2 * maxHalves: coll.Allreduce, 3*maxHalves + 3: coll.Allreduce} {
+		if err := check(build(halved, schedule.Problem{Placement: schedule.Apart(ranks), Kind: k})); err != nil {
+			t.Errorf("%v on %d ranks: %v", k, ranks, err)
+		}
+	}
+}
+
+func TestTheFirstAlgorithmHasFewPeers(t *testing.T) {
+	for k := coll.Barrier; k < coll.Kinds; k++ {
+		if k.Shape().Lengths == coll.Private {
+			continue
+		}
+		for _, ranks := range []int{2, 3, 31, 32, 33, 63, 64, 127, 1000, 1023, 1024} {
+			// A scan has one peer for each bit, and two more to agree.
+			limit := 3 * bits.Len(uint(ranks-1))
+			p := schedule.Problem{Placement: inBlocks(ranks, 8), Kind: k, Root: when(isRooted(k), ranks/3)}
+			for ; p.Rank < ranks; p.Rank += 1 + ranks/100*7 {
+				if peers := schedule.Build(For(k)[0].Record, p).Peers(); len(peers) > limit || len(peers) == 0 {
+					t.Fatalf("%v: rank %d of %d has the peers %v", k, p.Rank, ranks, peers)
+				}
+			}
+		}
+	}
+}

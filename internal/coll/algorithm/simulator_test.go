@@ -1,0 +1,163 @@
+package algorithm
+
+import (
+	"container/heap"
+
+	"github.com/gompirun/gompi/internal/coll/schedule"
+)
+
+// simulate returns the picoseconds until the last rank has finished, for a collective whose
+// blocks have n bytes. As in the costs, slabs follow one another.
+func simulate(w *world, net Network, n int64) int64 {
+	if blocks := int64(w.schedules[0].Blocks[schedule.In]); !w.SrcCut && !w.DstCut {
+		n = (n + blocks - 1) / blocks
+	}
+	slab := int64(schedule.Slab(w.Size()))
+	time := simulateSlab(w, net, min(n, slab)) * max(n/slab, 1)
+	if n > slab && n%slab > 0 {
+		time += simulateSlab(w, net, n%slab)
+	}
+	return time
+}
+
+// A resource serves one thing at a time. Its value is when it is next free.
+type resource int64
+
+func (r *resource) take(from, duration int64) (start, end int64) {
+	start = max(from, int64(*r))
+	*r = resource(start + duration)
+	return start, start + duration
+}
+
+// simulator follows each message through its sender, both hosts' ports and its receiver,
+// where it may have to queue. No send waits for its receive.
+type simulator struct {
+	*world
+	Network
+	n       int64
+	ranks   []simulated
+	out, in []resource // by host
+	events  events
+}
+
+type simulated struct {
+	sender, receiver resource
+	round, missing   int
+	arrived          []int // messages less the receives posted, by peer
+	bundled          int64 // bytes of the round's receives that need unpacking
+	finished         int64
+}
+
+func simulateSlab(w *world, net Network, n int64) (end int64) {
+	hosts := len(w.Hosts)
+	s := &simulator{world: w, Network: net, n: n, ranks: make([]simulated, w.Size()), out: make([]resource, hosts), in: make([]resource, hosts)}
+	for rank := range s.ranks {
+		s.ranks[rank].arrived = make([]int, w.Size())
+		s.at(0, func(now int64) { s.begin(rank, now) })
+	}
+	for len(s.events) > 0 {
+		e := s.events[0]
+		heap.Pop(&s.events)
+		e.do(e.time)
+	}
+	for rank, r := range s.ranks {
+		if r.round < len(w.schedules[rank].Rounds) {
+			panic(errDeadlock)
+		}
+		end = max(end, r.finished)
+	}
+	return end
+}
+
+func (s *simulator) bundle(t schedule.Transfer) int64 {
+	return int64(when(len(t.Refs) > 1, len(t.Refs))) * s.n
+}
+
+func (s *simulator) begin(rank int, now int64) {
+	r, rounds := &s.ranks[rank], s.schedules[rank].Rounds
+	if r.round == len(rounds) {
+		r.finished = now
+		return
+	}
+	round := rounds[r.round]
+	r.missing, r.bundled = len(round.Sends)+1, 0
+	for _, t := range round.Recvs {
+		r.bundled += s.bundle(t)
+		if r.arrived[t.Peer]--; r.arrived[t.Peer] < 0 {
+			r.missing++
+		}
+	}
+	for _, t := range round.Sends {
+		r.sender.take(now, s.bundle(t)*s.Fold)
+		s.send(rank, t.Peer, int64(len(t.Refs))*s.n, now)
+	}
+	s.settle(rank, now)
+}
+
+func (s *simulator) send(from, to int, bytes, now int64) {
+	here, there := s.HostOf[from], s.HostOf[to]
+	sent := func(now int64) { s.settle(from, now) }
+	if here == there {
+		busy := s.Near.Message + bytes*s.Near.Byte
+		start, end := s.ranks[from].sender.take(now, busy)
+		s.at(end, sent)
+		s.at(start+s.Near.Latency, func(now int64) { s.receive(from, to, now, busy) })
+		return
+	}
+	_, posted := s.ranks[from].sender.take(now, s.Far.Message)
+	s.at(posted, func(now int64) {
+		start, end := s.out[here].take(now, bytes*s.Far.Byte)
+		s.at(end, sent)
+		s.at(start+s.Far.Latency, func(now int64) {
+			_, end := s.in[there].take(now, bytes*s.Far.Byte)
+			s.at(end, func(now int64) { s.receive(from, to, now-s.Far.Message, s.Far.Message) })
+		})
+	})
+}
+
+// receive has a message occupy its receiver, which delays it only if others do as well.
+func (s *simulator) receive(from, to int, since, busy int64) {
+	r := &s.ranks[to]
+	_, end := r.receiver.take(since, busy)
+	s.at(end, func(now int64) {
+		if r.arrived[from]++; r.arrived[from] <= 0 {
+			s.settle(to, now)
+		}
+	})
+}
+
+// settle ends one of a round's transfers, and after the last the round.
+func (s *simulator) settle(rank int, now int64) {
+	r := &s.ranks[rank]
+	if r.missing--; r.missing > 0 {
+		return
+	}
+	bytes := r.bundled
+	for _, f := range s.schedules[rank].Rounds[r.round].Folds {
+		bytes += int64(len(f.Srcs)) * s.n
+	}
+	r.round++
+	s.at(now+bytes*s.Fold, func(now int64) { s.begin(rank, now) })
+}
+
+func (s *simulator) at(time int64, do func(now int64)) {
+	s.events = append(s.events, event{time, do})
+	heap.Fix(&s.events, len(s.events)-1)
+}
+
+type event struct {
+	time int64
+	do   func(now int64)
+}
+
+type events []event
+
+func (e *events) Len() int           { return len(*e) }
+func (e *events) Less(i, j int) bool { return (*e)[i].time < (*e)[j].time }
+func (e *events) Swap(i, j int)      { (*e)[i], (*e)[j] = (*e)[j], (*e)[i] }
+func (e *events) Push(x any)         { *e = append(*e, x.(event)) }
+
+func (e *events) Pop() any {
+	*e = (*e)[:len(*e)-1]
+	return nil
+}

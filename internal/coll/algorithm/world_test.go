@@ -1,0 +1,89 @@
+package algorithm
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+)
+
+// world is a collective with the schedules of all its ranks.
+type world struct {
+	schedule.Problem
+	*coll.Shape
+	schedules []*schedule.Schedule
+}
+
+func build(a *Algorithm, p schedule.Problem) *world {
+	w := &world{Problem: p, Shape: p.Kind.Shape()}
+	for p.Rank = range p.Size() {
+		w.schedules = append(w.schedules, schedule.Build(a.Record, p))
+	}
+	return w
+}
+
+func (w *world) String() string {
+	return fmt.Sprintf("%v on hosts %v, root %d, in place %t", w.Kind, w.HostOf, w.Root, w.InPlace)
+}
+
+func isRooted(k coll.Kind) bool {
+	return k.Shape().Flow == coll.ToRoot || k.Shape().Flow == coll.FromRoot
+}
+
+// eachAlgorithm yields every algorithm of every collective.
+func eachAlgorithm(yield func(coll.Kind, *Algorithm) bool) {
+	for k := coll.Barrier; k < coll.Kinds; k++ {
+		for _, a := range For(k) {
+			if !yield(k, a) {
+				return
+			}
+		}
+	}
+}
+
+func placed(ranks int, hostOf func(rank int) int) *schedule.Placement {
+	labels := make([]int, ranks)
+	for rank := range labels {
+		labels[rank] = hostOf(rank)
+	}
+	return schedule.Place(labels)
+}
+
+func inBlocks(ranks, perHost int) *schedule.Placement {
+	return placed(ranks, func(rank int) int { return rank / perHost })
+}
+
+func inTurn(ranks, hosts int) *schedule.Placement {
+	return placed(ranks, func(rank int) int { return rank % hosts })
+}
+
+// uneven gives hosts runs of 1 to 12 ranks.
+func uneven(ranks int, seed uint64) *schedule.Placement {
+	random, end := rand.New(rand.NewPCG(uint64(ranks), seed)), 0
+	return placed(ranks, func(rank int) int {
+		if rank == end {
+			end += 1 + random.IntN(12)
+		}
+		return end
+	})
+}
+
+// atRandom puts each rank beside the one before it, or on any of some hosts.
+func atRandom(ranks int, seed uint64) *schedule.Placement {
+	random, host := rand.New(rand.NewPCG(uint64(ranks), seed)), 0
+	hosts := 2 + random.IntN(6)
+	return placed(ranks, func(int) int {
+		if random.IntN(2) == 0 {
+			host = random.IntN(hosts)
+		}
+		return host
+	})
+}
+
+func placements(ranks int) []*schedule.Placement {
+	return []*schedule.Placement{
+		schedule.Apart(ranks), inBlocks(ranks, ranks), inBlocks(ranks, 2), inBlocks(ranks, 6), inBlocks(ranks, 8),
+		inTurn(ranks, 2), inTurn(ranks, 5), uneven(ranks, 1), uneven(ranks, 2), atRandom(ranks, 1), atRandom(ranks, 2),
+	}
+}

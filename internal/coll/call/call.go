@@ -1,0 +1,99 @@
+// Package call describes one rank's part in a collective, without element types, and
+// says how two ranks' descriptions differ.
+//
+// Everything here is plain data. The caller of a collective owns its buffers.
+package call
+
+import (
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Call is one rank's arguments.
+type Call struct {
+	Kind     coll.Kind
+	Type     *fold.Type   // nil for a barrier
+	Kernel   *fold.Kernel // nil unless the collective folds
+	Root     int          // 0 where there is none
+	Dst, Src offload.View
+	Counts   *Counts // nil unless the blocks' lengths vary
+
+	// Check sets these.
+	Count   int  // elements of a block; with Known lengths those of all, with Private ones 0
+	InPlace bool // Dst and Src have bytes in common
+}
+
+// Counts holds the elements in each block of the operands that are cut.
+type Counts struct {
+	Dst, Src []int
+
+	dstStarts, srcStarts []int // with one more for the end
+	checksum             uint32
+}
+
+// SrcBlock returns the elements of the source that are for a rank.
+func (c *Call) SrcBlock(rank int) (first, count int) {
+	if s := c.Kind.Shape(); s.Lengths == coll.Equal || !s.SrcCut {
+		return c.plainBlock(s, s.SrcCut, c.Src, rank)
+	}
+	return varied(c.Counts.srcStarts, rank)
+}
+
+// DstBlock returns the elements of the destination that come from a rank.
+func (c *Call) DstBlock(rank int) (first, count int) {
+	if s := c.Kind.Shape(); s.Lengths == coll.Equal || !s.DstCut {
+		return c.plainBlock(s, s.DstCut, c.Dst, rank)
+	}
+	return varied(c.Counts.dstStarts, rank)
+}
+
+func (c *Call) plainBlock(s *coll.Shape, cut bool, v offload.View, rank int) (first, count int) {
+	switch {
+	case cut:
+		return rank * c.Count, c.Count
+	case s.Lengths == coll.Equal:
+		return 0, c.Count
+	}
+	return 0, v.Size() / c.Type.Size
+}
+
+func varied(starts []int, rank int) (first, count int) {
+	if len(starts) == 0 {
+		return 0, 0 // this rank does not use the operand
+	}
+	return starts[rank], starts[rank+1] - starts[rank]
+}
+
+// Width returns the bytes of an element.
+func (c *Call) Width() int {
+	if c.Type == nil {
+		return 0
+	}
+	return c.Type.Size
+}
+
+// Part returns some elements of an operand.
+func (c *Call) Part(v offload.View, first, count int) offload.View {
+	return v.Range(first*c.Type.Size, count*c.Type.Size)
+}
+
+// OnDevice reports whether either operand is in a device's memory.
+func (c *Call) OnDevice() bool { return c.Src.OnDevice() || c.Dst.OnDevice() }
+
+// Delivers reports whether a rank gets a result.
+func (c *Call) Delivers(rank int) bool { return c.Kind.Shape().Gets(rank, c.Root) }
+
+// Divisor returns how many ranks a rank's result is the average of.
+func (c *Call) Divisor(rank, size int) int {
+	switch c.Kind.Shape().Flow {
+	case coll.Inclusive:
+		return rank + 1
+	case coll.Exclusive:
+		return rank
+	}
+	return size
+}
+
+// Route says how a collective was carried out, in the words of the settings.
+type Route struct{ Transport, Algorithm, Operator string }

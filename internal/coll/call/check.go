@@ -1,0 +1,186 @@
+package call
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// Check returns an error if a rank cannot make this call, and otherwise completes it. It
+// drops an operand that the rank does not use.
+func (c *Call) Check(rank, size int) error {
+	s := c.Kind.Shape()
+	if c.Type == nil {
+		return nil
+	}
+	if c.Root < 0 || c.Root >= size {
+		return fmt.Errorf("root %d is not one of the ranks 0 to %d", c.Root, size-1)
+	}
+	gives, gets := s.Gives(rank, c.Root), s.Gets(rank, c.Root)
+	if !gives {
+		c.Src = offload.View{}
+	} else if c.Kind == coll.Bcast {
+		gets = false // so the root's buffer may be read-only
+	}
+	if !gets {
+		c.Dst = offload.View{}
+	}
+	if err := c.Usable(); err != nil {
+		return err
+	}
+	some, all := offload.Overlap(c.Dst, c.Src)
+	c.InPlace = some
+	if s.SrcCut || s.DstCut {
+		return c.checkBlocks(s, rank, size, gives, gets, all)
+	}
+	if c.Count = elements(max(c.Src.Size(), c.Dst.Size()), c.Type.Size); gives && gets && c.Dst.Size() != c.Src.Size() {
+		return fmt.Errorf("dst has %d elements and src has %d", c.length(c.Dst), c.length(c.Src))
+	}
+	if some && !all {
+		return errOverlap
+	}
+	return nil
+}
+
+var errOverlap = errors.New("dst and src overlap in part: pass the same buffer twice to work in place")
+
+// elements spares the usual widths a division.
+func elements(bytes, width int) int {
+	switch width {
+	case 4:
+		return bytes >> 2
+	case 8:
+		return bytes >> 3
+	}
+	return bytes / width
+}
+
+func (c *Call) length(v offload.View) int { return v.Size() / c.Type.Size }
+
+// Usable returns an error if an operand has been freed, or may not be written.
+func (c *Call) Usable() error {
+	if err := c.Src.Readable(); err != nil {
+		return fmt.Errorf("src: %w", err)
+	}
+	if err := c.Dst.Writable(); err != nil {
+		return fmt.Errorf("dst: %w", err)
+	}
+	return nil
+}
+
+// checkBlocks is the rest of Check where an operand has a block for each rank.
+func (c *Call) checkBlocks(s *coll.Shape, rank, size int, gives, gets, same bool) (err error) {
+	srcCut, dstCut := s.SrcCut && gives, s.DstCut && gets
+	if s.Lengths == coll.Equal {
+		err = c.divide(size, srcCut, dstCut)
+	} else {
+		err = c.count(s, size, srcCut, dstCut)
+	}
+	if err != nil || !gives || !gets {
+		return err
+	}
+	srcFirst, srcCount := c.SrcBlock(rank)
+	dstFirst, dstCount := c.DstBlock(rank)
+	switch { // one buffer passed twice stands for the rank's own block of it
+	case same && !srcCut:
+		c.Src, srcCount = c.Part(c.Dst, dstFirst, dstCount), dstCount
+	case same && !dstCut:
+		c.Dst, dstCount = c.Part(c.Src, srcFirst, srcCount), srcCount
+	}
+	if !srcCut {
+		srcCount = c.length(c.Src)
+	}
+	if !dstCut {
+		dstCount = c.length(c.Dst)
+	}
+	if srcCount != dstCount || s.Lengths == coll.Equal && srcCut && dstCut && c.Src.Size() != c.Dst.Size() {
+		return fmt.Errorf("dst has %d elements and src has %d, so this rank's block has %d in one and %d in the other",
+			c.length(c.Dst), c.length(c.Src), c.ownLength(c.Dst, dstCut, dstCount, size), c.ownLength(c.Src, srcCut, srcCount, size))
+	}
+	some, _ := offload.Overlap(c.Dst, c.Src)
+	_, aligned := offload.Overlap(c.Part(c.Dst, dstFirst, dstCount), c.Part(c.Src, srcFirst, srcCount))
+	switch {
+	case some && srcCut && dstCut && same && c.Counts != nil && !slices.Equal(c.Counts.Dst, c.Counts.Src):
+		return errors.New("in place, dst and src need the same counts")
+	case some && !same && (srcCut && dstCut || !aligned):
+		return errOverlap
+	}
+	return nil
+}
+
+func (c *Call) ownLength(v offload.View, cut bool, count, size int) int {
+	if cut && c.Counts == nil {
+		return c.length(v) / size
+	}
+	return count
+}
+
+// divide finds the length of blocks that are all equally long.
+func (c *Call) divide(size int, srcCut, dstCut bool) error {
+	name, v := "dst", c.Dst
+	switch {
+	case srcCut:
+		name, v = "src", c.Src
+	case !dstCut:
+		c.Count = c.length(c.Src) + c.length(c.Dst) // it has only one of them
+		return nil
+	}
+	if c.Count = c.length(v) / size; c.Count*size != c.length(v) {
+		return fmt.Errorf("%s has %d elements, which is no multiple of the %d ranks", name, c.length(v), size)
+	}
+	return nil
+}
+
+// count finds where blocks of the given lengths start.
+func (c *Call) count(s *coll.Shape, size int, srcCut, dstCut bool) (err error) {
+	n := c.Counts
+	n.srcStarts, n.dstStarts, c.Count = n.srcStarts[:0], n.dstStarts[:0], 0
+	if srcCut {
+		n.srcStarts, err = starts(n.srcStarts, n.Src, size, "src", c.length(c.Src))
+	}
+	if dstCut && err == nil {
+		n.dstStarts, err = starts(n.dstStarts, n.Dst, size, "dst", c.length(c.Dst))
+	}
+	if s.Lengths == coll.Known && err == nil {
+		known := n.dstStarts
+		if srcCut {
+			known = n.srcStarts
+		}
+		c.Count, n.checksum = known[size], checksum(known)
+	}
+	return err
+}
+
+func starts(into, counts []int, size int, name string, length int) ([]int, error) {
+	if len(counts) != size {
+		return into, fmt.Errorf("there are %d counts for %s, and %d ranks", len(counts), name, size)
+	}
+	if rank := slices.IndexFunc(counts, func(count int) bool { return count < 0 }); rank >= 0 {
+		return into, fmt.Errorf("the count of rank %d for %s is %d", rank, name, counts[rank])
+	}
+	at := 0
+	into = append(slices.Grow(into, size+1), 0)
+	for _, count := range counts {
+		if count > length-at {
+			return into, fmt.Errorf("the counts for %s add up to more than its %d elements", name, length)
+		}
+		at += count
+		into = append(into, at)
+	}
+	if at != length {
+		return into, fmt.Errorf("the counts for %s add up to %d, and it has %d elements", name, at, length)
+	}
+	return into, nil
+}
+
+func checksum(values []int) uint32 {
+	const odd = 0x9e3779b97f4a7c15
+	var sum uint64
+	for _, v := range values {
+		sum = (sum ^ sum>>29 + uint64(v) + 1) * odd
+	}
+	return uint32(sum >> 32)
+}

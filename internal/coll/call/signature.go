@@ -1,0 +1,113 @@
+package call
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strconv"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// SignatureSize is the length of a Signature.
+const SignatureSize = 24
+
+// Signature holds what all ranks must agree on, as it travels. Its fields are, in little
+// endian: count (8 bytes), type (4), operator (4), root (4) and kind (4). Where all ranks
+// know the counts, their checksum stands in for the root.
+type Signature [SignatureSize]byte
+
+var order = binary.LittleEndian
+
+// Sign writes the call's signature to s.
+func (c *Call) Sign(s *Signature) {
+	var elements uint64
+	if c.Type != nil {
+		elements = uint64(c.Type.ID)
+	}
+	if c.Kernel != nil {
+		elements |= uint64(c.Kernel.ID) << 32
+	}
+	root := uint64(c.Root)
+	if c.Kind.Shape().Lengths == coll.Known {
+		root = uint64(c.Counts.checksum)
+	}
+	order.PutUint64(s[0:], uint64(c.Count))
+	order.PutUint64(s[8:], elements)
+	order.PutUint64(s[16:], root|uint64(c.Kind)<<32)
+}
+
+func (s *Signature) count() uint64    { return order.Uint64(s[0:]) }
+func (s *Signature) typeID() uint32   { return order.Uint32(s[8:]) }
+func (s *Signature) operator() uint32 { return order.Uint32(s[12:]) }
+func (s *Signature) root() uint32     { return order.Uint32(s[16:]) }
+func (s *Signature) kind() coll.Kind  { return coll.Kind(s[20]) }
+
+// Mismatch returns the fault of a peer whose signature is not that of rank's call c.
+func (c *Call) Mismatch(rank, peer int, theirs *Signature) *fault.Fault {
+	var mine Signature
+	c.Sign(&mine)
+	field, show := fault.Root, func(s *Signature) string { return fmt.Sprint(s.root()) }
+	switch {
+	case mine.kind() != theirs.kind():
+		field, show = fault.Collective, func(s *Signature) string { return s.kind().String() }
+	case mine.typeID() != theirs.typeID():
+		field, show = fault.Type, c.typeName
+	case mine.count() != theirs.count():
+		field, show = fault.Count, func(s *Signature) string { return fmt.Sprint(s.count()) }
+	case mine.operator() != theirs.operator():
+		field, show = fault.Operator, c.operatorName
+	case c.Kind.Shape().Lengths == coll.Known:
+		field, show = fault.Counts, func(s *Signature) string { return fmt.Sprintf("(checksum %08x)", s.root()) }
+	}
+	other := *theirs // which may be in shared memory, or must not escape
+	return fault.Mismatch(field, rank, show(&mine), peer, show(&other))
+}
+
+// WrongLength returns the fault of a peer that sends a block of another length than rank expects.
+func WrongLength(rank, expected, peer, sent int) *fault.Fault {
+	return fault.Mismatch(fault.Count, rank, strconv.Itoa(expected), peer, strconv.Itoa(sent))
+}
+
+// Describe returns the arguments that ranks must agree on, for people.
+func (c *Call) Describe() string {
+	if c.Type == nil {
+		return ""
+	}
+	s, text := c.Kind.Shape(), c.Type.Name
+	if s.Lengths != coll.Private {
+		text = fmt.Sprintf("%d %s", c.Count, text)
+	}
+	if c.Kernel != nil {
+		text += ", " + c.Kernel.Name
+	}
+	if s.Flow == coll.ToRoot || s.Flow == coll.FromRoot {
+		text += fmt.Sprintf(", root %d", c.Root)
+	}
+	return text
+}
+
+// firstHash is where the IDs of users' types and operators start. Only the rank that
+// passed one knows its name.
+const firstHash = 256
+
+func (c *Call) typeName(s *Signature) string {
+	switch id := s.typeID(); {
+	case id < firstHash:
+		return fold.Kind(id).String()
+	case c.Type != nil && id == c.Type.ID:
+		return c.Type.Name
+	}
+	return "(another, user-defined)"
+}
+
+func (c *Call) operatorName(s *Signature) string {
+	switch id := s.operator(); {
+	case id < firstHash:
+		return fold.Code(id).String()
+	case c.Kernel != nil && id == c.Kernel.ID:
+		return fmt.Sprintf("%q", c.Kernel.Name)
+	}
+	return "(another, user-defined)"
+}

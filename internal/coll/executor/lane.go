@@ -1,0 +1,183 @@
+package executor
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+type state uint8
+
+const (
+	finished     state = iota
+	between            // slabs: the device may still be delivering the last one
+	staging            // the device is getting a round's blocks to the host
+	transferring       // a round's messages are under way
+)
+
+// lane takes one slab after another through the schedule.
+type lane struct {
+	*Executor
+	memory
+
+	state       state
+	slab, round int
+	transfers   []*transfer // of this round; spare ones follow within its capacity
+	settled     int         // how many of them, from the first on, have ended well
+	receiving   bool        // the round's receives are posted
+
+	outgoing, incoming []byte // for messages of several blocks
+
+	pointers []unsafe.Pointer
+	views    []offload.View
+}
+
+func (l *lane) waitsForDevice() bool { return l.state == between || l.state == staging }
+
+// advance does all that needs no waiting, and reports whether there was any.
+func (l *lane) advance(ctx context.Context) (moved bool, err error) {
+	for l.state != finished {
+		var ready bool
+		if l.state == transferring {
+			ready, err = l.transferred(ctx)
+		} else {
+			ready, err = l.deviceIdle()
+		}
+		if !ready || err != nil {
+			return moved, err
+		}
+		moved = true
+		switch l.state {
+		case between:
+			err = l.takeSlab(ctx)
+		case staging:
+			l.post()
+		default:
+			err = l.finishRound()
+		}
+		if err != nil {
+			return moved, err
+		}
+	}
+	return moved, nil
+}
+
+func (l *lane) takeSlab(ctx context.Context) error {
+	if l.next == l.slabs {
+		l.state = finished
+		return nil
+	}
+	l.slab, l.round = l.next, 0
+	if l.next++; l.slab > 0 {
+		if err := l.group.Check(ctx); err != nil {
+			return err
+		}
+	}
+	l.bind()
+	return l.beginRound()
+}
+
+// beginRound has the device fetch what the host needs in the round.
+func (l *lane) beginRound() error {
+	r := &l.schedule.Rounds[l.round]
+	l.state, l.transfers, l.settled, l.receiving = staging, l.transfers[:0], 0, false
+	if l.stream == nil {
+		return nil
+	}
+	for _, t := range r.Recvs {
+		for _, ref := range t.Refs {
+			l.block(ref).writtenOnHost()
+		}
+	}
+	// A message that finds its receive posted need not be copied.
+	idle, err := l.deviceIdle()
+	if idle {
+		l.postReceives()
+	}
+	for _, t := range r.Sends {
+		for _, ref := range t.Refs {
+			if err == nil && !l.lends(t) {
+				err = l.toHost(l.block(ref))
+			}
+		}
+	}
+	for _, f := range r.Folds {
+		for _, src := range f.Srcs {
+			if err == nil && l.kernel != nil && l.operator == offload.HostOperator {
+				err = l.toHost(l.block(src))
+			}
+		}
+	}
+	return err
+}
+
+func (l *lane) finishRound() error {
+	for i := range l.schedule.Rounds[l.round].Folds {
+		if err := l.fold(&l.schedule.Rounds[l.round].Folds[i]); err != nil {
+			return err
+		}
+	}
+	if l.round++; l.round < len(l.schedule.Rounds) {
+		return l.beginRound()
+	}
+	l.state = between
+	return l.deliver()
+}
+
+func (l *lane) fold(f *schedule.Fold) error {
+	dst := l.block(f.Dst)
+	if dst.count == 0 {
+		return nil
+	}
+	if l.kernel == nil {
+		return l.copy(dst, l.block(f.Srcs[0]))
+	}
+	pass := fold.Pass{FromPartial: l.schedule.Partial(f.Srcs[0]), ToPartial: l.schedule.Partial(f.Dst), Ranks: l.group.Size()}
+	if g := l.group; !pass.ToPartial {
+		pass.Ranks = g.Call.Divisor(g.Rank, g.Size())
+	}
+	if l.operator == offload.HostOperator {
+		l.pointers = append(l.pointers[:0], dst.host.Pointer())
+		for _, src := range f.Srcs {
+			l.pointers = append(l.pointers, l.block(src).host.Pointer())
+		}
+		l.kernel.Fold(pass, l.pointers[:1], l.pointers[1:], dst.count)
+		dst.writtenOnHost()
+		return nil
+	}
+	l.views = append(l.views[:0], dst.forDevice())
+	for _, src := range f.Srcs {
+		b := l.block(src)
+		if err := l.toDevice(b); err != nil {
+			return err
+		}
+		l.views = append(l.views, b.forDevice())
+	}
+	dst.writtenByDevice()
+	return l.stream.Fold(offload.DeviceOperator, l.kernel, pass, l.views[:1], l.views[1:])
+}
+
+func (l *lane) copy(dst, src *block) error {
+	to, from := dst.forDevice(), src.latest()
+	if dst.writtenByDevice(); to.OnDevice() || from.OnDevice() {
+		return l.stream.Copy(to, from)
+	}
+	if to.Pointer() != from.Pointer() {
+		fold.Copy(to.Pointer(), from.Pointer(), to.Size(), false)
+	}
+	return nil
+}
+
+// close lets go of the call's buffers.
+func (l *lane) close() error {
+	for _, t := range l.transfers {
+		t.Cancel()
+	}
+	l.state, l.transfers = finished, l.transfers[:0]
+	clear(l.pointers)
+	clear(l.views)
+	return l.release()
+}

@@ -1,0 +1,191 @@
+package executor
+
+import (
+	"errors"
+	"slices"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+const (
+	align = 64
+	// deviceTempFrom is the size from which a temporary is worth copying to the device. A
+	// kernel reads smaller ones where they are, in pinned memory.
+	deviceTempFrom = 128 << 10
+)
+
+// block is one slab of a block of the schedule. Messages need it on the host and kernels
+// may need it on the device, so it can have a copy on each side.
+type block struct {
+	host, device     offload.View // device is empty unless there are two copies
+	hostOK, deviceOK bool         // which of two copies hold the latest contents
+	count            int
+}
+
+func (b *block) writtenOnHost()   { b.hostOK, b.deviceOK = true, false }
+func (b *block) writtenByDevice() { b.hostOK, b.deviceOK = false, true }
+
+// latest returns the copy that holds the block's contents, the device's if both do.
+func (b *block) latest() offload.View {
+	if b.deviceOK && b.device.Size() > 0 {
+		return b.device
+	}
+	return b.host
+}
+
+func (b *block) forDevice() offload.View {
+	if b.device.Size() > 0 {
+		return b.device
+	}
+	return b.host
+}
+
+// memory is what a lane holds during a call.
+type memory struct {
+	stream  *offload.Stream // nil unless the call has a device
+	room    offload.View    // on the host: pinned if there is a stream
+	temps   offload.View    // on the device, from the stream's pool
+	scratch []byte          // the room of calls without a device
+	blocks  [schedule.Areas][]block
+}
+
+func (l *lane) block(r schedule.Ref) *block { return &l.blocks[r.Area][r.Index] }
+
+func roundUp(bytes int) int { return (bytes + align - 1) / align * align }
+
+func (l *lane) tempWidth(t schedule.TempBlock) int {
+	if t.Partial && l.width > 0 {
+		return l.kernel.PartialSize
+	}
+	return l.width
+}
+
+// open gets the lane its memory.
+func (l *lane) open() (err error) {
+	s, c := l.schedule, &l.group.Call
+	l.state = between
+	for area, n := range [...]int{s.Blocks[schedule.In], s.Blocks[schedule.Out], len(s.Temps)} {
+		l.blocks[area] = slices.Grow(l.blocks[area][:0], n)[:n]
+	}
+	temps := 0
+	for _, t := range s.Temps {
+		temps += l.space(t.Like, l.tempWidth(t))
+	}
+	if l.device == nil {
+		if len(l.scratch) < temps+align {
+			l.scratch = make([]byte, temps+align)
+		}
+		skip := int(-uintptr(unsafe.Pointer(&l.scratch[0])) % align)
+		l.room = offload.BytesView(l.scratch[skip:])
+		return nil
+	}
+	if l.stream, err = l.device.Borrow(); err != nil {
+		return err
+	}
+	shadows := 0
+	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
+		for i := 0; v.OnDevice() && i < s.Blocks[area]; i++ {
+			shadows += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
+		}
+	}
+	if l.room, err = l.stream.Workspace(offload.PinnedRoom, temps+shadows); err != nil {
+		return err
+	}
+	if l.operator == offload.DeviceOperator && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
+		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
+	}
+	return nil
+}
+
+// bind points the blocks at the lane's slab.
+func (l *lane) bind() {
+	c, at := &l.group.Call, 0
+	take := func(from offload.View, count, width int) offload.View { return from.Range(at, count*width) }
+	for i, t := range l.schedule.Temps {
+		_, count := l.extent(t.Like)
+		width := l.tempWidth(t)
+		b := &l.blocks[schedule.Temp][i]
+		*b = block{host: take(l.room, count, width), count: count}
+		if l.temps.Size() > 0 {
+			b.device = take(l.temps, count, width)
+		}
+		at += l.space(t.Like, width)
+	}
+	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
+		for i := range l.blocks[area] {
+			ref := schedule.Ref{Area: schedule.Area(area), Index: i}
+			b := l.block(ref)
+			first, count := l.extent(ref)
+			if v.Size() == 0 {
+				*b = block{}
+				continue
+			}
+			*b = block{host: v.Range(first*l.width, count*l.width), count: count}
+			if v.OnDevice() {
+				b.host, b.device, b.deviceOK = take(l.room, count, l.width), b.host, ref.Area == schedule.In
+				at += l.space(ref, l.width)
+			}
+		}
+	}
+}
+
+// extent returns the elements of its operand that a block has in the lane's slab.
+func (l *lane) extent(r schedule.Ref) (first, count int) {
+	e := l.extents[r.Area][r.Index]
+	skip := min(l.slab*l.perSlab, e.count)
+	return e.first + skip, min(l.perSlab, e.count-skip)
+}
+
+// space returns the bytes that hold any slab of a block like r.
+func (l *lane) space(r schedule.Ref, width int) int {
+	return roundUp(min(l.perSlab, l.extents[r.Area][r.Index].count) * width)
+}
+
+func (l *lane) deviceIdle() (bool, error) {
+	if l.stream == nil {
+		return true, nil
+	}
+	return l.stream.Done()
+}
+
+func (l *lane) toHost(b *block) error {
+	if b.device.Size() == 0 || b.hostOK || !b.deviceOK {
+		return nil
+	}
+	b.hostOK = true
+	return l.stream.Copy(b.host, b.device)
+}
+
+func (l *lane) toDevice(b *block) error {
+	if b.device.Size() == 0 || b.deviceOK || !b.hostOK {
+		return nil
+	}
+	b.deviceOK = true
+	return l.stream.Copy(b.device, b.host)
+}
+
+// deliver uploads what the host has of a result that belongs on the device.
+func (l *lane) deliver() error {
+	if l.stream == nil {
+		return nil
+	}
+	for i := range l.blocks[schedule.Out] {
+		if err := l.toDevice(&l.blocks[schedule.Out][i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release waits for the device, and gives back what open got.
+func (l *lane) release() (err error) {
+	clear(l.blocks[schedule.In])
+	clear(l.blocks[schedule.Out])
+	if l.stream != nil {
+		err = errors.Join(l.stream.Free(l.temps), l.stream.Return())
+		l.stream, l.temps = nil, offload.View{}
+	}
+	return err
+}

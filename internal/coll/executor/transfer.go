@@ -1,0 +1,178 @@
+package executor
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
+)
+
+// transfer is one message of a round. Its note holds the call's signature, and then the
+// whole length of its first block.
+type transfer struct {
+	p2p.Transfer
+	member  int
+	refs    []schedule.Ref
+	into    offload.View // of a receive
+	sends   bool
+	settled bool
+}
+
+// lends reports whether a send is of device memory that its receiver can copy by itself.
+func (l *lane) lends(t schedule.Transfer) bool {
+	if len(t.Refs) != 1 || l.kernel != nil && l.operator == offload.HostOperator {
+		return false
+	}
+	return l.block(t.Refs[0]).latest().Exportable() && l.group.Job.Office.Lends(l.group.Members[t.Peer])
+}
+
+func (l *lane) size(refs []schedule.Ref) (bytes int) {
+	for _, ref := range refs {
+		bytes += l.block(ref).host.Size()
+	}
+	return bytes
+}
+
+// bundles returns an empty slice with room for those of some messages that hold several blocks.
+func (l *lane) bundles(buffer *[]byte, transfers []schedule.Transfer) []byte {
+	bytes := 0
+	for _, t := range transfers {
+		if len(t.Refs) > 1 {
+			bytes += l.size(t.Refs)
+		}
+	}
+	if bytes > cap(*buffer) {
+		*buffer = slices.Grow(*buffer, bytes)
+	}
+	return *buffer
+}
+
+func (l *lane) post() {
+	l.state = transferring
+	sends := l.schedule.Rounds[l.round].Sends
+	room := l.bundles(&l.outgoing, sends)
+	for _, step := range sends {
+		t := l.newTransfer(step, true)
+		if t == nil {
+			continue
+		}
+		var v offload.View
+		switch {
+		case l.stream != nil && l.lends(step):
+			v = l.block(step.Refs[0]).device
+		case len(step.Refs) == 1:
+			v = l.block(step.Refs[0]).host
+		default:
+			for _, ref := range step.Refs {
+				room = append(room, l.block(ref).host.Bytes()...)
+			}
+			v, room = offload.BytesView(room), room[len(room):]
+		}
+		*(*call.Signature)(t.Note[:]) = l.group.Signature
+		binary.LittleEndian.PutUint64(t.Note[call.SignatureSize:], uint64(l.wholeLength(step.Refs)))
+		t.SendWhole(l.group.Job.Office, v)
+	}
+	if !l.receiving {
+		l.postReceives()
+	}
+}
+
+func (l *lane) wholeLength(refs []schedule.Ref) int {
+	if len(refs) == 0 {
+		return 0
+	}
+	r := refs[0]
+	if r.Area == schedule.Temp {
+		r = l.schedule.Temps[r.Index].Like
+	}
+	return l.extents[r.Area][r.Index].count
+}
+
+func (l *lane) postReceives() {
+	l.receiving = true
+	recvs := l.schedule.Rounds[l.round].Recvs
+	room := l.bundles(&l.incoming, recvs)
+	for _, step := range recvs {
+		t := l.newTransfer(step, false)
+		switch {
+		case t == nil:
+		case len(step.Refs) == 1:
+			b := l.block(step.Refs[0])
+			t.into = b.host
+			t.RecvVia(l.group.Job.Office, b.forDevice(), b.host)
+		default:
+			size := l.size(step.Refs)
+			t.into, room = offload.BytesView(room[:size]), room[size:size]
+			t.RecvVia(l.group.Job.Office, t.into, t.into)
+		}
+	}
+}
+
+// newTransfer returns nil for blocks that end before this slab. The first slab's messages
+// go even when empty, since they carry the signature.
+func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
+	if l.slab > 0 && l.size(step.Refs) == 0 {
+		return nil
+	}
+	n := len(l.transfers)
+	if n == cap(l.transfers) || l.transfers[:n+1][n] == nil {
+		l.transfers = append(l.transfers, new(transfer))
+	}
+	l.transfers = l.transfers[:n+1]
+	t, g := l.transfers[n], l.group
+	t.member, t.refs, t.sends, t.settled = step.Peer, step.Refs, sends, false
+	// The tags of collectives start with a one and a zero.
+	t.Peer, t.Context, t.Tag = g.Members[step.Peer], g.Context, int64(1<<63|g.Seq<<34>>2|uint64(uint32(l.slab)))
+	return t
+}
+
+// transferred reports whether the round's messages are complete, and checks each.
+func (l *lane) transferred(ctx context.Context) (bool, error) {
+	for i := l.settled; i < len(l.transfers); i++ {
+		t := l.transfers[i]
+		if !t.Advance() {
+			continue
+		}
+		switch {
+		case t.Failure != nil:
+			return false, t.Failure
+		case t.Err != nil:
+			return false, l.group.LinkFailed(ctx, t.member, t.Err)
+		case !t.sends:
+			if err := l.received(t); err != nil {
+				return false, err
+			}
+		}
+		t.settled, t.into = true, offload.View{}
+		l.transfers[i], l.transfers[l.settled] = l.transfers[l.settled], t
+		l.settled++
+	}
+	return l.settled == len(l.transfers), nil
+}
+
+var errLength = errors.New("a message of the collective has the wrong length")
+
+func (l *lane) received(t *transfer) error {
+	g, theirs := l.group, (*call.Signature)(t.Note[:])
+	switch sent, expected := int(binary.LittleEndian.Uint64(t.Note[call.SignatureSize:])), l.wholeLength(t.refs); {
+	case *theirs != g.Signature:
+		return g.Call.Mismatch(g.Rank, t.member, theirs)
+	case sent != expected:
+		return call.WrongLength(g.Rank, expected, t.member, sent)
+	case t.Size != t.into.Size():
+		return errLength
+	case len(t.refs) == 1 && t.Ticket != 0:
+		l.block(t.refs[0]).writtenByDevice()
+	case len(t.refs) > 1:
+		rest := t.into.Bytes()
+		for _, ref := range t.refs {
+			rest = rest[copy(l.block(ref).host.Bytes(), rest):]
+		}
+	}
+	return nil
+}

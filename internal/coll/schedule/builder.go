@@ -1,0 +1,105 @@
+package schedule
+
+import "github.com/gompirun/gompi/internal/coll"
+
+// Problem is what one rank's schedule depends on.
+type Problem struct {
+	*Placement
+	Kind       coll.Kind
+	Rank, Root int
+	InPlace    bool
+}
+
+// Builder records the schedule of one rank.
+type Builder struct {
+	Problem
+	*coll.Shape
+	schedule Schedule
+	round    Round
+}
+
+// Build returns what an algorithm records for a problem.
+func Build(algorithm func(*Builder), p Problem) *Schedule {
+	b := &Builder{Problem: p, Shape: p.Kind.Shape(), schedule: Schedule{Blocks: [Temp]int{1, 1}}}
+	if b.SrcCut {
+		b.schedule.Blocks[In] = b.Size()
+	}
+	if b.DstCut {
+		b.schedule.Blocks[Out] = b.Size()
+	}
+	algorithm(b)
+	b.EndRound()
+	return &b.schedule
+}
+
+// Delivers reports whether a rank gets a result, and so has an Out.
+func (b *Builder) Delivers(rank int) bool { return b.Gets(rank, b.Root) }
+
+// Ring returns a rank's number, counting round from the last to the first.
+func (b *Builder) Ring(rank int) int { return (rank%b.Size() + b.Size()) % b.Size() }
+
+// Cut divides In and Out, which the collective does not cut, into some blocks.
+func (b *Builder) Cut(blocks int) { b.schedule.Blocks = [Temp]int{blocks, blocks} }
+
+// In names a block of the source.
+func (b *Builder) In(block int) Ref { return Ref{In, block} }
+
+// Out names a block of the destination.
+func (b *Builder) Out(block int) Ref { return Ref{Out, block} }
+
+// Result names a place for what a block of In reduces to: in Out if this rank gets it.
+func (b *Builder) Result(block int) Ref {
+	switch {
+	case b.SrcCut && block == b.Rank:
+		return b.Out(0)
+	case !b.SrcCut && b.Delivers(b.Rank):
+		return b.Out(block)
+	}
+	return b.Temp(b.In(block))
+}
+
+// Temp names a new block for as many elements as like has.
+func (b *Builder) Temp(like Ref) Ref { return b.temp(TempBlock{Like: like}) }
+
+// Partial names a new block for as many partial results as like has elements.
+func (b *Builder) Partial(like Ref) Ref { return b.temp(TempBlock{Like: like, Partial: true}) }
+
+func (b *Builder) temp(t TempBlock) Ref {
+	if t.Like.Area == Temp {
+		t.Like = b.schedule.Temps[t.Like.Index].Like
+	}
+	b.schedule.Temps = append(b.schedule.Temps, t)
+	return Ref{Temp, len(b.schedule.Temps) - 1}
+}
+
+// Send adds a send to the round. A transfer after a fold starts a new round.
+func (b *Builder) Send(to int, srcs ...Ref) {
+	b.endFolds()
+	b.round.Sends = append(b.round.Sends, Transfer{to, srcs})
+}
+
+// Recv adds a receive to the round. A transfer after a fold starts a new round.
+func (b *Builder) Recv(from int, dsts ...Ref) {
+	b.endFolds()
+	b.round.Recvs = append(b.round.Recvs, Transfer{from, dsts})
+}
+
+// Fold adds a fold, which runs once the round's transfers are complete.
+func (b *Builder) Fold(dst Ref, srcs ...Ref) { b.round.Folds = append(b.round.Folds, Fold{dst, srcs}) }
+
+// Copy adds a copy to a collective that has no operator. It runs like a fold.
+func (b *Builder) Copy(dst, src Ref) { b.Fold(dst, src) }
+
+func (b *Builder) endFolds() {
+	if len(b.round.Folds) > 0 {
+		b.EndRound()
+	}
+}
+
+// EndRound makes later steps wait for those so far.
+func (b *Builder) EndRound() {
+	if r := b.round; len(r.Sends)+len(r.Recvs)+len(r.Folds) > 0 {
+		b.schedule.Rounds = append(b.schedule.Rounds, r)
+	}
+	b.round = Round{}
+}

@@ -1,0 +1,90 @@
+// Package netauth proves, at both ends of a new connection, that the other end
+// holds the job's secret. The secret itself never travels. What follows the
+// handshake is neither encrypted nor authenticated, unless it uses TLSConfig.
+//
+// Callers own their connections: Dial and Accept never close one, and Serve
+// closes only those that it does not hand over. All functions may run
+// concurrently on different connections.
+package netauth
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"log/slog"
+	"unique"
+)
+
+const (
+	secretSize  = 32
+	placeholder = "[secret]"
+)
+
+// Secret is the random key that the ranks of one job share. It prints as a
+// placeholder and compares with ==. The zero Secret proves nothing.
+type Secret struct {
+	// fmt does not follow a pointer to a string, so the key stays hidden even
+	// where Format is not consulted, as in another struct's unexported field.
+	key unique.Handle[string]
+}
+
+// NewSecret returns a fresh random secret.
+func NewSecret() Secret {
+	var key [secretSize]byte
+	rand.Read(key[:])
+	return Secret{unique.Make(string(key[:]))}
+}
+
+// ParseSecret is the inverse of Reveal. Its error does not quote the text.
+func ParseSecret(text string) (Secret, error) {
+	key, err := hex.DecodeString(text)
+	if err != nil || len(key) != secretSize {
+		return Secret{}, fmt.Errorf("a secret is %d hexadecimal digits", 2*secretSize)
+	}
+	return Secret{unique.Make(string(key))}, nil
+}
+
+// Derive returns a secret for one use, named by label. It tells nothing of s, or of
+// those for other labels.
+func (s Secret) Derive(label string) Secret { return keyed(s.bytes(), label) }
+
+func keyed(key []byte, label string) Secret {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte("gompi secret for " + label))
+	return Secret{unique.Make(string(mac.Sum(nil)))}
+}
+
+// SecretFrom makes a secret of text that a user has chosen, ignoring space around it.
+// Its error does not quote the text.
+func SecretFrom(text []byte) (Secret, error) {
+	const least = 16
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
+	if len(text) < least {
+		return Secret{}, fmt.Errorf("a secret has at least %d bytes, and this has %d", least, len(text))
+	}
+	return keyed(text, "a job"), nil
+}
+
+// Reveal returns the secret as text, for handing it to a rank. The result must
+// stay out of logs and command lines.
+func (s Secret) Reveal() string { return hex.EncodeToString(s.bytes()) }
+
+func (s Secret) bytes() []byte {
+	if s == (Secret{}) {
+		return nil
+	}
+	return []byte(s.key.Value())
+}
+
+// String returns a placeholder.
+func (Secret) String() string { return placeholder }
+
+// Format writes a placeholder, whatever the verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, placeholder) }
+
+// LogValue returns a placeholder.
+func (Secret) LogValue() slog.Value { return slog.StringValue(placeholder) }

@@ -1,0 +1,222 @@
+package costmodel
+
+import (
+	"math"
+
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// What a process cannot measure alone.
+const (
+	// Switch is what it costs to turn a GPU from one process to another.
+	Switch = 120e-6
+	// smallUpload is the size below which the driver copies to the device through the
+	// compute engine, so that the copy needs a Switch as a kernel does.
+	smallUpload = 32 << 10
+)
+
+// Estimate returns what m costs by either operator. docs/offload.md explains the terms.
+func (t *Table) Estimate(m Message) Costs {
+	if m.Kernel.Code < fold.User {
+		m.Rates = Rates{t.HostRate[m.Kernel.Type.Kind][m.Kernel.Code], t.DeviceRate[WidthIndex(m.Kernel.Type.Size)]}
+	} else if m.Rates == (Rates{}) {
+		return Costs{Device: math.Inf(1)} // only the host is known to run it
+	}
+	e := estimator{t, m, float64(m.Bytes)}
+	switch m.Path {
+	case SHM:
+		return Costs{e.neighboursOnHost(), e.neighboursOnDevice()}
+	case TCP:
+		return Costs{e.networkOnHost(), e.networkOnDevice()}
+	}
+	return Costs{e.localOnHost(), e.localOnDevice()}
+}
+
+// Trivial reports whether the host folds this many bytes in a small part of the time that
+// a kernel takes to start.
+func (t *Table) Trivial(k *fold.Kernel, bytes int) bool {
+	const margin = 8
+	return k.Code < fold.User && float64(bytes)*margin < t.Launch*t.HostRate[k.Type.Kind][k.Code]
+}
+
+type estimator struct {
+	*Table
+	Message
+	n float64 // Bytes
+}
+
+// overlapped is the time of a pipeline of equal pieces through two stages.
+func overlapped(pieces, a, b float64) float64 { return a + b + (pieces-1)*max(a, b) }
+
+// split returns how many pieces of at most limit bytes make up the message, and their size.
+func (e *estimator) split(limit float64) (pieces, size float64) {
+	pieces = max(math.Ceil(e.n/limit), 1)
+	return pieces, e.n / pieces
+}
+
+// slabs is split for the engine's pipeline, given how many operands it stages.
+func (e *estimator) slabs(staged int) (pieces, size float64) {
+	if staged == 0 {
+		return 1, e.n
+	}
+	return e.split(float64(SlabSize(staged*e.Bytes)) / float64(staged))
+}
+
+// hostFold is a fold on one piece: memory bounds it as it does a sum, unless the
+// operator is slower than that even in the cache.
+func (e *estimator) hostFold(size float64, srcs, dsts int) float64 {
+	memory := e.Sum.At(size) * float64(srcs+dsts) / 3
+	slowdown := e.HostRate[fold.Float32][fold.Sum] / e.Rates.Host
+	sum := min(size/e.HostRate[fold.Float32][fold.Sum], e.Sum.At(size))
+	return max(memory, sum*slowdown*float64(max(srcs-1, 1)))
+}
+
+// oneCore is the time that one core takes to copy a piece that another core or the device
+// has written.
+func (e *estimator) oneCore(size float64) float64 {
+	const unshared = 128 << 10 // the largest of Sizes that one thread copies alone
+	part := min(size, unshared)
+	return e.Copy.At(part) * size / max(part, 1)
+}
+
+// coldFold is a fold by one core of operands that have just arrived. Fetching them bounds
+// it as it does a copy.
+func (e *estimator) coldFold(size float64, srcs int) float64 {
+	inCache := size * float64(max(srcs-1, 1)) / e.Rates.Host
+	return max(inCache, e.oneCore(size)*float64(srcs+1)/2)
+}
+
+// kernel is a fold on one piece, of which some operands are in pinned memory.
+func (e *estimator) kernel(size float64, operands, pinnedSrcs, pinnedDsts int) float64 {
+	memory := size * float64(operands) / e.Rates.Device
+	link := float64(pinnedSrcs)*max(e.Read.At(size)-e.Launch, 0) + float64(pinnedDsts)*max(e.Write.At(size)-e.Launch, 0)
+	return e.Launch + max(memory, link)
+}
+
+// copies is the time of some copies that are queued together: only the first pays the
+// whole delay.
+func (e *estimator) copies(c *Curve, size float64, count int) float64 {
+	if count == 0 {
+		return 0
+	}
+	one := c.At(size)
+	return one + float64(count-1)*(one-c[0]+e.Queue)
+}
+
+// foreign is the time that the host spends on a piece of operands on other devices.
+func (e *estimator) foreign(size float64) float64 {
+	return float64(e.Srcs[Foreign])*e.Down.At(size) + float64(e.Dsts[Foreign])*e.Up.At(size)
+}
+
+// staged is the time of the host copying a piece to or from a slab.
+func (e *estimator) staged(size float64) float64 {
+	if size < SharedFrom {
+		return e.oneCore(size)
+	}
+	return e.Copy.At(size)
+}
+
+// pageable is the time that the host spends staging a piece for the device.
+func (e *estimator) pageable(size float64) float64 {
+	return float64(e.Srcs[Pageable]+e.Dsts[Pageable])*e.staged(size) + e.foreign(size)
+}
+
+func (e *estimator) localOnHost() float64 {
+	pieces, size := e.slabs(e.Srcs[Resident] + e.Dsts[Resident] + e.Srcs[Foreign] + e.Dsts[Foreign])
+	link := e.copies(&e.Down, size, e.Srcs[Resident]) + e.copies(&e.Up, size, e.Dsts[Resident])
+	return overlapped(pieces, link, e.hostFold(size, e.Srcs.total(), e.Dsts.total())+e.foreign(size))
+}
+
+func (e *estimator) localOnDevice() float64 {
+	pieces, size := e.slabs(e.Srcs[Pageable] + e.Dsts[Pageable] + e.Srcs[Foreign] + e.Dsts[Foreign])
+	srcs, dsts := e.Srcs.total(), e.Dsts.total()
+	return overlapped(pieces, e.kernel(size, srcs+dsts, srcs-e.Srcs[Resident], dsts-e.Dsts[Resident]), e.pageable(size))
+}
+
+// sharers is how many ranks take turns on this GPU and its link.
+func (e *estimator) sharers() float64 {
+	if e.Shared {
+		return float64(e.Ranks)
+	}
+	return 1
+}
+
+// switches is what it costs for every sharer to have a turn on the compute engine.
+func (e *estimator) switches() float64 {
+	if e.Shared {
+		return float64(e.Ranks) * Switch
+	}
+	return 0
+}
+
+// download and upload are this rank's copies of one piece while its sharers make theirs.
+func (e *estimator) download(size float64, count int) float64 {
+	return float64(count) * (e.Down[0] + (e.Down.At(size)-e.Down[0])*e.sharers())
+}
+
+func (e *estimator) upload(size float64, count int) float64 {
+	t := e.Up[0] + (e.Up.At(size)-e.Up[0])*e.sharers()
+	if size < smallUpload {
+		t += e.switches()
+	}
+	return float64(count) * t
+}
+
+// toHostAndBack is the link's time for a piece that the host operator works on.
+func (e *estimator) toHostAndBack(size float64) float64 {
+	return e.download(size, e.Srcs[Resident]) + e.upload(size, e.Dsts[Resident])
+}
+
+func (e *estimator) neighboursOnHost() float64 {
+	pieces, size := e.split(Chunk)
+	// A rank copies the others' slices out and their results in, and folds its own. Each
+	// line of the board is fetched twice: to be written, and to be read.
+	others := size - size/float64(e.Ranks)
+	exchange := 2*e.oneCore(others) + e.coldFold(size/float64(e.Ranks), e.Ranks)
+	return overlapped(pieces, e.toHostAndBack(size), 2*exchange+e.foreign(size))
+}
+
+func (e *estimator) neighboursOnDevice() float64 {
+	srcs, dsts := e.Srcs.total()-e.Srcs[Resident], e.Dsts.total()-e.Dsts[Resident]
+	if srcs+dsts+e.Private == 0 {
+		return e.kernel(e.n, 2*e.Ranks, 0, 0)
+	}
+	pieces, size := e.split(Chunk)
+	// A piece goes up before the kernel and comes down after it, each way in its own pipeline.
+	slabs := max(math.Ceil(size/float64(SlabSize(int(size)))), 1)
+	staging := overlapped(slabs, e.upload(size, srcs)/slabs, float64(e.Srcs[Pageable])*e.staged(size/slabs)) +
+		overlapped(slabs, e.download(size, dsts)/slabs, float64(e.Dsts[Pageable])*e.staged(size/slabs)) + e.foreign(size)
+	if e.Private > 0 {
+		staging += float64(e.Private) * (e.kernel(size, 2, 0, 0) + e.switches())
+	}
+	return pieces * (staging + e.kernel(size, 2*e.Ranks, 0, 0))
+}
+
+// wire is the time that the host spends in the network for a piece. A rank sends and
+// receives it about twice, or once if it has a single peer. The kernel copies it each way,
+// and not within one cache as when Wire was measured.
+func (e *estimator) wire(size float64) float64 {
+	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * (e.Wire.At(size) + 2*e.oneCore(size))
+}
+
+func (e *estimator) networkOnHost() float64 {
+	pieces, size := e.split(float64(Block * e.Ranks))
+	host := e.wire(size) + e.coldFold(size/float64(e.Ranks), e.Ranks) + e.foreign(size)
+	return overlapped(pieces, e.toHostAndBack(size), host)
+}
+
+func (e *estimator) networkOnDevice() float64 {
+	pieces, size := e.split(float64(Block * e.Ranks))
+	// A rank folds one block on the device. It sends the others, and then its result.
+	block := size / float64(e.Ranks)
+	link := e.download(size-block, e.Srcs[Resident]) + e.download(block, e.Dsts[Resident]) + e.upload(size-block, e.Dsts[Resident])
+	kernel := e.kernel(block, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
+	if size-block >= smallUpload || e.Dsts[Resident] == 0 {
+		kernel += e.switches()
+	}
+	host := e.wire(size) + e.pageable(block)
+	if e.Dsts[Pageable]+e.Dsts[Foreign] > 0 {
+		return overlapped(pieces, link, host+kernel) // the host waits to take the result out of its slab
+	}
+	return overlapped(pieces, link+kernel, host)
+}

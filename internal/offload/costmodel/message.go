@@ -1,0 +1,87 @@
+package costmodel
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/gompirun/gompi/internal/fold"
+)
+
+// Place is where an operand lives, as one device sees it.
+type Place uint8
+
+// The places.
+const (
+	Pageable Place = iota // host memory that the device cannot reach
+	Pinned                // host memory that it can
+	Resident              // its own memory, a reachable peer's, or managed memory
+	Foreign               // the memory of a device that it cannot reach
+	Places
+)
+
+// Tally counts operands by place.
+type Tally [Places]int
+
+func (t Tally) String() string {
+	var parts []string
+	for place, name := range [Places]string{"pageable", "pinned", "device", "other-device"} {
+		if t[place] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", t[place], name))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (t Tally) total() int { return t[Pageable] + t[Pinned] + t[Resident] + t[Foreign] }
+
+// Path is what lies between the operands of a fold.
+type Path uint8
+
+// The paths.
+const (
+	Local Path = iota // nothing: one process has them all
+	SHM               // shared memory: each neighbour has a source
+	TCP               // sockets
+)
+
+func (p Path) String() string { return [...]string{"local", "shm", "tcp"}[p] }
+
+// Message is one rank's part in a reduction.
+type Message struct {
+	Kernel     *fold.Kernel
+	Bytes      int // of each operand
+	Srcs, Dsts Tally
+	Path       Path
+	Ranks      int   // unless Local
+	Private    int   // Resident operands that other processes cannot map
+	Shared     bool  // other processes use the same GPU
+	Rates      Rates // of a defined operator; Estimate finds those of a built-in one
+}
+
+// Rates are the speeds of one operator, in the units of Table.HostRate and Table.DeviceRate.
+type Rates struct{ Host, Device float64 }
+
+// HasDeviceOperand reports whether any operand is in some device's memory.
+func (m Message) HasDeviceOperand() bool {
+	return m.Srcs[Resident]+m.Srcs[Foreign]+m.Dsts[Resident]+m.Dsts[Foreign] > 0
+}
+
+// Costs are the times that a message takes by either operator.
+type Costs struct{ Host, Device float64 }
+
+// How the engine cuts a message up, which the estimates must know too.
+const (
+	minSlab = 256 << 10
+	maxSlab = 4 << 20
+
+	// SharedFrom is the least copy or fold that is worth calling other threads for.
+	SharedFrom = 512 << 10
+	// Chunk is how much of a vector neighbours stage at a time.
+	Chunk = 8 << 20
+	// Block is how much of a vector goes to one rank in one step over TCP.
+	Block = 512 << 10
+)
+
+// SlabSize returns the size of the slabs that stage this many bytes: small enough that
+// the pipeline fills soon, large enough that its steps cost little.
+func SlabSize(staged int) int { return min(max(staged/4, minSlab), maxSlab) }

@@ -1,0 +1,244 @@
+package drivertest
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// margin is the least number of canaries on each side of an operand.
+const margin = 128
+
+// A shape says how to call a kernel. Its operands are numbered sources first.
+type shape struct {
+	pass    fold.Pass
+	count   int
+	sources int
+	fresh   int      // destinations with memory of their own
+	inPlace []int    // sources that are destinations too
+	skews   []int    // per operand, cyclically: how far off alignment, in the element's own
+	pinned  []bool   // per operand, cyclically
+	data    [][]byte // the sources, if not random
+}
+
+func (s shape) String() string {
+	return fmt.Sprintf("%+v, count %d, %d sources, %d destinations and in place %v, skews %v, pinned %v",
+		s.pass, s.count, s.sources, s.fresh, s.inPlace, s.skews, s.pinned)
+}
+
+func width(k *fold.Kernel, partial bool) int {
+	if partial {
+		return k.PartialSize
+	}
+	return k.Type.Size
+}
+
+// alignment is Go's for an element or a partial result.
+func alignment(k *fold.Kernel, partial bool) int {
+	switch {
+	case k.Program != nil:
+		return k.Program.Align
+	case k.Type.Kind == fold.Complex64:
+		return 4
+	}
+	return min(width(k, partial), 8)
+}
+
+func nameOf(k *fold.Kernel) string { return k.Type.Name + "-" + k.Name }
+
+// An arena is a block with many operands in it, and the host's picture of it.
+type arena struct {
+	kind          driver.Kind
+	block         driver.Block
+	before, after []byte
+}
+
+// A place is where an operand is.
+type place struct {
+	arena *arena
+	span
+}
+
+func (p place) addr() driver.Addr { return at(p.arena.block, p.offset) }
+func (p place) before() []byte    { return p.arena.before[p.offset:][:p.size] }
+func (p place) after() []byte     { return p.arena.after[p.offset:][:p.size] }
+
+// add appends an operand of canaries, skew bytes past a multiple of the margin.
+func (a *arena) add(size, skew int) place {
+	from := len(a.before)
+	offset := (from+margin-1)/margin*margin + margin + skew
+	a.before = append(a.before, filled(offset+size+margin-from, canary)...)
+	return place{a, span{offset, size}}
+}
+
+// A call is a shape with its operands in place.
+type call struct {
+	shape
+	dsts, srcs []place
+}
+
+// A batch runs many folds between one upload and one download, which keeps a GPU busy.
+type batch struct {
+	arenas [2]arena // device and pinned
+	owner  *rig     // of the blocks
+}
+
+func (r *rig) newBatch() *batch {
+	return &batch{owner: r, arenas: [2]arena{{kind: driver.DeviceMemory}, {kind: driver.PinnedMemory}}}
+}
+
+// An oracle says what is wrong with the result of folding srcs.
+type oracle func(k *fold.Kernel, pass fold.Pass, srcs [][]byte, results [][]byte) error
+
+func againstReference(k *fold.Kernel, pass fold.Pass, srcs, results [][]byte) error {
+	return compare(k, pass, results, foldtest.Reference(k, pass, srcs))
+}
+
+func compare(k *fold.Kernel, pass fold.Pass, results [][]byte, want []byte) error {
+	for i, got := range results {
+		if bytes.Equal(got, want) {
+			continue
+		}
+		if err := foldtest.Diff(got, want, k, pass.ToPartial); err != nil {
+			return fmt.Errorf("destination %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// check runs k in every shape. It reports the first few wrong results, and any byte
+// outside the destinations that changed. Only an error from the device ends the test.
+func (b *batch) check(k *fold.Kernel, shapes []shape, judge oracle) {
+	r := b.owner
+	calls := b.lay(k, shapes)
+	b.run(k, calls)
+	wrong := 0
+	for _, c := range calls {
+		var srcs, results [][]byte
+		for _, p := range c.srcs {
+			srcs = append(srcs, p.before())
+		}
+		for _, p := range c.dsts {
+			results = append(results, p.after())
+		}
+		err := judge(k, c.pass, srcs, results)
+		if err == nil {
+			err = c.trespass()
+		}
+		if err != nil {
+			if wrong++; wrong <= 2 {
+				r.Errorf("%s, %v: %v", nameOf(k), c.shape, err)
+			}
+		}
+	}
+	if wrong > 2 {
+		r.Errorf("%s: %d of %d calls are wrong", nameOf(k), wrong, len(calls))
+	}
+	for i := range b.arenas {
+		a := &b.arenas[i]
+		if offset := firstDifference(a.after, a.before); offset >= 0 && wrong == 0 {
+			r.Errorf("%s: byte %d of the block, far from any operand, has changed", nameOf(k), offset)
+		}
+	}
+}
+
+// trespass puts back what the destinations held, and then looks for changes in and
+// around the operands.
+func (c call) trespass() error {
+	for _, p := range c.dsts {
+		copy(p.after(), p.before())
+	}
+	for i, p := range slices.Concat(c.srcs, c.dsts[:c.fresh]) {
+		around := place{p.arena, span{p.offset - margin, p.size + 2*margin}}
+		if offset := firstDifference(around.after(), around.before()); offset >= 0 {
+			return fmt.Errorf("byte %d of operand %d, which has %d, has changed", offset-margin, i, p.size)
+		}
+	}
+	return nil
+}
+
+// lay gives every operand its place and every source its values.
+func (b *batch) lay(k *fold.Kernel, shapes []shape) []call {
+	for i := range b.arenas {
+		b.arenas[i].before = b.arenas[i].before[:0]
+	}
+	calls := make([]call, len(shapes))
+	for n, s := range shapes {
+		c := &calls[n]
+		c.shape = s
+		locate := func(operand int, partial bool) place {
+			a := &b.arenas[0]
+			if cyclic(s.pinned, operand) {
+				a = &b.arenas[1]
+			}
+			return a.add(s.count*width(k, partial), cyclic(s.skews, operand)*alignment(k, partial))
+		}
+		for i := range s.sources {
+			p := locate(i, s.pass.FromPartial)
+			if s.data != nil {
+				copy(p.before(), s.data[i])
+			} else {
+				foldtest.Fill(p.before(), k, s.pass.FromPartial, uint64(n<<8+i))
+			}
+			c.srcs = append(c.srcs, p)
+		}
+		for i := range s.fresh {
+			c.dsts = append(c.dsts, locate(s.sources+i, s.pass.ToPartial))
+		}
+		for _, i := range s.inPlace {
+			c.dsts = append(c.dsts, c.srcs[i])
+		}
+	}
+	return calls
+}
+
+func cyclic[T any](values []T, i int) (value T) {
+	if len(values) == 0 {
+		return value
+	}
+	return values[i%len(values)]
+}
+
+func (b *batch) run(k *fold.Kernel, calls []call) {
+	r := b.owner
+	must := func(what string, err error) {
+		if err != nil {
+			r.Fatalf("%s, %s: %v", nameOf(k), what, err)
+		}
+	}
+	for i := range b.arenas {
+		a := &b.arenas[i]
+		if len(a.before) > a.block.Size {
+			a.block = r.alloc(a.kind, 2*len(a.before))
+		}
+		if len(a.before) > 0 {
+			must("upload", r.stream.Upload(a.block.Addr, a.before))
+		}
+	}
+	for _, c := range calls {
+		var addrs []driver.Addr
+		for _, p := range slices.Concat(c.dsts, c.srcs) {
+			addrs = append(addrs, p.addr())
+		}
+		passed := slices.Clone(addrs)
+		if err := r.stream.Fold(k, c.pass, passed[:len(c.dsts)], passed[len(c.dsts):], c.count); err != nil {
+			must(c.String(), err)
+		}
+		if !slices.Equal(passed, addrs) {
+			r.Fatalf("%s, %v: Fold changed its caller's slices", nameOf(k), c.shape)
+		}
+		clear(passed) // the back end may not keep them
+	}
+	must("running", poll(r.stream.Done))
+	for i := range b.arenas {
+		a := &b.arenas[i]
+		a.after = slices.Grow(a.after[:0], len(a.before))[:len(a.before)]
+		if len(a.after) > 0 {
+			must("download", r.stream.Download(a.after, a.block.Addr))
+		}
+	}
+}

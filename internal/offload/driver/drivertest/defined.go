@@ -1,0 +1,84 @@
+package drivertest
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/test/exprtest"
+)
+
+// valueShapes tries many values in each of a back end's ways through a fold.
+func valueShapes(count int) []shape {
+	return []shape{
+		{count: count, sources: 2, fresh: 1},
+		{count: count/4 + 1, sources: 2, fresh: 1, skews: unequalSkews},
+		{count: count/4 + 1, sources: 3, fresh: 1, skews: []int{1}},
+	}
+}
+
+// testDefinedOperations holds each operation on each type to the simulator, byte for byte.
+func testDefinedOperations(r *rig) {
+	b := r.newBatch()
+	for _, k := range exprtest.Every() {
+		b.check(k, valueShapes(r.scale(50, 50, 40_000)), againstReference)
+	}
+}
+
+func testDefinedAtRandom(r *rig) {
+	b, operators, steps := r.newBatch(), r.scale(exprtest.Layouts, exprtest.Layouts, 10*exprtest.Layouts), 0
+	for seed := range operators {
+		k := exprtest.Random(uint64(seed))
+		b.check(k, valueShapes(r.scale(50, 50, 4000)), againstReference)
+		steps += len(k.Program.Steps)
+	}
+	r.Logf("%d operators, %d steps", operators, steps)
+}
+
+// testDefinedShapes folds elements of many sizes and alignments in every shape.
+func testDefinedShapes(r *rig) {
+	kernels := exprtest.Samples()
+	for seed := range exprtest.Layouts {
+		kernels = append(kernels, exprtest.Random(uint64(seed)))
+	}
+	b := r.newBatch()
+	for _, k := range kernels {
+		shapes := slices.Concat(sourceShapes(k, []int{1, 2, 7}, 21), destinationShapes(k, []int{64})[:2], pinnedShapes(k)[:1])
+		if r.hardware && !r.small {
+			shapes = slices.Concat(sourceShapes(k, append(upTo(18)[1:], 64), 300), lengthShapes(k), skewShapes(k),
+				destinationShapes(k, []int{1, 2, 3, 16, 17, 64}), crowdShapes(k), pinnedShapes(k))
+		}
+		b.check(k, shapes, againstReference)
+	}
+}
+
+// testLoad readies operators while a stream is held, as does the goroutine that will let it go.
+func testLoad(r *rig) {
+	load := func(k *fold.Kernel) bool {
+		ready, err := r.device.Load(k)
+		r.must(err)
+		return ready
+	}
+	early, word := exprtest.Random(1000*exprtest.Layouts), r.alloc(driver.PinnedMemory, 4)
+	hostWord(word, 0).Store(0)
+	held, err := r.device.NewStream()
+	r.must(err)
+	end := r.newEvent()
+	r.must(errors.Join(held.Await(word.Addr, 1), held.Record(end), held.Close()))
+	timer := time.AfterFunc(patience/10, func() { hostWord(word, 0).Store(1) })
+	late := exprtest.Random(1001 * exprtest.Layouts)
+	if !load(early) {
+		r.Error("an operator that was resolved before the Await is not ready")
+	}
+	r.Logf("one that was resolved after it is ready: %v", load(late))
+	if !timer.Stop() {
+		r.Error("Load waited for an Await")
+	}
+	hostWord(word, 0).Store(1)
+	r.must(poll(end.Done))
+	if !load(late) {
+		r.Error("an operator is not ready though no stream is held")
+	}
+}

@@ -1,0 +1,143 @@
+// Package drivertest holds a back end to the contract of package driver, and to nothing
+// else. It never makes an access that the contract forbids, since on a GPU that ends the
+// context.
+//
+// With -test.short the suite is small enough for a sanitizer, and still runs every
+// kernel. Blocks past 4 GiB are tried on real hardware, and elsewhere when
+// GOMPI_TEST_LARGE=1.
+//
+// The suite opens and closes its own devices and owns every buffer that it uses. It
+// watches free memory and changes the process's SIMD level, so nothing else in the
+// process may run meanwhile.
+package drivertest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// maxDevices bounds how many devices the suite opens, as each can take a second.
+const maxDevices = 4
+
+// Main is the whole of a back end's TestMain. It serves the child process of the sharing
+// tests, or else runs the tests, and exits.
+func Main(m *testing.M, open func(index int) (driver.Device, error)) {
+	if os.Getenv(childVariable) == "" {
+		os.Exit(m.Run())
+	}
+	if err := serve(open, os.Stdin, os.NewFile(replyFD, "replies")); err != nil {
+		fmt.Fprintln(os.Stderr, "drivertest child:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// Run tests a back end that has the given number of devices. TestMain must call Main.
+func Run(t *testing.T, open func(index int) (driver.Device, error), devices int) {
+	t.Run("NoDevice", func(t *testing.T) {
+		for _, index := range []int{-1, devices} {
+			if _, err := open(index); !errors.Is(err, driver.ErrNoDevice) {
+				t.Errorf("opening device %d of %d: got %v, want ErrNoDevice", index, devices, err)
+			}
+		}
+	})
+
+	s := &suite{open: open}
+	for index := range min(devices, maxDevices) {
+		s.devices = append(s.devices, s.openDevice(t, index))
+	}
+	if len(s.devices) == 0 {
+		t.Fatal("the back end has no devices")
+	}
+	s.hardware = s.devices[0].Info().Backend != "emu"
+	s.small = testing.Short() || !s.hardware && raceDetector()
+
+	for _, test := range []struct {
+		name string
+		run  func(*rig)
+	}{
+		{"Info", testInfo},
+		{"Alloc", testAlloc},
+		{"FreeMemory", testFreeMemory},
+		{"OutOfMemory", testOutOfMemory},
+		{"Pin", testPin},
+		{"Managed", testManaged},
+		{"SecondOpening", testSecondOpening},
+		{"Copy", testCopy},
+		{"Fill", testFill},
+		{"Pageable", testPageable},
+		{"Order", testOrder},
+		{"Independence", testIndependence},
+		{"Events", testEvents},
+		{"SignalAwait", testSignalAwait},
+		{"AdoptStream", testAdoptStream},
+		{"CloseStream", testCloseStream},
+		{"NoAllocation", testNoAllocation},
+		{"Goroutines", testGoroutines},
+		{"Pool", testPool},
+		{"UserKernel", testUserKernel},
+		{"DefinedOperations", testDefinedOperations},
+		{"DefinedAtRandom", testDefinedAtRandom},
+		{"DefinedShapes", testDefinedShapes},
+		{"DefinedLoad", testLoad},
+		{"Matrix", testMatrix},
+		{"BlockEdges", testBlockEdges},
+		{"Exhaustive", testExhaustive},
+		{"HostAgainstDevice", testHostAgainstDevice},
+		{"Long", testLong},
+		{"Large", testLarge},
+		{"Peers", testPeers},
+		{"Sharing", testSharing},
+	} {
+		t.Run(test.name, func(t *testing.T) { test.run(s.newRig(t, s.devices[0])) })
+	}
+}
+
+// A suite is what all the tests of one Run share.
+type suite struct {
+	open     func(index int) (driver.Device, error)
+	devices  []driver.Device
+	hardware bool
+	small    bool // run each thing once or twice, not at every size
+}
+
+func (s *suite) openDevice(t *testing.T, index int) driver.Device {
+	t.Helper()
+	d, err := s.open(index)
+	if err != nil {
+		t.Fatalf("opening device %d: %v", index, err)
+	}
+	atEnd(t, d.Close)
+	return d
+}
+
+// scale picks a size for the kind of run.
+func (s *suite) scale(small, emulated, hardware int) int {
+	switch {
+	case s.small:
+		return small
+	case s.hardware:
+		return hardware
+	}
+	return emulated
+}
+
+func raceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// atEnd calls undo when the test ends.
+func atEnd(t *testing.T, undo func() error) {
+	t.Cleanup(func() {
+		if err := undo(); err != nil {
+			t.Errorf("cleaning up: %v", err)
+		}
+	})
+}

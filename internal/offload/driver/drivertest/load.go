@@ -1,0 +1,106 @@
+package drivertest
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+func testNoAllocation(r *rig) {
+	if !r.hardware || raceDetector() {
+		r.Skip("promised on real hardware, and measurable without the race detector")
+	}
+	const size = 256
+	b, word := r.holding(driver.DeviceMemory, filled(2*size, 0)), r.holding(driver.PinnedMemory, filled(4, 0))
+	e, k := r.newEvent(), r.sumOf(fold.Float32)
+	dsts, srcs := []driver.Addr{b.Addr}, make([]driver.Addr, 8)
+	for i := range srcs {
+		srcs[i] = at(b, size)
+	}
+	for name, call := range map[string]func() error{
+		"Copy":        func() error { return r.stream.Copy(b.Addr, at(b, size), size) },
+		"Fold of 2":   func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs[:2], size/4) },
+		"Fold of 8":   func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs, size/4) },
+		"Record":      func() error { return r.stream.Record(e) },
+		"Signal":      func() error { return r.stream.Signal(word.Addr, 1) },
+		"Await":       func() error { return r.stream.Await(word.Addr, 0) },
+		"Stream.Done": func() error { _, err := r.stream.Done(); return err },
+		"Event.Done":  func() error { _, err := e.Done(); return err },
+	} {
+		if n := testing.AllocsPerRun(r.scale(10, 100, 100), func() { r.must(call()) }); n != 0 {
+			r.Errorf("%s allocates %v times a call", name, n)
+		}
+		r.sync()
+	}
+}
+
+// testGoroutines makes calls from goroutines that keep moving between threads, on
+// streams of their own and on one that they share.
+func testGoroutines(r *rig) {
+	const goroutines, callsPerRound = 64, 10
+	rounds := r.scale(20, 1000, 1000) / callsPerRound
+	counter := r.holding(driver.DeviceMemory, filled(4, 0))
+	one := r.holding(driver.DeviceMemory, []byte{1, 0, 0, 0})
+	sum := r.sumOf(fold.Uint32)
+	count := func() error {
+		return r.stream.Fold(sum, fold.Pass{}, []driver.Addr{counter.Addr}, []driver.Addr{counter.Addr, one.Addr}, 1)
+	}
+	r.keepPool()
+	var group sync.WaitGroup
+	for id := range goroutines {
+		group.Go(func() {
+			if err := wander(r.device, id, rounds, count); err != nil {
+				r.Errorf("goroutine %d: %v", id, err)
+			}
+		})
+	}
+	group.Wait()
+	total := goroutines * rounds
+	r.expect("the count on the shared stream", counter.Addr, []byte{byte(total), byte(total >> 8), 0, 0})
+}
+
+// wander makes at least ten calls a round, one of them shared.
+func wander(d driver.Device, id, rounds int, shared func() error) (err error) {
+	const size = 1000
+	s, err := d.NewStream()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+	e, err := d.NewEvent()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, e.Close()) }()
+	out, err := d.Alloc(driver.PinnedMemory, size)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, poll(s.Done), d.Release(out)) }()
+
+	for round := range rounds {
+		value := byte(id + round)
+		b, err := s.Alloc(size)
+		if err != nil {
+			return err
+		}
+		_, lookupErr := d.Lookup(out.Addr)
+		err = errors.Join(lookupErr, s.Fill(b.Addr, uint32(value), 1, size), double(s, b.Addr, b.Addr, size))
+		time.Sleep(time.Duration(id) * time.Microsecond)
+		err = errors.Join(err, s.Copy(out.Addr, b.Addr, size), s.Free(b), s.Record(e), s.Wait(e), shared())
+		runtime.Gosched()
+		if err := errors.Join(err, poll(e.Done)); err != nil {
+			return err
+		}
+		if i := firstDifference(hostBytes(out), filled(size, 2*value)); i >= 0 {
+			return fmt.Errorf("round %d: byte %d is %d, want %d", round, i, hostBytes(out)[i], 2*value)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package drivertest
+
+import (
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+func testPeers(r *rig) {
+	if len(r.devices) == 1 {
+		r.Skip("there is one device")
+	}
+	for i := 1; i < len(r.devices); i++ {
+		for _, pair := range [][2]int{{0, i}, {i, 0}} {
+			r.run(fmt.Sprintf("%dTo%d", pair[0], pair[1]), func(r *rig) {
+				testPeer(r.newRig(r.T, r.devices[pair[0]]), r.newRig(r.T, r.devices[pair[1]]))
+			})
+		}
+	}
+}
+
+// testPeer has r use the memory and the events of peer.
+func testPeer(r, peer *rig) {
+	data := noise(4099, 1)
+	theirs := peer.places(len(data))
+	for _, name := range []string{"device", "pooled"} {
+		if found, err := r.device.Lookup(theirs[name].Addr); err == nil {
+			r.Errorf("Lookup finds %+v, the %s memory of another device", found, name)
+		}
+	}
+	r.must(checkLookup(r.device, theirs["pinned"]))
+
+	reaches := r.device.Reach(peer.device)
+	if again := r.device.Reach(peer.device); again != reaches {
+		r.Errorf("Reach gives %v and then %v", reaches, again)
+	}
+	r.Logf("reaches: %v", reaches)
+	if reaches {
+		theirs["newer device"], theirs["newer pooled"] = peer.alloc(driver.DeviceMemory, len(data)), peer.pooled(len(data))
+	} else {
+		theirs = map[string]driver.Block{"pinned": theirs["pinned"]}
+	}
+	mine := r.alloc(driver.DeviceMemory, len(data))
+	for name, b := range theirs {
+		r.must(peer.stream.Upload(b.Addr, data))
+		r.must(r.stream.Copy(mine.Addr, b.Addr, len(data)))
+		r.must(double(r.stream, b.Addr, mine.Addr, len(data)))
+		r.must(double(r.stream, mine.Addr, b.Addr, len(data)))
+		r.must(r.stream.Copy(b.Addr, mine.Addr, len(data)))
+		r.sync()
+		peer.expect("the peer's "+name+" memory", b.Addr, doubled(doubled(data)))
+	}
+	peer.checkWait(r)
+}

@@ -1,0 +1,199 @@
+package drivertest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"math/rand/v2"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+const (
+	// patience bounds every wait, so that a hang fails the test that caused it.
+	patience = 2 * time.Minute
+	// canary surrounds every destination.
+	canary = 0xc5
+)
+
+// A rig is one test's view of one device, with a stream. Its methods end the test at an
+// error, and what they make is undone when the test ends.
+type rig struct {
+	*suite
+	*testing.T
+	device driver.Device
+	stream driver.Stream
+}
+
+func (s *suite) newRig(t *testing.T, d driver.Device) *rig {
+	r := &rig{suite: s, T: t, device: d}
+	r.stream = r.newStream()
+	return r
+}
+
+// run is testing.T.Run with a fresh stream.
+func (r *rig) run(name string, test func(*rig)) {
+	r.Run(name, func(t *testing.T) { test(r.newRig(t, r.device)) })
+}
+
+func (r *rig) must(err error) {
+	if err != nil {
+		r.Helper()
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) newStream() driver.Stream {
+	r.Helper()
+	s, err := r.device.NewStream()
+	r.must(err)
+	atEnd(r.T, func() error { return errors.Join(poll(s.Done), s.Close()) })
+	return s
+}
+
+func (r *rig) newEvent() driver.Event {
+	r.Helper()
+	e, err := r.device.NewEvent()
+	r.must(err)
+	atEnd(r.T, e.Close)
+	return e
+}
+
+func (r *rig) alloc(kind driver.Kind, size int) driver.Block {
+	r.Helper()
+	b, err := r.device.Alloc(kind, size)
+	r.must(err)
+	r.releaseAtEnd(b)
+	return b
+}
+
+func (r *rig) releaseAtEnd(b driver.Block) {
+	atEnd(r.T, func() error { return errors.Join(poll(r.stream.Done), r.device.Release(b)) })
+}
+
+// pooled returns a block that any stream may use.
+func (r *rig) pooled(size int) driver.Block {
+	r.Helper()
+	b, err := r.stream.Alloc(size)
+	r.must(err)
+	atEnd(r.T, func() error { return errors.Join(r.stream.Free(b), poll(r.stream.Done)) })
+	r.sync()
+	return b
+}
+
+// places returns a block of each sort that the device can make for itself.
+func (r *rig) places(size int) map[string]driver.Block {
+	r.Helper()
+	return map[string]driver.Block{
+		"device":  r.alloc(driver.DeviceMemory, size),
+		"pinned":  r.alloc(driver.PinnedMemory, size),
+		"managed": r.alloc(driver.ManagedMemory, size),
+		"pooled":  r.pooled(size),
+	}
+}
+
+// holding returns a new block with data in it.
+func (r *rig) holding(kind driver.Kind, data []byte) driver.Block {
+	r.Helper()
+	b := r.alloc(kind, len(data))
+	r.must(r.stream.Upload(b.Addr, data))
+	return b
+}
+
+func (r *rig) sync() {
+	r.Helper()
+	r.must(poll(r.stream.Done))
+}
+
+func (r *rig) download(addr driver.Addr, size int) []byte {
+	r.Helper()
+	got := make([]byte, size)
+	r.must(r.stream.Download(got, addr))
+	return got
+}
+
+// expect checks the bytes at addr, after the stream's work.
+func (r *rig) expect(what string, addr driver.Addr, want []byte) {
+	r.Helper()
+	r.equal(what, r.download(addr, len(want)), want)
+}
+
+func (r *rig) equal(what string, got, want []byte) {
+	if i := firstDifference(got, want); i >= 0 {
+		r.Helper()
+		r.Fatalf("%s: byte %d of %d is %#02x, want %#02x", what, i, len(want), got[i], want[i])
+	}
+}
+
+func (r *rig) sumOf(kind fold.Kind) *fold.Kernel {
+	r.Helper()
+	k, err := fold.Lookup(kind, fold.Sum)
+	r.must(err)
+	return k
+}
+
+// poll waits until done says so.
+func poll(done func() (bool, error)) error {
+	for began := time.Now(); time.Since(began) < patience; runtime.Gosched() {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+	}
+	return errors.New("queued work never finished")
+}
+
+// firstDifference compares slices of one length, and returns -1 if they are equal.
+func firstDifference(a, b []byte) int {
+	if bytes.Equal(a, b) {
+		return -1
+	}
+	i := 0
+	for a[i] == b[i] {
+		i++
+	}
+	return i
+}
+
+func noise(size int, seed uint64) []byte {
+	var key [32]byte
+	binary.LittleEndian.PutUint64(key[:], seed)
+	b := make([]byte, size)
+	_, _ = rand.NewChaCha8(key).Read(b) // it cannot fail
+	return b
+}
+
+func filled(size int, value byte) []byte { return bytes.Repeat([]byte{value}, size) }
+
+// doubled is what a uint8 Sum of b with itself gives.
+func doubled(b []byte) []byte {
+	sum := make([]byte, len(b))
+	for i, v := range b {
+		sum[i] = v + v
+	}
+	return sum
+}
+
+// double queues a uint8 Sum of src with itself.
+func double(s driver.Stream, dst, src driver.Addr, size int) error {
+	k, err := fold.Lookup(fold.Uint8, fold.Sum)
+	if err != nil {
+		return err
+	}
+	return s.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, src}, size)
+}
+
+func at(b driver.Block, offset int) driver.Addr { return b.Addr + driver.Addr(offset) }
+
+func hostBytes(b driver.Block) []byte { return unsafe.Slice((*byte)(b.Host), b.Size) }
+
+func hostWord(b driver.Block, offset int) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Add(b.Host, offset))
+}
+
+func pointer(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }

@@ -1,4 +1,0 @@
-// Package prooftest holds the opt-in tests of the collectives: against other MPI libraries
-// if GOMPI_TEST_PEERS is set, on 64 processes if GOMPI_TEST_SCALE is, and against the clock
-// if GOMPI_TEST_TIMING is.
-package prooftest

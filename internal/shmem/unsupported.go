@@ -1,0 +1,24 @@
+//go:build !linux
+
+package shmem
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+)
+
+// Locality is empty: this system has no shared memory transport.
+func Locality() string { return "" }
+
+// Create fails: this system has no shared memory transport.
+func Create(int) (*os.File, error) { return nil, errors.ErrUnsupported }
+
+func fill(*os.File, Extent) error                             { return errors.ErrUnsupported }
+func release(*os.File, Extent) error                          { return errors.ErrUnsupported }
+func checkRoom(int64) error                                   { return errors.ErrUnsupported }
+func holdSeat(*os.File, int) (*os.File, error)                { return nil, errors.ErrUnsupported }
+func seatHeld(*os.File, int) bool                             { return false }
+func sleepOn(_ *atomic.Uint32, _ uint32, limit time.Duration) { time.Sleep(limit) }
+func wakeAll(*atomic.Uint32)                                  {}

@@ -1,0 +1,85 @@
+package backoff
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Two ranks that yield to each other on one core can stay there for a long time while another
+// core idles: the kernel takes them for well placed. So one of them moves.
+const (
+	// handedOver is how long a yield takes at least if a spinning rank ran meanwhile.
+	handedOver = spinFor / 2
+	// A thread moves after about moveAfter such yields in a row, at most once in moveEvery.
+	moveAfter = 32
+	moveEvery = 10 * time.Millisecond
+)
+
+var (
+	handovers atomic.Int32
+	nextMove  atomic.Int64 // a reading of Now
+)
+
+// yieldThread offers the core to another thread, such as a rank that shares it.
+func yieldThread(now time.Duration) {
+	_, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	switch {
+	case crowded.Load():
+	case Now()-now < handedOver:
+		if handovers.Load() != 0 {
+			handovers.Store(0)
+		}
+	case handovers.Add(1) > moveAfter && int64(now) > nextMove.Load() && rand.N(moveAfter/4) == 0: // or both would
+		nextMove.Store(int64(now + moveEvery))
+		handovers.Store(0)
+		moveThread()
+	}
+}
+
+// moveThread goes to another of the cores that the thread may use, and leaves it all of them.
+func moveThread() {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var allowed unix.CPUSet
+	var core uint32
+	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
+	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil {
+		return
+	}
+	others := allowed
+	if others.Clear(int(core)); others.Count() > 0 && unix.SchedSetaffinity(0, &others) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed) // which held a moment ago
+	}
+}
+
+// sleep is finer than time.Sleep, which an idle process rounds up to a millisecond.
+func sleep(d time.Duration) {
+	if d >= time.Millisecond {
+		time.Sleep(d)
+		return
+	}
+	runtime.Gosched()
+	ts := unix.NsecToTimespec(d.Nanoseconds())
+	_ = unix.Nanosleep(&ts, nil) // waking early only means polling early
+}
+
+// Cores lists the cores that this process may run on.
+func Cores() []int {
+	var set unix.CPUSet
+	if unix.SchedGetaffinity(0, &set) != nil {
+		return allCores()
+	}
+	n := set.Count()
+	cores := make([]int, 0, n)
+	for c := 0; len(cores) < n; c++ {
+		if set.IsSet(c) {
+			cores = append(cores, c)
+		}
+	}
+	return cores
+}

@@ -1,0 +1,94 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/reduce"
+)
+
+// watchword is in the ranks' data, and so on the wire unless that is encrypted.
+const watchword = "these bytes are a rank's own data"
+
+// playRank prints the rank, its host and a digest of its sums. In the role "forever" it then
+// starts a child and goes on reducing; in "linger" it does neither, and never exits.
+func playRank(role string) error {
+	if role == "linger" {
+		time.Sleep(2 * patience)
+		return nil
+	}
+	ctx := context.Background()
+	world, err := comm.Init(ctx, comm.Config{})
+	if err != nil {
+		return err
+	}
+	sum, err := digestSums(func(n int) ([]float32, error) {
+		x := operand(world.Rank(), n)
+		return x, collective.Allreduce(ctx, world, accel.Host(x), accel.Host(x), reduce.Sum)
+	})
+	if err != nil {
+		return err
+	}
+	text := accel.Host(bytes.Repeat([]byte(watchword), 100))
+	if err := collective.Allreduce(ctx, world, text, text, reduce.BitOr); err != nil {
+		return err
+	}
+	if role == "forever" {
+		if err := exec.Command(must(os.Executable()), "rank", "linger").Start(); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("%d %s %s\n", world.Rank(), must(os.Hostname()), sum)
+	for end := time.Now().Add(2 * patience); role == "forever" && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		if err := collective.Allreduce(ctx, world, text, text, reduce.BitOr); err != nil {
+			return err
+		}
+	}
+	return world.Close()
+}
+
+// operand returns numbers of such different sizes that their sum depends on its order.
+func operand(rank, n int) []float32 {
+	random := rand.New(rand.NewPCG(uint64(rank), uint64(n)))
+	x := make([]float32, n)
+	for i := range x {
+		x[i] = float32(math.Ldexp(random.NormFloat64(), random.IntN(24)))
+	}
+	return x
+}
+
+// digestSums digests the sums of vectors from tiny to large.
+func digestSums(sum func(n int) ([]float32, error)) (string, error) {
+	h := sha256.New()
+	for _, n := range []int{1, 5, 1000, 300_001} {
+		x, err := sum(n)
+		if err != nil {
+			return "", err
+		}
+		h.Write(must(binary.Append(nil, binary.LittleEndian, x)))
+	}
+	return fmt.Sprintf("%x", h.Sum(nil)[:8]), nil
+}
+
+// rightDigest does the arithmetic of a job in one process.
+func rightDigest(ranks int) string {
+	return must(digestSums(func(n int) ([]float32, error) {
+		var operands [][]float32
+		for rank := range ranks {
+			operands = append(operands, operand(rank, n))
+		}
+		sum := make([]float32, n)
+		return sum, reduce.Apply(reduce.Sum, sum, operands...)
+	}))
+}

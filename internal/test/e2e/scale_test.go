@@ -1,0 +1,149 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/reduce"
+)
+
+const (
+	scaleVariable = "GOMPI_TEST_SCALE"
+	mib           = 1 << 20
+)
+
+// checked makes a call with Sum, and checks its result without taking memory. Element i of
+// block b of the source of rank r is (2r+1)(i+1+b<<32), so the first n ranks' add up to n²
+// times the second factor.
+func checked(ctx context.Context, c *comm.Comm, s step, alloc func(n int) []int64) error {
+	sh, me := s.kind.Shape(), c.Rank()
+	dstCounts, srcCounts := s.counts(me)
+	dst, src := operands(s, me, alloc)
+	rest := src
+	for block, n := range srcCounts {
+		for i := range rest[:n] {
+			rest[i] = int64(2*me+1) * int64(i+1+block<<32)
+		}
+		rest = rest[n:]
+	}
+	if err := call(ctx, c, s, dst, src); err != nil {
+		return fmt.Errorf("%v: %w", s, err)
+	}
+	for from, n := range dstCounts {
+		first, end := sh.Sources(me, s.ranks, s.root)
+		if sh.DstCut {
+			first, end = from, from+1
+		}
+		factor, block := int64(end*end-first*first), 0
+		if sh.SrcCut {
+			block = me
+		}
+		for i, got := range dst[:n] {
+			if want := factor * int64(i+1+block<<32); got != want {
+				return fmt.Errorf("%v: element %d of block %d is %d, want %d", s, i, from, got, want)
+			}
+		}
+		dst = dst[n:]
+	}
+	return nil
+}
+
+// sized returns a step whose largest operand has at most some elements.
+func sized(k coll.Kind, ranks, elements int, inPlace bool) step {
+	s := step{kind: k, op: reduce.Sum, ranks: ranks, root: ranks / 3, count: elements, inPlace: inPlace}
+	if k.Shape().SrcCut || k.Shape().DstCut {
+		s.count /= ranks
+	}
+	return s
+}
+
+func TestSixtyFourProcessesFinishEveryCollective(t *testing.T) {
+	optIn(t, scaleVariable)
+	const ranks = 64
+	for _, n := range networks {
+		t.Run(n.name, func(t *testing.T) {
+			n.job(ranks, "auto").Spawn(t, func(ctx context.Context, c *comm.Comm) error {
+				for i, elements := range []int{ranks, 4 * ranks, 100 * ranks, 200_000} {
+					for k := range withData {
+						if err := checked(ctx, c, sized(k, ranks, elements, i%2 == 1), func(n int) []int64 { return make([]int64, n) }); err != nil {
+							return err
+						}
+					}
+				}
+				return collective.Barrier(ctx, c)
+			})
+		})
+	}
+}
+
+// kibibytes reads a field of /proc/PID/status.
+func kibibytes(status, field string) (int, error) {
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindStringSubmatch(status)
+	if match == nil {
+		return 0, fmt.Errorf("no %s in:\n%s", field, status)
+	}
+	return strconv.Atoi(match[1])
+}
+
+// overhead runs a collective of each family in place, on one buffer for each rank. It returns
+// the most MiB that a process ever had resident besides, which includes its code, the Go
+// runtime and all the shared memory that it touched.
+func overhead(t *testing.T, n network, ranks, bytes int) (most float64) {
+	t.Run(fmt.Sprintf("%d MiB on %d", bytes/mib, ranks), func(t *testing.T) {
+		outcomes := n.job(ranks, "auto").Outcomes(t, func(ctx context.Context, c *comm.Comm) error {
+			buffer := make([]int64, bytes/8)
+			for i := range buffer {
+				buffer[i] = -1 // so that all of it is resident throughout
+			}
+			for _, k := range []coll.Kind{coll.Allreduce, coll.Reduce, coll.ReduceScatter, coll.Scan, coll.Bcast, coll.Gather, coll.Scatter, coll.Allgather, coll.Alltoall} {
+				if err := checked(ctx, c, sized(k, ranks, len(buffer), true), func(n int) []int64 { return buffer[:n] }); err != nil {
+					return err
+				}
+			}
+			status, err := os.ReadFile("/proc/self/status")
+			var heap runtime.MemStats
+			runtime.ReadMemStats(&heap)
+			fmt.Printf("%sAllocated: %d kB\n", status, (int(heap.TotalAlloc)-bytes)>>10)
+			return err
+		})
+		var shared, allocated int // for the log
+		for rank, o := range outcomes {
+			peak, err := kibibytes(o.Output, "VmHWM")
+			if o.Status != 0 || err != nil || peak<<10 < bytes {
+				t.Fatalf("rank %d ended with status %d:\n%s", rank, o.Status, o.Output)
+			}
+			if beyond := float64(peak<<10-bytes) / mib; beyond > most {
+				most = beyond
+				shared, _ = kibibytes(o.Output, "RssShmem")
+				allocated, _ = kibibytes(o.Output, "Allocated")
+			}
+		}
+		t.Logf("%.1f MiB beyond the buffer, of which %.1f are shared; %.1f were ever allocated", most, float64(shared)/1024, float64(allocated)/1024)
+		if most > 64 {
+			t.Error("that is more than 64 MiB")
+		}
+	})
+	return most
+}
+
+// It needs about 6 GiB of free memory.
+func TestMemoryDoesNotGrowWithTheMessage(t *testing.T) {
+	optIn(t, scaleVariable)
+	const noise = 4 // MiB, of when the collector runs and which messages come early
+	for _, n := range networks[:3] {
+		t.Run(n.name, func(t *testing.T) {
+			if small, large := overhead(t, n, 8, 64*mib), overhead(t, n, 8, 640*mib); small > 0 && large > small+noise {
+				t.Errorf("ten times the message takes %.1f MiB more", large-small)
+			}
+			overhead(t, n, 64, 64*mib)
+		})
+	}
+}

@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/reduce"
+)
+
+// timed runs two processes over each transport, and logs the figures that they print.
+func timed(t *testing.T, body ranktest.Body) {
+	optIn(t, "GOMPI_TEST_TIMING")
+	for _, transport := range []string{"shm", "tcp"} {
+		t.Run(transport, func(t *testing.T) {
+			job := ranktest.Job{Ranks: 2, Config: comm.Config{Transport: transport}}
+			for _, o := range job.Outcomes(t, body, fmt.Sprint("GOMAXPROCS=", max(runtime.NumCPU()/2, 1))) {
+				if t.Log(strings.TrimSuffix(o.Output, "the rank has finished\n")); o.Status > 0 {
+					t.Fail()
+				}
+			}
+		})
+	}
+}
+
+func within(what string, took, limit time.Duration) error {
+	if fmt.Printf("%s: %v\n", what, took); took > limit {
+		return fmt.Errorf("that is over %v", limit)
+	}
+	return nil
+}
+
+// settled is long enough for a wait to be sleeping.
+const settled = 700 * time.Millisecond
+
+var farewells = map[string]ranktest.Body{
+	"collective": collective.Barrier,
+	"any source": func(ctx context.Context, c *comm.Comm) error {
+		_, err := comm.Recv(ctx, c, accel.Buffer[byte]{}, comm.AnySource, 0)
+		return err
+	},
+}
+
+func TestTimeToNoticeADeath(t *testing.T) {
+	for name, wait := range farewells {
+		t.Run(name, func(t *testing.T) {
+			timed(t, func(ctx context.Context, c *comm.Comm) error {
+				err, start := collective.Barrier(ctx, c), time.Now()
+				if c.Rank() == 1 {
+					time.Sleep(settled)
+					_ = unix.Kill(os.Getpid(), unix.SIGKILL) // or else the other's wait never ends
+					time.Sleep(time.Minute)
+				}
+				return errors.Join(err, ranktest.Says(wait(ctx, c), comm.ErrPeerLost), within("noticed", time.Since(start)-settled, time.Second))
+			})
+		})
+	}
+}
+
+func TestTimeToNoticeAMismatch(t *testing.T) {
+	timed(t, func(ctx context.Context, c *comm.Comm) error {
+		// On a board these never meet: one's element is too large for it.
+		type sheet [300 << 10]byte
+		err, start := collective.Barrier(ctx, c), time.Now()
+		if c.Rank() == 0 {
+			err = errors.Join(err, collective.Barrier(ctx, c))
+		} else {
+			err = errors.Join(err, collective.Bcast(ctx, c, accel.Host(make([]sheet, 1)), 0))
+		}
+		return errors.Join(ranktest.Says(err, comm.ErrMismatch), within("noticed", time.Since(start), 2*time.Second))
+	})
+}
+
+func processorTime() time.Duration {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // it fails only for bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func TestTimeOfWaitingAndOfCancelling(t *testing.T) {
+	const waited = 3 * time.Second
+	for name, wait := range farewells {
+		t.Run(name, func(t *testing.T) {
+			timed(t, func(ctx context.Context, c *comm.Comm) error {
+				err, start, used := collective.Barrier(ctx, c), time.Now(), processorTime()
+				if c.Rank() == 1 {
+					time.Sleep(waited + settled)
+					return err
+				}
+				ctx, cancel := context.WithTimeout(ctx, waited)
+				defer cancel()
+				return errors.Join(
+					err, ranktest.Says(wait(ctx, c), context.DeadlineExceeded),
+					within("after the deadline", time.Since(start)-waited, 100*time.Millisecond),
+					within("processor time in "+waited.String(), processorTime()-used, waited/20),
+				)
+			})
+		})
+	}
+}
+
+var garbage []*[64]byte
+
+// The 99th percentile leaves out the moments in which the machine itself was busy.
+func TestTimeThatACollectionWaits(t *testing.T) {
+	timed(t, func(ctx context.Context, c *comm.Comm) (err error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go func() {
+			for ctx.Err() == nil {
+				garbage = append(garbage[:len(garbage)%5000], new([64]byte))
+			}
+		}()
+		x, calls := accel.Host(make([]float32, 16<<20)), 0
+		for more, start := true, time.Now(); more && err == nil; calls++ {
+			part := x.Slice(0, x.Len()>>(calls%4*7))
+			if err = collective.Allreduce(ctx, c, part, part, reduce.Sum); err == nil {
+				more, err = collective.AllreduceValue(ctx, c, time.Since(start) < 5*time.Second, reduce.And)
+			}
+		}
+		sample := []metrics.Sample{{Name: "/sched/pauses/stopping/gc:seconds"}}
+		metrics.Read(sample)
+		var pauses []float64
+		for h, i := sample[0].Value.Float64Histogram(), 0; i < len(h.Counts); i++ {
+			pauses = append(pauses, slices.Repeat(h.Buckets[i+1:i+2], int(h.Counts[i]))...)
+		}
+		at := func(i int) time.Duration { return time.Duration(pauses[i] * float64(time.Second)) }
+		what := fmt.Sprintf("%d allreduces, %d stops of the world, the longest %v; 99th percentile", calls, len(pauses), at(len(pauses)-1))
+		return errors.Join(err, within(what, at(len(pauses)*99/100), time.Millisecond))
+	})
+}
+
+func TestTimeOfTheFirstDeviceCollective(t *testing.T) {
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		timed(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+			// A first run measures the model and caches it, so take the figure of a second.
+			x, err := accel.Alloc[float32](d, 1<<20)
+			err = errors.Join(err, accel.Fill(x, 1), collective.Barrier(ctx, c))
+			start := time.Now()
+			return errors.Join(err, collective.Allreduce(ctx, c, x, x, reduce.Sum), within("4 MiB", time.Since(start), 100*time.Millisecond))
+		}))
+	})
+}

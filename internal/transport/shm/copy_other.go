@@ -1,6 +1,0 @@
-//go:build !amd64
-
-package shm
-
-// Write copies src into memory that a neighbour has read, and will read again.
-func Write(dst, src []byte) int { return copy(dst, src) }
