@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // Hub is the meeting point of one job. It holds one descriptor per connected
@@ -52,7 +51,7 @@ func NewHub(size int) (*Hub, error) {
 	if size < 1 || size > MaxSize {
 		return nil, fmt.Errorf("a job has 1 to %d ranks, not %d", MaxSize, size)
 	}
-	l, err := tcp.Listen()
+	l, err := netauth.Listen()
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +74,7 @@ func newHub(l net.Listener, size int, secret netauth.Secret, inRank bool) *Hub {
 		left:     nobody,
 		absent:   nobody,
 	}
-	h.running.Go(func() { tcp.Serve(l, h.secret, hubID, h.handle) })
+	h.running.Go(func() { netauth.Serve(l, h.secret, hubID, h.handle) })
 	return h
 }
 

@@ -19,7 +19,6 @@ import (
 	"strings"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // MaxSize is the largest number of ranks in a job.
@@ -101,7 +100,7 @@ func (env Env) Place(rankName, sizeName string) (rank, size int, err error) {
 // Address reads a variable that holds host:port.
 func (env Env) Address(name string) (string, error) {
 	addr := env(name)
-	if _, _, ok := tcp.SplitAddress(addr); !ok {
+	if _, _, ok := netauth.SplitAddress(addr); !ok {
 		return "", fmt.Errorf("%s=%q: want host:port", name, addr)
 	}
 	return addr, nil

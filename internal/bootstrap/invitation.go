@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // An Invitation is what a rank needs to reach a hub or a relay. As text it is words with
@@ -47,8 +46,8 @@ func ParseInvitation(text string) (v Invitation, err error) {
 		return v, errInvitation
 	case words[1] != invitationVersion:
 		return v, fmt.Errorf("rank 0 wrote version %.8q, and this rank reads version %s: %w", words[1], invitationVersion, netauth.ErrVersion)
-	case len(words) < 4 || len(words) > 3+tcp.MaxAddrs:
-		return v, fmt.Errorf("%w: want a secret and 1 to %d addresses", errInvitation, tcp.MaxAddrs)
+	case len(words) < 4 || len(words) > 3+netauth.MaxAddrs:
+		return v, fmt.Errorf("%w: want a secret and 1 to %d addresses", errInvitation, netauth.MaxAddrs)
 	}
 	if v.Secret, err = netauth.ParseSecret(words[2]); err != nil {
 		return v, fmt.Errorf("%w: %w", errInvitation, err)

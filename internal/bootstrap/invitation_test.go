@@ -8,12 +8,11 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 func TestInvitations(t *testing.T) {
 	longest := netip.MustParseAddrPort("[fd00:1111:2222:3333:4444:5555:6666:7777]:65535")
-	want := Invitation{netauth.NewSecret(), slices.Repeat([]netip.AddrPort{longest}, tcp.MaxAddrs)}
+	want := Invitation{netauth.NewSecret(), slices.Repeat([]netip.AddrPort{longest}, netauth.MaxAddrs)}
 	if got, err := ParseInvitation(want.Encode()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
@@ -43,7 +42,7 @@ func FuzzInvitation(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if again, err := ParseInvitation(v.Encode()); err != nil || !reflect.DeepEqual(again, v) || len(v.Addrs) > tcp.MaxAddrs {
+		if again, err := ParseInvitation(v.Encode()); err != nil || !reflect.DeepEqual(again, v) || len(v.Addrs) > netauth.MaxAddrs {
 			t.Errorf("%v became %v, %v", v, again, err)
 		}
 	})

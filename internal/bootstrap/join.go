@@ -7,7 +7,6 @@ import (
 	"net/netip"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // Join connects to the launcher's hub as id.Rank, which can be done once per rank. It
@@ -17,14 +16,14 @@ func Join(ctx context.Context, id Identity) (*Client, error) { return Way{}.Join
 
 // Way is how to reach a hub.
 type Way struct {
-	Route  tcp.Route // without addresses, it has those of the Identity's Addr
-	InRank bool      // the hub is one of HostHub
+	Route  netauth.Route // without addresses, it has those of the Identity's Addr
+	InRank bool          // the hub is one of HostHub
 	// Listen, if not nil, opens a port that the other ranks can reach, and returns its
 	// addresses. With it the rank may pass records on for the hub.
 	Listen func() (net.Listener, []netip.AddrPort, error)
 }
 
-// Join is the package's Join, by this way. After a *tcp.UnreachableError it may be tried again.
+// Join is the package's Join, by this way. After a *netauth.UnreachableError it may be tried again.
 func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
 	switch nowhere := id.Addr == "" && len(w.Route.Addrs) == 0; {
 	case id.Size < 1 || id.Size > MaxSize:
@@ -45,11 +44,11 @@ func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
 
 func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
 	if len(w.Route.Addrs) == 0 {
-		if w.Route.Addrs, err = tcp.Resolve(ctx, id.Addr); err != nil {
+		if w.Route.Addrs, err = netauth.Resolve(ctx, id.Addr); err != nil {
 			return nil, err
 		}
 	}
-	conn, err := tcp.Dial(ctx, w.Route, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
+	conn, err := netauth.Dial(ctx, w.Route, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // A hub that sent every rank all records would have traffic that grows as the square of the
@@ -72,7 +71,7 @@ func (c *Client) openRelay() {
 	v := Invitation{netauth.NewSecret(), addrs}
 	r := &relay{listener: l, changed: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.serving.Go(func() { tcp.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
+	r.serving.Go(func() { netauth.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
 	c.relay = r
 	_, _ = c.conn.Write(message{kindRelay, []byte(v.Encode())}.encode()) // the first round reports a lost hub
 }
@@ -159,7 +158,7 @@ func (c *Client) askParent(ctx context.Context, invitation string) (message, err
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
 	hello := netauth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
-	conn, err := tcp.Dial(ctx, tcp.Route{Addrs: v.Addrs, TLS: c.way.Route.TLS}, c.relaySecret(v), hello)
+	conn, err := netauth.Dial(ctx, netauth.Route{Addrs: v.Addrs, TLS: c.way.Route.TLS}, c.relaySecret(v), hello)
 	if err != nil {
 		return message{}, err
 	}

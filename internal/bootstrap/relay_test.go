@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // meter counts what is written to the connections that a listener accepts.
@@ -34,7 +33,7 @@ func (c meteredConn) Write(b []byte) (int, error) {
 }
 
 func listenMetered(sent *atomic.Int64) (net.Listener, []netip.AddrPort, error) {
-	l, err := tcp.Binding{}.ListenLocal()
+	l, err := netauth.Binding{}.ListenLocal()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -55,7 +54,7 @@ func relayedJob(t *testing.T, size int, joined func(rank int, c *Client)) (most 
 	record := func(rank, round int) []byte { return bytes.Repeat([]byte{byte(rank), byte(round)}, relayRecord/2) }
 	var ranks sync.WaitGroup
 	for rank := range size {
-		way := Way{tcp.Route{Addrs: addrs}, true, func() (net.Listener, []netip.AddrPort, error) { return listenMetered(&sent[rank]) }}
+		way := Way{netauth.Route{Addrs: addrs}, true, func() (net.Listener, []netip.AddrPort, error) { return listenMetered(&sent[rank]) }}
 		c, err := way.Join(t.Context(), Identity{Rank: rank, Size: size, Secret: secret})
 		if err != nil {
 			t.Fatal(err)

@@ -17,10 +17,10 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // card is what a rank tells all others at start-up. As JSON it has at most 4 KiB.
@@ -59,8 +59,8 @@ func newCard(cfg Config) card {
 // check refuses a card that would have this rank dial what it should not.
 func (c card) check() error {
 	switch {
-	case len(c.Addrs) > tcp.MaxAddrs:
-		return fmt.Errorf("%d addresses: the limit is %d", len(c.Addrs), tcp.MaxAddrs)
+	case len(c.Addrs) > netauth.MaxAddrs:
+		return fmt.Errorf("%d addresses: the limit is %d", len(c.Addrs), netauth.MaxAddrs)
 	case slices.ContainsFunc(c.Addrs, func(a netip.AddrPort) bool { return a.Port() == 0 }):
 		return errors.New("an address has no port")
 	case c.Segment != "" && c.Segment[0] != '@':

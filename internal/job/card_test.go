@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/transport/tcp"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 func TestTheFullestCardFitsARecord(t *testing.T) {
 	c := newCard(Config{})
 	c.Local = netip.MustParseAddrPort("[fd00:1111:2222:3333:4444:5555:6666:7777]:65535")
-	c.Addrs, c.Name, c.Cores = slices.Repeat([]netip.AddrPort{c.Local}, tcp.MaxAddrs), strings.Repeat("n", 255), make([]byte, 8192/8)
+	c.Addrs, c.Name, c.Cores = slices.Repeat([]netip.AddrPort{c.Local}, netauth.MaxAddrs), strings.Repeat("n", 255), make([]byte, 8192/8)
 	record, err := json.Marshal(c)
 	if err != nil || len(record) > 4<<10 {
 		t.Fatalf("%d bytes, %v", len(record), err)
@@ -25,7 +25,7 @@ func TestTheFullestCardFitsARecord(t *testing.T) {
 
 var badCards = []string{
 	``, `[]`, `{"Local":"host:1"}`, `{"Addrs":[""]}`, `{"Addrs":["[::1]:0"]}`, `{"Segment":"/run/socket"}`, `{"Cores":"*"}`,
-	`{"Addrs":[` + strings.Repeat(`"[::1]:1",`, tcp.MaxAddrs) + `"[::1]:1"]}`,
+	`{"Addrs":[` + strings.Repeat(`"[::1]:1",`, netauth.MaxAddrs) + `"[::1]:1"]}`,
 }
 
 func TestABadCardNamesItsRank(t *testing.T) {
@@ -47,7 +47,7 @@ func FuzzCard(f *testing.F) {
 			return
 		}
 		c := cards[0]
-		if err := checkAgreement(cards); err != nil || len(c.Addrs) > tcp.MaxAddrs {
+		if err := checkAgreement(cards); err != nil || len(c.Addrs) > netauth.MaxAddrs {
 			t.Errorf("%d addresses, %v", len(c.Addrs), err)
 		}
 		if len(c.Cores) == 0 && !crowded(cards, c.Machine) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // Settings are the fields of comm.Config.
@@ -51,10 +51,10 @@ func (s Settings) resolved() (Settings, error) {
 }
 
 // binding returns where the settings let a rank listen.
-func (s Settings) binding() (b tcp.Binding, err error) {
+func (s Settings) binding() (b netauth.Binding, err error) {
 	var errs [2]error
-	b.Interfaces, errs[0] = settings.Parse(settings.Interfaces, s.Interfaces, tcp.ParseInterfaces)
-	b.Ports, errs[1] = settings.Parse(settings.Ports, s.Ports, tcp.ParsePorts)
+	b.Interfaces, errs[0] = settings.Parse(settings.Interfaces, s.Interfaces, netauth.ParseInterfaces)
+	b.Ports, errs[1] = settings.Parse(settings.Ports, s.Ports, netauth.ParsePorts)
 	return b, errors.Join(errs[:]...)
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/transport/tcp"
@@ -88,7 +89,7 @@ func (j *Job) connect(peer int) {
 	j.spawn(func() {
 		for retries := maxRetries; j.links.advance(peer, dialling, dialling); {
 			taken, err := j.call(peer)
-			if err != nil && !taken && !gone(err) && !errors.Is(err, tcp.ErrSilent) && retries > 0 {
+			if err != nil && !taken && !gone(err) && !errors.Is(err, netauth.ErrSilent) && retries > 0 {
 				retries, err = retries-1, nil // the peer drops a handshake in which this rank was stopped
 			}
 			// A peer that took this call has one link only, and it is this one.

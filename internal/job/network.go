@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // leastPatience is how long the addresses of another machine have, however short Heartbeat is.
@@ -17,7 +16,7 @@ const leastPatience = 5 * time.Second
 
 // network is where other ranks reach this one, and how it reaches them.
 type network struct {
-	where    tcp.Binding
+	where    netauth.Binding
 	listener net.Listener
 	proven   sync.Map // Machine to the netip.Addr on which one of its ranks has answered
 }
@@ -55,7 +54,7 @@ func (j *Job) listenBeyond(ctx context.Context, mine card) error {
 
 func (j *Job) startServing() {
 	if l := j.listener; l != nil {
-		j.running.Go(func() { tcp.Serve(l, j.Identity.Secret, int32(j.Identity.Rank), j.accept) })
+		j.running.Go(func() { netauth.Serve(l, j.Identity.Secret, int32(j.Identity.Rank), j.accept) })
 	}
 }
 
@@ -73,7 +72,7 @@ const (
 	forControl
 	forSegment
 
-	forAbort = tcp.MaxPurpose
+	forAbort = netauth.MaxPurpose
 )
 
 func (j *Job) hello(peer int, purpose uint8) netauth.Hello {
@@ -86,9 +85,9 @@ func (j *Job) hello(peer int, purpose uint8) netauth.Hello {
 // ones, and lets a refusal show at once that the peer is gone.
 func (j *Job) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, error) {
 	mine, theirs := &j.cards[j.Identity.Rank], &j.cards[peer]
-	route := tcp.Route{Addrs: []netip.AddrPort{theirs.Local}, TLS: j.TLS && theirs.Host != mine.Host}
+	route := netauth.Route{Addrs: []netip.AddrPort{theirs.Local}, TLS: j.TLS && theirs.Host != mine.Host}
 	if theirs.Machine == mine.Machine {
-		return tcp.Dial(ctx, route, j.Identity.Secret, j.hello(peer, purpose))
+		return netauth.Dial(ctx, route, j.Identity.Secret, j.hello(peer, purpose))
 	}
 	route.Addrs, route.Patience = theirs.Addrs, max(j.Heartbeat, leastPatience)
 	if ip, ok := j.proven.Load(theirs.Machine); ok {
@@ -97,7 +96,7 @@ func (j *Job) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, erro
 			route.Addrs = known
 		}
 	}
-	c, err := tcp.Dial(ctx, route, j.Identity.Secret, j.hello(peer, purpose))
+	c, err := netauth.Dial(ctx, route, j.Identity.Secret, j.hello(peer, purpose))
 	if err != nil {
 		return nil, err
 	}

@@ -8,17 +8,16 @@ import (
 
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 func TestOnlyConnectionsBetweenHostsUseTLS(t *testing.T) {
-	l, err := tcp.Binding{}.ListenLocal()
+	l, err := netauth.Binding{}.ListenLocal()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer l.Close()
 	secret := netauth.NewSecret()
-	go tcp.Serve(l, secret, 1, func(c net.Conn, _ netauth.Hello) { c.Close() })
+	go netauth.Serve(l, secret, 1, func(c net.Conn, _ netauth.Hello) { c.Close() })
 	for _, c := range []struct {
 		machine   string
 		set, want bool

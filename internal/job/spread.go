@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/transport/tcp"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // Where no launcher of ours ends the job, a rank that aborts calls the others, and sends
@@ -43,7 +43,7 @@ func (j *Job) tellAbort(code int) bool {
 					dialling.Wait()
 					err = sendStatus(c, bootstrap.ExitStatus(code))
 				}
-				if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() || errors.Is(err, tcp.ErrSilent) {
+				if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() || errors.Is(err, netauth.ErrSilent) {
 					silent.Store(true)
 				}
 			})

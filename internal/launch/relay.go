@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/launch/mux"
-	"github.com/gompirun/gompi/internal/transport/tcp"
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 const (
@@ -31,7 +31,7 @@ func splice(a, b io.ReadWriteCloser) {
 // relayHub gives ranks the hub at an address on this host's loopback. The relay is
 // blind: the handshake is between rank and hub.
 func relayHub(session *mux.Session) (addr string, err error) {
-	l, err := tcp.Listen()
+	l, err := netauth.Listen()
 	if err != nil {
 		return "", err
 	}

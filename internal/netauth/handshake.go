@@ -57,9 +57,9 @@ type Hello struct {
 	Purpose  uint8
 }
 
-// Dial runs the dialling side of the handshake. It reads nothing past the
+// Handshake runs the dialling side of the handshake. It reads nothing past the
 // handshake and leaves no deadline on c. After an error c is only fit to close.
-func Dial(ctx context.Context, c net.Conn, s Secret, h Hello) error {
+func Handshake(ctx context.Context, c net.Conn, s Secret, h Hello) error {
 	return handshake(ctx, c, s, func() error { return dial(c, s, h) })
 }
 

@@ -62,7 +62,7 @@ func TestHandshakeLeavesTheConnectionClean(t *testing.T) {
 		_, _ = io.WriteString(a, "early")
 		return err
 	})
-	if err := errors.Join(Dial(ctx, d, s, want), <-accepted); err != nil {
+	if err := errors.Join(Handshake(ctx, d, s, want), <-accepted); err != nil {
 		t.Fatal(err)
 	}
 	cancel()
@@ -101,14 +101,14 @@ func TestBothEndsRefuse(t *testing.T) {
 		"altered purpose": {s, 1, prefixSize + 8, ErrWrongSecret},
 	} {
 		d, a := pair(t)
-		dialled := inBackground(func() error { return Dial(t.Context(), &edited{d, c.edit}, c.secret, Hello{To: c.to}) })
+		dialled := inBackground(func() error { return Handshake(t.Context(), &edited{d, c.edit}, c.secret, Hello{To: c.to}) })
 		_, acceptErr := Accept(t.Context(), a, s, 1)
 		if dialErr := <-dialled; !errors.Is(dialErr, c.want) || !errors.Is(acceptErr, c.want) {
 			t.Errorf("%s: Dial: %v; Accept: %v; want %v", name, dialErr, acceptErr, c.want)
 		}
 	}
 	d, _ := pair(t)
-	if err := Dial(t.Context(), d, Secret{}, Hello{}); !errors.Is(err, errNoSecret) {
+	if err := Handshake(t.Context(), d, Secret{}, Hello{}); !errors.Is(err, errNoSecret) {
 		t.Errorf("the zero Secret: %v", err)
 	}
 }
@@ -116,7 +116,7 @@ func TestBothEndsRefuse(t *testing.T) {
 func TestAnotherVersion(t *testing.T) {
 	d, a := pair(t)
 	s := NewSecret()
-	dialled := inBackground(func() error { return Dial(t.Context(), &edited{d, prefixSize - 1}, s, Hello{}) })
+	dialled := inBackground(func() error { return Handshake(t.Context(), &edited{d, prefixSize - 1}, s, Hello{}) })
 	_, acceptErr := Accept(t.Context(), &edited{a, prefixSize - 1}, s, 0)
 	for _, err := range []error{acceptErr, <-dialled} {
 		if !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 3, this one version 1") {
@@ -151,7 +151,7 @@ func TestReplayFails(t *testing.T) {
 func TestCancel(t *testing.T) {
 	d, a := pair(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	dialled := inBackground(func() error { return Dial(ctx, d, NewSecret(), Hello{}) })
+	dialled := inBackground(func() error { return Handshake(ctx, d, NewSecret(), Hello{}) })
 	_, _ = io.ReadFull(a, make([]byte, greetingSize))
 	cancel()
 	if err := <-dialled; !errors.Is(err, context.Canceled) {

@@ -1,10 +1,12 @@
-// Package netauth proves, at both ends of a new connection, that the other end
-// holds the job's secret. The secret itself never travels. What follows the
-// handshake is neither encrypted nor authenticated, unless it uses TLSConfig.
+// Package netauth makes authenticated connections between the processes of a job. Both ends
+// of a new connection prove that they hold the job's secret, which itself never travels.
+// What follows the handshake is neither encrypted nor authenticated, unless it uses TLS.
 //
-// Callers own their connections: Dial and Accept never close one, and Serve
-// closes only those that it does not hand over. All functions may run
-// concurrently on different connections.
+// Dial and Serve work on TCP. Handshake and ServeHandshakes work on any connection.
+//
+// Callers own their connections: Handshake and Accept never close one, and the serving
+// functions close only those that they do not hand over. All functions may run concurrently
+// on different connections.
 package netauth
 
 import (

@@ -1,41 +1,52 @@
 package netauth
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
+	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"math/big"
+	"io"
+	"net"
 )
 
-// TLSConfig returns the configuration for both ends of the connection that h describes.
-//
-// Both derive the same signing key from the secret and h, and accept no other. So there is
-// no authority, name or date to check, and a session cannot be passed off as one between
-// other ranks or for another purpose. Traffic keys come from TLS 1.3's own key exchange.
-func TLSConfig(s Secret, h Hello) (*tls.Config, error) {
-	if s == (Secret{}) {
-		return nil, errNoSecret
-	}
-	key := ed25519.NewKeyFromSeed(s.Derive(fmt.Sprintf("TLS from %d to %d for %d", h.From, h.To, h.Purpose)).bytes())
-	public := key.Public().(ed25519.PublicKey)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
+var asClient, asServer = tls.Client, tls.Server
+
+// TLSConn is a connection inside TLS, as Dial and Serve return it.
+type TLSConn struct {
+	*tls.Conn
+	records *recordConn
+}
+
+// Close sends no alert, which might block, and after Redirect would corrupt the stream. All
+// that travels is framed, so a reader notices if the stream is cut short.
+func (c *TLSConn) Close() error { return c.records.Close() }
+
+// Socket returns the connection that carries the encrypted records.
+func (c *TLSConn) Socket() net.Conn { return c.records.Conn }
+
+// Redirect makes c read and write its encrypted records through rw from now on. A transport
+// uses it to take over the socket.
+func (c *TLSConn) Redirect(rw io.ReadWriter) { c.records.through = rw }
+
+// recordConn is the connection that crypto/tls reads and writes records on.
+type recordConn struct {
+	net.Conn
+	through io.ReadWriter
+}
+
+func (c *recordConn) Read(b []byte) (int, error)  { return c.through.Read(b) }
+func (c *recordConn) Write(b []byte) (int, error) { return c.through.Write(b) }
+
+// seal runs one side of the TLS handshake on a connection that has been proven.
+func seal(ctx context.Context, raw net.Conn, secret Secret, hello Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
+	config, err := TLSConfig(secret, hello)
 	if err != nil {
-		return nil, fmt.Errorf("making a certificate: %w", err)
+		return nil, err
 	}
-	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		ClientAuth:             tls.RequireAnyClientCert,
-		SessionTicketsDisabled: true,
-		InsecureSkipVerify:     true, // VerifyConnection takes the place of the usual checks
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) != 1 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return ErrWrongSecret
-			}
-			return nil
-		},
-	}, nil
+	config.DynamicRecordSizingDisabled = true
+	records := &recordConn{Conn: raw, through: raw}
+	c := side(records, config)
+	if err := c.HandshakeContext(ctx); err != nil {
+		return nil, fmt.Errorf("TLS: %w", err)
+	}
+	return &TLSConn{c, records}, nil
 }

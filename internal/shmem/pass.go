@@ -24,7 +24,7 @@ func Listen(addr string) (net.Listener, error) { return net.Listen("unix", addr)
 // Serve passes file to every rank that proves the secret, until l is closed.
 func Serve(l net.Listener, secret netauth.Secret, self int32, file *os.File) {
 	rights := unix.UnixRights(int(file.Fd()))
-	netauth.Serve(l, secret, self, func(c net.Conn, _ netauth.Hello) {
+	netauth.ServeHandshakes(l, secret, self, func(c net.Conn, _ netauth.Hello) {
 		defer c.Close()
 		if uc, ok := c.(*net.UnixConn); ok {
 			_, _, _ = uc.WriteMsgUnix([]byte{0}, rights, nil) // a rank that gets nothing says so itself
@@ -39,7 +39,7 @@ func Fetch(ctx context.Context, addr string, secret netauth.Secret, hello netaut
 		return nil, err
 	}
 	defer c.Close()
-	if err := netauth.Dial(ctx, c, secret, hello); err != nil {
+	if err := netauth.Handshake(ctx, c, secret, hello); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { c.Close() })()

@@ -17,8 +17,8 @@ import (
 	"strconv"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // Place is what an engine has told a process.
@@ -94,7 +94,7 @@ func recognise(env bootstrap.Env) string {
 }
 
 func isLoopback(addr string) bool {
-	host, _, _ := tcp.SplitAddress(addr)
+	host, _, _ := netauth.SplitAddress(addr)
 	ip, _ := netip.ParseAddr(host)
 	return ip.IsLoopback() || host == "localhost"
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 const (
@@ -27,7 +26,7 @@ const (
 )
 
 // host starts the hub in this rank, joins it, and returns the invitation for the others.
-func (s *Session) host(ctx context.Context, b tcp.Binding, secret netauth.Secret) (bootstrap.Invitation, error) {
+func (s *Session) host(ctx context.Context, b netauth.Binding, secret netauth.Secret) (bootstrap.Invitation, error) {
 	if err := checkDescriptors(s.place.Size); err != nil {
 		return bootstrap.Invitation{}, err
 	}
@@ -41,7 +40,7 @@ func (s *Session) host(ctx context.Context, b tcp.Binding, secret netauth.Secret
 }
 
 // listen opens a port for all other ranks, and returns the addresses to give them.
-func (s *Session) listen(b tcp.Binding) (l *tcp.Listener, addrs []netip.AddrPort, err error) {
+func (s *Session) listen(b netauth.Binding) (l *netauth.Listener, addrs []netip.AddrPort, err error) {
 	if s.place.oneHost {
 		if l, err = b.ListenLocal(); err == nil {
 			addrs = []netip.AddrPort{l.Local}
@@ -64,7 +63,7 @@ func checkDescriptors(size int) error {
 // accept joins the hub that v invites to. Between hosts that is always inside TLS, so that
 // ranks need not agree on the setting before they can compare it.
 func (s *Session) accept(ctx context.Context, v bootstrap.Invitation) (err error) {
-	way := bootstrap.Way{Route: tcp.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialPatience}, InRank: true}
+	way := bootstrap.Way{Route: netauth.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialPatience}, InRank: true}
 	way.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
 	s.Secret = v.Secret
 	s.Client, err = way.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: v.Secret})
@@ -76,7 +75,7 @@ type notYetError struct{ error }
 
 // notYetIfUnreachable marks the failure to reach a hub, unless it wraps one of the final errors.
 func notYetIfUnreachable(err error, final ...error) error {
-	unreachable, ok := errors.AsType[*tcp.UnreachableError](err)
+	unreachable, ok := errors.AsType[*netauth.UnreachableError](err)
 	for _, f := range final {
 		ok = ok && !errors.Is(err, f)
 	}
@@ -130,11 +129,11 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 // port from it, since the name may stand for something else there, or for nothing yet.
 func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret) error {
 	s.opts.Logger.Debug("meeting at an address", "address", addr)
-	host, port, _ := tcp.SplitAddress(addr)
+	host, port, _ := netauth.SplitAddress(addr)
 	if s.place.Rank == 0 {
-		b := tcp.Binding{Ports: tcp.Ports{First: port, Last: port}}
+		b := netauth.Binding{Ports: netauth.Ports{First: port, Last: port}}
 		if ip, _ := netip.ParseAddr(host); ip.IsLoopback() {
-			b.Interfaces = tcp.Only(ip)
+			b.Interfaces = netauth.Only(ip)
 		} else if !isLoopback(addr) {
 			b.Interfaces, s.place.oneHost = s.opts.Binding.Interfaces, false
 		}
@@ -143,7 +142,7 @@ func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret
 	}
 	s.place.oneHost = isLoopback(addr)
 	return s.awaitRankZero(ctx, nil, func() error {
-		addrs, err := tcp.Resolve(ctx, addr)
+		addrs, err := netauth.Resolve(ctx, addr)
 		if errors.As(err, new(*net.DNSError)) {
 			return notYetError{err}
 		} else if err != nil {

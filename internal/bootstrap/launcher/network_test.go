@@ -16,7 +16,6 @@ import (
 	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/test/ranktest"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // machines describes a job under gompirun with each rank on a machine of its own.
@@ -27,8 +26,8 @@ func machines(size int, adjust func(rank int, cfg *job.Config)) ranktest.Job {
 	}}
 }
 
-func listen(t *testing.T) *tcp.Listener {
-	l, err := tcp.Binding{}.ListenLocal()
+func listen(t *testing.T) *netauth.Listener {
+	l, err := netauth.Binding{}.ListenLocal()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +38,7 @@ func listen(t *testing.T) *tcp.Listener {
 func TestTheWorkingAddressWins(t *testing.T) {
 	silent, closed, otherJob := listen(t), listen(t), listen(t)
 	closed.Close()
-	go tcp.Serve(otherJob, netauth.NewSecret(), 1, func(net.Conn, netauth.Hello) { t.Error("another job took a connection") })
+	go netauth.Serve(otherJob, netauth.NewSecret(), 1, func(net.Conn, netauth.Hello) { t.Error("another job took a connection") })
 	ports := []int{freePort(t), freePort(t), freePort(t)}
 	for _, useTLS := range []bool{false, true} {
 		machines(3, func(rank int, cfg *job.Config) {
@@ -94,8 +93,8 @@ func visit(t *testing.T, port int, as int32) {
 		}
 		_, _ = io.WriteString(c, text)
 	}
-	route := tcp.Route{Addrs: []netip.AddrPort{addr}}
-	if _, err := tcp.Dial(t.Context(), route, netauth.NewSecret(), netauth.Hello{From: 1, To: as, Purpose: tcp.MaxPurpose}); !errors.Is(err, netauth.ErrWrongSecret) {
+	route := netauth.Route{Addrs: []netip.AddrPort{addr}}
+	if _, err := netauth.Dial(t.Context(), route, netauth.NewSecret(), netauth.Hello{From: 1, To: as, Purpose: netauth.MaxPurpose}); !errors.Is(err, netauth.ErrWrongSecret) {
 		t.Errorf("with a wrong secret: %v", err)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // partingWait bounds how long a rank that is done with start-up, or with the job, waits for
@@ -24,7 +23,7 @@ const partingWait = 2 * time.Second
 type Options struct {
 	SecretFile    string
 	RendezvousDir string
-	Binding       tcp.Binding
+	Binding       netauth.Binding
 	TLS           bool
 	Stall         time.Duration // a wait is logged after this long
 	Logger        *slog.Logger
@@ -60,7 +59,7 @@ func (s *Session) join(ctx context.Context) (err error) {
 	p := s.place
 	switch {
 	case p.Engine == settings.Gompirun:
-		s.Client, err = bootstrap.Way{Route: tcp.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
+		s.Client, err = bootstrap.Way{Route: netauth.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
 		return err
 	case p.Size == 1:
 		s.Secret = netauth.NewSecret()

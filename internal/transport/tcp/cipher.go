@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 const (
@@ -32,9 +34,10 @@ type cipher struct {
 	pause time.Duration // the timer's, or 0 if it is not running
 }
 
-func newCipher(c *sealedConn, socket *Conn) *cipher {
-	c.wire.socket = socket
-	return &cipher{tls: c.Conn, wire: c.wire}
+func newCipher(c *netauth.TLSConn, socket *Conn) *cipher {
+	w := &wire{socket: socket}
+	c.Redirect(w)
+	return &cipher{tls: c.Conn, wire: w}
 }
 
 func (c *cipher) write(head, body []byte) (taken int, err error) {
@@ -127,4 +130,33 @@ func (c *cipher) stop() {
 	if c.timer != nil {
 		c.timer.Stop()
 	}
+}
+
+// wire is what crypto/tls reads and writes records on. It never waits: a read fails with
+// errDry, and writes collect in out.
+type wire struct {
+	socket *Conn
+	out    []byte
+}
+
+// dryError is temporary, and so leaves a tls.Conn fit to be read again.
+type dryError struct{}
+
+func (dryError) Error() string   { return "nothing has arrived" }
+func (dryError) Timeout() bool   { return true }
+func (dryError) Temporary() bool { return true }
+
+var errDry net.Error = dryError{}
+
+func (w *wire) Read(b []byte) (int, error) {
+	n, err := w.socket.readPlain(b, nil)
+	if n == 0 && err == nil {
+		return 0, errDry
+	}
+	return n, err
+}
+
+func (w *wire) Write(b []byte) (int, error) {
+	w.out = append(w.out, b...)
+	return len(b), nil
 }

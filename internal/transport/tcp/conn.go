@@ -1,3 +1,4 @@
+// Package tcp carries bytes between ranks over sockets.
 package tcp
 
 import (
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // Conn is a connected, nonblocking socket that Go's network poller knows nothing of.
@@ -22,9 +25,9 @@ type Conn struct {
 // Detach takes the socket out of c, which it closes.
 func Detach(c net.Conn) (*Conn, error) {
 	defer c.Close()
-	encrypted, isSealed := c.(*sealedConn)
+	encrypted, isSealed := c.(*netauth.TLSConn)
 	if isSealed {
-		c = encrypted.wire.Conn
+		c = encrypted.Socket()
 	}
 	sc, ok := c.(syscall.Conn)
 	if !ok {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // forever is a sleep that only a fault lets run out.
@@ -32,9 +34,19 @@ func closeNow(conns ...*Conn) {
 }
 
 func pair(t testing.TB, useTLS bool) (a, b *Conn) {
-	l := listenLocal(t)
-	served := serve(t, l, secret, hello.To)
-	return detach(t, dialRoute(t, Route{Addrs: []netip.AddrPort{l.Local}, TLS: useTLS})), detach(t, <-served)
+	l, err := netauth.Binding{}.ListenLocal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	secret, served := netauth.NewSecret(), make(chan net.Conn, 1)
+	go netauth.Serve(l, secret, 1, func(c net.Conn, _ netauth.Hello) { served <- c })
+	route := netauth.Route{Addrs: []netip.AddrPort{l.Local}, TLS: useTLS}
+	dialled, err := netauth.Dial(t.Context(), route, secret, netauth.Hello{To: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return detach(t, dialled), detach(t, <-served)
 }
 
 func bothWays(t *testing.T, test func(t *testing.T, a, b *Conn)) {

@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
@@ -21,7 +22,6 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/cpuinfo"
 	"github.com/gompirun/gompi/internal/sys/numa"
-	"github.com/gompirun/gompi/internal/transport/tcp"
 )
 
 // Write describes the processor, the NUMA nodes, the transports and the devices. It measures a GPU whose
@@ -43,7 +43,7 @@ func Write(w io.Writer) error {
 	}
 	describeNodes(&b, nodes)
 	fmt.Fprintf(&b, "shm        %s\n", works(shmem.Create(1)))
-	fmt.Fprintf(&b, "tcp        %s\n", works(tcp.Listen()))
+	fmt.Fprintf(&b, "tcp        %s\n", works(netauth.Listen()))
 	emulated, _ := emu.Count() // it cannot fail
 	fmt.Fprintf(&b, "emu        %d devices, in software\n", emulated)
 	gpus, err := cuda.Count()

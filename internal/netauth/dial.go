@@ -1,4 +1,4 @@
-package tcp
+package netauth
 
 import (
 	"context"
@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // Route is how to reach a listener.
@@ -48,7 +46,7 @@ func (e *UnreachableError) Unwrap() []error {
 
 // Dial tries all addresses of a route at once, and keeps the first on which the other end
 // proves the secret and its rank. If none does, the error is an *UnreachableError.
-func Dial(ctx context.Context, route Route, secret netauth.Secret, hello netauth.Hello) (net.Conn, error) {
+func Dial(ctx context.Context, route Route, secret Secret, hello Hello) (net.Conn, error) {
 	if route.TLS {
 		hello.Purpose |= sealed
 	}
@@ -74,7 +72,7 @@ func Dial(ctx context.Context, route Route, secret netauth.Secret, hello netauth
 }
 
 // race returns the first connection to be proven, or else why each address failed.
-func race(ctx context.Context, addrs []netip.AddrPort, secret netauth.Secret, hello netauth.Hello) (winner net.Conn, errs []error) {
+func race(ctx context.Context, addrs []netip.AddrPort, secret Secret, hello Hello) (winner net.Conn, errs []error) {
 	if len(addrs) == 0 {
 		return nil, []error{errors.New("there is no address to dial")}
 	}
@@ -87,7 +85,7 @@ func race(ctx context.Context, addrs []netip.AddrPort, secret netauth.Secret, he
 	attempts := make(chan attempt)
 	for _, addr := range addrs {
 		go func() {
-			c, err := prove(ctx, addr, secret, hello)
+			c, err := dialOne(ctx, addr, secret, hello)
 			attempts <- attempt{c, err}
 		}()
 	}
@@ -105,12 +103,12 @@ func race(ctx context.Context, addrs []netip.AddrPort, secret netauth.Secret, he
 	return winner, errs
 }
 
-func prove(ctx context.Context, addr netip.AddrPort, secret netauth.Secret, hello netauth.Hello) (net.Conn, error) {
+func dialOne(ctx context.Context, addr netip.AddrPort, secret Secret, hello Hello) (net.Conn, error) {
 	c, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
 	if err != nil {
 		return nil, failedAt(addr, err)
 	}
-	if err := netauth.Dial(ctx, c, secret, hello); err != nil {
+	if err := Handshake(ctx, c, secret, hello); err != nil {
 		c.Close()
 		return nil, failedAt(addr, err)
 	}

@@ -12,7 +12,7 @@ import (
 func startServing(t *testing.T, s Secret, limit int, timeout time.Duration) net.Listener {
 	l := listen(t)
 	done := inBackground(func() error {
-		serve(l, s, 0, func(c net.Conn, h Hello) {
+		serveHandshakes(l, s, 0, func(c net.Conn, h Hello) {
 			_, _ = c.Write([]byte{byte(h.From)})
 			c.Close()
 		}, limit, timeout)
@@ -28,7 +28,7 @@ func startServing(t *testing.T, s Secret, limit int, timeout time.Duration) net.
 func expectServed(t *testing.T, l net.Listener, s Secret) {
 	t.Helper()
 	c := connect(t, l)
-	if err := Dial(t.Context(), c, s, Hello{From: 7}); err != nil {
+	if err := Handshake(t.Context(), c, s, Hello{From: 7}); err != nil {
 		t.Fatal(err)
 	}
 	if got, _ := io.ReadAll(c); string(got) != "\x07" {
@@ -52,7 +52,7 @@ func TestStrangersAreDropped(t *testing.T) {
 	_, _ = io.WriteString(web, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	expectDropped(t, web)
 	impostor := connect(t, l)
-	if Dial(t.Context(), impostor, NewSecret(), Hello{}) == nil {
+	if Handshake(t.Context(), impostor, NewSecret(), Hello{}) == nil {
 		t.Error("a wrong secret was accepted")
 	}
 	expectDropped(t, impostor)

@@ -1,4 +1,4 @@
-package tcp
+package netauth
 
 import (
 	"bytes"
@@ -11,17 +11,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"go.uber.org/goleak"
-
-	"github.com/gompirun/gompi/internal/netauth"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
 var (
-	secret = netauth.NewSecret()
-	hello  = netauth.Hello{From: 1, To: 2, Purpose: 3}
+	secret = NewSecret()
+	hello  = Hello{From: 1, To: 2, Purpose: 3}
 )
 
 func listenLocal(t testing.TB) *Listener {
@@ -34,11 +28,11 @@ func listenLocal(t testing.TB) *Listener {
 }
 
 // serve returns the connections that are handed over on l.
-func serve(t testing.TB, l net.Listener, s netauth.Secret, self int32) <-chan net.Conn {
+func serve(t testing.TB, l net.Listener, s Secret, self int32) <-chan net.Conn {
 	served := make(chan net.Conn, 64)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		Serve(l, s, self, func(c net.Conn, h netauth.Hello) {
+		Serve(l, s, self, func(c net.Conn, h Hello) {
 			if h != hello {
 				t.Errorf("got %v, want %v", h, hello)
 			}
@@ -65,7 +59,7 @@ func dialRoute(t testing.TB, route Route) net.Conn {
 // wrongAddrs lead to another job's rank, another rank, a closed port and silence.
 func wrongAddrs(t *testing.T) []netip.AddrPort {
 	otherJob, otherRank, closed, silent := listenLocal(t), listenLocal(t), listenLocal(t), listenLocal(t)
-	serve(t, otherJob, netauth.NewSecret(), hello.To)
+	serve(t, otherJob, NewSecret(), hello.To)
 	serve(t, otherRank, secret, hello.To+1)
 	closed.Close()
 	return []netip.AddrPort{otherJob.Local, otherRank.Local, closed.Local, silent.Local}
@@ -132,18 +126,27 @@ func tap(t *testing.T, to netip.AddrPort, edit func(offset int, b []byte)) (neti
 	return l.Local, record
 }
 
+// carry writes data to one end of a connection, reads it from the other, and closes both.
+func carry(t *testing.T, from, to net.Conn, data []byte) ([]byte, error) {
+	defer from.Close()
+	defer to.Close()
+	if _, err := from.Write(data); err != nil {
+		t.Fatal(err)
+	}
+	got := make([]byte, len(data))
+	n, err := io.ReadFull(to, got)
+	return got[:n], err
+}
+
 func TestTLSHidesTheBytes(t *testing.T) {
 	l := listenLocal(t)
 	served := serve(t, l, secret, hello.To)
 	text := []byte("the gradients of a private model")
 	for _, useTLS := range []bool{false, true} {
 		addr, record := tap(t, l.Local, func(int, []byte) {})
-		a, b := detach(t, dialRoute(t, Route{Addrs: []netip.AddrPort{addr}, TLS: useTLS})), detach(t, <-served)
-		writeAll(t, a, text)
-		if got, err := readAll(b, len(text)); !bytes.Equal(got, text) {
+		if got, err := carry(t, dialRoute(t, Route{Addrs: []netip.AddrPort{addr}, TLS: useTLS}), <-served, text); !bytes.Equal(got, text) {
 			t.Errorf("got %q, %v", got, err)
 		}
-		closeNow(a, b)
 		if visible := bytes.Contains(<-record, text); visible == useTLS {
 			t.Errorf("with TLS %t, the text on the wire is visible: %t", useTLS, visible)
 		}
@@ -163,13 +166,11 @@ func TestTLSNoticesAChangedBit(t *testing.T) {
 	}
 	const purposeAt, dataAt = 16, 10_000
 	_, err := Dial(t.Context(), Route{Addrs: []netip.AddrPort{flip(purposeAt, sealed)}, TLS: true}, secret, hello)
-	if !errors.Is(err, netauth.ErrWrongSecret) {
+	if !errors.Is(err, ErrWrongSecret) {
 		t.Errorf("with the request for TLS removed: %v", err)
 	}
-	a, b := detach(t, dialRoute(t, Route{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})), detach(t, <-served)
-	defer closeNow(a, b)
-	writeAll(t, a, make([]byte, dataAt))
-	if got, err := readAll(b, dataAt); bytes.Contains(got, []byte{1}) || err == nil || errors.Is(err, io.EOF) {
+	dialled := dialRoute(t, Route{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})
+	if got, err := carry(t, dialled, <-served, make([]byte, dataAt)); bytes.Contains(got, []byte{1}) || err == nil || errors.Is(err, io.EOF) {
 		t.Errorf("with changed data: %d bytes, %v", len(got), err)
 	}
 }
