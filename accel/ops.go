@@ -56,9 +56,9 @@ func Fill[T any](dst Buffer[T], value T) error {
 		}
 		return nil
 	}
-	s, err := dst.view().Device().Borrow()
+	s, err := dst.view().Device().AcquireStream()
 	if err == nil {
-		err = cmp.Or(s.Fill(dst.view(), bytesOf(&value)), s.Return())
+		err = cmp.Or(s.Fill(dst.view(), bytesOf(&value)), s.Release())
 	}
 	return describe("fill", err)
 }

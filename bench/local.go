@@ -171,14 +171,14 @@ func (b *localBench) time(device *accel.Device, c localCase) (_ float64, err err
 func queuedFolds(d *offload.Device, k *fold.Kernel, dst offload.View, srcs []offload.View) loop {
 	dsts, pass := []offload.View{dst}, fold.Pass{Ranks: len(srcs)}
 	return func(calls int) error {
-		s, err := d.Borrow()
+		s, err := d.AcquireStream()
 		if err != nil {
 			return err
 		}
 		for ; calls > 0 && err == nil; calls-- {
-			err = s.Fold(offload.DeviceOperator, k, pass, dsts, srcs)
+			err = s.Fold(offload.DeviceSide, k, pass, dsts, srcs)
 		}
-		return errors.Join(err, s.Return())
+		return errors.Join(err, s.Release())
 	}
 }
 

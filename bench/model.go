@@ -51,7 +51,7 @@ func (b *modelBench) declare(f *flag.FlagSet) {
 	b.declareOps(f)
 	b.job.declare(f)
 	single(f, &b.device, "device", "cuda", "the `device`: "+deviceUsage+", or :rank for one each", parseDevice)
-	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]costmodel.Path{costmodel.Local, costmodel.SHM, costmodel.TCP}))
+	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]costmodel.Path{costmodel.Local, costmodel.Board, costmodel.Links}))
 	list(f, &b.placements, "placement", "all", "a `list` of device, pinned, pageable and host, or all", namesOrAll(placements))
 	single(f, &b.smallest, "min", "8", "the first `size`; each next one is 4 times as large", parseSize)
 	single(f, &b.largest, "max", "256M", "the last `size`", parseSize)

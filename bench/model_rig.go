@@ -108,7 +108,7 @@ func (g *rig) place(p placement, size int) (dst offload.View, srcs []offload.Vie
 func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, srcs []offload.View, route *comm.Route) loop {
 	if g.path == costmodel.Local {
 		return func(calls int) (err error) {
-			var by offload.Operator
+			var by offload.Side
 			for ; calls > 0 && err == nil; calls-- {
 				by, err = offload.Reduce(p, g.kernel, dst, srcs)
 			}

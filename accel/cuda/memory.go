@@ -107,7 +107,7 @@ func (d *device) Release(b driver.Block) error {
 			return err
 		}
 		if w.Pause() {
-			w.Nap()
+			w.Sleep()
 		}
 	}
 }

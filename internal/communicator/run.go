@@ -112,7 +112,7 @@ func (c *Comm) abandon() {
 
 func (c *Comm) dispatch(ctx context.Context) (err error) {
 	g := c.group
-	var by offload.Operator
+	var by offload.Side
 	switch {
 	case c.reducer != nil && c.reducer.Takes():
 		c.route.Transport = settings.SHM
@@ -132,7 +132,7 @@ func (c *Comm) dispatch(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *Comm) bySchedule(ctx context.Context) (offload.Operator, error) {
+func (c *Comm) bySchedule(ctx context.Context) (offload.Side, error) {
 	g, args := c.group, &c.group.Call
 	if c.executor == nil {
 		c.executor, c.schedules = executor.New(g), map[scheduleKey]*schedule.Schedule{}
@@ -159,15 +159,15 @@ func (c *Comm) bySchedule(ctx context.Context) (offload.Operator, error) {
 	return c.executor.Run(ctx, steps, c.policy)
 }
 
-func (c *Comm) alone(args *call.Call) (offload.Operator, error) {
+func (c *Comm) alone(args *call.Call) (offload.Side, error) {
 	switch {
 	case args.Dst.Size() == 0:
 	case args.Kernel == nil:
-		return offload.HostOperator, offload.Copy(args.Dst, args.Src)
-	case args.OnDevice() || !c.policy.Settled(args.Kernel, args.Src.Size()):
+		return offload.HostSide, offload.Copy(args.Dst, args.Src)
+	case args.OnDevice() || !c.policy.HostSuffices(args.Kernel, args.Src.Size()):
 		return offload.Reduce(c.policy, args.Kernel, args.Dst, []offload.View{args.Src})
 	default:
 		args.Kernel.Fold(fold.Pass{Ranks: 1}, []unsafe.Pointer{args.Dst.Pointer()}, []unsafe.Pointer{args.Src.Pointer()}, args.Count)
 	}
-	return offload.HostOperator, nil
+	return offload.HostSide, nil
 }

@@ -28,11 +28,11 @@ func Copy(dst, src View) error {
 		hostCopy(dst.host, src.host, src.size)
 		return nil
 	}
-	s, err := DeviceFor(dst, src).Borrow()
+	s, err := DeviceFor(dst, src).AcquireStream()
 	if err != nil {
 		return err
 	}
-	return cmp.Or(s.Copy(dst, src), s.Return())
+	return cmp.Or(s.Copy(dst, src), s.Release())
 }
 
 // Copy queues moving src to dst, which is as long. They may overlap.

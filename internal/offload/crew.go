@@ -46,7 +46,7 @@ func inShares(count, each int, do func(lo, n int)) {
 	var w backoff.Waiter
 	for j.done.Load() < int64(count) {
 		if w.Pause() {
-			w.Nap()
+			w.Sleep()
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // Fold queues a fold by the given operator. The operands hold equally many elements,
 // and a destination overlaps a source only by being the same bytes. The host stands in
 // for a device that cannot load a defined operator yet.
-func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) error {
+func (s *Stream) Fold(by Side, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
@@ -21,16 +21,16 @@ func (s *Stream) Fold(by Operator, k *fold.Kernel, pass fold.Pass, dsts, srcs []
 	if err := cmp.Or(s.touch(dsts...), s.touch(srcs...)); err != nil || srcs[0].size == 0 {
 		return err
 	}
-	if by == DeviceOperator && k.Program != nil {
+	if by == DeviceSide && k.Program != nil {
 		if ready, err := s.device.drv.Load(k); err != nil {
 			return fmt.Errorf("operator %q: %w", k.Name, err)
 		} else if !ready {
-			by = HostOperator
+			by = HostSide
 		}
 	}
 	w := s.newWork(k, pass, dsts, srcs)
 	defer s.forgetWork()
-	if by == DeviceOperator {
+	if by == DeviceSide {
 		return s.onDevice(w)
 	}
 	return s.onHost(w)
@@ -48,7 +48,7 @@ func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Messa
 
 // Reduce queues folding srcs into dst, by the operator that p chooses.
 func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error {
-	by := HostOperator
+	by := HostSide
 	if dst.size > 0 {
 		var err error
 		if by, err = p.Choose(s.device, s.device.Describe(k, dst, srcs)); err != nil {
@@ -59,13 +59,13 @@ func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error 
 }
 
 // Reduce folds srcs into dst by the operator that p chooses, and waits for that.
-func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) {
+func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Side, error) {
 	if dst.size == 0 {
-		return HostOperator, nil
+		return HostSide, nil
 	}
 	var few [8]View
 	all := append(append(few[:0], dst), srcs...)
-	d, by, pass := DeviceFor(all...), HostOperator, fold.Pass{Ranks: len(srcs)}
+	d, by, pass := DeviceFor(all...), HostSide, fold.Pass{Ranks: len(srcs)}
 	needsDevice := slices.ContainsFunc(all, View.OnDevice)
 	if d != nil {
 		// A device that cannot be measured does not stop work that can do without it.
@@ -74,7 +74,7 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) 
 			return by, err
 		}
 	}
-	if by == HostOperator && !needsDevice {
+	if by == HostSide && !needsDevice {
 		pointers := make([]unsafe.Pointer, len(all))
 		for i, v := range all {
 			pointers[i] = v.host
@@ -82,9 +82,9 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Operator, error) 
 		hostFold(k, pass, pointers[:1], pointers[1:], dst.size/k.Type.Size)
 		return by, nil
 	}
-	s, err := d.Borrow()
+	s, err := d.AcquireStream()
 	if err != nil {
 		return by, err
 	}
-	return by, cmp.Or(s.Fold(by, k, pass, all[:1], srcs), s.Return())
+	return by, cmp.Or(s.Fold(by, k, pass, all[:1], srcs), s.Release())
 }

@@ -207,7 +207,7 @@ func (g *gate) serve() {
 		var w backoff.Waiter
 		for t.after != 0 && int32(g.reached.Load()-uint32(t.after)) < 0 && s.failed() == nil {
 			if w.Pause() {
-				w.Nap()
+				w.Sleep()
 			}
 		}
 		hostOrder.Add(1)

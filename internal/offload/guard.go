@@ -32,7 +32,7 @@ func (g *guard) shut() bool {
 	var w backoff.Waiter
 	for g.users.Load() != 0 {
 		if w.Pause() {
-			w.Nap()
+			w.Sleep()
 		}
 	}
 	return first

@@ -11,17 +11,17 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// Operator says which side does a fold's arithmetic.
-type Operator uint8
+// Side says which side does a fold's arithmetic.
+type Side uint8
 
 // The operators.
 const (
-	HostOperator Operator = iota
-	DeviceOperator
+	HostSide Side = iota
+	DeviceSide
 )
 
-func (o Operator) String() string {
-	if o == DeviceOperator {
+func (o Side) String() string {
+	if o == DeviceSide {
 		return settings.Device
 	}
 	return settings.Host
@@ -65,9 +65,9 @@ func ProcessPolicy() (*Policy, error) {
 // slowest host fold of it is over before a kernel could start.
 const tooSmall = 1024
 
-// Settled reports whether a fold of this size on host operands is the host's without
+// HostSuffices reports whether a fold of this size on host operands is the host's without
 // asking the model. It keeps the model off the path of small messages.
-func (p *Policy) Settled(k *fold.Kernel, bytes int) bool {
+func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 	d := Default()
 	switch {
 	case d == nil:
@@ -81,25 +81,25 @@ func (p *Policy) Settled(k *fold.Kernel, bytes int) bool {
 	return !p.debug && (p.mode == settings.Host || t != nil && t.Trivial(k, bytes))
 }
 
-// Weigh returns what m costs by either operator. One that is ruled out costs infinity,
+// Estimate returns what m costs by either operator. One that is ruled out costs infinity,
 // and then the other costs nothing. d is nil in a process that has no device.
-func (p *Policy) Weigh(d *Device, m costmodel.Message) (costmodel.Costs, error) {
+func (p *Policy) Estimate(d *Device, m costmodel.Message) (costmodel.Costs, error) {
 	switch {
 	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
 		return costmodel.Costs{Device: math.Inf(1)}, nil
 	case p.mode == settings.Device:
 		return costmodel.Costs{Host: math.Inf(1)}, nil
-	case p.Settled(m.Kernel, m.Bytes) && !m.HasDeviceOperand():
+	case p.HostSuffices(m.Kernel, m.Bytes) && !m.HasDeviceOperand():
 		return costmodel.Costs{Device: math.Inf(1)}, nil
 	}
 	return d.Estimate(m)
 }
 
 // Decide returns the cheaper operator, and logs that.
-func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Operator {
-	by := HostOperator
+func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Side {
+	by := HostSide
 	if c.Device < c.Host {
-		by = DeviceOperator
+		by = DeviceSide
 	}
 	if p.debug {
 		p.log.Debug("chose operator", "operator", by.String(), "setting", p.mode, "path", m.Path.String(),
@@ -110,10 +110,10 @@ func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Operator {
 }
 
 // Choose is Weigh and then Decide.
-func (p *Policy) Choose(d *Device, m costmodel.Message) (Operator, error) {
-	c, err := p.Weigh(d, m)
+func (p *Policy) Choose(d *Device, m costmodel.Message) (Side, error) {
+	c, err := p.Estimate(d, m)
 	if err != nil {
-		return HostOperator, err
+		return HostSide, err
 	}
 	return p.Decide(m, c), nil
 }

@@ -12,7 +12,7 @@ func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path
 	count := func(t *costmodel.Tally, v View) {
 		place := d.place(v)
 		t[place]++
-		if place == costmodel.Resident && !d.Lends(v) {
+		if place == costmodel.Resident && !d.CanExport(v) {
 			m.Private++
 		}
 	}
@@ -23,5 +23,5 @@ func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path
 	return m
 }
 
-// Lends reports whether v is memory of d that other processes can probably map.
-func (d *Device) Lends(v View) bool { return v.Device() == d && v.Exportable() }
+// CanExport reports whether v is memory of d that other processes can probably map.
+func (d *Device) CanExport(v View) bool { return v.Device() == d && v.Exportable() }

@@ -6,32 +6,32 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// Room names memory that a stream keeps from one operation to the next.
-type Room int
+// ScratchKind names memory that a stream keeps from one operation to the next.
+type ScratchKind int
 
 // The rooms. The engine keeps its slabs for itself; the others are a borrower's.
 const (
-	slabRoom Room = iota
-	PinnedRoom
-	DeviceRoom // exportable
+	slabRoom ScratchKind = iota
+	PinnedScratch
+	DeviceScratch // exportable
 	rooms
 )
 
 // minRoom is small enough to pin quickly, and saves most regrowing.
 const minRoom = 256 << 10
 
-// Workspace returns size bytes of a borrowed stream's room. They are the borrower's
+// Scratch returns size bytes of a borrowed stream's room. They are the borrower's
 // until it next asks for that room, or returns the stream.
-func (s *Stream) Workspace(r Room, size int) (View, error) {
+func (s *Stream) Scratch(r ScratchKind, size int) (View, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.room(r, size)
 }
 
-func (s *Stream) room(r Room, size int) (View, error) {
+func (s *Stream) room(r ScratchKind, size int) (View, error) {
 	if size > s.held[r].size {
 		kind := driver.PinnedMemory
-		if r == DeviceRoom {
+		if r == DeviceScratch {
 			kind = driver.DeviceMemory
 		}
 		// What is outgrown stays until the stream closes: releasing it may wait for all the

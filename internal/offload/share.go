@@ -26,8 +26,8 @@ type Ref struct {
 	Offset int64
 }
 
-// Audience is a set of processes that may import what is exported to it.
-type Audience interface {
+// Importers is a set of processes that may import what is exported to it.
+type Importers interface {
 	// Recall returns once none of them has the allocation mapped.
 	Recall(id uint64)
 }
@@ -36,7 +36,7 @@ type export struct {
 	handle    driver.Handle
 	id        uint64
 	refused   bool
-	audiences []Audience
+	audiences []Importers
 }
 
 var lastExport atomic.Uint64
@@ -48,7 +48,7 @@ func (v View) Exportable() bool {
 
 // Export names v to an audience, and reports whether the driver allows that. Before the
 // memory is released it is recalled from the audience.
-func Export(v View, to Audience) (Ref, bool) {
+func Export(v View, to Importers) (Ref, bool) {
 	if !v.Exportable() {
 		return Ref{}, false
 	}

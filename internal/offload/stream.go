@@ -90,8 +90,8 @@ func (d *Device) DefaultStream() (*Stream, error) {
 	return s, nil
 }
 
-// Borrow lends an idle stream, for one goroutine to use until it calls Return.
-func (d *Device) Borrow() (*Stream, error) {
+// AcquireStream lends an idle stream, for one goroutine to use until it calls Return.
+func (d *Device) AcquireStream() (*SyncStream, error) {
 	if err := d.guard.enter(); err != nil {
 		return nil, err
 	}
@@ -112,8 +112,8 @@ func (d *Device) Borrow() (*Stream, error) {
 	return s, nil
 }
 
-// Return waits for a borrowed stream's work, and gives the stream back.
-func (s *Stream) Return() error {
+// Release waits for a borrowed stream's work, and gives the stream back.
+func (s *Stream) Release() error {
 	d := s.device
 	defer d.guard.leave()
 	if err := cmp.Or(s.Wait(), s.failed(), s.limitPool()); err != nil {
@@ -283,7 +283,10 @@ func poll(ctx context.Context, p pollable) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			w.Nap()
+			w.Sleep()
 		}
 	}
 }
+
+// SyncStream is a stream from AcquireStream.
+type SyncStream = Stream

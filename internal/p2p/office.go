@@ -21,7 +21,7 @@ import (
 
 // Host is what an office needs to know of the ranks around it.
 type Host interface {
-	offload.Audience
+	offload.Importers
 	// Exporting is called before device memory is lent.
 	Exporting()
 	// Loans returns the loans that a rank makes, or nil if it is another and no neighbour.
@@ -32,7 +32,7 @@ type Host interface {
 
 // Office is what all the transfers of one rank have in common.
 type Office struct {
-	Waits    backoff.Tally // how long the rank's calls have waited
+	Waits    backoff.Counter // how long the rank's calls have waited
 	Endpoint *match.Endpoint
 	Imports  offload.Imports // neighbours' device memory
 
@@ -92,7 +92,7 @@ func (o *Office) revoke(peer, slot int, number uint64) {
 			if peer != o.self && !o.host.Alive(peer) {
 				l.Return(number)
 			}
-			w.Nap()
+			w.Sleep()
 		}
 	}
 	o.lending.Lock()

@@ -80,7 +80,7 @@ func (t *Transfer) answer() {
 func (t *Transfer) receivePiece(part offload.View) (err error) {
 	landing, p := part, &t.long.piece
 	if part.OnDevice() {
-		if landing, err = t.room(offload.PinnedRoom, part.Size()); err != nil {
+		if landing, err = t.room(offload.PinnedScratch, part.Size()); err != nil {
 			return err
 		}
 	}

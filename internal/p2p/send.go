@@ -50,7 +50,7 @@ func (t *Transfer) announce(o *Office, v offload.View) {
 }
 
 // stage returns a copy of a part of the buffer in a room.
-func (t *Transfer) stage(r offload.Room, part offload.View) (offload.View, error) {
+func (t *Transfer) stage(r offload.ScratchKind, part offload.View) (offload.View, error) {
 	room, err := t.room(r, part.Size())
 	if err == nil {
 		err = t.long.stream.Copy(room, part)
@@ -65,9 +65,9 @@ func (t *Transfer) stage(r offload.Room, part offload.View) (offload.View, error
 // the host.
 func (t *Transfer) sendPiece(part offload.View) (err error) {
 	if part.OnDevice() {
-		r := offload.PinnedRoom
+		r := offload.PinnedScratch
 		if t.long.toDevice && t.Tag >= 0 { // a piece's own pieces, whose tag is negative, would go round in circles
-			r = offload.DeviceRoom
+			r = offload.DeviceScratch
 		}
 		if part, err = t.stage(r, part); err != nil {
 			return err

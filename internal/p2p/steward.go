@@ -141,7 +141,7 @@ func (o *Office) serve() {
 			}
 		}
 		if o.count.Load() > 0 && !o.driven.Load() {
-			o.Endpoint.Sleep(backoff.MaxNap / 2)
+			o.Endpoint.Sleep(backoff.MaxSleep / 2)
 		}
 	}
 }

@@ -67,7 +67,7 @@ type long struct {
 	at, step int  // of the next piece, and how long pieces are
 	toDevice bool // the receiver would like pieces lent to it
 
-	stream *offload.Stream
+	stream *offload.SyncStream
 	spare  []byte
 }
 
@@ -178,14 +178,14 @@ func (t *Transfer) followed() {
 }
 
 // room returns memory of the buffer's device to stage through, until t ends.
-func (t *Transfer) room(r offload.Room, size int) (v offload.View, err error) {
+func (t *Transfer) room(r offload.ScratchKind, size int) (v offload.View, err error) {
 	l := t.needLong()
 	if l.stream == nil {
-		if l.stream, err = t.view.Device().Borrow(); err != nil {
+		if l.stream, err = t.view.Device().AcquireStream(); err != nil {
 			return v, err
 		}
 	}
-	return l.stream.Workspace(r, size)
+	return l.stream.Scratch(r, size)
 }
 
 func (t *Transfer) endLoan() {
@@ -209,7 +209,7 @@ func (t *Transfer) end() {
 		l.ticket = 0
 	}
 	if l.stream != nil {
-		t.Failure, l.stream = errors.Join(t.Failure, l.stream.Return()), nil
+		t.Failure, l.stream = errors.Join(t.Failure, l.stream.Release()), nil
 	}
 }
 

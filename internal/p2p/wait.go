@@ -29,7 +29,7 @@ type Wait struct {
 // looking, the caller calls Rest.
 func (w *Wait) Poll(o *Office) (look bool) {
 	if !w.Uncounted {
-		w.Tally = &o.Waits
+		w.Counter = &o.Waits
 	}
 	switch w.pulse = o.Progress(); w.pulse {
 	case match.Moved:
@@ -57,10 +57,10 @@ func (w *Wait) Rest(o *Office, onDevice bool) {
 	switch {
 	case w.pulse == match.Moved:
 	case w.pulse == match.Connecting:
-		time.Sleep(max(connectNap, min(w.Waited()/32, backoff.MaxNap/4)))
+		time.Sleep(max(connectNap, min(w.Waited()/32, backoff.MaxSleep/4)))
 	case onDevice:
-		w.Nap()
+		w.Sleep()
 	default:
-		o.Endpoint.Sleep(min(w.Waited()/2, backoff.MaxNap))
+		o.Endpoint.Sleep(min(w.Waited()/2, backoff.MaxSleep))
 	}
 }

@@ -37,7 +37,7 @@ type Executor struct {
 	// The running call.
 	schedule *schedule.Schedule
 	kernel   *fold.Kernel
-	operator offload.Operator
+	operator offload.Side
 	device   *offload.Device // nil if neither an operand nor the operator needs one
 	width    int             // bytes of an element
 	extents  [schedule.Temp][]extent
@@ -58,7 +58,7 @@ func New(g *job.Group) *Executor {
 
 // Run carries out the group's call by a schedule, with the operator that policy chooses.
 // An error has broken the group.
-func (x *Executor) Run(ctx context.Context, s *schedule.Schedule, policy *offload.Policy) (offload.Operator, error) {
+func (x *Executor) Run(ctx context.Context, s *schedule.Schedule, policy *offload.Policy) (offload.Side, error) {
 	err := x.prepare(s, policy)
 	if err == nil {
 		if x.open = min(x.slabs, hostLanes); x.device != nil {
@@ -139,7 +139,7 @@ func (x *Executor) cut() (longest int) {
 
 func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err error) {
 	c, ranks := &x.group.Call, x.group.Size()
-	x.schedule, x.kernel, x.operator, x.device = s, c.Kernel, offload.HostOperator, nil
+	x.schedule, x.kernel, x.operator, x.device = s, c.Kernel, offload.HostSide, nil
 	x.width, x.perSlab, x.slabs, x.next = c.Width(), 0, 1, 0
 	longest := x.cut()
 	if longest == 0 {
@@ -157,14 +157,14 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err er
 		x.slabs = (longest + x.perSlab - 1) / x.perSlab
 	}
 
-	if !c.OnDevice() && (c.Kernel == nil || policy.Settled(c.Kernel, c.Src.Size())) {
+	if !c.OnDevice() && (c.Kernel == nil || policy.HostSuffices(c.Kernel, c.Src.Size())) {
 		return nil
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
 	if c.Kernel != nil {
-		x.operator, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.TCP, ranks))
+		x.operator, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks))
 	}
-	if c.OnDevice() || x.operator == offload.DeviceOperator {
+	if c.OnDevice() || x.operator == offload.DeviceSide {
 		x.device = d
 	}
 	return err

@@ -106,7 +106,7 @@ func (l *lane) beginRound() error {
 	}
 	for _, f := range r.Folds {
 		for _, src := range f.Srcs {
-			if err == nil && l.kernel != nil && l.operator == offload.HostOperator {
+			if err == nil && l.kernel != nil && l.operator == offload.HostSide {
 				err = l.toHost(l.block(src))
 			}
 		}
@@ -139,7 +139,7 @@ func (l *lane) fold(f *schedule.Fold) error {
 	if g := l.group; !pass.ToPartial {
 		pass.Ranks = g.Call.Divisor(g.Rank, g.Size())
 	}
-	if l.operator == offload.HostOperator {
+	if l.operator == offload.HostSide {
 		l.pointers = append(l.pointers[:0], dst.host.Pointer())
 		for _, src := range f.Srcs {
 			l.pointers = append(l.pointers, l.block(src).host.Pointer())
@@ -157,7 +157,7 @@ func (l *lane) fold(f *schedule.Fold) error {
 		l.views = append(l.views, b.forDevice())
 	}
 	dst.writtenByDevice()
-	return l.stream.Fold(offload.DeviceOperator, l.kernel, pass, l.views[:1], l.views[1:])
+	return l.stream.Fold(offload.DeviceSide, l.kernel, pass, l.views[:1], l.views[1:])
 }
 
 func (l *lane) copy(dst, src *block) error {

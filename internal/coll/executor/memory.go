@@ -44,10 +44,10 @@ func (b *block) forDevice() offload.View {
 
 // memory is what a lane holds during a call.
 type memory struct {
-	stream  *offload.Stream // nil unless the call has a device
-	room    offload.View    // on the host: pinned if there is a stream
-	temps   offload.View    // on the device, from the stream's pool
-	scratch []byte          // the room of calls without a device
+	stream  *offload.SyncStream // nil unless the call has a device
+	room    offload.View        // on the host: pinned if there is a stream
+	temps   offload.View        // on the device, from the stream's pool
+	scratch []byte              // the room of calls without a device
 	blocks  [schedule.Areas][]block
 }
 
@@ -81,7 +81,7 @@ func (l *lane) open() (err error) {
 		l.room = offload.BytesView(l.scratch[skip:])
 		return nil
 	}
-	if l.stream, err = l.device.Borrow(); err != nil {
+	if l.stream, err = l.device.AcquireStream(); err != nil {
 		return err
 	}
 	shadows := 0
@@ -90,10 +90,10 @@ func (l *lane) open() (err error) {
 			shadows += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
 		}
 	}
-	if l.room, err = l.stream.Workspace(offload.PinnedRoom, temps+shadows); err != nil {
+	if l.room, err = l.stream.Scratch(offload.PinnedScratch, temps+shadows); err != nil {
 		return err
 	}
-	if l.operator == offload.DeviceOperator && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
+	if l.operator == offload.DeviceSide && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}
 	return nil
@@ -184,7 +184,7 @@ func (l *lane) release() (err error) {
 	clear(l.blocks[schedule.In])
 	clear(l.blocks[schedule.Out])
 	if l.stream != nil {
-		err = errors.Join(l.stream.Free(l.temps), l.stream.Return())
+		err = errors.Join(l.stream.Free(l.temps), l.stream.Release())
 		l.stream, l.temps = nil, offload.View{}
 	}
 	return err

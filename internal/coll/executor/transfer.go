@@ -25,7 +25,7 @@ type transfer struct {
 
 // lends reports whether a send is of device memory that its receiver can copy by itself.
 func (l *lane) lends(t schedule.Transfer) bool {
-	if len(t.Refs) != 1 || l.kernel != nil && l.operator == offload.HostOperator {
+	if len(t.Refs) != 1 || l.kernel != nil && l.operator == offload.HostSide {
 		return false
 	}
 	return l.block(t.Refs[0]).latest().Exportable() && l.group.Job.Office.Lends(l.group.Members[t.Peer])

@@ -34,10 +34,10 @@ func (r *Reducer) throughDevice(ctx context.Context, d *offload.Device, own cost
 	c, cut := &r.group.Call, r.chunksFrom(0)
 	var unused loan
 	stageSrc, stageDst := !r.lend(d, c.Src, &unused), !r.lend(d, c.Dst, &unused)
-	var stream *offload.Stream
+	var stream *offload.SyncStream
 	var room offload.View
 	if stageSrc || stageDst {
-		if stream, err = d.Borrow(); err != nil {
+		if stream, err = d.AcquireStream(); err != nil {
 			return 0, err
 		}
 		defer func() {
@@ -46,11 +46,11 @@ func (r *Reducer) throughDevice(ctx context.Context, d *offload.Device, own cost
 				err = r.group.Fail(err)
 				r.AwaitUntouched()
 			}
-			if returnErr := stream.Return(); returnErr != nil {
+			if returnErr := stream.Release(); returnErr != nil {
 				err = returnErr
 			}
 		}()
-		if room, err = stream.Workspace(offload.DeviceRoom, cut.step); err != nil {
+		if room, err = stream.Scratch(offload.DeviceScratch, cut.step); err != nil {
 			return 0, err
 		}
 	}
@@ -97,7 +97,7 @@ func (r *Reducer) launchChunk(ctx context.Context, d *offload.Device, own costmo
 // shuttle carries every other chunk between a device and pinned memory, while the host
 // works on the chunk of the other.
 type shuttle struct {
-	stream *offload.Stream
+	stream *offload.SyncStream
 	room   offload.View
 }
 
@@ -125,16 +125,16 @@ func (r *Reducer) throughHost(ctx context.Context, d *offload.Device, first int)
 	defer func() {
 		for _, s := range shuttles {
 			if s.stream != nil {
-				err = errors.Join(err, s.stream.Return())
+				err = errors.Join(err, s.stream.Release())
 			}
 		}
 	}()
 	for i := 0; i < min(len(shuttles), cut.count()) && (c.Src.OnDevice() || c.Dst.OnDevice()); i++ {
 		s := &shuttles[i]
-		if s.stream, err = d.Borrow(); err != nil {
+		if s.stream, err = d.AcquireStream(); err != nil {
 			return err
 		}
-		if s.room, err = s.stream.Workspace(offload.PinnedRoom, cut.step); err != nil {
+		if s.room, err = s.stream.Scratch(offload.PinnedScratch, cut.step); err != nil {
 			return err
 		}
 		if err = s.fetch(cut.of(c.Src, i)); err != nil {

@@ -137,12 +137,12 @@ func (r *Reducer) foldPart(d *offload.Device, part int) (waited bool, err error)
 	}
 	defer r.board.EndTouch()
 	l := &r.launcher
-	if l.stream, err = d.Borrow(); err != nil {
+	if l.stream, err = d.AcquireStream(); err != nil {
 		return false, err
 	}
 	l.part, l.parts, l.bytes = part, len(r.launchers), 0
 	start := backoff.Now()
-	err = errors.Join(r.queue(), l.stream.Return())
+	err = errors.Join(r.queue(), l.stream.Release())
 
 	const reached, someGPU = 0.8, 1e12 // the share of its peak that a kernel reaches, and a peak
 	peak := d.Info().PeakBandwidth

@@ -54,7 +54,7 @@ type Reducer struct {
 	mode       mode
 	exposed    bool // others may be using its buffers
 	algorithm  string
-	operator   offload.Operator
+	operator   offload.Side
 	dsts, srcs []unsafe.Pointer
 	launcher   launcher
 	missing    []int
@@ -81,9 +81,9 @@ func (r *Reducer) Takes() bool {
 }
 
 // Run carries out the group's call. Any error but ErrDeclined has broken the group.
-func (r *Reducer) Run(ctx context.Context, policy *offload.Policy) (algorithm string, by offload.Operator, err error) {
-	r.opening, r.exposed, r.operator = true, false, offload.HostOperator
-	if c := &r.group.Call; c.Src.Size() <= r.limits.tiny && c.Count > 0 && reduces(c.Kind) && !c.OnDevice() && policy.Settled(c.Kernel, c.Src.Size()) {
+func (r *Reducer) Run(ctx context.Context, policy *offload.Policy) (algorithm string, by offload.Side, err error) {
+	r.opening, r.exposed, r.operator = true, false, offload.HostSide
+	if c := &r.group.Call; c.Src.Size() <= r.limits.tiny && c.Count > 0 && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
 		r.algorithm, r.mode = settings.Whole, staged
 		err = r.tiny(ctx)
 	} else {
@@ -128,7 +128,7 @@ func (r *Reducer) chooseMode(policy *offload.Policy) (mode, error) {
 		return voting, nil
 	case c.Kernel == nil:
 		return staged, nil
-	case !policy.Settled(c.Kernel, c.Src.Size()):
+	case !policy.HostSuffices(c.Kernel, c.Src.Size()):
 		_, m, costs, err := r.weigh(policy)
 		if err != nil || costs.Device < costs.Host {
 			return voting, err
@@ -151,8 +151,8 @@ func (r *Reducer) weigh(policy *offload.Policy) (*offload.Device, costmodel.Mess
 	case c.Kernel == nil:
 		return d, costmodel.Message{}, costmodel.Costs{Host: math.Inf(1)}, nil
 	}
-	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.SHM, r.size)
-	costs, err := policy.Weigh(d, m)
+	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Board, r.size)
+	costs, err := policy.Estimate(d, m)
 	return d, m, costs, err
 }
 

@@ -57,8 +57,8 @@ func (r *Reducer) meet(ctx context.Context) error {
 const kernelPolls = 64
 
 func (r *Reducer) await(ctx context.Context, member int, s *shmem.Slot) error {
-	polls := backoff.Polls()
-	if r.operator == offload.DeviceOperator {
+	polls := backoff.SpinCount()
+	if r.operator == offload.DeviceSide {
 		polls *= kernelPolls
 	}
 	for b := r.board; polls > 0; polls-- {
@@ -66,7 +66,7 @@ func (r *Reducer) await(ctx context.Context, member int, s *shmem.Slot) error {
 			return nil
 		}
 	}
-	waiter := backoff.Waiter{Tally: &r.group.Job.Office.Waits}
+	waiter := backoff.Waiter{Counter: &r.group.Job.Office.Waits}
 	defer waiter.Reset()
 	for b := r.board; !b.Arrived(s); {
 		if !waiter.Pause() {
@@ -75,7 +75,7 @@ func (r *Reducer) await(ctx context.Context, member int, s *shmem.Slot) error {
 		if err := r.watch(ctx, member, &waiter); err != nil {
 			return err
 		}
-		b.Sleep(s, backoff.MaxNap)
+		b.Sleep(s, backoff.MaxSleep)
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (r *Reducer) AwaitUntouched() {
 	for member := 0; r.exposed && member < r.size; member++ {
 		for member != r.rank && r.board.Touching(member) && r.group.Alive(member) {
 			if waiter.Pause() {
-				waiter.Nap()
+				waiter.Sleep()
 			}
 		}
 	}

@@ -14,7 +14,7 @@ var copyKernel, _ = fold.Lookup(fold.Uint8, fold.BitOr)
 type launcher struct {
 	lent        operands // by member; empty where it has none
 	term        operands
-	stream      *offload.Stream
+	stream      *offload.SyncStream
 	part, parts int
 	bytes       int // read and written
 }
@@ -84,5 +84,5 @@ func (l *launcher) fold(k *fold.Kernel) error {
 			l.bytes += count * k.Type.Size
 		}
 	}
-	return l.stream.Fold(offload.DeviceOperator, k, fold.Pass{Ranks: len(t.srcs)}, t.dsts, t.srcs)
+	return l.stream.Fold(offload.DeviceSide, k, fold.Pass{Ranks: len(t.srcs)}, t.dsts, t.srcs)
 }

@@ -57,7 +57,7 @@ func (r *Reducer) lend(d *offload.Device, v offload.View, l *loan) (ok bool) {
 	if l.size = v.Size(); l.size == 0 {
 		return true
 	}
-	if d.Lends(v) {
+	if d.CanExport(v) {
 		r.exposed = true
 		r.group.Job.Exporting()
 		l.ref, ok = offload.Export(v, r.group.Job)
@@ -79,11 +79,11 @@ func (r *Reducer) vote(ctx context.Context, policy *offload.Policy) error {
 	}
 	costs, gpus := r.tally()
 	if !reduces(c.Kind) {
-		return r.launchOther(ctx, d, gpus, lent && costs.Device < costs.Host && (c.Kernel == nil || policy.Decide(m, costs) == offload.DeviceOperator))
+		return r.launchOther(ctx, d, gpus, lent && costs.Device < costs.Host && (c.Kernel == nil || policy.Decide(m, costs) == offload.DeviceSide))
 	}
 	done := 0
-	if policy.Decide(m, costs) == offload.DeviceOperator {
-		if r.operator = offload.DeviceOperator; lent {
+	if policy.Decide(m, costs) == offload.DeviceSide {
+		if r.operator = offload.DeviceSide; lent {
 			err = r.launch(ctx, d, c.Dst, c.Src)
 		} else {
 			done, err = r.throughDevice(ctx, d, own)
@@ -91,7 +91,7 @@ func (r *Reducer) vote(ctx context.Context, policy *offload.Policy) error {
 		if err == nil || !errors.Is(err, errRefused) {
 			return err
 		}
-		r.operator = offload.HostOperator
+		r.operator = offload.HostSide
 		r.refuse(gpus)
 	}
 	return r.throughHost(ctx, d, done)
@@ -103,7 +103,7 @@ func (r *Reducer) launchOther(ctx context.Context, d *offload.Device, gpus uint3
 	if !possible {
 		return ErrDeclined
 	}
-	r.operator = offload.DeviceOperator
+	r.operator = offload.DeviceSide
 	err := r.launch(ctx, d, r.group.Call.Dst, r.group.Call.Src)
 	if err != nil && errors.Is(err, errRefused) {
 		r.refuse(gpus)

@@ -24,9 +24,9 @@ func (t *Table) Estimate(m Message) Costs {
 	}
 	e := estimator{t, m, float64(m.Bytes)}
 	switch m.Path {
-	case SHM:
+	case Board:
 		return Costs{e.neighboursOnHost(), e.neighboursOnDevice()}
-	case TCP:
+	case Links:
 		return Costs{e.networkOnHost(), e.networkOnDevice()}
 	}
 	return Costs{e.localOnHost(), e.localOnDevice()}

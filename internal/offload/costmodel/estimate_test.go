@@ -34,7 +34,7 @@ func everyMessage(k *fold.Kernel) (all []Message) {
 			for _, ranks := range []int{2, 7} {
 				for _, shared := range []bool{false, true} {
 					m := Message{Kernel: k, Dsts: tally(dst), Srcs: tally(src), Ranks: ranks, Shared: shared}
-					for _, m.Path = range []Path{TCP, SHM} {
+					for _, m.Path = range []Path{Links, Board} {
 						all = append(all, m)
 					}
 					m.Private = m.Srcs[Resident]
@@ -121,9 +121,9 @@ func TestEachOperatorWinsSomewhere(t *testing.T) {
 		{"large, pinned", Message{Kernel: fast, Bytes: 64 << 20, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, true},
 		{"large, pageable", Message{Kernel: fast, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, false},
 		{"large, pageable, slow on the host", Message{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
-		{"neighbours on one device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Path: SHM, Ranks: 2, Shared: true}, true},
-		{"neighbours on the host", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: SHM, Ranks: 2, Shared: true}, false},
-		{"host operands over TCP", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: TCP, Ranks: 2}, false},
+		{"neighbours on one device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Path: Board, Ranks: 2, Shared: true}, true},
+		{"neighbours on the host", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Board, Ranks: 2, Shared: true}, false},
+		{"host operands over TCP", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Links, Ranks: 2}, false},
 	} {
 		if costs := sample().Estimate(c.m); (costs.Device < costs.Host) != c.device {
 			t.Errorf("%s: %+v", c.what, costs)
@@ -156,7 +156,7 @@ func TestEveryMeasurementCounts(t *testing.T) {
 }
 
 func TestSharingADeviceCostsSwitches(t *testing.T) {
-	m := Message{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Path: TCP, Ranks: 2}
+	m := Message{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Path: Links, Ranks: 2}
 	alone := sample().Estimate(m)
 	m.Shared = true
 	if shared := sample().Estimate(m); shared.Host < alone.Host+Switch || shared.Device < alone.Device+Switch {

@@ -40,8 +40,8 @@ type Path uint8
 // The paths.
 const (
 	Local Path = iota // nothing: one process has them all
-	SHM               // shared memory: each neighbour has a source
-	TCP               // sockets
+	Board             // shared memory: each neighbour has a source
+	Links             // sockets
 )
 
 func (p Path) String() string { return [...]string{"local", "shm", "tcp"}[p] }

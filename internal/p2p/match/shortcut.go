@@ -33,7 +33,7 @@ func (e *Endpoint) RecvNow(peer int, context uint64, tag int64, buf []byte) (rec
 	p := e.peers[peer]
 	if p != nil && p.pipe != nil && p.lost == nil && len(p.early)+len(p.posted)+len(e.wild) == 0 && !p.inFrame && p.from == p.to && !p.writing() {
 		record := p.pipe.Peek()
-		for polls := backoff.Polls(); record == nil && polls > 0 && e.posters.Load() == 0; polls-- {
+		for polls := backoff.SpinCount(); record == nil && polls > 0 && e.posters.Load() == 0; polls-- {
 			record = p.pipe.Peek()
 		}
 		if received = len(record) == shortHead+len(buf) && e.takeRecord(p, record, context, tag); received {

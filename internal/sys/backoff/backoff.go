@@ -29,15 +29,15 @@ const (
 	contendedYield = 3 * timeSlice
 	contendedFor   = 20 * timeSlice
 
-	// MaxNap bounds how long a sleeper goes without looking at its context and peers.
-	MaxNap = 20 * time.Millisecond
+	// MaxSleep bounds how long a sleeper goes without looking at its context and peers.
+	MaxSleep = 20 * time.Millisecond
 )
 
 var (
 	epoch          = time.Now()
 	crowded        atomic.Bool
 	contendedUntil atomic.Int64 // a reading of Now
-	roomy          atomic.Bool  // the process has several processors to itself
+	hasSpareCores  atomic.Bool  // the process has several processors to itself
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
@@ -47,15 +47,15 @@ func Now() time.Duration { return time.Since(epoch) }
 // the rank that is waited for.
 func SetCrowded(c bool) {
 	crowded.Store(c)
-	roomy.Store(!c && runtime.GOMAXPROCS(0) > 1)
+	hasSpareCores.Store(!c && runtime.GOMAXPROCS(0) > 1)
 }
 
 // Crowded returns what SetCrowded last set.
 func Crowded() bool { return crowded.Load() }
 
-// Polls returns how often to poll a word of memory in a bare loop, before starting a Waiter:
+// SpinCount returns how often to poll a word of memory in a bare loop, before starting a Waiter:
 // for about a microsecond, unless the ranks are crowded.
-func Polls() int {
+func SpinCount() int {
 	if crowded.Load() {
 		return 0
 	}
@@ -64,8 +64,8 @@ func Polls() int {
 
 // Waiter paces one wait. The zero value is ready.
 type Waiter struct {
-	// Tally, if not nil, gets the time waited. The wait must then end with Reset.
-	Tally *Tally
+	// Counter, if not nil, gets the time waited. The wait must then end with Reset.
+	Counter *Counter
 
 	polls    int
 	yields   int
@@ -78,7 +78,7 @@ type Waiter struct {
 // Pause is called after each poll that found nothing. It returns false while the
 // caller should poll again at once, and true when it should check its context and
 // sleep between polls.
-func (w *Waiter) Pause() (tired bool) {
+func (w *Waiter) Pause() (shouldSleep bool) {
 	w.polls++
 	if !w.yielding && w.polls%pollsPerClock != 0 && !crowded.Load() {
 		return false
@@ -102,7 +102,7 @@ func (w *Waiter) slow() bool {
 		return false
 	}
 	w.yielding = true
-	if w.yields++; contended || w.yields%yieldsPerGosched != 0 || roomy.Load() && w.yields%withProcessors != 0 {
+	if w.yields++; contended || w.yields%yieldsPerGosched != 0 || hasSpareCores.Load() && w.yields%withProcessors != 0 {
 		yieldThread(now)
 	} else if runtime.Gosched(); Now()-now > timeSlice/2 && !crowded.Load() {
 		contendedUntil.Store(int64(Now() + contendedFor))
@@ -115,15 +115,15 @@ func (w *Waiter) Reset() {
 	if w.waited != 0 || w.yielding {
 		w.finish()
 	}
-	*w = Waiter{Tally: w.Tally}
+	*w = Waiter{Counter: w.Counter}
 }
 
 // Waited returns about how long the wait has lasted.
 func (w *Waiter) Waited() time.Duration { return w.waited }
 
-// Nap sleeps for a small share of the time waited so far. It is for waits that
+// Sleep sleeps for a small share of the time waited so far. It is for waits that
 // nobody can cut short.
-func (w *Waiter) Nap() { sleep(min(w.waited/32, MaxNap/4)) }
+func (w *Waiter) Sleep() { sleep(min(w.waited/32, MaxSleep/4)) }
 
 func allCores() []int {
 	cores := make([]int, runtime.NumCPU())

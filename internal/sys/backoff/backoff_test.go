@@ -21,13 +21,13 @@ func TestStopwatchAgreesWithTheClock(t *testing.T) {
 }
 
 func TestTallyHasEachWaitOnce(t *testing.T) {
-	var tally Tally
-	w, began := Waiter{Tally: &tally}, Now()
+	var tally Counter
+	w, began := Waiter{Counter: &tally}, Now()
 	const waits, nap = 2, 10 * time.Millisecond
 	for range waits {
 		before := tally.Total()
-		for tired := false; !tired; {
-			tired = w.Pause()
+		for shouldSleep := false; !shouldSleep; {
+			shouldSleep = w.Pause()
 		}
 		if got := tally.Total() - before; got < yieldFor {
 			t.Errorf("a wait under way counts as %v", got)

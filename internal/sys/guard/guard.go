@@ -40,7 +40,7 @@ func (g *Guard) Wait() {
 	var w backoff.Waiter
 	for g.references.Load() != 0 {
 		if w.Pause() {
-			w.Nap()
+			w.Sleep()
 		}
 	}
 }
