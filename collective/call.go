@@ -48,7 +48,7 @@ func counted(dst, src []int) *arguments {
 func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
 	inner := (*communicator.Comm)(c)
 	if a.err != nil {
-		return inner.Reject(a.call.Kind.String(), a.err)
+		return inner.CallError(a.call.Kind.String(), a.err)
 	}
 	return inner.Run(ctx, &a.call)
 }
@@ -56,7 +56,7 @@ func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
 func (a *arguments) plan(c *comm.Comm) (*Plan, error) {
 	inner := (*communicator.Comm)(c)
 	if a.err != nil {
-		return nil, inner.Reject(a.call.Kind.String(), a.err)
+		return nil, inner.CallError(a.call.Kind.String(), a.err)
 	}
 	p, err := inner.Plan(&a.call)
 	return (*Plan)(p), err

@@ -9,14 +9,13 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/communicator"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
-func withSlab(bytes int) func(int, *job.Config) {
-	return func(_ int, cfg *job.Config) { cfg.Slab = bytes }
+func withSlab(bytes int) func(int, *ranktest.Rank) {
+	return func(_ int, cfg *ranktest.Rank) { cfg.Slab = bytes }
 }
 
 // scaled shrinks an amount of work for the short suite.
@@ -53,8 +52,8 @@ func TestRandomProgramsAcrossHosts(t *testing.T) {
 }
 
 // placed puts each rank on the host that its letter names.
-func placed(hosts string, slab int) func(int, *job.Config) {
-	return func(rank int, cfg *job.Config) { cfg.Host, cfg.Slab = hosts[rank:rank+1], slab }
+func placed(hosts string, slab int) func(int, *ranktest.Rank) {
+	return func(rank int, cfg *ranktest.Rank) { cfg.Host, cfg.Slab = hosts[rank:rank+1], slab }
 }
 
 func inner(c *comm.Comm) *communicator.Comm { return (*communicator.Comm)(c) }

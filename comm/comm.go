@@ -7,7 +7,7 @@
 // Everything here may be called from any goroutine. A buffer belongs to a call until that
 // returns, and to a [Request] until it is over.
 //
-// Bad arguments, a truncated message and giving up on a receive that has met no message
+// Bad arguments, a truncated message and giving up on an unmatched receive
 // are errors of that call alone. Any other failure breaks the communicator on all its
 // ranks, for good: their calls on it then return the first cause. [Comm.Shrink] gives the
 // ranks that are left a new one.
@@ -15,7 +15,6 @@ package comm
 
 import (
 	"context"
-	"slices"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
@@ -28,23 +27,23 @@ type Comm communicator.Comm
 func (c *Comm) inner() *communicator.Comm { return (*communicator.Comm)(c) }
 
 // Rank returns this process's number, from 0 to Size()-1.
-func (c *Comm) Rank() int { return c.inner().Group().Rank }
+func (c *Comm) Rank() int { return c.inner().Rank() }
 
 // Size returns the number of ranks.
-func (c *Comm) Size() int { return c.inner().Group().Size() }
+func (c *Comm) Size() int { return c.inner().Size() }
 
 // WorldRanks returns, for each rank, its number in the communicator from Init.
-func (c *Comm) WorldRanks() []int { return slices.Clone(c.inner().Group().Members) }
+func (c *Comm) WorldRanks() []int { return c.inner().WorldRanks() }
 
 // LocalRank returns this rank's number among those on its host, from 0 to LocalSize()-1.
 func (c *Comm) LocalRank() int {
-	rank, _ := c.inner().Group().Local()
+	rank, _ := c.inner().Local()
 	return rank
 }
 
 // LocalSize returns the number of the communicator's ranks on this host.
 func (c *Comm) LocalSize() int {
-	_, size := c.inner().Group().Local()
+	_, size := c.inner().Local()
 	return size
 }
 
@@ -65,10 +64,8 @@ func (c *Comm) Dup(ctx context.Context) (*Comm, error) { return c.Split(ctx, 0, 
 
 // SplitByHost is [Comm.Split] into a communicator for each host.
 func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
-	if c == nil || c.inner().Group() == nil {
-		return c.Split(ctx, 0, 0) // which says what is wrong
-	}
-	return c.Split(ctx, c.inner().Group().Job.HostLabel(), 0)
+	child, err := c.inner().SplitByHost(ctx)
+	return (*Comm)(child), err
 }
 
 // Shrink returns a communicator of the ranks that call it, in their order in c. It waits
@@ -91,14 +88,14 @@ func (c *Comm) Close() error { return c.inner().Close() }
 
 // Abort ends all ranks of the job, and does not return. The job's exit status is the low
 // byte of code, or 1 if that is 0.
-func (c *Comm) Abort(code int) { c.inner().Group().Job.Abort(code) }
+func (c *Comm) Abort(code int) { c.inner().Env().Job.Abort(code) }
 
-// Route says how a collective ran, in the words of [Config], or "none" where there was no
-// need of a transport, an algorithm or an operator.
+// Route says how a collective ran, with the values that the fields of [Config] take. A field is
+// "none" where there was no need of a transport, an algorithm or an operator.
 type Route struct {
 	Transport string // tcp if any two ranks need it
 	Algorithm string
-	Operator  string // host or device
+	Operator  string // host or device: which of them did the arithmetic
 }
 
 // LastRoute returns how this rank ran its latest collective, or the zero Route before the
@@ -114,5 +111,5 @@ func Alloc[T any](c *Comm, n int) (accel.Buffer[T], error) {
 	if err == nil {
 		v, err = c.inner().Alloc(size)
 	}
-	return accel.Buffer[T](offload.As[T](v)), c.inner().Reject("alloc", err)
+	return accel.Buffer[T](offload.As[T](v)), c.inner().CallError("alloc", err)
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -82,14 +81,14 @@ func TestFieldsComeBeforeVariables(t *testing.T) {
 }
 
 func TestRanksMustAgreeOnJobWideSettings(t *testing.T) {
-	differing := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *job.Config) { cfg.Algorithm = []string{"", "", "direct"}[rank] }}
+	differing := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *ranktest.Rank) { cfg.Algorithm = []string{"", "", "direct"}[rank] }}
 	for _, err := range differing.Errors(t, nothing) {
 		wantError(t, err, "GOMPI_ALGORITHM", `rank 2 has "direct", rank 0 has "auto"`)
 	}
 }
 
 func TestRankThatLeavesBeforeInitIsNamed(t *testing.T) {
-	broken := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *job.Config) { cfg.Log = []string{"", "bad", ""}[rank] }}
+	broken := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *ranktest.Rank) { cfg.Log = []string{"", "bad", ""}[rank] }}
 	for rank, err := range broken.Errors(t, nothing) {
 		if rank != 1 && !errors.Is(err, comm.ErrPeerLost) {
 			t.Errorf("rank %d: got %v, want ErrPeerLost", rank, err)
@@ -119,9 +118,9 @@ func TestWithoutSharedMemoryRanksUseTCPAndWarnOnce(t *testing.T) {
 	for unlucky := range 2 {
 		var log bytes.Buffer
 		logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
-		j := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *job.Config) {
+		j := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *ranktest.Rank) {
 			if cfg.Logger = logger; rank == unlucky {
-				cfg.Sabotage = errors.New("no space left")
+				cfg.SegmentErr = errors.New("no space left")
 			}
 		}}
 		j.Run(t, sumsBy("tcp"))
@@ -136,7 +135,7 @@ func TestWithoutSharedMemoryRanksUseTCPAndWarnOnce(t *testing.T) {
 }
 
 func TestRanksOnSeveralHosts(t *testing.T) {
-	j := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *job.Config) { cfg.Host = []string{"a", "b", "b"}[rank] }}
+	j := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *ranktest.Rank) { cfg.Host = []string{"a", "b", "b"}[rank] }}
 	j.Run(t, func(ctx context.Context, c *comm.Comm) error {
 		if got, want := [2]int{c.LocalRank(), c.LocalSize()}, [][2]int{{0, 1}, {0, 2}, {1, 2}}[c.Rank()]; got != want {
 			return fmt.Errorf("local rank and size are %v, want %v", got, want)

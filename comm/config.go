@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/transport"
 )
 
 // Config holds a rank's settings. An empty field takes its value from the environment
@@ -60,6 +61,11 @@ type Config struct {
 	// TLS (GOMPI_TLS, 0 or 1) encrypts and authenticates all traffic between hosts, with keys
 	// made from the job's secret. It is the same on all ranks.
 	TLS bool
+
+	// Links is a transport with options, from the package transport/shm or transport/tcp. It has
+	// no variable. If Transport is empty, the job uses only this transport, as if Transport named
+	// it. If Transport is auto, the options apply wherever this transport is chosen.
+	Links *transport.Transport
 }
 
 // Init joins the job that this process was started in, and returns the communicator of all
@@ -70,11 +76,13 @@ type Config struct {
 // torchrun, or anything that sets GOMPI_RANK, GOMPI_SIZE, GOMPI_ADDR and GOMPI_SECRET_FILE.
 // Otherwise it is a job of one rank. When [Config.InitTimeout] or the context's deadline
 // passes, the error wraps [context.DeadlineExceeded] and names the ranks that never came.
+//
+// All ranks must be built from the same version of gompi. If two differ, Init fails and names both.
 func Init(ctx context.Context, cfg Config) (*Comm, error) {
 	if ctx == nil {
 		return nil, fault.Wrap("init", "", 0, errors.New("the context is nil"))
 	}
-	c, err := communicator.Init(ctx, job.Config{Settings: job.Settings(cfg)})
+	c, err := communicator.Init(ctx, job.Config(cfg), job.OS(), communicator.DefaultSizes())
 	if err != nil {
 		return nil, fault.Wrap("init", "", 0, err)
 	}

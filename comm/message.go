@@ -26,7 +26,7 @@ type Status struct {
 func message[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (communicator.Message, error) {
 	t, err := fold.TypeOf[T]()
 	if err != nil {
-		return communicator.Message{}, c.inner().Reject(verb.String(), err)
+		return communicator.Message{}, c.inner().CallError(verb.String(), err)
 	}
 	return communicator.Message{Verb: verb, Buffer: offload.Typed[T](b).View(), Width: t.Size, Peer: peer, Tag: tag}, nil
 }
@@ -65,7 +65,7 @@ func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int)
 // Recv receives a message into the start of dst. One that is longer is [ErrTruncated].
 // A message is bytes: it must fill whole elements, and its sender's type is not checked.
 //
-// If ctx ends before a message has been met, nothing is lost. With [AnySource], it fails with
+// If ctx ends before a message has been matched, nothing is lost. With [AnySource], it fails with
 // [ErrPeerLost] when a rank has died or all others have closed.
 func Recv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, tag int) (Status, error) {
 	return do(ctx, c, communicator.Recv, dst, from, tag)

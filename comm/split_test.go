@@ -15,7 +15,6 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -54,7 +53,7 @@ func TestSplitOrdersByKeyAndLetsRanksOptOut(t *testing.T) {
 }
 
 func TestSplitByHost(t *testing.T) {
-	onHosts := func(rank int, cfg *job.Config) { cfg.Host = "abaab"[rank : rank+1] }
+	onHosts := func(rank int, cfg *ranktest.Rank) { cfg.Host = "abaab"[rank : rank+1] }
 	ranktest.Job{Ranks: 5, Adjust: onHosts}.Run(t, func(ctx context.Context, world *comm.Comm) error {
 		c, err := world.SplitByHost(ctx)
 		if err != nil {

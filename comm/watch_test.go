@@ -16,7 +16,6 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -94,7 +93,7 @@ func TestCloseEndsEveryWait(t *testing.T) {
 // nothing comes of them.
 func TestASilentHostIsLostAndABusyOneIsNot(t *testing.T) {
 	const heartbeat = time.Second
-	apart := func(rank int, cfg *job.Config) { cfg.Host = fmt.Sprint(rank) }
+	apart := func(rank int, cfg *ranktest.Rank) { cfg.Host = fmt.Sprint(rank) }
 	job := ranktest.Job{Ranks: 3, Config: comm.Config{Heartbeat: heartbeat}, Adjust: apart}
 	job.Spawn(t, func(ctx context.Context, world *comm.Comm) error {
 		for end := time.Now().Add(3 * heartbeat / 2); world.Rank() == 1 && time.Now().Before(end); {
@@ -142,7 +141,7 @@ func TestAStallIsLoggedOnceWithWhoIsMissingAndWhere(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, cfg comm.Config) {
 		var log lines
 		cfg.Stall = 500 * time.Millisecond
-		logged := func(_ int, cfg *job.Config) {
+		logged := func(_ int, cfg *ranktest.Rank) {
 			cfg.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		}
 		const stalled = "allreduce #2 on world (1 int, Sum) has waited 500ms"

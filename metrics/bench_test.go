@@ -31,7 +31,7 @@ func BenchmarkOverhead(b *testing.B) {
 					}
 				}
 				dst, src := both.Slice(0, count), both.Slice(count, 2*count)
-				m := &(*communicator.Comm)(c).Group().Job.Meter
+				m := (*communicator.Comm)(c).Env().Meter
 				for i := range b.N {
 					var took [2]float64
 					for _, state := range [...]int{i % 2, 1 - i%2} {

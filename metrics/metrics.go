@@ -22,12 +22,13 @@ import (
 //
 // If c is not a communicator, registering the collector fails.
 func NewCollector(c *comm.Comm) prometheus.Collector {
-	if c == nil || (*communicator.Comm)(c).Group() == nil {
+	inner := (*communicator.Comm)(c)
+	if !inner.Valid() {
 		return invalid{prometheus.NewInvalidDesc(errNoComm)}
 	}
-	j := (*communicator.Comm)(c).Group().Job
-	j.Meter.Start()
-	return prom.NewRank(j.Identity.Rank, j.Reading)
+	env := inner.Env()
+	env.Meter.Start()
+	return prom.NewRank(env.Topology.Rank, env.Job.Reading)
 }
 
 var errNoComm = errors.New("metrics.NewCollector needs a communicator from Init")

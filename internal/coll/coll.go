@@ -1,4 +1,9 @@
-// Package coll says, for each collective, who gets what from whom. It is plain data.
+// Package coll is the table of collectives: for each, it says which rank gets what from whom. It
+// is plain data.
+//
+// The packages below it carry collectives out. Package call holds one rank's arguments. Package
+// intranode runs a call on a board, if all ranks share memory. Otherwise package algorithm records
+// a schedule, and package executor runs that with messages.
 package coll
 
 import "fmt"
@@ -56,7 +61,7 @@ type Shape struct {
 	Flow    Flow
 	Lengths Lengths
 	Folds   bool
-	SrcCut  bool // a source has a block for each rank, where otherwise all get all of it
+	SrcCut  bool // a source has a block for each rank; otherwise each gets all of it
 	DstCut  bool // a destination has a block from each rank
 }
 
@@ -77,7 +82,7 @@ var shapes = [Kinds]Shape{
 	ReduceScatterv: {Name: "reducescatterv", Folds: true, SrcCut: true, Lengths: Known},
 	Scan:           {Name: "scan", Flow: Inclusive, Folds: true},
 	Exscan:         {Name: "exscan", Flow: Exclusive, Folds: true},
-	Split:          {Name: "split", DstCut: true}, // an allgather that matches no user's
+	Split:          {Name: "split", DstCut: true}, // an allgather that never matches one that a user calls
 }
 
 // Shape returns the description of one of the collectives.

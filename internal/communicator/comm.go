@@ -1,165 +1,139 @@
-// Package communicator is what a comm.Comm is inside: a group of ranks, its messages, and
-// the choice of how each collective runs on it.
+// Package communicator implements comm.Comm: a group of ranks with its messages, the order of its
+// collectives, its failure state, and the choice of how each collective runs.
 //
-// All methods may run concurrently. Collectives run one at a time, in the order of their
-// calls. A caller's buffers belong to its call or request until that has ended.
+// All methods may run concurrently. Collectives run one at a time, in the order of their calls. A
+// caller's buffers belong to its call or request until that has ended.
 package communicator
 
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/call"
-	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/intranode"
-	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // Comm is one rank's end of a communicator.
 type Comm struct {
-	group   *job.Group
-	family  *family
-	worker  worker
-	closing sync.Once
+	env       *Env
+	siblings  *siblings
+	group     *group.Group
+	transport string       // the slowest one that the members need
+	board     *shmem.Board // nil unless there are several members, and all are neighbours
+	watchdog  *control.Watchdog
+	worker    worker
+
+	// A call that is not a collective holds a reference while it uses the links or the board.
+	references guard.Guard
+	turns
+	failure
+	closeOnce sync.Once
 
 	// These belong to the collective whose turn it is.
 	policy    *offload.Policy
-	reducer   *intranode.Reducer // nil without a board
-	executor  *executor.Executor // nil until a schedule runs, as are the next three
-	placement *schedule.Placement
-	machine   *algorithm.Machine
-	schedules map[scheduleKey]*schedule.Schedule
+	intranode *intranode.Runner // nil without a board
+	scheduler *scheduler        // nil until a schedule runs
 	route     call.Route
 }
 
-// family is the open communicators of one rank, apart from the world.
-type family struct {
-	mu      sync.Mutex
-	members map[*Comm]bool // nil once the world is closing
-}
-
-// Init joins the job, and returns the communicator of all its ranks.
-func Init(ctx context.Context, cfg job.Config) (*Comm, error) {
-	j, err := job.Join(ctx, cfg)
-	if err != nil {
-		return nil, err
+// newComm returns the communicator of a group, whose board is nil if it has none.
+func newComm(env *Env, s *siblings, g *group.Group, board *shmem.Board) *Comm {
+	m := env.Messenger
+	c := &Comm{
+		env: env, siblings: s, group: g, board: board, transport: m.Endpoint.TransportName(g.Members...),
+		policy: offload.NewPolicy(env.Offload, env.Logger),
 	}
-	c := newComm(j.World, &family{members: map[*Comm]bool{}})
-	offload.SetProcessPolicy(c.policy)
-	return c, nil
-}
-
-func newComm(g *job.Group, f *family) *Comm {
-	c := &Comm{group: g, family: f, policy: offload.NewPolicy(g.Job.Offload, g.Job.Logger)}
-	if g.Board != nil {
-		c.reducer = intranode.New(g)
+	c.changed.L = &c.mu
+	if board != nil {
+		c.intranode = intranode.New(intranode.Config{
+			Group: g, Comm: c, Board: board, Segment: env.Topology.Segment,
+			Exporter: m.Exporter, Imports: m.Imports, Waited: &m.Waited, Logger: env.Logger,
+			Sizes: env.Sizes.Board, Algorithm: env.Algorithm, Crowded: env.Topology.Crowded,
+		})
 	}
+	c.watchdog = env.Control.Register(g, c)
 	return c
 }
 
-// adopt returns the communicator of a new group. The caller visits c's.
-func (c *Comm) adopt(g *job.Group) (*Comm, error) {
-	child, f := newComm(g, c.family), c.family
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.members == nil {
-		return nil, errors.Join(fault.ErrClosed, child.release())
+// Valid reports whether c is a communicator, and not nil or the zero Comm.
+func (c *Comm) Valid() bool { return c != nil && c.group != nil }
+
+// Env returns what c has in common with the rank's other communicators.
+func (c *Comm) Env() *Env { return c.env }
+
+// Rank returns this process's number in the communicator.
+func (c *Comm) Rank() int { return c.group.Rank }
+
+// Size returns the number of members.
+func (c *Comm) Size() int { return c.group.Size() }
+
+// WorldRanks returns each member's rank in the job.
+func (c *Comm) WorldRanks() []int { return slices.Clone(c.group.Members) }
+
+// Local returns this rank's number among the members on its host, and how many of them there are.
+func (c *Comm) Local() (rank, size int) {
+	for member, r := range c.group.Members {
+		if _, here := c.env.Topology.LocalRank(r); here {
+			size++
+			if member < c.group.Rank {
+				rank++
+			}
+		}
 	}
-	f.members[child] = true
-	return child, nil
+	return rank, size
 }
 
-// Group returns the communicator's ranks.
-func (c *Comm) Group() *job.Group { return c.group }
-
-// SetPolicy changes how later collectives choose their operator. None may be running.
+// SetPolicy changes how later collectives choose between the host and a device. No collective may be
+// running.
 func (c *Comm) SetPolicy(p *offload.Policy) { c.policy = p }
 
-// Route returns how the latest collective ran. None may be running.
+// Route returns how the latest collective ran. No collective may be running.
 func (c *Comm) Route() call.Route { return c.route }
 
-var errNoComm = errors.New("it needs a context, and a communicator from Init")
+var errNoComm = errors.New("the context is nil, or the communicator is not one from Init")
 
 // usable returns an error unless a call has a communicator and a context.
 func (c *Comm) usable(ctx context.Context) error {
-	if c == nil || c.group == nil || ctx == nil {
+	if !c.Valid() || ctx == nil {
 		return errNoComm
 	}
 	return nil
 }
 
-// Reject returns the error of a call that has not begun as a collective. c may be nil.
-func (c *Comm) Reject(op string, err error) error {
+// CallError returns err as the error of a call that has no sequence number, and counts it. It returns
+// nil for nil. c may be nil.
+func (c *Comm) CallError(op string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case c == nil || c.group == nil:
+	case !c.Valid():
 		return fault.Wrap(op, "", 0, err)
 	}
-	c.group.Job.Meter.Failed(err)
+	c.env.Meter.Failed(err)
 	return fault.Wrap(op, c.group.Name, 0, err)
 }
 
-// visit begins a call that needs no turn, and that ends with the group's Depart.
-func (c *Comm) visit(ctx context.Context) error {
+// acquire takes a reference on the communicator, which Close waits for. Unless it returns an error,
+// the caller calls release.
+func (c *Comm) acquire(ctx context.Context) error {
 	if err := c.usable(ctx); err != nil {
 		return err
 	}
-	return c.group.Visit()
+	if !c.references.Acquire() {
+		return fault.ErrClosed
+	}
+	return nil
 }
 
-// Alloc returns zeroed host memory that neighbours can read in place.
-func (c *Comm) Alloc(size int) (offload.View, error) {
-	if err := c.visit(context.Background()); err != nil {
-		return offload.View{}, err
-	}
-	defer c.group.Depart()
-	return c.group.Job.Alloc(size)
-}
+func (c *Comm) release() { c.references.Release() }
 
-// Close leaves the group, and if that is the world, all others and the job. Later calls do
-// nothing.
-func (c *Comm) Close() (err error) {
-	if c == nil || c.group == nil {
-		return nil
-	}
-	c.closing.Do(func() { err = c.Reject("close", c.close()) })
-	return err
-}
-
-func (c *Comm) close() error {
-	f, j := c.family, c.group.Job
-	if c.group != j.World {
-		err := c.release()
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		delete(f.members, c)
-		return err
-	}
-	f.mu.Lock()
-	others := slices.Collect(maps.Keys(f.members))
-	f.members = nil
-	f.mu.Unlock()
-	var errs []error
-	for _, other := range others {
-		errs = append(errs, other.Close())
-	}
-	return errors.Join(append(errs, c.release(), j.Close())...)
-}
-
-func (c *Comm) release() error {
-	err := c.group.Close()
-	c.worker.stop()
-	if c.reducer != nil {
-		c.reducer.Close()
-	}
-	c.executor, c.schedules = nil, nil
-	return err
-}
+// closing reports whether Close has been called.
+func (c *Comm) closing() bool { return c.references.Closed() }

@@ -32,16 +32,16 @@ func (c *Comm) Plan(args *call.Call) (*Plan, error) {
 	return p, nil
 }
 
-var errNoPlan = errors.New("it is not one that a Plan function returned")
+var errNoPlan = errors.New("the plan is nil or uninitialised: get one from a Plan function")
 
-// planClosed is ErrClosed in other words.
+// planClosed matches ErrClosed, and says that it is the plan that is closed.
 type planClosed struct{}
 
 func (planClosed) Error() string { return "the plan is closed" }
 func (planClosed) Unwrap() error { return fault.ErrClosed }
 
-// ready returns the error of a plan that cannot begin a run. Its first argument is what else
-// is wrong, or nil.
+// ready returns an error if the plan cannot begin a run. err is what is wrong with the caller's other
+// arguments, or nil.
 func (p *Plan) ready(err error) error {
 	switch {
 	case p == nil || p.comm == nil:
@@ -49,12 +49,12 @@ func (p *Plan) ready(err error) error {
 	case err != nil:
 	case p.closed.Load():
 		err = planClosed{}
-	case p.comm.group.Closing():
+	case p.comm.closing():
 		err = fault.ErrClosed
 	default:
 		err = p.call.Usable()
 	}
-	return p.comm.Reject(p.call.Kind.String(), err)
+	return p.comm.CallError(p.call.Kind.String(), err)
 }
 
 // Run carries out the call.
@@ -66,10 +66,10 @@ func (p *Plan) Run(ctx context.Context) error {
 	if err := p.ready(bad); err != nil {
 		return err
 	}
-	return p.comm.run(ctx, p.comm.group.Number(), &p.call)
+	return p.comm.run(ctx, p.comm.nextSeq(), &p.call)
 }
 
-// Start gives the call its place among the communicator's, and has a goroutine carry it out.
+// Start gives the call its sequence number, and has a goroutine carry it out.
 func (p *Plan) Start() (Request, error) {
 	if err := p.ready(nil); err != nil {
 		return Request{}, err
@@ -81,31 +81,31 @@ func (p *Plan) Start() (Request, error) {
 	return Request{plan: p, seq: seq}, nil
 }
 
-// Enqueue is Start for a call that also has a place in a stream.
+// Enqueue gives the call its sequence number, and has it carried out in the order of a stream's work.
 func (p *Plan) Enqueue(s *offload.Stream) error {
 	var bad error
 	if s == nil || s.Device() == nil {
-		bad = errors.New("the stream is nil, or of no device")
+		bad = errors.New("the stream is nil, or does not belong to a device")
 	}
 	if err := p.ready(bad); err != nil {
 		return err
 	}
-	return p.comm.Reject(p.call.Kind.String(), s.Call((*queuedPlan)(p), p.call.Dst, p.call.Src))
+	return p.comm.CallError(p.call.Kind.String(), s.Call((*queuedPlan)(p), p.call.Dst, p.call.Src))
 }
 
 // queuedPlan is a plan as a stream sees it.
 type queuedPlan Plan
 
-func (q *queuedPlan) Queued() uint64 { return q.comm.group.Number() }
+func (q *queuedPlan) Queued() uint64 { return q.comm.nextSeq() }
 
 func (q *queuedPlan) Call(seq uint64, streamFailure error) error {
 	if streamFailure != nil {
-		_ = q.comm.group.Fail(fmt.Errorf("a stream failed before its %v: %w", q.call.Kind, streamFailure)) // run returns it
+		_ = q.comm.Fail(fmt.Errorf("a stream failed before its %v: %w", q.call.Kind, streamFailure)) // run returns it
 	}
 	return q.comm.run(context.Background(), seq, &q.call)
 }
 
-// Close turns later runs away.
+// Close makes later runs an error.
 func (p *Plan) Close() {
 	if p != nil {
 		p.closed.Store(true)

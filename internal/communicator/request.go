@@ -12,43 +12,47 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// Request is a message or a run of a plan that has been started. The zero Request is over.
+// Request is a send, a receive or a run of a plan that has been started. The zero Request has
+// completed.
 type Request struct {
-	message *message
-	plan    *Plan
-	seq     uint64
+	op   *operation
+	plan *Plan
+	seq  uint64 // of the plan's run
 }
 
 func (r Request) comm() *Comm {
-	if r.message != nil {
-		return r.message.comm
+	if r.op != nil {
+		return r.op.comm
 	}
 	return r.plan.comm
 }
 
-func (r Request) active() bool { return r.message != nil || r.plan != nil }
+// active reports whether r is not the zero Request.
+func (r Request) active() bool { return r.op != nil || r.plan != nil }
 
-func (r Request) over() bool {
-	if r.message != nil {
-		return r.message.over()
+// ended reports whether an active request has completed or failed.
+func (r Request) ended() bool {
+	if r.op != nil {
+		return r.op.ended()
 	}
 	return r.plan != nil && r.plan.comm.worker.finished.Load() >= r.seq
 }
 
-func (r Request) look(ctx context.Context, waited time.Duration) {
+// check ends the request if ctx has ended, or if the request can never complete.
+func (r Request) check(ctx context.Context, waited time.Duration) {
 	switch {
-	case r.message != nil:
-		r.message.look(ctx, waited)
-	case r.plan != nil && ctx.Err() != nil && !r.over():
-		_ = r.comm().group.Fail(ctx.Err()) // the worker passes it on
+	case r.op != nil:
+		r.op.check(ctx, waited)
+	case r.plan != nil && ctx.Err() != nil && !r.ended():
+		_ = r.comm().Fail(ctx.Err()) // the worker's collective fails with it
 		_ = r.comm().worker.await(context.WithoutCancel(ctx), r.seq)
 	}
 }
 
-// result returns the outcome of a request that is over.
+// result returns the outcome of a request that has ended.
 func (r Request) result(ctx context.Context) (Status, error) {
-	if r.message != nil {
-		return r.message.result(ctx)
+	if r.op != nil {
+		return r.op.result(ctx)
 	}
 	if r.plan != nil {
 		if cause := r.comm().worker.outcome(r.seq); cause != nil {
@@ -58,41 +62,43 @@ func (r Request) result(ctx context.Context) (Status, error) {
 	return Status{}, nil
 }
 
-// awaitAny returns the index of one of the wanted that is over, and meanwhile looks after
-// the watched. Its caller visits a group of the office.
-func awaitAny(ctx context.Context, o *p2p.Office, wanted, watched []Request) int {
+// awaitAny blocks until a request in wanted has ended, and returns its index. Meanwhile it checks the
+// requests in watched for failures. The caller holds a reference on one of the messenger's
+// communicators, which keeps the links open.
+func awaitAny(ctx context.Context, m *p2p.Messenger, wanted, watched []Request) int {
 	forPlan := slices.ContainsFunc(wanted, func(r Request) bool { return r.plan != nil })
-	w := p2p.Wait{Uncounted: forPlan}
-	defer w.Reset()
-	for looked := false; ; {
+	wait := p2p.Wait{Uncounted: forPlan}
+	defer wait.End()
+	for checked := false; ; {
 		for i := range wanted {
-			if wanted[i].over() {
+			if wanted[i].ended() {
 				return i
 			}
 		}
-		if looked {
-			w.Rest(o, forPlan)
+		if checked {
+			wait.Sleep(m, forPlan)
 		}
-		if looked = w.Poll(o); looked {
+		if checked = wait.Poll(m); checked {
 			for _, r := range watched {
-				r.look(ctx, w.Lasted())
+				r.check(ctx, wait.Elapsed())
 			}
 		}
 	}
 }
 
-// await is awaitAny for requests of which at least one is active, outside a visit.
-func await(ctx context.Context, wanted, watched []Request) int {
+// acquireAndAwaitAny calls awaitAny for a caller that holds no reference. At least one of the wanted
+// requests is active.
+func acquireAndAwaitAny(ctx context.Context, wanted, watched []Request) int {
 	i := slices.IndexFunc(wanted, Request.active)
-	if wanted[i].over() {
+	if wanted[i].ended() {
 		return i
 	}
-	g := wanted[i].comm().group
-	if g.Visit() == nil {
-		defer g.Depart()
-		return awaitAny(ctx, g.Job.Office, wanted, watched)
+	c := wanted[i].comm()
+	if c.acquire(ctx) == nil {
+		defer c.release()
+		return awaitAny(ctx, c.env.Messenger, wanted, watched)
 	}
-	for !wanted[i].over() { // Close ends it
+	for !wanted[i].ended() { // Close is about to end it
 		time.Sleep(time.Millisecond)
 	}
 	return i
@@ -106,14 +112,14 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 		return fault.Wrap("wait", "", 0, errNoContext)
 	}
 	for i, r := range requests {
-		if r.message != nil {
-			await(ctx, requests[i:i+1], requests[i:])
+		if r.op != nil {
+			acquireAndAwaitAny(ctx, requests[i:i+1], requests[i:])
 			_, _ = r.result(ctx) // a failure must reach the other ranks now
 		}
 	}
 	for _, r := range requests {
 		if r.plan != nil && r.comm().worker.await(ctx, r.seq) != nil {
-			r.look(ctx, 0)
+			r.check(ctx, 0)
 		}
 		_, err := r.result(ctx)
 		first = cmp.Or(first, err)
@@ -121,8 +127,8 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 	return first
 }
 
-// WaitAny waits for one of the requests, and makes it the zero Request. The index is -1 if
-// all are.
+// WaitAny waits for one of the requests, replaces it with the zero Request, and returns its index and
+// outcome. The index is -1 if all requests are zero.
 func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	if ctx == nil {
 		return -1, Status{}, fault.Wrap("wait", "", 0, errNoContext)
@@ -130,25 +136,25 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	if !slices.ContainsFunc(requests, Request.active) {
 		return -1, Status{}, nil
 	}
-	i := await(ctx, requests, requests)
+	i := acquireAndAwaitAny(ctx, requests, requests)
 	s, err := requests[i].result(ctx)
 	requests[i] = Request{}
 	return i, s, err
 }
 
-// Test reports whether the request is over, and if so its outcome.
+// Test reports whether the request has ended, and if so its outcome.
 func (r Request) Test() (bool, Status, error) {
 	ctx := context.Background()
-	if m := r.message; m != nil && !m.over() && m.comm.group.Visit() == nil {
-		m.comm.group.Job.Office.Progress()
-		m.comm.group.Depart()
-		m.mu.Lock()
-		m.since = cmp.Or(m.since, backoff.Now())
-		waited := backoff.Now() - m.since
-		m.mu.Unlock()
-		m.look(ctx, waited)
+	if op := r.op; op != nil && !op.ended() && op.comm.acquire(ctx) == nil {
+		op.comm.env.Messenger.Progress()
+		op.comm.release()
+		op.mu.Lock()
+		op.firstTest = cmp.Or(op.firstTest, backoff.Now())
+		waited := backoff.Now() - op.firstTest
+		op.mu.Unlock()
+		op.check(ctx, waited)
 	}
-	if r.active() && !r.over() {
+	if r.active() && !r.ended() {
 		return false, Status{}, nil
 	}
 	s, err := r.result(ctx)

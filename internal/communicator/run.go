@@ -5,41 +5,27 @@ import (
 	"errors"
 	"unsafe"
 
-	"github.com/gompirun/gompi/internal/coll"
-	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/call"
-	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/intranode"
-	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/meter"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-const (
-	// none is the transport and the algorithm of a rank that is alone, and the operator of a
-	// collective that has none.
-	none = "none"
-	// maxSchedules bounds those that are kept, which grow with the ranks as their number does.
-	maxSchedules = 256
-)
+// none is the route's transport and algorithm for a rank that is alone, and its operator for a
+// collective that has none.
+const none = "none"
 
-type scheduleKey struct {
-	algorithm *algorithm.Algorithm
-	kind      coll.Kind
-	root      int
-	inPlace   bool
-}
-
-// check completes a call, or returns the error of bad arguments.
+// check returns an error if the arguments are bad, and otherwise completes them.
 func (c *Comm) check(ctx context.Context, args *call.Call) error {
 	err := c.usable(ctx)
 	if err == nil {
 		err = args.Check(c.group.Rank, c.group.Size())
 	}
 	if err != nil {
-		return c.Reject(args.Kind.String(), err)
+		return c.CallError(args.Kind.String(), err)
 	}
 	return nil
 }
@@ -49,117 +35,114 @@ func (c *Comm) Run(ctx context.Context, args *call.Call) error {
 	if err := c.check(ctx, args); err != nil {
 		return err
 	}
-	return c.run(ctx, c.group.Number(), args)
+	return c.run(ctx, c.nextSeq(), args)
 }
 
-// run carries out a checked call as collective number seq.
+// run waits for the turn of a checked call, which has the sequence number seq, and carries it out.
 func (c *Comm) run(ctx context.Context, seq uint64, args *call.Call) error {
-	g := c.group
-	err := g.Enter(ctx, seq, args.Kind)
+	err := c.beginTurn(ctx, seq, args.Kind)
 	if err == nil {
-		err = c.inTurn(ctx, args)
-	} else if cause := g.Fail(err); !errors.Is(err, fault.ErrClosed) {
-		err = cause
+		args.Seq = seq
+		err = c.runInTurn(ctx, args)
+	} else {
+		// Later collectives cannot have their turns either.
+		cause := c.Fail(err)
+		if !errors.Is(err, fault.ErrClosed) {
+			err = cause
+		}
 	}
 	if err != nil {
-		g.Job.Meter.Failed(err)
-		return fault.Wrap(args.Kind.String(), g.Name, seq, err)
+		c.env.Meter.Failed(err)
+		return fault.Wrap(args.Kind.String(), c.group.Name, seq, err)
 	}
 	return nil
 }
 
-func (c *Comm) inTurn(ctx context.Context, args *call.Call) error {
-	g := c.group
+// runInTurn carries out a call whose turn has begun, and ends the turn.
+func (c *Comm) runInTurn(ctx context.Context, args *call.Call) error {
 	returned := false
-	defer c.leave(&returned)
-	g.Call = *args
-	args.Sign(&g.Signature)
-	err := g.Check(ctx)
-	switch watch := g.Job.Meter.Stopwatch(); {
+	defer func() {
+		if !returned {
+			c.failAfterPanic()
+		}
+		c.endTurn()
+	}()
+	err := c.Check(ctx)
+	switch stopwatch := c.env.Meter.Stopwatch(); {
 	case err != nil:
-	case watch != nil:
-		err = c.metered(ctx, watch)
+	case stopwatch != nil:
+		err = c.dispatchAndCount(ctx, args, stopwatch)
 	default:
-		err = c.dispatch(ctx)
+		_, err = c.dispatch(ctx, args)
 	}
-	if returned = true; err != nil {
-		return g.Fail(err) // before the next collective has its turn
+	returned = true
+	if err != nil {
+		return c.Fail(err) // before the next collective has its turn
 	}
 	return nil
 }
 
 var errPanic = errors.New("its operator panicked")
 
-func (c *Comm) leave(returned *bool) {
-	g := c.group
-	if !*returned {
-		c.abandon()
+// failAfterPanic cleans up after a call in which a user's operator has panicked, since the caller may
+// recover from that.
+func (c *Comm) failAfterPanic() {
+	_ = c.Fail(errPanic) // the panic tells the caller more
+	if c.intranode != nil {
+		c.intranode.AwaitAccesses()
 	}
-	g.Call.Dst, g.Call.Src = offload.View{}, offload.View{}
-	g.Leave()
-}
-
-// abandon ends a call that a panic passes through, since the caller may recover from it.
-func (c *Comm) abandon() {
-	_ = c.group.Fail(errPanic) // the panic says more
-	if c.reducer != nil {
-		c.reducer.AwaitUntouched()
-	}
-	if c.executor != nil {
-		_ = c.executor.Release() // as above
+	if c.scheduler != nil {
+		_ = c.scheduler.executor.Release() // the panic comes first
 	}
 }
 
-func (c *Comm) dispatch(ctx context.Context) (err error) {
-	g := c.group
-	var by offload.Side
+// dispatch runs a call on the board if it can, and otherwise by a schedule. It records the route, and
+// reports whether the board carried the data.
+func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err error) {
+	path, side := intranode.Declined, offload.HostSide
+	if c.intranode != nil {
+		path, side, err = c.intranode.Run(ctx, args, c.policy)
+	}
+	route := &c.route
+	route.Transport, route.Operator = c.transport, none
 	switch {
-	case c.reducer != nil && c.reducer.Takes():
-		c.route.Transport = settings.SHM
-		c.route.Algorithm, by, err = c.reducer.Run(ctx, c.policy)
-		if err != nil && errors.Is(err, intranode.ErrDeclined) {
-			by, err = c.bySchedule(ctx)
-		}
-	case g.Size() == 1:
-		c.route.Transport, c.route.Algorithm = none, none
-		by, err = c.alone(&g.Call)
+	case path != intranode.Declined || err != nil:
+		route.Algorithm, onBoard = path.Algorithm(), true
+	case c.group.Size() == 1:
+		route.Transport, route.Algorithm = none, none
+		side, err = c.runAlone(args)
 	default:
-		by, err = c.bySchedule(ctx)
-	}
-	if c.route.Operator = none; g.Call.Kernel != nil {
-		c.route.Operator = by.String()
-	}
-	return err
-}
-
-func (c *Comm) bySchedule(ctx context.Context) (offload.Side, error) {
-	g, args := c.group, &c.group.Call
-	if c.executor == nil {
-		c.executor, c.schedules = executor.New(g), map[scheduleKey]*schedule.Schedule{}
-		c.placement = schedule.Place(g.Neighbourhoods())
-		c.machine = algorithm.NewMachine(algorithm.Usual, c.placement)
-	}
-	s, bytes := args.Kind.Shape(), args.Count*args.Width()
-	if s.Lengths == coll.Known {
-		bytes /= g.Size()
-	}
-	a := algorithm.Choose(g.Job.Algorithm, args.Kind, c.machine, bytes)
-	if c.route.Transport, c.route.Algorithm = settings.TCP, a.Name; len(c.placement.Hosts) == 1 {
-		c.route.Transport = settings.SHM
-	}
-	key := scheduleKey{a, args.Kind, args.Root, args.InPlace && s.SrcCut && s.DstCut}
-	steps := c.schedules[key]
-	if steps == nil {
-		if len(c.schedules) >= maxSchedules {
-			clear(c.schedules)
+		if c.scheduler == nil {
+			c.scheduler = newScheduler(c)
 		}
-		steps = schedule.Build(a.Record, schedule.Problem{Placement: c.placement, Kind: args.Kind, Rank: g.Rank, Root: args.Root, InPlace: key.inPlace})
-		c.schedules[key] = steps
+		route.Algorithm, side, err = c.scheduler.run(ctx, args, c.policy)
 	}
-	return c.executor.Run(ctx, steps, c.policy)
+	if args.Kernel != nil {
+		route.Operator = side.String()
+	}
+	return onBoard, err
 }
 
-func (c *Comm) alone(args *call.Call) (offload.Side, error) {
+// dispatchAndCount dispatches a call, and adds it to the meter if it succeeds.
+func (c *Comm) dispatchAndCount(ctx context.Context, args *call.Call, stopwatch *backoff.Stopwatch) error {
+	began := stopwatch.Start()
+	onBoard, err := c.dispatch(ctx, args)
+	if err != nil {
+		return err
+	}
+	counted := meter.Call{
+		Kind: args.Kind, Algorithm: c.route.Algorithm, Operator: c.route.Operator,
+		Src: args.Src.Size(), Dst: args.Dst.Size(), Took: stopwatch.Since(began),
+	}
+	if onBoard {
+		counted.BoardTransport = c.transport
+	}
+	c.env.Meter.Count(&counted)
+	return nil
+}
+
+// runAlone carries out a call on a communicator of one rank.
+func (c *Comm) runAlone(args *call.Call) (offload.Side, error) {
 	switch {
 	case args.Dst.Size() == 0:
 	case args.Kernel == nil:

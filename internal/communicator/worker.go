@@ -8,24 +8,24 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/sys/fifo"
 )
 
 // worker is the goroutine that carries out a communicator's started plans, oldest first.
 type worker struct {
-	finished atomic.Uint64 // the number of the latest collective that it has ended
+	finished atomic.Uint64 // the sequence number of the latest collective that it has ended
 
 	mu       sync.Mutex
-	queue    []started // from index first on
-	first    int
+	queue    fifo.Queue[startedPlan]
 	work     chan struct{} // nil until the goroutine runs
 	stopped  bool
 	waiters  []chan struct{}
-	failedAt uint64 // the first collective that failed, or 0; so do all later ones
+	failedAt uint64 // the first collective that failed, or 0; all later ones fail too
 	cause    error
 	running  sync.WaitGroup
 }
 
-type started struct {
+type startedPlan struct {
 	plan *Plan
 	seq  uint64
 }
@@ -47,11 +47,8 @@ func (w *worker) push(p *Plan) (seq uint64, err error) {
 		w.work = make(chan struct{}, 1)
 		w.running.Go(w.serve)
 	}
-	if w.first > len(w.queue)/2 {
-		w.queue, w.first = slices.Delete(w.queue, 0, w.first), 0
-	}
-	seq = p.comm.group.Number()
-	w.queue = append(w.queue, started{p, seq})
+	seq = p.comm.nextSeq()
+	w.queue.Push(startedPlan{p, seq})
 	signal(w.work)
 	return seq, nil
 }
@@ -64,15 +61,10 @@ func (w *worker) serve() {
 	}
 }
 
-func (w *worker) next() (s started, ok bool) {
+func (w *worker) next() (startedPlan, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.first == len(w.queue) {
-		return s, false
-	}
-	s, w.queue[w.first] = w.queue[w.first], s
-	w.first++
-	return s, true
+	return w.queue.Pop()
 }
 
 func (w *worker) finish(seq uint64, err error) {
@@ -124,10 +116,11 @@ func (w *worker) await(ctx context.Context, seq uint64) error {
 	return nil
 }
 
-// stop ends the goroutine, whose remaining plans fail since their group is closed.
+// stop ends the goroutine, whose remaining plans fail because their communicator is closed.
 func (w *worker) stop() {
 	w.mu.Lock()
-	if w.stopped = true; w.work != nil {
+	w.stopped = true
+	if w.work != nil {
 		close(w.work)
 	}
 	w.mu.Unlock()

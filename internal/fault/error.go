@@ -25,7 +25,8 @@ type Error struct {
 func Wrap(op, comm string, seq uint64, err error) error {
 	e := &Error{Op: op, Comm: comm, Seq: seq, Rank: -1, OtherRank: -1, Err: err}
 	if f, ok := errors.AsType[*Fault](err); ok {
-		if e.Rank = f.Rank; f.field != "" {
+		e.Rank = f.Rank
+		if f.field != "" {
 			e.Field, e.Value, e.OtherRank, e.OtherValue = f.field, f.value, f.other, f.otherValue
 		}
 	}

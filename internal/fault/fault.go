@@ -46,6 +46,9 @@ func Lost(rank int, how string) *Fault {
 	return &Fault{Rank: rank, text: fmt.Sprintf("rank %d %s: %v", rank, how, ErrPeerLost), err: ErrPeerLost}
 }
 
+// Exited is the fault of a rank that has closed or died.
+func Exited(rank int) *Fault { return Lost(rank, "has exited or closed") }
+
 // The fields of a call in which ranks can differ.
 const (
 	Collective = "collective"
@@ -56,7 +59,8 @@ const (
 	Root       = "root"
 )
 
-// Mismatch is the fault of two ranks whose calls differ in a field. It is the higher one's.
+// Mismatch is the fault of two ranks whose calls differ in a field. Its Rank is the higher
+// of the two.
 func Mismatch(field string, rank int, value string, other int, otherValue string) *Fault {
 	if other > rank {
 		rank, value, other, otherValue = other, otherValue, rank, value
@@ -101,7 +105,7 @@ func (f *Fault) Encode() []byte {
 	return append(b, f.text[:min(len(f.text), MaxSize-len(b))]...)
 }
 
-// Decode undoes Encode. Whatever the bytes are, they say that something failed.
+// Decode undoes Encode. Malformed bytes still give a fault, since something has failed.
 func Decode(b []byte) *Fault {
 	var parts []string
 	if len(b) >= headSize && len(b) <= MaxSize && int(b[0]) < len(kinds) {

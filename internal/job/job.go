@@ -1,114 +1,75 @@
-// Package job connects a rank to the others of its job: start-up, shared memory, links
-// made on demand, and telling each other of failures.
+// Package job is the wire-up of a rank. It exchanges addresses with the other ranks of the job, finds
+// its neighbours, and opens the transports and the control plane. Close takes them down again.
 //
-// A Job's methods may run concurrently. It keeps no caller's buffer.
+// Join, Start and Close are called by one goroutine, in that order. The other methods may run
+// concurrently. A Job keeps no caller's buffer.
 package job
 
 import (
-	"context"
 	"errors"
-	"net"
-	"os"
-	"sync"
-	"sync/atomic"
+	"log/slog"
 	"time"
 
-	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/bootstrap/launcher"
+	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/meter"
 	"github.com/gompirun/gompi/internal/p2p"
-	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
-// closeWait bounds each of the waits for other ranks in Close.
-const closeWait = 2 * time.Second
-
-// Job is one rank's place in a job. Its exported fields do not change after Join.
+// Job is one rank's part of a job. Its exported fields do not change after Join.
 type Job struct {
-	Config
-	Endpoint *match.Endpoint
-	Office   *p2p.Office
-	Crowded  bool // this machine has more ranks than cores
-	World    *Group
-	Meter    meter.Meter
+	Config    Config // resolved
+	Logger    *slog.Logger
+	Topology  topology.Topology
+	Messenger *p2p.Messenger
+	Control   *control.Plane
+	Meter     meter.Meter
 
-	startup
-	network
-	neighbourhood
-	links   links
-	control control
-	groups  groups
-	waits   waits
-	shrinks shrinks
-	failed  atomic.Bool // one of its groups has broken
-
-	ctx     context.Context // ends with the job
-	cancel  context.CancelFunc
-	mu      sync.Mutex // orders starting goroutines with the end of ctx
-	running sync.WaitGroup
+	platform     Platform
+	initDeadline time.Time
+	session      *launcher.Session
+	network      *network
 }
 
-// prepare readies what must exist before any other rank can reach this one.
-func (j *Job) prepare() {
-	j.ctx, j.cancel = context.WithCancel(context.Background())
-	j.Endpoint = match.New(j.Identity.Size, dialer{j})
-	j.Office = p2p.NewOffice(j.Identity.Rank, j.Endpoint, j)
-	j.groups.open, j.waits.all, j.shrinks.byContext = map[uint64]*Group{}, map[*Vigil]wait{}, map[uint64]*shrinking{}
-}
-
-// serve takes over a connection that a peer has made.
-func (j *Job) serve(peer int, purpose uint8, c net.Conn) {
-	switch purpose {
-	case forData:
-		j.offered(peer, c)
-	case forControl:
-		j.obey(peer, c)
-	}
-}
-
-// spawn runs f on a goroutine that Close waits for, unless the job has ended.
-func (j *Job) spawn(f func()) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.ctx.Err() != nil {
-		return false
-	}
-	j.running.Go(f)
-	return true
-}
-
-// Abort ends this process, and has the launcher end all others.
-func (j *Job) Abort(code int) {
-	j.hub.Abort(code)
-	os.Exit(bootstrap.ExitStatus(code))
-}
-
-// closeLinks gives what has been sent as long to get across as a host may be silent. After a
-// failure it may never, and nobody needs to hear that.
-func (j *Job) closeLinks() error {
-	if j.failed.Load() {
-		_ = j.Endpoint.Close(time.Now().Add(closeWait))
-		return nil
-	}
-	return j.Endpoint.Close(time.Now().Add(max(j.Heartbeat, closeWait)))
-}
-
-// Close leaves the job. It is called once, when no group but the world is open.
+// Close leaves the job. It is called once, when all communicators have been closed.
 func (j *Job) Close() error {
 	var errs []error
-	if j.World != nil && !j.World.Closing() {
-		errs = append(errs, j.World.Close())
+	if j.Messenger == nil { // start-up has failed before there were any links
+		errs = append(errs, j.network.close())
+	} else {
+		errs = append(errs, j.disconnect())
 	}
-	j.Office.Close()
-	j.Office.Imports.Close()
-	j.farewell()
-	j.mu.Lock()
-	j.cancel()
-	j.mu.Unlock()
-	errs = append(errs, j.stopListening())
-	j.running.Wait()
-	errs = append(errs, j.closeLinks(), j.hub.Close())
-	if j.Segment != nil {
-		errs = append(errs, j.Segment.Close())
+	errs = append(errs, j.session.Close())
+	if j.Topology.Segment != nil {
+		errs = append(errs, j.Topology.Segment.Close())
 	}
 	return errors.Join(errs...)
 }
+
+// disconnect ends all traffic with the other ranks.
+func (j *Job) disconnect() error {
+	j.Messenger.Close()
+	j.Messenger.Imports.Close()
+	j.Control.Drain()
+	err := j.network.stopListening()
+	j.Control.Close()
+	err = errors.Join(err, j.network.close())
+
+	endpoint := j.Messenger.Endpoint
+	if j.Control.AnyBroken() {
+		// After a failure, what was sent may never arrive, and the failure has been reported.
+		_ = endpoint.Close(time.Now().Add(control.CloseWait))
+		return err
+	}
+	// What was sent has as long to arrive as a host may be silent.
+	return errors.Join(err, endpoint.Close(time.Now().Add(max(j.Config.Heartbeat, control.CloseWait))))
+}
+
+// controlJob gives the control plane the network and the launcher.
+type controlJob struct {
+	*network
+	session *launcher.Session
+}
+
+func (c controlJob) Blame(rank int) { c.session.Blame(rank) }

@@ -4,114 +4,137 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// startup is what a rank keeps of joining.
-type startup struct {
-	hub   *launcher.Session
-	cards []card
-}
-
-// Join returns once all ranks of the job have called it.
-func Join(ctx context.Context, cfg Config) (*Job, error) {
-	var err error
-	if cfg.Settings, err = cfg.resolved(); err != nil {
+// Join returns once all ranks of the job have called it. The caller then registers the world with
+// the control plane, and calls Start. parameters describes the values, beyond the code itself, that
+// shape the caller's protocol. Join fails unless they are the same on all ranks.
+func Join(ctx context.Context, cfg Config, platform Platform, parameters string) (*Job, error) {
+	cfg, err := cfg.resolved()
+	if err != nil {
 		return nil, err
 	}
 	if err := fold.SetLevel(cfg.SIMD); err != nil {
 		return nil, err
 	}
-	place, err := cfg.place()
+	binding, err := cfg.binding()
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Logger == nil {
-		cfg.Logger = settings.Logger(cfg.Log)
-	}
-	cfg.Identity, cfg.Logger = place.Identity, cfg.Logger.With(slog.Int("rank", place.Rank))
-	cfg.Logger.Info("detected the engine", "engine", place.Engine, "ranks", place.Size)
-
-	ctx, cancel := context.WithTimeout(ctx, cfg.InitTimeout)
-	defer cancel()
-	j := &Job{Config: cfg}
-	if j.where, err = cfg.binding(); err != nil {
+	place, err := platform.Place(cfg.Engine)
+	if err != nil {
 		return nil, err
 	}
-	j.hub, err = launcher.Join(ctx, place, launcher.Options{
-		SecretFile: cfg.SecretFile, RendezvousDir: cfg.RendezvousDir, Binding: j.where, TLS: cfg.TLS,
-		Stall: cfg.Stall, Logger: cfg.Logger,
+	j := &Job{
+		Config: cfg, Logger: platform.Logger(cfg.Log).With(slog.Int("rank", place.Rank)),
+		platform: platform, initDeadline: time.Now().Add(cfg.InitTimeout),
+	}
+	j.Topology.Rank, j.Topology.Size = place.Rank, place.Size
+	j.Logger.Info("detected the engine", "engine", place.Engine, "ranks", place.Size)
+
+	ctx, cancel := context.WithDeadline(ctx, j.initDeadline)
+	defer cancel()
+	j.session, err = launcher.Join(ctx, place, launcher.Options{
+		SecretFile: cfg.SecretFile, RendezvousDir: cfg.RendezvousDir, Binding: binding, TLS: cfg.TLS,
+		Stall: cfg.Stall, Logger: j.Logger,
 	})
 	if err != nil {
 		return nil, startError(err)
 	}
-	j.hub.TellRanks = j.tellAbort
-	j.prepare()
-	if err := j.meet(ctx); err != nil {
+	j.network = newNetwork(place.Rank, binding, cfg, j.Logger)
+	j.session.TellRanks = j.network.sendAbort
+	if err := j.wireUp(ctx, parameters); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
-	j.attend()
 	return j, nil
 }
 
-func (cfg Config) place() (launcher.Place, error) {
-	switch {
-	case cfg.Identity.Size != 0:
-		return launcher.Place{Engine: settings.Gompirun, Identity: cfg.Identity}, nil
-	case cfg.Env != nil:
-		return launcher.Detect(cfg.Engine, cfg.Env)
-	}
-	return launcher.Detect(cfg.Engine, os.Getenv)
-}
-
-func (j *Job) meet(ctx context.Context) (err error) {
+func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	defer j.logIfLate()()
-	mine := newCard(j.Config)
-	if err := j.listenLocally(&mine); err != nil {
+	n, mine := j.network, j.newPeerInfo(parameters)
+	if j.Topology.Size > 1 {
+		if mine.Local, err = n.listenLocally(); err != nil {
+			return err
+		}
+	}
+	server := j.listenForNeighbours(&mine)
+	defer server.close()
+	if n.peers, err = exchange(ctx, j.session, mine); err != nil {
 		return err
 	}
-	door := j.openDoor(&mine)
-	defer door.close()
-	if j.cards, err = exchange(ctx, j.hub, mine); err != nil {
-		return err
-	}
-	if err := checkAgreement(j.cards); err != nil {
+	if err := checkAgreement(n.peers); err != nil {
 		return err
 	}
 	// Jobs that share a secret file must not take each other's ranks for their own.
-	j.Identity.Secret = j.hub.Secret.Derive("the job " + j.cards[0].Salt)
-	if err := j.listenBeyond(ctx, mine); err != nil {
+	n.secret = j.session.Secret.Derive("the job " + n.peers[0].Salt)
+	if n.spansMachines() {
+		// Only now is it known that a port for other machines is needed.
+		if mine.Local, mine.Addrs, err = n.listenForHosts(j.platform); err != nil {
+			return err
+		}
+		if n.peers, err = exchange(ctx, j.session, mine); err != nil {
+			return err
+		}
+	}
+	j.Topology.Crowded = crowded(n.peers, mine.Machine)
+	backoff.SetCrowded(j.Topology.Crowded)
+	if err := j.findNeighbours(ctx, server); err != nil {
 		return err
 	}
-	j.Crowded = crowded(j.cards, mine.Machine)
-	backoff.SetCrowded(j.Crowded)
-	if err := j.findNeighbours(ctx, door); err != nil {
+	return j.openMessaging()
+}
+
+// openMessaging opens the transports, the control plane and the messenger.
+func (j *Job) openMessaging() error {
+	t := &j.Topology
+	links := match.Config{Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(), Network: j.network}
+	if t.Segment != nil {
+		links.Memory = t
+	}
+	endpoint, err := match.Open(links)
+	if err != nil {
 		return err
 	}
-	if j.World, err = j.newWorld(); err != nil {
-		return err
-	}
-	j.startServing()
-	if err := j.hub.Started(ctx); err != nil {
-		return err
-	}
-	j.Logger.Info("joined the job", "ranks", j.Identity.Size, "neighbours", len(j.neighbours), "crowded", j.Crowded, "simd", fold.Active().String())
+	imports := new(offload.Imports)
+	j.Control = control.New(control.Config{
+		Job: controlJob{j.network, j.session}, Topology: t, Endpoint: endpoint, Imports: imports,
+		Heartbeat: j.Config.Heartbeat, Stall: j.Config.Stall, Logger: j.Logger,
+	})
+	j.Messenger = p2p.NewMessenger(t.Rank, endpoint, t, imports, j.Control)
 	return nil
 }
 
-// logIfLate logs whom start-up waits for, if that is not stopped within Stall.
+// Start begins to accept the connections of other ranks, and ends start-up. If it fails, the caller
+// still calls Close.
+func (j *Job) Start(ctx context.Context) error {
+	ctx, cancel := context.WithDeadline(ctx, j.initDeadline)
+	defer cancel()
+	j.network.serve(j.Control.Serve)
+	if err := j.session.Started(ctx); err != nil {
+		return err
+	}
+	j.Logger.Info("joined the job", "ranks", j.Topology.Size, "neighbours", len(j.Topology.Neighbours()),
+		"crowded", j.Topology.Crowded, "simd", fold.Active().String())
+	j.answerLauncher()
+	return nil
+}
+
+// logIfLate logs which ranks start-up is waiting for, unless stop is called within the stall time.
 func (j *Job) logIfLate() (stop func()) {
 	logged := make(chan struct{})
-	timer := time.AfterFunc(j.Stall, func() {
+	timer := time.AfterFunc(j.Config.Stall, func() {
 		defer close(logged)
-		if late := j.hub.Late(); late != "" {
-			j.Logger.Warn("Init is waiting for "+late+j.hub.Caveat(), "timeout", j.InitTimeout)
+		if late := j.session.Late(); late != "" {
+			j.Logger.Warn("Init is waiting for "+late+j.session.Caveat(), "timeout", j.Config.InitTimeout)
 		}
 	})
 	return func() {

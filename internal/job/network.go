@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"net/netip"
 	"slices"
@@ -9,115 +10,161 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
-// leastPatience is how long the addresses of another machine have, however short Heartbeat is.
-const leastPatience = 5 * time.Second
-
-// network is where other ranks reach this one, and how it reaches them.
-type network struct {
-	where    netauth.Binding
-	listener net.Listener
-	proven   sync.Map // Machine to the netip.Addr on which one of its ranks has answered
-}
-
-// listenLocally opens the only port of a job on one machine.
-func (j *Job) listenLocally(mine *card) error {
-	if j.Identity.Size == 1 {
-		return nil
-	}
-	l, err := j.where.ListenLocal()
-	if err == nil {
-		j.listener, mine.Local = l, l.Local
-	}
-	return err
-}
-
-// listenBeyond trades that port for one that other machines can reach, if the cards show
-// any, and has the ranks exchange their cards again.
-func (j *Job) listenBeyond(ctx context.Context, mine card) error {
-	if !slices.ContainsFunc(j.cards, func(c card) bool { return c.Machine != mine.Machine }) {
-		return nil
-	}
-	if err := j.stopListening(); err != nil {
-		return err
-	}
-	l, err := j.where.ListenBeyond()
-	if err != nil {
-		return err
-	}
-	j.listener, mine.Local, mine.Addrs = l, l.Local, slices.Concat(j.Decoys, l.Addrs)
-	j.Logger.Info("listening for other hosts", "addresses", mine.Addrs, "tls", j.TLS)
-	j.cards, err = exchange(ctx, j.hub, mine)
-	return err
-}
-
-func (j *Job) startServing() {
-	if l := j.listener; l != nil {
-		j.running.Go(func() { netauth.Serve(l, j.Identity.Secret, int32(j.Identity.Rank), j.accept) })
-	}
-}
-
-func (n *network) stopListening() error {
-	l := n.listener
-	if n.listener = nil; l == nil {
-		return nil
-	}
-	return l.Close()
-}
+// minDialTimeout is how long the addresses of another machine have to answer, however short the
+// heartbeat is.
+const minDialTimeout = 5 * time.Second
 
 // The purposes of a connection.
 const (
-	forData uint8 = iota + 1
+	forLink uint8 = iota + 1
 	forControl
 	forSegment
 
 	forAbort = netauth.MaxPurpose
 )
 
-func (j *Job) hello(peer int, purpose uint8) netauth.Hello {
-	return netauth.Hello{From: int32(j.Identity.Rank), To: int32(peer), Purpose: purpose}
+// network is the port at which other ranks reach this one, and the addresses at which it reaches them.
+// Links, the control plane and aborts all share it.
+type network struct {
+	rank        int
+	binding     netauth.Binding
+	tls         bool
+	dialTimeout time.Duration
+	logger      *slog.Logger
+
+	// Start-up sets these.
+	peers      []peerInfo
+	secret     netauth.Secret
+	listener   net.Listener // nil in a job of one rank
+	acceptLink func(peer int, c net.Conn)
+
+	serving *guard.Tasks
+	working sync.Map // from a Machine to the netip.Addr on which one of its ranks has answered
+}
+
+func newNetwork(rank int, binding netauth.Binding, cfg Config, logger *slog.Logger) *network {
+	return &network{
+		rank: rank, binding: binding, tls: cfg.TLS, dialTimeout: max(cfg.Heartbeat, minDialTimeout),
+		logger: logger, serving: guard.NewTasks(),
+	}
+}
+
+// listenLocally opens a port on loopback, which is all that a job on one machine needs.
+func (n *network) listenLocally() (netip.AddrPort, error) {
+	l, err := n.binding.ListenLocal()
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	n.listener = l
+	return l.Local, nil
+}
+
+func (n *network) spansMachines() bool {
+	return slices.ContainsFunc(n.peers, func(p peerInfo) bool { return p.Machine != n.peers[n.rank].Machine })
+}
+
+// listenForHosts replaces the port on loopback with one that other machines can reach too.
+func (n *network) listenForHosts(platform Platform) (local netip.AddrPort, addrs []netip.AddrPort, err error) {
+	if err := n.stopListening(); err != nil {
+		return local, nil, err
+	}
+	l, err := platform.ListenForHosts(n.binding)
+	if err != nil {
+		return local, nil, err
+	}
+	n.listener = l
+	n.logger.Info("listening for other hosts", "addresses", l.Addrs, "tls", n.tls)
+	return l.Local, l.Addrs, nil
+}
+
+// Listen sets what is done with the connections that are dialled for a link.
+func (n *network) Listen(accept func(peer int, c net.Conn)) { n.acceptLink = accept }
+
+// serve starts accepting connections, and handles each on a goroutine of its own.
+func (n *network) serve(serveControl func(peer int, c net.Conn)) {
+	handle := func(c net.Conn, hello netauth.Hello) {
+		defer c.Close()
+		switch peer := int(hello.From); {
+		case peer < 0 || peer >= len(n.peers):
+		case hello.Purpose == forLink:
+			n.acceptLink(peer, c)
+		case hello.Purpose == forControl:
+			serveControl(peer, c)
+		case hello.Purpose == forAbort:
+			receiveAbort(c)
+		}
+	}
+	if l := n.listener; l != nil {
+		n.serving.Go(func() {
+			netauth.Serve(l, n.secret, int32(n.rank), func(c net.Conn, hello netauth.Hello) {
+				if !n.serving.Go(func() { handle(c, hello) }) {
+					c.Close()
+				}
+			})
+		})
+	}
+}
+
+func (n *network) stopListening() error {
+	l := n.listener
+	if l == nil {
+		return nil
+	}
+	n.listener = nil
+	return l.Close()
+}
+
+// close stops listening, and waits until all accepted connections have been handled.
+func (n *network) close() error {
+	err := n.stopListening()
+	n.serving.Close()
+	return err
+}
+
+// HostName returns the name of a rank's host.
+func (n *network) HostName(rank int) string { return n.peers[rank].Name }
+
+// Dial connects to a peer's transport.
+func (n *network) Dial(ctx context.Context, peer int) (net.Conn, error) {
+	return n.dial(ctx, peer, forLink)
+}
+
+// DialControl connects to a peer's control plane.
+func (n *network) DialControl(ctx context.Context, peer int) (net.Conn, error) {
+	return n.dial(ctx, peer, forControl)
+}
+
+func (n *network) hello(peer int, purpose uint8) netauth.Hello {
+	return netauth.Hello{From: int32(n.rank), To: int32(peer), Purpose: purpose}
 }
 
 // dial returns a connection on which both ends have proved the secret and their ranks.
 //
-// Once an address of a machine has worked, only that one is tried. That spares the wrong
-// ones, and lets a refusal show at once that the peer is gone.
-func (j *Job) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, error) {
-	mine, theirs := &j.cards[j.Identity.Rank], &j.cards[peer]
-	route := netauth.Route{Addrs: []netip.AddrPort{theirs.Local}, TLS: j.TLS && theirs.Host != mine.Host}
+// Once an address of a machine has worked, only that one is tried. This avoids dialling the wrong
+// ones again, and a refused connection then shows at once that the peer is gone.
+func (n *network) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, error) {
+	mine, theirs := &n.peers[n.rank], &n.peers[peer]
+	route := netauth.Route{Addrs: []netip.AddrPort{theirs.Local}, TLS: n.tls && theirs.Host != mine.Host}
 	if theirs.Machine == mine.Machine {
-		return netauth.Dial(ctx, route, j.Identity.Secret, j.hello(peer, purpose))
+		return netauth.Dial(ctx, route, n.secret, n.hello(peer, purpose))
 	}
-	route.Addrs, route.Patience = theirs.Addrs, max(j.Heartbeat, leastPatience)
-	if ip, ok := j.proven.Load(theirs.Machine); ok {
+	route.Addrs, route.Patience = theirs.Addrs, n.dialTimeout
+	if ip, ok := n.working.Load(theirs.Machine); ok {
 		elsewhere := func(a netip.AddrPort) bool { return a.Addr() != ip }
 		if known := slices.DeleteFunc(slices.Clone(theirs.Addrs), elsewhere); len(known) > 0 {
 			route.Addrs = known
 		}
 	}
-	c, err := netauth.Dial(ctx, route, j.Identity.Secret, j.hello(peer, purpose))
+	c, err := netauth.Dial(ctx, route, n.secret, n.hello(peer, purpose))
 	if err != nil {
 		return nil, err
 	}
 	ip := c.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
-	if _, again := j.proven.LoadOrStore(theirs.Machine, ip); !again {
-		j.Logger.Debug("reached a host", "host", theirs.Name, "peer", peer, "address", ip)
+	if _, known := n.working.LoadOrStore(theirs.Machine, ip); !known {
+		n.logger.Debug("reached a host", "host", theirs.Name, "peer", peer, "address", ip)
 	}
 	return c, nil
-}
-
-func (j *Job) accept(c net.Conn, h netauth.Hello) {
-	peer := int(h.From)
-	started := peer >= 0 && peer < j.Identity.Size && j.spawn(func() {
-		defer c.Close()
-		if h.Purpose == forAbort {
-			j.obeyAbort(c)
-		} else {
-			j.serve(peer, h.Purpose, c)
-		}
-	})
-	if !started {
-		c.Close()
-	}
 }

@@ -22,10 +22,12 @@ func TestOnlyConnectionsBetweenHostsUseTLS(t *testing.T) {
 		machine   string
 		set, want bool
 	}{{"here", true, false}, {"there", false, false}, {"there", true, true}} {
-		j := new(Job)
-		j.Identity.Secret, j.TLS, j.Logger = secret, c.set, settings.Logger("warn")
-		j.cards = []card{{Machine: "here", Host: "here"}, {Machine: c.machine, Host: c.machine, Local: l.Local, Addrs: []netip.AddrPort{l.Local}}}
-		conn, err := j.dial(t.Context(), 1, forData)
+		n := newNetwork(0, netauth.Binding{}, Config{TLS: c.set}, settings.Logger("warn"))
+		n.secret, n.peers = secret, []peerInfo{
+			{Location: Location{Machine: "here", Host: "here"}},
+			{Location: Location{Machine: c.machine, Host: c.machine}, Local: l.Local, Addrs: []netip.AddrPort{l.Local}},
+		}
+		conn, err := n.Dial(t.Context(), 1)
 		if err != nil {
 			t.Fatal(err)
 		}

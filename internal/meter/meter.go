@@ -28,7 +28,7 @@ func bucketOf(d time.Duration) int {
 	return min((bits.Len64(uint64(max(d-1, 0)/time.Microsecond))+1)/2, Bounds)
 }
 
-// Causes tell errors apart. An error has the first that it wraps, or else the last.
+// Causes classify errors. An error counts for the first cause that it wraps, or else for the last.
 var Causes = [...]struct {
 	Name string
 	err  error
@@ -49,6 +49,10 @@ type Meter struct {
 	mu     sync.Mutex
 	calls  [coll.Kinds][]Calls // one for each algorithm that has run
 	counts Counts
+
+	// No link counts the bytes that boards carry.
+	boardTransport string
+	onBoards       Traffic
 }
 
 // Start turns the meter on.
@@ -60,12 +64,13 @@ func (m *Meter) Stop() { m.watch.Store(nil) }
 // Stopwatch returns what to time collectives with, or nil if they are not to be counted.
 func (m *Meter) Stopwatch() *backoff.Stopwatch { return m.watch.Load() }
 
-// Call is a collective that has succeeded. Its words are those of the settings.
+// Call is a collective that has succeeded. Its strings are values of the settings.
 type Call struct {
 	Kind                coll.Kind
 	Algorithm, Operator string
 	Src, Dst            int // bytes
 	Took                time.Duration
+	BoardTransport      string // the transport that its bytes count for if it ran on a board, or empty
 }
 
 // Count adds a call. It allocates only for the first of a collective and algorithm.
@@ -81,10 +86,10 @@ func (m *Meter) Count(c *Call) {
 	case settings.Device:
 		m.counts.OnDevice++
 	}
-	// These two work on a board, where there is no link to count the bytes.
-	if c.Algorithm == settings.Whole || c.Algorithm == settings.Sliced {
-		m.counts.SHM.Sent += int64(c.Src)
-		m.counts.SHM.Received += int64(c.Dst)
+	if c.BoardTransport != "" {
+		m.boardTransport = c.BoardTransport
+		m.onBoards.Sent += int64(c.Src)
+		m.onBoards.Received += int64(c.Dst)
 	}
 	m.mu.Unlock()
 }
@@ -115,7 +120,10 @@ func (m *Meter) Failed(err error) {
 func (m *Meter) Read() Reading {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r := Reading{Counts: m.counts}
+	r := Reading{Counts: m.counts, Traffic: map[string]Traffic{}}
+	if m.boardTransport != "" {
+		r.Traffic[m.boardTransport] = m.onBoards
+	}
 	for _, calls := range m.calls {
 		r.Calls = append(r.Calls, calls...)
 	}

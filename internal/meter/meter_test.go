@@ -28,10 +28,10 @@ func TestBucketsIncludeTheirBounds(t *testing.T) {
 
 func sample() Reading {
 	var m Meter
-	m.Count(&Call{coll.Allreduce, "whole", "host", 8, 8, time.Microsecond})
-	m.Count(&Call{coll.Allreduce, "direct", "device", 100, 100, time.Hour})
-	m.Count(&Call{coll.Allreduce, "whole", "host", 16, 16, 2 * time.Microsecond})
-	m.Count(&Call{coll.Gather, "whole", "none", 4, 12, 0})
+	m.Count(&Call{coll.Allreduce, "whole", "host", 8, 8, time.Microsecond, "shm"})
+	m.Count(&Call{coll.Allreduce, "direct", "device", 100, 100, time.Hour, ""})
+	m.Count(&Call{coll.Allreduce, "whole", "host", 16, 16, 2 * time.Microsecond, "shm"})
+	m.Count(&Call{coll.Gather, "whole", "none", 4, 12, 0, "shm"})
 	m.Failed(fault.Lost(1, "has exited"))
 	m.Failed(fault.GaveUp(1, context.DeadlineExceeded))
 	m.Failed(errors.New("the tag is -3"))
@@ -40,7 +40,8 @@ func sample() Reading {
 
 func TestCounts(t *testing.T) {
 	want := Reading{
-		Counts: Counts{OnHost: 2, OnDevice: 1, SHM: Traffic{28, 36}, Errors: [...]int64{1, 0, 0, 0, 0, 1, 1}},
+		Counts:  Counts{OnHost: 2, OnDevice: 1, Errors: [...]int64{1, 0, 0, 0, 0, 1, 1}},
+		Traffic: map[string]Traffic{"shm": {28, 36}},
 		Calls: []Calls{
 			{"allreduce", "whole", 24, 3 * time.Microsecond, [Bounds + 1]uint64{1, 1}},
 			{"allreduce", "direct", 100, time.Hour, [Bounds + 1]uint64{Bounds: 1}},
@@ -56,13 +57,24 @@ func TestCounts(t *testing.T) {
 	}
 }
 
+func TestTrafficIsEncodedAsTheFirstReleaseHasIt(t *testing.T) {
+	const released = `"SHM":{"Sent":1,"Received":2},"TCP":{"Sent":3,"Received":4}`
+	r, err := Decode([]byte(`{"OnHost":5,` + released + `}`))
+	if err != nil || !reflect.DeepEqual(r.Traffic, map[string]Traffic{"shm": {1, 2}, "tcp": {3, 4}}) {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	if encoded := string(r.Encode()); !strings.Contains(encoded, released) {
+		t.Errorf("encoded as %s", encoded)
+	}
+}
+
 func TestBadReadings(t *testing.T) {
 	many := Reading{Devices: make([]Device, maxDevices+1)}
 	for i := range many.Devices {
 		many.Devices[i].Name = fmt.Sprint("emu:", i)
 	}
 	for _, text := range []string{
-		"", "[]", `{"OnHost":"1"}`, `{"Calls":[{},{}]}`, string(many.Encode()),
+		"", "[]", `{"OnHost":"1"}`, `{"TCP":7}`, `{"Calls":[{},{}]}`, string(many.Encode()),
 		`{"Devices":[{"Name":"` + strings.Repeat("x", maxName+1) + `"}]}`,
 	} {
 		if r, err := Decode([]byte(text)); err == nil {
@@ -91,14 +103,15 @@ func BenchmarkHook(b *testing.B) {
 	for _, state := range []string{"off", "on"} {
 		b.Run(state, func(b *testing.B) {
 			var m Meter
-			if b.ReportAllocs(); state == "on" {
+			b.ReportAllocs()
+			if state == "on" {
 				m.Start()
 			}
 			b.ResetTimer()
 			for range b.N {
 				if watch := m.Stopwatch(); watch != nil {
 					began := watch.Start()
-					m.Count(&Call{coll.Allreduce, "whole", "host", 16 << 10, 16 << 10, watch.Since(began)})
+					m.Count(&Call{coll.Allreduce, "whole", "host", 16 << 10, 16 << 10, watch.Since(began), "shm"})
 				}
 			}
 		})

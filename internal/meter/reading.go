@@ -3,20 +3,23 @@ package meter
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/gompirun/gompi/internal/settings"
 )
 
 // Reading is all that is counted of a rank.
 type Reading struct {
 	Counts
+	Traffic map[string]Traffic `json:"-"` // by the name of the transport
 	Calls   []Calls
 	Devices []Device
 }
 
 // Counts are the figures that every rank has.
 type Counts struct {
-	OnHost, OnDevice int64 // reductions, by whose operator ran
-	SHM, TCP         Traffic
+	OnHost, OnDevice int64 // reductions, by the side that did the arithmetic
 	Waited           time.Duration
 	Errors           [len(Causes)]int64
 }
@@ -49,10 +52,33 @@ const (
 	maxName    = 32
 )
 
-// Encode returns the bytes from which Decode makes the same reading in another process.
+// Encode returns the bytes from which Decode makes the same reading in another process. They are a JSON
+// object, in which each transport's traffic is a member that has its name in upper case. A launcher of
+// any release can read it.
 func (r *Reading) Encode() []byte {
 	b, _ := json.Marshal(r) // integers and strings cannot fail
+	for _, name := range settings.Transports {
+		if t, ok := r.Traffic[name]; ok {
+			traffic, _ := json.Marshal(t)
+			b = fmt.Appendf(b[:len(b)-1], ",%q:%s}", strings.ToUpper(name), traffic)
+		}
+	}
 	return b
+}
+
+// decodeTraffic returns the traffic of the transports that an encoded reading has.
+func decodeTraffic(b []byte) (map[string]Traffic, error) {
+	var members map[string]json.RawMessage
+	err := json.Unmarshal(b, &members)
+	all := map[string]Traffic{}
+	for _, name := range settings.Transports {
+		if member, ok := members[strings.ToUpper(name)]; ok && err == nil {
+			var t Traffic
+			err = json.Unmarshal(member, &t)
+			all[name] = t
+		}
+	}
+	return all, err
 }
 
 // Decode undoes Encode. In what it returns, no two Calls or Devices have the same names.
@@ -66,7 +92,11 @@ func Decode(b []byte) (*Reading, error) {
 		return nil, fmt.Errorf("malformed metrics: %d kinds of call and %d devices", len(lengths.Calls), len(lengths.Devices))
 	}
 	r := new(Reading)
-	if err := json.Unmarshal(b, r); err != nil {
+	err := json.Unmarshal(b, r)
+	if err == nil {
+		r.Traffic, err = decodeTraffic(b)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("malformed metrics: %w", err)
 	}
 	var names [][2]string

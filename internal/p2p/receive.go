@@ -7,60 +7,61 @@ import (
 	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
-// spare returns host memory for a plain message of a device's buffer. It is not pinned, since
-// many transfers may wait for long.
-func (t *Transfer) spare(size int) offload.View {
+// bounceBuffer returns host memory for a plain message to or from a device. It is not pinned,
+// since many transfers may wait for a long time.
+func (t *Transfer) bounceBuffer(size int) offload.View {
 	l := t.needLong()
-	l.spare = slices.Grow(l.spare[:0], size)
-	return offload.BytesView(l.spare[:size])
+	l.bounce = slices.Grow(l.bounce[:0], size)
+	return offload.BytesView(l.bounce[:size])
 }
 
-// Recv starts receiving the start of a message into v.
-func (t *Transfer) Recv(o *Office, v offload.View) {
-	landing := v
+// Recv starts receiving a message into v. Of a longer message, v gets the start.
+func (t *Transfer) Recv(m *Messenger, v offload.View) {
+	host := v
 	if v.OnDevice() {
-		landing = t.spare(min(v.Size(), MaxPlain))
+		host = t.bounceBuffer(min(v.Size(), maxPlain))
 	}
-	t.RecvVia(o, v, landing)
-	t.deliver = v.OnDevice()
+	t.RecvVia(m, v, host)
+	t.upload = v.OnDevice()
 }
 
-// Probe starts waiting for a message that Recv could take.
-func (t *Transfer) Probe(o *Office) {
-	t.begin(o, offload.View{}, false)
-	t.deliver = false
-	o.Endpoint.Probe(&t.Request)
+// Probe starts waiting for a message that Recv could match.
+func (t *Transfer) Probe(m *Messenger) {
+	t.begin(m, offload.View{}, false)
+	t.upload = false
+	m.Endpoint.Probe(&t.Request)
 }
 
-// RecvVia is Recv for a caller that has host memory as long as v, which may be v itself. A
-// plain message arrives there and stays there, and one with a Ticket arrives in v.
-func (t *Transfer) RecvVia(o *Office, v, landing offload.View) {
-	t.begin(o, v, false)
-	t.landing, t.deliver = landing, false
-	o.Endpoint.Recv(&t.Request, landing.Bytes())
+// RecvVia starts receiving a message for a caller that has host memory as long as v, which may be
+// v itself. A plain message arrives in host and stays there. One that has a Token arrives in v.
+func (t *Transfer) RecvVia(m *Messenger, v, host offload.View) {
+	t.begin(m, v, false)
+	t.hostView, t.upload = host, false
+	m.Endpoint.Recv(&t.Request, host.Bytes())
 }
 
-func (t *Transfer) landed() {
-	if t.deliver {
+// finishPlain ends the receive of a plain message.
+func (t *Transfer) finishPlain() {
+	if t.upload {
 		n := min(t.Size, t.view.Size())
-		if n > t.landing.Size() {
-			t.Err = errAnswer
+		if n > t.hostView.Size() {
+			t.Err = errReply
 		} else {
-			t.Failure = offload.Copy(t.view.Range(0, n), t.landing.Range(0, n))
+			t.DeviceErr = offload.Copy(t.view.Range(0, n), t.hostView.Range(0, n))
 		}
 	}
 	t.end()
 }
 
-// answer copies what is lent, and tells the sender how much is still wanted.
-func (t *Transfer) answer() {
-	l, theirs := t.needLong(), ticket(t.Ticket)
+// sendReply copies the message if it is on loan, and tells the sender how much is still wanted.
+func (t *Transfer) sendReply() {
+	l, theirs := t.needLong(), token(t.Token)
 	t.view = t.view.Range(0, min(t.Size, t.view.Size()))
 	wanted := t.view.Size()
 	if theirs&onLoan != 0 && wanted > 0 {
-		copied, err := t.office.borrow(t.Peer, theirs.slot(), theirs.number(), t.view)
+		copied, err := t.messenger.copyLoan(t.Peer, theirs.loan(), theirs.number(), t.view)
 		if copied {
-			wanted, t.Failure = 0, err
+			wanted, t.DeviceErr = 0, err
 		} else {
 			t.Err = err
 		}
@@ -69,22 +70,23 @@ func (t *Transfer) answer() {
 			return
 		}
 	}
-	l.ticket, t.phase = theirs, answering
-	l.answer.Peer, l.answer.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: theirs.answerTag()}
-	if order.PutUint64(l.answer.Note[:], uint64(wanted)); t.view.OnDevice() {
-		l.answer.Note[8] = byte(onDevice)
+	l.token, t.phase = theirs, replyPhase
+	l.reply.Peer, l.reply.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: match.ReplyTag(theirs.number())}
+	order.PutUint64(l.reply.Metadata[:], uint64(wanted))
+	if t.view.OnDevice() {
+		l.reply.Metadata[8] = byte(onDevice)
 	}
-	t.office.Endpoint.Send(&l.answer, nil)
+	t.messenger.Endpoint.Send(&l.reply, nil)
 }
 
-func (t *Transfer) receivePiece(part offload.View) (err error) {
-	landing, p := part, &t.long.piece
+func (t *Transfer) receiveFragment(part offload.View) (err error) {
+	host, f := part, &t.long.fragment
 	if part.OnDevice() {
-		if landing, err = t.room(offload.PinnedScratch, part.Size()); err != nil {
+		if host, err = t.scratch(offload.PinnedScratch, part.Size()); err != nil {
 			return err
 		}
 	}
-	p.RecvVia(t.office, part, landing)
-	p.deliver = part.OnDevice()
+	f.RecvVia(t.messenger, part, host)
+	f.upload = part.OnDevice()
 	return nil
 }

@@ -6,73 +6,77 @@ import (
 )
 
 // Send starts sending v to a Recv.
-func (t *Transfer) Send(o *Office, v offload.View) {
-	if v.Size() > MaxPlain {
-		t.announce(o, v)
+func (t *Transfer) Send(m *Messenger, v offload.View) {
+	if v.Size() > maxPlain {
+		t.sendToken(m, v)
 		return
 	}
-	if v.Size() == 0 || !v.OnDevice() || o.Lends(t.Peer) {
-		t.SendWhole(o, v)
+	if v.Size() == 0 || !v.OnDevice() || m.CanLendTo(t.Peer) {
+		t.SendUnstaged(m, v)
 		return
 	}
-	t.begin(o, v, true)
-	room := t.spare(v.Size())
-	if t.Failure, t.Err = offload.Copy(room, v), nil; t.Failure != nil {
+	t.begin(m, v, true)
+	bounce := t.bounceBuffer(v.Size())
+	t.DeviceErr, t.Err = offload.Copy(bounce, v), nil
+	if t.DeviceErr != nil {
 		t.end()
 		return
 	}
-	o.Endpoint.Send(&t.Request, room.Bytes())
+	m.Endpoint.Send(&t.Request, bounce.Bytes())
 }
 
-// SendWhole is Send to a RecvVia, which has room on the host for all of v.
-func (t *Transfer) SendWhole(o *Office, v offload.View) {
+// SendUnstaged starts sending v to a RecvVia. Since that has host memory for the whole message, a
+// host buffer of any length is sent as one plain message.
+func (t *Transfer) SendUnstaged(m *Messenger, v offload.View) {
 	if v.Size() > 0 && v.OnDevice() {
-		t.announce(o, v)
+		t.sendToken(m, v)
 		return
 	}
-	t.begin(o, v, true)
-	o.Endpoint.Send(&t.Request, v.Bytes())
+	t.begin(m, v, true)
+	m.Endpoint.Send(&t.Request, v.Bytes())
 }
 
-func (t *Transfer) announce(o *Office, v offload.View) {
-	t.begin(o, v, true)
-	l, number := t.needLong(), o.lastNumber.Add(1)
-	if l.ticket = ticket(number << numberShift); v.OnDevice() {
-		l.ticket |= onDevice
+func (t *Transfer) sendToken(m *Messenger, v offload.View) {
+	t.begin(m, v, true)
+	l, number := t.needLong(), m.lastNumber.Add(1)
+	l.token = token(number << numberShift)
+	if v.OnDevice() {
+		l.token |= onDevice
 	}
-	var slot int
-	if slot, l.lending = o.lend(t.Peer, v, number); l.lending {
-		l.ticket |= onLoan | ticket(slot<<slotShift)
+	var loan int
+	if loan, l.lending = m.lend(t.Peer, v, number); l.lending {
+		l.token |= onLoan | token(loan<<loanShift)
 	}
-	o.Endpoint.Announce(&t.Request, v.Size(), uint64(l.ticket))
-	l.answer.Peer, l.answer.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: l.ticket.answerTag()}
-	o.Endpoint.Recv(&l.answer, nil)
+	m.Endpoint.SendToken(&t.Request, v.Size(), uint64(l.token))
+	l.reply.Peer, l.reply.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: match.ReplyTag(number)}
+	m.Endpoint.Recv(&l.reply, nil)
 }
 
-// stage returns a copy of a part of the buffer in a room.
-func (t *Transfer) stage(r offload.ScratchKind, part offload.View) (offload.View, error) {
-	room, err := t.room(r, part.Size())
+// stage returns a copy of a part of the buffer in scratch memory.
+func (t *Transfer) stage(kind offload.ScratchKind, part offload.View) (offload.View, error) {
+	scratch, err := t.scratch(kind, part.Size())
 	if err == nil {
-		err = t.long.stream.Copy(room, part)
+		err = t.long.stream.Copy(scratch, part)
 	}
 	if err == nil {
 		err = t.long.stream.Wait()
 	}
-	return room, err
+	return scratch, err
 }
 
-// sendPiece takes device memory that cannot be lent through some that can, or else through
-// the host.
-func (t *Transfer) sendPiece(part offload.View) (err error) {
+// sendFragment sends the next part of the buffer. Device memory is first copied to device memory
+// that can be lent, or else to the host.
+func (t *Transfer) sendFragment(part offload.View) (err error) {
 	if part.OnDevice() {
-		r := offload.PinnedScratch
-		if t.long.toDevice && t.Tag >= 0 { // a piece's own pieces, whose tag is negative, would go round in circles
-			r = offload.DeviceScratch
+		kind := offload.PinnedScratch
+		// If a fragment cannot be lent either, its own fragments must not try that again.
+		if t.long.lendFragments && match.IsUserTag(t.Tag) {
+			kind = offload.DeviceScratch
 		}
-		if part, err = t.stage(r, part); err != nil {
+		if part, err = t.stage(kind, part); err != nil {
 			return err
 		}
 	}
-	t.long.piece.SendWhole(t.office, part)
+	t.long.fragment.SendUnstaged(t.messenger, part)
 	return nil
 }

@@ -10,217 +10,216 @@ import (
 )
 
 const (
-	// MaxPlain is the longest message that Send sends without a ticket.
-	MaxPlain = 256 << 10
-	// pieceSize bounds the memory through which either side stages a message.
-	pieceSize = 1 << 20
+	// maxPlain is the longest message that Send sends without a token.
+	maxPlain = 256 << 10
+	// fragmentSize bounds the memory through which either rank stages a message.
+	fragmentSize = 1 << 20
 )
 
-// A ticket is the sender's number for the message, the slot of its loan, and these bits.
-type ticket uint64
+// A token holds the sender's number for the message, the index of its loan, and these bits.
+type token uint64
 
 const (
-	onLoan      ticket = 1 << iota
-	onDevice           // also in an answer
-	slotShift   = 2
+	onLoan      token = 1 << iota
+	onDevice          // a reply has this bit too
+	loanShift   = 2
 	numberShift = 16
 )
 
-func (t ticket) number() uint64 { return uint64(t >> numberShift) }
-func (t ticket) slot() int      { return int(t>>slotShift) % len(shmem.Loans{}) }
+func (t token) number() uint64 { return uint64(t >> numberShift) }
+func (t token) loan() int      { return int(t>>loanShift) % len(shmem.Loans{}) }
 
-// The answer to a ticket and its pieces have tags of their own, which start with two ones.
-func (t ticket) answerTag() int64 { return int64(3<<62 | t.number()<<1) }
-func (t ticket) pieceTag() int64  { return t.answerTag() | 1 }
-
+// phase says which message of a transfer is under way.
 type phase uint8
 
 const (
-	ended     phase = iota
-	opening         // the message itself or its ticket is under way
-	answering       // the answer to the ticket is
-	following       // the pieces are
+	ended         phase = iota
+	firstPhase          // the plain message, or the token
+	replyPhase          // the reply to the token
+	fragmentPhase       // a fragment
 )
 
-// Transfer is one send or receive. Its caller sets Peer and Envelope of the request, may
-// read the request and Failure once Advance has reported the end, and may then use it again.
+// Transfer is one send or receive. Its caller sets Peer and Envelope of the request. Once Advance
+// has reported the end, the caller may read the request and DeviceErr, and use the transfer again.
 type Transfer struct {
 	match.Request
-	// Failure is the device's error, whereas the request's Err is the link's.
-	Failure error
+	// DeviceErr is an error of the device, whereas the request's Err is one of the link.
+	DeviceErr error
 
-	office  *Office
-	phase   phase
-	sending bool
-	view    offload.View // the caller's buffer, cut to the message's length once that is known
-	landing offload.View // where a receive's plain message arrives
-	deliver bool         // it must then be copied to view
-	long    *long
+	messenger *Messenger
+	phase     phase
+	sending   bool
+	view      offload.View // the caller's buffer, cut to the message's length once that is known
+	hostView  offload.View // where a plain message is received
+	upload    bool         // a plain message must then be copied from hostView to view
+	long      *longTransfer
 }
 
-// long is the state of a transfer with a ticket, or one that is staged.
-type long struct {
-	ticket   ticket
-	lending  bool
-	answer   match.Request
-	piece    Transfer
-	at, step int  // of the next piece, and how long pieces are
-	toDevice bool // the receiver would like pieces lent to it
+// longTransfer is the further state of a transfer that has a token, or that is staged.
+type longTransfer struct {
+	token         token
+	lending       bool
+	reply         match.Request
+	fragment      Transfer
+	offset, step  int  // where the next fragment starts, and how long fragments are
+	lendFragments bool // the receiver can copy fragments from device memory
 
 	stream *offload.SyncStream
-	spare  []byte
+	bounce []byte
 }
 
-func (t *Transfer) begin(o *Office, v offload.View, sending bool) {
-	t.office, t.phase, t.sending, t.view, t.Failure = o, opening, sending, v, nil
+func (t *Transfer) begin(m *Messenger, v offload.View, sending bool) {
+	t.messenger, t.phase, t.sending, t.view, t.DeviceErr = m, firstPhase, sending, v, nil
 }
 
-func (t *Transfer) needLong() *long {
+func (t *Transfer) needLong() *longTransfer {
 	if t.long == nil {
-		t.long = new(long)
+		t.long = new(longTransfer)
 	}
 	return t.long
 }
 
-// Advance does all that needs no waiting for the peer, and reports whether t has ended.
+// Advance does all that it can without waiting for the peer, and reports whether t has ended.
 func (t *Transfer) Advance() bool {
 	for {
 		switch t.phase {
 		case ended:
 			return true
-		case opening:
+		case firstPhase:
 			if !t.Done() {
 				return false
 			}
-			t.opened()
-		case answering:
-			if !t.long.answer.Done() {
+			t.afterFirst()
+		case replyPhase:
+			if !t.long.reply.Done() {
 				return false
 			}
-			t.answered()
+			t.afterReply()
 		default:
-			if !t.long.piece.Advance() {
+			if !t.long.fragment.Advance() {
 				return false
 			}
-			t.followed()
+			t.afterFragment()
 		}
 	}
 }
 
-func (t *Transfer) opened() {
+func (t *Transfer) afterFirst() {
 	switch {
-	case t.Err != nil || t.Ticket == 0 && t.sending:
+	case t.Err != nil || t.Token == 0 && t.sending:
 		t.end()
 	case t.sending:
-		t.phase = answering
-	case t.Ticket == 0:
-		t.landed()
+		t.phase = replyPhase
+	case t.Token == 0:
+		t.finishPlain()
 	default:
-		t.answer()
+		t.sendReply()
 	}
 }
 
-// An answer's note holds how many bytes are to follow in pieces, and the onDevice bit.
+// The metadata of a reply holds how many bytes are to follow in fragments (8 bytes), and then the
+// onDevice bit.
 var order = binary.LittleEndian
 
-var errAnswer = errors.New("malformed answer to a message")
+var errReply = errors.New("malformed reply to a message")
 
-func (t *Transfer) answered() {
+func (t *Transfer) afterReply() {
 	l := t.long
-	wanted, bits := order.Uint64(l.answer.Note[:]), ticket(l.answer.Note[8])
+	wanted, bits := order.Uint64(l.reply.Metadata[:]), token(l.reply.Metadata[8])
 	t.endLoan()
 	switch {
 	case !t.sending && wanted == 0:
-		t.end() // the message is here, whether or not its sender hears so
-	case l.answer.Err != nil:
-		t.Err = l.answer.Err
+		t.end() // the message has arrived, whether or not the reply reaches its sender
+	case l.reply.Err != nil:
+		t.Err = l.reply.Err
 		t.end()
 	case wanted > uint64(t.view.Size()):
-		t.Err = errAnswer
+		t.Err = errReply
 		t.end()
 	default:
-		t.view, l.at, l.step = t.view.Range(0, int(wanted)), 0, int(wanted)
-		if (l.ticket|bits)&onDevice != 0 {
-			l.step = pieceSize
+		t.view, l.offset, l.step = t.view.Range(0, int(wanted)), 0, int(wanted)
+		if (l.token|bits)&onDevice != 0 {
+			l.step = fragmentSize
 		}
-		// A loan that was refused would be refused again.
-		l.toDevice = bits&onDevice != 0 && l.ticket&onLoan == 0 && t.office.Lends(t.Peer)
-		t.nextPiece()
+		// A receiver that could not use the message's loan could not use a fragment's either.
+		l.lendFragments = bits&onDevice != 0 && l.token&onLoan == 0 && t.messenger.CanLendTo(t.Peer)
+		t.nextFragment()
 	}
 }
 
-func (t *Transfer) nextPiece() {
+func (t *Transfer) nextFragment() {
 	l := t.long
-	if l.at == t.view.Size() {
+	if l.offset == t.view.Size() {
 		t.end()
 		return
 	}
-	part := t.view.Range(l.at, min(l.step, t.view.Size()-l.at))
-	l.piece.Peer, l.piece.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: l.ticket.pieceTag()}
-	l.at, t.phase = l.at+part.Size(), following
+	part := t.view.Range(l.offset, min(l.step, t.view.Size()-l.offset))
+	l.fragment.Peer, l.fragment.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: match.FragmentTag(l.token.number())}
+	l.offset, t.phase = l.offset+part.Size(), fragmentPhase
 	if t.sending {
-		t.Failure = t.sendPiece(part)
+		t.DeviceErr = t.sendFragment(part)
 	} else {
-		t.Failure = t.receivePiece(part)
+		t.DeviceErr = t.receiveFragment(part)
 	}
-	if t.Failure != nil {
+	if t.DeviceErr != nil {
 		t.end()
 	}
 }
 
-func (t *Transfer) followed() {
-	p := &t.long.piece
-	if t.Err, t.Failure = p.Err, p.Failure; t.Err != nil || t.Failure != nil {
+func (t *Transfer) afterFragment() {
+	f := &t.long.fragment
+	t.Err, t.DeviceErr = f.Err, f.DeviceErr
+	if t.Err != nil || t.DeviceErr != nil {
 		t.end()
 		return
 	}
-	t.nextPiece()
+	t.nextFragment()
 }
 
-// room returns memory of the buffer's device to stage through, until t ends.
-func (t *Transfer) room(r offload.ScratchKind, size int) (v offload.View, err error) {
+// scratch returns staging memory of the buffer's device, which is t's until t ends.
+func (t *Transfer) scratch(kind offload.ScratchKind, size int) (v offload.View, err error) {
 	l := t.needLong()
 	if l.stream == nil {
 		if l.stream, err = t.view.Device().AcquireStream(); err != nil {
 			return v, err
 		}
 	}
-	return l.stream.Scratch(r, size)
+	return l.stream.Scratch(kind, size)
 }
 
 func (t *Transfer) endLoan() {
 	if l := t.long; l.lending {
 		l.lending = false
-		t.office.revoke(t.Peer, l.ticket.slot(), l.ticket.number())
+		t.messenger.revoke(t.Peer, l.token.loan(), l.token.number())
 	}
 }
 
-// end lets go of everything. The request is done.
+// end releases all that t holds. Its request is done.
 func (t *Transfer) end() {
-	t.phase, t.view, t.landing = ended, offload.View{}, offload.View{}
+	t.phase, t.view, t.hostView = ended, offload.View{}, offload.View{}
 	l := t.long
 	if l == nil {
 		return
 	}
-	if l.ticket != 0 {
-		t.office.Endpoint.Cancel(&l.answer)
-		l.piece.Cancel()
+	if l.token != 0 {
+		t.messenger.Endpoint.Cancel(&l.reply)
+		l.fragment.Cancel()
 		t.endLoan()
-		l.ticket = 0
+		l.token = 0
 	}
 	if l.stream != nil {
-		t.Failure, l.stream = errors.Join(t.Failure, l.stream.Release()), nil
+		t.DeviceErr, l.stream = errors.Join(t.DeviceErr, l.stream.Release()), nil
 	}
 }
 
-// Cancel ends t, unless it has ended. Nobody touches its buffer afterwards.
+// Cancel ends t, unless it has ended. Nobody accesses its buffer afterwards.
 func (t *Transfer) Cancel() {
 	if t.phase == ended {
 		return
 	}
-	t.office.Endpoint.Cancel(&t.Request)
-	if t.phase == opening && t.Ticket == 0 {
-		t.opened() // it may have been in time
+	t.messenger.Endpoint.Cancel(&t.Request)
+	if t.phase == firstPhase && t.Token == 0 {
+		t.afterFirst() // the request may have completed before it could be cancelled
 		return
 	}
 	t.Err = match.ErrCancelled

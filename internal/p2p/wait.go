@@ -8,42 +8,45 @@ import (
 )
 
 const (
-	// connectNap lets the goroutines run that make a link.
-	connectNap = 50 * time.Microsecond
-	// movesPerLook bounds the bytes that move between two looks at a context.
-	movesPerLook = 32
+	// connectSleep gives the processor to the goroutines that make a link.
+	connectSleep = 50 * time.Microsecond
+	// movesPerCheck bounds the bytes that move between two checks of a context.
+	movesPerCheck = 32
 )
 
-// Wait paces a goroutine that waits for transfers. The zero value is ready; assign it
-// again when one of them has ended.
+// Wait is the backoff of a goroutine that waits for transfers. The zero value is ready. When one of
+// the transfers has ended, the caller starts again with a new Wait.
 type Wait struct {
-	backoff.Waiter
-	Uncounted bool // what it waits for adds to the office's Waits by itself
+	waiter backoff.Waiter
+	// Uncounted keeps the wait out of the messenger's Waited, for a caller that waits for another
+	// goroutine which counts its own waits.
+	Uncounted bool
 
-	moves int
-	since time.Duration
-	pulse match.Pulse
+	moves  int
+	since  time.Duration
+	result match.Result
 }
 
-// Poll makes progress, and reports whether it is time to look for reasons to stop. After
-// looking, the caller calls Rest.
-func (w *Wait) Poll(o *Office) (look bool) {
+// Poll makes progress, and reports whether it is time to check for reasons to stop waiting. After
+// that check, the caller calls Sleep.
+func (w *Wait) Poll(m *Messenger) (check bool) {
 	if !w.Uncounted {
-		w.Counter = &o.Waits
+		w.waiter.Counter = &m.Waited
 	}
-	switch w.pulse = o.Progress(); w.pulse {
+	w.result = m.Progress()
+	switch w.result {
 	case match.Moved:
-		w.Reset()
+		w.waiter.Reset()
 		w.moves++
-		return w.moves%movesPerLook == 0
+		return w.moves%movesPerCheck == 0
 	case match.Connecting:
-		return w.Pause() || w.Waited() > connectNap
+		return w.waiter.Pause() || w.waiter.Waited() > connectSleep
 	}
-	return w.Pause()
+	return w.waiter.Pause()
 }
 
-// Lasted returns the time since the first look, whatever other traffic there has been.
-func (w *Wait) Lasted() time.Duration {
+// Elapsed returns the time since its first call, whatever other traffic there has been.
+func (w *Wait) Elapsed() time.Duration {
 	now := backoff.Now()
 	if w.since == 0 {
 		w.since = now
@@ -51,16 +54,19 @@ func (w *Wait) Lasted() time.Duration {
 	return now - w.since
 }
 
-// Rest sleeps if nothing has moved for a while. onDevice says that the caller also waits
-// for a device, which cannot wake it.
-func (w *Wait) Rest(o *Office, onDevice bool) {
+// Sleep sleeps, unless the last Poll moved something. A caller that also waits for something that
+// cannot wake it, such as a device, sets briefly.
+func (w *Wait) Sleep(m *Messenger, briefly bool) {
 	switch {
-	case w.pulse == match.Moved:
-	case w.pulse == match.Connecting:
-		time.Sleep(max(connectNap, min(w.Waited()/32, backoff.MaxSleep/4)))
-	case onDevice:
-		w.Sleep()
+	case w.result == match.Moved:
+	case w.result == match.Connecting:
+		time.Sleep(max(connectSleep, min(w.waiter.Waited()/32, backoff.MaxSleep/4)))
+	case briefly:
+		w.waiter.Sleep()
 	default:
-		o.Endpoint.Sleep(min(w.Waited()/2, backoff.MaxSleep))
+		m.Endpoint.Sleep(min(w.waiter.Waited()/2, backoff.MaxSleep))
 	}
 }
+
+// End adds the rest of the wait to the messenger's Waited.
+func (w *Wait) End() { w.waiter.Reset() }

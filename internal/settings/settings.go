@@ -35,6 +35,9 @@ const (
 	None     = "none"
 )
 
+// Transports lists the names of the transports.
+var Transports = []string{SHM, TCP}
+
 // Setting is one Config field and the environment variable behind it.
 type Setting struct {
 	field  string
@@ -43,7 +46,7 @@ type Setting struct {
 
 // The settings.
 var (
-	Transport = Setting{"Transport", []string{Auto, SHM, TCP}}
+	Transport = Setting{"Transport", append([]string{Auto}, Transports...)}
 	Offload   = Setting{"Offload", []string{Auto, Host, Device}}
 	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", None}}
 	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Halving, Direct, Hierarchical}}

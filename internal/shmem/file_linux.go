@@ -19,14 +19,14 @@ func Locality() string {
 	return "linux " + strings.TrimSpace(string(boot)) + " " + network
 }
 
-// Create makes the file of a segment, and reserves what its seats have in common.
-func Create(seats int) (*os.File, error) {
+// Create makes the file of a segment, and reserves what its local ranks have in common.
+func Create(locals int) (*os.File, error) {
 	fd, err := unix.MemfdCreate("gompi", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	if err := cmp.Or(fill(file, Extent{0, boardSize(0, 0)}), fill(file, lobbyExtent(seats))); err != nil {
+	if err := cmp.Or(fill(file, Extent{0, boardSize(0, 0)}), fill(file, headersExtent(locals))); err != nil {
 		file.Close()
 		return nil, err
 	}
@@ -53,9 +53,9 @@ func release(file *os.File, e Extent) error {
 	return os.NewSyscallError("fallocate", unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, e.Offset, e.Size))
 }
 
-// checkRoom refuses what can never fit: reserving it would end in the kernel killing
+// checkHostMemory refuses what can never fit: reserving it would end in the kernel killing
 // some process, since a memfd has no size limit of its own.
-func checkRoom(size int64) error {
+func checkHostMemory(size int64) error {
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
 		return os.NewSyscallError("sysinfo", err)
@@ -66,26 +66,26 @@ func checkRoom(size int64) error {
 	return nil
 }
 
-// holdSeat locks the seat's byte of the file. The lock belongs to a description of the
+// holdLivenessLock locks the local rank's byte of the file. The lock belongs to a description of the
 // file that only this process has, so the kernel drops it when the process dies.
-func holdSeat(file *os.File, seat int) (*os.File, error) {
-	life, err := os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), os.O_RDWR, 0)
+func holdLivenessLock(file *os.File, local int) (*os.File, error) {
+	liveness, err := os.OpenFile(fmt.Sprintf("/proc/self/fd/%d", file.Fd()), os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
-	lock := seatLock(seat)
-	if err := unix.FcntlFlock(life.Fd(), unix.F_OFD_SETLK, &lock); err != nil {
-		life.Close()
-		return nil, fmt.Errorf("locking seat %d of shared memory: %w", seat, err)
+	lock := livenessLock(local)
+	if err := unix.FcntlFlock(liveness.Fd(), unix.F_OFD_SETLK, &lock); err != nil {
+		liveness.Close()
+		return nil, fmt.Errorf("taking the lock of local rank %d in shared memory: %w", local, err)
 	}
-	return life, nil
+	return liveness, nil
 }
 
-func seatHeld(life *os.File, seat int) bool {
-	lock := seatLock(seat)
-	return unix.FcntlFlock(life.Fd(), unix.F_OFD_GETLK, &lock) != nil || lock.Type != unix.F_UNLCK
+func livenessLockHeld(liveness *os.File, local int) bool {
+	lock := livenessLock(local)
+	return unix.FcntlFlock(liveness.Fd(), unix.F_OFD_GETLK, &lock) != nil || lock.Type != unix.F_UNLCK
 }
 
-func seatLock(seat int) unix.Flock_t {
-	return unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(seat), Len: 1}
+func livenessLock(local int) unix.Flock_t {
+	return unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: int64(local), Len: 1}
 }

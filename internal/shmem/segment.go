@@ -1,12 +1,12 @@
-// Package shmem gives the ranks of one host memory in common.
+// Package shmem gives the ranks of one host shared memory.
 //
-// A Segment is one sparse, nameless file per host. It holds the world's Board, a lobby, a
-// range per rank for buffers that neighbours read in place, a Pipe per pair of ranks, and
-// the boards of other groups. Pages are reserved before use, so running out is an error
-// and never a SIGBUS.
+// A Segment is one sparse, nameless file for each host. It holds the boards of communicators,
+// a header for each rank, a range for each rank's buffers that neighbours access in place, and
+// a range for the links of a transport. Pages are reserved before they are used, so running out
+// of memory is an error and never a SIGBUS. Ranks are numbered by their local rank, from 0.
 //
-// A Segment is safe for concurrent use. A Board or a Pipe is used by one goroutine at a
-// time, except where a method says otherwise.
+// A Segment is safe for concurrent use. A Board is used by one goroutine at a time, except
+// where a method says otherwise. Mapped memory belongs to whoever asked for it.
 package shmem
 
 import (
@@ -15,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -22,27 +23,25 @@ import (
 )
 
 const (
-	// Where things lie in the file. Only reserved pages cost anything.
+	// These are the offsets and sizes of the ranges of the file. Only reserved pages cost anything.
 	rangeSize = 1 << 42
-	lobbyAt   = rangeSize / 2
-	pipesAt   = 1 << 61
+	headersAt = rangeSize / 2
+	linksAt   = 1 << 61
 	boardsAt  = 1 << 62
 	// boardsSize is the range of the boards that one rank makes. No part is used twice.
 	boardsSize = 1 << 45
-
-	// maxWindows bounds the mappings of neighbours' buffers that are kept for reuse.
-	maxWindows = 1024
 )
 
 // Extent is a range of a Segment, in whole pages.
 type Extent struct{ Offset, Size int64 }
 
-// Segment is one rank's hold on its host's shared memory.
+// Segment is one rank's handle on its host's shared memory.
 type Segment struct {
-	file        *os.File
-	life        *os.File // holds the lock that says this rank is alive
-	lobby       []byte
-	seat, seats int
+	id            uint64
+	file          *os.File
+	liveness      *os.File // holds the lock that says this rank is alive
+	headers       []byte
+	local, locals int
 
 	mu     sync.Mutex
 	taken  []Extent // by offset, within this rank's range
@@ -50,30 +49,37 @@ type Segment struct {
 	closed bool
 }
 
-// Open takes ownership of a segment's file, sits down at one of its seats, and reserves that
-// seat's part of the world's Board.
-func Open(file *os.File, seat, seats, slotSize int) (*Segment, error) {
-	life, err := holdSeat(file, seat)
+var lastID atomic.Uint64
+
+// Open takes ownership of a segment's file, joins it as one of its local ranks, and reserves
+// that rank's part of the world's Board.
+func Open(file *os.File, local, locals, slotSize int) (*Segment, error) {
+	liveness, err := holdLivenessLock(file, local)
 	if err != nil {
 		file.Close()
 		return nil, err
 	}
-	s := &Segment{file: file, life: life, seat: seat, seats: seats}
-	desk, err := s.reserveHere(deskExtent(seat, slotSize))
+	s := &Segment{id: lastID.Add(1), file: file, liveness: liveness, local: local, locals: locals}
+	region, err := s.reserveHere(memberExtent(local, slotSize))
 	if err == nil {
-		err = unix.Munmap(desk)
+		err = unix.Munmap(region)
 	}
 	if err == nil {
-		s.lobby, err = s.mmap(lobbyExtent(seats))
+		s.headers, err = s.mmap(headersExtent(locals))
 	}
 	if err != nil {
-		return nil, errors.Join(err, life.Close(), file.Close())
+		return nil, errors.Join(err, liveness.Close(), file.Close())
 	}
 	return s, nil
 }
 
-// Alive reports whether the rank at a seat has neither closed its Segment nor died.
-func (s *Segment) Alive(seat int) bool { return seat == s.seat || seatHeld(s.life, seat) }
+// ID tells the Segment from all others of this process. It is never 0.
+func (s *Segment) ID() uint64 { return s.id }
+
+// Alive reports whether a local rank has neither closed its Segment nor died.
+func (s *Segment) Alive(local int) bool {
+	return local == s.local || livenessLockHeld(s.liveness, local)
+}
 
 // Alloc reserves and maps size > 0 zeroed bytes of this rank's range.
 func (s *Segment) Alloc(size int) ([]byte, Extent, error) {
@@ -82,10 +88,10 @@ func (s *Segment) Alloc(size int) ([]byte, Extent, error) {
 	if s.closed {
 		return nil, Extent{}, os.ErrClosed
 	}
-	if err := checkRoom(int64(size)); err != nil {
+	if err := checkHostMemory(int64(size)); err != nil {
 		return nil, Extent{}, err
 	}
-	start := int64(s.seat+1) * rangeSize
+	start := int64(s.local+1) * rangeSize
 	e, at := Extent{start, wholePages(int64(size))}, 0
 	for ; at < len(s.taken) && s.taken[at].Offset < e.Offset+e.Size; at++ {
 		e.Offset = s.taken[at].Offset + s.taken[at].Size
@@ -113,7 +119,17 @@ func (s *Segment) Free(b []byte, e Extent) error {
 	return err
 }
 
-// Close leaves the seat. Memory from Alloc stays valid until it is freed.
+// MapLinks reserves and maps a part of the range that belongs to the transport. The offset is a
+// multiple of the page size. Any local ranks may map the same part, and each unmaps it itself.
+func (s *Segment) MapLinks(offset, size int64) ([]byte, error) {
+	e := Extent{linksAt + offset, wholePages(size)}
+	if err := fill(s.file, e); err != nil {
+		return nil, err
+	}
+	return s.mmap(e)
+}
+
+// Close tells the neighbours that this rank has left. Memory from Alloc stays valid until it is freed.
 func (s *Segment) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -121,15 +137,16 @@ func (s *Segment) Close() error {
 		return nil
 	}
 	s.closed = true
-	s.doorway(s.seat).closed.Store(1)
-	err := errors.Join(s.life.Close(), unix.Munmap(s.lobby))
+	s.header(s.local).closed.Store(1)
+	err := errors.Join(s.liveness.Close(), unix.Munmap(s.headers))
 	if len(s.taken) == 0 {
 		err = errors.Join(err, s.file.Close())
 	}
 	return err
 }
 
-// reserve is fill for an extent that nobody else uses yet, and leaves nothing if it fails.
+// reserve backs an extent that nobody else uses yet with pages. If that fails, it gives back
+// the pages that it had got.
 func reserve(file *os.File, e Extent) error {
 	err := fill(file, e)
 	if err != nil {
@@ -162,44 +179,4 @@ func (s *Segment) mmap(e Extent) ([]byte, error) {
 func wholePages(size int64) int64 {
 	page := int64(os.Getpagesize())
 	return (size + page - 1) / page * page
-}
-
-// Windows maps neighbours' buffers on demand. A window shows whatever is at its place
-// in the file, so it is never stale, and it keeps no freed page alive.
-// One goroutine at a time may use it.
-type Windows struct {
-	segment *Segment
-	mapped  map[Extent][]byte
-}
-
-// NewWindows returns an empty set of windows on s.
-func (s *Segment) NewWindows() *Windows {
-	return &Windows{segment: s, mapped: map[Extent][]byte{}}
-}
-
-// Map returns the bytes of e, which stay mapped until Trim or Close.
-func (w *Windows) Map(e Extent) ([]byte, error) {
-	if b, ok := w.mapped[e]; ok {
-		return b, nil
-	}
-	b, err := w.segment.mmap(e)
-	if err == nil {
-		w.mapped[e] = b
-	}
-	return b, err
-}
-
-// Trim unmaps everything if there are too many windows.
-func (w *Windows) Trim() {
-	if len(w.mapped) > maxWindows {
-		w.Close()
-	}
-}
-
-// Close unmaps everything.
-func (w *Windows) Close() {
-	for _, b := range w.mapped {
-		_ = unix.Munmap(b) // fails only for a slice that Mmap did not return
-	}
-	clear(w.mapped)
 }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
@@ -23,7 +22,7 @@ import (
 // deadline is long enough for the ranks that do come, also on a busy machine.
 const deadline = 2 * time.Second
 
-func stayAway(cfg *job.Config) { cfg.Log = "a setting that fails before the rank joins" }
+func stayAway(cfg *ranktest.Rank) { cfg.Log = "a setting that fails before the rank joins" }
 
 func TestEveryEngine(t *testing.T) {
 	for name, mock := range engines {
@@ -32,7 +31,7 @@ func TestEveryEngine(t *testing.T) {
 			t.Run(fmt.Sprintf("%s/%d on %d", name, size, hosts), func(t *testing.T) {
 				var log strings.Builder
 				logger := slog.New(slog.NewTextHandler(&log, nil))
-				j := under(t, mock(t, size, hosts), size, hosts, func(rank int, cfg *job.Config) {
+				j := under(t, mock(t, size, hosts), size, hosts, func(rank int, cfg *ranktest.Rank) {
 					if cfg.Logger = logger; rank == 0 {
 						time.Sleep(5 * time.Millisecond) // the others have to wait for it
 					}
@@ -76,7 +75,7 @@ func TestInitNamesTheRanksThatNeverCame(t *testing.T) {
 	jobs := map[string]ranktest.Job{}
 	for name, mock := range engines {
 		for _, absent := range []string{"ranks 2, 4", "rank 0"} {
-			jobs[name+": "+absent] = under(t, mock(t, 5, 2), 5, 2, func(rank int, cfg *job.Config) {
+			jobs[name+": "+absent] = under(t, mock(t, 5, 2), 5, 2, func(rank int, cfg *ranktest.Rank) {
 				if strings.Contains(absent, fmt.Sprint(rank)) {
 					stayAway(cfg)
 				}
@@ -97,7 +96,7 @@ func TestUnderGompirunALateRankIsLoggedOnceAndThenNamed(t *testing.T) {
 	t.Parallel()
 	var log strings.Builder
 	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
-	j := ranktest.Job{Ranks: 3, Config: comm.Config{InitTimeout: deadline, Stall: deadline / 2}, Adjust: func(rank int, cfg *job.Config) {
+	j := ranktest.Job{Ranks: 3, Config: comm.Config{InitTimeout: deadline, Stall: deadline / 2}, Adjust: func(rank int, cfg *ranktest.Rank) {
 		if cfg.Logger = logger; rank == 1 {
 			time.Sleep(deadline + deadline/2)
 		}
@@ -112,11 +111,11 @@ func TestUnderGompirunALateRankIsLoggedOnceAndThenNamed(t *testing.T) {
 
 func TestHostsThatCannotShareASecretAreToldTheFix(t *testing.T) {
 	t.Parallel()
-	apart := func(_ int, cfg *job.Config) { cfg.RendezvousDir = filepath.Join(cfg.RendezvousDir, cfg.Machine) }
+	apart := func(_ int, cfg *ranktest.Rank) { cfg.RendezvousDir = filepath.Join(cfg.RendezvousDir, cfg.Machine) }
 	atOnce(t, map[string]ranktest.Job{
 		"separate directories": under(t, engines["slurm"](t, 2, 2), 2, 2, apart),
-		"no home":              under(t, engines["openmpi"](t, 2, 2), 2, 2, func(_ int, cfg *job.Config) { cfg.RendezvousDir = "" }),
-		"no secret":            under(t, engines["env"](t, 2, 2), 2, 2, func(_ int, cfg *job.Config) { cfg.SecretFile = "" }),
+		"no home":              under(t, engines["openmpi"](t, 2, 2), 2, 2, func(_ int, cfg *ranktest.Rank) { cfg.RendezvousDir = "" }),
+		"no secret":            under(t, engines["env"](t, 2, 2), 2, 2, func(_ int, cfg *ranktest.Rank) { cfg.SecretFile = "" }),
 		"no address":           under(t, numbered("GOMPI_RANK", "GOMPI_SIZE=2"), 2, 2, nil),
 	}, func(name string, errs []error) {
 		for _, err := range errs {
@@ -129,7 +128,7 @@ func TestHostsThatCannotShareASecretAreToldTheFix(t *testing.T) {
 func TestARankWithAnotherSecretIsToldAndTheOthersNameIt(t *testing.T) {
 	t.Parallel()
 	other := secretFile(t, "that")
-	j := under(t, engines["env"](t, 2, 2), 2, 2, func(rank int, cfg *job.Config) {
+	j := under(t, engines["env"](t, 2, 2), 2, 2, func(rank int, cfg *ranktest.Rank) {
 		if rank == 1 {
 			cfg.SecretFile = other
 		}
@@ -147,7 +146,7 @@ func TestAFileThatACrashLeftIsReplaced(t *testing.T) {
 	first := under(t, variables, 3, 1, nil)
 	var path string
 	var contents []byte
-	first.Adjust = under(t, variables, 3, 1, func(rank int, cfg *job.Config) {
+	first.Adjust = under(t, variables, 3, 1, func(rank int, cfg *ranktest.Rank) {
 		for rank == 2 && len(contents) == 0 {
 			if found, _ := filepath.Glob(filepath.Join(cfg.RendezvousDir, "slurm-*")); len(found) > 0 {
 				path = found[0]
@@ -160,7 +159,7 @@ func TestAFileThatACrashLeftIsReplaced(t *testing.T) {
 	if err := os.WriteFile(path, contents, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	second := under(t, variables, 3, 1, func(rank int, _ *job.Config) {
+	second := under(t, variables, 3, 1, func(rank int, _ *ranktest.Rank) {
 		if rank == 0 {
 			time.Sleep(30 * time.Millisecond)
 		}

@@ -22,7 +22,6 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -85,9 +84,9 @@ func secretFile(t *testing.T, text string) string {
 }
 
 // under describes a job whose ranks are dealt out to hosts that reach each other on loopback.
-func under(t *testing.T, variables mock, size, hosts int, adjust func(rank int, cfg *job.Config)) ranktest.Job {
+func under(t *testing.T, variables mock, size, hosts int, adjust func(rank int, cfg *ranktest.Rank)) ranktest.Job {
 	config := comm.Config{Interfaces: "127.0.0.1", RendezvousDir: t.TempDir(), SecretFile: secretFile(t, "this")}
-	return ranktest.Job{Ranks: size, Config: config, Adjust: func(rank int, cfg *job.Config) {
+	return ranktest.Job{Ranks: size, Config: config, Adjust: func(rank int, cfg *ranktest.Rank) {
 		cfg.Identity, cfg.Env, cfg.Machine = bootstrap.Identity{}, launcher.Variables(variables(rank)), fmt.Sprint(rank%hosts)
 		if adjust != nil {
 			adjust(rank, cfg)

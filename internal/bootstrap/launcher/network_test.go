@@ -13,14 +13,13 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 // machines describes a job under gompirun with each rank on a machine of its own.
-func machines(size int, adjust func(rank int, cfg *job.Config)) ranktest.Job {
-	return ranktest.Job{Ranks: size, Config: comm.Config{Interfaces: "127.0.0.1"}, Adjust: func(rank int, cfg *job.Config) {
+func machines(size int, adjust func(rank int, cfg *ranktest.Rank)) ranktest.Job {
+	return ranktest.Job{Ranks: size, Config: comm.Config{Interfaces: "127.0.0.1"}, Adjust: func(rank int, cfg *ranktest.Rank) {
 		cfg.Machine = fmt.Sprint(rank)
 		adjust(rank, cfg)
 	}}
@@ -41,10 +40,10 @@ func TestTheWorkingAddressWins(t *testing.T) {
 	go netauth.Serve(otherJob, netauth.NewSecret(), 1, func(net.Conn, netauth.Hello) { t.Error("another job took a connection") })
 	ports := []int{freePort(t), freePort(t), freePort(t)}
 	for _, useTLS := range []bool{false, true} {
-		machines(3, func(rank int, cfg *job.Config) {
+		machines(3, func(rank int, cfg *ranktest.Rank) {
 			// As with a bridge address that all hosts have, one leads to another rank.
 			otherRank := netip.AddrPortFrom(silent.Local.Addr(), uint16(ports[(rank+1)%3]))
-			cfg.Decoys = []netip.AddrPort{silent.Local, closed.Local, otherJob.Local, otherRank}
+			cfg.WrongAddrs = []netip.AddrPort{silent.Local, closed.Local, otherJob.Local, otherRank}
 			cfg.Ports, cfg.TLS, cfg.Heartbeat = fmt.Sprint(ports[rank]), useTLS, time.Hour
 		}).Run(t, sums)
 	}
@@ -57,14 +56,14 @@ func TestMixedAddressFamilies(t *testing.T) {
 	}
 	probe.Close()
 	for _, machines := range []int{1, 3} {
-		ranktest.Job{Ranks: 3, Config: comm.Config{Transport: "tcp"}, Adjust: func(rank int, cfg *job.Config) {
+		ranktest.Job{Ranks: 3, Config: comm.Config{Transport: "tcp"}, Adjust: func(rank int, cfg *ranktest.Rank) {
 			cfg.Machine, cfg.Interfaces = fmt.Sprint(rank%machines), []string{"127.0.0.1", "::1", "::1,127.0.0.1"}[rank]
 		}}.Run(t, sums)
 	}
 }
 
 func TestOneHostNameInSeparateContainersMeansTCP(t *testing.T) {
-	machines(2, func(int, *job.Config) {}).Run(t, func(ctx context.Context, c *comm.Comm) error {
+	machines(2, func(int, *ranktest.Rank) {}).Run(t, func(ctx context.Context, c *comm.Comm) error {
 		if err := sums(ctx, c); err != nil || c.LastRoute().Transport == "tcp" && c.LocalSize() == 1 {
 			return err
 		}
@@ -101,7 +100,7 @@ func visit(t *testing.T, port int, as int32) {
 
 func TestStrangersOnOurPorts(t *testing.T) {
 	hub, ports := freePort(t), []int{freePort(t), freePort(t)}
-	under(t, numbered("GOMPI_RANK", "GOMPI_SIZE=2 GOMPI_ADDR=127.0.0.1:%d", hub), 2, 2, func(rank int, cfg *job.Config) {
+	under(t, numbered("GOMPI_RANK", "GOMPI_SIZE=2 GOMPI_ADDR=127.0.0.1:%d", hub), 2, 2, func(rank int, cfg *ranktest.Rank) {
 		if cfg.Ports = fmt.Sprint(ports[rank]); rank == 1 {
 			visit(t, hub, -1)
 		}
@@ -116,7 +115,7 @@ func TestAJobOnOneHostListensOnLoopbackOnly(t *testing.T) {
 		t.Skip("needs a second loopback address")
 	}
 	ports := []int{freePort(t), freePort(t)}
-	ranktest.Job{Ranks: 2, Adjust: func(rank int, cfg *job.Config) { cfg.Ports = fmt.Sprint(ports[rank]) }}.Run(t, func(ctx context.Context, c *comm.Comm) error {
+	ranktest.Job{Ranks: 2, Adjust: func(rank int, cfg *ranktest.Rank) { cfg.Ports = fmt.Sprint(ports[rank]) }}.Run(t, func(ctx context.Context, c *comm.Comm) error {
 		// A socket on all addresses would hold the port on the second one too.
 		for host, want := range map[string]bool{"127.0.0.1": true, "127.0.0.2": false} {
 			l, err := net.Listen("tcp", fmt.Sprint(host, ":", ports[c.Rank()]))
@@ -141,11 +140,11 @@ func TestBadNetworkSettings(t *testing.T) {
 }
 
 func TestRanksMustAgreeOnTLSAndHeartbeat(t *testing.T) {
-	for want, change := range map[string]func(*job.Config){
-		`GOMPI_TLS: rank 1 has "true", rank 0 has "false"`:   func(cfg *job.Config) { cfg.TLS = true },
-		`GOMPI_HEARTBEAT: rank 1 has "1s", rank 0 has "30s"`: func(cfg *job.Config) { cfg.Heartbeat = time.Second },
+	for want, change := range map[string]func(*ranktest.Rank){
+		`GOMPI_TLS: rank 1 has "true", rank 0 has "false"`:   func(cfg *ranktest.Rank) { cfg.TLS = true },
+		`GOMPI_HEARTBEAT: rank 1 has "1s", rank 0 has "30s"`: func(cfg *ranktest.Rank) { cfg.Heartbeat = time.Second },
 	} {
-		j := under(t, engines["slurm"](t, 2, 2), 2, 2, func(rank int, cfg *job.Config) {
+		j := under(t, engines["slurm"](t, 2, 2), 2, 2, func(rank int, cfg *ranktest.Rank) {
 			if rank == 1 {
 				change(cfg)
 			}
@@ -167,7 +166,7 @@ func TestAMisspeltInterfaceDoesNotWaitForTheDeadline(t *testing.T) {
 
 func TestARankThatFailsDuringInitIsNamedAtOnce(t *testing.T) {
 	for _, unlucky := range []int{0, 2} {
-		errs := under(t, engines["env"](t, 3, 3), 3, 3, func(rank int, cfg *job.Config) {
+		errs := under(t, engines["env"](t, 3, 3), 3, 3, func(rank int, cfg *ranktest.Rank) {
 			if rank == unlucky {
 				cfg.Interfaces = "no-such-interface"
 			}

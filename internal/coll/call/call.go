@@ -19,16 +19,21 @@ type Call struct {
 	Dst, Src offload.View
 	Counts   *Counts // nil unless the blocks' lengths vary
 
-	// Check sets these.
-	Count   int  // elements of a block; with Known lengths those of all, with Private ones 0
-	InPlace bool // Dst and Src have bytes in common
+	// Check sets these. Count is the number of elements in a block. Where the lengths of blocks
+	// vary, it is their sum if all ranks know them, and otherwise 0.
+	Count     int
+	InPlace   bool // Dst and Src have bytes in common
+	Signature Signature
+
+	// Seq is the collective's sequence number on its communicator, set when its turn comes.
+	Seq uint64
 }
 
-// Counts holds the elements in each block of the operands that are cut.
+// Counts holds the elements in each block of the operands that have a block for each rank.
 type Counts struct {
 	Dst, Src []int
 
-	dstStarts, srcStarts []int // with one more for the end
+	dstStarts, srcStarts []int // each has one more entry, for the end of the last block
 	checksum             uint32
 }
 
@@ -95,5 +100,5 @@ func (c *Call) Divisor(rank, size int) int {
 	return size
 }
 
-// Route says how a collective was carried out, in the words of the settings.
+// Route says how a collective was carried out, in the values that the settings take.
 type Route struct{ Transport, Algorithm, Operator string }

@@ -9,9 +9,17 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// Check returns an error if a rank cannot make this call, and otherwise completes it. It
-// drops an operand that the rank does not use.
+// Check returns an error if a rank cannot make this call. Otherwise it fills in the fields that
+// follow from the arguments, and drops an operand that the rank does not use.
 func (c *Call) Check(rank, size int) error {
+	if err := c.checkOperands(rank, size); err != nil {
+		return err
+	}
+	c.sign()
+	return nil
+}
+
+func (c *Call) checkOperands(rank, size int) error {
 	s := c.Kind.Shape()
 	if c.Type == nil {
 		return nil
@@ -36,7 +44,8 @@ func (c *Call) Check(rank, size int) error {
 	if s.SrcCut || s.DstCut {
 		return c.checkBlocks(s, rank, size, gives, gets, all)
 	}
-	if c.Count = elements(max(c.Src.Size(), c.Dst.Size()), c.Type.Size); gives && gets && c.Dst.Size() != c.Src.Size() {
+	c.Count = elements(max(c.Src.Size(), c.Dst.Size()), c.Type.Size)
+	if gives && gets && c.Dst.Size() != c.Src.Size() {
 		return fmt.Errorf("dst has %d elements and src has %d", c.length(c.Dst), c.length(c.Src))
 	}
 	if some && !all {
@@ -47,7 +56,7 @@ func (c *Call) Check(rank, size int) error {
 
 var errOverlap = errors.New("dst and src overlap in part: pass the same buffer twice to work in place")
 
-// elements spares the usual widths a division.
+// elements divides bytes by width, with a shift for the usual widths.
 func elements(bytes, width int) int {
 	switch width {
 	case 4:
@@ -71,7 +80,7 @@ func (c *Call) Usable() error {
 	return nil
 }
 
-// checkBlocks is the rest of Check where an operand has a block for each rank.
+// checkBlocks checks a call in which an operand has a block for each rank.
 func (c *Call) checkBlocks(s *coll.Shape, rank, size int, gives, gets, same bool) (err error) {
 	srcCut, dstCut := s.SrcCut && gives, s.DstCut && gets
 	if s.Lengths == coll.Equal {
@@ -128,13 +137,14 @@ func (c *Call) divide(size int, srcCut, dstCut bool) error {
 		c.Count = c.length(c.Src) + c.length(c.Dst) // it has only one of them
 		return nil
 	}
-	if c.Count = c.length(v) / size; c.Count*size != c.length(v) {
+	c.Count = c.length(v) / size
+	if c.Count*size != c.length(v) {
 		return fmt.Errorf("%s has %d elements, which is no multiple of the %d ranks", name, c.length(v), size)
 	}
 	return nil
 }
 
-// count finds where blocks of the given lengths start.
+// count checks the counts that the caller has given, and finds where each block starts.
 func (c *Call) count(s *coll.Shape, size int, srcCut, dstCut bool) (err error) {
 	n := c.Counts
 	n.srcStarts, n.dstStarts, c.Count = n.srcStarts[:0], n.dstStarts[:0], 0

@@ -13,15 +13,17 @@ import (
 // SignatureSize is the length of a Signature.
 const SignatureSize = 24
 
-// Signature holds what all ranks must agree on, as it travels. Its fields are, in little
+// Signature holds the arguments that all ranks must agree on, in the form in which they are sent.
+// Its fields are, in little
 // endian: count (8 bytes), type (4), operator (4), root (4) and kind (4). Where all ranks
 // know the counts, their checksum stands in for the root.
 type Signature [SignatureSize]byte
 
 var order = binary.LittleEndian
 
-// Sign writes the call's signature to s.
-func (c *Call) Sign(s *Signature) {
+// sign sets the call's signature.
+func (c *Call) sign() {
+	s := &c.Signature
 	var elements uint64
 	if c.Type != nil {
 		elements = uint64(c.Type.ID)
@@ -46,8 +48,7 @@ func (s *Signature) kind() coll.Kind  { return coll.Kind(s[20]) }
 
 // Mismatch returns the fault of a peer whose signature is not that of rank's call c.
 func (c *Call) Mismatch(rank, peer int, theirs *Signature) *fault.Fault {
-	var mine Signature
-	c.Sign(&mine)
+	mine := c.Signature
 	field, show := fault.Root, func(s *Signature) string { return fmt.Sprint(s.root()) }
 	switch {
 	case mine.kind() != theirs.kind():
@@ -61,7 +62,7 @@ func (c *Call) Mismatch(rank, peer int, theirs *Signature) *fault.Fault {
 	case c.Kind.Shape().Lengths == coll.Known:
 		field, show = fault.Counts, func(s *Signature) string { return fmt.Sprintf("(checksum %08x)", s.root()) }
 	}
-	other := *theirs // which may be in shared memory, or must not escape
+	other := *theirs // a copy, so that theirs does not escape to the heap
 	return fault.Mismatch(field, rank, show(&mine), peer, show(&other))
 }
 
@@ -70,7 +71,7 @@ func WrongLength(rank, expected, peer, sent int) *fault.Fault {
 	return fault.Mismatch(fault.Count, rank, strconv.Itoa(expected), peer, strconv.Itoa(sent))
 }
 
-// Describe returns the arguments that ranks must agree on, for people.
+// Describe returns the arguments that ranks must agree on, as text for a report.
 func (c *Call) Describe() string {
 	if c.Type == nil {
 		return ""

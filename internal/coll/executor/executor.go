@@ -1,10 +1,11 @@
 // Package executor runs any schedule on any memory.
 //
-// It cuts the blocks into slabs and runs the whole schedule on each, a few at a time in
-// lanes, so that transfers, copies and arithmetic overlap and its memory stays bounded.
+// It divides the blocks into slabs, and runs the whole schedule on each slab. A few slabs are in
+// flight at a time, each in a lane of its own, so that messages, copies and arithmetic overlap in
+// bounded memory.
 //
-// An Executor belongs to the goroutine that runs its group's collective. The call's
-// buffers are left alone once Run has returned, also after an error.
+// An Executor belongs to the goroutine that runs its communicator's collective. Nobody accesses
+// the call's buffers once Run has returned, also after an error.
 package executor
 
 import (
@@ -14,80 +15,95 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/schedule"
-	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/p2p"
 )
 
-const (
-	// hostLanes let a rank fold one slab while the next is on its way. deviceLanes also
-	// cover the copies down and up.
-	hostLanes, deviceLanes = 2, 4
-)
+// With hostLanes, a rank folds one slab while the next is on its way. With deviceLanes, the copies
+// from and to the device overlap too.
+const hostLanes, deviceLanes = 2, 4
 
-// Executor runs the schedules of one group.
+// Comm is the failure state of the communicator that an Executor works for.
+type Comm interface {
+	// Check returns what has broken the communicator, or else the error of ctx.
+	Check(ctx context.Context) error
+	// Fail breaks the communicator, and returns the first cause.
+	Fail(err error) error
+	// LinkFailed returns the cause to report for a message to or from a member that failed with err.
+	LinkFailed(ctx context.Context, member int, err error) error
+	// Watch returns an error if a call that has waited for the missing members must stop.
+	Watch(ctx context.Context, c call.Call, waited time.Duration, missing []int) error
+}
+
+// Executor runs the schedules of one communicator.
 type Executor struct {
-	group   *job.Group
-	lanes   [deviceLanes]lane
-	missing []int
+	group     *group.Group
+	comm      Comm
+	messenger *p2p.Messenger
+	slabSize  int
+	lanes     [deviceLanes]lane
+	missing   []int
 
-	// The running call.
+	// The state of the running call. It is a copy, so that the caller's can stay on its stack.
+	call     call.Call
 	schedule *schedule.Schedule
-	kernel   *fold.Kernel
-	operator offload.Side
-	device   *offload.Device // nil if neither an operand nor the operator needs one
+	side     offload.Side
+	device   *offload.Device // nil if neither an operand nor the arithmetic needs one
 	width    int             // bytes of an element
 	extents  [schedule.Temp][]extent
 	perSlab  int // elements
 	slabs    int
-	open     int // lanes
+	open     int // the number of lanes in use
 	next     int // the first slab that no lane has taken
 }
 
-// New returns the executor of a group.
-func New(g *job.Group) *Executor {
-	x := &Executor{group: g}
+// New returns the executor of a communicator. The slab size, in bytes, is the same on all members.
+func New(g *group.Group, comm Comm, m *p2p.Messenger, slabSize int) *Executor {
+	x := &Executor{group: g, comm: comm, messenger: m, slabSize: slabSize}
 	for i := range x.lanes {
 		x.lanes[i].Executor = x
 	}
 	return x
 }
 
-// Run carries out the group's call by a schedule, with the operator that policy chooses.
-// An error has broken the group.
-func (x *Executor) Run(ctx context.Context, s *schedule.Schedule, policy *offload.Policy) (offload.Side, error) {
+// Run carries out a checked call by a schedule, and returns the side that policy chose for the
+// arithmetic. An error has broken the communicator.
+func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, policy *offload.Policy) (offload.Side, error) {
+	x.call = *c
 	err := x.prepare(s, policy)
 	if err == nil {
-		if x.open = min(x.slabs, hostLanes); x.device != nil {
+		x.open = min(x.slabs, hostLanes)
+		if x.device != nil {
 			x.open = min(x.slabs, deviceLanes)
 		}
 		err = x.run(ctx, x.lanes[:x.open])
 	}
 	if err != nil {
-		err = x.group.Fail(err) // first, so that the peers hear of the cause before its effects
+		err = x.comm.Fail(err) // first, so that the peers hear of the cause before its effects
 	}
 	if releaseErr := x.Release(); releaseErr != nil && err == nil {
-		err = x.group.Fail(releaseErr)
+		err = x.comm.Fail(releaseErr)
 	}
-	return x.operator, err
+	return x.side, err
 }
 
-// Release lets go of the call's buffers. Run calls it, unless it panics.
+// Release ends all use of the call's buffers. Run calls it, unless it panics.
 func (x *Executor) Release() (err error) {
 	for i := range x.lanes[:x.open] {
 		err = cmp.Or(err, x.lanes[i].close())
 	}
-	x.open = 0
+	x.open, x.call.Dst, x.call.Src = 0, offload.View{}, offload.View{}
 	return err
 }
 
-// Memory returns about how many bytes it takes to run a schedule on host operands whose
-// blocks have this many, beyond the operands themselves.
+// Memory returns about how many bytes, beyond the operands, it takes to run a schedule on host
+// operands whose blocks have the given size in bytes.
 func Memory(s *schedule.Schedule, ranks, block int) int {
-	bundled := func(transfers []schedule.Transfer) (blocks int) {
+	packed := func(transfers []schedule.Transfer) (blocks int) {
 		for _, t := range transfers {
 			if len(t.Refs) > 1 {
 				blocks += len(t.Refs)
@@ -97,7 +113,7 @@ func Memory(s *schedule.Schedule, ranks, block int) int {
 	}
 	var out, in, transfers int
 	for _, r := range s.Rounds {
-		out, in, transfers = max(out, bundled(r.Sends)), max(in, bundled(r.Recvs)), max(transfers, len(r.Sends)+len(r.Recvs))
+		out, in, transfers = max(out, packed(r.Sends)), max(in, packed(r.Recvs)), max(transfers, len(r.Sends)+len(r.Recvs))
 	}
 	full := schedule.Slab(ranks)
 	slab, lanes := min(full, block), min(hostLanes, max((block+full-1)/full, 1))
@@ -107,14 +123,15 @@ func Memory(s *schedule.Schedule, ranks, block int) int {
 // extent is the elements of an operand that make up a block.
 type extent struct{ first, count int }
 
-// cut finds the blocks of the operands, and returns the length of the longest.
-func (x *Executor) cut() (longest int) {
-	c := &x.group.Call
+// findBlocks finds the blocks of the operands, and returns the length of the longest.
+func (x *Executor) findBlocks() (longest int) {
+	c := &x.call
 	s := c.Kind.Shape()
 	for area, blocks := range x.schedule.Blocks {
 		each := c.Count
 		if blocks > 1 {
-			if each = (c.Count + blocks - 1) / blocks; each > align*align {
+			each = (c.Count + blocks - 1) / blocks
+			if each > align*align {
 				each = roundUp(each) // blocks are then as aligned as their vector
 			}
 		}
@@ -138,22 +155,20 @@ func (x *Executor) cut() (longest int) {
 }
 
 func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err error) {
-	c, ranks := &x.group.Call, x.group.Size()
-	x.schedule, x.kernel, x.operator, x.device = s, c.Kernel, offload.HostSide, nil
+	c, ranks := &x.call, x.group.Size()
+	x.schedule, x.side, x.device = s, offload.HostSide, nil
 	x.width, x.perSlab, x.slabs, x.next = c.Width(), 0, 1, 0
-	longest := x.cut()
+	longest := x.findBlocks()
 	if longest == 0 {
 		return nil
 	}
-	slab, widest := x.group.Job.Slab, x.width
-	if slab == 0 {
-		slab = schedule.Slab(ranks)
-	}
+	widest := x.width
 	if c.Kernel != nil {
 		widest = c.Kernel.PartialSize
 	}
-	if x.perSlab = longest; longest*widest > slab {
-		x.perSlab = max(slab/widest, 1)
+	x.perSlab = longest
+	if longest*widest > x.slabSize {
+		x.perSlab = max(x.slabSize/widest, 1)
 		x.slabs = (longest + x.perSlab - 1) / x.perSlab
 	}
 
@@ -162,9 +177,9 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err er
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
 	if c.Kernel != nil {
-		x.operator, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks))
+		x.side, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks))
 	}
-	if c.OnDevice() || x.operator == offload.DeviceSide {
+	if c.OnDevice() || x.side == offload.DeviceSide {
 		x.device = d
 	}
 	return err
@@ -176,7 +191,6 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return err
 		}
 	}
-	office := x.group.Job.Office
 	var wait p2p.Wait
 	for {
 		busy, moved, copying := false, false, false
@@ -192,14 +206,14 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return nil
 		}
 		if moved {
-			wait.Reset()
+			wait.End()
 			wait = p2p.Wait{}
 		}
-		if wait.Poll(office) {
-			if err := x.watch(ctx, lanes, wait.Lasted()); err != nil {
+		if wait.Poll(x.messenger) {
+			if err := x.watch(ctx, lanes, wait.Elapsed()); err != nil {
 				return err
 			}
-			wait.Rest(office, copying)
+			wait.Sleep(x.messenger, copying)
 		}
 	}
 }
@@ -208,11 +222,11 @@ func (x *Executor) watch(ctx context.Context, lanes []lane, waited time.Duration
 	x.missing = x.missing[:0]
 	for i := range lanes {
 		for _, t := range lanes[i].transfers {
-			if !t.settled {
+			if !t.complete {
 				x.missing = append(x.missing, t.member)
 			}
 		}
 	}
 	slices.Sort(x.missing)
-	return x.group.Watch(ctx, waited, slices.Compact(x.missing))
+	return x.comm.Watch(ctx, x.call, waited, slices.Compact(x.missing))
 }

@@ -13,8 +13,8 @@ type state uint8
 
 const (
 	finished     state = iota
-	between            // slabs: the device may still be delivering the last one
-	staging            // the device is getting a round's blocks to the host
+	betweenSlabs       // the device may still be copying the result of the previous slab
+	staging            // the device is copying a round's blocks to the host
 	transferring       // a round's messages are under way
 )
 
@@ -25,19 +25,19 @@ type lane struct {
 
 	state       state
 	slab, round int
-	transfers   []*transfer // of this round; spare ones follow within its capacity
-	settled     int         // how many of them, from the first on, have ended well
+	transfers   []*transfer // of this round; unused ones follow within its capacity
+	completed   int         // how many of them have completed, which come first
 	receiving   bool        // the round's receives are posted
 
-	outgoing, incoming []byte // for messages of several blocks
+	outgoing, incoming []byte // where messages of several blocks are packed
 
 	pointers []unsafe.Pointer
 	views    []offload.View
 }
 
-func (l *lane) waitsForDevice() bool { return l.state == between || l.state == staging }
+func (l *lane) waitsForDevice() bool { return l.state == betweenSlabs || l.state == staging }
 
-// advance does all that needs no waiting, and reports whether there was any.
+// advance does all that it can without waiting, and reports whether it did anything.
 func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 	for l.state != finished {
 		var ready bool
@@ -51,7 +51,7 @@ func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 		}
 		moved = true
 		switch l.state {
-		case between:
+		case betweenSlabs:
 			err = l.takeSlab(ctx)
 		case staging:
 			l.post()
@@ -71,8 +71,9 @@ func (l *lane) takeSlab(ctx context.Context) error {
 		return nil
 	}
 	l.slab, l.round = l.next, 0
-	if l.next++; l.slab > 0 {
-		if err := l.group.Check(ctx); err != nil {
+	l.next++
+	if l.slab > 0 {
+		if err := l.comm.Check(ctx); err != nil {
 			return err
 		}
 	}
@@ -80,10 +81,10 @@ func (l *lane) takeSlab(ctx context.Context) error {
 	return l.beginRound()
 }
 
-// beginRound has the device fetch what the host needs in the round.
+// beginRound has the device copy to the host what the host needs in the round.
 func (l *lane) beginRound() error {
 	r := &l.schedule.Rounds[l.round]
-	l.state, l.transfers, l.settled, l.receiving = staging, l.transfers[:0], 0, false
+	l.state, l.transfers, l.completed, l.receiving = staging, l.transfers[:0], 0, false
 	if l.stream == nil {
 		return nil
 	}
@@ -106,7 +107,7 @@ func (l *lane) beginRound() error {
 	}
 	for _, f := range r.Folds {
 		for _, src := range f.Srcs {
-			if err == nil && l.kernel != nil && l.operator == offload.HostSide {
+			if err == nil && l.call.Kernel != nil && l.side == offload.HostSide {
 				err = l.toHost(l.block(src))
 			}
 		}
@@ -123,8 +124,8 @@ func (l *lane) finishRound() error {
 	if l.round++; l.round < len(l.schedule.Rounds) {
 		return l.beginRound()
 	}
-	l.state = between
-	return l.deliver()
+	l.state = betweenSlabs
+	return l.uploadResult()
 }
 
 func (l *lane) fold(f *schedule.Fold) error {
@@ -132,19 +133,19 @@ func (l *lane) fold(f *schedule.Fold) error {
 	if dst.count == 0 {
 		return nil
 	}
-	if l.kernel == nil {
+	if l.call.Kernel == nil {
 		return l.copy(dst, l.block(f.Srcs[0]))
 	}
 	pass := fold.Pass{FromPartial: l.schedule.Partial(f.Srcs[0]), ToPartial: l.schedule.Partial(f.Dst), Ranks: l.group.Size()}
-	if g := l.group; !pass.ToPartial {
-		pass.Ranks = g.Call.Divisor(g.Rank, g.Size())
+	if !pass.ToPartial {
+		pass.Ranks = l.call.Divisor(l.group.Rank, l.group.Size())
 	}
-	if l.operator == offload.HostSide {
+	if l.side == offload.HostSide {
 		l.pointers = append(l.pointers[:0], dst.host.Pointer())
 		for _, src := range f.Srcs {
 			l.pointers = append(l.pointers, l.block(src).host.Pointer())
 		}
-		l.kernel.Fold(pass, l.pointers[:1], l.pointers[1:], dst.count)
+		l.call.Kernel.Fold(pass, l.pointers[:1], l.pointers[1:], dst.count)
 		dst.writtenOnHost()
 		return nil
 	}
@@ -157,12 +158,13 @@ func (l *lane) fold(f *schedule.Fold) error {
 		l.views = append(l.views, b.forDevice())
 	}
 	dst.writtenByDevice()
-	return l.stream.Fold(offload.DeviceSide, l.kernel, pass, l.views[:1], l.views[1:])
+	return l.stream.Fold(offload.DeviceSide, l.call.Kernel, pass, l.views[:1], l.views[1:])
 }
 
 func (l *lane) copy(dst, src *block) error {
 	to, from := dst.forDevice(), src.latest()
-	if dst.writtenByDevice(); to.OnDevice() || from.OnDevice() {
+	dst.writtenByDevice()
+	if to.OnDevice() || from.OnDevice() {
 		return l.stream.Copy(to, from)
 	}
 	if to.Pointer() != from.Pointer() {
@@ -171,7 +173,7 @@ func (l *lane) copy(dst, src *block) error {
 	return nil
 }
 
-// close lets go of the call's buffers.
+// close ends all use of the call's buffers.
 func (l *lane) close() error {
 	for _, t := range l.transfers {
 		t.Cancel()

@@ -19,17 +19,17 @@ const (
 // block is one slab of a block of the schedule. Messages need it on the host and kernels
 // may need it on the device, so it can have a copy on each side.
 type block struct {
-	host, device     offload.View // device is empty unless there are two copies
-	hostOK, deviceOK bool         // which of two copies hold the latest contents
-	count            int
+	host, device           offload.View // device is empty unless there are two copies
+	hostValid, deviceValid bool         // which of two copies hold the latest contents
+	count                  int
 }
 
-func (b *block) writtenOnHost()   { b.hostOK, b.deviceOK = true, false }
-func (b *block) writtenByDevice() { b.hostOK, b.deviceOK = false, true }
+func (b *block) writtenOnHost()   { b.hostValid, b.deviceValid = true, false }
+func (b *block) writtenByDevice() { b.hostValid, b.deviceValid = false, true }
 
 // latest returns the copy that holds the block's contents, the device's if both do.
 func (b *block) latest() offload.View {
-	if b.deviceOK && b.device.Size() > 0 {
+	if b.deviceValid && b.device.Size() > 0 {
 		return b.device
 	}
 	return b.host
@@ -45,9 +45,9 @@ func (b *block) forDevice() offload.View {
 // memory is what a lane holds during a call.
 type memory struct {
 	stream  *offload.SyncStream // nil unless the call has a device
-	room    offload.View        // on the host: pinned if there is a stream
+	scratch offload.View        // on the host: pinned if there is a stream
 	temps   offload.View        // on the device, from the stream's pool
-	scratch []byte              // the room of calls without a device
+	heap    []byte              // backs scratch in calls without a device
 	blocks  [schedule.Areas][]block
 }
 
@@ -57,15 +57,15 @@ func roundUp(bytes int) int { return (bytes + align - 1) / align * align }
 
 func (l *lane) tempWidth(t schedule.TempBlock) int {
 	if t.Partial && l.width > 0 {
-		return l.kernel.PartialSize
+		return l.call.Kernel.PartialSize
 	}
 	return l.width
 }
 
-// open gets the lane its memory.
+// open acquires the memory that the lane needs for the call.
 func (l *lane) open() (err error) {
-	s, c := l.schedule, &l.group.Call
-	l.state = between
+	s, c := l.schedule, &l.call
+	l.state = betweenSlabs
 	for area, n := range [...]int{s.Blocks[schedule.In], s.Blocks[schedule.Out], len(s.Temps)} {
 		l.blocks[area] = slices.Grow(l.blocks[area][:0], n)[:n]
 	}
@@ -74,26 +74,26 @@ func (l *lane) open() (err error) {
 		temps += l.space(t.Like, l.tempWidth(t))
 	}
 	if l.device == nil {
-		if len(l.scratch) < temps+align {
-			l.scratch = make([]byte, temps+align)
+		if len(l.heap) < temps+align {
+			l.heap = make([]byte, temps+align)
 		}
-		skip := int(-uintptr(unsafe.Pointer(&l.scratch[0])) % align)
-		l.room = offload.BytesView(l.scratch[skip:])
+		skip := int(-uintptr(unsafe.Pointer(&l.heap[0])) % align)
+		l.scratch = offload.BytesView(l.heap[skip:])
 		return nil
 	}
 	if l.stream, err = l.device.AcquireStream(); err != nil {
 		return err
 	}
-	shadows := 0
+	hostCopies := 0
 	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
 		for i := 0; v.OnDevice() && i < s.Blocks[area]; i++ {
-			shadows += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
+			hostCopies += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
 		}
 	}
-	if l.room, err = l.stream.Scratch(offload.PinnedScratch, temps+shadows); err != nil {
+	if l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+hostCopies); err != nil {
 		return err
 	}
-	if l.operator == offload.DeviceSide && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
+	if l.side == offload.DeviceSide && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}
 	return nil
@@ -101,13 +101,13 @@ func (l *lane) open() (err error) {
 
 // bind points the blocks at the lane's slab.
 func (l *lane) bind() {
-	c, at := &l.group.Call, 0
+	c, at := &l.call, 0
 	take := func(from offload.View, count, width int) offload.View { return from.Range(at, count*width) }
 	for i, t := range l.schedule.Temps {
 		_, count := l.extent(t.Like)
 		width := l.tempWidth(t)
 		b := &l.blocks[schedule.Temp][i]
-		*b = block{host: take(l.room, count, width), count: count}
+		*b = block{host: take(l.scratch, count, width), count: count}
 		if l.temps.Size() > 0 {
 			b.device = take(l.temps, count, width)
 		}
@@ -124,7 +124,7 @@ func (l *lane) bind() {
 			}
 			*b = block{host: v.Range(first*l.width, count*l.width), count: count}
 			if v.OnDevice() {
-				b.host, b.device, b.deviceOK = take(l.room, count, l.width), b.host, ref.Area == schedule.In
+				b.host, b.device, b.deviceValid = take(l.scratch, count, l.width), b.host, ref.Area == schedule.In
 				at += l.space(ref, l.width)
 			}
 		}
@@ -138,7 +138,7 @@ func (l *lane) extent(r schedule.Ref) (first, count int) {
 	return e.first + skip, min(l.perSlab, e.count-skip)
 }
 
-// space returns the bytes that hold any slab of a block like r.
+// space returns how many bytes are enough for any slab of a block as long as r.
 func (l *lane) space(r schedule.Ref, width int) int {
 	return roundUp(min(l.perSlab, l.extents[r.Area][r.Index].count) * width)
 }
@@ -151,23 +151,23 @@ func (l *lane) deviceIdle() (bool, error) {
 }
 
 func (l *lane) toHost(b *block) error {
-	if b.device.Size() == 0 || b.hostOK || !b.deviceOK {
+	if b.device.Size() == 0 || b.hostValid || !b.deviceValid {
 		return nil
 	}
-	b.hostOK = true
+	b.hostValid = true
 	return l.stream.Copy(b.host, b.device)
 }
 
 func (l *lane) toDevice(b *block) error {
-	if b.device.Size() == 0 || b.deviceOK || !b.hostOK {
+	if b.device.Size() == 0 || b.deviceValid || !b.hostValid {
 		return nil
 	}
-	b.deviceOK = true
+	b.deviceValid = true
 	return l.stream.Copy(b.device, b.host)
 }
 
-// deliver uploads what the host has of a result that belongs on the device.
-func (l *lane) deliver() error {
+// uploadResult copies to the device those blocks of a device result that were made on the host.
+func (l *lane) uploadResult() error {
 	if l.stream == nil {
 		return nil
 	}
@@ -179,7 +179,7 @@ func (l *lane) deliver() error {
 	return nil
 }
 
-// release waits for the device, and gives back what open got.
+// release waits for the device, and releases what open acquired.
 func (l *lane) release() (err error) {
 	clear(l.blocks[schedule.In])
 	clear(l.blocks[schedule.Out])

@@ -10,25 +10,26 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
-// transfer is one message of a round. Its note holds the call's signature, and then the
-// whole length of its first block.
+// transfer is one message of a round. Its metadata holds the call's signature, and then the
+// length that its first block has over all slabs.
 type transfer struct {
 	p2p.Transfer
-	member  int
-	refs    []schedule.Ref
-	into    offload.View // of a receive
-	sends   bool
-	settled bool
+	member   int
+	refs     []schedule.Ref
+	into     offload.View // of a receive
+	sends    bool
+	complete bool
 }
 
 // lends reports whether a send is of device memory that its receiver can copy by itself.
 func (l *lane) lends(t schedule.Transfer) bool {
-	if len(t.Refs) != 1 || l.kernel != nil && l.operator == offload.HostSide {
+	if len(t.Refs) != 1 || l.call.Kernel != nil && l.side == offload.HostSide {
 		return false
 	}
-	return l.block(t.Refs[0]).latest().Exportable() && l.group.Job.Office.Lends(l.group.Members[t.Peer])
+	return l.block(t.Refs[0]).latest().Exportable() && l.messenger.CanLendTo(l.group.Members[t.Peer])
 }
 
 func (l *lane) size(refs []schedule.Ref) (bytes int) {
@@ -38,8 +39,8 @@ func (l *lane) size(refs []schedule.Ref) (bytes int) {
 	return bytes
 }
 
-// bundles returns an empty slice with room for those of some messages that hold several blocks.
-func (l *lane) bundles(buffer *[]byte, transfers []schedule.Transfer) []byte {
+// packBuffer returns an empty slice with the capacity for all the messages that have several blocks.
+func (l *lane) packBuffer(buffer *[]byte, transfers []schedule.Transfer) []byte {
 	bytes := 0
 	for _, t := range transfers {
 		if len(t.Refs) > 1 {
@@ -55,7 +56,7 @@ func (l *lane) bundles(buffer *[]byte, transfers []schedule.Transfer) []byte {
 func (l *lane) post() {
 	l.state = transferring
 	sends := l.schedule.Rounds[l.round].Sends
-	room := l.bundles(&l.outgoing, sends)
+	packed := l.packBuffer(&l.outgoing, sends)
 	for _, step := range sends {
 		t := l.newTransfer(step, true)
 		if t == nil {
@@ -69,13 +70,13 @@ func (l *lane) post() {
 			v = l.block(step.Refs[0]).host
 		default:
 			for _, ref := range step.Refs {
-				room = append(room, l.block(ref).host.Bytes()...)
+				packed = append(packed, l.block(ref).host.Bytes()...)
 			}
-			v, room = offload.BytesView(room), room[len(room):]
+			v, packed = offload.BytesView(packed), packed[len(packed):]
 		}
-		*(*call.Signature)(t.Note[:]) = l.group.Signature
-		binary.LittleEndian.PutUint64(t.Note[call.SignatureSize:], uint64(l.wholeLength(step.Refs)))
-		t.SendWhole(l.group.Job.Office, v)
+		*(*call.Signature)(t.Metadata[:]) = l.call.Signature
+		binary.LittleEndian.PutUint64(t.Metadata[call.SignatureSize:], uint64(l.wholeLength(step.Refs)))
+		t.SendUnstaged(l.messenger, v)
 	}
 	if !l.receiving {
 		l.postReceives()
@@ -96,7 +97,7 @@ func (l *lane) wholeLength(refs []schedule.Ref) int {
 func (l *lane) postReceives() {
 	l.receiving = true
 	recvs := l.schedule.Rounds[l.round].Recvs
-	room := l.bundles(&l.incoming, recvs)
+	packed := l.packBuffer(&l.incoming, recvs)
 	for _, step := range recvs {
 		t := l.newTransfer(step, false)
 		switch {
@@ -104,11 +105,11 @@ func (l *lane) postReceives() {
 		case len(step.Refs) == 1:
 			b := l.block(step.Refs[0])
 			t.into = b.host
-			t.RecvVia(l.group.Job.Office, b.forDevice(), b.host)
+			t.RecvVia(l.messenger, b.forDevice(), b.host)
 		default:
 			size := l.size(step.Refs)
-			t.into, room = offload.BytesView(room[:size]), room[size:size]
-			t.RecvVia(l.group.Job.Office, t.into, t.into)
+			t.into, packed = offload.BytesView(packed[:size]), packed[size:size]
+			t.RecvVia(l.messenger, t.into, t.into)
 		}
 	}
 }
@@ -125,48 +126,47 @@ func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
 	}
 	l.transfers = l.transfers[:n+1]
 	t, g := l.transfers[n], l.group
-	t.member, t.refs, t.sends, t.settled = step.Peer, step.Refs, sends, false
-	// The tags of collectives start with a one and a zero.
-	t.Peer, t.Context, t.Tag = g.Members[step.Peer], g.Context, int64(1<<63|g.Seq<<34>>2|uint64(uint32(l.slab)))
+	t.member, t.refs, t.sends, t.complete = step.Peer, step.Refs, sends, false
+	t.Peer, t.Context, t.Tag = g.Members[step.Peer], g.Context, match.CollectiveTag(l.call.Seq, l.slab)
 	return t
 }
 
 // transferred reports whether the round's messages are complete, and checks each.
 func (l *lane) transferred(ctx context.Context) (bool, error) {
-	for i := l.settled; i < len(l.transfers); i++ {
+	for i := l.completed; i < len(l.transfers); i++ {
 		t := l.transfers[i]
 		if !t.Advance() {
 			continue
 		}
 		switch {
-		case t.Failure != nil:
-			return false, t.Failure
+		case t.DeviceErr != nil:
+			return false, t.DeviceErr
 		case t.Err != nil:
-			return false, l.group.LinkFailed(ctx, t.member, t.Err)
+			return false, l.comm.LinkFailed(ctx, t.member, t.Err)
 		case !t.sends:
 			if err := l.received(t); err != nil {
 				return false, err
 			}
 		}
-		t.settled, t.into = true, offload.View{}
-		l.transfers[i], l.transfers[l.settled] = l.transfers[l.settled], t
-		l.settled++
+		t.complete, t.into = true, offload.View{}
+		l.transfers[i], l.transfers[l.completed] = l.transfers[l.completed], t
+		l.completed++
 	}
-	return l.settled == len(l.transfers), nil
+	return l.completed == len(l.transfers), nil
 }
 
 var errLength = errors.New("a message of the collective has the wrong length")
 
 func (l *lane) received(t *transfer) error {
-	g, theirs := l.group, (*call.Signature)(t.Note[:])
-	switch sent, expected := int(binary.LittleEndian.Uint64(t.Note[call.SignatureSize:])), l.wholeLength(t.refs); {
-	case *theirs != g.Signature:
-		return g.Call.Mismatch(g.Rank, t.member, theirs)
+	g, theirs := l.group, (*call.Signature)(t.Metadata[:])
+	switch sent, expected := int(binary.LittleEndian.Uint64(t.Metadata[call.SignatureSize:])), l.wholeLength(t.refs); {
+	case *theirs != l.call.Signature:
+		return l.call.Mismatch(g.Rank, t.member, theirs)
 	case sent != expected:
 		return call.WrongLength(g.Rank, expected, t.member, sent)
 	case t.Size != t.into.Size():
 		return errLength
-	case len(t.refs) == 1 && t.Ticket != 0:
+	case len(t.refs) == 1 && t.Token != 0:
 		l.block(t.refs[0]).writtenByDevice()
 	case len(t.refs) > 1:
 		rest := t.into.Bytes()

@@ -7,166 +7,116 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
-	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// errRefused is what all ranks get when one cannot map the others' device memory. Nothing
-// has been written.
-var errRefused = errors.New("device memory cannot be shared")
-
-// What a rank says after its part in a launch, as bits.
+// An outcome is what a leader publishes after a step of a launch, as bits.
 const (
-	refusal  = 1 << iota // it could not map an operand
-	misjudge             // it had to wait for the GPU, and the other rule would have spared it
+	mapFailed  = 1 << iota // it could not map an operand
+	wrongGuess             // it had to wait for the GPU, and the other rule would have picked another rank
 )
 
-// election picks one rank per GPU to launch. Turning a GPU to another process costs ten
-// launches, so that should be the rank that used the GPU last. When ranks compute between
-// calls it is the last to arrive, and otherwise whoever launched before. The ranks keep to
-// one of these rules until a launcher finds it wrong. All hold the same election.
-type election struct {
-	byArrival bool
-	launched  []bool // by member, last time
-	launchers []int
-	refused   map[uint32]bool
-}
-
-// elect fills r.launchers from the ballots, and reports whether the rules disagree about
-// this rank's GPU.
-func (r *Reducer) elect() (contested bool) {
-	posts := r.board.Posts()
-	r.launchers = r.launchers[:0]
-	for first, s := range posts {
-		gpu := ballotIn(s).gpu
-		if slices.ContainsFunc(r.launchers, func(m int) bool { return ballotIn(posts[m]).gpu == gpu }) {
-			continue
-		}
-		latest, before := first, -1
-		for member := first; member < r.size; member++ {
-			b := ballotIn(posts[member])
-			if b.gpu != gpu {
-				continue
-			}
-			if b.arrived > ballotIn(posts[latest]).arrived {
-				latest = member
-			}
-			if r.launched[member] {
-				before = member
-			}
-		}
-		winner := before
-		if r.byArrival || before < 0 {
-			winner = latest
-		}
-		contested = contested || winner == r.rank && before >= 0 && before != latest
-		r.launchers = append(r.launchers, winner)
-	}
-	clear(r.launched)
-	for _, member := range r.launchers {
-		r.launched[member] = true
-	}
-	return contested
-}
-
-// launch folds the operands that this round's ballots lend. Each GPU takes a slice.
-func (r *Reducer) launch(ctx context.Context, d *offload.Device, dst, src offload.View) error {
-	contested := r.elect()
-	part := slices.Index(r.launchers, r.rank)
-	r.algorithm = settings.Whole
+// launch runs kernels on the device buffers that were exported in this round's proposals. The leader
+// of each GPU takes one slice. The path is Declined if any leader cannot map the buffers.
+func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device, dst, src offload.View) (Path, error) {
+	contested := r.election.elect(r.board.Slots(), r.rank)
+	slice := slices.Index(r.election.leaders, r.rank)
+	leads, path := slice >= 0, OneGPU
 	var outcome byte
-	if part >= 0 {
-		defer r.launcher.lent.reset()
-		if !r.board.BeginTouch() {
-			return r.group.Err()
+	if leads {
+		defer r.kernels.operands.reset()
+		if !r.board.BeginAccess() {
+			return path, r.cfg.Comm.Err()
 		}
-		if err := r.borrow(d, dst, src); err != nil {
-			r.group.Job.Logger.Warn("cannot map neighbours' device memory: going through the host", "cause", err)
-			outcome = refusal
+		if err := r.importOperands(d, dst, src); err != nil {
+			r.cfg.Logger.Warn("cannot map neighbours' device memory: going through the host", "cause", err)
+			outcome = mapFailed
 		}
-		r.board.EndTouch()
+		r.board.EndAccess()
 	}
-	if len(r.launchers) > 1 {
-		r.algorithm = settings.Sliced
-		if err := r.report(ctx, outcome); err != nil {
-			return err
+	if len(r.election.leaders) > 1 {
+		// No leader may write before it knows that all the others can too.
+		path = EachGPU
+		if mapped, err := r.shareOutcomes(ctx, c, outcome); !mapped {
+			return Declined, err
 		}
 	}
-	if part >= 0 && outcome == 0 {
-		waited, err := r.foldPart(d, part)
+	if leads && outcome == 0 {
+		waited, err := r.launchSlice(c, d, slice)
 		if err != nil {
-			return err
+			return path, err
 		}
 		if waited && contested {
-			outcome = misjudge
+			outcome = wrongGuess
 		}
 	}
-	return r.report(ctx, outcome)
+	if mapped, err := r.shareOutcomes(ctx, c, outcome); !mapped {
+		return Declined, err
+	}
+	return path, nil
 }
 
-// borrow maps the operands of all ranks.
-func (r *Reducer) borrow(d *offload.Device, dst, src offload.View) error {
-	g, lent := r.group, &r.launcher.lent
-	view := func(member int, own offload.View, l *loan) (offload.View, error) {
+// importOperands maps the operands of all ranks.
+func (r *Runner) importOperands(d *offload.Device, dst, src offload.View) error {
+	view := func(member int, own offload.View, e *export) (offload.View, error) {
 		if member == r.rank {
 			return own, nil
 		}
-		if l.size == 0 {
+		if e.size == 0 {
 			return offload.View{}, nil
 		}
-		return g.Job.Office.Imports.View(d, g.Members[member], &l.ref, l.size)
+		return r.cfg.Imports.View(d, r.cfg.Group.Members[member], &e.ref, e.size)
 	}
-	for member, s := range r.board.Posts() {
-		theirDst, dstErr := view(member, dst, &ballotIn(s).dst)
-		theirSrc, srcErr := view(member, src, &ballotIn(s).src)
+	all := &r.kernels.operands
+	for member, s := range r.board.Slots() {
+		theirDst, dstErr := view(member, dst, &proposalIn(s).dst)
+		theirSrc, srcErr := view(member, src, &proposalIn(s).src)
 		if err := cmp.Or(dstErr, srcErr); err != nil {
 			return err
 		}
-		lent.dsts, lent.srcs = append(lent.dsts, theirDst), append(lent.srcs, theirSrc)
+		all.dsts, all.srcs = append(all.dsts, theirDst), append(all.srcs, theirSrc)
 	}
 	return nil
 }
 
-// foldPart runs the kernels on one launcher's slice, and reports whether that took as long
-// as if the GPU had been another process's.
-func (r *Reducer) foldPart(d *offload.Device, part int) (waited bool, err error) {
-	if !r.board.BeginTouch() {
-		return false, r.group.Err()
+// launchSlice runs the kernels for one leader's slice and waits for them. It reports whether that
+// took so long that the GPU must have been switched from another process.
+func (r *Runner) launchSlice(c *call.Call, d *offload.Device, slice int) (waited bool, err error) {
+	if !r.board.BeginAccess() {
+		return false, r.cfg.Comm.Err()
 	}
-	defer r.board.EndTouch()
-	l := &r.launcher
-	if l.stream, err = d.AcquireStream(); err != nil {
+	defer r.board.EndAccess()
+	q := &r.kernels
+	if q.stream, err = d.AcquireStream(); err != nil {
 		return false, err
 	}
-	l.part, l.parts, l.bytes = part, len(r.launchers), 0
+	q.slice, q.slices, q.bytes = slice, len(r.election.leaders), 0
 	start := backoff.Now()
-	err = errors.Join(r.queue(), l.stream.Release())
+	err = errors.Join(q.queueCall(c), q.stream.Release())
 
-	const reached, someGPU = 0.8, 1e12 // the share of its peak that a kernel reaches, and a peak
-	peak := d.Info().PeakBandwidth
-	if peak == 0 {
-		peak = someGPU
-	}
-	expected := float64(l.bytes) / (reached * peak)
+	const (
+		efficiency  = 0.8  // the share of the peak bandwidth that a kernel reaches
+		assumedPeak = 1e12 // for a device that does not tell its own
+	)
+	expected := float64(q.bytes) / (efficiency * cmp.Or(d.Info().PeakBandwidth, assumedPeak))
 	return backoff.Now()-start > time.Duration((expected+costmodel.Switch/2)*float64(time.Second)), err
 }
 
-// report tells all ranks this one's outcome, and acts on theirs.
-func (r *Reducer) report(ctx context.Context, outcome byte) error {
-	r.board.Next().Head[outcomeAt] = outcome
-	if err := r.meet(ctx); err != nil {
-		return err
+// shareOutcomes publishes this rank's outcome, and acts on those of the leaders. It reports whether
+// the round succeeded and all leaders have mapped the operands.
+func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, outcome byte) (mapped bool, err error) {
+	r.board.NextSlot().Header[outcomeAt] = outcome
+	if err := r.laterRound(ctx, c); err != nil {
+		return false, err
 	}
-	for _, member := range r.launchers {
-		outcome |= r.board.Posts()[member].Head[outcomeAt]
+	for _, member := range r.election.leaders {
+		outcome |= r.board.Slots()[member].Header[outcomeAt]
 	}
-	if outcome&misjudge != 0 {
-		r.byArrival = !r.byArrival
+	if outcome&wrongGuess != 0 {
+		r.election.byArrival = !r.election.byArrival
 	}
-	if outcome&refusal != 0 {
-		return errRefused
-	}
-	return nil
+	return outcome&mapFailed == 0, nil
 }

@@ -3,58 +3,77 @@ package intranode
 import (
 	"math"
 
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
 const (
-	line = 64
-	// bypassFrom is the size from which a result would only push other data out of the cache.
+	cacheLine = 64
+	// bypassFrom is the size from which a result is written past the cache, where it would only
+	// displace other data.
 	bypassFrom = 8 << 20
-	// checkEvery is how many bytes a rank works through between looks at its context.
+	// checkEvery is how many bytes a rank works through between checks of its context.
 	checkEvery = 4 << 20
+	// slicedFrom is the size of all ranks' vectors together from which each rank folds one slice.
+	slicedFrom = 64 << 10
+	// minSlice is the least slice that is worth a round, where the board has space for it.
+	minSlice = 8 << 10
 )
 
-// limits are sizes in bytes. They come from what all ranks of a group have in common.
-type limits struct {
-	enabled    bool
-	tiny       int // vectors up to which a call is one post in the flag's own lines
-	slicedFrom int // vectors from which each rank folds a slice
-	sharedFrom int // vectors from which shared buffers are read in place
-	whole      int // what a rank posts in a round when every rank folds everything
-	slice      int // what it posts for each rank in a round otherwise
-	chunk      int // what it moves between a device and the host at a time
+// Sizes are the sizes in bytes by which a call is divided and its path is chosen.
+type Sizes struct {
+	// Round is the most that a rank publishes in one round. Ranks that each have a core take small
+	// steps, which stay in its cache. Ranks that share cores use CrowdedRound, so that they have to
+	// take turns as seldom as possible.
+	Round, CrowdedRound int
+	// Chunk is how much a rank moves between a device and the host at a time.
+	Chunk int
+	// ZeroCopyFrom is the least vector that is folded in place. Two ranks use PairZeroCopyFrom,
+	// below which exchanging copies costs them less than a second round does.
+	ZeroCopyFrom, PairZeroCopyFrom int
 }
 
-func newLimits(g *job.Group) limits {
-	j, ranks := g.Job, g.Size()
-	// Ranks that each have a core go in small steps, which stay in its cache. Those that
-	// share cores take turns as seldom as they can.
-	post := min(64<<10, g.Board.SlotSize())
-	if j.Crowded {
-		post = g.Board.SlotSize()
+// DefaultSizes returns the sizes that have measured best.
+func DefaultSizes() Sizes {
+	return Sizes{Round: 64 << 10, CrowdedRound: 256 << 10, Chunk: costmodel.Chunk, ZeroCopyFrom: 4 << 10, PairZeroCopyFrom: 128 << 10}
+}
+
+// limits are the sizes for one communicator. All its members compute the same ones.
+type limits struct {
+	enabled      bool // false if the settings ask for a schedule
+	tiny         int  // the longest vector that is stored beside the flag
+	slicedFrom   int  // the least vector of which each rank folds one slice
+	zeroCopyFrom int  // the least vector that is folded in place
+	whole        int  // what a rank publishes in a round if all ranks read all of it
+	slice        int  // what it publishes for each rank in a round otherwise
+	chunk        int
+}
+
+func newLimits(cfg Config) limits {
+	ranks, slot := cfg.Group.Size(), cfg.Board.SlotSize()
+	l := limits{
+		enabled: true, slicedFrom: slicedFrom / ranks, zeroCopyFrom: cfg.Sizes.ZeroCopyFrom,
+		whole: min(cfg.Sizes.Round, slot), chunk: cfg.Sizes.Chunk,
 	}
-	l := limits{enabled: true, slicedFrom: 64 << 10 / ranks, sharedFrom: 4 << 10, chunk: costmodel.Chunk}
+	if cfg.Crowded {
+		l.whole = min(cfg.Sizes.CrowdedRound, slot)
+	}
 	if ranks == 2 {
-		l.sharedFrom = 128 << 10 // below that, trading copies costs less than a second round
+		l.zeroCopyFrom = cfg.Sizes.PairZeroCopyFrom
 	}
-	if j.Slab > 0 {
-		post, l.chunk, l.sharedFrom = min(j.Slab, post), 4*j.Slab, 1
+	l.slice = min(max(l.whole/ranks, min(l.whole, minSlice)), slot/ranks)
+	if l.slice > cacheLine {
+		l.slice -= l.slice % cacheLine
 	}
-	l.whole = post
-	l.slice = min(max(post/ranks, min(post, 8<<10)), g.Board.SlotSize()/ranks)
-	if l.slice > line {
-		l.slice -= l.slice % line
-	}
-	switch j.Algorithm {
+	switch cfg.Algorithm {
+	case settings.Auto:
 	case settings.Whole:
-		l.slicedFrom, l.sharedFrom = math.MaxInt, math.MaxInt
+		l.slicedFrom, l.zeroCopyFrom = math.MaxInt, math.MaxInt
 	case settings.Sliced:
-		l.slicedFrom, l.sharedFrom = 0, 1
-	case settings.Doubling, settings.Halving, settings.Direct, settings.Hierarchical:
+		l.slicedFrom, l.zeroCopyFrom = 0, 1
+	default:
 		l.enabled = false
 	}
-	l.tiny = min(toLine+line, l.whole, l.slicedFrom-1, l.sharedFrom-1)
+	l.tiny = min(besideFlag, l.whole, l.slicedFrom-1, l.zeroCopyFrom-1)
 	return l
 }

@@ -10,56 +10,56 @@ import (
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// Invariant: the operands are in host memory. A place holds step elements, and the places
-// of one post fit a slot.
+// Invariant: the operands are in host memory. A part of a slot holds step elements, and all the
+// parts together fit in the slot.
 
-// pull carries out any collective: every rank posts a chunk of each block of its source,
-// and takes from the others' posts what its result needs.
-// Cost: one round per chunk of the longest block.
-func (r *Reducer) pull(ctx context.Context) error {
-	c, b := &r.group.Call, r.board
-	s, width := c.Kind.Shape(), c.Type.Size
-	longest, err := r.longest(ctx, s)
-	if err != nil {
-		return err
+// pull carries out any collective. In each round every rank publishes a chunk of each block of its
+// source, and takes from the others' slots what its result needs.
+// Cost: one round for each chunk of the longest block, and one more if the lengths are private.
+func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
+	b, s, width := r.board, c.Kind.Shape(), c.Type.Size
+	longest, agreed, err := r.longestBlock(ctx, c)
+	if !agreed {
+		return startAgain, err
 	}
-	room, places := r.limits.whole, 1
+	space, parts := r.limits.whole, 1
 	if s.SrcCut {
-		room, places = r.limits.slice, r.size
+		space, parts = r.limits.slice, r.size
 	}
-	step, skip := max(min(room/width, longest), 1), 0
-	if places*step*width > toLine+line {
-		skip = toLine
+	step, offset := max(min(space/width, longest), 1), 0
+	if parts*step*width > besideFlag {
+		offset = toCacheLine
 	}
-	place := func(post *shmem.Slot, reader int) unsafe.Pointer {
-		return unsafe.Add(post.Body(), skip+reader%places*step*width)
+	partFor := func(slot *shmem.Slot, reader int) unsafe.Pointer {
+		return unsafe.Add(slot.Body(), offset+reader%parts*step*width)
 	}
-	defer func() { clear(r.srcs); clear(r.dsts) }()
+	defer clear(r.srcs)
+	defer clear(r.dsts)
 	for at := 0; at == 0 || at < longest; at += step {
-		for reader := 0; reader < places && c.Src.Size() > 0; reader++ {
+		for reader := 0; reader < parts && c.Src.Size() > 0; reader++ {
 			if first, n := c.SrcBlock(reader); n > at && (!s.SrcCut || reader != r.rank) {
-				publish(place(b.Next(), reader), unsafe.Add(c.Src.Pointer(), (first+at)*width), min(step, n-at)*width)
+				copyToBoard(partFor(b.NextSlot(), reader), unsafe.Add(c.Src.Pointer(), (first+at)*width), min(step, n-at)*width)
 			}
 		}
-		if err := r.step(ctx, at*width*places, step*width*places); err != nil {
-			return err
+		if agreed, err := r.chunkRound(ctx, c, at*width*parts, step*width*parts); !agreed {
+			return startAgain, err
 		}
-		for member, post := range b.Posts() {
-			r.srcs[member] = place(post, r.rank)
+		for member, slot := range b.Slots() {
+			r.srcs[member] = partFor(slot, r.rank)
 		}
 		if first, n := c.SrcBlock(r.rank); n > at && c.Src.Size() > 0 {
 			r.srcs[r.rank] = unsafe.Add(c.Src.Pointer(), (first+at)*width)
 		}
 		if c.Dst.Size() > 0 {
-			r.take(s, at, step)
+			r.writeResult(c, at, step)
 		}
 	}
-	return nil
+	return Pull, nil
 }
 
-// take makes a chunk of each block of the result from r.srcs.
-func (r *Reducer) take(s *coll.Shape, at, step int) {
-	c := &r.group.Call
+// writeResult makes one chunk of each block of the result from r.srcs.
+func (r *Runner) writeResult(c *call.Call, at, step int) {
+	s := c.Kind.Shape()
 	lowest, end := s.Sources(r.rank, r.size, c.Root)
 	bypass := c.Dst.Size() >= bypassFrom && !c.InPlace
 	for from := lowest; from < end; from++ {
@@ -79,33 +79,39 @@ func (r *Reducer) take(s *coll.Shape, at, step int) {
 	}
 }
 
-// longest returns the elements of the longest block that any rank has.
-func (r *Reducer) longest(ctx context.Context, s *coll.Shape) (longest int, err error) {
-	c := &r.group.Call
+const lengthSize = int(unsafe.Sizeof(0))
+
+// lengthsIn returns the lengths that a slot holds: that of the publisher's block for each rank, and
+// then that of its longest block.
+func (r *Runner) lengthsIn(s *shmem.Slot) []int { return unsafe.Slice((*int)(s.Body()), r.size+1) }
+
+// longestBlock returns the elements of the longest block that any rank has. Where the lengths are
+// private it takes a round, and agreed is that round's result.
+func (r *Runner) longestBlock(ctx context.Context, c *call.Call) (longest int, agreed bool, err error) {
+	s := c.Kind.Shape()
 	if s.Lengths == coll.Equal {
-		return c.Count, nil
+		return c.Count, true, nil
 	}
-	// A post holds the length of the block for each rank, and then the longest.
-	lengths := func(post *shmem.Slot) []int { return unsafe.Slice((*int)(post.Body()), r.size+1) }
-	mine := lengths(r.board.Next())
+	mine := r.lengthsIn(r.board.NextSlot())
 	for member := range r.size {
-		_, given := c.SrcBlock(member)
-		_, gotten := c.DstBlock(member)
-		mine[member], longest = given, max(longest, given, gotten)
+		_, sent := c.SrcBlock(member)
+		_, received := c.DstBlock(member)
+		mine[member], longest = sent, max(longest, sent, received)
 	}
-	if mine[r.size] = longest; s.Lengths == coll.Known {
-		return longest, nil
+	mine[r.size] = longest
+	if s.Lengths == coll.Known {
+		return longest, true, nil
 	}
-	if err := r.meet(ctx); err != nil {
-		return 0, err
+	if agreed, err := r.round(ctx, c); !agreed {
+		return 0, false, err
 	}
 	lowest, end := s.Sources(r.rank, r.size, c.Root)
-	for member, post := range r.board.Posts() {
-		theirs := lengths(post)
+	for member, slot := range r.board.Slots() {
+		theirs := r.lengthsIn(slot)
 		if _, expected := c.DstBlock(member); member >= lowest && member < end && theirs[r.rank] != expected {
-			return 0, call.WrongLength(r.rank, expected, member, theirs[r.rank])
+			return 0, false, call.WrongLength(r.rank, expected, member, theirs[r.rank])
 		}
 		longest = max(longest, theirs[r.size])
 	}
-	return longest, nil
+	return longest, true, nil
 }

@@ -4,75 +4,96 @@ import (
 	"context"
 
 	"github.com/gompirun/gompi/internal/coll/call"
-	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// The head of a post holds the signature and the mode in a call's opening round, and an
-// outcome after a launch.
+// A slot's header holds the signature and the mode in the first round of a call, and an outcome in
+// a round that follows a launch.
 const (
 	modeAt    = call.SignatureSize
 	outcomeAt = modeAt + 1
 )
 
-func signatureOf(s *shmem.Slot) *call.Signature { return (*call.Signature)(s.Head[:]) }
+func signatureOf(s *shmem.Slot) *call.Signature { return (*call.Signature)(s.Header[:]) }
 
-// meet posts the next slot and waits for the posts of all others. In an opening round it
-// compares calls, and returns errMixed with the mode to start again in.
-func (r *Reducer) meet(ctx context.Context) error {
-	b, g, opening := r.board, r.group, r.opening
-	if opening {
-		mine := b.Next()
-		*signatureOf(mine), mine.Head[modeAt] = g.Signature, byte(r.mode)
-		r.opening = false
+// round publishes this rank's next slot, and waits for the slots of all others. The first round of
+// a call also compares the signatures and the modes.
+//
+// It reports whether the call can go on. That is false with an error, and also if the modes differ,
+// in which case r.mode is the one to start again in.
+func (r *Runner) round(ctx context.Context, c *call.Call) (agreed bool, err error) {
+	b, first := r.board, r.firstRound
+	if first {
+		mine := b.NextSlot()
+		*signatureOf(mine), mine.Header[modeAt] = c.Signature, byte(r.mode)
+		r.firstRound = false
 	}
-	b.Post()
-	var mixed error
-	for member, s := range b.Posts() {
+	b.Publish()
+	agreed = true
+	for member, s := range b.Slots() {
 		if member == r.rank {
 			continue
 		}
 		if !b.Arrived(s) {
-			if err := r.await(ctx, member, s); err != nil {
-				return err
+			if err := r.await(ctx, c, member, s); err != nil {
+				return false, err
 			}
 		}
-		if !opening {
+		if !first {
 			continue
 		}
-		if *signatureOf(s) != g.Signature {
-			return g.Call.Mismatch(r.rank, member, signatureOf(s))
+		if *signatureOf(s) != c.Signature {
+			return false, c.Mismatch(r.rank, member, signatureOf(s))
 		}
-		if theirs := mode(s.Head[modeAt]); theirs != r.mode {
-			r.mode, mixed = max(r.mode, theirs), errMixed
+		if theirs := mode(s.Header[modeAt]); theirs != r.mode {
+			r.mode, agreed = max(r.mode, theirs), false
 		}
 	}
-	return mixed
+	return agreed, nil
 }
 
-// kernelPolls is how many times longer a rank polls for a post that may follow a kernel.
-// Yielding through the ten microseconds of a short one delays the answer.
-const kernelPolls = 64
+// laterRound runs a round that is not the first of its call, so that the modes cannot differ.
+func (r *Runner) laterRound(ctx context.Context, c *call.Call) error {
+	_, err := r.round(ctx, c)
+	return err
+}
 
-func (r *Reducer) await(ctx context.Context, member int, s *shmem.Slot) error {
-	polls := backoff.SpinCount()
-	if r.operator == offload.DeviceSide {
-		polls *= kernelPolls
+// chunkRound runs the round for the bytes of a long call that start at an offset. It checks for
+// cancellation once in every checkEvery bytes, since a rank that never waits would not notice it.
+func (r *Runner) chunkRound(ctx context.Context, c *call.Call, offset, bytes int) (agreed bool, err error) {
+	if offset/checkEvery != (offset+bytes)/checkEvery {
+		if err := r.cfg.Comm.Check(ctx); err != nil {
+			return false, err
+		}
 	}
-	for b := r.board; polls > 0; polls-- {
+	return r.round(ctx, c)
+}
+
+// kernelSpins is how many times longer a rank spins for a slot that may be published only after a
+// kernel. A short kernel takes ten microseconds, and yielding during those delays the result.
+const kernelSpins = 64
+
+// await waits for the slot of a member. Those of all earlier members have arrived.
+func (r *Runner) await(ctx context.Context, c *call.Call, member int, s *shmem.Slot) error {
+	b, spins := r.board, backoff.SpinCount()
+	if r.side == offload.DeviceSide {
+		spins *= kernelSpins
+	}
+	for ; spins > 0; spins-- {
 		if b.Arrived(s) {
 			return nil
 		}
 	}
-	waiter := backoff.Waiter{Counter: &r.group.Job.Office.Waits}
+	waiter := backoff.Waiter{Counter: r.cfg.Waited}
 	defer waiter.Reset()
-	for b := r.board; !b.Arrived(s); {
+	for !b.Arrived(s) {
 		if !waiter.Pause() {
 			continue
 		}
-		if err := r.watch(ctx, member, &waiter); err != nil {
+		if err := r.watch(ctx, c, member, &waiter); err != nil {
 			return err
 		}
 		b.Sleep(s, backoff.MaxSleep)
@@ -80,32 +101,32 @@ func (r *Reducer) await(ctx context.Context, member int, s *shmem.Slot) error {
 	return nil
 }
 
-// watch looks for a reason why the members from first on will never all post.
-func (r *Reducer) watch(ctx context.Context, first int, waiter *backoff.Waiter) error {
-	b, g := r.board, r.group
+// watch returns an error if one of the members from first on will never publish its slot.
+func (r *Runner) watch(ctx context.Context, c *call.Call, first int, waiter *backoff.Waiter) error {
+	b := r.board
 	r.missing = r.missing[:0]
 	for member := first; member < r.size; member++ {
-		s := b.Posts()[member]
+		s := b.Slots()[member]
 		if b.Arrived(s) {
 			continue
 		}
-		// One that posted, finished and left just now is no loss.
-		if !g.Alive(member) && !b.Arrived(s) {
-			return job.Left(member)
+		// The member may have published, finished and left since the check above.
+		if !r.cfg.Comm.Alive(member) && !b.Arrived(s) {
+			return fault.Exited(member)
 		}
 		r.missing = append(r.missing, member)
 	}
 	if len(r.missing) == 0 {
 		return nil
 	}
-	return g.Watch(ctx, waiter.Waited(), r.missing)
+	return r.cfg.Comm.Watch(ctx, *c, waiter.Waited(), r.missing)
 }
 
-// AwaitUntouched waits, on a broken board, until no neighbour uses this rank's buffers.
-func (r *Reducer) AwaitUntouched() {
+// AwaitAccesses waits, on a broken board, until no neighbour accesses this rank's buffers.
+func (r *Runner) AwaitAccesses() {
 	var waiter backoff.Waiter
 	for member := 0; r.exposed && member < r.size; member++ {
-		for member != r.rank && r.board.Touching(member) && r.group.Alive(member) {
+		for member != r.rank && r.board.Accessing(member) && r.cfg.Comm.Alive(member) {
 			if waiter.Pause() {
 				waiter.Sleep()
 			}

@@ -5,115 +5,114 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// Invariant: dst and src point at count elements, or dst is nil on a rank that gets no
-// result. Nothing past the limits is posted, and the limits fit a slot.
+// Invariant: dst and src point at count elements, or dst is nil on a rank that gets no result. A
+// rank never publishes more than the limits allow, and the limits fit in a slot.
 
-// toLine is the distance from the start of a body to its first whole cache line.
-const toLine = line - shmem.BodyOffset
+const (
+	// toCacheLine is the distance from the start of a slot's body to its first whole cache line.
+	toCacheLine = cacheLine - shmem.BodyOffset
+	// besideFlag is how much of a body lies in the pair of cache lines that holds the slot's flag.
+	besideFlag = toCacheLine + cacheLine
+)
 
-// staged reduces host memory by copying it through the board.
-func (r *Reducer) staged(ctx context.Context, dst, src unsafe.Pointer, count int) (err error) {
-	c := &r.group.Call
-	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= bypassFrom && dst != src && !c.Dst.OnDevice()}
-	if r.algorithm == settings.Sliced {
-		err = r.sliced(ctx, pass, dst, src, count)
-	} else {
-		err = r.whole(ctx, pass, dst, src, count)
+// tiny is the fast path for vectors of up to 96 bytes, which are stored beside the flag. It
+// publishes what whole would, so ranks may differ in which of the two they take.
+func (r *Runner) tiny(ctx context.Context, c *call.Call) (Path, error) {
+	b := r.board
+	copy(unsafe.Slice((*byte)(b.NextSlot().Body()), c.Src.Size()), c.Src.Bytes())
+	if agreed, err := r.round(ctx, c); !agreed {
+		return startAgain, err
 	}
-	r.dsts[0], r.srcs[r.rank] = nil, nil
-	return err
-}
-
-// bodies finds the places of a call's chunks on the board.
-type bodies struct {
-	board *shmem.Board
-	trade bool
-	skip  int
-}
-
-// bodiesFor returns where chunks go that fill this many bytes of a post.
-func (r *Reducer) bodiesFor(bytes int) bodies {
-	if bytes <= toLine+line {
-		return bodies{board: r.board} // sharing the flag's cache line matters more than alignment
+	if c.Dst.Size() == 0 {
+		return Tiny, nil
 	}
-	return bodies{r.board, r.size == 2, toLine}
-}
-
-// next returns this rank's body in the next round, which may be another's in this one.
-func (b bodies) next() unsafe.Pointer { return b.of(b.board.Next()) }
-
-func (b bodies) of(post *shmem.Slot) unsafe.Pointer {
-	if b.trade {
-		return b.board.Trade()
-	}
-	return unsafe.Add(post.Body(), b.skip)
-}
-
-func publish(body, src unsafe.Pointer, bytes int) {
-	shmem.Write(unsafe.Slice((*byte)(body), bytes), unsafe.Slice((*byte)(src), bytes))
-}
-
-// tiny is whole for a vector that shares the flag's cache lines, where all time is overhead.
-func (r *Reducer) tiny(ctx context.Context) error {
-	c, b := &r.group.Call, r.board
-	copy(unsafe.Slice((*byte)(b.Next().Body()), c.Src.Size()), c.Src.Bytes())
-	if err := r.meet(ctx); err != nil || c.Dst.Size() == 0 {
-		return err
-	}
-	for member, s := range b.Posts() {
+	for member, s := range b.Slots() {
 		r.srcs[member] = s.Body()
 	}
 	dst := [1]unsafe.Pointer{c.Dst.Pointer()}
 	c.Kernel.Fold(fold.Pass{Ranks: r.size}, dst[:], r.srcs, c.Count)
-	return nil
+	return Tiny, nil
 }
 
-// whole has every rank post its vector, and fold all of them.
-// Cost: one round per chunk, in which a rank reads p times the chunk.
-func (r *Reducer) whole(ctx context.Context, pass fold.Pass, dst, src unsafe.Pointer, count int) error {
-	k := r.group.Call.Kernel
+// staged reduces host memory by copying it through the board.
+func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src unsafe.Pointer, count int) (path Path, err error) {
+	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= bypassFrom && dst != src && !c.Dst.OnDevice()}
+	if c.Src.Size() >= r.limits.slicedFrom && c.Kernel.Type.Size <= r.limits.slice {
+		path, err = r.sliced(ctx, c, pass, dst, src, count)
+	} else {
+		path, err = r.whole(ctx, c, pass, dst, src, count)
+	}
+	r.dsts[0], r.srcs[r.rank] = nil, nil
+	return path, err
+}
+
+// layout says where on the board the chunks of a call lie.
+type layout struct {
+	board  *shmem.Board
+	paired bool // they are in the board's PairBuffer
+	offset int  // from the start of a slot's body, otherwise
+}
+
+// layoutFor returns the layout for a call that publishes this many bytes in a round.
+func (r *Runner) layoutFor(bytes int) layout {
+	if bytes <= besideFlag {
+		return layout{board: r.board} // sharing the flag's cache lines matters more than alignment
+	}
+	return layout{r.board, r.size == 2, toCacheLine}
+}
+
+// next returns where this rank writes its chunk for the next round. With two ranks, that is where
+// it reads the other's chunk in this round.
+func (l layout) next() unsafe.Pointer { return l.chunkOf(l.board.NextSlot()) }
+
+func (l layout) chunkOf(s *shmem.Slot) unsafe.Pointer {
+	if l.paired {
+		return l.board.PairBuffer()
+	}
+	return unsafe.Add(s.Body(), l.offset)
+}
+
+func copyToBoard(dst, src unsafe.Pointer, bytes int) {
+	shmem.Copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
+}
+
+// whole has every rank publish its vector, and fold the vectors of all ranks.
+// Cost: one round for each chunk, in which a rank reads p times the chunk.
+func (r *Runner) whole(ctx context.Context, c *call.Call, pass fold.Pass, dst, src unsafe.Pointer, count int) (Path, error) {
+	k := c.Kernel
 	total, step := count*k.Type.Size, count
 	if total > r.limits.whole {
 		step = max(r.limits.whole/k.Type.Size, 1)
 	}
-	bodies, posts := r.bodiesFor(total), dst == nil || r.group.Call.Kind == coll.Allreduce
-	for at := 0; count > 0; count -= step {
+	chunks := r.layoutFor(total)
+	othersNeedSrc := dst == nil || c.Kind == coll.Allreduce
+	for offset := 0; count > 0; count -= step {
 		step = min(step, count)
-		bytes, mine := step*k.Type.Size, unsafe.Add(src, at)
-		if posts {
-			publish(bodies.next(), mine, bytes)
+		bytes, mine := step*k.Type.Size, unsafe.Add(src, offset)
+		if othersNeedSrc {
+			copyToBoard(chunks.next(), mine, bytes)
 		}
-		if err := r.step(ctx, at, bytes); err != nil {
-			return err
+		if agreed, err := r.chunkRound(ctx, c, offset, bytes); !agreed {
+			return startAgain, err
 		}
 		if dst != nil {
-			for member, s := range r.board.Posts() {
-				r.srcs[member] = bodies.of(s)
+			for member, s := range r.board.Slots() {
+				r.srcs[member] = chunks.chunkOf(s)
 			}
-			r.dsts[0], r.srcs[r.rank] = unsafe.Add(dst, at), mine
+			r.dsts[0], r.srcs[r.rank] = unsafe.Add(dst, offset), mine
 			k.Fold(pass, r.dsts[:1], r.srcs, step)
 		}
-		at += bytes
+		offset += bytes
 	}
-	return nil
+	return Whole, nil
 }
 
-// step is meet for a round that takes a long call on from at by some bytes.
-func (r *Reducer) step(ctx context.Context, at, bytes int) error {
-	if at/checkEvery != (at+bytes)/checkEvery {
-		if err := r.group.Check(ctx); err != nil {
-			return err
-		}
-	}
-	return r.meet(ctx)
-}
-
-// slicing divides a chunk of elements among the ranks.
+// slicing divides the elements from first to end-1 among the ranks.
 type slicing struct{ first, end, each int }
 
 func (s slicing) of(member int) (first, count int) {
@@ -121,61 +120,64 @@ func (s slicing) of(member int) (first, count int) {
 	return first, min(s.each, s.end-first)
 }
 
-// sliced gives each rank a slice of every chunk to fold. A post has a place for each rank:
-// the poster's own holds its result from the round before, the others what it contributes.
-// Cost: one round per chunk and one more, in which a rank reads about twice the chunk.
-func (r *Reducer) sliced(ctx context.Context, pass fold.Pass, dst, src unsafe.Pointer, count int) error {
-	k, b := r.group.Call.Kernel, r.board
-	width := k.Type.Size
+// sliced gives each rank one slice of every chunk to fold. What a rank publishes has a part for
+// each rank: its own part holds its result of the round before, and the others hold its
+// contributions to their slices.
+// Cost: one round for each chunk and one more, in each of which a rank reads about twice the chunk.
+func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, src unsafe.Pointer, count int) (Path, error) {
+	width := c.Kernel.Type.Size
 	most := r.limits.slice / width
-	bodies := r.bodiesFor(r.size * most * width)
-	place := func(body unsafe.Pointer, member int) unsafe.Pointer { return unsafe.Add(body, member*most*width) }
-	var last slicing
+	chunks := r.layoutFor(r.size * most * width)
+	part := func(chunk unsafe.Pointer, member int) unsafe.Pointer { return unsafe.Add(chunk, member*most*width) }
+	var previous slicing
 	for at := 0; ; {
-		chunk := slicing{at, min(at+r.size*most, count), most}
-		if chunk.end-at < r.size*most {
-			chunk.each = (chunk.end - at + r.size - 1) / r.size
+		current := slicing{at, min(at+r.size*most, count), most}
+		if current.end-at < r.size*most {
+			current.each = (current.end - at + r.size - 1) / r.size
 		}
 		for member := range r.size {
-			if first, n := chunk.of(member); member != r.rank && n > 0 {
-				publish(place(bodies.next(), member), unsafe.Add(src, first*width), n*width)
+			if first, n := current.of(member); member != r.rank && n > 0 {
+				copyToBoard(part(chunks.next(), member), unsafe.Add(src, first*width), n*width)
 			}
 		}
-		if err := r.step(ctx, at*width, (chunk.end-at)*width); err != nil {
-			return err
+		if agreed, err := r.chunkRound(ctx, c, at*width, (current.end-at)*width); !agreed {
+			return startAgain, err
 		}
-		for member, s := range b.Posts() {
-			if first, n := last.of(member); member != r.rank && n > 0 && dst != nil {
-				fold.Copy(unsafe.Add(dst, first*width), place(bodies.of(s), member), n*width, pass.Bypass)
+		for member, s := range r.board.Slots() {
+			if first, n := previous.of(member); member != r.rank && n > 0 && dst != nil {
+				fold.Copy(unsafe.Add(dst, first*width), part(chunks.chunkOf(s), member), n*width, pass.Bypass)
 			}
-			r.srcs[member] = place(bodies.of(s), r.rank)
+			r.srcs[member] = part(chunks.chunkOf(s), r.rank)
 		}
 		if at == count {
-			return nil
+			return Sliced, nil
 		}
-		if first, n := chunk.of(r.rank); n > 0 {
+		if first, n := current.of(r.rank); n > 0 {
 			r.srcs[r.rank] = unsafe.Add(src, first*width)
-			r.foldSlice(pass, dst, first*width, place(bodies.next(), r.rank), n)
+			r.foldSlice(c, pass, dst, first*width, part(chunks.next(), r.rank), n)
 		}
-		last, at = chunk, chunk.end
+		previous, at = current, current.end
 	}
 }
 
-// foldSlice folds r.srcs to the post for the others, and to dst at an offset.
-func (r *Reducer) foldSlice(pass fold.Pass, dst unsafe.Pointer, offset int, post unsafe.Pointer, count int) {
-	k := r.group.Call.Kernel
-	if dst != nil && r.group.Call.Kind == coll.Reduce {
+// foldSlice folds r.srcs to the board, where other ranks need the result, and to dst at an offset.
+func (r *Runner) foldSlice(c *call.Call, pass fold.Pass, dst unsafe.Pointer, offset int, onBoard unsafe.Pointer, count int) {
+	k := c.Kernel
+	if dst != nil && c.Kind == coll.Reduce {
 		r.dsts[0] = unsafe.Add(dst, offset)
 		k.Fold(pass, r.dsts[:1], r.srcs, count)
 		return
 	}
-	r.dsts[0] = post
-	dsts, bypass := r.dsts[:1], pass.Bypass
-	if pass.Bypass = false; dst != nil && !bypass {
+	// The copy on the board must stay in the cache, so only a separate copy can bypass it.
+	bypass := pass.Bypass
+	pass.Bypass = false
+	dsts := append(r.dsts[:0], onBoard)
+	if dst != nil && !bypass {
 		dsts = append(dsts, unsafe.Add(dst, offset))
 	}
 	k.Fold(pass, dsts, r.srcs, count)
-	if r.dsts[1] = nil; dst != nil && bypass {
-		fold.Copy(unsafe.Add(dst, offset), post, count*k.Type.Size, true)
+	r.dsts[1] = nil
+	if dst != nil && bypass {
+		fold.Copy(unsafe.Add(dst, offset), onBoard, count*k.Type.Size, true)
 	}
 }

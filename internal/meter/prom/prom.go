@@ -85,7 +85,7 @@ func (c *Rank) Collect(to chan<- prometheus.Metric) {
 	}
 	put(decisions, r.OnHost, settings.Host)
 	put(decisions, r.OnDevice, settings.Device)
-	for transport, t := range map[string]meter.Traffic{settings.SHM: r.SHM, settings.TCP: r.TCP} {
+	for transport, t := range r.Traffic {
 		put(traffic, t.Sent, transport, "sent")
 		put(traffic, t.Received, transport, "received")
 	}
@@ -110,7 +110,8 @@ func (c *Rank) Collect(to chan<- prometheus.Metric) {
 func cumulate(buckets [meter.Bounds + 1]uint64) (count uint64, upTo map[float64]uint64) {
 	upTo = make(map[float64]uint64, meter.Bounds)
 	for i, n := range buckets {
-		if count += n; i < meter.Bounds {
+		count += n
+		if i < meter.Bounds {
 			upTo[float64(meter.Bound(i).Microseconds())/1e6] = count // Seconds would add a rounding error to the label
 		}
 	}

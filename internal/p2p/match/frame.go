@@ -2,89 +2,99 @@ package match
 
 import "encoding/binary"
 
-// A link carries frames: a head, and for two kinds a body.
+// A link carries frames. Each has a header, and eager and data frames also have a body.
 type frameKind uint8
 
 const (
 	// eager is a whole message. It spends the sender's credit.
 	eager frameKind = iota + 1
-	// offer announces a message, whose bytes wait for an accept.
-	offer
-	// accept asks for the first size bytes of an offered message.
-	accept
-	// data is the next size bytes of an accepted message.
+	// rts (request to send) announces a message whose bytes wait for a cts.
+	rts
+	// cts (clear to send) asks for the first size bytes of an announced message.
+	cts
+	// data is the next size bytes of a message that has been asked for.
 	data
-	// withdraw says that no more of an offered message will come.
-	withdraw
-	// refund carries nothing but credit, which any other frame may carry too.
-	refund
-	// ticket is a message whose bytes go some other way.
-	ticket
-	// goodbye is the last frame of a rank that closes.
-	goodbye
+	// cancel says that no more of an announced message will come.
+	cancel
+	// creditReturn carries only credit. Every other frame may carry credit too.
+	creditReturn
+	// token takes the place of a message whose bytes travel by another protocol.
+	token
+	// fin is the last frame of a rank that closes.
+	fin
 )
 
-// A head is, in little endian: version (1 byte), kind (1), its own size (2), credit (4),
-// context (8), tag (8) and size (8). A long one goes on with id (8) and note. The short one
-// leaves room for a small body in the same cache line.
+// A header is, in little endian: version (1 byte), kind (1), its own size (2), credit (4),
+// context (8), tag (8) and size (8). A long header continues with id (8) and the metadata. The
+// short one leaves space for a small body in the same cache line.
 const (
-	version   = 1
-	shortHead = 32
-	longHead  = shortHead + 8 + NoteSize
+	version     = 1
+	shortHeader = 32
+	longHeader  = shortHeader + 8 + MetadataSize
 
-	// maxData bounds a data frame, so that other messages get their turn.
+	// maxData bounds a data frame, so that other messages are not held up for long.
 	maxData = 512 << 10
 	// eagerOverhead is the credit that a message costs beyond its bytes.
 	eagerOverhead = 256
 )
 
-type head struct {
+type header struct {
 	kind   frameKind
 	credit uint32 // returned to the frame's receiver
-	id     uint64 // of an offer, or the ticket
+	id     uint64 // of a rendezvous, or the token
 	size   uint64
 	Envelope
 }
 
 var order = binary.LittleEndian
 
-func (h *head) encode(b *[longHead]byte) []byte {
-	size := shortHead
-	if h.id != 0 || h.Note != [NoteSize]byte{} {
-		size = longHead
-		order.PutUint64(b[shortHead:], h.id)
-		*(*[NoteSize]byte)(b[shortHead+8:]) = h.Note
+func (h *header) encode(b *[longHeader]byte) []byte {
+	size := shortHeader
+	if h.id != 0 || h.Metadata != [MetadataSize]byte{} {
+		size = longHeader
+		order.PutUint64(b[shortHeader:], h.id)
+		*(*[MetadataSize]byte)(b[shortHeader+8:]) = h.Metadata
 	}
-	putShortHead(b[:], h.kind, size, h.credit, h.Context, h.Tag, h.size)
+	putShortHeader(b[:], h.kind, size, h.credit, h.Context, h.Tag, h.size)
 	return b[:size]
 }
 
-func putShortHead(b []byte, kind frameKind, headSize int, credit uint32, context uint64, tag int64, size uint64) {
+func putShortHeader(b []byte, kind frameKind, headerSize int, credit uint32, context uint64, tag int64, size uint64) {
 	order.PutUint64(b[24:], size)
 	order.PutUint64(b[16:], uint64(tag))
 	order.PutUint64(b[8:], context)
-	order.PutUint64(b[0:], version|uint64(kind)<<8|uint64(headSize)<<16|uint64(credit)<<32)
+	order.PutUint64(b[0:], version|uint64(kind)<<8|uint64(headerSize)<<16|uint64(credit)<<32)
 }
 
-// decode reads the head that b starts with, and returns its size, or 0 if b ends before it.
-func (h *head) decode(b []byte) (int, error) {
-	if len(b) < shortHead {
+// decode reads the header that b starts with. It returns the header's size, or 0 if b holds only
+// a part of it.
+func (h *header) decode(b []byte) (int, error) {
+	if len(b) < shortHeader {
 		return 0, nil
 	}
 	size := int(order.Uint16(b[2:]))
 	switch {
 	case b[0] != version:
 		return 0, errVersion
-	case size == shortHead:
-		h.id, h.Note = 0, [NoteSize]byte{}
-	case size != longHead:
+	case size == shortHeader:
+		h.id, h.Metadata = 0, [MetadataSize]byte{}
+	case size != longHeader:
 		return 0, errProtocol
-	case len(b) < longHead:
+	case len(b) < longHeader:
 		return 0, nil
 	default:
-		h.id, h.Note = order.Uint64(b[shortHead:]), [NoteSize]byte(b[shortHead+8:])
+		h.id, h.Metadata = order.Uint64(b[shortHeader:]), [MetadataSize]byte(b[shortHeader+8:])
 	}
 	h.kind, h.credit = frameKind(b[1]), order.Uint32(b[4:])
 	h.Context, h.Tag, h.size = order.Uint64(b[8:]), int64(order.Uint64(b[16:])), order.Uint64(b[24:])
 	return size, nil
+}
+
+// shortEagerHeader reports whether b starts with the short header of exactly this eager message,
+// and returns the credit that the header carries.
+func shortEagerHeader(b []byte, context uint64, tag int64, size int) (credit uint32, ok bool) {
+	first := order.Uint64(b)
+	ok = uint32(first) == version|uint32(eager)<<8|shortHeader<<16 &&
+		order.Uint64(b[8:]) == context && int64(order.Uint64(b[16:])) == tag && order.Uint64(b[24:]) == uint64(size)
+	return uint32(first >> 32), ok
 }

@@ -3,7 +3,6 @@ package match
 import (
 	"bytes"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -11,76 +10,47 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/p2p/link/linktest"
 )
 
-// pipe is one direction of a link in memory. It holds few bytes, and moves them in pieces
-// of random size.
-type pipe struct {
-	bytes.Buffer
-	room   int
-	random *rand.Rand
-	closed bool
-}
-
-type memoryLink struct{ out, in *pipe }
-
-func (l memoryLink) Write(head, body []byte) (int, error) {
-	if l.in.closed {
-		return 0, io.ErrClosedPipe
-	}
-	limit := min(l.out.random.IntN(2*l.out.room), l.out.room-l.out.Len())
-	n, _ := l.out.Write(head[:min(len(head), limit)])
-	m, _ := l.out.Write(body[:min(len(body), limit-n)])
-	return n + m, nil
-}
-
-func (l memoryLink) Read(first, second []byte) (int, error) {
-	if l.in.closed && l.in.Len() == 0 {
-		return 0, io.EOF
-	}
-	b := l.in.Next(min(l.in.random.IntN(2*l.in.room), len(first)+len(second)))
-	copy(second, b[copy(first, b):])
-	return len(b), nil
-}
-
-func (l memoryLink) Close(time.Time) error {
-	l.out.closed = true
-	return nil
-}
-
-// attached is the Dialer of an endpoint whose links are all given to it.
-type attached struct{}
-
-func (attached) Connect(int) (Link, error) { return nil, io.ErrClosedPipe }
-func (attached) Callers(p []int) []int     { return p }
-func (attached) Called() bool              { return false }
-func (attached) Bell() *shmem.Bell         { return new(shmem.Bell) }
-
-type failer interface {
+// tester is a test of package testing or of package rapid.
+type tester interface {
 	Helper()
 	Fatalf(format string, args ...any)
+	Cleanup(func())
 }
 
-// pair is two endpoints with the smallest budget, joined by pipes.
+// pair is ranks 0 and 1 of a job so large that they have the least credit.
 type pair struct {
-	t        failer
+	t        tester
 	from, to *Endpoint
-	wire     *pipe // towards to
+	fabric   *linktest.Fabric
 }
 
-func newPair(t failer, seed uint64, room int) *pair {
-	const ranks = 1024
-	random := rand.New(rand.NewPCG(seed, 0))
-	there, back := &pipe{room: room, random: random}, &pipe{room: room, random: random}
-	p := &pair{t, New(ranks, attached{}), New(ranks, attached{}), there}
-	p.from.Attach(1, memoryLink{there, back})
-	p.to.Attach(0, memoryLink{back, there})
-	return p
+// newPair returns a pair whose link holds capacity bytes, and moves them in pieces of random size.
+func newPair(t tester, seed uint64, capacity int) *pair {
+	fabric := linktest.NewFabric(capacity)
+	fabric.Fragment(seed)
+	return &pair{t, open(t, Config{Rank: 0}, fabric), open(t, Config{Rank: 1}, fabric), fabric}
+}
+
+func open(t tester, cfg Config, providers ...link.Provider) *Endpoint {
+	cfg.Size, cfg.Providers = 1024, providers
+	e, err := Open(cfg)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	t.Cleanup(func() {
+		if !e.closed {
+			_ = e.Close(time.Now()) // what a test has left unsent does not matter
+		}
+	})
+	return e
 }
 
 func (p *pair) send(tag int, b []byte) *Request {
-	r := &Request{Peer: 1, Envelope: Envelope{Tag: int64(tag), Note: [NoteSize]byte{byte(len(b))}}}
+	r := &Request{Peer: 1, Envelope: Envelope{Tag: int64(tag), Metadata: [MetadataSize]byte{byte(len(b))}}}
 	p.from.Send(r, b)
 	return r
 }
@@ -102,7 +72,8 @@ func (p *pair) finish(want error, requests ...*Request) {
 	p.t.Helper()
 	for i, r := range requests {
 		for turns := 0; !r.Done(); turns++ {
-			if p.turn(1); turns > 1e6 {
+			p.turn(1)
+			if turns > 1e6 {
 				p.t.Fatalf("request %d never ends", i)
 			}
 		}
@@ -121,7 +92,7 @@ func pattern(seed, size int) []byte {
 func TestMessagesArriveWholeAndInOrder(t *testing.T) {
 	sizes := rapid.SampledFrom([]int{0, 1, 55, 1000, 31 << 10, 33 << 10, maxData + 1})
 	rapid.Check(t, func(t *rapid.T) {
-		p := newPair(t, rapid.Uint64().Draw(t, "seed"), rapid.SampledFrom([]int{500, 70_000, 1 << 20}).Draw(t, "room"))
+		p := newPair(t, rapid.Uint64().Draw(t, "seed"), rapid.SampledFrom([]int{500, 70_000, 1 << 20}).Draw(t, "capacity"))
 		const tags = 3
 		var sent, space [tags][][]byte
 		var sends, recvs [tags][]*Request
@@ -149,7 +120,7 @@ func TestMessagesArriveWholeAndInOrder(t *testing.T) {
 			p.finish(nil, append(sends[tag], recvs[tag]...)...)
 			for i, r := range recvs[tag] {
 				want, got := sent[tag][i], space[tag][i]
-				if n := min(len(want), len(got)); r.Size != len(want) || r.Note[0] != byte(len(want)) || !bytes.Equal(got[:n], want[:n]) {
+				if n := min(len(want), len(got)); r.Size != len(want) || r.Metadata[0] != byte(len(want)) || !bytes.Equal(got[:n], want[:n]) {
 					t.Fatalf("message %d of tag %d, of %d bytes, arrived damaged", i, tag, len(want))
 				}
 			}
@@ -157,7 +128,7 @@ func TestMessagesArriveWholeAndInOrder(t *testing.T) {
 	})
 }
 
-func TestUnreceivedMessagesStayWithinTheBudget(t *testing.T) {
+func TestUnreceivedMessagesStayWithinTheCreditLimit(t *testing.T) {
 	p := newPair(t, 1, 1<<20)
 	p.recv(99, nil) // keeps the receiver reading
 	var sends []*Request
@@ -166,11 +137,11 @@ func TestUnreceivedMessagesStayWithinTheBudget(t *testing.T) {
 		p.turn(3)
 	}
 	kept := 0
-	for _, m := range p.to.peers[0].early {
+	for _, m := range p.to.peers[0].unexpected {
 		kept += len(m.bytes)
 	}
-	if kept == 0 || kept > p.to.budget || sends[len(sends)-1].Done() {
-		t.Fatalf("the receiver keeps %d bytes, with a budget of %d", kept, p.to.budget)
+	if kept == 0 || kept > p.to.creditLimit || sends[len(sends)-1].Done() {
+		t.Fatalf("the receiver keeps %d bytes, with a credit limit of %d", kept, p.to.creditLimit)
 	}
 	for _, s := range sends {
 		p.finish(nil, p.recv(0, make([]byte, 1000)), s)
@@ -205,35 +176,35 @@ func TestCancellingAtAnyPointLeavesBufferAndLinkAlone(t *testing.T) {
 
 func TestWhatWasSentBeforeCloseArrives(t *testing.T) {
 	p := newPair(t, 1, 1<<20)
-	whole, offered := p.send(0, []byte("last words")), p.send(1, make([]byte, 1<<20))
+	whole, announced := p.send(0, []byte("last words")), p.send(1, make([]byte, 1<<20))
 	p.finish(nil, whole)
 	if err := p.from.Close(time.Now()); err != nil {
 		t.Fatal(err)
 	}
-	p.finish(fault.ErrClosed, offered, p.send(2, nil))
-	p.finish(ErrLeft, p.recv(2, nil), p.recv(1, make([]byte, 9)))
+	p.finish(fault.ErrClosed, announced, p.send(2, nil))
+	p.finish(ErrPeerClosed, p.recv(2, nil), p.recv(1, make([]byte, 9)))
 	got := make([]byte, 10)
-	if p.finish(nil, p.recv(0, got)); string(got) != "last words" {
+	p.finish(nil, p.recv(0, got))
+	if string(got) != "last words" {
 		t.Errorf("got %q", got)
 	}
 }
 
 func FuzzFrames(f *testing.F) {
-	for _, h := range []head{
-		{kind: eager, size: 3}, {kind: eager, size: 1 << 40}, {kind: offer, size: 1 << 63}, {kind: offer, size: 9, id: 1},
-		{kind: accept, id: 1, size: 1 << 30}, {kind: data, size: 1 << 30}, {kind: withdraw}, {kind: refund, credit: 1 << 31}, {kind: 77},
-		{kind: ticket, id: 4, size: 1 << 40}, {kind: ticket}, {kind: goodbye},
+	for _, h := range []header{
+		{kind: eager, size: 3}, {kind: eager, size: 1 << 40}, {kind: rts, size: 1 << 63}, {kind: rts, size: 9, id: 1},
+		{kind: cts, id: 1, size: 1 << 30}, {kind: data, size: 1 << 30}, {kind: cancel}, {kind: creditReturn, credit: 1 << 31}, {kind: 77},
+		{kind: token, id: 4, size: 1 << 40}, {kind: token}, {kind: fin},
 	} {
-		var b, more [longHead]byte
-		f.Add(bytes.Join([][]byte{h.encode(&b), (&head{kind: data, id: 1, size: 12}).encode(&more), make([]byte, 12)}, nil))
+		var b, more [longHeader]byte
+		f.Add(bytes.Join([][]byte{h.encode(&b), (&header{kind: data, id: 1, size: 12}).encode(&more), make([]byte, 12)}, nil))
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		p := newPair(t, 1, 1<<20)
 		space := make([]byte, 16)
 		r, never, s := p.recv(0, space[:8]), p.recv(-7, nil), &Request{Peer: 0}
 		p.to.Send(s, make([]byte, 100<<10))
-		p.wire.Write(input)
-		p.wire.closed = true
+		p.fabric.InjectAndClose(0, 1, input)
 		for range len(input) + 100 {
 			p.to.Progress()
 		}

@@ -12,24 +12,22 @@ var (
 	errVersion  = errors.New("a frame is of another protocol version: all ranks need the same release of gompi")
 )
 
-// drain reads frames until the link is empty or has had its turn, and reports whether it
-// read anything. Unless it is to read all, it stops when nobody needs more.
+// drain reads frames until the link is empty or maxData bytes have been read, and reports whether
+// it read anything. Unless all is set, it also stops when no request needs the link.
 func (e *Endpoint) drain(p *peer, all bool) bool {
-	read, ahead := 0, socketAhead
-	if p.pipe != nil {
-		ahead = pipeAhead
-	}
-	for read < maxData && (all && p.lost == nil || e.busy(p)) {
-		n, more, err := p.fill(p.link, ahead)
-		if read += n; err == nil && n > 0 {
+	read := 0
+	for read < maxData && (all && p.recvErr == nil || e.busy(p)) {
+		n, more, err := p.fill(p.link, p.transport.ReadAhead)
+		read += n
+		if err == nil && n > 0 {
 			p.bytesIn += int64(n)
 			err = e.parse(p)
 		}
 		if err != nil {
-			if p.ending != nil && errors.Is(err, io.EOF) {
-				err = p.ending
+			if p.eofErr != nil && errors.Is(err, io.EOF) {
+				err = p.eofErr
 			}
-			e.lose(p, err)
+			e.failPeer(p, err)
 			return true
 		}
 		if !more && (!all || n == 0) {
@@ -46,7 +44,7 @@ func (e *Endpoint) drain(p *peer, all bool) bool {
 func (e *Endpoint) parse(p *peer) error {
 	for p.finishBody() {
 		if r := p.request; r != nil && r.moved < len(r.buf) {
-			p.accepts = append(p.accepts, r)
+			p.awaitingData = append(p.awaitingData, r)
 		} else if r != nil {
 			r.finish(nil)
 		}
@@ -54,51 +52,52 @@ func (e *Endpoint) parse(p *peer) error {
 			p.request, p.message, p.inFrame = nil, nil, false
 			p.framesIn++
 		}
-		var h head
-		if whole, err := p.nextHead(&h); !whole {
+		var h header
+		if complete, err := p.nextHeader(&h); !complete {
 			return err
 		}
 		p.inFrame = true
-		if err := e.obey(p, &h); err != nil {
+		if err := e.handle(p, &h); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *Endpoint) obey(p *peer, h *head) error {
+func (e *Endpoint) handle(p *peer, h *header) error {
 	const maxSize = 1 << 56
-	if p.credit += int(h.credit); p.credit > e.budget || h.size > maxSize {
+	p.credit += int(h.credit)
+	if p.credit > e.creditLimit || h.size > maxSize {
 		return errProtocol
 	}
 	switch h.kind {
-	case goodbye:
-		return ErrLeft
-	case eager, offer, ticket:
-		return e.arrived(p, h)
-	case accept:
-		return p.accepted(h)
+	case fin:
+		return ErrPeerClosed
+	case eager, rts, token:
+		return e.handleMessage(p, h)
+	case cts:
+		return p.handleCTS(h)
 	case data:
-		return p.continued(h)
-	case withdraw:
-		if r := p.accepts.takeID(h.id); r != nil {
-			r.finish(ErrWithdrawn)
+		return p.handleData(h)
+	case cancel:
+		if r := p.awaitingData.takeID(h.id); r != nil {
+			r.finish(ErrSendCancelled)
 		}
-		p.early = slices.DeleteFunc(p.early, func(m *early) bool { return m.kind == offer && m.id == h.id })
+		p.unexpected = slices.DeleteFunc(p.unexpected, func(m *unexpected) bool { return m.kind == rts && m.id == h.id })
 		return nil
-	case refund:
+	case creditReturn:
 		return nil
 	}
 	return errProtocol
 }
 
-func (p *peer) continued(h *head) error {
+func (p *peer) handleData(h *header) error {
 	size := int(h.size)
 	if size > maxData {
 		return errProtocol
 	}
-	r := p.accepts.takeID(h.id)
-	if r == nil { // cancelled
+	r := p.awaitingData.takeID(h.id)
+	if r == nil { // the receive has been cancelled
 		p.expect(nil, size)
 		return nil
 	}

@@ -6,33 +6,27 @@ import (
 	"github.com/gompirun/gompi/internal/fault"
 )
 
-// maxEarly bounds the offers and tickets of one peer that are kept, as its credit does the rest.
-const maxEarly = 1 << 20
-
-// inbox is the receiving half of a peer.
-type inbox struct {
-	posted  requests // waiting for a message
-	accepts requests // waiting for data frames
-	early   []*early // messages waiting for a receive, in order of arrival
-	held    int      // credit that the peer has spent and not got back
-	owed    int      // the part of that which is for messages that have been received
+// receiver is the receiving half of a peer.
+type receiver struct {
+	posted       requests      // receives that have not been matched
+	awaitingData requests      // receives whose CTS has been queued
+	unexpected   []*unexpected // in order of arrival
+	creditSpent  int           // credit that the peer has spent and not got back
+	creditOwed   int           // the part of that which is for messages that have been received
 
 	reader
 	inFrame bool
-	// The frame being read. Its body goes to one of these, or nowhere.
+	// The body of the frame that is being read goes to one of these, or is discarded.
 	request *Request
-	message *early
+	message *unexpected
 }
 
-// early is a message that came before its receive: its bytes, or an offer of them.
-type early struct {
-	head
-	bytes    []byte
-	sequence uint64
+func (r *receiver) receiving() bool {
+	return len(r.posted)+len(r.awaitingData) > 0 || r.request != nil
 }
 
-func (r *Request) takes(from int, m *Envelope) bool {
-	return r.Context == m.Context && (r.Tag == m.Tag || r.Tag == AnyTag && m.Tag >= 0) && (r.Peer == from || r.Peer == AnyPeer)
+func (r *Request) matches(from int, m *Envelope) bool {
+	return r.Context == m.Context && (r.Tag == m.Tag || r.Tag == AnyTag && IsUserTag(m.Tag)) && (r.Peer == from || r.Peer == AnyPeer)
 }
 
 // Recv starts receiving a message from r.Peer into buf.
@@ -41,11 +35,11 @@ func (e *Endpoint) Recv(r *Request, buf []byte) {
 	e.post(r)
 }
 
-// Probe starts waiting for a message that a Recv could take, and leaves it where it is.
-// Like a receive from any peer, it does not fail when a peer is lost.
+// Probe starts waiting for a message that a Recv could match, and leaves the message in the
+// unexpected queue. Like a receive from any peer, it does not fail when a peer is lost.
 func (e *Endpoint) Probe(r *Request) {
 	r.start(nil)
-	r.peek = true
+	r.probe = true
 	e.post(r)
 }
 
@@ -53,20 +47,20 @@ func (e *Endpoint) post(r *Request) {
 	e.lock()
 	e.sequence++
 	r.sequence = e.sequence
-	p, i := e.findEarly(r)
+	p, i := e.findUnexpected(r)
 	switch {
-	case i >= 0 && r.peek:
-		r.describe(p, &p.early[i].head)
+	case i >= 0 && r.probe:
+		r.describe(p, &p.unexpected[i].header)
 		r.finish(nil)
 	case i >= 0:
-		e.claim(p, r, i)
+		e.matchUnexpected(p, r, i)
 		p.flush()
-	case r.peek || p == nil:
-		if e.wild = append(e.wild, r); e.closed {
-			e.wild.fail(fault.ErrClosed)
-		}
-	case p.lost != nil:
-		r.finish(p.lost)
+	case (r.probe || p == nil) && e.closed:
+		r.finish(fault.ErrClosed)
+	case r.probe || p == nil:
+		e.wildcards = append(e.wildcards, r)
+	case p.recvErr != nil:
+		r.finish(p.recvErr)
 	default:
 		p.posted = append(p.posted, r)
 	}
@@ -76,60 +70,56 @@ func (e *Endpoint) post(r *Request) {
 	e.mu.Unlock()
 }
 
-// findEarly returns the oldest message that r takes. Without one the index is negative,
-// and the peer is r's own or nil.
-func (e *Endpoint) findEarly(r *Request) (from *peer, index int) {
+// findUnexpected returns the oldest unexpected message that r matches, as its sender and its index
+// in the sender's queue. If there is none, it returns -1 and r's peer, which is nil for AnyPeer.
+func (e *Endpoint) findUnexpected(r *Request) (from *peer, index int) {
 	if r.Peer != AnyPeer {
-		from = e.reach(r.Peer)
-		return from, from.firstFor(r)
+		from = e.connect(r.Peer)
+		return from, from.firstMatch(r)
 	}
 	index = -1
 	for _, p := range e.known {
-		if i := p.firstFor(r); i >= 0 && (from == nil || p.early[i].sequence < from.early[index].sequence) {
+		if i := p.firstMatch(r); i >= 0 && (from == nil || p.unexpected[i].sequence < from.unexpected[index].sequence) {
 			from, index = p, i
 		}
 	}
 	return from, index
 }
 
-func (p *peer) firstFor(r *Request) int {
-	for i, m := range p.early {
-		if r.takes(p.rank, &m.Envelope) {
+func (p *peer) firstMatch(r *Request) int {
+	for i, m := range p.unexpected {
+		if r.matches(p.rank, &m.Envelope) {
 			return i
 		}
 	}
 	return -1
 }
 
-// takeReceive removes and returns the oldest receive that takes a message, or nil.
-func (e *Endpoint) takeReceive(p *peer, m *Envelope) *Request {
-	takes := func(r *Request) bool { return !r.peek && r.takes(p.rank, m) }
-	own, wild := slices.IndexFunc(p.posted, takes), slices.IndexFunc(e.wild, takes)
+// takePosted removes and returns the oldest posted receive that matches a message, or nil.
+func (e *Endpoint) takePosted(p *peer, m *Envelope) *Request {
+	matches := func(r *Request) bool { return !r.probe && r.matches(p.rank, m) }
+	own, wildcard := slices.IndexFunc(p.posted, matches), slices.IndexFunc(e.wildcards, matches)
 	switch {
-	case wild >= 0 && (own < 0 || e.wild[wild].sequence < p.posted[own].sequence):
-		return e.wild.takeAt(wild)
+	case wildcard >= 0 && (own < 0 || e.wildcards[wildcard].sequence < p.posted[own].sequence):
+		return e.wildcards.takeAt(wildcard)
 	case own >= 0:
 		return p.posted.takeAt(own)
 	}
 	return nil
 }
 
-func (r *Request) describe(p *peer, h *head) {
+func (r *Request) describe(p *peer, h *header) {
 	r.Peer, r.Envelope, r.Size = p.rank, h.Envelope, int(h.size)
 }
 
-func (in *inbox) receiving() bool {
-	return len(in.posted)+len(in.accepts) > 0 || in.request != nil
-}
-
-// claim gives r the message that came early at index i.
-func (e *Endpoint) claim(p *peer, r *Request, i int) {
-	m := p.early[i]
-	p.early = slices.Delete(p.early, i, i+1)
-	e.pair(p, r, &m.head)
+// matchUnexpected gives r the message at index i of the unexpected queue.
+func (e *Endpoint) matchUnexpected(p *peer, r *Request, i int) {
+	m := p.unexpected[i]
+	p.unexpected = slices.Delete(p.unexpected, i, i+1)
+	e.match(p, r, &m.header)
 	switch {
 	case m == p.message:
-		// The rest of it can go straight to its place.
+		// The message is still arriving. The rest of it can go straight to r's buffer.
 		arrived := len(m.bytes) - len(p.into)
 		n := copy(r.buf, m.bytes[:arrived])
 		p.message, p.request = nil, r
@@ -138,78 +128,82 @@ func (e *Endpoint) claim(p *peer, r *Request, i int) {
 		copy(r.buf, m.bytes)
 		r.finish(nil)
 	}
-	e.spare.put(m)
+	e.free.put(m)
 }
 
-// pair tells r which message it gets, and answers the sender.
-func (e *Endpoint) pair(p *peer, r *Request, h *head) {
+// match records which message r gets, and queues the credit or the CTS for its sender.
+func (e *Endpoint) match(p *peer, r *Request, h *header) {
 	r.describe(p, h)
 	r.Matched, r.id, r.buf = true, h.id, r.buf[:min(len(r.buf), r.Size)]
-	if h.kind == ticket {
-		r.Ticket = h.id
+	if h.kind == token {
+		r.Token = h.id
 		r.finish(nil)
 		return
 	}
 	if h.kind == eager {
 		r.moved = len(r.buf)
-		e.refund(p, r.Size)
+		e.returnCredit(p, r.Size)
 		return
 	}
-	p.push(frame{kind: accept, id: h.id, size: len(r.buf)})
+	p.push(frame{kind: cts, id: h.id, size: len(r.buf)})
 	if len(r.buf) == 0 {
 		r.finish(nil)
 	} else {
-		p.accepts = append(p.accepts, r)
+		p.awaitingData = append(p.awaitingData, r)
 	}
 }
 
-// refund gives back the credit of an eager message, once enough has come together.
-func (e *Endpoint) refund(p *peer, size int) {
-	if p.owed += size + eagerOverhead; p.owed >= e.budget/4 && p.first == len(p.queue) {
-		p.push(frame{kind: refund})
+// returnCredit notes that the credit of an eager message is owed to its sender. The next frame
+// carries it, and once a quarter of the limit is owed, a frame is queued for that alone.
+func (e *Endpoint) returnCredit(p *peer, size int) {
+	p.creditOwed += size + eagerOverhead
+	if p.creditOwed >= e.creditLimit/4 && p.queue.Len() == 0 {
+		p.push(frame{kind: creditReturn})
 	}
 }
 
-func (e *Endpoint) arrived(p *peer, h *head) error {
+// creditReturned notes that a frame carries all the credit that was owed.
+func (r *receiver) creditReturned() {
+	r.creditSpent -= r.creditOwed
+	r.creditOwed = 0
+}
+
+// handleMessage matches a new message with a posted receive, or adds it to the unexpected queue.
+func (e *Endpoint) handleMessage(p *peer, h *header) error {
 	body := 0
-	if h.kind == ticket && h.id == 0 {
+	if h.kind == token && h.id == 0 {
 		return errProtocol
 	}
 	if h.kind == eager {
 		body = int(h.size)
-		if p.held += body + eagerOverhead; p.held > e.budget {
+		p.creditSpent += body + eagerOverhead
+		if p.creditSpent > e.creditLimit {
 			return errProtocol
 		}
 	}
-	if r := e.takeReceive(p, &h.Envelope); r != nil {
-		e.pair(p, r, h)
+	if r := e.takePosted(p, &h.Envelope); r != nil {
+		e.match(p, r, h)
 		if h.kind == eager {
 			p.request = r
 			p.expect(r.buf, body)
 		}
 		return nil
 	}
-	if _, gone := e.forgotten[h.Context]; gone {
-		if p.expect(nil, body); h.kind == eager {
-			e.refund(p, body)
+	if _, closed := e.closedContexts[h.Context]; closed {
+		p.expect(nil, body)
+		if h.kind == eager {
+			e.returnCredit(p, body)
 		}
 		return nil
 	}
-	if len(p.early) >= maxEarly {
+	if len(p.unexpected) >= maxUnexpected {
 		return errFlood
 	}
-	e.wild = slices.DeleteFunc(e.wild, func(r *Request) bool {
-		if !r.takes(p.rank, &h.Envelope) {
-			return false
-		}
-		r.describe(p, h)
-		r.finish(nil)
-		return true
-	})
-	m := e.spare.get(body)
+	e.finishProbes(p, h)
+	m := e.free.get(body)
 	e.sequence++
-	m.head, m.sequence = *h, e.sequence
-	p.early = append(p.early, m)
+	m.header, m.sequence = *h, e.sequence
+	p.unexpected = append(p.unexpected, m)
 	if body > 0 {
 		p.message = m
 		p.expect(m.bytes, body)
@@ -217,9 +211,21 @@ func (e *Endpoint) arrived(p *peer, h *head) error {
 	return nil
 }
 
+// finishProbes completes the probes that a message matches. No receive matches it.
+func (e *Endpoint) finishProbes(p *peer, h *header) {
+	e.wildcards = slices.DeleteFunc(e.wildcards, func(r *Request) bool {
+		if !r.matches(p.rank, &h.Envelope) {
+			return false
+		}
+		r.describe(p, h)
+		r.finish(nil)
+		return true
+	})
+}
+
 func (p *peer) cancelReceive(r *Request) {
 	p.posted.remove(r)
-	p.accepts.remove(r)
+	p.awaitingData.remove(r)
 	if p.request == r {
 		p.request = nil
 		p.expect(nil, len(p.into)+p.skip)
@@ -227,17 +233,17 @@ func (p *peer) cancelReceive(r *Request) {
 }
 
 func (e *Endpoint) failReceives(p *peer) {
-	p.posted.fail(p.lost)
-	p.accepts.fail(p.lost)
+	p.posted.fail(p.recvErr)
+	p.awaitingData.fail(p.recvErr)
 	if p.request != nil {
-		p.request.finish(p.lost)
+		p.request.finish(p.recvErr)
 	}
-	p.early = slices.DeleteFunc(p.early, func(m *early) bool {
-		whole := m.kind == eager && m != p.message
-		if !whole {
-			e.spare.put(m)
+	p.unexpected = slices.DeleteFunc(p.unexpected, func(m *unexpected) bool {
+		complete := m.kind == eager && m != p.message
+		if !complete {
+			e.free.put(m)
 		}
-		return !whole
+		return !complete
 	})
 	p.request, p.message, p.reader = nil, nil, reader{}
 }

@@ -6,52 +6,46 @@ import (
 	"sync/atomic"
 )
 
-// NoteSize is the length of an envelope's note.
-const NoteSize = 32
+// MetadataSize is the length of an envelope's metadata.
+const MetadataSize = 32
 
-// What a receive may ask for in place of a peer and a tag. AnyTag takes no negative tag.
-const (
-	AnyPeer = -1 << 31
-	AnyTag  = -1 << 31
-)
-
-// Envelope travels with a message. A receive takes a message of its Context and Tag.
+// Envelope travels with a message. A receive matches a message that has its Context and Tag.
 type Envelope struct {
-	Context uint64
-	Tag     int64
-	Note    [NoteSize]byte // the sender's, for the receiver to read
+	Context  uint64
+	Tag      int64
+	Metadata [MetadataSize]byte // set by the sender, for the receiver to read
 }
 
-// The ways in which a request fails, apart from the loss of its peer.
+// These are the errors of a request whose link has not failed.
 var (
-	ErrCancelled = errors.New("cancelled")
-	ErrWithdrawn = errors.New("the sender gave up")
+	ErrCancelled     = errors.New("the request was cancelled")
+	ErrSendCancelled = errors.New("the sender gave up")
 )
 
-// Request is one send, receive or probe. Its caller sets Peer and Envelope, may read the
-// exported fields once it is done, and may then use it again.
+// Request is one send, receive or probe. Its caller sets Peer and Envelope. Once the request is
+// done, the caller may read the exported fields, and may use the request again.
 type Request struct {
 	Peer int
 	Envelope
 	Size    int    // of the message; a shorter buffer gets only the start of it
-	Ticket  uint64 // if not 0, what Announce sent in place of the bytes
-	Matched bool   // a receive has taken a message
+	Token   uint64 // if not 0, what SendToken sent in place of the bytes
+	Matched bool   // a receive has been matched with a message
 	Err     error
 
 	buf      []byte
-	id       uint64 // of the offer
-	moved    int    // bytes of data frames so far
+	id       uint64 // of the rendezvous
+	moved    int    // the bytes of buf that frames have been assigned so far
 	sequence uint64
-	peek     bool
+	probe    bool
 	done     atomic.Bool
 }
 
-// Done reports whether the request has ended, well or badly.
+// Done reports whether the request has completed or failed.
 func (r *Request) Done() bool { return r.done.Load() }
 
 func (r *Request) start(buf []byte) {
 	r.buf, r.Size, r.Err, r.moved = buf, len(buf), nil, 0
-	r.Ticket, r.Matched, r.peek = 0, false, false
+	r.Token, r.Matched, r.probe = 0, false, false
 	if r.done.Load() {
 		r.done.Store(false)
 	}
@@ -77,7 +71,7 @@ func (e *Endpoint) end(r *Request, err error) {
 	if r.Done() {
 		return
 	}
-	if !e.wild.remove(r) {
+	if !e.wildcards.remove(r) {
 		p := e.peer(r.Peer)
 		p.cancelReceive(r)
 		p.cancelSend(r)

@@ -3,23 +3,24 @@ package match
 import (
 	"bytes"
 	"slices"
+
+	"github.com/gompirun/gompi/internal/sys/fifo"
 )
 
-// outbox is the sending half of a peer.
-type outbox struct {
-	credit  int // what eager messages may still cost
-	lastID  uint64
-	offered requests // waiting for an accept
-	queue   []frame  // from index first on
-	first   int
+// sender is the sending half of a peer.
+type sender struct {
+	credit      int // what eager messages may still cost
+	lastID      uint64
+	awaitingCTS requests
+	queue       fifo.Queue[frame]
 
-	// The frame being written.
-	encoded    [longHead]byte
-	head, body []byte
-	owner      *Request // whose bytes body is, if anyone's
+	// The frame that is being written.
+	encoded    [longHeader]byte
+	head, body []byte   // the parts that have not been written yet
+	owner      *Request // the request that the frame advances, if any
 }
 
-// frame waits for its turn on the link. An accept or a withdraw has no request.
+// frame is a frame that waits to be written. Only eager, rts, token and data frames have a request.
 type frame struct {
 	kind    frameKind
 	request *Request
@@ -33,67 +34,65 @@ func (e *Endpoint) Send(r *Request, buf []byte) {
 	e.send(r)
 }
 
-// Announce starts sending r.Peer a ticket above 0 that stands for a message of some size.
-// It takes that message's place in the order, and the receiver's buffer is left alone.
-func (e *Endpoint) Announce(r *Request, size int, ticket uint64) {
+// SendToken starts sending r.Peer a token, which is not 0, in place of a message of some size. The
+// token is matched as that message would be, and the receiver's buffer is not written.
+func (e *Endpoint) SendToken(r *Request, size int, token uint64) {
 	r.start(nil)
-	r.Size, r.Ticket = size, ticket
+	r.Size, r.Token = size, token
 	e.send(r)
 }
 
 func (e *Endpoint) send(r *Request) {
 	e.lock()
-	p, f := e.reach(r.Peer), frame{kind: offer, request: r}
-	cost := len(r.buf) + eagerOverhead
-	if cost > p.credit && cost <= e.budget/2 && p.link != nil && e.drain(p, true) { // for refunds
-		e.sleep.stir(e.dialer)
+	p, f := e.connect(r.Peer), frame{kind: rts, request: r}
+	cost, eagerLimit := len(r.buf)+eagerOverhead, e.creditLimit/2
+	if cost > p.credit && cost <= eagerLimit && p.link != nil {
+		// The peer may have returned credit that has not been read yet.
+		if e.drain(p, true) {
+			e.sleepers.wake()
+		}
 	}
 	switch {
-	case p.deaf != nil:
-		r.finish(p.deaf)
-	case r.Ticket != 0:
-		f.kind = ticket
-	case cost <= min(p.credit, e.budget/2):
+	case p.sendErr != nil:
+		r.finish(p.sendErr)
+	case r.Token != 0:
+		f.kind = token
+	case cost <= min(p.credit, eagerLimit):
 		p.credit -= cost
 		f.kind = eager
 	default:
 		p.lastID++
 		r.id = p.lastID
 	}
-	if p.link != nil && p.deaf == nil && !p.writing() {
-		p.begin(f)
+	if p.link != nil && p.sendErr == nil && !p.writing() {
+		p.beginFrame(f)
 	} else {
 		p.push(f)
 	}
-	if p.flush(); p.sending() {
+	p.flush()
+	if p.sending() {
 		e.activate(p)
 	}
 	e.mu.Unlock()
 }
 
-func (o *outbox) writing() bool { return len(o.head)+len(o.body) > 0 || o.first < len(o.queue) }
-func (o *outbox) sending() bool { return o.writing() || len(o.offered) > 0 }
+func (s *sender) writing() bool { return len(s.head)+len(s.body) > 0 || s.queue.Len() > 0 }
+func (s *sender) sending() bool { return s.writing() || len(s.awaitingCTS) > 0 }
 
 func (p *peer) push(f frame) {
-	if p.deaf != nil {
-		return
+	if p.sendErr == nil {
+		p.queue.Push(f)
 	}
-	if p.first > len(p.queue)/2 {
-		p.queue, p.first = slices.Delete(p.queue, 0, p.first), 0
-	}
-	p.queue = append(p.queue, f)
 }
 
-// flush writes frames until the link is full or has had its turn, and reports whether it
-// wrote anything.
+// flush writes frames until the link is full or maxData bytes have been written, and reports
+// whether it wrote anything.
 func (p *peer) flush() bool {
 	written := 0
 	for p.link != nil && p.writing() && written < maxData {
 		if len(p.head)+len(p.body) == 0 {
-			f := p.queue[p.first]
-			p.queue[p.first] = frame{}
-			p.first++
-			p.begin(f)
+			f, _ := p.queue.Pop()
+			p.beginFrame(f)
 		}
 		body := p.body[:min(len(p.body), maxData)]
 		n, err := p.link.Write(p.head, body)
@@ -116,19 +115,19 @@ func (p *peer) flush() bool {
 	return written > 0
 }
 
-func (p *peer) begin(f frame) {
-	h := head{kind: f.kind, credit: uint32(p.owed), id: f.id, size: uint64(f.size)}
-	p.held -= p.owed
-	p.owed = 0
-	switch r := f.request; f.kind {
+func (p *peer) beginFrame(f frame) {
+	h := header{kind: f.kind, credit: uint32(p.creditOwed), id: f.id, size: uint64(f.size)}
+	p.creditReturned()
+	r := f.request
+	switch f.kind {
 	case eager:
 		h.Envelope, h.size = r.Envelope, uint64(len(r.buf))
 		p.body, p.owner, r.moved = r.buf, r, len(r.buf)
-	case ticket:
-		h.Envelope, h.size, h.id, p.owner = r.Envelope, uint64(r.Size), r.Ticket, r
-	case offer:
+	case token:
+		h.Envelope, h.size, h.id, p.owner = r.Envelope, uint64(r.Size), r.Token, r
+	case rts:
 		h.Envelope, h.size, h.id = r.Envelope, uint64(len(r.buf)), r.id
-		p.offered = append(p.offered, r)
+		p.awaitingCTS = append(p.awaitingCTS, r)
 	case data:
 		p.body, p.owner = r.buf[r.moved:min(r.moved+maxData, len(r.buf))], r
 		h.size, h.id = uint64(len(p.body)), r.id
@@ -150,13 +149,13 @@ func (p *peer) endFrame() {
 	}
 }
 
-// accepted starts the bytes of an offered message, unless that was withdrawn meanwhile.
-func (p *peer) accepted(h *head) error {
-	r := p.offered.takeID(h.id)
+// handleCTS starts sending the data of a message, unless its send has been cancelled meanwhile.
+func (p *peer) handleCTS(h *header) error {
+	r := p.awaitingCTS.takeID(h.id)
 	switch {
 	case r == nil:
 	case h.size > uint64(len(r.buf)):
-		p.offered = append(p.offered, r)
+		p.awaitingCTS = append(p.awaitingCTS, r) // so that it fails with the link
 		return errProtocol
 	case h.size == 0:
 		r.finish(nil)
@@ -168,31 +167,32 @@ func (p *peer) accepted(h *head) error {
 }
 
 func (p *peer) cancelSend(r *Request) {
-	announced := p.offered.remove(r)
+	announced := p.awaitingCTS.remove(r)
 	if p.owner == r {
 		// The link stays usable only if the frame is completed.
 		p.body, p.owner = bytes.Clone(p.body), nil
 		announced = r.moved < len(r.buf)
 	}
-	if i := slices.IndexFunc(p.queue, func(f frame) bool { return f.request == r }); i >= 0 {
-		if p.queue[i].kind == eager {
+	queued := p.queue.Values()
+	if i := slices.IndexFunc(queued, func(f frame) bool { return f.request == r }); i >= 0 {
+		if queued[i].kind == eager {
 			p.credit += len(r.buf) + eagerOverhead
 		}
-		announced = p.queue[i].kind == data
-		p.queue = slices.Delete(p.queue, i, i+1)
+		announced = queued[i].kind == data
+		p.queue.Delete(i)
 	}
 	if announced {
-		p.push(frame{kind: withdraw, id: r.id})
+		p.push(frame{kind: cancel, id: r.id})
 		p.flush()
 	}
 }
 
-// failSends ends sending for good. What the peer wrote before it went can still be read.
+// failSends ends sending to p for good. What the peer has written can still be read.
 func (p *peer) failSends(err error) {
-	if p.deaf == nil {
-		p.deaf = err
+	if p.sendErr == nil {
+		p.sendErr = err
 	}
-	for _, f := range p.queue[p.first:] {
+	for _, f := range p.queue.Values() {
 		if f.request != nil {
 			f.request.finish(err)
 		}
@@ -200,6 +200,6 @@ func (p *peer) failSends(err error) {
 	if p.owner != nil {
 		p.owner.finish(err)
 	}
-	p.offered.fail(err)
-	p.outbox = outbox{}
+	p.awaitingCTS.fail(err)
+	p.sender = sender{}
 }

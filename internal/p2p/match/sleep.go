@@ -1,77 +1,70 @@
 package match
 
 import (
-	"slices"
 	"time"
 
-	"github.com/gompirun/gompi/internal/transport/tcp"
+	"github.com/gompirun/gompi/internal/p2p/link"
 )
 
-// sleepers are the goroutines in Sleep. One of them holds a thread and watches the links,
-// and the others wait to hear from whoever moves something.
+// sleepers are the goroutines in Sleep. One of them blocks a thread in the poller. The others
+// park on a channel until some goroutine has made progress.
 type sleepers struct {
-	watching bool
-	stirred  chan struct{} // nil unless there are others
-	poller   tcp.Poller    // the watcher's
+	poller  *link.Poller
+	polling bool
+	parked  chan struct{} // nil unless goroutines wait for it to be closed
 }
 
-func (s *sleepers) stir(d Dialer) {
-	if s.watching {
-		d.Bell().Ring()
+func (s *sleepers) wake() {
+	if s.polling {
+		s.poller.Wake()
 	}
-	if s.stirred != nil {
-		close(s.stirred)
-		s.stirred = nil
+	if s.parked != nil {
+		close(s.parked)
+		s.parked = nil
 	}
 }
 
-// Sleep returns when Progress may have something to move or has moved it, or after limit.
-// Where it cannot watch everything at once, it sleeps for a part of the limit.
+// Sleep returns when Progress may have something to do, when another goroutine has made progress,
+// or after limit.
 func (e *Endpoint) Sleep(limit time.Duration) {
-	const part = 2
 	e.lock()
-	s := &e.sleep
-	if s.watching {
-		if s.stirred == nil {
-			s.stirred = make(chan struct{})
+	s := &e.sleepers
+	if s.polling {
+		if s.parked == nil {
+			s.parked = make(chan struct{})
 		}
-		stirred := s.stirred
+		parked := s.parked
 		e.mu.Unlock()
 		select {
-		case <-stirred:
+		case <-parked:
 		case <-time.After(limit):
 		}
 		return
 	}
-	s.watching = true
-	sockets, pipes := false, len(e.wild) > 0
-	for _, p := range e.active {
-		if !e.busy(p) {
-			continue
-		}
-		if conn, ok := p.link.(*tcp.Conn); ok {
-			s.poller.Add(conn, true, p.writing())
-			sockets = true
-		}
-		pipes = pipes || p.pipe != nil
-	}
+	s.polling = true
+	e.watchLinks()
 	e.mu.Unlock()
-	switch {
-	case !sockets:
-		e.dialer.Bell().Sleep(limit, e.pipeReady)
-	case pipes:
-		s.poller.Sleep(limit / part)
-	default:
-		s.poller.Sleep(limit)
-	}
+
+	s.poller.Sleep(limit)
+
 	e.lock()
-	s.watching = false
+	for _, t := range e.transports {
+		t.Unwatch()
+	}
+	s.polling = false
 	e.mu.Unlock()
 }
 
-func (e *Endpoint) pipeReady() bool {
-	e.lock()
-	defer e.mu.Unlock()
-	return len(e.wild) > 0 && e.dialer.Called() ||
-		slices.ContainsFunc(e.active, func(p *peer) bool { return p.pipe != nil && e.busy(p) && p.pipe.Ready(p.writing()) })
+// watchLinks gives the poller everything that a request waits for.
+func (e *Endpoint) watchLinks() {
+	if len(e.wildcards) > 0 {
+		for _, t := range e.transports {
+			t.Watch()
+		}
+	}
+	for _, p := range e.active {
+		if p.link != nil && e.busy(p) {
+			p.link.Watch(p.writing())
+		}
+	}
 }

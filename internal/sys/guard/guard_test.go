@@ -41,3 +41,15 @@ func TestNobodyUsesTheResourceAfterWait(t *testing.T) {
 		users.Wait()
 	}
 }
+
+func TestCloseCancelsTasksAndWaitsForThem(t *testing.T) {
+	tasks, ended := NewTasks(), false
+	started := tasks.Go(func() {
+		<-tasks.Context().Done()
+		ended = true
+	})
+	tasks.Close()
+	if !started || !ended || tasks.Go(func() { t.Error("a task ran after Close") }) {
+		t.Errorf("the task started: %t, and ended: %t", started, ended)
+	}
+}

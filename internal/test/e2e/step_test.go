@@ -12,7 +12,6 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
-	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -40,7 +39,7 @@ var networks = []network{
 func (n network) job(ranks int, algorithm string) ranktest.Job {
 	j := ranktest.Job{Ranks: ranks, Config: comm.Config{Transport: n.transport, Algorithm: algorithm}}
 	if n.hostOf != nil {
-		j.Adjust = func(rank int, cfg *job.Config) { cfg.Host = strconv.Itoa(n.hostOf(rank, ranks)) }
+		j.Adjust = func(rank int, cfg *ranktest.Rank) { cfg.Host = strconv.Itoa(n.hostOf(rank, ranks)) }
 	}
 	return j
 }

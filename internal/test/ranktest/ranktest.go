@@ -16,8 +16,8 @@ import (
 	"github.com/gompirun/gompi/internal/job"
 )
 
-// patience turns a hang into a failure that says where each rank was.
-const patience = 3 * time.Minute
+// timeout turns a hang into a failure that says where each rank was.
+const timeout = 3 * time.Minute
 
 // Body is what one rank does.
 type Body func(ctx context.Context, c *comm.Comm) error
@@ -26,8 +26,8 @@ type Body func(ctx context.Context, c *comm.Comm) error
 type Job struct {
 	Ranks  int
 	Config comm.Config
-	// Adjust, if not nil, changes the configuration of one rank.
-	Adjust func(rank int, cfg *job.Config)
+	// Adjust, if not nil, changes the configuration and the surroundings of one rank.
+	Adjust func(rank int, r *Rank)
 }
 
 // Run runs body on each of some ranks, and fails the test for each that returns an error.
@@ -67,13 +67,13 @@ func (j Job) Errors(t testing.TB, body Body) []error {
 }
 
 func (j Job) rank(id bootstrap.Identity, body Body) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	cfg := job.Config{Settings: job.Settings(j.Config), Identity: id}
+	r := Rank{Config: j.Config, Identity: id}
 	if j.Adjust != nil {
-		j.Adjust(id.Rank, &cfg)
+		j.Adjust(id.Rank, &r)
 	}
-	c, err := communicator.Init(ctx, cfg)
+	c, err := communicator.Init(ctx, job.Config(r.Config), platform{job.OS(), r}, r.sizes())
 	if err != nil {
 		return fmt.Errorf("init: %w", err)
 	}

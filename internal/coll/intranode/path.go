@@ -1,0 +1,36 @@
+package intranode
+
+import "github.com/gompirun/gompi/internal/settings"
+
+// Path is a way to run a call on a board. Every path gives the same bits.
+type Path uint8
+
+// The paths.
+const (
+	// startAgain means that the ranks began in different modes. Run never returns it without an error.
+	startAgain Path = iota
+	// Declined means that a schedule must carry out the call. Nothing has been written.
+	Declined
+	// Tiny means that each rank folded vectors that were stored beside the flags.
+	Tiny
+	// Whole means that each rank folded the whole of every vector.
+	Whole
+	// Sliced means that each rank folded one slice of every chunk.
+	Sliced
+	// ZeroCopy means that each rank folded one slice of the operands where they are.
+	ZeroCopy
+	// Pull means that each rank took the blocks that it needed from the others' slots.
+	Pull
+	// OneGPU means that one rank launched the kernels for all.
+	OneGPU
+	// EachGPU means that one rank on each of several GPUs launched the kernels for one slice.
+	EachGPU
+)
+
+// Algorithm returns the value of settings.Algorithm that routes and metrics give for the path.
+func (p Path) Algorithm() string {
+	if p == Sliced || p == ZeroCopy || p == EachGPU {
+		return settings.Sliced
+	}
+	return settings.Whole
+}

@@ -1,0 +1,174 @@
+// Package intranode runs collectives among ranks that are all neighbours, without messages. Each
+// rank publishes on their board either its operand, a chunk at a time, or where the others can
+// find the operand.
+//
+// A Runner belongs to the goroutine that runs its communicator's collective. Nobody accesses the
+// call's buffers once Run has returned, also after an error.
+package intranode
+
+import (
+	"context"
+	"log/slog"
+	"time"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+// Comm is the failure state of the communicator that a Runner works for.
+type Comm interface {
+	// Err returns what has broken the communicator, or nil.
+	Err() error
+	// Check returns Err, or else the error of ctx.
+	Check(ctx context.Context) error
+	// Fail breaks the communicator and its board, and returns the first cause.
+	Fail(err error) error
+	// Alive reports whether a member has neither left the communicator nor died.
+	Alive(member int) bool
+	// Watch returns an error if a call that has waited for the missing members must stop.
+	Watch(ctx context.Context, c call.Call, waited time.Duration, missing []int) error
+}
+
+// Exporter makes this rank's device memory available to its neighbours.
+type Exporter interface {
+	// Export names v to the neighbours, and reports whether the driver allows that.
+	Export(v offload.View) (offload.Ref, bool)
+}
+
+// Config is what a Runner is made from.
+type Config struct {
+	Group    *group.Group
+	Comm     Comm
+	Board    *shmem.Board
+	Segment  *shmem.Segment
+	Exporter Exporter
+	Imports  *offload.Imports
+	Waited   *backoff.Counter
+	Logger   *slog.Logger
+
+	// These must be the same on all members.
+	Sizes     Sizes
+	Algorithm string // a value of settings.Algorithm
+	Crowded   bool   // the ranks outnumber the cores
+}
+
+// Runner runs the collectives of a communicator that has a board.
+type Runner struct {
+	cfg        Config
+	board      *shmem.Board
+	mappings   *shmem.Mappings
+	rank, size int
+	limits     limits
+	election   election
+	unmappable map[uint32]bool // by the checksum of the members' GPUs
+
+	// The state of the running call.
+	firstRound bool
+	mode       mode
+	exposed    bool // neighbours may be accessing its buffers
+	side       offload.Side
+	dsts, srcs []unsafe.Pointer
+	kernels    kernelQueue
+	missing    []int
+}
+
+// New returns the runner of a communicator.
+func New(cfg Config) *Runner {
+	n := cfg.Group.Size()
+	return &Runner{
+		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(), rank: cfg.Group.Rank, size: n, limits: newLimits(cfg),
+		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
+		election: election{launched: make([]bool, n)}, unmappable: map[uint32]bool{},
+	}
+}
+
+// mode is how a rank would like to run a call, judging by its own operands. It publishes that in
+// the call's first round, together with the first data that the mode needs. If the modes differ,
+// all ranks start again in the highest.
+type mode uint8
+
+const (
+	zeroCopyMode mode = iota + 1 // the operands are in memory that neighbours can map
+	stagedMode                   // they are in other host memory
+	deviceMode                   // a device may take part
+)
+
+// reduces reports whether a collective folds the whole sources of all ranks to one result.
+func reduces(k coll.Kind) bool { return k == coll.Allreduce || k == coll.Reduce }
+
+// Run carries out a checked call, and returns how it did so and which side did the arithmetic. If
+// the path is Declined, it is so on all ranks. An error has broken the communicator.
+func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) (path Path, side offload.Side, err error) {
+	if !r.fits(c) {
+		return Declined, offload.HostSide, nil
+	}
+	r.firstRound, r.exposed, r.side = true, false, offload.HostSide
+	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
+		r.mode = stagedMode
+		path, err = r.tiny(ctx, c)
+	} else if r.mode, err = r.chooseMode(c, policy); err == nil {
+		path, err = r.runInMode(ctx, c, policy)
+	}
+	if path == startAgain && err == nil {
+		path, err = r.runInMode(ctx, c, policy)
+	}
+	if err != nil {
+		err = r.cfg.Comm.Fail(err)
+		r.AwaitAccesses()
+	}
+	return path, r.side, err
+}
+
+// fits reports whether the board is in use, and has space for an element of each block.
+func (r *Runner) fits(c *call.Call) bool {
+	if s := c.Kind.Shape(); s.SrcCut || s.DstCut {
+		return r.limits.enabled && max(c.Width(), lengthSize)*r.size <= r.board.SlotSize()
+	}
+	return r.limits.enabled && c.Width() <= r.board.SlotSize()
+}
+
+func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) (mode, error) {
+	switch {
+	case c.Src.Size()+c.Dst.Size() == 0:
+		return stagedMode, nil
+	case c.OnDevice():
+		return deviceMode, nil
+	case c.Kernel == nil:
+		return stagedMode, nil
+	case !policy.HostSuffices(c.Kernel, c.Src.Size()):
+		_, m, costs, err := r.estimate(c, policy)
+		if err != nil || costs.Device < costs.Host {
+			return deviceMode, err
+		}
+		policy.Decide(m, costs) // logs the choice of the host
+	}
+	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.mappable(c.Src) && (c.Dst.Size() == 0 || r.mappable(c.Dst)) {
+		return zeroCopyMode, nil
+	}
+	return stagedMode, nil
+}
+
+func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Policy) (Path, error) {
+	switch {
+	case r.mode == zeroCopyMode:
+		return r.zeroCopy(ctx, c)
+	case r.mode == deviceMode:
+		return r.withDevices(ctx, c, policy)
+	case c.Type != nil && !reduces(c.Kind):
+		return r.pull(ctx, c)
+	case c.Count == 0:
+		if agreed, err := r.round(ctx, c); !agreed {
+			return startAgain, err
+		}
+		return Whole, nil
+	}
+	return r.staged(ctx, c, c.Dst.Pointer(), c.Src.Pointer(), c.Count)
+}
+
+// Close unmaps the buffers of neighbours.
+func (r *Runner) Close() { r.mappings.Close() }

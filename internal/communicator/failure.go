@@ -1,0 +1,153 @@
+package communicator
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+// causeWait is how long a call whose link has failed waits to hear of an earlier failure. The peer may
+// have closed the link because of that failure, and the message about it may still be on its way.
+const causeWait = 50 * time.Millisecond
+
+// failure is the failure state of a communicator. The members share the first cause through their
+// board if they have one, and otherwise through the control plane.
+type failure struct {
+	cause atomic.Pointer[fault.Fault]
+
+	mu     sync.Mutex // keeps recording a cause apart from closing the board
+	closed bool
+}
+
+// Cause returns the fault that this rank knows to have broken the communicator, or nil.
+func (c *Comm) Cause() *fault.Fault { return c.cause.Load() }
+
+// Err returns what has broken the communicator, or nil. The caller has a turn or holds a reference.
+func (c *Comm) Err() error {
+	if c.Cause() == nil && (c.board == nil || !c.board.Broken()) {
+		return nil
+	}
+	return c.Fail(nil)
+}
+
+// Check returns an error if a call must stop: Err, or else the error of ctx.
+func (c *Comm) Check(ctx context.Context) error {
+	if err := c.Err(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// Watch returns an error if a collective that has waited for the missing members must stop. The call
+// is passed by value, so that the caller's does not escape to the heap.
+func (c *Comm) Watch(ctx context.Context, args call.Call, waited time.Duration, missing []int) error {
+	if err := c.Check(ctx); err != nil {
+		return err
+	}
+	return c.watchdog.WatchCollective(&args, waited, missing)
+}
+
+// Alive reports whether a member of a communicator that has a board has neither closed it, nor failed
+// to create it, nor died.
+func (c *Comm) Alive(member int) bool {
+	return !c.board.Left(member) && !c.watchdog.PeerClosed(member) && c.env.Topology.Alive(c.group.Members[member])
+}
+
+// Fail breaks the communicator on all its ranks, for good. It returns the first cause, which is err
+// unless another came before it. err may be nil if the communicator is known to be broken.
+func (c *Comm) Fail(err error) error {
+	rank := c.group.Rank
+	f, isFault := errors.AsType[*fault.Fault](err)
+	switch {
+	case isFault || err == nil:
+	case errors.Is(err, fault.ErrClosed):
+		f = fault.Exited(rank)
+	default:
+		f = fault.GaveUp(rank, err)
+	}
+	cause, first := c.record(f)
+	if cause == nil {
+		return fault.ErrClosed
+	}
+	if first && c.board == nil {
+		c.watchdog.Announce(f)
+	}
+	switch {
+	case !errors.Is(cause, fault.ErrPeerLost) || cause.Rank < 0 || cause.Rank >= c.Size():
+	case cause.Rank != rank:
+		c.watchdog.Blame(cause.Rank)
+	case c.closing():
+		return fault.ErrClosed
+	}
+	return cause
+}
+
+// RecordFault breaks the communicator on this rank because another has reported a fault. The next call
+// or check finds it.
+func (c *Comm) RecordFault(f *fault.Fault) { _, _ = c.record(f) }
+
+// record makes f the cause, unless this rank or the board already has one. It returns the cause, and
+// whether this rank has only now learnt of it. The cause is nil if the communicator was closed unbroken.
+func (c *Comm) record(f *fault.Fault) (cause *fault.Fault, first bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cause := c.Cause(); cause != nil || c.closed {
+		return cause, false
+	}
+	if b := c.board; b != nil {
+		if !b.Broken() {
+			b.Break(f.Encode())
+		}
+		if f == nil || !bytes.Equal(b.Cause(), f.Encode()) {
+			f = fault.Decode(b.Cause())
+		}
+	}
+	c.cause.Store(f)
+	c.changed.Broadcast()
+	return f, true
+}
+
+// closeBoard stops recording causes, and leaves the board if there is one.
+func (c *Comm) closeBoard() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.changed.Broadcast()
+	if c.board == nil {
+		return nil
+	}
+	return c.board.Close()
+}
+
+// peerExitErrors are the errors of a link whose peer has closed or died.
+var peerExitErrors = [...]error{match.ErrPeerClosed, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.ECONNREFUSED, syscall.EPIPE}
+
+// LinkFailed returns the cause to report for a message to or from a member that has failed with err.
+func (c *Comm) LinkFailed(ctx context.Context, member int, err error) error {
+	if errors.Is(err, fault.ErrClosed) || c.closing() {
+		return fault.ErrClosed
+	}
+	// With a board there is no need to wait: a cause is on the board before any of its effects.
+	for end := backoff.Now() + causeWait; c.board == nil && c.Check(ctx) == nil && backoff.Now() < end; {
+		time.Sleep(time.Millisecond)
+	}
+	if err := c.Err(); err != nil {
+		return err
+	}
+	for _, exited := range peerExitErrors {
+		if errors.Is(err, exited) {
+			return fault.Exited(member)
+		}
+	}
+	return c.watchdog.Unreachable(member, err.Error())
+}

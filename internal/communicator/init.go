@@ -1,0 +1,85 @@
+package communicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/gompirun/gompi/internal/coll/intranode"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/job/topology"
+	"github.com/gompirun/gompi/internal/meter"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+// Env is what all the communicators of one rank have in common. It does not change.
+type Env struct {
+	Job       Job
+	Topology  *topology.Topology
+	Messenger *p2p.Messenger
+	Control   *control.Plane
+	Meter     *meter.Meter
+	Logger    *slog.Logger
+
+	Offload, Algorithm string // values of the settings
+	Sizes              Sizes
+}
+
+// Job is the job that a rank's communicators belong to.
+type Job interface {
+	// Reading returns the rank's metrics.
+	Reading() *meter.Reading
+	// Abort ends all ranks, and does not return.
+	Abort(code int)
+	// Close leaves the job. It is called when the world is closed.
+	Close() error
+}
+
+// Sizes are the sizes in bytes by which collectives divide their data. They are part of the protocol.
+type Sizes struct {
+	Board intranode.Sizes
+	// MaxSlab is the slab of a schedule on few ranks. More ranks use a smaller one.
+	MaxSlab int
+}
+
+// DefaultSizes returns the sizes that have measured best.
+func DefaultSizes() Sizes { return Sizes{Board: intranode.DefaultSizes(), MaxSlab: schedule.Slab(1)} }
+
+// Init joins the job, and returns the communicator of all its ranks.
+func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Sizes) (*Comm, error) {
+	j, err := job.Join(ctx, cfg, platform, fmt.Sprint(sizes))
+	if err != nil {
+		return nil, err
+	}
+	world, err := NewWorld(&Env{
+		Job: j, Topology: &j.Topology, Messenger: j.Messenger, Control: j.Control, Meter: &j.Meter, Logger: j.Logger,
+		Offload: j.Config.Offload, Algorithm: j.Config.Algorithm, Sizes: sizes,
+	})
+	if err != nil {
+		return nil, errors.Join(err, j.Close())
+	}
+	if err := j.Start(ctx); err != nil {
+		return nil, errors.Join(err, world.close())
+	}
+	offload.SetProcessPolicy(world.policy)
+	return world, nil
+}
+
+// NewWorld returns the communicator of all ranks. Each rank calls it once.
+func NewWorld(env *Env) (_ *Comm, err error) {
+	t := env.Topology
+	g := group.World(t.Rank, t.Size)
+	var board *shmem.Board
+	if t.AllNeighbours(g.Members) {
+		if board, err = t.Segment.Board(shmem.WorldBoardAt, g.Size(), g.Rank, shmem.WorldSlotSize); err != nil {
+			return nil, err
+		}
+	}
+	return newComm(env, &siblings{open: map[*Comm]bool{}}, g, board), nil
+}

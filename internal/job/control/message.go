@@ -1,0 +1,78 @@
+package control
+
+import (
+	"encoding/binary"
+	"io"
+
+	"github.com/gompirun/gompi/internal/wire"
+)
+
+// kind is the kind of a request or of its reply. Acting on a request twice does no harm.
+type kind uint8
+
+const (
+	// ack replies that the rank is there. After a ping or a statusQuery, the number is the
+	// communicator's activity.
+	ack kind = iota + 1
+	// commClosed replies that the rank has closed the communicator. The number says how many
+	// frames it had sent to the asking rank by then.
+	commClosed
+	// gone stands in for the reply of a rank that has closed or died.
+	gone
+	// commBroken carries the fault that has broken a communicator. It is a request or a reply.
+	commBroken
+	// ping says that its sender has waited for a long time. If that is in a collective, the number
+	// is the collective's sequence number, and the body is its signature.
+	ping
+	// recall asks that the exported allocation with the given number be unmapped.
+	recall
+	// reportStall asks for a report on the collective with the given sequence number. The body
+	// describes that collective.
+	reportStall
+	// statusQuery asks what the rank is doing. The body of the reply says so.
+	statusQuery
+	// prepare asks how far a rank has got in shrinking a communicator. The number is the sender's
+	// ballot, or 0 if the sender is not the coordinator.
+	prepare
+	// ready replies that the rank has called Shrink.
+	ready
+	// decision carries the outcome of shrinking. As a request, its number is the sender's ballot.
+	decision
+)
+
+// recallAll is the number of a recall that is for all the sender's allocations.
+const recallAll = 0
+
+// message is a request or a reply. In package wire's body, the context and the number come first,
+// with 8 bytes each.
+type message struct {
+	kind    kind
+	context uint64
+	number  uint64
+	body    []byte
+}
+
+const (
+	fixedSize = 16
+	// maxBody has space for one bit for each of a million ranks.
+	maxBody = 129 << 10
+)
+
+func limits(k kind) (least, greatest int, ok bool) {
+	return fixedSize, fixedSize + maxBody, k >= ack && k <= decision
+}
+
+func (m message) write(w io.Writer) error {
+	body := binary.BigEndian.AppendUint64(make([]byte, 0, fixedSize+len(m.body)), m.context)
+	body = binary.BigEndian.AppendUint64(body, m.number)
+	_, err := w.Write(wire.Message[kind]{Kind: m.kind, Body: append(body, m.body...)}.Encode())
+	return err
+}
+
+func readMessage(r io.Reader) (message, error) {
+	m, err := wire.Read(r, limits)
+	if err != nil {
+		return message{}, err
+	}
+	return message{m.Kind, binary.BigEndian.Uint64(m.Body), binary.BigEndian.Uint64(m.Body[8:]), m.Body[fixedSize:]}, nil
+}

@@ -1,0 +1,51 @@
+package control
+
+import (
+	"context"
+	"net"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/fault"
+)
+
+// Serve replies to a peer's requests until the connection ends or the plane is closed.
+func (p *Plane) Serve(peer int, c net.Conn) {
+	defer context.AfterFunc(p.tasks.Context(), func() { c.Close() })()
+	for {
+		request, err := readMessage(c)
+		if err != nil || p.handle(peer, request).write(c) != nil {
+			return
+		}
+	}
+}
+
+// handle acts on a peer's request, and returns the reply.
+func (p *Plane) handle(peer int, m message) message {
+	w, closed := p.watchdogOf(m.context)
+	switch {
+	case m.kind == recall && m.number == recallAll:
+		p.cfg.Imports.DropOwner(peer)
+	case m.kind == recall:
+		p.cfg.Imports.Drop(peer, m.number)
+	case m.kind == statusQuery:
+		return p.statusReply(w)
+	case m.kind == prepare || m.kind == decision:
+		return p.handleShrink(m, closed)
+	case closed:
+		return message{kind: commClosed, number: p.cfg.Endpoint.FramesSent(peer)}
+	case w == nil: // this rank is still creating the communicator
+	case m.kind == commBroken:
+		w.comm.RecordFault(fault.Decode(m.body))
+	case m.kind == reportStall:
+		w.startStallReport(m.number, string(m.body))
+	case m.kind == ping:
+		if cause := w.comm.Cause(); cause != nil {
+			return message{kind: commBroken, body: cause.Encode()}
+		}
+		if len(m.body) == call.SignatureSize {
+			w.notePing(peer, m.number, call.Signature(m.body))
+		}
+		return message{kind: ack, number: w.comm.Activity().encode()}
+	}
+	return message{kind: ack}
+}

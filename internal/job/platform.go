@@ -1,0 +1,63 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/gompirun/gompi/internal/bootstrap/launcher"
+	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+// Platform is all that wire-up takes from its process and its machine.
+type Platform interface {
+	// Place finds the rank's place in its job, for a value of settings.Engine.
+	Place(engine string) (launcher.Place, error)
+	// Logger returns the log for a value of settings.Log.
+	Logger(level string) *slog.Logger
+	// Location says where the rank runs.
+	Location() Location
+	// ListenForHosts opens a port that other machines can reach.
+	ListenForHosts(b netauth.Binding) (*netauth.Listener, error)
+	// CreateSegment makes the shared memory for this many ranks of a host.
+	CreateSegment(locals int) (*os.File, error)
+	// FetchSegment gets the shared memory from the rank that has made it.
+	FetchSegment(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (*os.File, error)
+}
+
+// Location is where a rank runs.
+type Location struct {
+	Name    string // the host name, for messages
+	Machine string // equal for ranks that compete for cores and share a loopback interface
+	Host    string // equal for ranks that try to be neighbours
+}
+
+// OS returns the Platform of this process.
+func OS() Platform { return operatingSystem{} }
+
+type operatingSystem struct{}
+
+func (operatingSystem) Place(engine string) (launcher.Place, error) {
+	return launcher.Detect(engine, os.Getenv)
+}
+
+func (operatingSystem) Logger(level string) *slog.Logger { return settings.Logger(level) }
+
+func (operatingSystem) Location() Location {
+	name, _ := os.Hostname() // ranks without a name count as one host
+	machine := cmp.Or(shmem.Locality(), name)
+	return Location{Name: name, Machine: machine, Host: machine}
+}
+
+func (operatingSystem) ListenForHosts(b netauth.Binding) (*netauth.Listener, error) {
+	return b.ListenBeyond()
+}
+
+func (operatingSystem) CreateSegment(locals int) (*os.File, error) { return shmem.Create(locals) }
+
+func (operatingSystem) FetchSegment(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (*os.File, error) {
+	return shmem.Fetch(ctx, addr, secret, hello)
+}

@@ -1,0 +1,74 @@
+// Package topology says where the ranks of a job are, as one of them sees it: which are on its host,
+// and which of those are its neighbours, which share its memory.
+//
+// The fields of a Topology do not change after start-up, and its methods may run concurrently.
+package topology
+
+import (
+	"slices"
+
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+// Topology is one rank's view of its job.
+type Topology struct {
+	Rank, Size int
+	// Local lists the ranks of this host in ascending order. An index is a local rank.
+	Local []int
+	// Labels holds, for each rank, the lowest of its neighbours, or the rank itself if it has none.
+	Labels []int
+	// Segment is nil if the rank has no shared memory.
+	Segment *shmem.Segment
+	// Crowded says that the ranks of this machine outnumber its cores.
+	Crowded bool
+
+	ownLoans shmem.Loans // a rank without a Segment still lends device memory to itself
+}
+
+// LocalRanks returns t.Local.
+func (t *Topology) LocalRanks() []int { return t.Local }
+
+// LocalRank returns the index of a rank in t.Local, and whether it is there.
+func (t *Topology) LocalRank(rank int) (local int, ok bool) {
+	return slices.BinarySearch(t.Local, rank)
+}
+
+func (t *Topology) local(rank int) int {
+	local, _ := t.LocalRank(rank)
+	return local
+}
+
+// IsNeighbour reports whether a rank, which may be this one, has this rank's Segment.
+func (t *Topology) IsNeighbour(rank int) bool {
+	return t.Segment != nil && t.Labels[rank] == t.Labels[t.Rank]
+}
+
+// AllNeighbours reports whether IsNeighbour holds for all of some ranks.
+func (t *Topology) AllNeighbours(ranks []int) bool {
+	return !slices.ContainsFunc(ranks, func(rank int) bool { return !t.IsNeighbour(rank) })
+}
+
+// Neighbours returns the ranks for which IsNeighbour holds.
+func (t *Topology) Neighbours() []int {
+	return slices.DeleteFunc(slices.Clone(t.Local), func(rank int) bool { return !t.IsNeighbour(rank) })
+}
+
+// Alive reports whether a neighbour has neither closed nor died.
+func (t *Topology) Alive(rank int) bool { return t.Segment.Alive(t.local(rank)) }
+
+// Closed reports whether a neighbour has left the job in good order.
+func (t *Topology) Closed(rank int) bool { return t.Segment.Closed(t.local(rank)) }
+
+// Loans returns the loans that a neighbour or this rank makes, and nil for other ranks.
+func (t *Topology) Loans(rank int) *shmem.Loans {
+	switch {
+	case t.IsNeighbour(rank):
+		return t.Segment.Loans(t.local(rank))
+	case rank == t.Rank:
+		return &t.ownLoans
+	}
+	return nil
+}
+
+// Map maps a part of the Segment's range for links.
+func (t *Topology) Map(offset, size int64) ([]byte, error) { return t.Segment.MapLinks(offset, size) }

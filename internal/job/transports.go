@@ -1,0 +1,55 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/opaque"
+	"github.com/gompirun/gompi/transport"
+	"github.com/gompirun/gompi/transport/shm"
+	"github.com/gompirun/gompi/transport/tcp"
+)
+
+// builtIn lists the transports in order of preference, with their default options.
+var builtIn = []*transport.Transport{shm.New(shm.Options{}), tcp.New(tcp.Options{})}
+
+// providers returns the built-in transports, with Links in place of the one of the same name.
+func (c Config) providers() (all []link.Provider) {
+	for _, t := range builtIn {
+		p := *opaque.Unwrap(t)
+		if c.Links != nil && nameOf(c.Links) == nameOf(t) {
+			p = *opaque.Unwrap(c.Links)
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+func nameOf(t *transport.Transport) string { return (*opaque.Unwrap(t)).Traits().Name }
+
+// resolvedTransport returns the value of settings.Transport that the fields and the variable give.
+func (c Config) resolvedTransport() (string, error) {
+	if c.Links == nil {
+		return settings.Transport.Resolve(c.Transport)
+	}
+	if *opaque.Unwrap(c.Links) == nil {
+		return "", errors.New("Config.Links is not a transport from shm.New or tcp.New")
+	}
+	given := nameOf(c.Links)
+	name, err := settings.Transport.Resolve(cmp.Or(c.Transport, given))
+	if err == nil && name != given && name != settings.Auto {
+		err = fmt.Errorf("Config.Transport is %q, but Config.Links is the transport %s", c.Transport, given)
+	}
+	return name, err
+}
+
+// allowsSharedMemory reports whether the ranks of a host try to share a segment.
+func (c Config) allowsSharedMemory() bool {
+	return c.Transport == settings.Auto || c.requiresSharedMemory()
+}
+
+// requiresSharedMemory reports whether Init fails unless all ranks are neighbours.
+func (c Config) requiresSharedMemory() bool { return c.Transport == settings.SHM }

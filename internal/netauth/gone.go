@@ -1,0 +1,12 @@
+package netauth
+
+import (
+	"errors"
+	"syscall"
+)
+
+// PeerIsGone reports whether an error of Dial shows that the peer no longer holds its port:
+// nobody listens there, or a process of another job does.
+func PeerIsGone(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, ErrWrongSecret)
+}

@@ -1,0 +1,130 @@
+// Package link is the contract between message matching and the transports. A transport makes
+// links, and a link is a reliable stream of bytes between two ranks. Package linktest holds
+// every implementation to this contract.
+//
+// No method waits unless its comment says so. The caller owns all buffers, and a link does not
+// keep one past the call. The caller never makes two calls at once on a transport and its links,
+// except that Transport.Reaches and Transport.Close may be called at any time.
+package link
+
+import (
+	"context"
+	"io/fs"
+	"net"
+	"time"
+)
+
+// Provider is one kind of transport with its options, before a job has opened it. It does not
+// change, and several jobs may open it.
+type Provider interface {
+	// Traits describes the transport.
+	Traits() Traits
+	// Open returns the transport of one rank, or an error if an option is invalid.
+	Open(Resources) (Transport, error)
+}
+
+// Traits are the constant properties of a transport.
+type Traits struct {
+	// Name is the transport's name in settings, routes and metrics.
+	Name string
+	// Source holds the transport's code, and SharedOptions describes the options that both
+	// ends of a link must agree on. Init fails if either differs between ranks.
+	Source        fs.FS
+	SharedOptions string
+	// ReadAhead is how many bytes to read when the length of the next message is unknown.
+	// Copying that many should cost about as much as one more Read.
+	ReadAhead int
+	// DetectsClose says that Read finds out by itself when the peer has closed or died.
+	// Otherwise the caller must tell the link by PeerExited.
+	DetectsClose bool
+}
+
+// Resources is what a job offers to a transport. They remain valid until the transport and all
+// its links are closed.
+type Resources struct {
+	Rank    int
+	Memory  Memory // nil if the rank has no neighbours
+	Network Network
+	Events  Events
+	Poller  *Poller
+}
+
+// Memory is the memory that a rank shares with its neighbours.
+type Memory interface {
+	// LocalRanks returns the ranks of this host in ascending order.
+	LocalRanks() []int
+	// IsNeighbour reports whether a rank, which may be this one, has the same memory.
+	IsNeighbour(rank int) bool
+	// Map maps a range of the memory, which is zero at first. The offset is a multiple of the
+	// page size. The transport unmaps the range.
+	Map(offset, size int64) ([]byte, error)
+}
+
+// Network makes connections on which both ranks have proved the job's secret.
+type Network interface {
+	// Dial connects to a peer's transport. It waits.
+	Dial(ctx context.Context, peer int) (net.Conn, error)
+	// Listen has accept called, on a goroutine of its own, for each connection that a peer
+	// dials. The connection is closed when accept returns.
+	Listen(accept func(peer int, c net.Conn))
+}
+
+// Events receives the links that a transport makes in the background. A transport calls it from
+// its own goroutines, and never from within one of its methods.
+type Events interface {
+	// Connected hands over the one link to a peer.
+	Connected(peer int, l Link)
+	// ConnectFailed says that there will be no link to a peer.
+	ConnectFailed(peer int, err error)
+}
+
+// Transport makes the links of one rank. Two ranks have at most one link, and either may ask
+// for it, also at the same moment. A rank learns of a link that its peer has asked for either
+// by Events.Connected or from Incoming.
+type Transport interface {
+	// Reaches reports whether the transport can link this rank to a peer, which may be the rank
+	// itself. Both ranks get the same answer, and it never changes.
+	Reaches(peer int) bool
+	// Connect is called at most once for each peer. If it returns neither a link nor an error,
+	// Events gets one of the two.
+	Connect(peer int) (Link, error)
+	// Incoming appends the peers that have connected since its last call, and for which Connect
+	// would return the link at once.
+	Incoming(peers []int) []int
+	// Watch makes the poller's next Sleep return when Incoming would find a peer.
+	Watch()
+	// Unwatch is called after every Sleep. It undoes the Watch of the transport and its links.
+	Unwatch()
+	// Close waits for the transport's goroutines. Afterwards its links may only be closed.
+	Close() error
+}
+
+// Link is a stream of bytes to and from one peer.
+type Link interface {
+	// Write sends as much of head and then body as there is room for, which may be nothing.
+	// What it reports as written reaches the peer without further calls.
+	Write(head, body []byte) (int, error)
+	// Read fills first and then second with some of what has arrived, which may be nothing. It
+	// returns io.EOF once the peer has closed and all that it wrote has been read.
+	Read(first, second []byte) (int, error)
+	// Records gives access to the link's own buffers, or returns nil if there is none to give.
+	Records() Records
+	// Watch makes the poller's next Sleep return when Read would return bytes or an error, or,
+	// if write is set, when Write would.
+	Watch(write bool)
+	// PeerExited tells the link that its peer has closed or died.
+	PeerExited()
+	// Close waits until what was written is sure to arrive, or until the deadline.
+	Close(deadline time.Time) error
+}
+
+// Records is the fast path of a link that keeps its stream in memory, as a series of records.
+// Its calls may be mixed with the link's Read and Write.
+type Records interface {
+	// WriteRecord sends head and body as one record, or sends nothing and reports false.
+	WriteRecord(head, body []byte) bool
+	// Peek returns the unread part of the oldest record, or nil. It is valid until Consume.
+	Peek() []byte
+	// Consume discards what Peek has returned.
+	Consume()
+}

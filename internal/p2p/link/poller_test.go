@@ -1,0 +1,30 @@
+package link
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAWakeEndsOneSleep(t *testing.T) {
+	p, err := NewPoller()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	for range 3 {
+		p.Wake()
+		p.Wake()
+		if !p.Sleep(time.Minute) || p.Sleep(time.Millisecond) {
+			t.Fatal("a Wake before Sleep is lost, or ends more than one sleep")
+		}
+		go p.Wake()
+		// A signal may end a sleep too.
+		if !p.Sleep(time.Minute) && !p.Sleep(time.Minute) {
+			t.Fatal("a Wake from another goroutine is lost")
+		}
+	}
+	p.Ready()
+	if !p.Sleep(time.Minute) || p.Sleep(time.Millisecond) {
+		t.Error("Ready does not end exactly one sleep")
+	}
+}

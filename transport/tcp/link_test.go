@@ -1,0 +1,117 @@
+package tcp
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/p2p/link/linktest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestConformance(t *testing.T) {
+	for _, useTLS := range []bool{false, true} {
+		t.Run(fmt.Sprint("TLS=", useTLS), func(t *testing.T) {
+			linktest.Run(t, func() link.Provider { return provider{SendBuffer: 64 << 10} }, useTLS)
+		})
+	}
+}
+
+func pair(t testing.TB, options provider, useTLS bool) (a, b *linktest.End) {
+	return linktest.Connected(t, linktest.TwoRanks(t, useTLS), options)
+}
+
+func TestBufferSizesReachBothSockets(t *testing.T) {
+	const send, receive = 24 << 10, 40 << 10
+	a, b := pair(t, provider{SendBuffer: send, ReceiveBuffer: receive}, false)
+	for _, end := range []*linktest.End{a, b} {
+		for option, want := range map[int]int{unix.SO_SNDBUF: send, unix.SO_RCVBUF: receive} {
+			if runtime.GOOS == "linux" {
+				want *= 2 // the kernel adds as much again for its bookkeeping
+			}
+			if got, err := unix.GetsockoptInt(end.Link.(*socketLink).fd, unix.SOL_SOCKET, option); got != want {
+				t.Errorf("socket option %d is %d, %v; want %d", option, got, err, want)
+			}
+		}
+	}
+}
+
+func TestBadBufferSizesAreRefused(t *testing.T) {
+	for _, options := range []provider{{SendBuffer: -1}, {ReceiveBuffer: -1}, {SendBuffer: 2 << 30}, {ReceiveBuffer: 2 << 30}} {
+		if _, err := options.Open(link.Resources{}); err == nil || !strings.Contains(err.Error(), "want sizes from 0 to") {
+			t.Errorf("%+v gave the error %v", options, err)
+		}
+	}
+}
+
+func TestATLSLinkEncryptsAndRefusesForeignBytes(t *testing.T) {
+	const text = "the gradients of a private model"
+	a, b := pair(t, provider{}, true)
+	a.WriteAll(t, []byte(text))
+	onWire := make([]byte, 1000)
+	for n := 0; n < len(text); {
+		more, err := b.Link.(*socketLink).readPlain(onWire[n:], nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		n += more
+	}
+	if strings.Contains(string(onWire), text[:12]) || strings.Contains(string(onWire), text[20:]) {
+		t.Error("the text is visible on the wire")
+	}
+	if _, err := b.Link.(*socketLink).writePlain([]byte(text), nil); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := a.ReadAll(t, len(text)); len(got) > 0 || err == nil || errors.Is(err, io.EOF) {
+		t.Errorf("bytes that were not encrypted gave %q, %v", got, err)
+	}
+}
+
+// echo moves a message from a to b by polling.
+func echo(t testing.TB, a, b link.Link, head, body []byte) {
+	for sent, got := 0, 0; got < len(head)+len(body); {
+		var errs [2]error
+		var n int
+		if sent < len(head)+len(body) {
+			n, errs[0] = a.Write(head[min(sent, len(head)):], body[max(sent-len(head), 0):])
+			sent += n
+		}
+		n, errs[1] = b.Read(head, body)
+		got += n
+		if errs != [2]error{} {
+			t.Fatal(errs[0], errs[1])
+		}
+	}
+}
+
+func TestThePlainPathAllocatesNothing(t *testing.T) {
+	a, b := pair(t, provider{}, false)
+	head, body := make([]byte, 32), make([]byte, 1000)
+	if n := testing.AllocsPerRun(100, func() { echo(t, a, b, head, body) }); n != 0 {
+		t.Errorf("%v allocations a message", n)
+	}
+}
+
+func BenchmarkMessage(b *testing.B) {
+	for _, size := range []int{8, 1 << 20} {
+		for _, useTLS := range []bool{false, true} {
+			b.Run(fmt.Sprint(size, "/TLS=", useTLS), func(b *testing.B) {
+				from, to := pair(b, provider{}, useTLS)
+				head, body := make([]byte, 32), make([]byte, size)
+				b.SetBytes(int64(size))
+				b.ReportAllocs()
+				for b.Loop() {
+					echo(b, from.Link, to.Link, head, body)
+				}
+			})
+		}
+	}
+}
