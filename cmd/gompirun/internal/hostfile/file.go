@@ -44,8 +44,12 @@ func parse(path string, data []byte) (File, error) {
 	if len(data) > maxFileSize {
 		return File{}, fmt.Errorf("%s: a hostfile has at most %d MiB", path, maxFileSize>>20)
 	}
+	contents, err := decode(data)
+	if err != nil {
+		return File{}, fmt.Errorf("%s: %w", path, err)
+	}
 	r, line := &reader{excluded: make(map[string]bool)}, 0
-	for text := range strings.Lines(decode(data)) {
+	for text := range strings.Lines(normalize(contents)) {
 		line++
 		if err := r.readLine(r.uncomment(text, line), line); err != nil {
 			return File{}, fmt.Errorf("%s:%d: %w", path, line, err)

@@ -48,6 +48,8 @@ var spellings = map[string]string{
 	"a:0\nb":                                "a*0 b*1",
 	"a, b:2":                                "a*1 b*2",
 	"^n2\nn[1-3]":                           "n1*1 n3*1",
+	"a # \u4e0ab \u4e0dc\nd":                "a*1 d*1", // in UTF-16 these contain the bytes of line ends
+	"a # \U0001f600\nb\u30002":              "a*1 b*2",
 	"a:2 slots=2":                           "a*2",
 	"a # caf\u00e9\n\ufeffb\u200b\n\x1a":    "a*1 b*1",
 }
@@ -78,8 +80,22 @@ func TestSpellings(t *testing.T) {
 			}
 		}
 	}
-	if f, err := parse("f", []byte("a\xa02 # caf\xe9")); err != nil || show(f.Hosts) != "a*2" {
-		t.Errorf("Latin-1: got %s, %v", show(f.Hosts), err)
+}
+
+func TestBytesThatAreNotValidUnicode(t *testing.T) {
+	for name, c := range map[string]struct{ data, want string }{
+		"Latin-1":                    {"a\xa02 # caf\xe9\nb\x853", "a*2 b*3"},
+		"Latin-1 after a UTF-8 mark": {"\ufeffa\xa02 # caf\xe9", "a*2"},
+		"Latin-1 mixed with UTF-8":   {"a\xa02 # caf\xe9\n\ufeffb\u00a03\nc\u20054", "a*2 b*3 c*4"},
+		"0xA0 within a character":    {"a ifhn=\u00e02", "a*1"},
+		"half a character in UTF-8":  {"a # \xe4\xb8\nb", "a*1 b*1"},
+		"a zero in a comment":        {"a # \x00\nb", "a*1 b*1"},
+		"U+FFFD at an odd length":    {"a # \ufffd", "a*1"},
+		"a lone UTF-16 surrogate":    {"\xff\xfe#\x00\x00\xd8\n\x00a\x00", "a*1"},
+	} {
+		if f, err := parse("f", []byte(c.data)); err != nil || show(f.Hosts) != c.want {
+			t.Errorf("%s: got %s, %v; want %s", name, show(f.Hosts), err, c.want)
+		}
 	}
 }
 
@@ -144,7 +160,11 @@ func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                  "f: the hostfile lists no hosts",
 		"# a\n":                             "f: the hostfile lists no hosts",
-		"a\x00:\x001\x002":                  "f:2: this is not a text file",
+		"a\x00:\x001\x002":                  "f: the file ends in the middle of a UTF-16 character",
+		"\xff\xfea\x00#\x00\n":              "f: the file ends in the middle of a UTF-16 character",
+		"\xff\xfe\x00\x00a\x00\x00\x00":     "f:1: this is not a text file", // UTF-32
+		"\x00\x00\x00a":                     "f:1: this is not a text file",
+		"caf\xe9":                           `f:1: host name "café" contains '\u00e9'`,
 		strings.Repeat("\n", maxFileSize+1): "f: a hostfile has at most 4 MiB",
 		"n[1-65536]\na":                     "f:2: more than 65536 host names, once ranges are expanded",
 		"^n[1-65536]\n^n[1-65536]":          "f:2: more than 65536 host names, once ranges are expanded",

@@ -2,49 +2,50 @@ package hostfile
 
 import (
 	"bytes"
-	"encoding/binary"
+	"errors"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// tidy makes all line ends alike, and drops what editors add and do not show: byte-order
-// marks (files get concatenated), zero-width spaces and DOS's end-of-file mark.
-var tidy = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\x1a", "")
-
-// decode returns the text of a file in UTF-8, UTF-16 or else Latin-1. Outside comments
-// all is ASCII, so only they and the odd no-break space depend on the last guess.
-func decode(data []byte) string {
-	var runes []rune
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		if runes = utf16.Decode(units); len(data)%2 != 0 {
-			runes = append(runes, '\n', 0) // half a character: more may be missing
-		}
-	} else {
-		for len(data) > 0 {
-			r, size := utf8.DecodeRune(data)
-			if size == 1 {
-				r = rune(data[0])
-			}
-			runes, data = append(runes, r), data[size:]
-		}
+// decode returns the text of a hostfile. Bytes that are not valid UTF-8 are left for normalize.
+func decode(data []byte) (string, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(withoutBOM(data)), data)
+	// The UTF-16 decoder turns an odd last byte into U+FFFD, which a comment would hide.
+	replacement := []byte("\ufffd")
+	if len(data)%2 == 1 && bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) {
+		return "", errors.New("the file ends in the middle of a UTF-16 character")
 	}
-	return tidy.Replace(string(runes))
+	return string(text), err
 }
 
-// utf16Order goes by the byte-order mark, or by the zero in the first character.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
+// withoutBOM returns the decoder for a file that has no byte-order mark. x/text recognises UTF-16
+// only by the mark, but a hostfile starts with an ASCII character, whose zero byte shows the order.
+func withoutBOM(data []byte) transform.Transformer {
+	switch bytes.IndexByte(data, 0) {
+	case 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case 1:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
 	}
-	return nil
+	return transform.Nop
+}
+
+// editorMarks makes all line ends alike, and drops what editors add and do not show: byte-order
+// marks (files get concatenated), zero-width spaces and DOS's end-of-file mark.
+var editorMarks = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\ufeff", "", "\u200b", "", "\x1a", "")
+
+// normalize prepares text for splitting into lines and words. A byte that is not valid UTF-8
+// counts as the character with that number, so that Latin-1's no-break space separates words.
+func normalize(text string) string {
+	var valid strings.Builder
+	for i, c := range text {
+		if c == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd") {
+			c = rune(text[i])
+		}
+		valid.WriteRune(c)
+	}
+	return editorMarks.Replace(valid.String())
 }
