@@ -1,6 +1,10 @@
 package bootstrap
 
-import "context"
+import (
+	"context"
+
+	"github.com/gompirun/gompi/internal/wire"
+)
 
 // Topic is what a launcher can ask its ranks about. The values are part of the protocol.
 type Topic uint8
@@ -60,7 +64,7 @@ func (h *Hub) Ask(ctx context.Context, t Topic) []Answer {
 		default:
 			if m.inquiries[t] == nil {
 				m.inquiries[t] = &inquiry{done: make(chan struct{})}
-				h.answer(rank, message{kindAsk, []byte{byte(t)}}.encode())
+				h.answer(rank, newMessage(kindAsk, []byte{byte(t)}).Encode())
 			}
 			open[rank] = m.inquiries[t]
 		}
@@ -93,7 +97,7 @@ func (h *Hub) answered(rank int, body []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if t >= topics || !h.members[rank].settle(t, a) {
-		return errProtocol
+		return wire.ErrMalformed
 	}
 	return nil
 }
@@ -126,7 +130,7 @@ func (c *Client) AnswerWith(f func(Topic) []byte) { c.answerer.Store(&f) }
 // asked answers a kindAsk in the background, so that a slow answer holds up no Abort.
 func (c *Client) asked(t Topic) error {
 	if t >= topics || c.answering[t].Swap(true) {
-		return errProtocol
+		return wire.ErrMalformed
 	}
 	go func() {
 		body := []byte{byte(t)}
@@ -135,7 +139,7 @@ func (c *Client) asked(t Topic) error {
 			body = append(body, answer[:min(len(answer), maxAnswer)]...)
 		}
 		c.answering[t].Store(false)
-		_, _ = c.conn.Write(message{kindAnswer, body}.encode()) // receive notices a lost hub
+		_, _ = c.conn.Write(newMessage(kindAnswer, body).Encode()) // receive notices a lost hub
 	}()
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"sync/atomic"
 	"testing"
+
+	"github.com/gompirun/gompi/internal/wire"
 )
 
 func TestAskTellsRanksApart(t *testing.T) {
@@ -55,31 +57,31 @@ func TestASilentRankIsAskedOnce(t *testing.T) {
 func FuzzInquiries(f *testing.F) {
 	for _, k := range []kind{kindAsk, kindAnswer} {
 		for _, body := range []string{"", "\x00", "\x01", "\x01{}", "\x02", "\xff"} {
-			f.Add(message{k, []byte(body)}.encode())
+			f.Add(newMessage(k, []byte(body)).Encode())
 		}
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
-		if m, err := readMessage(bytes.NewReader(input), fromRank); err == nil && m.kind == kindAnswer {
+		if m, err := wire.Read(bytes.NewReader(input), fromRank); err == nil && m.Kind == kindAnswer {
 			q := &inquiry{done: make(chan struct{})}
 			h := &Hub{members: []member{{inquiries: [topics]*inquiry{Metrics: q}}}}
 			err := h.obey(nil, 0, m)
-			if wanted := Topic(m.body[0]) == Metrics; wanted != (err == nil) || wanted && !bytes.Equal(q.answer.Body, m.body[1:]) {
+			if wanted := Topic(m.Body[0]) == Metrics; wanted != (err == nil) || wanted && !bytes.Equal(q.answer.Body, m.Body[1:]) {
 				t.Errorf("%v gave %v, %v", m, q.answer, err)
 			}
-			if err := h.obey(nil, 0, m); !errors.Is(err, errProtocol) {
+			if err := h.obey(nil, 0, m); !errors.Is(err, wire.ErrMalformed) {
 				t.Errorf("a second answer gave %v", err)
 			}
 		}
-		if m, err := readMessage(bytes.NewReader(input), fromHub(1)); err == nil && m.kind == kindAsk {
+		if m, err := wire.Read(bytes.NewReader(input), fromHub(1)); err == nil && m.Kind == kindAsk {
 			hub, rank := net.Pipe()
 			defer hub.Close()
-			about := Topic(m.body[0])
+			about := Topic(m.Body[0])
 			if err := (&Client{conn: rank}).asked(about); (err == nil) != (about < topics) {
 				t.Fatalf("topic %d gave %v", about, err)
 			} else if err != nil {
 				return
 			}
-			if got, err := readMessage(hub, fromRank); err != nil || got.kind != kindAnswer || !bytes.Equal(got.body, m.body) {
+			if got, err := wire.Read(hub, fromRank); err != nil || got.Kind != kindAnswer || !bytes.Equal(got.Body, m.Body) {
 				t.Errorf("%v was answered with %v, %v", m, got, err)
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/wire"
 )
 
 // noticeTimeout bounds the wait for the hub to take a notice.
@@ -52,19 +53,19 @@ type Client struct {
 func (c *Client) receive() error {
 	r, allowed := bufio.NewReader(c.conn), fromHub(c.size)
 	for {
-		m, err := readMessage(r, allowed)
+		m, err := wire.Read(r, allowed)
 		if err != nil {
 			return err
 		}
 		switch {
-		case m.kind == kindAsk:
-			if err := c.asked(Topic(m.body[0])); err != nil {
+		case m.Kind == kindAsk:
+			if err := c.asked(Topic(m.Body[0])); err != nil {
 				return err
 			}
-		case m.kind == kindTaken || m.kind == kindLate:
+		case m.Kind == kindTaken || m.Kind == kindLate:
 			offer(c.taken, m)
 		case !offer(c.replies, m):
-			return fmt.Errorf("%w: an answer without a question", errProtocol)
+			return fmt.Errorf("%w: an answer without a question", wire.ErrMalformed)
 		}
 	}
 }
@@ -75,28 +76,28 @@ func (c *Client) request(ctx context.Context, m message, want kind) ([]byte, err
 	if err := ctx.Err(); errors.Is(err, context.Canceled) {
 		return nil, err
 	}
-	if _, err := c.conn.Write(m.encode()); err != nil {
+	if _, err := c.conn.Write(m.Encode()); err != nil {
 		return nil, c.lost(err)
 	}
 	reply, err := c.await(ctx)
-	if errors.Is(err, context.DeadlineExceeded) && m.kind == kindRecord {
+	if errors.Is(err, context.DeadlineExceeded) && m.Kind == kindRecord {
 		reply, err = c.giveUp(ctx)
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case reply.kind == want:
-		return reply.body, nil
-	case reply.kind == kindFetch && m.kind == kindRecord:
-		return c.fetch(ctx, string(reply.body))
-	case reply.kind == kindRefusal:
-		return nil, errors.New(string(reply.body))
-	case reply.kind == kindMissing:
-		return nil, missingError(reply.body, c.size)
-	case reply.kind == kindLeft && reply.number() >= 0 && reply.number() < c.size:
-		return nil, &LeftError{reply.number()}
+	case reply.Kind == want:
+		return reply.Body, nil
+	case reply.Kind == kindFetch && m.Kind == kindRecord:
+		return c.fetch(ctx, string(reply.Body))
+	case reply.Kind == kindRefusal:
+		return nil, errors.New(string(reply.Body))
+	case reply.Kind == kindMissing:
+		return nil, missingError(reply.Body, c.size)
+	case reply.Kind == kindLeft && numberIn(reply) >= 0 && numberIn(reply) < c.size:
+		return nil, &LeftError{numberIn(reply)}
 	}
-	return nil, fmt.Errorf("%w: unexpected answer of kind %d", errProtocol, reply.kind)
+	return nil, fmt.Errorf("%w: unexpected answer of kind %d", wire.ErrMalformed, reply.Kind)
 }
 
 func (c *Client) await(ctx context.Context) (message, error) {
@@ -118,7 +119,7 @@ func (c *Client) lost(err error) error {
 	switch {
 	case !c.way.InRank:
 		return fmt.Errorf("lost the launcher: %w", err)
-	case errors.Is(err, errProtocol):
+	case errors.Is(err, wire.ErrMalformed):
 		return err
 	}
 	return &LeftError{0}
@@ -142,7 +143,7 @@ func (c *Client) Allgather(ctx context.Context, mine []byte) ([][]byte, error) {
 	}
 	var records [][]byte
 	c.round++
-	body, err := c.request(ctx, message{kindRecord, mine}, kindRecords)
+	body, err := c.request(ctx, newMessage(kindRecord, mine), kindRecords)
 	if err == nil {
 		c.relay.publish(c.round, body)
 		records, err = unpackRecords(body, c.size)
@@ -175,7 +176,7 @@ func (c *Client) notify(m message) (answer message) {
 	case <-c.taken: // the late answer to an earlier notice
 	default:
 	}
-	if _, err := c.conn.Write(m.encode()); err != nil {
+	if _, err := c.conn.Write(m.Encode()); err != nil {
 		return answer
 	}
 	select {

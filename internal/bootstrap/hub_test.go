@@ -184,9 +184,9 @@ func TestHubCloses(t *testing.T) {
 }
 
 func TestAMalformedMessageEndsItsRank(t *testing.T) {
-	for _, m := range []message{numberMessage(kindBlame, 2), numberMessage(kindJoin, 2), {kind: kindWelcome}} {
+	for _, m := range []message{numberMessage(kindBlame, 2), numberMessage(kindJoin, 2), {Kind: kindWelcome}} {
 		h := startHub(t, 2)
-		_, _ = join(t, h.Identity(1)).conn.Write(m.encode())
+		_, _ = join(t, h.Identity(1)).conn.Write(m.Encode())
 		_, err := join(t, h.Identity(0)).Allgather(t.Context(), nil)
 		expectLeft(t, err, 1)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/fault/ranklist"
+	"github.com/gompirun/gompi/internal/wire"
 )
 
 // giveUpWait is how long past its deadline a rank waits to hear who is missing.
@@ -67,7 +68,7 @@ func missingError(roll []byte, size int) error {
 	if missing := readRoll(roll, size); missing != nil {
 		return missing
 	}
-	return fmt.Errorf("%w: a bad roll of missing ranks", errProtocol)
+	return fmt.Errorf("%w: a bad roll of missing ranks", wire.ErrMalformed)
 }
 
 // whoIsLate returns the roll, once per job, if a round is waiting.
@@ -86,7 +87,7 @@ func (h *Hub) giveUp(rank int) {
 		return
 	}
 	h.missing = h.roll()
-	answer := message{kindMissing, h.missing}.encode()
+	answer := newMessage(kindMissing, h.missing).Encode()
 	for r := range h.members {
 		if h.members[r].record != nil {
 			h.members[r].record = nil
@@ -99,7 +100,7 @@ func (h *Hub) giveUp(rank int) {
 func (c *Client) giveUp(ctx context.Context) (message, error) {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), giveUpWait)
 	defer cancel()
-	c.notify(message{kind: kindGiveUp})
+	c.notify(message{Kind: kindGiveUp})
 	reply, err := c.await(grace)
 	switch {
 	case !errors.Is(err, context.DeadlineExceeded):
@@ -113,7 +114,7 @@ func (c *Client) giveUp(ctx context.Context) (message, error) {
 // Late names the ranks that the current round waits for. Only the first rank of a job to
 // ask is told, and the others get the empty string.
 func (c *Client) Late() string {
-	if missing := readRoll(c.notify(message{kind: kindWho}).body, c.size); missing != nil {
+	if missing := readRoll(c.notify(message{Kind: kindWho}).Body, c.size); missing != nil {
 		return ranklist.Phrase(missing.Ranks)
 	}
 	return ""

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/wire"
 )
 
 // A hub that sent every rank all records would have traffic that grows as the square of the
@@ -29,13 +30,13 @@ func (h *Hub) relayed(rank int, m message) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case m.kind == kindRelay && rank > 0:
-		h.members[rank].relay = m.body
-	case m.kind == kindResend && h.latest != nil:
+	case m.Kind == kindRelay && rank > 0:
+		h.members[rank].relay = m.Body
+	case m.Kind == kindResend && h.latest != nil:
 		h.members[parentOf(rank)].relay = nil
 		h.answer(rank, h.latest)
 	default:
-		return errProtocol
+		return wire.ErrMalformed
 	}
 	return nil
 }
@@ -73,7 +74,7 @@ func (c *Client) openRelay() {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.serving.Go(func() { netauth.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
 	c.relay = r
-	_, _ = c.conn.Write(message{kindRelay, []byte(v.Encode())}.encode()) // the first round reports a lost hub
+	_, _ = c.conn.Write(newMessage(kindRelay, []byte(v.Encode())).Encode()) // the first round reports a lost hub
 }
 
 func (r *relay) update(change func()) {
@@ -103,7 +104,7 @@ func (r *relay) until(ctx context.Context, condition func() bool) bool {
 
 func (r *relay) publish(round int, records []byte) {
 	if r != nil {
-		r.update(func() { r.round, r.encoded, r.served = round, message{kindRecords, records}.encode(), 0 })
+		r.update(func() { r.round, r.encoded, r.served = round, newMessage(kindRecords, records).Encode(), 0 })
 	}
 }
 
@@ -112,14 +113,14 @@ func fromChild(k kind) (lo, hi int, ok bool) { return numberSize, numberSize, k 
 func (r *relay) serve(c net.Conn, _ netauth.Hello) {
 	defer c.Close()
 	defer context.AfterFunc(r.ctx, func() { c.Close() })()
-	m, err := readMessage(c, fromChild)
+	m, err := wire.Read(c, fromChild)
 	var encoded []byte
-	if err != nil || !r.until(r.ctx, func() bool { encoded = r.encoded; return r.round == m.number() }) {
+	if err != nil || !r.until(r.ctx, func() bool { encoded = r.encoded; return r.round == numberIn(m) }) {
 		return
 	}
 	_, _ = c.Write(encoded) // a child that gets nothing turns to the hub
 	r.update(func() {
-		if r.round == m.number() {
+		if r.round == numberIn(m) {
 			r.served++
 		}
 	})
@@ -144,10 +145,10 @@ func (c *Client) Linger(ctx context.Context) {
 
 // fetch gets the records of the current round, which is complete.
 func (c *Client) fetch(ctx context.Context, invitation string) ([]byte, error) {
-	if m, err := c.askParent(ctx, invitation); err == nil && m.kind == kindRecords {
-		return m.body, nil
+	if m, err := c.askParent(ctx, invitation); err == nil && m.Kind == kindRecords {
+		return m.Body, nil
 	}
-	return c.request(ctx, message{kind: kindResend}, kindRecords)
+	return c.request(ctx, message{Kind: kindResend}, kindRecords)
 }
 
 func (c *Client) askParent(ctx context.Context, invitation string) (message, error) {
@@ -164,8 +165,8 @@ func (c *Client) askParent(ctx context.Context, invitation string) (message, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if _, err := conn.Write(numberMessage(kindRound, c.round).encode()); err != nil {
+	if _, err := conn.Write(numberMessage(kindRound, c.round).Encode()); err != nil {
 		return message{}, err
 	}
-	return readMessage(conn, fromHub(c.size))
+	return wire.Read(conn, fromHub(c.size))
 }

@@ -1,17 +1,19 @@
 package bootstrap
 
+import "github.com/gompirun/gompi/internal/wire"
+
 // contribute enters a rank's record, which is not nil, in the current round.
 func (h *Hub) contribute(rank int, record []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.members[rank].record != nil:
-		return errProtocol
+		return wire.ErrMalformed
 	case h.missing != nil:
-		h.answer(rank, message{kindMissing, h.missing}.encode())
+		h.answer(rank, newMessage(kindMissing, h.missing).Encode())
 		return nil
 	case h.left != nobody:
-		h.answer(rank, h.strand(rank, h.left).encode())
+		h.answer(rank, h.strand(rank, h.left).Encode())
 		return nil
 	}
 	h.members[rank].record = record
@@ -23,10 +25,10 @@ func (h *Hub) contribute(rank int, record []byte) error {
 		records[r], h.members[r].record = h.members[r].record, nil
 	}
 	h.arrived = 0
-	h.latest = packRecords(records).encode()
+	h.latest = packRecords(records).Encode()
 	for r := range h.members {
 		if relay := h.members[parentOf(r)].relay; relay != nil {
-			h.answer(r, message{kindFetch, relay}.encode())
+			h.answer(r, newMessage(kindFetch, relay).Encode())
 		} else {
 			h.answer(r, h.latest)
 		}
@@ -44,7 +46,7 @@ func (h *Hub) depart(rank int) {
 	h.left = rank
 	for r := range h.members {
 		if h.members[r].record != nil && r != rank {
-			h.answer(r, h.strand(r, rank).encode())
+			h.answer(r, h.strand(r, rank).Encode())
 		}
 		h.members[r].record = nil
 	}

@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/wire"
 )
 
 // handle serves one proven connection until it ends.
@@ -17,17 +18,17 @@ func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	defer h.untrack(c)
 
 	r, rank := bufio.NewReaderSize(c, 512), int(hello.From)
-	m, err := readMessage(r, fromRank)
-	if err != nil || m.kind != kindJoin || hello.Purpose != purposeJoin {
+	m, err := wire.Read(r, fromRank)
+	if err != nil || m.Kind != kindJoin || hello.Purpose != purposeJoin {
 		return
 	}
-	answer := h.admit(c, rank, m.number())
-	_, err = c.Write(answer.encode())
-	if answer.kind != kindWelcome {
+	answer := h.admit(c, rank, numberIn(m))
+	_, err = c.Write(answer.Encode())
+	if answer.Kind != kindWelcome {
 		return
 	}
 	for err == nil {
-		if m, err = readMessage(r, fromRank); err == nil {
+		if m, err = wire.Read(r, fromRank); err == nil {
 			err = h.obey(c, rank, m)
 		}
 	}
@@ -72,7 +73,7 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 	case h.members[rank].exited:
 		refusal = fmt.Sprintf("the process started as rank %d has exited", rank)
 	case h.missing != nil:
-		return message{kindMissing, h.missing}
+		return newMessage(kindMissing, h.missing)
 	case h.absent != nobody:
 		return h.strand(rank, h.absent)
 	default:
@@ -80,24 +81,24 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 		if h.joined++; h.full() {
 			h.listener.Close()
 		}
-		return message{kindWelcome, h.welcome}
+		return newMessage(kindWelcome, h.welcome)
 	}
-	return message{kindRefusal, []byte(refusal)}
+	return newMessage(kindRefusal, []byte(refusal))
 }
 
 // obey acts on a message from a rank that has joined.
 func (h *Hub) obey(c net.Conn, rank int, m message) error {
-	switch m.kind {
+	switch m.Kind {
 	case kindRecord:
-		return h.contribute(rank, m.body)
+		return h.contribute(rank, m.Body)
 	case kindAnswer:
-		return h.answered(rank, m.body)
+		return h.answered(rank, m.Body)
 	case kindRelay, kindResend:
 		return h.relayed(rank, m)
 	}
 	answer, err := h.heed(rank, m)
 	if err == nil {
-		_, err = c.Write(answer.encode())
+		_, err = c.Write(answer.Encode())
 	}
 	return err
 }
@@ -107,18 +108,18 @@ func (h *Hub) heed(rank int, m message) (message, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case m.kind == kindAbort:
-		h.report(Event{Kind: Aborted, Rank: rank, Code: m.number()})
-	case m.kind == kindBlame && m.number() >= 0 && m.number() < len(h.members):
-		h.report(Event{Kind: Blamed, Rank: rank, Culprit: m.number()})
-	case m.kind == kindGiveUp:
+	case m.Kind == kindAbort:
+		h.report(Event{Kind: Aborted, Rank: rank, Code: numberIn(m)})
+	case m.Kind == kindBlame && numberIn(m) >= 0 && numberIn(m) < len(h.members):
+		h.report(Event{Kind: Blamed, Rank: rank, Culprit: numberIn(m)})
+	case m.Kind == kindGiveUp:
 		h.giveUp(rank)
-	case m.kind == kindWho:
-		return message{kindLate, h.whoIsLate()}, nil
+	case m.Kind == kindWho:
+		return newMessage(kindLate, h.whoIsLate()), nil
 	default:
-		return message{}, errProtocol
+		return message{}, wire.ErrMalformed
 	}
-	return message{kind: kindTaken}, nil
+	return message{Kind: kindTaken}, nil
 }
 
 // offer sends v unless ch is full.

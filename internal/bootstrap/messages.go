@@ -2,9 +2,9 @@ package bootstrap
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
+
+	"github.com/gompirun/gompi/internal/wire"
 )
 
 // After the handshake, which carries the protocol version and the rank, each
@@ -48,35 +48,23 @@ const (
 	purposeJoin  = 0
 	purposeFetch = 1
 
-	headerSize = 5
 	numberSize = 8
 	maxRecord  = 4 << 10
 	maxRefusal = 256
 )
 
-var errProtocol = errors.New("malformed control message")
+type message = wire.Message[kind]
 
-type message struct {
-	kind kind
-	body []byte
-}
+func newMessage(k kind, body []byte) message { return message{Kind: k, Body: body} }
 
 func numberMessage(k kind, n int) message {
-	return message{k, binary.BigEndian.AppendUint64(nil, uint64(n))}
+	return newMessage(k, binary.BigEndian.AppendUint64(nil, uint64(n)))
 }
 
-// number is the body of a message whose kind carries one.
-func (m message) number() int { return int(int64(binary.BigEndian.Uint64(m.body))) }
+// numberIn returns the number in the body of a message that numberMessage made.
+func numberIn(m message) int { return int(int64(binary.BigEndian.Uint64(m.Body))) }
 
-func (m message) encode() []byte {
-	b := append(make([]byte, 0, headerSize+len(m.body)), byte(m.kind))
-	return append(binary.BigEndian.AppendUint32(b, uint32(len(m.body))), m.body...)
-}
-
-// limits gives the least and greatest length of a kind's body, or false for a
-// kind that must not arrive.
-type limits func(kind) (lo, hi int, ok bool)
-
+// fromRank gives the limits on the messages that the hub accepts.
 func fromRank(k kind) (lo, hi int, ok bool) {
 	switch k {
 	case kindJoin, kindAbort, kindBlame:
@@ -93,7 +81,8 @@ func fromRank(k kind) (lo, hi int, ok bool) {
 	return 0, 0, false
 }
 
-func fromHub(size int) limits {
+// fromHub returns the limits on the messages that a rank accepts in a job of the given size.
+func fromHub(size int) wire.Limits[kind] {
 	return func(k kind) (lo, hi int, ok bool) {
 		switch k {
 		case kindWelcome:
@@ -119,47 +108,28 @@ func fromHub(size int) limits {
 	}
 }
 
-// readMessage checks kind and length before it allocates the body.
-func readMessage(r io.Reader, allowed limits) (message, error) {
-	var header [headerSize]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return message{}, err
-	}
-	k, n := kind(header[0]), int64(binary.BigEndian.Uint32(header[1:]))
-	lo, hi, ok := allowed(k)
-	if !ok {
-		return message{}, fmt.Errorf("%w: unexpected kind %d", errProtocol, k)
-	}
-	if n < int64(lo) || n > int64(hi) {
-		return message{}, fmt.Errorf("%w: kind %d has %d bytes, want %d to %d", errProtocol, k, n, lo, hi)
-	}
-	m := message{k, make([]byte, n)}
-	_, err := io.ReadFull(r, m.body)
-	return m, err
-}
-
 func packRecords(records [][]byte) message {
 	var body []byte
 	for _, r := range records {
 		body = append(binary.BigEndian.AppendUint16(body, uint16(len(r))), r...)
 	}
-	return message{kindRecords, body}
+	return newMessage(kindRecords, body)
 }
 
 func unpackRecords(body []byte, size int) ([][]byte, error) {
 	records := make([][]byte, size)
 	for rank := range records {
 		if len(body) < 2 {
-			return nil, fmt.Errorf("%w: no record of rank %d", errProtocol, rank)
+			return nil, fmt.Errorf("%w: no record of rank %d", wire.ErrMalformed, rank)
 		}
 		end := 2 + int(binary.BigEndian.Uint16(body))
 		if end > min(len(body), 2+maxRecord) {
-			return nil, fmt.Errorf("%w: the record of rank %d is too long", errProtocol, rank)
+			return nil, fmt.Errorf("%w: the record of rank %d is too long", wire.ErrMalformed, rank)
 		}
 		records[rank], body = body[2:end:end], body[end:]
 	}
 	if len(body) > 0 {
-		return nil, fmt.Errorf("%w: %d bytes after the last record", errProtocol, len(body))
+		return nil, fmt.Errorf("%w: %d bytes after the last record", wire.ErrMalformed, len(body))
 	}
 	return records, nil
 }
