@@ -4,7 +4,8 @@ import (
 	"context"
 	"io"
 	"net"
-	"sync"
+
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // Several of a rank's addresses may lead to it. So after the handshake the dialler sends
@@ -49,20 +50,23 @@ func awaitKeep(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net
 // by ServeHandshakes. Serve does not wait for handle.
 func Serve(l net.Listener, secret Secret, self int32, handle func(net.Conn, Hello)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var opening sync.RWMutex // held for reading while a connection is neither handed over nor closed
+	var opening guard.Guard // counts the connections that are neither handed over nor closed
 	ServeHandshakes(l, secret, self, func(raw net.Conn, hello Hello) {
-		opening.RLock()
+		if !opening.Acquire() {
+			raw.Close()
+			return
+		}
 		c, err := awaitKeep(ctx, raw, secret, hello)
 		if err != nil {
 			raw.Close()
 		}
-		opening.RUnlock()
+		opening.Release()
 		if err == nil {
 			hello.Purpose &^= sealed
 			handle(c, hello)
 		}
 	})
 	cancel()
-	opening.Lock()
-	defer opening.Unlock()
+	opening.Close()
+	opening.Wait()
 }
