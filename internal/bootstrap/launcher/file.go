@@ -70,8 +70,9 @@ func (r rendezvous) write(v bootstrap.Invitation) error {
 	return err
 }
 
-// read returns an error that wraps fs.ErrNotExist until rank 0 has written the file.
-func (r rendezvous) read() (bootstrap.Invitation, error) {
+// read returns the file's contents. Until rank 0 has written the file, found is false and the
+// error is nil.
+func (r rendezvous) read() (v bootstrap.Invitation, found bool, err error) {
 	// Opening the directory makes an NFS client check what it has cached of it.
 	if dir, err := os.OpenFile(filepath.Dir(string(r)), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
 		dir.Close()
@@ -85,17 +86,17 @@ func (r rendezvous) read() (bootstrap.Invitation, error) {
 	if err == nil {
 		text, err = io.ReadAll(io.LimitReader(f, bootstrap.MaxInvitation+1))
 	}
-	if errors.Is(err, unix.ESTALE) {
-		err = fs.ErrNotExist // rank 0 has just replaced it
+	// ESTALE means that rank 0 has just replaced the file.
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESTALE) {
+		return v, false, nil
 	}
 	if err != nil {
-		return bootstrap.Invitation{}, err
+		return v, false, err
 	}
-	v, err := bootstrap.ParseInvitation(string(text))
-	if err != nil {
-		err = fmt.Errorf("%s: %w", r, err)
+	if v, err = bootstrap.ParseInvitation(string(text)); err != nil {
+		return v, false, fmt.Errorf("%s: %w", r, err)
 	}
-	return v, err
+	return v, true, nil
 }
 
 // checkPrivate refuses a file that another user may have written or read.

@@ -31,16 +31,19 @@ func TestOnlyAPrivateFileIsRead(t *testing.T) {
 	}
 	for want, spoil := range spoilers {
 		file := rendezvous(filepath.Join(t.TempDir(), "new", "file"))
+		if _, found, err := file.read(); found || err != nil {
+			t.Fatalf("before the file is written: %t, %v", found, err)
+		}
 		if err := file.write(invitation); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := file.read(); err != nil || !reflect.DeepEqual(got, invitation) {
+		if got, found, err := file.read(); err != nil || !found || !reflect.DeepEqual(got, invitation) {
 			t.Fatal(got, err)
 		}
 		if err := spoil(string(file)); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := file.read(); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := file.read(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -94,7 +97,7 @@ func FuzzRendezvousFile(f *testing.F) {
 		if err := os.WriteFile(string(file), contents, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		v, err := file.read()
+		v, _, err := file.read()
 		if err == nil && (len(contents) > bootstrap.MaxInvitation || len(v.Addrs) == 0 || v.Secret == netauth.Secret{}) {
 			t.Errorf("%d bytes were read as %v", len(contents), v)
 		}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -70,37 +70,39 @@ func (s *Session) accept(ctx context.Context, v bootstrap.Invitation) (err error
 	return err
 }
 
-// notYetError marks a failure that may only mean that rank 0 is late.
-type notYetError struct{ error }
-
-// notYetIfUnreachable marks the failure to reach a hub, unless it wraps one of the final errors.
-func notYetIfUnreachable(err error, final ...error) error {
-	unreachable, ok := errors.AsType[*netauth.UnreachableError](err)
-	for _, f := range final {
-		ok = ok && !errors.Is(err, f)
-	}
-	if ok {
-		return notYetError{unreachable}
-	}
-	return err
+// An attempt is the result of one try at joining the hub in rank 0.
+type attempt struct {
+	err   error // nil if the rank has joined
+	retry bool  // err may only mean that rank 0 is late
 }
 
-// awaitRankZero repeats try for as long as it fails with a notYetError. The next try comes at
-// once when wake is closed.
-func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try func() error) error {
+func retryAfter(err error) attempt { return attempt{err: err, retry: true} }
+
+// retryIfUnreachable classifies the result of joining. A hub that could not be reached is worth
+// another try, unless the error wraps one of the final errors.
+func retryIfUnreachable(err error, final ...error) attempt {
+	unreachable, ok := errors.AsType[*netauth.UnreachableError](err)
+	if ok && !slices.ContainsFunc(final, func(f error) bool { return errors.Is(err, f) }) {
+		return retryAfter(unreachable)
+	}
+	return attempt{err: err}
+}
+
+// awaitRankZero calls try, with pauses, until it no longer asks for a retry or ctx ends. Closing
+// wake cuts one pause short.
+func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try func() attempt) error {
 	began, warned := time.Now(), s.place.Rank != 1 // one rank speaks for all
 	checked := s.place.oneHost || s.opts.Binding.Interfaces.IsDefault()
 	last := errors.New("it did not answer")
 	for ctx.Err() == nil {
-		err := try()
-		notYet, again := errors.AsType[notYetError](err)
-		if !again {
-			if err == nil || !errors.Is(err, ctx.Err()) || errors.As(err, new(*bootstrap.MissingError)) {
-				return err
+		a := try()
+		if !a.retry {
+			if a.err == nil || !errors.Is(a.err, ctx.Err()) || errors.As(a.err, new(*bootstrap.MissingError)) {
+				return a.err
 			}
 			break
 		}
-		last = notYet.error
+		last = a.err
 		// A choice of interfaces that fails here has most likely kept rank 0 from listening.
 		if !checked && time.Since(began) >= usualWait {
 			if err := s.opts.Binding.Interfaces.Check(); err != nil {
@@ -141,14 +143,14 @@ func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret
 		return err
 	}
 	s.place.oneHost = isLoopback(addr)
-	return s.awaitRankZero(ctx, nil, func() error {
+	return s.awaitRankZero(ctx, nil, func() attempt {
 		addrs, err := netauth.Resolve(ctx, addr)
 		if errors.As(err, new(*net.DNSError)) {
-			return notYetError{err}
+			return retryAfter(err)
 		} else if err != nil {
-			return err
+			return attempt{err: err}
 		}
-		return notYetIfUnreachable(s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: addrs}), netauth.ErrVersion, netauth.ErrWrongSecret)
+		return retryIfUnreachable(s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: addrs}), netauth.ErrVersion, netauth.ErrWrongSecret)
 	})
 }
 
@@ -160,7 +162,7 @@ func (s *Session) meetByFile(ctx context.Context) error {
 	}
 	s.opts.Logger.Debug("meeting through a file", "file", file)
 	if s.place.Rank > 0 {
-		return s.awaitRankZero(ctx, nil, func() error { return s.tryFile(ctx, file) })
+		return s.awaitRankZero(ctx, nil, func() attempt { return s.tryFile(ctx, file) })
 	}
 	v, err := s.host(ctx, s.opts.Binding, netauth.NewSecret())
 	if err != nil {
@@ -174,18 +176,18 @@ func (s *Session) meetByFile(ctx context.Context) error {
 }
 
 // tryFile takes a file that leads nowhere for one that an earlier job has left behind.
-func (s *Session) tryFile(ctx context.Context, file rendezvous) error {
-	v, err := file.read()
+func (s *Session) tryFile(ctx context.Context, file rendezvous) attempt {
+	v, found, err := file.read()
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && s.place.oneHost:
-		return notYetError{fmt.Errorf("it has not written %s", file)}
-	case errors.Is(err, fs.ErrNotExist):
-		return notYetError{fmt.Errorf("it has not written %s, or this host does not share that directory, and then the ranks have no way to share a secret: %s", file, fileFix)}
 	case err != nil:
-		return err
+		return attempt{err: err}
+	case !found && s.place.oneHost:
+		return retryAfter(fmt.Errorf("it has not written %s", file))
+	case !found:
+		return retryAfter(fmt.Errorf("it has not written %s, or this host does not share that directory, and then the ranks have no way to share a secret: %s", file, fileFix))
 	}
 	s.joinedBy = file
-	return notYetIfUnreachable(s.accept(ctx, v), netauth.ErrVersion)
+	return retryIfUnreachable(s.accept(ctx, v), netauth.ErrVersion)
 }
 
 // Caveat says why else a rank may be missing under this engine, or is empty.

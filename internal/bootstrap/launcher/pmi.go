@@ -89,20 +89,20 @@ func (m *pmiMeeting) isSlow(ctx context.Context) bool {
 func (s *Session) awaitInvitation(ctx context.Context, file rendezvous) error {
 	waiting := errors.New("the PMI barrier has not ended, so some rank has not called Init")
 	invited := false
-	err := s.awaitRankZero(ctx, s.pmi.passed, func() error {
+	err := s.awaitRankZero(ctx, s.pmi.passed, func() attempt {
 		select {
 		case <-s.pmi.passed:
 			invited = true
-			return s.acceptFromPMI(ctx)
+			return attempt{err: s.acceptFromPMI(ctx)}
 		default:
 		}
-		if v, err := file.read(); file != "" && err == nil {
-			if err := s.accept(ctx, v); !errors.As(notYetIfUnreachable(err), new(notYetError)) {
+		if v, found, err := file.read(); file != "" && found && err == nil {
+			if a := retryIfUnreachable(s.accept(ctx, v)); !a.retry {
 				invited, s.joinedBy = true, file
-				return err
+				return a
 			}
 		}
-		return notYetError{waiting}
+		return retryAfter(waiting)
 	})
 	switch {
 	case invited || errors.Is(err, context.Canceled):
