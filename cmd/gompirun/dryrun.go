@@ -39,7 +39,8 @@ func describe(w io.Writer, job launch.Job) error {
 func showWords(words ...string) string {
 	shown := make([]string, len(words))
 	for i, word := range words {
-		if shown[i] = strconv.Quote(word); word != "" && shown[i] == `"`+word+`"` && !strings.Contains(word, " ") {
+		shown[i] = strconv.Quote(word)
+		if word != "" && shown[i] == `"`+word+`"` && !strings.Contains(word, " ") {
 			shown[i] = word
 		}
 	}

@@ -100,7 +100,8 @@ func TestBinding(t *testing.T) {
 	t.Parallel()
 	cpus := backoff.Cores()
 	node := numa.OfCPU(cpus[0])
-	if cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return numa.OfCPU(cpu) != node }); len(cpus) < 2 {
+	cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return numa.OfCPU(cpu) != node })
+	if len(cpus) < 2 {
 		t.Skip("needs two CPUs of one NUMA node")
 	}
 	a, b := strconv.Itoa(cpus[0]), strconv.Itoa(cpus[len(cpus)-1])

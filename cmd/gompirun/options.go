@@ -47,7 +47,8 @@ func valueOption(names string, set func(string) error) option {
 
 func textOption(names string, to *string) option {
 	return valueOption(names, func(text string) error {
-		if *to = text; text == "" {
+		*to = text
+		if text == "" {
 			return errors.New("the value is empty")
 		}
 		return nil

@@ -27,7 +27,8 @@ func place(hosts []hostfile.Host, ranks int, byNode bool) ([]int, error) {
 	}
 	atLimit := func(i int) bool { return hosts[i].MaxSlots != 0 && taken[i] == hosts[i].MaxSlots }
 	for lap := 1; len(placed) < ranks; lap++ {
-		if usable = slices.DeleteFunc(usable, atLimit); len(usable) == 0 {
+		usable = slices.DeleteFunc(usable, atLimit)
+		if len(usable) == 0 {
 			return nil, fmt.Errorf("the hosts take at most %d ranks, not %d", len(placed), ranks)
 		}
 		full := func(i int) bool { return taken[i] == lap*hosts[i].Slots || atLimit(i) || len(placed) == ranks }

@@ -121,7 +121,8 @@ func TestCommandsThatReachHosts(t *testing.T) {
 		`--rsh= j  -o "A=b 'c'" '' $Hà*`: {"j", "-o", "A=b 'c'", "", "$Hà*"},
 	} {
 		got := must(planned(rsh, "-f", file, "p")).Hosts[0].Command
-		if want = append(want, "-l", "u", "-p", "2222", "a"); !slices.Equal(got, want) {
+		want = append(want, "-l", "u", "-p", "2222", "a")
+		if !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", rsh, got, want)
 		}
 	}

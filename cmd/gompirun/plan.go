@@ -53,7 +53,8 @@ func (p *planner) programs() (programs []launch.Program, err error) {
 		}
 		program := s.Program
 		program.Env = slices.Concat(p.env, s.Env)
-		if program.Dir = cmp.Or(s.Dir, p.sections[0].Dir); program.Dir != "" {
+		program.Dir = cmp.Or(s.Dir, p.sections[0].Dir)
+		if program.Dir != "" {
 			if program.Dir, err = filepath.Abs(program.Dir); err != nil {
 				return nil, err
 			}
@@ -99,7 +100,8 @@ func (p *planner) placeAll(programs []launch.Program) error {
 func (p *planner) placeOn(s *section, ranks int) ([]hostfile.Host, error) {
 	hosts, err := p.listed(s)
 	if err == nil && len(hosts) == 0 {
-		if hosts = []hostfile.Host{{Name: "localhost", Slots: 1}}; ranks == 0 && p.perHost == 0 {
+		hosts = []hostfile.Host{{Name: "localhost", Slots: 1}}
+		if ranks == 0 && p.perHost == 0 {
 			err = errors.New("give the number of ranks with -n, before the program")
 		}
 	}
@@ -112,7 +114,8 @@ func (p *planner) placeOn(s *section, ranks int) ([]hostfile.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ranks = cmp.Or(ranks, countSlots(hosts)); ranks > bootstrap.MaxSize {
+	ranks = cmp.Or(ranks, countSlots(hosts))
+	if ranks > bootstrap.MaxSize {
 		return nil, fmt.Errorf("the hosts have %d slots, and a job at most %d ranks: give -n", ranks, bootstrap.MaxSize)
 	}
 	indexes, err := place(hosts, ranks, p.byNode)

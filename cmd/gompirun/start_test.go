@@ -22,7 +22,8 @@ func TestEnvironmentReplacesAnOuterJobs(t *testing.T) {
 	for _, rank := range []string{"0", "1", "2"} {
 		want = append(want, "GOMPI_RANK="+rank, "GOMPI_LOCAL_RANK="+rank, "GOMPI_SIZE=3", "GOMPI_RANKING=\xff")
 	}
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -17,7 +17,8 @@ func (h *Hub) contribute(rank int, record []byte) error {
 		return nil
 	}
 	h.members[rank].record = record
-	if h.arrived++; h.arrived < len(h.members) {
+	h.arrived++
+	if h.arrived < len(h.members) {
 		return nil
 	}
 	records := make([][]byte, len(h.members))

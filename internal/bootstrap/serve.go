@@ -52,7 +52,8 @@ func (h *Hub) untrack(c net.Conn) {
 	c.Close()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if delete(h.conns, c); len(h.conns) == 0 {
+	delete(h.conns, c)
+	if len(h.conns) == 0 {
 		offer(h.emptied, struct{}{})
 	}
 	h.running.Done()
@@ -78,7 +79,8 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 		return h.strand(rank, h.absent)
 	default:
 		h.members[rank].conn = c
-		if h.joined++; h.full() {
+		h.joined++
+		if h.full() {
 			h.listener.Close()
 		}
 		return newMessage(kindWelcome, h.welcome)

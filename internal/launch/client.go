@@ -147,7 +147,8 @@ func (c *client) quoteErrors() string {
 			}
 			return r
 		}, line)
-		if line = strings.TrimSpace(strings.TrimPrefix(line, messagePrefix)); line != "" {
+		line = strings.TrimSpace(strings.TrimPrefix(line, messagePrefix))
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

@@ -75,7 +75,8 @@ func (c *crew) watch(orders <-chan order) {
 			c.reapRanks()
 		case <-recheck:
 		case o := <-orders:
-			if c.obey(o); o.Kind == orderKill {
+			c.obey(o)
+			if o.Kind == orderKill {
 				return
 			}
 		}

@@ -38,7 +38,8 @@ func guard(m mandate, stdin uintptr) int {
 
 	var ended syscall.WaitStatus
 	for {
-		if _, err = syscall.Wait4(pid, &ended, 0, nil); !errors.Is(err, syscall.EINTR) {
+		_, err = syscall.Wait4(pid, &ended, 0, nil)
+		if !errors.Is(err, syscall.EINTR) {
 			break
 		}
 	}
@@ -98,7 +99,8 @@ func relay(control *gob.Encoder, m mandate, signals <-chan os.Signal) {
 		if sig == syscall.SIGTSTP && !underJobControl() {
 			continue
 		}
-		if err = control.Encode(sig); err == nil && sig == syscall.SIGTSTP {
+		err = control.Encode(sig)
+		if err == nil && sig == syscall.SIGTSTP {
 			err = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 		}
 	}

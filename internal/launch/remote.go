@@ -92,7 +92,8 @@ func (r *remote) attend(c *client) error {
 			return errors.New("its agent sent a malformed report")
 		}
 		r.joined = r.joined || news.Phase >= ready
-		if r.tell(news); news.Phase == delivered {
+		r.tell(news)
+		if news.Phase == delivered {
 			return nil
 		}
 	}

@@ -21,7 +21,8 @@ func findOriginal(p Program, stage bool) (o original, err error) {
 	if c.err != nil || c.isMissing() {
 		return o, nil //nolint:nilerr // as above
 	}
-	if o.Path, err = filepath.Abs(c.reach(c.path)); err == nil && stage {
+	o.Path, err = filepath.Abs(c.reach(c.path))
+	if err == nil && stage {
 		o.Digest, _, err = digest(o.Path)
 	}
 	return o, err
@@ -97,7 +98,8 @@ func (a *agent) fetch(index int) (path string, err error) {
 	from := a.session.Open(streamProgram.label(index))
 	defer from.Close()
 	_, err = io.Copy(f, from)
-	if err = errors.Join(err, f.Close()); err == nil && !o.matches(path) {
+	err = errors.Join(err, f.Close())
+	if err == nil && !o.matches(path) {
 		err = errors.New("the file changed while it was being copied")
 	}
 	return path, err

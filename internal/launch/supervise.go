@@ -88,7 +88,8 @@ func (s *supervisor) decide() {
 		s.hangUp()
 	case !s.begun:
 		// No rank starts until every host is there.
-		if s.begun = s.all(ready); s.begun {
+		s.begun = s.all(ready)
+		if s.begun {
 			s.command(order{Kind: orderStart})
 		}
 	case !s.all(started):

@@ -108,7 +108,8 @@ func inStep(env bootstrap.Env) bool {
 }
 
 func (p *Place) readGompirun() (err error) {
-	if p.Identity, err = p.env.Identity(); err == nil && p.Addr == "" {
+	p.Identity, err = p.env.Identity()
+	if err == nil && p.Addr == "" {
 		err = errors.New("gompirun did not start this process")
 	}
 	return err

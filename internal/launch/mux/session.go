@@ -131,7 +131,8 @@ func (s *Session) beat(interval time.Duration) {
 		case <-s.done:
 			return
 		}
-		if quiet++; s.heard.Swap(false) {
+		quiet++
+		if s.heard.Swap(false) {
 			quiet = 0
 		}
 		s.mu.Lock()

@@ -46,7 +46,8 @@ func (s *Stream) Read(p []byte) (int, error) {
 		s.changed.Wait()
 	}
 	n, _ := s.unread.Read(p)
-	if s.owed += n; s.owed >= window/4 && s.end == nil {
+	s.owed += n
+	if s.owed >= window/4 && s.end == nil {
 		s.session.send(header{kindCredit, s.id, uint32(s.owed)}, nil)
 		s.owed = 0
 	}

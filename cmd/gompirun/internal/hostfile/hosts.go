@@ -127,7 +127,8 @@ func splitItem(item string) (pattern string, s settings, err error) {
 		pattern, s[keySlots] = pattern[:colon], pattern[colon+1:]
 	}
 	if inner, ok := strings.CutPrefix(pattern, "["); ok && strings.Contains(inner, ":") {
-		if pattern, ok = strings.CutSuffix(inner, "]"); !ok || !isAddress(pattern) {
+		pattern, ok = strings.CutSuffix(inner, "]")
+		if !ok || !isAddress(pattern) {
 			return "", nil, fmt.Errorf("%s is no IPv6 address", quote("["+inner))
 		}
 	}

@@ -19,7 +19,8 @@ func (l *list) expand(pattern string) ([]string, error) {
 	for rest := pattern; rest != ""; {
 		text, after, hasRange := strings.Cut(rest, "[")
 		numbers := []string{""}
-		if rest = ""; hasRange {
+		rest = ""
+		if hasRange {
 			spans, next, closed := strings.Cut(after, "]")
 			if !closed {
 				return nil, fmt.Errorf("%s lacks a closing bracket", quote(pattern))

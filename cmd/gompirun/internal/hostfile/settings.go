@@ -63,7 +63,8 @@ func (s settings) host() (h Host, err error) {
 	h.Slots = read(keySlots, 0, maxSlots, max(h.MaxSlots, 1))
 	h.Port = read(keyPort, 1, maxPort, 0)
 	user, given := s[keyUser]
-	switch h.User = user; {
+	h.User = user
+	switch {
 	case err != nil:
 	case h.MaxSlots != 0 && h.MaxSlots < h.Slots:
 		err = fmt.Errorf("max_slots is %d, which is less than the %d slots", h.MaxSlots, h.Slots)

@@ -92,7 +92,8 @@ func (c *Client) greet(ctx context.Context) error {
 	if r, err = c.ask(ctx, "get_my_kvsname", "my_kvsname"); err != nil {
 		return err
 	}
-	if c.store = r["kvsname"]; c.store == "" || len(c.store) > maxName {
+	c.store = r["kvsname"]
+	if c.store == "" || len(c.store) > maxName {
 		return fmt.Errorf("%w: the job's name has %d bytes, want 1 to %d", errReply, len(c.store), maxName)
 	}
 	return nil
