@@ -10,10 +10,10 @@ import (
 	"testing"
 )
 
-// families starts a job whose hosts a and b each print the process IDs of the client (which
+// processTrees starts a job whose hosts a and b each print the process IDs of the client (which
 // has become the agent's first process), then those of family. It returns them by host.
-func families(t *testing.T, options ...string) (j *job, a, b []int) {
-	j = across(t, "a,b", append(options, "sh", "-c", strings.Replace(family, "echo $PPID", "echo $GOMPI_RANK $CLIENT $PPID", 1))...).start()
+func processTrees(t *testing.T, options ...string) (j *job, a, b []int) {
+	j = across(t, "a,b", append(options, "sh", "-c", strings.Replace(processTree, "echo $PPID", "echo $GOMPI_RANK $CLIENT $PPID", 1))...).start()
 	a, b = j.readPIDs(1), j.readPIDs(1)
 	if a[0] == 1 {
 		a, b = b, a
@@ -43,7 +43,7 @@ func TestNothingSurvivesOnAnyHost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			j, a, b := families(t)
+			j, a, b := processTrees(t)
 			end(j, b)
 			awaitState(t, "Z", slices.Concat(a, b)...)
 		})
@@ -52,7 +52,7 @@ func TestNothingSurvivesOnAnyHost(t *testing.T) {
 
 func TestASilentHostIsLost(t *testing.T) {
 	t.Parallel()
-	j, a, b := families(t, "-x", "GOMPI_HEARTBEAT=2s", "--keep-going")
+	j, a, b := processTrees(t, "-x", "GOMPI_HEARTBEAT=2s", "--keep-going")
 	check(syscall.Kill(b[1], syscall.SIGSTOP))
 	awaitState(t, "Z", b[0])
 	check(syscall.Kill(b[1], syscall.SIGCONT))
@@ -68,7 +68,7 @@ func TestASilentHostIsLost(t *testing.T) {
 
 func TestAgentsOutliveASilentLauncherOnlyBriefly(t *testing.T) {
 	t.Parallel()
-	j, a, b := families(t, "-x", "GOMPI_HEARTBEAT=2s")
+	j, a, b := processTrees(t, "-x", "GOMPI_HEARTBEAT=2s")
 	supervisor := parent(a[0])
 	check(syscall.Kill(supervisor, syscall.SIGSTOP))
 	awaitState(t, "Z", slices.Concat(a, b)...)

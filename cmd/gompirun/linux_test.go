@@ -36,16 +36,16 @@ func awaitState(t *testing.T, want string, pids ...int) {
 	}
 }
 
-// family prints the process IDs of the supervisor, the rank, its child, and a
+// processTree prints the process IDs of the supervisor, the rank, its child, and a
 // daemon that has left both its parent and the session.
-const family = `trap '' TERM HUP
+const processTree = `trap '' TERM HUP
 	sleep 100 & child=$!
 	daemon=$(setsid sh -c 'sleep 100 >/dev/null & echo $!')
 	echo $PPID $$ $child $daemon; wait`
 
 func TestNothingSurvivesTheLauncher(t *testing.T) {
 	t.Parallel()
-	j := script(t, 3, family).start()
+	j := script(t, 3, processTree).start()
 	pids := j.readPIDs(3)
 	check(syscall.Kill(-j.Process.Pid, syscall.SIGKILL))
 	j.ends(-1)
@@ -54,7 +54,7 @@ func TestNothingSurvivesTheLauncher(t *testing.T) {
 
 func TestNothingSurvivesTheSupervisor(t *testing.T) {
 	t.Parallel()
-	j := script(t, 3, family).after("sleep 100 >/dev/null 2>&1 & echo $!").start()
+	j := script(t, 3, processTree).after("sleep 100 >/dev/null 2>&1 & echo $!").start()
 	bystander := j.readPIDs(1)[0]
 	pids := j.readPIDs(3)
 	check(syscall.Kill(pids[0], syscall.SIGKILL))
@@ -131,7 +131,7 @@ func (j *job) onTerminal() *os.File {
 	}))
 	slave := must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))
 	defer slave.Close()
-	check(master.SetReadDeadline(time.Now().Add(patience)))
+	check(master.SetReadDeadline(time.Now().Add(hangTimeout)))
 	j.Stdin, j.Stdout, j.Stderr, j.live = slave, slave, slave, bufio.NewReader(master)
 	j.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	check(j.Start())

@@ -17,7 +17,7 @@ import (
 	"github.com/gompirun/gompi/internal/launch"
 )
 
-const statusUsage = 2
+const exitUsage = 2
 
 func main() {
 	if status, ok := launch.SuperviseWith(export); ok {
@@ -53,7 +53,7 @@ func run(args []string) int {
 		}
 	}
 	fmt.Fprintf(os.Stderr, "gompirun: %v (see gompirun --help)\n", err)
-	return statusUsage
+	return exitUsage
 }
 
 func version() string {

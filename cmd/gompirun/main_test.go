@@ -18,8 +18,8 @@ import (
 	"time"
 )
 
-// patience is how long a test waits before it calls something a hang.
-const patience = time.Minute
+// hangTimeout is how long a test waits before it calls something a hang.
+const hangTimeout = time.Minute
 
 // The test binary also serves as gompirun, under the link launcher, and as the
 // ranks in roles_test.go.
@@ -75,10 +75,10 @@ type job struct {
 }
 
 func command(t *testing.T, program string, args ...string) *job {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	t.Cleanup(cancel)
 	j := &job{Cmd: exec.CommandContext(ctx, program, args...), t: t}
-	j.Stdout, j.Stderr, j.WaitDelay = &j.stdout, &j.stderr, patience
+	j.Stdout, j.Stderr, j.WaitDelay = &j.stdout, &j.stderr, hangTimeout
 	j.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return j
 }
@@ -104,7 +104,7 @@ func (j *job) start() *job {
 	check(err)
 	defer w.Close()
 	j.t.Cleanup(func() { r.Close() })
-	check(r.SetReadDeadline(time.Now().Add(patience)))
+	check(r.SetReadDeadline(time.Now().Add(hangTimeout)))
 	j.Stdout, j.live, j.liveFile = w, bufio.NewReader(r), r
 	check(j.Start())
 	return j
@@ -182,7 +182,7 @@ func sortedLines(b *bytes.Buffer) (lines []string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -29,9 +29,9 @@ func TestMetricsAreOnLoopbackUnlessAHostIsGiven(t *testing.T) {
 }
 
 // serving starts ranks that dawdle on two hosts, and returns the address of their metrics.
-func serving(t *testing.T, plot string) (j *job, addr string) {
-	j = across(t, "a,b", "-n", fmt.Sprint(len(plot)), "--metrics-addr", "0", self, "role", "dawdle", plot).merged()
-	for range len(plot) + 1 {
+func serving(t *testing.T, actions string) (j *job, addr string) {
+	j = across(t, "a,b", "-n", fmt.Sprint(len(actions)), "--metrics-addr", "0", self, "role", "dawdle", actions).merged()
+	for range len(actions) + 1 {
 		if m := regexp.MustCompile(`^gompirun: metrics are at http://(127\.0\.0\.1:\d+)/metrics\n`).FindStringSubmatch(j.readUntil("\n")); m != nil {
 			addr = m[1]
 		}
@@ -45,7 +45,7 @@ func serving(t *testing.T, plot string) (j *job, addr string) {
 
 // get returns the body at a URL, or else the error's text.
 func get(t *testing.T, url string) string {
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: hangTimeout}
 	response, err := client.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)))
 	if err != nil {
 		return err.Error()
@@ -94,7 +94,7 @@ func TestIdleScrapersAreLimited(t *testing.T) {
 	}
 	// One that was let in would answer its request.
 	last := conns[launch.MaxScrapers]
-	check(last.SetDeadline(time.Now().Add(patience)))
+	check(last.SetDeadline(time.Now().Add(hangTimeout)))
 	_, _ = io.WriteString(last, "GET /metrics HTTP/1.0\r\n\r\n")
 	if n, err := last.Read(make([]byte, 1)); n != 0 || errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("one connection too many read %d bytes, %v", n, err)

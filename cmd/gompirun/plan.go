@@ -17,14 +17,14 @@ import (
 // A planner turns options into a job.
 type planner struct {
 	*options
-	here       *locality
+	here       *localHost
 	allocation []hostfile.Host // Slurm's, if we run in one
 	hostOf     []hostfile.Host // by rank
 }
 
 // plan returns the job, with every rank placed. It starts nothing and looks up no name.
 func (o *options) plan() (launch.Job, error) {
-	p := &planner{options: o, here: newLocality()}
+	p := &planner{options: o, here: newLocalHost()}
 	job := o.job
 	var err error
 	if job.Programs, err = p.programs(); err != nil {
@@ -173,7 +173,7 @@ func (p *planner) hosts() ([]launch.Host, error) {
 		switch {
 		case p.here.is(h):
 		case p.rsh == nil && h.User == "" && h.Port == 0 && allocated[h.Name]:
-			hosts[i].Command, hosts[i].Unset = srunCommand(h), misleadSrun
+			hosts[i].Command, hosts[i].Unset = srunCommand(h), srunUnset
 		default:
 			hosts[i].Command = p.rshCommand(h)
 		}

@@ -26,15 +26,16 @@ func playRole(name string, args []string) int {
 	case "sum":
 		sum()
 	case "dawdle":
-		dawdle(id.Rank, args[0])
+		pauseBeforeBarrier(id.Rank, args[0])
 	case "abort":
-		if c, _ := meet(id); id.Rank == 1 {
+		c, _ := joinAndGatherPIDs(id)
+		if id.Rank == 1 {
 			c.Abort(must(strconv.Atoi(args[0])))
 			return 0
 		}
-		time.Sleep(2 * patience)
+		time.Sleep(2 * hangTimeout)
 	case "blame":
-		return blame(id, args[0])
+		return losePeer(id, args[0])
 	case "leave":
 		return leave(id, args[0], args[1])
 	case "signals":
@@ -45,8 +46,8 @@ func playRole(name string, args []string) int {
 	return 0
 }
 
-// meet joins the job, and returns every rank's process ID.
-func meet(id bootstrap.Identity) (*bootstrap.Client, []int) {
+// joinAndGatherPIDs joins the job, and returns every rank's process ID.
+func joinAndGatherPIDs(id bootstrap.Identity) (*bootstrap.Client, []int) {
 	c := must(bootstrap.Join(context.Background(), id))
 	var pids []int
 	for _, record := range must(c.Allgather(context.Background(), fmt.Append(nil, os.Getpid()))) {
@@ -62,7 +63,7 @@ func awaitExit(pid int) {
 }
 
 func gather(id bootstrap.Identity) int {
-	if _, pids := meet(id); len(pids) != id.Size || pids[id.Rank] != os.Getpid() {
+	if _, pids := joinAndGatherPIDs(id); len(pids) != id.Size || pids[id.Rank] != os.Getpid() {
 		return 1
 	}
 	fmt.Println("met")
@@ -80,9 +81,9 @@ func sum() {
 	check(world.Close())
 }
 
-// blame has rank 0 fail because of rank 1, and be seen to exit before it.
-func blame(id bootstrap.Identity, how string) int {
-	c, pids := meet(id)
+// losePeer has rank 0 fail because of rank 1, and be seen to exit before it.
+func losePeer(id bootstrap.Identity, how string) int {
+	c, pids := joinAndGatherPIDs(id)
 	if id.Rank == 0 {
 		c.Blame(1)
 		return 5
@@ -90,7 +91,7 @@ func blame(id bootstrap.Identity, how string) int {
 	awaitExit(pids[0])
 	if how == "killed" {
 		check(syscall.Kill(os.Getpid(), syscall.SIGKILL))
-		time.Sleep(patience)
+		time.Sleep(hangTimeout)
 	}
 	return 0
 }

@@ -39,9 +39,9 @@ func srunCommand(h hostfile.Host) []string {
 	}
 }
 
-// misleadSrun are the variables by which srun would give that task the share of a single
+// srunUnset are the variables by which srun would give that task the share of a single
 // rank, expect more tasks, or take its output elsewhere.
-var misleadSrun = []string{
+var srunUnset = []string{
 	"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",
 	"SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_SOCKET", "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU",
 	"SLURM_DISTRIBUTION", "SLURM_HOSTFILE", "SLURM_EXACT", "SLURM_EXCLUSIVE",

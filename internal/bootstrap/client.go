@@ -14,8 +14,8 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// noticeTimeout bounds the wait for the hub to take a notice.
-const noticeTimeout = 500 * time.Millisecond
+// ackTimeout bounds the wait for the hub to take a notice.
+const ackTimeout = 500 * time.Millisecond
 
 // LeftError reports a rank that exited or hung up while others needed it.
 type LeftError struct{ Rank int }
@@ -28,13 +28,13 @@ func (e *LeftError) Error() string {
 type Client struct {
 	size   int
 	rank   int
-	way    Way
+	dialer Dialer
 	secret netauth.Secret
 	relay  *relay   // nil unless other ranks fetch from this one
 	conn   net.Conn // nil in a process started alone
 
 	replies chan message  // the answer to the request in flight
-	taken   chan message  // the answer to the notice in flight
+	acks    chan message  // the answer to the notice in flight
 	ended   chan struct{} // closed when receive has returned
 	endErr  error         // why it has; set before ended is closed
 
@@ -42,7 +42,7 @@ type Client struct {
 	round    int   // how many have begun
 	roundErr error // a failed round fails all later ones
 
-	noticeMu sync.Mutex
+	notifyMu sync.Mutex
 
 	metricsWanted bool
 	answerer      atomic.Pointer[func(Topic) []byte]
@@ -58,13 +58,13 @@ func (c *Client) receive() error {
 			return err
 		}
 		switch {
-		case m.Kind == kindAsk:
-			if err := c.asked(Topic(m.Body[0])); err != nil {
+		case m.Kind == kindQuery:
+			if err := c.handleQuery(Topic(m.Body[0])); err != nil {
 				return err
 			}
-		case m.Kind == kindTaken || m.Kind == kindLate:
-			offer(c.taken, m)
-		case !offer(c.replies, m):
+		case m.Kind == kindAck || m.Kind == kindMissingSoFar:
+			trySend(c.acks, m)
+		case !trySend(c.replies, m):
 			return fmt.Errorf("%w: an answer without a question", wire.ErrMalformed)
 		}
 	}
@@ -77,11 +77,11 @@ func (c *Client) request(ctx context.Context, m message, want kind) ([]byte, err
 		return nil, err
 	}
 	if _, err := c.conn.Write(m.Encode()); err != nil {
-		return nil, c.lost(err)
+		return nil, c.connectionError(err)
 	}
 	reply, err := c.await(ctx)
 	if errors.Is(err, context.DeadlineExceeded) && m.Kind == kindRecord {
-		reply, err = c.giveUp(ctx)
+		reply, err = c.reportTimeout(ctx)
 	}
 	switch {
 	case err != nil:
@@ -108,16 +108,16 @@ func (c *Client) await(ctx context.Context) (message, error) {
 		return message{}, ctx.Err()
 	case <-c.ended:
 		if len(c.replies) == 0 {
-			return message{}, c.lost(c.endErr)
+			return message{}, c.connectionError(c.endErr)
 		}
 		return <-c.replies, nil
 	}
 }
 
-// lost is the error of a connection to the hub that has ended with err.
-func (c *Client) lost(err error) error {
+// connectionError is the error of a connection to the hub that has ended with err.
+func (c *Client) connectionError(err error) error {
 	switch {
-	case !c.way.InRank:
+	case !c.dialer.HubInRank0:
 		return fmt.Errorf("lost the launcher: %w", err)
 	case errors.Is(err, wire.ErrMalformed):
 		return err
@@ -161,7 +161,7 @@ func (c *Client) Abort(code int) { c.notify(numberMessage(kindAbort, code)) }
 // rank's first Blame counts, and it has no effect unless this rank does fail.
 func (c *Client) Blame(rank int) {
 	if rank >= 0 && rank < c.size {
-		c.notify(numberMessage(kindBlame, rank))
+		c.notify(numberMessage(kindPeerLost, rank))
 	}
 }
 
@@ -170,19 +170,19 @@ func (c *Client) notify(m message) (answer message) {
 	if c.conn == nil {
 		return answer
 	}
-	c.noticeMu.Lock()
-	defer c.noticeMu.Unlock()
+	c.notifyMu.Lock()
+	defer c.notifyMu.Unlock()
 	select {
-	case <-c.taken: // the late answer to an earlier notice
+	case <-c.acks: // the late answer to an earlier notice
 	default:
 	}
 	if _, err := c.conn.Write(m.Encode()); err != nil {
 		return answer
 	}
 	select {
-	case answer = <-c.taken:
+	case answer = <-c.acks:
 	case <-c.ended:
-	case <-time.After(noticeTimeout):
+	case <-time.After(ackTimeout):
 	}
 	return answer
 }

@@ -2,10 +2,10 @@ package bootstrap
 
 // An Event is something that the hub has learnt about why a job may end.
 type Event struct {
-	Kind    EventKind
-	Rank    int // the rank that it happened to
-	Culprit int // for Blamed and Stranded
-	Code    int // for Aborted
+	Kind EventKind
+	Rank int // the rank that it happened to
+	Peer int // for Blamed and Stranded
+	Code int // for Aborted
 }
 
 // EventKind says what happened to an Event's rank.
@@ -14,10 +14,10 @@ type EventKind uint8
 const (
 	// Aborted means that the rank called Abort.
 	Aborted EventKind = iota
-	// Blamed means that the rank expects to fail because the culprit is gone.
-	Blamed
-	// Stranded means that the rank cannot start up because the culprit has left.
-	Stranded
+	// PeerLost means that the rank expects to fail because the culprit is gone.
+	PeerLost
+	// StartupFailed means that the rank cannot start up because the culprit has left.
+	StartupFailed
 
 	eventKinds
 )

@@ -15,34 +15,34 @@ type Hub struct {
 	listener net.Listener
 	secret   netauth.Secret
 	events   chan Event
-	inRank   bool          // it serves start-up only, and ranks hang up after that
+	inRank0  bool          // it serves start-up only, and ranks hang up after that
 	emptied  chan struct{} // signalled when the last connection ends
 	running  sync.WaitGroup
 
-	mu      sync.Mutex
-	closed  bool
-	conns   map[net.Conn]struct{}
-	members []member
-	latest  []byte // the last complete round, as a message
-	welcome []byte // the body of a kindWelcome
-	joined  int
-	warned  bool   // a rank has been told who is late
-	missing []byte // the roll at the time that a rank gave up, if that came before any left
-	arrived int    // ranks waiting in the current round
-	left    int    // the first rank to exit or hang up, or nobody
-	absent  int    // the first rank to exit without having joined, or nobody
+	mu          sync.Mutex
+	closed      bool
+	conns       map[net.Conn]struct{}
+	members     []member
+	latest      []byte // the last complete round, as a message
+	welcome     []byte // the body of a kindWelcome
+	joined      int
+	warned      bool   // a rank has been told who is late
+	missing     []byte // the roll at the time that a rank gave up, if that came before any left
+	arrived     int    // ranks waiting in the current round
+	left        int    // the first rank to exit or hang up, or nobody
+	neverJoined int    // the first rank to exit without having joined, or nobody
 }
 
-const nobody = -1
+const noRank = -1
 
 type member struct {
-	conn      net.Conn // set once the rank has joined
-	record    []byte   // not nil while the rank waits in a round
-	relay     []byte   // its Invitation, if it passes records on
-	exited    bool
-	hungUp    bool
-	inquiries [topics]*inquiry
-	reported  [eventKinds]bool
+	conn         net.Conn // set once the rank has joined
+	record       []byte   // not nil while the rank waits in a round
+	relay        []byte   // its Invitation, if it passes records on
+	exited       bool
+	disconnected bool
+	queries      [topics]*query
+	reported     [eventKinds]bool
 }
 
 // NewHub starts a hub for a job of the given size, with a fresh secret. It
@@ -58,21 +58,21 @@ func NewHub(size int) (*Hub, error) {
 	return newHub(l, size, netauth.NewSecret(), false), nil
 }
 
-// HostHub starts a hub in rank 0 of a job that has no launcher of ours. The hub owns l,
+// NewRank0Hub starts a hub in rank 0 of a job that has no launcher of ours. The hub owns l,
 // and closes it once all ranks have joined.
-func HostHub(l net.Listener, id Identity) *Hub { return newHub(l, id.Size, id.Secret, true) }
+func NewRank0Hub(l net.Listener, id Identity) *Hub { return newHub(l, id.Size, id.Secret, true) }
 
 func newHub(l net.Listener, size int, secret netauth.Secret, inRank bool) *Hub {
 	h := &Hub{
-		listener: l,
-		secret:   secret,
-		inRank:   inRank,
-		emptied:  make(chan struct{}, 1),
-		events:   make(chan Event, size*int(eventKinds)),
-		conns:    make(map[net.Conn]struct{}),
-		members:  make([]member, size),
-		left:     nobody,
-		absent:   nobody,
+		listener:    l,
+		secret:      secret,
+		inRank0:     inRank,
+		emptied:     make(chan struct{}, 1),
+		events:      make(chan Event, size*int(eventKinds)),
+		conns:       make(map[net.Conn]struct{}),
+		members:     make([]member, size),
+		left:        noRank,
+		neverJoined: noRank,
 	}
 	h.running.Go(func() { netauth.Serve(l, h.secret, hubID, h.handle) })
 	return h
@@ -93,16 +93,16 @@ func (h *Hub) Exited(rank int) (joined bool) {
 	if h.members[rank].conn != nil {
 		return true
 	}
-	if h.absent == nobody {
-		h.absent = rank
+	if h.neverJoined == noRank {
+		h.neverJoined = rank
 	}
-	h.depart(rank)
+	h.markLeft(rank)
 	return false
 }
 
 // full reports whether the hub has stopped listening because all ranks have joined. One
 // that comes after that belongs to a next job, whose hub may take the same address.
-func (h *Hub) full() bool { return h.inRank && h.joined == len(h.members) }
+func (h *Hub) full() bool { return h.inRank0 && h.joined == len(h.members) }
 
 // Drain waits until no rank is connected, and so all have read their answers, or ctx ends.
 func (h *Hub) Drain(ctx context.Context) {

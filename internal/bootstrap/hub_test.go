@@ -144,7 +144,7 @@ func TestExitBeforeJoining(t *testing.T) {
 	expectLeft(t, <-waiting, 1)
 	_, err := Join(t.Context(), h.Identity(2))
 	expectLeft(t, err, 1)
-	expectEvents(t, h, Event{Kind: Stranded, Rank: 0, Culprit: 1}, Event{Kind: Stranded, Rank: 2, Culprit: 1})
+	expectEvents(t, h, Event{Kind: StartupFailed, Rank: 0, Peer: 1}, Event{Kind: StartupFailed, Rank: 2, Peer: 1})
 }
 
 func TestOnlyTheFirstToHangUpIsNamed(t *testing.T) {
@@ -171,7 +171,7 @@ func TestNoticesDuringAndAfterACancelledRound(t *testing.T) {
 		t.Errorf("got %v, then %v", err, again)
 	}
 	c.Abort(-256)
-	expectEvents(t, h, Event{Kind: Blamed, Culprit: 1}, Event{Kind: Aborted, Code: -256})
+	expectEvents(t, h, Event{Kind: PeerLost, Peer: 1}, Event{Kind: Aborted, Code: -256})
 }
 
 func TestHubCloses(t *testing.T) {
@@ -184,7 +184,7 @@ func TestHubCloses(t *testing.T) {
 }
 
 func TestAMalformedMessageEndsItsRank(t *testing.T) {
-	for _, m := range []message{numberMessage(kindBlame, 2), numberMessage(kindJoin, 2), {Kind: kindWelcome}} {
+	for _, m := range []message{numberMessage(kindPeerLost, 2), numberMessage(kindJoin, 2), {Kind: kindWelcome}} {
 		h := startHub(t, 2)
 		_, _ = join(t, h.Identity(1)).conn.Write(m.Encode())
 		_, err := join(t, h.Identity(0)).Allgather(t.Context(), nil)

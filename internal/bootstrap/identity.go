@@ -64,7 +64,7 @@ func (env Env) Identity() (Identity, error) {
 		return Identity{}, fmt.Errorf("the environment has %s but lacks %s: start the program with gompirun, or unset them all to run it alone",
 			strings.Join(set, ", "), strings.Join(unset, ", "))
 	}
-	rank, size, err := env.Place(EnvRank, EnvSize)
+	rank, size, err := env.RankAndSize(EnvRank, EnvSize)
 	if err != nil {
 		return Identity{}, err
 	}
@@ -89,8 +89,8 @@ func (id Identity) Environ() []string {
 	}
 }
 
-// Place reads a rank and the size of its job from the variables with these names.
-func (env Env) Place(rankName, sizeName string) (rank, size int, err error) {
+// RankAndSize reads a rank and the size of its job from the variables with these names.
+func (env Env) RankAndSize(rankName, sizeName string) (rank, size int, err error) {
 	if size, err = env.Number(sizeName, 1, MaxSize); err == nil {
 		rank, err = env.Number(rankName, 0, size-1)
 	}

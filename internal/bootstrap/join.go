@@ -12,19 +12,19 @@ import (
 // Join connects to the launcher's hub as id.Rank, which can be done once per rank. It
 // does not wait for the other ranks, but returns a *LeftError if one of them
 // has already exited without joining. The context governs only this call.
-func Join(ctx context.Context, id Identity) (*Client, error) { return Way{}.Join(ctx, id) }
+func Join(ctx context.Context, id Identity) (*Client, error) { return Dialer{}.Join(ctx, id) }
 
-// Way is how to reach a hub.
-type Way struct {
-	Route  netauth.Route // without addresses, it has those of the Identity's Addr
-	InRank bool          // the hub is one of HostHub
+// Dialer is how to reach a hub.
+type Dialer struct {
+	Route      netauth.Route // without addresses, it has those of the Identity's Addr
+	HubInRank0 bool          // the hub is one of HostHub
 	// Listen, if not nil, opens a port that the other ranks can reach, and returns its
 	// addresses. With it the rank may pass records on for the hub.
 	Listen func() (net.Listener, []netip.AddrPort, error)
 }
 
 // Join is the package's Join, by this way. After a *netauth.UnreachableError it may be tried again.
-func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
+func (w Dialer) Join(ctx context.Context, id Identity) (*Client, error) {
 	switch nowhere := id.Addr == "" && len(w.Route.Addrs) == 0; {
 	case id.Size < 1 || id.Size > MaxSize:
 		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
@@ -42,7 +42,7 @@ func (w Way) Join(ctx context.Context, id Identity) (*Client, error) {
 	return c, nil
 }
 
-func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
+func (w Dialer) connect(ctx context.Context, id Identity) (_ *Client, err error) {
 	if len(w.Route.Addrs) == 0 {
 		if w.Route.Addrs, err = netauth.Resolve(ctx, id.Addr); err != nil {
 			return nil, err
@@ -55,11 +55,11 @@ func (w Way) connect(ctx context.Context, id Identity) (_ *Client, err error) {
 	c := &Client{
 		size:    id.Size,
 		rank:    id.Rank,
-		way:     w,
+		dialer:  w,
 		secret:  id.Secret,
 		conn:    conn,
 		replies: make(chan message, 1),
-		taken:   make(chan message, 1),
+		acks:    make(chan message, 1),
 		ended:   make(chan struct{}),
 	}
 	go func() {

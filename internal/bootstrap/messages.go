@@ -14,23 +14,23 @@ type kind uint8
 
 const (
 	// From a rank.
-	kindJoin   kind = iota + 1 // number: the job's size as the rank knows it
-	kindRecord                 // the rank's record for this round
-	kindAbort                  // number: the code
-	kindBlame                  // number: the rank that is gone
+	kindJoin     kind = iota + 1 // number: the job's size as the rank knows it
+	kindRecord                   // the rank's record for this round
+	kindAbort                    // number: the code
+	kindPeerLost                 // number: the rank that is gone
 
 	// From the hub.
 	kindWelcome // empty, or one byte if metrics are wanted: answers kindJoin
 	kindRefusal // text: answers kindJoin
 	kindRecords // every rank's record, each after its 16-bit length
 	kindLeft    // number: the rank that left; answers kindJoin or kindRecord
-	kindTaken   // empty: answers kindAbort, kindBlame and kindGiveUp
+	kindAck     // empty: answers kindAbort, kindBlame and kindGiveUp
 
 	// Of ranks that are late.
-	kindWho     // from a rank, empty: whom does the round wait for?
-	kindLate    // a roll, or empty if another rank has been told: answers kindWho
-	kindGiveUp  // from a rank, empty: its time is up, and so the round fails
-	kindMissing // a roll: answers kindJoin or kindRecord after a kindGiveUp
+	kindWhoIsMissing // from a rank, empty: whom does the round wait for?
+	kindMissingSoFar // a roll, or empty if another rank has been told: answers kindWho
+	kindTimeout      // from a rank, empty: its time is up, and so the round fails
+	kindMissing      // a roll: answers kindJoin or kindRecord after a kindGiveUp
 
 	// Of relays.
 	kindRelay  // from a rank, an Invitation: its children can fetch records there; no answer
@@ -39,7 +39,7 @@ const (
 	kindRound  // from a rank to its parent, number: the round; answered by kindRecords
 
 	// Of a launcher's questions.
-	kindAsk    // from the hub, a Topic; the next about it comes only after the answer
+	kindQuery  // from the hub, a Topic; the next about it comes only after the answer
 	kindAnswer // from a rank, the Topic and then the answer, which is empty during start-up
 )
 
@@ -67,16 +67,16 @@ func numberIn(m message) int { return int(int64(binary.BigEndian.Uint64(m.Body))
 // fromRank gives the limits on the messages that the hub accepts.
 func fromRank(k kind) (lo, hi int, ok bool) {
 	switch k {
-	case kindJoin, kindAbort, kindBlame:
+	case kindJoin, kindAbort, kindPeerLost:
 		return numberSize, numberSize, true
 	case kindRecord:
 		return 0, maxRecord, true
-	case kindWho, kindGiveUp, kindResend:
+	case kindWhoIsMissing, kindTimeout, kindResend:
 		return 0, 0, true
 	case kindAnswer:
 		return 1, 1 + maxAnswer, true
 	case kindRelay:
-		return 1, MaxInvitation, true
+		return 1, MaxContact, true
 	}
 	return 0, 0, false
 }
@@ -87,20 +87,20 @@ func fromHub(size int) wire.Limits[kind] {
 		switch k {
 		case kindWelcome:
 			return 0, 1, true
-		case kindAsk:
+		case kindQuery:
 			return 1, 1, true
-		case kindTaken:
+		case kindAck:
 			return 0, 0, true
 		case kindRefusal:
 			return 0, maxRefusal, true
 		case kindRecords:
 			return 2 * size, (2 + maxRecord) * size, true
 		case kindFetch:
-			return 1, MaxInvitation, true
-		case kindLate:
-			return 0, rollSize(size), true
+			return 1, MaxContact, true
+		case kindMissingSoFar:
+			return 0, missingSetSize(size), true
 		case kindMissing:
-			return rollSize(size), rollSize(size), true
+			return missingSetSize(size), missingSetSize(size), true
 		case kindLeft:
 			return numberSize, numberSize, true
 		}

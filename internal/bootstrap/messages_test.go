@@ -19,7 +19,7 @@ func TestLimitsApplyToTheHeader(t *testing.T) {
 		{byte(kindFetch), 0, 0, 8, 1},
 		{byte(kindMissing), 0, 0, 0, 3},
 		{byte(kindRound), 0, 0, 0, 9},
-		{byte(kindAsk), 0, 0, 0, 2},
+		{byte(kindQuery), 0, 0, 0, 2},
 		{byte(kindAnswer), 0, 0, 0, 0},
 		{byte(kindAnswer), 0, 2, 0, 2},
 		{byte(kindWelcome), 0, 0, 0, 2},
@@ -36,8 +36,8 @@ func TestLimitsApplyToTheHeader(t *testing.T) {
 // Programs that were built with earlier releases send and expect these numbers.
 func TestKindsKeepTheirNumbers(t *testing.T) {
 	for i, k := range []kind{
-		kindJoin, kindRecord, kindAbort, kindBlame, kindWelcome, kindRefusal, kindRecords, kindLeft, kindTaken,
-		kindWho, kindLate, kindGiveUp, kindMissing, kindRelay, kindFetch, kindResend, kindRound, kindAsk, kindAnswer,
+		kindJoin, kindRecord, kindAbort, kindPeerLost, kindWelcome, kindRefusal, kindRecords, kindLeft, kindAck,
+		kindWhoIsMissing, kindMissingSoFar, kindTimeout, kindMissing, kindRelay, kindFetch, kindResend, kindRound, kindQuery, kindAnswer,
 	} {
 		if int(k) != i+1 {
 			t.Errorf("kind %d has become %d", i+1, k)
@@ -54,7 +54,7 @@ func FuzzMessages(f *testing.F) {
 	f.Add(newMessage(kindMissing, []byte{0, 2}).Encode())
 	f.Add(newMessage(kindFetch, []byte("gompi,1")).Encode())
 	f.Add(newMessage(kindWelcome, []byte{1}).Encode())
-	f.Add(newMessage(kindAsk, []byte{byte(Metrics)}).Encode())
+	f.Add(newMessage(kindQuery, []byte{byte(Metrics)}).Encode())
 	f.Add(newMessage(kindAnswer, []byte("\x00in Init")).Encode())
 	f.Fuzz(func(t *testing.T, input []byte) {
 		for _, allowed := range []wire.Limits[kind]{fromRank, fromChild, fromHub(2)} {

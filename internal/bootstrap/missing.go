@@ -10,8 +10,8 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// giveUpWait is how long past its deadline a rank waits to hear who is missing.
-const giveUpWait = 2 * time.Second
+// timeoutReplyWait is how long past its deadline a rank waits to hear who is missing.
+const timeoutReplyWait = 2 * time.Second
 
 // MissingError reports the ranks that start-up waited for until a deadline.
 type MissingError struct {
@@ -30,12 +30,12 @@ func (e *MissingError) Unwrap() error { return context.DeadlineExceeded }
 
 // A roll is a byte that is 1 if all ranks have joined, and then a bit for each rank, set if
 // it is missing.
-func rollSize(size int) int { return 1 + (size+7)/8 }
+func missingSetSize(size int) int { return 1 + (size+7)/8 }
 
-// roll marks the ranks that have not joined, or if all have, those not in the current
+// missingSet marks the ranks that have not joined, or if all have, those not in the current
 // round. The caller holds h.mu, as for the hub's other methods here.
-func (h *Hub) roll() []byte {
-	roll, stuck := make([]byte, rollSize(len(h.members))), h.joined == len(h.members)
+func (h *Hub) missingSet() []byte {
+	roll, stuck := make([]byte, missingSetSize(len(h.members))), h.joined == len(h.members)
 	if stuck {
 		roll[0] = 1
 	}
@@ -47,9 +47,9 @@ func (h *Hub) roll() []byte {
 	return roll
 }
 
-// readRoll returns nil unless the roll is well formed and marks a rank.
-func readRoll(roll []byte, size int) *MissingError {
-	if len(roll) != rollSize(size) || roll[0] > 1 {
+// decodeMissingSet returns nil unless the roll is well formed and marks a rank.
+func decodeMissingSet(roll []byte, size int) *MissingError {
+	if len(roll) != missingSetSize(size) || roll[0] > 1 {
 		return nil
 	}
 	missing := &MissingError{Stuck: roll[0] == 1}
@@ -65,47 +65,47 @@ func readRoll(roll []byte, size int) *MissingError {
 }
 
 func missingError(roll []byte, size int) error {
-	if missing := readRoll(roll, size); missing != nil {
+	if missing := decodeMissingSet(roll, size); missing != nil {
 		return missing
 	}
 	return fmt.Errorf("%w: a bad roll of missing ranks", wire.ErrMalformed)
 }
 
-// whoIsLate returns the roll, once per job, if a round is waiting.
-func (h *Hub) whoIsLate() []byte {
+// missingSetOnce returns the roll, once per job, if a round is waiting.
+func (h *Hub) missingSetOnce() []byte {
 	if h.warned || h.arrived == 0 {
 		return nil
 	}
 	h.warned = true
-	return h.roll()
+	return h.missingSet()
 }
 
-// giveUp fails the current round and all later ones, so that every rank names the missing,
+// failRound fails the current round and all later ones, so that every rank names the missing,
 // and not the one whose deadline came first. A rank that is not waiting has its answer.
-func (h *Hub) giveUp(rank int) {
+func (h *Hub) failRound(rank int) {
 	if h.members[rank].record == nil {
 		return
 	}
-	h.missing = h.roll()
+	h.missing = h.missingSet()
 	answer := newMessage(kindMissing, h.missing).Encode()
 	for r := range h.members {
 		if h.members[r].record != nil {
 			h.members[r].record = nil
-			h.answer(r, answer)
+			h.send(r, answer)
 		}
 	}
 }
 
-// giveUp has the hub end the round that has outlasted ctx, and returns the round's answer.
-func (c *Client) giveUp(ctx context.Context) (message, error) {
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), giveUpWait)
+// reportTimeout has the hub end the round that has outlasted ctx, and returns the round's answer.
+func (c *Client) reportTimeout(ctx context.Context) (message, error) {
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeoutReplyWait)
 	defer cancel()
-	c.notify(message{Kind: kindGiveUp})
+	c.notify(message{Kind: kindTimeout})
 	reply, err := c.await(grace)
 	switch {
 	case !errors.Is(err, context.DeadlineExceeded):
 		return reply, err
-	case c.way.InRank:
+	case c.dialer.HubInRank0:
 		return reply, &MissingError{Ranks: []int{0}, Stuck: true}
 	}
 	return reply, fmt.Errorf("the launcher does not answer: %w", err)
@@ -114,7 +114,7 @@ func (c *Client) giveUp(ctx context.Context) (message, error) {
 // Late names the ranks that the current round waits for. Only the first rank of a job to
 // ask is told, and the others get the empty string.
 func (c *Client) Late() string {
-	if missing := readRoll(c.notify(message{Kind: kindWho}).Body, c.size); missing != nil {
+	if missing := decodeMissingSet(c.notify(message{Kind: kindWhoIsMissing}).Body, c.size); missing != nil {
 		return ranklist.Phrase(missing.Ranks)
 	}
 	return ""

@@ -53,7 +53,7 @@ func FuzzRoll(f *testing.F) {
 	f.Add([]byte{2, 1}, uint16(1))
 	f.Add([]byte{}, uint16(0))
 	f.Fuzz(func(t *testing.T, roll []byte, size uint16) {
-		if m := readRoll(roll, int(size)); m != nil && (m.Ranks[len(m.Ranks)-1] >= int(size) || len(m.Error()) > 400) {
+		if m := decodeMissingSet(roll, int(size)); m != nil && (m.Ranks[len(m.Ranks)-1] >= int(size) || len(m.Error()) > 400) {
 			t.Errorf("got %v", m)
 		}
 	})

@@ -16,8 +16,8 @@ import (
 const (
 	fanOut = 16
 	// fetchWait bounds the wait for a parent, and lingerWait that for its children.
-	fetchWait  = 10 * time.Second
-	lingerWait = 2 * time.Second
+	fetchWait    = 10 * time.Second
+	childrenWait = 2 * time.Second
 )
 
 // parentOf is 0 for the ranks that the hub serves itself.
@@ -25,8 +25,8 @@ func parentOf(rank int) int { return max(rank-1, 0) / fanOut }
 
 func childrenOf(rank, size int) int { return min(max(size-1-rank*fanOut, 0), fanOut) }
 
-// relayed acts on a kindRelay or a kindResend.
-func (h *Hub) relayed(rank int, m message) error {
+// handleRelayMessage acts on a kindRelay or a kindResend.
+func (h *Hub) handleRelayMessage(rank int, m message) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
@@ -34,7 +34,7 @@ func (h *Hub) relayed(rank int, m message) error {
 		h.members[rank].relay = m.Body
 	case m.Kind == kindResend && h.latest != nil:
 		h.members[parentOf(rank)].relay = nil
-		h.answer(rank, h.latest)
+		h.send(rank, h.latest)
 	default:
 		return wire.ErrMalformed
 	}
@@ -56,20 +56,20 @@ type relay struct {
 }
 
 // relaySecret keeps apart the relays of jobs that share a secret.
-func (c *Client) relaySecret(v Invitation) netauth.Secret {
+func (c *Client) relaySecret(v Contact) netauth.Secret {
 	return c.secret.Derive("the relay " + v.Secret.Reveal())
 }
 
 // openRelay starts a relay if the rank has children. Without one the hub serves them.
 func (c *Client) openRelay() {
-	if c.way.Listen == nil || c.rank == 0 || childrenOf(c.rank, c.size) == 0 {
+	if c.dialer.Listen == nil || c.rank == 0 || childrenOf(c.rank, c.size) == 0 {
 		return
 	}
-	l, addrs, err := c.way.Listen()
+	l, addrs, err := c.dialer.Listen()
 	if err != nil {
 		return
 	}
-	v := Invitation{netauth.NewSecret(), addrs}
+	v := Contact{netauth.NewSecret(), addrs}
 	r := &relay{listener: l, changed: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.serving.Go(func() { netauth.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
@@ -85,8 +85,8 @@ func (r *relay) update(change func()) {
 	r.changed = make(chan struct{})
 }
 
-// until waits for a condition on the guarded fields, and reports false if ctx ends first.
-func (r *relay) until(ctx context.Context, condition func() bool) bool {
+// waitUntil waits for a condition on the guarded fields, and reports false if ctx ends first.
+func (r *relay) waitUntil(ctx context.Context, condition func() bool) bool {
 	for {
 		r.mu.Lock()
 		holds, changed := condition(), r.changed
@@ -114,8 +114,15 @@ func (r *relay) serve(c net.Conn, _ netauth.Hello) {
 	defer c.Close()
 	defer context.AfterFunc(r.ctx, func() { c.Close() })()
 	m, err := wire.Read(c, fromChild)
+	if err != nil {
+		return
+	}
 	var encoded []byte
-	if err != nil || !r.until(r.ctx, func() bool { encoded = r.encoded; return r.round == numberIn(m) }) {
+	published := r.waitUntil(r.ctx, func() bool {
+		encoded = r.encoded
+		return r.round == numberIn(m)
+	})
+	if !published {
 		return
 	}
 	_, _ = c.Write(encoded) // a child that gets nothing turns to the hub
@@ -137,29 +144,29 @@ func (r *relay) close() {
 // Linger gives the ranks that fetch from this one time to get the last round.
 func (c *Client) Linger(ctx context.Context) {
 	if r := c.relay; r != nil {
-		ctx, cancel := context.WithTimeout(ctx, lingerWait)
+		ctx, cancel := context.WithTimeout(ctx, childrenWait)
 		defer cancel()
-		r.until(ctx, func() bool { return r.served >= childrenOf(c.rank, c.size) })
+		r.waitUntil(ctx, func() bool { return r.served >= childrenOf(c.rank, c.size) })
 	}
 }
 
 // fetch gets the records of the current round, which is complete.
 func (c *Client) fetch(ctx context.Context, invitation string) ([]byte, error) {
-	if m, err := c.askParent(ctx, invitation); err == nil && m.Kind == kindRecords {
+	if m, err := c.fetchFromParent(ctx, invitation); err == nil && m.Kind == kindRecords {
 		return m.Body, nil
 	}
 	return c.request(ctx, message{Kind: kindResend}, kindRecords)
 }
 
-func (c *Client) askParent(ctx context.Context, invitation string) (message, error) {
-	v, err := ParseInvitation(invitation)
+func (c *Client) fetchFromParent(ctx context.Context, invitation string) (message, error) {
+	v, err := ParseContact(invitation)
 	if err != nil {
 		return message{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
 	hello := netauth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
-	conn, err := netauth.Dial(ctx, netauth.Route{Addrs: v.Addrs, TLS: c.way.Route.TLS}, c.relaySecret(v), hello)
+	conn, err := netauth.Dial(ctx, netauth.Route{Addrs: v.Addrs, TLS: c.dialer.Route.TLS}, c.relaySecret(v), hello)
 	if err != nil {
 		return message{}, err
 	}

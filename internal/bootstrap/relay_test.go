@@ -50,11 +50,11 @@ func relayedJob(t *testing.T, size int, joined func(rank int, c *Client)) (most 
 		t.Fatal(err)
 	}
 	secret := netauth.NewSecret()
-	defer HostHub(l, Identity{Size: size, Secret: secret}).Close()
+	defer NewRank0Hub(l, Identity{Size: size, Secret: secret}).Close()
 	record := func(rank, round int) []byte { return bytes.Repeat([]byte{byte(rank), byte(round)}, relayRecord/2) }
 	var ranks sync.WaitGroup
 	for rank := range size {
-		way := Way{netauth.Route{Addrs: addrs}, true, func() (net.Listener, []netip.AddrPort, error) { return listenMetered(&sent[rank]) }}
+		way := Dialer{netauth.Route{Addrs: addrs}, true, func() (net.Listener, []netip.AddrPort, error) { return listenMetered(&sent[rank]) }}
 		c, err := way.Join(t.Context(), Identity{Rank: rank, Size: size, Secret: secret})
 		if err != nil {
 			t.Fatal(err)

@@ -2,18 +2,18 @@ package bootstrap
 
 import "github.com/gompirun/gompi/internal/wire"
 
-// contribute enters a rank's record, which is not nil, in the current round.
-func (h *Hub) contribute(rank int, record []byte) error {
+// handleRecord enters a rank's record, which is not nil, in the current round.
+func (h *Hub) handleRecord(rank int, record []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case h.members[rank].record != nil:
 		return wire.ErrMalformed
 	case h.missing != nil:
-		h.answer(rank, newMessage(kindMissing, h.missing).Encode())
+		h.send(rank, newMessage(kindMissing, h.missing).Encode())
 		return nil
-	case h.left != nobody:
-		h.answer(rank, h.strand(rank, h.left).Encode())
+	case h.left != noRank:
+		h.send(rank, h.failStartup(rank, h.left).Encode())
 		return nil
 	}
 	h.members[rank].record = record
@@ -29,40 +29,41 @@ func (h *Hub) contribute(rank int, record []byte) error {
 	h.latest = packRecords(records).Encode()
 	for r := range h.members {
 		if relay := h.members[parentOf(r)].relay; relay != nil {
-			h.answer(r, newMessage(kindFetch, relay).Encode())
+			h.send(r, newMessage(kindFetch, relay).Encode())
 		} else {
-			h.answer(r, h.latest)
+			h.send(r, h.latest)
 		}
 	}
 	return nil
 }
 
-// depart fails the current round and all later ones. Only the first rank to
+// markLeft fails the current round and all later ones. Only the first rank to
 // leave is ever named: the others may have left because of it. The caller
 // holds h.mu, as for all that follows.
-func (h *Hub) depart(rank int) {
-	if h.left != nobody || h.missing != nil || h.closed {
+func (h *Hub) markLeft(rank int) {
+	if h.left != noRank || h.missing != nil || h.closed {
 		return
 	}
 	h.left = rank
 	for r := range h.members {
 		if h.members[r].record != nil && r != rank {
-			h.answer(r, h.strand(r, rank).Encode())
+			h.send(r, h.failStartup(r, rank).Encode())
 		}
 		h.members[r].record = nil
 	}
 }
 
-// strand notes that rank needs the culprit in vain, and returns what to tell it.
-func (h *Hub) strand(rank, culprit int) message {
-	h.report(Event{Kind: Stranded, Rank: rank, Culprit: culprit})
+// failStartup notes that rank needs the culprit in vain, and returns what to tell it.
+func (h *Hub) failStartup(rank, culprit int) message {
+	h.report(Event{Kind: StartupFailed, Rank: rank, Peer: culprit})
 	return numberMessage(kindLeft, culprit)
 }
 
-// answer writes in the background, so that a stopped rank holds up no other.
+// send writes in the background, so that a stopped rank holds up no other.
 // A failed write also ends the rank's read loop, which deals with it.
-func (h *Hub) answer(rank int, encoded []byte) {
-	if c := h.members[rank].conn; !h.closed {
+func (h *Hub) send(rank int, encoded []byte) {
+	c := h.members[rank].conn
+	if !h.closed {
 		h.running.Go(func() { _, _ = c.Write(encoded) })
 	}
 }

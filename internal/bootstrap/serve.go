@@ -29,13 +29,13 @@ func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	}
 	for err == nil {
 		if m, err = wire.Read(r, fromRank); err == nil {
-			err = h.obey(c, rank, m)
+			err = h.handleMessage(c, rank, m)
 		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.members[rank].hangUp()
-	h.depart(rank)
+	h.members[rank].disconnect()
+	h.markLeft(rank)
 }
 
 func (h *Hub) track(c net.Conn) bool {
@@ -54,7 +54,7 @@ func (h *Hub) untrack(c net.Conn) {
 	defer h.mu.Unlock()
 	delete(h.conns, c)
 	if len(h.conns) == 0 {
-		offer(h.emptied, struct{}{})
+		trySend(h.emptied, struct{}{})
 	}
 	h.running.Done()
 }
@@ -75,8 +75,8 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 		refusal = fmt.Sprintf("the process started as rank %d has exited", rank)
 	case h.missing != nil:
 		return newMessage(kindMissing, h.missing)
-	case h.absent != nobody:
-		return h.strand(rank, h.absent)
+	case h.neverJoined != noRank:
+		return h.failStartup(rank, h.neverJoined)
 	default:
 		h.members[rank].conn = c
 		h.joined++
@@ -88,44 +88,44 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 	return newMessage(kindRefusal, []byte(refusal))
 }
 
-// obey acts on a message from a rank that has joined.
-func (h *Hub) obey(c net.Conn, rank int, m message) error {
+// handleMessage acts on a message from a rank that has joined.
+func (h *Hub) handleMessage(c net.Conn, rank int, m message) error {
 	switch m.Kind {
 	case kindRecord:
-		return h.contribute(rank, m.Body)
+		return h.handleRecord(rank, m.Body)
 	case kindAnswer:
-		return h.answered(rank, m.Body)
+		return h.handleAnswer(rank, m.Body)
 	case kindRelay, kindResend:
-		return h.relayed(rank, m)
+		return h.handleRelayMessage(rank, m)
 	}
-	answer, err := h.heed(rank, m)
+	answer, err := h.handleNotification(rank, m)
 	if err == nil {
 		_, err = c.Write(answer.Encode())
 	}
 	return err
 }
 
-// heed acts on a notice, and returns the answer.
-func (h *Hub) heed(rank int, m message) (message, error) {
+// handleNotification acts on a notice, and returns the answer.
+func (h *Hub) handleNotification(rank int, m message) (message, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
 	case m.Kind == kindAbort:
 		h.report(Event{Kind: Aborted, Rank: rank, Code: numberIn(m)})
-	case m.Kind == kindBlame && numberIn(m) >= 0 && numberIn(m) < len(h.members):
-		h.report(Event{Kind: Blamed, Rank: rank, Culprit: numberIn(m)})
-	case m.Kind == kindGiveUp:
-		h.giveUp(rank)
-	case m.Kind == kindWho:
-		return newMessage(kindLate, h.whoIsLate()), nil
+	case m.Kind == kindPeerLost && numberIn(m) >= 0 && numberIn(m) < len(h.members):
+		h.report(Event{Kind: PeerLost, Rank: rank, Peer: numberIn(m)})
+	case m.Kind == kindTimeout:
+		h.failRound(rank)
+	case m.Kind == kindWhoIsMissing:
+		return newMessage(kindMissingSoFar, h.missingSetOnce()), nil
 	default:
 		return message{}, wire.ErrMalformed
 	}
-	return message{Kind: kindTaken}, nil
+	return message{Kind: kindAck}, nil
 }
 
-// offer sends v unless ch is full.
-func offer[T any](ch chan<- T, v T) bool {
+// trySend sends v unless ch is full.
+func trySend[T any](ch chan<- T, v T) bool {
 	select {
 	case ch <- v:
 		return true

@@ -13,29 +13,29 @@ import (
 	"github.com/gompirun/gompi/internal/launch/mux"
 )
 
-// agentSetup is what an agent's command line says.
-type agentSetup struct {
+// agentArgs is what an agent's command line says.
+type agentArgs struct {
 	Timeout  time.Duration // how long the supervisor bears silence
 	StageDir string        // where it may stage programs, if anywhere; the shell removes it
 }
 
-// guardAgent is the first process of an agent.
-func guardAgent(args []string) (int, error) {
+// runAgentParent is the first process of an agent.
+func runAgentParent(args []string) (int, error) {
 	timeout, err := time.ParseDuration(args[0])
 	if err != nil || timeout < time.Millisecond || len(args) > 2 {
 		return 0, errors.New(agentFlag + " is for gompirun's own use")
 	}
-	setup := &agentSetup{Timeout: timeout}
+	setup := &agentArgs{Timeout: timeout}
 	if len(args) == 2 {
 		setup.StageDir = args[1]
 	}
 	nameProcess(agentName)
-	return guard(mandate{Agent: setup}, uintptr(syscall.Stdin)), nil
+	return runParent(role{Agent: setup}, uintptr(syscall.Stdin)), nil
 }
 
 // An agent runs one host's crew for a supervisor elsewhere.
 type agent struct {
-	agentSetup
+	agentArgs
 	assignment
 	session *mux.Session
 	env     []string // what ranks inherit
@@ -46,67 +46,67 @@ type agent struct {
 }
 
 // runAgent returns when the supervisor has hung up or is lost, and no rank is left.
-func runAgent(setup agentSetup, t tether) error {
+func runAgent(setup agentArgs, t parentLink) error {
 	if _, err := fmt.Print("\n", greeting, protocolVersion, "\n"); err != nil {
 		return err
 	}
 	// The agent gives up first, so that its ranks are gone when the supervisor says so.
-	patience := setup.Timeout * 3 / 4
-	a := &agent{agentSetup: setup, session: mux.New(os.Stdin, os.Stdout, patience, nil)}
+	timeout := setup.Timeout * 3 / 4
+	a := &agent{agentArgs: setup, session: mux.New(os.Stdin, os.Stdout, timeout, nil)}
 	control := a.session.Open(streamControl.label(0))
 	a.reports = gob.NewEncoder(control)
-	go a.listen(t)
+	go a.watchParent(t)
 
 	from := gob.NewDecoder(control)
 	if err := from.Decode(&a.assignment); err != nil {
 		return fmt.Errorf("reading the job from the launcher: %w", err)
 	}
 	if spawner, err := a.prepare(); err != nil {
-		a.tell(report{Kind: reportRefusal, Text: err.Error()})
+		a.sendReport(report{Kind: reportSetupFailed, Text: err.Error()})
 	} else {
-		runCrew(spawner, takeOrders(from), a.tell)
+		runRanks(spawner, receiveCommands(from), a.sendReport)
 		a.copying.Wait()
 	}
-	a.tell(report{Kind: reportPhase, Phase: delivered})
+	a.sendReport(report{Kind: reportPhase, Phase: phaseOutputDone})
 	<-a.session.Done()
-	if errors.Is(a.session.Err(), mux.ErrSilent) {
-		return fmt.Errorf("no word from the launcher for %v", patience)
+	if errors.Is(a.session.Err(), mux.ErrTimeout) {
+		return fmt.Errorf("no word from the launcher for %v", timeout)
 	}
 	return nil
 }
 
-// listen passes on the signals that end a job, and hangs up if the agent's first process dies.
-func (a *agent) listen(t tether) {
+// watchParent passes on the signals that end a job, and hangs up if the agent's first process dies.
+func (a *agent) watchParent(t parentLink) {
 	for {
 		select {
 		case sig := <-t.signals:
 			if sig != syscall.SIGTSTP && sig != syscall.SIGCONT {
-				a.tell(report{Kind: reportSignal, Status: int(sig.(syscall.Signal))})
+				a.sendReport(report{Kind: reportSignal, Status: int(sig.(syscall.Signal))})
 			}
-		case <-t.cut:
+		case <-t.closed:
 			a.session.Close()
 			return
 		}
 	}
 }
 
-// takeOrders ends the supervisor's orders with one to kill.
-func takeOrders(from *gob.Decoder) <-chan order {
-	orders := make(chan order, pendingOrders)
+// receiveCommands ends the supervisor's orders with one to kill.
+func receiveCommands(from *gob.Decoder) <-chan command {
+	commands := make(chan command, maxPendingCommands)
 	go func() {
 		for {
-			var o order
+			var o command
 			if from.Decode(&o) != nil {
-				orders <- order{Kind: orderKill}
+				commands <- command{Kind: commandKill}
 				return
 			}
-			orders <- o
+			commands <- o
 		}
 	}()
-	return orders
+	return commands
 }
 
-func (a *agent) tell(r report) {
+func (a *agent) sendReport(r report) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	_ = a.reports.Encode(r) // the end of the session is noticed by takeOrders
@@ -116,39 +116,39 @@ func (a *agent) prepare() (*spawner, error) {
 	if err := checkFileLimit(len(a.Seats), 0); err != nil {
 		return nil, err
 	}
-	addr, err := relayHub(a.session)
+	addr, err := proxyHub(a.session)
 	if err != nil {
 		return nil, err
 	}
 	a.env = with(os.Environ(), a.Forwarded...)
-	astray := os.Chdir(a.Dir) != nil
-	if !astray {
+	noWorkDir := os.Chdir(a.Dir) != nil
+	if !noWorkDir {
 		a.env = with(a.env, "PWD="+a.Dir)
 	}
-	commands, warn := make([]command, len(a.Programs)), false
+	resolved, warn := make([]resolvedProgram, len(a.Programs)), false
 	for i := range a.Seats {
 		s := &a.Seats[i]
 		s.Identity = with(s.Identity, bootstrap.EnvAddr+"="+addr)
-		if commands[s.Program].argv == nil {
-			commands[s.Program] = a.locate(s.Program, astray)
-			warn = warn || astray && a.Programs[s.Program].Dir == ""
+		if resolved[s.Program].argv == nil {
+			resolved[s.Program] = a.locate(s.Program, noWorkDir)
+			warn = warn || noWorkDir && a.Programs[s.Program].Dir == ""
 		}
 	}
 	if warn {
 		here, _ := os.Getwd()
-		a.tell(report{Kind: reportRemark, Text: fmt.Sprintf("no directory %q: ranks start in %q", a.Dir, here)})
+		a.sendReport(report{Kind: reportWarning, Text: fmt.Sprintf("no directory %q: ranks start in %q", a.Dir, here)})
 	}
 	var stdin, feed *os.File
 	if a.Seats[0].Rank == 0 {
 		if stdin, feed, err = os.Pipe(); err != nil {
 			return nil, err
 		}
-		go pour(feed, a.session.Open(streamStdin.label(0)))
+		go copyAndClose(feed, a.session.Open(streamStdin.label(0)))
 	}
-	return newSpawner(&a.assignment, commands, stdin, a.openOutput)
+	return newSpawner(&a.assignment, resolved, stdin, a.openOutput)
 }
 
 func (a *agent) openOutput(kind streamKind, rank int) destination {
 	a.copying.Add(1)
-	return relayedOutput{a.session.Open(kind.label(rank)), a.copying.Done}
+	return forwardedOutput{a.session.Open(kind.label(rank)), a.copying.Done}
 }

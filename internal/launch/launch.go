@@ -35,25 +35,25 @@ const (
 
 // Exit statuses of our own, as shells use them.
 const (
-	statusFailed     = 1
-	statusGoPanic    = 2
-	statusTimeout    = 124
-	statusCannotRun  = 126
-	statusNotFound   = 127
-	statusSignalBase = 128
+	exitFailed     = 1
+	exitGoPanic    = 2
+	exitTimeout    = 124
+	exitCannotRun  = 126
+	exitNotFound   = 127
+	exitSignalBase = 128
 )
 
 // Run runs the job to its end, reports a failure on standard error, and
 // returns the exit status. The executable's main must begin with Supervise.
 func Run(job Job) int {
 	if err := job.complete(); err != nil {
-		return complain(err)
+		return printError(err)
 	}
 	stdin, err := inputForRanks(job.needsAgents())
 	if err != nil {
-		return complain(err)
+		return printError(err)
 	}
-	return guard(mandate{Job: &job}, stdin)
+	return runParent(role{Job: &job}, stdin)
 }
 
 // Supervise reports false at once unless this process was started as part of a
@@ -65,19 +65,19 @@ func SuperviseWith(export Exporter) (status int, ok bool) {
 	var err error
 	switch {
 	case len(os.Args) == 3 && os.Args[1] == superviseFlag:
-		status, err = serve(os.Args[2], export)
+		status, err = runChild(os.Args[2], export)
 	case len(os.Args) > 2 && os.Args[1] == agentFlag:
-		status, err = guardAgent(os.Args[2:])
+		status, err = runAgentParent(os.Args[2:])
 	default:
 		return 0, false
 	}
 	if err != nil {
-		return complain(err), true
+		return printError(err), true
 	}
 	return status, true
 }
 
-func complain(err error) int {
+func printError(err error) int {
 	fmt.Fprintf(os.Stderr, "%s%v\n", messagePrefix, err)
-	return statusFailed
+	return exitFailed
 }

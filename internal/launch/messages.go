@@ -4,43 +4,43 @@ import "syscall"
 
 // An assignment is a host's part of a job.
 type assignment struct {
-	Seats     []seat // by local rank
+	Seats     []rankSpec // by local rank
 	Programs  []Program
 	BindCores bool
 
 	// For an agent only.
 	Dir       string   // the launcher's
 	Forwarded []string // variables
-	Originals []original
+	Originals []programFile
 }
 
-// A seat is one rank's place.
-type seat struct {
+// A rankSpec is one rank's place.
+type rankSpec struct {
 	Rank     int
 	Program  int
 	Identity []string // the variables with which it joins, secret included
 }
 
-// An original is the file that a program's name means on the launcher's host.
-type original struct {
+// An programFile is the file that a program's name means on the launcher's host.
+type programFile struct {
 	Path   string // absolute, or empty if there is no such file
 	Digest string // empty unless it may be staged
 }
 
-// An order goes from the supervisor to a host.
-type order struct {
-	Kind   orderKind
+// An command goes from the supervisor to a host.
+type command struct {
+	Kind   commandKind
 	Signal syscall.Signal
 }
 
-type orderKind int
+type commandKind int
 
 const (
-	orderStart     orderKind = iota
-	orderSignal              // send the ranks Signal, which ends nothing
-	orderInterrupt           // send the ranks Signal, so that they end
-	orderTerminate           // send every process SIGTERM
-	orderKill
+	commandStart     commandKind = iota
+	commandSignal                // send the ranks Signal, which ends nothing
+	commandInterrupt             // send the ranks Signal, so that they end
+	commandTerminate             // send every process SIGTERM
+	commandKill
 )
 
 // A report goes from a host to the supervisor.
@@ -52,31 +52,31 @@ type report struct {
 	Prompted bool
 	Text     string
 
-	from *site
+	from *hostState
 }
 
 type reportKind int
 
 const (
-	reportPhase      reportKind = iota
-	reportExit                  // Rank ended with wait Status; Prompted if it had been signalled
-	reportNotStarted            // Rank could not start: Text, and exit Status
-	reportSignal                // the agent got signal Status
-	reportRemark                // Text is for the user
-	reportRefusal               // the host cannot take part: Text
-	reportLost                  // the host is out of reach: Text
+	reportPhase       reportKind = iota
+	reportExit                   // Rank ended with wait Status; Prompted if it had been signalled
+	reportNotStarted             // Rank could not start: Text, and exit Status
+	reportSignal                 // the agent got signal Status
+	reportWarning                // Text is for the user
+	reportSetupFailed            // the host cannot take part: Text
+	reportLost                   // the host is out of reach: Text
 )
 
 // A host passes through phases in order, and may skip some.
 type phase int
 
 const (
-	connecting phase = iota
-	ready            // it awaits orderStart
-	started          // it will start no more ranks
-	idle             // its ranks have ended
-	cleared          // so have all their descendants
-	delivered        // all their output has left the host
+	phaseConnecting  phase = iota
+	phaseReady             // it awaits orderStart
+	phaseStarted           // it will start no more ranks
+	phaseRanksExited       // its ranks have ended
+	phaseNoProcesses       // so have all their descendants
+	phaseOutputDone        // all their output has left the host
 )
 
 // A streamKind says what one of an agent's streams carries. The rest of a label is a number.

@@ -33,7 +33,7 @@ func (s *supervisor) serveMetrics(export Exporter) error {
 		return fmt.Errorf("cannot serve metrics: %w", err)
 	}
 	if _, port, _ := net.SplitHostPort(s.job.MetricsAddr); port == "0" {
-		s.output.remark(fmt.Sprintf("metrics are at http://%v/metrics", l.Addr()))
+		s.output.printAsync(fmt.Sprintf("metrics are at http://%v/metrics", l.Addr()))
 	}
 	s.hub.WantMetrics()
 	go export(l, s.readMetrics)
@@ -42,11 +42,11 @@ func (s *supervisor) serveMetrics(export Exporter) error {
 
 // readMetrics may run on any goroutine: it uses nothing that the supervisor changes.
 func (s *supervisor) readMetrics(ctx context.Context) []RankReading {
-	answers, all := ask(ctx, s.hub, bootstrap.Metrics), make([]RankReading, s.job.Ranks)
+	answers, all := queryRanks(ctx, s.hub, bootstrap.Metrics), make([]RankReading, s.job.Ranks)
 	for _, h := range s.job.Hosts {
 		for _, rank := range h.Ranks {
 			all[rank].Host = h.Name
-			if answers[rank].Standing == bootstrap.Answered {
+			if answers[rank].State == bootstrap.Answered {
 				all[rank].Reading, _ = meter.Decode(answers[rank].Body) // a malformed one counts as none
 			}
 		}

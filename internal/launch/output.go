@@ -20,14 +20,14 @@ type destination interface {
 // output carries the ranks' standard output and error to our own. Each stream
 // has a goroutine; a slow reader holds up the ranks through their pipes.
 type output struct {
-	stdout, stderr *outlet
+	stdout, stderr *outputFile
 	tagged         bool
 	failed         chan error    // the first failed write
-	remarked       chan struct{} // closed when the last remark is out
+	printed        chan struct{} // closed when the last remark is out
 }
 
-// An outlet is one of our own two output files.
-type outlet struct {
+// An outputFile is one of our own two output files.
+type outputFile struct {
 	file    *os.File
 	sink    *sink
 	copies  []*os.File // by rank, or nil
@@ -37,13 +37,13 @@ type outlet struct {
 func newOutput(job *Job) (*output, error) {
 	failed := make(chan error, 1)
 	o := &output{
-		stdout:   &outlet{file: os.Stdout, sink: newSink(failed)},
-		stderr:   &outlet{file: os.Stderr, sink: newSink(failed)},
-		tagged:   job.TagOutput,
-		failed:   failed,
-		remarked: make(chan struct{}),
+		stdout:  &outputFile{file: os.Stdout, sink: newSink(failed)},
+		stderr:  &outputFile{file: os.Stderr, sink: newSink(failed)},
+		tagged:  job.TagOutput,
+		failed:  failed,
+		printed: make(chan struct{}),
 	}
-	close(o.remarked)
+	close(o.printed)
 	a, errA := os.Stdout.Stat()
 	b, errB := os.Stderr.Stat()
 	if errA == nil && errB == nil && os.SameFile(a, b) {
@@ -61,7 +61,7 @@ func (o *output) createCopies(dir string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	for name, to := range map[string]*outlet{"stdout": o.stdout, "stderr": o.stderr} {
+	for name, to := range map[string]*outputFile{"stdout": o.stdout, "stderr": o.stderr} {
 		f, err := os.Create(filepath.Join(dir, name))
 		if err != nil {
 			return err
@@ -116,22 +116,22 @@ func (o *output) drain(message string) {
 		o.stdout.copying.Wait()
 	}
 	o.stderr.copying.Wait()
-	o.say(message)
+	o.print(message)
 	o.stdout.copying.Wait()
 }
 
-// remark is say without the wait, for the supervisor's goroutine before drain.
-func (o *output) remark(message string) {
-	before, done := o.remarked, make(chan struct{})
-	o.remarked = done
+// printAsync is say without the wait, for the supervisor's goroutine before drain.
+func (o *output) printAsync(message string) {
+	before, done := o.printed, make(chan struct{})
+	o.printed = done
 	o.stderr.copying.Go(func() {
 		defer close(done)
 		<-before
-		o.say(message)
+		o.print(message)
 	})
 }
 
-func (o *output) say(message string) {
+func (o *output) print(message string) {
 	if message != "" {
 		own := &source{sink: o.stderr.sink, file: o.stderr.file}
 		own.write([]byte(messagePrefix + message + "\n"))

@@ -46,13 +46,13 @@ func jobProcesses(supervisor int) []process {
 // none is left that we have the right to kill. collect must reap our children.
 func killAll(supervisor int, collect func()) {
 	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); {
-		hit := false
+		killedAny := false
 		for _, p := range jobProcesses(supervisor) {
 			if err := syscall.Kill(p.pid, syscall.SIGKILL); !errors.Is(err, syscall.EPERM) {
-				hit = true
+				killedAny = true
 			}
 		}
-		if !hit {
+		if !killedAny {
 			return
 		}
 		time.Sleep(sweepInterval)

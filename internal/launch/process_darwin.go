@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// adoptOrphans reports false: macOS gives every orphan to launchd, and only
+// becomeSubreaper reports false: macOS gives every orphan to launchd, and only
 // its session still marks it as the job's.
-func adoptOrphans() bool { return false }
+func becomeSubreaper() bool { return false }
 
 func rankAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// adoptOrphans makes this process the parent of any descendant that loses its
+// becomeSubreaper makes this process the parent of any descendant that loses its
 // own, so that none can slip away. It reports whether that worked.
-func adoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }
+func becomeSubreaper() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil }
 
 // rankAttributes has the kernel kill a rank even if the launcher and the
 // supervisor are killed together.

@@ -23,11 +23,11 @@ func startStatus(err error) int {
 	if bad, ok := errors.AsType[*programError](err); ok {
 		return bad.status
 	}
-	return statusFailed
+	return exitFailed
 }
 
-// A command is a program as one host runs it.
-type command struct {
+// A resolvedProgram is a program as one host runs it.
+type resolvedProgram struct {
 	argv, env []string
 	dir       string // absolute, or empty for our own
 	path      string // if relative, then to dir
@@ -35,8 +35,8 @@ type command struct {
 }
 
 // resolve finds a program on this host. env is what its own variables are added to.
-func resolve(p Program, env []string) command {
-	c := command{argv: p.Argv, env: with(env, p.Env...), dir: p.Dir}
+func resolve(p Program, env []string) resolvedProgram {
+	c := resolvedProgram{argv: p.Argv, env: with(env, p.Env...), dir: p.Dir}
 	if c.dir != "" {
 		c.env = with(c.env, "PWD="+c.dir)
 		if err := checkDir(c.dir); err != nil {
@@ -52,7 +52,7 @@ func checkDir(dir string) error { return unix.Access(dir+"/.", unix.X_OK) }
 
 // find searches PATH as a shell does: for an executable file, or failing that
 // for any file, which then fails to start with the right reason.
-func (c *command) find() (string, error) {
+func (c *resolvedProgram) find() (string, error) {
 	name := c.argv[0]
 	if strings.Contains(name, "/") {
 		return name, nil
@@ -60,8 +60,8 @@ func (c *command) find() (string, error) {
 	fallback := ""
 	for _, dir := range filepath.SplitList(lookup(c.env, "PATH")) {
 		switch path := filepath.Join(dir, name); {
-		case !isFile(c.reach(path)):
-		case unix.Access(c.reach(path), unix.X_OK) == nil:
+		case !isFile(c.pathFromHere(path)):
+		case unix.Access(c.pathFromHere(path), unix.X_OK) == nil:
 			return path, nil
 		case fallback == "":
 			fallback = path
@@ -73,14 +73,14 @@ func (c *command) find() (string, error) {
 	why := "not found in PATH"
 	if strings.HasSuffix(name, ".go") {
 		why += " (build it first, with go build)"
-	} else if isFile(c.reach(name)) {
+	} else if isFile(c.pathFromHere(name)) {
 		why += fmt.Sprintf(" (for the one in this directory, write %q)", "./"+name)
 	}
-	return "", &programError{name, why, statusNotFound}
+	return "", &programError{name, why, exitNotFound}
 }
 
-// reach returns the name by which we reach what the ranks know as path.
-func (c *command) reach(path string) string {
+// pathFromHere returns the name by which we reach what the ranks know as path.
+func (c *resolvedProgram) pathFromHere(path string) string {
 	if c.dir == "" || filepath.IsAbs(path) {
 		return path
 	}
@@ -88,16 +88,16 @@ func (c *command) reach(path string) string {
 }
 
 // isMissing reports whether there is no such program, or none under that name.
-func (c *command) isMissing() bool {
+func (c *resolvedProgram) isMissing() bool {
 	if c.err != nil {
-		return startStatus(c.err) == statusNotFound
+		return startStatus(c.err) == exitNotFound
 	}
-	return !isFile(c.reach(c.path))
+	return !isFile(c.pathFromHere(c.path))
 }
 
 // resolveHere is resolve on the launcher's host. A relative name that means nothing in
 // the program's own directory is taken from ours.
-func resolveHere(p Program) command {
+func resolveHere(p Program) resolvedProgram {
 	c := resolve(p, os.Environ())
 	if c.err == nil && c.dir != "" && c.isMissing() && isFile(c.path) {
 		c.path, c.err = filepath.Abs(c.path)
@@ -105,23 +105,23 @@ func resolveHere(p Program) command {
 	return c
 }
 
-func (c *command) explain(err error) error {
+func (c *resolvedProgram) startError(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch errno {
 	case syscall.EAGAIN, syscall.ENOMEM, syscall.EMFILE, syscall.ENFILE:
 		return err // no fault of the program's
 	case syscall.ENOENT, syscall.ENOTDIR:
 		if !c.isMissing() {
-			return &programError{c.path, "its interpreter or dynamic loader was not found", statusNotFound}
+			return &programError{c.path, "its interpreter or dynamic loader was not found", exitNotFound}
 		}
-		return &programError{c.path, "no such file", statusNotFound}
+		return &programError{c.path, "no such file", exitNotFound}
 	case syscall.ENOEXEC:
-		return &programError{c.path, "neither a program for this machine nor a script that starts with #!", statusCannotRun}
+		return &programError{c.path, "neither a program for this machine nor a script that starts with #!", exitCannotRun}
 	}
-	if info, err := os.Stat(c.reach(c.path)); err == nil && info.IsDir() {
-		return &programError{c.path, "is a directory", statusCannotRun}
+	if info, err := os.Stat(c.pathFromHere(c.path)); err == nil && info.IsDir() {
+		return &programError{c.path, "is a directory", exitCannotRun}
 	}
-	return &programError{c.path, err.Error(), statusCannotRun}
+	return &programError{c.path, err.Error(), exitCannotRun}
 }
 
 func isFile(path string) bool {

@@ -57,7 +57,7 @@ func TestStreamStopsWithoutEndOfFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer
-	s := &stream{pipe: r, prompts: true, to: &source{sink: newSink(nil), file: &out}}
+	s := &pipeCopier{pipe: r, prompts: true, to: &source{sink: newSink(nil), file: &out}}
 	s.stop()
 	s.copy()
 	if out.String() != text {

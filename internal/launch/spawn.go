@@ -11,24 +11,24 @@ import (
 // A spawner starts ranks. It uses ForkExec because os.Process would hold a
 // fourth descriptor for each.
 type spawner struct {
-	seats    []seat
-	commands []command // by program
-	stdin    *os.File  // rank 0's
+	ranks    []rankSpec
+	resolved []resolvedProgram // by program
+	stdin    *os.File          // rank 0's
 	null     *os.File
 	threads  int     // each rank's share of the CPUs
 	shares   [][]int // each rank's CPUs, or nil when unbound
 
 	open    func(kind streamKind, rank int) destination
-	streams []*stream
+	streams []*pipeCopier
 }
 
 // newSpawner prepares for the ranks of this host, whose output is to go where open says.
-func newSpawner(a *assignment, commands []command, stdin *os.File, open func(streamKind, int) destination) (*spawner, error) {
+func newSpawner(a *assignment, resolved []resolvedProgram, stdin *os.File, open func(streamKind, int) destination) (*spawner, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
 	}
-	s := &spawner{seats: a.Seats, commands: commands, stdin: stdin, null: null, open: open}
+	s := &spawner{ranks: a.Seats, resolved: resolved, stdin: stdin, null: null, open: open}
 	// Go's default already accounts for affinity and the cgroup's quota.
 	s.threads = max(runtime.GOMAXPROCS(0)/len(a.Seats), 1)
 	if a.BindCores {
@@ -44,7 +44,7 @@ func newSpawner(a *assignment, commands []command, stdin *os.File, open func(str
 // start starts a local rank as the leader of a new process group. It must be
 // called from a locked thread that outlasts the rank.
 func (s *spawner) start(local int) (pid int, err error) {
-	rank, c := s.seats[local].Rank, &s.commands[s.seats[local].Program]
+	rank, c := s.ranks[local].Rank, &s.resolved[s.ranks[local].Program]
 	if c.err != nil {
 		return 0, c.err
 	}
@@ -77,7 +77,7 @@ func (s *spawner) start(local int) (pid int, err error) {
 		Sys:   rankAttributes(),
 	})
 	if err != nil {
-		return 0, c.explain(err)
+		return 0, c.startError(err)
 	}
 	return pid, nil
 }
@@ -88,7 +88,7 @@ func (s *spawner) pipe(kind streamKind, rank int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{pipe: r, prompts: rank == 0, to: s.open(kind, rank)}
+	st := &pipeCopier{pipe: r, prompts: rank == 0, to: s.open(kind, rank)}
 	s.streams = append(s.streams, st)
 	go st.copy()
 	return w, nil
@@ -101,8 +101,8 @@ func (s *spawner) stopStreams() {
 	}
 }
 
-func (s *spawner) environ(c *command, local int) []string {
-	own := with(s.seats[local].Identity, "GOMPI_LOCAL_RANK="+strconv.Itoa(local))
+func (s *spawner) environ(c *resolvedProgram, local int) []string {
+	own := with(s.ranks[local].Identity, "GOMPI_LOCAL_RANK="+strconv.Itoa(local))
 	if lookup(c.env, "GOMAXPROCS") == "" {
 		threads := s.threads
 		if s.shares != nil {

@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// findOriginal does not mind a missing program or directory: other hosts may have them.
-func findOriginal(p Program, stage bool) (o original, err error) {
+// findProgramFile does not mind a missing program or directory: other hosts may have them.
+func findProgramFile(p Program, stage bool) (o programFile, err error) {
 	if checkDir(p.Dir) != nil {
 		p.Dir = ""
 	}
@@ -21,7 +21,7 @@ func findOriginal(p Program, stage bool) (o original, err error) {
 	if c.err != nil || c.isMissing() {
 		return o, nil //nolint:nilerr // as above
 	}
-	o.Path, err = filepath.Abs(c.reach(c.path))
+	o.Path, err = filepath.Abs(c.pathFromHere(c.path))
 	if err == nil && stage {
 		o.Digest, _, err = digest(o.Path)
 	}
@@ -40,7 +40,7 @@ func digest(path string) (sum string, size int64, err error) {
 }
 
 // matches reports whether the file at path has the original's bytes.
-func (o original) matches(path string) bool {
+func (o programFile) matches(path string) bool {
 	sum, _, err := digest(path)
 	return err == nil && sum == o.Digest
 }
@@ -53,19 +53,19 @@ func sendFile(to io.WriteCloser, path string) {
 		return
 	}
 	defer f.Close()
-	pour(to, f)
+	copyAndClose(to, f)
 }
 
 // locate finds a program on an agent's host, and fetches it if it must and may. astray says
 // that the host lacks the launcher's directory.
-func (a *agent) locate(index int, astray bool) command {
+func (a *agent) locate(index int, noWorkDir bool) resolvedProgram {
 	p, o := a.Programs[index], a.Originals[index]
 	c := resolve(p, a.env)
 	if c.err != nil && !c.isMissing() {
 		return c
 	}
 	named := strings.Contains(p.Argv[0], "/")
-	if named && astray && p.Dir == "" && !filepath.IsAbs(c.path) {
+	if named && noWorkDir && p.Dir == "" && !filepath.IsAbs(c.path) {
 		c.path = filepath.Join(a.Dir, c.path) // not whatever has that name where we are
 	}
 	if c.isMissing() && isFile(o.Path) {
@@ -74,13 +74,13 @@ func (a *agent) locate(index int, astray bool) command {
 	switch {
 	case a.StageDir != "" && o.Digest != "":
 		// A program from PATH, such as sh, may well differ between hosts.
-		if c.isMissing() || (named || c.path == o.Path) && !o.matches(c.reach(c.path)) {
+		if c.isMissing() || (named || c.path == o.Path) && !o.matches(c.pathFromHere(c.path)) {
 			if c.path, c.err = a.fetch(index); c.err != nil {
 				c.err = fmt.Errorf("staging %q: %w", p.Argv[0], c.err)
 			}
 		}
 	case c.isMissing() && o.Path != "":
-		c.err = &programError{p.Argv[0], "not found on this host: copy it there, or use --stage", statusNotFound}
+		c.err = &programError{p.Argv[0], "not found on this host: copy it there, or use --stage", exitNotFound}
 	}
 	return c
 }

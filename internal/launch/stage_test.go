@@ -39,8 +39,8 @@ func TestLocate(t *testing.T) {
 		near, far := net.Pipe()
 		mux.New(near, near, time.Minute, func(_ uint32, s *mux.Stream) { go sendFile(s, sent) })
 		a := &agent{
-			agentSetup: agentSetup{StageDir: t.TempDir()},
-			assignment: assignment{Programs: []Program{{Argv: []string{c.name}}}, Originals: []original{{"/launcher/only/program", c.digest}}},
+			agentArgs:  agentArgs{StageDir: t.TempDir()},
+			assignment: assignment{Programs: []Program{{Argv: []string{c.name}}}, Originals: []programFile{{"/launcher/only/program", c.digest}}},
 			session:    mux.New(far, far, time.Minute, nil),
 			env:        []string{"PATH=" + dir},
 		}

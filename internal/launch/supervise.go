@@ -12,28 +12,28 @@ import (
 // A supervisor's state belongs to one goroutine, which never waits for output or
 // for a host while a rank is alive.
 type supervisor struct {
-	tether
-	job    *Job
-	hub    *bootstrap.Hub
-	output *output
-	fates  *fates
-	ending ending
-	roll   rollCall
+	parentLink
+	job      *Job
+	hub      *bootstrap.Hub
+	output   *output
+	states   *rankStates
+	shutdown shutdown
+	query    statusQuery
 
-	sites   []*site
+	hosts   []*hostState
 	reports chan report
-	reached [delivered + 1]int // how many hosts have got to each phase
-	begun   bool               // the hosts have had orderStart
+	reached [phaseOutputDone + 1]int // how many hosts have got to each phase
+	started bool                     // the hosts have had orderStart
 
-	hangUp  context.CancelFunc // closes the channels to all agents
-	clients sync.WaitGroup
+	disconnect context.CancelFunc // closes the channels to all agents
+	shells     sync.WaitGroup
 }
 
-func supervise(job *Job, t tether, export Exporter) (int, error) {
+func supervise(job *Job, t parentLink, export Exporter) (int, error) {
 	if err := checkFileLimit(job.Ranks, job.extraFiles()); err != nil {
 		return 0, err
 	}
-	s := &supervisor{tether: t, job: job, fates: newFates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
+	s := &supervisor{parentLink: t, job: job, states: newRankStates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
 	var err error
 	if s.hub, err = bootstrap.NewHub(job.Ranks); err != nil {
 		return 0, err
@@ -44,10 +44,10 @@ func supervise(job *Job, t tether, export Exporter) (int, error) {
 	if err := s.serveMetrics(export); err != nil {
 		return 0, err
 	}
-	if err := s.openSites(); err != nil {
+	if err := s.startHosts(); err != nil {
 		return 0, err
 	}
-	defer s.closeSites()
+	defer s.closeHosts()
 	s.watch()
 	return s.finish(), nil
 }
@@ -55,27 +55,27 @@ func supervise(job *Job, t tether, export Exporter) (int, error) {
 // watch returns when no process of the job is left on any host within reach.
 func (s *supervisor) watch() {
 	deadline := s.job.deadline()
-	for cut := s.cut; !s.all(cleared); s.decide() {
+	for cut := s.closed; !s.allReached(phaseNoProcesses); s.decide() {
 		select {
 		case r := <-s.reports:
-			s.hear(r)
+			s.handleReport(r)
 		case e := <-s.hub.Events():
-			s.fates.heard(e)
+			s.states.hubEvent(e)
 		case sig := <-s.signals:
 			s.forward(sig.(syscall.Signal))
 		case err := <-s.output.failed:
-			s.fates.outputFailed(err)
+			s.states.outputFailed(err)
 			s.terminate()
-		case answers := <-s.roll.answers:
-			s.endRoll(answers)
+		case answers := <-s.query.answers:
+			s.printStatus(answers)
 		case <-deadline:
 			s.timeUp()
-		case <-s.ending.nextEscalation():
+		case <-s.shutdown.nextEscalation():
 			s.escalate()
 		case <-cut:
 			cut = nil
 			s.kill()
-			s.hangUp()
+			s.disconnect()
 		}
 	}
 }
@@ -83,100 +83,100 @@ func (s *supervisor) watch() {
 // decide starts the job, or begins to end it, when the time has come.
 func (s *supervisor) decide() {
 	switch {
-	case !s.begun && (s.fates.failed() || s.ending.stage != running):
+	case !s.started && (s.states.failed() || s.shutdown.step != stepNone):
 		s.kill()
-		s.hangUp()
-	case !s.begun:
+		s.disconnect()
+	case !s.started:
 		// No rank starts until every host is there.
-		s.begun = s.all(ready)
-		if s.begun {
-			s.command(order{Kind: orderStart})
+		s.started = s.allReached(phaseReady)
+		if s.started {
+			s.broadcast(command{Kind: commandStart})
 		}
-	case !s.all(started):
+	case !s.allReached(phaseStarted):
 		// A rank's failure does not keep the others from starting, or what a
 		// job prints would depend on timing.
-	case s.all(idle), s.fates.fatal, s.fates.failed() && !s.job.KeepGoing:
-		s.ending.begin()
+	case s.allReached(phaseRanksExited), s.states.fatal, s.states.failed() && !s.job.KeepGoing:
+		s.shutdown.begin()
 	}
 }
 
-func (s *supervisor) hear(r report) {
-	s.hearHub() // what a rank said comes before its exit
+func (s *supervisor) handleReport(r report) {
+	s.drainHubEvents() // what a rank said comes before its exit
 	switch r.Kind {
 	case reportPhase:
 		s.enter(r.from, r.Phase)
 	case reportExit:
-		s.fates.exited(r.Rank, syscall.WaitStatus(r.Status), s.hub.Exited(r.Rank), r.Prompted)
-		if v := s.fates.ranks[r.Rank].failure; v != nil {
-			s.carryOn(v.text)
+		s.states.exited(r.Rank, syscall.WaitStatus(r.Status), s.hub.Exited(r.Rank), r.Prompted)
+		if v := s.states.ranks[r.Rank].failure; v != nil {
+			s.reportSurvivedFailure(v.text)
 		}
 	case reportNotStarted:
-		s.fates.notStarted(r.Rank, r.Status, r.Text)
+		s.states.notStarted(r.Rank, r.Status, r.Text)
 		s.terminate()
 	case reportSignal:
-		if !s.ending.wasInterrupted() {
+		if !s.shutdown.wasInterrupted() {
 			s.interrupt(syscall.Signal(r.Status), r.from.Name)
 		}
-	case reportRemark:
-		s.output.remark("on " + r.from.Name + ": " + r.Text)
-	case reportRefusal:
-		s.fates.failOutside(statusFailed, "on "+r.from.Name+": "+r.Text)
+	case reportWarning:
+		s.output.printAsync("on " + r.from.Name + ": " + r.Text)
+	case reportSetupFailed:
+		s.states.failExternal(exitFailed, "on "+r.from.Name+": "+r.Text)
 	case reportLost:
-		s.fates.hostLost(r.from.Ranks, r.Text)
+		s.states.hostLost(r.from.Ranks, r.Text)
 		for _, rank := range r.from.Ranks {
 			s.hub.Exited(rank)
 		}
-		s.carryOn(r.Text)
+		s.reportSurvivedFailure(r.Text)
 	}
 }
 
-func (s *supervisor) hearHub() {
+func (s *supervisor) drainHubEvents() {
 	for len(s.hub.Events()) > 0 {
-		s.fates.heard(<-s.hub.Events())
+		s.states.hubEvent(<-s.hub.Events())
 	}
 }
 
-// carryOn tells the user at once of a failure that does not end the job.
-func (s *supervisor) carryOn(failure string) {
-	if s.job.KeepGoing && s.begun && !s.fates.fatal && s.fates.left > 0 && s.ending.stage == running {
-		s.output.remark(failure + "; the others go on")
+// reportSurvivedFailure tells the user at once of a failure that does not end the job.
+func (s *supervisor) reportSurvivedFailure(failure string) {
+	if s.job.KeepGoing && s.started && !s.states.fatal && s.states.remaining > 0 && s.shutdown.step == stepNone {
+		s.output.printAsync(failure + "; the others go on")
 	}
 }
 
 // finish delivers the remaining output, then the verdict, and returns the exit
 // status. It waits for a slow reader unless the job is being interrupted.
 func (s *supervisor) finish() int {
-	s.hearHub()
-	v := s.fates.verdict()
+	s.drainHubEvents()
+	v := s.states.outcome()
 	drained := make(chan struct{})
 	go func(done chan<- struct{}, text string) {
 		s.output.drain(text)
 		close(done)
 	}(drained, v.text)
 	var giveUp <-chan time.Time
-	for drained != nil || !s.all(delivered) {
-		if giveUp == nil && s.ending.wasInterrupted() {
+	for drained != nil || !s.allReached(phaseOutputDone) {
+		if giveUp == nil && s.shutdown.wasInterrupted() {
 			giveUp = time.After(signalGrace)
 		}
 		select {
 		case <-drained:
 			drained = nil
 		case r := <-s.reports:
-			s.hear(r)
+			s.handleReport(r)
 		case sig := <-s.signals:
 			s.forward(sig.(syscall.Signal))
 		case <-giveUp:
-			return s.fates.verdict().status
-		case <-s.cut:
-			return statusFailed
+			return s.states.outcome().status
+		case <-s.closed:
+			return exitFailed
 		}
 	}
 	if len(s.output.failed) > 0 {
-		s.fates.outputFailed(<-s.output.failed)
+		s.states.outputFailed(<-s.output.failed)
 	}
 	if v.status == 0 { // output may have been lost since
-		v = s.fates.verdict()
-		s.output.say(v.text)
+		v = s.states.outcome()
+		s.output.print(v.text)
 	}
 	return v.status
 }

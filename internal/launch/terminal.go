@@ -19,8 +19,8 @@ const foregroundPoll = 100 * time.Millisecond
 // background would take the shell's input: it gets a pipe, which is fed only
 // once the launcher is in the foreground. So does a job whose input is relayed,
 // since the relay reads on while the job is stopped.
-func inputForRanks(relayed bool) (uintptr, error) {
-	if !inBackground() && (!relayed || !term.IsTerminal(syscall.Stdin)) {
+func inputForRanks(forwarded bool) (uintptr, error) {
+	if !inBackground() && (!forwarded || !term.IsTerminal(syscall.Stdin)) {
 		return uintptr(syscall.Stdin), nil
 	}
 	r, w, err := os.Pipe()

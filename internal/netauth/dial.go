@@ -48,17 +48,17 @@ func (e *UnreachableError) Unwrap() []error {
 // proves the secret and its rank. If none does, the error is an *UnreachableError.
 func Dial(ctx context.Context, route Route, secret Secret, hello Hello) (net.Conn, error) {
 	if route.TLS {
-		hello.Purpose |= sealed
+		hello.Purpose |= purposeTLS
 	}
-	limited := ctx
+	dialCtx := ctx
 	if route.Patience > 0 {
 		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, route.Patience)
+		dialCtx, cancel = context.WithTimeout(ctx, route.Patience)
 		defer cancel()
 	}
-	raw, errs := race(limited, route.Addrs, secret, hello)
+	raw, errs := dialAll(dialCtx, route.Addrs, secret, hello)
 	if raw != nil {
-		c, err := keep(limited, raw, secret, hello)
+		c, err := confirmSelection(dialCtx, raw, secret, hello)
 		if err == nil {
 			return c, nil
 		}
@@ -71,8 +71,8 @@ func Dial(ctx context.Context, route Route, secret Secret, hello Hello) (net.Con
 	return nil, &UnreachableError{errs}
 }
 
-// race returns the first connection to be proven, or else why each address failed.
-func race(ctx context.Context, addrs []netip.AddrPort, secret Secret, hello Hello) (winner net.Conn, errs []error) {
+// dialAll returns the first connection to be proven, or else why each address failed.
+func dialAll(ctx context.Context, addrs []netip.AddrPort, secret Secret, hello Hello) (winner net.Conn, errs []error) {
 	if len(addrs) == 0 {
 		return nil, []error{errors.New("there is no address to dial")}
 	}

@@ -165,7 +165,7 @@ func TestTLSNoticesAChangedBit(t *testing.T) {
 		return addr
 	}
 	const purposeAt, dataAt = 16, 10_000
-	_, err := Dial(t.Context(), Route{Addrs: []netip.AddrPort{flip(purposeAt, sealed)}, TLS: true}, secret, hello)
+	_, err := Dial(t.Context(), Route{Addrs: []netip.AddrPort{flip(purposeAt, purposeTLS)}, TLS: true}, secret, hello)
 	if !errors.Is(err, ErrWrongSecret) {
 		t.Errorf("with the request for TLS removed: %v", err)
 	}

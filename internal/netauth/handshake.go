@@ -46,9 +46,9 @@ var (
 )
 
 var (
-	errNoSecret = errors.New("no secret was given")
-	errStranger = errors.New("the other end does not speak the gompi protocol")
-	errWrongEnd = errors.New("the connection reached the wrong rank")
+	errNoSecret  = errors.New("no secret was given")
+	errNotGompi  = errors.New("the other end does not speak the gompi protocol")
+	errWrongRank = errors.New("the connection reached the wrong rank")
 )
 
 // Hello says who dials whom and why. Both proofs cover it.
@@ -108,12 +108,12 @@ func dial(c io.ReadWriter, s Secret, h Hello) error {
 	if _, err := c.Write(greeting); err != nil {
 		return err
 	}
-	challenge, err := readOpening(c, challengeSize)
+	challenge, err := readFirstMessage(c, challengeSize)
 	if err != nil {
 		return err
 	}
 	if got := int32(binary.BigEndian.Uint32(challenge[prefixSize:])); got != h.To {
-		return fmt.Errorf("dialled %d, but %d answered: %w", h.To, got, errWrongEnd)
+		return fmt.Errorf("dialled %d, but %d answered: %w", h.To, got, errWrongRank)
 	}
 	if _, err := c.Write(prove(s, roleDialler, greeting, challenge)); err != nil {
 		return err
@@ -124,7 +124,7 @@ func dial(c io.ReadWriter, s Secret, h Hello) error {
 // accept calls greeted once the dialler has sent a well-formed first message.
 func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error) {
 	challenge := appendNonce(binary.BigEndian.AppendUint32(prefix(), uint32(self)))
-	greeting, err := readOpening(c, greetingSize)
+	greeting, err := readFirstMessage(c, greetingSize)
 	if errors.Is(err, ErrVersion) {
 		_, _ = c.Write(challenge) // so that the dialler can name both versions too
 	}
@@ -141,7 +141,7 @@ func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error
 		return Hello{}, err
 	}
 	if h.To != self {
-		return Hello{}, fmt.Errorf("%d was dialled, but this is %d: %w", h.To, self, errWrongEnd)
+		return Hello{}, fmt.Errorf("%d was dialled, but this is %d: %w", h.To, self, errWrongRank)
 	}
 	if err := expectProof(c, prove(s, roleDialler, greeting, challenge)); err != nil {
 		if errors.Is(err, ErrWrongSecret) {
@@ -153,16 +153,16 @@ func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error
 	return h, err
 }
 
-// readOpening reads the first message of the other end. It judges the prefix
+// readFirstMessage reads the first message of the other end. It judges the prefix
 // before waiting for the rest, whose size another version need not share.
-func readOpening(r io.Reader, size int) ([]byte, error) {
+func readFirstMessage(r io.Reader, size int) ([]byte, error) {
 	msg := make([]byte, size)
 	n, err := io.ReadAtLeast(r, msg, prefixSize)
 	if err != nil {
 		return nil, err
 	}
 	if string(msg[:len(magic)]) != magic {
-		return nil, errStranger
+		return nil, errNotGompi
 	}
 	if theirs := binary.BigEndian.Uint16(msg[len(magic):]); theirs != version {
 		return nil, fmt.Errorf("the other end speaks version %d, this one version %d: %w", theirs, version, ErrVersion)

@@ -96,7 +96,7 @@ func TestBothEndsRefuse(t *testing.T) {
 		want   error
 	}{
 		"another secret":  {NewSecret(), 1, -1, ErrWrongSecret},
-		"another rank":    {s, 2, -1, errWrongEnd},
+		"another rank":    {s, 2, -1, errWrongRank},
 		"altered sender":  {s, 1, prefixSize + 3, ErrWrongSecret},
 		"altered purpose": {s, 1, prefixSize + 8, ErrWrongSecret},
 	} {

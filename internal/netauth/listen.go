@@ -136,5 +136,5 @@ func listenAt(ips []netip.Addr, port uint16) (net.Listener, uint16, error) {
 	if len(sockets) == 1 {
 		return sockets[0], port, nil
 	}
-	return merge(sockets), port, nil
+	return newMultiListener(sockets), port, nil
 }

@@ -12,23 +12,23 @@ import (
 // one byte on the connection that it keeps, and only that one is served. TLS follows if
 // the purpose has the sealed bit, which the proofs cover, so that nobody can strip it.
 const (
-	kept   byte  = 'K'
-	sealed uint8 = 0x80
+	selectedByte byte  = 'K'
+	purposeTLS   uint8 = 0x80
 
 	// MaxPurpose is the highest purpose that a caller may give in an Hello.
-	MaxPurpose = sealed - 1
+	MaxPurpose = purposeTLS - 1
 )
 
-// keep finishes the dialling side of a connection that has been proven.
-func keep(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
-	if _, err := c.Write([]byte{kept}); err != nil || hello.Purpose&sealed == 0 {
+// confirmSelection finishes the dialling side of a connection that has been proven.
+func confirmSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
+	if _, err := c.Write([]byte{selectedByte}); err != nil || hello.Purpose&purposeTLS == 0 {
 		return c, err
 	}
-	return seal(ctx, c, secret, hello, asClient)
+	return startTLS(ctx, c, secret, hello, asClient)
 }
 
-// awaitKeep is the accepting side of keep.
-func awaitKeep(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
+// awaitSelection is the accepting side of keep.
+func awaitSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	var word [1]byte
 	_, err := io.ReadFull(c, word[:])
@@ -37,12 +37,12 @@ func awaitKeep(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net
 		return nil, ctx.Err()
 	case err != nil:
 		return nil, err
-	case word[0] != kept:
+	case word[0] != selectedByte:
 		return nil, io.ErrUnexpectedEOF
-	case hello.Purpose&sealed == 0:
+	case hello.Purpose&purposeTLS == 0:
 		return c, nil
 	}
-	return seal(ctx, c, secret, hello, asServer)
+	return startTLS(ctx, c, secret, hello, asServer)
 }
 
 // Serve accepts the connections that Dial makes until l is closed, and hands each to
@@ -56,13 +56,13 @@ func Serve(l net.Listener, secret Secret, self int32, handle func(net.Conn, Hell
 			raw.Close()
 			return
 		}
-		c, err := awaitKeep(ctx, raw, secret, hello)
+		c, err := awaitSelection(ctx, raw, secret, hello)
 		if err != nil {
 			raw.Close()
 		}
 		opening.Release()
 		if err == nil {
-			hello.Purpose &^= sealed
+			hello.Purpose &^= purposeTLS
 			handle(c, hello)
 		}
 	})

@@ -28,11 +28,11 @@ type Place struct {
 	// Secret only under gompirun.
 	bootstrap.Identity
 
-	env     bootstrap.Env
-	oneHost bool   // all ranks are known to be on this host
-	job     string // tells the job from the user's others, if the engine can
-	spare   string // an address that rank 0 can take if there is a secret
-	pmiFD   int
+	env         bootstrap.Env
+	oneHost     bool   // all ranks are known to be on this host
+	jobID       string // tells the job from the user's others, if the engine can
+	defaultAddr string // an address that rank 0 can take if there is a secret
+	pmiFD       int
 }
 
 // Detect finds out what started the process, unless engine is other than auto.
@@ -122,10 +122,10 @@ func (p *Place) readPMI() (err error) {
 	if p.pmiFD, err = p.env.Number("PMI_FD", 0, math.MaxInt32); err != nil {
 		return err
 	}
-	p.Rank, p.Size, err = p.env.Place("PMI_RANK", "PMI_SIZE")
+	p.Rank, p.Size, err = p.env.RankAndSize("PMI_RANK", "PMI_SIZE")
 	p.oneHost = p.env("SLURM_STEP_NUM_NODES") == "1"
 	if p.underHydra() {
-		p.oneHost = p.holdsSize("MPI_LOCALNRANKS")
+		p.oneHost = p.equalsSize("MPI_LOCALNRANKS")
 	}
 	return err
 }
@@ -133,32 +133,32 @@ func (p *Place) readPMI() (err error) {
 func (p *Place) underHydra() bool { return p.Engine == settings.PMI && p.env("MPI_LOCALNRANKS") != "" }
 
 func (p *Place) readSlurm() (err error) {
-	p.Rank, p.Size, err = p.env.Place("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
+	p.Rank, p.Size, err = p.env.RankAndSize("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")
 	p.oneHost = p.env("SLURM_STEP_NUM_NODES") == "1"
-	p.job = p.joined("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
+	p.jobID = p.describeVariables("SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT")
 	return err
 }
 
 func (p *Place) readOpenMPI() (err error) {
-	p.Rank, p.Size, err = p.env.Place("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
-	p.oneHost = p.holdsSize("OMPI_COMM_WORLD_LOCAL_SIZE")
-	p.job = p.joined("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_hnp_uri")
+	p.Rank, p.Size, err = p.env.RankAndSize("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")
+	p.oneHost = p.equalsSize("OMPI_COMM_WORLD_LOCAL_SIZE")
+	p.jobID = p.describeVariables("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_hnp_uri")
 	return err
 }
 
 // readTorchrun leaves MASTER_PORT to torchrun's agent, and takes the next.
 func (p *Place) readTorchrun() (err error) {
-	if p.Rank, p.Size, err = p.env.Place("RANK", "WORLD_SIZE"); err != nil {
+	if p.Rank, p.Size, err = p.env.RankAndSize("RANK", "WORLD_SIZE"); err != nil {
 		return err
 	}
-	p.oneHost = p.holdsSize("LOCAL_WORLD_SIZE")
-	p.job = p.joined("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
+	p.oneHost = p.equalsSize("LOCAL_WORLD_SIZE")
+	p.jobID = p.describeVariables("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT")
 	if p.oneHost {
-		p.job += hostname() // MASTER_ADDR may be localhost
+		p.jobID += hostname() // MASTER_ADDR may be localhost
 		return nil
 	}
 	port, err := p.env.Number("MASTER_PORT", 1, math.MaxUint16-1)
-	p.spare = net.JoinHostPort(p.env("MASTER_ADDR"), strconv.Itoa(port+1))
+	p.defaultAddr = net.JoinHostPort(p.env("MASTER_ADDR"), strconv.Itoa(port+1))
 	return err
 }
 
@@ -167,14 +167,14 @@ func (p *Place) readVariables() (err error) {
 	if index := "JOB_COMPLETION_INDEX"; p.env(rank) == "" && p.env(index) != "" {
 		rank = index
 	}
-	p.Rank, p.Size, err = p.env.Place(rank, bootstrap.EnvSize)
+	p.Rank, p.Size, err = p.env.RankAndSize(rank, bootstrap.EnvSize)
 	return err
 }
 
-func (p *Place) holdsSize(name string) bool { return p.env(name) == strconv.Itoa(p.Size) }
+func (p *Place) equalsSize(name string) bool { return p.env(name) == strconv.Itoa(p.Size) }
 
-// joined returns the values of those of the variables that are set.
-func (p *Place) joined(names ...string) (text string) {
+// describeVariables returns the values of those of the variables that are set.
+func (p *Place) describeVariables(names ...string) (text string) {
 	for _, name := range names {
 		if value := p.env(name); value != "" {
 			text += fmt.Sprintf("%s=%q ", name, value)

@@ -52,7 +52,7 @@ func TestDetection(t *testing.T) {
 		{"none", inSrun + inGompirun, "none 0/1 false"},
 	} {
 		p, err := Detect(c.engine, Variables(c.variables))
-		if got := strings.TrimSpace(fmt.Sprintf("%s %d/%d %t %s%s", p.Engine, p.Rank, p.Size, p.oneHost, p.Addr, p.spare)); got != c.want || err != nil {
+		if got := strings.TrimSpace(fmt.Sprintf("%s %d/%d %t %s%s", p.Engine, p.Rank, p.Size, p.oneHost, p.Addr, p.defaultAddr)); got != c.want || err != nil {
 			t.Errorf("%s in %s: got %s, %v, want %s", c.engine, c.variables, got, err, c.want)
 		}
 	}
@@ -78,13 +78,13 @@ func TestBadVariablesAreNamed(t *testing.T) {
 }
 
 func TestEachJobHasAFileOfItsOwn(t *testing.T) {
-	files := map[rendezvous]string{}
+	files := map[rendezvousFile]string{}
 	for _, variables := range []string{
 		inSrun, inSrun + "SLURM_STEP_ID=1", inSrun + "SLURM_JOB_ID=8", inSrun + "SLURM_RESTART_COUNT=1", inSrun + "SLURM_CLUSTER_NAME=b",
 		inOpenMPI, inOpenMPI + "PMIX_NAMESPACE=../../x", inTorch, inTorch + "TORCHELASTIC_RESTART_COUNT=1",
 	} {
 		p, err := Detect(settings.Auto, Variables(variables))
-		file, fileErr := newRendezvous("/shared", p)
+		file, fileErr := newRendezvousFile("/shared", p)
 		if err != nil || fileErr != nil || files[file] != "" || strings.Count(string(file), "/") != 2 {
 			t.Errorf("%s has the file %s, as has %q: %v, %v", variables, file, files[file], err, fileErr)
 		}

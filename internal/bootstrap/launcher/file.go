@@ -27,12 +27,12 @@ func hostname() string {
 	return name
 }
 
-// rendezvous is the path of the file in which rank 0 leaves its invitation.
-type rendezvous string
+// rendezvousFile is the path of the file in which rank 0 leaves its invitation.
+type rendezvousFile string
 
-// newRendezvous names the file of a job. Without dir it is under the user's home, or on one
+// newRendezvousFile names the file of a job. Without dir it is under the user's home, or on one
 // host, if that cannot be written, among the temporary files.
-func newRendezvous(dir string, p Place) (rendezvous, error) {
+func newRendezvousFile(dir string, p Place) (rendezvousFile, error) {
 	if dir == "" {
 		switch home := p.env("HOME"); {
 		case home != "" && unix.Access(home, unix.W_OK) == nil:
@@ -43,12 +43,12 @@ func newRendezvous(dir string, p Place) (rendezvous, error) {
 			return "", fmt.Errorf("the ranks have no way to share a secret: the home directory %q cannot be written", home)
 		}
 	}
-	sum := sha256.Sum256([]byte(p.job))
-	return rendezvous(filepath.Join(dir, fmt.Sprintf("%s-%x", p.Engine, sum[:12]))), nil
+	sum := sha256.Sum256([]byte(p.jobID))
+	return rendezvousFile(filepath.Join(dir, fmt.Sprintf("%s-%x", p.Engine, sum[:12]))), nil
 }
 
 // write makes the file appear whole, and readable by its owner alone.
-func (r rendezvous) write(v bootstrap.Invitation) error {
+func (r rendezvousFile) write(v bootstrap.Contact) error {
 	dir := filepath.Dir(string(r))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -72,7 +72,7 @@ func (r rendezvous) write(v bootstrap.Invitation) error {
 
 // read returns the file's contents. Until rank 0 has written the file, found is false and the
 // error is nil.
-func (r rendezvous) read() (v bootstrap.Invitation, found bool, err error) {
+func (r rendezvousFile) read() (v bootstrap.Contact, found bool, err error) {
 	// Opening the directory makes an NFS client check what it has cached of it.
 	if dir, err := os.OpenFile(filepath.Dir(string(r)), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
 		dir.Close()
@@ -84,7 +84,7 @@ func (r rendezvous) read() (v bootstrap.Invitation, found bool, err error) {
 		err = checkPrivate(f)
 	}
 	if err == nil {
-		text, err = io.ReadAll(io.LimitReader(f, bootstrap.MaxInvitation+1))
+		text, err = io.ReadAll(io.LimitReader(f, bootstrap.MaxContact+1))
 	}
 	// ESTALE means that rank 0 has just replaced the file.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESTALE) {
@@ -93,7 +93,7 @@ func (r rendezvous) read() (v bootstrap.Invitation, found bool, err error) {
 	if err != nil {
 		return v, false, err
 	}
-	if v, err = bootstrap.ParseInvitation(string(text)); err != nil {
+	if v, err = bootstrap.ParseContact(string(text)); err != nil {
 		return v, false, fmt.Errorf("%s: %w", r, err)
 	}
 	return v, true, nil

@@ -17,7 +17,7 @@ import (
 	"github.com/gompirun/gompi/internal/netauth"
 )
 
-var invitation = bootstrap.Invitation{Secret: netauth.NewSecret(), Addrs: []netip.AddrPort{netip.MustParseAddrPort("[::1]:9")}}
+var contact = bootstrap.Contact{Secret: netauth.NewSecret(), Addrs: []netip.AddrPort{netip.MustParseAddrPort("[::1]:9")}}
 
 func TestOnlyAPrivateFileIsRead(t *testing.T) {
 	spoilers := map[string]func(path string) error{
@@ -30,14 +30,14 @@ func TestOnlyAPrivateFileIsRead(t *testing.T) {
 		spoilers["belongs to user 1"] = func(path string) error { return os.Chown(path, 1, 1) }
 	}
 	for want, spoil := range spoilers {
-		file := rendezvous(filepath.Join(t.TempDir(), "new", "file"))
+		file := rendezvousFile(filepath.Join(t.TempDir(), "new", "file"))
 		if _, found, err := file.read(); found || err != nil {
 			t.Fatalf("before the file is written: %t, %v", found, err)
 		}
-		if err := file.write(invitation); err != nil {
+		if err := file.write(contact); err != nil {
 			t.Fatal(err)
 		}
-		if got, found, err := file.read(); err != nil || !found || !reflect.DeepEqual(got, invitation) {
+		if got, found, err := file.read(); err != nil || !found || !reflect.DeepEqual(got, contact) {
 			t.Fatal(got, err)
 		}
 		if err := spoil(string(file)); err != nil {
@@ -51,11 +51,11 @@ func TestOnlyAPrivateFileIsRead(t *testing.T) {
 
 func TestTheDirectoryIsUnderHome(t *testing.T) {
 	home := t.TempDir()
-	file, err := newRendezvous("", Place{env: func(string) string { return home }})
+	file, err := newRendezvousFile("", Place{env: func(string) string { return home }})
 	if filepath.Dir(string(file)) != filepath.Join(home, ".gompi") {
 		t.Errorf("got %s, %v", file, err)
 	}
-	if file, err := newRendezvous("", Place{env: Variables(""), oneHost: true}); !strings.HasPrefix(string(file), os.TempDir()) {
+	if file, err := newRendezvousFile("", Place{env: Variables(""), oneHost: true}); !strings.HasPrefix(string(file), os.TempDir()) {
 		t.Errorf("without a home, on one host: %s, %v", file, err)
 	}
 }
@@ -88,17 +88,17 @@ func TestSecretFiles(t *testing.T) {
 }
 
 func FuzzRendezvousFile(f *testing.F) {
-	f.Add([]byte(invitation.Encode()))
-	f.Add([]byte(invitation.Encode() + "\n"))
+	f.Add([]byte(contact.Encode()))
+	f.Add([]byte(contact.Encode() + "\n"))
 	f.Add([]byte("gompi,2,"))
-	f.Add(make([]byte, bootstrap.MaxInvitation+1))
-	file := rendezvous(filepath.Join(f.TempDir(), "file"))
+	f.Add(make([]byte, bootstrap.MaxContact+1))
+	file := rendezvousFile(filepath.Join(f.TempDir(), "file"))
 	f.Fuzz(func(t *testing.T, contents []byte) {
 		if err := os.WriteFile(string(file), contents, 0o600); err != nil {
 			t.Fatal(err)
 		}
 		v, _, err := file.read()
-		if err == nil && (len(contents) > bootstrap.MaxInvitation || len(v.Addrs) == 0 || v.Secret == netauth.Secret{}) {
+		if err == nil && (len(contents) > bootstrap.MaxContact || len(v.Addrs) == 0 || v.Secret == netauth.Secret{}) {
 			t.Errorf("%d bytes were read as %v", len(contents), v)
 		}
 	})

@@ -12,28 +12,28 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-const invitationKey = "gompi"
+const contactKey = "gompi"
 
-// pmiMeeting is a rank's part in the barrier.
-type pmiMeeting struct {
+// pmiBarrier is a rank's part in the barrier.
+type pmiBarrier struct {
 	client *pmi.Client
 	cancel context.CancelFunc
-	passed chan struct{} // closed when the barrier has ended; until then it has the client
+	done   chan struct{} // closed when the barrier has ended; until then it has the client
 	err    error
 }
 
-// meetByPMI passes the invitation through PMI. That takes a barrier, which does not say whom
+// joinByPMI passes the invitation through PMI. That takes a barrier, which does not say whom
 // it waits for. So when it is slow, the ranks also meet through a file, and the hub can tell.
-func (s *Session) meetByPMI(ctx context.Context) error {
+func (s *Session) joinByPMI(ctx context.Context) error {
 	client, err := pmi.Open(ctx, s.place.pmiFD)
 	if err != nil {
 		return err
 	}
-	s.place.job = client.Job()
-	var v bootstrap.Invitation
+	s.place.jobID = client.Job()
+	var v bootstrap.Contact
 	if s.place.Rank == 0 {
-		if v, err = s.host(ctx, s.opts.Binding, netauth.NewSecret()); err == nil {
-			err = client.Put(ctx, invitationKey, v.Encode())
+		if v, err = s.startHub(ctx, s.opts.Binding, netauth.NewSecret()); err == nil {
+			err = client.Put(ctx, contactKey, v.Encode())
 		}
 		if err != nil {
 			client.Close()
@@ -41,11 +41,11 @@ func (s *Session) meetByPMI(ctx context.Context) error {
 		}
 	}
 	s.pmi = enterBarrier(client)
-	file, noFile := newRendezvous(s.opts.RendezvousDir, s.place)
+	file, noFile := newRendezvousFile(s.opts.RendezvousDir, s.place)
 	slow := s.pmi.isSlow(ctx)
 	switch {
 	case s.place.Rank > 0:
-		return s.awaitInvitation(ctx, file)
+		return s.awaitContact(ctx, file)
 	case !slow:
 		return s.pmi.err
 	case noFile == nil && file.write(v) == nil:
@@ -53,96 +53,96 @@ func (s *Session) meetByPMI(ctx context.Context) error {
 		return nil
 	}
 	select {
-	case <-s.pmi.passed:
+	case <-s.pmi.done:
 		return s.pmi.err
 	case <-ctx.Done():
-		return errUnnamed(ctx)
+		return unknownRanksError(ctx)
 	}
 }
 
-func enterBarrier(client *pmi.Client) *pmiMeeting {
+func enterBarrier(client *pmi.Client) *pmiBarrier {
 	ctx, cancel := context.WithCancel(context.Background())
-	m := &pmiMeeting{client: client, cancel: cancel, passed: make(chan struct{})}
+	m := &pmiBarrier{client: client, cancel: cancel, done: make(chan struct{})}
 	go func() {
-		defer close(m.passed)
+		defer close(m.done)
 		m.err = client.Barrier(ctx)
 	}()
 	return m
 }
 
 // isSlow waits a little for the barrier, and reports whether that was in vain.
-func (m *pmiMeeting) isSlow(ctx context.Context) bool {
-	patience := usualWait
+func (m *pmiBarrier) isSlow(ctx context.Context) bool {
+	limit := usualSkew
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/4)
+		limit = min(limit, time.Until(deadline)/4)
 	}
 	select {
-	case <-m.passed:
+	case <-m.done:
 		return false
-	case <-time.After(patience):
+	case <-time.After(limit):
 	case <-ctx.Done():
 	}
 	return true
 }
 
-// awaitInvitation joins by the invitation from PMI, or from the file, if there can be one.
-func (s *Session) awaitInvitation(ctx context.Context, file rendezvous) error {
+// awaitContact joins by the invitation from PMI, or from the file, if there can be one.
+func (s *Session) awaitContact(ctx context.Context, file rendezvousFile) error {
 	waiting := errors.New("the PMI barrier has not ended, so some rank has not called Init")
-	invited := false
-	err := s.awaitRankZero(ctx, s.pmi.passed, func() attempt {
+	gotContact := false
+	err := s.awaitRankZero(ctx, s.pmi.done, func() attempt {
 		select {
-		case <-s.pmi.passed:
-			invited = true
-			return attempt{err: s.acceptFromPMI(ctx)}
+		case <-s.pmi.done:
+			gotContact = true
+			return attempt{err: s.joinWithPMIContact(ctx)}
 		default:
 		}
 		if v, found, err := file.read(); file != "" && found && err == nil {
-			if a := retryIfUnreachable(s.accept(ctx, v)); !a.retry {
-				invited, s.joinedBy = true, file
+			if a := retryIfUnreachable(s.joinHub(ctx, v)); !a.retry {
+				gotContact, s.joinedBy = true, file
 				return a
 			}
 		}
 		return retryAfter(waiting)
 	})
 	switch {
-	case invited || errors.Is(err, context.Canceled):
+	case gotContact || errors.Is(err, context.Canceled):
 		return err
 	case file == "":
-		return errUnnamed(ctx)
+		return unknownRanksError(ctx)
 	case s.place.oneHost:
 		return err
 	}
 	return fmt.Errorf("%w (if this host does not share %s with that of rank 0, it may be another)", err, file)
 }
 
-func (s *Session) acceptFromPMI(ctx context.Context) error {
+func (s *Session) joinWithPMIContact(ctx context.Context) error {
 	if s.pmi.err != nil {
 		return s.pmi.err
 	}
-	text, err := s.pmi.client.Get(ctx, invitationKey)
+	text, err := s.pmi.client.Get(ctx, contactKey)
 	if err != nil {
 		return err
 	}
-	v, err := bootstrap.ParseInvitation(text)
+	v, err := bootstrap.ParseContact(text)
 	if err != nil {
 		return err
 	}
-	if err := s.accept(ctx, v); err != nil {
+	if err := s.joinHub(ctx, v); err != nil {
 		return fmt.Errorf("reaching rank 0: %w", err)
 	}
 	return nil
 }
 
-func errUnnamed(ctx context.Context) error {
+func unknownRanksError(ctx context.Context) error {
 	return fmt.Errorf("not all ranks called Init, and PMI cannot tell which did not: set %s to a directory that all hosts share to have them named: %w",
 		settings.RendezvousDir.Variable(), ctx.Err())
 }
 
 // finish takes leave of the launcher. All ranks have joined, so the barrier is about to end.
-func (m *pmiMeeting) finish(ctx context.Context) error {
+func (m *pmiBarrier) finish(ctx context.Context) error {
 	defer m.close()
 	select {
-	case <-m.passed:
+	case <-m.done:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -152,8 +152,8 @@ func (m *pmiMeeting) finish(ctx context.Context) error {
 	return m.client.Finalize(ctx)
 }
 
-func (m *pmiMeeting) close() {
+func (m *pmiBarrier) close() {
 	m.cancel()
-	<-m.passed
+	<-m.done
 	m.client.Close()
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// partingWait bounds how long a rank that is done with start-up, or with the job, waits for
+// shutdownWait bounds how long a rank that is done with start-up, or with the job, waits for
 // others to hear of it.
-const partingWait = 2 * time.Second
+const shutdownWait = 2 * time.Second
 
 // Options are the settings that joining depends on, resolved.
 type Options struct {
@@ -40,9 +40,9 @@ type Session struct {
 	place    Place
 	opts     Options
 	hub      *bootstrap.Hub // in rank 0, until start-up is over
-	file     rendezvous     // the same, if it has written one
-	joinedBy rendezvous     // the file, if the ranks meet through one
-	pmi      *pmiMeeting
+	file     rendezvousFile // the same, if it has written one
+	joinedBy rendezvousFile // the file, if the ranks meet through one
+	pmi      *pmiBarrier
 }
 
 // Join connects to the job's hub. It waits for rank 0 if that hosts the hub, and under PMI
@@ -59,7 +59,7 @@ func (s *Session) join(ctx context.Context) (err error) {
 	p := s.place
 	switch {
 	case p.Engine == settings.Gompirun:
-		s.Client, err = bootstrap.Way{Route: netauth.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
+		s.Client, err = bootstrap.Dialer{Route: netauth.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
 		return err
 	case p.Size == 1:
 		s.Secret = netauth.NewSecret()
@@ -71,15 +71,15 @@ func (s *Session) join(ctx context.Context) (err error) {
 	case err != nil:
 		return err
 	case given && p.Addr != "":
-		return s.meetAt(ctx, p.Addr, secret)
-	case given && p.spare != "":
-		return s.meetAt(ctx, p.spare, secret)
+		return s.joinByAddress(ctx, p.Addr, secret)
+	case given && p.defaultAddr != "":
+		return s.joinByAddress(ctx, p.defaultAddr, secret)
 	case p.Addr != "":
 		return fmt.Errorf("the ranks have an address and no way to share a secret: %s", secretFix)
 	case p.Engine == settings.PMI:
-		return s.meetByPMI(ctx)
-	case p.job != "":
-		return s.meetByFile(ctx)
+		return s.joinByPMI(ctx)
+	case p.jobID != "":
+		return s.joinByFile(ctx)
 	}
 	return fmt.Errorf("the ranks have no way to find each other: %s", addressFix)
 }
@@ -115,15 +115,15 @@ func (s *Session) Started(ctx context.Context) error {
 		return nil
 	}
 	s.Linger(ctx)
-	err := s.hangUp(ctx)
+	err := s.disconnect(ctx)
 	if s.pmi != nil {
 		err = errors.Join(err, s.pmi.finish(ctx))
 	}
 	return err
 }
 
-// hangUp leaves the hub. If that is in this rank, it first lets the others do the same.
-func (s *Session) hangUp(ctx context.Context) (err error) {
+// disconnect leaves the hub. If that is in this rank, it first lets the others do the same.
+func (s *Session) disconnect(ctx context.Context) (err error) {
 	if s.file != "" {
 		os.Remove(string(s.file)) // one that stays holds a secret that nothing accepts
 		s.file = ""
@@ -144,9 +144,9 @@ func (s *Session) Close() error {
 	if s.pmi != nil {
 		s.pmi.close()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), partingWait)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownWait)
 	defer cancel()
-	return s.hangUp(ctx)
+	return s.disconnect(ctx)
 }
 
 // Abort has all other ranks end with bootstrap.ExitStatus(code). The caller then exits.
@@ -169,7 +169,7 @@ func (p Place) killJob() {
 	case p.underHydra():
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // Hydra ends a job when a signal kills a rank
 	case p.Engine == settings.Slurm || p.Engine == settings.PMI && inStep(p.env):
-		ctx, cancel := context.WithTimeout(context.Background(), partingWait)
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownWait)
 		defer cancel()
 		step := p.env("SLURM_JOB_ID") + "." + p.env("SLURM_STEP_ID")
 		_ = exec.CommandContext(ctx, "scancel", "--signal=KILL", "--", step).Run() // nothing else is left to try

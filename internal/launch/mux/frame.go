@@ -11,10 +11,10 @@ import (
 type kind uint8
 
 const (
-	kindBeat   kind = iota + 1
-	kindOpen        // number: the label
-	kindData        // number: how many bytes follow
-	kindCredit      // number: how many bytes have been read
+	kindHeartbeat kind = iota + 1
+	kindOpen           // number: the label
+	kindData           // number: how many bytes follow
+	kindCredit         // number: how many bytes have been read
 	kindClose
 )
 
@@ -44,7 +44,7 @@ func readFrame(r io.Reader, buf []byte) (header, []byte, error) {
 	}
 	h := header{kind(buf[0]), binary.BigEndian.Uint32(buf[1:]), binary.BigEndian.Uint32(buf[5:])}
 	switch {
-	case h.kind < kindBeat || h.kind > kindClose:
+	case h.kind < kindHeartbeat || h.kind > kindClose:
 		return h, nil, fmt.Errorf("%w: it starts with %q", errProtocol, buf[:headerSize])
 	case h.kind != kindData:
 		return h, nil, nil

@@ -16,18 +16,18 @@ import (
 	"time"
 )
 
-// beatsPerPatience is how many heartbeats an end sends in the time that it waits for one.
-const beatsPerPatience = 10
+// heartbeatsPerTimeout is how many heartbeats an end sends in the time that it waits for one.
+const heartbeatsPerTimeout = 10
 
-// ErrSilent ends a session whose other end has sent nothing for too long.
-var ErrSilent = errors.New("the other end is silent")
+// ErrTimeout ends a session whose other end has sent nothing for too long.
+var ErrTimeout = errors.New("the other end is silent")
 
 // Session is one end of a connection.
 type Session struct {
-	accept func(label uint32, s *Stream)
-	heard  atomic.Bool
-	wake   chan struct{} // there is something to send
-	done   chan struct{}
+	accept   func(label uint32, s *Stream)
+	received atomic.Bool
+	wake     chan struct{} // there is something to send
+	done     chan struct{}
 
 	mu      sync.Mutex // also guards the streams' fields
 	err     error
@@ -41,16 +41,16 @@ type Session struct {
 //
 // The end that opens streams passes a nil accept. At the other, accept is called
 // before any later frame is read. It must neither block nor use the stream itself.
-func New(r io.Reader, w io.Writer, patience time.Duration, accept func(label uint32, s *Stream)) *Session {
+func New(r io.Reader, w io.Writer, timeout time.Duration, accept func(label uint32, s *Stream)) *Session {
 	s := &Session{
 		accept:  accept,
 		wake:    make(chan struct{}, 1),
 		done:    make(chan struct{}),
 		streams: make(map[uint32]*Stream),
 	}
-	go func() { s.end(s.receive(bufio.NewReaderSize(listening{r, &s.heard}, maxPayload))) }()
+	go func() { s.end(s.receive(bufio.NewReaderSize(activityReader{r, &s.received}, maxPayload))) }()
 	go s.transmit(w)
-	go s.beat(patience / beatsPerPatience)
+	go s.heartbeat(timeout / heartbeatsPerTimeout)
 	return s
 }
 
@@ -121,36 +121,36 @@ func (s *Session) transmit(w io.Writer) {
 	}
 }
 
-// beat counts ticks, not time, so that a pause of this process is not held against the other.
-func (s *Session) beat(interval time.Duration) {
+// heartbeat counts ticks, not time, so that a pause of this process is not held against the other.
+func (s *Session) heartbeat(interval time.Duration) {
 	ticks := time.NewTicker(interval)
 	defer ticks.Stop()
-	for quiet := 0; quiet < beatsPerPatience; {
+	for quiet := 0; quiet < heartbeatsPerTimeout; {
 		select {
 		case <-ticks.C:
 		case <-s.done:
 			return
 		}
 		quiet++
-		if s.heard.Swap(false) {
+		if s.received.Swap(false) {
 			quiet = 0
 		}
 		s.mu.Lock()
-		s.send(header{kind: kindBeat}, nil)
+		s.send(header{kind: kindHeartbeat}, nil)
 		s.mu.Unlock()
 	}
-	s.end(ErrSilent)
+	s.end(ErrTimeout)
 }
 
-// listening notes that bytes have come, so that a slow frame counts as a sign of life.
-type listening struct {
+// activityReader notes that bytes have come, so that a slow frame counts as a sign of life.
+type activityReader struct {
 	io.Reader
-	heard *atomic.Bool
+	received *atomic.Bool
 }
 
-func (l listening) Read(p []byte) (int, error) {
+func (l activityReader) Read(p []byte) (int, error) {
 	n, err := l.Reader.Read(p)
-	l.heard.Store(true)
+	l.received.Store(true)
 	return n, err
 }
 
@@ -159,7 +159,7 @@ func (s *Session) receive(r io.Reader) error {
 	for {
 		h, payload, err := readFrame(r, buf)
 		if err == nil {
-			err = s.take(h, payload)
+			err = s.handleFrame(h, payload)
 		}
 		if err != nil {
 			return err
@@ -167,7 +167,7 @@ func (s *Session) receive(r io.Reader) error {
 	}
 }
 
-func (s *Session) take(h header, payload []byte) error {
+func (s *Session) handleFrame(h header, payload []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stream := s.streams[h.stream]

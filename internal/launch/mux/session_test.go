@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // A link joins two sessions. Time in these tests is synctest's.
 type link struct {
@@ -24,8 +24,8 @@ func withLink(t *testing.T, test func(t *testing.T, l link)) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := net.Pipe()
 		l := link{accepted: make(chan *Stream, 8), wire: a}
-		l.opener = New(a, a, patience, nil)
-		l.acceptor = New(b, b, patience, func(_ uint32, s *Stream) { l.accepted <- s })
+		l.opener = New(a, a, timeout, nil)
+		l.acceptor = New(b, b, timeout, func(_ uint32, s *Stream) { l.accepted <- s })
 		defer a.Close()
 		defer b.Close()
 		test(t, l)
@@ -50,7 +50,7 @@ func TestAnUnreadStreamHoldsUpNothingElse(t *testing.T) {
 			if got, err := io.ReadAll(s); err != nil || !bytes.Equal(got, data) {
 				t.Fatalf("got %d bytes, %v", len(got), err)
 			}
-			time.Sleep(10 * patience)
+			time.Sleep(10 * timeout)
 			if len(finished) != i+1 || l.opener.Err() != nil || l.acceptor.Err() != nil {
 				t.Fatalf("%d writers have finished; errors %v, %v", len(finished), l.opener.Err(), l.acceptor.Err())
 			}
@@ -85,11 +85,11 @@ func TestACutStreamKeepsItsDataAndIsNotComplete(t *testing.T) {
 
 func TestSilenceEndsASession(t *testing.T) {
 	withLink(t, func(t *testing.T, l link) {
-		time.Sleep(3 * patience)
+		time.Sleep(3 * timeout)
 		l.opener.Close()
 		start := time.Now()
 		<-l.acceptor.Done()
-		if took := time.Since(start); !errors.Is(l.acceptor.Err(), ErrSilent) || (took-patience).Abs() > patience/beatsPerPatience {
+		if took := time.Since(start); !errors.Is(l.acceptor.Err(), ErrTimeout) || (took-timeout).Abs() > timeout/heartbeatsPerTimeout {
 			t.Errorf("got %v after %v", l.acceptor.Err(), took)
 		}
 	})
@@ -97,7 +97,7 @@ func TestSilenceEndsASession(t *testing.T) {
 
 // feed gives a session these bytes, and returns its error and its streams.
 func feed(data []byte) (streams []*Stream, err error) {
-	s := New(bytes.NewReader(data), io.Discard, patience, func(_ uint32, s *Stream) { streams = append(streams, s) })
+	s := New(bytes.NewReader(data), io.Discard, timeout, func(_ uint32, s *Stream) { streams = append(streams, s) })
 	<-s.Done()
 	return streams, s.Err()
 }

@@ -12,10 +12,10 @@ type Stream struct {
 	id      uint32
 	changed sync.Cond
 
-	unread bytes.Buffer
-	owed   int   // bytes read for which no credit has been sent
-	credit int   // bytes that may be written
-	end    error // what Read returns after unread; nil while the stream is open
+	unread   bytes.Buffer
+	consumed int   // bytes read for which no credit has been sent
+	credit   int   // bytes that may be written
+	end      error // what Read returns after unread; nil while the stream is open
 }
 
 // newStream is called with s.mu held, as is finish.
@@ -46,10 +46,10 @@ func (s *Stream) Read(p []byte) (int, error) {
 		s.changed.Wait()
 	}
 	n, _ := s.unread.Read(p)
-	s.owed += n
-	if s.owed >= window/4 && s.end == nil {
-		s.session.send(header{kindCredit, s.id, uint32(s.owed)}, nil)
-		s.owed = 0
+	s.consumed += n
+	if s.consumed >= window/4 && s.end == nil {
+		s.session.send(header{kindCredit, s.id, uint32(s.consumed)}, nil)
+		s.consumed = 0
 	}
 	return n, nil
 }

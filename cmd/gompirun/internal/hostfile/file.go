@@ -91,9 +91,9 @@ func (r *reader) uncomment(text string, line int) string {
 	return kept.String()
 }
 
-// loose matches the spaces that people put round a separator. A colon with a space on
+// spacedSeparator matches the spaces that people put round a separator. A colon with a space on
 // one side only may belong to an IPv6 address.
-var loose = regexp.MustCompile(` ?([=,]) ?| (:) |^([^: ]+:) `)
+var spacedSeparator = regexp.MustCompile(` ?([=,]) ?| (:) |^([^: ]+:) `)
 
 func (r *reader) readLine(text string, line int) error {
 	if strings.ContainsRune(text, 0) {
@@ -101,7 +101,7 @@ func (r *reader) readLine(text string, line int) error {
 	}
 	words := strings.Fields(text)
 	if len(words) > 1 {
-		words = strings.Fields(loose.ReplaceAllString(strings.Join(words, " "), "$1$2$3"))
+		words = strings.Fields(spacedSeparator.ReplaceAllString(strings.Join(words, " "), "$1$2$3"))
 	}
 	const maxWords = 16
 	switch {

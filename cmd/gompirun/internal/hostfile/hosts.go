@@ -137,11 +137,11 @@ func splitItem(item string) (pattern string, s settings, err error) {
 
 func isAddress(text string) bool {
 	addr, err := netip.ParseAddr(text)
-	return err == nil && strings.IndexFunc(addr.Zone(), isForeign) < 0
+	return err == nil && strings.IndexFunc(addr.Zone(), isInvalidInName) < 0
 }
 
-// isForeign reports whether a character has no place in a name.
-func isForeign(c rune) bool {
+// isInvalidInName reports whether a character has no place in a name.
+func isInvalidInName(c rune) bool {
 	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '-' && c != '_'
 }
 
@@ -156,14 +156,14 @@ func checkHostName(name string) error {
 	case strings.Trim(name, "0123456789.") == "":
 		return fmt.Errorf("%s is neither a host name nor an IP address: write slots as host:4", quote(name))
 	}
-	return checkWord("host name", name, isForeign)
+	return checkWord("host name", name, isInvalidInName)
 }
 
 func checkUser(user string) error {
 	if user == "" || len(user) > maxName {
 		return fmt.Errorf("a user name has 1 to %d bytes", maxName)
 	}
-	return checkWord("user name", user, func(c rune) bool { return c != '@' && isForeign(c) })
+	return checkWord("user name", user, func(c rune) bool { return c != '@' && isInvalidInName(c) })
 }
 
 func checkWord(what, word string, bad func(rune) bool) error {

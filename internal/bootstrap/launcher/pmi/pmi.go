@@ -34,30 +34,30 @@ const (
 
 // Client is a process's connection to its launcher.
 type Client struct {
-	conn  net.Conn
-	lines *bufio.Reader
-	store string
-	piece int
+	conn    net.Conn
+	lines   *bufio.Reader
+	kvsName string
+	piece   int
 }
 
 // Open greets the launcher on an inherited descriptor, which works once per process. The
 // descriptor stays open: Hydra kills a process that closes it unannounced.
 func Open(ctx context.Context, fd int) (*Client, error) {
-	conn, err := adopt(fd)
+	conn, err := dupInherited(fd)
 	if err != nil {
 		return nil, fmt.Errorf("PMI descriptor %d: %w", fd, err)
 	}
 	c := &Client{conn: conn, lines: bufio.NewReaderSize(conn, maxLine)}
-	if err := c.greet(ctx); err != nil {
+	if err := c.handshake(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-// adopt marks fd as close-on-exec. One that has the mark cannot have been inherited, so it
+// dupInherited marks fd as close-on-exec. One that has the mark cannot have been inherited, so it
 // was adopted before, or its number has gone to some file of the program's.
-func adopt(fd int) (net.Conn, error) {
+func dupInherited(fd int) (net.Conn, error) {
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	if err != nil || flags&unix.FD_CLOEXEC != 0 {
 		return nil, errors.New("it is not the launcher's any more: each rank calls Init once, and whatever starts the program must pass the descriptor on")
@@ -75,32 +75,32 @@ func adopt(fd int) (net.Conn, error) {
 	return conn, err
 }
 
-func (c *Client) greet(ctx context.Context) error {
-	r, err := c.ask(ctx, "init pmi_version=1 pmi_subversion=1", "response_to_init")
+func (c *Client) handshake(ctx context.Context) error {
+	r, err := c.request(ctx, "init pmi_version=1 pmi_subversion=1", "response_to_init")
 	if version := r["pmi_version"]; version != "" && version != "1" {
 		return fmt.Errorf("the launcher speaks version %.16q of PMI, and gompi version 1", version)
 	}
 	if err != nil {
 		return err
 	}
-	if r, err = c.ask(ctx, "get_maxes", "maxes"); err != nil {
+	if r, err = c.request(ctx, "get_maxes", "maxes"); err != nil {
 		return err
 	}
 	if c.piece, err = r.pieceSize(); err != nil {
 		return err
 	}
-	if r, err = c.ask(ctx, "get_my_kvsname", "my_kvsname"); err != nil {
+	if r, err = c.request(ctx, "get_my_kvsname", "my_kvsname"); err != nil {
 		return err
 	}
-	c.store = r["kvsname"]
-	if c.store == "" || len(c.store) > maxName {
-		return fmt.Errorf("%w: the job's name has %d bytes, want 1 to %d", errReply, len(c.store), maxName)
+	c.kvsName = r["kvsname"]
+	if c.kvsName == "" || len(c.kvsName) > maxName {
+		return fmt.Errorf("%w: the job's name has %d bytes, want 1 to %d", errReply, len(c.kvsName), maxName)
 	}
 	return nil
 }
 
-// ask sends a command, and reads its reply.
-func (c *Client) ask(ctx context.Context, command, want string) (r reply, err error) {
+// request sends a command, and reads its reply.
+func (c *Client) request(ctx context.Context, command, want string) (r reply, err error) {
 	stop := context.AfterFunc(ctx, func() { _ = c.conn.SetDeadline(time.Unix(1, 0)) })
 	if _, err = c.conn.Write([]byte("cmd=" + command + "\n")); err == nil {
 		r, err = readReply(c.lines, want)
@@ -116,7 +116,7 @@ func (c *Client) ask(ctx context.Context, command, want string) (r reply, err er
 }
 
 // Job returns the launcher's name for the job.
-func (c *Client) Job() string { return c.store }
+func (c *Client) Job() string { return c.kvsName }
 
 // Put stores text, which has no space, = or ;. Others can get it after the next Barrier.
 func (c *Client) Put(ctx context.Context, key, text string) error {
@@ -128,7 +128,7 @@ func (c *Client) Put(ctx context.Context, key, text string) error {
 		if n == len(text) {
 			mark = lastPiece
 		}
-		if _, err := c.ask(ctx, fmt.Sprintf("put kvsname=%s key=%s-%d value=%s%s", c.store, key, i, mark, text[:n]), "put_result"); err != nil {
+		if _, err := c.request(ctx, fmt.Sprintf("put kvsname=%s key=%s-%d value=%s%s", c.kvsName, key, i, mark, text[:n]), "put_result"); err != nil {
 			return err
 		}
 		text = text[n:]
@@ -139,7 +139,7 @@ func (c *Client) Put(ctx context.Context, key, text string) error {
 // Get returns the text that a rank put before the last Barrier.
 func (c *Client) Get(ctx context.Context, key string) (text string, err error) {
 	for i := range maxPieces {
-		r, err := c.ask(ctx, fmt.Sprintf("get kvsname=%s key=%s-%d", c.store, key, i), "get_result")
+		r, err := c.request(ctx, fmt.Sprintf("get kvsname=%s key=%s-%d", c.kvsName, key, i), "get_result")
 		if err != nil {
 			return "", err
 		}
@@ -157,14 +157,14 @@ func (c *Client) Get(ctx context.Context, key string) (text string, err error) {
 
 // Barrier returns once all ranks have called it. If one never does, only ctx ends it.
 func (c *Client) Barrier(ctx context.Context) error {
-	_, err := c.ask(ctx, "barrier_in", "barrier_out")
+	_, err := c.request(ctx, "barrier_in", "barrier_out")
 	return err
 }
 
 // Finalize tells the launcher that this process needs it no more. Without that, Hydra
 // takes the process's exit for a crash, and kills the job.
 func (c *Client) Finalize(ctx context.Context) error {
-	_, err := c.ask(ctx, "finalize", "finalize_ack")
+	_, err := c.request(ctx, "finalize", "finalize_ack")
 	return err
 }
 

@@ -6,28 +6,28 @@ import (
 	"sync"
 )
 
-// merged accepts from several sockets as one.
-type merged struct {
+// multiListener accepts from several sockets as one.
+type multiListener struct {
 	sockets  []net.Listener
-	accepted chan accepted
+	accepted chan acceptResult
 	closed   chan struct{}
 	closing  sync.Once
 	running  sync.WaitGroup
 }
 
-type accepted struct {
+type acceptResult struct {
 	conn net.Conn
 	err  error
 }
 
-func merge(sockets []net.Listener) *merged {
-	m := &merged{sockets: sockets, accepted: make(chan accepted), closed: make(chan struct{})}
+func newMultiListener(sockets []net.Listener) *multiListener {
+	m := &multiListener{sockets: sockets, accepted: make(chan acceptResult), closed: make(chan struct{})}
 	for _, s := range sockets {
 		m.running.Go(func() {
 			for {
 				c, err := s.Accept()
 				select {
-				case m.accepted <- accepted{c, err}:
+				case m.accepted <- acceptResult{c, err}:
 				case <-m.closed:
 					if err == nil {
 						c.Close()
@@ -40,9 +40,9 @@ func merge(sockets []net.Listener) *merged {
 	return m
 }
 
-func (m *merged) Addr() net.Addr { return m.sockets[0].Addr() }
+func (m *multiListener) Addr() net.Addr { return m.sockets[0].Addr() }
 
-func (m *merged) Accept() (net.Conn, error) {
+func (m *multiListener) Accept() (net.Conn, error) {
 	select {
 	case a := <-m.accepted:
 		return a.conn, a.err
@@ -51,7 +51,7 @@ func (m *merged) Accept() (net.Conn, error) {
 	}
 }
 
-func (m *merged) Close() (err error) {
+func (m *multiListener) Close() (err error) {
 	m.closing.Do(func() {
 		close(m.closed)
 		for _, s := range m.sockets {

@@ -13,28 +13,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A mandate is what the second process of a pair is started for: one of the two.
-type mandate struct {
+// A role is what the second process of a pair is started for: one of the two.
+type role struct {
 	Job   *Job
-	Agent *agentSetup
+	Agent *agentArgs
 }
 
-// guard is the first process of a pair. It returns the other's exit status.
-func guard(m mandate, stdin uintptr) int {
+// runParent is the first process of a pair. It returns the other's exit status.
+func runParent(m role, stdin uintptr) int {
 	signals := make(chan os.Signal, 16)
 	notifyEnding(signals)
 	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
 	if m.Job != nil {
 		signal.Notify(signals, syscall.SIGUSR1)
 	}
-	adoptOrphans()
+	becomeSubreaper()
 
-	pid, control, err := startSupervisor(stdin)
+	pid, control, err := startChild(stdin)
 	if err != nil {
-		return complain(fmt.Errorf("cannot start the job's supervisor: %w", err))
+		return printError(fmt.Errorf("cannot start the job's supervisor: %w", err))
 	}
 	defer control.Close()
-	go relay(gob.NewEncoder(control), m, signals)
+	go forwardSignals(gob.NewEncoder(control), m, signals)
 
 	var ended syscall.WaitStatus
 	for {
@@ -44,13 +44,13 @@ func guard(m mandate, stdin uintptr) int {
 		}
 	}
 	if err != nil {
-		return complain(fmt.Errorf("waiting for the job's supervisor: %w", err))
+		return printError(fmt.Errorf("waiting for the job's supervisor: %w", err))
 	}
-	if ended.Signaled() || ended.ExitStatus() == statusGoPanic {
+	if ended.Signaled() || ended.ExitStatus() == exitGoPanic {
 		killAll(pid, func() { reap(func(int, syscall.WaitStatus) {}) })
 	}
 	if ended.Signaled() {
-		complain(fmt.Errorf("the job's supervisor on %s %s", hostname(), describeExit(ended)))
+		printError(fmt.Errorf("the job's supervisor on %s %s", hostname(), describeExit(ended)))
 	}
 	return exitStatus(ended)
 }
@@ -64,8 +64,8 @@ func notifyEnding(c chan<- os.Signal) {
 	}
 }
 
-// startSupervisor returns the supervisor's process ID and its control pipe.
-func startSupervisor(stdin uintptr) (int, *os.File, error) {
+// startChild returns the supervisor's process ID and its control pipe.
+func startChild(stdin uintptr) (int, *os.File, error) {
 	self, err := ownExecutable()
 	if err != nil {
 		if self, err = exec.LookPath(os.Args[0]); err != nil {
@@ -91,9 +91,9 @@ func startSupervisor(stdin uintptr) (int, *os.File, error) {
 	return pid, ours, err
 }
 
-// relay sends the supervisor its mandate, and then each signal as it comes. It
+// forwardSignals sends the supervisor its mandate, and then each signal as it comes. It
 // stops on an error, which means that the supervisor has gone.
-func relay(control *gob.Encoder, m mandate, signals <-chan os.Signal) {
+func forwardSignals(control *gob.Encoder, m role, signals <-chan os.Signal) {
 	for err := control.Encode(m); err == nil; {
 		sig := (<-signals).(syscall.Signal)
 		if sig == syscall.SIGTSTP && !underJobControl() {
@@ -106,31 +106,31 @@ func relay(control *gob.Encoder, m mandate, signals <-chan os.Signal) {
 	}
 }
 
-// A tether is what the second process of a pair hears of the first.
-type tether struct {
+// A parentLink is what the second process of a pair hears of the first.
+type parentLink struct {
 	signals chan os.Signal // the first's and our own
-	cut     chan struct{}  // closed when the first has gone
+	closed  chan struct{}  // closed when the first has gone
 }
 
-// serve is the second process of a pair.
-func serve(controlFD string, export Exporter) (int, error) {
+// runChild is the second process of a pair.
+func runChild(controlFD string, export Exporter) (int, error) {
 	fd, err := strconv.Atoi(controlFD)
 	if err != nil || fd <= syscall.Stderr {
 		return 0, errors.New(superviseFlag + " is for gompirun's own use")
 	}
 	syscall.CloseOnExec(fd)
-	t := tether{make(chan os.Signal, 16), make(chan struct{})}
+	t := parentLink{make(chan os.Signal, 16), make(chan struct{})}
 	notifyEnding(t.signals)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // makes a closed output an error from Write
 	nameProcess(supervisorName)
 
-	var m mandate
+	var m role
 	control := gob.NewDecoder(os.NewFile(uintptr(fd), "control"))
 	if err := control.Decode(&m); err != nil {
 		return 0, fmt.Errorf("reading the job from the launcher: %w", err)
 	}
 	go func() {
-		defer close(t.cut)
+		defer close(t.closed)
 		for sig := syscall.Signal(0); control.Decode(&sig) == nil; {
 			t.signals <- sig
 		}

@@ -23,8 +23,8 @@ func TestAskTellsRanksApart(t *testing.T) {
 	join(t, h.Identity(2)).Close()
 	h.Exited(3)
 	for about, body := range map[Topic]string{Whereabouts: "a", Metrics: "b"} {
-		want := []Answer{{Standing: Starting}, {Answered, []byte(body)}, {Standing: Left}, {Standing: Left}, {Standing: Absent}}
-		if got := h.Ask(t.Context(), about); !reflect.DeepEqual(got, want) {
+		want := []Answer{{State: Starting}, {Answered, []byte(body)}, {State: Left}, {State: Left}, {State: NotJoined}}
+		if got := h.Query(t.Context(), about); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
@@ -40,7 +40,7 @@ func TestASilentRankIsAskedOnce(t *testing.T) {
 		return make([]byte, 2*maxAnswer)
 	})
 	for range 10 {
-		if got := h.Ask(expired(t), Metrics)[0]; got.Standing != Silent {
+		if got := h.Query(expired(t), Metrics)[0]; got.State != NoAnswer {
 			t.Errorf("got %v", got)
 		}
 	}
@@ -48,35 +48,35 @@ func TestASilentRankIsAskedOnce(t *testing.T) {
 		t.Errorf("the question is in the way: %v", err)
 	}
 	close(resume)
-	if got := h.Ask(t.Context(), Metrics)[0]; got.Standing != Answered || len(got.Body) != maxAnswer || asked.Load() > 2 {
-		t.Errorf("standing %d and %d bytes, after %d questions", got.Standing, len(got.Body), asked.Load())
+	if got := h.Query(t.Context(), Metrics)[0]; got.State != Answered || len(got.Body) != maxAnswer || asked.Load() > 2 {
+		t.Errorf("standing %d and %d bytes, after %d questions", got.State, len(got.Body), asked.Load())
 	}
 }
 
 // FuzzInquiries gives a message to a hub that has asked for Metrics, and to a rank.
 func FuzzInquiries(f *testing.F) {
-	for _, k := range []kind{kindAsk, kindAnswer} {
+	for _, k := range []kind{kindQuery, kindAnswer} {
 		for _, body := range []string{"", "\x00", "\x01", "\x01{}", "\x02", "\xff"} {
 			f.Add(newMessage(k, []byte(body)).Encode())
 		}
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		if m, err := wire.Read(bytes.NewReader(input), fromRank); err == nil && m.Kind == kindAnswer {
-			q := &inquiry{done: make(chan struct{})}
-			h := &Hub{members: []member{{inquiries: [topics]*inquiry{Metrics: q}}}}
-			err := h.obey(nil, 0, m)
+			q := &query{done: make(chan struct{})}
+			h := &Hub{members: []member{{queries: [topics]*query{Metrics: q}}}}
+			err := h.handleMessage(nil, 0, m)
 			if wanted := Topic(m.Body[0]) == Metrics; wanted != (err == nil) || wanted && !bytes.Equal(q.answer.Body, m.Body[1:]) {
 				t.Errorf("%v gave %v, %v", m, q.answer, err)
 			}
-			if err := h.obey(nil, 0, m); !errors.Is(err, wire.ErrMalformed) {
+			if err := h.handleMessage(nil, 0, m); !errors.Is(err, wire.ErrMalformed) {
 				t.Errorf("a second answer gave %v", err)
 			}
 		}
-		if m, err := wire.Read(bytes.NewReader(input), fromHub(1)); err == nil && m.Kind == kindAsk {
+		if m, err := wire.Read(bytes.NewReader(input), fromHub(1)); err == nil && m.Kind == kindQuery {
 			hub, rank := net.Pipe()
 			defer hub.Close()
 			about := Topic(m.Body[0])
-			if err := (&Client{conn: rank}).asked(about); (err == nil) != (about < topics) {
+			if err := (&Client{conn: rank}).handleQuery(about); (err == nil) != (about < topics) {
 				t.Fatalf("topic %d gave %v", about, err)
 			} else if err != nil {
 				return

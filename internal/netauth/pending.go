@@ -38,7 +38,7 @@ func handshakeLimit() int {
 
 func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn, Hello), limit int, timeout time.Duration) {
 	var (
-		waiting    lobby
+		pending    pendingSet
 		handshakes sync.WaitGroup
 	)
 	for {
@@ -48,15 +48,15 @@ func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn,
 		}
 		if err != nil {
 			// Descriptors or memory have run out, perhaps because of strangers.
-			waiting.dropSilent(time.Second)
+			pending.dropSilent(time.Second)
 			time.Sleep(acceptRetry)
 			continue
 		}
-		g := waiting.enter(c, limit)
+		p := pending.add(c, limit)
 		handshakes.Go(func() {
 			_ = c.SetDeadline(time.Now().Add(timeout))
-			h, err := accept(c, s, self, func() { waiting.greeted(g) })
-			if !waiting.leave(g) || err != nil || s == (Secret{}) {
+			h, err := accept(c, s, self, func() { pending.markGreeted(p) })
+			if !pending.remove(p) || err != nil || s == (Secret{}) {
 				c.Close()
 				return
 			}
@@ -64,67 +64,67 @@ func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn,
 			go handle(c, h)
 		})
 	}
-	waiting.dropAll()
+	pending.dropAll()
 	handshakes.Wait()
 }
 
-// A lobby holds the connections whose handshake is under way, oldest first.
-type lobby struct {
-	mu     sync.Mutex
-	guests []*guest
+// A pendingSet holds the connections whose handshake is under way, oldest first.
+type pendingSet struct {
+	mu    sync.Mutex
+	conns []*pendingConn
 }
 
-type guest struct {
-	conn    net.Conn
-	arrived time.Time
-	spoke   bool
+type pendingConn struct {
+	conn       net.Conn
+	acceptedAt time.Time
+	greeted    bool
 }
 
-// enter adds a connection, first dropping another if the lobby is full.
-func (l *lobby) enter(c net.Conn, limit int) *guest {
+// add adds a connection, first dropping another if the lobby is full.
+func (l *pendingSet) add(c net.Conn, limit int) *pendingConn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.guests) >= limit {
-		i := max(0, slices.IndexFunc(l.guests, func(g *guest) bool { return !g.spoke }))
-		l.guests[i].conn.Close()
-		l.guests = slices.Delete(l.guests, i, i+1)
+	if len(l.conns) >= limit {
+		i := max(0, slices.IndexFunc(l.conns, func(p *pendingConn) bool { return !p.greeted }))
+		l.conns[i].conn.Close()
+		l.conns = slices.Delete(l.conns, i, i+1)
 	}
-	g := &guest{conn: c, arrived: time.Now()}
-	l.guests = append(l.guests, g)
-	return g
+	p := &pendingConn{conn: c, acceptedAt: time.Now()}
+	l.conns = append(l.conns, p)
+	return p
 }
 
-func (l *lobby) greeted(g *guest) {
+func (l *pendingSet) markGreeted(p *pendingConn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	g.spoke = true
+	p.greeted = true
 }
 
-// leave removes g, and reports false if it had been dropped.
-func (l *lobby) leave(g *guest) bool {
+// remove removes g, and reports false if it had been dropped.
+func (l *pendingSet) remove(p *pendingConn) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	i := slices.Index(l.guests, g)
+	i := slices.Index(l.conns, p)
 	if i >= 0 {
-		l.guests = slices.Delete(l.guests, i, i+1)
+		l.conns = slices.Delete(l.conns, i, i+1)
 	}
 	return i >= 0
 }
 
-func (l *lobby) dropSilent(age time.Duration) {
-	l.drop(func(g *guest) bool { return !g.spoke && time.Since(g.arrived) >= age })
+func (l *pendingSet) dropSilent(age time.Duration) {
+	l.drop(func(p *pendingConn) bool { return !p.greeted && time.Since(p.acceptedAt) >= age })
 }
 
-func (l *lobby) dropAll() { l.drop(func(*guest) bool { return true }) }
+func (l *pendingSet) dropAll() { l.drop(func(*pendingConn) bool { return true }) }
 
-func (l *lobby) drop(unwanted func(*guest) bool) {
+func (l *pendingSet) drop(unwanted func(*pendingConn) bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.guests = slices.DeleteFunc(l.guests, func(g *guest) bool {
-		if !unwanted(g) {
+	l.conns = slices.DeleteFunc(l.conns, func(p *pendingConn) bool {
+		if !unwanted(p) {
 			return false
 		}
-		g.conn.Close()
+		p.conn.Close()
 		return true
 	})
 }

@@ -25,7 +25,7 @@ const (
 	wantsLauncher = "gompi-agent wanted for "
 	lacksLauncher = "gompi-agent not found"
 
-	maxChatter = 1 << 20
+	maxLoginOutput = 1 << 20
 )
 
 // Both scripts begin with $self, $args, and for stagingScript $digest and $size.
@@ -47,7 +47,7 @@ const stagingScript = `
 	exit
 `
 
-func (k *kit) script() string {
+func (k *agentConfig) script() string {
 	body := plainScript
 	if k.launcher.Digest != "" {
 		body = stagingScript
@@ -56,10 +56,10 @@ func (k *kit) script() string {
 	return fmt.Sprintf("{ self=%s args='%s %v' digest=%s size=%d%s}\n", quoted, agentFlag, k.timeout, k.launcher.Digest, k.launcherSize, body)
 }
 
-// summon returns once the agent behind c has greeted us. With viaShell it starts the agent first.
-func (k *kit) summon(c *client, viaShell bool) (err error) {
+// startAgent returns once the agent behind c has greeted us. With viaShell it starts the agent first.
+func (k *agentConfig) startAgent(c *remoteShell, viaShell bool) (err error) {
 	limit := k.startTimeout
-	watchdog := time.AfterFunc(limit, c.hangUp)
+	watchdog := time.AfterFunc(limit, c.closePipes)
 	defer func() {
 		if !watchdog.Stop() {
 			err = fmt.Errorf("no answer in %v", limit)
@@ -68,11 +68,11 @@ func (k *kit) summon(c *client, viaShell bool) (err error) {
 	if viaShell {
 		_, _ = io.WriteString(c.stdin, k.script()) // if this fails, so will the read
 	}
-	chatter := &io.LimitedReader{R: c, N: maxChatter}
+	loginOutput := &io.LimitedReader{R: c, N: maxLoginOutput}
 	for {
-		line, err := readLine(chatter)
+		line, err := readLine(loginOutput)
 		switch {
-		case chatter.N == 0:
+		case loginOutput.N == 0:
 			return errors.New("it prints without end in place of starting gompirun")
 		case errors.Is(err, io.EOF):
 			return io.ErrUnexpectedEOF
@@ -90,7 +90,7 @@ func (k *kit) summon(c *client, viaShell bool) (err error) {
 		}
 		if _, platform, ok := strings.Cut(line, wantsLauncher); ok {
 			c.answered.Store(true)
-			if err := k.sendLauncher(progress{c.stdin, func() { watchdog.Reset(limit) }}, platform); err != nil {
+			if err := k.sendLauncher(progressWriter{c.stdin, func() { watchdog.Reset(limit) }}, platform); err != nil {
 				return err
 			}
 		}
@@ -107,7 +107,7 @@ func readLine(r io.Reader) (string, error) {
 	}
 }
 
-func (k *kit) sendLauncher(to io.Writer, platform string) error {
+func (k *agentConfig) sendLauncher(to io.Writer, platform string) error {
 	ours := runtime.GOOS + "/" + runtime.GOARCH
 	theirs := strings.NewReplacer(" ", "/", "x86_64", "amd64", "aarch64", "arm64").Replace(strings.ToLower(platform))
 	if theirs != ours {
@@ -126,13 +126,13 @@ func (k *kit) sendLauncher(to io.Writer, platform string) error {
 	return nil
 }
 
-// progress is a writer that calls made after each write that succeeds.
-type progress struct {
+// progressWriter is a writer that calls made after each write that succeeds.
+type progressWriter struct {
 	to   io.Writer
 	made func()
 }
 
-func (p progress) Write(b []byte) (int, error) {
+func (p progressWriter) Write(b []byte) (int, error) {
 	n, err := p.to.Write(b)
 	if err == nil {
 		p.made()

@@ -21,25 +21,25 @@ const maxAnswer = 128 << 10
 
 // An Answer is what came of asking one rank.
 type Answer struct {
-	Standing Standing
-	Body     []byte // of a rank that has Answered; callers share it, and must not change it
+	State RankState
+	Body  []byte // of a rank that has Answered; callers share it, and must not change it
 }
 
-// Standing is how a rank stands with the hub.
-type Standing uint8
+// RankState is how a rank stands with the hub.
+type RankState uint8
 
 // The standings.
 const (
-	Silent   Standing = iota // it is connected, and has not answered in time
-	Absent                   // it has not joined
-	Starting                 // it has joined, and has nothing to say yet
+	NoAnswer  RankState = iota // it is connected, and has not answered in time
+	NotJoined                  // it has not joined
+	Starting                   // it has joined, and has nothing to say yet
 	Answered
 	Left // it has hung up or exited
 )
 
-// An inquiry is a question on its way. A rank has at most one for each topic, which later
+// An query is a question on its way. A rank has at most one for each topic, which later
 // askers share, so that nothing piles up for a rank that is stopped.
-type inquiry struct {
+type query struct {
 	done   chan struct{} // closed once answer is set
 	answer Answer
 }
@@ -51,22 +51,22 @@ func (h *Hub) WantMetrics() {
 	h.welcome = []byte{1}
 }
 
-// Ask asks all ranks at once, and returns their answers by rank when all are there or ctx ends.
-func (h *Hub) Ask(ctx context.Context, t Topic) []Answer {
-	answers, open := make([]Answer, len(h.members)), make([]*inquiry, len(h.members))
+// Query asks all ranks at once, and returns their answers by rank when all are there or ctx ends.
+func (h *Hub) Query(ctx context.Context, t Topic) []Answer {
+	answers, open := make([]Answer, len(h.members)), make([]*query, len(h.members))
 	h.mu.Lock()
 	for rank := range h.members {
 		switch m := &h.members[rank]; {
-		case m.exited || m.hungUp:
-			answers[rank].Standing = Left
+		case m.exited || m.disconnected:
+			answers[rank].State = Left
 		case m.conn == nil:
-			answers[rank].Standing = Absent
+			answers[rank].State = NotJoined
 		default:
-			if m.inquiries[t] == nil {
-				m.inquiries[t] = &inquiry{done: make(chan struct{})}
-				h.answer(rank, newMessage(kindAsk, []byte{byte(t)}).Encode())
+			if m.queries[t] == nil {
+				m.queries[t] = &query{done: make(chan struct{})}
+				h.send(rank, newMessage(kindQuery, []byte{byte(t)}).Encode())
 			}
-			open[rank] = m.inquiries[t]
+			open[rank] = m.queries[t]
 		}
 	}
 	h.mu.Unlock()
@@ -88,35 +88,35 @@ func (h *Hub) Ask(ctx context.Context, t Topic) []Answer {
 	return answers
 }
 
-// answered acts on the body of a kindAnswer.
-func (h *Hub) answered(rank int, body []byte) error {
-	t, a := Topic(body[0]), Answer{Standing: Starting}
+// handleAnswer acts on the body of a kindAnswer.
+func (h *Hub) handleAnswer(rank int, body []byte) error {
+	t, a := Topic(body[0]), Answer{State: Starting}
 	if len(body) > 1 {
 		a = Answer{Answered, body[1:]}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if t >= topics || !h.members[rank].settle(t, a) {
+	if t >= topics || !h.members[rank].finishQuery(t, a) {
 		return wire.ErrMalformed
 	}
 	return nil
 }
 
-// settle ends an inquiry, and reports whether there was one. The caller holds the hub's lock.
-func (m *member) settle(t Topic, a Answer) bool {
-	q := m.inquiries[t]
+// finishQuery ends an inquiry, and reports whether there was one. The caller holds the hub's lock.
+func (m *member) finishQuery(t Topic, a Answer) bool {
+	q := m.queries[t]
 	if q != nil {
-		q.answer, m.inquiries[t] = a, nil
+		q.answer, m.queries[t] = a, nil
 		close(q.done)
 	}
 	return q != nil
 }
 
-// hangUp notes the end of a member's connection. The caller holds the hub's lock.
-func (m *member) hangUp() {
-	m.hungUp = true
+// disconnect notes the end of a member's connection. The caller holds the hub's lock.
+func (m *member) disconnect() {
+	m.disconnected = true
 	for t := range topics {
-		m.settle(t, Answer{Standing: Left})
+		m.finishQuery(t, Answer{State: Left})
 	}
 }
 
@@ -127,8 +127,8 @@ func (c *Client) MetricsWanted() bool { return c.metricsWanted }
 // then the rank is Starting. Close does not wait for a call of f.
 func (c *Client) AnswerWith(f func(Topic) []byte) { c.answerer.Store(&f) }
 
-// asked answers a kindAsk in the background, so that a slow answer holds up no Abort.
-func (c *Client) asked(t Topic) error {
+// handleQuery answers a kindAsk in the background, so that a slow answer holds up no Abort.
+func (c *Client) handleQuery(t Topic) error {
 	if t >= topics || c.answering[t].Swap(true) {
 		return wire.ErrMalformed
 	}

@@ -14,14 +14,14 @@ import (
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 )
 
-// A locality knows the names of this host.
-type locality struct {
+// A localHost knows the names of this host.
+type localHost struct {
 	name      string
 	addresses func() []net.Addr
 }
 
-func newLocality() *locality {
-	l := &locality{name: "localhost", addresses: sync.OnceValue(func() []net.Addr {
+func newLocalHost() *localHost {
+	l := &localHost{name: "localhost", addresses: sync.OnceValue(func() []net.Addr {
 		addrs, _ := net.InterfaceAddrs() // without them, ssh gets here as well
 		return addrs
 	})}
@@ -32,7 +32,7 @@ func newLocality() *locality {
 }
 
 // is reports whether h is this host. With a user or a port, it is something for ssh to reach.
-func (l *locality) is(h hostfile.Host) bool {
+func (l *localHost) is(h hostfile.Host) bool {
 	if h.User != "" || h.Port != 0 {
 		return false
 	}
@@ -47,7 +47,7 @@ func (l *locality) is(h hostfile.Host) bool {
 }
 
 // merge makes one host, under its own name, of all that are this one.
-func (l *locality) merge(hosts []hostfile.Host) (merged []hostfile.Host, err error) {
+func (l *localHost) merge(hosts []hostfile.Host) (merged []hostfile.Host, err error) {
 	own := -1
 	for _, h := range hosts {
 		switch {

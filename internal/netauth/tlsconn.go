@@ -36,8 +36,8 @@ type recordConn struct {
 func (c *recordConn) Read(b []byte) (int, error)  { return c.through.Read(b) }
 func (c *recordConn) Write(b []byte) (int, error) { return c.through.Write(b) }
 
-// seal runs one side of the TLS handshake on a connection that has been proven.
-func seal(ctx context.Context, raw net.Conn, secret Secret, hello Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
+// startTLS runs one side of the TLS handshake on a connection that has been proven.
+func startTLS(ctx context.Context, raw net.Conn, secret Secret, hello Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
 	config, err := TLSConfig(secret, hello)
 	if err != nil {
 		return nil, err

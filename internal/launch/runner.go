@@ -8,41 +8,41 @@ import (
 	"time"
 )
 
-// A crew is the ranks of one host, and all the processes that they start. It takes
+// A rankRunner is the ranks of one host, and all the processes that they start. It takes
 // over the children of its process, and decides nothing: it obeys and reports.
-type crew struct {
-	spawner *spawner
-	tell    func(report)
+type rankRunner struct {
+	spawner    *spawner
+	sendReport func(report)
 
-	waiting  []seat      // not yet started
-	live     map[int]int // process ID to rank, until reaped
-	phase    phase
-	starting bool
-	prompted bool // the ranks have been told to end
-	adopts   bool // orphaned descendants become our children
+	waiting     []rankSpec  // not yet started
+	live        map[int]int // process ID to rank, until reaped
+	phase       phase
+	starting    bool
+	signalled   bool // the ranks have been told to end
+	isSubreaper bool // orphaned descendants become our children
 }
 
-// runCrew returns when no process is left. Their output may still be on its way.
+// runRanks returns when no process is left. Their output may still be on its way.
 // The calling goroutine stays locked to its thread.
-func runCrew(s *spawner, orders <-chan order, tell func(report)) {
+func runRanks(s *spawner, commands <-chan command, sendReport func(report)) {
 	// The kernel kills a rank when the thread that started it exits, so every
 	// rank is started from this one, which outlasts them all.
 	runtime.LockOSThread()
-	c := &crew{spawner: s, tell: tell, waiting: s.seats, live: make(map[int]int), adopts: adoptOrphans()}
-	c.enter(ready)
-	c.watch(orders)
+	c := &rankRunner{spawner: s, sendReport: sendReport, waiting: s.ranks, live: make(map[int]int), isSubreaper: becomeSubreaper()}
+	c.enter(phaseReady)
+	c.watch(commands)
 	s.stopStreams()
-	c.enter(cleared)
+	c.enter(phaseNoProcesses)
 }
 
-func (c *crew) enter(p phase) {
+func (c *rankRunner) enter(p phase) {
 	if c.phase < p {
 		c.phase = p
-		c.tell(report{Kind: reportPhase, Phase: p})
+		c.sendReport(report{Kind: reportPhase, Phase: p})
 	}
 }
 
-func (c *crew) watch(orders <-chan order) {
+func (c *rankRunner) watch(commands <-chan command) {
 	childExited := make(chan os.Signal, 1)
 	signal.Notify(childExited, syscall.SIGCHLD)
 	always := make(chan struct{})
@@ -58,12 +58,12 @@ func (c *crew) watch(orders <-chan order) {
 				start = always
 			}
 		case len(c.live) > 0:
-			c.enter(started)
+			c.enter(phaseStarted)
 		case !c.anyProcessLeft():
 			return
 		default:
-			c.enter(idle)
-			if !c.adopts {
+			c.enter(phaseRanksExited)
+			if !c.isSubreaper {
 				recheck = time.After(sweepInterval)
 			}
 		}
@@ -74,43 +74,43 @@ func (c *crew) watch(orders <-chan order) {
 		case <-childExited:
 			c.reapRanks()
 		case <-recheck:
-		case o := <-orders:
-			c.obey(o)
-			if o.Kind == orderKill {
+		case o := <-commands:
+			c.execute(o)
+			if o.Kind == commandKill {
 				return
 			}
 		}
 	}
 }
 
-func (c *crew) obey(o order) {
-	if o.Kind >= orderInterrupt {
+func (c *rankRunner) execute(o command) {
+	if o.Kind >= commandInterrupt {
 		c.reapRanks() // those that have ended did so by themselves
-		c.waiting, c.prompted = nil, true
+		c.waiting, c.signalled = nil, true
 	}
 	switch o.Kind {
-	case orderStart:
+	case commandStart:
 		c.starting = true
-	case orderSignal:
+	case commandSignal:
 		c.signalRanks(o.Signal)
-	case orderInterrupt:
+	case commandInterrupt:
 		c.signalRanks(o.Signal)
 		c.signalRanks(syscall.SIGCONT)
-	case orderTerminate:
+	case commandTerminate:
 		c.terminate()
-	case orderKill:
+	case commandKill:
 		c.signalRanks(syscall.SIGKILL)
 		killAll(os.Getpid(), func() { c.reapRanks() })
 	}
 }
 
-func (c *crew) startRank() {
-	local, rank := len(c.spawner.seats)-len(c.waiting), c.waiting[0].Rank
+func (c *rankRunner) startRank() {
+	local, rank := len(c.spawner.ranks)-len(c.waiting), c.waiting[0].Rank
 	c.waiting = c.waiting[1:]
 	pid, err := c.spawner.start(local)
 	if err != nil {
 		c.waiting = nil
-		c.tell(report{Kind: reportNotStarted, Rank: rank, Status: startStatus(err), Text: err.Error()})
+		c.sendReport(report{Kind: reportNotStarted, Rank: rank, Status: startStatus(err), Text: err.Error()})
 		return
 	}
 	c.live[pid] = rank
@@ -118,25 +118,25 @@ func (c *crew) startRank() {
 
 // reapRanks collects the children that have ended, and reports whether any
 // others remain.
-func (c *crew) reapRanks() bool {
+func (c *rankRunner) reapRanks() bool {
 	return reap(func(pid int, status syscall.WaitStatus) {
 		if rank, ok := c.live[pid]; ok {
 			delete(c.live, pid)
-			c.tell(report{Kind: reportExit, Rank: rank, Status: int(status), Prompted: c.prompted})
+			c.sendReport(report{Kind: reportExit, Rank: rank, Status: int(status), Prompted: c.signalled})
 		}
 	})
 }
 
-func (c *crew) anyProcessLeft() bool {
+func (c *rankRunner) anyProcessLeft() bool {
 	if c.reapRanks() {
 		return true
 	}
-	return !c.adopts && len(jobProcesses(os.Getpid())) > 0
+	return !c.isSubreaper && len(jobProcesses(os.Getpid())) > 0
 }
 
 // terminate sends SIGTERM to every process, and wakes stopped ones so that they
 // can act on it.
-func (c *crew) terminate() {
+func (c *rankRunner) terminate() {
 	all := jobProcesses(os.Getpid())
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT} {
 		c.signalRanks(sig)
@@ -150,7 +150,7 @@ func (c *crew) terminate() {
 
 // signalRanks signals the process group of each rank that has not been reaped,
 // and whose ID therefore cannot have been reused.
-func (c *crew) signalRanks(sig syscall.Signal) {
+func (c *rankRunner) signalRanks(sig syscall.Signal) {
 	for pid := range c.live {
 		_ = syscall.Kill(-pid, sig)
 	}

@@ -15,28 +15,28 @@ import (
 )
 
 const (
-	// usualWait is how long ranks that were started together may take to come.
-	usualWait = time.Second
-	// dialPatience is how long the hub's addresses have before they are looked up again.
-	dialPatience = 10 * time.Second
+	// usualSkew is how long ranks that were started together may take to come.
+	usualSkew = time.Second
+	// dialTimeout is how long the hub's addresses have before they are looked up again.
+	dialTimeout = 10 * time.Second
 	// A rank that waits for rank 0 pauses for a quarter of the time that it has waited, within
 	// these bounds.
-	leastPause = time.Millisecond
-	mostPause  = 500 * time.Millisecond
+	minPause = time.Millisecond
+	maxPause = 500 * time.Millisecond
 )
 
-// host starts the hub in this rank, joins it, and returns the invitation for the others.
-func (s *Session) host(ctx context.Context, b netauth.Binding, secret netauth.Secret) (bootstrap.Invitation, error) {
+// startHub starts the hub in this rank, joins it, and returns the invitation for the others.
+func (s *Session) startHub(ctx context.Context, b netauth.Binding, secret netauth.Secret) (bootstrap.Contact, error) {
 	if err := checkDescriptors(s.place.Size); err != nil {
-		return bootstrap.Invitation{}, err
+		return bootstrap.Contact{}, err
 	}
 	l, addrs, err := s.listen(b)
 	if err != nil {
-		return bootstrap.Invitation{}, fmt.Errorf("rank 0 opening the port where ranks meet: %w", err)
+		return bootstrap.Contact{}, fmt.Errorf("rank 0 opening the port where ranks meet: %w", err)
 	}
-	s.hub = bootstrap.HostHub(l, bootstrap.Identity{Size: s.place.Size, Secret: secret})
-	err = s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: []netip.AddrPort{l.Local}})
-	return bootstrap.Invitation{Secret: secret, Addrs: addrs}, err
+	s.hub = bootstrap.NewRank0Hub(l, bootstrap.Identity{Size: s.place.Size, Secret: secret})
+	err = s.joinHub(ctx, bootstrap.Contact{Secret: secret, Addrs: []netip.AddrPort{l.Local}})
+	return bootstrap.Contact{Secret: secret, Addrs: addrs}, err
 }
 
 // listen opens a port for all other ranks, and returns the addresses to give them.
@@ -60,10 +60,10 @@ func checkDescriptors(size int) error {
 	return nil
 }
 
-// accept joins the hub that v invites to. Between hosts that is always inside TLS, so that
+// joinHub joins the hub that v invites to. Between hosts that is always inside TLS, so that
 // ranks need not agree on the setting before they can compare it.
-func (s *Session) accept(ctx context.Context, v bootstrap.Invitation) (err error) {
-	way := bootstrap.Way{Route: netauth.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialPatience}, InRank: true}
+func (s *Session) joinHub(ctx context.Context, v bootstrap.Contact) (err error) {
+	way := bootstrap.Dialer{Route: netauth.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialTimeout}, HubInRank0: true}
 	way.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
 	s.Secret = v.Secret
 	s.Client, err = way.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: v.Secret})
@@ -104,7 +104,7 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 		}
 		last = a.err
 		// A choice of interfaces that fails here has most likely kept rank 0 from listening.
-		if !checked && time.Since(began) >= usualWait {
+		if !checked && time.Since(began) >= usualSkew {
 			if err := s.opts.Binding.Interfaces.Check(); err != nil {
 				return err
 			}
@@ -115,7 +115,7 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 			s.opts.Logger.Warn("Init is waiting for rank 0", "cause", last)
 		}
 		select {
-		case <-time.After(min(max(time.Since(began)/4, leastPause), mostPause)):
+		case <-time.After(min(max(time.Since(began)/4, minPause), maxPause)):
 		case <-wake:
 			wake = nil
 		case <-ctx.Done():
@@ -127,9 +127,9 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 	return fmt.Errorf("%w: %s", &bootstrap.MissingError{Ranks: []int{0}}, last.Error())
 }
 
-// meetAt meets at an address of rank 0 that all ranks were given. Rank 0 takes only the
+// joinByAddress meets at an address of rank 0 that all ranks were given. Rank 0 takes only the
 // port from it, since the name may stand for something else there, or for nothing yet.
-func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret) error {
+func (s *Session) joinByAddress(ctx context.Context, addr string, secret netauth.Secret) error {
 	s.opts.Logger.Debug("meeting at an address", "address", addr)
 	host, port, _ := netauth.SplitAddress(addr)
 	if s.place.Rank == 0 {
@@ -139,7 +139,7 @@ func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret
 		} else if !isLoopback(addr) {
 			b.Interfaces, s.place.oneHost = s.opts.Binding.Interfaces, false
 		}
-		_, err := s.host(ctx, b, secret)
+		_, err := s.startHub(ctx, b, secret)
 		return err
 	}
 	s.place.oneHost = isLoopback(addr)
@@ -150,13 +150,13 @@ func (s *Session) meetAt(ctx context.Context, addr string, secret netauth.Secret
 		} else if err != nil {
 			return attempt{err: err}
 		}
-		return retryIfUnreachable(s.accept(ctx, bootstrap.Invitation{Secret: secret, Addrs: addrs}), netauth.ErrVersion, netauth.ErrWrongSecret)
+		return retryIfUnreachable(s.joinHub(ctx, bootstrap.Contact{Secret: secret, Addrs: addrs}), netauth.ErrVersion, netauth.ErrWrongSecret)
 	})
 }
 
-// meetByFile meets through a file that rank 0 writes.
-func (s *Session) meetByFile(ctx context.Context) error {
-	file, err := newRendezvous(s.opts.RendezvousDir, s.place)
+// joinByFile meets through a file that rank 0 writes.
+func (s *Session) joinByFile(ctx context.Context) error {
+	file, err := newRendezvousFile(s.opts.RendezvousDir, s.place)
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, fileFix)
 	}
@@ -164,7 +164,7 @@ func (s *Session) meetByFile(ctx context.Context) error {
 	if s.place.Rank > 0 {
 		return s.awaitRankZero(ctx, nil, func() attempt { return s.tryFile(ctx, file) })
 	}
-	v, err := s.host(ctx, s.opts.Binding, netauth.NewSecret())
+	v, err := s.startHub(ctx, s.opts.Binding, netauth.NewSecret())
 	if err != nil {
 		return err
 	}
@@ -176,7 +176,7 @@ func (s *Session) meetByFile(ctx context.Context) error {
 }
 
 // tryFile takes a file that leads nowhere for one that an earlier job has left behind.
-func (s *Session) tryFile(ctx context.Context, file rendezvous) attempt {
+func (s *Session) tryFile(ctx context.Context, file rendezvousFile) attempt {
 	v, found, err := file.read()
 	switch {
 	case err != nil:
@@ -187,7 +187,7 @@ func (s *Session) tryFile(ctx context.Context, file rendezvous) attempt {
 		return retryAfter(fmt.Errorf("it has not written %s, or this host does not share that directory, and then the ranks have no way to share a secret: %s", file, fileFix))
 	}
 	s.joinedBy = file
-	return retryIfUnreachable(s.accept(ctx, v), netauth.ErrVersion)
+	return retryIfUnreachable(s.joinHub(ctx, v), netauth.ErrVersion)
 }
 
 // Caveat says why else a rank may be missing under this engine, or is empty.

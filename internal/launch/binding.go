@@ -50,19 +50,19 @@ func shareByNode(cores []core, ranks int, nodeOf func(cpu int) int) (shares [][]
 // among them.
 func shareThreads(cores []core, ranks int) [][]int {
 	shares := make([][]int, ranks)
-	tenants := make([][]int, len(cores))
+	ranksOnCore := make([][]int, len(cores))
 	width := len(slices.MaxFunc(cores, func(a, b core) int { return len(a) - len(b) }))
 	for rank, thread := 0, 0; rank < ranks; thread = (thread + 1) % width {
 		for i := 0; i < len(cores) && rank < ranks; i++ {
 			if thread < len(cores[i]) {
-				tenants[i] = append(tenants[i], rank)
+				ranksOnCore[i] = append(ranksOnCore[i], rank)
 				rank++
 			}
 		}
 	}
 	for i, c := range cores {
-		parts := min(len(tenants[i]), len(c))
-		for j, rank := range tenants[i] {
+		parts := min(len(ranksOnCore[i]), len(c))
+		for j, rank := range ranksOnCore[i] {
 			shares[rank] = part(c, j%parts, parts)
 		}
 	}

@@ -25,11 +25,11 @@ const (
 	maxQuote = 2 << 10
 )
 
-var errClientExited = errors.New("the client has exited")
+var errShellExited = errors.New("the client has exited")
 
-// A client is the process through which we reach an agent: ssh or the like, or for
+// A remoteShell is the process through which we reach an agent: ssh or the like, or for
 // this host the agent itself.
-type client struct {
+type remoteShell struct {
 	*bufio.Reader // its standard output
 	name          string
 	cmd           *exec.Cmd
@@ -39,8 +39,8 @@ type client struct {
 	answered      atomic.Bool // something of ours runs on the host
 }
 
-func startClient(h Host, timeout time.Duration) (*client, error) {
-	c := &client{name: "its agent", exited: make(chan struct{})}
+func startRemoteShell(h Host, timeout time.Duration) (*remoteShell, error) {
+	c := &remoteShell{name: "its agent", exited: make(chan struct{})}
 	if h.isRemote() {
 		c.name = filepath.Base(h.Command[0])
 		c.cmd = exec.Command(h.Command[0], append(h.Command[1:len(h.Command):len(h.Command)], "sh")...)
@@ -61,7 +61,7 @@ func startClient(h Host, timeout time.Duration) (*client, error) {
 		return nil, errors.Join(err, stdin.Close())
 	}
 	defer theirStdout.Close()
-	c.stdin, c.stdout, c.Reader = stdin, stdout, bufio.NewReader(clientOutput{c})
+	c.stdin, c.stdout, c.Reader = stdin, stdout, bufio.NewReader(shellOutput{c})
 	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = theirStdin, theirStdout, &c.stderr
 	c.cmd.Env, c.cmd.WaitDelay = without(os.Environ(), h.Unset...), pipeGrace
 	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -77,37 +77,37 @@ func startClient(h Host, timeout time.Duration) (*client, error) {
 	return c, nil
 }
 
-// clientOutput tells a pipe that has outlived its client from a client that is slow.
-type clientOutput struct{ *client }
+// shellOutput tells a pipe that has outlived its client from a client that is slow.
+type shellOutput struct{ *remoteShell }
 
-func (c clientOutput) Read(p []byte) (int, error) {
+func (c shellOutput) Read(p []byte) (int, error) {
 	n, err := c.stdout.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = errClientExited
+		err = errShellExited
 	}
 	return n, err
 }
 
-// hangUp closes the channel, which makes the agent kill its ranks and exit.
-func (c *client) hangUp() {
+// closePipes closes the channel, which makes the agent kill its ranks and exit.
+func (c *remoteShell) closePipes() {
 	c.stdin.Close()
 	c.stdout.Close()
 }
 
 // close hangs up and returns when the client has exited.
-func (c *client) close() {
+func (c *remoteShell) close() {
 	c.stdin.Close()
 	if c.answered.Load() {
 		c.await(exitGrace)
 	} else {
 		c.await(2 * pipeGrace) // one that has failed gets to say why
 	}
-	c.end()
+	c.kill()
 }
 
-// end is close for a client that will not exit by itself.
-func (c *client) end() {
-	c.hangUp()
+// kill is close for a client that will not exit by itself.
+func (c *remoteShell) kill() {
+	c.closePipes()
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		select {
 		case <-c.exited:
@@ -118,15 +118,15 @@ func (c *client) end() {
 	}
 }
 
-func (c *client) await(limit time.Duration) {
+func (c *remoteShell) await(limit time.Duration) {
 	select {
 	case <-c.exited:
 	case <-time.After(limit):
 	}
 }
 
-// lastWords says, after close, how the client ended and what it had to say.
-func (c *client) lastWords() string {
+// describeEnd says, after close, how the client ended and what it had to say.
+func (c *remoteShell) describeEnd() string {
 	select {
 	case <-c.exited:
 		if c.cmd.ProcessState != nil {
@@ -138,7 +138,7 @@ func (c *client) lastWords() string {
 }
 
 // quoteErrors returns the client's standard error, if any, as the end of a message.
-func (c *client) quoteErrors() string {
+func (c *remoteShell) quoteErrors() string {
 	var lines []string
 	for line := range strings.Lines(c.stderr.String()) {
 		line = strings.Map(func(r rune) rune {

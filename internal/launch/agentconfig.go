@@ -11,18 +11,18 @@ import (
 // minTimeout allows for a channel that passes through several processes on each host.
 const minTimeout = time.Second
 
-// A kit is what all of a job's agents are started with. It does not change.
-type kit struct {
+// A agentConfig is what all of a job's agents are started with. It does not change.
+type agentConfig struct {
 	timeout      time.Duration // how long an agent may be silent
 	startTimeout time.Duration // how long a host may be, before its agent runs
 	dir          string        // ours
-	launcher     original
+	launcher     programFile
 	launcherSize int64
-	originals    []original // by program
+	programs     []programFile // by program
 }
 
-func newKit(job *Job) (*kit, error) {
-	k := new(kit)
+func newAgentConfig(job *Job) (*agentConfig, error) {
+	k := new(agentConfig)
 	var err error
 	if k.timeout, err = setting(job, settings.Heartbeat); err != nil {
 		return nil, err
@@ -44,11 +44,11 @@ func newKit(job *Job) (*kit, error) {
 		}
 	}
 	for _, p := range job.Programs {
-		o, err := findOriginal(p, job.Stage)
+		o, err := findProgramFile(p, job.Stage)
 		if err != nil {
 			return nil, fmt.Errorf("cannot stage %q: %w", p.Argv[0], err)
 		}
-		k.originals = append(k.originals, o)
+		k.programs = append(k.programs, o)
 	}
 	return k, nil
 }

@@ -23,8 +23,8 @@ const (
 	maxRead = 64 << 10
 )
 
-// A stream copies one pipe of one rank, a whole number of lines at a time.
-type stream struct {
+// A pipeCopier copies one pipe of one rank, a whole number of lines at a time.
+type pipeCopier struct {
 	pipe    *os.File
 	to      destination
 	prompts bool // show an unfinished line after promptDelay
@@ -36,12 +36,12 @@ type stream struct {
 
 // stop makes copy finish with what the pipe holds now. It may run concurrently
 // with copy, which checks stopped after each change to the deadline.
-func (s *stream) stop() {
+func (s *pipeCopier) stop() {
 	s.stopped.Store(true)
 	_ = s.pipe.SetReadDeadline(time.Unix(1, 0))
 }
 
-func (s *stream) copy() {
+func (s *pipeCopier) copy() {
 	defer s.pipe.Close()
 	for size := minRead; ; {
 		if s.prompts {
@@ -53,7 +53,7 @@ func (s *stream) copy() {
 		}
 		room := s.room(size)
 		n, err := s.pipe.Read(room)
-		s.took(n)
+		s.consume(n)
 		if n == len(room) {
 			size = maxRead
 		}
@@ -70,7 +70,7 @@ func (s *stream) copy() {
 }
 
 // copyLeftover reads until the pipe, which does not block, is empty.
-func (s *stream) copyLeftover() {
+func (s *pipeCopier) copyLeftover() {
 	raw, err := s.pipe.SyscallConn()
 	if err != nil {
 		return
@@ -81,20 +81,20 @@ func (s *stream) copyLeftover() {
 			if n <= 0 {
 				return
 			}
-			s.took(n)
+			s.consume(n)
 			total += n
 		}
 	})
 }
 
 // room returns space after pending for at least size bytes.
-func (s *stream) room(size int) []byte {
+func (s *pipeCopier) room(size int) []byte {
 	s.pending = slices.Grow(s.pending, size)
 	return s.pending[len(s.pending):cap(s.pending)]
 }
 
-// took accepts n bytes read into room, and writes the lines that they complete.
-func (s *stream) took(n int) {
+// consume accepts n bytes read into room, and writes the lines that they complete.
+func (s *pipeCopier) consume(n int) {
 	old := len(s.pending)
 	s.pending = s.pending[:old+n]
 	if last := bytes.LastIndexByte(s.pending[old:], '\n'); last >= 0 {
@@ -109,7 +109,7 @@ func (s *stream) took(n int) {
 	}
 }
 
-func (s *stream) flush(n int) {
+func (s *pipeCopier) flush(n int) {
 	if n > 0 {
 		s.to.write(s.pending[:n])
 	}

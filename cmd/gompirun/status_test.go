@@ -17,27 +17,27 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// dawdle has each rank take part in an allreduce, print its process ID, and do what its letter
+// pauseBeforeBarrier has each rank take part in an allreduce, print its process ID, and do what its letter
 // in the plot says before a barrier: exit, close, stop, read input, sleep, receive, or nothing.
-func dawdle(rank int, plot string) {
+func pauseBeforeBarrier(rank int, actions string) {
 	ctx := context.Background()
 	world := must(comm.Init(ctx, comm.Config{}))
 	defer must(emu.Open(0)).Close()
 	x := accel.Host(make([]int32, 100))
 	check(collective.Allreduce(ctx, world, x, x, reduce.Sum))
 	fmt.Println(os.Getpid())
-	switch plot[rank] {
+	switch actions[rank] {
 	case 'x':
 		return
 	case 'c':
 		check(world.Close())
-		time.Sleep(2 * patience)
+		time.Sleep(2 * hangTimeout)
 	case 's':
 		check(syscall.Kill(os.Getpid(), syscall.SIGSTOP))
 	case 'i':
 		_, _ = fmt.Scanln()
 	case 'z':
-		time.Sleep(2 * patience)
+		time.Sleep(2 * hangTimeout)
 	case 'r':
 		_, _ = comm.Recv(ctx, world, x, 0, 7)
 	}

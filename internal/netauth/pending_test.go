@@ -76,7 +76,7 @@ func TestACrowdDisplacesOnlyTheSilent(t *testing.T) {
 	peer := connect(t, l)
 	greeting := appendNonce(append(prefix(), make([]byte, 9)...))
 	_, _ = peer.Write(greeting)
-	challenge, err := readOpening(peer, challengeSize)
+	challenge, err := readFirstMessage(peer, challengeSize)
 	if err != nil {
 		t.Fatal(err)
 	}

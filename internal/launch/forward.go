@@ -16,21 +16,21 @@ const (
 	acceptRetry = 10 * time.Millisecond
 )
 
-// pour copies until either side ends, and then closes dst. Whoever reads dst finds out
+// copyAndClose copies until either side ends, and then closes dst. Whoever reads dst finds out
 // in their own way if that was too early.
-func pour(dst io.WriteCloser, src io.Reader) {
+func copyAndClose(dst io.WriteCloser, src io.Reader) {
 	_, _ = io.Copy(dst, src)
 	dst.Close()
 }
 
 func splice(a, b io.ReadWriteCloser) {
-	go pour(a, b)
-	pour(b, a)
+	go copyAndClose(a, b)
+	copyAndClose(b, a)
 }
 
-// relayHub gives ranks the hub at an address on this host's loopback. The relay is
+// proxyHub gives ranks the hub at an address on this host's loopback. The relay is
 // blind: the handshake is between rank and hub.
-func relayHub(session *mux.Session) (addr string, err error) {
+func proxyHub(session *mux.Session) (addr string, err error) {
 	l, err := netauth.Listen()
 	if err != nil {
 		return "", err
@@ -47,19 +47,19 @@ func relayHub(session *mux.Session) (addr string, err error) {
 	return l.Addr().String(), nil
 }
 
-// relayedOutput is a destination on another host. Each write travels after its 32-bit
+// forwardedOutput is a destination on another host. Each write travels after its 32-bit
 // length, so that it is one write there too. If the session fails, the agent sees to that.
-type relayedOutput struct {
+type forwardedOutput struct {
 	stream *mux.Stream
 	done   func()
 }
 
-func (r relayedOutput) write(data []byte) {
+func (r forwardedOutput) write(data []byte) {
 	_, _ = r.stream.Write(binary.BigEndian.AppendUint32(nil, uint32(len(data))))
 	_, _ = r.stream.Write(data)
 }
 
-func (r relayedOutput) close() {
+func (r forwardedOutput) close() {
 	r.stream.Close()
 	r.done()
 }
