@@ -35,7 +35,8 @@ func describe(w io.Writer, job launch.Job) error {
 	return table.Flush()
 }
 
-// showWords quotes those words whose extent or characters would not show.
+// showWords joins words with spaces. It quotes those that are empty, or contain a space or a
+// character that needs escaping.
 func showWords(words ...string) string {
 	shown := make([]string, len(words))
 	for i, word := range words {

@@ -28,8 +28,8 @@ func TestAbort(t *testing.T) {
 
 func TestTheCauseIsNamedNotItsConsequence(t *testing.T) {
 	t.Parallel()
-	role(t, 2, "blame", "killed").ends(128 + 9).says("rank 1 on HOST was killed by signal 9 (SIGKILL)")
-	role(t, 2, "blame", "quits").ends(5).says("rank 1 on HOST exited with status 0 while rank 0 still needed it")
+	role(t, 2, "lose-peer", "killed").ends(128 + 9).says("rank 1 on HOST was killed by signal 9 (SIGKILL)")
+	role(t, 2, "lose-peer", "quits").ends(5).says("rank 1 on HOST exited with status 0 while rank 0 still needed it")
 }
 
 func TestARankLeavesBeforeInit(t *testing.T) {
@@ -49,7 +49,7 @@ func TestRanksMayOutliveASuccessfulOne(t *testing.T) {
 	}
 }
 
-func TestSurvivorsAreEndedInStages(t *testing.T) {
+func TestSurvivorsAreEndedInSteps(t *testing.T) {
 	t.Parallel()
 	j := script(t, 3, `case $GOMPI_RANK in
 		0) echo $$; read go; exit 6;;

@@ -22,7 +22,7 @@ type localHost struct {
 
 func newLocalHost() *localHost {
 	l := &localHost{name: "localhost", addresses: sync.OnceValue(func() []net.Addr {
-		addrs, _ := net.InterfaceAddrs() // without them, ssh gets here as well
+		addrs, _ := net.InterfaceAddrs() // on an error, this host is reached through ssh
 		return addrs
 	})}
 	if name, err := os.Hostname(); err == nil && name != "" {
@@ -31,7 +31,8 @@ func newLocalHost() *localHost {
 	return l
 }
 
-// is reports whether h is this host. With a user or a port, it is something for ssh to reach.
+// is reports whether h is this host. An entry with a user or a port never is, so that ssh is used
+// for it.
 func (l *localHost) is(h hostfile.Host) bool {
 	if h.User != "" || h.Port != 0 {
 		return false
@@ -46,7 +47,7 @@ func (l *localHost) is(h hostfile.Host) bool {
 	return slices.Contains([]string{"localhost", strings.ToLower(l.name), strings.ToLower(short)}, strings.ToLower(h.Name))
 }
 
-// merge makes one host, under its own name, of all that are this one.
+// merge combines all entries that mean this host into one, which has this host's own name.
 func (l *localHost) merge(hosts []hostfile.Host) (merged []hostfile.Host, err error) {
 	own := -1
 	for _, h := range hosts {
@@ -63,7 +64,8 @@ func (l *localHost) merge(hosts []hostfile.Host) (merged []hostfile.Host, err er
 	return merged, err
 }
 
-// rshCommand returns what runs a program on h. ssh has no terminal to ask questions on.
+// rshCommand returns the command that runs a program on h. ssh runs in batch mode, since it has no
+// terminal for prompts.
 func (o *options) rshCommand(h hostfile.Host) []string {
 	command := slices.Clone(o.rsh)
 	if command == nil {

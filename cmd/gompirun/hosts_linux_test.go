@@ -10,10 +10,10 @@ import (
 	"testing"
 )
 
-// processTrees starts a job whose hosts a and b each print the process IDs of the client (which
-// has become the agent's first process), then those of family. It returns them by host.
+// processTrees starts a job on hosts a and b. Each prints the process ID of the remote shell, which
+// has become the agent's parent process, and then those of processTree. It returns the IDs by host.
 func processTrees(t *testing.T, options ...string) (j *job, a, b []int) {
-	j = across(t, "a,b", append(options, "sh", "-c", strings.Replace(processTree, "echo $PPID", "echo $GOMPI_RANK $CLIENT $PPID", 1))...).start()
+	j = across(t, "a,b", append(options, "sh", "-c", strings.Replace(processTree, "echo $PPID", "echo $GOMPI_RANK $RSH_PID $PPID", 1))...).start()
 	a, b = j.readPIDs(1), j.readPIDs(1)
 	if a[0] == 1 {
 		a, b = b, a
@@ -28,7 +28,7 @@ func TestNothingSurvivesOnAnyHost(t *testing.T) {
 			check(j.Process.Kill())
 			j.ends(-1)
 		},
-		"a client is killed": func(j *job, b []int) {
+		"a remote shell is killed": func(j *job, b []int) {
 			check(syscall.Kill(b[0], syscall.SIGKILL))
 			j.ends(1).says("lost host b: rsh was killed by signal 9 (SIGKILL)")
 		},

@@ -13,13 +13,14 @@ import (
 )
 
 // fakeRsh stands in for ssh. It runs the command here, but as a login would: in a fresh
-// environment, in another directory, and after some chatter. Hosts misbehave by name.
+// environment, in another directory, and after printing a banner. Some host names make it fail in
+// particular ways.
 const fakeRsh = `#!/bin/sh
 host=$1; shift
 case $host in
 down) echo "rsh: connect to host down port 22: No route to host" >&2; exit 255;;
 mute) exec sleep 100;;
-babbler) exec yes "$(printf %1000s)";;
+noisy) exec yes "$(printf %1000s)";;
 old) echo "gompi-agent protocol 0"; exec cat >/dev/null;;
 bare*) # here, whatever lies in $HIDDEN is elsewhere
 	read -r first
@@ -27,7 +28,7 @@ bare*) # here, whatever lies in $HIDDEN is elsewhere
 esac
 printf 'Welcome to %s\nno newline' "$host"
 cd /
-exec env -i PATH=/usr/bin:/bin GORACE="$GORACE" TMPDIR="$TMPDIR" AT="$host" CLIENT=$$ "$@"
+exec env -i PATH=/usr/bin:/bin GORACE="$GORACE" TMPDIR="$TMPDIR" AT="$host" RSH_PID=$$ "$@"
 `
 
 var rsh string
@@ -74,7 +75,7 @@ func TestArgumentsReachOtherHostsUnchanged(t *testing.T) {
 func TestFailuresOnOtherHosts(t *testing.T) {
 	t.Parallel()
 	across(t, "a,b", "sh", "-c", `[ $AT = a ] && exec sleep 100; exit 42`).ends(42).says("rank 1 on b exited with status 42")
-	across(t, "a,b", self, "role", "blame", "killed").ends(128 + 9).says("rank 1 on b was killed by signal 9 (SIGKILL)")
+	across(t, "a,b", self, "role", "lose-peer", "killed").ends(128 + 9).says("rank 1 on b was killed by signal 9 (SIGKILL)")
 	across(t, "a,b", self, "role", "leave", "after", filepath.Join(t.TempDir(), "note")).ends(1).prints("true").
 		says("rank 1 on b exited with status 0 without calling Init, while rank 0 needed it in Init")
 	across(t, "a", "no-such-program").ends(127).says(`rank 0 on a could not start: "no-such-program": not found in PATH`)
@@ -83,9 +84,9 @@ func TestFailuresOnOtherHosts(t *testing.T) {
 func TestHostsThatCannotTakePart(t *testing.T) {
 	t.Parallel()
 	for host, why := range map[string]string{
-		"down":    "rsh exited with status 255: rsh: connect to host down port 22: No route to host",
-		"babbler": "it prints without end in place of starting gompirun",
-		"old":     `its gompirun speaks protocol "0" and this one "1": install the same release, or use --stage`,
+		"down":  "rsh exited with status 255: rsh: connect to host down port 22: No route to host",
+		"noisy": "the remote shell printed over 1 MiB without starting gompirun",
+		"old":   `its gompirun speaks protocol "0" and this one "1": install the same release, or use --stage`,
 	} {
 		across(t, "localhost,a,"+host, "echo", "started").ends(1).prints().says("cannot start on host " + host + ": " + why)
 	}
@@ -131,7 +132,7 @@ func TestSignalsReachOtherHosts(t *testing.T) {
 	expectGone(t, pids)
 }
 
-func TestAStalledReaderHoldsUpNoOrder(t *testing.T) {
+func TestAStalledReaderDelaysNoCommand(t *testing.T) {
 	t.Parallel()
 	j := across(t, "a,b", "sh", "-c", `echo $$; until [ -e "$0" ]; do sleep 0.05; done; exec yes`)
 	cue := filepath.Join(t.TempDir(), "cue")

@@ -21,8 +21,8 @@ import (
 // hangTimeout is how long a test waits before it calls something a hang.
 const hangTimeout = time.Minute
 
-// The test binary also serves as gompirun, under the link launcher, and as the
-// ranks in roles_test.go.
+// self is the test binary, and launcher is a link to it that is named gompirun. The binary acts as
+// gompirun and as the ranks in roles_test.go, so the race detector covers those processes too.
 var self, launcher string
 
 func TestMain(m *testing.M) {

@@ -40,7 +40,7 @@ func parseMetricsAddr(text string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), strconv.FormatUint(number, 10)), nil
 }
 
-// export is the launch.Exporter.
+// export serves the job's metrics over HTTP. It is gompirun's launch.Exporter.
 func export(l net.Listener, read func(context.Context) []launch.RankReading) {
 	routes := http.NewServeMux()
 	routes.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
@@ -66,7 +66,7 @@ func export(l net.Listener, read func(context.Context) []launch.RankReading) {
 
 var rankUp = prometheus.NewDesc("gompi_rank_up", "1 if the rank is between Init and Close and has answered this scrape, else 0.", []string{"rank", "host"}, nil)
 
-// scrape is the collector of what all ranks have said, once.
+// A scrape is a Prometheus collector for one set of readings from all ranks.
 type scrape []launch.RankReading
 
 func (scrape) Describe(chan<- *prometheus.Desc) {}

@@ -28,9 +28,10 @@ func TestMetricsAreOnLoopbackUnlessAHostIsGiven(t *testing.T) {
 	}
 }
 
-// serving starts ranks that dawdle on two hosts, and returns the address of their metrics.
+// serving starts ranks that run pauseBeforeBarrier on two hosts, and returns the address of their
+// metrics.
 func serving(t *testing.T, actions string) (j *job, addr string) {
-	j = across(t, "a,b", "-n", fmt.Sprint(len(actions)), "--metrics-addr", "0", self, "role", "dawdle", actions).merged()
+	j = across(t, "a,b", "-n", fmt.Sprint(len(actions)), "--metrics-addr", "0", self, "role", "pause", actions).merged()
 	for range len(actions) + 1 {
 		if m := regexp.MustCompile(`^gompirun: metrics are at http://(127\.0\.0\.1:\d+)/metrics\n`).FindStringSubmatch(j.readUntil("\n")); m != nil {
 			addr = m[1]

@@ -30,7 +30,8 @@ type section struct {
 	hostList, hostfile string
 }
 
-// An option has names, and takes so many values.
+// An option is a command-line flag. names lists its spellings, and values is how many arguments it
+// takes.
 type option struct {
 	names  string
 	values int
@@ -152,7 +153,7 @@ func parseCount(text string) (int, error) {
 	return n, nil
 }
 
-// addVariable adds NAME=VALUE, or for a bare NAME our own variable.
+// addVariable adds NAME=VALUE to env. A bare NAME takes its value from gompirun's own environment.
 func addVariable(env *[]string, text string) error {
 	name, _, hasValue := strings.Cut(text, "=")
 	if name == "" {

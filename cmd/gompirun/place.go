@@ -8,11 +8,12 @@ import (
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 )
 
-// place returns, for each of so many ranks, the index of its host.
+// place assigns the given number of ranks to hosts, and returns the index of each rank's host.
 //
-// By slot, each host takes its slots in turn; by node, one rank in turn while it has a
-// free slot. When all are full they count as empty again, up to their MaxSlots. By slot,
-// a host's ranks are consecutive even then, which lets a reduction send less between hosts.
+// By slot, each host's slots are filled before the next host's. By node, the hosts that have a free
+// slot take one rank each in turn. When all slots are taken, placement starts over, until each host
+// reaches its MaxSlots. By slot, a host's ranks are consecutive even then, which lets a reduction
+// send less between hosts.
 func place(hosts []hostfile.Host, ranks int, byNode bool) ([]int, error) {
 	placed := make([]int, 0, ranks)
 	taken := make([]int, len(hosts))
@@ -47,7 +48,8 @@ func place(hosts []hostfile.Host, ranks int, byNode bool) ([]int, error) {
 	return placed, nil
 }
 
-// limitPerHost returns the hosts with n slots each and no more, but for those that have none.
+// limitPerHost returns a copy of hosts in which each takes exactly n ranks. Hosts with no slots
+// stay unused.
 func limitPerHost(hosts []hostfile.Host, n int) ([]hostfile.Host, error) {
 	hosts = slices.Clone(hosts)
 	for i := range hosts {

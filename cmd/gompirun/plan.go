@@ -64,8 +64,8 @@ func (p *planner) programs() (programs []launch.Program, err error) {
 	return programs, nil
 }
 
-// placeAll fills in hostOf, and the number of ranks of a lone program that lacks one.
-// A section that names no hosts shares those of the first, and is placed along with it.
+// placeAll fills in hostOf, and the number of ranks if there is one program and it has no -n. A
+// section that names no hosts uses those of the first section, and is placed together with it.
 func (p *planner) placeAll(programs []launch.Program) error {
 	owner := make([]int, len(programs)) // whose hosts each section uses
 	need := make([]int, len(programs))  // by owner
@@ -96,7 +96,8 @@ func (p *planner) placeAll(programs []launch.Program) error {
 	return nil
 }
 
-// placeOn returns the host of each of so many ranks, or with 0 of as many as there are slots.
+// placeOn places the given number of ranks on a section's hosts, and returns each rank's host. If
+// ranks is 0, it fills every slot.
 func (p *planner) placeOn(s *section, ranks int) ([]hostfile.Host, error) {
 	hosts, err := p.listed(s)
 	if err == nil && len(hosts) == 0 {
@@ -147,7 +148,7 @@ func (p *planner) listed(s *section) ([]hostfile.Host, error) {
 	return p.allocation, nil
 }
 
-// hosts returns those that have ranks, in the order of their first.
+// hosts returns the hosts that have ranks, ordered by their lowest rank.
 func (p *planner) hosts() ([]launch.Host, error) {
 	var (
 		hosts    []launch.Host

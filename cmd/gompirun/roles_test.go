@@ -25,7 +25,7 @@ func playRole(name string, args []string) int {
 		return gather(id)
 	case "sum":
 		sum()
-	case "dawdle":
+	case "pause":
 		pauseBeforeBarrier(id.Rank, args[0])
 	case "abort":
 		c, _ := joinAndGatherPIDs(id)
@@ -34,7 +34,7 @@ func playRole(name string, args []string) int {
 			return 0
 		}
 		time.Sleep(2 * hangTimeout)
-	case "blame":
+	case "lose-peer":
 		return losePeer(id, args[0])
 	case "leave":
 		return leave(id, args[0], args[1])

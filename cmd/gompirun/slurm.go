@@ -9,9 +9,9 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 )
 
-// slurmAllocation returns the nodes of the allocation that we run in, if we do. As one of
-// several tasks of a step, or within a rank of another job, we do not: we have been placed
-// already, and stay where we are.
+// slurmAllocation returns the nodes of the Slurm allocation that gompirun runs in, if any. It
+// returns none if gompirun is one of several tasks of a step, or was started by a rank of another
+// job: it has then been placed already, and stays on its own node.
 func slurmAllocation() ([]hostfile.Host, error) {
 	nodes := os.Getenv("SLURM_JOB_NODELIST")
 	placed := cmp.Or(os.Getenv("SLURM_STEP_NUM_TASKS"), "1") != "1" || os.Getenv(bootstrap.EnvRank) != ""
@@ -30,8 +30,8 @@ func slurmAllocation() ([]hostfile.Host, error) {
 	return hosts, nil
 }
 
-// srunCommand returns what runs a program on a node of the allocation, as a step of one
-// task that has all of the job's share of that node and passes bytes on at once.
+// srunCommand returns the command that runs a program on a node of the allocation. It starts a step
+// of one task, which gets all of the job's resources on that node and has unbuffered streams.
 func srunCommand(h hostfile.Host) []string {
 	return []string{
 		"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + h.Name, "--overlap", "--whole", "--cpu-bind=none",
@@ -39,8 +39,8 @@ func srunCommand(h hostfile.Host) []string {
 	}
 }
 
-// srunUnset are the variables by which srun would give that task the share of a single
-// rank, expect more tasks, or take its output elsewhere.
+// srunUnset lists the variables to hide from srun. They would make it give that task only the
+// resources of a single rank, expect more tasks, or redirect the output.
 var srunUnset = []string{
 	"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",
 	"SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_SOCKET", "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU",

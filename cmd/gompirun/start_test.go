@@ -33,8 +33,8 @@ func TestGOMAXPROCS(t *testing.T) {
 	runtime.SetDefaultGOMAXPROCS() // whatever the tests were started with
 	all := runtime.GOMAXPROCS(0)
 	script(t, 1, show).ends(0).prints(strconv.Itoa(all))
-	crowd := runtime.NumCPU() + 1
-	script(t, crowd, show).ends(0).prints(slices.Repeat([]string{"1"}, crowd)...)
+	many := runtime.NumCPU() + 1
+	script(t, many, show).ends(0).prints(slices.Repeat([]string{"1"}, many)...)
 	script(t, 2, show).after("export GOMAXPROCS=7").ends(0).prints("7", "7")
 }
 

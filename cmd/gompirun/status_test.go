@@ -17,8 +17,9 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// pauseBeforeBarrier has each rank take part in an allreduce, print its process ID, and do what its letter
-// in the plot says before a barrier: exit, close, stop, read input, sleep, receive, or nothing.
+// pauseBeforeBarrier has each rank take part in an allreduce and print its process ID. Before a
+// barrier, it then does what its letter in actions says: exit (x), close (c), stop (s), read input
+// (i), sleep (z), receive (r), or nothing.
 func pauseBeforeBarrier(rank int, actions string) {
 	ctx := context.Background()
 	world := must(comm.Init(ctx, comm.Config{}))
@@ -63,9 +64,9 @@ func (j *job) shows(rows ...string) {
 	})
 }
 
-func TestTheTableShowsEveryKindOfPlace(t *testing.T) {
+func TestTheTableShowsEveryKindOfStatus(t *testing.T) {
 	t.Parallel()
-	j := across(t, "a:3,b:3", self, "role", "dawdle", "zrzcxs").merged()
+	j := across(t, "a:3,b:3", self, "role", "pause", "zrzcxs").merged()
 	j.readPIDs(6)
 	j.shows(
 		"0,2 a in its own code, after allreduce #1 on world",
@@ -79,7 +80,7 @@ func TestTheTableShowsEveryKindOfPlace(t *testing.T) {
 
 func TestTheTableLeavesTheJobAlone(t *testing.T) {
 	t.Parallel()
-	j := role(t, 2, "dawdle", "ib").after("exec 2>&1")
+	j := role(t, 2, "pause", "ib").after("exec 2>&1")
 	input := must(j.StdinPipe())
 	j.start().readPIDs(2)
 	j.shows(`0 \S+ in its own code, after allreduce #1 on world`, `1 \S+ in barrier #2 on world, waiting \S+ for rank 0`)

@@ -14,10 +14,10 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// ackTimeout bounds the wait for the hub to take a notice.
+// ackTimeout bounds the wait for the hub to acknowledge a notification.
 const ackTimeout = 500 * time.Millisecond
 
-// LeftError reports a rank that exited or hung up while others needed it.
+// LeftError reports a rank that exited or disconnected while others needed it.
 type LeftError struct{ Rank int }
 
 func (e *LeftError) Error() string {
@@ -33,13 +33,13 @@ type Client struct {
 	relay  *relay   // nil unless other ranks fetch from this one
 	conn   net.Conn // nil in a process started alone
 
-	replies chan message  // the answer to the request in flight
-	acks    chan message  // the answer to the notice in flight
+	replies chan message  // the reply to the request in flight
+	acks    chan message  // the reply to the notification in flight
 	ended   chan struct{} // closed when receive has returned
-	endErr  error         // why it has; set before ended is closed
+	endErr  error         // the error of receive; set before ended is closed
 
 	roundMu  sync.Mutex
-	round    int   // how many have begun
+	round    int   // how many rounds have begun
 	roundErr error // a failed round fails all later ones
 
 	notifyMu sync.Mutex
@@ -49,7 +49,7 @@ type Client struct {
 	answering     [topics]atomic.Bool
 }
 
-// receive sorts the hub's messages until the connection ends.
+// receive dispatches the hub's messages until the connection ends.
 func (c *Client) receive() error {
 	r, allowed := bufio.NewReader(c.conn), fromHub(c.size)
 	for {
@@ -114,7 +114,7 @@ func (c *Client) await(ctx context.Context) (message, error) {
 	}
 }
 
-// connectionError is the error of a connection to the hub that has ended with err.
+// connectionError returns the error to report when the connection to the hub has ended with err.
 func (c *Client) connectionError(err error) error {
 	switch {
 	case !c.dialer.HubInRank0:
@@ -152,20 +152,21 @@ func (c *Client) Allgather(ctx context.Context, mine []byte) ([][]byte, error) {
 	return records, err
 }
 
-// Abort asks the launcher to end the job with ExitStatus(code), and waits
-// briefly for that to be taken. The caller then exits.
+// Abort asks the launcher to end the job with ExitStatus(code), and waits briefly for the
+// acknowledgement. The caller then exits.
 func (c *Client) Abort(code int) { c.notify(numberMessage(kindAbort, code)) }
 
-// Blame tells the launcher, as best it can, that this rank is about to fail
-// because the given one is gone. It waits briefly for that to be taken. Only a
-// rank's first Blame counts, and it has no effect unless this rank does fail.
+// Blame tells the launcher that this rank is about to fail because it has lost the given rank, so
+// that the launcher can name the real cause. It waits briefly for the acknowledgement, and ignores
+// errors. Only a rank's first call counts, and it has no effect unless this rank does fail.
 func (c *Client) Blame(rank int) {
 	if rank >= 0 && rank < c.size {
 		c.notify(numberMessage(kindPeerLost, rank))
 	}
 }
 
-// notify sends a notice, and returns the answer, or the zero message if none comes soon.
+// notify sends a notification: a message that the hub answers at once, even during a round. It
+// returns the answer, or the zero message if none comes within ackTimeout.
 func (c *Client) notify(m message) (answer message) {
 	if c.conn == nil {
 		return answer
@@ -173,7 +174,7 @@ func (c *Client) notify(m message) (answer message) {
 	c.notifyMu.Lock()
 	defer c.notifyMu.Unlock()
 	select {
-	case <-c.acks: // the late answer to an earlier notice
+	case <-c.acks: // discard the late answer to an earlier notification
 	default:
 	}
 	if _, err := c.conn.Write(m.Encode()); err != nil {
@@ -187,7 +188,7 @@ func (c *Client) notify(m message) (answer message) {
 	return answer
 }
 
-// Close hangs up, failing any round in progress. It may be called again.
+// Close disconnects from the hub, which fails any round in progress. It may be called again.
 func (c *Client) Close() error {
 	if c.conn == nil {
 		return nil

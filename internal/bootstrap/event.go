@@ -4,7 +4,7 @@ package bootstrap
 type Event struct {
 	Kind EventKind
 	Rank int // the rank that it happened to
-	Peer int // for Blamed and Stranded
+	Peer int // the rank that is gone, for PeerLost and StartupFailed
 	Code int // for Aborted
 }
 
@@ -14,20 +14,19 @@ type EventKind uint8
 const (
 	// Aborted means that the rank called Abort.
 	Aborted EventKind = iota
-	// PeerLost means that the rank expects to fail because the culprit is gone.
+	// PeerLost means that the rank expects to fail because Peer is gone.
 	PeerLost
-	// StartupFailed means that the rank cannot start up because the culprit has left.
+	// StartupFailed means that the rank cannot finish start-up because Peer has left.
 	StartupFailed
 
 	eventKinds
 )
 
-// Events delivers at most one event of each kind per rank, and need not be
-// read. An event is queued before its rank gets an answer, so it is there by
-// the time that the rank's exit can be seen.
+// Events delivers at most one event of each kind per rank, and need not be read. The hub queues an
+// event before it answers the rank, so the event is available by the time that the rank exits.
 func (h *Hub) Events() <-chan Event { return h.events }
 
-// report queues e. The caller holds h.mu.
+// report queues e, unless its rank has had an event of that kind. The caller holds h.mu.
 func (h *Hub) report(e Event) {
 	if done := &h.members[e.Rank].reported[e.Kind]; !*done {
 		*done = true

@@ -9,13 +9,13 @@ import (
 	"github.com/gompirun/gompi/internal/netauth"
 )
 
-// Hub is the meeting point of one job. It holds one descriptor per connected
-// rank, and one to listen on.
+// Hub is the start-up server of one job. It holds one descriptor per connected rank, and one to
+// listen on.
 type Hub struct {
 	listener net.Listener
 	secret   netauth.Secret
 	events   chan Event
-	inRank0  bool          // it serves start-up only, and ranks hang up after that
+	inRank0  bool          // the hub runs in rank 0, and ranks disconnect after start-up
 	emptied  chan struct{} // signalled when the last connection ends
 	running  sync.WaitGroup
 
@@ -23,22 +23,23 @@ type Hub struct {
 	closed      bool
 	conns       map[net.Conn]struct{}
 	members     []member
-	latest      []byte // the last complete round, as a message
+	latest      []byte // the encoded kindRecords of the last complete round
 	welcome     []byte // the body of a kindWelcome
 	joined      int
-	warned      bool   // a rank has been told who is late
-	missing     []byte // the roll at the time that a rank gave up, if that came before any left
+	warned      bool   // a rank has been told which ranks are missing
+	missing     []byte // the missing set when a rank timed out, unless one had left before
 	arrived     int    // ranks waiting in the current round
-	left        int    // the first rank to exit or hang up, or nobody
-	neverJoined int    // the first rank to exit without having joined, or nobody
+	left        int    // the first rank to exit or disconnect, or noRank
+	neverJoined int    // the first rank to exit without having joined, or noRank
 }
 
 const noRank = -1
 
+// A member is the hub's state for one rank.
 type member struct {
 	conn         net.Conn // set once the rank has joined
 	record       []byte   // not nil while the rank waits in a round
-	relay        []byte   // its Invitation, if it passes records on
+	relay        []byte   // the encoded Contact of its relay, if it has one
 	exited       bool
 	disconnected bool
 	queries      [topics]*query
@@ -58,8 +59,8 @@ func NewHub(size int) (*Hub, error) {
 	return newHub(l, size, netauth.NewSecret(), false), nil
 }
 
-// NewRank0Hub starts a hub in rank 0 of a job that has no launcher of ours. The hub owns l,
-// and closes it once all ranks have joined.
+// NewRank0Hub starts a hub in rank 0 of a job that gompirun did not start. The hub owns l, and
+// closes it once all ranks have joined.
 func NewRank0Hub(l net.Listener, id Identity) *Hub { return newHub(l, id.Size, id.Secret, true) }
 
 func newHub(l net.Listener, size int, secret netauth.Secret, inRank bool) *Hub {
@@ -83,9 +84,9 @@ func (h *Hub) Identity(rank int) Identity {
 	return Identity{Rank: rank, Size: len(h.members), Addr: h.listener.Addr().String(), Secret: h.secret}
 }
 
-// Exited tells the hub that a rank's process has ended, and reports whether
-// the rank had joined. If it had not, start-up fails for all others, now or
-// when they come. If it had, the end of its connection tells the hub as much.
+// Exited tells the hub that a rank's process has ended, and reports whether the rank had joined. If
+// it had not, start-up fails for all other ranks, including those that join later. If it had, the
+// hub acts when the rank's connection ends.
 func (h *Hub) Exited(rank int) (joined bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -100,11 +101,11 @@ func (h *Hub) Exited(rank int) (joined bool) {
 	return false
 }
 
-// full reports whether the hub has stopped listening because all ranks have joined. One
-// that comes after that belongs to a next job, whose hub may take the same address.
+// full reports whether a hub in rank 0 has stopped listening because all ranks have joined. It
+// stops because any later connection belongs to the next job, whose hub may use the same address.
 func (h *Hub) full() bool { return h.inRank0 && h.joined == len(h.members) }
 
-// Drain waits until no rank is connected, and so all have read their answers, or ctx ends.
+// Drain waits until all ranks have disconnected, and so have read their answers, or until ctx ends.
 func (h *Hub) Drain(ctx context.Context) {
 	for {
 		h.mu.Lock()
@@ -121,8 +122,7 @@ func (h *Hub) Drain(ctx context.Context) {
 	}
 }
 
-// Close hangs up on all ranks and waits for the hub's goroutines. It may be
-// called again.
+// Close disconnects all ranks and waits for the hub's goroutines. It may be called again.
 func (h *Hub) Close() error {
 	h.mu.Lock()
 	var err error

@@ -71,7 +71,7 @@ func expectEvents(t *testing.T, h *Hub, want ...Event) {
 	}
 }
 
-func TestRoundsAmongStrangers(t *testing.T) {
+func TestRoundsWithUnauthenticatedClients(t *testing.T) {
 	const size = 9
 	h := startHub(t, size)
 	for _, text := range []string{"", "abc", "GET / HTTP/1.1\r\n\r\n"} {
@@ -89,7 +89,7 @@ func TestRoundsAmongStrangers(t *testing.T) {
 	for rank := range size {
 		c := join(t, h.Identity(rank))
 		ranks.Go(func() {
-			defer c.Close() // a rank that has finished spoils nobody's last round
+			defer c.Close() // this must not fail the last round of any other rank
 			for round := range 20 {
 				all, err := c.Allgather(t.Context(), record(rank, round))
 				if err != nil || len(all) != size {
@@ -147,7 +147,7 @@ func TestExitBeforeJoining(t *testing.T) {
 	expectEvents(t, h, Event{Kind: StartupFailed, Rank: 0, Peer: 1}, Event{Kind: StartupFailed, Rank: 2, Peer: 1})
 }
 
-func TestOnlyTheFirstToHangUpIsNamed(t *testing.T) {
+func TestOnlyTheFirstToDisconnectIsNamed(t *testing.T) {
 	h := startHub(t, 3)
 	a, b, c := join(t, h.Identity(0)), join(t, h.Identity(1)), join(t, h.Identity(2))
 	waiting := enterRound(t.Context(), h, a)
@@ -158,7 +158,7 @@ func TestOnlyTheFirstToHangUpIsNamed(t *testing.T) {
 	expectLeft(t, err, 2)
 }
 
-func TestNoticesDuringAndAfterACancelledRound(t *testing.T) {
+func TestNotificationsDuringAndAfterACancelledRound(t *testing.T) {
 	h := startHub(t, 2)
 	c := join(t, h.Identity(0))
 	ctx, cancel := context.WithCancel(t.Context())

@@ -1,8 +1,8 @@
-// Package bootstrap lets the ranks of a job find each other. The launcher runs
-// a Hub and gives each rank an Identity through the environment; a rank joins
-// with it, and exchanges small records with all others through its Client.
-// The hub also learns why a job ends, and passes that on as Events. Under other
-// engines rank 0 hosts the hub, for start-up only.
+// Package bootstrap lets the ranks of a job find each other through the hub, a start-up server.
+// gompirun runs the Hub and gives each rank an Identity through the environment. A rank joins with
+// that identity and gets a Client, whose Allgather exchanges one small record with all other ranks;
+// each such exchange is a round. The hub also learns why a job ends, and passes that on as Events.
+// Under other launchers rank 0 runs the hub, during start-up only.
 //
 // Limits are checked before anything is allocated: a record has at most 4 KiB, and a
 // message from the hub at most one record per rank.
@@ -42,7 +42,7 @@ type Identity struct {
 // Env looks a variable up, as os.Getenv does. An empty variable counts as unset.
 type Env func(name string) string
 
-// FromEnv is Identity on the environment of this process.
+// FromEnv reads the identity from the environment of this process. See Env.Identity.
 func FromEnv() (Identity, error) { return Env(os.Getenv).Identity() }
 
 // Identity reads the identity that the launcher left in the environment. With

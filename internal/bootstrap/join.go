@@ -14,18 +14,19 @@ import (
 // has already exited without joining. The context governs only this call.
 func Join(ctx context.Context, id Identity) (*Client, error) { return Dialer{}.Join(ctx, id) }
 
-// Dialer is how to reach a hub.
+// A Dialer holds the options for connecting to a hub.
 type Dialer struct {
-	Route      netauth.Route // without addresses, it has those of the Identity's Addr
-	HubInRank0 bool          // the hub is one of HostHub
-	// Listen, if not nil, opens a port that the other ranks can reach, and returns its
-	// addresses. With it the rank may pass records on for the hub.
+	Route      netauth.Route // if it has no addresses, the Identity's Addr is used
+	HubInRank0 bool          // the hub runs in rank 0, and not in gompirun
+	// Listen, if not nil, opens a port that the other ranks can reach, and returns its addresses.
+	// The rank can then relay records to other ranks on the hub's behalf.
 	Listen func() (net.Listener, []netip.AddrPort, error)
 }
 
-// Join is the package's Join, by this way. After a *netauth.UnreachableError it may be tried again.
-func (w Dialer) Join(ctx context.Context, id Identity) (*Client, error) {
-	switch nowhere := id.Addr == "" && len(w.Route.Addrs) == 0; {
+// Join connects to the hub as the function Join does, with the options in d. After a
+// *netauth.UnreachableError it may be called again.
+func (d Dialer) Join(ctx context.Context, id Identity) (*Client, error) {
+	switch nowhere := id.Addr == "" && len(d.Route.Addrs) == 0; {
 	case id.Size < 1 || id.Size > MaxSize:
 		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
 	case id.Rank < 0 || id.Rank >= id.Size:
@@ -35,27 +36,27 @@ func (w Dialer) Join(ctx context.Context, id Identity) (*Client, error) {
 	case nowhere:
 		return &Client{size: 1}, nil
 	}
-	c, err := w.connect(ctx, id)
+	c, err := d.connect(ctx, id)
 	if err != nil {
 		return nil, fmt.Errorf("rank %d joining the job: %w", id.Rank, err)
 	}
 	return c, nil
 }
 
-func (w Dialer) connect(ctx context.Context, id Identity) (_ *Client, err error) {
-	if len(w.Route.Addrs) == 0 {
-		if w.Route.Addrs, err = netauth.Resolve(ctx, id.Addr); err != nil {
+func (d Dialer) connect(ctx context.Context, id Identity) (_ *Client, err error) {
+	if len(d.Route.Addrs) == 0 {
+		if d.Route.Addrs, err = netauth.Resolve(ctx, id.Addr); err != nil {
 			return nil, err
 		}
 	}
-	conn, err := netauth.Dial(ctx, w.Route, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
+	conn, err := netauth.Dial(ctx, d.Route, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
 	if err != nil {
 		return nil, err
 	}
 	c := &Client{
 		size:    id.Size,
 		rank:    id.Rank,
-		dialer:  w,
+		dialer:  d,
 		secret:  id.Secret,
 		conn:    conn,
 		replies: make(chan message, 1),

@@ -7,9 +7,12 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// After the handshake, which carries the protocol version and the rank, each
-// message is a kind byte, a big-endian 32-bit length and that many bytes.
-// A new kind needs a constant here, and its limits in fromRank or fromHub.
+// A kind identifies a message between a rank and the hub. Package wire frames the messages; the
+// handshake before them has carried the protocol version and the rank. The comments below give each
+// kind's body.
+//
+// Programs built with earlier releases use these numbers, so add a new kind at the end, and give
+// its limits in fromRank or fromHub.
 type kind uint8
 
 const (
@@ -24,27 +27,27 @@ const (
 	kindRefusal // text: answers kindJoin
 	kindRecords // every rank's record, each after its 16-bit length
 	kindLeft    // number: the rank that left; answers kindJoin or kindRecord
-	kindAck     // empty: answers kindAbort, kindBlame and kindGiveUp
+	kindAck     // empty: answers kindAbort, kindPeerLost and kindTimeout
 
-	// Of ranks that are late.
-	kindWhoIsMissing // from a rank, empty: whom does the round wait for?
-	kindMissingSoFar // a roll, or empty if another rank has been told: answers kindWho
-	kindTimeout      // from a rank, empty: its time is up, and so the round fails
-	kindMissing      // a roll: answers kindJoin or kindRecord after a kindGiveUp
+	// About ranks that a round is waiting for.
+	kindWhoIsMissing // from a rank, empty: asks which ranks are missing
+	kindMissingSoFar // a missing set, or empty if another rank has been told: answers kindWhoIsMissing
+	kindTimeout      // from a rank, empty: its deadline has passed, so the round fails
+	kindMissing      // a missing set: answers kindJoin or kindRecord after any rank's kindTimeout
 
-	// Of relays.
-	kindRelay  // from a rank, an Invitation: its children can fetch records there; no answer
-	kindFetch  // the parent's Invitation: answers kindRecord in place of kindRecords
+	// About relays.
+	kindRelay  // from a rank, a Contact: its children can fetch records there; no answer
+	kindFetch  // the parent's Contact: answers kindRecord in place of kindRecords
 	kindResend // from a rank, empty: the parent has failed; answered by kindRecords
 	kindRound  // from a rank to its parent, number: the round; answered by kindRecords
 
-	// Of a launcher's questions.
-	kindQuery  // from the hub, a Topic; the next about it comes only after the answer
+	// About the launcher's queries.
+	kindQuery  // from the hub, a Topic; not repeated for that topic until it is answered
 	kindAnswer // from a rank, the Topic and then the answer, which is empty during start-up
 )
 
 const (
-	hubID        = -1 // the hub's place in an auth.Hello
+	hubID        = -1 // stands for the hub in a netauth.Hello
 	purposeJoin  = 0
 	purposeFetch = 1
 

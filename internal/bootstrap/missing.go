@@ -10,13 +10,13 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// timeoutReplyWait is how long past its deadline a rank waits to hear who is missing.
+// timeoutReplyWait is how long after its deadline a rank waits to be told which ranks are missing.
 const timeoutReplyWait = 2 * time.Second
 
 // MissingError reports the ranks that start-up waited for until a deadline.
 type MissingError struct {
 	Ranks []int // ascending
-	Stuck bool  // they did join, and fell silent after that
+	Stuck bool  // the ranks did join, and then stopped answering
 }
 
 func (e *MissingError) Error() string {
@@ -28,33 +28,33 @@ func (e *MissingError) Error() string {
 
 func (e *MissingError) Unwrap() error { return context.DeadlineExceeded }
 
-// A roll is a byte that is 1 if all ranks have joined, and then a bit for each rank, set if
-// it is missing.
+// missingSetSize returns the length of a missing set. Its first byte is 1 if all ranks have joined.
+// One bit for each rank follows, which is set if that rank is missing.
 func missingSetSize(size int) int { return 1 + (size+7)/8 }
 
-// missingSet marks the ranks that have not joined, or if all have, those not in the current
-// round. The caller holds h.mu, as for the hub's other methods here.
+// missingSet returns the set of the ranks that have not joined or, if all have, of those that have
+// sent no record for the current round. The caller holds h.mu.
 func (h *Hub) missingSet() []byte {
-	roll, stuck := make([]byte, missingSetSize(len(h.members))), h.joined == len(h.members)
+	set, stuck := make([]byte, missingSetSize(len(h.members))), h.joined == len(h.members)
 	if stuck {
-		roll[0] = 1
+		set[0] = 1
 	}
 	for rank, m := range h.members {
 		if m.conn == nil || stuck && m.record == nil {
-			roll[1+rank/8] |= 1 << (rank % 8)
+			set[1+rank/8] |= 1 << (rank % 8)
 		}
 	}
-	return roll
+	return set
 }
 
-// decodeMissingSet returns nil unless the roll is well formed and marks a rank.
-func decodeMissingSet(roll []byte, size int) *MissingError {
-	if len(roll) != missingSetSize(size) || roll[0] > 1 {
+// decodeMissingSet returns nil if the set is malformed or empty.
+func decodeMissingSet(set []byte, size int) *MissingError {
+	if len(set) != missingSetSize(size) || set[0] > 1 {
 		return nil
 	}
-	missing := &MissingError{Stuck: roll[0] == 1}
+	missing := &MissingError{Stuck: set[0] == 1}
 	for rank := range size {
-		if roll[1+rank/8]&(1<<(rank%8)) != 0 {
+		if set[1+rank/8]&(1<<(rank%8)) != 0 {
 			missing.Ranks = append(missing.Ranks, rank)
 		}
 	}
@@ -64,14 +64,15 @@ func decodeMissingSet(roll []byte, size int) *MissingError {
 	return missing
 }
 
-func missingError(roll []byte, size int) error {
-	if missing := decodeMissingSet(roll, size); missing != nil {
+func missingError(set []byte, size int) error {
+	if missing := decodeMissingSet(set, size); missing != nil {
 		return missing
 	}
-	return fmt.Errorf("%w: a bad roll of missing ranks", wire.ErrMalformed)
+	return fmt.Errorf("%w: the set of missing ranks is empty or invalid", wire.ErrMalformed)
 }
 
-// missingSetOnce returns the roll, once per job, if a round is waiting.
+// missingSetOnce returns the missing set the first time that it is called during a round, and nil
+// ever after. The caller holds h.mu.
 func (h *Hub) missingSetOnce() []byte {
 	if h.warned || h.arrived == 0 {
 		return nil
@@ -80,8 +81,9 @@ func (h *Hub) missingSetOnce() []byte {
 	return h.missingSet()
 }
 
-// failRound fails the current round and all later ones, so that every rank names the missing,
-// and not the one whose deadline came first. A rank that is not waiting has its answer.
+// failRound handles a rank's timeout. It fails the current round and all later ones, so that every
+// rank reports the missing ranks, and not the rank whose deadline came first. It does nothing if
+// that rank's round has been answered meanwhile. The caller holds h.mu.
 func (h *Hub) failRound(rank int) {
 	if h.members[rank].record == nil {
 		return
@@ -96,7 +98,8 @@ func (h *Hub) failRound(rank int) {
 	}
 }
 
-// reportTimeout has the hub end the round that has outlasted ctx, and returns the round's answer.
+// reportTimeout tells the hub that the deadline of ctx has passed during a round, and returns the
+// hub's answer to that round.
 func (c *Client) reportTimeout(ctx context.Context) (message, error) {
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeoutReplyWait)
 	defer cancel()
@@ -111,8 +114,8 @@ func (c *Client) reportTimeout(ctx context.Context) (message, error) {
 	return reply, fmt.Errorf("the launcher does not answer: %w", err)
 }
 
-// Late names the ranks that the current round waits for. Only the first rank of a job to
-// ask is told, and the others get the empty string.
+// Late returns the ranks that the current round is waiting for, as text for a log. Only the first
+// rank of a job to ask is told; the others get the empty string.
 func (c *Client) Late() string {
 	if missing := decodeMissingSet(c.notify(message{Kind: kindWhoIsMissing}).Body, c.size); missing != nil {
 		return ranklist.Phrase(missing.Ranks)

@@ -47,13 +47,13 @@ func TestARankThatJoinsAndFallsSilentIsNamed(t *testing.T) {
 	expectMissing(t, err, MissingError{Ranks: []int{1}, Stuck: true})
 }
 
-func FuzzRoll(f *testing.F) {
+func FuzzMissingSet(f *testing.F) {
 	f.Add([]byte{0, 0b101}, uint16(3))
 	f.Add([]byte{1, 0, 0xff}, uint16(9))
 	f.Add([]byte{2, 1}, uint16(1))
 	f.Add([]byte{}, uint16(0))
-	f.Fuzz(func(t *testing.T, roll []byte, size uint16) {
-		if m := decodeMissingSet(roll, int(size)); m != nil && (m.Ranks[len(m.Ranks)-1] >= int(size) || len(m.Error()) > 400) {
+	f.Fuzz(func(t *testing.T, set []byte, size uint16) {
+		if m := decodeMissingSet(set, int(size)); m != nil && (m.Ranks[len(m.Ranks)-1] >= int(size) || len(m.Error()) > 400) {
 			t.Errorf("got %v", m)
 		}
 	})

@@ -6,12 +6,12 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// Topic is what a launcher can ask its ranks about. The values are part of the protocol.
+// A Topic is something that gompirun can ask its ranks about. The values are part of the protocol.
 type Topic uint8
 
 // The topics.
 const (
-	Whereabouts Topic = iota // text
+	Whereabouts Topic = iota // what the rank is doing, as text
 	Metrics                  // an encoded meter.Reading
 	topics
 )
@@ -19,39 +19,40 @@ const (
 // maxAnswer bounds a rank's answer. A longer one is cut.
 const maxAnswer = 128 << 10
 
-// An Answer is what came of asking one rank.
+// An Answer is the result of querying one rank.
 type Answer struct {
 	State RankState
-	Body  []byte // of a rank that has Answered; callers share it, and must not change it
+	Body  []byte // set if State is Answered; callers share it, and must not change it
 }
 
-// RankState is how a rank stands with the hub.
+// RankState says whether a rank has answered a query, and if not, why.
 type RankState uint8
 
-// The standings.
+// The states of a rank.
 const (
 	NoAnswer  RankState = iota // it is connected, and has not answered in time
 	NotJoined                  // it has not joined
-	Starting                   // it has joined, and has nothing to say yet
+	Starting                   // it has joined, and has not finished Init
 	Answered
-	Left // it has hung up or exited
+	Left // it has disconnected or exited
 )
 
-// An query is a question on its way. A rank has at most one for each topic, which later
-// askers share, so that nothing piles up for a rank that is stopped.
+// A query is a question that a rank has not answered yet. A rank has at most one for each topic,
+// which later calls of Query share, so that messages do not pile up for a stopped rank.
 type query struct {
 	done   chan struct{} // closed once answer is set
 	answer Answer
 }
 
-// WantMetrics has the ranks that join from now on count their calls.
+// WantMetrics tells the ranks that join from now on to count their calls.
 func (h *Hub) WantMetrics() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.welcome = []byte{1}
 }
 
-// Query asks all ranks at once, and returns their answers by rank when all are there or ctx ends.
+// Query asks all ranks at once. It returns their answers, indexed by rank, when all have arrived or
+// ctx ends.
 func (h *Hub) Query(ctx context.Context, t Topic) []Answer {
 	answers, open := make([]Answer, len(h.members)), make([]*query, len(h.members))
 	h.mu.Lock()
@@ -102,7 +103,8 @@ func (h *Hub) handleAnswer(rank int, body []byte) error {
 	return nil
 }
 
-// finishQuery ends an inquiry, and reports whether there was one. The caller holds the hub's lock.
+// finishQuery completes the open query on a topic, and reports whether there was one. The caller
+// holds the hub's lock.
 func (m *member) finishQuery(t Topic, a Answer) bool {
 	q := m.queries[t]
 	if q != nil {
@@ -123,11 +125,11 @@ func (m *member) disconnect() {
 // MetricsWanted reports whether the launcher is going to ask for Metrics.
 func (c *Client) MetricsWanted() bool { return c.metricsWanted }
 
-// AnswerWith has the launcher's questions answered by f, whose result is not empty. Until
-// then the rank is Starting. Close does not wait for a call of f.
+// AnswerWith sets the function that answers the launcher's queries. Its result must not be empty.
+// Until it is set, the rank's state is Starting. Close does not wait for a call of f.
 func (c *Client) AnswerWith(f func(Topic) []byte) { c.answerer.Store(&f) }
 
-// handleQuery answers a kindAsk in the background, so that a slow answer holds up no Abort.
+// handleQuery answers a kindQuery in the background, so that a slow answer does not delay an Abort.
 func (c *Client) handleQuery(t Topic) error {
 	if t >= topics || c.answering[t].Swap(true) {
 		return wire.ErrMalformed

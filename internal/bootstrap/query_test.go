@@ -11,7 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-func TestAskTellsRanksApart(t *testing.T) {
+func TestQueryTellsRanksApart(t *testing.T) {
 	h := startHub(t, 5)
 	before := join(t, h.Identity(0))
 	h.WantMetrics()
@@ -49,12 +49,12 @@ func TestASilentRankIsAskedOnce(t *testing.T) {
 	}
 	close(resume)
 	if got := h.Query(t.Context(), Metrics)[0]; got.State != Answered || len(got.Body) != maxAnswer || asked.Load() > 2 {
-		t.Errorf("standing %d and %d bytes, after %d questions", got.State, len(got.Body), asked.Load())
+		t.Errorf("state %d and %d bytes, after %d questions", got.State, len(got.Body), asked.Load())
 	}
 }
 
-// FuzzInquiries gives a message to a hub that has asked for Metrics, and to a rank.
-func FuzzInquiries(f *testing.F) {
+// FuzzQueries gives a message to a hub that has asked for Metrics, and to a rank.
+func FuzzQueries(f *testing.F) {
 	for _, k := range []kind{kindQuery, kindAnswer} {
 		for _, body := range []string{"", "\x00", "\x01", "\x01{}", "\x02", "\xff"} {
 			f.Add(newMessage(k, []byte(body)).Encode())

@@ -10,17 +10,18 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// A hub that sent every rank all records would have traffic that grows as the square of the
-// job. So that no rank bears that, ranks form a tree, and each fetches the records from its
-// parent. A rank whose parent fails it in any way turns to the hub.
+// If the hub sent all records to every rank, its traffic would grow with the square of the job's
+// size. So when the hub runs in rank 0, the ranks form a tree, and each fetches the records from a
+// relay in its parent. A rank that cannot fetch them, for any reason, asks the hub to send them.
 const (
 	fanOut = 16
-	// fetchWait bounds the wait for a parent, and lingerWait that for its children.
+	// fetchWait bounds a rank's wait for its parent, and childrenWait a parent's wait for its
+	// children.
 	fetchWait    = 10 * time.Second
 	childrenWait = 2 * time.Second
 )
 
-// parentOf is 0 for the ranks that the hub serves itself.
+// parentOf returns a rank's parent in the tree. The hub itself serves the children of rank 0.
 func parentOf(rank int) int { return max(rank-1, 0) / fanOut }
 
 func childrenOf(rank, size int) int { return min(max(size-1-rank*fanOut, 0), fanOut) }
@@ -41,7 +42,8 @@ func (h *Hub) handleRelayMessage(rank int, m message) error {
 	return nil
 }
 
-// relay hands a rank's children the latest round, which is the only one that they can lack.
+// A relay serves the records of the latest round to a rank's children. They cannot need an earlier
+// round, since the latest could not have completed without them.
 type relay struct {
 	listener net.Listener
 	ctx      context.Context // ends with the relay
@@ -55,12 +57,13 @@ type relay struct {
 	served  int
 }
 
-// relaySecret keeps apart the relays of jobs that share a secret.
-func (c *Client) relaySecret(v Contact) netauth.Secret {
-	return c.secret.Derive("the relay " + v.Secret.Reveal())
+// relaySecret derives the secret of one relay, so that the relays of two jobs differ even if the
+// jobs share a secret.
+func (c *Client) relaySecret(contact Contact) netauth.Secret {
+	return c.secret.Derive("the relay " + contact.Secret.Reveal())
 }
 
-// openRelay starts a relay if the rank has children. Without one the hub serves them.
+// openRelay starts a relay if the rank has children. If that fails, the hub serves the children.
 func (c *Client) openRelay() {
 	if c.dialer.Listen == nil || c.rank == 0 || childrenOf(c.rank, c.size) == 0 {
 		return
@@ -69,12 +72,12 @@ func (c *Client) openRelay() {
 	if err != nil {
 		return
 	}
-	v := Contact{netauth.NewSecret(), addrs}
+	contact := Contact{netauth.NewSecret(), addrs}
 	r := &relay{listener: l, changed: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.serving.Go(func() { netauth.Serve(l, c.relaySecret(v), int32(c.rank), r.serve) })
+	r.serving.Go(func() { netauth.Serve(l, c.relaySecret(contact), int32(c.rank), r.serve) })
 	c.relay = r
-	_, _ = c.conn.Write(newMessage(kindRelay, []byte(v.Encode())).Encode()) // the first round reports a lost hub
+	_, _ = c.conn.Write(newMessage(kindRelay, []byte(contact.Encode())).Encode()) // the first round reports a lost hub
 }
 
 func (r *relay) update(change func()) {
@@ -125,7 +128,7 @@ func (r *relay) serve(c net.Conn, _ netauth.Hello) {
 	if !published {
 		return
 	}
-	_, _ = c.Write(encoded) // a child that gets nothing turns to the hub
+	_, _ = c.Write(encoded) // a child that gets nothing asks the hub
 	r.update(func() {
 		if r.round == numberIn(m) {
 			r.served++
@@ -141,7 +144,7 @@ func (r *relay) close() {
 	}
 }
 
-// Linger gives the ranks that fetch from this one time to get the last round.
+// Linger waits, for childrenWait at most, until this rank's children have fetched the last round.
 func (c *Client) Linger(ctx context.Context) {
 	if r := c.relay; r != nil {
 		ctx, cancel := context.WithTimeout(ctx, childrenWait)
@@ -150,23 +153,24 @@ func (c *Client) Linger(ctx context.Context) {
 	}
 }
 
-// fetch gets the records of the current round, which is complete.
-func (c *Client) fetch(ctx context.Context, invitation string) ([]byte, error) {
-	if m, err := c.fetchFromParent(ctx, invitation); err == nil && m.Kind == kindRecords {
+// fetch gets the records of the current round, which is complete, from the parent or else from the
+// hub.
+func (c *Client) fetch(ctx context.Context, encodedContact string) ([]byte, error) {
+	if m, err := c.fetchFromParent(ctx, encodedContact); err == nil && m.Kind == kindRecords {
 		return m.Body, nil
 	}
 	return c.request(ctx, message{Kind: kindResend}, kindRecords)
 }
 
-func (c *Client) fetchFromParent(ctx context.Context, invitation string) (message, error) {
-	v, err := ParseContact(invitation)
+func (c *Client) fetchFromParent(ctx context.Context, encodedContact string) (message, error) {
+	contact, err := ParseContact(encodedContact)
 	if err != nil {
 		return message{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
 	hello := netauth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
-	conn, err := netauth.Dial(ctx, netauth.Route{Addrs: v.Addrs, TLS: c.dialer.Route.TLS}, c.relaySecret(v), hello)
+	conn, err := netauth.Dial(ctx, netauth.Route{Addrs: contact.Addrs, TLS: c.dialer.Route.TLS}, c.relaySecret(contact), hello)
 	if err != nil {
 		return message{}, err
 	}

@@ -2,7 +2,8 @@ package bootstrap
 
 import "github.com/gompirun/gompi/internal/wire"
 
-// handleRecord enters a rank's record, which is not nil, in the current round.
+// handleRecord adds a rank's record, which is not nil, to the current round. If it is the last, all
+// ranks are answered.
 func (h *Hub) handleRecord(rank int, record []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -37,9 +38,9 @@ func (h *Hub) handleRecord(rank int, record []byte) error {
 	return nil
 }
 
-// markLeft fails the current round and all later ones. Only the first rank to
-// leave is ever named: the others may have left because of it. The caller
-// holds h.mu, as for all that follows.
+// markLeft records that a rank has left, and fails the current round and all later ones. Only the
+// first rank to leave is ever reported, because the others may have left in consequence. The caller
+// holds h.mu.
 func (h *Hub) markLeft(rank int) {
 	if h.left != noRank || h.missing != nil || h.closed {
 		return
@@ -53,14 +54,15 @@ func (h *Hub) markLeft(rank int) {
 	}
 }
 
-// failStartup notes that rank needs the culprit in vain, and returns what to tell it.
-func (h *Hub) failStartup(rank, culprit int) message {
-	h.report(Event{Kind: StartupFailed, Rank: rank, Peer: culprit})
-	return numberMessage(kindLeft, culprit)
+// failStartup records that rank cannot finish start-up because peer has left, and returns the
+// message that tells it so. The caller holds h.mu.
+func (h *Hub) failStartup(rank, peer int) message {
+	h.report(Event{Kind: StartupFailed, Rank: rank, Peer: peer})
+	return numberMessage(kindLeft, peer)
 }
 
-// send writes in the background, so that a stopped rank holds up no other.
-// A failed write also ends the rank's read loop, which deals with it.
+// send writes to a rank in the background, so that a stopped rank does not delay the others. It
+// ignores errors, since a broken connection also ends the loop in handle. The caller holds h.mu.
 func (h *Hub) send(rank int, encoded []byte) {
 	c := h.members[rank].conn
 	if !h.closed {

@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/wire"
 )
 
-// handle serves one proven connection until it ends.
+// handle serves one authenticated connection until it ends.
 func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	if !h.track(c) {
 		c.Close()
@@ -38,6 +38,7 @@ func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	h.markLeft(rank)
 }
 
+// track registers a connection for Close to end. It reports false if the hub is already closed.
 func (h *Hub) track(c net.Conn) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -105,7 +106,7 @@ func (h *Hub) handleMessage(c net.Conn, rank int, m message) error {
 	return err
 }
 
-// handleNotification acts on a notice, and returns the answer.
+// handleNotification acts on a message that the hub answers at once, and returns the answer.
 func (h *Hub) handleNotification(rank int, m message) (message, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

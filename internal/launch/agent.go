@@ -13,13 +13,13 @@ import (
 	"github.com/gompirun/gompi/internal/launch/mux"
 )
 
-// agentArgs is what an agent's command line says.
+// agentArgs holds the arguments on an agent's command line.
 type agentArgs struct {
-	Timeout  time.Duration // how long the supervisor bears silence
-	StageDir string        // where it may stage programs, if anywhere; the shell removes it
+	Timeout  time.Duration // how long the supervisor waits for a heartbeat
+	StageDir string        // where to put staged programs, or empty; the start-up script removes it
 }
 
-// runAgentParent is the first process of an agent.
+// runAgentParent runs an agent's parent process, and returns its exit status.
 func runAgentParent(args []string) (int, error) {
 	timeout, err := time.ParseDuration(args[0])
 	if err != nil || timeout < time.Millisecond || len(args) > 2 {
@@ -33,7 +33,7 @@ func runAgentParent(args []string) (int, error) {
 	return runParent(role{Agent: setup}, uintptr(syscall.Stdin)), nil
 }
 
-// An agent runs one host's crew for a supervisor elsewhere.
+// An agent runs the ranks of one host on behalf of the supervisor.
 type agent struct {
 	agentArgs
 	assignment
@@ -45,17 +45,19 @@ type agent struct {
 	reports *gob.Encoder
 }
 
-// runAgent returns when the supervisor has hung up or is lost, and no rank is left.
-func runAgent(setup agentArgs, t parentLink) error {
+// runAgent runs an agent's child process. It returns once the supervisor has disconnected or timed
+// out, and no rank is left.
+func runAgent(setup agentArgs, parent parentLink) error {
 	if _, err := fmt.Print("\n", greeting, protocolVersion, "\n"); err != nil {
 		return err
 	}
-	// The agent gives up first, so that its ranks are gone when the supervisor says so.
+	// The agent times out first, so that its ranks are gone when the supervisor reports the host as
+	// lost.
 	timeout := setup.Timeout * 3 / 4
 	a := &agent{agentArgs: setup, session: mux.New(os.Stdin, os.Stdout, timeout, nil)}
 	control := a.session.Open(streamControl.label(0))
 	a.reports = gob.NewEncoder(control)
-	go a.watchParent(t)
+	go a.watchParent(parent)
 
 	from := gob.NewDecoder(control)
 	if err := from.Decode(&a.assignment); err != nil {
@@ -75,32 +77,34 @@ func runAgent(setup agentArgs, t parentLink) error {
 	return nil
 }
 
-// watchParent passes on the signals that end a job, and hangs up if the agent's first process dies.
-func (a *agent) watchParent(t parentLink) {
+// watchParent reports the signals that end a job to the supervisor, and disconnects if the agent's
+// parent process dies.
+func (a *agent) watchParent(parent parentLink) {
 	for {
 		select {
-		case sig := <-t.signals:
+		case sig := <-parent.signals:
 			if sig != syscall.SIGTSTP && sig != syscall.SIGCONT {
 				a.sendReport(report{Kind: reportSignal, Status: int(sig.(syscall.Signal))})
 			}
-		case <-t.closed:
+		case <-parent.closed:
 			a.session.Close()
 			return
 		}
 	}
 }
 
-// receiveCommands ends the supervisor's orders with one to kill.
+// receiveCommands delivers the supervisor's commands. When the connection ends, it adds a
+// commandKill.
 func receiveCommands(from *gob.Decoder) <-chan command {
 	commands := make(chan command, maxPendingCommands)
 	go func() {
 		for {
-			var o command
-			if from.Decode(&o) != nil {
+			var cmd command
+			if from.Decode(&cmd) != nil {
 				commands <- command{Kind: commandKill}
 				return
 			}
-			commands <- o
+			commands <- cmd
 		}
 	}()
 	return commands
@@ -109,9 +113,11 @@ func receiveCommands(from *gob.Decoder) <-chan command {
 func (a *agent) sendReport(r report) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	_ = a.reports.Encode(r) // the end of the session is noticed by takeOrders
+	_ = a.reports.Encode(r) // receiveCommands notices if the session has ended
 }
 
+// prepare sets up what the ranks need: the hub's proxy, the working directory, the programs and
+// rank 0's input.
 func (a *agent) prepare() (*spawner, error) {
 	if err := checkFileLimit(len(a.Seats), 0); err != nil {
 		return nil, err

@@ -8,38 +8,39 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// minTimeout allows for a channel that passes through several processes on each host.
+// minTimeout is the shortest heartbeat timeout. A heartbeat passes through several processes on
+// each host, which takes time.
 const minTimeout = time.Second
 
-// A agentConfig is what all of a job's agents are started with. It does not change.
+// An agentConfig holds what is needed to start any of a job's agents. It does not change.
 type agentConfig struct {
 	timeout      time.Duration // how long an agent may be silent
-	startTimeout time.Duration // how long a host may be, before its agent runs
-	dir          string        // ours
+	startTimeout time.Duration // how long a host may take to start its agent
+	dir          string        // gompirun's working directory
 	launcher     programFile
 	launcherSize int64
 	programs     []programFile // by program
 }
 
 func newAgentConfig(job *Job) (*agentConfig, error) {
-	k := new(agentConfig)
+	config := new(agentConfig)
 	var err error
-	if k.timeout, err = setting(job, settings.Heartbeat); err != nil {
+	if config.timeout, err = setting(job, settings.Heartbeat); err != nil {
 		return nil, err
 	}
-	k.timeout = max(k.timeout, minTimeout)
-	if k.startTimeout, err = setting(job, settings.InitTimeout); err != nil {
+	config.timeout = max(config.timeout, minTimeout)
+	if config.startTimeout, err = setting(job, settings.InitTimeout); err != nil {
 		return nil, err
 	}
-	if k.dir, err = os.Getwd(); err != nil {
+	if config.dir, err = os.Getwd(); err != nil {
 		return nil, err
 	}
-	if k.launcher.Path, err = os.Executable(); err != nil {
+	if config.launcher.Path, err = os.Executable(); err != nil {
 		return nil, err
 	}
 	if job.Stage {
 		self, _ := ownExecutable() // digest reports the same error
-		if k.launcher.Digest, k.launcherSize, err = digest(self); err != nil {
+		if config.launcher.Digest, config.launcherSize, err = digest(self); err != nil {
 			return nil, fmt.Errorf("cannot stage gompirun: %w", err)
 		}
 	}
@@ -48,12 +49,12 @@ func newAgentConfig(job *Job) (*agentConfig, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot stage %q: %w", p.Argv[0], err)
 		}
-		k.programs = append(k.programs, o)
+		config.programs = append(config.programs, o)
 	}
-	return k, nil
+	return config, nil
 }
 
-// setting returns the value that rank 0 will see.
+// setting returns the value that a setting has for rank 0, which includes variables given with -x.
 func setting(job *Job, d settings.Duration) (time.Duration, error) {
 	if text := lookup(with(nil, job.Programs[0].Env...), d.Variable()); text != "" {
 		if err := os.Setenv(d.Variable(), text); err != nil {

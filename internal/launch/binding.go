@@ -12,9 +12,9 @@ type core []int
 // shareCores returns each rank's CPUs, which lie within one NUMA node.
 func shareCores(cores []core, ranks int) [][]int { return shareByNode(cores, ranks, numa.OfCPU) }
 
-// shareByNode gives ranks whole cores while there are enough. Each rank in turn
-// counts towards the node that can then spare the most cores a rank, and a
-// node's ranks get runs that differ in length by one at most.
+// shareByNode gives ranks whole cores if there are enough. It assigns each rank in turn to the NUMA
+// node that would then have the most cores per rank. A node's cores are divided among its ranks in
+// consecutive runs, whose lengths differ by one at most.
 func shareByNode(cores []core, ranks int, nodeOf func(cpu int) int) (shares [][]int) {
 	if ranks > len(cores) {
 		return shareThreads(cores, ranks)
@@ -45,9 +45,9 @@ func shareByNode(cores []core, ranks int, nodeOf func(cpu int) int) (shares [][]
 	return shares
 }
 
-// shareThreads has ranks take the first thread of every core, then the second,
-// and so on, wrapping round; the ranks that land on one core divide its threads
-// among them.
+// shareThreads handles more ranks than cores. Ranks are dealt to the first hardware thread of every
+// core, then to the second, and so on, wrapping round. The ranks that are on one core then divide
+// its threads among them.
 func shareThreads(cores []core, ranks int) [][]int {
 	shares := make([][]int, ranks)
 	ranksOnCore := make([][]int, len(cores))

@@ -11,25 +11,26 @@ import (
 )
 
 const (
-	// maxPiece is more than a stream ever writes at once.
+	// maxPiece is more than a pipeCopier ever writes at once.
 	maxPiece    = 2 * maxLine
 	acceptRetry = 10 * time.Millisecond
 )
 
-// copyAndClose copies until either side ends, and then closes dst. Whoever reads dst finds out
-// in their own way if that was too early.
+// copyAndClose copies until either side ends, and then closes dst. It drops errors: the reader of
+// dst sees the stream end early.
 func copyAndClose(dst io.WriteCloser, src io.Reader) {
 	_, _ = io.Copy(dst, src)
 	dst.Close()
 }
 
+// splice copies in both directions, and closes each side when the other ends.
 func splice(a, b io.ReadWriteCloser) {
 	go copyAndClose(a, b)
 	copyAndClose(b, a)
 }
 
-// proxyHub gives ranks the hub at an address on this host's loopback. The relay is
-// blind: the handshake is between rank and hub.
+// proxyHub listens on this host's loopback, and forwards each connection to the hub through the
+// session. It only copies bytes: the rank and the hub authenticate each other.
 func proxyHub(session *mux.Session) (addr string, err error) {
 	l, err := netauth.Listen()
 	if err != nil {
@@ -40,15 +41,16 @@ func proxyHub(session *mux.Session) (addr string, err error) {
 			if conn, err := l.Accept(); err == nil {
 				go splice(conn, session.Open(streamHub.label(0)))
 			} else {
-				time.Sleep(acceptRetry) // descriptors have run out, until the hub drops strangers
+				time.Sleep(acceptRetry) // out of descriptors, until the hub drops unauthenticated clients
 			}
 		}
 	}()
 	return l.Addr().String(), nil
 }
 
-// forwardedOutput is a destination on another host. Each write travels after its 32-bit
-// length, so that it is one write there too. If the session fails, the agent sees to that.
+// A forwardedOutput sends one stream of a rank from an agent to the supervisor. Each write is
+// preceded by its 32-bit length, so that the supervisor repeats it as one write and lines stay
+// whole. Errors are ignored here, since the agent notices a failed session.
 type forwardedOutput struct {
 	stream *mux.Stream
 	done   func()
@@ -64,7 +66,8 @@ func (r forwardedOutput) close() {
 	r.done()
 }
 
-// receiveOutput is the other end of a relayedOutput.
+// receiveOutput reads what a forwardedOutput sends, and writes it to the destination. If the stream
+// ends within a piece, the part that has arrived is still written.
 func receiveOutput(to destination, from io.ReadCloser) {
 	defer to.close()
 	defer from.Close()

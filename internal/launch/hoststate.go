@@ -5,18 +5,20 @@ import (
 	"os"
 )
 
-// A hostState is what the supervisor keeps of a host.
+// A hostState is the supervisor's state for one host.
 type hostState struct {
 	Host
 	commands chan command
 	phase    phase
 }
 
-// maxPendingCommands is far more than a job gives, unless it is stopped and resumed again and
-// again while a host takes no orders. That host is about to be lost.
+// maxPendingCommands is far more commands than a job normally sends. The queue can fill only if the
+// job is suspended and resumed many times while a host reads nothing, and that host is about to
+// time out.
 const maxPendingCommands = 256
 
-// startHosts starts a crew for each host, in the background.
+// startHosts starts an agent for each host, in the background. If all ranks are on this host, it
+// runs them without an agent.
 func (s *supervisor) startHosts() error {
 	for _, h := range s.job.Hosts {
 		s.hosts = append(s.hosts, &hostState{Host: h, commands: make(chan command, maxPendingCommands)})
@@ -26,16 +28,16 @@ func (s *supervisor) startHosts() error {
 	if !s.job.needsAgents() {
 		return s.startLocalHost(s.hosts[0])
 	}
-	k, err := newAgentConfig(s.job)
+	config, err := newAgentConfig(s.job)
 	if err != nil {
 		return err
 	}
 	for _, host := range s.hosts {
 		r := &remoteHost{
-			Host: host.Host, config: k, assignment: s.assign(host), commands: host.commands, sendReport: s.reporter(host),
+			Host: host.Host, config: config, assignment: s.assign(host), commands: host.commands, sendReport: s.reporter(host),
 			hubAddr: s.hub.Identity(0).Addr, output: s.output,
 		}
-		r.assignment.Dir, r.assignment.Originals, r.assignment.Forwarded = k.dir, k.programs, host.forwarded()
+		r.assignment.Dir, r.assignment.Originals, r.assignment.Forwarded = config.dir, config.programs, host.forwarded()
 		s.shells.Go(func() { r.run(ctx) })
 	}
 	return nil
@@ -58,7 +60,7 @@ func (s *supervisor) startLocalHost(host *hostState) error {
 	return nil
 }
 
-// closeHosts returns when no client is left.
+// closeHosts disconnects from all agents, and waits for the remote shells to exit.
 func (s *supervisor) closeHosts() {
 	s.disconnect()
 	go func() {
@@ -83,11 +85,11 @@ func (s *supervisor) reporter(host *hostState) func(report) {
 	}
 }
 
-// broadcast gives every host an order, without waiting.
-func (s *supervisor) broadcast(o command) {
+// broadcast sends a command to every host, without waiting.
+func (s *supervisor) broadcast(cmd command) {
 	for _, host := range s.hosts {
 		select {
-		case host.commands <- o:
+		case host.commands <- cmd:
 		default:
 		}
 	}

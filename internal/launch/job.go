@@ -13,7 +13,7 @@ import (
 // Job says what to run.
 type Job struct {
 	Ranks    int
-	Programs []Program // each takes the next ranks
+	Programs []Program // in the order of their ranks
 	Hosts    []Host    // none means this host alone
 
 	BindCores bool   // confine each rank to its share of the cores
@@ -34,14 +34,14 @@ type Program struct {
 	Dir   string   // where the ranks start, if not in our own directory
 }
 
-// Host is a place where ranks run.
+// Host is a machine on which ranks run.
 type Host struct {
 	Name  string
 	Ranks []int // ascending
 	// Command, followed by a program's name, runs that program on the host and connects
 	// it to the command's standard streams. It is empty for this host.
 	Command []string
-	// Unset names variables that are for the ranks, and would mislead Command.
+	// Unset names variables to remove from Command's environment. The ranks still get them.
 	Unset []string
 }
 
@@ -49,7 +49,7 @@ func (h Host) isRemote() bool { return len(h.Command) > 0 }
 
 const (
 	filesPerRank = 3  // standard output, standard error and the hub connection
-	filesPerHost = 4  // its client's process and standard streams
+	filesPerHost = 4  // the remote shell's process handle and standard streams
 	filesSpare   = 32 // our own, and those of a rank being started
 )
 
@@ -79,7 +79,7 @@ func (j *Job) ProgramOf(rank int) int {
 	return i
 }
 
-// extraFiles is what the supervisor holds beyond filesPerRank.
+// extraFiles returns how many descriptors the supervisor needs in addition to filesPerRank.
 func (j *Job) extraFiles() (n int) {
 	if j.OutputDir != "" {
 		n += 2 * j.Ranks
@@ -105,7 +105,7 @@ func checkFileLimit(ranks, extra int) error {
 // runtimeVariables are the settings of Go's runtime.
 var runtimeVariables = []string{"GOMAXPROCS", "GOGC", "GOMEMLIMIT", "GODEBUG", "GOTRACEBACK"}
 
-// forwarded returns those of our variables that follow ranks to the host unasked.
+// forwarded returns the variables of this process that ranks on the host get without -x.
 func (h Host) forwarded() []string {
 	return slices.DeleteFunc(os.Environ(), func(v string) bool {
 		name := nameOf(v)

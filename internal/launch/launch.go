@@ -1,21 +1,23 @@
-// Package launch runs a job's ranks and sees that they all end.
+// Package launch runs a job's ranks for gompirun, and makes sure that they all end.
 //
-// It takes two processes, so that either can clean up when the other is
-// killed. The launcher, in Run, stays in the shell's process group and passes
-// on signals. The supervisor is the same executable in a session of its own:
-// it runs the hub, carries the ranks' output, and decides when the job ends and
-// with what status. It gets the job, and then signals, as data through a pipe,
-// and kills the job when that pipe closes.
+// It uses two processes, a parent and a child, so that either can clean up when the other is
+// killed. The parent is the process that calls Run. It stays in the shell's process group and
+// forwards signals. The child is the supervisor: the same executable, in a session of its own. It
+// runs the hub, copies the ranks' output, and decides when the job ends and with which exit status.
+// It receives the job, and then the signals, through a pipe from the parent, and kills the job when
+// that pipe closes.
 //
-// The supervisor gives orders to one crew per host and hears its reports. In a
-// job on this host alone the crew is a goroutine, and the supervisor is the
-// ranks' parent. Otherwise each crew belongs to an agent: another such pair of
-// processes, which a client like ssh starts. The agent's standard input and
-// output carry orders, reports, the ranks' own streams and their connections to
-// the hub. It kills its crew when that channel closes or goes silent.
+// Each host has a rankRunner, which starts, signals and reaps that host's ranks. The supervisor
+// sends it commands and receives its reports. If all ranks are on this host, the runner is a
+// goroutine of the supervisor. Otherwise each runner is part of an agent, which corresponds to
+// Hydra's proxy or PRRTE's daemon. An agent is again a parent and a child, and is started through a
+// remote shell such as ssh. Its standard input and output carry the commands, the reports, the
+// ranks' standard streams and their connections to the hub. An agent kills its ranks when that
+// connection closes or times out.
 //
-// Run and Supervise each take over their process's signals, children and
-// standard streams: call one of them, once, and exit with its result.
+// Run and Supervise each take over their process's signals, children and standard streams, so
+// nothing here may run concurrently: call one of them, once, and exit with its result. The caller
+// must not change the slices of a Job after passing it to Run.
 package launch
 
 import (
@@ -24,8 +26,8 @@ import (
 )
 
 const (
-	// These names do not contain "gompirun", so killing that by name leaves the
-	// others to clean up.
+	// These process names do not contain "gompirun", so that if the user kills gompirun by name,
+	// these processes survive to clean up.
 	supervisorName = "gompi-job"
 	agentName      = "gompi-agent"
 
@@ -56,11 +58,12 @@ func Run(job Job) int {
 	return runParent(role{Job: &job}, stdin)
 }
 
-// Supervise reports false at once unless this process was started as part of a
-// job, by Run. If it was, Supervise plays that part and returns the exit status.
+// Supervise checks whether Run started this process as a supervisor or an agent. If so, it runs as
+// one and returns the exit status. Otherwise it reports false at once.
 func Supervise() (status int, ok bool) { return SuperviseWith(nil) }
 
-// SuperviseWith is Supervise for an executable whose jobs may have a MetricsAddr.
+// SuperviseWith is like Supervise, and uses export to serve the metrics of a job that has a
+// MetricsAddr.
 func SuperviseWith(export Exporter) (status int, ok bool) {
 	var err error
 	switch {

@@ -2,32 +2,36 @@ package launch
 
 import "syscall"
 
-// An assignment is a host's part of a job.
+// An assignment is one host's part of a job.
+//
+// It travels as gob, as do commands and reports. Gob matches fields by name, and the agent may come
+// from another release, so renaming a field or renumbering a constant in this file needs a new
+// protocolVersion.
 type assignment struct {
-	Seats     []rankSpec // by local rank
+	Seats     []rankSpec // the host's ranks, indexed by local rank
 	Programs  []Program
 	BindCores bool
 
 	// For an agent only.
-	Dir       string   // the launcher's
-	Forwarded []string // variables
+	Dir       string   // gompirun's working directory
+	Forwarded []string // variables for the ranks, as NAME=value
 	Originals []programFile
 }
 
-// A rankSpec is one rank's place.
+// A rankSpec describes one rank to start.
 type rankSpec struct {
 	Rank     int
 	Program  int
 	Identity []string // the variables with which it joins, secret included
 }
 
-// An programFile is the file that a program's name means on the launcher's host.
+// A programFile is the file that a program's name resolves to on gompirun's own host.
 type programFile struct {
 	Path   string // absolute, or empty if there is no such file
 	Digest string // empty unless it may be staged
 }
 
-// An command goes from the supervisor to a host.
+// A command goes from the supervisor to a host.
 type command struct {
 	Kind   commandKind
 	Signal syscall.Signal
@@ -37,7 +41,7 @@ type commandKind int
 
 const (
 	commandStart     commandKind = iota
-	commandSignal                // send the ranks Signal, which ends nothing
+	commandSignal                // send the ranks Signal, and let the job go on
 	commandInterrupt             // send the ranks Signal, so that they end
 	commandTerminate             // send every process SIGTERM
 	commandKill
@@ -72,21 +76,22 @@ type phase int
 
 const (
 	phaseConnecting  phase = iota
-	phaseReady             // it awaits orderStart
+	phaseReady             // it waits for commandStart
 	phaseStarted           // it will start no more ranks
 	phaseRanksExited       // its ranks have ended
-	phaseNoProcesses       // so have all their descendants
+	phaseNoProcesses       // all their descendants have ended too
 	phaseOutputDone        // all their output has left the host
 )
 
-// A streamKind says what one of an agent's streams carries. The rest of a label is a number.
+// A streamKind says what one of an agent's streams carries. A stream's label holds its kind and a
+// number.
 type streamKind uint32
 
 const (
-	streamStdout  streamKind = iota // of the rank with that number
-	streamStderr                    // likewise
-	streamStdin                     // of rank 0
-	streamControl                   // the assignment and orders one way, reports the other
+	streamStdout  streamKind = iota // the standard output of the rank with that number
+	streamStderr                    // the standard error of the rank with that number
+	streamStdin                     // the standard input of rank 0
+	streamControl                   // the assignment and commands one way, and reports the other
 	streamHub                       // one connection to the hub
 	streamProgram                   // the file of the program with that number
 

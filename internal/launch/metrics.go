@@ -13,8 +13,9 @@ import (
 // the descriptors that ranks need.
 const MaxScrapers = 16
 
-// An Exporter serves a job's metrics on l for as long as the process lasts, and calls read for
-// each scrape. It is the executable's, so that one that serves none need not link the means.
+// An Exporter serves a job's metrics on l for as long as the process lasts, and calls read for each
+// scrape. The executable supplies it, so that one that serves no metrics need not link an HTTP
+// server.
 type Exporter func(l net.Listener, read func(context.Context) []RankReading)
 
 // RankReading is what a scrape learns of one rank.
@@ -23,7 +24,8 @@ type RankReading struct {
 	Reading *meter.Reading // nil unless the rank is between Init and Close, and answers
 }
 
-// serveMetrics starts the exporter if the job wants it. No rank has started.
+// serveMetrics starts the exporter if the job has a MetricsAddr. It must run before any rank
+// starts.
 func (s *supervisor) serveMetrics(export Exporter) error {
 	if s.job.MetricsAddr == "" {
 		return nil

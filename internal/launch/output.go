@@ -12,7 +12,7 @@ const messagePrefix = "gompirun: "
 
 // A destination takes one stream of one rank, from one goroutine.
 type destination interface {
-	// write gets whole lines where it can, and never nothing. It may block.
+	// write is given whole lines where possible, and never an empty slice. It may block.
 	write(data []byte)
 	close()
 }
@@ -23,14 +23,14 @@ type output struct {
 	stdout, stderr *outputFile
 	tagged         bool
 	failed         chan error    // the first failed write
-	printed        chan struct{} // closed when the last remark is out
+	printed        chan struct{} // closed when the last message of printAsync has been written
 }
 
-// An outputFile is one of our own two output files.
+// An outputFile is gompirun's own standard output or standard error.
 type outputFile struct {
 	file    *os.File
 	sink    *sink
-	copies  []*os.File // by rank, or nil
+	copies  []*os.File // the files of --output-filename, by rank, or nil
 	copying sync.WaitGroup
 }
 
@@ -90,7 +90,7 @@ func (o *output) open(kind streamKind, rank int) destination {
 
 type rankOutput struct {
 	source
-	kept *os.File // the copy, or nil
+	kept *os.File // the file of --output-filename, or nil
 	done func()
 }
 
@@ -120,7 +120,8 @@ func (o *output) drain(message string) {
 	o.stdout.copying.Wait()
 }
 
-// printAsync is say without the wait, for the supervisor's goroutine before drain.
+// printAsync prints a message on standard error in the background, after any earlier ones. Only the
+// supervisor's goroutine may call it, and only before drain.
 func (o *output) printAsync(message string) {
 	before, done := o.printed, make(chan struct{})
 	o.printed = done

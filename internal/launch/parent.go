@@ -13,18 +13,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A role is what the second process of a pair is started for: one of the two.
+// A role tells the child process whether to run as the supervisor or as an agent. Exactly one field
+// is set.
 type role struct {
 	Job   *Job
 	Agent *agentArgs
 }
 
-// runParent is the first process of a pair. It returns the other's exit status.
-func runParent(m role, stdin uintptr) int {
+// runParent starts the child process, forwards signals to it, and kills what is left of the job if
+// the child crashes. It returns the child's exit status.
+func runParent(r role, stdin uintptr) int {
 	signals := make(chan os.Signal, 16)
 	notifyEnding(signals)
 	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
-	if m.Job != nil {
+	if r.Job != nil {
 		signal.Notify(signals, syscall.SIGUSR1)
 	}
 	becomeSubreaper()
@@ -34,7 +36,7 @@ func runParent(m role, stdin uintptr) int {
 		return printError(fmt.Errorf("cannot start the job's supervisor: %w", err))
 	}
 	defer control.Close()
-	go forwardSignals(gob.NewEncoder(control), m, signals)
+	go forwardSignals(gob.NewEncoder(control), r, signals)
 
 	var ended syscall.WaitStatus
 	for {
@@ -64,7 +66,7 @@ func notifyEnding(c chan<- os.Signal) {
 	}
 }
 
-// startChild returns the supervisor's process ID and its control pipe.
+// startChild starts the child process, and returns its process ID and the pipe to it.
 func startChild(stdin uintptr) (int, *os.File, error) {
 	self, err := ownExecutable()
 	if err != nil {
@@ -77,8 +79,8 @@ func startChild(stdin uintptr) (int, *os.File, error) {
 		return 0, nil, err
 	}
 	defer theirs.Close()
-	// The pipe keeps its number, and so displaces no descriptor that the
-	// launcher inherited and the ranks may expect.
+	// The pipe keeps its descriptor number in the child, so that it does not replace a descriptor
+	// that gompirun inherited and the ranks may expect.
 	if _, err := unix.FcntlInt(theirs.Fd(), unix.F_SETFD, 0); err != nil {
 		return 0, nil, err
 	}
@@ -91,10 +93,10 @@ func startChild(stdin uintptr) (int, *os.File, error) {
 	return pid, ours, err
 }
 
-// forwardSignals sends the supervisor its mandate, and then each signal as it comes. It
-// stops on an error, which means that the supervisor has gone.
-func forwardSignals(control *gob.Encoder, m role, signals <-chan os.Signal) {
-	for err := control.Encode(m); err == nil; {
+// forwardSignals sends the child its role, and then each signal as it arrives. It stops on an
+// error, which means that the child has gone.
+func forwardSignals(control *gob.Encoder, r role, signals <-chan os.Signal) {
+	for err := control.Encode(r); err == nil; {
 		sig := (<-signals).(syscall.Signal)
 		if sig == syscall.SIGTSTP && !underJobControl() {
 			continue
@@ -106,37 +108,38 @@ func forwardSignals(control *gob.Encoder, m role, signals <-chan os.Signal) {
 	}
 }
 
-// A parentLink is what the second process of a pair hears of the first.
+// A parentLink delivers events from the parent process to the child.
 type parentLink struct {
-	signals chan os.Signal // the first's and our own
-	closed  chan struct{}  // closed when the first has gone
+	signals chan os.Signal // signals sent to either process
+	closed  chan struct{}  // closed when the parent has gone
 }
 
-// runChild is the second process of a pair.
+// runChild runs the child process: it reads its role from the parent, and then runs as the
+// supervisor or as an agent.
 func runChild(controlFD string, export Exporter) (int, error) {
 	fd, err := strconv.Atoi(controlFD)
 	if err != nil || fd <= syscall.Stderr {
 		return 0, errors.New(superviseFlag + " is for gompirun's own use")
 	}
 	syscall.CloseOnExec(fd)
-	t := parentLink{make(chan os.Signal, 16), make(chan struct{})}
-	notifyEnding(t.signals)
+	parent := parentLink{make(chan os.Signal, 16), make(chan struct{})}
+	notifyEnding(parent.signals)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // makes a closed output an error from Write
 	nameProcess(supervisorName)
 
-	var m role
+	var r role
 	control := gob.NewDecoder(os.NewFile(uintptr(fd), "control"))
-	if err := control.Decode(&m); err != nil {
+	if err := control.Decode(&r); err != nil {
 		return 0, fmt.Errorf("reading the job from the launcher: %w", err)
 	}
 	go func() {
-		defer close(t.closed)
+		defer close(parent.closed)
 		for sig := syscall.Signal(0); control.Decode(&sig) == nil; {
-			t.signals <- sig
+			parent.signals <- sig
 		}
 	}()
-	if m.Agent != nil {
-		return 0, runAgent(*m.Agent, t)
+	if r.Agent != nil {
+		return 0, runAgent(*r.Agent, parent)
 	}
-	return supervise(m.Job, t, export)
+	return supervise(r.Job, parent, export)
 }

@@ -23,7 +23,7 @@ const (
 	maxRead = 64 << 10
 )
 
-// A pipeCopier copies one pipe of one rank, a whole number of lines at a time.
+// A pipeCopier copies one output pipe of one rank, a whole number of lines at a time.
 type pipeCopier struct {
 	pipe    *os.File
 	to      destination
@@ -31,7 +31,7 @@ type pipeCopier struct {
 	stopped atomic.Bool
 
 	pending []byte    // read but not written; holds no newline
-	showAt  time.Time // when pending is due as a prompt, or zero
+	showAt  time.Time // when pending is to be shown as a prompt, or zero
 }
 
 // stop makes copy finish with what the pipe holds now. It may run concurrently
@@ -93,7 +93,7 @@ func (s *pipeCopier) room(size int) []byte {
 	return s.pending[len(s.pending):cap(s.pending)]
 }
 
-// consume accepts n bytes read into room, and writes the lines that they complete.
+// consume adds n bytes that were read into room, and writes the lines that they complete.
 func (s *pipeCopier) consume(n int) {
 	old := len(s.pending)
 	s.pending = s.pending[:old+n]
@@ -103,7 +103,7 @@ func (s *pipeCopier) consume(n int) {
 	if len(s.pending) >= maxLine {
 		s.flush(len(s.pending))
 	}
-	// A long line that is still pouring in is no prompt.
+	// A long line that is still arriving is not a prompt, so each large read restarts the delay.
 	if s.prompts && len(s.pending) > 0 && (s.showAt.IsZero() || n >= minRead) {
 		s.showAt = time.Now().Add(promptDelay)
 	}

@@ -17,11 +17,10 @@ const (
 
 type process struct{ pid, parent, group, session int }
 
-// jobProcesses lists, for the launcher or the supervisor, the other processes
-// of the job: those in the supervisor's session, the orphans that the caller
-// has adopted from other sessions, and all their descendants. Children that
-// the launcher had before it began, such as a shell's process substitution,
-// are in the launcher's session and so are spared.
+// jobProcesses lists the processes of the job, other than the caller: those in the supervisor's
+// session, the orphans that the caller has adopted from other sessions, and all their descendants.
+// It leaves out children that gompirun had before the job began, such as a shell's process
+// substitution, since those are in gompirun's own session.
 func jobProcesses(supervisor int) []process {
 	self := os.Getpid()
 	ownSession, _ := unix.Getsid(0)

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A programError says why a program cannot run, with a shell's status for that.
+// A programError says why a program cannot run, and holds the exit status that a shell would give.
 type programError struct {
 	program, why string
 	status       int
@@ -26,15 +26,15 @@ func startStatus(err error) int {
 	return exitFailed
 }
 
-// A resolvedProgram is a program as one host runs it.
+// A resolvedProgram is a Program whose executable has been looked up on this host.
 type resolvedProgram struct {
 	argv, env []string
 	dir       string // absolute, or empty for our own
-	path      string // if relative, then to dir
+	path      string // absolute, or relative to dir
 	err       error  // why it cannot run
 }
 
-// resolve finds a program on this host. env is what its own variables are added to.
+// resolve looks a program up on this host. The program's own variables are added to env.
 func resolve(p Program, env []string) resolvedProgram {
 	c := resolvedProgram{argv: p.Argv, env: with(env, p.Env...), dir: p.Dir}
 	if c.dir != "" {
@@ -79,7 +79,8 @@ func (c *resolvedProgram) find() (string, error) {
 	return "", &programError{name, why, exitNotFound}
 }
 
-// pathFromHere returns the name by which we reach what the ranks know as path.
+// pathFromHere converts a path that is relative to the ranks' directory into one that this process
+// can open.
 func (c *resolvedProgram) pathFromHere(path string) string {
 	if c.dir == "" || filepath.IsAbs(path) {
 		return path
@@ -87,7 +88,7 @@ func (c *resolvedProgram) pathFromHere(path string) string {
 	return c.dir + "/" + path
 }
 
-// isMissing reports whether there is no such program, or none under that name.
+// isMissing reports whether the program was not found in PATH, or its path names no file.
 func (c *resolvedProgram) isMissing() bool {
 	if c.err != nil {
 		return startStatus(c.err) == exitNotFound
@@ -95,8 +96,8 @@ func (c *resolvedProgram) isMissing() bool {
 	return !isFile(c.pathFromHere(c.path))
 }
 
-// resolveHere is resolve on the launcher's host. A relative name that means nothing in
-// the program's own directory is taken from ours.
+// resolveHere looks a program up on gompirun's own host. A relative name that does not exist in the
+// program's directory is tried in gompirun's working directory.
 func resolveHere(p Program) resolvedProgram {
 	c := resolve(p, os.Environ())
 	if c.err == nil && c.dir != "" && c.isMissing() && isFile(c.path) {
@@ -105,6 +106,7 @@ func resolveHere(p Program) resolvedProgram {
 	return c
 }
 
+// startError turns an error from exec into one that says what is wrong with the program.
 func (c *resolvedProgram) startError(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch errno {

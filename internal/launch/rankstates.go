@@ -11,172 +11,174 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 )
 
-// A outcome is how a job ended: its exit status, and the line that says why.
+// An outcome says how a job ended: its exit status, and the message that gives the reason.
 type outcome struct {
 	status int
 	text   string
 }
 
-// rankStates records what became of each rank, in order to name the first failure.
-// The order of exits alone cannot: a rank closes its connections before its
-// exit is reported, so those that fail in consequence may be reported earlier.
+// rankStates records what happened to each rank, in order to find the first failure. The order of
+// the exits is not enough for that: a rank's connections close before its exit is reported, so
+// ranks that fail in consequence may be reported first.
 type rankStates struct {
 	ranks     []rankState
-	remaining int      // how many are not over
-	first     int      // the first rank seen to fail, or nobody
-	external  *outcome // a reason from outside the ranks that came before any failure
-	fatal     bool     // something has happened that not even KeepGoing survives
+	remaining int      // how many ranks have not ended
+	first     int      // the first rank seen to fail, or noRank
+	external  *outcome // a cause outside the ranks, if it came before any rank's failure
+	fatal     bool     // the job must end even with KeepGoing
 }
 
 const noRank = -1
 
 type rankState struct {
 	host          string
-	failure       *outcome // the rank's own, not one that we brought about
-	lostPeer      int      // the rank that it found gone, or nobody
-	lostInStartup bool     // it found that out during start-up
-	exitedZero    bool     // it exited with status 0, unprompted
+	failure       *outcome // the rank's own failure; nil if it ended because we signalled it
+	lostPeer      int      // the rank that this one reported as gone, or noRank
+	lostInStartup bool     // it lost that rank during start-up
+	exitedZero    bool     // it exited with status 0 before we signalled it
 	joined        bool
-	ended         bool   // it has exited, or is out of reach
-	endText       string // which of those, in words
+	ended         bool   // it has exited, or its host is lost
+	endText       string // how it ended, for the status table
 }
 
 func newRankStates(size int, hosts []Host) *rankStates {
-	f := &rankStates{ranks: make([]rankState, size), first: noRank, remaining: size}
+	s := &rankStates{ranks: make([]rankState, size), first: noRank, remaining: size}
 	for _, h := range hosts {
 		for _, rank := range h.Ranks {
-			f.ranks[rank] = rankState{host: h.Name, lostPeer: noRank}
+			s.ranks[rank] = rankState{host: h.Name, lostPeer: noRank}
 		}
 	}
-	return f
+	return s
 }
 
-func (f *rankStates) failed() bool { return f.first != noRank || f.external != nil }
+func (s *rankStates) failed() bool { return s.first != noRank || s.external != nil }
 
-func (f *rankStates) hubEvent(e bootstrap.Event) {
-	r := &f.ranks[e.Rank]
+func (s *rankStates) hubEvent(e bootstrap.Event) {
+	r := &s.ranks[e.Rank]
 	if e.Kind == bootstrap.Aborted {
-		f.fail(e.Rank, bootstrap.ExitStatus(e.Code), fmt.Sprintf("called Abort(%d)", e.Code))
-		f.fatal = true
+		s.fail(e.Rank, bootstrap.ExitStatus(e.Code), fmt.Sprintf("called Abort(%d)", e.Code))
+		s.fatal = true
 		return
 	}
 	if r.lostPeer == noRank {
 		r.lostPeer, r.lostInStartup = e.Peer, e.Kind == bootstrap.StartupFailed
 	}
-	if e.Kind == bootstrap.StartupFailed && !f.failed() {
-		f.first = e.Rank
+	if e.Kind == bootstrap.StartupFailed && !s.failed() {
+		s.first = e.Rank
 	}
 }
 
-// exited records a rank's end. It is signalled if we had signalled the rank.
-func (f *rankStates) exited(rank int, status syscall.WaitStatus, joined, signalled bool) {
-	f.ranks[rank].joined, f.ranks[rank].ended = joined, true
-	f.ranks[rank].endText = describeExit(status)
-	f.remaining--
+// exited records a rank's exit. signalled says that we had already told the rank to end.
+func (s *rankStates) exited(rank int, status syscall.WaitStatus, joined, signalled bool) {
+	s.ranks[rank].joined, s.ranks[rank].ended = joined, true
+	s.ranks[rank].endText = describeExit(status)
+	s.remaining--
 	switch {
 	case signalled:
 	case exitStatus(status) == 0:
-		f.ranks[rank].exitedZero = true
+		s.ranks[rank].exitedZero = true
 	default:
-		f.fail(rank, exitStatus(status), describeExit(status))
+		s.fail(rank, exitStatus(status), describeExit(status))
 	}
 }
 
-func (f *rankStates) notStarted(rank, status int, why string) {
-	f.fail(rank, status, "could not start: "+why)
-	f.fatal = true
+func (s *rankStates) notStarted(rank, status int, why string) {
+	s.fail(rank, status, "could not start: "+why)
+	s.fatal = true
 }
 
-// hostLost makes the loss of a host the failure of those of its ranks that were not
-// over, so that any blame on them leads to it.
-func (f *rankStates) hostLost(ranks []int, text string) {
+// hostLost records the loss of a host as the failure of each of its ranks that had not ended. A
+// rank that fails because it lost one of them is then traced back to the host.
+func (s *rankStates) hostLost(ranks []int, text string) {
 	for _, rank := range ranks {
-		if r := &f.ranks[rank]; !r.ended {
+		if r := &s.ranks[rank]; !r.ended {
 			r.ended, r.endText, r.lostPeer = true, "is out of reach: its host is lost", noRank
-			f.remaining--
-			f.record(rank, outcome{exitFailed, text})
+			s.remaining--
+			s.record(rank, outcome{exitFailed, text})
 		}
 	}
-	f.failExternal(exitFailed, text)
+	s.failExternal(exitFailed, text)
 }
 
-func (f *rankStates) interrupted(sig syscall.Signal, host string) {
+func (s *rankStates) interrupted(sig syscall.Signal, host string) {
 	if host != "" {
 		host = " on " + host
 	}
-	f.failExternal(exitSignalBase+int(sig), "job ended by "+describeSignal(sig)+host)
+	s.failExternal(exitSignalBase+int(sig), "job ended by "+describeSignal(sig)+host)
 }
 
-// outputFailed treats a reader that has left as a pipeline does: in silence.
-func (f *rankStates) outputFailed(err error) {
+// outputFailed records that output could not be written. If the reader has closed the pipe, the job
+// ends without a message, as a command in a shell pipeline does.
+func (s *rankStates) outputFailed(err error) {
 	if errors.Is(err, syscall.EPIPE) {
-		f.failExternal(exitSignalBase+int(syscall.SIGPIPE), "")
+		s.failExternal(exitSignalBase+int(syscall.SIGPIPE), "")
 	} else {
-		f.failExternal(exitFailed, "job ended because its output is being lost: "+err.Error())
+		s.failExternal(exitFailed, "job ended because its output is being lost: "+err.Error())
 	}
 }
 
-func (f *rankStates) fail(rank, status int, what string) {
-	f.record(rank, f.rankOutcome(rank, status, what))
+func (s *rankStates) fail(rank, status int, what string) {
+	s.record(rank, s.rankOutcome(rank, status, what))
 }
 
-func (f *rankStates) record(rank int, v outcome) {
-	if r := &f.ranks[rank]; r.failure == nil {
+func (s *rankStates) record(rank int, v outcome) {
+	if r := &s.ranks[rank]; r.failure == nil {
 		r.failure = &v
 	}
-	if !f.failed() {
-		f.first = rank
+	if !s.failed() {
+		s.first = rank
 	}
 }
 
-func (f *rankStates) failExternal(status int, text string) {
-	if !f.failed() {
-		f.external = &outcome{status, text}
+func (s *rankStates) failExternal(status int, text string) {
+	if !s.failed() {
+		s.external = &outcome{status, text}
 	}
 }
 
-func (f *rankStates) rankOutcome(rank, status int, what string) outcome {
-	return outcome{status, fmt.Sprintf("rank %d on %s %s", rank, f.ranks[rank].host, what)}
+func (s *rankStates) rankOutcome(rank, status int, what string) outcome {
+	return outcome{status, fmt.Sprintf("rank %d on %s %s", rank, s.ranks[rank].host, what)}
 }
 
-// outcome follows the blame from the first failure seen back to its cause.
-func (f *rankStates) outcome() outcome {
+// outcome returns the job's outcome. It starts at the first rank seen to fail, and follows each
+// rank's lost peer back to the original cause.
+func (s *rankStates) outcome() outcome {
 	switch {
-	case f.external != nil:
-		return *f.external
-	case f.first == noRank:
+	case s.external != nil:
+		return *s.external
+	case s.first == noRank:
 		return outcome{}
 	}
-	rank, victim := f.first, noRank
+	rank, victim := s.first, noRank
 	seen := map[int]bool{rank: true}
-	for next := f.ranks[rank].lostPeer; next != noRank && !seen[next]; next = f.ranks[rank].lostPeer {
+	for next := s.ranks[rank].lostPeer; next != noRank && !seen[next]; next = s.ranks[rank].lostPeer {
 		rank, victim = next, rank
 		seen[rank] = true
 	}
-	cause := f.ranks[rank]
+	cause := s.ranks[rank]
 	if cause.failure != nil {
 		return *cause.failure
 	}
 	if victim == noRank {
-		return f.rankOutcome(rank, exitFailed, "could not finish Init")
+		return s.rankOutcome(rank, exitFailed, "could not finish Init")
 	}
 
-	// The cause did not fail, it just went away.
+	// The rank at the end of the chain did not fail. It left while another still needed it.
 	what := "left the job"
 	if cause.exitedZero {
 		what = "exited with status 0"
 	}
-	if !f.ranks[victim].lostInStartup {
+	if !s.ranks[victim].lostInStartup {
 		status := exitFailed
-		if v := f.ranks[victim].failure; v != nil {
+		if v := s.ranks[victim].failure; v != nil {
 			status = v.status
 		}
-		return f.rankOutcome(rank, status, fmt.Sprintf("%s while rank %d still needed it", what, victim))
+		return s.rankOutcome(rank, status, fmt.Sprintf("%s while rank %d still needed it", what, victim))
 	}
 	if cause.exitedZero && !cause.joined {
 		what += " without calling Init,"
 	}
-	return f.rankOutcome(rank, exitFailed, fmt.Sprintf("%s while rank %d needed it in Init", what, victim))
+	return s.rankOutcome(rank, exitFailed, fmt.Sprintf("%s while rank %d needed it in Init", what, victim))
 }
 
 func exitStatus(s syscall.WaitStatus) int {

@@ -13,7 +13,8 @@ import (
 	"github.com/gompirun/gompi/internal/launch/mux"
 )
 
-// A remoteHost stands in for the crew of a host that has an agent.
+// A remoteHost is the supervisor's end of the connection to one agent. It passes commands to the
+// agent, and the agent's reports back.
 type remoteHost struct {
 	Host
 	config     *agentConfig
@@ -24,33 +25,34 @@ type remoteHost struct {
 	output     *output
 
 	control  chan *mux.Stream
-	wasReady bool // the agent has been ready
+	wasReady bool // the agent has reached phaseReady
 }
 
-// run starts the agent and attends to it until it has delivered all, or is lost, or ctx ends.
+// run starts the agent and serves it until all its output has arrived, the host is lost, or ctx
+// ends.
 func (r *remoteHost) run(ctx context.Context) {
 	defer r.sendReport(report{Kind: reportPhase, Phase: phaseOutputDone})
-	c, err := startRemoteShell(r.Host, r.config.timeout)
+	sh, err := startRemoteShell(r.Host, r.config.timeout)
 	if err != nil {
 		r.reportLoss(err.Error())
 		return
 	}
-	defer context.AfterFunc(ctx, c.closePipes)()
-	if err = r.config.startAgent(c, r.isRemote()); err == nil {
-		err = r.serveAgent(c)
+	defer context.AfterFunc(ctx, sh.closePipes)()
+	if err = r.config.startAgent(sh, r.isRemote()); err == nil {
+		err = r.serveAgent(sh)
 	}
 	switch {
 	case err == nil, ctx.Err() != nil:
-		c.close()
+		sh.close()
 	case errors.Is(err, mux.ErrTimeout):
 		r.reportLoss(fmt.Sprintf("no word from it for %v", r.config.timeout))
-		c.kill() // only now, or a later failure might count as the first
+		sh.kill() // after the report, since this takes time and another failure might be reported first
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errShellExited):
-		c.close()
-		r.reportLoss(c.describeEnd())
+		sh.close()
+		r.reportLoss(sh.describeEnd())
 	default:
-		c.close()
-		r.reportLoss(err.Error() + c.quoteErrors())
+		sh.close()
+		r.reportLoss(err.Error() + sh.quoteErrors())
 	}
 }
 
@@ -62,9 +64,10 @@ func (r *remoteHost) reportLoss(why string) {
 	r.sendReport(report{Kind: reportLost, Text: what + r.Name + ": " + why})
 }
 
-func (r *remoteHost) serveAgent(c *remoteShell) error {
+// serveAgent sends the assignment and the commands, and passes reports on until the last one.
+func (r *remoteHost) serveAgent(sh *remoteShell) error {
 	r.control = make(chan *mux.Stream, 1)
-	session := mux.New(c, c.stdin, r.config.timeout, r.accept)
+	session := mux.New(sh, sh.stdin, r.config.timeout, r.accept)
 	defer session.Close()
 	var control *mux.Stream
 	select {
@@ -76,8 +79,8 @@ func (r *remoteHost) serveAgent(c *remoteShell) error {
 		to := gob.NewEncoder(control)
 		for err := to.Encode(r.assignment); err == nil; {
 			select {
-			case o := <-r.commands:
-				err = to.Encode(o)
+			case cmd := <-r.commands:
+				err = to.Encode(cmd)
 			case <-session.Done():
 				return
 			}

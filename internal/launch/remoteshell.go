@@ -16,19 +16,19 @@ import (
 )
 
 const (
-	// exitGrace is a client's time to exit once its input has closed.
+	// exitGrace is how long a remote shell may take to exit once its input has been closed.
 	exitGrace = 3 * time.Second
-	// pipeGrace is how long a client's pipes are read after its exit. A process that
-	// it has left behind, like ssh's connection master, may keep them open.
+	// pipeGrace is how long a remote shell's standard error is read after its exit. A process that
+	// it has left behind, such as ssh's connection master, may keep the pipe open.
 	pipeGrace = 100 * time.Millisecond
-	// maxQuote is how much of the end of a client's standard error is kept.
+	// maxQuote is how many bytes are kept from the end of a remote shell's standard error.
 	maxQuote = 2 << 10
 )
 
-var errShellExited = errors.New("the client has exited")
+var errShellExited = errors.New("the remote shell has exited")
 
-// A remoteShell is the process through which we reach an agent: ssh or the like, or for
-// this host the agent itself.
+// A remoteShell is the local process that connects the supervisor to an agent, such as ssh or srun.
+// For this host, the process is the agent itself.
 type remoteShell struct {
 	*bufio.Reader // its standard output
 	name          string
@@ -36,20 +36,20 @@ type remoteShell struct {
 	stdin, stdout *os.File
 	stderr        tail
 	exited        chan struct{}
-	answered      atomic.Bool // something of ours runs on the host
+	answered      atomic.Bool // the start-up script or the agent has answered
 }
 
 func startRemoteShell(h Host, timeout time.Duration) (*remoteShell, error) {
-	c := &remoteShell{name: "its agent", exited: make(chan struct{})}
+	sh := &remoteShell{name: "its agent", exited: make(chan struct{})}
 	if h.isRemote() {
-		c.name = filepath.Base(h.Command[0])
-		c.cmd = exec.Command(h.Command[0], append(h.Command[1:len(h.Command):len(h.Command)], "sh")...)
+		sh.name = filepath.Base(h.Command[0])
+		sh.cmd = exec.Command(h.Command[0], append(h.Command[1:len(h.Command):len(h.Command)], "sh")...)
 	} else {
 		self, err := ownExecutable()
 		if err != nil {
 			return nil, err
 		}
-		c.cmd = &exec.Cmd{Path: self, Args: []string{agentName, agentFlag, timeout.String()}}
+		sh.cmd = &exec.Cmd{Path: self, Args: []string{agentName, agentFlag, timeout.String()}}
 	}
 	theirStdin, stdin, err := os.Pipe()
 	if err != nil {
@@ -61,86 +61,87 @@ func startRemoteShell(h Host, timeout time.Duration) (*remoteShell, error) {
 		return nil, errors.Join(err, stdin.Close())
 	}
 	defer theirStdout.Close()
-	c.stdin, c.stdout, c.Reader = stdin, stdout, bufio.NewReader(shellOutput{c})
-	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = theirStdin, theirStdout, &c.stderr
-	c.cmd.Env, c.cmd.WaitDelay = without(os.Environ(), h.Unset...), pipeGrace
-	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := c.cmd.Start(); err != nil {
+	sh.stdin, sh.stdout, sh.Reader = stdin, stdout, bufio.NewReader(shellOutput{sh})
+	sh.cmd.Stdin, sh.cmd.Stdout, sh.cmd.Stderr = theirStdin, theirStdout, &sh.stderr
+	sh.cmd.Env, sh.cmd.WaitDelay = without(os.Environ(), h.Unset...), pipeGrace
+	sh.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := sh.cmd.Start(); err != nil {
 		return nil, errors.Join(err, stdin.Close(), stdout.Close())
 	}
 	go func() {
-		_ = c.cmd.Wait() // ProcessState tells all
-		close(c.exited)
-		c.stdin.Close()
-		_ = c.stdout.SetReadDeadline(time.Now().Add(exitGrace))
+		_ = sh.cmd.Wait() // ProcessState tells all
+		close(sh.exited)
+		sh.stdin.Close()
+		_ = sh.stdout.SetReadDeadline(time.Now().Add(exitGrace))
 	}()
-	return c, nil
+	return sh, nil
 }
 
-// shellOutput tells a pipe that has outlived its client from a client that is slow.
+// shellOutput reads a remote shell's standard output. It returns errShellExited if another process
+// keeps the pipe open after the shell has exited.
 type shellOutput struct{ *remoteShell }
 
-func (c shellOutput) Read(p []byte) (int, error) {
-	n, err := c.stdout.Read(p)
+func (sh shellOutput) Read(p []byte) (int, error) {
+	n, err := sh.stdout.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = errShellExited
 	}
 	return n, err
 }
 
-// closePipes closes the channel, which makes the agent kill its ranks and exit.
-func (c *remoteShell) closePipes() {
-	c.stdin.Close()
-	c.stdout.Close()
+// closePipes closes the connection, which makes the agent kill its ranks and exit.
+func (sh *remoteShell) closePipes() {
+	sh.stdin.Close()
+	sh.stdout.Close()
 }
 
-// close hangs up and returns when the client has exited.
-func (c *remoteShell) close() {
-	c.stdin.Close()
-	if c.answered.Load() {
-		c.await(exitGrace)
+// close closes the remote shell's input and gives it time to exit. If it does not, close kills it.
+func (sh *remoteShell) close() {
+	sh.stdin.Close()
+	if sh.answered.Load() {
+		sh.await(exitGrace)
 	} else {
-		c.await(2 * pipeGrace) // one that has failed gets to say why
+		sh.await(2 * pipeGrace) // leaves a failed shell time to print its error
 	}
-	c.kill()
+	sh.kill()
 }
 
-// kill is close for a client that will not exit by itself.
-func (c *remoteShell) kill() {
-	c.closePipes()
+// kill closes the pipes, and sends SIGTERM and then SIGKILL until the remote shell has exited.
+func (sh *remoteShell) kill() {
+	sh.closePipes()
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		select {
-		case <-c.exited:
+		case <-sh.exited:
 		default:
-			_ = syscall.Kill(-c.cmd.Process.Pid, sig)
-			c.await(survivorGrace)
+			_ = syscall.Kill(-sh.cmd.Process.Pid, sig)
+			sh.await(survivorGrace)
 		}
 	}
 }
 
-func (c *remoteShell) await(limit time.Duration) {
+func (sh *remoteShell) await(limit time.Duration) {
 	select {
-	case <-c.exited:
+	case <-sh.exited:
 	case <-time.After(limit):
 	}
 }
 
-// describeEnd says, after close, how the client ended and what it had to say.
-func (c *remoteShell) describeEnd() string {
+// describeEnd says how the remote shell ended, and quotes its standard error. Call it after close.
+func (sh *remoteShell) describeEnd() string {
 	select {
-	case <-c.exited:
-		if c.cmd.ProcessState != nil {
-			return fmt.Sprint(c.name, " ", describeExit(c.cmd.ProcessState.Sys().(syscall.WaitStatus)), c.quoteErrors())
+	case <-sh.exited:
+		if sh.cmd.ProcessState != nil {
+			return fmt.Sprint(sh.name, " ", describeExit(sh.cmd.ProcessState.Sys().(syscall.WaitStatus)), sh.quoteErrors())
 		}
 	default:
 	}
-	return c.name + " hung up" + c.quoteErrors()
+	return sh.name + " hung up" + sh.quoteErrors()
 }
 
-// quoteErrors returns the client's standard error, if any, as the end of a message.
-func (c *remoteShell) quoteErrors() string {
+// quoteErrors returns the remote shell's standard error, if any, formatted to follow a message.
+func (sh *remoteShell) quoteErrors() string {
 	var lines []string
-	for line := range strings.Lines(c.stderr.String()) {
+	for line := range strings.Lines(sh.stderr.String()) {
 		line = strings.Map(func(r rune) rune {
 			if unicode.IsControl(r) {
 				return ' '

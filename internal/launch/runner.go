@@ -8,8 +8,9 @@ import (
 	"time"
 )
 
-// A rankRunner is the ranks of one host, and all the processes that they start. It takes
-// over the children of its process, and decides nothing: it obeys and reports.
+// A rankRunner starts, signals and reaps the ranks of one host and all their descendants. It reaps
+// every child of its process. It makes no decisions: it executes the supervisor's commands, and
+// reports what happens.
 type rankRunner struct {
 	spawner    *spawner
 	sendReport func(report)
@@ -22,27 +23,27 @@ type rankRunner struct {
 	isSubreaper bool // orphaned descendants become our children
 }
 
-// runRanks returns when no process is left. Their output may still be on its way.
-// The calling goroutine stays locked to its thread.
+// runRanks runs the ranks of this host, and returns when no process is left. Their output may not
+// all have been delivered by then. The calling goroutine stays locked to its thread.
 func runRanks(s *spawner, commands <-chan command, sendReport func(report)) {
 	// The kernel kills a rank when the thread that started it exits, so every
 	// rank is started from this one, which outlasts them all.
 	runtime.LockOSThread()
-	c := &rankRunner{spawner: s, sendReport: sendReport, waiting: s.ranks, live: make(map[int]int), isSubreaper: becomeSubreaper()}
-	c.enter(phaseReady)
-	c.watch(commands)
+	r := &rankRunner{spawner: s, sendReport: sendReport, waiting: s.ranks, live: make(map[int]int), isSubreaper: becomeSubreaper()}
+	r.enter(phaseReady)
+	r.watch(commands)
 	s.stopStreams()
-	c.enter(phaseNoProcesses)
+	r.enter(phaseNoProcesses)
 }
 
-func (c *rankRunner) enter(p phase) {
-	if c.phase < p {
-		c.phase = p
-		c.sendReport(report{Kind: reportPhase, Phase: p})
+func (r *rankRunner) enter(p phase) {
+	if r.phase < p {
+		r.phase = p
+		r.sendReport(report{Kind: reportPhase, Phase: p})
 	}
 }
 
-func (c *rankRunner) watch(commands <-chan command) {
+func (r *rankRunner) watch(commands <-chan command) {
 	childExited := make(chan os.Signal, 1)
 	signal.Notify(childExited, syscall.SIGCHLD)
 	always := make(chan struct{})
@@ -53,95 +54,95 @@ func (c *rankRunner) watch(commands <-chan command) {
 			recheck <-chan time.Time
 		)
 		switch {
-		case len(c.waiting) > 0:
-			if c.starting {
+		case len(r.waiting) > 0:
+			if r.starting {
 				start = always
 			}
-		case len(c.live) > 0:
-			c.enter(phaseStarted)
-		case !c.anyProcessLeft():
+		case len(r.live) > 0:
+			r.enter(phaseStarted)
+		case !r.anyProcessLeft():
 			return
 		default:
-			c.enter(phaseRanksExited)
-			if !c.isSubreaper {
+			r.enter(phaseRanksExited)
+			if !r.isSubreaper {
 				recheck = time.After(sweepInterval)
 			}
 		}
 
 		select {
 		case <-start:
-			c.startRank()
+			r.startRank()
 		case <-childExited:
-			c.reapRanks()
+			r.reapRanks()
 		case <-recheck:
-		case o := <-commands:
-			c.execute(o)
-			if o.Kind == commandKill {
+		case cmd := <-commands:
+			r.execute(cmd)
+			if cmd.Kind == commandKill {
 				return
 			}
 		}
 	}
 }
 
-func (c *rankRunner) execute(o command) {
-	if o.Kind >= commandInterrupt {
-		c.reapRanks() // those that have ended did so by themselves
-		c.waiting, c.signalled = nil, true
+func (r *rankRunner) execute(cmd command) {
+	if cmd.Kind >= commandInterrupt {
+		r.reapRanks() // so that ranks that have already ended are not reported as signalled
+		r.waiting, r.signalled = nil, true
 	}
-	switch o.Kind {
+	switch cmd.Kind {
 	case commandStart:
-		c.starting = true
+		r.starting = true
 	case commandSignal:
-		c.signalRanks(o.Signal)
+		r.signalRanks(cmd.Signal)
 	case commandInterrupt:
-		c.signalRanks(o.Signal)
-		c.signalRanks(syscall.SIGCONT)
+		r.signalRanks(cmd.Signal)
+		r.signalRanks(syscall.SIGCONT)
 	case commandTerminate:
-		c.terminate()
+		r.terminate()
 	case commandKill:
-		c.signalRanks(syscall.SIGKILL)
-		killAll(os.Getpid(), func() { c.reapRanks() })
+		r.signalRanks(syscall.SIGKILL)
+		killAll(os.Getpid(), func() { r.reapRanks() })
 	}
 }
 
-func (c *rankRunner) startRank() {
-	local, rank := len(c.spawner.ranks)-len(c.waiting), c.waiting[0].Rank
-	c.waiting = c.waiting[1:]
-	pid, err := c.spawner.start(local)
+func (r *rankRunner) startRank() {
+	local, rank := len(r.spawner.ranks)-len(r.waiting), r.waiting[0].Rank
+	r.waiting = r.waiting[1:]
+	pid, err := r.spawner.start(local)
 	if err != nil {
-		c.waiting = nil
-		c.sendReport(report{Kind: reportNotStarted, Rank: rank, Status: startStatus(err), Text: err.Error()})
+		r.waiting = nil
+		r.sendReport(report{Kind: reportNotStarted, Rank: rank, Status: startStatus(err), Text: err.Error()})
 		return
 	}
-	c.live[pid] = rank
+	r.live[pid] = rank
 }
 
 // reapRanks collects the children that have ended, and reports whether any
 // others remain.
-func (c *rankRunner) reapRanks() bool {
+func (r *rankRunner) reapRanks() bool {
 	return reap(func(pid int, status syscall.WaitStatus) {
-		if rank, ok := c.live[pid]; ok {
-			delete(c.live, pid)
-			c.sendReport(report{Kind: reportExit, Rank: rank, Status: int(status), Prompted: c.signalled})
+		if rank, ok := r.live[pid]; ok {
+			delete(r.live, pid)
+			r.sendReport(report{Kind: reportExit, Rank: rank, Status: int(status), Prompted: r.signalled})
 		}
 	})
 }
 
-func (c *rankRunner) anyProcessLeft() bool {
-	if c.reapRanks() {
+func (r *rankRunner) anyProcessLeft() bool {
+	if r.reapRanks() {
 		return true
 	}
-	return !c.isSubreaper && len(jobProcesses(os.Getpid())) > 0
+	return !r.isSubreaper && len(jobProcesses(os.Getpid())) > 0
 }
 
 // terminate sends SIGTERM to every process, and wakes stopped ones so that they
 // can act on it.
-func (c *rankRunner) terminate() {
+func (r *rankRunner) terminate() {
 	all := jobProcesses(os.Getpid())
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT} {
-		c.signalRanks(sig)
+		r.signalRanks(sig)
 		for _, p := range all {
-			if _, inRankGroup := c.live[p.group]; !inRankGroup {
+			if _, inRankGroup := r.live[p.group]; !inRankGroup {
 				_ = syscall.Kill(p.pid, sig)
 			}
 		}
@@ -150,8 +151,8 @@ func (c *rankRunner) terminate() {
 
 // signalRanks signals the process group of each rank that has not been reaped,
 // and whose ID therefore cannot have been reused.
-func (c *rankRunner) signalRanks(sig syscall.Signal) {
-	for pid := range c.live {
+func (r *rankRunner) signalRanks(sig syscall.Signal) {
+	for pid := range r.live {
 		_ = syscall.Kill(-pid, sig)
 	}
 }

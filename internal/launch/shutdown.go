@@ -6,16 +6,18 @@ import (
 )
 
 const (
-	// survivorGrace is the time to exit unprompted, and again after SIGTERM.
+	// survivorGrace is how long processes have to exit by themselves before SIGTERM, and again
+	// between SIGTERM and SIGKILL.
 	survivorGrace = time.Second
-	// signalGrace is the time to act on a forwarded signal.
+	// signalGrace is how long ranks have to act on a forwarded signal.
 	signalGrace = 3 * time.Second
-	// duplicateSignalWindow makes one signal of those that reach us by several routes at
-	// once, as when timeout(1) signals its child and then its process group.
+	// Signals that arrive within duplicateSignalWindow of the first count as one. For example,
+	// timeout(1) signals its child and then its whole process group.
 	duplicateSignalWindow = 250 * time.Millisecond
 )
 
-// A job ends in stages, of which it may skip some but repeats none.
+// A shutdownStep says how far the ending of a job has got. A job may skip steps, but never goes
+// back.
 type shutdownStep int
 
 const (
@@ -24,27 +26,28 @@ const (
 	stepSignalled               // they have had the user's signal
 	stepTerminated              // they have had SIGTERM
 	stepKilled                  // they have had SIGKILL
-	stepAbandoned               // other hosts are left to finish that by themselves
+	stepAbandoned               // the supervisor no longer waits for other hosts to confirm the kill
 )
 
+// shutdown tracks the escalation from waiting, through SIGTERM, to SIGKILL.
 type shutdown struct {
 	step        shutdownStep
 	next        time.Time // when to escalate
-	interrupted time.Time // when the user's first signal came, or the time was up
+	interrupted time.Time // when the user's first signal came, or --timeout expired
 }
 
-func (e *shutdown) begin() { e.advance(stepWaiting, survivorGrace) }
+func (sd *shutdown) begin() { sd.advance(stepWaiting, survivorGrace) }
 
-// advance moves on to a stage, and reports false if that is no advance.
-func (e *shutdown) advance(to shutdownStep, grace time.Duration) bool {
-	if e.step >= to {
+// advance moves on to a step. It reports false if the job is already at that step or beyond it.
+func (sd *shutdown) advance(to shutdownStep, grace time.Duration) bool {
+	if sd.step >= to {
 		return false
 	}
-	e.step, e.next = to, time.Now().Add(grace)
+	sd.step, sd.next = to, time.Now().Add(grace)
 	return true
 }
 
-func (e *shutdown) wasInterrupted() bool { return !e.interrupted.IsZero() }
+func (sd *shutdown) wasInterrupted() bool { return !sd.interrupted.IsZero() }
 
 // forward acts on a signal from the user.
 func (s *supervisor) forward(sig syscall.Signal) {
@@ -60,7 +63,8 @@ func (s *supervisor) forward(sig syscall.Signal) {
 	}
 }
 
-// interrupt ends the job with a signal, which came to the named host's agent or else to us.
+// interrupt ends the job with a signal. host names the host whose agent received the signal, and is
+// empty if gompirun received it.
 func (s *supervisor) interrupt(sig syscall.Signal, host string) {
 	s.shutdown.interrupted = time.Now()
 	s.states.interrupted(sig, host)
@@ -85,13 +89,14 @@ func (s *supervisor) escalate() {
 	}
 }
 
-// nextEscalation returns when escalate is due. Unless the user is waiting, a host that
-// does not confirm the kill is given until it counts as lost, and so gets named.
-func (e *shutdown) nextEscalation() <-chan time.Time {
-	if e.step == stepNone || e.step == stepAbandoned || e.step == stepKilled && !e.wasInterrupted() {
+// nextEscalation returns a channel that fires when escalate is due, or nil. After SIGKILL it fires
+// only if the job was interrupted. Otherwise the supervisor waits for each host to confirm the kill
+// or to time out, so that an unresponsive host is reported.
+func (sd *shutdown) nextEscalation() <-chan time.Time {
+	if sd.step == stepNone || sd.step == stepAbandoned || sd.step == stepKilled && !sd.wasInterrupted() {
 		return nil
 	}
-	return time.After(time.Until(e.next))
+	return time.After(time.Until(sd.next))
 }
 
 func (s *supervisor) terminate() {

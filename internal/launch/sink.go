@@ -10,29 +10,29 @@ import (
 // lineHold is how long other output waits for an open line to be finished.
 const lineHold = time.Second
 
-// A sink keeps apart the lines of the sources that write to one destination.
-// A source that stops in mid-line leaves that line open. The others wait for
-// it, briefly, and then end it with a newline: the only byte that a sink adds,
-// tags aside.
+// A sink keeps the lines of several sources that write to one file from mixing. A source that stops
+// in the middle of a line leaves that line open. The other sources wait briefly for it to be
+// finished, and then end it with a newline. Apart from tags, that is the only byte that a sink
+// adds.
 type sink struct {
 	failed chan<- error
 	hold   time.Duration
 
 	mu       sync.Mutex
-	open     *source       // whose line is unfinished, if anyone's
-	released chan struct{} // not nil while that line is worth waiting for
+	open     *source       // the source whose line is unfinished, or nil
+	released chan struct{} // closed when others may stop waiting for that line; nil if they need not wait
 	broken   bool          // a write has failed: the rest is discarded
 }
 
 func newSink(failed chan<- error) *sink { return &sink{failed: failed, hold: lineHold} }
 
-// A source is one writer's way into a sink, for use by one goroutine.
+// A source is one writer to a sink. Only one goroutine may use it.
 type source struct {
 	sink *sink
 	file io.Writer
 	tag  string
 
-	cut    bool // its current line has been broken; guarded by sink.mu
+	cut    bool // the sink has ended its current line early; guarded by sink.mu
 	tagged []byte
 }
 
@@ -85,8 +85,8 @@ func (src *source) withTags(data []byte, midLine bool) []byte {
 	return src.tagged
 }
 
-// awaitTurn waits until src need not wait for another's open line. The caller
-// holds s.mu, as for all that follows.
+// awaitTurn waits until no other source has an open line, or the hold time has passed. The caller
+// holds s.mu, as it does for release and put.
 func (s *sink) awaitTurn(src *source) {
 	for s.released != nil && s.open != src {
 		released := s.released
@@ -118,7 +118,7 @@ func (s *sink) put(w io.Writer, data []byte) {
 	s.check(err)
 }
 
-// check passes on a failure to write. It needs no lock.
+// check reports a write error to the supervisor. It needs no lock.
 func (s *sink) check(err error) {
 	if err != nil {
 		select {

@@ -82,7 +82,8 @@ func (s *spawner) start(local int) (pid int, err error) {
 	return pid, nil
 }
 
-// pipe starts a stream from a rank. It returns the rank's end, for the caller to close.
+// pipe creates the pipe for one output stream of a rank, and starts copying from it. It returns the
+// rank's end, for the caller to close.
 func (s *spawner) pipe(kind streamKind, rank int) (*os.File, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
@@ -94,7 +95,8 @@ func (s *spawner) pipe(kind streamKind, rank int) (*os.File, error) {
 	return w, nil
 }
 
-// stopStreams has what is left in the pipes delivered, whether or not they get closed.
+// stopStreams makes the copiers deliver what is left in the pipes and finish, even if some process
+// still holds a pipe open.
 func (s *spawner) stopStreams() {
 	for _, st := range s.streams {
 		st.stop()

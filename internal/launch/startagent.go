@@ -10,12 +10,13 @@ import (
 	"time"
 )
 
-// A client runs nothing but sh, whichever shell the user logs in to, and sh reads one of
-// the scripts below. All that they know of the job is where our own executable is. Each is
-// one compound command, and nothing more is sent until the host has answered, so no shell
-// reads ahead into what follows.
+// The remote shell always runs sh, whatever the user's login shell is, and sh reads one of the
+// scripts below from its standard input. The scripts contain nothing about the job except the path
+// of gompirun. Each is one compound command, and nothing more is sent until the host has answered,
+// so that sh cannot read ahead into the data that follows.
 //
-// The answer is a line that contains one of these. Any before it are a login script's.
+// The host answers with a line that contains one of the following texts. Earlier lines come from
+// login scripts, and are ignored.
 const (
 	// greeting is followed by protocolVersion, and from the next line on by frames.
 	greeting = "gompi-agent protocol "
@@ -28,7 +29,8 @@ const (
 	maxLoginOutput = 1 << 20
 )
 
-// Both scripts begin with $self, $args, and for stagingScript $digest and $size.
+// The method script sets $self and $args before either script, and $digest and $size for
+// stagingScript.
 const plainScript = `
 	[ -f "$self" ] && [ -x "$self" ] || self=$(command -v gompirun) || { echo '` + lacksLauncher + `'; exit 127; }
 	exec "$self" $args
@@ -47,50 +49,52 @@ const stagingScript = `
 	exit
 `
 
-func (k *agentConfig) script() string {
+func (config *agentConfig) script() string {
 	body := plainScript
-	if k.launcher.Digest != "" {
+	if config.launcher.Digest != "" {
 		body = stagingScript
 	}
-	quoted := "'" + strings.ReplaceAll(k.launcher.Path, "'", `'\''`) + "'"
-	return fmt.Sprintf("{ self=%s args='%s %v' digest=%s size=%d%s}\n", quoted, agentFlag, k.timeout, k.launcher.Digest, k.launcherSize, body)
+	quoted := "'" + strings.ReplaceAll(config.launcher.Path, "'", `'\''`) + "'"
+	return fmt.Sprintf("{ self=%s args='%s %v' digest=%s size=%d%s}\n", quoted, agentFlag, config.timeout, config.launcher.Digest, config.launcherSize, body)
 }
 
-// startAgent returns once the agent behind c has greeted us. With viaShell it starts the agent first.
-func (k *agentConfig) startAgent(c *remoteShell, viaShell bool) (err error) {
-	limit := k.startTimeout
-	watchdog := time.AfterFunc(limit, c.closePipes)
+// startAgent waits for the agent's greeting and checks its protocol version. With viaShell, it
+// first sends the script that starts the agent, and then a copy of gompirun if the script asks for
+// one.
+func (config *agentConfig) startAgent(sh *remoteShell, viaShell bool) (err error) {
+	limit := config.startTimeout
+	watchdog := time.AfterFunc(limit, sh.closePipes)
 	defer func() {
 		if !watchdog.Stop() {
 			err = fmt.Errorf("no answer in %v", limit)
 		}
 	}()
 	if viaShell {
-		_, _ = io.WriteString(c.stdin, k.script()) // if this fails, so will the read
+		_, _ = io.WriteString(sh.stdin, config.script()) // if this fails, so will the read
 	}
-	loginOutput := &io.LimitedReader{R: c, N: maxLoginOutput}
+	loginOutput := &io.LimitedReader{R: sh, N: maxLoginOutput}
 	for {
 		line, err := readLine(loginOutput)
 		switch {
 		case loginOutput.N == 0:
-			return errors.New("it prints without end in place of starting gompirun")
+			return fmt.Errorf("the remote shell printed over %d MiB without starting gompirun", maxLoginOutput>>20)
 		case errors.Is(err, io.EOF):
 			return io.ErrUnexpectedEOF
 		case err != nil:
 			return err
 		case strings.HasSuffix(line, lacksLauncher):
-			return fmt.Errorf("gompirun is neither at %q nor in PATH there: install it, or use --stage", k.launcher.Path)
+			return fmt.Errorf("gompirun is neither at %q nor in PATH there: install it, or use --stage", config.launcher.Path)
 		}
 		if _, version, ok := strings.Cut(line, greeting); ok {
-			c.answered.Store(true)
+			sh.answered.Store(true)
 			if version != protocolVersion {
 				return fmt.Errorf("its gompirun speaks protocol %q and this one %q: install the same release, or use --stage", version, protocolVersion)
 			}
 			return nil
 		}
 		if _, platform, ok := strings.Cut(line, wantsLauncher); ok {
-			c.answered.Store(true)
-			if err := k.sendLauncher(progressWriter{c.stdin, func() { watchdog.Reset(limit) }}, platform); err != nil {
+			sh.answered.Store(true)
+			if err := config.sendLauncher(progressWriter{sh.stdin, func() { watchdog.Reset(limit) }}, platform); err != nil {
 				return err
 			}
 		}
@@ -107,7 +111,7 @@ func readLine(r io.Reader) (string, error) {
 	}
 }
 
-func (k *agentConfig) sendLauncher(to io.Writer, platform string) error {
+func (config *agentConfig) sendLauncher(to io.Writer, platform string) error {
 	ours := runtime.GOOS + "/" + runtime.GOARCH
 	theirs := strings.NewReplacer(" ", "/", "x86_64", "amd64", "aarch64", "arm64").Replace(strings.ToLower(platform))
 	if theirs != ours {
@@ -126,7 +130,7 @@ func (k *agentConfig) sendLauncher(to io.Writer, platform string) error {
 	return nil
 }
 
-// progressWriter is a writer that calls made after each write that succeeds.
+// A progressWriter calls made after each write that succeeds.
 type progressWriter struct {
 	to   io.Writer
 	made func()

@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// answerWait is how long a rank, which may be stopped, has to answer a question.
+	// answerWait is how long a rank, which may be stopped, has to answer a query.
 	answerWait = time.Second
-	// maxStatusText bounds the characters shown of an answer.
+	// maxStatusText is the most characters of a rank's answer that are shown.
 	maxStatusText = 1000
 )
 
-// statusQuery is the supervisor's asking where the ranks are.
+// statusQuery tracks the query that asks every rank what it is doing.
 type statusQuery struct {
-	answers   chan []bootstrap.Answer // nil unless it is under way
-	atTimeout bool                    // the job's time is up, and it ends with the table
+	answers   chan []bootstrap.Answer // nil unless a query is under way
+	atTimeout bool                    // --timeout has expired, so the job ends once the table is printed
 }
 
 func queryRanks(ctx context.Context, hub *bootstrap.Hub, t bootstrap.Topic) []bootstrap.Answer {
@@ -31,7 +31,7 @@ func queryRanks(ctx context.Context, hub *bootstrap.Hub, t bootstrap.Topic) []bo
 	return hub.Query(ctx, t)
 }
 
-// queryStatus begins a roll call in the background, unless one is under way.
+// queryStatus starts a status query in the background, unless one is under way.
 func (s *supervisor) queryStatus() {
 	if s.query.answers == nil {
 		answers := make(chan []bootstrap.Answer, 1)
@@ -40,7 +40,7 @@ func (s *supervisor) queryStatus() {
 	}
 }
 
-// deadline returns when the job's time is up.
+// deadline returns a channel that fires when the job's timeout expires, or nil if it has none.
 func (j *Job) deadline() <-chan time.Time {
 	if j.Timeout == 0 {
 		return nil
@@ -48,7 +48,8 @@ func (j *Job) deadline() <-chan time.Time {
 	return time.After(j.Timeout)
 }
 
-// timeUp leaves the ranks alone until they have said where they are.
+// timeUp handles the job's timeout. It only starts a status query; printStatus ends the job once
+// the ranks have answered.
 func (s *supervisor) timeUp() {
 	if s.shutdown.step == stepNone {
 		s.query.atTimeout = true
@@ -56,7 +57,7 @@ func (s *supervisor) timeUp() {
 	}
 }
 
-// printStatus prints the table of a roll call, and if the time is up, ends the job.
+// printStatus prints the answers to a status query, and ends the job if its timeout has expired.
 func (s *supervisor) printStatus(answers []bootstrap.Answer) {
 	s.query.answers = nil
 	if !s.query.atTimeout || s.shutdown.step != stepNone {
@@ -65,11 +66,11 @@ func (s *supervisor) printStatus(answers []bootstrap.Answer) {
 	}
 	s.output.printAsync(fmt.Sprintf("where the ranks are at the timeout of %v:\n%s", s.job.Timeout, s.statusTable(answers)))
 	s.states.failExternal(exitTimeout, fmt.Sprintf("job ended by its timeout of %v", s.job.Timeout))
-	s.shutdown.interrupted = time.Now() // so neither a slow reader nor a silent host is waited for
+	s.shutdown.interrupted = time.Now() // do not wait for a slow reader or an unresponsive host
 	s.terminate()
 }
 
-// statusTable has a row for the ranks of a host that are in one place.
+// statusTable formats the answers. Ranks of one host that have the same status share a row.
 func (s *supervisor) statusTable(answers []bootstrap.Answer) string {
 	type row struct{ host, place string }
 	var rows []row

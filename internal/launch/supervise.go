@@ -9,8 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 )
 
-// A supervisor's state belongs to one goroutine, which never waits for output or
-// for a host while a rank is alive.
+// A supervisor decides when a job starts and ends. One goroutine owns its state, and never blocks
+// on output or on a host while a rank is alive.
 type supervisor struct {
 	parentLink
 	job      *Job
@@ -23,17 +23,17 @@ type supervisor struct {
 	hosts   []*hostState
 	reports chan report
 	reached [phaseOutputDone + 1]int // how many hosts have got to each phase
-	started bool                     // the hosts have had orderStart
+	started bool                     // commandStart has been sent
 
-	disconnect context.CancelFunc // closes the channels to all agents
+	disconnect context.CancelFunc // closes the connections to all agents
 	shells     sync.WaitGroup
 }
 
-func supervise(job *Job, t parentLink, export Exporter) (int, error) {
+func supervise(job *Job, parent parentLink, export Exporter) (int, error) {
 	if err := checkFileLimit(job.Ranks, job.extraFiles()); err != nil {
 		return 0, err
 	}
-	s := &supervisor{parentLink: t, job: job, states: newRankStates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
+	s := &supervisor{parentLink: parent, job: job, states: newRankStates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
 	var err error
 	if s.hub, err = bootstrap.NewHub(job.Ranks); err != nil {
 		return 0, err
@@ -52,7 +52,7 @@ func supervise(job *Job, t parentLink, export Exporter) (int, error) {
 	return s.finish(), nil
 }
 
-// watch returns when no process of the job is left on any host within reach.
+// watch handles events until no process of the job is left on any host that can be reached.
 func (s *supervisor) watch() {
 	deadline := s.job.deadline()
 	for cut := s.closed; !s.allReached(phaseNoProcesses); s.decide() {
@@ -87,7 +87,7 @@ func (s *supervisor) decide() {
 		s.kill()
 		s.disconnect()
 	case !s.started:
-		// No rank starts until every host is there.
+		// No rank starts until every host is ready.
 		s.started = s.allReached(phaseReady)
 		if s.started {
 			s.broadcast(command{Kind: commandStart})
@@ -101,7 +101,7 @@ func (s *supervisor) decide() {
 }
 
 func (s *supervisor) handleReport(r report) {
-	s.drainHubEvents() // what a rank said comes before its exit
+	s.drainHubEvents() // a rank's events must be handled before its exit
 	switch r.Kind {
 	case reportPhase:
 		s.enter(r.from, r.Phase)
@@ -136,15 +136,15 @@ func (s *supervisor) drainHubEvents() {
 	}
 }
 
-// reportSurvivedFailure tells the user at once of a failure that does not end the job.
+// reportSurvivedFailure tells the user at once about a failure that does not end the job.
 func (s *supervisor) reportSurvivedFailure(failure string) {
 	if s.job.KeepGoing && s.started && !s.states.fatal && s.states.remaining > 0 && s.shutdown.step == stepNone {
 		s.output.printAsync(failure + "; the others go on")
 	}
 }
 
-// finish delivers the remaining output, then the verdict, and returns the exit
-// status. It waits for a slow reader unless the job is being interrupted.
+// finish delivers the remaining output, prints the reason for a failure, and returns the exit
+// status. It waits for a slow reader unless the job was interrupted.
 func (s *supervisor) finish() int {
 	s.drainHubEvents()
 	v := s.states.outcome()

@@ -13,12 +13,13 @@ const foregroundPoll = 100 * time.Millisecond
 
 // inputForRanks returns the descriptor that rank 0 is to read.
 //
-// That is normally the launcher's own standard input, so nothing is consumed
-// unless rank 0 asks for it. A terminal works as well, since job control does
-// not apply to the ranks' session. For the same reason a job started in the
-// background would take the shell's input: it gets a pipe, which is fed only
-// once the launcher is in the foreground. So does a job whose input is relayed,
-// since the relay reads on while the job is stopped.
+// That is normally gompirun's own standard input, so nothing is consumed unless rank 0 reads it.
+// This also works for a terminal, because job control does not apply to the ranks' session.
+//
+// In two cases rank 0 gets a pipe instead, which is fed only while gompirun is in the foreground. A
+// job that is started in the background would otherwise take the shell's input. So would a
+// suspended job whose terminal input is forwarded to an agent, because the supervisor goes on
+// reading.
 func inputForRanks(forwarded bool) (uintptr, error) {
 	if !inBackground() && (!forwarded || !term.IsTerminal(syscall.Stdin)) {
 		return uintptr(syscall.Stdin), nil
@@ -61,8 +62,8 @@ func inBackground() bool {
 	return err == nil && foreground != 0 && foreground != syscall.Getpgrp()
 }
 
-// underJobControl reports whether a shell could resume the launcher if it
-// stopped. None can in the process group that leads the session.
+// underJobControl reports whether a shell could resume gompirun if it stopped. That is not so if
+// gompirun is in the session leader's process group.
 func underJobControl() bool {
 	session, err := unix.Getsid(0)
 	return err == nil && session != syscall.Getpgrp()

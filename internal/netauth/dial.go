@@ -12,15 +12,15 @@ import (
 	"time"
 )
 
-// Route is how to reach a listener.
+// Route says how to reach a listener.
 type Route struct {
-	Addrs []netip.AddrPort // any of them may be wrong
+	Addrs []netip.AddrPort // some may lead nowhere, or to another process
 	TLS   bool
-	// Patience, if not zero, is how long the addresses have to prove themselves.
+	// Patience, if not zero, limits the time for connecting and for the handshakes.
 	Patience time.Duration
 }
 
-// ErrSilent is why an address fails that has not proved itself in time.
+// ErrSilent is the error of an address that did not complete the handshake in time.
 var ErrSilent = errors.New("no answer")
 
 // UnreachableError says what was wrong with each address of a Route.
@@ -35,8 +35,8 @@ func (e *UnreachableError) Error() string {
 	return strings.Join(texts, "; ")
 }
 
-// Unwrap returns the causes. If an address was silent, it may have been the right one, and
-// then what the others did says nothing about the listener.
+// Unwrap returns the causes. If any address timed out, it returns only ErrSilent: that address may
+// have been the right one, so a refusal from another does not show that the listener is gone.
 func (e *UnreachableError) Unwrap() []error {
 	if errors.Is(errors.Join(e.errs...), ErrSilent) {
 		return []error{ErrSilent}
@@ -71,7 +71,8 @@ func Dial(ctx context.Context, route Route, secret Secret, hello Hello) (net.Con
 	return nil, &UnreachableError{errs}
 }
 
-// dialAll returns the first connection to be proven, or else why each address failed.
+// dialAll dials all addresses at once. It returns the first connection to pass the handshake, or
+// else the error of each address.
 func dialAll(ctx context.Context, addrs []netip.AddrPort, secret Secret, hello Hello) (winner net.Conn, errs []error) {
 	if len(addrs) == 0 {
 		return nil, []error{errors.New("there is no address to dial")}

@@ -65,7 +65,7 @@ func wrongAddrs(t *testing.T) []netip.AddrPort {
 	return []netip.AddrPort{otherJob.Local, otherRank.Local, closed.Local, silent.Local}
 }
 
-func TestOnlyTheKeptConnectionIsServed(t *testing.T) {
+func TestOnlyTheSelectedConnectionIsServed(t *testing.T) {
 	l := listenLocal(t)
 	served := serve(t, l, secret, hello.To)
 	addrs := append(wrongAddrs(t), l.Local, l.Local, l.Local)

@@ -20,9 +20,9 @@ import (
 //	dialler:  proof
 //	acceptor: proof, or zeros to refuse
 //
-// A proof is the HMAC-SHA256 of the prover's role and the first two messages.
-// The acceptor proves last, so a stranger learns nothing derived from the
-// secret, and a dialler that succeeds knows that it has been accepted.
+// A proof is the HMAC-SHA256 of the sender's role and the first two messages. The acceptor sends
+// its proof last, so a client without the secret learns nothing derived from it, and a dialler that
+// succeeds knows that it has been accepted.
 //
 // Magic and version keep their place in every version of the protocol.
 const (
@@ -39,7 +39,7 @@ const (
 	roleAcceptor = 'A'
 )
 
-// Failures that trying again does not mend.
+// These errors are permanent: another attempt would fail in the same way.
 var (
 	ErrVersion     = errors.New("protocol versions differ: build the launcher and all ranks with the same gompi release")
 	ErrWrongSecret = errors.New("the two ends do not hold the same secret")
@@ -57,14 +57,14 @@ type Hello struct {
 	Purpose  uint8
 }
 
-// Handshake runs the dialling side of the handshake. It reads nothing past the
-// handshake and leaves no deadline on c. After an error c is only fit to close.
+// Handshake runs the dialling side of the handshake. It reads nothing past the handshake and leaves
+// no deadline on c. After an error the caller must close c.
 func Handshake(ctx context.Context, c net.Conn, s Secret, h Hello) error {
 	return handshake(ctx, c, s, func() error { return dial(c, s, h) })
 }
 
-// Accept runs the accepting side of the handshake, on the same terms as Dial.
-// It refuses a Hello that is not addressed to self.
+// Accept runs the accepting side of the handshake, and treats c as Handshake does. It refuses a
+// Hello that is not addressed to self.
 func Accept(ctx context.Context, c net.Conn, s Secret, self int32) (Hello, error) {
 	var h Hello
 	err := handshake(ctx, c, s, func() (err error) {
@@ -101,6 +101,7 @@ func handshake(ctx context.Context, c net.Conn, s Secret, exchange func() error)
 	return nil
 }
 
+// dial exchanges the dialler's messages.
 func dial(c io.ReadWriter, s Secret, h Hello) error {
 	greeting := binary.BigEndian.AppendUint32(prefix(), uint32(h.From))
 	greeting = binary.BigEndian.AppendUint32(greeting, uint32(h.To))
@@ -121,7 +122,8 @@ func dial(c io.ReadWriter, s Secret, h Hello) error {
 	return expectProof(c, prove(s, roleAcceptor, greeting, challenge))
 }
 
-// accept calls greeted once the dialler has sent a well-formed first message.
+// accept exchanges the acceptor's messages. It calls greeted once the dialler has sent a
+// well-formed first message.
 func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error) {
 	challenge := appendNonce(binary.BigEndian.AppendUint32(prefix(), uint32(self)))
 	greeting, err := readFirstMessage(c, greetingSize)
@@ -153,8 +155,8 @@ func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error
 	return h, err
 }
 
-// readFirstMessage reads the first message of the other end. It judges the prefix
-// before waiting for the rest, whose size another version need not share.
+// readFirstMessage reads the first message of the other end. It checks the magic and the version
+// before it waits for the rest, which may have a different size in another version.
 func readFirstMessage(r io.Reader, size int) ([]byte, error) {
 	msg := make([]byte, size)
 	n, err := io.ReadAtLeast(r, msg, prefixSize)

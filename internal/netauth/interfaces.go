@@ -23,7 +23,7 @@ type Interfaces struct {
 	subnets  []netip.Prefix
 }
 
-// ParseInterfaces reads a list of interface names, which may have wildcards, addresses and
+// ParseInterfaces reads a list of interface names (which may have wildcards), addresses and
 // subnets. A list that starts with ^ names those not to use.
 func ParseInterfaces(text string) (Interfaces, error) {
 	errSyntax := errors.New("want interface names, addresses or subnets, such as ib*,10.1.0.0/16, or ^ and those to leave out")
@@ -54,7 +54,7 @@ func ParseInterfaces(text string) (Interfaces, error) {
 // IsDefault reports whether no choice has been made.
 func (in Interfaces) IsDefault() bool { return in.text == "" }
 
-// Only chooses one address.
+// Only returns the Interfaces that allow just the given address.
 func Only(ip netip.Addr) Interfaces {
 	return Interfaces{text: ip.String(), subnets: []netip.Prefix{netip.PrefixFrom(ip, ip.BitLen())}}
 }
@@ -115,8 +115,9 @@ func (in Interfaces) allow(a hostAddr) bool {
 	return listed
 }
 
-// choose returns the allowed addresses, up to MaxAddrs. Each interface gets its first in
-// before any gets a second, so that one with hundreds crowds out no other.
+// choose returns the allowed addresses, up to MaxAddrs. It takes the first address of every
+// interface before the second of any, so that an interface with hundreds does not displace the
+// others.
 func (in Interfaces) choose(all []hostAddr) ([]netip.Addr, error) {
 	var ips []netip.Addr
 	turn, taken := map[netip.Addr]int{}, map[string]int{}

@@ -32,7 +32,7 @@ func ParsePorts(text string) (Ports, error) {
 	return Ports{uint16(first), uint16(last)}, nil
 }
 
-// Binding restricts where a process listens. The zero value does not.
+// Binding restricts the addresses and ports on which a process listens. The zero value allows all.
 type Binding struct {
 	Interfaces Interfaces
 	Ports      Ports
@@ -56,7 +56,7 @@ func Listen() (net.Listener, error) {
 	return l, nil
 }
 
-// ListenLocal listens on one loopback address: one that the binding names, if it does.
+// ListenLocal listens on one loopback address. If the binding names such an address, it uses that.
 func (b Binding) ListenLocal() (*Listener, error) {
 	candidates := loopbacks
 	for _, s := range b.Interfaces.subnets {
@@ -80,7 +80,7 @@ func (b Binding) ListenLocal() (*Listener, error) {
 	return nil, fmt.Errorf("listening on loopback: %w", first)
 }
 
-// ListenBeyond listens for other hosts, and on loopback for this one.
+// ListenBeyond listens on the addresses that other hosts can reach, and on loopback for this host.
 func (b Binding) ListenBeyond() (*Listener, error) {
 	all, ips, err := b.Interfaces.lookUp()
 	if err != nil {
@@ -123,7 +123,7 @@ func listenAt(ips []netip.Addr, port uint16) (net.Listener, uint16, error) {
 	for i, ip := range ips {
 		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip.AsSlice(), Port: int(port)})
 		if errors.Is(err, syscall.EADDRNOTAVAIL) && (len(sockets) > 0 || i < len(ips)-1) {
-			continue // an IPv6 address that is still being checked for duplicates, or is one
+			continue // an IPv6 address that has not passed duplicate address detection
 		}
 		if err != nil {
 			for _, s := range sockets {

@@ -45,7 +45,7 @@ func TestChoosingInterfaces(t *testing.T) {
 	}
 }
 
-func TestAnInterfaceWithManyAddressesCrowdsOutNoOther(t *testing.T) {
+func TestAnInterfaceWithManyAddressesDisplacesNoOther(t *testing.T) {
 	var host []hostAddr
 	for i := range byte(200) {
 		host = append(host, hostAddr{"kube-ipvs0", netip.AddrFrom4([4]byte{10, 96, 0, i})})
@@ -96,11 +96,11 @@ func TestAnAddressThatCannotBeBoundIsPassedOver(t *testing.T) {
 }
 
 func TestListeningOnChosenAddressesOfBothFamilies(t *testing.T) {
-	probe, err := net.Listen("tcp", "[::1]:0")
+	ipv6, err := net.Listen("tcp", "[::1]:0")
 	if err != nil {
 		t.Skip("needs IPv6")
 	}
-	probe.Close()
+	ipv6.Close()
 	in, _ := ParseInterfaces("127.0.0.1,::1")
 	l, err := Binding{Interfaces: in}.ListenBeyond()
 	if err != nil || len(l.Addrs) != 2 {

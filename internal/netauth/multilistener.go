@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// multiListener accepts from several sockets as one.
+// A multiListener combines several listening sockets into one net.Listener.
 type multiListener struct {
 	sockets  []net.Listener
 	accepted chan acceptResult

@@ -15,12 +15,13 @@ const (
 	acceptRetry      = 5 * time.Millisecond
 )
 
-// ServeHandshakes accepts connections until l is closed, and hands each one that proves
-// the secret to handle, on its own goroutine. From then on handle owns it.
+// ServeHandshakes accepts connections until l is closed. It calls handle, on a new goroutine, with
+// each connection whose dialler proves that it holds the secret. From then on handle owns the
+// connection.
 //
-// Handshakes run concurrently, for ten seconds at most, and hold at most a
-// quarter of the process's descriptors. Past that a newcomer displaces the
-// connection that has been silent longest, so strangers keep nobody waiting.
+// Handshakes run concurrently, for ten seconds at most, and use at most a quarter of the process's
+// descriptors. At that limit, a new connection replaces the oldest one that has sent no greeting,
+// so that idle unauthenticated clients cannot delay a rank.
 //
 // ServeHandshakes returns after all handshakes have ended. It does not wait for handle,
 // whose goroutine may not even have started by then.
@@ -47,7 +48,7 @@ func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn,
 			break
 		}
 		if err != nil {
-			// Descriptors or memory have run out, perhaps because of strangers.
+			// Descriptors or memory have run out, perhaps because of unauthenticated clients.
 			pending.dropSilent(time.Second)
 			time.Sleep(acceptRetry)
 			continue
@@ -74,13 +75,15 @@ type pendingSet struct {
 	conns []*pendingConn
 }
 
+// A pendingConn is a connection whose handshake is under way.
 type pendingConn struct {
 	conn       net.Conn
 	acceptedAt time.Time
 	greeted    bool
 }
 
-// add adds a connection, first dropping another if the lobby is full.
+// add adds a connection. If the set is full, it first closes the oldest connection that has sent no
+// greeting, or else the oldest of all.
 func (l *pendingSet) add(c net.Conn, limit int) *pendingConn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -100,7 +103,7 @@ func (l *pendingSet) markGreeted(p *pendingConn) {
 	p.greeted = true
 }
 
-// remove removes g, and reports false if it had been dropped.
+// remove takes p out of the set. It reports false if p had already been dropped and closed.
 func (l *pendingSet) remove(p *pendingConn) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

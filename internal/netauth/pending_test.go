@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// startServing returns a listener whose proven connections are sent their
+// startServing returns a listener whose authenticated connections are sent their
 // dialler's number. The test ends only once serve has returned.
 func startServing(t *testing.T, s Secret, limit int, timeout time.Duration) net.Listener {
 	l := listen(t)
@@ -39,11 +39,11 @@ func expectServed(t *testing.T, l net.Listener, s Secret) {
 func expectDropped(t *testing.T, c net.Conn) {
 	t.Helper()
 	if got, _ := io.ReadAll(c); len(got) > 0 {
-		t.Errorf("a stranger was sent %q", got)
+		t.Errorf("an unauthenticated client was sent %q", got)
 	}
 }
 
-func TestStrangersAreDropped(t *testing.T) {
+func TestUnauthenticatedClientsAreDropped(t *testing.T) {
 	s := NewSecret()
 	l := startServing(t, s, 16, time.Hour)
 	connect(t, l).Close()
@@ -67,12 +67,12 @@ func TestSilenceTimesOut(t *testing.T) {
 	expectDropped(t, connect(t, startServing(t, NewSecret(), 16, time.Millisecond)))
 }
 
-func TestACrowdDisplacesOnlyTheSilent(t *testing.T) {
+func TestAtTheLimitOnlyIdleConnectionsAreDropped(t *testing.T) {
 	const limit = 4
 	s := NewSecret()
 	l := startServing(t, s, limit, time.Hour)
 
-	// A real peer stalls in mid-handshake while the crowd arrives.
+	// A real peer stalls in mid-handshake while the idle connections arrive.
 	peer := connect(t, l)
 	greeting := appendNonce(append(prefix(), make([]byte, 9)...))
 	_, _ = peer.Write(greeting)
@@ -80,11 +80,11 @@ func TestACrowdDisplacesOnlyTheSilent(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var crowd []net.Conn
+	var idle []net.Conn
 	for range 10 * limit {
-		crowd = append(crowd, connect(t, l))
+		idle = append(idle, connect(t, l))
 	}
-	for _, c := range crowd[:len(crowd)-limit+1] {
+	for _, c := range idle[:len(idle)-limit+1] {
 		expectDropped(t, c)
 	}
 	_, _ = peer.Write(prove(s, roleDialler, greeting, challenge))

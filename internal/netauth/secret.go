@@ -1,12 +1,14 @@
-// Package netauth makes authenticated connections between the processes of a job. Both ends
-// of a new connection prove that they hold the job's secret, which itself never travels.
-// What follows the handshake is neither encrypted nor authenticated, unless it uses TLS.
+// Package netauth makes authenticated connections between the processes of a job. Both ends of a
+// new connection prove that they hold the job's secret, without sending it. The traffic that
+// follows this handshake is neither encrypted nor authenticated, unless the dialler asks for TLS.
 //
-// Dial and Serve work on TCP. Handshake and ServeHandshakes work on any connection.
+// Dial and Serve are the two ends of a TCP connection: they try several addresses, run the
+// handshake and start TLS. Handshake and ServeHandshakes run only the handshake, on any kind of
+// connection. A Binding chooses the addresses and ports to listen on.
 //
-// Callers own their connections: Handshake and Accept never close one, and the serving
-// functions close only those that they do not hand over. All functions may run concurrently
-// on different connections.
+// Nothing here keeps a caller's buffer. Callers own their connections: Handshake and Accept never
+// close one, and the serving functions close only those that they do not pass to their handler. All
+// functions may run concurrently on different connections.
 package netauth
 
 import (
@@ -26,8 +28,8 @@ const (
 	placeholder = "[secret]"
 )
 
-// Secret is the random key that the ranks of one job share. It prints as a
-// placeholder and compares with ==. The zero Secret proves nothing.
+// Secret is the random key that the ranks of one job share. It prints as a placeholder and compares
+// with ==. A handshake with the zero Secret always fails.
 type Secret struct {
 	// fmt does not follow a pointer to a string, so the key stays hidden even
 	// where Format is not consulted, as in another struct's unexported field.
@@ -50,8 +52,8 @@ func ParseSecret(text string) (Secret, error) {
 	return Secret{unique.Make(string(key))}, nil
 }
 
-// Derive returns a secret for one use, named by label. It tells nothing of s, or of
-// those for other labels.
+// Derive returns a secret for the one use that label names. The result reveals neither s nor the
+// secrets derived for other labels.
 func (s Secret) Derive(label string) Secret { return keyed(s.bytes(), label) }
 
 func keyed(key []byte, label string) Secret {

@@ -8,18 +8,20 @@ import (
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
-// Several of a rank's addresses may lead to it. So after the handshake the dialler sends
-// one byte on the connection that it keeps, and only that one is served. TLS follows if
-// the purpose has the sealed bit, which the proofs cover, so that nobody can strip it.
+// Several of a listener's addresses may work, and Dial tries all at once. So after the handshake
+// the dialler sends selectedByte on the one connection that it keeps, and Serve ignores the others.
+// A TLS handshake follows if the purpose has the purposeTLS bit. The proofs cover that bit, so an
+// attacker cannot clear it.
 const (
 	selectedByte byte  = 'K'
 	purposeTLS   uint8 = 0x80
 
-	// MaxPurpose is the highest purpose that a caller may give in an Hello.
+	// MaxPurpose is the highest purpose that a caller may give in a Hello.
 	MaxPurpose = purposeTLS - 1
 )
 
-// confirmSelection finishes the dialling side of a connection that has been proven.
+// confirmSelection tells the acceptor that the dialler keeps c, which has passed the handshake, and
+// starts TLS if hello asks for it.
 func confirmSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
 	if _, err := c.Write([]byte{selectedByte}); err != nil || hello.Purpose&purposeTLS == 0 {
 		return c, err
@@ -27,7 +29,8 @@ func confirmSelection(ctx context.Context, c net.Conn, secret Secret, hello Hell
 	return startTLS(ctx, c, secret, hello, asClient)
 }
 
-// awaitSelection is the accepting side of keep.
+// awaitSelection waits for the dialler to confirm that it keeps c, and starts TLS if hello asks for
+// it.
 func awaitSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	var word [1]byte
@@ -45,9 +48,9 @@ func awaitSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello)
 	return startTLS(ctx, c, secret, hello, asServer)
 }
 
-// Serve accepts the connections that Dial makes until l is closed, and hands each to
-// handle, on its own goroutine. From then on handle owns it. Strangers are dealt with as
-// by ServeHandshakes. Serve does not wait for handle.
+// Serve accepts the connections that Dial makes, until l is closed. It calls handle with each, on a
+// new goroutine, and from then on handle owns the connection. Unauthenticated clients are limited
+// as in ServeHandshakes. Serve does not wait for handle to return.
 func Serve(l net.Listener, secret Secret, self int32, handle func(net.Conn, Hello)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var opening guard.Guard // counts the connections that are neither handed over nor closed

@@ -16,8 +16,9 @@ type TLSConn struct {
 	records *recordConn
 }
 
-// Close sends no alert, which might block, and after Redirect would corrupt the stream. All
-// that travels is framed, so a reader notices if the stream is cut short.
+// Close closes the socket without sending a TLS alert, which might block, and after Redirect would
+// corrupt the stream. Every protocol on these connections is framed, so a reader still notices if
+// the stream is cut short.
 func (c *TLSConn) Close() error { return c.records.Close() }
 
 // Socket returns the connection that carries the encrypted records.
@@ -36,7 +37,7 @@ type recordConn struct {
 func (c *recordConn) Read(b []byte) (int, error)  { return c.through.Read(b) }
 func (c *recordConn) Write(b []byte) (int, error) { return c.through.Write(b) }
 
-// startTLS runs one side of the TLS handshake on a connection that has been proven.
+// startTLS runs one side of the TLS handshake on a connection that is already authenticated.
 func startTLS(ctx context.Context, raw net.Conn, secret Secret, hello Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
 	config, err := TLSConfig(secret, hello)
 	if err != nil {

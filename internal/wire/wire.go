@@ -1,8 +1,11 @@
 // Package wire is the codec of control messages: those between a rank and the hub, and those
 // between the control planes of two ranks.
 //
-// A message is a kind byte, a big-endian 32-bit length, and that many bytes. The handshake of
-// package netauth has already compared the protocol versions. The package keeps no state.
+// A message is a kind byte, a big-endian 32-bit length, and that many bytes. It carries no version,
+// since the handshake of package netauth has already compared those.
+//
+// Encode and Read return new buffers, which belong to the caller. The package keeps no state, so
+// calls may run concurrently unless they share a reader.
 package wire
 
 import (

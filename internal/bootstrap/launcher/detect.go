@@ -1,8 +1,10 @@
-// Package launcher joins a process to its job under whatever started it: gompirun, Slurm, an
-// MPI launcher, torchrun, or anything that sets a few variables.
+// Package launcher joins a process to its job under whichever launcher started it: gompirun, Slurm,
+// an MPI launcher, torchrun, or anything that sets a few variables. The setting that names the
+// launcher is Config.Engine, or GOMPI_ENGINE.
 //
-// Only gompirun runs a hub. Elsewhere rank 0 hosts one during start-up, and the others learn
-// its address and the secret through PMI, from a private file, or from the user.
+// Only gompirun runs a hub of its own. Under other launchers rank 0 runs one during start-up, and
+// the other ranks learn its address and the secret through PMI, from a private file, or from the
+// user.
 //
 // Nothing here keeps a caller's buffer. A Session's methods may run concurrently with those
 // of its Client, but not with each other, except for Abort.
@@ -21,28 +23,29 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// Place is what an engine has told a process.
+// Place holds what the launcher has told a process about its job.
 type Place struct {
-	Engine string // a value of settings.Engine
+	Engine string // the launcher, as a value of settings.Engine
 	// Identity has an Addr under gompirun, and where the user has given one. It has a
 	// Secret only under gompirun.
 	bootstrap.Identity
 
 	env         bootstrap.Env
 	oneHost     bool   // all ranks are known to be on this host
-	jobID       string // tells the job from the user's others, if the engine can
-	defaultAddr string // an address that rank 0 can take if there is a secret
+	jobID       string // distinguishes the job from the user's other jobs; may be empty
+	defaultAddr string // where rank 0 listens if the user gives a secret and no address
 	pmiFD       int
 }
 
-// Detect finds out what started the process, unless engine is other than auto.
-func Detect(engine string, env bootstrap.Env) (Place, error) {
-	if engine == settings.Auto {
-		engine = recognise(env)
+// Detect reads the variables of the named launcher. If the name is auto, it first finds out which
+// launcher started the process.
+func Detect(name string, env bootstrap.Env) (Place, error) {
+	if name == settings.Auto {
+		name = recognise(env)
 	}
-	p := Place{Engine: engine, env: env}
+	p := Place{Engine: name, env: env}
 	var err error
-	switch engine {
+	switch name {
 	case settings.None:
 		p.Size = 1
 	case settings.Gompirun:
@@ -58,18 +61,18 @@ func Detect(engine string, env bootstrap.Env) (Place, error) {
 	default:
 		err = p.readVariables()
 	}
-	if err == nil && engine != settings.None && env(bootstrap.EnvAddr) != "" {
+	if err == nil && name != settings.None && env(bootstrap.EnvAddr) != "" {
 		p.Addr, err = env.Address(bootstrap.EnvAddr)
 		p.oneHost = p.oneHost || isLoopback(p.Addr)
 	}
 	if err != nil {
-		return Place{}, fmt.Errorf("reading the variables of the engine %q (%s overrides it): %w", engine, settings.Engine.Variable(), err)
+		return Place{}, fmt.Errorf("reading the variables of the launcher %q (%s overrides it): %w", name, settings.Engine.Variable(), err)
 	}
 	return p, nil
 }
 
-// recognise goes from the innermost engine outwards, since each passes on the variables of
-// the one that it runs in.
+// recognise returns the name of the launcher. It checks the innermost launcher first, since each
+// passes on the variables of the launcher that it runs in.
 func recognise(env bootstrap.Env) string {
 	set := func(name string) bool { return env(name) != "" }
 	switch {
@@ -146,7 +149,8 @@ func (p *Place) readOpenMPI() (err error) {
 	return err
 }
 
-// readTorchrun leaves MASTER_PORT to torchrun's agent, and takes the next.
+// readTorchrun makes the port after MASTER_PORT the default, since torchrun listens on MASTER_PORT
+// itself.
 func (p *Place) readTorchrun() (err error) {
 	if p.Rank, p.Size, err = p.env.RankAndSize("RANK", "WORLD_SIZE"); err != nil {
 		return err
@@ -173,7 +177,7 @@ func (p *Place) readVariables() (err error) {
 
 func (p *Place) equalsSize(name string) bool { return p.env(name) == strconv.Itoa(p.Size) }
 
-// describeVariables returns the values of those of the variables that are set.
+// describeVariables returns the names and values of those of the variables that are set.
 func (p *Place) describeVariables(names ...string) (text string) {
 	for _, name := range names {
 		if value := p.env(name); value != "" {

@@ -30,7 +30,7 @@ const (
 )
 
 func TestDetection(t *testing.T) {
-	for _, c := range []struct{ engine, variables, want string }{
+	for _, c := range []struct{ launcher, variables, want string }{
 		{"auto", "", "none 0/1 false"},
 		{"auto", inBatch, "none 0/1 false"},
 		{"auto", inSrun + "SLURM_STEP_ID=4294967290", "none 0/1 false"},
@@ -51,15 +51,15 @@ func TestDetection(t *testing.T) {
 		{"slurm", inSrun + inPMI, "slurm 1/2 false"},
 		{"none", inSrun + inGompirun, "none 0/1 false"},
 	} {
-		p, err := Detect(c.engine, Variables(c.variables))
+		p, err := Detect(c.launcher, Variables(c.variables))
 		if got := strings.TrimSpace(fmt.Sprintf("%s %d/%d %t %s%s", p.Engine, p.Rank, p.Size, p.oneHost, p.Addr, p.defaultAddr)); got != c.want || err != nil {
-			t.Errorf("%s in %s: got %s, %v, want %s", c.engine, c.variables, got, err, c.want)
+			t.Errorf("%s in %s: got %s, %v, want %s", c.launcher, c.variables, got, err, c.want)
 		}
 	}
 }
 
 func TestBadVariablesAreNamed(t *testing.T) {
-	for _, c := range []struct{ engine, variables, want string }{
+	for _, c := range []struct{ launcher, variables, want string }{
 		{"auto", inSrun + "SLURM_PROCID=2", `SLURM_PROCID="2": want a whole number from 0 to 1`},
 		{"auto", inPMI + "PMI_FD=nine", "PMI_FD"},
 		{"auto", "PMI_PORT=node1:9 PMI_ID=0", "-pmi-port"},
@@ -71,8 +71,8 @@ func TestBadVariablesAreNamed(t *testing.T) {
 		{"gompirun", inSrun, "gompirun did not start"},
 		{"openmpi", inSrun, "OMPI_COMM_WORLD_SIZE"},
 	} {
-		if _, err := Detect(c.engine, Variables(c.variables)); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%s in %s: got %v, want %q", c.engine, c.variables, err, c.want)
+		if _, err := Detect(c.launcher, Variables(c.variables)); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s in %s: got %v, want %q", c.launcher, c.variables, err, c.want)
 		}
 	}
 }

@@ -23,15 +23,15 @@ import (
 const maxSecretFile = 4096
 
 func hostname() string {
-	name, _ := os.Hostname() // it only tells jobs apart
+	name, _ := os.Hostname() // it only distinguishes jobs, so it may be empty
 	return name
 }
 
-// rendezvousFile is the path of the file in which rank 0 leaves its invitation.
+// A rendezvousFile is the path of the file in which rank 0 publishes the hub's Contact.
 type rendezvousFile string
 
-// newRendezvousFile names the file of a job. Without dir it is under the user's home, or on one
-// host, if that cannot be written, among the temporary files.
+// newRendezvousFile returns the path of a job's file. If dir is empty, the file is under the user's
+// home directory. If that cannot be written, a job on one host uses the temporary directory.
 func newRendezvousFile(dir string, p Place) (rendezvousFile, error) {
 	if dir == "" {
 		switch home := p.env("HOME"); {
@@ -47,8 +47,8 @@ func newRendezvousFile(dir string, p Place) (rendezvousFile, error) {
 	return rendezvousFile(filepath.Join(dir, fmt.Sprintf("%s-%x", p.Engine, sum[:12]))), nil
 }
 
-// write makes the file appear whole, and readable by its owner alone.
-func (r rendezvousFile) write(v bootstrap.Contact) error {
+// write creates the file atomically, readable by its owner alone.
+func (r rendezvousFile) write(contact bootstrap.Contact) error {
 	dir := filepath.Dir(string(r))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -59,7 +59,7 @@ func (r rendezvousFile) write(v bootstrap.Contact) error {
 	}
 	err = checkPrivate(f) // some file systems have no owners or modes
 	if err == nil {
-		_, err = f.WriteString(v.Encode())
+		_, err = f.WriteString(contact.Encode())
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = os.Rename(f.Name(), string(r))
@@ -72,7 +72,7 @@ func (r rendezvousFile) write(v bootstrap.Contact) error {
 
 // read returns the file's contents. Until rank 0 has written the file, found is false and the
 // error is nil.
-func (r rendezvousFile) read() (v bootstrap.Contact, found bool, err error) {
+func (r rendezvousFile) read() (contact bootstrap.Contact, found bool, err error) {
 	// Opening the directory makes an NFS client check what it has cached of it.
 	if dir, err := os.OpenFile(filepath.Dir(string(r)), os.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
 		dir.Close()
@@ -88,15 +88,15 @@ func (r rendezvousFile) read() (v bootstrap.Contact, found bool, err error) {
 	}
 	// ESTALE means that rank 0 has just replaced the file.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESTALE) {
-		return v, false, nil
+		return contact, false, nil
 	}
 	if err != nil {
-		return v, false, err
+		return contact, false, err
 	}
-	if v, err = bootstrap.ParseContact(string(text)); err != nil {
-		return v, false, fmt.Errorf("%s: %w", r, err)
+	if contact, err = bootstrap.ParseContact(string(text)); err != nil {
+		return contact, false, fmt.Errorf("%s: %w", r, err)
 	}
-	return v, true, nil
+	return contact, true, nil
 }
 
 // checkPrivate refuses a file that another user may have written or read.

@@ -97,9 +97,9 @@ func FuzzRendezvousFile(f *testing.F) {
 		if err := os.WriteFile(string(file), contents, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		v, _, err := file.read()
-		if err == nil && (len(contents) > bootstrap.MaxContact || len(v.Addrs) == 0 || v.Secret == netauth.Secret{}) {
-			t.Errorf("%d bytes were read as %v", len(contents), v)
+		contact, _, err := file.read()
+		if err == nil && (len(contents) > bootstrap.MaxContact || len(contact.Addrs) == 0 || contact.Secret == netauth.Secret{}) {
+			t.Errorf("%d bytes were read as %v", len(contents), contact)
 		}
 	})
 }

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// usualSkew is how long ranks that were started together may take to come.
+	// usualSkew is how far apart ranks that were started together normally call Init.
 	usualSkew = time.Second
-	// dialTimeout is how long the hub's addresses have before they are looked up again.
+	// dialTimeout limits one attempt to reach the hub. Its addresses are then looked up again.
 	dialTimeout = 10 * time.Second
 	// A rank that waits for rank 0 pauses for a quarter of the time that it has waited, within
 	// these bounds.
@@ -25,14 +25,14 @@ const (
 	maxPause = 500 * time.Millisecond
 )
 
-// startHub starts the hub in this rank, joins it, and returns the invitation for the others.
+// startHub starts the hub in this rank, joins it, and returns the Contact for the other ranks.
 func (s *Session) startHub(ctx context.Context, b netauth.Binding, secret netauth.Secret) (bootstrap.Contact, error) {
 	if err := checkDescriptors(s.place.Size); err != nil {
 		return bootstrap.Contact{}, err
 	}
 	l, addrs, err := s.listen(b)
 	if err != nil {
-		return bootstrap.Contact{}, fmt.Errorf("rank 0 opening the port where ranks meet: %w", err)
+		return bootstrap.Contact{}, fmt.Errorf("rank 0 opening the port for start-up: %w", err)
 	}
 	s.hub = bootstrap.NewRank0Hub(l, bootstrap.Identity{Size: s.place.Size, Secret: secret})
 	err = s.joinHub(ctx, bootstrap.Contact{Secret: secret, Addrs: []netip.AddrPort{l.Local}})
@@ -60,13 +60,13 @@ func checkDescriptors(size int) error {
 	return nil
 }
 
-// joinHub joins the hub that v invites to. Between hosts that is always inside TLS, so that
-// ranks need not agree on the setting before they can compare it.
-func (s *Session) joinHub(ctx context.Context, v bootstrap.Contact) (err error) {
-	way := bootstrap.Dialer{Route: netauth.Route{Addrs: v.Addrs, TLS: !s.place.oneHost, Patience: dialTimeout}, HubInRank0: true}
-	way.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
-	s.Secret = v.Secret
-	s.Client, err = way.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: v.Secret})
+// joinHub joins the hub at the given Contact. Between hosts it always uses TLS, because the ranks
+// cannot compare their TLS settings until they have joined.
+func (s *Session) joinHub(ctx context.Context, contact bootstrap.Contact) (err error) {
+	dialer := bootstrap.Dialer{Route: netauth.Route{Addrs: contact.Addrs, TLS: !s.place.oneHost, Patience: dialTimeout}, HubInRank0: true}
+	dialer.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
+	s.Secret = contact.Secret
+	s.Client, err = dialer.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: contact.Secret})
 	return err
 }
 
@@ -91,7 +91,7 @@ func retryIfUnreachable(err error, final ...error) attempt {
 // awaitRankZero calls try, with pauses, until it no longer asks for a retry or ctx ends. Closing
 // wake cuts one pause short.
 func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try func() attempt) error {
-	began, warned := time.Now(), s.place.Rank != 1 // one rank speaks for all
+	began, warned := time.Now(), s.place.Rank != 1 // only rank 1 logs the wait
 	checked := s.place.oneHost || s.opts.Binding.Interfaces.IsDefault()
 	last := errors.New("it did not answer")
 	for ctx.Err() == nil {
@@ -103,7 +103,8 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 			break
 		}
 		last = a.err
-		// A choice of interfaces that fails here has most likely kept rank 0 from listening.
+		// If the interface setting matches nothing here, it has most likely kept rank 0 from
+		// listening too.
 		if !checked && time.Since(began) >= usualSkew {
 			if err := s.opts.Binding.Interfaces.Check(); err != nil {
 				return err
@@ -127,10 +128,10 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 	return fmt.Errorf("%w: %s", &bootstrap.MissingError{Ranks: []int{0}}, last.Error())
 }
 
-// joinByAddress meets at an address of rank 0 that all ranks were given. Rank 0 takes only the
-// port from it, since the name may stand for something else there, or for nothing yet.
+// joinByAddress joins at an address of rank 0 that all ranks were given. Rank 0 uses only the port,
+// since on its own host the name may resolve differently, or not yet at all.
 func (s *Session) joinByAddress(ctx context.Context, addr string, secret netauth.Secret) error {
-	s.opts.Logger.Debug("meeting at an address", "address", addr)
+	s.opts.Logger.Debug("joining at an address", "address", addr)
 	host, port, _ := netauth.SplitAddress(addr)
 	if s.place.Rank == 0 {
 		b := netauth.Binding{Ports: netauth.Ports{First: port, Last: port}}
@@ -154,43 +155,45 @@ func (s *Session) joinByAddress(ctx context.Context, addr string, secret netauth
 	})
 }
 
-// joinByFile meets through a file that rank 0 writes.
+// joinByFile joins through the rendezvous file, which rank 0 writes and the other ranks wait for.
 func (s *Session) joinByFile(ctx context.Context) error {
 	file, err := newRendezvousFile(s.opts.RendezvousDir, s.place)
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, fileFix)
 	}
-	s.opts.Logger.Debug("meeting through a file", "file", file)
+	s.opts.Logger.Debug("joining through a file", "file", file)
 	if s.place.Rank > 0 {
 		return s.awaitRankZero(ctx, nil, func() attempt { return s.tryFile(ctx, file) })
 	}
-	v, err := s.startHub(ctx, s.opts.Binding, netauth.NewSecret())
+	contact, err := s.startHub(ctx, s.opts.Binding, netauth.NewSecret())
 	if err != nil {
 		return err
 	}
-	if err := file.write(v); err != nil {
+	if err := file.write(contact); err != nil {
 		return fmt.Errorf("the ranks have no way to share a secret: %w: %s", err, fileFix)
 	}
 	s.file, s.joinedBy = file, file
 	return nil
 }
 
-// tryFile takes a file that leads nowhere for one that an earlier job has left behind.
+// tryFile makes one attempt to join through the file. If the hub that the file names cannot be
+// reached, an earlier job may have left the file behind, so the attempt is to be repeated.
 func (s *Session) tryFile(ctx context.Context, file rendezvousFile) attempt {
-	v, found, err := file.read()
+	contact, found, err := file.read()
 	switch {
 	case err != nil:
 		return attempt{err: err}
 	case !found && s.place.oneHost:
 		return retryAfter(fmt.Errorf("it has not written %s", file))
 	case !found:
-		return retryAfter(fmt.Errorf("it has not written %s, or this host does not share that directory, and then the ranks have no way to share a secret: %s", file, fileFix))
+		return retryAfter(fmt.Errorf("it has not written %s, or this host does not share that directory; in that case the ranks have no way to share a secret: %s", file, fileFix))
 	}
 	s.joinedBy = file
-	return retryIfUnreachable(s.joinHub(ctx, v), netauth.ErrVersion)
+	return retryIfUnreachable(s.joinHub(ctx, contact), netauth.ErrVersion)
 }
 
-// Caveat says why else a rank may be missing under this engine, or is empty.
+// Caveat returns a hint to append to a message about missing ranks: they may be unable to read the
+// rendezvous file. It is empty unless the job uses such a file on several hosts.
 func (s *Session) Caveat() string {
 	if s.place.oneHost || s.joinedBy == "" {
 		return ""
@@ -198,7 +201,8 @@ func (s *Session) Caveat() string {
 	return fmt.Sprintf(" (a rank that cannot read %s counts as missing: %s)", s.joinedBy, fileFix)
 }
 
-// Explain adds the Caveat to the error of a round, in rank 0.
+// Explain appends the hint about the rendezvous file to rank 0's error about ranks that never
+// joined. It returns any other error unchanged.
 func (s *Session) Explain(err error) error {
 	if missing, ok := errors.AsType[*bootstrap.MissingError](err); ok && !missing.Stuck && s.place.Rank == 0 {
 		return fmt.Errorf("%w%s", err, s.Caveat())

@@ -14,26 +14,27 @@ import (
 
 const contactKey = "gompi"
 
-// pmiBarrier is a rank's part in the barrier.
+// A pmiBarrier is a PMI barrier that runs in the background.
 type pmiBarrier struct {
 	client *pmi.Client
 	cancel context.CancelFunc
-	done   chan struct{} // closed when the barrier has ended; until then it has the client
+	done   chan struct{} // closed when the barrier has ended; nothing else may use client before
 	err    error
 }
 
-// joinByPMI passes the invitation through PMI. That takes a barrier, which does not say whom
-// it waits for. So when it is slow, the ranks also meet through a file, and the hub can tell.
+// joinByPMI passes the hub's Contact through PMI. That needs a PMI barrier, which cannot say which
+// ranks it is waiting for. So if the barrier is slow, the ranks also try to join through the
+// rendezvous file, and the hub can then name the missing ones.
 func (s *Session) joinByPMI(ctx context.Context) error {
 	client, err := pmi.Open(ctx, s.place.pmiFD)
 	if err != nil {
 		return err
 	}
 	s.place.jobID = client.Job()
-	var v bootstrap.Contact
+	var contact bootstrap.Contact
 	if s.place.Rank == 0 {
-		if v, err = s.startHub(ctx, s.opts.Binding, netauth.NewSecret()); err == nil {
-			err = client.Put(ctx, contactKey, v.Encode())
+		if contact, err = s.startHub(ctx, s.opts.Binding, netauth.NewSecret()); err == nil {
+			err = client.Put(ctx, contactKey, contact.Encode())
 		}
 		if err != nil {
 			client.Close()
@@ -48,7 +49,7 @@ func (s *Session) joinByPMI(ctx context.Context) error {
 		return s.awaitContact(ctx, file)
 	case !slow:
 		return s.pmi.err
-	case noFile == nil && file.write(v) == nil:
+	case noFile == nil && file.write(contact) == nil:
 		s.file, s.joinedBy = file, file
 		return nil
 	}
@@ -62,22 +63,22 @@ func (s *Session) joinByPMI(ctx context.Context) error {
 
 func enterBarrier(client *pmi.Client) *pmiBarrier {
 	ctx, cancel := context.WithCancel(context.Background())
-	m := &pmiBarrier{client: client, cancel: cancel, done: make(chan struct{})}
+	b := &pmiBarrier{client: client, cancel: cancel, done: make(chan struct{})}
 	go func() {
-		defer close(m.done)
-		m.err = client.Barrier(ctx)
+		defer close(b.done)
+		b.err = client.Barrier(ctx)
 	}()
-	return m
+	return b
 }
 
-// isSlow waits a little for the barrier, and reports whether that was in vain.
-func (m *pmiBarrier) isSlow(ctx context.Context) bool {
+// isSlow waits a short time for the barrier, and reports whether it is still not done.
+func (b *pmiBarrier) isSlow(ctx context.Context) bool {
 	limit := usualSkew
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)/4)
 	}
 	select {
-	case <-m.done:
+	case <-b.done:
 		return false
 	case <-time.After(limit):
 	case <-ctx.Done():
@@ -85,7 +86,8 @@ func (m *pmiBarrier) isSlow(ctx context.Context) bool {
 	return true
 }
 
-// awaitContact joins by the invitation from PMI, or from the file, if there can be one.
+// awaitContact joins with the Contact from PMI or from the file, whichever comes first. The file's
+// path is empty if there is no directory for it.
 func (s *Session) awaitContact(ctx context.Context, file rendezvousFile) error {
 	waiting := errors.New("the PMI barrier has not ended, so some rank has not called Init")
 	gotContact := false
@@ -96,8 +98,8 @@ func (s *Session) awaitContact(ctx context.Context, file rendezvousFile) error {
 			return attempt{err: s.joinWithPMIContact(ctx)}
 		default:
 		}
-		if v, found, err := file.read(); file != "" && found && err == nil {
-			if a := retryIfUnreachable(s.joinHub(ctx, v)); !a.retry {
+		if contact, found, err := file.read(); file != "" && found && err == nil {
+			if a := retryIfUnreachable(s.joinHub(ctx, contact)); !a.retry {
 				gotContact, s.joinedBy = true, file
 				return a
 			}
@@ -112,7 +114,7 @@ func (s *Session) awaitContact(ctx context.Context, file rendezvousFile) error {
 	case s.place.oneHost:
 		return err
 	}
-	return fmt.Errorf("%w (if this host does not share %s with that of rank 0, it may be another)", err, file)
+	return fmt.Errorf("%w (if this host does not share %s with the host of rank 0, the missing rank may be a different one)", err, file)
 }
 
 func (s *Session) joinWithPMIContact(ctx context.Context) error {
@@ -123,11 +125,11 @@ func (s *Session) joinWithPMIContact(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v, err := bootstrap.ParseContact(text)
+	contact, err := bootstrap.ParseContact(text)
 	if err != nil {
 		return err
 	}
-	if err := s.joinHub(ctx, v); err != nil {
+	if err := s.joinHub(ctx, contact); err != nil {
 		return fmt.Errorf("reaching rank 0: %w", err)
 	}
 	return nil
@@ -138,22 +140,22 @@ func unknownRanksError(ctx context.Context) error {
 		settings.RendezvousDir.Variable(), ctx.Err())
 }
 
-// finish takes leave of the launcher. All ranks have joined, so the barrier is about to end.
-func (m *pmiBarrier) finish(ctx context.Context) error {
-	defer m.close()
+// finish waits for the barrier and finalizes PMI. All ranks have joined, so the wait is short.
+func (b *pmiBarrier) finish(ctx context.Context) error {
+	defer b.close()
 	select {
-	case <-m.done:
+	case <-b.done:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if m.err != nil {
-		return m.err
+	if b.err != nil {
+		return b.err
 	}
-	return m.client.Finalize(ctx)
+	return b.client.Finalize(ctx)
 }
 
-func (m *pmiBarrier) close() {
-	m.cancel()
-	<-m.done
-	m.client.Close()
+func (b *pmiBarrier) close() {
+	b.cancel()
+	<-b.done
+	b.client.Close()
 }

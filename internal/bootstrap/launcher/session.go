@@ -15,8 +15,7 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// shutdownWait bounds how long a rank that is done with start-up, or with the job, waits for
-// others to hear of it.
+// shutdownWait bounds the wait for ranks to disconnect from the hub, and the wait for scancel.
 const shutdownWait = 2 * time.Second
 
 // Options are the settings that joining depends on, resolved.
@@ -29,19 +28,19 @@ type Options struct {
 	Logger        *slog.Logger
 }
 
-// Session is a rank's connection to its hub and its engine.
+// Session is a rank's connection to the hub and to the launcher.
 type Session struct {
 	*bootstrap.Client
 	Secret netauth.Secret
-	// TellRanks is how Abort reaches the other ranks where no launcher does it. It reports
-	// whether all of them that are still in the job have answered.
+	// TellRanks sends an abort to the other ranks. Abort calls it under launchers other than
+	// gompirun. It reports whether all ranks that are still in the job have answered.
 	TellRanks func(code int) bool
 
 	place    Place
 	opts     Options
 	hub      *bootstrap.Hub // in rank 0, until start-up is over
-	file     rendezvousFile // the same, if it has written one
-	joinedBy rendezvousFile // the file, if the ranks meet through one
+	file     rendezvousFile // the file that rank 0 has written and must remove, if any
+	joinedBy rendezvousFile // the file that the ranks join through, if any
 	pmi      *pmiBarrier
 }
 
@@ -84,7 +83,7 @@ func (s *Session) join(ctx context.Context) (err error) {
 	return fmt.Errorf("the ranks have no way to find each other: %s", addressFix)
 }
 
-// What users can do about ranks that cannot meet.
+// These texts tell users what to do when the ranks cannot find each other.
 var (
 	secretFix = "set " + settings.SecretFile.Variable() + " to a file with the same contents on every host, as made by " +
 		"`(umask 077; openssl rand -hex 32 >FILE)`"
@@ -108,8 +107,9 @@ func (s *Session) givenSecret() (netauth.Secret, error) {
 	return secret, err
 }
 
-// Started ends start-up, after the last round. Unless a launcher of ours is there, the
-// rank then depends on nothing but its peers, and its exit concerns nobody else.
+// Started ends start-up, after the last round. Except under gompirun, it disconnects from the hub
+// and from PMI, so that the rank depends only on its peers and the launcher does not take its exit
+// for a crash.
 func (s *Session) Started(ctx context.Context) error {
 	if s.place.Engine == settings.Gompirun {
 		return nil
@@ -122,10 +122,11 @@ func (s *Session) Started(ctx context.Context) error {
 	return err
 }
 
-// disconnect leaves the hub. If that is in this rank, it first lets the others do the same.
+// disconnect closes the connection to the hub. If the hub runs in this rank, it waits for the other
+// ranks to disconnect, and then closes the hub.
 func (s *Session) disconnect(ctx context.Context) (err error) {
 	if s.file != "" {
-		os.Remove(string(s.file)) // one that stays holds a secret that nothing accepts
+		os.Remove(string(s.file)) // a leftover file is harmless: no hub accepts its secret
 		s.file = ""
 	}
 	if s.Client != nil {
@@ -149,7 +150,7 @@ func (s *Session) Close() error {
 	return s.disconnect(ctx)
 }
 
-// Abort has all other ranks end with bootstrap.ExitStatus(code). The caller then exits.
+// Abort makes all other ranks exit with bootstrap.ExitStatus(code). The caller then exits.
 func (s *Session) Abort(code int) {
 	switch p := s.place; {
 	case p.Engine == settings.Gompirun:
@@ -162,8 +163,8 @@ func (s *Session) Abort(code int) {
 	}
 }
 
-// killJob has the engine kill ranks that do not answer, at the price of the exit status.
-// Open MPI and torchrun need no telling: they do it when a rank fails.
+// killJob makes the launcher kill the ranks that do not answer. The job then reports the kill and
+// not the abort's exit status. Open MPI and torchrun kill the job unasked when a rank fails.
 func (p Place) killJob() {
 	switch {
 	case p.underHydra():

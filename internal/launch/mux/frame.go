@@ -7,7 +7,8 @@ import (
 	"io"
 )
 
-// A frame is a kind byte and two big-endian 32-bit fields, the stream and a number.
+// A frame starts with a kind byte and two big-endian 32-bit fields: the stream's ID, and a number
+// whose meaning depends on the kind. Only kindData has a payload.
 type kind uint8
 
 const (
@@ -37,7 +38,8 @@ func (h header) append(b []byte) []byte {
 	return binary.BigEndian.AppendUint32(b, h.number)
 }
 
-// readFrame returns a payload that lies in buf, which has maxPayload bytes.
+// readFrame reads one frame. The payload that it returns is part of buf, which has maxPayload
+// bytes.
 func readFrame(r io.Reader, buf []byte) (header, []byte, error) {
 	if _, err := io.ReadFull(r, buf[:headerSize]); err != nil {
 		return header{}, nil, err

@@ -1,9 +1,9 @@
 // Package mux carries many streams over one pair of pipes, and notices when
 // the other end has gone silent.
 //
-// Each stream has a window of its own, so one that nobody reads holds up no
-// other, nor the heartbeats. One end opens streams and the other accepts them.
-// Nothing here keeps a caller's buffer. All methods may run concurrently.
+// Each stream has its own flow-control window, so a stream that nobody reads blocks neither the
+// other streams nor the heartbeats. One end opens streams and the other accepts them. Nothing here
+// keeps a caller's buffer. All methods may run concurrently.
 package mux
 
 import (
@@ -31,16 +31,17 @@ type Session struct {
 
 	mu      sync.Mutex // also guards the streams' fields
 	err     error
-	unsent  []byte // frames; the windows bound them
+	unsent  []byte // encoded frames; the streams' windows bound their size
 	streams map[uint32]*Stream
 	lastID  uint32
 }
 
-// New starts a session, which ends with ErrSilent after hearing nothing for the
-// time patience. Once it has ended, the caller closes r and w.
+// New starts a session, which ends with ErrTimeout if nothing arrives for the given timeout. Once
+// the session has ended, the caller closes r and w.
 //
-// The end that opens streams passes a nil accept. At the other, accept is called
-// before any later frame is read. It must neither block nor use the stream itself.
+// The end that opens streams passes a nil accept. At the other end, accept is called for each new
+// stream before any later frame is read. It must not block, nor call the stream's methods on the
+// calling goroutine.
 func New(r io.Reader, w io.Writer, timeout time.Duration, accept func(label uint32, s *Stream)) *Session {
 	s := &Session{
 		accept:  accept,
@@ -104,7 +105,8 @@ func (s *Session) send(h header, payload []byte) {
 	}
 }
 
-// transmit leaves a failed write for receive to find: frames may still be on their way here.
+// transmit writes the queued frames. A failed write does not end the session, because frames may
+// still be arriving; receive ends it after reading them.
 func (s *Session) transmit(w io.Writer) {
 	for batch := []byte(nil); ; {
 		select {
@@ -121,7 +123,8 @@ func (s *Session) transmit(w io.Writer) {
 	}
 }
 
-// heartbeat counts ticks, not time, so that a pause of this process is not held against the other.
+// heartbeat sends heartbeats, and ends the session when the other end times out. It counts ticks
+// and not elapsed time, so that a pause of this process does not cause a timeout.
 func (s *Session) heartbeat(interval time.Duration) {
 	ticks := time.NewTicker(interval)
 	defer ticks.Stop()
@@ -142,7 +145,8 @@ func (s *Session) heartbeat(interval time.Duration) {
 	s.end(ErrTimeout)
 }
 
-// activityReader notes that bytes have come, so that a slow frame counts as a sign of life.
+// An activityReader records that bytes have arrived, so that a frame that arrives slowly does not
+// cause a timeout.
 type activityReader struct {
 	io.Reader
 	received *atomic.Bool
@@ -179,7 +183,7 @@ func (s *Session) handleFrame(h header, payload []byte) error {
 	case h.kind == kindOpen:
 		s.lastID++
 		s.accept(h.number, s.newStream(h.stream))
-	case stream == nil: // a heartbeat, or a frame that crossed our Close
+	case stream == nil: // a heartbeat, or a frame sent before the other end saw our Close
 	case h.kind == kindData && stream.unread.Len()+len(payload) > window,
 		h.kind == kindCredit && h.number > uint32(window-stream.credit):
 		return fmt.Errorf("%w: stream %d exceeds its window", errProtocol, h.stream)

@@ -18,7 +18,7 @@ type Stream struct {
 	end      error // what Read returns after unread; nil while the stream is open
 }
 
-// newStream is called with s.mu held, as is finish.
+// newStream creates a stream. The caller holds s.mu.
 func (s *Session) newStream(id uint32) *Stream {
 	stream := &Stream{session: s, id: id, credit: window, end: s.err}
 	stream.changed.L = &s.mu
@@ -28,6 +28,7 @@ func (s *Session) newStream(id uint32) *Stream {
 	return stream
 }
 
+// finish ends the stream. The caller holds the session's lock.
 func (s *Stream) finish(end error) {
 	s.end = end
 	delete(s.session.streams, s.id)
@@ -54,7 +55,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// Write waits only while a whole window is unread.
+// Write blocks only while the other end has a whole window of unread data.
 func (s *Stream) Write(p []byte) (written int, err error) {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()

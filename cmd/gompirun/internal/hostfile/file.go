@@ -13,7 +13,7 @@ import (
 // File is what a hostfile says.
 type File struct {
 	Hosts []Host
-	// Warning tells of words that are valid but have no effect, if there are any.
+	// Warning names the first word that is valid but has no effect, if there is one.
 	Warning string
 }
 

@@ -22,7 +22,7 @@ const (
 	maxPort     = 1<<16 - 1
 )
 
-// Host is all that a list says of one host.
+// Host holds everything that a list says about one host.
 type Host struct {
 	Name     string // a host name, or an IP address without brackets
 	User     string // or empty
@@ -31,7 +31,7 @@ type Host struct {
 	MaxSlots int    // how many it takes at most, or 0 for no limit
 }
 
-// Merge adds what another mention of the same host says.
+// Merge adds the slots, user and port of another entry for the same host.
 func (h *Host) Merge(more Host) error {
 	switch {
 	case h.User != "" && more.User != "" && h.User != more.User:
@@ -140,7 +140,7 @@ func isAddress(text string) bool {
 	return err == nil && strings.IndexFunc(addr.Zone(), isInvalidInName) < 0
 }
 
-// isInvalidInName reports whether a character has no place in a name.
+// isInvalidInName reports whether a character is not allowed in a name.
 func isInvalidInName(c rune) bool {
 	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '-' && c != '_'
 }
@@ -178,7 +178,7 @@ func checkWord(what, word string, bad func(rune) bool) error {
 	return nil
 }
 
-// number reads digits, and nothing else.
+// number parses an unsigned decimal number from lo to hi. what names it in the error.
 func number(what, text string, lo, hi int) (int, error) {
 	n, err := strconv.ParseUint(text, 10, 31)
 	if err != nil || int(n) < lo || int(n) > hi {
@@ -187,7 +187,7 @@ func number(what, text string, lo, hi int) (int, error) {
 	return int(n), nil
 }
 
-// quote keeps a message to one short line, whatever the input.
+// quote quotes text for an error message, shortened so that the message stays on one short line.
 func quote(text string) string {
 	const limit = 60
 	if len(text) > limit {

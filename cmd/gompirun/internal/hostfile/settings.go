@@ -24,7 +24,7 @@ var keywords = map[string]string{
 	"ifhn": keyIgnored, "binding": keyIgnored,
 }
 
-// settings holds what one mention says of a host, by key, still unchecked.
+// settings holds the unchecked values that one entry gives for a host, by key.
 type settings map[string]string
 
 // splitWord reads keyword=value, or a bare number of slots. The key is empty for anything else.

@@ -1,6 +1,6 @@
 // Package info describes what gompi finds on this host, for people to read.
 //
-// It keeps nothing, and may run concurrently.
+// It keeps no caller's buffer, and Write may run concurrently.
 package info
 
 import (
@@ -24,8 +24,9 @@ import (
 	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
-// Write describes the processor, the NUMA nodes, the transports and the devices. It measures a GPU whose
-// table is not in the cache. What is missing from the host is no error.
+// Write describes the processor, the NUMA nodes, the transports and the devices. It measures any
+// GPU whose cost table is not in the cache. Something that the host lacks is described as missing,
+// and is not an error.
 func Write(w io.Writer) error {
 	simd, err := settings.SIMD.Resolve("")
 	if err == nil {

@@ -1,8 +1,8 @@
-// Package pmi is a client of PMI-1, the line protocol that Slurm and Hydra speak on the
-// descriptor in PMI_FD. It has what one broadcast needs.
+// Package pmi is a client of PMI-1, the line protocol that Slurm and Hydra speak on the descriptor
+// in PMI_FD. It implements only what is needed to broadcast one text.
 //
-// A Client keeps no caller's buffer, and takes one call at a time. After an error it is
-// only fit to close.
+// A Client keeps no caller's buffer, and its methods must not run concurrently. After an error only
+// Close may be called.
 package pmi
 
 import (
@@ -21,14 +21,14 @@ import (
 const (
 	// maxLine bounds a reply.
 	maxLine = 4096
-	// maxName bounds the name of the store, and maxPiece a value: Slurm hangs on a request
-	// of over 1,024 bytes.
+	// maxName bounds the name of the key-value store, and maxPiece bounds one value, because Slurm
+	// hangs on a request of over 1,024 bytes.
 	maxName  = 256
 	maxPiece = 512
 	// maxPieces bounds the values that one text is cut into.
 	maxPieces = 16
 
-	// A value starts with one of these.
+	// Each value starts with one of these marks, which say whether more pieces follow.
 	morePieces, lastPiece = "+", "."
 )
 
@@ -40,8 +40,8 @@ type Client struct {
 	piece   int
 }
 
-// Open greets the launcher on an inherited descriptor, which works once per process. The
-// descriptor stays open: Hydra kills a process that closes it unannounced.
+// Open initialises PMI on an inherited descriptor, which works once per process. The descriptor
+// stays open, because Hydra kills a process that closes it before Finalize.
 func Open(ctx context.Context, fd int) (*Client, error) {
 	conn, err := dupInherited(fd)
 	if err != nil {
@@ -55,12 +55,13 @@ func Open(ctx context.Context, fd int) (*Client, error) {
 	return c, nil
 }
 
-// dupInherited marks fd as close-on-exec. One that has the mark cannot have been inherited, so it
-// was adopted before, or its number has gone to some file of the program's.
+// dupInherited returns a connection on a copy of fd, and marks fd as close-on-exec. It refuses a
+// descriptor that already has that flag and so cannot have been inherited: either it has been used
+// before, or its number now belongs to another file of the program.
 func dupInherited(fd int) (net.Conn, error) {
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	if err != nil || flags&unix.FD_CLOEXEC != 0 {
-		return nil, errors.New("it is not the launcher's any more: each rank calls Init once, and whatever starts the program must pass the descriptor on")
+		return nil, errors.New("it is closed or has been used before: each rank calls Init once, and whatever starts the program must pass the descriptor on")
 	}
 	copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
@@ -118,7 +119,8 @@ func (c *Client) request(ctx context.Context, command, want string) (r reply, er
 // Job returns the launcher's name for the job.
 func (c *Client) Job() string { return c.kvsName }
 
-// Put stores text, which has no space, = or ;. Others can get it after the next Barrier.
+// Put stores text, which must not contain a space, "=" or ";". Other ranks can get it after the
+// next Barrier.
 func (c *Client) Put(ctx context.Context, key, text string) error {
 	if len(text) > maxPieces*c.piece || strings.ContainsAny(text, " \t\r\n=;") {
 		return fmt.Errorf("PMI put: the text for %s is too long, or has a separator in it", key)
