@@ -37,12 +37,23 @@ func TestMain(m *testing.M) {
 	defer os.RemoveAll(dir)
 	launcher = filepath.Join(dir, "gompirun")
 	check(os.Symlink(self, launcher))
-	check(os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"))
+	raceLog := filepath.Join(dir, "race")
+	check(os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1 log_path='"+raceLog+"'"))
 	check(os.Unsetenv("GOMAXPROCS"))
 	check(os.Unsetenv("SLURM_JOB_ID"))
 	prepareHosts(dir)
 	check(flag.Set("test.parallel", "6")) // most of these tests only wait
 	m.Run()
+	failOnRaceReports(raceLog)
+}
+
+// failOnRaceReports panics if the race detector has written a report in any process that the tests
+// started. Exit statuses do not show them all: tests kill gompirun, and an agent exits after the
+// job's status is settled.
+func failOnRaceReports(logPath string) {
+	if reports := must(filepath.Glob(logPath + ".*")); len(reports) > 0 {
+		panic("a process that the tests started has a data race:\n" + string(must(os.ReadFile(reports[0]))))
+	}
 }
 
 func check(err error) {
