@@ -49,8 +49,11 @@ func UserCache() Cache {
 	return append(c, filepath.Join(os.TempDir(), fmt.Sprintf("gompi-%d", os.Getuid())))
 }
 
+// fileName returns the name of the file that holds k's table. The text that it hashes is part of
+// the stored format, so it is spelled out and does not follow the names of Go's types.
 func (k Key) fileName() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%#v", k))
+	const format = "model.Key{GPU:%q, UUID:%q, Driver:%q, CPU:%q, SIMD:%q, Threads:%d}"
+	sum := sha256.Sum256(fmt.Appendf(nil, format, k.GPU, k.UUID, k.Driver, k.CPU, k.SIMD, k.Threads))
 	return fmt.Sprintf("model-v%d-%x.json", version, sum[:8])
 }
 
