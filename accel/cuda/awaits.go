@@ -12,9 +12,9 @@ import (
 type awaits struct {
 	queuing sync.RWMutex // read-locked while an Await is being queued
 
-	mu      sync.Mutex
-	latest  map[*stream]uintptr // an event that follows the stream's latest Await
-	orphans []uintptr           // those of closed streams
+	mu       sync.Mutex
+	latest   map[*stream]uintptr // an event that follows the stream's latest Await
+	ofClosed []uintptr           // those of closed streams
 }
 
 // add has await queue a wait on s.
@@ -40,8 +40,8 @@ func (a *awaits) eventOf(c *call, s *stream) uintptr {
 	return a.latest[s]
 }
 
-// whileNone runs f, keeping new Awaits out, unless a stream may be held.
-func (a *awaits) whileNone(c *call, f func()) {
+// ifNoneBlocked runs f, keeping new Awaits out, unless a stream may be held.
+func (a *awaits) ifNoneBlocked(c *call, f func()) {
 	if !a.queuing.TryLock() {
 		return
 	}
@@ -57,25 +57,25 @@ func (a *awaits) whileNone(c *call, f func()) {
 	}
 }
 
-// forget is for a stream that is being closed, whose work still runs.
-func (a *awaits) forget(c *call, s *stream) {
+// remove is for a stream that is being closed, whose work still runs.
+func (a *awaits) remove(c *call, s *stream) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if event, ok := a.latest[s]; ok {
 		delete(a.latest, s)
-		a.orphans = append(a.orphans, event)
+		a.ofClosed = append(a.ofClosed, event)
 	}
 	a.sweep(c)
 }
 
 // sweep destroys the orphans that have been reached, and returns how many are left.
 func (a *awaits) sweep(c *call) int {
-	a.orphans = slices.DeleteFunc(a.orphans, func(event uintptr) bool {
+	a.ofClosed = slices.DeleteFunc(a.ofClosed, func(event uintptr) bool {
 		reached := c.try(cuEventQuery, event) != notReady
 		if reached {
-			c.undo(cuEventDestroy, event)
+			c.cleanup(cuEventDestroy, event)
 		}
 		return reached
 	})
-	return len(a.orphans)
+	return len(a.ofClosed)
 }

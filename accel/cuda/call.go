@@ -44,7 +44,7 @@ func begin(context uintptr) *call {
 // end finishes a call, which must not be used again, and returns its first failure.
 func (c *call) end() error {
 	if c.context != noContext {
-		c.undo(cuCtxPopCurrent, ref(&c.out[0]))
+		c.cleanup(cuCtxPopCurrent, ref(&c.out[0]))
 	}
 	runtime.UnlockOSThread()
 	c.pinner.Unpin()
@@ -66,8 +66,8 @@ func (c *call) do(s *symbol, args ...uintptr) bool {
 	return c.err == nil
 }
 
-// undo runs a function that gives something back, even if an earlier one failed.
-func (c *call) undo(s *symbol, args ...uintptr) { c.check(s, c.try(s, args...)) }
+// cleanup runs a function that gives something back, even if an earlier one failed.
+func (c *call) cleanup(s *symbol, args ...uintptr) { c.check(s, c.try(s, args...)) }
 
 func (c *call) check(s *symbol, r result) {
 	if r != success && c.err == nil {
@@ -101,8 +101,8 @@ func pin[T any](c *call, p *T) uintptr {
 	return uintptr(unsafe.Pointer(p))
 }
 
-// foreign turns an address that the driver gave, of memory that Go does not manage, into a pointer.
-func foreign(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&addr)) }
+// cPointer turns an address that the driver gave, of memory that Go does not manage, into a pointer.
+func cPointer(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&addr)) }
 
 // run is a call of one function.
 func run(context uintptr, s *symbol, args ...uintptr) error {

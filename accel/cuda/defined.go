@@ -68,7 +68,7 @@ func (cc *compiler) compile(c *call, p *ir.Program) *compiled {
 	k.many = c.create(cuModuleGetFunction, k.module, text(ptx.ManySources))
 	if c.err != nil {
 		if k.module != 0 {
-			c.undo(cuModuleUnload, k.module)
+			c.cleanup(cuModuleUnload, k.module)
 		}
 		c.err = fmt.Errorf("cuda: compiling a defined operator: %w", c.err)
 		return nil
@@ -86,7 +86,7 @@ func (cc *compiler) loadUsed(c *call, pending *awaits) {
 	}
 	cc.mu.Lock()
 	defer cc.mu.Unlock()
-	pending.whileNone(c, func() {
+	pending.ifNoneBlocked(c, func() {
 		for _, p := range programs {
 			cc.compile(c, p)
 			c.err = nil // a fold that needs it tries again, and reports the failure
@@ -103,13 +103,13 @@ func (d *device) Load(k *fold.Kernel) (bool, error) {
 	cc.mu.Lock()
 	defer cc.mu.Unlock()
 	c := begin(d.context)
-	d.awaits.whileNone(c, func() { cc.compile(c, k.Program) })
+	d.awaits.ifNoneBlocked(c, func() { cc.compile(c, k.Program) })
 	return cc.find(k.Program.Key) != nil, c.end()
 }
 
 func (cc *compiler) unload(c *call) {
 	for _, k := range cc.programs.Range {
-		c.undo(cuModuleUnload, k.(*compiled).module)
+		c.cleanup(cuModuleUnload, k.(*compiled).module)
 	}
 	cc.programs.Clear()
 }

@@ -54,7 +54,7 @@ func openDevice(index int) (driver.Device, error) {
 	if index < 0 || index >= n {
 		return nil, fmt.Errorf("cuda: device %d was asked for, and this process sees %d: %w", index, n, driver.ErrNoDevice)
 	}
-	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), Holdable: holdable()}}
+	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), Holdable: maxBlockedStreams()}}
 	c := begin(noContext)
 	d.handle = c.create(cuDeviceGet, uintptr(index))
 	d.describe(c)
@@ -115,7 +115,7 @@ func (d *device) Close() error {
 	d.defined.unload(c)
 	d.awaits.sweep(c)
 	if d.pool != 0 {
-		c.undo(cuMemPoolDestroy, d.pool)
+		c.cleanup(cuMemPoolDestroy, d.pool)
 	}
 	err := c.end()
 	if released := run(noContext, cuDevicePrimaryCtxRelease, d.handle); err == nil {

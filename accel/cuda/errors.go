@@ -52,7 +52,7 @@ func (c *call) nameOf(r result) string {
 	if c.try(cuGetErrorName, uintptr(r), ref(&c.out[0])) != success {
 		return fmt.Sprintf("CUDA error %d", r)
 	}
-	name, n := foreign(c.out[0]), 0
+	name, n := cPointer(c.out[0]), 0
 	for *(*byte)(unsafe.Add(name, n)) != 0 {
 		n++
 	}

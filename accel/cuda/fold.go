@@ -13,7 +13,7 @@ func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, 
 		return err
 	}
 	c := begin(s.device.context)
-	q := queue{s, c}
+	q := streamCall{s, c}
 	if max(len(dsts), len(srcs)) <= maxOperands {
 		q.launch(variantOf(k, pass), dsts, srcs, count)
 		return c.end()
@@ -26,7 +26,7 @@ func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, 
 	if c.err == nil {
 		p.run(q.launch)
 		if p.scratchBytes() > 0 {
-			c.undo(cuMemFreeAsync, uintptr(p.scratch), s.handle)
+			c.cleanup(cuMemFreeAsync, uintptr(p.scratch), s.handle)
 		}
 	}
 	compositions.Put(p)

@@ -18,7 +18,7 @@ type shape struct {
 }
 
 // fold runs one shape in arena, and checks the results and that no other byte changes.
-func (r rig) fold(arena driver.Block, k *fold.Kernel, pass fold.Pass, s shape) {
+func (r rig) fold(arena driver.Allocation, k *fold.Kernel, pass fold.Pass, s shape) {
 	r.tb.Helper()
 	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
 	slot := (s.count*max(srcSize, dstSize) + 512) &^ 255

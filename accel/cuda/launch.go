@@ -74,13 +74,13 @@ func (a *foldArgs) blocks() uint64 {
 	return min((a.packets+a.loose+blockThreads-1)/blockThreads, maxBlocks)
 }
 
-// A queue is a stream during a call.
-type queue struct {
+// A streamCall is a stream during a call.
+type streamCall struct {
 	stream *stream
 	call   *call
 }
 
-func (q queue) launch(v variant, dsts, srcs []driver.Addr, count int) {
+func (q streamCall) launch(v variant, dsts, srcs []driver.Addr, count int) {
 	c := q.call
 	var function uintptr
 	if v.program == nil {

@@ -56,7 +56,7 @@ func bind(lookup library) (version, error) {
 	case missing != nil:
 		c.fail(missing)
 	}
-	if !c.do(cuInit, 0) && refused(c.err, noDevice) {
+	if !c.do(cuInit, 0) && isResult(c.err, noDevice) {
 		c.err = fmt.Errorf("there is no GPU, or CUDA_VISIBLE_DEVICES hides them all (%w)", c.err)
 	}
 	return v, c.end()

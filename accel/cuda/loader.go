@@ -46,7 +46,7 @@ func (l *loader) module(c *call, family string) uintptr {
 		return 0
 	}
 	m := c.create(cuModuleLoadData, pin(c, &image[0]))
-	if refused(c.err, unsupportedPTXVersion) {
+	if isResult(c.err, unsupportedPTXVersion) {
 		c.err = fmt.Errorf("this GPU needs a driver for CUDA 12.9 or later: %w", c.err)
 	}
 	if c.err != nil {
@@ -76,7 +76,7 @@ func (l *loader) unload(c *call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, m := range l.modules {
-		c.undo(cuModuleUnload, m)
+		c.cleanup(cuModuleUnload, m)
 	}
 	l.modules = nil
 }

@@ -35,8 +35,8 @@ func (c *call) onHost(addr driver.Addr) bool {
 	return c.out[0] == memoryTypeHost
 }
 
-func (d *device) Lookup(addr driver.Addr) (driver.Block, error) {
-	if b, ok := borrowed.find(d, addr); ok {
+func (d *device) Lookup(addr driver.Addr) (driver.Allocation, error) {
+	if b, ok := registered.find(d, addr); ok {
 		return b, nil
 	}
 	c := begin(d.context)
@@ -45,18 +45,18 @@ func (d *device) Lookup(addr driver.Addr) (driver.Block, error) {
 	memoryType, host, managed, ordinal := c.out[0], c.out[1], c.out[2] != 0, int(int32(c.out[3]))
 	start, size, pooled := c.out[4], c.out[5], c.out[6] != 0
 	if err := c.end(); err != nil {
-		return driver.Block{}, fmt.Errorf("cuda: looking up %#x: %w", addr, err)
+		return driver.Allocation{}, fmt.Errorf("cuda: looking up %#x: %w", addr, err)
 	}
-	b := driver.Block{Addr: driver.Addr(start), Size: int(size), Kind: driver.DeviceMemory, Origin: driver.Allocated}
+	b := driver.Allocation{Addr: driver.Addr(start), Size: int(size), Kind: driver.DeviceMemory, Origin: driver.Allocated}
 	switch {
 	case memoryType == 0 || !holds(b, addr):
-		return driver.Block{}, fmt.Errorf("cuda: no allocation holds %#x", addr)
+		return driver.Allocation{}, fmt.Errorf("cuda: no allocation holds %#x", addr)
 	case managed:
-		b.Kind, b.Host = driver.ManagedMemory, foreign(start)
+		b.Kind, b.Host = driver.ManagedMemory, cPointer(start)
 	case memoryType == memoryTypeHost:
-		b.Kind, b.Host = driver.PinnedMemory, foreign(host-(uintptr(addr)-start))
+		b.Kind, b.Host = driver.PinnedMemory, cPointer(host-(uintptr(addr)-start))
 	case ordinal != d.info.Index:
-		return driver.Block{}, fmt.Errorf("cuda: %#x is memory of device %d, not of device %d", addr, ordinal, d.info.Index)
+		return driver.Allocation{}, fmt.Errorf("cuda: %#x is memory of device %d, not of device %d", addr, ordinal, d.info.Index)
 	}
 	if pooled {
 		b.Origin = driver.Pooled
@@ -64,30 +64,32 @@ func (d *device) Lookup(addr driver.Addr) (driver.Block, error) {
 	return b, nil
 }
 
-func holds(b driver.Block, addr driver.Addr) bool { return addr-b.Addr < driver.Addr(b.Size) }
+func holds(b driver.Allocation, addr driver.Addr) bool { return addr-b.Addr < driver.Addr(b.Size) }
 
-// borrowed has the process's pinned and imported blocks. The driver cannot tell them from
+// registered has the process's pinned and imported blocks. The driver cannot tell them from
 // allocations.
-var borrowed loans
+var registered registry
 
-type loans struct {
-	blocks sync.Map // driver.Addr to loan
+type registry struct {
+	allocations sync.Map // driver.Addr to loan
 }
 
-type loan struct {
-	block driver.Block
+type registration struct {
+	block driver.Allocation
 	index int // of the device that borrowed it
 }
 
-func (l *loans) add(d *device, b driver.Block) { l.blocks.Store(b.Addr, loan{b, d.info.Index}) }
-func (l *loans) remove(b driver.Block)         { l.blocks.Delete(b.Addr) }
+func (l *registry) add(d *device, b driver.Allocation) {
+	l.allocations.Store(b.Addr, registration{b, d.info.Index})
+}
+func (l *registry) remove(b driver.Allocation) { l.allocations.Delete(b.Addr) }
 
 // find returns the block that holds addr, unless another device imported it.
-func (l *loans) find(d *device, addr driver.Addr) (driver.Block, bool) {
-	for _, value := range l.blocks.Range {
-		if x := value.(loan); holds(x.block, addr) {
+func (l *registry) find(d *device, addr driver.Addr) (driver.Allocation, bool) {
+	for _, value := range l.allocations.Range {
+		if x := value.(registration); holds(x.block, addr) {
 			return x.block, x.block.Origin == driver.Pinned || x.index == d.info.Index
 		}
 	}
-	return driver.Block{}, false
+	return driver.Allocation{}, false
 }

@@ -35,71 +35,71 @@ func checkSize(size int) error {
 	return nil
 }
 
-func (d *device) Alloc(kind driver.Kind, size int) (driver.Block, error) {
+func (d *device) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
 	if err := checkSize(size); err != nil {
-		return driver.Block{}, err
+		return driver.Allocation{}, err
 	}
-	b := driver.Block{Size: size, Kind: kind, Origin: driver.Allocated}
+	b := driver.Allocation{Size: size, Kind: kind, Origin: driver.Allocated}
 	c := begin(d.context)
 	switch kind {
 	case driver.DeviceMemory:
 		b.Addr = driver.Addr(c.create(cuMemAlloc, uintptr(size)))
 	case driver.PinnedMemory:
 		numa.AllocatingNear(d.node, func() { b.Addr = driver.Addr(c.create(cuMemHostAlloc, uintptr(size), hostPortable|hostDeviceMap)) })
-		b.Host = foreign(uintptr(b.Addr))
+		b.Host = cPointer(uintptr(b.Addr))
 	case driver.ManagedMemory:
 		b.Addr = driver.Addr(c.create(cuMemAllocManaged, uintptr(size), attachGlobal))
-		b.Host = foreign(uintptr(b.Addr))
+		b.Host = cPointer(uintptr(b.Addr))
 	default:
 		c.fail(fmt.Errorf("memory of kind %d: %w", kind, driver.ErrUnsupported))
 	}
 	if err := c.end(); err != nil {
-		return driver.Block{}, fmt.Errorf("cuda: allocating %d bytes: %w", size, err)
+		return driver.Allocation{}, fmt.Errorf("cuda: allocating %d bytes: %w", size, err)
 	}
 	return b, nil
 }
 
-func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Block, error) {
+func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocation, error) {
 	if err := checkSize(size); err != nil {
-		return driver.Block{}, err
+		return driver.Allocation{}, err
 	}
 	flags := uintptr(hostPortable | hostDeviceMap)
 	if readOnly && d.readOnlyPinning {
 		flags |= hostReadOnly
 	}
-	b := driver.Block{Host: p, Size: size, Kind: driver.PinnedMemory, Origin: driver.Pinned}
+	b := driver.Allocation{Host: p, Size: size, Kind: driver.PinnedMemory, Origin: driver.Pinned}
 	c := begin(d.context)
 	if c.do(cuMemHostRegister, uintptr(p), uintptr(size), flags) {
 		if b.Addr = driver.Addr(c.create(cuMemHostGetDevicePointer, uintptr(p), 0)); c.err != nil {
-			c.undo(cuMemHostUnregister, uintptr(p))
+			c.cleanup(cuMemHostUnregister, uintptr(p))
 		}
 	}
 	if err := c.end(); err != nil {
-		return driver.Block{}, fmt.Errorf("cuda: pinning %d bytes: %w", size, err)
+		return driver.Allocation{}, fmt.Errorf("cuda: pinning %d bytes: %w", size, err)
 	}
-	borrowed.add(d, b)
+	registered.add(d, b)
 	return b, nil
 }
 
 // Release waits, outside the driver, until no stream is held: see awaits.
-func (d *device) Release(b driver.Block) error {
+func (d *device) Release(b driver.Allocation) error {
 	release, addr := cuMemFree, uintptr(b.Addr)
 	switch {
 	case b.Origin == driver.Allocated && b.Kind == driver.PinnedMemory:
 		release, addr = cuMemFreeHost, uintptr(b.Host)
 	case b.Origin == driver.Allocated:
 	case b.Origin == driver.Pinned:
-		borrowed.remove(b)
+		registered.remove(b)
 		release, addr = cuMemHostUnregister, uintptr(b.Host)
 	case b.Origin == driver.Imported:
-		borrowed.remove(b)
+		registered.remove(b)
 		release = cuIpcCloseMemHandle
 	default:
 		return fmt.Errorf("cuda: the block at %#x was not allocated, pinned or imported by a device", b.Addr)
 	}
 	for w := (backoff.Waiter{}); ; {
 		c, released := begin(d.context), false
-		d.awaits.whileNone(c, func() {
+		d.awaits.ifNoneBlocked(c, func() {
 			c.do(release, addr)
 			released = true
 		})

@@ -86,19 +86,19 @@ func (s *stream) alloc(c *call, size int) driver.Addr {
 	return driver.Addr(c.create(cuMemAllocFromPoolAsync, uintptr(size), s.device.pool, s.handle))
 }
 
-func (s *stream) Alloc(size int) (driver.Block, error) {
+func (s *stream) Alloc(size int) (driver.Allocation, error) {
 	if err := checkSize(size); err != nil {
-		return driver.Block{}, err
+		return driver.Allocation{}, err
 	}
 	c := begin(s.device.context)
 	addr := s.alloc(c, size)
 	if err := c.end(); err != nil {
-		return driver.Block{}, fmt.Errorf("cuda: allocating %d bytes on a stream: %w", size, err)
+		return driver.Allocation{}, fmt.Errorf("cuda: allocating %d bytes on a stream: %w", size, err)
 	}
-	return driver.Block{Addr: addr, Size: size, Kind: driver.DeviceMemory, Origin: driver.Pooled}, nil
+	return driver.Allocation{Addr: addr, Size: size, Kind: driver.DeviceMemory, Origin: driver.Pooled}, nil
 }
 
-func (s *stream) Free(b driver.Block) error {
+func (s *stream) Free(b driver.Allocation) error {
 	if b.Origin != driver.Pooled {
 		return fmt.Errorf("cuda: the block at %#x is not from a pool", b.Addr)
 	}

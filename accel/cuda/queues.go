@@ -12,19 +12,19 @@ import (
 // process seconds slower to start.
 const (
 	queuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS"
-	usualQueues    = 8
-	mostQueues     = 32
+	defaultQueues  = 8
+	maxQueues      = 32
 )
 
-// holdable returns how many streams may be held at once. It leaves queues for streams that
+// maxBlockedStreams returns how many streams may be held at once. It leaves queues for streams that
 // wait for those, and for the work that they all wait for.
-func holdable() int {
+func maxBlockedStreams() int {
 	queues, err := strconv.Atoi(os.Getenv(queuesVariable))
 	switch {
 	case err != nil || queues < 1:
-		queues = usualQueues
+		queues = defaultQueues
 	case queues == 1:
 		return 0
 	}
-	return max(min(queues, mostQueues)/2-2, 1)
+	return max(min(queues, maxQueues)/2-2, 1)
 }

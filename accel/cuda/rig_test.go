@@ -57,7 +57,7 @@ func (r rig) must(err error) {
 	}
 }
 
-func (r rig) alloc(kind driver.Kind, size int) driver.Block {
+func (r rig) alloc(kind driver.Kind, size int) driver.Allocation {
 	r.tb.Helper()
 	b, err := r.device.Alloc(kind, size)
 	r.must(err)

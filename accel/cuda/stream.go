@@ -90,9 +90,9 @@ func (s *stream) Done() (bool, error) {
 
 func (s *stream) Close() error {
 	c := begin(s.device.context)
-	s.device.awaits.forget(c, s)
+	s.device.awaits.remove(c, s)
 	if !s.adopted {
-		c.undo(cuStreamDestroy, s.handle)
+		c.cleanup(cuStreamDestroy, s.handle)
 	}
 	return c.end()
 }

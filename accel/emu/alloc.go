@@ -8,23 +8,23 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func (d *device) Alloc(kind driver.Kind, size int) (driver.Block, error) {
+func (d *device) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
 	m, err := d.mapKind(kind, size)
 	if err != nil {
-		return driver.Block{}, d.wrap("alloc", err)
+		return driver.Allocation{}, d.wrap("alloc", err)
 	}
 	poison(m.bytes)
-	b := d.newBlock(kind, driver.Allocated, m.bytes)
+	b := d.newAllocation(kind, driver.Allocated, m.bytes)
 	b.mapping = m
 	if err := space.add(b); err != nil {
-		m.drop()
-		return driver.Block{}, d.wrap("alloc", err)
+		m.release()
+		return driver.Allocation{}, d.wrap("alloc", err)
 	}
-	return b.Block, nil
+	return b.Allocation, nil
 }
 
 func (d *device) mapKind(kind driver.Kind, size int) (*mapping, error) {
-	if err := d.admit(size); err != nil {
+	if err := d.checkSize(size); err != nil {
 		return nil, err
 	}
 	switch kind {
@@ -41,8 +41,8 @@ func (d *device) mapKind(kind driver.Kind, size int) (*mapping, error) {
 	return nil, fmt.Errorf("memory kind %d: %w", kind, errInvalid)
 }
 
-// admit checks what every call that makes a block needs.
-func (d *device) admit(size int) error {
+// checkSize checks what every call that makes a block needs.
+func (d *device) checkSize(size int) error {
 	switch {
 	case d.closed.Load():
 		return errClosed
@@ -54,8 +54,8 @@ func (d *device) admit(size int) error {
 	return nil
 }
 
-func (d *device) newBlock(kind driver.Kind, origin driver.Origin, bytes []byte) *block {
-	b := &block{Block: driver.Block{Size: len(bytes), Kind: kind, Origin: origin}, device: d, bytes: bytes}
+func (d *device) newAllocation(kind driver.Kind, origin driver.Origin, bytes []byte) *allocation {
+	b := &allocation{Allocation: driver.Allocation{Size: len(bytes), Kind: kind, Origin: origin}, device: d, bytes: bytes}
 	if kind != driver.DeviceMemory {
 		b.Host = pointer(bytes)
 	}
@@ -65,24 +65,24 @@ func (d *device) newBlock(kind driver.Kind, origin driver.Origin, bytes []byte) 
 	return b
 }
 
-func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Block, error) {
-	if err := d.admit(size); err != nil {
-		return driver.Block{}, d.wrap("pin", err)
+func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocation, error) {
+	if err := d.checkSize(size); err != nil {
+		return driver.Allocation{}, d.wrap("pin", err)
 	}
 	if p == nil {
-		return driver.Block{}, d.wrap("pin", fmt.Errorf("nil pointer: %w", errInvalid))
+		return driver.Allocation{}, d.wrap("pin", fmt.Errorf("nil pointer: %w", errInvalid))
 	}
-	b := d.newBlock(driver.PinnedMemory, driver.Pinned, unsafe.Slice((*byte)(p), size))
+	b := d.newAllocation(driver.PinnedMemory, driver.Pinned, unsafe.Slice((*byte)(p), size))
 	b.readOnly = readOnly
 	if err := space.add(b); err != nil {
-		return driver.Block{}, d.wrap("pin", err)
+		return driver.Allocation{}, d.wrap("pin", err)
 	}
-	return b.Block, nil
+	return b.Allocation, nil
 }
 
 // Release does not wait for the streams, so work that still needs the block fails.
-func (d *device) Release(desc driver.Block) error {
-	b, err := d.own(desc)
+func (d *device) Release(desc driver.Allocation) error {
+	b, err := d.lookupOwn(desc)
 	if err != nil {
 		return d.wrap("release", err)
 	}
@@ -93,9 +93,9 @@ func (d *device) Release(desc driver.Block) error {
 	return nil
 }
 
-// own returns the live block that desc describes, unless it is on another device.
-func (d *device) own(desc driver.Block) (*block, error) {
-	b, err := space.whole(desc)
+// lookupOwn returns the live block that desc describes, unless it is on another device.
+func (d *device) lookupOwn(desc driver.Allocation) (*allocation, error) {
+	b, err := space.find(desc)
 	if err == nil && d.foreign(b) {
 		return nil, fmt.Errorf("%#x is memory of device %d: %w", b.Addr, b.device.index, errInvalid)
 	}
@@ -103,32 +103,32 @@ func (d *device) own(desc driver.Block) (*block, error) {
 }
 
 // foreign reports whether b is the device memory of another device.
-func (d *device) foreign(b *block) bool {
+func (d *device) foreign(b *allocation) bool {
 	return b.Kind == driver.DeviceMemory && b.device.index != d.index
 }
 
 // release frees a block that is not pooled.
-func (b *block) release() {
+func (b *allocation) release() {
 	if !space.remove(b) {
 		return
 	}
-	shared.forget(b)
+	handles.remove(b)
 	if b.mapping != nil {
-		b.mapping.drop()
+		b.mapping.release()
 	} else {
 		quiesce()
 	}
 }
 
-func (d *device) Lookup(addr driver.Addr) (driver.Block, error) {
-	b := space.near(addr)
+func (d *device) Lookup(addr driver.Addr) (driver.Allocation, error) {
+	b := space.inSlot(addr)
 	if b == nil || b.state.Load() == freed || !b.holds(addr, 1) {
-		return driver.Block{}, d.wrap("lookup", fmt.Errorf("nothing is allocated at %#x: %w", addr, errInvalid))
+		return driver.Allocation{}, d.wrap("lookup", fmt.Errorf("nothing is allocated at %#x: %w", addr, errInvalid))
 	}
-	if _, err := d.own(b.Block); err != nil {
-		return driver.Block{}, d.wrap("lookup", err)
+	if _, err := d.lookupOwn(b.Allocation); err != nil {
+		return driver.Allocation{}, d.wrap("lookup", err)
 	}
-	return b.Block, nil
+	return b.Allocation, nil
 }
 
 // Advise only checks its arguments: managed memory has nowhere to move to.
@@ -136,7 +136,7 @@ func (d *device) Advise(addr driver.Addr, size int, advice driver.Advice) error 
 	if advice > driver.PreferHost || size <= 0 {
 		return d.wrap("advise", fmt.Errorf("advice %d for %d bytes: %w", advice, size, errInvalid))
 	}
-	return d.wrap("advise", guard(func() error {
+	return d.wrap("advise", withAccess(func() error {
 		_, err := locate(addr, size, 1).ofKind(driver.ManagedMemory).resolve(d)
 		return err
 	}))

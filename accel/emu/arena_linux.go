@@ -33,9 +33,9 @@ func mapShareable(size int) (*mapping, error) {
 		return nil, err
 	}
 	t.Size = int64(size)
-	m, err := mapTicket(int(t.FD), t)
+	m, err := mapHandle(int(t.FD), t)
 	if err != nil {
-		leaveArena()
+		releaseArena()
 		return nil, err
 	}
 	unmap := m.unmap
@@ -44,20 +44,20 @@ func mapShareable(size int) (*mapping, error) {
 		if err := unix.Fallocate(int(t.FD), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, t.Offset, length); err != nil {
 			panic("emu: freeing part of our own memfd: " + err.Error())
 		}
-		leaveArena()
+		releaseArena()
 	}
 	return m, nil
 }
 
 // growArena adds length bytes to the arena and says where they are.
-func growArena(length int64) (ticket, error) {
+func growArena(length int64) (ipcHandle, error) {
 	arena.Lock()
 	defer arena.Unlock()
 	if arena.blocks == 0 {
 		id := rand.Uint64()
 		fd, err := unix.MemfdCreate(arenaName(id), unix.MFD_CLOEXEC)
 		if err != nil {
-			return ticket{}, os.NewSyscallError("memfd_create", err)
+			return ipcHandle{}, os.NewSyscallError("memfd_create", err)
 		}
 		arena.fd, arena.id, arena.end = fd, id, 0
 	}
@@ -65,15 +65,15 @@ func growArena(length int64) (ticket, error) {
 		if arena.blocks == 0 {
 			_ = unix.Close(arena.fd) // nothing was written
 		}
-		return ticket{}, os.NewSyscallError("ftruncate", err)
+		return ipcHandle{}, os.NewSyscallError("ftruncate", err)
 	}
-	t := ticket{PID: uint32(os.Getpid()), FD: uint32(arena.fd), Arena: arena.id, Offset: arena.end}
+	t := ipcHandle{PID: uint32(os.Getpid()), FD: uint32(arena.fd), Arena: arena.id, Offset: arena.end}
 	arena.end += length
 	arena.blocks++
 	return t, nil
 }
 
-func leaveArena() {
+func releaseArena() {
 	arena.Lock()
 	defer arena.Unlock()
 	if arena.blocks--; arena.blocks == 0 {
@@ -81,16 +81,16 @@ func leaveArena() {
 	}
 }
 
-func mapTicket(fd int, t ticket) (*mapping, error) {
+func mapHandle(fd int, t ipcHandle) (*mapping, error) {
 	all, err := unix.Mmap(fd, t.Offset, pageSize+int(t.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	return &mapping{header: all[:pageSize], bytes: all[pageSize:], ticket: t, unmap: func() { munmap(all) }}, nil
+	return &mapping{header: all[:pageSize], bytes: all[pageSize:], ipc: t, unmap: func() { munmap(all) }}, nil
 }
 
 // mapExported maps the block of another process, through that process's descriptor.
-func mapExported(t ticket, h driver.Handle) (*mapping, error) {
+func mapExported(t ipcHandle, h driver.Handle) (*mapping, error) {
 	// The descriptor may by now be any other file, which must not even be opened.
 	path := fmt.Sprintf("/proc/%d/fd/%d", t.PID, t.FD)
 	target, err := os.Readlink(path)
@@ -109,5 +109,5 @@ func mapExported(t ticket, h driver.Handle) (*mapping, error) {
 	if _, err := f.ReadAt(header[:], t.Offset); err != nil || header != h {
 		return nil, fmt.Errorf("process %d does not hold the block: %w", t.PID, errStale)
 	}
-	return mapTicket(int(f.Fd()), t)
+	return mapHandle(int(f.Fd()), t)
 }

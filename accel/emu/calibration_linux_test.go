@@ -57,7 +57,7 @@ func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 
 	table := tableOf(t, first)
 	wantAlone := table.Estimate(m)
-	m.Shared = true
+	m.SharedGPU = true
 	if wantTogether := table.Estimate(m); alone != wantAlone || together != wantTogether || alone == together {
 		t.Errorf("alone %v and together %v, want %v and %v", alone, together, wantAlone, wantTogether)
 	}

@@ -103,11 +103,11 @@ func (d *device) Close() error {
 	}
 	d.workers.Wait()
 
-	left := space.blocksOf(d)
+	left := space.allocationsOf(d)
 	for _, b := range left {
 		if b.Origin == driver.Pooled {
-			d.pool.offer(b, nil)
-			d.pool.retire(b)
+			d.pool.queueFree(b, nil)
+			d.pool.completeFree(b)
 		} else {
 			b.release()
 		}

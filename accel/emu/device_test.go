@@ -26,7 +26,7 @@ func TestHostCannotDereference(t *testing.T) {
 	r := newRig(t, 0)
 	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory} {
 		b := r.block(r.device.Alloc(kind, 4))
-		err := guard(func() error {
+		err := withAccess(func() error {
 			t.Errorf("the host reads %#x at %#x", (*(**atomic.Uint32)(unsafe.Pointer(&b.Addr))).Load(), b.Addr)
 			return nil
 		})

@@ -11,8 +11,8 @@ import (
 
 // Await yields for awaitSpin, and then sleeps for awaitNap between looks at its word.
 const (
-	awaitSpin = 500 * time.Microsecond
-	awaitNap  = 100 * time.Microsecond
+	awaitSpin  = 500 * time.Microsecond
+	awaitSleep = 100 * time.Microsecond
 )
 
 // A mark is a point in a queue.
@@ -117,7 +117,7 @@ func (s *stream) Signal(addr driver.Addr, value uint32) error {
 	o := locate(addr, 4, 4).ofKind(driver.PinnedMemory).written()
 	// Not by access: the host may release the word as soon as it sees the value.
 	return s.push(task{call: "signal", run: func() error {
-		return guard(func() error {
+		return withAccess(func() error {
 			b, err := o.resolve(s.device)
 			if err == nil {
 				word(b).Store(value)
@@ -143,7 +143,7 @@ func (d *device) await(o operand, value uint32) error {
 		return err
 	}
 	for began := time.Now(); ; {
-		if err := guard(load); err != nil {
+		if err := withAccess(load); err != nil {
 			return err
 		}
 		switch {
@@ -151,12 +151,12 @@ func (d *device) await(o operand, value uint32) error {
 			return nil
 		case d.err() != nil:
 			return d.err()
-		case d.closed.Load() && o.block.device == d:
+		case d.closed.Load() && o.allocation.device == d:
 			return o.fault(errIllegalAddress, "goes with the device, which is closing")
 		case time.Since(began) < awaitSpin:
 			runtime.Gosched()
 		default:
-			time.Sleep(awaitNap)
+			time.Sleep(awaitSleep)
 		}
 	}
 }

@@ -15,33 +15,33 @@ var mistakes = []struct {
 	name  string
 	want  error
 	says  string
-	queue func(r *rig, b driver.Block) error
+	queue func(r *rig, b driver.Allocation) error
 }{
-	{"null", errIllegalAddress, "neither", func(r *rig, b driver.Block) error { return r.stream.Copy(b.Addr, 0, 1) }},
-	{"pageable", errIllegalAddress, "neither", func(r *rig, b driver.Block) error {
+	{"null", errIllegalAddress, "neither", func(r *rig, b driver.Allocation) error { return r.stream.Copy(b.Addr, 0, 1) }},
+	{"pageable", errIllegalAddress, "neither", func(r *rig, b driver.Allocation) error {
 		return r.stream.Copy(b.Addr, driver.Addr(start(make([]byte, 8))), 8)
 	}},
-	{"past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Block) error { return r.stream.Fill(b.Addr+1, 0, 1, 1000) }},
-	{"before the start", errIllegalAddress, "leaves", func(r *rig, b driver.Block) error { return r.stream.Fill(b.Addr-1, 0, 1, 2) }},
-	{"partials past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Block) error {
+	{"past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Allocation) error { return r.stream.Fill(b.Addr+1, 0, 1, 1000) }},
+	{"before the start", errIllegalAddress, "leaves", func(r *rig, b driver.Allocation) error { return r.stream.Fill(b.Addr-1, 0, 1, 2) }},
+	{"partials past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Allocation) error {
 		return r.sum(fold.Float16, fold.Pass{ToPartial: true}, 251, b.Addr, r.alloc(1000).Addr)
 	}},
-	{"peer without Reach", errIllegalAddress, "out of reach", func(r *rig, b driver.Block) error {
+	{"peer without Reach", errIllegalAddress, "out of reach", func(r *rig, b driver.Allocation) error {
 		peer := newRig(r.T, 1)
 		peer.device.Reach(r.device) // the other direction
 		return r.stream.Copy(b.Addr, peer.alloc(8).Addr, 8)
 	}},
-	{"the other pair", errIllegalAddress, "out of reach", func(r *rig, b driver.Block) error {
+	{"the other pair", errIllegalAddress, "out of reach", func(r *rig, b driver.Allocation) error {
 		peer := newRig(r.T, 2)
 		r.device.Reach(peer.device)
 		return r.sum(fold.Int8, fold.Pass{}, 8, b.Addr, b.Addr, peer.alloc(8).Addr)
 	}},
-	{"released", errIllegalAddress, "is freed", func(r *rig, b driver.Block) error {
+	{"released", errIllegalAddress, "is freed", func(r *rig, b driver.Allocation) error {
 		r.must(r.device.Release(b))
 		r.alloc(b.Size)
 		return r.stream.Fill(b.Addr, 0, 1, 1)
 	}},
-	{"released with work queued, and the address reused", errIllegalAddress, "is freed", func(r *rig, b driver.Block) error {
+	{"released with work queued, and the address reused", errIllegalAddress, "is freed", func(r *rig, b driver.Allocation) error {
 		defer r.hold(r.stream)()
 		r.must(r.stream.Fill(b.Addr, 0, 1, 1))
 		r.must(r.device.Release(b))
@@ -53,43 +53,43 @@ var mistakes = []struct {
 		}
 		return nil
 	}},
-	{"pooled, too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Block) error {
+	{"pooled, too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Allocation) error {
 		other := r.newStream()
 		r.hold(other)
 		return r.stream.Fill(r.block(other.Alloc(8)).Addr, 0, 1, 8)
 	}},
-	{"pooled, freed too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Block) error {
+	{"pooled, freed too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Allocation) error {
 		other := r.newStream()
 		r.hold(other)
 		return r.stream.Free(r.block(other.Alloc(8)))
 	}},
-	{"pooled, too late", errIllegalAddress, "is freed", func(r *rig, _ driver.Block) error {
+	{"pooled, too late", errIllegalAddress, "is freed", func(r *rig, _ driver.Allocation) error {
 		b := r.block(r.stream.Alloc(8))
 		r.must(r.stream.Free(b))
 		r.block(r.stream.Alloc(8))
 		return r.stream.Fill(b.Addr, 0, 1, 8)
 	}},
-	{"overlapping copy", errOverlap, "copy", func(r *rig, b driver.Block) error { return r.stream.Copy(b.Addr, b.Addr+9, 10) }},
-	{"overlapping fold", errOverlap, "fold", func(r *rig, b driver.Block) error {
+	{"overlapping copy", errOverlap, "copy", func(r *rig, b driver.Allocation) error { return r.stream.Copy(b.Addr, b.Addr+9, 10) }},
+	{"overlapping fold", errOverlap, "fold", func(r *rig, b driver.Allocation) error {
 		return r.sum(fold.Int32, fold.Pass{}, 10, b.Addr, b.Addr, b.Addr+36)
 	}},
-	{"widening in place", errOverlap, "fold", func(r *rig, b driver.Block) error {
+	{"widening in place", errOverlap, "fold", func(r *rig, b driver.Allocation) error {
 		return r.sum(fold.Float16, fold.Pass{ToPartial: true}, 10, b.Addr, b.Addr)
 	}},
-	{"misaligned fill", errMisaligned, "to 4", func(r *rig, b driver.Block) error { return r.stream.Fill(b.Addr+2, 0, 4, 1) }},
-	{"misaligned fold", errMisaligned, "to 8", func(r *rig, b driver.Block) error {
+	{"misaligned fill", errMisaligned, "to 4", func(r *rig, b driver.Allocation) error { return r.stream.Fill(b.Addr+2, 0, 4, 1) }},
+	{"misaligned fold", errMisaligned, "to 8", func(r *rig, b driver.Allocation) error {
 		return r.sum(fold.Float64, fold.Pass{}, 1, b.Addr, b.Addr+100)
 	}},
-	{"misaligned partials", errMisaligned, "to 4", func(r *rig, b driver.Block) error {
+	{"misaligned partials", errMisaligned, "to 4", func(r *rig, b driver.Allocation) error {
 		return r.sum(fold.Float16, fold.Pass{FromPartial: true}, 1, b.Addr, b.Addr+102)
 	}},
-	{"misaligned word", errMisaligned, "await", func(r *rig, _ driver.Block) error {
+	{"misaligned word", errMisaligned, "await", func(r *rig, _ driver.Allocation) error {
 		return r.stream.Await(r.block(r.device.Alloc(driver.PinnedMemory, 8)).Addr+1, 0)
 	}},
-	{"read-only pin", errReadOnly, "read-only", func(r *rig, b driver.Block) error {
+	{"read-only pin", errReadOnly, "read-only", func(r *rig, b driver.Allocation) error {
 		return r.stream.Copy(r.block(r.device.Pin(pointer(make([]byte, 64)), 64, true)).Addr, b.Addr, 8)
 	}},
-	{"protected pin", errIllegalAddress, "protected", func(r *rig, b driver.Block) error {
+	{"protected pin", errIllegalAddress, "protected", func(r *rig, b driver.Allocation) error {
 		m, err := mapPrivate(pageSize)
 		r.must(err)
 		pinned := r.block(r.device.Pin(pointer(m.bytes), pageSize, false))
@@ -100,8 +100,8 @@ var mistakes = []struct {
 		r.must(unix.Mprotect(m.bytes, unix.PROT_READ))
 		return r.stream.Copy(pinned.Addr, b.Addr, 8)
 	}},
-	{"signal on the device", errWrongMemory, "not pinned", func(r *rig, b driver.Block) error { return r.stream.Signal(b.Addr, 1) }},
-	{"prefetch of the device", errWrongMemory, "not managed", func(r *rig, b driver.Block) error { return r.stream.Prefetch(b.Addr, 8, true) }},
+	{"signal on the device", errWrongMemory, "not pinned", func(r *rig, b driver.Allocation) error { return r.stream.Signal(b.Addr, 1) }},
+	{"prefetch of the device", errWrongMemory, "not managed", func(r *rig, b driver.Allocation) error { return r.stream.Prefetch(b.Addr, 8, true) }},
 }
 
 func TestMistakesFail(t *testing.T) {
@@ -149,7 +149,7 @@ func TestBadArgumentsLeaveTheDeviceUsable(t *testing.T) {
 	r.must(r.stream.Free(twice))
 	part, one := b, []driver.Addr{b.Addr}
 	part.Size--
-	only := func(_ driver.Block, err error) error { return err }
+	only := func(_ driver.Allocation, err error) error { return err }
 	_, adoptErr := r.device.AdoptStream(peer.stream.Handle())
 	for name, err := range map[string]error{
 		"no bytes":                only(r.device.Alloc(driver.DeviceMemory, 0)),

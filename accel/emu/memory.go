@@ -51,8 +51,8 @@ func (b *budget) take(size int) error {
 // A mapping is memory outside Go's heap.
 type mapping struct {
 	bytes  []byte
-	header []byte // a page that other processes read, if the mapping can be shared
-	ticket ticket // where they find it
+	header []byte    // a page that other processes read, if the mapping can be shared
+	ipc    ipcHandle // where they find it
 	unmap  func()
 	budget *budget // nil for another process's memory
 }
@@ -85,8 +85,8 @@ func munmap(bytes []byte) {
 	}
 }
 
-// drop gives the memory back. Every block over it must already be marked as freed.
-func (m *mapping) drop() {
+// release gives the memory back. Every block over it must already be marked as freed.
+func (m *mapping) release() {
 	quiesce()
 	m.unmap()
 	if m.budget != nil {
@@ -94,22 +94,22 @@ func (m *mapping) drop() {
 	}
 }
 
-// touching keeps misuse from crashing the process. Work holds it for reading from the
+// accessMu keeps misuse from crashing the process. Work holds it for reading from the
 // check that a block is live to its last access, and whoever takes memory away first
 // marks the block as freed and then calls quiesce.
-var touching sync.RWMutex
+var accessMu sync.RWMutex
 
 // quiesce waits for the accesses that have begun.
 func quiesce() {
-	touching.Lock()
-	touching.Unlock() //nolint:staticcheck // a barrier: there is nothing to protect
+	accessMu.Lock()
+	accessMu.Unlock() //nolint:staticcheck // a barrier: there is nothing to protect
 }
 
-// guard runs work that touches blocks. A fault, which pinned memory that its owner has
+// withAccess runs work that touches blocks. A fault, which pinned memory that its owner has
 // unmapped or protected can still cause, becomes an error.
-func guard(work func() error) (err error) {
-	touching.RLock()
-	defer touching.RUnlock()
+func withAccess(work func() error) (err error) {
+	accessMu.RLock()
+	defer accessMu.RUnlock()
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch r := recover().(type) {

@@ -9,7 +9,7 @@ import (
 // An operand is a range that queued work will touch. It remembers which block the
 // address meant when the work was queued, since addresses are reused.
 type operand struct {
-	block       *block
+	allocation  *allocation
 	addr        driver.Addr
 	size, align int
 	write       bool
@@ -17,7 +17,7 @@ type operand struct {
 }
 
 func locate(addr driver.Addr, size, align int) operand {
-	return operand{block: space.near(addr), addr: addr, size: size, align: align}
+	return operand{allocation: space.inSlot(addr), addr: addr, size: size, align: align}
 }
 
 func (o operand) written() operand {
@@ -32,14 +32,14 @@ func (o operand) ofKind(kind driver.Kind) operand {
 
 // resolve returns the operand's bytes if d may use them now. Call it under guard.
 func (o operand) resolve(d *device) ([]byte, error) {
-	b := o.block
+	b := o.allocation
 	if b == nil {
 		return nil, o.fault(errIllegalAddress, "is neither device memory nor pinned")
 	}
 	switch state := b.state.Load(); {
 	case state == freed:
 		return nil, o.fault(errIllegalAddress, "is freed")
-	case state == promised:
+	case state == pendingAlloc:
 		return nil, o.fault(errIllegalAddress, "is used before its stream allocates it")
 	case b.orphaned():
 		return nil, o.fault(errIllegalAddress, "is imported, and its owner has released it")
@@ -75,7 +75,7 @@ func (d *device) touch(operands []operand, work func(bytes [][]byte) error) erro
 		}
 		return nil
 	}
-	return guard(func() error {
+	return withAccess(func() error {
 		if err := resolve(); err != nil {
 			return err
 		}

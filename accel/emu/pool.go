@@ -22,7 +22,7 @@ type pool struct {
 // A chunk backs one pooled block after another, each at an address of its own.
 type chunk struct {
 	*mapping
-	blocks  int    // those whose free has not been reached
+	live    int    // those whose free has not been reached
 	freedOn *queue // this stream's order lets it reuse the chunk at once
 }
 
@@ -35,14 +35,14 @@ func chunkSize(size int) int {
 	return max(4096, 1<<bits.Len(uint(size-1)))
 }
 
-// take returns a chunk for size bytes that q will use next.
-func (p *pool) take(q *queue, size int) (*chunk, error) {
+// acquire returns a chunk for size bytes that q will use next.
+func (p *pool) acquire(q *queue, size int) (*chunk, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	want := chunkSize(size)
 	var c *chunk
 	if i := slices.IndexFunc(p.spare, func(c *chunk) bool {
-		return len(c.bytes) == want && (c.blocks == 0 || c.freedOn == q)
+		return len(c.bytes) == want && (c.live == 0 || c.freedOn == q)
 	}); i >= 0 {
 		c = p.spare[i]
 		p.spare = slices.Delete(p.spare, i, i+1)
@@ -58,14 +58,14 @@ func (p *pool) take(q *queue, size int) (*chunk, error) {
 		c = &chunk{mapping: m}
 		p.reserved += int64(want)
 	}
-	c.blocks++
+	c.live++
 	p.used += int64(size)
 	return c, nil
 }
 
-// offer notes that q will free b, and reports whether nobody was going to already.
-func (p *pool) offer(b *block, q *queue) bool {
-	if b.offered.Swap(true) {
+// queueFree notes that q will free b, and reports whether nobody was going to already.
+func (p *pool) queueFree(b *allocation, q *queue) bool {
+	if b.freeQueued.Swap(true) {
 		return false
 	}
 	p.mu.Lock()
@@ -75,17 +75,17 @@ func (p *pool) offer(b *block, q *queue) bool {
 	return true
 }
 
-// retire frees a block that has been offered.
-func (p *pool) retire(b *block) {
+// completeFree frees a block that has been offered.
+func (p *pool) completeFree(b *allocation) {
 	if space.remove(b) {
-		p.giveBack(b)
+		p.releaseChunk(b)
 	}
 }
 
-func (p *pool) giveBack(b *block) {
+func (p *pool) releaseChunk(b *allocation) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	b.chunk.blocks--
+	b.chunk.live--
 	p.used -= int64(b.Size)
 	p.shrink(p.limit)
 }
@@ -99,11 +99,11 @@ func (p *pool) trim(keep int64) {
 // shrink drops unused chunks, oldest first, until at most keep bytes are reserved.
 func (p *pool) shrink(keep int64) {
 	p.spare = slices.DeleteFunc(p.spare, func(c *chunk) bool {
-		if p.reserved <= keep || c.blocks > 0 {
+		if p.reserved <= keep || c.live > 0 {
 			return false
 		}
 		p.reserved -= int64(len(c.bytes))
-		c.drop()
+		c.release()
 		return true
 	})
 }
@@ -133,40 +133,40 @@ func (d *device) PoolUsage() (used, reserved int64, err error) {
 	return d.pool.used, d.pool.reserved, nil
 }
 
-func (s *stream) Alloc(size int) (driver.Block, error) {
+func (s *stream) Alloc(size int) (driver.Allocation, error) {
 	const call = "stream alloc"
 	d := s.device
-	if err := errors.Join(s.usable(), d.admit(size)); err != nil {
-		return driver.Block{}, d.wrap(call, err)
+	if err := errors.Join(s.usable(), d.checkSize(size)); err != nil {
+		return driver.Allocation{}, d.wrap(call, err)
 	}
 	s.queue.order.Lock()
-	c, err := d.pool.take(s.queue, size)
+	c, err := d.pool.acquire(s.queue, size)
 	s.queue.order.Unlock()
 	if err != nil {
-		return driver.Block{}, d.wrap(call, err)
+		return driver.Allocation{}, d.wrap(call, err)
 	}
-	b := d.newBlock(driver.DeviceMemory, driver.Pooled, c.bytes[:size])
+	b := d.newAllocation(driver.DeviceMemory, driver.Pooled, c.bytes[:size])
 	b.chunk = c
 	if err := space.add(b); err != nil {
-		d.pool.offer(b, s.queue)
-		d.pool.giveBack(b)
-		return driver.Block{}, d.wrap(call, err)
+		d.pool.queueFree(b, s.queue)
+		d.pool.releaseChunk(b)
+		return driver.Allocation{}, d.wrap(call, err)
 	}
-	return b.Block, s.push(task{call: call, run: func() error {
-		return guard(func() error {
-			if b.state.Load() == promised {
+	return b.Allocation, s.push(task{call: call, run: func() error {
+		return withAccess(func() error {
+			if b.state.Load() == pendingAlloc {
 				poison(b.bytes)
-				b.state.CompareAndSwap(promised, live)
+				b.state.CompareAndSwap(pendingAlloc, live)
 			}
 			return nil
 		})
 	}})
 }
 
-func (s *stream) Free(desc driver.Block) error {
+func (s *stream) Free(desc driver.Allocation) error {
 	const call = "stream free"
 	d := s.device
-	b, err := d.own(desc)
+	b, err := d.lookupOwn(desc)
 	if err := errors.Join(s.usable(), err); err != nil {
 		return d.wrap(call, err)
 	}
@@ -178,13 +178,13 @@ func (s *stream) Free(desc driver.Block) error {
 	// The free must be in the queue before any allocation that reuses the chunk.
 	s.queue.order.Lock()
 	defer s.queue.order.Unlock()
-	if !pool.offer(b, s.queue) {
+	if !pool.queueFree(b, s.queue) {
 		return d.wrap(call, fmt.Errorf("%#x is freed twice: %w", b.Addr, errInvalid))
 	}
 	whole := locate(b.Addr, b.Size, 1)
 	return s.push(task{
 		call:    call,
-		run:     func() error { return d.touch([]operand{whole}, leaveAlone) },
-		finally: func() { pool.retire(b) },
+		run:     func() error { return d.touch([]operand{whole}, noWork) },
+		finally: func() { pool.completeFree(b) },
 	})
 }

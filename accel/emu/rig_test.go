@@ -57,13 +57,13 @@ func (r *rig) newEvent() driver.Event {
 }
 
 // block passes on the result of a call that must succeed.
-func (r *rig) block(b driver.Block, err error) driver.Block {
+func (r *rig) block(b driver.Allocation, err error) driver.Allocation {
 	r.Helper()
 	r.must(err)
 	return b
 }
 
-func (r *rig) alloc(size int) driver.Block {
+func (r *rig) alloc(size int) driver.Allocation {
 	r.Helper()
 	return r.block(r.device.Alloc(driver.DeviceMemory, size))
 }
@@ -98,7 +98,7 @@ func (r *rig) sum(kind fold.Kind, pass fold.Pass, count int, dst driver.Addr, sr
 	return r.stream.Fold(r.kernel(kind, fold.Sum), pass, []driver.Addr{dst}, srcs, count)
 }
 
-func hostBytes(b driver.Block) []byte { return space.near(b.Addr).bytes }
+func hostBytes(b driver.Allocation) []byte { return space.inSlot(b.Addr).bytes }
 
 func finish(done func() (bool, error)) error {
 	for began := time.Now(); time.Since(began) < time.Minute; {

@@ -23,32 +23,32 @@ const (
 
 // The life of a block.
 const (
-	promised int32 = iota // its stream has not reached the allocation
+	pendingAlloc int32 = iota // its stream has not reached the allocation
 	live
 	freed
 )
 
-// A block is one allocation, pin or import.
-type block struct {
-	driver.Block
+// A allocation is one allocation, pin or import.
+type allocation struct {
+	driver.Allocation
 	device   *device
 	bytes    []byte // Size bytes; touch them only under guard, while the block is live
 	readOnly bool
 	state    atomic.Int32
 
-	mapping *mapping // Allocated, or Imported from another process
-	owner   *block   // Imported from this process
-	handle  driver.Handle
-	chunk   *chunk      // Pooled
-	offered atomic.Bool // Pooled, and passed to Free
+	mapping    *mapping    // Allocated, or Imported from another process
+	owner      *allocation // Imported from this process
+	handle     driver.Handle
+	chunk      *chunk      // Pooled
+	freeQueued atomic.Bool // Pooled, and passed to Free
 }
 
 // addressSpace holds the blocks of every device of the process.
 type addressSpace struct {
-	mu      sync.RWMutex
-	slots   []*block // a freed block stays until its slot is reused, for the error message
-	cooling []int    // freed slots, oldest first
-	vacant  []int
+	mu          sync.RWMutex
+	slots       []*allocation // a freed block stays until its slot is reused, for the error message
+	quarantined []int         // freed slots, oldest first
+	free        []int
 }
 
 var space addressSpace
@@ -56,7 +56,7 @@ var space addressSpace
 func slotOf(addr driver.Addr) uint64 { return uint64(addr-addrTag) >> offsetBits }
 
 // add gives b an address that is aligned as its bytes are, and never to more than 256.
-func (s *addressSpace) add(b *block) error {
+func (s *addressSpace) add(b *allocation) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if b.Origin == driver.Pinned {
@@ -67,9 +67,9 @@ func (s *addressSpace) add(b *block) error {
 		}
 	}
 	slot := len(s.slots)
-	switch n := len(s.vacant); {
+	switch n := len(s.free); {
 	case n > 0:
-		slot, s.vacant = s.vacant[n-1], s.vacant[:n-1]
+		slot, s.free = s.free[n-1], s.free[:n-1]
 	case slot == maxSlots:
 		return fmt.Errorf("%d blocks are live: %w", slot, driver.ErrOutOfMemory)
 	default:
@@ -81,26 +81,26 @@ func (s *addressSpace) add(b *block) error {
 }
 
 // remove marks b as freed, and reports whether this call was the one to do so.
-func (s *addressSpace) remove(b *block) bool {
+func (s *addressSpace) remove(b *allocation) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if b.state.Swap(freed) == freed {
 		return false
 	}
 	if b.Origin == driver.Pinned { // what stays in the slot must not keep Go memory alive
-		ghost := &block{Block: driver.Block{Addr: b.Addr, Size: b.Size}, device: b.device}
-		ghost.state.Store(freed)
-		s.slots[slotOf(b.Addr)] = ghost
+		tombstone := &allocation{Allocation: driver.Allocation{Addr: b.Addr, Size: b.Size}, device: b.device}
+		tombstone.state.Store(freed)
+		s.slots[slotOf(b.Addr)] = tombstone
 	}
-	s.cooling = append(s.cooling, int(slotOf(b.Addr)))
-	if len(s.cooling) > quarantine {
-		s.vacant, s.cooling = append(s.vacant, s.cooling[0]), s.cooling[1:]
+	s.quarantined = append(s.quarantined, int(slotOf(b.Addr)))
+	if len(s.quarantined) > quarantine {
+		s.free, s.quarantined = append(s.free, s.quarantined[0]), s.quarantined[1:]
 	}
 	return true
 }
 
-// near returns the latest block, live or not, in the slot of addr.
-func (s *addressSpace) near(addr driver.Addr) *block {
+// inSlot returns the latest block, live or not, in the slot of addr.
+func (s *addressSpace) inSlot(addr driver.Addr) *allocation {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if slot := slotOf(addr); slot < uint64(len(s.slots)) {
@@ -109,20 +109,20 @@ func (s *addressSpace) near(addr driver.Addr) *block {
 	return nil
 }
 
-// whole returns the block that b describes, unless it is freed.
-func (s *addressSpace) whole(b driver.Block) (*block, error) {
-	found := s.near(b.Addr)
-	if found == nil || found.Block != b || found.state.Load() == freed {
+// find returns the block that b describes, unless it is freed.
+func (s *addressSpace) find(b driver.Allocation) (*allocation, error) {
+	found := s.inSlot(b.Addr)
+	if found == nil || found.Allocation != b || found.state.Load() == freed {
 		return nil, fmt.Errorf("%d bytes at %#x are not a live block: %w", b.Size, b.Addr, errInvalid)
 	}
 	return found, nil
 }
 
-// blocksOf returns what d has made and not yet freed.
-func (s *addressSpace) blocksOf(d *device) []*block {
+// allocationsOf returns what d has made and not yet freed.
+func (s *addressSpace) allocationsOf(d *device) []*allocation {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var blocks []*block
+	var blocks []*allocation
 	for _, b := range s.slots {
 		if b.device == d && b.state.Load() != freed {
 			blocks = append(blocks, b)
@@ -132,6 +132,6 @@ func (s *addressSpace) blocksOf(d *device) []*block {
 }
 
 // holds reports whether size >= 0 bytes at addr lie within b.
-func (b *block) holds(addr driver.Addr, size int) bool {
+func (b *allocation) holds(addr driver.Addr, size int) bool {
 	return addr >= b.Addr && size <= b.Size && addr-b.Addr <= driver.Addr(b.Size-size)
 }

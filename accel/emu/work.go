@@ -15,8 +15,8 @@ func (s *stream) access(call string, work func(bytes [][]byte) error, operands .
 	return task{call: call, run: func() error { return s.device.touch(operands, work) }}
 }
 
-// leaveAlone is the work of a task that only has its operands checked.
-func leaveAlone([][]byte) error { return nil }
+// noWork is the work of a task that only has its operands checked.
+func noWork([][]byte) error { return nil }
 
 // checkCount refuses a count whose size in bytes is negative or overflows.
 func (s *stream) checkCount(call string, count, width int) error {
@@ -120,7 +120,7 @@ func (s *stream) Prefetch(addr driver.Addr, size int, _ bool) error {
 	if err := s.checkCount("prefetch", size, 1); err != nil || size == 0 {
 		return err
 	}
-	return s.push(s.access("prefetch", leaveAlone, locate(addr, size, 1).ofKind(driver.ManagedMemory)))
+	return s.push(s.access("prefetch", noWork, locate(addr, size, 1).ofKind(driver.ManagedMemory)))
 }
 
 func (s *stream) Upload(dst driver.Addr, src []byte) error {

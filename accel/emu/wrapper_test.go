@@ -63,16 +63,16 @@ func (s *spy) Info() driver.Info {
 	return info
 }
 
-func (s *spy) Alloc(kind driver.Kind, size int) (driver.Block, error) {
+func (s *spy) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
 	if kind == driver.PinnedMemory && s.noPinned.Load() {
-		return driver.Block{}, driver.ErrOutOfMemory
+		return driver.Allocation{}, driver.ErrOutOfMemory
 	}
 	return s.Device.Alloc(kind, size)
 }
 
 func (s *spy) Load(*fold.Kernel) (bool, error) { return !s.notReady.Load(), nil }
 
-func (s *spy) Release(b driver.Block) error {
+func (s *spy) Release(b driver.Allocation) error {
 	s.releases.Add(1)
 	return s.Device.Release(b)
 }
@@ -102,12 +102,12 @@ type spyStream struct {
 	spy *spy
 }
 
-func (s spyStream) Alloc(size int) (driver.Block, error) {
+func (s spyStream) Alloc(size int) (driver.Allocation, error) {
 	switch {
 	case s.spy.noPool:
-		return driver.Block{}, driver.ErrUnsupported
+		return driver.Allocation{}, driver.ErrUnsupported
 	case s.spy.poolRoom != 0 && size > s.spy.poolRoom:
-		return driver.Block{}, driver.ErrOutOfMemory
+		return driver.Allocation{}, driver.ErrOutOfMemory
 	}
 	return s.Stream.Alloc(size)
 }

@@ -38,8 +38,8 @@ func (p Policy) String() string {
 	return fmt.Sprintf("Policy(%d)", p)
 }
 
-// home returns the node that a buffer must be on to be reused by the caller, or -1 for any.
-func (p *Pool) home() int {
+// requiredNode returns the node that a buffer must be on to be reused by the caller, or -1 for any.
+func (p *Pool) requiredNode() int {
 	if p.policy != Local {
 		return -1
 	}
@@ -50,8 +50,8 @@ func (p *Pool) home() int {
 	return numa.Nearest(nodes, numa.Here())
 }
 
-// checkRoom refuses what cannot fit, since touching it would have the kernel kill some process.
-func (p *Pool) checkRoom(nodes []numa.Node, size int) error {
+// checkAvailable refuses what cannot fit, since touching it would have the kernel kill some process.
+func (p *Pool) checkAvailable(nodes []numa.Node, size int) error {
 	var room int64
 	where := "the host"
 	if p.policy == Strict {
@@ -77,7 +77,7 @@ func (p *Pool) place(r *region, nodes []numa.Node) (err error) {
 	case Interleaved:
 		return numa.Place(r.bytes, numa.Interleave, ids...)
 	case Local:
-		return numa.Place(r.bytes, numa.Preferred, r.home)
+		return numa.Place(r.bytes, numa.Preferred, r.node)
 	case Blocked:
 		pages := len(r.bytes) / p.page
 		edge := func(i int) int { return (i*pages + len(ids) - 1) / len(ids) * p.page }

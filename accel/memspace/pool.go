@@ -75,18 +75,18 @@ func Alloc[T any](p *Pool, n int) (accel.Buffer[T], error) {
 	if err != nil {
 		return accel.Buffer[T]{}, fmt.Errorf("memspace: alloc: %w", err)
 	}
-	r, err := p.take((size + p.page - 1) / p.page * p.page)
+	r, err := p.acquire((size + p.page - 1) / p.page * p.page)
 	if err != nil {
 		return accel.Buffer[T]{}, fmt.Errorf("memspace: allocating %d bytes by policy %v on %v: %w", size, p.policy, p.space, err)
 	}
 	if r == nil {
 		return accel.Buffer[T]{}, nil
 	}
-	return accel.Buffer[T](offload.As[T](offload.OwnedView(r.bytes[:size], func() error { return p.put(r) }))), nil
+	return accel.Buffer[T](offload.As[T](offload.OwnedView(r.bytes[:size], func() error { return p.release(r) }))), nil
 }
 
-// take returns a region of size bytes, or nil if that is 0.
-func (p *Pool) take(size int) (*region, error) {
+// acquire returns a region of size bytes, or nil if that is 0.
+func (p *Pool) acquire(size int) (*region, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -95,7 +95,7 @@ func (p *Pool) take(size int) (*region, error) {
 	if size == 0 {
 		return nil, nil
 	}
-	r, err := p.obtain(size, p.home())
+	r, err := p.reuseOrMap(size, p.requiredNode())
 	if err == nil {
 		p.usage.Buffers++
 		p.usage.Used += int64(size)
@@ -104,9 +104,9 @@ func (p *Pool) take(size int) (*region, error) {
 	return r, err
 }
 
-func (p *Pool) obtain(size, home int) (*region, error) {
+func (p *Pool) reuseOrMap(size, home int) (*region, error) {
 	for i, r := range slices.Backward(p.idle) {
-		if len(r.bytes) == size && r.home == home {
+		if len(r.bytes) == size && r.node == home {
 			p.idle = slices.Delete(p.idle, i, i+1)
 			return r, nil
 		}
@@ -124,7 +124,7 @@ func (p *Pool) obtain(size, home int) (*region, error) {
 	return r, err
 }
 
-func (p *Pool) put(r *region) error {
+func (p *Pool) release(r *region) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.usage.Buffers--

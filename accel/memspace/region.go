@@ -17,7 +17,7 @@ import (
 type region struct {
 	mapping  []byte
 	bytes    []byte // whole pages of the pool's size, within mapping
-	home     int    // see Pool.home
+	node     int    // see Pool.home
 	unplaced bool
 }
 
@@ -25,7 +25,7 @@ type region struct {
 func (p *Pool) newRegion(size, home int) (*region, error) {
 	nodes, err := numa.Read(root)
 	if err == nil {
-		err = p.checkRoom(nodes, size)
+		err = p.checkAvailable(nodes, size)
 	}
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func (p *Pool) newRegion(size, home int) (*region, error) {
 		return nil, fmt.Errorf("%w: %w", os.NewSyscallError("mmap", err), accel.ErrOutOfMemory)
 	}
 	skip := -uintptr(unsafe.Pointer(&mapping[0])) % uintptr(p.page)
-	r := &region{mapping: mapping, bytes: mapping[skip:][:size], home: home}
+	r := &region{mapping: mapping, bytes: mapping[skip:][:size], node: home}
 
 	err = p.place(r, nodes)
 	if r.unplaced = err != nil; p.policy != Strict {

@@ -64,7 +64,7 @@ func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count 
 	c.k, c.pass, c.level = k, p, level
 	c.srcSize, c.dstSize = k.itemSize(p.FromPartial), k.itemSize(p.ToPartial)
 	if level == None || count*k.Type.Size < simd.Granule || k.routines.of(true, true) == 0 {
-		c.inBlocks(v, 0, count, false)
+		c.inTiles(v, 0, count, false)
 		return
 	}
 
@@ -75,7 +75,7 @@ func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count 
 	}
 	hi := lo + (count-lo)&^(quotient(simd.Granule, k.Type.Size)-1)
 	if lo > 0 {
-		c.inBlocks(v, 0, lo, false)
+		c.inTiles(v, 0, lo, false)
 	}
 	if r := k.routines.of(p.FromPartial, p.ToPartial); r != 0 && len(srcs) <= simd.MaxSources {
 		var job simd.Job
@@ -83,10 +83,10 @@ func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count 
 		job.DstOffset, job.SrcOffset = lo*c.dstSize, lo*c.srcSize
 		job.Run(level, r, (hi-lo)*c.srcSize)
 	} else if lo < hi {
-		c.inBlocks(v, lo, hi, true)
+		c.inTiles(v, lo, hi, true)
 	}
 	if hi < count {
-		c.inBlocks(v, hi, count, false)
+		c.inTiles(v, hi, count, false)
 	}
 }
 

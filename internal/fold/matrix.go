@@ -19,11 +19,11 @@ type (
 type arithmetic struct {
 	widen   converter
 	combine combiner
-	// alone, given the only source of a fold as both x and y, puts it in the
+	// normalize, given the only source of a fold as both x and y, puts it in the
 	// form that combine leaves.
-	alone  combiner
-	divide func(x unsafe.Pointer, n, ranks int)
-	narrow converter
+	normalize combiner
+	divide    func(x unsafe.Pointer, n, ranks int)
+	narrow    converter
 }
 
 // arithmeticOf is the operator-by-type table.
@@ -78,9 +78,9 @@ func arithmeticOf(kind Kind) map[Code]arithmetic {
 
 func logicalOps[T integer]() map[Code]arithmetic {
 	return map[Code]arithmetic{
-		And: {combine: and[T], alone: or[T]},
-		Or:  {combine: or[T], alone: or[T]},
-		Xor: {combine: xor[T], alone: or[T]},
+		And: {combine: and[T], normalize: or[T]},
+		Or:  {combine: or[T], normalize: or[T]},
+		Xor: {combine: xor[T], normalize: or[T]},
 	}
 }
 
@@ -130,7 +130,7 @@ func minifloatOps[T any](widen func([]float32, []T), narrow func([]T, []float32)
 
 func locOps[V number]() map[Code]arithmetic {
 	return map[Code]arithmetic{
-		MinLoc: {combine: minLoc[V], alone: minLoc[V]},
-		MaxLoc: {combine: maxLoc[V], alone: maxLoc[V]},
+		MinLoc: {combine: minLoc[V], normalize: minLoc[V]},
+		MaxLoc: {combine: maxLoc[V], normalize: maxLoc[V]},
 	}
 }

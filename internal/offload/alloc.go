@@ -14,12 +14,12 @@ import (
 // allocation is the memory behind a family of views, and its lifetime.
 type allocation struct {
 	device   *Device // nil for shared and owned host memory
-	block    driver.Block
+	mem      driver.Allocation
 	readOnly bool
 	wrapped  bool            // somebody else frees it
 	pinner   *runtime.Pinner // for pinned Go memory
 	shared   *Shared
-	giveBack func() error // for owned host memory
+	free     func() error // for owned host memory
 	freed    atomic.Bool
 
 	mu     sync.Mutex
@@ -30,7 +30,7 @@ type allocation struct {
 // use says that a stream's operation number ticket touches an allocation.
 type use struct {
 	stream *Stream
-	ticket uint64
+	seq    uint64
 }
 
 // Shared describes host memory that neighbours can map.
@@ -43,13 +43,13 @@ type Shared struct {
 // SharedView views the first size bytes of b, which Free hands back to s.Release.
 func SharedView(b []byte, size int, s Shared) View {
 	p := unsafe.Pointer(unsafe.SliceData(b))
-	return View{host: p, size: size, owner: &allocation{block: driver.Block{Host: p, Size: size}, shared: &s}}
+	return View{host: p, size: size, owner: &allocation{mem: driver.Allocation{Host: p, Size: size}, shared: &s}}
 }
 
 // OwnedView views host memory that only this process maps. Free calls giveBack.
-func OwnedView(b []byte, giveBack func() error) View {
+func OwnedView(b []byte, free func() error) View {
 	v := BytesView(b)
-	v.owner = &allocation{block: driver.Block{Host: v.host, Size: v.size}, giveBack: giveBack}
+	v.owner = &allocation{mem: driver.Allocation{Host: v.host, Size: v.size}, free: free}
 	return v
 }
 
@@ -61,10 +61,10 @@ func (v View) Shared() (*Shared, int) {
 	return v.owner.shared, v.offset
 }
 
-func (d *Device) adopt(a *allocation) View {
+func (d *Device) register(a *allocation) View {
 	a.device = d
-	remember(d, d.live, a)
-	return View{host: a.block.Host, size: a.block.Size, owner: a}
+	addTo(d, d.live, a)
+	return View{host: a.mem.Host, size: a.mem.Size, owner: a}
 }
 
 // Alloc returns size bytes of undefined content.
@@ -78,18 +78,18 @@ func (d *Device) Alloc(kind driver.Kind, size int) (View, error) {
 
 func (d *Device) alloc(kind driver.Kind, size int) (View, error) {
 	if size == 0 {
-		return d.adopt(&allocation{block: driver.Block{Kind: kind}}), nil
+		return d.register(&allocation{mem: driver.Allocation{Kind: kind}}), nil
 	}
 	block, err := d.drv.Alloc(kind, size)
 	if errors.Is(err, driver.ErrOutOfMemory) {
-		d.awaitLate()
+		d.awaitRecalls()
 		_ = d.drv.TrimPool(0) // a device may have no pool
 		block, err = d.drv.Alloc(kind, size)
 	}
 	if err != nil {
 		return View{}, d.allocError(kind, size, err)
 	}
-	return d.adopt(&allocation{block: block}), nil
+	return d.register(&allocation{mem: block}), nil
 }
 
 func (d *Device) allocError(kind driver.Kind, size int, err error) error {
@@ -107,17 +107,17 @@ func (d *Device) Pin(v View, readOnly bool) (View, error) {
 		return View{}, err
 	}
 	defer d.guard.leave()
-	a := &allocation{block: driver.Block{Kind: driver.PinnedMemory}, readOnly: readOnly}
+	a := &allocation{mem: driver.Allocation{Kind: driver.PinnedMemory}, readOnly: readOnly}
 	if v.size > 0 {
 		var err error
 		a.pinner = new(runtime.Pinner)
 		a.pinner.Pin(v.host)
-		if a.block, err = d.drv.Pin(v.host, v.size, readOnly); err != nil {
+		if a.mem, err = d.drv.Pin(v.host, v.size, readOnly); err != nil {
 			a.pinner.Unpin()
 			return View{}, fmt.Errorf("pinning %d bytes for %v: %w", v.size, d, err)
 		}
 	}
-	return d.adopt(a), nil
+	return d.register(a), nil
 }
 
 // Wrap views size bytes that somebody else allocated, if the driver knows them.
@@ -134,7 +134,7 @@ func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
 	if size > block.Size-offset {
 		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, block.Size-offset)
 	}
-	return d.adopt(&allocation{block: block, wrapped: true}).Range(offset, size), nil
+	return d.register(&allocation{mem: block, wrapped: true}).Range(offset, size), nil
 }
 
 // Alloc returns device memory for work that is ordered after this point of the stream.
@@ -145,25 +145,25 @@ func (s *Stream) Alloc(size int) (View, error) {
 	defer s.end()
 	v, err := s.alloc(size)
 	if err == nil {
-		err = s.touch(v)
+		err = s.recordUse(v)
 	}
 	return v, err
 }
 
 func (s *Stream) alloc(size int) (View, error) {
-	block := driver.Block{Kind: driver.DeviceMemory}
+	block := driver.Allocation{Kind: driver.DeviceMemory}
 	if size > 0 {
 		var err error
 		if block, err = s.drv.Alloc(size); err != nil {
 			return View{}, s.device.allocError(driver.DeviceMemory, size, err)
 		}
 	}
-	return s.device.adopt(&allocation{block: block}), nil
+	return s.device.register(&allocation{mem: block}), nil
 }
 
-// touch notes that the operation being queued uses the views, so that Free waits for it.
+// recordUse notes that the operation being queued uses the views, so that Free waits for it.
 // A borrower waits for its own work before it lets go of the memory.
-func (s *Stream) touch(views ...View) error {
+func (s *Stream) recordUse(views ...View) error {
 	for _, v := range views {
 		if v.owner == nil || s.borrowed {
 			continue
@@ -183,7 +183,7 @@ func (a *allocation) usedBy(s *Stream) error {
 	}
 	pending := a.uses[:0]
 	for _, u := range a.uses {
-		if u.stream != s && !u.over() {
+		if u.stream != s && !u.complete() {
 			pending = append(pending, u)
 		}
 	}
@@ -192,4 +192,4 @@ func (a *allocation) usedBy(s *Stream) error {
 	return nil
 }
 
-func (u use) over() bool { return u.stream.synced.Load() >= u.ticket }
+func (u use) complete() bool { return u.stream.synced.Load() >= u.seq }

@@ -19,25 +19,25 @@ import (
 const (
 	// A figure is the least of some runs, since whatever else the machine does only adds.
 	minRuns, maxRuns = 2, 7
-	// figureTime is how long one figure may take once it has minRuns.
-	figureTime = 500 * time.Microsecond
+	// measurementTime is how long one figure may take once it has minRuns.
+	measurementTime = 500 * time.Microsecond
 	// slowEnough is a time beyond which a larger size tells nothing new.
 	slowEnough = 400e-6
-	// deviceSpan is each operand's size for a kernel's rate: together they outgrow a GPU's cache.
-	deviceSpan = 32 << 20
-	// tightSpan stands in for it on a device that is nearly full.
-	tightSpan = 1 << 20
+	// operandSize is each operand's size for a kernel's rate: together they outgrow a GPU's cache.
+	operandSize = 32 << 20
+	// smallOperandSize stands in for it on a device that is nearly full.
+	smallOperandSize = 1 << 20
 )
 
 // calibration measures one device through its driver, so that the counters do not see it.
 type calibration struct {
 	costmodel.Table
-	stream  driver.Stream
-	device  driver.Block // three operands of span bytes
-	span    int
-	pinned  driver.Block
-	host    []byte // as much as the largest size has needed so far
-	failure error
+	stream      driver.Stream
+	device      driver.Allocation // three operands of span bytes
+	operandSize int
+	pinned      driver.Allocation
+	host        []byte // as much as the largest size has needed so far
+	failure     error
 }
 
 // Calibrate measures the device and the host afresh.
@@ -46,14 +46,14 @@ func (d *Device) Calibrate() (*costmodel.Table, error) {
 		return nil, err
 	}
 	defer d.guard.leave()
-	d.advisor.mu.Lock()
-	defer d.advisor.mu.Unlock()
+	d.model.mu.Lock()
+	defer d.model.mu.Unlock()
 	t, _, err := d.calibrate()
 	return t, err
 }
 
 // calibrate also reports whether the device had room for full-sized operands.
-func (d *Device) calibrate() (_ *costmodel.Table, roomy bool, err error) {
+func (d *Device) calibrate() (_ *costmodel.Table, fullSize bool, err error) {
 	c, err := d.withOperands(func(c *calibration) {
 		c.measureDevice()
 		c.measureStaging()
@@ -63,7 +63,7 @@ func (d *Device) calibrate() (_ *costmodel.Table, roomy bool, err error) {
 	}
 	c.measureHost()
 	table := c.Table
-	return &table, c.span == deviceSpan, nil
+	return &table, c.operandSize == operandSize, nil
 }
 
 // withOperands runs measure on a new calibration, which afterwards can measure the host alone.
@@ -72,24 +72,24 @@ func (d *Device) calibrate() (_ *costmodel.Table, roomy bool, err error) {
 // caller may be the one that a stream is waiting for. So its device memory is the pool's,
 // and its pinned memory stays until the device closes.
 func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err error) {
-	a := &d.advisor
+	a := &d.model
 	if a.pinned.size == 0 {
 		if a.pinned, err = d.alloc(driver.PinnedMemory, costmodel.Sizes[len(costmodel.Sizes)-1]); err != nil {
 			return nil, err
 		}
 	}
-	c := &calibration{span: deviceSpan, pinned: a.pinned.owner.block}
+	c := &calibration{operandSize: operandSize, pinned: a.pinned.owner.mem}
 	if c.stream, err = d.drv.NewStream(); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, c.stream.Close()) }()
 	release, err := c.reserve(d)
 	if errors.Is(err, driver.ErrOutOfMemory) {
-		c.span = tightSpan
+		c.operandSize = smallOperandSize
 		release, err = c.reserve(d)
 	}
 	if err != nil {
-		return nil, d.allocError(driver.DeviceMemory, 3*c.span, err)
+		return nil, d.allocError(driver.DeviceMemory, 3*c.operandSize, err)
 	}
 	measure(c)
 	return c, cmp.Or(c.failure, release())
@@ -100,26 +100,26 @@ func (c *calibration) reserve(d *Device) (release func() error, err error) {
 	_, reserved, err := d.drv.PoolUsage()
 	if errors.Is(err, driver.ErrUnsupported) {
 		var v View
-		if v, err = d.alloc(driver.DeviceMemory, 3*c.span); err == nil {
-			c.device = v.owner.block
+		if v, err = d.alloc(driver.DeviceMemory, 3*c.operandSize); err == nil {
+			c.device = v.owner.mem
 		}
 		return func() error { return Free(v) }, err
 	}
 	if err == nil {
-		c.device, err = c.stream.Alloc(3 * c.span)
+		c.device, err = c.stream.Alloc(3 * c.operandSize)
 	}
 	return func() error {
 		return cmp.Or(c.stream.Free(c.device), poll(context.Background(), c.stream), d.drv.TrimPool(reserved))
 	}, err
 }
 
-// least returns the shortest time of run, in seconds.
-func least(run func()) float64 { return leastAfter(func() {}, run) }
+// minTime returns the shortest time of run, in seconds.
+func minTime(run func()) float64 { return minTimeAfter(func() {}, run) }
 
-// leastAfter is least for a run that follows a preparation, which is not timed.
-func leastAfter(prepare, run func()) float64 {
+// minTimeAfter is least for a run that follows a preparation, which is not timed.
+func minTimeAfter(prepare, run func()) float64 {
 	best, begin := time.Duration(math.MaxInt64), backoff.Now()
-	for i := 0; i < maxRuns && (i < minRuns || backoff.Now()-begin < figureTime); i++ {
+	for i := 0; i < maxRuns && (i < minRuns || backoff.Now()-begin < measurementTime); i++ {
 		prepare()
 		start := backoff.Now()
 		run()
@@ -136,7 +136,7 @@ func leastAfter(prepare, run func()) float64 {
 // the first that is slow enough.
 func curve(limit int, measure func(size int) float64) (c costmodel.Curve) {
 	for i, size := range costmodel.Sizes {
-		if i > 0 && (size > limit || c[i-1] > slowEnough && costmodel.Sizes[i-1] > costmodel.SharedFrom) {
+		if i > 0 && (size > limit || c[i-1] > slowEnough && costmodel.Sizes[i-1] > costmodel.ParallelFrom) {
 			c[i] = c[i-1] * float64(size) / float64(costmodel.Sizes[i-1])
 			continue
 		}
@@ -151,7 +151,7 @@ func curve(limit int, measure func(size int) float64) (c costmodel.Curve) {
 
 // onDevice times queuing some work and seeing it done.
 func (c *calibration) onDevice(queue func() error) float64 {
-	return least(func() {
+	return minTime(func() {
 		if c.failure == nil {
 			c.failure = errors.Join(queue(), poll(context.Background(), c.stream))
 		}
@@ -167,7 +167,7 @@ func builtin(kind fold.Kind, code fold.Code) *fold.Kernel {
 }
 
 func (c *calibration) deviceOperands() (x, y, z driver.Addr) {
-	return c.device.Addr, c.device.Addr + driver.Addr(c.span), c.device.Addr + 2*driver.Addr(c.span)
+	return c.device.Addr, c.device.Addr + driver.Addr(c.operandSize), c.device.Addr + 2*driver.Addr(c.operandSize)
 }
 
 func (c *calibration) measureDevice() {
@@ -177,7 +177,7 @@ func (c *calibration) measureDevice() {
 		return c.stream.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, y}, size/k.Type.Size)
 	}
 	deviceCurve := func(queue func(size int) error) costmodel.Curve {
-		return curve(c.span, func(size int) float64 { return c.onDevice(func() error { return queue(size) }) })
+		return curve(c.operandSize, func(size int) float64 { return c.onDevice(func() error { return queue(size) }) })
 	}
 	// Rates come first: they also bring an idle GPU's clocks up.
 	small := costmodel.Sizes[0]
@@ -214,14 +214,14 @@ func (c *calibration) operands(size int) (pinned, x, y unsafe.Pointer) {
 // measureStaging times the host emptying a slab that the device has just filled. Copying
 // the same bytes again and again would only show the speed of the core's own cache.
 func (c *calibration) measureStaging() {
-	c.Copy = curve(c.span, func(size int) float64 {
+	c.Copy = curve(c.operandSize, func(size int) float64 {
 		slab, dst, _ := c.operands(size)
 		fill := func() {
 			if c.failure == nil {
 				c.failure = errors.Join(c.stream.Copy(c.pinned.Addr, c.device.Addr, size), poll(context.Background(), c.stream))
 			}
 		}
-		return leastAfter(fill, func() { hostCopy(dst, slab, size) })
+		return minTimeAfter(fill, func() { hostCopy(dst, slab, size) })
 	})
 }
 
@@ -257,7 +257,7 @@ func (c *calibration) measureWire() error {
 	err = errors.Join(in.SetDeadline(deadline), out.SetDeadline(deadline))
 	const fitsSocket = 32 << 10
 	c.Wire = curve(fitsSocket, func(size int) float64 {
-		return least(func() {
+		return minTime(func() {
 			if err == nil {
 				_, err = out.Write(c.host[:size])
 			}

@@ -12,8 +12,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// shiftSize bounds the temporary of a copy between overlapping ranges of device memory.
-const shiftSize = 8 << 20
+// maxOverlapTemp bounds the temporary of a copy between overlapping ranges of device memory.
+const maxOverlapTemp = 8 << 20
 
 // Copy moves src to dst, which is as long, and waits for that. They may overlap.
 func Copy(dst, src View) error {
@@ -41,7 +41,7 @@ func (s *Stream) Copy(dst, src View) error {
 		return err
 	}
 	defer s.end()
-	if err := s.touch(dst, src); err != nil {
+	if err := s.recordUse(dst, src); err != nil {
 		return err
 	}
 	return s.copy(dst, src)
@@ -53,31 +53,31 @@ func (s *Stream) copy(dst, src View) error {
 		return nil
 	}
 	w := s.newWork(nil, fold.Pass{}, []View{dst}, []View{src})
-	defer s.forgetWork()
+	defer s.clearWork()
 	to, from := w.operands[0].place == costmodel.Resident, w.operands[1].place == costmodel.Resident
 	switch {
 	case some && to && from:
-		return s.shift(dst, src)
+		return s.copyOverlapping(dst, src)
 	case some || !to && !from:
 		return s.hostStep(w, (*work).copyWhole)
 	}
 	return s.onDevice(w)
 }
 
-// shift copies between overlapping ranges of device memory, in pieces that start at the
+// copyOverlapping copies between overlapping ranges of device memory, in pieces that start at the
 // end where nothing unread is overwritten. Pieces no longer than the distance between
 // the ranges need no temporary.
-func (s *Stream) shift(dst, src View) (err error) {
+func (s *Stream) copyOverlapping(dst, src View) (err error) {
 	ahead, _ := distance(src, dst)
 	step := max(ahead, -ahead)
 	var temp View
-	if step < min(shiftSize, src.size/2) {
-		step = min(shiftSize, src.size)
+	if step < min(maxOverlapTemp, src.size/2) {
+		step = min(maxOverlapTemp, src.size)
 		if temp, err = s.alloc(step); err != nil {
 			return err
 		}
 		defer func() {
-			if temp.owner.retire() { // or else its device is closing, and frees it
+			if temp.owner.markFreed() { // or else its device is closing, and frees it
 				err = errors.Join(err, s.freePooled(temp.owner))
 			}
 		}()
@@ -107,7 +107,7 @@ func (s *Stream) Fill(dst View, element []byte) error {
 		return err
 	}
 	defer s.end()
-	if err := s.touch(dst); err != nil || dst.size == 0 {
+	if err := s.recordUse(dst); err != nil || dst.size == 0 {
 		return err
 	}
 	if s.device.place(dst) == costmodel.Resident {
@@ -139,7 +139,7 @@ func (s *Stream) Prefetch(v View, toHost bool) error {
 		return err
 	}
 	defer s.end()
-	if err := s.touch(v); err != nil || v.size == 0 {
+	if err := s.recordUse(v); err != nil || v.size == 0 {
 		return err
 	}
 	return s.drv.Prefetch(v.Addr(), v.size, toHost)

@@ -11,9 +11,9 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// poolShare is the part of a device's memory that its pool keeps when unused, until
+// defaultPoolDivisor is the part of a device's memory that its pool keeps when unused, until
 // SetPoolLimit says otherwise.
-const poolShare = 16
+const defaultPoolDivisor = 16
 
 // Device is a process's handle on one device.
 type Device struct {
@@ -22,20 +22,20 @@ type Device struct {
 	guard guard
 	opens int // under registry.mu
 
-	mu        sync.Mutex
-	live      map[*allocation]struct{}
-	streams   map[*Stream]struct{}
-	events    map[*Event]struct{}
-	idle      []*Stream      // for Borrow
-	spare     []driver.Event // for fences
-	reach     map[*Device]bool
-	standard  *Stream
-	poolLimit int64
+	mu            sync.Mutex
+	live          map[*allocation]struct{}
+	streams       map[*Stream]struct{}
+	events        map[*Event]struct{}
+	idle          []*Stream      // for Borrow
+	spareEvents   []driver.Event // for fences
+	reach         map[*Device]bool
+	defaultStream *Stream
+	poolLimit     int64
 
-	calling  atomic.Int32 // streams with a Call that has not ended
-	late     atomic.Int32 // freed allocations that importers have yet to let go of
-	counters counters
-	advisor  advisor
+	blockedStreams atomic.Int32 // streams with a Call that has not ended
+	pendingRecalls atomic.Int32 // freed allocations that importers have yet to let go of
+	counters       counters
+	model          modelState
 }
 
 var registry struct {
@@ -64,10 +64,10 @@ func Open(backend string, index int, open func() (driver.Device, error)) (*Devic
 		live: map[*allocation]struct{}{}, streams: map[*Stream]struct{}{},
 		events: map[*Event]struct{}{}, reach: map[*Device]bool{},
 	}
-	if err := d.SetPoolLimit(d.info.Memory / poolShare); err != nil && !errors.Is(err, driver.ErrUnsupported) {
+	if err := d.SetPoolLimit(d.info.Memory / defaultPoolDivisor); err != nil && !errors.Is(err, driver.ErrUnsupported) {
 		return nil, errors.Join(err, drv.Close())
 	}
-	d.advisor.start(d.info.UUID)
+	d.model.start(d.info.UUID)
 	registry.open = append(registry.open, d)
 	registry.first.Store(registry.open[0])
 	return d, nil
@@ -125,15 +125,15 @@ func (d *Device) Close() error {
 		errs = append(errs, e.close())
 	}
 	for _, a := range snapshot(d, d.live) {
-		if a.retire() {
-			errs = append(errs, a.dispose())
+		if a.markFreed() {
+			errs = append(errs, a.waitAndRelease())
 		}
 	}
-	d.awaitDisposals()
-	for _, e := range d.spare {
+	d.awaitFrees()
+	for _, e := range d.spareEvents {
 		errs = append(errs, e.Close())
 	}
-	d.advisor.stop()
+	d.model.stop()
 	return errors.Join(append(errs, d.drv.Close())...)
 }
 
@@ -143,13 +143,13 @@ func snapshot[K comparable](d *Device, set map[K]struct{}) []K {
 	return slices.Collect(maps.Keys(set))
 }
 
-func remember[K comparable](d *Device, set map[K]struct{}, key K) {
+func addTo[K comparable](d *Device, set map[K]struct{}, key K) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	set[key] = struct{}{}
 }
 
-func forget[K comparable](d *Device, set map[K]struct{}, key K) {
+func removeFrom[K comparable](d *Device, set map[K]struct{}, key K) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(set, key)

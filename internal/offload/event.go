@@ -33,7 +33,7 @@ func (d *Device) NewEvent() (*Event, error) {
 		return nil, err
 	}
 	e := &Event{device: d, drv: drv}
-	remember(d, d.events, e)
+	addTo(d, d.events, e)
 	return e, nil
 }
 
@@ -64,7 +64,7 @@ func (s *Stream) WaitEvent(e *Event) error {
 		at := e.at.Load()
 		err := s.drv.Wait(e.drv)
 		if err == nil && at != nil && at == e.at.Load() && at.stream != s {
-			at.stream.followedBy(s, at.ticket)
+			at.stream.addDependent(s, at.seq)
 		}
 		return err
 	})
@@ -91,8 +91,8 @@ func (e *Event) Done() (bool, error) {
 	at := e.at.Load()
 	done, err := e.drv.Done()
 	if at != nil && (done || err != nil) {
-		if err = at.stream.outcome(context.Background(), err); err == nil && at == e.at.Load() {
-			at.stream.completed(at.ticket)
+		if err = at.stream.waitResult(context.Background(), err); err == nil && at == e.at.Load() {
+			at.stream.markComplete(at.seq)
 		}
 	}
 	return done && err == nil, err
@@ -113,7 +113,7 @@ func (e *Event) close() error {
 	if !e.guard.shut() {
 		return nil
 	}
-	defer forget(e.device, e.device.events, e)
+	defer removeFrom(e.device, e.device.events, e)
 	return e.drv.Close()
 }
 
@@ -126,7 +126,7 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 		}
 	}
 	defer s.mu.Unlock()
-	e, err := s.device.spareEvent()
+	e, err := s.device.acquireEvent()
 	if err != nil {
 		return nil, 0, err
 	}
@@ -137,10 +137,10 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 	return e, queued, nil
 }
 
-// follow holds later work on s back until the work queued on other is done.
-func (s *Stream) follow(other *Stream) error {
+// orderAfter holds later work on s back until the work queued on other is done.
+func (s *Stream) orderAfter(other *Stream) error {
 	if !other.device.sameBackend(s.device) || other.guard.enter() != nil {
-		other.settle()
+		other.waitIdle()
 		return nil
 	}
 	defer other.guard.leave()
@@ -148,23 +148,23 @@ func (s *Stream) follow(other *Stream) error {
 	if err != nil {
 		return err
 	}
-	defer other.device.recycle(e)
+	defer other.device.releaseEvent(e)
 	return s.drv.Wait(e)
 }
 
-func (d *Device) spareEvent() (driver.Event, error) {
+func (d *Device) acquireEvent() (driver.Event, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if n := len(d.spare); n > 0 {
-		e := d.spare[n-1]
-		d.spare = d.spare[:n-1]
+	if n := len(d.spareEvents); n > 0 {
+		e := d.spareEvents[n-1]
+		d.spareEvents = d.spareEvents[:n-1]
 		return e, nil
 	}
 	return d.drv.NewEvent()
 }
 
-func (d *Device) recycle(e driver.Event) {
+func (d *Device) releaseEvent(e driver.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.spare = append(d.spare, e)
+	d.spareEvents = append(d.spareEvents, e)
 }

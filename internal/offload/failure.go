@@ -8,10 +8,10 @@ import (
 	"sync"
 )
 
-// followers are the streams that have waited for events of one stream, each with the
+// dependents are the streams that have waited for events of one stream, each with the
 // number of the latest operation that it waited for. A device reports its own failures to
 // every stream, but knows nothing of the host's: those are passed on from here.
-type followers struct {
+type dependents struct {
 	mu       sync.Mutex
 	latest   map[*Stream]uint64
 	failedAt uint64 // the operation whose host work failed, or 0
@@ -28,52 +28,52 @@ func (s *Stream) failed() error {
 }
 
 // failFrom fails s, and the streams that wait for its operation number ticket or a later one.
-func (s *Stream) failFrom(ticket uint64, err error) {
+func (s *Stream) failFrom(seq uint64, err error) {
 	s.fail(err)
-	f := &s.followers
+	f := &s.dependents
 	f.mu.Lock()
 	waiting := f.latest
 	f.latest = nil
 	if f.failedAt == 0 {
-		f.failedAt = ticket
+		f.failedAt = seq
 	}
 	f.mu.Unlock()
-	for follower, latest := range waiting {
-		if latest >= ticket {
-			follower.failFrom(1, err)
+	for dependent, latest := range waiting {
+		if latest >= seq {
+			dependent.failFrom(1, err)
 		}
 	}
 }
 
-// followedBy notes that follower waits for operation number ticket of s.
-func (s *Stream) followedBy(follower *Stream, ticket uint64) {
-	f := &s.followers
+// addDependent notes that follower waits for operation number ticket of s.
+func (s *Stream) addDependent(dependent *Stream, seq uint64) {
+	f := &s.dependents
 	f.mu.Lock()
 	failedAt := f.failedAt
-	if _, known := f.latest[follower]; !known {
-		maps.DeleteFunc(f.latest, func(old *Stream, _ uint64) bool { return old.synced.Load() == finished })
+	if _, known := f.latest[dependent]; !known {
+		maps.DeleteFunc(f.latest, func(old *Stream, _ uint64) bool { return old.synced.Load() == allComplete })
 	}
 	if f.latest == nil {
 		f.latest = map[*Stream]uint64{}
 	}
-	f.latest[follower] = max(f.latest[follower], ticket)
+	f.latest[dependent] = max(f.latest[dependent], seq)
 	f.mu.Unlock()
-	if failedAt != 0 && ticket >= failedAt {
-		follower.failFrom(1, s.failed())
+	if failedAt != 0 && seq >= failedAt {
+		dependent.failFrom(1, s.failed())
 	}
 }
 
-// follows reports whether s has waited for an event that comes after u.
-func (s *Stream) follows(u use) bool {
-	f := &u.stream.followers
+// isOrderedAfter reports whether s has waited for an event that comes after u.
+func (s *Stream) isOrderedAfter(u use) bool {
+	f := &u.stream.dependents
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.latest[s] >= u.ticket
+	return f.latest[s] >= u.seq
 }
 
-// outcome turns the end of a wait into its result. After a failure it first waits until
+// waitResult turns the end of a wait into its result. After a failure it first waits until
 // the stream's goroutine has let go of the caller's memory.
-func (s *Stream) outcome(ctx context.Context, err error) error {
+func (s *Stream) waitResult(ctx context.Context, err error) error {
 	hostOrder.Load()
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return err
@@ -87,18 +87,18 @@ func (s *Stream) outcome(ctx context.Context, err error) error {
 	return err
 }
 
-// abandonOn fails the stream if an operation could be queued only in part.
-func (s *Stream) abandonOn(err error) error {
+// failOn fails the stream if an operation could be queued only in part.
+func (s *Stream) failOn(err error) error {
 	if err != nil {
 		s.fail(err)
 	}
 	return err
 }
 
-// runAside runs t on a stream's goroutine, where the user could not recover from a panic
+// runRecovering runs t on a stream's goroutine, where the user could not recover from a panic
 // in their operator.
-func (t task) runAside() (err error) {
-	if t.work.byUser() {
+func (t task) runRecovering() (err error) {
+	if t.work.hasUserFunc() {
 		defer func() {
 			if r := recover(); r != nil {
 				err = fmt.Errorf("operator %q panicked: %v", t.work.kernel.Name, r)

@@ -18,7 +18,7 @@ func (s *Stream) Fold(by Side, k *fold.Kernel, pass fold.Pass, dsts, srcs []View
 		return err
 	}
 	defer s.end()
-	if err := cmp.Or(s.touch(dsts...), s.touch(srcs...)); err != nil || srcs[0].size == 0 {
+	if err := cmp.Or(s.recordUse(dsts...), s.recordUse(srcs...)); err != nil || srcs[0].size == 0 {
 		return err
 	}
 	if by == DeviceSide && k.Program != nil {
@@ -29,7 +29,7 @@ func (s *Stream) Fold(by Side, k *fold.Kernel, pass fold.Pass, dsts, srcs []View
 		}
 	}
 	w := s.newWork(k, pass, dsts, srcs)
-	defer s.forgetWork()
+	defer s.clearWork()
 	if by == DeviceSide {
 		return s.onDevice(w)
 	}

@@ -9,23 +9,23 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// claim marks v's allocation as freed, for the caller to dispose of. It returns nil
+// beginFree marks v's allocation as freed, for the caller to dispose of. It returns nil
 // and no error for memory that is not the engine's to free.
-func (v View) claim() (*allocation, error) {
+func (v View) beginFree() (*allocation, error) {
 	a := v.owner
 	switch {
 	case a == nil:
 		return nil, nil
-	case !a.wrapped && v.size != a.block.Size && !a.freed.Load():
-		return nil, fmt.Errorf("buffer is %d bytes of an allocation of %d: free the whole", v.size, a.block.Size)
-	case !a.retire():
+	case !a.wrapped && v.size != a.mem.Size && !a.freed.Load():
+		return nil, fmt.Errorf("buffer is %d bytes of an allocation of %d: free the whole", v.size, a.mem.Size)
+	case !a.markFreed():
 		return nil, fmt.Errorf("%w already", ErrFreed)
 	}
 	return a, nil
 }
 
-// retire turns further uses away. Only its first call returns true.
-func (a *allocation) retire() bool {
+// markFreed turns further uses away. Only its first call returns true.
+func (a *allocation) markFreed() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return !a.freed.Swap(true)
@@ -33,11 +33,11 @@ func (a *allocation) retire() bool {
 
 // Free gives v's allocation back, once the streams that use it have finished with it.
 func Free(v View) error {
-	a, err := v.claim()
+	a, err := v.beginFree()
 	if a == nil {
 		return err
 	}
-	return a.dispose()
+	return a.waitAndRelease()
 }
 
 // Free gives v's allocation back when the work queued so far is done, without waiting.
@@ -46,26 +46,26 @@ func (s *Stream) Free(v View) error {
 		return err
 	}
 	defer s.guard.leave()
-	a, err := v.claim()
+	a, err := v.beginFree()
 	if a == nil {
 		return err
 	}
-	if a.block.Origin != driver.Pooled || a.wrapped || a.device != s.device {
+	if a.mem.Origin != driver.Pooled || a.wrapped || a.device != s.device {
 		a.mu.Lock()
 		a.uses = append(a.uses, use{s, s.queued.Add(1)})
 		a.mu.Unlock()
-		s.disposals.Add(1)
+		s.pendingFrees.Add(1)
 		go func() {
-			defer s.disposals.Add(-1)
-			if err := a.dispose(); err != nil {
+			defer s.pendingFrees.Add(-1)
+			if err := a.waitAndRelease(); err != nil {
 				s.fail(err)
 			}
 		}()
 		return nil
 	}
 	for _, u := range a.uses {
-		if u.stream != s && !u.over() && !s.follows(u) {
-			err = errors.Join(err, s.follow(u.stream))
+		if u.stream != s && !u.complete() && !s.isOrderedAfter(u) {
+			err = errors.Join(err, s.orderAfter(u.stream))
 		}
 	}
 	s.mu.Lock() // an operation that got in before the claim is queued whole first
@@ -75,9 +75,9 @@ func (s *Stream) Free(v View) error {
 
 // freePooled queues giving a retired allocation back to the pool.
 func (s *Stream) freePooled(a *allocation) error {
-	defer forget(s.device, s.device.live, a)
+	defer removeFrom(s.device, s.device.live, a)
 	s.poolFrees.Store(true)
-	return s.drv.Free(a.block)
+	return s.drv.Free(a.mem)
 }
 
 // limitPool follows a wait for s. A driver may apply the pool's limit only in its own
@@ -102,14 +102,14 @@ func (a *allocation) awaitUsers() {
 	uses := slices.Clone(a.uses)
 	a.mu.Unlock()
 	for _, u := range uses {
-		if !u.over() {
-			u.stream.settle()
+		if !u.complete() {
+			u.stream.waitIdle()
 		}
 	}
 }
 
-// dispose waits for the users of a retired allocation, and releases it.
-func (a *allocation) dispose() error {
+// waitAndRelease waits for the users of a retired allocation, and releases it.
+func (a *allocation) waitAndRelease() error {
 	a.awaitUsers()
 	if a.export != nil && !a.recall() {
 		return nil
@@ -121,28 +121,28 @@ func (a *allocation) release() error {
 	if a.shared != nil {
 		return a.shared.Release()
 	}
-	if a.giveBack != nil {
-		return a.giveBack()
+	if a.free != nil {
+		return a.free()
 	}
 	d := a.device
-	defer forget(d, d.live, a)
+	defer removeFrom(d, d.live, a)
 	if a.pinner != nil {
 		defer a.pinner.Unpin()
 	}
 	switch {
-	case a.wrapped || a.block.Size == 0:
+	case a.wrapped || a.mem.Size == 0:
 		return nil
-	case a.block.Origin != driver.Pooled:
-		return d.drv.Release(a.block)
+	case a.mem.Origin != driver.Pooled:
+		return d.drv.Release(a.mem)
 	}
 	s, err := d.drv.NewStream()
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.Free(a.block), poll(context.Background(), s), s.Close(), d.limitPool())
+	return errors.Join(s.Free(a.mem), poll(context.Background(), s), s.Close(), d.limitPool())
 }
 
-// awaitDisposals waits for the allocations that other goroutines are releasing.
-func (d *Device) awaitDisposals() {
+// awaitFrees waits for the allocations that other goroutines are releasing.
+func (d *Device) awaitFrees() {
 	_ = poll(context.Background(), condition(func() bool { return len(snapshot(d, d.live)) == 0 })) // cannot fail
 }

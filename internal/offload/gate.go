@@ -31,11 +31,11 @@ type task struct {
 	piece int
 }
 
-// step is an entry of a gate's queue: a task, or a call.
-type step struct {
+// gateEntry is an entry of a gate's queue: a task, or a call.
+type gateEntry struct {
 	task
-	callee         Callee
-	number, ticket uint64
+	hostFunc    HostFunc
+	number, seq uint64
 }
 
 // hostOrder is touched around every task and after every wait. It shows the race
@@ -48,13 +48,13 @@ var hostOrder atomic.Uint32
 //
 // Invariant: reached is written only by the device, opened only by the goroutine.
 type gate struct {
-	stream          *Stream
-	words           View
-	reached, opened *atomic.Uint32
-	marked, issued  uint32 // under the stream's mu
+	stream             *Stream
+	words              View
+	reached, completed *atomic.Uint32
+	lastMark, pushed   uint32 // under the stream's mu
 
 	mu      sync.Mutex
-	queue   []step // from index first on
+	queue   []gateEntry // from index first on
 	first   int
 	running bool
 	start   func() // serve, bound once so that starting it allocates nothing
@@ -62,7 +62,7 @@ type gate struct {
 
 const wordGap = 128 // the two words do not share a cache line
 
-func (s *Stream) openGate() (*gate, error) {
+func (s *Stream) ensureGate() (*gate, error) {
 	if g := s.gate.Load(); g != nil {
 		return g, nil
 	}
@@ -74,7 +74,7 @@ func (s *Stream) openGate() (*gate, error) {
 	clear(words.Bytes())
 	g := &gate{
 		stream: s, words: words,
-		reached: (*atomic.Uint32)(words.host), opened: (*atomic.Uint32)(words.Range(wordGap, 4).host),
+		reached: (*atomic.Uint32)(words.host), completed: (*atomic.Uint32)(words.Range(wordGap, 4).host),
 	}
 	g.start = g.serve
 	s.gate.Store(g)
@@ -94,14 +94,14 @@ func (s *Stream) mark(slot int) (mark, error) {
 		}
 		return mark(slot + 1), s.drv.Record(s.marks[slot])
 	}
-	g, err := s.openGate()
+	g, err := s.ensureGate()
 	if err != nil {
 		return 0, err
 	}
-	if g.marked++; g.marked == 0 {
-		g.marked++
+	if g.lastMark++; g.lastMark == 0 {
+		g.lastMark++
 	}
-	return mark(g.marked), s.drv.Signal(g.words.Addr(), g.marked)
+	return mark(g.lastMark), s.drv.Signal(g.words.Addr(), g.lastMark)
 }
 
 // firstMark is mark at the start of an operation, and free if nothing came before it.
@@ -121,12 +121,12 @@ func (s *Stream) host(t task) error {
 		}
 		return t.run(t.work, t.piece)
 	}
-	s.gate.Load().push(step{task: t})
+	s.gate.Load().push(gateEntry{task: t})
 	return nil
 }
 
-func (g *gate) push(t step) {
-	g.issued++
+func (g *gate) push(t gateEntry) {
+	g.pushed++
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.first > len(g.queue)/2 {
@@ -139,8 +139,8 @@ func (g *gate) push(t step) {
 	}
 }
 
-// Callee is work of the host's that a stream waits for.
-type Callee interface {
+// HostFunc is work of the host's that a stream waits for.
+type HostFunc interface {
 	// Queued is called as the work takes its place in the stream. Call gets its result.
 	Queued() (number uint64)
 	// Call is made once for each Queued, also if the stream has failed meanwhile. An error
@@ -149,13 +149,13 @@ type Callee interface {
 }
 
 // Call queues work that uses the views, on a stream that is not borrowed.
-func (s *Stream) Call(c Callee, views ...View) error {
+func (s *Stream) Call(c HostFunc, views ...View) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
 	defer s.end()
 	var m mark
-	err := cmp.Or(s.beginCall(), s.touch(views...))
+	err := cmp.Or(s.beginCall(), s.recordUse(views...))
 	if err == nil {
 		m, err = s.mark(0)
 	}
@@ -163,12 +163,12 @@ func (s *Stream) Call(c Callee, views ...View) error {
 		s.endCall()
 		return err
 	}
-	s.gate.Load().push(step{task{after: m}, c, c.Queued(), s.queued.Load()})
-	return s.abandonOn(s.await())
+	s.gate.Load().push(gateEntry{task{after: m}, c, c.Queued(), s.queued.Load()})
+	return s.failOn(s.await())
 }
 
 func (s *Stream) beginCall() error {
-	if d := s.device; s.calls.Add(1) == 1 && int(d.calling.Add(1)) > d.info.Holdable {
+	if d := s.device; s.calls.Add(1) == 1 && int(d.blockedStreams.Add(1)) > d.info.Holdable {
 		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could block it for good: "+
 			"use fewer streams, or with CUDA set CUDA_DEVICE_MAX_CONNECTIONS=32", d, d.info.Holdable)
 	}
@@ -177,7 +177,7 @@ func (s *Stream) beginCall() error {
 
 func (s *Stream) endCall() {
 	if s.calls.Add(-1) == 0 {
-		s.device.calling.Add(-1)
+		s.device.blockedStreams.Add(-1)
 	}
 }
 
@@ -186,7 +186,7 @@ func (s *Stream) await() error {
 		return nil
 	}
 	g := s.gate.Load()
-	return s.drv.Await(g.words.Addr()+wordGap, g.issued)
+	return s.drv.Await(g.words.Addr()+wordGap, g.pushed)
 }
 
 // hostStep runs all of w on the host, in the stream's order.
@@ -196,9 +196,9 @@ func (s *Stream) hostStep(w *work, run func(*work, int) error) error {
 		return err
 	}
 	if err := s.host(task{m, run, w, 0}); err != nil {
-		return s.abandonOn(err)
+		return s.failOn(err)
 	}
-	return s.abandonOn(s.await())
+	return s.failOn(s.await())
 }
 
 func (g *gate) serve() {
@@ -211,22 +211,22 @@ func (g *gate) serve() {
 			}
 		}
 		hostOrder.Add(1)
-		if t.callee != nil {
-			if err := t.callee.Call(t.number, s.failed()); err != nil {
-				s.failFrom(t.ticket, err)
+		if t.hostFunc != nil {
+			if err := t.hostFunc.Call(t.number, s.failed()); err != nil {
+				s.failFrom(t.seq, err)
 			}
 			s.endCall()
 		} else if s.failed() == nil {
-			if err := t.runAside(); err != nil {
-				s.failFrom(t.work.ticket, err)
+			if err := t.runRecovering(); err != nil {
+				s.failFrom(t.work.seq, err)
 			}
 		}
 		hostOrder.Add(1)
-		g.opened.Add(1)
+		g.completed.Add(1)
 	}
 }
 
-func (g *gate) next() (t step, ok bool) {
+func (g *gate) next() (t gateEntry, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.running = g.first < len(g.queue); !g.running {

@@ -10,14 +10,14 @@ import (
 // bypassFrom is the size from which a result would only push other data out of the cache.
 const bypassFrom = 16 << 20
 
-func worthSharing(bytes int) bool { return bytes >= costmodel.SharedFrom && threads() > 1 }
+func worthParallel(bytes int) bool { return bytes >= costmodel.ParallelFrom && threads() > 1 }
 
 func hostCopy(dst, src unsafe.Pointer, size int) {
-	if !worthSharing(size) {
+	if !worthParallel(size) {
 		fold.Copy(dst, src, size, size >= bypassFrom)
 		return
 	}
-	inShares(size, shareSize, func(lo, n int) { fold.Copy(unsafe.Add(dst, lo), unsafe.Add(src, lo), n, true) })
+	parallelFor(size, chunkSize, func(lo, n int) { fold.Copy(unsafe.Add(dst, lo), unsafe.Add(src, lo), n, true) })
 }
 
 // hostFold shares a large fold between threads, unless the operator is a user's, which
@@ -25,12 +25,12 @@ func hostCopy(dst, src unsafe.Pointer, size int) {
 func hostFold(k *fold.Kernel, pass fold.Pass, dsts, srcs []unsafe.Pointer, count int) {
 	dstWidth, srcWidth := widths(k, pass)
 	pass.Bypass = count*dstWidth >= bypassFrom
-	if k.Code == fold.User || !worthSharing(count*srcWidth) {
+	if k.Code == fold.User || !worthParallel(count*srcWidth) {
 		k.Fold(pass, dsts, srcs, count)
 		return
 	}
 	shared := pass
-	inShares(count, max(shareSize/srcWidth, 1), func(lo, n int) {
+	parallelFor(count, max(chunkSize/srcWidth, 1), func(lo, n int) {
 		k.Fold(shared, advance(dsts, lo*dstWidth), advance(srcs, lo*srcWidth), n)
 	})
 }

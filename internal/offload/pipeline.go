@@ -8,24 +8,24 @@ import (
 )
 
 var (
-	deviceRoutes = [costmodel.Places]route{costmodel.Pageable: byHost, costmodel.Foreign: byHost}
-	hostRoutes   = [costmodel.Places]route{costmodel.Resident: byDevice, costmodel.Foreign: byHost}
+	stagingForDevice = [costmodel.Places]staging{costmodel.Pageable: byHost, costmodel.Foreign: byHost}
+	stagingForHost   = [costmodel.Places]staging{costmodel.Resident: byDevice, costmodel.Foreign: byHost}
 )
 
 // onDevice queues w for the device. The host feeds it what it cannot reach, a slab at a
 // time, while the device works on the slabs before.
 func (s *Stream) onDevice(w *work) error {
-	if !w.assignRoutes(&deviceRoutes) {
+	if !w.assignStaging(&stagingForDevice) {
 		return s.devicePiece(w, 0)
 	}
 	if err := s.prepare(w); err != nil {
 		return err
 	}
-	return s.abandonOn(s.feedDevice(w))
+	return s.failOn(s.feedDevice(w))
 }
 
 func (s *Stream) feedDevice(w *work) error {
-	fills, empties, n := w.has(byHost, true), w.has(byHost, false), w.pieces()
+	fills, empties, n := w.stages(byHost, true), w.stages(byHost, false), w.pieces()
 	var start mark
 	var err error
 	if fills {
@@ -71,11 +71,11 @@ func (s *Stream) feedDevice(w *work) error {
 
 func (s *Stream) devicePiece(w *work, piece int) error {
 	if w.kernel == nil {
-		return s.deviceCopy(w.working(&w.operands[0], piece), w.working(&w.operands[1], piece))
+		return s.deviceCopy(w.location(&w.operands[0], piece), w.location(&w.operands[1], piece))
 	}
 	s.addrs = s.addrs[:0]
 	for i := range w.operands {
-		v := w.working(&w.operands[i], piece)
+		v := w.location(&w.operands[i], piece)
 		s.addrs = append(s.addrs, v.Addr())
 		switch {
 		case v.Kind() != driver.PinnedMemory:
@@ -97,13 +97,13 @@ func (s *Stream) deviceCopy(dst, src View) error {
 // onHost queues the fold w for the host. The device feeds it what is in device memory, a
 // slab at a time, while the host works on the slabs before.
 func (s *Stream) onHost(w *work) error {
-	if !w.assignRoutes(&hostRoutes) {
+	if !w.assignStaging(&stagingForHost) {
 		return s.hostStep(w, (*work).foldPiece)
 	}
 	if err := s.prepare(w); err != nil {
 		return err
 	}
-	return s.abandonOn(s.feedHost(w))
+	return s.failOn(s.feedHost(w))
 }
 
 func (s *Stream) feedHost(w *work) error {
@@ -137,11 +137,11 @@ func (s *Stream) feedHost(w *work) error {
 // prepare gets all the memory that w needs, so that running out leaves the stream usable.
 func (s *Stream) prepare(w *work) (err error) {
 	if !s.borrowed {
-		if _, err := s.openGate(); err != nil {
+		if _, err := s.ensureGate(); err != nil {
 			return err
 		}
 	}
-	w.slabs, err = s.slabs(w.cut())
+	w.slabs, err = s.slabs(w.split())
 	return err
 }
 
@@ -161,7 +161,7 @@ func (s *Stream) slabs(size int) (View, error) {
 			return View{}, err
 		}
 		s.counters.staging.Add(int64(grown))
-		s.small, s.held[slabRoom] = append(s.small, old), v
+		s.outgrown, s.held[slabRoom] = append(s.outgrown, old), v
 	}
 	return s.held[slabRoom].Range(0, size), nil
 }

@@ -61,9 +61,9 @@ func ProcessPolicy() (*Policy, error) {
 	return processPolicy.Load(), nil
 }
 
-// tooSmall is a size below which no device can beat the host on host operands: the
+// hostOnlyBytes is a size below which no device can beat the host on host operands: the
 // slowest host fold of it is over before a kernel could start.
-const tooSmall = 1024
+const hostOnlyBytes = 1024
 
 // HostSuffices reports whether a fold of this size on host operands is the host's without
 // asking the model. It keeps the model off the path of small messages.
@@ -74,10 +74,10 @@ func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 		return true
 	case p.mode == settings.Device:
 		return false
-	case bytes <= tooSmall:
+	case bytes <= hostOnlyBytes:
 		return true
 	}
-	t := d.advisor.table.Load()
+	t := d.model.table.Load()
 	return !p.debug && (p.mode == settings.Host || t != nil && t.Trivial(k, bytes))
 }
 

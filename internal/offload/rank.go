@@ -13,7 +13,7 @@ func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path
 		place := d.place(v)
 		t[place]++
 		if place == costmodel.Resident && !d.CanExport(v) {
-			m.Private++
+			m.Unexportable++
 		}
 	}
 	count(&m.Srcs, src)

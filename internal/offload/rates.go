@@ -17,7 +17,7 @@ const ordinaryByte = 0x3c
 // rates returns how fast the host and d run a defined operator. It measures each definition
 // once, and t is d's table. They are zero while d cannot load the operator.
 func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, error) {
-	a := &d.advisor
+	a := &d.model
 	if r, ok := a.rates.Load(k.Program.Key); ok {
 		return r.(costmodel.Rates), nil
 	}
@@ -53,7 +53,7 @@ const rateSteps = 8
 // that are worth waiting for.
 func (c *calibration) deviceRate(k *fold.Kernel) (rate float64) {
 	x, y, z := c.deviceOperands()
-	for size := c.span / rateSteps / rateSteps; size <= c.span; size *= rateSteps {
+	for size := c.operandSize / rateSteps / rateSteps; size <= c.operandSize; size *= rateSteps {
 		c.failure = cmp.Or(c.failure, c.stream.Fill(x, ordinaryByte, 1, size), c.stream.Fill(y, ordinaryByte, 1, size))
 		t := c.onDevice(func() error {
 			return c.stream.Fold(k, fold.Pass{}, []driver.Addr{z}, []driver.Addr{x, y}, size/k.Type.Size)
@@ -75,7 +75,7 @@ func (c *calibration) hostRate(k *fold.Kernel) float64 {
 // onHost times the host folding two sources of size bytes.
 func (c *calibration) onHost(k *fold.Kernel, size int) float64 {
 	dst, x, y := c.operands(size)
-	return least(func() {
+	return minTime(func() {
 		hostFold(k, fold.Pass{Ranks: 2}, []unsafe.Pointer{dst}, []unsafe.Pointer{x, y}, size/k.Type.Size)
 	})
 }

@@ -24,21 +24,21 @@ type Stream struct {
 	guard    guard
 	counters *counters
 
-	queued    atomic.Uint64 // operations begun
-	synced    atomic.Uint64 // operations known to be complete
-	disposals atomic.Int32  // frees that a goroutine has yet to finish
-	poolFrees atomic.Bool   // some went to the pool since its limit was last applied
-	calls     atomic.Int32  // that have not ended
-	failure   atomic.Pointer[error]
-	followers followers
-	gate      atomic.Pointer[gate]
+	queued       atomic.Uint64 // operations begun
+	synced       atomic.Uint64 // operations known to be complete
+	pendingFrees atomic.Int32  // frees that a goroutine has yet to finish
+	poolFrees    atomic.Bool   // some went to the pool since its limit was last applied
+	calls        atomic.Int32  // that have not ended
+	failure      atomic.Pointer[error]
+	dependents   dependents
+	gate         atomic.Pointer[gate]
 
-	mu    sync.Mutex // keeps the steps of one operation together, and guards the rest
-	held  [rooms]View
-	small []View // rooms that were outgrown
-	marks [depth]driver.Event
-	work  work
-	addrs []driver.Addr
+	mu       sync.Mutex // keeps the steps of one operation together, and guards the rest
+	held     [rooms]View
+	outgrown []View // rooms that were outgrown
+	marks    [depth]driver.Event
+	work     work
+	addrs    []driver.Addr
 }
 
 // NewStream returns a stream that is ordered with no other.
@@ -59,7 +59,7 @@ func (d *Device) newStream(create func() (driver.Stream, error)) (*Stream, error
 		return nil, err
 	}
 	s := &Stream{device: d, drv: drv, counters: &d.counters}
-	remember(d, d.streams, s)
+	addTo(d, d.streams, s)
 	return s, nil
 }
 
@@ -69,7 +69,7 @@ func (d *Device) DefaultStream() (*Stream, error) {
 		return nil, ErrClosed
 	}
 	d.mu.Lock()
-	s := d.standard
+	s := d.defaultStream
 	d.mu.Unlock()
 	if s != nil {
 		return s, nil
@@ -79,10 +79,10 @@ func (d *Device) DefaultStream() (*Stream, error) {
 		return nil, err
 	}
 	d.mu.Lock()
-	if d.standard == nil {
-		d.standard = s
+	if d.defaultStream == nil {
+		d.defaultStream = s
 	}
-	winner := d.standard
+	winner := d.defaultStream
 	d.mu.Unlock()
 	if winner != s {
 		return winner, s.close()
@@ -181,52 +181,52 @@ func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.sync(ctx); err != nil {
 		return err
 	}
-	if s.disposals.Load() != 0 {
-		if err := cmp.Or(poll(ctx, condition(s.disposed)), s.failed()); err != nil {
+	if s.pendingFrees.Load() != 0 {
+		if err := cmp.Or(poll(ctx, condition(s.freesDone)), s.failed()); err != nil {
 			return err
 		}
 	}
 	return s.limitPool()
 }
 
-func (s *Stream) disposed() bool { return s.disposals.Load() == 0 }
+func (s *Stream) freesDone() bool { return s.pendingFrees.Load() == 0 }
 
 func (s *Stream) sync(ctx context.Context) error {
 	e, queued, err := s.fence(ctx)
 	if err == nil {
 		err = poll(ctx, e)
-		s.device.recycle(e)
+		s.device.releaseEvent(e)
 	}
-	if err = s.outcome(ctx, err); err == nil {
-		s.completed(queued)
+	if err = s.waitResult(ctx, err); err == nil {
+		s.markComplete(queued)
 	}
 	return err
 }
 
-// completed notes that the operations up to number ticket are done.
-func (s *Stream) completed(ticket uint64) {
-	for old := s.synced.Load(); old < ticket && !s.synced.CompareAndSwap(old, ticket); {
+// markComplete notes that the operations up to number ticket are done.
+func (s *Stream) markComplete(seq uint64) {
+	for old := s.synced.Load(); old < seq && !s.synced.CompareAndSwap(old, seq); {
 		old = s.synced.Load()
 	}
 }
 
-// settle waits until nothing queued so far touches memory any more.
-func (s *Stream) settle() {
+// waitIdle waits until nothing queued so far touches memory any more.
+func (s *Stream) waitIdle() {
 	if s.guard.enter() != nil {
-		_ = poll(context.Background(), condition(func() bool { return s.synced.Load() == finished })) // cannot fail
+		_ = poll(context.Background(), condition(func() bool { return s.synced.Load() == allComplete })) // cannot fail
 		return
 	}
 	defer s.guard.leave()
 	_ = s.sync(context.Background()) // the stream keeps a failure for its owner's next wait
 }
 
-// finished is the value of synced once a stream is closed.
-const finished = ^uint64(0)
+// allComplete is the value of synced once a stream is closed.
+const allComplete = ^uint64(0)
 
 // Close waits for the stream's work, and releases it.
 func (s *Stream) Close() error {
 	s.device.mu.Lock()
-	standard := s == s.device.standard
+	standard := s == s.device.defaultStream
 	s.device.mu.Unlock()
 	if standard {
 		return errors.New("the default stream closes with its device")
@@ -239,16 +239,16 @@ func (s *Stream) Close() error {
 
 func (s *Stream) close() error {
 	if !s.guard.shut() {
-		s.settle()
+		s.waitIdle()
 		return nil
 	}
 	errs := []error{cmp.Or(s.sync(context.Background()), s.limitPool())}
 	if g := s.gate.Load(); g != nil {
 		g.drain()
-		s.small = append(s.small, g.words)
+		s.outgrown = append(s.outgrown, g.words)
 	}
-	for _, v := range slices.Concat(s.small, s.held[:]) {
-		errs = append(errs, s.giveUp(v))
+	for _, v := range slices.Concat(s.outgrown, s.held[:]) {
+		errs = append(errs, s.freeStaging(v))
 	}
 	for _, e := range s.marks {
 		if e != nil {
@@ -256,10 +256,10 @@ func (s *Stream) close() error {
 		}
 	}
 	errs = append(errs, s.drv.Close())
-	defer forget(s.device, s.device.streams, s)
+	defer removeFrom(s.device, s.device.streams, s)
 	before := s.failed()
-	s.synced.Store(finished)
-	_ = poll(context.Background(), condition(s.disposed)) // cannot fail
+	s.synced.Store(allComplete)
+	_ = poll(context.Background(), condition(s.freesDone)) // cannot fail
 	if before == nil {
 		errs = append(errs, s.failed())
 	}

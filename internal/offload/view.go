@@ -83,11 +83,11 @@ func (v View) Kind() driver.Kind {
 	if v.owner == nil {
 		return 0
 	}
-	return v.owner.block.Kind
+	return v.owner.mem.Kind
 }
 
 // Addr returns the address at which devices see a view that has a Device.
-func (v View) Addr() driver.Addr { return v.owner.block.Addr + driver.Addr(v.offset) }
+func (v View) Addr() driver.Addr { return v.owner.mem.Addr + driver.Addr(v.offset) }
 
 // OnDevice reports whether v is device or managed memory, which the engine reaches
 // through the device even where the host could address it.

@@ -11,28 +11,28 @@ import (
 // depth is how many slabs a pipeline keeps in flight.
 const depth = 3
 
-// route says how an operand gets to or from the side that does the work.
-type route uint8
+// staging says how an operand gets to or from the side that does the work.
+type staging uint8
 
 const (
-	inPlace  route = iota
-	byHost         // the host copies between it and a slab
-	byDevice       // the device does
+	inPlace  staging = iota
+	byHost           // the host copies between it and a slab
+	byDevice         // the device does
 )
 
 type operand struct {
-	view  View
-	width int // bytes per element
-	place costmodel.Place
-	route route
-	at    int // where its part of a slab starts
+	view    View
+	width   int // bytes per element
+	place   costmodel.Place
+	staging staging
+	at      int // where its part of a slab starts
 }
 
 // work is one copy or fold, cut into pieces whose staged operands fit a slab. It does not
 // change once its first task is queued, except for pointers, which only tasks use.
 type work struct {
 	counters *counters
-	ticket   uint64       // the operation's number on its stream
+	seq      uint64       // the operation's number on its stream
 	kernel   *fold.Kernel // nil for a copy, whose elements are bytes
 	pass     fold.Pass
 	count    int
@@ -85,7 +85,7 @@ func (s *Stream) newWork(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) *wor
 	count := srcs[0].size / srcWidth
 	*w = work{
 		counters: s.counters, kernel: k, pass: pass, count: count, perPiece: count, dsts: len(dsts),
-		ticket: s.queued.Load(), operands: w.operands[:0], pointers: w.pointers[:0],
+		seq: s.queued.Load(), operands: w.operands[:0], pointers: w.pointers[:0],
 	}
 	for _, v := range dsts {
 		w.operands = append(w.operands, operand{view: v, width: dstWidth, place: s.device.place(v)})
@@ -96,28 +96,28 @@ func (s *Stream) newWork(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) *wor
 	return w
 }
 
-// forgetWork keeps an idle stream from holding its last caller's memory alive.
-func (s *Stream) forgetWork() {
+// clearWork keeps an idle stream from holding its last caller's memory alive.
+func (s *Stream) clearWork() {
 	clear(s.work.operands)
 	clear(s.work.pointers)
 }
 
-// assignRoutes gives each operand the route for its place, and reports whether any is staged.
-func (w *work) assignRoutes(routes *[costmodel.Places]route) (staged bool) {
+// assignStaging gives each operand the route for its place, and reports whether any is staged.
+func (w *work) assignStaging(routes *[costmodel.Places]staging) (staged bool) {
 	for i := range w.operands {
 		o := &w.operands[i]
-		o.route = routes[o.place]
-		staged = staged || o.route != inPlace
+		o.staging = routes[o.place]
+		staged = staged || o.staging != inPlace
 	}
 	return staged
 }
 
-// cut divides the work into pieces, and returns how many bytes of slabs it needs.
-func (w *work) cut() int {
+// split divides the work into pieces, and returns how many bytes of slabs it needs.
+func (w *work) split() int {
 	const align = 64 // elements, so that every piece starts as aligned as its operand
 	perElement := 0
 	for _, o := range w.operands {
-		if o.route != inPlace {
+		if o.staging != inPlace {
 			perElement += o.width
 		}
 	}
@@ -128,7 +128,7 @@ func (w *work) cut() int {
 		w.perPiece -= w.perPiece % align
 	}
 	for i := range w.operands {
-		if o := &w.operands[i]; o.route != inPlace {
+		if o := &w.operands[i]; o.staging != inPlace {
 			o.at = w.slabSize
 			w.slabSize += (w.perPiece*o.width + align - 1) / align * align
 		}
@@ -136,7 +136,7 @@ func (w *work) cut() int {
 	return w.slabSize * min(depth, w.pieces())
 }
 
-func (w *work) byUser() bool { return w.kernel != nil && w.kernel.Code == fold.User }
+func (w *work) hasUserFunc() bool { return w.kernel != nil && w.kernel.Code == fold.User }
 
 func (w *work) pieces() int { return (w.count + w.perPiece - 1) / w.perPiece }
 
@@ -147,9 +147,9 @@ func (w *work) part(o *operand, piece int) View {
 	return o.view.Range(piece*w.perPiece*o.width, w.elements(piece)*o.width)
 }
 
-// working returns where the side that does the work finds a piece of an operand.
-func (w *work) working(o *operand, piece int) View {
-	if o.route == inPlace {
+// location returns where the side that does the work finds a piece of an operand.
+func (w *work) location(o *operand, piece int) View {
+	if o.staging == inPlace {
 		return w.part(o, piece)
 	}
 	return w.slabs.Range(piece%depth*w.slabSize+o.at, w.elements(piece)*o.width)
@@ -157,13 +157,13 @@ func (w *work) working(o *operand, piece int) View {
 
 // stage moves a piece of the sources on a route into its slab, or of the destinations
 // out of it.
-func (w *work) stage(r route, sources bool, piece int, move func(dst, src View) error) error {
+func (w *work) stage(r staging, sources bool, piece int, move func(dst, src View) error) error {
 	for i := range w.operands {
 		o := &w.operands[i]
-		if o.route != r || (i >= w.dsts) != sources {
+		if o.staging != r || (i >= w.dsts) != sources {
 			continue
 		}
-		dst, src := w.part(o, piece), w.working(o, piece)
+		dst, src := w.part(o, piece), w.location(o, piece)
 		if sources {
 			dst, src = src, dst
 		}
@@ -177,9 +177,9 @@ func (w *work) stage(r route, sources bool, piece int, move func(dst, src View) 
 	return nil
 }
 
-func (w *work) has(r route, sources bool) bool {
+func (w *work) stages(r staging, sources bool) bool {
 	for i, o := range w.operands {
-		if o.route == r && (i >= w.dsts) == sources {
+		if o.staging == r && (i >= w.dsts) == sources {
 			return true
 		}
 	}
@@ -198,7 +198,7 @@ func (w *work) foldPiece(piece int) error {
 	}
 	w.pointers = w.pointers[:0]
 	for i := range w.operands {
-		w.pointers = append(w.pointers, w.working(&w.operands[i], piece).host)
+		w.pointers = append(w.pointers, w.location(&w.operands[i], piece).host)
 	}
 	hostFold(w.kernel, w.pass, w.pointers[:w.dsts], w.pointers[w.dsts:], w.elements(piece))
 	return w.emptySlab(piece)

@@ -58,16 +58,16 @@ type generator struct {
 	partial bool
 }
 
-// theme sorts positions into 16 classes, alike for every seed, so that unusual
+// positionClass sorts positions into 16 classes, alike for every seed, so that unusual
 // values meet each other in some results and leave the rest alone.
-func theme(position int) uint64 { return uint64(position+1) * 0x9e3779b97f4a7c15 >> 60 }
+func positionClass(position int) uint64 { return uint64(position+1) * 0x9e3779b97f4a7c15 >> 60 }
 
 func (g *generator) integer(kind fold.Kind, width, position int) uint64 {
 	choice, v := g.random.Uint64(), g.random.Uint64()
 	top := uint64(1) << (width - 1)
 	if g.code == fold.And || g.code == fold.Or || g.code == fold.Xor || kind == fold.Bool {
 		switch {
-		case choice%15 < theme(position): // from never to always
+		case choice%15 < positionClass(position): // from never to always
 			return 0
 		case kind == fold.Bool || g.partial:
 			return 1
@@ -75,7 +75,7 @@ func (g *generator) integer(kind fold.Kind, width, position int) uint64 {
 			return 1 << (v % uint64(width))
 		}
 	}
-	switch t := theme(position); {
+	switch t := positionClass(position); {
 	case t < 2:
 		return [...]uint64{0, 1, 2, top - 1, top, top + 1, top >> 1, ^uint64(0)}[choice%8]
 	case t < 4: // only the lower half tells them apart
@@ -103,7 +103,7 @@ func (g *generator) float(f format, position int) uint64 {
 	one := (1<<(f.exponent-1) - 1) * unit
 	top := (1<<f.exponent - 1) * unit // infinity, where there is one
 	fraction := v & (unit - 1)
-	switch theme(position) {
+	switch positionClass(position) {
 	case 0:
 		return sign | [...]uint64{0, 1, unit, one, top - 1, top, top + 1, top + unit - 1}[choice%8]
 	case 1:
@@ -138,7 +138,7 @@ func (g *generator) loc(b []byte, kind fold.Kind, position int) {
 	default:
 		size, v = 8, g.integer(fold.Int64, 64, position)
 	}
-	if theme(position) >= 12 { // ties are certain among three operands
+	if positionClass(position) >= 12 { // ties are certain among three operands
 		v = (choice>>8&1 + 1) << (8*size - 3)
 	}
 	put(b[:8], 0)

@@ -25,9 +25,9 @@ func (t *Table) Estimate(m Message) Costs {
 	e := estimator{t, m, float64(m.Bytes)}
 	switch m.Path {
 	case Board:
-		return Costs{e.neighboursOnHost(), e.neighboursOnDevice()}
+		return Costs{e.boardOnHost(), e.boardOnDevice()}
 	case Links:
-		return Costs{e.networkOnHost(), e.networkOnDevice()}
+		return Costs{e.linksOnHost(), e.linksOnDevice()}
 	}
 	return Costs{e.localOnHost(), e.localOnDevice()}
 }
@@ -110,7 +110,7 @@ func (e *estimator) foreign(size float64) float64 {
 
 // staged is the time of the host copying a piece to or from a slab.
 func (e *estimator) staged(size float64) float64 {
-	if size < SharedFrom {
+	if size < ParallelFrom {
 		return e.oneCore(size)
 	}
 	return e.Copy.At(size)
@@ -135,7 +135,7 @@ func (e *estimator) localOnDevice() float64 {
 
 // sharers is how many ranks take turns on this GPU and its link.
 func (e *estimator) sharers() float64 {
-	if e.Shared {
+	if e.SharedGPU {
 		return float64(e.Ranks)
 	}
 	return 1
@@ -143,7 +143,7 @@ func (e *estimator) sharers() float64 {
 
 // switches is what it costs for every sharer to have a turn on the compute engine.
 func (e *estimator) switches() float64 {
-	if e.Shared {
+	if e.SharedGPU {
 		return float64(e.Ranks) * Switch
 	}
 	return 0
@@ -167,7 +167,7 @@ func (e *estimator) toHostAndBack(size float64) float64 {
 	return e.download(size, e.Srcs[Resident]) + e.upload(size, e.Dsts[Resident])
 }
 
-func (e *estimator) neighboursOnHost() float64 {
+func (e *estimator) boardOnHost() float64 {
 	pieces, size := e.split(Chunk)
 	// A rank copies the others' slices out and their results in, and folds its own. Each
 	// line of the board is fetched twice: to be written, and to be read.
@@ -176,9 +176,9 @@ func (e *estimator) neighboursOnHost() float64 {
 	return overlapped(pieces, e.toHostAndBack(size), 2*exchange+e.foreign(size))
 }
 
-func (e *estimator) neighboursOnDevice() float64 {
+func (e *estimator) boardOnDevice() float64 {
 	srcs, dsts := e.Srcs.total()-e.Srcs[Resident], e.Dsts.total()-e.Dsts[Resident]
-	if srcs+dsts+e.Private == 0 {
+	if srcs+dsts+e.Unexportable == 0 {
 		return e.kernel(e.n, 2*e.Ranks, 0, 0)
 	}
 	pieces, size := e.split(Chunk)
@@ -186,8 +186,8 @@ func (e *estimator) neighboursOnDevice() float64 {
 	slabs := max(math.Ceil(size/float64(SlabSize(int(size)))), 1)
 	staging := overlapped(slabs, e.upload(size, srcs)/slabs, float64(e.Srcs[Pageable])*e.staged(size/slabs)) +
 		overlapped(slabs, e.download(size, dsts)/slabs, float64(e.Dsts[Pageable])*e.staged(size/slabs)) + e.foreign(size)
-	if e.Private > 0 {
-		staging += float64(e.Private) * (e.kernel(size, 2, 0, 0) + e.switches())
+	if e.Unexportable > 0 {
+		staging += float64(e.Unexportable) * (e.kernel(size, 2, 0, 0) + e.switches())
 	}
 	return pieces * (staging + e.kernel(size, 2*e.Ranks, 0, 0))
 }
@@ -199,14 +199,14 @@ func (e *estimator) wire(size float64) float64 {
 	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * (e.Wire.At(size) + 2*e.oneCore(size))
 }
 
-func (e *estimator) networkOnHost() float64 {
-	pieces, size := e.split(float64(Block * e.Ranks))
+func (e *estimator) linksOnHost() float64 {
+	pieces, size := e.split(float64(StepBytes * e.Ranks))
 	host := e.wire(size) + e.coldFold(size/float64(e.Ranks), e.Ranks) + e.foreign(size)
 	return overlapped(pieces, e.toHostAndBack(size), host)
 }
 
-func (e *estimator) networkOnDevice() float64 {
-	pieces, size := e.split(float64(Block * e.Ranks))
+func (e *estimator) linksOnDevice() float64 {
+	pieces, size := e.split(float64(StepBytes * e.Ranks))
 	// A rank folds one block on the device. It sends the others, and then its result.
 	block := size / float64(e.Ranks)
 	link := e.download(size-block, e.Srcs[Resident]) + e.download(block, e.Dsts[Resident]) + e.upload(size-block, e.Dsts[Resident])

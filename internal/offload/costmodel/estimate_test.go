@@ -33,11 +33,11 @@ func everyMessage(k *fold.Kernel) (all []Message) {
 			}
 			for _, ranks := range []int{2, 7} {
 				for _, shared := range []bool{false, true} {
-					m := Message{Kernel: k, Dsts: tally(dst), Srcs: tally(src), Ranks: ranks, Shared: shared}
+					m := Message{Kernel: k, Dsts: tally(dst), Srcs: tally(src), Ranks: ranks, SharedGPU: shared}
 					for _, m.Path = range []Path{Links, Board} {
 						all = append(all, m)
 					}
-					m.Private = m.Srcs[Resident]
+					m.Unexportable = m.Srcs[Resident]
 					all = append(all, m)
 					m.Dsts = Tally{} // a rank that is not the root
 					all = append(all, m)
@@ -121,8 +121,8 @@ func TestEachOperatorWinsSomewhere(t *testing.T) {
 		{"large, pinned", Message{Kernel: fast, Bytes: 64 << 20, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, true},
 		{"large, pageable", Message{Kernel: fast, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, false},
 		{"large, pageable, slow on the host", Message{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
-		{"neighbours on one device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Path: Board, Ranks: 2, Shared: true}, true},
-		{"neighbours on the host", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Board, Ranks: 2, Shared: true}, false},
+		{"neighbours on one device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Path: Board, Ranks: 2, SharedGPU: true}, true},
+		{"neighbours on the host", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Board, Ranks: 2, SharedGPU: true}, false},
 		{"host operands over TCP", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Links, Ranks: 2}, false},
 	} {
 		if costs := sample().Estimate(c.m); (costs.Device < costs.Host) != c.device {
@@ -158,7 +158,7 @@ func TestEveryMeasurementCounts(t *testing.T) {
 func TestSharingADeviceCostsSwitches(t *testing.T) {
 	m := Message{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Path: Links, Ranks: 2}
 	alone := sample().Estimate(m)
-	m.Shared = true
+	m.SharedGPU = true
 	if shared := sample().Estimate(m); shared.Host < alone.Host+Switch || shared.Device < alone.Device+Switch {
 		t.Errorf("alone %v, shared %v", alone, shared)
 	}

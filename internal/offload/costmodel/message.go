@@ -48,14 +48,14 @@ func (p Path) String() string { return [...]string{"local", "shm", "tcp"}[p] }
 
 // Message is one rank's part in a reduction.
 type Message struct {
-	Kernel     *fold.Kernel
-	Bytes      int // of each operand
-	Srcs, Dsts Tally
-	Path       Path
-	Ranks      int   // unless Local
-	Private    int   // Resident operands that other processes cannot map
-	Shared     bool  // other processes use the same GPU
-	Rates      Rates // of a defined operator; Estimate finds those of a built-in one
+	Kernel       *fold.Kernel
+	Bytes        int // of each operand
+	Srcs, Dsts   Tally
+	Path         Path
+	Ranks        int   // unless Local
+	Unexportable int   // Resident operands that other processes cannot map
+	SharedGPU    bool  // other processes use the same GPU
+	Rates        Rates // of a defined operator; Estimate finds those of a built-in one
 }
 
 // Rates are the speeds of one operator, in the units of Table.HostRate and Table.DeviceRate.
@@ -74,12 +74,12 @@ const (
 	minSlab = 256 << 10
 	maxSlab = 4 << 20
 
-	// SharedFrom is the least copy or fold that is worth calling other threads for.
-	SharedFrom = 512 << 10
+	// ParallelFrom is the least copy or fold that is worth calling other threads for.
+	ParallelFrom = 512 << 10
 	// Chunk is how much of a vector neighbours stage at a time.
 	Chunk = 8 << 20
-	// Block is how much of a vector goes to one rank in one step over TCP.
-	Block = 512 << 10
+	// StepBytes is how much of a vector goes to one rank in one step over TCP.
+	StepBytes = 512 << 10
 )
 
 // SlabSize returns the size of the slabs that stage this many bytes: small enough that

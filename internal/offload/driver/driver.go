@@ -51,8 +51,8 @@ const (
 	Imported                    // Device.Import
 )
 
-// Block is one whole allocation.
-type Block struct {
+// Allocation is one whole allocation.
+type Allocation struct {
 	Addr   Addr
 	Host   unsafe.Pointer // the same bytes as the host sees them; nil for DeviceMemory
 	Size   int
@@ -96,17 +96,17 @@ type Device interface {
 	FreeMemory() (int64, error)
 
 	// Alloc returns size > 0 bytes of undefined content, aligned to 256.
-	Alloc(kind Kind, size int) (Block, error)
+	Alloc(kind Kind, size int) (Allocation, error)
 	// Pin makes existing host memory reachable by devices, without writing to it.
 	// The range need not be aligned. With readOnly set, it may be mapped read-only.
 	// The caller keeps it alive and in place until Release.
-	Pin(p unsafe.Pointer, size int, readOnly bool) (Block, error)
+	Pin(p unsafe.Pointer, size int, readOnly bool) (Allocation, error)
 	// Release undoes Alloc, Pin or Import. No queued work may still use the block.
 	// It may wait for all the device's streams.
-	Release(b Block) error
+	Release(b Allocation) error
 	// Lookup finds the allocation that holds addr, whoever made it. It fails if
 	// there is none, or if it is the device memory of another device.
-	Lookup(addr Addr) (Block, error)
+	Lookup(addr Addr) (Allocation, error)
 	// Advise applies a hint to managed memory.
 	Advise(addr Addr, size int, advice Advice) error
 
@@ -116,11 +116,11 @@ type Device interface {
 	// Export names a block to other processes. Only Allocated DeviceMemory is sure to
 	// be exportable; what is not gives ErrUnsupported. Importers must release the
 	// block before its owner does.
-	Export(b Block) (Handle, error)
+	Export(b Allocation) (Handle, error)
 	// Import maps the size bytes that another process exported, from this device or
 	// from one that it can reach (ErrUnsupported otherwise). A process imports a
 	// handle once at a time.
-	Import(h Handle, size int) (Block, error)
+	Import(h Handle, size int) (Allocation, error)
 
 	// SetPoolLimit sets how many bytes the pool behind Stream.Alloc keeps reserved
 	// when they are not in use. The pool is private to this Device.
@@ -159,9 +159,9 @@ type Stream interface {
 
 	// Alloc returns size > 0 bytes of DeviceMemory, aligned to 256, for work that is
 	// ordered after this point.
-	Alloc(size int) (Block, error)
+	Alloc(size int) (Allocation, error)
 	// Free returns a Pooled block once the work before this point is done.
-	Free(b Block) error
+	Free(b Allocation) error
 
 	// Copy moves size bytes between ranges that do not overlap.
 	Copy(dst, src Addr, size int) error

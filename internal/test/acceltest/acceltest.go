@@ -33,19 +33,19 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 	s := &suite{open: open, count: devices, small: testing.Short() || raceDetector()}
 
 	// These need the device to themselves.
-	t.Run("Open", func(t *testing.T) { testOpen(&rig{T: t, suite: s}) })
-	t.Run("CloseDevice", func(t *testing.T) { testCloseDevice(&rig{T: t, suite: s}) })
-	t.Run("ClosePeer", func(t *testing.T) { testClosePeer(&rig{T: t, suite: s}) })
-	t.Run("DeviceFault", func(t *testing.T) { testDeviceFault(&rig{T: t, suite: s}) })
+	t.Run("Open", func(t *testing.T) { testOpen(&fixture{T: t, suite: s}) })
+	t.Run("CloseDevice", func(t *testing.T) { testCloseDevice(&fixture{T: t, suite: s}) })
+	t.Run("ClosePeer", func(t *testing.T) { testClosePeer(&fixture{T: t, suite: s}) })
+	t.Run("DeviceFault", func(t *testing.T) { testDeviceFault(&fixture{T: t, suite: s}) })
 
-	whole := &rig{T: t, suite: s}
+	whole := &fixture{T: t, suite: s}
 	for _, test := range []struct {
 		name string
-		run  func(*rig)
+		run  func(*fixture)
 	}{
 		{"Independence", testIndependence},
-		{"HandOver", testHandOver},
-		{"Facts", testFacts},
+		{"HandOver", testFreeOnLaterStream},
+		{"Facts", testInfo},
 		{"DefaultStream", testDefaultStream},
 		{"AdoptStream", testAdoptStream},
 		{"CloseStream", testCloseStream},
@@ -73,7 +73,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"ReduceTypes", testReduceTypes},
 		{"DefinedOperators", testDefinedOperators},
 		{"DefinedRates", testDefinedRates},
-		{"DefinedWhileHeld", testDefinedWhileHeld},
+		{"DefinedWhileHeld", testDefinedWhileBlocked},
 		{"ReadOnlySource", testReadOnlySource},
 		{"BadArguments", testBadArguments},
 		{"Counters", testCounters},
@@ -84,12 +84,12 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			for index := len(s.devices); index < min(devices, maxDevices); index++ {
-				r := &rig{T: t, suite: s}
+				r := &fixture{T: t, suite: s}
 				d := r.openDevice(index)
 				whole.atEnd(d.Close)
 				s.devices = append(s.devices, d)
 			}
-			r := &rig{T: t, suite: s, device: s.devices[0]}
+			r := &fixture{T: t, suite: s, device: s.devices[0]}
 			r.stream = r.newStream(r.device)
 			test.run(r)
 		})

@@ -11,20 +11,20 @@ import (
 // margin is how many bytes on each side of a destination must stay as they were.
 const margin = 64
 
-func testCopy(r *rig) {
-	const whole = piped + 2*margin
+func testCopy(r *fixture) {
+	const whole = pipelinedSize + 2*margin
 	values, background := noise(whole, 10), noise(whole, 11)
-	sizes := []int{1, 255, 256<<10 + 1, piped}
+	sizes := []int{1, 255, 256<<10 + 1, pipelinedSize}
 	if r.small {
-		sizes = []int{1, piped}
+		sizes = []int{1, pipelinedSize}
 	}
 	for _, from := range r.places() {
-		src := holding(r, from, values)
+		src := allocWith(r, from, values)
 		for _, to := range r.places() {
 			dst := alloc[byte](r, to, whole)
 			for i, size := range sizes {
 				for j, f := range forms {
-					if r.small && size == piped && (j+int(from.kind+to.kind))%2 == 0 {
+					if r.small && size == pipelinedSize && (j+int(from.kind+to.kind))%2 == 0 {
 						continue
 					}
 					part, want := dst.Slice(0, size+2*margin), slices.Clone(background[:size+2*margin])
@@ -42,16 +42,16 @@ func testCopy(r *rig) {
 
 // testChain passes data through every ordered pair of places without a wait, so that the
 // host's and the device's steps, and the uses of a slab, must each follow the one before.
-func testChain(r *rig) {
-	values := noise(piped, 12)
+func testChain(r *fixture) {
+	values := noise(pipelinedSize, 12)
 	places := r.places()
 	var buffers [2][]accel.Buffer[byte]
 	for _, p := range places {
 		for side := range buffers {
-			buffers[side] = append(buffers[side], alloc[byte](r, p, piped))
+			buffers[side] = append(buffers[side], alloc[byte](r, p, pipelinedSize))
 		}
 	}
-	ones := accel.Host(filled[byte](piped, 1))
+	ones := accel.Host(filled[byte](pipelinedSize, 1))
 	last, steps := accel.Host(values), byte(0)
 	for i, a := range buffers[0] {
 		for j, b := range buffers[1] {
@@ -63,12 +63,12 @@ func testChain(r *rig) {
 		}
 	}
 	r.sync()
-	expect(r, "the end of the chain", last, sumOf(r, values, filled(piped, steps)))
+	expect(r, "the end of the chain", last, sumOf(r, values, filled(pipelinedSize, steps)))
 }
 
-func testMemmove(r *rig) {
+func testMemmove(r *fixture) {
 	type move struct{ size, by int }
-	moves := []move{{2, 1}, {1000, 0}, {1000, 1}, {1000, 499}, {1000, 500}, {1000, 999}, {1000, 1000}, {piped, 4097}}
+	moves := []move{{2, 1}, {1000, 0}, {1000, 1}, {1000, 499}, {1000, 500}, {1000, 999}, {1000, 1000}, {pipelinedSize, 4097}}
 	long := []move{{17 << 20, 3}, {17 << 20, 8 << 20}} // several temporaries' worth
 	if r.small {
 		long = []move{{8<<20 + 5, 3}}
@@ -100,11 +100,11 @@ func testMemmove(r *rig) {
 	// The same bytes may go by two names.
 	for _, p := range []place{pinned, managed} {
 		for _, f := range forms {
-			want := slices.Clone(values[:piped])
-			b := holding(r, p, want)
-			copyIn(r, f, b.Slice(5, piped), accel.Host(b.Elems()[:piped-5]))
+			want := slices.Clone(values[:pipelinedSize])
+			b := allocWith(r, p, want)
+			copyIn(r, f, b.Slice(5, pipelinedSize), accel.Host(b.Elems()[:pipelinedSize-5]))
 			copy(want[5:], want)
-			copyIn(r, f, accel.Host(b.Elems()[:piped-7]), b.Slice(7, piped))
+			copyIn(r, f, accel.Host(b.Elems()[:pipelinedSize-7]), b.Slice(7, pipelinedSize))
 			copy(want, want[7:])
 			expect(r, fmt.Sprintf("%v moves between %v memory and its elements", f, p), b, want)
 		}
@@ -112,21 +112,21 @@ func testMemmove(r *rig) {
 }
 
 // testTemporary watches the pool, where a move gets its temporary.
-func testTemporary(r *rig) {
-	const size = poolBlock + 8<<20
+func testTemporary(r *fixture) {
+	const size = poolAllocSize + 8<<20
 	b := alloc[byte](r, device, size+1)
-	r.emptyPool(8 * poolBlock)
+	r.emptyPool(8 * poolAllocSize)
 	for _, f := range forms {
-		copyIn(r, f, b.Slice(0, piped), b.Slice(piped, 2*piped))
+		copyIn(r, f, b.Slice(0, pipelinedSize), b.Slice(pipelinedSize, 2*pipelinedSize))
 		copyIn(r, f, b, b)
-		copyIn(r, f, b.Slice(0, piped), b.Slice(piped-1, 2*piped-1))
+		copyIn(r, f, b.Slice(0, pipelinedSize), b.Slice(pipelinedSize-1, 2*pipelinedSize-1))
 	}
 	r.expectReserved("after copies that need no temporary", 0, 0)
 	copyIn(r, queued, b.Slice(1, size+1), b.Slice(0, size))
-	r.expectReserved("after a move by one byte", 1, poolBlock)
+	r.expectReserved("after a move by one byte", 1, poolAllocSize)
 }
 
-func testFill(r *rig) {
+func testFill(r *fixture) {
 	checkFill[uint8](r, 0xa5)
 	checkFill[int16](r, -2)
 	checkFill[float32](r, 1.5)
@@ -138,7 +138,7 @@ func testFill(r *rig) {
 	checkFill(r, [70 << 10]byte{0: 1, 69 << 10: 2})
 }
 
-func checkFill[T comparable](r *rig, value T) {
+func checkFill[T comparable](r *fixture, value T) {
 	long := 300<<10/len(bytesOf([]T{value})) + 1
 	background := make([]T, long+2)
 	copy(bytesOf(background), filled[byte](len(bytesOf(background)), 0x11))

@@ -16,7 +16,7 @@ const (
 )
 
 // expectMoved checks exactly what work adds to the counters of d, apart from StagingHeld.
-func (r *rig) expectMoved(what string, d *accel.Device, want accel.Stats, work func()) {
+func (r *fixture) expectMoved(what string, d *accel.Device, want accel.Stats, work func()) {
 	r.Helper()
 	before := d.Stats()
 	work()
@@ -34,8 +34,8 @@ func (r *rig) expectMoved(what string, d *accel.Device, want accel.Stats, work f
 	}
 }
 
-func testCounters(r *rig) {
-	const n = piped
+func testCounters(r *fixture) {
+	const n = pipelinedSize
 	var operands [3]map[place]accel.Buffer[byte]
 	for i := range operands {
 		operands[i] = map[place]accel.Buffer[byte]{}
@@ -93,7 +93,7 @@ func testCounters(r *rig) {
 	}
 }
 
-func testBoundedStaging(r *rig) {
+func testBoundedStaging(r *fixture) {
 	const size = 2*maxStaging + 1
 	values := noise(size, 14)
 	x, got := alloc[byte](r, device, size), alloc[byte](r, host, size)
@@ -119,7 +119,7 @@ func testBoundedStaging(r *rig) {
 }
 
 // testStagesOverlap looks at the counters from inside the host's arithmetic.
-func testStagesOverlap(r *rig) {
+func testStagesOverlap(r *fixture) {
 	const size = 12 << 20
 	x, y := alloc[byte](r, device, size), alloc[byte](r, device, size)
 	start := r.device.Stats()

@@ -20,13 +20,13 @@ var rotate = expr.MustDefine("rotate", func(x, y expr.Value[triple]) expr.Value[
 	return expr.Make[triple](at(x, 1).Sub(at(y, 0)), at(x, 2).Mul(at(y, 1)), at(x, 0).Xor(at(y, 2)))
 })
 
-func testDefinedOperators(r *rig) {
+func testDefinedOperators(r *fixture) {
 	checkType[float32](r, exprtest.AbsMax)
 	checkType[triple](r, rotate)
 }
 
 // testDefinedRates compares operators that differ some hundredfold in work.
-func testDefinedRates(r *rig) {
+func testDefinedRates(r *fixture) {
 	costly := expr.MustDefine("costly", func(x, y expr.Value[float32]) expr.Value[float32] {
 		for range 100 {
 			x = x.Div(y).Sqrt()
@@ -52,12 +52,12 @@ func testDefinedRates(r *rig) {
 	r.Logf("seconds for 1 GiB: %+v and %+v", light, heavy)
 }
 
-// testDefinedWhileHeld uses operators for the first time while a stream waits for the test.
-func testDefinedWhileHeld(r *rig) {
+// testDefinedWhileBlocked uses operators for the first time while a stream waits for the test.
+func testDefinedWhileBlocked(r *fixture) {
 	other := r.newStream(r.device)
-	x, y := holding(r, device, []int32{1, 2, 3}), holding(r, device, []int32{4, 5, 6})
+	x, y := allocWith(r, device, []int32{1, 2, 3}), allocWith(r, device, []int32{4, 5, 6})
 	dsts := []accel.Buffer[int32]{alloc[int32](r, device, 3), alloc[int32](r, device, 3), alloc[int32](r, device, 3)}
-	release := r.hold(r.stream)
+	release := r.block(r.stream)
 	var op reduce.Op
 	for i, mode := range policies {
 		r.setPolicy(mode)

@@ -10,7 +10,7 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-func testOpen(r *rig) {
+func testOpen(r *fixture) {
 	for _, index := range []int{-1, r.count} {
 		d, err := r.open(index)
 		r.expectIs(fmt.Sprintf("opening device %d of %d", index, r.count), err, accel.ErrNoDevice)
@@ -30,19 +30,19 @@ func testOpen(r *rig) {
 }
 
 // testCloseDevice closes a device that has work queued and everything left open.
-func testCloseDevice(r *rig) {
+func testCloseDevice(r *fixture) {
 	d := r.openDevice(0)
 	r.atEnd(d.Close)
 	s, e := r.newStream(d), r.newEvent(d)
-	want, got := noise(piped, 1), make([]byte, piped)
-	x, err := accel.AllocAsync[byte](s, piped)
+	want, got := noise(pipelinedSize, 1), make([]byte, pipelinedSize)
+	x, err := accel.AllocAsync[byte](s, pipelinedSize)
 	r.must(err)
-	y, err := accel.AllocPinned[byte](d, piped)
+	y, err := accel.AllocPinned[byte](d, pipelinedSize)
 	r.must(err)
 	z, err := accel.Pin(d, slices.Clone(want))
 	r.must(err)
 
-	release := r.hold(s)
+	release := r.block(s)
 	r.must(accel.CopyAsync(s, x, z))
 	r.must(accel.FreeAsync(s, z))
 	r.must(accel.CopyAsync(s, accel.Host(got), x))
@@ -79,7 +79,7 @@ func testCloseDevice(r *rig) {
 func errorOf[T any](_ T, err error) error { return err }
 
 // testClosePeer closes a device whose memory another device's stream has yet to read.
-func testClosePeer(r *rig) {
+func testClosePeer(r *fixture) {
 	if r.count < 2 {
 		r.Skip("there is one device")
 	}
@@ -89,11 +89,11 @@ func testClosePeer(r *rig) {
 	for index := 1; index < min(r.count, maxDevices); index++ {
 		peer := r.openDevice(index)
 		r.atEnd(peer.Close)
-		src, err := accel.Alloc[byte](peer, piped)
+		src, err := accel.Alloc[byte](peer, pipelinedSize)
 		r.must(err)
-		want, got := noise(piped, byte(index)), accel.Host(make([]byte, piped))
+		want, got := noise(pipelinedSize, byte(index)), accel.Host(make([]byte, pipelinedSize))
 		write(r, src, want)
-		release := r.hold(s)
+		release := r.block(s)
 		r.must(accel.CopyAsync(s, got, src))
 		r.expectWaits("Close", release, peer.Close)
 		r.must(s.Sync(r.Context()))
@@ -101,7 +101,7 @@ func testClosePeer(r *rig) {
 	}
 }
 
-func testFacts(r *rig) {
+func testInfo(r *fixture) {
 	uuid := regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	seen := map[string]bool{}
 	for index, d := range r.devices {
@@ -131,18 +131,18 @@ func testFacts(r *rig) {
 	}
 }
 
-func testPeers(r *rig) {
+func testPeers(r *fixture) {
 	if len(r.devices) < 2 {
 		r.Skip("there is one device")
 	}
 	r.setPolicy(settings.Device)
-	values := noise(piped, 2)
+	values := noise(pipelinedSize, 2)
 	for index := 1; index < len(r.devices); index++ {
 		peer := r.devices[index]
-		src, dst := holding(r, place{accel.DeviceMemory, index}, values), alloc[byte](r, device, piped)
-		here, there := accel.Stats{WithinDevice: piped}, accel.Stats{}
+		src, dst := allocWith(r, place{accel.DeviceMemory, index}, values), alloc[byte](r, device, pipelinedSize)
+		here, there := accel.Stats{WithinDevice: pipelinedSize}, accel.Stats{}
 		if !r.device.CanAccess(peer) {
-			here, there = accel.Stats{ToDevice: piped}, accel.Stats{ToHost: piped}
+			here, there = accel.Stats{ToDevice: pipelinedSize}, accel.Stats{ToHost: pipelinedSize}
 		}
 		for _, f := range forms {
 			what := fmt.Sprintf("%v copy from %v", f, peer)
@@ -155,7 +155,7 @@ func testPeers(r *rig) {
 
 		// An event orders the streams of two devices.
 		other := r.newStream(peer)
-		release := r.hold(other)
+		release := r.block(other)
 		r.must(accel.ReduceAsync(other, reduce.Sum, src, src, src))
 		e := r.record(other)
 		r.expectError("recording another device's event", r.stream.Record(e), peer.String(), r.device.String())
@@ -167,17 +167,17 @@ func testPeers(r *rig) {
 		// Pinned, managed and pooled memory of one device serves the other's streams.
 		for _, kind := range []accel.Kind{accel.PinnedMemory, accel.ManagedMemory} {
 			fillIn(r, queued, dst, 0)
-			copyIn(r, queued, dst, holding(r, place{kind, index}, values))
+			copyIn(r, queued, dst, allocWith(r, place{kind, index}, values))
 			expect(r, fmt.Sprintf("a copy from %v memory of %v", kind, peer), dst, values)
 		}
-		pooled, err := accel.AllocAsync[byte](other, piped)
+		pooled, err := accel.AllocAsync[byte](other, pipelinedSize)
 		r.must(err)
 		r.must(accel.FillAsync(other, pooled, 9))
 		r.must(r.stream.WaitEvent(r.record(other)))
 		r.must(accel.CopyAsync(r.stream, dst, pooled))
 		r.must(accel.FreeAsync(r.stream, pooled))
 		r.sync()
-		expect(r, fmt.Sprint("a copy from the pool of ", peer), dst, filled[byte](piped, 9))
+		expect(r, fmt.Sprint("a copy from the pool of ", peer), dst, filled[byte](pipelinedSize, 9))
 		if pool, err := peer.PoolUsage(); err != nil || pool.Used != 0 {
 			r.Errorf("after the free, %v has %+v, %v", peer, pool, err)
 		}

@@ -17,7 +17,7 @@ const childVariable = "GOMPI_ACCELTEST_CHILD"
 
 // testDeviceFault runs a kernel on memory that its owner has freed. On a GPU that ends the
 // process's use of the device, so it happens in a child.
-func testDeviceFault(r *rig) {
+func testDeviceFault(r *fixture) {
 	if testing.Short() {
 		r.Skip("a sanitizer would report the fault")
 	}
@@ -46,7 +46,7 @@ func testDeviceFault(r *rig) {
 	r.must(err)
 	got := accel.Host(make([]float32, n))
 	work := func() {
-		release := r.hold(s)
+		release := r.block(s)
 		defer release()
 		r.must(accel.ReduceAsync(s, reduce.Sum, x, x, x))
 		r.must(accel.CopyAsync(s, got, sound))
@@ -68,7 +68,7 @@ func testDeviceFault(r *rig) {
 }
 
 // testHostFailure fails the host's part of a stream's work, which the device cannot see.
-func testHostFailure(r *rig) {
+func testHostFailure(r *fixture) {
 	var streams [4]*accel.Stream
 	for i := range streams {
 		var err error
@@ -78,7 +78,7 @@ func testHostFailure(r *rig) {
 	failing, second, third, late := streams[0], streams[1], streams[2], streams[3]
 	untouched := alloc[byte](r, host, 10)
 
-	release := r.hold(failing)
+	release := r.block(failing)
 	r.must(r.stream.WaitEvent(r.record(failing)))
 	r.call(failing, func() { panic("out of cheese") })
 	r.must(accel.FillAsync(failing, untouched, 1))

@@ -11,7 +11,7 @@ import (
 )
 
 // origins returns every way to get n bytes that have to be freed.
-func (r *rig) origins(n int) map[string]func() (accel.Buffer[byte], error) {
+func (r *fixture) origins(n int) map[string]func() (accel.Buffer[byte], error) {
 	return map[string]func() (accel.Buffer[byte], error){
 		"Alloc":        func() (accel.Buffer[byte], error) { return accel.Alloc[byte](r.device, n) },
 		"AllocPinned":  func() (accel.Buffer[byte], error) { return accel.AllocPinned[byte](r.device, n) },
@@ -21,9 +21,9 @@ func (r *rig) origins(n int) map[string]func() (accel.Buffer[byte], error) {
 	}
 }
 
-func testFreed(r *rig) {
+func testFreed(r *fixture) {
 	const n = 64 << 10
-	live := holding(r, device, filled[byte](n, 1))
+	live := allocWith(r, device, filled[byte](n, 1))
 	for origin, get := range r.origins(n) {
 		for _, f := range forms {
 			b, err := get()
@@ -67,7 +67,7 @@ func testFreed(r *rig) {
 }
 
 // testFreeWaits frees buffers that a held stream has yet to use.
-func testFreeWaits(r *rig) {
+func testFreeWaits(r *fixture) {
 	const n = 64 << 10
 	other := r.newStream(r.device)
 	for origin, get := range r.origins(n) {
@@ -83,7 +83,7 @@ func testFreeWaits(r *rig) {
 			b, err := get()
 			r.must(err)
 			got := alloc[byte](r, host, n)
-			release := r.hold(r.stream)
+			release := r.block(r.stream)
 			r.must(accel.FillAsync(r.stream, b, 3))
 			r.must(accel.CopyAsync(r.stream, got, b))
 			r.expectWaits(origin+", "+name, release, func() error { return free(b) })
@@ -94,10 +94,10 @@ func testFreeWaits(r *rig) {
 }
 
 // testGoMemory leaves the stream with the only references to its operands.
-func testGoMemory(r *rig) {
+func testGoMemory(r *fixture) {
 	const n = 256 << 10
 	x, y := alloc[byte](r, device, n), alloc[byte](r, device, 16)
-	release := r.hold(r.stream)
+	release := r.block(r.stream)
 	var operands []weak.Pointer[byte]
 	dropped := func(seed byte) []byte {
 		s := noise(n, seed)
@@ -136,7 +136,7 @@ func testGoMemory(r *rig) {
 	r.sync()
 	expect(r, "the sum", x, sumOf(r, noise(n, 7), noise(n, 8), noise(n, 9)))
 	expect(r, "a copy of a local array", y, []byte{15: 6})
-	for deadline := time.Now().Add(patience); alive() > 0; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(timeout); alive() > 0; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("%d operands are kept alive after their work is done", alive())
 		}

@@ -14,7 +14,7 @@ import (
 
 // testGoroutines makes 1,000 calls from each of 64 goroutines, which sleep so that they
 // change threads. Half of them share one stream.
-func testGoroutines(r *rig) {
+func testGoroutines(r *fixture) {
 	const goroutines, callsPerRound, n = 64, 10, 300
 	rounds := 1000 / callsPerRound
 	if r.small {

@@ -11,9 +11,9 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-func testKinds(r *rig) {
+func testKinds(r *fixture) {
 	for _, p := range r.places() {
-		b := holding(r, p, []int64{1, 2, 3, 4, 5})
+		b := allocWith(r, p, []int64{1, 2, 3, 4, 5})
 		part := b.Slice(1, 4).Slice(1, 3)
 		owner, offset := r.devices[p.index], uintptr(16)
 		if p == host {
@@ -48,10 +48,10 @@ func testKinds(r *rig) {
 	r.must(empty.Free())
 }
 
-func testManaged(r *rig) {
+func testManaged(r *fixture) {
 	r.setPolicy(settings.Device)
 	const n = 64 << 10
-	b, want := holding(r, managed, filled[int32](n, 1)), int32(1)
+	b, want := allocWith(r, managed, filled[int32](n, 1)), int32(1)
 	for _, advice := range []accel.Advice{accel.ReadMostly, accel.PreferDevice, accel.PreferHost, accel.NoAdvice} {
 		r.must(accel.Advise(b, advice))
 		r.must(accel.Advise(b.Slice(n/2, n), advice))
@@ -80,7 +80,7 @@ func testManaged(r *rig) {
 }
 
 // mapped returns a copy of values outside Go's heap, with the given protection.
-func (r *rig) mapped(values []byte, protection int) []byte {
+func (r *fixture) mapped(values []byte, protection int) []byte {
 	r.Helper()
 	b, err := unix.Mmap(-1, 0, len(values), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	r.must(err)
@@ -90,11 +90,11 @@ func (r *rig) mapped(values []byte, protection int) []byte {
 	return b
 }
 
-func testPin(r *rig) {
-	values := noise(piped, 5)
-	x := alloc[byte](r, device, piped)
+func testPin(r *fixture) {
+	values := noise(pipelinedSize, 5)
+	x := alloc[byte](r, device, pipelinedSize)
 	for name, memory := range map[string][]byte{
-		"Go memory":     make([]byte, piped+3)[3:],
+		"Go memory":     make([]byte, pipelinedSize+3)[3:],
 		"mapped memory": r.mapped(values, unix.PROT_READ|unix.PROT_WRITE),
 	} {
 		for range 2 { // freeing lets it be pinned again
@@ -105,10 +105,10 @@ func testPin(r *rig) {
 			if b.Kind() != accel.PinnedMemory || b.Device() != r.device || b.Addr() == 0 || &b.Elems()[0] != &memory[0] {
 				r.Errorf("%s, pinned, is %v memory of %v at %#x", name, b.Kind(), b.Device(), b.Addr())
 			}
-			r.expectError("pinning twice", errorOf(accel.Pin(r.device, memory[1:])), strconv.Itoa(piped-1))
-			r.expectMoved(name, r.device, accel.Stats{ToDevice: piped}, func() { copyIn(r, queued, x, b) })
+			r.expectError("pinning twice", errorOf(accel.Pin(r.device, memory[1:])), strconv.Itoa(pipelinedSize-1))
+			r.expectMoved(name, r.device, accel.Stats{ToDevice: pipelinedSize}, func() { copyIn(r, queued, x, b) })
 			clear(memory)
-			r.expectMoved(name, r.device, accel.Stats{ToHost: piped}, func() { copyIn(r, queued, b, x) })
+			r.expectMoved(name, r.device, accel.Stats{ToHost: pipelinedSize}, func() { copyIn(r, queued, b, x) })
 			r.must(b.Free())
 			expect(r, name+" afterwards", accel.Host(memory), values)
 		}
@@ -119,7 +119,7 @@ func testPin(r *rig) {
 }
 
 // testWrap has the suite's own buffers play another library's.
-func testWrap(r *rig) {
+func testWrap(r *fixture) {
 	const n = 1000
 	pooled, err := accel.AllocAsync[int32](r.stream, n)
 	r.must(err)
@@ -159,7 +159,7 @@ func testWrap(r *rig) {
 	}
 }
 
-func testOutOfMemory(r *rig) {
+func testOutOfMemory(r *fixture) {
 	total := r.device.Info().Memory
 	size := int(4 * total)
 	for call, err := range map[string]error{
@@ -169,23 +169,23 @@ func testOutOfMemory(r *rig) {
 		r.expectIs(call, err, accel.ErrOutOfMemory)
 		r.expectError(call, err, strconv.Itoa(size), fmt.Sprintf("of %d free", total))
 	}
-	x, err := accel.AllocAsync[byte](r.stream, piped)
+	x, err := accel.AllocAsync[byte](r.stream, pipelinedSize)
 	r.must(err)
 	r.atEnd(x.Free)
-	y := alloc[byte](r, device, piped)
+	y := alloc[byte](r, device, pipelinedSize)
 	r.must(accel.FillAsync(r.stream, x, 3))
 	copyIn(r, queued, y, x)
-	expect(r, "work afterwards", y, filled[byte](piped, 3))
+	expect(r, "work afterwards", y, filled[byte](pipelinedSize, 3))
 }
 
 // testReadOnlySource would fault if a source were written, even with what it holds.
-func testReadOnlySource(r *rig) {
-	values := noise(piped, 6)
+func testReadOnlySource(r *fixture) {
+	values := noise(pipelinedSize, 6)
 	memory := r.mapped(values, unix.PROT_READ)
 	twice := sumOf(r, values, values)
 	check := func(src accel.Buffer[byte]) {
 		for _, p := range r.places() {
-			dst := alloc[byte](r, p, piped)
+			dst := alloc[byte](r, p, pipelinedSize)
 			for i, mode := range policies {
 				what := fmt.Sprintf("from %v to %v under %s", src.Kind(), p, mode)
 				r.setPolicy(mode)

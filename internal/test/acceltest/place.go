@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// piped bytes are more pieces than a pipeline has slabs, the last of them short.
-	piped = 1<<20 + 4112
+	// pipelinedSize bytes are more pieces than a pipeline has slabs, the last of them short.
+	pipelinedSize = 1<<20 + 4112
 	// maxManaged bounds managed buffers, whose pages move slowly on hardware.
 	maxManaged = 2 << 20
 )
@@ -39,7 +39,7 @@ func (p place) String() string {
 }
 
 // places returns every kind on the first device, and the memory of each other device.
-func (r *rig) places() []place {
+func (r *fixture) places() []place {
 	all := []place{host, pinned, device, managed}
 	for index := 1; index < len(r.devices); index++ {
 		all = append(all, place{accel.DeviceMemory, index})
@@ -48,7 +48,7 @@ func (r *rig) places() []place {
 }
 
 // alloc returns n elements that are freed when the test ends.
-func alloc[T any](r *rig, p place, n int) accel.Buffer[T] {
+func alloc[T any](r *fixture, p place, n int) accel.Buffer[T] {
 	r.Helper()
 	get := accel.Alloc[T]
 	switch p.kind {
@@ -65,15 +65,15 @@ func alloc[T any](r *rig, p place, n int) accel.Buffer[T] {
 	return b
 }
 
-// holding returns a buffer with a copy of values.
-func holding[T any](r *rig, p place, values []T) accel.Buffer[T] {
+// allocWith returns a buffer with a copy of values.
+func allocWith[T any](r *fixture, p place, values []T) accel.Buffer[T] {
 	r.Helper()
 	b := alloc[T](r, p, len(values))
 	write(r, b, values)
 	return b
 }
 
-func write[T any](r *rig, b accel.Buffer[T], values []T) {
+func write[T any](r *fixture, b accel.Buffer[T], values []T) {
 	r.Helper()
 	if elems := b.Elems(); elems != nil {
 		copy(elems, values)
@@ -83,7 +83,7 @@ func write[T any](r *rig, b accel.Buffer[T], values []T) {
 }
 
 // read returns the elements, which are a copy only if the host cannot address them.
-func read[T any](r *rig, b accel.Buffer[T]) []T {
+func read[T any](r *fixture, b accel.Buffer[T]) []T {
 	r.Helper()
 	elems := b.Elems()
 	if elems == nil {
@@ -93,7 +93,7 @@ func read[T any](r *rig, b accel.Buffer[T]) []T {
 	return elems
 }
 
-func expect[T comparable](r *rig, what string, b accel.Buffer[T], want []T) {
+func expect[T comparable](r *fixture, what string, b accel.Buffer[T], want []T) {
 	r.Helper()
 	got := read(r, b)
 	if len(got) != len(want) {
@@ -136,7 +136,7 @@ func (f form) String() string {
 	return "blocking"
 }
 
-func copyIn[T any](r *rig, f form, dst, src accel.Buffer[T]) {
+func copyIn[T any](r *fixture, f form, dst, src accel.Buffer[T]) {
 	r.Helper()
 	if f == blocking {
 		r.must(accel.Copy(dst, src))
@@ -146,7 +146,7 @@ func copyIn[T any](r *rig, f form, dst, src accel.Buffer[T]) {
 	r.sync()
 }
 
-func fillIn[T any](r *rig, f form, dst accel.Buffer[T], value T) {
+func fillIn[T any](r *fixture, f form, dst accel.Buffer[T], value T) {
 	r.Helper()
 	if f == blocking {
 		r.must(accel.Fill(dst, value))
@@ -156,7 +156,7 @@ func fillIn[T any](r *rig, f form, dst accel.Buffer[T], value T) {
 	r.sync()
 }
 
-func reduceIn[T any](r *rig, f form, op reduce.Op, dst accel.Buffer[T], srcs ...accel.Buffer[T]) {
+func reduceIn[T any](r *fixture, f form, op reduce.Op, dst accel.Buffer[T], srcs ...accel.Buffer[T]) {
 	r.Helper()
 	if f == blocking {
 		r.must(accel.Reduce(op, dst, srcs...))
@@ -167,7 +167,7 @@ func reduceIn[T any](r *rig, f form, op reduce.Op, dst accel.Buffer[T], srcs ...
 }
 
 // sumOf returns what Sum gives on the host.
-func sumOf[T any](r *rig, srcs ...[]T) []T {
+func sumOf[T any](r *fixture, srcs ...[]T) []T {
 	r.Helper()
 	sum := make([]T, len(srcs[0]))
 	r.must(reduce.Apply(reduce.Sum, sum, srcs...))

@@ -17,7 +17,7 @@ type problem[T any] struct {
 	want   []T
 }
 
-func newProblem[T any](r *rig, op reduce.Op, sources, n int) problem[T] {
+func newProblem[T any](r *fixture, op reduce.Op, sources, n int) problem[T] {
 	r.Helper()
 	k, err := fold.Resolve[T](fold.Op(op))
 	r.must(err)
@@ -35,7 +35,7 @@ func newProblem[T any](r *rig, op reduce.Op, sources, n int) problem[T] {
 	return p
 }
 
-func (p problem[T]) check(r *rig, what string, dst accel.Buffer[T]) {
+func (p problem[T]) check(r *fixture, what string, dst accel.Buffer[T]) {
 	r.Helper()
 	if err := foldtest.Diff(bytesOf(read(r, dst)), bytesOf(p.want), p.kernel, false); err != nil {
 		r.Fatalf("%s: %v", what, err)
@@ -43,14 +43,14 @@ func (p problem[T]) check(r *rig, what string, dst accel.Buffer[T]) {
 }
 
 // testReducePlaces puts the destination and two sources in every combination of places.
-func testReducePlaces(r *rig) {
+func testReducePlaces(r *fixture) {
 	places := r.places()
-	for _, n := range []int{1003, piped / 4} {
+	for _, n := range []int{1003, pipelinedSize / 4} {
 		p, zeros := newProblem[float32](r, reduce.Sum, 2, n), make([]float32, n)
 		var dsts, lefts, rights []accel.Buffer[float32]
 		for _, at := range places {
 			dsts = append(dsts, alloc[float32](r, at, n+1).Slice(1, n+1))
-			lefts, rights = append(lefts, holding(r, at, p.srcs[0])), append(rights, holding(r, at, p.srcs[1]))
+			lefts, rights = append(lefts, allocWith(r, at, p.srcs[0])), append(rights, allocWith(r, at, p.srcs[1]))
 		}
 		for m, mode := range policies {
 			r.setPolicy(mode)
@@ -92,7 +92,7 @@ var compose = reduce.Func("compose", func(dst, x, y []affine) {
 })
 
 // testReduceTypes scatters the operands of each type and operator over the places.
-func testReduceTypes(r *rig) {
+func testReduceTypes(r *fixture) {
 	arithmetic := []reduce.Op{reduce.Sum, reduce.Prod, reduce.Min, reduce.Max, reduce.Avg}
 	checkType[int8](r, reduce.Sum, reduce.Avg, reduce.Xor, reduce.BitAnd)
 	checkType[uint64](r, reduce.Prod, reduce.Max, reduce.Or, reduce.BitXor)
@@ -108,9 +108,9 @@ func testReduceTypes(r *rig) {
 	checkType[affine](r, compose)
 }
 
-func checkType[T any](r *rig, ops ...reduce.Op) {
+func checkType[T any](r *fixture, ops ...reduce.Op) {
 	var zero T
-	r.run(fmt.Sprintf("%T", zero), func(r *rig) {
+	r.run(fmt.Sprintf("%T", zero), func(r *fixture) {
 		const mostSources = 19
 		places := r.places()
 		size := 70 << 10 // with many sources, several pieces
@@ -146,9 +146,9 @@ func checkType[T any](r *rig, ops ...reduce.Op) {
 	})
 }
 
-func testBadArguments(r *rig) {
+func testBadArguments(r *fixture) {
 	values := []float32{1, 2, 3, 4}
-	x, y := holding(r, device, values), holding(r, host, values)
+	x, y := allocWith(r, device, values), allocWith(r, host, values)
 	pointers := accel.Host(make([]*int, 4))
 	before := r.device.Stats()
 	for _, c := range []struct {

@@ -10,19 +10,19 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-func testIndependence(r *rig) {
+func testIndependence(r *fixture) {
 	other := r.newStream(r.device)
 	x, got := alloc[int32](r, device, 100), alloc[int32](r, pinned, 100)
-	defer r.hold(r.stream)()
+	defer r.block(r.stream)()
 	r.must(accel.FillAsync(other, x, 4))
 	r.must(accel.CopyAsync(other, got, x))
 	r.must(other.Sync(r.Context()))
 	expect(r, "work beside a held stream", got, filled[int32](100, 4))
 }
 
-// testHandOver frees memory on a stream that is known to come after its last use. That
+// testFreeOnLaterStream frees memory on a stream that is known to come after its last use. That
 // stream must not wait for whatever else the first one has been given since.
-func testHandOver(r *rig) {
+func testFreeOnLaterStream(r *fixture) {
 	other := r.newStream(r.device)
 	for _, follow := range []func(*accel.Event) error{other.WaitEvent, func(e *accel.Event) error { return e.Wait(r.Context()) }} {
 		got := alloc[int32](r, pinned, 100)
@@ -30,7 +30,7 @@ func testHandOver(r *rig) {
 		r.must(err)
 		r.must(accel.FillAsync(r.stream, x, 4))
 		r.must(follow(r.record(r.stream)))
-		release := r.hold(r.stream)
+		release := r.block(r.stream)
 		r.must(accel.CopyAsync(other, got, x))
 		r.must(accel.FreeAsync(other, x))
 		r.must(other.Sync(r.Context()))
@@ -39,7 +39,7 @@ func testHandOver(r *rig) {
 	}
 }
 
-func testDefaultStream(r *rig) {
+func testDefaultStream(r *fixture) {
 	s, err := r.device.DefaultStream()
 	r.must(err)
 	if again, _ := r.device.DefaultStream(); again != s || s.Device() != r.device || s.Handle() == r.stream.Handle() {
@@ -53,15 +53,15 @@ func testDefaultStream(r *rig) {
 }
 
 // testAdoptStream has the rig's stream play the caller's own.
-func testAdoptStream(r *rig) {
+func testAdoptStream(r *fixture) {
 	adopted, err := r.device.AdoptStream(r.stream.Handle())
 	r.must(err)
 	r.atEnd(adopted.Close)
 	if adopted.Handle() != r.stream.Handle() {
 		r.Errorf("adopting %#x gave %#x", r.stream.Handle(), adopted.Handle())
 	}
-	x, got := holding(r, device, make([]int32, 100)), alloc[int32](r, host, 100)
-	release := r.hold(r.stream)
+	x, got := allocWith(r, device, make([]int32, 100)), alloc[int32](r, host, 100)
+	release := r.block(r.stream)
 	r.must(accel.FillAsync(r.stream, x, 5))
 	r.must(accel.CopyAsync(adopted, got, x))
 	r.must(accel.FillAsync(r.stream, x, 6))
@@ -73,13 +73,13 @@ func testAdoptStream(r *rig) {
 	expect(r, "the owner's work afterwards", got, filled[int32](100, 6))
 }
 
-func testCloseStream(r *rig) {
+func testCloseStream(r *fixture) {
 	s, e := r.newStream(r.device), r.newEvent(r.device)
-	want := noise(piped, 3)
-	x, got := holding(r, device, want), make([]byte, piped)
+	want := noise(pipelinedSize, 3)
+	x, got := allocWith(r, device, want), make([]byte, pipelinedSize)
 	staying, err := accel.Pin(r.device, got)
 	r.must(err)
-	release := r.hold(s)
+	release := r.block(s)
 	r.must(accel.CopyAsync(s, staying, x))
 	r.must(accel.FreeAsync(s, staying))
 	r.must(s.Record(e))
@@ -104,7 +104,7 @@ func testCloseStream(r *rig) {
 	expect(r, "a buffer that a closed stream refused", x, want)
 }
 
-func testEvents(r *rig) {
+func testEvents(r *fixture) {
 	e := r.newEvent(r.device)
 	r.expectReached("never recorded", e, true)
 	r.must(e.Wait(r.Context()))
@@ -112,11 +112,11 @@ func testEvents(r *rig) {
 
 	x, got := alloc[int32](r, device, 100), alloc[int32](r, host, 100)
 	for round := range int32(2) {
-		release := r.hold(r.stream)
+		release := r.block(r.stream)
 		r.must(accel.FillAsync(r.stream, x, round+1))
 		r.must(accel.CopyAsync(r.stream, got, x))
 		r.must(r.stream.Record(e))
-		later := r.hold(r.stream) // the event does not stand for this
+		later := r.block(r.stream) // the event does not stand for this
 		r.expectReached("behind held work", e, false)
 		r.expectWaits("Wait", release, func() error { return e.Wait(r.Context()) })
 		r.expectReached("after Wait", e, true)
@@ -132,11 +132,11 @@ func testEvents(r *rig) {
 	r.sync()
 }
 
-func testEventsBetweenStreams(r *rig) {
+func testEventsBetweenStreams(r *fixture) {
 	consumer, idle := r.newStream(r.device), r.newStream(r.device)
 	for _, p := range r.places() {
-		x, got := holding(r, p, make([]int32, 100)), alloc[int32](r, host, 100)
-		release := r.hold(r.stream)
+		x, got := allocWith(r, p, make([]int32, 100)), alloc[int32](r, host, 100)
+		release := r.block(r.stream)
 		r.must(accel.FillAsync(r.stream, x, 7))
 		e := r.record(r.stream)
 		r.must(consumer.WaitEvent(e))
@@ -149,17 +149,17 @@ func testEventsBetweenStreams(r *rig) {
 	}
 }
 
-func testContexts(r *rig) {
-	x := holding(r, device, make([]int32, 100))
-	release := r.hold(r.stream)
+func testContexts(r *fixture) {
+	x := allocWith(r, device, make([]int32, 100))
+	release := r.block(r.stream)
 	r.must(accel.FillAsync(r.stream, x, 8))
 	e := r.record(r.stream)
 	for name, wait := range map[string]func(context.Context) error{"Sync": r.stream.Sync, "Wait": e.Wait} {
-		ctx, cancel := context.WithTimeout(r.Context(), briefly)
+		ctx, cancel := context.WithTimeout(r.Context(), shortWait)
 		r.expectIs(name+" past a deadline", wait(ctx), context.DeadlineExceeded)
 		cancel()
 		ctx, cancel = context.WithCancel(r.Context())
-		time.AfterFunc(briefly, cancel)
+		time.AfterFunc(shortWait, cancel)
 		r.expectIs(name+" cancelled meanwhile", wait(ctx), context.Canceled)
 		r.expectIs(name+" cancelled before", wait(ctx), context.Canceled)
 	}
@@ -170,11 +170,11 @@ func testContexts(r *rig) {
 
 // testQueuingNeverWaits queues every kind of work behind a hold, and makes the stream
 // outgrow its slabs meanwhile.
-func testQueuingNeverWaits(r *rig) {
+func testQueuingNeverWaits(r *fixture) {
 	const size = 5 << 20
 	values, got := make([]byte, size), make([]byte, size)
 	x, scratch := alloc[byte](r, device, size), alloc[byte](r, device, 1)
-	release := r.hold(r.stream)
+	release := r.block(r.stream)
 	for _, n := range []int{1, 300 << 10, size} {
 		r.must(accel.CopyAsync(r.stream, x.Slice(0, n), accel.Host(values[:n])))
 	}

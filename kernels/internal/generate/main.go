@@ -38,7 +38,7 @@ func main() {
 }
 
 func generate(t tree) error {
-	stale, orphans, err := t.survey()
+	stale, orphans, err := t.scan()
 	if err != nil {
 		return err
 	}

@@ -22,8 +22,8 @@ func (t tree) source(family string) string { return filepath.Join(t.dir, "src", 
 func (t tree) image(family string) string  { return filepath.Join(t.dir, "images", family+".fatbin") }
 func (t tree) stamp(family string) string  { return filepath.Join(t.dir, "images", family+".sum") }
 
-// survey returns the families to compile, and the files in images that have no source.
-func (t tree) survey() (stale, orphans []string, err error) {
+// scan returns the families to compile, and the files in images that have no source.
+func (t tree) scan() (stale, orphans []string, err error) {
 	sources, err := filepath.Glob(t.source("*"))
 	if err != nil {
 		return nil, nil, err

@@ -8,7 +8,7 @@ import (
 )
 
 func TestImagesAreCurrent(t *testing.T) {
-	stale, orphans, err := tree{dir: "../..", flags: flags}.survey()
+	stale, orphans, err := tree{dir: "../..", flags: flags}.scan()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +67,7 @@ func TestSurveySeesEveryChange(t *testing.T) {
 		if c.flag != "" {
 			tr.flags = append(slices.Clone(flags), c.flag)
 		}
-		stale, orphans, err := tr.survey()
+		stale, orphans, err := tr.scan()
 		if err != nil || !slices.Equal(stale, c.stale) || len(orphans) != c.orphans {
 			t.Errorf("%+v: stale %v, orphans %v, error %v", c, stale, orphans, err)
 		}

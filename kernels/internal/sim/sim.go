@@ -18,7 +18,7 @@ const (
 	// cacheBytes is how much a block's intermediate values should take together.
 	cacheBytes = 24 << 10
 	// Blocks have a multiple of minBlock elements, so that every slot starts on a cache line.
-	minBlock, maxBlock = 64, 1024
+	minTile, maxBlock = 64, 1024
 )
 
 // A loop does one step for n elements. Operands that the step lacks are to be ignored.
@@ -45,7 +45,7 @@ type instruction struct {
 type Simulator struct {
 	code      []instruction
 	size      int // of an element
-	block     int // in elements
+	tile      int // in elements
 	slotSize  int
 	registers int
 	slots     []register
@@ -62,12 +62,12 @@ func New(p *ir.Program) *Simulator {
 	places := s.translate(p)
 	widest := slices.MaxFunc(append([]ir.Step{{Type: ir.Type{Size: 1}}}, p.Steps...), func(a, b ir.Step) int { return a.Type.Size - b.Type.Size })
 	perElement := len(s.slots)*widest.Type.Size + p.Size
-	s.block = min(max(cacheBytes/perElement/minBlock*minBlock, minBlock), maxBlock)
-	s.slotSize = s.block * widest.Type.Size
+	s.tile = min(max(cacheBytes/perElement/minTile*minTile, minTile), maxBlock)
+	s.slotSize = s.tile * widest.Type.Size
 	for i, step := range p.Steps {
 		if step.Op == ir.Const {
-			s.constants[places[i]] = aligned(s.block * step.Type.Size)
-			moversOf(step.Type).fill(s.constants[places[i]], step.Imm, s.block)
+			s.constants[places[i]] = aligned(s.tile * step.Type.Size)
+			moversOf(step.Type).fill(s.constants[places[i]], step.Imm, s.tile)
 		}
 	}
 	s.frames.New = func() any { return s.newFrame() }
@@ -97,8 +97,8 @@ func (s *Simulator) newFrame() *frame {
 func (s *Simulator) Combine(dst, x, y unsafe.Pointer, n int) {
 	f := s.frames.Get().(*frame)
 	at := f.addresses
-	for done := 0; done < n; done += s.block {
-		offset, count := done*s.size, min(s.block, n-done)
+	for done := 0; done < n; done += s.tile {
+		offset, count := done*s.size, min(s.tile, n-done)
 		at[result], at[left], at[right] = unsafe.Add(dst, offset), unsafe.Add(x, offset), unsafe.Add(y, offset)
 		for i := range s.code {
 			in := &s.code[i]

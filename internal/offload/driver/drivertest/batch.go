@@ -53,7 +53,7 @@ func nameOf(k *fold.Kernel) string { return k.Type.Name + "-" + k.Name }
 // An arena is a block with many operands in it, and the host's picture of it.
 type arena struct {
 	kind          driver.Kind
-	block         driver.Block
+	block         driver.Allocation
 	before, after []byte
 }
 
@@ -84,10 +84,10 @@ type call struct {
 // A batch runs many folds between one upload and one download, which keeps a GPU busy.
 type batch struct {
 	arenas [2]arena // device and pinned
-	owner  *rig     // of the blocks
+	owner  *fixture // of the blocks
 }
 
-func (r *rig) newBatch() *batch {
+func (r *fixture) newBatch() *batch {
 	return &batch{owner: r, arenas: [2]arena{{kind: driver.DeviceMemory}, {kind: driver.PinnedMemory}}}
 }
 
@@ -112,9 +112,9 @@ func compare(k *fold.Kernel, pass fold.Pass, results [][]byte, want []byte) erro
 
 // check runs k in every shape. It reports the first few wrong results, and any byte
 // outside the destinations that changed. Only an error from the device ends the test.
-func (b *batch) check(k *fold.Kernel, shapes []shape, judge oracle) {
+func (b *batch) check(k *fold.Kernel, shapes []shape, verify oracle) {
 	r := b.owner
-	calls := b.lay(k, shapes)
+	calls := b.layOut(k, shapes)
 	b.run(k, calls)
 	wrong := 0
 	for _, c := range calls {
@@ -125,9 +125,9 @@ func (b *batch) check(k *fold.Kernel, shapes []shape, judge oracle) {
 		for _, p := range c.dsts {
 			results = append(results, p.after())
 		}
-		err := judge(k, c.pass, srcs, results)
+		err := verify(k, c.pass, srcs, results)
 		if err == nil {
-			err = c.trespass()
+			err = c.checkStrayWrites()
 		}
 		if err != nil {
 			if wrong++; wrong <= 2 {
@@ -146,9 +146,9 @@ func (b *batch) check(k *fold.Kernel, shapes []shape, judge oracle) {
 	}
 }
 
-// trespass puts back what the destinations held, and then looks for changes in and
+// checkStrayWrites puts back what the destinations held, and then looks for changes in and
 // around the operands.
-func (c call) trespass() error {
+func (c call) checkStrayWrites() error {
 	for _, p := range c.dsts {
 		copy(p.after(), p.before())
 	}
@@ -161,8 +161,8 @@ func (c call) trespass() error {
 	return nil
 }
 
-// lay gives every operand its place and every source its values.
-func (b *batch) lay(k *fold.Kernel, shapes []shape) []call {
+// layOut gives every operand its place and every source its values.
+func (b *batch) layOut(k *fold.Kernel, shapes []shape) []call {
 	for i := range b.arenas {
 		b.arenas[i].before = b.arenas[i].before[:0]
 	}

@@ -18,8 +18,8 @@ const (
 
 // What the parent asks of the child.
 const (
-	importBlock = iota + 1 // and keep it
-	doubleAll              // give the checksum of each import, and then double it in place
+	importMemory = iota + 1 // and keep it
+	doubleAll               // give the checksum of each import, and then double it in place
 	releaseAll
 )
 
@@ -41,7 +41,7 @@ type reply struct {
 type importer struct {
 	device driver.Device
 	stream driver.Stream
-	blocks []driver.Block
+	blocks []driver.Allocation
 }
 
 // serve answers requests until there are no more.
@@ -81,8 +81,8 @@ func (im *importer) answer(req request) reply {
 	rep := reply{UUID: im.device.Info().UUID}
 	var err error
 	switch req.Action {
-	case importBlock:
-		err = im.importBlock(req.Handle, req.Size)
+	case importMemory:
+		err = im.importMemory(req.Handle, req.Size)
 	case doubleAll:
 		rep.Checksums, err = im.doubleAll()
 	case releaseAll:
@@ -94,7 +94,7 @@ func (im *importer) answer(req request) reply {
 	return rep
 }
 
-func (im *importer) importBlock(h driver.Handle, size int) error {
+func (im *importer) importMemory(h driver.Handle, size int) error {
 	b, err := im.device.Import(h, size)
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ const spanRoom = 132 << 10
 
 var spans = []span{{0, 1}, {1, 1}, {3, 15}, {16, 16}, {5, 4099}, {256, 4096}, {4, 24<<10 + 1}, {1, 128<<10 + 3}}
 
-func testCopy(r *rig) {
+func testCopy(r *fixture) {
 	data := noise(spanRoom, 1)
 	dsts, srcs := r.places(spanRoom), r.places(spanRoom)
 	for from, src := range srcs {
@@ -38,7 +38,7 @@ func testCopy(r *rig) {
 	}
 }
 
-func testFill(r *rig) {
+func testFill(r *fixture) {
 	const value = 0x84030281
 	pattern := []byte{0x81, 0x02, 0x03, 0x84}
 	for name, b := range r.places(spanRoom) {
@@ -57,8 +57,8 @@ func testFill(r *rig) {
 	}
 }
 
-func testPageable(r *rig) {
-	r.run("Sizes", func(r *rig) {
+func testPageable(r *fixture) {
+	r.run("Sizes", func(r *fixture) {
 		size := r.scale(1<<20, 8<<20, 32<<20)
 		b, other := r.alloc(driver.DeviceMemory, size+512), r.newStream()
 		for _, s := range append([]span{{7, size}}, spans...) {
@@ -72,20 +72,20 @@ func testPageable(r *rig) {
 			r.equal(fmt.Sprintf("%+v", s), got, slices.Concat([]byte{canary}, want, []byte{canary}))
 		}
 	})
-	r.run("UploadFollows", func(r *rig) {
-		b, g, data := r.alloc(driver.DeviceMemory, gatedSize), r.newGate(), noise(gatedSize, 1)
-		defer g.hold(r.stream, briefly)()
-		r.must(r.stream.Fill(b.Addr, 1, 1, gatedSize))
+	r.run("UploadFollows", func(r *fixture) {
+		b, g, data := r.alloc(driver.DeviceMemory, blockedWorkSize), r.newBlocker(), noise(blockedWorkSize, 1)
+		defer g.block(r.stream, shortWait)()
+		r.must(r.stream.Fill(b.Addr, 1, 1, blockedWorkSize))
 		r.must(r.stream.Upload(b.Addr, data))
-		if g.shut() {
+		if g.blocked() {
 			r.Error("Upload returned before the stream's earlier work")
 		}
 		r.expect("the upload after the fill", b.Addr, data)
 	})
-	r.run("DownloadFollows", func(r *rig) {
-		b, g := r.holding(driver.DeviceMemory, noise(gatedSize, 1)), r.newGate()
-		defer g.hold(r.stream, briefly)()
-		r.must(r.stream.Fill(b.Addr, 9, 1, gatedSize))
-		r.expect("the download after the fill", b.Addr, filled(gatedSize, 9))
+	r.run("DownloadFollows", func(r *fixture) {
+		b, g := r.allocWith(driver.DeviceMemory, noise(blockedWorkSize, 1)), r.newBlocker()
+		defer g.block(r.stream, shortWait)()
+		r.must(r.stream.Fill(b.Addr, 9, 1, blockedWorkSize))
+		r.expect("the download after the fill", b.Addr, filled(blockedWorkSize, 9))
 	})
 }

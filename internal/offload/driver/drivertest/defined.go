@@ -20,14 +20,14 @@ func valueShapes(count int) []shape {
 }
 
 // testDefinedOperations holds each operation on each type to the simulator, byte for byte.
-func testDefinedOperations(r *rig) {
+func testDefinedOperations(r *fixture) {
 	b := r.newBatch()
 	for _, k := range exprtest.Every() {
 		b.check(k, valueShapes(r.scale(50, 50, 40_000)), againstReference)
 	}
 }
 
-func testDefinedAtRandom(r *rig) {
+func testDefinedAtRandom(r *fixture) {
 	b, operators, steps := r.newBatch(), r.scale(exprtest.Layouts, exprtest.Layouts, 10*exprtest.Layouts), 0
 	for seed := range operators {
 		k := exprtest.Random(uint64(seed))
@@ -38,7 +38,7 @@ func testDefinedAtRandom(r *rig) {
 }
 
 // testDefinedShapes folds elements of many sizes and alignments in every shape.
-func testDefinedShapes(r *rig) {
+func testDefinedShapes(r *fixture) {
 	kernels := exprtest.Samples()
 	for seed := range exprtest.Layouts {
 		kernels = append(kernels, exprtest.Random(uint64(seed)))
@@ -48,14 +48,14 @@ func testDefinedShapes(r *rig) {
 		shapes := slices.Concat(sourceShapes(k, []int{1, 2, 7}, 21), destinationShapes(k, []int{64})[:2], pinnedShapes(k)[:1])
 		if r.hardware && !r.small {
 			shapes = slices.Concat(sourceShapes(k, append(upTo(18)[1:], 64), 300), lengthShapes(k), skewShapes(k),
-				destinationShapes(k, []int{1, 2, 3, 16, 17, 64}), crowdShapes(k), pinnedShapes(k))
+				destinationShapes(k, []int{1, 2, 3, 16, 17, 64}), manyOperandShapes(k), pinnedShapes(k))
 		}
 		b.check(k, shapes, againstReference)
 	}
 }
 
 // testLoad readies operators while a stream is held, as does the goroutine that will let it go.
-func testLoad(r *rig) {
+func testLoad(r *fixture) {
 	load := func(k *fold.Kernel) bool {
 		ready, err := r.device.Load(k)
 		r.must(err)
@@ -67,7 +67,7 @@ func testLoad(r *rig) {
 	r.must(err)
 	end := r.newEvent()
 	r.must(errors.Join(held.Await(word.Addr, 1), held.Record(end), held.Close()))
-	timer := time.AfterFunc(patience/10, func() { hostWord(word, 0).Store(1) })
+	timer := time.AfterFunc(timeout/10, func() { hostWord(word, 0).Store(1) })
 	late := exprtest.Random(1001 * exprtest.Layouts)
 	if !load(early) {
 		r.Error("an operator that was resolved before the Await is not ready")

@@ -60,7 +60,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 
 	for _, test := range []struct {
 		name string
-		run  func(*rig)
+		run  func(*fixture)
 	}{
 		{"Info", testInfo},
 		{"Alloc", testAlloc},
@@ -87,7 +87,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"DefinedShapes", testDefinedShapes},
 		{"DefinedLoad", testLoad},
 		{"Matrix", testMatrix},
-		{"BlockEdges", testBlockEdges},
+		{"BlockEdges", testAllocationEdges},
 		{"Exhaustive", testExhaustive},
 		{"HostAgainstDevice", testHostAgainstDevice},
 		{"Long", testLong},
@@ -95,7 +95,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"Peers", testPeers},
 		{"Sharing", testSharing},
 	} {
-		t.Run(test.name, func(t *testing.T) { test.run(s.newRig(t, s.devices[0])) })
+		t.Run(test.name, func(t *testing.T) { test.run(s.newFixture(t, s.devices[0])) })
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 const allValues = 1 << 16
 
 // testExhaustive tries every value of the types that have few.
-func testExhaustive(r *rig) {
+func testExhaustive(r *fixture) {
 	b := r.newBatch()
 	for _, k := range fold.Builtins() {
 		narrow := k.PartialSize > k.Type.Size

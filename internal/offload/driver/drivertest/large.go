@@ -16,7 +16,7 @@ import (
 const period = 4099
 
 // tile repeats pattern over size bytes at addr.
-func (r *rig) tile(addr driver.Addr, size int, pattern []byte) {
+func (r *fixture) tile(addr driver.Addr, size int, pattern []byte) {
 	r.Helper()
 	r.must(r.stream.Upload(addr, pattern[:min(size, len(pattern))]))
 	for done := len(pattern); done < size; done *= 2 {
@@ -26,7 +26,7 @@ func (r *rig) tile(addr driver.Addr, size int, pattern []byte) {
 
 // expectTiles reads size bytes at addr through slab, and passes those of each period
 // that differ from pattern to diff.
-func (r *rig) expectTiles(what string, slab driver.Block, addr driver.Addr, size int, pattern []byte, diff func(got, want []byte) error) {
+func (r *fixture) expectTiles(what string, slab driver.Allocation, addr driver.Addr, size int, pattern []byte, diff func(got, want []byte) error) {
 	r.Helper()
 	accepted := bytes.Clone(pattern)
 	step := slab.Size / len(pattern) * len(pattern)
@@ -57,7 +57,7 @@ func sameBytes(got, want []byte) error {
 
 // checkLong folds count elements at a and b into a, with b as each further source. Both
 // have room for a margin after that.
-func (r *rig) checkLong(k *fold.Kernel, slab driver.Block, a, b driver.Addr, sources, count int) {
+func (r *fixture) checkLong(k *fold.Kernel, slab driver.Allocation, a, b driver.Addr, sources, count int) {
 	r.Helper()
 	size := count * k.Type.Size
 	x, y := make([]byte, period*k.Type.Size), make([]byte, period*k.Type.Size)
@@ -79,7 +79,7 @@ func (r *rig) checkLong(k *fold.Kernel, slab driver.Block, a, b driver.Addr, sou
 }
 
 // testLong has more elements than a device has threads.
-func testLong(r *rig) {
+func testLong(r *fixture) {
 	size := r.scale(128<<10, 1<<20, 48<<20)
 	a, b := r.alloc(driver.DeviceMemory, size+4*margin), r.alloc(driver.DeviceMemory, size+4*margin)
 	slab := r.alloc(driver.PinnedMemory, min(size, 16<<20))
@@ -98,7 +98,7 @@ func testLong(r *rig) {
 }
 
 // testLarge goes past what 32 bits can count, signed or not.
-func testLarge(r *rig) {
+func testLarge(r *fixture) {
 	if testing.Short() || !r.hardware && os.Getenv("GOMPI_TEST_LARGE") != "1" {
 		r.Skip("runs without -short, on real hardware or with GOMPI_TEST_LARGE=1")
 	}
@@ -108,7 +108,7 @@ func testLarge(r *rig) {
 	}
 	a, slab := r.alloc(driver.DeviceMemory, size+2*margin), r.alloc(driver.PinnedMemory, 16<<20)
 	r.must(checkLookup(r.device, a))
-	b := r.roomFor(size + 2*margin)
+	b := r.allocAnywhere(size + 2*margin)
 
 	r.checkLong(r.sumOf(fold.Uint8), slab, a.Addr, b.Addr, 2, size)
 	r.checkLong(r.sumOf(fold.Uint8), slab, a.Addr, at(b, 1), 3, 1<<31+5)
@@ -125,16 +125,16 @@ func testLarge(r *rig) {
 	}
 }
 
-// roomFor returns device memory of this device or, if that is full, of one that it reaches.
-func (r *rig) roomFor(size int) driver.Block {
+// allocAnywhere returns device memory of this device or, if that is full, of one that it reaches.
+func (r *fixture) allocAnywhere(size int) driver.Allocation {
 	for _, d := range r.devices {
 		if d != r.device && !r.device.Reach(d) {
 			continue
 		}
-		if holder := r.newRig(r.T, d); holder.freeMemory() > int64(size)+1<<30 {
+		if holder := r.newFixture(r.T, d); holder.freeMemory() > int64(size)+1<<30 {
 			return holder.alloc(driver.DeviceMemory, size)
 		}
 	}
 	r.Skip("the devices are too small")
-	return driver.Block{}
+	return driver.Allocation{}
 }

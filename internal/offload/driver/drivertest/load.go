@@ -12,12 +12,12 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func testNoAllocation(r *rig) {
+func testNoAllocation(r *fixture) {
 	if !r.hardware || raceDetector() {
 		r.Skip("promised on real hardware, and measurable without the race detector")
 	}
 	const size = 256
-	b, word := r.holding(driver.DeviceMemory, filled(2*size, 0)), r.holding(driver.PinnedMemory, filled(4, 0))
+	b, word := r.allocWith(driver.DeviceMemory, filled(2*size, 0)), r.allocWith(driver.PinnedMemory, filled(4, 0))
 	e, k := r.newEvent(), r.sumOf(fold.Float32)
 	dsts, srcs := []driver.Addr{b.Addr}, make([]driver.Addr, 8)
 	for i := range srcs {
@@ -42,11 +42,11 @@ func testNoAllocation(r *rig) {
 
 // testGoroutines makes calls from goroutines that keep moving between threads, on
 // streams of their own and on one that they share.
-func testGoroutines(r *rig) {
+func testGoroutines(r *fixture) {
 	const goroutines, callsPerRound = 64, 10
 	rounds := r.scale(20, 1000, 1000) / callsPerRound
-	counter := r.holding(driver.DeviceMemory, filled(4, 0))
-	one := r.holding(driver.DeviceMemory, []byte{1, 0, 0, 0})
+	counter := r.allocWith(driver.DeviceMemory, filled(4, 0))
+	one := r.allocWith(driver.DeviceMemory, []byte{1, 0, 0, 0})
 	sum := r.sumOf(fold.Uint32)
 	count := func() error {
 		return r.stream.Fold(sum, fold.Pass{}, []driver.Addr{counter.Addr}, []driver.Addr{counter.Addr, one.Addr}, 1)
@@ -55,7 +55,7 @@ func testGoroutines(r *rig) {
 	var group sync.WaitGroup
 	for id := range goroutines {
 		group.Go(func() {
-			if err := wander(r.device, id, rounds, count); err != nil {
+			if err := callAcrossThreads(r.device, id, rounds, count); err != nil {
 				r.Errorf("goroutine %d: %v", id, err)
 			}
 		})
@@ -65,8 +65,8 @@ func testGoroutines(r *rig) {
 	r.expect("the count on the shared stream", counter.Addr, []byte{byte(total), byte(total >> 8), 0, 0})
 }
 
-// wander makes at least ten calls a round, one of them shared.
-func wander(d driver.Device, id, rounds int, shared func() error) (err error) {
+// callAcrossThreads makes at least ten calls a round, one of them shared.
+func callAcrossThreads(d driver.Device, id, rounds int, shared func() error) (err error) {
 	const size = 1000
 	s, err := d.NewStream()
 	if err != nil {

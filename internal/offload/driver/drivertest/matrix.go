@@ -103,9 +103,9 @@ func destinationShapes(k *fold.Kernel, counts []int) (shapes []shape) {
 	return shapes
 }
 
-// crowdShapes has more operands than a back end may fit into one launch, or into two
+// manyOperandShapes has more operands than a back end may fit into one launch, or into two
 // levels of launches.
-func crowdShapes(k *fold.Kernel) (shapes []shape) {
+func manyOperandShapes(k *fold.Kernel) (shapes []shape) {
 	for i, sources := range []int{15, 16, 32, 33, 257} {
 		pass := cyclic(passes(sources), i)
 		shapes = append(shapes, shape{pass: pass, count: 32/k.Type.Size + 1, sources: sources, fresh: 1 + 16*(i%2)})
@@ -136,7 +136,7 @@ func divisorShapes(k *fold.Kernel) (shapes []shape) {
 	return shapes
 }
 
-func testMatrix(r *rig) {
+func testMatrix(r *fixture) {
 	b := r.newBatch()
 	calls := 0
 	for _, k := range fold.Builtins() {
@@ -146,7 +146,7 @@ func testMatrix(r *rig) {
 				destinationShapes(k, []int{70})[:2], pinnedShapes(k)[:1])
 		} else {
 			shapes = slices.Concat(sourceShapes(k, sourceCounts, someVectors(k)), lengthShapes(k), skewShapes(k),
-				destinationShapes(k, []int{1, 2, 3, 4, 8, 9, 17, 70}), crowdShapes(k), pinnedShapes(k), divisorShapes(k))
+				destinationShapes(k, []int{1, 2, 3, 4, 8, 9, 17, 70}), manyOperandShapes(k), pinnedShapes(k), divisorShapes(k))
 		}
 		b.check(k, shapes, againstReference)
 		calls += len(shapes)
@@ -154,9 +154,9 @@ func testMatrix(r *rig) {
 	r.Logf("%d kernels, %d calls", len(fold.Builtins()), calls)
 }
 
-// testBlockEdges folds operands that are whole blocks. Canaries show only stray writes,
+// testAllocationEdges folds operands that are whole blocks. Canaries show only stray writes,
 // whereas here a sanitizer sees stray reads too.
-func testBlockEdges(r *rig) {
+func testAllocationEdges(r *fixture) {
 	const count = 67
 	blocks := map[int][]driver.Addr{}
 	for _, k := range fold.Builtins() {
@@ -183,7 +183,7 @@ func testBlockEdges(r *rig) {
 
 // testHostAgainstDevice holds the host's operators, as they run in earnest, to the bits
 // that the device gives.
-func testHostAgainstDevice(r *rig) {
+func testHostAgainstDevice(r *fixture) {
 	r.Logf("host levels: %v", fold.Levels())
 	active := fold.Active().String()
 	atEnd(r.T, func() error { return fold.SetLevel(active) })
@@ -224,10 +224,10 @@ func againstHost(k *fold.Kernel, pass fold.Pass, srcs, results [][]byte) (err er
 	return err
 }
 
-func testUserKernel(r *rig) {
+func testUserKernel(r *fixture) {
 	k, err := fold.Resolve[uint8](fold.Func("left", func(dst, x, _ []uint8) { copy(dst, x) }))
 	r.must(err)
-	b := r.holding(driver.DeviceMemory, []byte{1, 2, 3})
+	b := r.allocWith(driver.DeviceMemory, []byte{1, 2, 3})
 	err = r.stream.Fold(k, fold.Pass{}, []driver.Addr{b.Addr}, []driver.Addr{at(b, 1), at(b, 2)}, 1)
 	if !errors.Is(err, driver.ErrUnsupported) {
 		r.Errorf("got %v, want ErrUnsupported", err)

@@ -12,7 +12,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func testInfo(r *rig) {
+func testInfo(r *fixture) {
 	seen := map[driver.UUID]bool{{}: true}
 	for index, d := range r.devices {
 		info := d.Info()
@@ -31,11 +31,11 @@ func testInfo(r *rig) {
 	}
 }
 
-func testAlloc(r *rig) {
+func testAlloc(r *fixture) {
 	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, driver.ManagedMemory} {
-		var blocks []driver.Block
+		var blocks []driver.Allocation
 		for i, size := range []int{1, 1, 255, 257, 4096, 1<<20 + 3} {
-			b := r.holding(kind, noise(size, uint64(i)))
+			b := r.allocWith(kind, noise(size, uint64(i)))
 			r.checkFresh(b, kind, driver.Allocated, size)
 			blocks = append(blocks, b)
 		}
@@ -65,7 +65,7 @@ func testAlloc(r *rig) {
 }
 
 // checkFresh checks what Device.Alloc or Stream.Alloc returned.
-func (r *rig) checkFresh(b driver.Block, kind driver.Kind, origin driver.Origin, size int) {
+func (r *fixture) checkFresh(b driver.Allocation, kind driver.Kind, origin driver.Origin, size int) {
 	r.Helper()
 	if b.Addr == 0 || b.Addr%256 != 0 || b.Size != size || b.Kind != kind || b.Origin != origin ||
 		(b.Host == nil) != (kind == driver.DeviceMemory) {
@@ -75,7 +75,7 @@ func (r *rig) checkFresh(b driver.Block, kind driver.Kind, origin driver.Origin,
 
 // checkLookup looks b up by its first, middle and last byte. A driver may round the size
 // up, and need only know the origin of pooled memory.
-func checkLookup(d driver.Device, b driver.Block) error {
+func checkLookup(d driver.Device, b driver.Allocation) error {
 	for _, offset := range []int{0, b.Size / 2, b.Size - 1} {
 		got, err := d.Lookup(at(b, offset))
 		if err != nil {
@@ -89,7 +89,7 @@ func checkLookup(d driver.Device, b driver.Block) error {
 	return nil
 }
 
-func (r *rig) freeMemory() int64 {
+func (r *fixture) freeMemory() int64 {
 	r.Helper()
 	free, err := r.device.FreeMemory()
 	r.must(err)
@@ -99,7 +99,7 @@ func (r *rig) freeMemory() int64 {
 	return free
 }
 
-func testFreeMemory(r *rig) {
+func testFreeMemory(r *fixture) {
 	const size = 512 << 20
 	before := r.freeMemory()
 	b, err := r.device.Alloc(driver.DeviceMemory, size)
@@ -112,9 +112,9 @@ func testFreeMemory(r *rig) {
 	}
 }
 
-func testOutOfMemory(r *rig) {
+func testOutOfMemory(r *fixture) {
 	data := noise(4099, 1)
-	kept := r.holding(driver.DeviceMemory, data)
+	kept := r.allocWith(driver.DeviceMemory, data)
 	size := 2 * int(r.device.Info().Memory)
 	if _, err := r.device.Alloc(driver.DeviceMemory, size); !errors.Is(err, driver.ErrOutOfMemory) {
 		r.Errorf("Device.Alloc of %d bytes: got %v, want ErrOutOfMemory", size, err)
@@ -128,27 +128,27 @@ func testOutOfMemory(r *rig) {
 	}
 }
 
-func testPin(r *rig) {
+func testPin(r *fixture) {
 	page := os.Getpagesize()
-	r.run("Heap", func(r *rig) {
+	r.run("Heap", func(r *fixture) {
 		heap := make([]byte, 16*page)
 		var pinner runtime.Pinner
 		pinner.Pin(&heap[0])
 		r.Cleanup(pinner.Unpin)
 		r.checkPinned(heap, [2]int{3, 9*page + 5})
 	})
-	r.run("Private", func(r *rig) { r.checkPinned(r.mmap(4*page, unix.MAP_PRIVATE), [2]int{0, 4 * page}) })
-	r.run("Shared", func(r *rig) { r.checkPinned(r.mmap(4*page, unix.MAP_SHARED), [2]int{page - 1, page + 1}) })
-	r.run("WithinOnePage", func(r *rig) {
+	r.run("Private", func(r *fixture) { r.checkPinned(r.mmap(4*page, unix.MAP_PRIVATE), [2]int{0, 4 * page}) })
+	r.run("Shared", func(r *fixture) { r.checkPinned(r.mmap(4*page, unix.MAP_SHARED), [2]int{page - 1, page + 1}) })
+	r.run("WithinOnePage", func(r *fixture) {
 		r.checkPinned(r.mmap(page, unix.MAP_PRIVATE), [2]int{1, 2}, [2]int{100, 300}, [2]int{300, 777})
 	})
-	r.run("Again", func(r *rig) {
+	r.run("Again", func(r *fixture) {
 		host := r.mmap(2*page, unix.MAP_PRIVATE)
 		for i := range 3 {
-			r.run("Round", func(r *rig) { r.checkPinned(host, [2]int{i, page + i}) })
+			r.run("Round", func(r *fixture) { r.checkPinned(host, [2]int{i, page + i}) })
 		}
 	})
-	r.run("ReadOnly", func(r *rig) {
+	r.run("ReadOnly", func(r *fixture) {
 		host, data := r.mmap(3*page, unix.MAP_PRIVATE), noise(3*page, 1)
 		copy(host, data)
 		r.must(unix.Mprotect(host, unix.PROT_READ))
@@ -166,7 +166,7 @@ func testPin(r *rig) {
 	})
 }
 
-func (r *rig) mmap(size, flags int) []byte {
+func (r *fixture) mmap(size, flags int) []byte {
 	r.Helper()
 	b, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags|unix.MAP_ANON)
 	r.must(err)
@@ -175,10 +175,10 @@ func (r *rig) mmap(size, flags int) []byte {
 }
 
 // checkPinned pins ranges of host, all at once, and has the device read and write them.
-func (r *rig) checkPinned(host []byte, ranges ...[2]int) {
+func (r *fixture) checkPinned(host []byte, ranges ...[2]int) {
 	copy(host, noise(len(host), 1))
 	want := slices.Clone(host)
-	var blocks []driver.Block
+	var blocks []driver.Allocation
 	for _, span := range ranges {
 		part := host[span[0]:span[1]]
 		b, err := r.device.Pin(pointer(part), len(part), false)
@@ -205,7 +205,7 @@ func (r *rig) checkPinned(host []byte, ranges ...[2]int) {
 	r.equal("after the device's work", host, want)
 }
 
-func testManaged(r *rig) {
+func testManaged(r *fixture) {
 	const size = 256 << 10
 	b := r.alloc(driver.ManagedMemory, size)
 	hints := []driver.Advice{
@@ -229,11 +229,11 @@ func testManaged(r *rig) {
 }
 
 // testSecondOpening stands in for another library that uses the same device.
-func testSecondOpening(r *rig) {
+func testSecondOpening(r *fixture) {
 	data := noise(4099, 1)
-	mine := r.holding(driver.DeviceMemory, data)
-	r.run("Open", func(r *rig) {
-		other := r.newRig(r.T, r.openDevice(r.T, 0))
+	mine := r.allocWith(driver.DeviceMemory, data)
+	r.run("Open", func(r *fixture) {
+		other := r.newFixture(r.T, r.openDevice(r.T, 0))
 		if got, want := other.device.Info(), r.device.Info(); got != want {
 			r.Errorf("the second opening is %+v, the first %+v", got, want)
 		}

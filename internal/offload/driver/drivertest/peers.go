@@ -6,21 +6,21 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func testPeers(r *rig) {
+func testPeers(r *fixture) {
 	if len(r.devices) == 1 {
 		r.Skip("there is one device")
 	}
 	for i := 1; i < len(r.devices); i++ {
 		for _, pair := range [][2]int{{0, i}, {i, 0}} {
-			r.run(fmt.Sprintf("%dTo%d", pair[0], pair[1]), func(r *rig) {
-				testPeer(r.newRig(r.T, r.devices[pair[0]]), r.newRig(r.T, r.devices[pair[1]]))
+			r.run(fmt.Sprintf("%dTo%d", pair[0], pair[1]), func(r *fixture) {
+				testPeer(r.newFixture(r.T, r.devices[pair[0]]), r.newFixture(r.T, r.devices[pair[1]]))
 			})
 		}
 	}
 }
 
 // testPeer has r use the memory and the events of peer.
-func testPeer(r, peer *rig) {
+func testPeer(r, peer *fixture) {
 	data := noise(4099, 1)
 	theirs := peer.places(len(data))
 	for _, name := range []string{"device", "pooled"} {
@@ -38,7 +38,7 @@ func testPeer(r, peer *rig) {
 	if reaches {
 		theirs["newer device"], theirs["newer pooled"] = peer.alloc(driver.DeviceMemory, len(data)), peer.pooled(len(data))
 	} else {
-		theirs = map[string]driver.Block{"pinned": theirs["pinned"]}
+		theirs = map[string]driver.Allocation{"pinned": theirs["pinned"]}
 	}
 	mine := r.alloc(driver.DeviceMemory, len(data))
 	for name, b := range theirs {

@@ -20,7 +20,7 @@ type child struct {
 	pipe     *os.File // under replies
 }
 
-func (r *rig) startChild() *child {
+func (r *fixture) startChild() *child {
 	self, err := os.Executable()
 	r.must(err)
 	read, write, err := os.Pipe()
@@ -35,16 +35,16 @@ func (r *rig) startChild() *child {
 	r.must(err)
 	r.must(cmd.Start())
 	atEnd(r.T, func() error {
-		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop() // Wait then reports it
+		defer time.AfterFunc(timeout, func() { _ = cmd.Process.Kill() }).Stop() // Wait then reports it
 		return errors.Join(stdin.Close(), cmd.Wait())
 	})
 	return &child{requests: gob.NewEncoder(stdin), replies: gob.NewDecoder(read), pipe: read}
 }
 
 // try returns the child's reply, whatever it says.
-func (c *child) try(r *rig, req request) (rep reply) {
+func (c *child) try(r *fixture, req request) (rep reply) {
 	r.Helper()
-	r.must(c.pipe.SetReadDeadline(time.Now().Add(patience)))
+	r.must(c.pipe.SetReadDeadline(time.Now().Add(timeout)))
 	r.must(c.requests.Encode(req))
 	if err := c.replies.Decode(&rep); err != nil {
 		r.Fatalf("the child did not reply (TestMain must call drivertest.Main): %v", err)
@@ -55,7 +55,7 @@ func (c *child) try(r *rig, req request) (rep reply) {
 	return rep
 }
 
-func (c *child) ask(r *rig, req request) reply {
+func (c *child) ask(r *fixture, req request) reply {
 	r.Helper()
 	rep := c.try(r, req)
 	if rep.Error != "" {
@@ -64,16 +64,16 @@ func (c *child) ask(r *rig, req request) reply {
 	return rep
 }
 
-func (r *rig) export(b driver.Block, device int) request {
+func (r *fixture) export(b driver.Allocation, device int) request {
 	r.Helper()
 	h, err := r.device.Export(b)
 	r.must(err)
-	return request{Action: importBlock, Device: device, Handle: h, Size: b.Size}
+	return request{Action: importMemory, Device: device, Handle: h, Size: b.Size}
 }
 
 // exchange checks that each process sees what the other writes to blocks, which are all
 // that the child has imported on device.
-func (c *child) exchange(r *rig, device int, seed uint64, blocks ...driver.Block) {
+func (c *child) exchange(r *fixture, device int, seed uint64, blocks ...driver.Allocation) {
 	r.Helper()
 	var data [][]byte
 	for i, b := range blocks {
@@ -90,7 +90,7 @@ func (c *child) exchange(r *rig, device int, seed uint64, blocks ...driver.Block
 }
 
 // share has the child import blocks, exchange twice through one mapping, and release them.
-func (c *child) share(r *rig, device int, blocks ...driver.Block) {
+func (c *child) share(r *fixture, device int, blocks ...driver.Allocation) {
 	r.Helper()
 	defer c.ask(r, request{Action: releaseAll, Device: device})
 	for _, b := range blocks {
@@ -100,21 +100,21 @@ func (c *child) share(r *rig, device int, blocks ...driver.Block) {
 	c.exchange(r, device, 2, blocks...)
 }
 
-func testSharing(r *rig) {
+func testSharing(r *fixture) {
 	if runtime.GOOS != "linux" {
 		r.Skip("devices are shared between processes on Linux")
 	}
 	c := r.startChild()
-	r.run("OneBlockTwice", func(r *rig) {
+	r.run("OneBlockTwice", func(r *fixture) {
 		b := r.alloc(driver.DeviceMemory, 2<<20+5)
 		c.share(r, 0, b)
 		c.share(r, 0, b)
 	})
-	r.run("SmallBlocks", func(r *rig) {
+	r.run("SmallBlocks", func(r *fixture) {
 		// A driver carves these from one larger piece. Those in between stay private.
-		var exported, private []driver.Block
+		var exported, private []driver.Allocation
 		for _, size := range []int{1, 8, 8, 256, 1000, 4096, 70000} {
-			private = append(private, r.holding(driver.DeviceMemory, filled(size, canary)))
+			private = append(private, r.allocWith(driver.DeviceMemory, filled(size, canary)))
 			exported = append(exported, r.alloc(driver.DeviceMemory, size))
 		}
 		c.share(r, 0, exported...)
@@ -123,7 +123,7 @@ func testSharing(r *rig) {
 			r.expect("a block that was not exported", b.Addr, filled(b.Size, canary))
 		}
 	})
-	r.run("OtherMemory", func(r *rig) {
+	r.run("OtherMemory", func(r *fixture) {
 		for name, b := range r.places(4096) {
 			if _, err := r.device.Export(b); err == nil {
 				c.share(r, 0, b)
@@ -133,9 +133,9 @@ func testSharing(r *rig) {
 		}
 		r.warmUp() // the device is still usable
 	})
-	r.run("Churn", func(r *rig) { testChurn(r, c) })
+	r.run("Churn", func(r *fixture) { testChurn(r, c) })
 	for index := 1; index < len(r.devices); index++ {
-		r.run(fmt.Sprintf("ToDevice%d", index), func(r *rig) {
+		r.run(fmt.Sprintf("ToDevice%d", index), func(r *fixture) {
 			b := r.alloc(driver.DeviceMemory, 4099)
 			if r.devices[index].Reach(r.device) {
 				c.share(r, index, b)
@@ -148,7 +148,7 @@ func testSharing(r *rig) {
 
 // testChurn allocates, shares and frees, so that addresses come back with new memory
 // behind them.
-func testChurn(r *rig, c *child) {
+func testChurn(r *fixture, c *child) {
 	rounds := r.scale(4, 80, 200)
 	var before int64
 	for round := range rounds {

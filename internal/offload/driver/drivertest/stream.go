@@ -12,7 +12,7 @@ import (
 )
 
 // testOrder queues a chain in which each piece of work needs the one before it.
-func testOrder(r *rig) {
+func testOrder(r *fixture) {
 	const count = 4099
 	sum := r.sumOf(fold.Uint16)
 	total, term := r.alloc(driver.DeviceMemory, 2*count), r.alloc(driver.DeviceMemory, 2*count)
@@ -31,27 +31,27 @@ func testOrder(r *rig) {
 
 // testIndependence checks that calls return before their work runs, and that a stream
 // that is held back holds no other.
-func testIndependence(r *rig) {
-	held, free := r.holding(driver.PinnedMemory, filled(gatedSize, 1)), r.alloc(driver.DeviceMemory, gatedSize)
-	other, g := r.newStream(), r.newGate()
+func testIndependence(r *fixture) {
+	held, free := r.allocWith(driver.PinnedMemory, filled(blockedWorkSize, 1)), r.alloc(driver.DeviceMemory, blockedWorkSize)
+	other, g := r.newStream(), r.newBlocker()
 	if done, err := other.Done(); !done || err != nil {
 		r.Fatalf("a new stream's Done gives %v, %v", done, err)
 	}
-	defer g.hold(r.stream, forced)()
-	r.must(double(r.stream, held.Addr, held.Addr, gatedSize))
-	r.must(other.Fill(free.Addr, 3, 1, gatedSize))
-	r.must(double(other, free.Addr, free.Addr, gatedSize))
+	defer g.block(r.stream, unblockAfter)()
+	r.must(double(r.stream, held.Addr, held.Addr, blockedWorkSize))
+	r.must(other.Fill(free.Addr, 3, 1, blockedWorkSize))
+	r.must(double(other, free.Addr, free.Addr, blockedWorkSize))
 	r.must(poll(other.Done))
-	r.expectHeld("the stream", r.stream.Done)
-	r.equal("behind the gate", hostBytes(held), filled(gatedSize, 1))
-	g.open()
+	r.expectBlocked("the stream", r.stream.Done)
+	r.equal("behind the gate", hostBytes(held), filled(blockedWorkSize, 1))
+	g.unblock()
 	r.sync()
-	r.equal("the held stream's result", hostBytes(held), filled(gatedSize, 2))
-	r.expect("the free stream's result", free.Addr, filled(gatedSize, 6))
+	r.equal("the held stream's result", hostBytes(held), filled(blockedWorkSize, 2))
+	r.expect("the free stream's result", free.Addr, filled(blockedWorkSize, 6))
 }
 
-func testEvents(r *rig) {
-	r.run("NeverRecorded", func(r *rig) {
+func testEvents(r *fixture) {
+	r.run("NeverRecorded", func(r *fixture) {
 		e := r.newEvent()
 		if done, err := e.Done(); !done || err != nil {
 			r.Fatalf("Done gives %v, %v", done, err)
@@ -59,62 +59,62 @@ func testEvents(r *rig) {
 		r.must(r.stream.Wait(e))
 		r.sync()
 	})
-	r.run("Wait", func(r *rig) { r.checkWait(r.newRig(r.T, r.device)) })
-	r.run("OnlyEarlierWork", func(r *rig) {
-		b, e, g := r.holding(driver.PinnedMemory, filled(gatedSize, 1)), r.newEvent(), r.newGate()
-		r.must(double(r.stream, b.Addr, b.Addr, gatedSize))
+	r.run("Wait", func(r *fixture) { r.checkWait(r.newFixture(r.T, r.device)) })
+	r.run("OnlyEarlierWork", func(r *fixture) {
+		b, e, g := r.allocWith(driver.PinnedMemory, filled(blockedWorkSize, 1)), r.newEvent(), r.newBlocker()
+		r.must(double(r.stream, b.Addr, b.Addr, blockedWorkSize))
 		r.must(r.stream.Record(e))
-		defer g.hold(r.stream, forced)()
+		defer g.block(r.stream, unblockAfter)()
 		r.must(poll(e.Done))
-		r.equal("the work before the event", hostBytes(b), filled(gatedSize, 2))
-		r.expectHeld("the stream", r.stream.Done)
+		r.equal("the work before the event", hostBytes(b), filled(blockedWorkSize, 2))
+		r.expectBlocked("the stream", r.stream.Done)
 	})
-	r.run("LaterRecordDoesNotHold", func(r *rig) {
-		e, waiter, g := r.newEvent(), r.newStream(), r.newGate()
+	r.run("LaterRecordDoesNotHold", func(r *fixture) {
+		e, waiter, g := r.newEvent(), r.newStream(), r.newBlocker()
 		r.must(r.stream.Record(e))
 		r.must(waiter.Wait(e))
-		defer g.hold(r.stream, forced)()
+		defer g.block(r.stream, unblockAfter)()
 		r.must(r.stream.Record(e))
 		r.must(poll(waiter.Done))
-		r.expectHeld("the event, recorded again", e.Done)
+		r.expectBlocked("the event, recorded again", e.Done)
 	})
-	r.run("LaterRecordDoesNotRelease", func(r *rig) {
-		e, waiter, idle, g := r.newEvent(), r.newStream(), r.newStream(), r.newGate()
+	r.run("LaterRecordDoesNotRelease", func(r *fixture) {
+		e, waiter, idle, g := r.newEvent(), r.newStream(), r.newStream(), r.newBlocker()
 		word := r.alloc(driver.PinnedMemory, 4)
-		defer g.hold(r.stream, forced)()
+		defer g.block(r.stream, unblockAfter)()
 		r.must(r.stream.Record(e))
 		r.must(waiter.Wait(e))
 		r.must(waiter.Signal(word.Addr, 1))
 		r.must(idle.Record(e))
 		r.must(poll(e.Done))
-		r.expectHeld("the stream that waits for the earlier record", waiter.Done)
-		g.open()
+		r.expectBlocked("the stream that waits for the earlier record", waiter.Done)
+		g.unblock()
 		r.must(poll(waiter.Done))
 	})
 }
 
 // checkWait has a consumer wait for a slow producer on r's stream.
-func (r *rig) checkWait(consumer *rig) {
-	made, seen := r.holding(driver.PinnedMemory, filled(gatedSize, 1)), consumer.alloc(driver.DeviceMemory, gatedSize)
-	consumer.must(double(consumer.stream, seen.Addr, made.Addr, gatedSize))
+func (r *fixture) checkWait(consumer *fixture) {
+	made, seen := r.allocWith(driver.PinnedMemory, filled(blockedWorkSize, 1)), consumer.alloc(driver.DeviceMemory, blockedWorkSize)
+	consumer.must(double(consumer.stream, seen.Addr, made.Addr, blockedWorkSize))
 	consumer.sync()
-	e, g := r.newEvent(), r.newGate()
-	defer g.hold(r.stream, forced)()
-	r.must(double(r.stream, made.Addr, made.Addr, gatedSize))
+	e, g := r.newEvent(), r.newBlocker()
+	defer g.block(r.stream, unblockAfter)()
+	r.must(double(r.stream, made.Addr, made.Addr, blockedWorkSize))
 	r.must(r.stream.Record(e))
 	r.must(consumer.stream.Wait(e))
-	r.must(double(consumer.stream, seen.Addr, made.Addr, gatedSize))
-	r.expectHeld("the event", e.Done)
-	r.expectHeld("the consumer", consumer.stream.Done)
-	g.open()
-	consumer.expect("what the consumer saw", seen.Addr, filled(gatedSize, 4))
+	r.must(double(consumer.stream, seen.Addr, made.Addr, blockedWorkSize))
+	r.expectBlocked("the event", e.Done)
+	r.expectBlocked("the consumer", consumer.stream.Done)
+	g.unblock()
+	consumer.expect("what the consumer saw", seen.Addr, filled(blockedWorkSize, 4))
 	if done, err := e.Done(); !done || err != nil {
 		r.Errorf("after the consumer, the event's Done gives %v, %v", done, err)
 	}
 }
 
-func testSignalAwait(r *rig) {
-	r.run("Comparison", func(r *rig) {
+func testSignalAwait(r *fixture) {
+	r.run("Comparison", func(r *fixture) {
 		b := r.alloc(driver.PinnedMemory, 64)
 		word, echo := hostWord(b, 4), hostWord(b, 8)
 		for i, c := range []struct{ value, before, after uint32 }{
@@ -131,7 +131,7 @@ func testSignalAwait(r *rig) {
 				defer word.Store(c.after)
 				r.must(r.stream.Await(at(b, 4), c.value))
 				r.must(r.stream.Signal(at(b, 8), uint32(i)+1))
-				r.expectHeld(fmt.Sprintf("awaiting %d with the word at %d", c.value, c.before),
+				r.expectBlocked(fmt.Sprintf("awaiting %d with the word at %d", c.value, c.before),
 					func() (bool, error) { return echo.Load() != 0, nil })
 			}()
 			r.sync()
@@ -140,31 +140,31 @@ func testSignalAwait(r *rig) {
 			}
 		}
 	})
-	r.run("PingPong", func(r *rig) {
+	r.run("PingPong", func(r *fixture) {
 		// The words are in memory that the caller pinned, as shared memory is.
 		host := r.mmap(4096, unix.MAP_SHARED)
 		words, err := r.device.Pin(pointer(host), len(host), false)
 		r.must(err)
 		r.releaseAtEnd(words)
-		in, out := r.alloc(driver.PinnedMemory, gatedSize), r.alloc(driver.PinnedMemory, gatedSize)
+		in, out := r.alloc(driver.PinnedMemory, blockedWorkSize), r.alloc(driver.PinnedMemory, blockedWorkSize)
 		r.warmUp()
 		request, answer := hostWord(words, 0), hostWord(words, 64)
 		rounds := uint32(r.scale(10, 1000, 1000))
 		defer request.Store(rounds)
 		for round := uint32(1); round <= rounds; round++ {
 			r.must(r.stream.Await(words.Addr, round))
-			r.must(double(r.stream, out.Addr, in.Addr, gatedSize))
+			r.must(double(r.stream, out.Addr, in.Addr, blockedWorkSize))
 			r.must(r.stream.Signal(at(words, 64), round))
-			copy(hostBytes(in), filled(gatedSize, byte(round)))
+			copy(hostBytes(in), filled(blockedWorkSize, byte(round)))
 			request.Store(round)
 			r.must(poll(func() (bool, error) { return answer.Load() == round, nil }))
-			r.equal("the result behind the signal", hostBytes(out), filled(gatedSize, byte(2*round)))
+			r.equal("the result behind the signal", hostBytes(out), filled(blockedWorkSize, byte(2*round)))
 		}
 	})
 }
 
-func testAdoptStream(r *rig) {
-	b, other, g := r.alloc(driver.DeviceMemory, gatedSize), r.newStream(), r.newGate()
+func testAdoptStream(r *fixture) {
+	b, other, g := r.alloc(driver.DeviceMemory, blockedWorkSize), r.newStream(), r.newBlocker()
 	if other.Handle() == r.stream.Handle() {
 		r.Errorf("two streams have the handle %#x", other.Handle())
 	}
@@ -173,25 +173,25 @@ func testAdoptStream(r *rig) {
 	if got, want := adopted.Handle(), r.stream.Handle(); got != want {
 		r.Errorf("the adopted stream's handle is %#x, want %#x", got, want)
 	}
-	defer g.hold(r.stream, forced)()
-	r.must(r.stream.Fill(b.Addr, 3, 1, gatedSize))
-	r.must(double(adopted, b.Addr, b.Addr, gatedSize))
-	r.expectHeld("the adopted stream", adopted.Done)
-	g.open()
+	defer g.block(r.stream, unblockAfter)()
+	r.must(r.stream.Fill(b.Addr, 3, 1, blockedWorkSize))
+	r.must(double(adopted, b.Addr, b.Addr, blockedWorkSize))
+	r.expectBlocked("the adopted stream", adopted.Done)
+	g.unblock()
 	r.must(adopted.Close())
-	r.must(double(r.stream, b.Addr, b.Addr, gatedSize))
-	r.expect("work through both", b.Addr, filled(gatedSize, 12))
+	r.must(double(r.stream, b.Addr, b.Addr, blockedWorkSize))
+	r.expect("work through both", b.Addr, filled(blockedWorkSize, 12))
 }
 
-func testCloseStream(r *rig) {
-	b, e, g := r.holding(driver.DeviceMemory, filled(gatedSize, 3)), r.newEvent(), r.newGate()
+func testCloseStream(r *fixture) {
+	b, e, g := r.allocWith(driver.DeviceMemory, filled(blockedWorkSize, 3)), r.newEvent(), r.newBlocker()
 	s, err := r.device.NewStream()
 	r.must(err)
-	defer g.hold(s, briefly)()
-	r.must(double(s, b.Addr, b.Addr, gatedSize))
+	defer g.block(s, shortWait)()
+	r.must(double(s, b.Addr, b.Addr, blockedWorkSize))
 	r.must(s.Record(e))
 	r.must(s.Close())
-	g.open()
+	g.unblock()
 	r.must(poll(e.Done))
-	r.expect("work queued before Close", b.Addr, filled(gatedSize, 6))
+	r.expect("work queued before Close", b.Addr, filled(blockedWorkSize, 6))
 }

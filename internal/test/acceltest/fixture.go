@@ -15,34 +15,34 @@ import (
 )
 
 const (
-	// briefly is long enough for work that ought to be held back to show that it is not.
-	briefly = 20 * time.Millisecond
-	// patience turns a deadlock into a failure.
-	patience = 30 * time.Second
+	// shortWait is long enough for work that ought to be held back to show that it is not.
+	shortWait = 20 * time.Millisecond
+	// timeout turns a deadlock into a failure.
+	timeout = 30 * time.Second
 )
 
 var policies = []string{settings.Auto, settings.Host, settings.Device}
 
-// A rig is one test's device and stream, with methods that fail the test on an error.
-type rig struct {
+// A fixture is one test's device and stream, with methods that fail the test on an error.
+type fixture struct {
 	*testing.T
 	*suite
 	device *accel.Device
 	stream *accel.Stream
 }
 
-func (r *rig) run(name string, test func(*rig)) {
-	r.Run(name, func(t *testing.T) { test(&rig{t, r.suite, r.device, r.stream}) })
+func (r *fixture) run(name string, test func(*fixture)) {
+	r.Run(name, func(t *testing.T) { test(&fixture{t, r.suite, r.device, r.stream}) })
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	if err != nil {
 		r.Helper()
 		r.Fatal(err)
 	}
 }
 
-func (r *rig) expectIs(what string, err, want error) {
+func (r *fixture) expectIs(what string, err, want error) {
 	if !errors.Is(err, want) {
 		r.Helper()
 		r.Errorf("%s: got %v, want %v", what, err, want)
@@ -50,7 +50,7 @@ func (r *rig) expectIs(what string, err, want error) {
 }
 
 // expectError wants an error that holds all the parts.
-func (r *rig) expectError(what string, err error, parts ...string) {
+func (r *fixture) expectError(what string, err error, parts ...string) {
 	r.Helper()
 	if err == nil {
 		r.Errorf("%s: no error", what)
@@ -64,7 +64,7 @@ func (r *rig) expectError(what string, err error, parts ...string) {
 }
 
 // atEnd calls undo when the test ends. The test may have done so itself.
-func (r *rig) atEnd(undo func() error) {
+func (r *fixture) atEnd(undo func() error) {
 	r.Cleanup(func() {
 		if err := undo(); err != nil && !errors.Is(err, accel.ErrFreed) && !errors.Is(err, accel.ErrClosed) {
 			r.Errorf("cleaning up: %v", err)
@@ -72,14 +72,14 @@ func (r *rig) atEnd(undo func() error) {
 	})
 }
 
-func (r *rig) openDevice(index int) *accel.Device {
+func (r *fixture) openDevice(index int) *accel.Device {
 	r.Helper()
 	d, err := r.open(index)
 	r.must(err)
 	return d
 }
 
-func (r *rig) newStream(d *accel.Device) *accel.Stream {
+func (r *fixture) newStream(d *accel.Device) *accel.Stream {
 	r.Helper()
 	s, err := d.NewStream()
 	r.must(err)
@@ -87,7 +87,7 @@ func (r *rig) newStream(d *accel.Device) *accel.Stream {
 	return s
 }
 
-func (r *rig) newEvent(d *accel.Device) *accel.Event {
+func (r *fixture) newEvent(d *accel.Device) *accel.Event {
 	r.Helper()
 	e, err := d.NewEvent()
 	r.must(err)
@@ -96,41 +96,41 @@ func (r *rig) newEvent(d *accel.Device) *accel.Event {
 }
 
 // record returns a new event for the work queued on s so far.
-func (r *rig) record(s *accel.Stream) *accel.Event {
+func (r *fixture) record(s *accel.Stream) *accel.Event {
 	r.Helper()
 	e := r.newEvent(s.Device())
 	r.must(s.Record(e))
 	return e
 }
 
-func (r *rig) expectReached(what string, e *accel.Event, want bool) {
+func (r *fixture) expectReached(what string, e *accel.Event, want bool) {
 	r.Helper()
 	if got, err := e.Test(); got != want || err != nil {
 		r.Errorf("%s: Test gives %v, %v, want %v", what, got, err, want)
 	}
 }
 
-func (r *rig) sync() {
+func (r *fixture) sync() {
 	r.Helper()
 	r.must(r.stream.Sync(r.Context()))
 }
 
 // setPolicy stands for GOMPI_OFFLOAD until the test ends.
-func (r *rig) setPolicy(mode string) {
+func (r *fixture) setPolicy(mode string) {
 	offload.SetProcessPolicy(offload.NewPolicy(mode, slog.New(slog.DiscardHandler)))
 	r.Cleanup(func() { offload.SetProcessPolicy(nil) })
 }
 
 // call has s run f as a user's operator.
-func (r *rig) call(s *accel.Stream, f func()) {
+func (r *fixture) call(s *accel.Stream, f func()) {
 	r.Helper()
 	x := accel.Host(make([]byte, 1))
 	r.must(accel.ReduceAsync(s, reduce.Func("call", func(_, _, _ []byte) { f() }), x, x, x))
 }
 
-// hold keeps later work on s from starting until the result is called. Freeing memory may
+// block keeps later work on s from starting until the result is called. Freeing memory may
 // wait for every stream, so tests free nothing meanwhile, except in a stream's order.
-func (r *rig) hold(s *accel.Stream) (release func()) {
+func (r *fixture) block(s *accel.Stream) (release func()) {
 	r.Helper()
 	released := make(chan struct{})
 	release = sync.OnceFunc(func() { close(released) })
@@ -138,7 +138,7 @@ func (r *rig) hold(s *accel.Stream) (release func()) {
 	r.call(s, func() {
 		select {
 		case <-released:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 			r.Error("something waited for a stream that was held")
 		}
 	})
@@ -146,7 +146,7 @@ func (r *rig) hold(s *accel.Stream) (release func()) {
 }
 
 // expectWaits checks that call returns only after release has been called.
-func (r *rig) expectWaits(what string, release func(), call func() error) {
+func (r *fixture) expectWaits(what string, release func(), call func() error) {
 	r.Helper()
 	result := make(chan error, 1)
 	go func() { result <- call() }()
@@ -154,7 +154,7 @@ func (r *rig) expectWaits(what string, release func(), call func() error) {
 	case err := <-result:
 		release()
 		r.Errorf("%s returned %v before the work that it has to wait for", what, err)
-	case <-time.After(briefly):
+	case <-time.After(shortWait):
 		release()
 		r.must(<-result)
 	}

@@ -42,9 +42,9 @@ type call struct {
 // analysis, which does not tell fields apart, would move both slices to the heap.
 type vectors struct{ dsts, srcs []unsafe.Pointer }
 
-// inBlocks folds elements [lo, hi), which are not none. If vector is set they
+// inTiles folds elements [lo, hi), which are not none. If vector is set they
 // are whole granules, and assembly does the steps that it can.
-func (c *call) inBlocks(v *vectors, lo, hi int, vector bool) {
+func (c *call) inTiles(v *vectors, lo, hi int, vector bool) {
 	k, p := c.k, c.pass
 	c.leaves, c.inner, c.finish = 0, 0, 0
 	if vector {
@@ -61,7 +61,7 @@ func (c *call) inBlocks(v *vectors, lo, hi int, vector bool) {
 
 	switch need := c.slots(len(v.srcs)) * c.slotSize; {
 	case need == 0:
-		c.eachBlock(v, lo, hi, step, nil)
+		c.eachTile(v, lo, hi, step, nil)
 	case need <= stackScratch && k.Code < User: // a user's function might let it escape
 		c.withStack(v, lo, hi, step)
 	default:
@@ -69,7 +69,7 @@ func (c *call) inBlocks(v *vectors, lo, hi int, vector bool) {
 		if 8*len(*words) < need {
 			*words = make([]uint64, max(need, 4*slotBytes)/8+1)
 		}
-		c.eachBlock(v, lo, hi, step, unsafe.Pointer(&(*words)[0]))
+		c.eachTile(v, lo, hi, step, unsafe.Pointer(&(*words)[0]))
 		scratchPool.Put(words)
 	}
 }
@@ -79,7 +79,7 @@ func (c *call) inBlocks(v *vectors, lo, hi int, vector bool) {
 //go:noinline
 func (c *call) withStack(v *vectors, lo, hi, step int) {
 	var words [stackScratch / 8]uint64
-	c.eachBlock(v, lo, hi, step, onStack(unsafe.Pointer(&words)))
+	c.eachTile(v, lo, hi, step, onStack(unsafe.Pointer(&words)))
 }
 
 // slots returns how many slots a block needs at once.
@@ -88,7 +88,7 @@ func (c *call) slots(sources int) int {
 	switch {
 	case c.widens() || c.leaves != 0:
 		return height
-	case sources <= 2 && c.rootInPlace():
+	case sources <= 2 && c.rootInDst():
 		return 0
 	default:
 		return max(1, height-1)
@@ -98,28 +98,28 @@ func (c *call) slots(sources int) int {
 func (c *call) widens() bool  { return c.k.widen != nil && !c.pass.FromPartial }
 func (c *call) narrows() bool { return c.k.narrow != nil && !c.pass.ToPartial }
 
-// rootInPlace reports whether the root of the tree is formed in the first
+// rootInDst reports whether the root of the tree is formed in the first
 // destination, and not in a slot.
-func (c *call) rootInPlace() bool { return c.finish == 0 && !c.bypass && !c.narrows() }
+func (c *call) rootInDst() bool { return c.finish == 0 && !c.bypass && !c.narrows() }
 
 func (c *call) slot(i int) unsafe.Pointer { return unsafe.Add(c.scratch, i*c.slotSize) }
 
 func (c *call) dst(v *vectors, i int) unsafe.Pointer { return unsafe.Add(v.dsts[i], c.at*c.dstSize) }
 
-func (c *call) eachBlock(v *vectors, lo, hi, step int, scratch unsafe.Pointer) {
+func (c *call) eachTile(v *vectors, lo, hi, step int, scratch unsafe.Pointer) {
 	c.scratch = scratch
 	for c.at = lo; c.at < hi; c.at += step {
 		c.n = min(step, hi-c.at)
 		root := scratch
-		if c.rootInPlace() {
+		if c.rootInDst() {
 			root = c.dst(v, 0)
 		}
-		if x := c.subtree(root, v.srcs, 0); len(v.srcs) == 1 && c.k.alone != nil {
-			c.k.alone(root, x, x, c.n)
+		if x := c.subtree(root, v.srcs, 0); len(v.srcs) == 1 && c.k.normalize != nil {
+			c.k.normalize(root, x, x, c.n)
 		} else if x != root {
 			Copy(root, x, c.n*c.k.PartialSize, false)
 		}
-		c.deliver(v, root)
+		c.writeResults(v, root)
 	}
 	c.scratch = nil
 }
@@ -160,9 +160,9 @@ func (c *call) operand(srcs []unsafe.Pointer, i int) unsafe.Pointer {
 // isPartial reports whether srcs is its own partial result.
 func (c *call) isPartial(srcs []unsafe.Pointer) bool { return len(srcs) == 1 && !c.widens() }
 
-// deliver finishes the partial results at root, which it may overwrite, and
+// writeResults finishes the partial results at root, which it may overwrite, and
 // writes them to every destination.
-func (c *call) deliver(v *vectors, root unsafe.Pointer) {
+func (c *call) writeResults(v *vectors, root unsafe.Pointer) {
 	if c.finish != 0 {
 		job := simd.Job{Dsts: v.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
 		job.Run(c.level, c.finish, c.n*c.k.PartialSize)

@@ -14,31 +14,31 @@ import (
 )
 
 const (
-	// turnWait bounds the wait for another process that is measuring the same GPU.
-	turnWait = 2 * time.Second
-	// sharingAge is how long an answer to "who else uses this GPU" is reused.
-	sharingAge = 10 * time.Millisecond
+	// calibrationWait bounds the wait for another process that is measuring the same GPU.
+	calibrationWait = 2 * time.Second
+	// sharedTTL is how long an answer to "who else uses this GPU" is reused.
+	sharedTTL = 10 * time.Millisecond
 )
 
-// advisor holds what the model needs to know about one device.
-type advisor struct {
-	presence presence
-	table    atomic.Pointer[costmodel.Table]
-	mu       sync.Mutex // for getting the table, and for pinned
-	pinned   View       // calibration's host operand
-	rates    sync.Map   // ir.Program.Key to costmodel.Rates; added to under mu
+// modelState holds what the model needs to know about one device.
+type modelState struct {
+	lock   gpuLock
+	table  atomic.Pointer[costmodel.Table]
+	mu     sync.Mutex // for getting the table, and for pinned
+	pinned View       // calibration's host operand
+	rates  sync.Map   // ir.Program.Key to costmodel.Rates; added to under mu
 
-	askAgain atomic.Int64 // a reading of backoff.Now
-	shared   atomic.Bool
+	sharedExpires atomic.Int64 // a reading of backoff.Now
+	shared        atomic.Bool
 }
 
-func (a *advisor) start(id driver.UUID) { a.presence = announce(id) }
-func (a *advisor) stop()                { a.presence.close() }
+func (a *modelState) start(id driver.UUID) { a.lock = openGPULock(id) }
+func (a *modelState) stop()                { a.lock.close() }
 
-func (a *advisor) sharing() bool {
-	if now := backoff.Now(); int64(now) >= a.askAgain.Load() {
-		a.shared.Store(a.presence.others())
-		a.askAgain.Store(int64(now + sharingAge))
+func (a *modelState) hasOtherUsers() bool {
+	if now := backoff.Now(); int64(now) >= a.sharedExpires.Load() {
+		a.shared.Store(a.lock.hasOtherUsers())
+		a.sharedExpires.Store(int64(now + sharedTTL))
 	}
 	return a.shared.Load()
 }
@@ -52,14 +52,14 @@ func (d *Device) Estimate(m costmodel.Message) (costmodel.Costs, error) {
 	if err != nil {
 		return costmodel.Costs{}, err
 	}
-	m.Shared = m.Path != costmodel.Local && d.advisor.sharing()
+	m.SharedGPU = m.Path != costmodel.Local && d.model.hasOtherUsers()
 	return t.Estimate(m), nil
 }
 
 // Table returns the device's measurements: from the cache, or else by making them. Of
 // the processes that share a GPU, one measures while the others wait for its result.
 func (d *Device) Table() (*costmodel.Table, error) {
-	a := &d.advisor
+	a := &d.model
 	if t := a.table.Load(); t != nil {
 		return t, nil
 	}
@@ -79,15 +79,15 @@ func (d *Device) Table() (*costmodel.Table, error) {
 	}
 	t := cache.Load(key, time.Now())
 	if t == nil {
-		defer a.presence.takeTurn(turnWait)()
+		defer a.lock.lockCalibration(calibrationWait)()
 		t = cache.Load(key, time.Now())
 	}
 	if t == nil {
-		measured, roomy, err := d.calibrate()
+		measured, fullSize, err := d.calibrate()
 		if err != nil {
 			return nil, fmt.Errorf("measuring %v: %w", d, err)
 		}
-		if t = measured; roomy {
+		if t = measured; fullSize {
 			_ = cache.Save(key, t, time.Now()) // the next process measures again
 		}
 	}

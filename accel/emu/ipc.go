@@ -8,10 +8,10 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// A ticket is what a handle says. While a block is exported, its header page holds a
+// A ipcHandle is what a handle says. While a block is exported, its header page holds a
 // copy of the handle. Releasing the block zeroes that page, which is how other processes
 // tell that a handle is stale or that an import has lost its owner.
-type ticket struct {
+type ipcHandle struct {
 	Magic  uint32
 	Device uint32
 	PID    uint32
@@ -22,42 +22,42 @@ type ticket struct {
 	_      [24]byte
 }
 
-const ticketMagic = 0x756d6567
+const handleMagic = 0x756d6567
 
-func (t ticket) handle() (h driver.Handle) {
+func (t ipcHandle) encode() (h driver.Handle) {
 	if _, err := binary.Encode(h[:], binary.LittleEndian, t); err != nil {
 		panic("emu: a ticket does not fit a handle: " + err.Error())
 	}
 	return h
 }
 
-func parseTicket(h driver.Handle) (t ticket, ok bool) {
+func parseHandle(h driver.Handle) (t ipcHandle, ok bool) {
 	_, err := binary.Decode(h[:], binary.LittleEndian, &t)
-	return t, err == nil && t.Magic == ticketMagic && t.Device < deviceCount
+	return t, err == nil && t.Magic == handleMagic && t.Device < deviceCount
 }
 
-// sharing knows the blocks that this process has exported, and those that it has
+// handleTable knows the blocks that this process has exported, and those that it has
 // imported from others.
-type sharing struct {
-	mu     sync.Mutex
-	blocks map[driver.Handle]*block
+type handleTable struct {
+	mu          sync.Mutex
+	allocations map[driver.Handle]*allocation
 }
 
-var shared = sharing{blocks: map[driver.Handle]*block{}}
+var handles = handleTable{allocations: map[driver.Handle]*allocation{}}
 
-func (s *sharing) forget(b *block) {
+func (s *handleTable) remove(b *allocation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.blocks[b.handle] == b {
-		delete(s.blocks, b.handle)
+	if s.allocations[b.handle] == b {
+		delete(s.allocations, b.handle)
 	}
 }
 
-func (d *device) Export(desc driver.Block) (driver.Handle, error) {
+func (d *device) Export(desc driver.Allocation) (driver.Handle, error) {
 	// A release that comes after own waits in forget, so the header stays mapped.
-	shared.mu.Lock()
-	defer shared.mu.Unlock()
-	b, err := d.own(desc)
+	handles.mu.Lock()
+	defer handles.mu.Unlock()
+	b, err := d.lookupOwn(desc)
 	if err != nil {
 		return driver.Handle{}, d.wrap("export", err)
 	}
@@ -65,30 +65,30 @@ func (d *device) Export(desc driver.Block) (driver.Handle, error) {
 		return driver.Handle{}, d.wrap("export", fmt.Errorf("the block at %#x: %w", b.Addr, driver.ErrUnsupported))
 	}
 	if b.handle == (driver.Handle{}) {
-		t := b.mapping.ticket
-		t.Magic, t.Device = ticketMagic, uint32(d.index)
-		b.handle = t.handle()
+		t := b.mapping.ipc
+		t.Magic, t.Device = handleMagic, uint32(d.index)
+		b.handle = t.encode()
 		copy(b.mapping.header, b.handle[:])
-		shared.blocks[b.handle] = b
+		handles.allocations[b.handle] = b
 	}
 	return b.handle, nil
 }
 
 // Import also takes this process's own handles, any number of times, for ranks that are
 // goroutines.
-func (d *device) Import(h driver.Handle, size int) (driver.Block, error) {
-	b, err := d.importBlock(h, size)
+func (d *device) Import(h driver.Handle, size int) (driver.Allocation, error) {
+	b, err := d.importAllocation(h, size)
 	if err != nil {
-		return driver.Block{}, d.wrap("import", err)
+		return driver.Allocation{}, d.wrap("import", err)
 	}
-	return b.Block, nil
+	return b.Allocation, nil
 }
 
-func (d *device) importBlock(h driver.Handle, size int) (*block, error) {
-	if err := d.admit(size); err != nil {
+func (d *device) importAllocation(h driver.Handle, size int) (*allocation, error) {
+	if err := d.checkSize(size); err != nil {
 		return nil, err
 	}
-	t, ok := parseTicket(h)
+	t, ok := parseHandle(h)
 	switch {
 	case !ok:
 		return nil, errStale
@@ -98,13 +98,13 @@ func (d *device) importBlock(h driver.Handle, size int) (*block, error) {
 		return nil, fmt.Errorf("%d bytes of a block of %d: %w", size, t.Size, errInvalid)
 	}
 
-	shared.mu.Lock()
-	defer shared.mu.Unlock()
-	if known := shared.blocks[h]; known != nil {
+	handles.mu.Lock()
+	defer handles.mu.Unlock()
+	if known := handles.allocations[h]; known != nil {
 		if known.Origin == driver.Imported {
 			return nil, fmt.Errorf("the handle is already imported, at %#x: %w", known.Addr, errInvalid)
 		}
-		b := d.newBlock(driver.DeviceMemory, driver.Imported, known.bytes[:size])
+		b := d.newAllocation(driver.DeviceMemory, driver.Imported, known.bytes[:size])
 		b.owner = known
 		return b, space.add(b)
 	}
@@ -112,19 +112,19 @@ func (d *device) importBlock(h driver.Handle, size int) (*block, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := d.newBlock(driver.DeviceMemory, driver.Imported, m.bytes[:size])
+	b := d.newAllocation(driver.DeviceMemory, driver.Imported, m.bytes[:size])
 	b.mapping, b.handle = m, h
 	if err := space.add(b); err != nil {
-		m.drop()
+		m.release()
 		return nil, err
 	}
-	shared.blocks[h] = b
+	handles.allocations[h] = b
 	return b, nil
 }
 
 // orphaned reports whether a live block is an import that its owner has released. Call
 // it under guard.
-func (b *block) orphaned() bool {
+func (b *allocation) orphaned() bool {
 	switch {
 	case b.Origin != driver.Imported:
 		return false

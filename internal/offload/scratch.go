@@ -17,8 +17,8 @@ const (
 	rooms
 )
 
-// minRoom is small enough to pin quickly, and saves most regrowing.
-const minRoom = 256 << 10
+// minScratch is small enough to pin quickly, and saves most regrowing.
+const minScratch = 256 << 10
 
 // Scratch returns size bytes of a borrowed stream's room. They are the borrower's
 // until it next asks for that room, or returns the stream.
@@ -36,18 +36,18 @@ func (s *Stream) room(r ScratchKind, size int) (View, error) {
 		}
 		// What is outgrown stays until the stream closes: releasing it may wait for all the
 		// device's streams, and one of them may be waiting for the borrower.
-		step := max(minRoom, 1<<bits.Len(uint(size))/8)
+		step := max(minScratch, 1<<bits.Len(uint(size))/8)
 		v, err := s.device.alloc(kind, max((size+step-1)/step*step, 2*s.held[r].size))
 		if err != nil {
 			return View{}, err
 		}
 		s.counters.staging.Add(int64(v.size))
-		s.small, s.held[r] = append(s.small, s.held[r]), v
+		s.outgrown, s.held[r] = append(s.outgrown, s.held[r]), v
 	}
 	return s.held[r].Range(0, size), nil
 }
 
-func (s *Stream) giveUp(v View) error {
+func (s *Stream) freeStaging(v View) error {
 	s.counters.staging.Add(-int64(v.size))
 	return Free(v)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func (r *rig) export(b driver.Block) driver.Handle {
+func (r *rig) export(b driver.Allocation) driver.Handle {
 	r.Helper()
 	h, err := r.device.Export(b)
 	r.must(err)
@@ -18,14 +18,14 @@ func (r *rig) export(b driver.Block) driver.Handle {
 
 // exportAsStranger has the process forget that the handle is its own, so that Import
 // takes the way that another process would.
-func (r *rig) exportAsStranger(b driver.Block) driver.Handle {
+func (r *rig) exportAsStranger(b driver.Allocation) driver.Handle {
 	r.Helper()
 	h := r.export(b)
-	shared.forget(space.near(b.Addr))
+	handles.remove(space.inSlot(b.Addr))
 	return h
 }
 
-var exporters = map[string]func(*rig, driver.Block) driver.Handle{
+var exporters = map[string]func(*rig, driver.Allocation) driver.Handle{
 	"this process":    (*rig).export,
 	"another process": (*rig).exportAsStranger,
 }
@@ -100,7 +100,7 @@ func TestStaleHandles(t *testing.T) {
 
 func TestOnlyPlainDeviceMemoryIsExported(t *testing.T) {
 	r := newRig(t, 0)
-	for name, b := range map[string]driver.Block{
+	for name, b := range map[string]driver.Allocation{
 		"pooled":   r.block(r.stream.Alloc(8)),
 		"pinned":   r.block(r.device.Alloc(driver.PinnedMemory, 8)),
 		"a pin":    r.block(r.device.Pin(pointer(make([]byte, 64)), 64, false)),
@@ -120,7 +120,7 @@ func TestBlocksShareOneDescriptor(t *testing.T) {
 		return len(entries)
 	}
 	before := descriptors()
-	var blocks []driver.Block
+	var blocks []driver.Allocation
 	for range 500 {
 		blocks = append(blocks, r.alloc(8192))
 		r.export(blocks[len(blocks)-1])

@@ -43,7 +43,7 @@ func TestSmallAllocationsAreImportedApart(t *testing.T) {
 		t.Fatalf("the importer failed at: %s %d %d", verb, slot, value)
 	}
 
-	var live [blocks]driver.Block
+	var live [blocks]driver.Allocation
 	for round := range 10 * blocks {
 		slot := round % blocks
 		if round >= blocks {
@@ -67,7 +67,7 @@ func TestSmallAllocationsAreImportedApart(t *testing.T) {
 
 // serveImports checks that a block holds its value, after importing and before releasing it.
 func serveImports(r rig, size int) {
-	imported := map[int]driver.Block{}
+	imported := map[int]driver.Allocation{}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var verb string
 		var slot int

@@ -49,7 +49,7 @@ func (d *device) Reach(peer driver.Device) bool {
 	return can
 }
 
-func (d *device) Export(b driver.Block) (driver.Handle, error) {
+func (d *device) Export(b driver.Allocation) (driver.Handle, error) {
 	if b.Kind != driver.DeviceMemory || b.Origin != driver.Allocated {
 		return driver.Handle{}, fmt.Errorf("cuda: exporting %#x, which is no plain device allocation: %w", b.Addr, driver.ErrUnsupported)
 	}
@@ -57,7 +57,7 @@ func (d *device) Export(b driver.Block) (driver.Handle, error) {
 	c := begin(d.context)
 	c.do(cuIpcGetMemHandle, pin(c, &h), uintptr(b.Addr))
 	err := c.end()
-	if refused(err, invalidValue) {
+	if isResult(err, invalidValue) {
 		// As for memory that another library mapped with cuMemMap.
 		err = fmt.Errorf("%w: %w", err, driver.ErrUnsupported)
 	}
@@ -67,30 +67,30 @@ func (d *device) Export(b driver.Block) (driver.Handle, error) {
 	return h, nil
 }
 
-func (d *device) Import(h driver.Handle, size int) (driver.Block, error) {
+func (d *device) Import(h driver.Handle, size int) (driver.Allocation, error) {
 	if err := checkSize(size); err != nil {
-		return driver.Block{}, err
+		return driver.Allocation{}, err
 	}
 	c := begin(d.context)
-	b := driver.Block{Addr: c.openHandle(h), Size: size, Kind: driver.DeviceMemory, Origin: driver.Imported}
+	b := driver.Allocation{Addr: c.openHandle(h), Size: size, Kind: driver.DeviceMemory, Origin: driver.Imported}
 	if c.err == nil {
 		c.inspect(b.Addr, pointerRangeStart, pointerRangeSize)
 		if mapped := int(c.out[0] + c.out[1] - uintptr(b.Addr)); mapped < size {
 			c.fail(fmt.Errorf("the handle names only %d", mapped))
 		}
 		if c.err != nil {
-			c.undo(cuIpcCloseMemHandle, uintptr(b.Addr))
+			c.cleanup(cuIpcCloseMemHandle, uintptr(b.Addr))
 		}
 	}
 	err := c.end()
-	if refused(err, invalidDevice) {
+	if isResult(err, invalidDevice) {
 		// The exporter's GPU is hidden from this process; our own is still there.
 		err = fmt.Errorf("%s: %w", err.Error(), driver.ErrUnsupported)
 	}
 	if err != nil {
-		return driver.Block{}, fmt.Errorf("cuda: importing %d bytes: %w", size, err)
+		return driver.Allocation{}, fmt.Errorf("cuda: importing %d bytes: %w", size, err)
 	}
-	borrowed.add(d, b)
+	registered.add(d, b)
 	return b, nil
 }
 
@@ -108,7 +108,7 @@ func (c *call) openHandle(h driver.Handle) driver.Addr {
 	return driver.Addr(c.create(cuIpcOpenMemHandle, args...))
 }
 
-func refused(err error, r result) bool {
+func isResult(err error, r result) bool {
 	e, ok := errors.AsType[*callError](err)
 	return ok && e.result == r
 }

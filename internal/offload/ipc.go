@@ -14,8 +14,8 @@ const (
 	// recallWait is how long Free waits for importers before it leaves the rest to a goroutine.
 	// One whose stream is held cannot let go, and may be waiting for the caller.
 	recallWait = 5 * time.Millisecond
-	// lateWait is how long an allocation on a full device waits for those goroutines.
-	lateWait = 2 * time.Second
+	// pendingRecallWait is how long an allocation on a full device waits for those goroutines.
+	pendingRecallWait = 2 * time.Second
 )
 
 // Ref names a view of device memory to another process of the host. It is plain data.
@@ -36,14 +36,14 @@ type export struct {
 	handle    driver.Handle
 	id        uint64
 	refused   bool
-	audiences []Importers
+	importers []Importers
 }
 
 var lastExport atomic.Uint64
 
 // Exportable reports whether Export is likely to work on v.
 func (v View) Exportable() bool {
-	return v.Kind() == driver.DeviceMemory && v.owner.block.Origin == driver.Allocated
+	return v.Kind() == driver.DeviceMemory && v.owner.mem.Origin == driver.Allocated
 }
 
 // Export names v to an audience, and reports whether the driver allows that. Before the
@@ -59,17 +59,17 @@ func Export(v View, to Importers) (Ref, bool) {
 		return Ref{}, false
 	}
 	if a.export == nil {
-		handle, err := a.device.drv.Export(a.block)
+		handle, err := a.device.drv.Export(a.mem)
 		a.export = &export{handle: handle, id: lastExport.Add(1), refused: err != nil}
 	}
 	e := a.export
 	if e.refused {
 		return Ref{}, false
 	}
-	if !slices.Contains(e.audiences, to) {
-		e.audiences = append(e.audiences, to)
+	if !slices.Contains(e.importers, to) {
+		e.importers = append(e.importers, to)
 	}
-	return Ref{e.handle, e.id, int64(a.block.Size), int64(v.offset)}, true
+	return Ref{e.handle, e.id, int64(a.mem.Size), int64(v.offset)}, true
 }
 
 // recall reports whether all importers let go in good time. If not, the allocation is released
@@ -79,7 +79,7 @@ func (a *allocation) recall() bool {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for _, to := range e.audiences {
+		for _, to := range e.importers {
 			to.Recall(e.id)
 		}
 	}()
@@ -89,9 +89,9 @@ func (a *allocation) recall() bool {
 	case <-done:
 		return true
 	case <-timer.C:
-		d.late.Add(1)
+		d.pendingRecalls.Add(1)
 		go func() {
-			defer d.late.Add(-1)
+			defer d.pendingRecalls.Add(-1)
 			<-done
 			_ = a.release() // nobody is left to hear of a failure
 		}()
@@ -99,11 +99,11 @@ func (a *allocation) recall() bool {
 	}
 }
 
-// awaitLate gives memory that is being recalled some time to come back.
-func (d *Device) awaitLate() {
-	ctx, cancel := context.WithTimeout(context.Background(), lateWait)
+// awaitRecalls gives memory that is being recalled some time to come back.
+func (d *Device) awaitRecalls() {
+	ctx, cancel := context.WithTimeout(context.Background(), pendingRecallWait)
 	defer cancel()
-	_ = poll(ctx, condition(func() bool { return d.late.Load() == 0 })) // the caller tries with what there is
+	_ = poll(ctx, condition(func() bool { return d.pendingRecalls.Load() == 0 })) // the caller tries with what there is
 }
 
 // Imports caches the mappings of other processes' allocations. Opening one takes
@@ -129,7 +129,7 @@ func (m *Imports) View(d *Device, owner int, ref *Ref, size int) (View, error) {
 		_ = Free(v) // a process maps a handle on one device at a time; it may be freed already
 		delete(m.mapped, key)
 		var err error
-		if v, err = d.importBlock(ref); err != nil {
+		if v, err = d.importMemory(ref); err != nil {
 			return View{}, err
 		}
 		if m.mapped == nil {
@@ -140,7 +140,7 @@ func (m *Imports) View(d *Device, owner int, ref *Ref, size int) (View, error) {
 	return v.Range(int(ref.Offset), size), nil
 }
 
-func (d *Device) importBlock(ref *Ref) (View, error) {
+func (d *Device) importMemory(ref *Ref) (View, error) {
 	if err := d.guard.enter(); err != nil {
 		return View{}, err
 	}
@@ -149,7 +149,7 @@ func (d *Device) importBlock(ref *Ref) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
-	return d.adopt(&allocation{block: block}), nil
+	return d.register(&allocation{mem: block}), nil
 }
 
 // Len returns how many allocations are mapped.

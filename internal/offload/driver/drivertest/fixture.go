@@ -16,40 +16,40 @@ import (
 )
 
 const (
-	// patience bounds every wait, so that a hang fails the test that caused it.
-	patience = 2 * time.Minute
+	// timeout bounds every wait, so that a hang fails the test that caused it.
+	timeout = 2 * time.Minute
 	// canary surrounds every destination.
 	canary = 0xc5
 )
 
-// A rig is one test's view of one device, with a stream. Its methods end the test at an
+// A fixture is one test's view of one device, with a stream. Its methods end the test at an
 // error, and what they make is undone when the test ends.
-type rig struct {
+type fixture struct {
 	*suite
 	*testing.T
 	device driver.Device
 	stream driver.Stream
 }
 
-func (s *suite) newRig(t *testing.T, d driver.Device) *rig {
-	r := &rig{suite: s, T: t, device: d}
+func (s *suite) newFixture(t *testing.T, d driver.Device) *fixture {
+	r := &fixture{suite: s, T: t, device: d}
 	r.stream = r.newStream()
 	return r
 }
 
 // run is testing.T.Run with a fresh stream.
-func (r *rig) run(name string, test func(*rig)) {
-	r.Run(name, func(t *testing.T) { test(r.newRig(t, r.device)) })
+func (r *fixture) run(name string, test func(*fixture)) {
+	r.Run(name, func(t *testing.T) { test(r.newFixture(t, r.device)) })
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	if err != nil {
 		r.Helper()
 		r.Fatal(err)
 	}
 }
 
-func (r *rig) newStream() driver.Stream {
+func (r *fixture) newStream() driver.Stream {
 	r.Helper()
 	s, err := r.device.NewStream()
 	r.must(err)
@@ -57,7 +57,7 @@ func (r *rig) newStream() driver.Stream {
 	return s
 }
 
-func (r *rig) newEvent() driver.Event {
+func (r *fixture) newEvent() driver.Event {
 	r.Helper()
 	e, err := r.device.NewEvent()
 	r.must(err)
@@ -65,7 +65,7 @@ func (r *rig) newEvent() driver.Event {
 	return e
 }
 
-func (r *rig) alloc(kind driver.Kind, size int) driver.Block {
+func (r *fixture) alloc(kind driver.Kind, size int) driver.Allocation {
 	r.Helper()
 	b, err := r.device.Alloc(kind, size)
 	r.must(err)
@@ -73,12 +73,12 @@ func (r *rig) alloc(kind driver.Kind, size int) driver.Block {
 	return b
 }
 
-func (r *rig) releaseAtEnd(b driver.Block) {
+func (r *fixture) releaseAtEnd(b driver.Allocation) {
 	atEnd(r.T, func() error { return errors.Join(poll(r.stream.Done), r.device.Release(b)) })
 }
 
 // pooled returns a block that any stream may use.
-func (r *rig) pooled(size int) driver.Block {
+func (r *fixture) pooled(size int) driver.Allocation {
 	r.Helper()
 	b, err := r.stream.Alloc(size)
 	r.must(err)
@@ -88,9 +88,9 @@ func (r *rig) pooled(size int) driver.Block {
 }
 
 // places returns a block of each sort that the device can make for itself.
-func (r *rig) places(size int) map[string]driver.Block {
+func (r *fixture) places(size int) map[string]driver.Allocation {
 	r.Helper()
-	return map[string]driver.Block{
+	return map[string]driver.Allocation{
 		"device":  r.alloc(driver.DeviceMemory, size),
 		"pinned":  r.alloc(driver.PinnedMemory, size),
 		"managed": r.alloc(driver.ManagedMemory, size),
@@ -98,20 +98,20 @@ func (r *rig) places(size int) map[string]driver.Block {
 	}
 }
 
-// holding returns a new block with data in it.
-func (r *rig) holding(kind driver.Kind, data []byte) driver.Block {
+// allocWith returns a new block with data in it.
+func (r *fixture) allocWith(kind driver.Kind, data []byte) driver.Allocation {
 	r.Helper()
 	b := r.alloc(kind, len(data))
 	r.must(r.stream.Upload(b.Addr, data))
 	return b
 }
 
-func (r *rig) sync() {
+func (r *fixture) sync() {
 	r.Helper()
 	r.must(poll(r.stream.Done))
 }
 
-func (r *rig) download(addr driver.Addr, size int) []byte {
+func (r *fixture) download(addr driver.Addr, size int) []byte {
 	r.Helper()
 	got := make([]byte, size)
 	r.must(r.stream.Download(got, addr))
@@ -119,19 +119,19 @@ func (r *rig) download(addr driver.Addr, size int) []byte {
 }
 
 // expect checks the bytes at addr, after the stream's work.
-func (r *rig) expect(what string, addr driver.Addr, want []byte) {
+func (r *fixture) expect(what string, addr driver.Addr, want []byte) {
 	r.Helper()
 	r.equal(what, r.download(addr, len(want)), want)
 }
 
-func (r *rig) equal(what string, got, want []byte) {
+func (r *fixture) equal(what string, got, want []byte) {
 	if i := firstDifference(got, want); i >= 0 {
 		r.Helper()
 		r.Fatalf("%s: byte %d of %d is %#02x, want %#02x", what, i, len(want), got[i], want[i])
 	}
 }
 
-func (r *rig) sumOf(kind fold.Kind) *fold.Kernel {
+func (r *fixture) sumOf(kind fold.Kind) *fold.Kernel {
 	r.Helper()
 	k, err := fold.Lookup(kind, fold.Sum)
 	r.must(err)
@@ -140,7 +140,7 @@ func (r *rig) sumOf(kind fold.Kind) *fold.Kernel {
 
 // poll waits until done says so.
 func poll(done func() (bool, error)) error {
-	for began := time.Now(); time.Since(began) < patience; runtime.Gosched() {
+	for began := time.Now(); time.Since(began) < timeout; runtime.Gosched() {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
@@ -188,11 +188,11 @@ func double(s driver.Stream, dst, src driver.Addr, size int) error {
 	return s.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, src}, size)
 }
 
-func at(b driver.Block, offset int) driver.Addr { return b.Addr + driver.Addr(offset) }
+func at(b driver.Allocation, offset int) driver.Addr { return b.Addr + driver.Addr(offset) }
 
-func hostBytes(b driver.Block) []byte { return unsafe.Slice((*byte)(b.Host), b.Size) }
+func hostBytes(b driver.Allocation) []byte { return unsafe.Slice((*byte)(b.Host), b.Size) }
 
-func hostWord(b driver.Block, offset int) *atomic.Uint32 {
+func hostWord(b driver.Allocation, offset int) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Add(b.Host, offset))
 }
 

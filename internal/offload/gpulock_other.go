@@ -1,0 +1,17 @@
+//go:build !linux
+
+package offload
+
+import (
+	"time"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// gpuLock knows of no other process: devices cannot be shared on this system.
+type gpuLock struct{}
+
+func openGPULock(driver.UUID) gpuLock                      { return gpuLock{} }
+func (gpuLock) hasOtherUsers() bool                        { return false }
+func (gpuLock) lockCalibration(time.Duration) (end func()) { return func() {} }
+func (gpuLock) close()                                     {}
