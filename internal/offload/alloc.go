@@ -69,10 +69,10 @@ func (d *Device) register(a *allocation) View {
 
 // Alloc returns size bytes of undefined content.
 func (d *Device) Alloc(kind driver.Kind, size int) (View, error) {
-	if err := d.guard.enter(); err != nil {
-		return View{}, err
+	if !d.guard.Acquire() {
+		return View{}, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	return d.alloc(kind, size)
 }
 
@@ -80,16 +80,16 @@ func (d *Device) alloc(kind driver.Kind, size int) (View, error) {
 	if size == 0 {
 		return d.register(&allocation{mem: driver.Allocation{Kind: kind}}), nil
 	}
-	block, err := d.drv.Alloc(kind, size)
+	mem, err := d.drv.Alloc(kind, size)
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		d.awaitRecalls()
 		_ = d.drv.TrimPool(0) // a device may have no pool
-		block, err = d.drv.Alloc(kind, size)
+		mem, err = d.drv.Alloc(kind, size)
 	}
 	if err != nil {
 		return View{}, d.allocError(kind, size, err)
 	}
-	return d.register(&allocation{mem: block}), nil
+	return d.register(&allocation{mem: mem}), nil
 }
 
 func (d *Device) allocError(kind driver.Kind, size int, err error) error {
@@ -103,10 +103,10 @@ func (d *Device) allocError(kind driver.Kind, size int, err error) error {
 
 // Pin makes host memory reachable by devices until the result is freed.
 func (d *Device) Pin(v View, readOnly bool) (View, error) {
-	if err := d.guard.enter(); err != nil {
-		return View{}, err
+	if !d.guard.Acquire() {
+		return View{}, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	a := &allocation{mem: driver.Allocation{Kind: driver.PinnedMemory}, readOnly: readOnly}
 	if v.size > 0 {
 		var err error
@@ -122,19 +122,19 @@ func (d *Device) Pin(v View, readOnly bool) (View, error) {
 
 // Wrap views size bytes that somebody else allocated, if the driver knows them.
 func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
-	if err := d.guard.enter(); err != nil {
-		return View{}, err
+	if !d.guard.Acquire() {
+		return View{}, ErrClosed
 	}
-	defer d.guard.leave()
-	block, err := d.drv.Lookup(addr)
+	defer d.guard.Release()
+	mem, err := d.drv.Lookup(addr)
 	if err != nil {
 		return View{}, fmt.Errorf("address %#x is not memory of %v: %w", addr, d, err)
 	}
-	offset := int(addr - block.Addr)
-	if size > block.Size-offset {
-		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, block.Size-offset)
+	offset := int(addr - mem.Addr)
+	if size > mem.Size-offset {
+		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, mem.Size-offset)
 	}
-	return d.register(&allocation{mem: block, wrapped: true}).Range(offset, size), nil
+	return d.register(&allocation{mem: mem, wrapped: true}).Range(offset, size), nil
 }
 
 // Alloc returns device memory for work that is ordered after this point of the stream.
@@ -150,22 +150,22 @@ func (s *Stream) Alloc(size int) (View, error) {
 	return v, err
 }
 
-func (s *Stream) alloc(size int) (View, error) {
-	block := driver.Allocation{Kind: driver.DeviceMemory}
+func (s *streamCore) alloc(size int) (View, error) {
+	mem := driver.Allocation{Kind: driver.DeviceMemory}
 	if size > 0 {
 		var err error
-		if block, err = s.drv.Alloc(size); err != nil {
+		if mem, err = s.drv.Alloc(size); err != nil {
 			return View{}, s.device.allocError(driver.DeviceMemory, size, err)
 		}
 	}
-	return s.device.register(&allocation{mem: block}), nil
+	return s.device.register(&allocation{mem: mem}), nil
 }
 
 // recordUse notes that the operation being queued uses the views, so that Free waits for it.
 // A borrower waits for its own work before it lets go of the memory.
 func (s *Stream) recordUse(views ...View) error {
 	for _, v := range views {
-		if v.owner == nil || s.borrowed {
+		if v.owner == nil {
 			continue
 		}
 		if err := v.owner.usedBy(s); err != nil {

@@ -42,10 +42,10 @@ type calibration struct {
 
 // Calibrate measures the device and the host afresh.
 func (d *Device) Calibrate() (*costmodel.Table, error) {
-	if err := d.guard.enter(); err != nil {
-		return nil, err
+	if !d.guard.Acquire() {
+		return nil, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	d.model.mu.Lock()
 	defer d.model.mu.Unlock()
 	t, _, err := d.calibrate()
@@ -72,13 +72,13 @@ func (d *Device) calibrate() (_ *costmodel.Table, fullSize bool, err error) {
 // caller may be the one that a stream is waiting for. So its device memory is the pool's,
 // and its pinned memory stays until the device closes.
 func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err error) {
-	a := &d.model
-	if a.pinned.size == 0 {
-		if a.pinned, err = d.alloc(driver.PinnedMemory, costmodel.Sizes[len(costmodel.Sizes)-1]); err != nil {
+	state := &d.model
+	if state.pinned.size == 0 {
+		if state.pinned, err = d.alloc(driver.PinnedMemory, costmodel.Sizes[len(costmodel.Sizes)-1]); err != nil {
 			return nil, err
 		}
 	}
-	c := &calibration{operandSize: operandSize, pinned: a.pinned.owner.mem}
+	c := &calibration{operandSize: operandSize, pinned: state.pinned.owner.mem}
 	if c.stream, err = d.drv.NewStream(); err != nil {
 		return nil, err
 	}
@@ -97,14 +97,14 @@ func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err e
 
 // reserve gets the device's operands. Its result leaves the pool as it was.
 func (c *calibration) reserve(d *Device) (release func() error, err error) {
-	_, reserved, err := d.drv.PoolUsage()
-	if errors.Is(err, driver.ErrUnsupported) {
+	if !d.hasPool {
 		var v View
 		if v, err = d.alloc(driver.DeviceMemory, 3*c.operandSize); err == nil {
 			c.device = v.owner.mem
 		}
 		return func() error { return Free(v) }, err
 	}
+	_, reserved, err := d.drv.PoolUsage()
 	if err == nil {
 		c.device, err = c.stream.Alloc(3 * c.operandSize)
 	}

@@ -44,22 +44,31 @@ func (s *Stream) Copy(dst, src View) error {
 	if err := s.recordUse(dst, src); err != nil {
 		return err
 	}
-	return s.copy(dst, src)
+	return s.queueCopy(dst, src)
 }
 
-func (s *Stream) copy(dst, src View) error {
-	some, all := Overlap(dst, src)
-	if src.size == 0 || all {
+func (s *Stream) queueCopy(dst, src View) error {
+	if nothingToCopy(dst, src) {
 		return nil
 	}
-	w := s.newWork(nil, fold.Pass{}, []View{dst}, []View{src})
-	defer s.clearWork()
+	return s.copy(s.newWork(), dst, src)
+}
+
+func nothingToCopy(dst, src View) bool {
+	_, same := Overlap(dst, src)
+	return src.size == 0 || same
+}
+
+// copy queues a copy, and describes it in w. The caller has checked nothingToCopy.
+func (s *streamCore) copy(w *work, dst, src View) error {
+	some, _ := Overlap(dst, src)
+	w.init(s, nil, fold.Pass{}, []View{dst}, []View{src})
 	to, from := w.operands[0].place == costmodel.Resident, w.operands[1].place == costmodel.Resident
 	switch {
 	case some && to && from:
 		return s.copyOverlapping(dst, src)
 	case some || !to && !from:
-		return s.hostStep(w, (*work).copyWhole)
+		return s.runOnHost(w, (*work).copyWhole)
 	}
 	return s.onDevice(w)
 }
@@ -67,7 +76,7 @@ func (s *Stream) copy(dst, src View) error {
 // copyOverlapping copies between overlapping ranges of device memory, in pieces that start at the
 // end where nothing unread is overwritten. Pieces no longer than the distance between
 // the ranges need no temporary.
-func (s *Stream) copyOverlapping(dst, src View) (err error) {
+func (s *streamCore) copyOverlapping(dst, src View) (err error) {
 	ahead, _ := distance(src, dst)
 	step := max(ahead, -ahead)
 	var temp View
@@ -110,6 +119,12 @@ func (s *Stream) Fill(dst View, element []byte) error {
 	if err := s.recordUse(dst); err != nil || dst.size == 0 {
 		return err
 	}
+	return s.fill(dst, element, s.queueCopy)
+}
+
+// fill queues filling dst, which is not empty. It uses the driver's fill if the element repeats a
+// pattern of up to four bytes, and otherwise the stream's copies.
+func (s *streamCore) fill(dst View, element []byte, queueCopy func(dst, src View) error) error {
 	if s.device.place(dst) == costmodel.Resident {
 		for _, width := range [...]int{4, 2, 1} {
 			if len(element)%width == 0 && int(dst.Addr())%width == 0 && bytes.Equal(element[width:], element[:len(element)-width]) {
@@ -122,10 +137,10 @@ func (s *Stream) Fill(dst View, element []byte) error {
 	// Seed the start from the host, then double it.
 	const seedSize = 64 << 10
 	seed := bytes.Repeat(element, max(min(dst.size, seedSize)/len(element), 1))
-	err := s.copy(dst.Range(0, len(seed)), BytesView(seed))
+	err := queueCopy(dst.Range(0, len(seed)), BytesView(seed))
 	for done := len(seed); done < dst.size && err == nil; done *= 2 {
 		size := min(done, dst.size-done)
-		err = s.copy(dst.Range(done, size), dst.Range(0, size))
+		err = queueCopy(dst.Range(done, size), dst.Range(0, size))
 	}
 	return err
 }
@@ -151,10 +166,10 @@ func Advise(v View, advice driver.Advice) error {
 	if err := d.checkManaged(v); err != nil || v.size == 0 {
 		return err
 	}
-	if err := d.guard.enter(); err != nil {
-		return err
+	if !d.guard.Acquire() {
+		return ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	return d.drv.Advise(v.Addr(), v.size, advice)
 }
 

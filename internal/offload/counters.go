@@ -26,7 +26,8 @@ func (d *Device) Counters() Counters {
 }
 
 func (c *counters) copied(dst, src View) {
-	switch size := int64(src.size); {
+	size := int64(src.size)
+	switch {
 	case src.Kind() == driver.PinnedMemory:
 		c.up.Add(size)
 	case dst.Kind() == driver.PinnedMemory:

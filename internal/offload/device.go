@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // defaultPoolDivisor is the part of a device's memory that its pool keeps when unused, until
@@ -17,16 +18,17 @@ const defaultPoolDivisor = 16
 
 // Device is a process's handle on one device.
 type Device struct {
-	drv   driver.Device
-	info  driver.Info
-	guard guard
-	opens int // under registry.mu
+	drv     driver.Device
+	info    driver.Info
+	guard   guard.Guard
+	opens   int  // under registry.mu
+	hasPool bool // the driver has stream-ordered allocation
 
 	mu            sync.Mutex
 	live          map[*allocation]struct{}
 	streams       map[*Stream]struct{}
 	events        map[*Event]struct{}
-	idle          []*Stream      // for Borrow
+	idle          []*SyncStream  // for AcquireStream
 	spareEvents   []driver.Event // for fences
 	reach         map[*Device]bool
 	defaultStream *Stream
@@ -64,9 +66,11 @@ func Open(backend string, index int, open func() (driver.Device, error)) (*Devic
 		live: map[*allocation]struct{}{}, streams: map[*Stream]struct{}{},
 		events: map[*Event]struct{}{}, reach: map[*Device]bool{},
 	}
-	if err := d.SetPoolLimit(d.info.Memory / defaultPoolDivisor); err != nil && !errors.Is(err, driver.ErrUnsupported) {
+	err = d.SetPoolLimit(d.info.Memory / defaultPoolDivisor)
+	if err != nil && !errors.Is(err, driver.ErrUnsupported) {
 		return nil, errors.Join(err, drv.Close())
 	}
+	d.hasPool = err == nil
 	d.model.start(d.info.UUID)
 	registry.open = append(registry.open, d)
 	registry.first.Store(registry.open[0])
@@ -76,6 +80,13 @@ func Open(backend string, index int, open func() (driver.Device, error)) (*Devic
 // Default returns the device that has been open longest, or nil. It serves operations
 // whose operands name none.
 func Default() *Device { return registry.first.Load() }
+
+// Devices returns the devices that are open.
+func Devices() []*Device {
+	registry.mu.Lock()
+	defer registry.mu.Unlock()
+	return slices.Clone(registry.open)
+}
 
 // DeviceFor returns the device best placed to work on the views: the first that holds
 // one, else the first that pinned one, else the Default.
@@ -103,7 +114,8 @@ func (d *Device) Close() error {
 	if d.opens == 0 {
 		return ErrClosed
 	}
-	if d.opens--; d.opens > 0 {
+	d.opens--
+	if d.opens > 0 {
 		return nil
 	}
 	registry.open = slices.DeleteFunc(registry.open, func(o *Device) bool { return o == d })
@@ -115,12 +127,17 @@ func (d *Device) Close() error {
 	for _, a := range snapshot(d, d.live) {
 		a.awaitUsers()
 	}
-	d.guard.shut()
+	d.guard.Close()
+	d.guard.Wait()
 
 	var errs []error
 	for _, s := range snapshot(d, d.streams) {
 		errs = append(errs, s.close())
 	}
+	for _, s := range d.idle { // every SyncStream is idle, since the guard has no references
+		errs = append(errs, s.close())
+	}
+	d.idle = nil
 	for _, e := range snapshot(d, d.events) {
 		errs = append(errs, e.close())
 	}
@@ -169,14 +186,14 @@ func (d *Device) Reaches(peer *Device) bool {
 	if d == peer {
 		return true
 	}
-	if !d.sameBackend(peer) || d.guard.enter() != nil {
+	if !d.sameBackend(peer) || !d.guard.Acquire() {
 		return false
 	}
-	defer d.guard.leave()
-	if peer.guard.enter() != nil {
+	defer d.guard.Release()
+	if !peer.guard.Acquire() {
 		return false
 	}
-	defer peer.guard.leave()
+	defer peer.guard.Release()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	can, known := d.reach[peer]
@@ -189,19 +206,19 @@ func (d *Device) Reaches(peer *Device) bool {
 
 // FreeMemory returns how many bytes of device memory nobody has allocated.
 func (d *Device) FreeMemory() (int64, error) {
-	if err := d.guard.enter(); err != nil {
-		return 0, err
+	if !d.guard.Acquire() {
+		return 0, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	return d.drv.FreeMemory()
 }
 
 // Pool returns the stream-ordered pool's bytes in use, bytes held, and limit.
 func (d *Device) Pool() (used, reserved, limit int64, err error) {
-	if err := d.guard.enter(); err != nil {
-		return 0, 0, 0, err
+	if !d.guard.Acquire() {
+		return 0, 0, 0, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	used, reserved, err = d.drv.PoolUsage()
@@ -210,10 +227,10 @@ func (d *Device) Pool() (used, reserved, limit int64, err error) {
 
 // SetPoolLimit sets how many bytes the pool keeps when they are not in use.
 func (d *Device) SetPoolLimit(bytes int64) error {
-	if err := d.guard.enter(); err != nil {
-		return err
+	if !d.guard.Acquire() {
+		return ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err := d.drv.SetPoolLimit(bytes); err != nil {
@@ -225,9 +242,9 @@ func (d *Device) SetPoolLimit(bytes int64) error {
 
 // TrimPool gives unused pool memory back until at most keep bytes are held.
 func (d *Device) TrimPool(keep int64) error {
-	if err := d.guard.enter(); err != nil {
-		return err
+	if !d.guard.Acquire() {
+		return ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	return d.drv.TrimPool(keep)
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // Event marks a point in a stream.
@@ -15,7 +16,7 @@ type Event struct {
 	_      [0]func() // not comparable, so that any field may be added
 	device *Device
 	drv    driver.Event
-	guard  guard
+	guard  guard.Guard
 
 	// Invariant: a driver call on the event that at did not change across is about that point.
 	at        atomic.Pointer[use] // the latest Record; nil before the first, and during one
@@ -24,10 +25,10 @@ type Event struct {
 
 // NewEvent returns an event that counts as reached until it is recorded.
 func (d *Device) NewEvent() (*Event, error) {
-	if err := d.guard.enter(); err != nil {
-		return nil, err
+	if !d.guard.Acquire() {
+		return nil, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	drv, err := d.drv.NewEvent()
 	if err != nil {
 		return nil, err
@@ -71,10 +72,10 @@ func (s *Stream) WaitEvent(e *Event) error {
 }
 
 func (s *Stream) withEvent(e *Event, queue func() error) error {
-	if err := e.guard.enter(); err != nil {
-		return err
+	if !e.guard.Acquire() {
+		return ErrClosed
 	}
-	defer e.guard.leave()
+	defer e.guard.Release()
 	if err := s.begin(); err != nil {
 		return err
 	}
@@ -84,10 +85,10 @@ func (s *Stream) withEvent(e *Event, queue func() error) error {
 
 // Done reports whether the event has been reached, or why it never will be.
 func (e *Event) Done() (bool, error) {
-	if err := e.guard.enter(); err != nil {
-		return false, err
+	if !e.guard.Acquire() {
+		return false, ErrClosed
 	}
-	defer e.guard.leave()
+	defer e.guard.Release()
 	at := e.at.Load()
 	done, err := e.drv.Done()
 	if at != nil && (done || err != nil) {
@@ -103,14 +104,16 @@ func (e *Event) Wait(ctx context.Context) error { return poll(ctx, e) }
 
 // Close releases the event.
 func (e *Event) Close() error {
-	if e.guard.closed.Load() {
+	if e.guard.Closed() {
 		return ErrClosed
 	}
 	return e.close()
 }
 
 func (e *Event) close() error {
-	if !e.guard.shut() {
+	first := e.guard.Close()
+	e.guard.Wait()
+	if !first {
 		return nil
 	}
 	defer removeFrom(e.device, e.device.events, e)
@@ -139,11 +142,11 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 
 // orderAfter holds later work on s back until the work queued on other is done.
 func (s *Stream) orderAfter(other *Stream) error {
-	if !other.device.sameBackend(s.device) || other.guard.enter() != nil {
+	if !other.device.sameBackend(s.device) || !other.guard.Acquire() {
 		other.waitIdle()
 		return nil
 	}
-	defer other.guard.leave()
+	defer other.guard.Release()
 	e, _, err := other.fence(context.Background())
 	if err != nil {
 		return err

@@ -18,9 +18,9 @@ type dependents struct {
 }
 
 // fail ends the stream for good: queued host work is skipped, and waits return err.
-func (s *Stream) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
+func (s *streamCore) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
 
-func (s *Stream) failed() error {
+func (s *streamCore) failed() error {
 	if err := s.failure.Load(); err != nil {
 		return *err
 	}
@@ -88,7 +88,7 @@ func (s *Stream) waitResult(ctx context.Context, err error) error {
 }
 
 // failOn fails the stream if an operation could be queued only in part.
-func (s *Stream) failOn(err error) error {
+func (s *streamCore) failOn(err error) error {
 	if err != nil {
 		s.fail(err)
 	}

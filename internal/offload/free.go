@@ -42,15 +42,15 @@ func Free(v View) error {
 
 // Free gives v's allocation back when the work queued so far is done, without waiting.
 func (s *Stream) Free(v View) error {
-	if err := s.guard.enter(); err != nil {
-		return err
+	if !s.guard.Acquire() {
+		return ErrClosed
 	}
-	defer s.guard.leave()
+	defer s.guard.Release()
 	a, err := v.beginFree()
 	if a == nil {
 		return err
 	}
-	if a.mem.Origin != driver.Pooled || a.wrapped || a.device != s.device {
+	if !s.isFromPool(a) {
 		a.mu.Lock()
 		a.uses = append(a.uses, use{s, s.queued.Add(1)})
 		a.mu.Unlock()
@@ -73,8 +73,14 @@ func (s *Stream) Free(v View) error {
 	return errors.Join(err, s.freePooled(a))
 }
 
+// isFromPool reports whether a came from the pool of the stream's device, so that it can be freed
+// in the stream's order.
+func (s *streamCore) isFromPool(a *allocation) bool {
+	return a.mem.Origin == driver.Pooled && !a.wrapped && a.device == s.device
+}
+
 // freePooled queues giving a retired allocation back to the pool.
-func (s *Stream) freePooled(a *allocation) error {
+func (s *streamCore) freePooled(a *allocation) error {
 	defer removeFrom(s.device, s.device.live, a)
 	s.poolFrees.Store(true)
 	return s.drv.Free(a.mem)
@@ -82,7 +88,7 @@ func (s *Stream) freePooled(a *allocation) error {
 
 // limitPool follows a wait for s. A driver may apply the pool's limit only in its own
 // blocking waits, which the engine never calls.
-func (s *Stream) limitPool() error {
+func (s *streamCore) limitPool() error {
 	if !s.poolFrees.Load() || !s.poolFrees.Swap(false) {
 		return nil
 	}

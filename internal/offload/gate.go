@@ -4,32 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/fifo"
 )
-
-// The host's work is put in a stream's order by three steps:
-//
-//	m := mark()       // a point in the device's work
-//	host(m, task)     // task runs once m is reached, after all earlier tasks
-//	await()           // later device work waits for all tasks so far
-//
-// Keeping them apart is what lets a pipeline overlap the host and the device.
-
-// mark is a point in the device's work. The zero mark has been reached.
-type mark uint32
-
-// task is a piece of work for the host.
-type task struct {
-	after mark
-	run   func(*work, int) error
-	work  *work
-	piece int
-}
 
 // gateEntry is an entry of a gate's queue: a task, or a call.
 type gateEntry struct {
@@ -54,8 +35,7 @@ type gate struct {
 	lastMark, pushed   uint32 // under the stream's mu
 
 	mu      sync.Mutex
-	queue   []gateEntry // from index first on
-	first   int
+	queue   fifo.Queue[gateEntry]
 	running bool
 	start   func() // serve, bound once so that starting it allocates nothing
 }
@@ -81,58 +61,42 @@ func (s *Stream) ensureGate() (*gate, error) {
 	return g, nil
 }
 
-// mark returns the present point of the stream. On a borrowed stream it stays good
-// until the next mark for the same slot.
-func (s *Stream) mark(slot int) (mark, error) {
-	if s.borrowed {
-		if s.marks[slot] == nil {
-			e, err := s.device.drv.NewEvent()
-			if err != nil {
-				return 0, err
-			}
-			s.marks[slot] = e
-		}
-		return mark(slot + 1), s.drv.Record(s.marks[slot])
-	}
+// reserve, mark, firstMark, run and await implement hostQueue with the gate.
+
+func (s *Stream) reserve() error {
+	_, err := s.ensureGate()
+	return err
+}
+
+func (s *Stream) mark(int) (mark, error) {
 	g, err := s.ensureGate()
 	if err != nil {
 		return 0, err
 	}
-	if g.lastMark++; g.lastMark == 0 {
+	g.lastMark++
+	if g.lastMark == 0 { // the counter has wrapped, and the zero mark is reserved
 		g.lastMark++
 	}
 	return mark(g.lastMark), s.drv.Signal(g.words.Addr(), g.lastMark)
 }
 
-// firstMark is mark at the start of an operation, and free if nothing came before it.
-func (s *Stream) firstMark() (mark, error) {
-	if s.borrowed && s.synced.Load()+1 == s.queued.Load() {
-		return 0, nil
-	}
-	return s.mark(0)
-}
+func (s *Stream) firstMark() (mark, error) { return s.mark(0) }
 
-func (s *Stream) host(t task) error {
-	if s.borrowed {
-		if t.after != 0 {
-			if err := poll(context.Background(), s.marks[t.after-1]); err != nil {
-				return err
-			}
-		}
-		return t.run(t.work, t.piece)
-	}
+func (s *Stream) run(t task) error {
 	s.gate.Load().push(gateEntry{task: t})
 	return nil
+}
+
+func (s *Stream) await() error {
+	g := s.gate.Load()
+	return s.drv.Await(g.words.Addr()+wordGap, g.pushed)
 }
 
 func (g *gate) push(t gateEntry) {
 	g.pushed++
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.first > len(g.queue)/2 {
-		g.queue, g.first = slices.Delete(g.queue, 0, g.first), 0
-	}
-	g.queue = append(g.queue, t)
+	g.queue.Push(t)
 	if !g.running {
 		g.running = true
 		go g.start()
@@ -181,26 +145,6 @@ func (s *Stream) endCall() {
 	}
 }
 
-func (s *Stream) await() error {
-	if s.borrowed {
-		return nil
-	}
-	g := s.gate.Load()
-	return s.drv.Await(g.words.Addr()+wordGap, g.pushed)
-}
-
-// hostStep runs all of w on the host, in the stream's order.
-func (s *Stream) hostStep(w *work, run func(*work, int) error) error {
-	m, err := s.firstMark()
-	if err != nil {
-		return err
-	}
-	if err := s.host(task{m, run, w, 0}); err != nil {
-		return s.failOn(err)
-	}
-	return s.failOn(s.await())
-}
-
 func (g *gate) serve() {
 	s := g.stream
 	for t, ok := g.next(); ok; t, ok = g.next() {
@@ -229,12 +173,9 @@ func (g *gate) serve() {
 func (g *gate) next() (t gateEntry, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.running = g.first < len(g.queue); !g.running {
-		return t, false
-	}
-	t, g.queue[g.first] = g.queue[g.first], t
-	g.first++
-	return t, true
+	t, ok = g.queue.Pop()
+	g.running = ok
+	return t, ok
 }
 
 // drain waits for the goroutine to end. A nil gate has none.

@@ -141,15 +141,15 @@ func (m *Imports) View(d *Device, owner int, ref *Ref, size int) (View, error) {
 }
 
 func (d *Device) importMemory(ref *Ref) (View, error) {
-	if err := d.guard.enter(); err != nil {
-		return View{}, err
+	if !d.guard.Acquire() {
+		return View{}, ErrClosed
 	}
-	defer d.guard.leave()
-	block, err := d.drv.Import(ref.Handle, int(ref.Size))
+	defer d.guard.Release()
+	mem, err := d.drv.Import(ref.Handle, int(ref.Size))
 	if err != nil {
 		return View{}, err
 	}
-	return d.register(&allocation{mem: block}), nil
+	return d.register(&allocation{mem: mem}), nil
 }
 
 // Len returns how many allocations are mapped.

@@ -32,15 +32,15 @@ type modelState struct {
 	shared        atomic.Bool
 }
 
-func (a *modelState) start(id driver.UUID) { a.lock = openGPULock(id) }
-func (a *modelState) stop()                { a.lock.close() }
+func (m *modelState) start(id driver.UUID) { m.lock = openGPULock(id) }
+func (m *modelState) stop()                { m.lock.close() }
 
-func (a *modelState) hasOtherUsers() bool {
-	if now := backoff.Now(); int64(now) >= a.sharedExpires.Load() {
-		a.shared.Store(a.lock.hasOtherUsers())
-		a.sharedExpires.Store(int64(now + sharedTTL))
+func (m *modelState) hasOtherUsers() bool {
+	if now := backoff.Now(); int64(now) >= m.sharedExpires.Load() {
+		m.shared.Store(m.lock.hasOtherUsers())
+		m.sharedExpires.Store(int64(now + sharedTTL))
 	}
-	return a.shared.Load()
+	return m.shared.Load()
 }
 
 // Estimate returns the model's costs for m on d.
@@ -59,17 +59,17 @@ func (d *Device) Estimate(m costmodel.Message) (costmodel.Costs, error) {
 // Table returns the device's measurements: from the cache, or else by making them. Of
 // the processes that share a GPU, one measures while the others wait for its result.
 func (d *Device) Table() (*costmodel.Table, error) {
-	a := &d.model
-	if t := a.table.Load(); t != nil {
+	state := &d.model
+	if t := state.table.Load(); t != nil {
 		return t, nil
 	}
-	if err := d.guard.enter(); err != nil {
-		return nil, err
+	if !d.guard.Acquire() {
+		return nil, ErrClosed
 	}
-	defer d.guard.leave()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if t := a.table.Load(); t != nil {
+	defer d.guard.Release()
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if t := state.table.Load(); t != nil {
 		return t, nil
 	}
 	cache := costmodel.UserCache()
@@ -79,7 +79,7 @@ func (d *Device) Table() (*costmodel.Table, error) {
 	}
 	t := cache.Load(key, time.Now())
 	if t == nil {
-		defer a.lock.lockCalibration(calibrationWait)()
+		defer state.lock.lockCalibration(calibrationWait)()
 		t = cache.Load(key, time.Now())
 	}
 	if t == nil {
@@ -87,10 +87,11 @@ func (d *Device) Table() (*costmodel.Table, error) {
 		if err != nil {
 			return nil, fmt.Errorf("measuring %v: %w", d, err)
 		}
-		if t = measured; fullSize {
+		t = measured
+		if fullSize {
 			_ = cache.Save(key, t, time.Now()) // the next process measures again
 		}
 	}
-	a.table.Store(t)
+	state.table.Store(t)
 	return t, nil
 }

@@ -14,7 +14,7 @@ var (
 
 // onDevice queues w for the device. The host feeds it what it cannot reach, a slab at a
 // time, while the device works on the slabs before.
-func (s *Stream) onDevice(w *work) error {
+func (s *streamCore) onDevice(w *work) error {
 	if !w.assignStaging(&stagingForDevice) {
 		return s.devicePiece(w, 0)
 	}
@@ -24,12 +24,12 @@ func (s *Stream) onDevice(w *work) error {
 	return s.failOn(s.feedDevice(w))
 }
 
-func (s *Stream) feedDevice(w *work) error {
+func (s *streamCore) feedDevice(w *work) error {
 	fills, empties, n := w.stages(byHost, true), w.stages(byHost, false), w.pieces()
 	var start mark
 	var err error
 	if fills {
-		if start, err = s.firstMark(); err != nil {
+		if start, err = s.host.firstMark(); err != nil {
 			return err
 		}
 	}
@@ -37,13 +37,13 @@ func (s *Stream) feedDevice(w *work) error {
 	for i := range n + depth - 1 {
 		if i < n {
 			if fills {
-				if err := s.host(task{start, (*work).fillSlab, w, i}); err != nil {
+				if err := s.host.run(task{start, (*work).fillSlab, w, i}); err != nil {
 					return err
 				}
 				start = 0
 			}
 			if fills || i >= depth {
-				if err := s.await(); err != nil {
+				if err := s.host.await(); err != nil {
 					return err
 				}
 			}
@@ -51,25 +51,25 @@ func (s *Stream) feedDevice(w *work) error {
 				return err
 			}
 			if empties || i+depth < n {
-				if done[i%depth], err = s.mark(i % depth); err != nil {
+				if done[i%depth], err = s.host.mark(i % depth); err != nil {
 					return err
 				}
 			}
 		}
 		// With nothing to take out, this task only holds back the next use of the slab.
 		if old := i - (depth - 1); old >= 0 && (empties || old+depth < n) {
-			if err := s.host(task{done[old%depth], (*work).emptySlab, w, old}); err != nil {
+			if err := s.host.run(task{done[old%depth], (*work).emptySlab, w, old}); err != nil {
 				return err
 			}
 		}
 	}
 	if empties {
-		return s.await()
+		return s.host.await()
 	}
 	return nil
 }
 
-func (s *Stream) devicePiece(w *work, piece int) error {
+func (s *streamCore) devicePiece(w *work, piece int) error {
 	if w.kernel == nil {
 		return s.deviceCopy(w.location(&w.operands[0], piece), w.location(&w.operands[1], piece))
 	}
@@ -89,16 +89,16 @@ func (s *Stream) devicePiece(w *work, piece int) error {
 	return s.drv.Fold(w.kernel, w.pass, s.addrs[:w.dsts], s.addrs[w.dsts:], w.elements(piece))
 }
 
-func (s *Stream) deviceCopy(dst, src View) error {
+func (s *streamCore) deviceCopy(dst, src View) error {
 	s.counters.copied(dst, src)
 	return s.drv.Copy(dst.Addr(), src.Addr(), src.size)
 }
 
 // onHost queues the fold w for the host. The device feeds it what is in device memory, a
 // slab at a time, while the host works on the slabs before.
-func (s *Stream) onHost(w *work) error {
+func (s *streamCore) onHost(w *work) error {
 	if !w.assignStaging(&stagingForHost) {
-		return s.hostStep(w, (*work).foldPiece)
+		return s.runOnHost(w, (*work).foldPiece)
 	}
 	if err := s.prepare(w); err != nil {
 		return err
@@ -106,24 +106,24 @@ func (s *Stream) onHost(w *work) error {
 	return s.failOn(s.feedHost(w))
 }
 
-func (s *Stream) feedHost(w *work) error {
+func (s *streamCore) feedHost(w *work) error {
 	var ready [depth]mark
 	n := w.pieces()
 	for i := range n + depth - 1 {
 		if i < n {
 			err := w.stage(byDevice, true, i, s.deviceCopy)
 			if err == nil {
-				ready[i%depth], err = s.mark(i % depth)
+				ready[i%depth], err = s.host.mark(i % depth)
 			}
 			if err != nil {
 				return err
 			}
 		}
 		if old := i - (depth - 1); old >= 0 {
-			if err := s.host(task{ready[old%depth], (*work).foldPiece, w, old}); err != nil {
+			if err := s.host.run(task{ready[old%depth], (*work).foldPiece, w, old}); err != nil {
 				return err
 			}
-			if err := s.await(); err != nil {
+			if err := s.host.await(); err != nil {
 				return err
 			}
 			if err := w.stage(byDevice, false, old, s.deviceCopy); err != nil {
@@ -135,11 +135,9 @@ func (s *Stream) feedHost(w *work) error {
 }
 
 // prepare gets all the memory that w needs, so that running out leaves the stream usable.
-func (s *Stream) prepare(w *work) (err error) {
-	if !s.borrowed {
-		if _, err := s.ensureGate(); err != nil {
-			return err
-		}
+func (s *streamCore) prepare(w *work) (err error) {
+	if err := s.host.reserve(); err != nil {
+		return err
 	}
 	w.slabs, err = s.slabs(w.split())
 	return err
@@ -150,8 +148,8 @@ var slabSizes = [...]int{256 << 10, 1 << 20, 4 << 20, depth*costmodel.SlabSize(1
 
 // slabs returns size bytes of pinned memory. What is outgrown stays until the stream
 // closes, because releasing it may wait for all the device's streams, and queuing must not.
-func (s *Stream) slabs(size int) (View, error) {
-	if old := s.held[slabRoom]; size > old.size {
+func (s *streamCore) slabs(size int) (View, error) {
+	if old := s.slabMemory; size > old.size {
 		grown := max(size, 2*old.size) // for elements that are larger than a slab
 		if i, _ := slices.BinarySearch(slabSizes[:], size); i < len(slabSizes) {
 			grown = slabSizes[i]
@@ -161,7 +159,8 @@ func (s *Stream) slabs(size int) (View, error) {
 			return View{}, err
 		}
 		s.counters.staging.Add(int64(grown))
-		s.outgrown, s.held[slabRoom] = append(s.outgrown, old), v
+		s.outgrown = append(s.outgrown, old)
+		s.slabMemory = v
 	}
-	return s.held[slabRoom].Range(0, size), nil
+	return s.slabMemory.Range(0, size), nil
 }

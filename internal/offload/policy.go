@@ -20,8 +20,8 @@ const (
 	DeviceSide
 )
 
-func (o Side) String() string {
-	if o == DeviceSide {
+func (s Side) String() string {
+	if s == DeviceSide {
 		return settings.Device
 	}
 	return settings.Host
@@ -97,16 +97,16 @@ func (p *Policy) Estimate(d *Device, m costmodel.Message) (costmodel.Costs, erro
 
 // Decide returns the cheaper operator, and logs that.
 func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Side {
-	by := HostSide
+	side := HostSide
 	if c.Device < c.Host {
-		by = DeviceSide
+		side = DeviceSide
 	}
 	if p.debug {
-		p.log.Debug("chose operator", "operator", by.String(), "setting", p.mode, "path", m.Path.String(),
+		p.log.Debug("chose operator", "operator", side.String(), "setting", p.mode, "path", m.Path.String(),
 			"op", m.Kernel.Name, "type", m.Kernel.Type.Name, "bytes", m.Bytes,
 			"sources", m.Srcs.String(), "destinations", m.Dsts.String(), "host_us", c.Host*1e6, "device_us", c.Device*1e6)
 	}
-	return by
+	return side
 }
 
 // Choose is Weigh and then Decide.

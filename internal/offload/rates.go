@@ -17,17 +17,17 @@ const ordinaryByte = 0x3c
 // rates returns how fast the host and d run a defined operator. It measures each definition
 // once, and t is d's table. They are zero while d cannot load the operator.
 func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, error) {
-	a := &d.model
-	if r, ok := a.rates.Load(k.Program.Key); ok {
+	state := &d.model
+	if r, ok := state.rates.Load(k.Program.Key); ok {
 		return r.(costmodel.Rates), nil
 	}
-	if err := d.guard.enter(); err != nil {
-		return costmodel.Rates{}, err
+	if !d.guard.Acquire() {
+		return costmodel.Rates{}, ErrClosed
 	}
-	defer d.guard.leave()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if r, ok := a.rates.Load(k.Program.Key); ok {
+	defer d.guard.Release()
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if r, ok := state.rates.Load(k.Program.Key); ok {
 		return r.(costmodel.Rates), nil
 	}
 	var r costmodel.Rates
@@ -42,7 +42,7 @@ func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, err
 		return r, fmt.Errorf("measuring operator %q on %v: %w", k.Name, d, err)
 	}
 	r.Host = c.hostRate(k)
-	a.rates.Store(k.Program.Key, r)
+	state.rates.Store(k.Program.Key, r)
 	return r, nil
 }
 

@@ -6,48 +6,38 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// ScratchKind names memory that a stream keeps from one operation to the next.
+// ScratchKind selects one of the scratch buffers that a SyncStream keeps for its callers.
 type ScratchKind int
 
-// The rooms. The engine keeps its slabs for itself; the others are a borrower's.
+// The scratch buffers.
 const (
-	slabRoom ScratchKind = iota
-	PinnedScratch
-	DeviceScratch // exportable
-	rooms
+	PinnedScratch ScratchKind = iota // pinned host memory
+	DeviceScratch                    // device memory that can be exported to other processes
+	scratchKinds
 )
 
-// minScratch is small enough to pin quickly, and saves most regrowing.
+// minScratch is the smallest scratch buffer. It is quick to pin, and large enough that most
+// buffers never have to grow.
 const minScratch = 256 << 10
 
-// Scratch returns size bytes of a borrowed stream's room. They are the borrower's
-// until it next asks for that room, or returns the stream.
-func (s *Stream) Scratch(r ScratchKind, size int) (View, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.room(r, size)
-}
-
-func (s *Stream) room(r ScratchKind, size int) (View, error) {
-	if size > s.held[r].size {
-		kind := driver.PinnedMemory
-		if r == DeviceScratch {
-			kind = driver.DeviceMemory
+// Scratch returns size bytes of the stream's scratch buffer of the given kind. The caller may use
+// them until it asks for that kind again or releases the stream.
+func (s *SyncStream) Scratch(kind ScratchKind, size int) (View, error) {
+	if old := s.scratch[kind]; size > old.size {
+		memory := driver.PinnedMemory
+		if kind == DeviceScratch {
+			memory = driver.DeviceMemory
 		}
-		// What is outgrown stays until the stream closes: releasing it may wait for all the
-		// device's streams, and one of them may be waiting for the borrower.
 		step := max(minScratch, 1<<bits.Len(uint(size))/8)
-		v, err := s.device.alloc(kind, max((size+step-1)/step*step, 2*s.held[r].size))
+		v, err := s.device.alloc(memory, max((size+step-1)/step*step, 2*old.size))
 		if err != nil {
 			return View{}, err
 		}
 		s.counters.staging.Add(int64(v.size))
-		s.outgrown, s.held[r] = append(s.outgrown, s.held[r]), v
+		// The old buffer is kept until the stream closes. Releasing it now could wait for all the
+		// device's streams, and one of them may be waiting for the caller.
+		s.outgrown = append(s.outgrown, old)
+		s.scratch[kind] = v
 	}
-	return s.held[r].Range(0, size), nil
-}
-
-func (s *Stream) freeStaging(v View) error {
-	s.counters.staging.Add(-int64(v.size))
-	return Free(v)
+	return s.scratch[kind].Range(0, size), nil
 }

@@ -4,41 +4,30 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
-// Stream is a queue of copies and folds between any places.
+// Stream is the queue of copies and folds behind accel.Stream. Its operands may be in any memory,
+// and it is safe for concurrent use.
 //
-// Some of that work is the host's. A stream from NewStream does it on a goroutine, in
-// the stream's order, so that queuing never waits. A stream from Borrow does it on the
-// caller's goroutine, which is quicker for a caller that would wait anyway.
+// Queuing never waits: the host's part of an operation runs later, in the stream's order, on the
+// goroutine of the stream's gate. Operations are numbered from 1, and each allocation records the
+// last one that uses it, so that Free can wait for that.
 type Stream struct {
-	device   *Device
-	drv      driver.Stream
-	borrowed bool
-	guard    guard
-	counters *counters
+	streamCore
+	guard guard.Guard
+	mu    sync.Mutex // held while one operation is being queued
 
 	queued       atomic.Uint64 // operations begun
 	synced       atomic.Uint64 // operations known to be complete
-	pendingFrees atomic.Int32  // frees that a goroutine has yet to finish
-	poolFrees    atomic.Bool   // some went to the pool since its limit was last applied
-	calls        atomic.Int32  // that have not ended
-	failure      atomic.Pointer[error]
+	pendingFrees atomic.Int32  // frees that a goroutine has not finished yet
+	calls        atomic.Int32  // host functions that are queued or running
 	dependents   dependents
-	gate         atomic.Pointer[gate]
-
-	mu       sync.Mutex // keeps the steps of one operation together, and guards the rest
-	held     [rooms]View
-	outgrown []View // rooms that were outgrown
-	marks    [depth]driver.Event
-	work     work
-	addrs    []driver.Addr
+	gate         atomic.Pointer[gate] // nil until the first host work
 }
 
 // NewStream returns a stream that is ordered with no other.
@@ -50,22 +39,23 @@ func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 }
 
 func (d *Device) newStream(create func() (driver.Stream, error)) (*Stream, error) {
-	if err := d.guard.enter(); err != nil {
-		return nil, err
+	if !d.guard.Acquire() {
+		return nil, ErrClosed
 	}
-	defer d.guard.leave()
+	defer d.guard.Release()
 	drv, err := create()
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{device: d, drv: drv, counters: &d.counters}
+	s := new(Stream)
+	s.init(d, drv, s)
 	addTo(d, d.streams, s)
 	return s, nil
 }
 
 // DefaultStream returns the same stream every time. It lasts as long as the device.
 func (d *Device) DefaultStream() (*Stream, error) {
-	if d.guard.closed.Load() {
+	if d.guard.Closed() {
 		return nil, ErrClosed
 	}
 	d.mu.Lock()
@@ -90,64 +80,12 @@ func (d *Device) DefaultStream() (*Stream, error) {
 	return s, nil
 }
 
-// AcquireStream lends an idle stream, for one goroutine to use until it calls Return.
-func (d *Device) AcquireStream() (*SyncStream, error) {
-	if err := d.guard.enter(); err != nil {
-		return nil, err
-	}
-	d.mu.Lock()
-	if n := len(d.idle); n > 0 {
-		s := d.idle[n-1]
-		d.idle = d.idle[:n-1]
-		d.mu.Unlock()
-		return s, nil
-	}
-	d.mu.Unlock()
-	s, err := d.NewStream()
-	if err != nil {
-		d.guard.leave()
-		return nil, err
-	}
-	s.borrowed = true
-	return s, nil
-}
-
-// Release waits for a borrowed stream's work, and gives the stream back.
-func (s *Stream) Release() error {
-	d := s.device
-	defer d.guard.leave()
-	if err := cmp.Or(s.Wait(), s.failed(), s.limitPool()); err != nil {
-		_ = s.close() // it would only repeat err
-		return err
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.idle = append(d.idle, s)
-	return nil
-}
-
-// Done reports whether all of a borrowed stream's work is complete.
-func (s *Stream) Done() (bool, error) {
-	queued := s.queued.Load()
-	if s.synced.Load() == queued {
-		return true, nil
-	}
-	done, err := s.drv.Done()
-	if done && err == nil {
-		s.synced.Store(queued)
-	}
-	return done, err
-}
-
-// Wait waits for all of a borrowed stream's work.
-func (s *Stream) Wait() error { return poll(context.Background(), s) }
-
 // Device returns the stream's device.
 func (s *Stream) Device() *Device { return s.device }
 
 // Handle returns what the back end's own API calls the stream, or 0 once it is closed.
 func (s *Stream) Handle() uintptr {
-	if s.guard.closed.Load() {
+	if s.guard.Closed() {
 		return 0
 	}
 	return s.drv.Handle()
@@ -155,11 +93,11 @@ func (s *Stream) Handle() uintptr {
 
 // begin starts queuing one operation, and end finishes that.
 func (s *Stream) begin() error {
-	if err := s.guard.enter(); err != nil {
-		return err
+	if !s.guard.Acquire() {
+		return ErrClosed
 	}
 	if err := s.failed(); err != nil {
-		s.guard.leave()
+		s.guard.Release()
 		return err
 	}
 	s.mu.Lock()
@@ -169,15 +107,19 @@ func (s *Stream) begin() error {
 
 func (s *Stream) end() {
 	s.mu.Unlock()
-	s.guard.leave()
+	s.guard.Release()
 }
+
+// newWork returns an empty description for the operation that is being queued. Each needs its
+// own, because its tasks run later.
+func (s *Stream) newWork() *work { return &work{seq: s.queued.Load()} }
 
 // Sync waits for the work that was queued before it.
 func (s *Stream) Sync(ctx context.Context) error {
-	if err := s.guard.enter(); err != nil {
-		return err
+	if !s.guard.Acquire() {
+		return ErrClosed
 	}
-	defer s.guard.leave()
+	defer s.guard.Release()
 	if err := s.sync(ctx); err != nil {
 		return err
 	}
@@ -212,11 +154,11 @@ func (s *Stream) markComplete(seq uint64) {
 
 // waitIdle waits until nothing queued so far touches memory any more.
 func (s *Stream) waitIdle() {
-	if s.guard.enter() != nil {
+	if !s.guard.Acquire() {
 		_ = poll(context.Background(), condition(func() bool { return s.synced.Load() == allComplete })) // cannot fail
 		return
 	}
-	defer s.guard.leave()
+	defer s.guard.Release()
 	_ = s.sync(context.Background()) // the stream keeps a failure for its owner's next wait
 }
 
@@ -226,19 +168,21 @@ const allComplete = ^uint64(0)
 // Close waits for the stream's work, and releases it.
 func (s *Stream) Close() error {
 	s.device.mu.Lock()
-	standard := s == s.device.defaultStream
+	isDefault := s == s.device.defaultStream
 	s.device.mu.Unlock()
-	if standard {
+	if isDefault {
 		return errors.New("the default stream closes with its device")
 	}
-	if s.guard.closed.Load() {
+	if s.guard.Closed() {
 		return ErrClosed
 	}
 	return s.close()
 }
 
 func (s *Stream) close() error {
-	if !s.guard.shut() {
+	first := s.guard.Close()
+	s.guard.Wait()
+	if !first {
 		s.waitIdle()
 		return nil
 	}
@@ -247,14 +191,7 @@ func (s *Stream) close() error {
 		g.drain()
 		s.outgrown = append(s.outgrown, g.words)
 	}
-	for _, v := range slices.Concat(s.outgrown, s.held[:]) {
-		errs = append(errs, s.freeStaging(v))
-	}
-	for _, e := range s.marks {
-		if e != nil {
-			errs = append(errs, e.Close())
-		}
-	}
+	errs = append(errs, s.freeStaging()...)
 	errs = append(errs, s.drv.Close())
 	defer removeFrom(s.device, s.device.streams, s)
 	before := s.failed()
@@ -265,28 +202,3 @@ func (s *Stream) close() error {
 	}
 	return errors.Join(errs...)
 }
-
-// pollable is something that completes by itself.
-type pollable interface{ Done() (bool, error) }
-
-type condition func() bool
-
-func (c condition) Done() (bool, error) { return c(), nil }
-
-func poll(ctx context.Context, p pollable) error {
-	var w backoff.Waiter
-	for {
-		if done, err := p.Done(); done || err != nil {
-			return err
-		}
-		if w.Pause() {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			w.Sleep()
-		}
-	}
-}
-
-// SyncStream is a stream from AcquireStream.
-type SyncStream = Stream

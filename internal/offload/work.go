@@ -74,18 +74,13 @@ func widths(k *fold.Kernel, pass fold.Pass) (dst, src int) {
 	return dst, src
 }
 
-// newWork describes an operation. A borrowed stream reuses one description, since its
-// tasks are over when the operation has been queued.
-func (s *Stream) newWork(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) *work {
-	w := &s.work
-	if !s.borrowed {
-		w = new(work)
-	}
+// init describes an operation on s. It reuses w's slices and keeps its sequence number.
+func (w *work) init(s *streamCore, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) {
 	dstWidth, srcWidth := widths(k, pass)
 	count := srcs[0].size / srcWidth
 	*w = work{
 		counters: s.counters, kernel: k, pass: pass, count: count, perPiece: count, dsts: len(dsts),
-		seq: s.queued.Load(), operands: w.operands[:0], pointers: w.pointers[:0],
+		seq: w.seq, operands: w.operands[:0], pointers: w.pointers[:0],
 	}
 	for _, v := range dsts {
 		w.operands = append(w.operands, operand{view: v, width: dstWidth, place: s.device.place(v)})
@@ -93,20 +88,19 @@ func (s *Stream) newWork(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) *wor
 	for _, v := range srcs {
 		w.operands = append(w.operands, operand{view: v, width: srcWidth, place: s.device.place(v)})
 	}
-	return w
 }
 
-// clearWork keeps an idle stream from holding its last caller's memory alive.
-func (s *Stream) clearWork() {
-	clear(s.work.operands)
-	clear(s.work.pointers)
+// dropOperands keeps a description that will be reused from holding the caller's memory alive.
+func (w *work) dropOperands() {
+	clear(w.operands)
+	clear(w.pointers)
 }
 
 // assignStaging gives each operand the route for its place, and reports whether any is staged.
-func (w *work) assignStaging(routes *[costmodel.Places]staging) (staged bool) {
+func (w *work) assignStaging(byPlace *[costmodel.Places]staging) (staged bool) {
 	for i := range w.operands {
 		o := &w.operands[i]
-		o.staging = routes[o.place]
+		o.staging = byPlace[o.place]
 		staged = staged || o.staging != inPlace
 	}
 	return staged
@@ -157,10 +151,10 @@ func (w *work) location(o *operand, piece int) View {
 
 // stage moves a piece of the sources on a route into its slab, or of the destinations
 // out of it.
-func (w *work) stage(r staging, sources bool, piece int, move func(dst, src View) error) error {
+func (w *work) stage(how staging, sources bool, piece int, move func(dst, src View) error) error {
 	for i := range w.operands {
 		o := &w.operands[i]
-		if o.staging != r || (i >= w.dsts) != sources {
+		if o.staging != how || (i >= w.dsts) != sources {
 			continue
 		}
 		dst, src := w.part(o, piece), w.location(o, piece)
@@ -177,9 +171,9 @@ func (w *work) stage(r staging, sources bool, piece int, move func(dst, src View
 	return nil
 }
 
-func (w *work) stages(r staging, sources bool) bool {
+func (w *work) stages(how staging, sources bool) bool {
 	for i, o := range w.operands {
-		if o.staging == r && (i >= w.dsts) == sources {
+		if o.staging == how && (i >= w.dsts) == sources {
 			return true
 		}
 	}

@@ -1,0 +1,83 @@
+package offload
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// streamCore holds the state and the code that Stream and SyncStream share: allocation, copies,
+// folds and the staging pipelines. The stream that embeds it queues one operation at a time.
+//
+// It must have no exported methods, because they would become methods of accel.Stream.
+type streamCore struct {
+	device   *Device
+	drv      driver.Stream
+	counters *counters
+	host     hostQueue // the stream that embeds this core
+
+	poolFrees atomic.Bool // memory has been freed to the pool since its limit was last applied
+	failure   atomic.Pointer[error]
+
+	slabMemory View
+	outgrown   []View        // earlier, smaller staging buffers; freed when the stream closes
+	addrs      []driver.Addr // reused for the operands of each kernel
+}
+
+// hostQueue orders the host's part of an operation with the device's work on the same stream:
+//
+//	m := mark(slot)       // a point in the device's work
+//	run(task{after: m})   // the task runs once m is reached, and after all earlier tasks
+//	await()               // later device work waits for all tasks so far
+//
+// They are separate steps so that a pipeline can keep the host and the device busy at once.
+// An operation that the device does alone never uses this interface.
+type hostQueue interface {
+	// reserve allocates the memory that the other methods need.
+	reserve() error
+	// mark returns the current end of the device's work. The result is valid until the next
+	// mark with the same slot, which is below depth.
+	mark(slot int) (mark, error)
+	// firstMark returns the point at which the current operation starts. It may use slot 0.
+	firstMark() (mark, error)
+	run(t task) error
+	await() error
+}
+
+// mark is a point in the device's work. The zero mark has always been reached.
+type mark uint32
+
+// task is the host's part of one piece of an operation.
+type task struct {
+	after mark
+	run   func(*work, int) error
+	work  *work
+	piece int
+}
+
+func (s *streamCore) init(d *Device, drv driver.Stream, host hostQueue) {
+	s.device, s.drv, s.counters, s.host = d, drv, &d.counters, host
+}
+
+// runOnHost runs all of w on the host as one task, in the stream's order.
+func (s *streamCore) runOnHost(w *work, run func(*work, int) error) error {
+	m, err := s.host.firstMark()
+	if err != nil {
+		return err
+	}
+	if err := s.host.run(task{m, run, w, 0}); err != nil {
+		return s.failOn(err)
+	}
+	return s.failOn(s.host.await())
+}
+
+// freeStaging frees the stream's slabs and outgrown buffers, and any others that are given. The
+// stream is closing, and its work is complete.
+func (s *streamCore) freeStaging(others ...View) (errs []error) {
+	for _, v := range slices.Concat(s.outgrown, others, []View{s.slabMemory}) {
+		s.counters.staging.Add(-int64(v.size))
+		errs = append(errs, Free(v))
+	}
+	return errs
+}
