@@ -30,13 +30,27 @@ var placements = []placement{
 	{"host", hostMemory, hostMemory},
 }
 
-// modelBench holds the bandwidth model against the clock. Each path is a job of its own,
-// the local one too, so that no other process has the device open meanwhile.
+// A modelPath is a path of the cost model, under the name of the transport that the benchmark
+// measures it with.
+type modelPath costmodel.Path
+
+const (
+	localPath = modelPath(costmodel.Local)
+	shmPath   = modelPath(costmodel.Board)
+	tcpPath   = modelPath(costmodel.Links)
+)
+
+func (p modelPath) String() string {
+	return [...]string{localPath: "local", shmPath: "shm", tcpPath: "tcp"}[p]
+}
+
+// modelBench compares the bandwidth model's estimates with measured times. Each path runs as a
+// separate job, even the local one, so that no other process has the device open meanwhile.
 type modelBench struct {
 	*common
 	job        jobOptions
 	device     deviceName
-	paths      []costmodel.Path
+	paths      []modelPath
 	placements []placement
 	smallest   int
 	largest    int
@@ -51,7 +65,7 @@ func (b *modelBench) declare(f *flag.FlagSet) {
 	b.declareOps(f)
 	b.job.declare(f)
 	single(f, &b.device, "device", "cuda", "the `device`: "+deviceUsage+", or :rank for one each", parseDevice)
-	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]costmodel.Path{costmodel.Local, costmodel.Board, costmodel.Links}))
+	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]modelPath{localPath, shmPath, tcpPath}))
 	list(f, &b.placements, "placement", "all", "a `list` of device, pinned, pageable and host, or all", namesOrAll(placements))
 	single(f, &b.smallest, "min", "8", "the first `size`; each next one is 4 times as large", parseSize)
 	single(f, &b.largest, "max", "256M", "the last `size`", parseSize)
@@ -71,10 +85,10 @@ func (b *modelBench) prepare() (int, error) {
 		return 0, errors.New("a job measures one -path: name one, or leave out gompirun")
 	}
 	for _, path := range b.paths {
-		if path == costmodel.Local && b.job.isRank && b.job.ranks > 1 {
+		if path == localPath && b.job.isRank && b.job.ranks > 1 {
 			return 0, errors.New("the local path takes one rank: leave out gompirun")
 		}
-		if path != costmodel.Local && b.job.ranks < 2 {
+		if path != localPath && b.job.ranks < 2 {
 			return 0, fmt.Errorf("the %v path takes at least 2 ranks", path)
 		}
 	}
@@ -90,7 +104,7 @@ func (b *modelBench) run(ctx context.Context, out *report) error {
 		return b.gather(ctx, out)
 	}
 	path := b.paths[0]
-	if path == costmodel.Local {
+	if path == localPath {
 		return b.profiled(path.String(), func() error { return b.runPath(ctx, path, nil, out) })
 	}
 	return b.asRank(ctx, comm.Config{Transport: path.String()}, path.String(), func(c *comm.Comm) error {
@@ -119,7 +133,7 @@ func (b *modelBench) gather(ctx context.Context, out *report) error {
 	}
 	for _, path := range b.paths {
 		ranks := b.job.ranks
-		if path == costmodel.Local {
+		if path == localPath {
 			ranks = 1
 		}
 		if err := b.job.runJob(ctx, ranks, b.args, []string{"-path", path.String()}, out, handle); err != nil {
@@ -131,7 +145,7 @@ func (b *modelBench) gather(ctx context.Context, out *report) error {
 
 // runPath measures one path's cells. All of c's ranks call it together; c is nil for the
 // local path.
-func (b *modelBench) runPath(ctx context.Context, path costmodel.Path, c *comm.Comm, out *report) (err error) {
+func (b *modelBench) runPath(ctx context.Context, path modelPath, c *comm.Comm, out *report) (err error) {
 	g, err := newRig(ctx, path, c, b.device, b.kernel, b.sizes[len(b.sizes)-1])
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ var modes = [...]string{settings.Host, settings.Device, settings.Auto}
 // A rig is one rank's means to measure the cells of one path. It allocates each operand
 // once, at the largest size, and a cell uses its start.
 type rig struct {
-	path        costmodel.Path
+	path        modelPath
 	comm        *comm.Comm // nil for the local path
 	rank, ranks int
 	timer       timer
@@ -43,7 +43,7 @@ type operandKey struct {
 
 const noSource = -1
 
-func newRig(ctx context.Context, path costmodel.Path, c *comm.Comm, name deviceName, k *fold.Kernel, largest int) (*rig, error) {
+func newRig(ctx context.Context, path modelPath, c *comm.Comm, name deviceName, k *fold.Kernel, largest int) (*rig, error) {
 	g := &rig{path: path, comm: c, ranks: 1, timer: timeAlone, kernel: k, largest: largest, operands: map[operandKey]offload.View{}}
 	sources := 2
 	if c != nil {
@@ -92,7 +92,7 @@ func (g *rig) operand(key operandKey, size int) (v offload.View, err error) {
 // place returns the operands of a cell.
 func (g *rig) place(p placement, size int) (dst offload.View, srcs []offload.View, err error) {
 	keys := []operandKey{{p.other, noSource}, {p.src, g.rank}}
-	if g.path == costmodel.Local {
+	if g.path == localPath {
 		keys = []operandKey{{p.src, noSource}, {p.src, 0}, {p.other, 1}}
 	}
 	views := make([]offload.View, len(keys))
@@ -106,7 +106,7 @@ func (g *rig) place(p placement, size int) (dst offload.View, srcs []offload.Vie
 
 // under returns a loop of a cell's call under one policy, which notes its route.
 func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, srcs []offload.View, route *comm.Route) loop {
-	if g.path == costmodel.Local {
+	if g.path == localPath {
 		return func(calls int) (err error) {
 			var by offload.Side
 			for ; calls > 0 && err == nil; calls-- {
@@ -147,7 +147,8 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 	}
 
 	m := g.device.Describe(g.kernel, dst, srcs)
-	if m.Path = g.path; m.Path != costmodel.Local {
+	m.Path = costmodel.Path(g.path)
+	if g.path != localPath {
 		m.Ranks = g.ranks
 	}
 	costs, err := g.device.Estimate(m)

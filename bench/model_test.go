@@ -25,7 +25,7 @@ func TestModelOnEveryPath(t *testing.T) {
 		// The lines hold all that it takes to make the estimates again.
 		path := costmodel.Path(i / 8)
 		m := costmodel.Message{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Path: path, Ranks: r.Ranks, SharedGPU: r.Ranks > 1}
-		if costs := tables[path].Table.Estimate(m); r.Path != path.String() || micros(costs.Host) != r.HostEstimate || micros(costs.Device) != r.DeviceEstimate {
+		if costs := tables[path].Table.Estimate(m); r.Path != []string{"local", "shm", "tcp"}[path] || micros(costs.Host) != r.HostEstimate || micros(costs.Device) != r.DeviceEstimate {
 			t.Errorf("the table gives %+v for %+v", costs, r)
 		}
 	}

@@ -16,7 +16,7 @@ const (
 	// version changes with the file's layout or the meaning of its figures. It is part of
 	// the file's name, so releases that differ leave each other's files alone.
 	version = 1
-	// maxAge lets a table that was measured on a bad day expire.
+	// maxAge makes tables expire, so that one measured on a busy machine is not used forever.
 	maxAge      = 30 * 24 * time.Hour
 	maxFileSize = 1 << 20
 )
@@ -57,7 +57,7 @@ func (k Key) fileName() string {
 	return fmt.Sprintf("model-v%d-%x.json", version, sum[:8])
 }
 
-// Load returns the table for key, or nil unless there is one that is whole and fresh.
+// Load returns the table for key, or nil if there is none that is intact and recent enough.
 func (c Cache) Load(key Key, now time.Time) *Table {
 	for _, dir := range c {
 		if t := load(dir, key, now); t != nil {
@@ -112,7 +112,7 @@ func (c Cache) Save(key Key, t *Table, now time.Time) error {
 
 func checksum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
-// checkOwner refuses a directory that somebody else put where ours would be.
+// checkOwner returns an error if dir belongs to another user.
 func checkOwner(dir string) error {
 	info, err := os.Stat(dir)
 	if err != nil {

@@ -6,16 +6,16 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 )
 
-// What a process cannot measure alone.
+// These are constants because a single process cannot measure them.
 const (
-	// Switch is what it costs to turn a GPU from one process to another.
+	// Switch is the time that a GPU takes to switch from one process's context to another's.
 	Switch = 120e-6
 	// smallUpload is the size below which the driver copies to the device through the
 	// compute engine, so that the copy needs a Switch as a kernel does.
 	smallUpload = 32 << 10
 )
 
-// Estimate returns what m costs by either operator. docs/offload.md explains the terms.
+// Estimate returns the time that m takes on each side. docs/offload.md explains the terms.
 func (t *Table) Estimate(m Message) Costs {
 	if m.Kernel.Code < fold.User {
 		m.Rates = Rates{t.HostRate[m.Kernel.Type.Kind][m.Kernel.Code], t.DeviceRate[WidthIndex(m.Kernel.Type.Size)]}
@@ -45,7 +45,7 @@ type estimator struct {
 	n float64 // Bytes
 }
 
-// overlapped is the time of a pipeline of equal pieces through two stages.
+// overlapped returns the time of a pipeline of equal pieces through two stages.
 func overlapped(pieces, a, b float64) float64 { return a + b + (pieces-1)*max(a, b) }
 
 // split returns how many pieces of at most limit bytes make up the message, and their size.
@@ -54,7 +54,8 @@ func (e *estimator) split(limit float64) (pieces, size float64) {
 	return pieces, e.n / pieces
 }
 
-// slabs is split for the engine's pipeline, given how many operands it stages.
+// slabs returns the number and size of the pieces in the engine's staging pipeline, given how
+// many operands it stages.
 func (e *estimator) slabs(staged int) (pieces, size float64) {
 	if staged == 0 {
 		return 1, e.n
@@ -62,8 +63,8 @@ func (e *estimator) slabs(staged int) (pieces, size float64) {
 	return e.split(float64(SlabSize(staged*e.Bytes)) / float64(staged))
 }
 
-// hostFold is a fold on one piece: memory bounds it as it does a sum, unless the
-// operator is slower than that even in the cache.
+// hostFold returns the time of a fold on the host over one piece. Memory bandwidth limits it as
+// it limits a sum, unless the operator is slower than that even on data in the cache.
 func (e *estimator) hostFold(size float64, srcs, dsts int) float64 {
 	memory := e.Sum.At(size) * float64(srcs+dsts) / 3
 	slowdown := e.HostRate[fold.Float32][fold.Sum] / e.Rates.Host
@@ -71,7 +72,7 @@ func (e *estimator) hostFold(size float64, srcs, dsts int) float64 {
 	return max(memory, sum*slowdown*float64(max(srcs-1, 1)))
 }
 
-// oneCore is the time that one core takes to copy a piece that another core or the device
+// oneCore returns the time that one core takes to copy a piece that another core or the device
 // has written.
 func (e *estimator) oneCore(size float64) float64 {
 	const unshared = 128 << 10 // the largest of Sizes that one thread copies alone
@@ -79,22 +80,23 @@ func (e *estimator) oneCore(size float64) float64 {
 	return e.Copy.At(part) * size / max(part, 1)
 }
 
-// coldFold is a fold by one core of operands that have just arrived. Fetching them bounds
-// it as it does a copy.
+// coldFold returns the time that one core takes to fold operands that have just arrived and are
+// not in its cache. It is at least the time of copying them.
 func (e *estimator) coldFold(size float64, srcs int) float64 {
 	inCache := size * float64(max(srcs-1, 1)) / e.Rates.Host
 	return max(inCache, e.oneCore(size)*float64(srcs+1)/2)
 }
 
-// kernel is a fold on one piece, of which some operands are in pinned memory.
+// kernel returns the time of a fold on the device over one piece, with some of the operands in
+// pinned memory.
 func (e *estimator) kernel(size float64, operands, pinnedSrcs, pinnedDsts int) float64 {
 	memory := size * float64(operands) / e.Rates.Device
-	link := float64(pinnedSrcs)*max(e.Read.At(size)-e.Launch, 0) + float64(pinnedDsts)*max(e.Write.At(size)-e.Launch, 0)
-	return e.Launch + max(memory, link)
+	bus := float64(pinnedSrcs)*max(e.Read.At(size)-e.Launch, 0) + float64(pinnedDsts)*max(e.Write.At(size)-e.Launch, 0)
+	return e.Launch + max(memory, bus)
 }
 
-// copies is the time of some copies that are queued together: only the first pays the
-// whole delay.
+// copies returns the time of count copies that are queued together. Only the first pays the full
+// latency.
 func (e *estimator) copies(c *Curve, size float64, count int) float64 {
 	if count == 0 {
 		return 0
@@ -103,12 +105,12 @@ func (e *estimator) copies(c *Curve, size float64, count int) float64 {
 	return one + float64(count-1)*(one-c[0]+e.Queue)
 }
 
-// foreign is the time that the host spends on a piece of operands on other devices.
+// foreign returns the time that the host spends on a piece of operands on other devices.
 func (e *estimator) foreign(size float64) float64 {
 	return float64(e.Srcs[Foreign])*e.Down.At(size) + float64(e.Dsts[Foreign])*e.Up.At(size)
 }
 
-// staged is the time of the host copying a piece to or from a slab.
+// staged returns the time of the host copying a piece to or from a slab.
 func (e *estimator) staged(size float64) float64 {
 	if size < ParallelFrom {
 		return e.oneCore(size)
@@ -116,15 +118,15 @@ func (e *estimator) staged(size float64) float64 {
 	return e.Copy.At(size)
 }
 
-// pageable is the time that the host spends staging a piece for the device.
+// pageable returns the time that the host spends staging a piece for the device.
 func (e *estimator) pageable(size float64) float64 {
 	return float64(e.Srcs[Pageable]+e.Dsts[Pageable])*e.staged(size) + e.foreign(size)
 }
 
 func (e *estimator) localOnHost() float64 {
 	pieces, size := e.slabs(e.Srcs[Resident] + e.Dsts[Resident] + e.Srcs[Foreign] + e.Dsts[Foreign])
-	link := e.copies(&e.Down, size, e.Srcs[Resident]) + e.copies(&e.Up, size, e.Dsts[Resident])
-	return overlapped(pieces, link, e.hostFold(size, e.Srcs.total(), e.Dsts.total())+e.foreign(size))
+	bus := e.copies(&e.Down, size, e.Srcs[Resident]) + e.copies(&e.Up, size, e.Dsts[Resident])
+	return overlapped(pieces, bus, e.hostFold(size, e.Srcs.total(), e.Dsts.total())+e.foreign(size))
 }
 
 func (e *estimator) localOnDevice() float64 {
@@ -133,7 +135,7 @@ func (e *estimator) localOnDevice() float64 {
 	return overlapped(pieces, e.kernel(size, srcs+dsts, srcs-e.Srcs[Resident], dsts-e.Dsts[Resident]), e.pageable(size))
 }
 
-// sharers is how many ranks take turns on this GPU and its link.
+// sharers returns how many ranks share this GPU and its bus.
 func (e *estimator) sharers() float64 {
 	if e.SharedGPU {
 		return float64(e.Ranks)
@@ -141,7 +143,7 @@ func (e *estimator) sharers() float64 {
 	return 1
 }
 
-// switches is what it costs for every sharer to have a turn on the compute engine.
+// switches returns the time of the context switches that let every rank on this GPU run once.
 func (e *estimator) switches() float64 {
 	if e.SharedGPU {
 		return float64(e.Ranks) * Switch
@@ -149,7 +151,8 @@ func (e *estimator) switches() float64 {
 	return 0
 }
 
-// download and upload are this rank's copies of one piece while its sharers make theirs.
+// download and upload return the time of this rank's copies of one piece, while the other ranks
+// on its GPU make theirs.
 func (e *estimator) download(size float64, count int) float64 {
 	return float64(count) * (e.Down[0] + (e.Down.At(size)-e.Down[0])*e.sharers())
 }
@@ -162,7 +165,7 @@ func (e *estimator) upload(size float64, count int) float64 {
 	return float64(count) * t
 }
 
-// toHostAndBack is the link's time for a piece that the host operator works on.
+// toHostAndBack returns the time of copying a piece to the host for folding, and its result back.
 func (e *estimator) toHostAndBack(size float64) float64 {
 	return e.download(size, e.Srcs[Resident]) + e.upload(size, e.Dsts[Resident])
 }
@@ -192,9 +195,9 @@ func (e *estimator) boardOnDevice() float64 {
 	return pieces * (staging + e.kernel(size, 2*e.Ranks, 0, 0))
 }
 
-// wire is the time that the host spends in the network for a piece. A rank sends and
-// receives it about twice, or once if it has a single peer. The kernel copies it each way,
-// and not within one cache as when Wire was measured.
+// wire returns the time that the host spends sending and receiving a piece. A rank sends and
+// receives it about twice, or once if it has a single peer. The transport copies it at each end,
+// and unlike in the measurement of Wire those copies do not stay within one cache.
 func (e *estimator) wire(size float64) float64 {
 	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * (e.Wire.At(size) + 2*e.oneCore(size))
 }
@@ -207,16 +210,17 @@ func (e *estimator) linksOnHost() float64 {
 
 func (e *estimator) linksOnDevice() float64 {
 	pieces, size := e.split(float64(StepBytes * e.Ranks))
-	// A rank folds one block on the device. It sends the others, and then its result.
-	block := size / float64(e.Ranks)
-	link := e.download(size-block, e.Srcs[Resident]) + e.download(block, e.Dsts[Resident]) + e.upload(size-block, e.Dsts[Resident])
-	kernel := e.kernel(block, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
-	if size-block >= smallUpload || e.Dsts[Resident] == 0 {
+	// A rank folds its own part of the piece on the device. It sends the other parts, and then
+	// its result.
+	part := size / float64(e.Ranks)
+	bus := e.download(size-part, e.Srcs[Resident]) + e.download(part, e.Dsts[Resident]) + e.upload(size-part, e.Dsts[Resident])
+	kernel := e.kernel(part, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
+	if size-part >= smallUpload || e.Dsts[Resident] == 0 {
 		kernel += e.switches()
 	}
-	host := e.wire(size) + e.pageable(block)
+	host := e.wire(size) + e.pageable(part)
 	if e.Dsts[Pageable]+e.Dsts[Foreign] > 0 {
-		return overlapped(pieces, link, host+kernel) // the host waits to take the result out of its slab
+		return overlapped(pieces, bus, host+kernel) // the host waits to take the result out of its slab
 	}
-	return overlapped(pieces, link+kernel, host)
+	return overlapped(pieces, bus+kernel, host)
 }

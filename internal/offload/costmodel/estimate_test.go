@@ -123,7 +123,7 @@ func TestEachOperatorWinsSomewhere(t *testing.T) {
 		{"large, pageable, slow on the host", Message{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
 		{"neighbours on one device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Path: Board, Ranks: 2, SharedGPU: true}, true},
 		{"neighbours on the host", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Board, Ranks: 2, SharedGPU: true}, false},
-		{"host operands over TCP", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Links, Ranks: 2}, false},
+		{"host operands over links", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Links, Ranks: 2}, false},
 	} {
 		if costs := sample().Estimate(c.m); (costs.Device < costs.Host) != c.device {
 			t.Errorf("%s: %+v", c.what, costs)

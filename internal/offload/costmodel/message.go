@@ -34,17 +34,17 @@ func (t Tally) String() string {
 
 func (t Tally) total() int { return t[Pageable] + t[Pinned] + t[Resident] + t[Foreign] }
 
-// Path is what lies between the operands of a fold.
+// Path says how the operands of a reduction are brought together.
 type Path uint8
 
 // The paths.
 const (
-	Local Path = iota // nothing: one process has them all
-	Board             // shared memory: each neighbour has a source
-	Links             // sockets
+	Local Path = iota // one process has all the operands
+	Board             // all ranks are neighbours, and exchange data through their board
+	Links             // ranks exchange data as messages over their links
 )
 
-func (p Path) String() string { return [...]string{"local", "shm", "tcp"}[p] }
+func (p Path) String() string { return [...]string{"local", "board", "links"}[p] }
 
 // Message is one rank's part in a reduction.
 type Message struct {
@@ -52,10 +52,10 @@ type Message struct {
 	Bytes        int // of each operand
 	Srcs, Dsts   Tally
 	Path         Path
-	Ranks        int   // unless Local
+	Ranks        int   // the number of ranks; unused on the Local path
 	Unexportable int   // Resident operands that other processes cannot map
 	SharedGPU    bool  // other processes use the same GPU
-	Rates        Rates // of a defined operator; Estimate finds those of a built-in one
+	Rates        Rates // set for a defined operator; Estimate looks up those of a built-in one
 }
 
 // Rates are the speeds of one operator, in the units of Table.HostRate and Table.DeviceRate.
@@ -66,19 +66,19 @@ func (m Message) HasDeviceOperand() bool {
 	return m.Srcs[Resident]+m.Srcs[Foreign]+m.Dsts[Resident]+m.Dsts[Foreign] > 0
 }
 
-// Costs are the times that a message takes by either operator.
+// Costs are the times that a message takes on the host side and on the device side.
 type Costs struct{ Host, Device float64 }
 
-// How the engine cuts a message up, which the estimates must know too.
+// The sizes of the pieces into which a message is cut. The estimates depend on them.
 const (
 	minSlab = 256 << 10
 	maxSlab = 4 << 20
 
-	// ParallelFrom is the least copy or fold that is worth calling other threads for.
+	// ParallelFrom is the size from which a copy or fold on the host uses several threads.
 	ParallelFrom = 512 << 10
 	// Chunk is how much of a vector neighbours stage at a time.
 	Chunk = 8 << 20
-	// StepBytes is how much of a vector goes to one rank in one step over TCP.
+	// StepBytes is how much of a vector goes to one rank in one step on the Links path.
 	StepBytes = 512 << 10
 )
 

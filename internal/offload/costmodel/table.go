@@ -1,5 +1,5 @@
-// Package costmodel estimates what a message costs by the host operator and by the device
-// operator, from a table of measurements, and keeps such tables on disk.
+// Package costmodel estimates how long a reduction takes on the host side and on the device side,
+// from a table of measurements, and keeps such tables on disk. It never touches a buffer.
 //
 // Estimating is pure and does not allocate. A Table does not change once it is in use,
 // so everything here may run concurrently. All times are in seconds.
@@ -12,8 +12,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 )
 
-// Sizes are the bytes at which curves are measured. Copy cost is no straight line:
-// drivers and caches each change their ways somewhere.
+// Sizes are the sizes in bytes at which curves are measured. A curve is needed because the cost
+// of a copy is not linear: drivers and caches each behave differently above some size.
 var Sizes = [...]int{64, 4 << 10, 16 << 10, 32 << 10, 128 << 10, 512 << 10, 2 << 20, 8 << 20}
 
 // Curve holds a time for each of Sizes.
@@ -41,14 +41,14 @@ func WidthIndex(size int) int { return min(bits.Len(uint(size))-1, Widths-1) }
 // Table is what was measured for one GPU on one host. Every device time includes
 // queuing the work and seeing that it is done.
 type Table struct {
-	Launch float64 // a kernel on almost nothing
-	Queue  float64 // what one more such step adds, queued behind another
+	Launch float64 // a kernel on very few elements
+	Queue  float64 // the extra time of a small copy that is queued behind another
 
 	Up, Down    Curve // a copy from pinned memory to the device, and back
 	Read, Write Curve // a kernel that reads a pinned source, or writes a pinned destination
 	Copy        Curve // the host copying a slab that is not in its core's cache
 	Sum         Curve // the host adding two vectors of float32
-	Wire        Curve // the host sending and receiving through a loopback socket
+	Wire        Curve // the host sending a message over a link and receiving it
 
 	// DeviceRate is the bytes per second, read plus written, of a kernel on each width.
 	DeviceRate [Widths]float64
