@@ -57,8 +57,8 @@ func AllocAsync[T any](s *Stream, n int) (Buffer[T], error) {
 	return obtain[T]("alloc", n, s.engine().Alloc)
 }
 
-// FreeAsync is [Buffer.Free] without the wait: b may not be passed to further calls, and
-// its memory is given up when the work queued on it so far is done.
+// FreeAsync frees b as [Buffer.Free] does, but does not wait. b may not be passed to further
+// calls, and its memory is released when the work queued on it so far is done.
 func FreeAsync[T any](s *Stream, b Buffer[T]) error {
 	if s == nil {
 		return describe("free", errNilStream)
@@ -70,8 +70,8 @@ func FreeAsync[T any](s *Stream, b Buffer[T]) error {
 // it pays for memory that is copied many times. No element may be pinned twice at once.
 func Pin[T any](d *Device, s []T) (Buffer[T], error) { return pin(d, s, false) }
 
-// PinReadOnly is [Pin] for memory that may be mapped read-only. The result can only be
-// a source.
+// PinReadOnly is like [Pin], but also accepts memory that is mapped read-only. The result can
+// only be a source.
 func PinReadOnly[T any](d *Device, s []T) (Buffer[T], error) { return pin(d, s, true) }
 
 func pin[T any](d *Device, s []T, readOnly bool) (Buffer[T], error) {
@@ -81,9 +81,9 @@ func pin[T any](d *Device, s []T, readOnly bool) (Buffer[T], error) {
 	return obtain[T]("pin", len(s), func(int) (offload.View, error) { return d.engine().Pin(Host(s).view(), readOnly) })
 }
 
-// Wrap returns a buffer of the n elements at a device address that another library
-// allocated. The driver must know the whole range. The memory stays its owner's: free the
-// buffer, which only lets go of it, before the owner frees the memory.
+// Wrap returns a buffer of the n elements at a device address that another library allocated. The
+// driver must know the whole range. That library still owns the memory, and freeing the buffer
+// does not free it. Free the buffer before the owner frees the memory.
 func Wrap[T any](d *Device, addr uintptr, n int) (Buffer[T], error) {
 	if d == nil {
 		return Buffer[T]{}, describe("wrap", errNilDevice)

@@ -47,7 +47,7 @@ func (b Buffer[T]) Elems() []T {
 	return unsafe.Slice((*T)(v.Pointer()), b.Len())
 }
 
-// Free gives up what an Alloc function, [Pin] or [Wrap] returned, first waiting for the
+// Free releases what an Alloc function, [Pin] or [Wrap] returned, first waiting for the
 // streams that have work queued on it. It needs the whole buffer, not a slice. Freeing
 // a buffer from [Host], or the zero Buffer, does nothing.
 func (b Buffer[T]) Free() error { return describe("free", offload.Free(b.view())) }

@@ -12,10 +12,10 @@ type Device offload.Device
 
 func (d *Device) engine() *offload.Device { return (*offload.Device)(d) }
 
-// Info holds the facts about a device.
+// Info describes a device.
 type Info struct {
 	Backend string // "cuda" or "emu"
-	Index   int    // as passed to Open; another process may know the device by another
+	Index   int    // as passed to Open; the same device may have another index in another process
 	Name    string
 	UUID    string // the same in every process
 	Driver  string // its version
@@ -25,7 +25,7 @@ type Info struct {
 	PeakBandwidth float64
 }
 
-// Info returns the facts about the device.
+// Info describes the device.
 func (d *Device) Info() Info {
 	i := d.engine().Info()
 	u := i.UUID
@@ -63,7 +63,7 @@ func (d *Device) CanAccess(peer *Device) bool { return d.engine().Reaches(peer.e
 type PoolUsage struct {
 	Used     int64 // handed out
 	Reserved int64 // held from the device, Used included
-	Limit    int64 // unused memory goes back while Reserved is above it: at first 1/16 of the device
+	Limit    int64 // unused memory is released while Reserved exceeds it; initially 1/16 of the device's
 }
 
 // PoolUsage returns the state of the device's pool.
@@ -72,9 +72,9 @@ func (d *Device) PoolUsage() (PoolUsage, error) {
 	return PoolUsage{Used: used, Reserved: reserved, Limit: limit}, describe("pool", err)
 }
 
-// SetPoolLimit sets how many bytes the pool may hold before it gives unused ones back, which
-// it does by the time that the stream that freed them has been synchronised. It does not
-// limit how many can be in use.
+// SetPoolLimit sets how many bytes the pool may keep. Unused memory above the limit is released
+// by the time the stream that freed it has been synchronised. The limit does not apply to memory
+// in use.
 func (d *Device) SetPoolLimit(bytes int64) error {
 	if bytes < 0 {
 		return fmt.Errorf("set pool limit: %d bytes is negative", bytes)
@@ -98,7 +98,7 @@ type Stats struct {
 	WithinDevice int64 // bytes copied from device memory to device memory
 	Staged       int64 // bytes that the host copied between pageable memory and pinned slabs
 	Kernels      int64 // folds on the device
-	StagingHeld  int64 // bytes of slabs and workspace that are allocated now
+	StagingHeld  int64 // bytes of slabs and scratch buffers that are allocated now
 }
 
 // Stats returns the device's counters.

@@ -7,13 +7,14 @@
 // from the Alloc functions, and memory that was pinned or wrapped, is held until
 // [Buffer.Free] or until its device closes. Element types hold no pointers.
 //
-// Functions whose names end in Async queue work on a [Stream] and return. The others
-// want their operands ready, so synchronise the streams that write them first, and
-// return with the result complete. A source is only ever read.
+// Functions whose names end in Async queue work on a [Stream] and return. The others need their
+// operands to be ready, so first synchronise the streams that write them; the result is complete
+// when they return. A source is only ever read.
 //
-// Ordinary host memory goes to and from a device through pinned slabs. A stream keeps
-// those that it has needed until it closes, and a device keeps a set for each blocking
-// call that has run at the same time: under 20 MiB each, however long the buffers.
+// Ordinary host memory is copied to and from a device through pinned staging buffers, called
+// slabs. A stream keeps its slabs until it closes. For blocking calls a device keeps as many sets
+// of slabs as there have been concurrent calls. A set takes under 20 MiB, however long the
+// buffers are.
 //
 // Everything may be called from any goroutine. As with slices, work that writes a
 // buffer must be ordered with other work on the same elements.

@@ -80,9 +80,10 @@ func checkFill[T any](dst Buffer[T]) error {
 
 func bytesOf[T any](p *T) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(p)), sizeOf[T]()) }
 
-// Reduce is [reduce.Apply] for buffers in any places: it gives the same bits. All are
-// equally long, and dst either is one of the sources or overlaps none. The bandwidth model
-// picks the host or the device for the arithmetic, unless GOMPI_OFFLOAD says which.
+// Reduce does what [reduce.Apply] does, with the same bits, for buffers in any kind of memory.
+// All buffers have the same length, and dst either is one of the sources or overlaps none. The
+// bandwidth model picks the host or the device for the arithmetic, unless GOMPI_OFFLOAD says
+// which.
 func Reduce[T any](op reduce.Op, dst Buffer[T], srcs ...Buffer[T]) error {
 	r, err := newReduction(op, dst, srcs)
 	if err == nil {

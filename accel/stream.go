@@ -38,13 +38,13 @@ func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 func (s *Stream) Device() *Device { return (*Device)(s.engine().Device()) }
 
 // Handle returns the back end's own name for the stream: with CUDA, a CUstream. Kernels
-// that the caller launches on it are ordered with everything else that it holds.
+// that the caller launches on it are ordered with all its other work.
 func (s *Stream) Handle() uintptr { return s.engine().Handle() }
 
 // Sync waits for the work queued so far. If ctx ends first, the work goes on.
 func (s *Stream) Sync(ctx context.Context) error { return describe("sync", s.engine().Sync(ctx)) }
 
-// Record makes e stand for the work queued on s so far. They are of the same device.
+// Record makes e stand for the work queued on s so far. They must belong to the same device.
 func (s *Stream) Record(e *Event) error {
 	if e == nil {
 		return describe("record", errNilEvent)
@@ -52,9 +52,9 @@ func (s *Stream) Record(e *Event) error {
 	return describe("record", s.engine().Record(e.engine()))
 }
 
-// WaitEvent holds the work that is queued on s from now on back until e is reached, as it
-// was last recorded. The caller does not wait. e may be of another device. If the work
-// before e fails, so does s.
+// WaitEvent makes the work that is queued on s from now on wait until the latest Record of e is
+// reached. The caller does not wait. e may belong to another device. If the work before e fails,
+// so does s.
 func (s *Stream) WaitEvent(e *Event) error {
 	if e == nil {
 		return describe("wait for event", errNilEvent)
@@ -65,8 +65,8 @@ func (s *Stream) WaitEvent(e *Event) error {
 // Close waits for the stream's work, and releases it.
 func (s *Stream) Close() error { return describe("close stream", s.engine().Close()) }
 
-// Event marks a point in a stream. It can be recorded again and again, and counts as
-// reached until it first is.
+// Event marks a point in a stream. It can be recorded any number of times. An event that has
+// never been recorded counts as reached.
 type Event offload.Event
 
 func (e *Event) engine() *offload.Event { return (*offload.Event)(e) }

@@ -2,7 +2,7 @@
 // applies them to local slices.
 //
 // The bits of a result depend on the operands and their number alone. Operands
-// are combined as neighbours, (0,1), (2,3) and so on, an odd one out is carried
+// are combined in adjacent pairs, (0,1), (2,3) and so on, an odd one out is carried
 // up, and this repeats, with the lower operand always on the left. Six operands
 // give ((a+b)+(c+d))+(e+f). Only the sign and payload of a NaN are left open.
 //

@@ -5,10 +5,11 @@ import (
 	"sync"
 )
 
-// awaits knows whether an Await is holding any of a device's streams back.
+// awaits tracks whether any of a device's streams is blocked in Await.
 //
-// Loading a module or releasing memory waits for all the context's streams, and meanwhile other
-// threads' calls may wait too. If one of those would let a held stream go, nothing ever moves.
+// Loading a module or releasing memory waits for all the context's streams, and meanwhile the
+// driver may block other threads' calls too. If one of those calls is needed to unblock a stream,
+// the process deadlocks.
 type awaits struct {
 	queuing sync.RWMutex // read-locked while an Await is being queued
 
@@ -17,7 +18,7 @@ type awaits struct {
 	ofClosed []uintptr           // those of closed streams
 }
 
-// add has await queue a wait on s.
+// add calls await, which queues a wait on s, and records an event behind that wait.
 func (a *awaits) add(c *call, s *stream, await func()) {
 	a.queuing.RLock()
 	defer a.queuing.RUnlock()
@@ -33,31 +34,32 @@ func (a *awaits) eventOf(c *call, s *stream) uintptr {
 		if a.latest == nil {
 			a.latest = map[*stream]uintptr{}
 		}
-		if event := c.create(cuEventCreate, eventDisableTiming); c.err == nil {
+		event := c.create(cuEventCreate, eventDisableTiming)
+		if c.err == nil {
 			a.latest[s] = event
 		}
 	}
 	return a.latest[s]
 }
 
-// ifNoneBlocked runs f, keeping new Awaits out, unless a stream may be held.
+// ifNoneBlocked runs f unless a stream may be blocked. No new Await is queued while f runs.
 func (a *awaits) ifNoneBlocked(c *call, f func()) {
 	if !a.queuing.TryLock() {
 		return
 	}
 	defer a.queuing.Unlock()
 	a.mu.Lock()
-	held := a.sweep(c) > 0
+	blocked := a.sweep(c) > 0
 	for _, event := range a.latest {
-		held = held || c.try(cuEventQuery, event) == notReady
+		blocked = blocked || c.try(cuEventQuery, event) == notReady
 	}
 	a.mu.Unlock()
-	if !held {
+	if !blocked {
 		f()
 	}
 }
 
-// remove is for a stream that is being closed, whose work still runs.
+// remove is called when s closes. Its work still runs, so its event is kept until it is reached.
 func (a *awaits) remove(c *call, s *stream) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -68,7 +70,8 @@ func (a *awaits) remove(c *call, s *stream) {
 	a.sweep(c)
 }
 
-// sweep destroys the orphans that have been reached, and returns how many are left.
+// sweep destroys the events of closed streams that have been reached, and returns how many are
+// left.
 func (a *awaits) sweep(c *call) int {
 	a.ofClosed = slices.DeleteFunc(a.ofClosed, func(event uintptr) bool {
 		reached := c.try(cuEventQuery, event) != notReady

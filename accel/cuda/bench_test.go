@@ -13,7 +13,7 @@ import (
 )
 
 // bandwidth times folds that are queued back to back, counting bytes read and bytes written.
-func (r rig) bandwidth(b *testing.B, k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) {
+func (r fixture) bandwidth(b *testing.B, k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) {
 	r = r.in(b)
 	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
 	sample := words(64 << 10)
@@ -37,7 +37,7 @@ func (r rig) bandwidth(b *testing.B, k *fold.Kernel, pass fold.Pass, dsts, srcs 
 // BenchmarkMatrix folds two sources of 1 GiB with every built-in.
 func BenchmarkMatrix(b *testing.B) {
 	const size = 1 << 30
-	r := newRig(b)
+	r := newFixture(b)
 	x := r.operands(3, size)
 	for _, k := range fold.Builtins() {
 		b.Run(fmt.Sprint(k.Type.Kind, "/", k.Code), func(b *testing.B) {
@@ -49,7 +49,7 @@ func BenchmarkMatrix(b *testing.B) {
 // BenchmarkDefined folds sources of 1 GiB with defined operators, and with Max to compare.
 func BenchmarkDefined(b *testing.B) {
 	const size = 1 << 30
-	r := newRig(b)
+	r := newFixture(b)
 	x := r.operands(9, size)
 	for _, sources := range []int{2, 8} {
 		for _, k := range append(exprtest.Samples(), exprtest.Random(1), kernel(b, fold.Float32, fold.Max)) {
@@ -62,7 +62,7 @@ func BenchmarkDefined(b *testing.B) {
 
 // BenchmarkCompile times the first fold with an operator that the driver has never seen.
 func BenchmarkCompile(b *testing.B) {
-	r := newRig(b)
+	r := newFixture(b)
 	x := r.operands(2, 4)
 	for b.Loop() {
 		k := exprtest.Kernel[float32](expr.MustDefine("scaled", func(x, y expr.Value[float32]) expr.Value[float32] {
@@ -77,7 +77,7 @@ func BenchmarkCompile(b *testing.B) {
 // through partial results.
 func BenchmarkShapes(b *testing.B) {
 	const size = 64 << 20
-	r := newRig(b)
+	r := newFixture(b)
 	dsts, srcs := r.operands(2*maxOperands, size), r.operands(2*maxOperands, size)
 	for _, kind := range []fold.Kind{fold.Float32, fold.BFloat16, fold.Int8, fold.Float8E4M3} {
 		k := kernel(b, kind, fold.Sum)
@@ -105,7 +105,7 @@ func BenchmarkShapes(b *testing.B) {
 // two. Quotients below 2^-100 take a slow path, and the sample is rich in them.
 func BenchmarkDivision(b *testing.B) {
 	const size = 1 << 30
-	r := newRig(b)
+	r := newFixture(b)
 	x := r.operands(3, size)
 	for _, k := range fold.Builtins() {
 		if k.Code == fold.Avg {
@@ -118,7 +118,7 @@ func BenchmarkDivision(b *testing.B) {
 
 // BenchmarkLaunch folds 8 bytes and polls until that is done.
 func BenchmarkLaunch(b *testing.B) {
-	r := newRig(b)
+	r := newFixture(b)
 	x, k := r.operands(2, 8), kernel(b, fold.Float32, fold.Sum)
 	r.must(r.stream.Fold(k, fold.Pass{}, x, x, 2))
 	b.ReportAllocs()
@@ -130,7 +130,7 @@ func BenchmarkLaunch(b *testing.B) {
 
 // BenchmarkFirstUse times the calls that load kernels: a device's first Fold and first Await.
 func BenchmarkFirstUse(b *testing.B) {
-	r := newRig(b) // keeps the context alive
+	r := newFixture(b) // keeps the context alive
 	x, word, k := r.operands(2, 8), r.alloc(driver.PinnedMemory, 4).Addr, kernel(b, fold.BFloat16, fold.Sum)
 	r.must(r.stream.Signal(word, 0))
 	first := func(name string, use func() error) {

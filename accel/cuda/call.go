@@ -6,7 +6,7 @@ import (
 	"unsafe"
 )
 
-// A call is a run of driver functions on one thread, with one context current. After the
+// A call is a sequence of driver functions on one thread, with one context current. After the
 // first failure the rest are skipped, and end reports it.
 //
 // Invariant: C sees Go memory only while it is alive and cannot move. That holds for the
@@ -66,7 +66,7 @@ func (c *call) do(s *symbol, args ...uintptr) bool {
 	return c.err == nil
 }
 
-// cleanup runs a function that gives something back, even if an earlier one failed.
+// cleanup runs a function that releases something, even if an earlier one failed.
 func (c *call) cleanup(s *symbol, args ...uintptr) { c.check(s, c.try(s, args...)) }
 
 func (c *call) check(s *symbol, r result) {
@@ -104,14 +104,14 @@ func pin[T any](c *call, p *T) uintptr {
 // cPointer turns an address that the driver gave, of memory that Go does not manage, into a pointer.
 func cPointer(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&addr)) }
 
-// run is a call of one function.
+// run calls one driver function in the given context.
 func run(context uintptr, s *symbol, args ...uintptr) error {
 	c := begin(context)
 	c.do(s, args...)
 	return c.end()
 }
 
-// query is a call of a function that says whether a stream or an event is done.
+// query calls a driver function that reports whether a stream or an event is done.
 func query(context uintptr, s *symbol, handle uintptr) (bool, error) {
 	c := begin(context)
 	r := c.try(s, handle)

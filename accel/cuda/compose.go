@@ -17,9 +17,10 @@ const (
 
 // A composition is a fold with more operands than one launch takes.
 //
-// Each maxOperands sources are folded into a temporary partial result, and those likewise,
-// until one launch can finish. Only that one writes destinations, after every source has been
-// read, so any destination may be a source. Those that it cannot take get copies of the first.
+// Each group of maxOperands sources is folded into a temporary partial result, and the
+// temporaries are folded likewise, until one launch can take them all. Only that last launch
+// writes destinations, after every source has been read, so any destination may be a source.
+// Destinations that do not fit in it are copied from the first.
 type composition struct {
 	kernel     *fold.Kernel
 	pass       fold.Pass
@@ -30,7 +31,7 @@ type composition struct {
 	temporaries int
 	scratch     driver.Addr // scratchBytes of device memory, set by the caller of run
 
-	outs, ins []driver.Addr // the operands of the piece in hand
+	outs, ins []driver.Addr // the operands of the current piece
 }
 
 var compositions = sync.Pool{New: func() any { return new(composition) }}

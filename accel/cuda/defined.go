@@ -19,7 +19,7 @@ var generator = ptx.Generator{Threads: blockThreads, MaxOperands: maxOperands, A
 	Src: unsafe.Offsetof(foldArgs{}.src), Dst: unsafe.Offsetof(foldArgs{}.dst),
 }}
 
-// A compiled is a defined operator on one device.
+// compiled is a defined operator that is loaded on one device.
 type compiled struct {
 	module    uintptr
 	few, many uintptr // CUfunctions
@@ -56,7 +56,7 @@ func (cc *compiler) load(c *call, p *ir.Program) *compiled {
 	return cc.compile(c, p)
 }
 
-// compile is load for a caller that holds mu.
+// compile compiles and loads p, unless that has been done. The caller holds mu.
 func (cc *compiler) compile(c *call, p *ir.Program) *compiled {
 	if k := cc.find(p.Key); k != nil {
 		return k
@@ -77,8 +77,9 @@ func (cc *compiler) compile(c *call, p *ir.Program) *compiled {
 	return k
 }
 
-// loadUsed loads every operator that the process has passed to any call so far, unless a
-// stream is held. Otherwise a program that always has one held would never get them.
+// loadUsed loads every operator that the process has passed to any call so far, unless a stream
+// is blocked. It runs before each Await, because a program that always has a blocked stream would
+// have no other chance to load them.
 func (cc *compiler) loadUsed(c *call, pending *awaits) {
 	programs, mark := fold.ProgramsSince(cc.mark.Load())
 	if mark == cc.mark.Load() || c.err != nil {

@@ -76,7 +76,7 @@ func (d *device) attribute(c *call, which uintptr) int {
 	return int(c.create(cuDeviceGetAttribute, which, d.handle))
 }
 
-// describe learns the device's facts, and fails if it is too old.
+// describe reads the device's properties, and fails if it is too old.
 func (d *device) describe(c *call) {
 	var name [256]byte
 	c.do(cuDeviceGetName, pin(c, &name), uintptr(len(name)), d.handle)
@@ -118,7 +118,8 @@ func (d *device) Close() error {
 		c.cleanup(cuMemPoolDestroy, d.pool)
 	}
 	err := c.end()
-	if released := run(noContext, cuDevicePrimaryCtxRelease, d.handle); err == nil {
+	released := run(noContext, cuDevicePrimaryCtxRelease, d.handle)
+	if err == nil {
 		return released
 	}
 	return err

@@ -20,10 +20,11 @@
 // all the device's streams. It can also wait when memory is freed or unpinned, except for
 // stream-ordered frees.
 //
-// Streams share a few queues of the GPU's, and one that waits for a collective blocks its queue.
-// So collectives can wait on 2 streams at a time with the driver's usual 8 queues, and on 14 with
-// CUDA_DEVICE_MAX_CONNECTIONS=32. Streams that wait for those by events block queues too, as does
-// work of the host's that is queued on a stream, so keep all of them below the number of queues.
+// A GPU's streams share a few hardware queues, and a stream that waits for a collective blocks
+// its queue. So collectives can wait on 2 streams at a time with the driver's default of 8
+// queues, and on 14 with CUDA_DEVICE_MAX_CONNECTIONS=32. A stream also blocks its queue while it
+// waits for an event of such a stream, or for host work that was queued on it. Keep the number of
+// all these streams below the number of queues.
 //
 // This package's tests skip what needs a GPU when there is none, and fail instead if
 // GOMPI_REQUIRE_GPU=1.

@@ -17,10 +17,10 @@ import (
 
 const engineBytes = 64 << 20
 
-// openEngine returns the first GPU through the public API, and a rig on the same context
+// openEngine returns the first GPU through the public API, and a fixture on the same context
 // for plain driver calls.
-func openEngine(b *testing.B) (*accel.Device, *accel.Stream, rig) {
-	r := newRig(b)
+func openEngine(b *testing.B) (*accel.Device, *accel.Stream, fixture) {
+	r := newFixture(b)
 	d, err := Open(0)
 	r.must(err)
 	b.Cleanup(func() { r.must(d.Close()) })

@@ -7,8 +7,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
-// A stage says which side of a fold holds partial results. Only the 16- and 8-bit floats
-// have kernels for more than the first.
+// A stage says whether a fold's sources or its destinations are partial results. Only the 16- and
+// 8-bit floats have kernels for stages other than whole.
 type stage uint8
 
 const (
@@ -18,7 +18,8 @@ const (
 	stages
 )
 
-// A variant is one fold, as a kernel computes it. Many in the matrix share a kernel.
+// A variant describes a fold in terms of the kernel that computes it. Many pairs of operator and
+// type share a kernel.
 type variant struct {
 	kind             fold.Kind
 	code             fold.Code
@@ -32,7 +33,8 @@ type variant struct {
 // copyBytes is a fold that leaves its one source as it is.
 var copyBytes = variant{kind: fold.Uint8, code: fold.BitOr, srcSize: 1, dstSize: 1, scale: 1}
 
-// variantOf maps the matrix onto what kernels/src/matrix.cuh instantiates.
+// variantOf returns the variant, among those that kernels/src/matrix.cuh instantiates, that
+// computes k.
 func variantOf(k *fold.Kernel, pass fold.Pass) variant {
 	v := variant{kind: k.Type.Kind, code: k.Code, srcSize: k.Type.Size, dstSize: k.Type.Size, scale: 1, ranks: pass.Ranks}
 	if v.program = k.Program; v.program != nil {

@@ -42,7 +42,8 @@ func TestImagesHoldExactlyTheEntries(t *testing.T) {
 			if target != "compute_75" {
 				got = elfEntries(t, code)
 			}
-			if slices.Sort(got); !slices.Equal(got, want) {
+			slices.Sort(got)
+			if !slices.Equal(got, want) {
 				t.Errorf("%s for %s has\n%v, want\n%v", family, target, got, want)
 			}
 		}

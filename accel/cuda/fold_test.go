@@ -18,7 +18,7 @@ type shape struct {
 }
 
 // fold runs one shape in arena, and checks the results and that no other byte changes.
-func (r rig) fold(arena driver.Allocation, k *fold.Kernel, pass fold.Pass, s shape) {
+func (r fixture) fold(arena driver.Allocation, k *fold.Kernel, pass fold.Pass, s shape) {
 	r.tb.Helper()
 	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
 	slot := (s.count*max(srcSize, dstSize) + 512) &^ 255
@@ -64,7 +64,7 @@ func (r rig) fold(arena driver.Allocation, k *fold.Kernel, pass fold.Pass, s sha
 
 // The conformance suite has the whole matrix. These tests follow the seams of this back end.
 func TestEveryNumberOfOperands(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	arena := r.alloc(driver.DeviceMemory, 16<<20)
 	for _, kind := range []fold.Kind{fold.Int8, fold.Float16, fold.Float32, fold.Complex128} {
 		for n := 1; n <= 2*maxOperands+1; n++ {
@@ -77,7 +77,7 @@ func TestEveryNumberOfOperands(t *testing.T) {
 }
 
 func TestEveryLengthAndOffset(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	arena := r.alloc(driver.PinnedMemory, 1<<20)
 	stride := 1
 	if testing.Short() {
@@ -94,11 +94,12 @@ func TestEveryLengthAndOffset(t *testing.T) {
 }
 
 func TestLongCompositionRunsInPieces(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	s := shape{sources: 17, destinations: 2, count: scratchLimit/2/4 + 777, inPlace: true}
 	r.fold(r.alloc(driver.DeviceMemory, 256<<20), kernel(t, fold.BFloat16, fold.Avg), fold.Pass{Ranks: 17}, s)
 	used, _, err := r.device.PoolUsage()
-	if r.must(err); used != 0 {
+	r.must(err)
+	if used != 0 {
 		t.Errorf("%d bytes of temporaries are still in use", used)
 	}
 }
@@ -106,7 +107,7 @@ func TestLongCompositionRunsInPieces(t *testing.T) {
 // The kernels divide a float32 by a reciprocal and a correction, unless the quotient is tiny.
 // The dividends cover every exponent, each with significands from all over its range.
 func TestFloat32QuotientsAreTheNearest(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	dividends := make([]uint32, 1<<20)
 	for i := range dividends {
 		dividends[i] = uint32(i)<<12 | uint32(i)*2654435761>>20
@@ -124,7 +125,7 @@ func TestFloat32QuotientsAreTheNearest(t *testing.T) {
 }
 
 func TestAvgDividesByAnyNumberOfRanks(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	all := make([]uint16, 1<<16)
 	for i := range all {
 		all[i] = uint16(i)

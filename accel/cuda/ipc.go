@@ -76,7 +76,7 @@ func (d *device) Import(h driver.Handle, size int) (driver.Allocation, error) {
 	if c.err == nil {
 		c.inspect(b.Addr, pointerRangeStart, pointerRangeSize)
 		if mapped := int(c.out[0] + c.out[1] - uintptr(b.Addr)); mapped < size {
-			c.fail(fmt.Errorf("the handle names only %d", mapped))
+			c.fail(fmt.Errorf("the handle's allocation has only %d bytes", mapped))
 		}
 		if c.err != nil {
 			c.cleanup(cuIpcCloseMemHandle, uintptr(b.Addr))

@@ -18,7 +18,7 @@ const importerVariable = "GOMPI_TEST_IMPORTER"
 // must still be imported at its own address, also when it takes the place of a freed one
 // while its neighbours keep the mapping open.
 func TestSmallAllocationsAreImportedApart(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const blocks, size = 6, 1000
 	if os.Getenv(importerVariable) != "" {
 		serveImports(r, size)
@@ -65,8 +65,8 @@ func TestSmallAllocationsAreImportedApart(t *testing.T) {
 	r.must(child.Wait())
 }
 
-// serveImports checks that a block holds its value, after importing and before releasing it.
-func serveImports(r rig, size int) {
+// serveImports checks that an allocation holds its value, after importing and before releasing it.
+func serveImports(r fixture, size int) {
 	imported := map[int]driver.Allocation{}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var verb string
@@ -80,7 +80,7 @@ func serveImports(r rig, size int) {
 			r.must(err)
 		}
 		if got := r.download(imported[slot].Addr, size); bytes.Count(got, []byte{value}) != size {
-			r.tb.Fatalf("block %d starts with %d, want all %d", slot, got[0], value)
+			r.tb.Fatalf("allocation %d starts with %d, want all %d", slot, got[0], value)
 		}
 		if verb == "release" {
 			r.must(r.device.Release(imported[slot]))

@@ -44,7 +44,8 @@ func (a *foldArgs) set(v variant, dsts, srcs []driver.Addr, count int) {
 	a.loose = n - a.packets*lanes
 }
 
-// setDefined is set for elements of any size, of which lanes make a packet; none if it is 0.
+// setDefined describes a fold by a defined operator, whose elements may have any size. lanes
+// elements make a packet, and there are no packets if lanes is 0.
 func (a *foldArgs) setDefined(size, lanes uint64, dsts, srcs []driver.Addr, n uint64) {
 	a.setOperands(dsts, srcs)
 	a.head, a.packets = 0, 0
@@ -74,7 +75,7 @@ func (a *foldArgs) blocks() uint64 {
 	return min((a.packets+a.loose+blockThreads-1)/blockThreads, maxBlocks)
 }
 
-// A streamCall is a stream during a call.
+// A streamCall launches kernels on a stream as part of a call.
 type streamCall struct {
 	stream *stream
 	call   *call

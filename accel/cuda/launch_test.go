@@ -37,7 +37,8 @@ func TestPacketsAreAlignedAndAsManyAsPossible(t *testing.T) {
 		var packets uint64
 		for head := range min(lanes, n) {
 			if boundary(srcs, head, uint64(v.srcSize)) && boundary(dsts, head, uint64(v.dstSize)) {
-				if packets = (n - head) / lanes; a.head != head {
+				packets = (n - head) / lanes
+				if a.head != head {
 					t.Fatalf("a head of %d, want %d", a.head, head)
 				}
 			}

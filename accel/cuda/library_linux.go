@@ -4,7 +4,7 @@ package cuda
 
 import "github.com/ebitengine/purego"
 
-// openLibrary loads a shared library for good.
+// openLibrary loads a shared library permanently.
 func openLibrary(name string) (library, error) {
 	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {

@@ -66,27 +66,27 @@ func (d *device) Lookup(addr driver.Addr) (driver.Allocation, error) {
 
 func holds(b driver.Allocation, addr driver.Addr) bool { return addr-b.Addr < driver.Addr(b.Size) }
 
-// registered has the process's pinned and imported blocks. The driver cannot tell them from
-// allocations.
+// registered holds the process's pinned and imported memory. The driver cannot tell those from
+// memory that it allocated.
 var registered registry
 
 type registry struct {
-	allocations sync.Map // driver.Addr to loan
+	allocations sync.Map // driver.Addr to registration
 }
 
 type registration struct {
 	block driver.Allocation
-	index int // of the device that borrowed it
+	index int // of the device that pinned or imported it
 }
 
-func (l *registry) add(d *device, b driver.Allocation) {
-	l.allocations.Store(b.Addr, registration{b, d.info.Index})
+func (r *registry) add(d *device, b driver.Allocation) {
+	r.allocations.Store(b.Addr, registration{b, d.info.Index})
 }
-func (l *registry) remove(b driver.Allocation) { l.allocations.Delete(b.Addr) }
+func (r *registry) remove(b driver.Allocation) { r.allocations.Delete(b.Addr) }
 
-// find returns the block that holds addr, unless another device imported it.
-func (l *registry) find(d *device, addr driver.Addr) (driver.Allocation, bool) {
-	for _, value := range l.allocations.Range {
+// find returns the allocation that holds addr, unless another device imported it.
+func (r *registry) find(d *device, addr driver.Addr) (driver.Allocation, bool) {
+	for _, value := range r.allocations.Range {
 		if x := value.(registration); holds(x.block, addr) {
 			return x.block, x.block.Origin == driver.Pinned || x.index == d.info.Index
 		}

@@ -30,7 +30,7 @@ const hostDevice = 1<<32 - 1
 
 func checkSize(size int) error {
 	if size <= 0 {
-		return fmt.Errorf("cuda: a block of %d bytes: the size must be positive", size)
+		return fmt.Errorf("cuda: an allocation of %d bytes: the size must be positive", size)
 	}
 	return nil
 }
@@ -70,7 +70,8 @@ func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocati
 	b := driver.Allocation{Host: p, Size: size, Kind: driver.PinnedMemory, Origin: driver.Pinned}
 	c := begin(d.context)
 	if c.do(cuMemHostRegister, uintptr(p), uintptr(size), flags) {
-		if b.Addr = driver.Addr(c.create(cuMemHostGetDevicePointer, uintptr(p), 0)); c.err != nil {
+		b.Addr = driver.Addr(c.create(cuMemHostGetDevicePointer, uintptr(p), 0))
+		if c.err != nil {
 			c.cleanup(cuMemHostUnregister, uintptr(p))
 		}
 	}
@@ -81,7 +82,7 @@ func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocati
 	return b, nil
 }
 
-// Release waits, outside the driver, until no stream is held: see awaits.
+// Release waits, outside the driver, until no stream is blocked: see awaits.
 func (d *device) Release(b driver.Allocation) error {
 	release, addr := cuMemFree, uintptr(b.Addr)
 	switch {
@@ -95,7 +96,7 @@ func (d *device) Release(b driver.Allocation) error {
 		registered.remove(b)
 		release = cuIpcCloseMemHandle
 	default:
-		return fmt.Errorf("cuda: the block at %#x was not allocated, pinned or imported by a device", b.Addr)
+		return fmt.Errorf("cuda: the allocation at %#x was not allocated, pinned or imported by a device", b.Addr)
 	}
 	for w := (backoff.Waiter{}); ; {
 		c, released := begin(d.context), false

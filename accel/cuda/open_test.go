@@ -44,7 +44,7 @@ func TestNoVisibleGPU(t *testing.T) {
 
 func TestOpeningsShareOneDevice(t *testing.T) {
 	needGPU(t)
-	r := rig{tb: t}
+	r := fixture{tb: t}
 	first, err := Open(0)
 	r.must(err)
 	second, err := Open(0)

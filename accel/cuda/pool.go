@@ -35,8 +35,8 @@ func (d *device) location() location { return location{locationDevice, uint32(d.
 func (d *device) createPool() error {
 	c := begin(d.context)
 	d.pool = c.create(cuMemPoolCreate, pin(c, &poolProps{allocation: allocationPinned, location: d.location()}))
-	// Left to itself, the driver reuses memory that another stream has yet to free by making
-	// this one wait for it. If that stream is held by Await, the wait may never end.
+	// By default the driver reuses memory that another stream has yet to free, by making this
+	// stream wait for that one. If that one is blocked in Await, the wait may never end.
 	d.setPoolAttribute(c, poolInternalDependencies, 0)
 	return c.end()
 }
@@ -100,7 +100,7 @@ func (s *stream) Alloc(size int) (driver.Allocation, error) {
 
 func (s *stream) Free(b driver.Allocation) error {
 	if b.Origin != driver.Pooled {
-		return fmt.Errorf("cuda: the block at %#x is not from a pool", b.Addr)
+		return fmt.Errorf("cuda: the allocation at %#x is not from a pool", b.Addr)
 	}
 	s.frees.Store(true)
 	return run(s.device.context, cuMemFreeAsync, uintptr(b.Addr), s.handle)

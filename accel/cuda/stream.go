@@ -70,8 +70,8 @@ func (s *stream) Signal(word driver.Addr, value uint32) error {
 	return run(s.device.context, cuStreamWriteValue32, s.handle, uintptr(word), uintptr(value), writeAfterFence)
 }
 
-// Await first loads every kernel. Loading an image waits for all the context's streams, and so
-// for this one, which may be held until the goroutine that is loading lets it go.
+// Await first loads every kernel. Loading an image later would wait for all the context's
+// streams, including this one, which may be blocked until the loading goroutine unblocks it.
 func (s *stream) Await(word driver.Addr, value uint32) error {
 	c := begin(s.device.context)
 	s.device.kernels.loadAll(c)

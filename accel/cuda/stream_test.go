@@ -13,23 +13,24 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// If a call waited for the held stream, only the watchdog could let it go.
+// If a call waited for the blocked stream, only the watchdog could let it go.
 func TestNoCallWaitsForAHeldStream(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	const size = 4096
 	var blocks []driver.Addr
 	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, driver.ManagedMemory} {
 		blocks = append(blocks, r.alloc(kind, 2*size).Addr)
 	}
-	gate := r.alloc(driver.PinnedMemory, 4)
-	word := (*atomic.Uint32)(gate.Host)
+	flag := r.alloc(driver.PinnedMemory, 4)
+	word := (*atomic.Uint32)(flag.Host)
 	word.Store(0)
-	r.must(r.stream.Await(gate.Addr, 1))
+	r.must(r.stream.Await(flag.Addr, 1))
 	defer word.Store(1)
 	defer time.AfterFunc(10*time.Second, func() { word.Store(1) }).Stop()
 	queued := func(what string, err error) {
 		t.Helper()
-		if r.must(err); word.Load() != 0 {
+		r.must(err)
+		if word.Load() != 0 {
 			t.Fatalf("%s waited for the stream", what)
 		}
 	}
@@ -48,18 +49,18 @@ func TestNoCallWaitsForAHeldStream(t *testing.T) {
 		}
 	}
 	if done, err := r.stream.Done(); done || err != nil {
-		t.Errorf("Done while held: %v, %v", done, err)
+		t.Errorf("Done while blocked: %v, %v", done, err)
 	}
 	word.Store(1)
 	for _, b := range blocks {
 		if got := r.download(b, 2*size); bytes.Count(got, []byte{7}) != len(got) {
-			t.Errorf("the block at %#x does not hold what was filled and copied", b)
+			t.Errorf("the allocation at %#x does not hold what was filled and copied", b)
 		}
 	}
 }
 
 func TestHotCallsDoNotAllocate(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("under the race detector sync.Pool drops what it is given")
 	}
@@ -89,7 +90,7 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 func TestCallsLeaveNoContextCurrent(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	newRig(t).wait()
+	newFixture(t).wait()
 	if err := run(noContext, cuCtxSynchronize); err == nil || err.Error() != "cuCtxSynchronize: CUDA_ERROR_INVALID_CONTEXT" {
 		t.Errorf("synchronising the thread's own context: %v, want that there is none", err)
 	}

@@ -41,7 +41,7 @@ func (d *device) mapKind(kind driver.Kind, size int) (*mapping, error) {
 	return nil, fmt.Errorf("memory kind %d: %w", kind, errInvalid)
 }
 
-// checkSize checks what every call that makes a block needs.
+// checkSize checks what every call that makes an allocation needs.
 func (d *device) checkSize(size int) error {
 	switch {
 	case d.closed.Load():
@@ -80,7 +80,7 @@ func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocati
 	return b.Allocation, nil
 }
 
-// Release does not wait for the streams, so work that still needs the block fails.
+// Release does not wait for the streams, so work that still needs the allocation fails.
 func (d *device) Release(desc driver.Allocation) error {
 	b, err := d.lookupOwn(desc)
 	if err != nil {
@@ -93,7 +93,7 @@ func (d *device) Release(desc driver.Allocation) error {
 	return nil
 }
 
-// lookupOwn returns the live block that desc describes, unless it is on another device.
+// lookupOwn returns the live allocation that desc describes, unless it is on another device.
 func (d *device) lookupOwn(desc driver.Allocation) (*allocation, error) {
 	b, err := space.find(desc)
 	if err == nil && d.foreign(b) {
@@ -107,7 +107,7 @@ func (d *device) foreign(b *allocation) bool {
 	return b.Kind == driver.DeviceMemory && b.device.index != d.index
 }
 
-// release frees a block that is not pooled.
+// release frees an allocation that is not pooled.
 func (b *allocation) release() {
 	if !space.remove(b) {
 		return

@@ -13,15 +13,15 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// arena is the one sparse memfd that holds all exportable blocks of the process, each
+// arena is the one sparse memfd that holds all exportable allocations of the process, each
 // as a header page and then its bytes. It is open only while it holds any. An offset is
-// never used twice, so a handle can never come to name another block.
+// never used twice, so a handle can never come to name another allocation.
 var arena struct {
 	sync.Mutex
-	fd     int
-	id     uint64
-	end    int64
-	blocks int
+	fd          int
+	id          uint64
+	end         int64
+	allocations int
 }
 
 func arenaName(id uint64) string { return fmt.Sprintf("gompi-emu-%016x", id) }
@@ -53,7 +53,7 @@ func mapShareable(size int) (*mapping, error) {
 func growArena(length int64) (ipcHandle, error) {
 	arena.Lock()
 	defer arena.Unlock()
-	if arena.blocks == 0 {
+	if arena.allocations == 0 {
 		id := rand.Uint64()
 		fd, err := unix.MemfdCreate(arenaName(id), unix.MFD_CLOEXEC)
 		if err != nil {
@@ -62,21 +62,22 @@ func growArena(length int64) (ipcHandle, error) {
 		arena.fd, arena.id, arena.end = fd, id, 0
 	}
 	if err := unix.Ftruncate(arena.fd, arena.end+length); err != nil {
-		if arena.blocks == 0 {
+		if arena.allocations == 0 {
 			_ = unix.Close(arena.fd) // nothing was written
 		}
 		return ipcHandle{}, os.NewSyscallError("ftruncate", err)
 	}
 	t := ipcHandle{PID: uint32(os.Getpid()), FD: uint32(arena.fd), Arena: arena.id, Offset: arena.end}
 	arena.end += length
-	arena.blocks++
+	arena.allocations++
 	return t, nil
 }
 
 func releaseArena() {
 	arena.Lock()
 	defer arena.Unlock()
-	if arena.blocks--; arena.blocks == 0 {
+	arena.allocations--
+	if arena.allocations == 0 {
 		_ = unix.Close(arena.fd) // nothing in it is wanted
 	}
 }
@@ -89,7 +90,7 @@ func mapHandle(fd int, t ipcHandle) (*mapping, error) {
 	return &mapping{header: all[:pageSize], bytes: all[pageSize:], ipc: t, unmap: func() { munmap(all) }}, nil
 }
 
-// mapExported maps the block of another process, through that process's descriptor.
+// mapExported maps the allocation of another process, through that process's descriptor.
 func mapExported(t ipcHandle, h driver.Handle) (*mapping, error) {
 	// The descriptor may by now be any other file, which must not even be opened.
 	path := fmt.Sprintf("/proc/%d/fd/%d", t.PID, t.FD)
@@ -98,7 +99,7 @@ func mapExported(t ipcHandle, h driver.Handle) (*mapping, error) {
 		return nil, fmt.Errorf("%w: %w", err, driver.ErrUnsupported)
 	}
 	if err != nil || target != "/memfd:"+arenaName(t.Arena)+" (deleted)" {
-		return nil, fmt.Errorf("process %d does not hold the block: %w", t.PID, errStale)
+		return nil, fmt.Errorf("process %d does not hold the allocation: %w", t.PID, errStale)
 	}
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
@@ -107,7 +108,7 @@ func mapExported(t ipcHandle, h driver.Handle) (*mapping, error) {
 	defer f.Close()
 	var header driver.Handle
 	if _, err := f.ReadAt(header[:], t.Offset); err != nil || header != h {
-		return nil, fmt.Errorf("process %d does not hold the block: %w", t.PID, errStale)
+		return nil, fmt.Errorf("process %d does not hold the allocation: %w", t.PID, errStale)
 	}
 	return mapHandle(int(f.Fd()), t)
 }

@@ -51,7 +51,7 @@ func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	_, first := s.open(t, 0)
 	alone, err := first.Estimate(m)
 	must(t, err)
-	_, second := s.twin().open(t, 1)
+	_, second := s.inAnotherProcess().open(t, 1)
 	together, err := second.Estimate(m)
 	must(t, err)
 

@@ -63,7 +63,7 @@ func TestGoroutinesShareOneCalibration(t *testing.T) {
 		t.Errorf("calibration left the pool with %+v, %v", pool, err)
 	}
 
-	later := s.twin()
+	later := s.inAnotherProcess()
 	if _, d := later.open(t, 1); *tableOf(t, d) != *tables[0] || later.folds.Load() != 0 {
 		t.Errorf("a later opening ran %d kernels, or got another table", later.folds.Load())
 	}
@@ -79,9 +79,10 @@ func TestADamagedCacheIsMeasuredAgain(t *testing.T) {
 	}
 	must(t, os.Truncate(files[0], 100))
 	for index, measures := range []bool{true, false} {
-		later := s.twin()
+		later := s.inAnotherProcess()
 		_, d := later.open(t, 1+index)
-		if tableOf(t, d); (later.folds.Load() > 0) != measures {
+		tableOf(t, d)
+		if (later.folds.Load() > 0) != measures {
 			t.Errorf("opening %d after the damage ran %d kernels", index, later.folds.Load())
 		}
 	}
@@ -94,7 +95,7 @@ func TestCalibrationMakesDo(t *testing.T) {
 	}{
 		"without a pool": {func(_ *testing.T, s *spy) { s.noPool = true }, 1},
 		// Such a table understates the device, so it is not for other jobs.
-		"on a device that is nearly full": {func(_ *testing.T, s *spy) { s.poolRoom = 8 << 20 }, 0},
+		"on a device that is nearly full": {func(_ *testing.T, s *spy) { s.maxPooled = 8 << 20 }, 0},
 		"without a cache": {func(t *testing.T, _ *spy) {
 			for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "TMPDIR"} {
 				t.Setenv(variable, os.DevNull)

@@ -33,8 +33,8 @@ var (
 	errLeak    = errors.New("still in use")
 )
 
-// A device is one opening of an emulated device. Openings of one index share its
-// memory, and each has its own pool, peers and failure.
+// A device is one open handle on an emulated device. Handles with the same index share its
+// memory. Each has its own pool, peer access and failure state.
 type device struct {
 	index   int
 	pool    pool
@@ -72,7 +72,7 @@ func (d *device) Info() driver.Info {
 		UUID:     uuid,
 		Driver:   "1.0",
 		Memory:   deviceMemory,
-		Holdable: 14, // as a GPU with all its queues
+		Holdable: 14, // as on a GPU with CUDA_DEVICE_MAX_CONNECTIONS=32
 	}
 }
 
@@ -116,7 +116,7 @@ func (d *device) Close() error {
 
 	var leak error
 	if objects := d.objects.Load(); len(left) > 0 || objects > 0 {
-		leak = d.wrap("close", fmt.Errorf("%d blocks and %d streams or events: %w", len(left), objects, errLeak))
+		leak = d.wrap("close", fmt.Errorf("%d allocations and %d streams or events: %w", len(left), objects, errLeak))
 	}
 	return errors.Join(d.err(), leak)
 }

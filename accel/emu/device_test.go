@@ -15,7 +15,7 @@ import (
 func TestDevicesComeInPairs(t *testing.T) {
 	for i, want := range []string{"yy--", "yy--", "--yy", "--yy"} {
 		for j := range want {
-			if got := newRig(t, i).device.Reach(newRig(t, j).device); got != (want[j] == 'y') {
+			if got := newFixture(t, i).device.Reach(newFixture(t, j).device); got != (want[j] == 'y') {
 				t.Errorf("device %d reaches device %d: %v", i, j, got)
 			}
 		}
@@ -23,9 +23,9 @@ func TestDevicesComeInPairs(t *testing.T) {
 }
 
 func TestHostCannotDereference(t *testing.T) {
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory} {
-		b := r.block(r.device.Alloc(kind, 4))
+		b := r.allocated(r.device.Alloc(kind, 4))
 		err := withAccess(func() error {
 			t.Errorf("the host reads %#x at %#x", (*(**atomic.Uint32)(unsafe.Pointer(&b.Addr))).Load(), b.Addr)
 			return nil
@@ -35,9 +35,9 @@ func TestHostCannotDereference(t *testing.T) {
 }
 
 func TestFreshMemoryIsPoisoned(t *testing.T) {
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, driver.ManagedMemory} {
-		r.expectBytes(r.block(r.device.Alloc(kind, 100_003)).Addr, 100_003, poisonByte)
+		r.expectBytes(r.allocated(r.device.Alloc(kind, 100_003)).Addr, 100_003, poisonByte)
 	}
 	huge := r.alloc(5 << 30)
 	r.expectBytes(huge.Addr, poisonEdge, poisonByte)
@@ -45,7 +45,7 @@ func TestFreshMemoryIsPoisoned(t *testing.T) {
 
 	r.must(r.device.SetPoolLimit(1 << 20))
 	for range 2 {
-		b := r.block(r.stream.Alloc(1000))
+		b := r.allocated(r.stream.Alloc(1000))
 		r.expectBytes(b.Addr, b.Size, poisonByte)
 		r.must(r.stream.Fill(b.Addr, 0, 1, b.Size))
 		r.must(r.stream.Free(b))
@@ -53,7 +53,7 @@ func TestFreshMemoryIsPoisoned(t *testing.T) {
 }
 
 func TestCapacity(t *testing.T) {
-	r, same, other := newRig(t, 0), newRig(t, 0), newRig(t, 1)
+	r, same, other := newFixture(t, 0), newFixture(t, 0), newFixture(t, 1)
 	all := r.alloc(deviceMemory)
 	_, err := same.device.Alloc(driver.DeviceMemory, 1)
 	r.expect("one more byte", err, driver.ErrOutOfMemory)
@@ -67,24 +67,24 @@ func TestCapacity(t *testing.T) {
 	// What the pool keeps gives way to other sizes, and to plain allocations.
 	r.must(r.device.SetPoolLimit(deviceMemory))
 	for _, size := range []int{5 << 30, 6 << 30} {
-		r.must(r.stream.Free(r.block(r.stream.Alloc(size))))
+		r.must(r.stream.Free(r.allocated(r.stream.Alloc(size))))
 		r.must(finish(r.stream.Done))
 	}
 	r.alloc(deviceMemory)
 }
 
 func TestOverlappingPins(t *testing.T) {
-	r, other := newRig(t, 0), newRig(t, 2)
+	r, other := newFixture(t, 0), newFixture(t, 2)
 	host := make([]byte, 100)
-	first := r.block(r.device.Pin(pointer(host[10:]), 10, true))
+	first := r.allocated(r.device.Pin(pointer(host[10:]), 10, true))
 	for _, span := range [][2]int{{10, 10}, {0, 11}, {19, 5}, {12, 1}, {0, 100}} {
 		_, err := other.device.Pin(pointer(host[span[0]:]), span[1], true)
 		r.expect("overlapping a pin", err, errPinned)
 	}
-	_, err := r.device.Pin(r.block(r.device.Alloc(driver.PinnedMemory, 8)).Host, 8, false)
+	_, err := r.device.Pin(r.allocated(r.device.Alloc(driver.PinnedMemory, 8)).Host, 8, false)
 	r.expect("overlapping a pinned allocation", err, errPinned)
 	r.must(r.device.Release(first))
-	r.block(other.device.Pin(pointer(host), 100, false))
+	r.allocated(other.device.Pin(pointer(host), 100, false))
 }
 
 // TestMissingWaitsShow makes two mistakes until each has had its effect.
@@ -93,8 +93,8 @@ func TestMissingWaitsShow(t *testing.T) {
 	for _, procs := range []int{1, 2} {
 		previous := runtime.GOMAXPROCS(procs)
 		t.Cleanup(func() { runtime.GOMAXPROCS(previous) })
-		r := newRig(t, 0)
-		b, other := r.block(r.device.Alloc(driver.PinnedMemory, 4)), r.newStream()
+		r := newFixture(t, 0)
+		b, other := r.allocated(r.device.Alloc(driver.PinnedMemory, 4)), r.newStream()
 		var hostEarly, streamEarly bool
 		for i := uint32(1); i < tries && (!hostEarly || !streamEarly); i++ {
 			r.must(r.stream.Signal(b.Addr, 2*i))
@@ -112,13 +112,13 @@ func TestMissingWaitsShow(t *testing.T) {
 
 func TestIdleStreamsHaveNoGoroutine(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	r.expectBytes(r.alloc(8).Addr, 8, poisonByte)
 }
 
 func TestCloseWaitsForQueuedWork(t *testing.T) {
-	r, owner := newRig(t, 0), newRig(t, 1)
-	b := owner.block(owner.device.Alloc(driver.PinnedMemory, 1<<20))
+	r, owner := newFixture(t, 0), newFixture(t, 1)
+	b := owner.allocated(owner.device.Alloc(driver.PinnedMemory, 1<<20))
 	for i := range 100 {
 		r.must(r.stream.Fill(b.Addr, uint32(i), 1, b.Size))
 	}
@@ -130,13 +130,13 @@ func TestCloseWaitsForQueuedWork(t *testing.T) {
 }
 
 func TestCloseReclaimsWhatIsLeft(t *testing.T) {
-	r := newRig(t, 3)
+	r := newFixture(t, 3)
 	r.alloc(1 << 20)
-	r.block(r.stream.Alloc(1 << 20))
-	r.must(r.stream.Free(r.block(r.stream.Alloc(1 << 20))))
-	r.hold(r.stream)
+	r.allocated(r.stream.Alloc(1 << 20))
+	r.must(r.stream.Free(r.allocated(r.stream.Alloc(1 << 20))))
+	r.block(r.stream)
 	r.expect("Close", r.device.Close(), errLeak)
-	if free, err := newRig(t, 3).device.FreeMemory(); free != deviceMemory || err != nil {
+	if free, err := newFixture(t, 3).device.FreeMemory(); free != deviceMemory || err != nil {
 		t.Errorf("%d of %d bytes are free, %v", free, deviceMemory, err)
 	}
 }

@@ -7,7 +7,7 @@
 // processes of one user that see each other in /proc can share device memory.
 //
 // The host cannot dereference a device address. Fresh memory is not zero: it holds the
-// byte 0x7f, throughout up to 4 MiB and in the first and last MiB of a larger block.
+// byte 0x7f, throughout up to 4 MiB and in the first and last MiB of a larger allocation.
 //
 // A stream runs on a goroutine of its own, some tens of microseconds behind the calls
 // that feed it. Each piece of work checks, when its turn comes, that its operands are

@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// Await yields for awaitSpin, and then sleeps for awaitNap between looks at its word.
+// Await yields for awaitSpin, and then sleeps for awaitNap between reads of its word.
 const (
 	awaitSpin  = 500 * time.Microsecond
 	awaitSleep = 100 * time.Microsecond
@@ -115,7 +115,8 @@ func (s *stream) Wait(e driver.Event) error {
 
 func (s *stream) Signal(addr driver.Addr, value uint32) error {
 	o := locate(addr, 4, 4).ofKind(driver.PinnedMemory).written()
-	// Not by access: the host may release the word as soon as it sees the value.
+	// This does not use s.access, which checks the operand again afterwards: the host may free
+	// the word as soon as it sees the value.
 	return s.push(task{call: "signal", run: func() error {
 		return withAccess(func() error {
 			b, err := o.resolve(s.device)
@@ -152,7 +153,7 @@ func (d *device) await(o operand, value uint32) error {
 		case d.err() != nil:
 			return d.err()
 		case d.closed.Load() && o.allocation.device == d:
-			return o.fault(errIllegalAddress, "goes with the device, which is closing")
+			return o.fault(errIllegalAddress, "belongs to the device, which is closing")
 		case time.Since(began) < awaitSpin:
 			runtime.Gosched()
 		default:

@@ -10,39 +10,39 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// Each mistake is queued without an error, and is given a device block of 1,000 bytes.
+// Each mistake is queued without an error, and is given a device allocation of 1,000 bytes.
 var mistakes = []struct {
 	name  string
 	want  error
 	says  string
-	queue func(r *rig, b driver.Allocation) error
+	queue func(r *fixture, b driver.Allocation) error
 }{
-	{"null", errIllegalAddress, "neither", func(r *rig, b driver.Allocation) error { return r.stream.Copy(b.Addr, 0, 1) }},
-	{"pageable", errIllegalAddress, "neither", func(r *rig, b driver.Allocation) error {
+	{"null", errIllegalAddress, "neither", func(r *fixture, b driver.Allocation) error { return r.stream.Copy(b.Addr, 0, 1) }},
+	{"pageable", errIllegalAddress, "neither", func(r *fixture, b driver.Allocation) error {
 		return r.stream.Copy(b.Addr, driver.Addr(start(make([]byte, 8))), 8)
 	}},
-	{"past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Allocation) error { return r.stream.Fill(b.Addr+1, 0, 1, 1000) }},
-	{"before the start", errIllegalAddress, "leaves", func(r *rig, b driver.Allocation) error { return r.stream.Fill(b.Addr-1, 0, 1, 2) }},
-	{"partials past the end", errIllegalAddress, "leaves", func(r *rig, b driver.Allocation) error {
+	{"past the end", errIllegalAddress, "leaves", func(r *fixture, b driver.Allocation) error { return r.stream.Fill(b.Addr+1, 0, 1, 1000) }},
+	{"before the start", errIllegalAddress, "leaves", func(r *fixture, b driver.Allocation) error { return r.stream.Fill(b.Addr-1, 0, 1, 2) }},
+	{"partials past the end", errIllegalAddress, "leaves", func(r *fixture, b driver.Allocation) error {
 		return r.sum(fold.Float16, fold.Pass{ToPartial: true}, 251, b.Addr, r.alloc(1000).Addr)
 	}},
-	{"peer without Reach", errIllegalAddress, "out of reach", func(r *rig, b driver.Allocation) error {
-		peer := newRig(r.T, 1)
+	{"peer without Reach", errIllegalAddress, "out of reach", func(r *fixture, b driver.Allocation) error {
+		peer := newFixture(r.T, 1)
 		peer.device.Reach(r.device) // the other direction
 		return r.stream.Copy(b.Addr, peer.alloc(8).Addr, 8)
 	}},
-	{"the other pair", errIllegalAddress, "out of reach", func(r *rig, b driver.Allocation) error {
-		peer := newRig(r.T, 2)
+	{"the other pair", errIllegalAddress, "out of reach", func(r *fixture, b driver.Allocation) error {
+		peer := newFixture(r.T, 2)
 		r.device.Reach(peer.device)
 		return r.sum(fold.Int8, fold.Pass{}, 8, b.Addr, b.Addr, peer.alloc(8).Addr)
 	}},
-	{"released", errIllegalAddress, "is freed", func(r *rig, b driver.Allocation) error {
+	{"released", errIllegalAddress, "is freed", func(r *fixture, b driver.Allocation) error {
 		r.must(r.device.Release(b))
 		r.alloc(b.Size)
 		return r.stream.Fill(b.Addr, 0, 1, 1)
 	}},
-	{"released with work queued, and the address reused", errIllegalAddress, "is freed", func(r *rig, b driver.Allocation) error {
-		defer r.hold(r.stream)()
+	{"released with work queued, and the address reused", errIllegalAddress, "is freed", func(r *fixture, b driver.Allocation) error {
+		defer r.block(r.stream)()
 		r.must(r.stream.Fill(b.Addr, 0, 1, 1))
 		r.must(r.device.Release(b))
 		for range quarantine {
@@ -53,46 +53,46 @@ var mistakes = []struct {
 		}
 		return nil
 	}},
-	{"pooled, too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Allocation) error {
+	{"pooled, too early", errIllegalAddress, "before its stream", func(r *fixture, _ driver.Allocation) error {
 		other := r.newStream()
-		r.hold(other)
-		return r.stream.Fill(r.block(other.Alloc(8)).Addr, 0, 1, 8)
+		r.block(other)
+		return r.stream.Fill(r.allocated(other.Alloc(8)).Addr, 0, 1, 8)
 	}},
-	{"pooled, freed too early", errIllegalAddress, "before its stream", func(r *rig, _ driver.Allocation) error {
+	{"pooled, freed too early", errIllegalAddress, "before its stream", func(r *fixture, _ driver.Allocation) error {
 		other := r.newStream()
-		r.hold(other)
-		return r.stream.Free(r.block(other.Alloc(8)))
+		r.block(other)
+		return r.stream.Free(r.allocated(other.Alloc(8)))
 	}},
-	{"pooled, too late", errIllegalAddress, "is freed", func(r *rig, _ driver.Allocation) error {
-		b := r.block(r.stream.Alloc(8))
+	{"pooled, too late", errIllegalAddress, "is freed", func(r *fixture, _ driver.Allocation) error {
+		b := r.allocated(r.stream.Alloc(8))
 		r.must(r.stream.Free(b))
-		r.block(r.stream.Alloc(8))
+		r.allocated(r.stream.Alloc(8))
 		return r.stream.Fill(b.Addr, 0, 1, 8)
 	}},
-	{"overlapping copy", errOverlap, "copy", func(r *rig, b driver.Allocation) error { return r.stream.Copy(b.Addr, b.Addr+9, 10) }},
-	{"overlapping fold", errOverlap, "fold", func(r *rig, b driver.Allocation) error {
+	{"overlapping copy", errOverlap, "copy", func(r *fixture, b driver.Allocation) error { return r.stream.Copy(b.Addr, b.Addr+9, 10) }},
+	{"overlapping fold", errOverlap, "fold", func(r *fixture, b driver.Allocation) error {
 		return r.sum(fold.Int32, fold.Pass{}, 10, b.Addr, b.Addr, b.Addr+36)
 	}},
-	{"widening in place", errOverlap, "fold", func(r *rig, b driver.Allocation) error {
+	{"widening in place", errOverlap, "fold", func(r *fixture, b driver.Allocation) error {
 		return r.sum(fold.Float16, fold.Pass{ToPartial: true}, 10, b.Addr, b.Addr)
 	}},
-	{"misaligned fill", errMisaligned, "to 4", func(r *rig, b driver.Allocation) error { return r.stream.Fill(b.Addr+2, 0, 4, 1) }},
-	{"misaligned fold", errMisaligned, "to 8", func(r *rig, b driver.Allocation) error {
+	{"misaligned fill", errMisaligned, "to 4", func(r *fixture, b driver.Allocation) error { return r.stream.Fill(b.Addr+2, 0, 4, 1) }},
+	{"misaligned fold", errMisaligned, "to 8", func(r *fixture, b driver.Allocation) error {
 		return r.sum(fold.Float64, fold.Pass{}, 1, b.Addr, b.Addr+100)
 	}},
-	{"misaligned partials", errMisaligned, "to 4", func(r *rig, b driver.Allocation) error {
+	{"misaligned partials", errMisaligned, "to 4", func(r *fixture, b driver.Allocation) error {
 		return r.sum(fold.Float16, fold.Pass{FromPartial: true}, 1, b.Addr, b.Addr+102)
 	}},
-	{"misaligned word", errMisaligned, "await", func(r *rig, _ driver.Allocation) error {
-		return r.stream.Await(r.block(r.device.Alloc(driver.PinnedMemory, 8)).Addr+1, 0)
+	{"misaligned word", errMisaligned, "await", func(r *fixture, _ driver.Allocation) error {
+		return r.stream.Await(r.allocated(r.device.Alloc(driver.PinnedMemory, 8)).Addr+1, 0)
 	}},
-	{"read-only pin", errReadOnly, "read-only", func(r *rig, b driver.Allocation) error {
-		return r.stream.Copy(r.block(r.device.Pin(pointer(make([]byte, 64)), 64, true)).Addr, b.Addr, 8)
+	{"read-only pin", errReadOnly, "read-only", func(r *fixture, b driver.Allocation) error {
+		return r.stream.Copy(r.allocated(r.device.Pin(pointer(make([]byte, 64)), 64, true)).Addr, b.Addr, 8)
 	}},
-	{"protected pin", errIllegalAddress, "protected", func(r *rig, b driver.Allocation) error {
+	{"protected pin", errIllegalAddress, "protected", func(r *fixture, b driver.Allocation) error {
 		m, err := mapPrivate(pageSize)
 		r.must(err)
-		pinned := r.block(r.device.Pin(pointer(m.bytes), pageSize, false))
+		pinned := r.allocated(r.device.Pin(pointer(m.bytes), pageSize, false))
 		r.Cleanup(func() {
 			r.must(r.device.Release(pinned))
 			m.unmap()
@@ -100,14 +100,14 @@ var mistakes = []struct {
 		r.must(unix.Mprotect(m.bytes, unix.PROT_READ))
 		return r.stream.Copy(pinned.Addr, b.Addr, 8)
 	}},
-	{"signal on the device", errWrongMemory, "not pinned", func(r *rig, b driver.Allocation) error { return r.stream.Signal(b.Addr, 1) }},
-	{"prefetch of the device", errWrongMemory, "not managed", func(r *rig, b driver.Allocation) error { return r.stream.Prefetch(b.Addr, 8, true) }},
+	{"signal on the device", errWrongMemory, "not pinned", func(r *fixture, b driver.Allocation) error { return r.stream.Signal(b.Addr, 1) }},
+	{"prefetch of the device", errWrongMemory, "not managed", func(r *fixture, b driver.Allocation) error { return r.stream.Prefetch(b.Addr, 8, true) }},
 }
 
 func TestMistakesFail(t *testing.T) {
 	for _, m := range mistakes {
 		t.Run(m.name, func(t *testing.T) {
-			r := newRig(t, 0)
+			r := newFixture(t, 0)
 			r.must(m.queue(r, r.alloc(1000)))
 			err := finish(r.stream.Done)
 			r.expect("Done", err, m.want)
@@ -119,10 +119,10 @@ func TestMistakesFail(t *testing.T) {
 }
 
 func TestFailureSpreads(t *testing.T) {
-	r, peer, bystander := newRig(t, 0), newRig(t, 2), newRig(t, 0)
+	r, peer, bystander := newFixture(t, 0), newFixture(t, 2), newFixture(t, 0)
 	before, after, held := r.newEvent(), r.newEvent(), r.newStream()
-	flag := r.block(r.device.Alloc(driver.PinnedMemory, 4))
-	r.hold(held)
+	flag := r.allocated(r.device.Alloc(driver.PinnedMemory, 4))
+	r.block(held)
 	r.must(r.stream.Record(before))
 	r.must(r.stream.Fill(0, 0, 1, 1))
 	r.must(r.stream.Signal(flag.Addr, 1))
@@ -131,7 +131,7 @@ func TestFailureSpreads(t *testing.T) {
 
 	r.expect("a later event", finish(after.Done), errIllegalAddress)
 	r.expect("an earlier event", finish(before.Done), nil)
-	r.expect("a stream held by Await", finish(held.Done), errIllegalAddress)
+	r.expect("a stream blocked in Await", finish(held.Done), errIllegalAddress)
 	r.expect("a device that waits for the event", finish(peer.stream.Done), errIllegalAddress)
 	r.expect("Download", r.stream.Download(make([]byte, 4), flag.Addr), errIllegalAddress)
 	if word(hostBytes(flag)).Load() == 1 {
@@ -142,10 +142,10 @@ func TestFailureSpreads(t *testing.T) {
 }
 
 func TestBadArgumentsLeaveTheDeviceUsable(t *testing.T) {
-	r, peer := newRig(t, 0), newRig(t, 1)
-	b, gone, pooled, twice := r.alloc(64), r.alloc(64), r.block(r.stream.Alloc(64)), r.block(r.stream.Alloc(64))
+	r, peer := newFixture(t, 0), newFixture(t, 1)
+	b, gone, pooled, twice := r.alloc(64), r.alloc(64), r.allocated(r.stream.Alloc(64)), r.allocated(r.stream.Alloc(64))
 	r.must(r.device.Release(gone))
-	release := r.hold(r.stream)
+	release := r.block(r.stream)
 	r.must(r.stream.Free(twice))
 	part, one := b, []driver.Addr{b.Addr}
 	part.Size--
@@ -183,7 +183,7 @@ func TestBadArgumentsLeaveTheDeviceUsable(t *testing.T) {
 }
 
 func TestUseAfterClose(t *testing.T) {
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	s, e := r.newStream(), r.newEvent()
 	adopted, err := r.device.AdoptStream(s.Handle())
 	r.must(err)

@@ -8,9 +8,9 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// A ipcHandle is what a handle says. While a block is exported, its header page holds a
-// copy of the handle. Releasing the block zeroes that page, which is how other processes
-// tell that a handle is stale or that an import has lost its owner.
+// An ipcHandle is the decoded content of a driver.Handle. While an allocation is exported, its
+// header page holds a copy of the handle. Releasing the allocation zeroes that page, which is how
+// other processes tell that a handle is stale or that an import has lost its owner.
 type ipcHandle struct {
 	Magic  uint32
 	Device uint32
@@ -26,7 +26,7 @@ const handleMagic = 0x756d6567
 
 func (t ipcHandle) encode() (h driver.Handle) {
 	if _, err := binary.Encode(h[:], binary.LittleEndian, t); err != nil {
-		panic("emu: a ticket does not fit a handle: " + err.Error())
+		panic("emu: an ipcHandle does not fit a handle: " + err.Error())
 	}
 	return h
 }
@@ -36,7 +36,7 @@ func parseHandle(h driver.Handle) (t ipcHandle, ok bool) {
 	return t, err == nil && t.Magic == handleMagic && t.Device < deviceCount
 }
 
-// handleTable knows the blocks that this process has exported, and those that it has
+// handleTable holds the allocations that this process has exported, and those that it has
 // imported from others.
 type handleTable struct {
 	mu          sync.Mutex
@@ -54,7 +54,7 @@ func (s *handleTable) remove(b *allocation) {
 }
 
 func (d *device) Export(desc driver.Allocation) (driver.Handle, error) {
-	// A release that comes after own waits in forget, so the header stays mapped.
+	// A release that comes after lookupOwn blocks in handles.remove, so the header stays mapped.
 	handles.mu.Lock()
 	defer handles.mu.Unlock()
 	b, err := d.lookupOwn(desc)
@@ -62,7 +62,7 @@ func (d *device) Export(desc driver.Allocation) (driver.Handle, error) {
 		return driver.Handle{}, d.wrap("export", err)
 	}
 	if b.Origin != driver.Allocated || b.mapping.header == nil {
-		return driver.Handle{}, d.wrap("export", fmt.Errorf("the block at %#x: %w", b.Addr, driver.ErrUnsupported))
+		return driver.Handle{}, d.wrap("export", fmt.Errorf("the allocation at %#x: %w", b.Addr, driver.ErrUnsupported))
 	}
 	if b.handle == (driver.Handle{}) {
 		t := b.mapping.ipc
@@ -95,7 +95,7 @@ func (d *device) importAllocation(h driver.Handle, size int) (*allocation, error
 	case !linked(d.index, int(t.Device)):
 		return nil, fmt.Errorf("memory of device %d, which is out of reach: %w", t.Device, driver.ErrUnsupported)
 	case int64(size) > t.Size:
-		return nil, fmt.Errorf("%d bytes of a block of %d: %w", size, t.Size, errInvalid)
+		return nil, fmt.Errorf("%d bytes of an allocation of %d: %w", size, t.Size, errInvalid)
 	}
 
 	handles.mu.Lock()
@@ -122,8 +122,8 @@ func (d *device) importAllocation(h driver.Handle, size int) (*allocation, error
 	return b, nil
 }
 
-// orphaned reports whether a live block is an import that its owner has released. Call
-// it under guard.
+// orphaned reports whether a live allocation is an import that its owner has released. Call
+// it inside withAccess.
 func (b *allocation) orphaned() bool {
 	switch {
 	case b.Origin != driver.Imported:

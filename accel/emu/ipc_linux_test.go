@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func (r *rig) export(b driver.Allocation) driver.Handle {
+func (r *fixture) export(b driver.Allocation) driver.Handle {
 	r.Helper()
 	h, err := r.device.Export(b)
 	r.must(err)
@@ -18,54 +18,54 @@ func (r *rig) export(b driver.Allocation) driver.Handle {
 
 // exportAsStranger has the process forget that the handle is its own, so that Import
 // takes the way that another process would.
-func (r *rig) exportAsStranger(b driver.Allocation) driver.Handle {
+func (r *fixture) exportAsStranger(b driver.Allocation) driver.Handle {
 	r.Helper()
 	h := r.export(b)
 	handles.remove(space.inSlot(b.Addr))
 	return h
 }
 
-var exporters = map[string]func(*rig, driver.Allocation) driver.Handle{
-	"this process":    (*rig).export,
-	"another process": (*rig).exportAsStranger,
+var exporters = map[string]func(*fixture, driver.Allocation) driver.Handle{
+	"this process":    (*fixture).export,
+	"another process": (*fixture).exportAsStranger,
 }
 
 func TestImportWithinTheProcess(t *testing.T) {
-	r, peer := newRig(t, 0), newRig(t, 1)
+	r, peer := newFixture(t, 0), newFixture(t, 1)
 	b := r.alloc(100)
 	h := r.export(b)
-	first, second := r.block(r.device.Import(h, 100)), r.block(r.device.Import(r.export(b), 100))
-	third := peer.block(peer.device.Import(h, 100))
+	first, second := r.allocated(r.device.Import(h, 100)), r.allocated(r.device.Import(r.export(b), 100))
+	third := peer.allocated(peer.device.Import(h, 100))
 	r.must(r.stream.Fill(first.Addr, 5, 1, 100))
 	r.expectBytes(b.Addr, 100, 5)
 	r.must(r.device.Release(first))
 	r.expectBytes(second.Addr, 100, 5)
 	peer.expectBytes(third.Addr, 100, 5)
 
-	_, err := newRig(t, 2).device.Import(h, 100)
+	_, err := newFixture(t, 2).device.Import(h, 100)
 	r.expect("from the other pair", err, driver.ErrUnsupported)
 	_, err = r.device.Import(h, 101)
 	r.expect("more than was exported", err, errInvalid)
 	r.must(r.stream.Copy(second.Addr, b.Addr+1, 10))
-	r.expect("a copy between two names of one block", finish(r.stream.Done), errOverlap)
+	r.expect("a copy between two names of one allocation", finish(r.stream.Done), errOverlap)
 }
 
 func TestAnotherProcessesHandleIsImportedOnce(t *testing.T) {
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	h := r.exportAsStranger(r.alloc(8))
-	first := r.block(r.device.Import(h, 8))
+	first := r.allocated(r.device.Import(h, 8))
 	_, err := r.device.Import(h, 8)
 	r.expect("a second import", err, errInvalid)
 	r.must(r.device.Release(first))
-	r.expectBytes(r.block(r.device.Import(h, 8)).Addr, 8, poisonByte)
+	r.expectBytes(r.allocated(r.device.Import(h, 8)).Addr, 8, poisonByte)
 }
 
 func TestImportOutlivesItsOwner(t *testing.T) {
 	for name, export := range exporters {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, 0)
+			r := newFixture(t, 0)
 			b := r.alloc(8)
-			imported := r.block(r.device.Import(export(r, b), 8))
+			imported := r.allocated(r.device.Import(export(r, b), 8))
 			r.expectBytes(imported.Addr, 8, poisonByte)
 			r.must(r.device.Release(b))
 			r.export(r.alloc(8))
@@ -76,7 +76,7 @@ func TestImportOutlivesItsOwner(t *testing.T) {
 }
 
 func TestStaleHandles(t *testing.T) {
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	stale := func(what string, h driver.Handle) {
 		t.Helper()
 		_, err := r.device.Import(h, 1)
@@ -91,7 +91,7 @@ func TestStaleHandles(t *testing.T) {
 		stale("a damaged handle", damaged)
 	}
 	r.must(r.device.Release(first))
-	stale("a released block", h)
+	stale("a released allocation", h)
 	r.must(r.device.Release(second))
 	stale("a closed arena", h)
 	r.export(r.alloc(8))
@@ -99,21 +99,21 @@ func TestStaleHandles(t *testing.T) {
 }
 
 func TestOnlyPlainDeviceMemoryIsExported(t *testing.T) {
-	r := newRig(t, 0)
+	r := newFixture(t, 0)
 	for name, b := range map[string]driver.Allocation{
-		"pooled":   r.block(r.stream.Alloc(8)),
-		"pinned":   r.block(r.device.Alloc(driver.PinnedMemory, 8)),
-		"a pin":    r.block(r.device.Pin(pointer(make([]byte, 64)), 64, false)),
-		"managed":  r.block(r.device.Alloc(driver.ManagedMemory, 8)),
-		"imported": r.block(r.device.Import(r.export(r.alloc(8)), 8)),
+		"pooled":   r.allocated(r.stream.Alloc(8)),
+		"pinned":   r.allocated(r.device.Alloc(driver.PinnedMemory, 8)),
+		"a pin":    r.allocated(r.device.Pin(pointer(make([]byte, 64)), 64, false)),
+		"managed":  r.allocated(r.device.Alloc(driver.ManagedMemory, 8)),
+		"imported": r.allocated(r.device.Import(r.export(r.alloc(8)), 8)),
 	} {
 		_, err := r.device.Export(b)
 		r.expect(name, err, driver.ErrUnsupported)
 	}
 }
 
-func TestBlocksShareOneDescriptor(t *testing.T) {
-	r := newRig(t, 0)
+func TestAllocationsShareOneDescriptor(t *testing.T) {
+	r := newFixture(t, 0)
 	descriptors := func() int {
 		entries, err := os.ReadDir("/proc/self/fd")
 		r.must(err)
@@ -126,7 +126,7 @@ func TestBlocksShareOneDescriptor(t *testing.T) {
 		r.export(blocks[len(blocks)-1])
 	}
 	if now := descriptors(); now != before+1 {
-		t.Errorf("500 blocks take %d descriptors", now-before)
+		t.Errorf("500 allocations take %d descriptors", now-before)
 	}
 	for _, b := range blocks[1:] {
 		r.must(r.device.Release(b))
@@ -134,7 +134,7 @@ func TestBlocksShareOneDescriptor(t *testing.T) {
 	var stat unix.Stat_t
 	r.must(unix.Fstat(arena.fd, &stat))
 	if held := stat.Blocks * 512; held > 2<<20 { // it may be one huge page
-		t.Errorf("the arena holds %d bytes for one small block", held)
+		t.Errorf("the arena holds %d bytes for one small allocation", held)
 	}
 	r.must(r.device.Release(blocks[0]))
 	if now := descriptors(); now != before {

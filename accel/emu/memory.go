@@ -85,7 +85,7 @@ func munmap(bytes []byte) {
 	}
 }
 
-// release gives the memory back. Every block over it must already be marked as freed.
+// release gives the memory back. Every allocation over it must already be marked as freed.
 func (m *mapping) release() {
 	quiesce()
 	m.unmap()
@@ -94,9 +94,9 @@ func (m *mapping) release() {
 	}
 }
 
-// accessMu keeps misuse from crashing the process. Work holds it for reading from the
-// check that a block is live to its last access, and whoever takes memory away first
-// marks the block as freed and then calls quiesce.
+// accessMu keeps a use after free from crashing the process. Work read-locks it from the check
+// that an allocation is live until its last access. Code that unmaps memory first marks the
+// allocation as freed and then calls quiesce.
 var accessMu sync.RWMutex
 
 // quiesce waits for the accesses that have begun.
@@ -105,8 +105,8 @@ func quiesce() {
 	accessMu.Unlock() //nolint:staticcheck // a barrier: there is nothing to protect
 }
 
-// withAccess runs work that touches blocks. A fault, which pinned memory that its owner has
-// unmapped or protected can still cause, becomes an error.
+// withAccess runs work that accesses allocations. It turns a memory fault into an error. Pinned
+// memory can still fault, if its owner has unmapped or protected it.
 func withAccess(work func() error) (err error) {
 	accessMu.RLock()
 	defer accessMu.RUnlock()

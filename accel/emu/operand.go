@@ -6,7 +6,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// An operand is a range that queued work will touch. It remembers which block the
+// An operand is a range that queued work will touch. It remembers which allocation the
 // address meant when the work was queued, since addresses are reused.
 type operand struct {
 	allocation  *allocation
@@ -30,7 +30,7 @@ func (o operand) ofKind(kind driver.Kind) operand {
 	return o
 }
 
-// resolve returns the operand's bytes if d may use them now. Call it under guard.
+// resolve returns the operand's bytes if d may use them now. Call it inside withAccess.
 func (o operand) resolve(d *device) ([]byte, error) {
 	b := o.allocation
 	if b == nil {
@@ -44,7 +44,7 @@ func (o operand) resolve(d *device) ([]byte, error) {
 	case b.orphaned():
 		return nil, o.fault(errIllegalAddress, "is imported, and its owner has released it")
 	case !b.holds(o.addr, o.size):
-		return nil, o.fault(errIllegalAddress, fmt.Sprintf("leaves the block of %d bytes at %#x", b.Size, b.Addr))
+		return nil, o.fault(errIllegalAddress, fmt.Sprintf("leaves the allocation of %d bytes at %#x", b.Size, b.Addr))
 	case d.foreign(b) && !d.peers[b.device.index].Load():
 		return nil, o.fault(errIllegalAddress, fmt.Sprintf("is on device %d, which is out of reach", b.device.index))
 	case o.kind == driver.PinnedMemory && b.Kind != o.kind:
@@ -64,7 +64,7 @@ func (o operand) fault(name error, why string) error {
 }
 
 // touch runs work on the bytes of the operands. It checks them again afterwards, to
-// catch a block that was freed meanwhile.
+// catch an allocation that was freed meanwhile.
 func (d *device) touch(operands []operand, work func(bytes [][]byte) error) error {
 	bytes := make([][]byte, len(operands))
 	resolve := func() (err error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// A pool keeps the memory of freed blocks for later stream-ordered allocations.
+// A pool keeps the memory of freed allocations for later stream-ordered allocations.
 type pool struct {
 	budget *budget
 
@@ -19,10 +19,10 @@ type pool struct {
 	limit, used, reserved int64
 }
 
-// A chunk backs one pooled block after another, each at an address of its own.
+// A chunk backs one pooled allocation after another, each at an address of its own.
 type chunk struct {
 	*mapping
-	live    int    // those whose free has not been reached
+	live    int    // allocations in it whose free has not run yet
 	freedOn *queue // this stream's order lets it reuse the chunk at once
 }
 
@@ -63,7 +63,7 @@ func (p *pool) acquire(q *queue, size int) (*chunk, error) {
 	return c, nil
 }
 
-// queueFree notes that q will free b, and reports whether nobody was going to already.
+// queueFree records that q will free b. It reports false if a free was already queued.
 func (p *pool) queueFree(b *allocation, q *queue) bool {
 	if b.freeQueued.Swap(true) {
 		return false
@@ -75,7 +75,7 @@ func (p *pool) queueFree(b *allocation, q *queue) bool {
 	return true
 }
 
-// completeFree frees a block that has been offered.
+// completeFree frees an allocation whose free was queued.
 func (p *pool) completeFree(b *allocation) {
 	if space.remove(b) {
 		p.releaseChunk(b)

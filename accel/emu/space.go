@@ -6,22 +6,23 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/fifo"
 )
 
 // An address is a tag, a slot and an offset. The tag makes it an address that no host
-// maps. Each block has a slot to itself, so running off one never lands in another.
+// maps. Each allocation has a slot to itself, so running off one never lands in another.
 const (
 	addrTag    = 0xe880 << 48
 	offsetBits = 36
 	slotSize   = 1 << offsetBits
 	maxSlots   = 1 << 22
 
-	// quarantine is how many freed slots wait before one is used again. The wait shows up
-	// stale pointers, and the reuse shows up caches that take an address for an identity.
+	// quarantine is how many freed slots wait before one is used again. The wait exposes stale
+	// pointers, and the reuse exposes caches that identify an allocation by its address.
 	quarantine = 64
 )
 
-// The life of a block.
+// The states of an allocation.
 const (
 	pendingAlloc int32 = iota // its stream has not reached the allocation
 	live
@@ -32,7 +33,7 @@ const (
 type allocation struct {
 	driver.Allocation
 	device   *device
-	bytes    []byte // Size bytes; touch them only under guard, while the block is live
+	bytes    []byte // Size bytes; touch them only inside withAccess, while the allocation is live
 	readOnly bool
 	state    atomic.Int32
 
@@ -43,11 +44,11 @@ type allocation struct {
 	freeQueued atomic.Bool // Pooled, and passed to Free
 }
 
-// addressSpace holds the blocks of every device of the process.
+// addressSpace holds the allocations of every device of the process.
 type addressSpace struct {
 	mu          sync.RWMutex
-	slots       []*allocation // a freed block stays until its slot is reused, for the error message
-	quarantined []int         // freed slots, oldest first
+	slots       []*allocation   // a freed allocation stays until its slot is reused, for the error message
+	quarantined fifo.Queue[int] // freed slots, oldest first
 	free        []int
 }
 
@@ -71,7 +72,7 @@ func (s *addressSpace) add(b *allocation) error {
 	case n > 0:
 		slot, s.free = s.free[n-1], s.free[:n-1]
 	case slot == maxSlots:
-		return fmt.Errorf("%d blocks are live: %w", slot, driver.ErrOutOfMemory)
+		return fmt.Errorf("%d allocations are live: %w", slot, driver.ErrOutOfMemory)
 	default:
 		s.slots = append(s.slots, nil)
 	}
@@ -92,14 +93,15 @@ func (s *addressSpace) remove(b *allocation) bool {
 		tombstone.state.Store(freed)
 		s.slots[slotOf(b.Addr)] = tombstone
 	}
-	s.quarantined = append(s.quarantined, int(slotOf(b.Addr)))
-	if len(s.quarantined) > quarantine {
-		s.free, s.quarantined = append(s.free, s.quarantined[0]), s.quarantined[1:]
+	s.quarantined.Push(int(slotOf(b.Addr)))
+	if s.quarantined.Len() > quarantine {
+		oldest, _ := s.quarantined.Pop()
+		s.free = append(s.free, oldest)
 	}
 	return true
 }
 
-// inSlot returns the latest block, live or not, in the slot of addr.
+// inSlot returns the latest allocation, live or not, in the slot of addr.
 func (s *addressSpace) inSlot(addr driver.Addr) *allocation {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -109,11 +111,11 @@ func (s *addressSpace) inSlot(addr driver.Addr) *allocation {
 	return nil
 }
 
-// find returns the block that b describes, unless it is freed.
+// find returns the allocation that b describes, unless it is freed.
 func (s *addressSpace) find(b driver.Allocation) (*allocation, error) {
 	found := s.inSlot(b.Addr)
 	if found == nil || found.Allocation != b || found.state.Load() == freed {
-		return nil, fmt.Errorf("%d bytes at %#x are not a live block: %w", b.Size, b.Addr, errInvalid)
+		return nil, fmt.Errorf("%d bytes at %#x are not a live allocation: %w", b.Size, b.Addr, errInvalid)
 	}
 	return found, nil
 }

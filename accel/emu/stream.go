@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// A stream is a caller's hold on a queue, as its owner or by adoption.
+// A stream is a handle on a queue, which it either owns or has adopted.
 type stream struct {
 	device  *device
 	queue   *queue

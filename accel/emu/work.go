@@ -83,7 +83,7 @@ func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, 
 	}, operands...))
 }
 
-// Load has nothing to do, since a kernel brings its simulator.
+// Load has nothing to do, since a defined operator runs on its own simulator.
 func (d *device) Load(*fold.Kernel) (bool, error) { return true, nil }
 
 func checkFold(k *fold.Kernel, pass fold.Pass, dsts, srcs int) error {

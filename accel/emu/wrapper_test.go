@@ -23,7 +23,7 @@ type spy struct {
 	folds, releases, streams atomic.Int64
 
 	noPool     bool
-	poolRoom   int // the largest pooled block, if not 0
+	maxPooled  int // the largest pooled allocation, if not 0
 	noPinned   atomic.Bool
 	failCopies atomic.Bool
 	notReady   atomic.Bool // to load defined operators
@@ -35,8 +35,8 @@ func newSpy(t *testing.T) *spy {
 	return &spy{id: driver.UUID([]byte(rand.Text()))}
 }
 
-// twin returns the same device as another process would see it.
-func (s *spy) twin() *spy { return &spy{id: s.id} }
+// inAnotherProcess returns the same device as another process would see it.
+func (s *spy) inAnotherProcess() *spy { return &spy{id: s.id} }
 
 // open opens the spy until the test ends. Spies of different indexes are open side by side.
 func (s *spy) open(t *testing.T, index int) (*accel.Device, *offload.Device) {
@@ -106,7 +106,7 @@ func (s spyStream) Alloc(size int) (driver.Allocation, error) {
 	switch {
 	case s.spy.noPool:
 		return driver.Allocation{}, driver.ErrUnsupported
-	case s.spy.poolRoom != 0 && size > s.spy.poolRoom:
+	case s.spy.maxPooled != 0 && size > s.spy.maxPooled:
 		return driver.Allocation{}, driver.ErrOutOfMemory
 	}
 	return s.Stream.Alloc(size)

@@ -50,20 +50,21 @@ func (p *Pool) requiredNode() int {
 	return numa.Nearest(nodes, numa.Here())
 }
 
-// checkAvailable refuses what cannot fit, since touching it would have the kernel kill some process.
+// checkAvailable refuses a size that does not fit, since touching that many pages would make the
+// kernel kill some process.
 func (p *Pool) checkAvailable(nodes []numa.Node, size int) error {
-	var room int64
+	var available int64
 	where := "the host"
 	if p.policy == Strict {
 		where = p.space.String()
 	}
 	for _, n := range nodes {
 		if n.Usable && (p.policy != Strict || slices.Contains(p.space.ids(), n.ID)) {
-			room += max(n.Available-min(n.Capacity/8, 1<<30), 0) // the kernel keeps some for itself
+			available += max(n.Available-min(n.Capacity/8, 1<<30), 0) // the kernel keeps some for itself
 		}
 	}
-	if int64(size) > room {
-		return fmt.Errorf("%d bytes are available on %s: %w", room, where, accel.ErrOutOfMemory)
+	if int64(size) > available {
+		return fmt.Errorf("%d bytes are available on %s: %w", available, where, accel.ErrOutOfMemory)
 	}
 	return nil
 }

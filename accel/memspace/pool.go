@@ -10,6 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/fifo"
 	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
@@ -40,7 +41,7 @@ type Pool struct {
 	page   int
 
 	mu     sync.Mutex
-	idle   []*region // oldest first
+	idle   fifo.Queue[*region]
 	usage  Usage
 	closed bool
 }
@@ -104,19 +105,19 @@ func (p *Pool) acquire(size int) (*region, error) {
 	return r, err
 }
 
-func (p *Pool) reuseOrMap(size, home int) (*region, error) {
-	for i, r := range slices.Backward(p.idle) {
-		if len(r.bytes) == size && r.node == home {
-			p.idle = slices.Delete(p.idle, i, i+1)
+func (p *Pool) reuseOrMap(size, node int) (*region, error) {
+	for i, r := range slices.Backward(p.idle.Values()) {
+		if len(r.bytes) == size && r.node == node {
+			p.idle.Delete(i)
 			return r, nil
 		}
 	}
 	if err := p.shrink(p.usage.Peak - int64(size)); err != nil {
 		return nil, err
 	}
-	r, err := p.newRegion(size, home)
-	if errors.Is(err, accel.ErrOutOfMemory) && len(p.idle) > 0 && p.shrink(0) == nil {
-		r, err = p.newRegion(size, home)
+	r, err := p.newRegion(size, node)
+	if errors.Is(err, accel.ErrOutOfMemory) && p.idle.Len() > 0 && p.shrink(0) == nil {
+		r, err = p.newRegion(size, node)
 	}
 	if err == nil {
 		p.count(r, 1)
@@ -129,7 +130,8 @@ func (p *Pool) release(r *region) error {
 	defer p.mu.Unlock()
 	p.usage.Buffers--
 	p.usage.Used -= int64(len(r.bytes))
-	if p.idle = append(p.idle, r); p.closed {
+	p.idle.Push(r)
+	if p.closed {
 		return p.shrink(0)
 	}
 	return nil
@@ -137,9 +139,8 @@ func (p *Pool) release(r *region) error {
 
 // shrink unmaps idle regions until at most keep bytes are reserved.
 func (p *Pool) shrink(keep int64) (err error) {
-	for len(p.idle) > 0 && p.usage.Reserved > keep {
-		r := p.idle[0]
-		p.idle = p.idle[1:]
+	for p.idle.Len() > 0 && p.usage.Reserved > keep {
+		r, _ := p.idle.Pop()
 		p.count(r, -1)
 		err = errors.Join(err, r.unmap())
 	}

@@ -56,7 +56,7 @@ func HighBandwidthMemory() (Space, error) {
 func faster(a, b Target) int        { return cmp.Compare(b.node.Bandwidth, a.node.Bandwidth) }
 func hasBandwidth(n numa.Node) bool { return n.Bandwidth > 0 }
 
-// predefined reads the machine, and has choose pick from its targets.
+// predefined reads the machine's nodes, and returns the targets that choose picks from them.
 func predefined(name string, choose func(nodes []numa.Node, all Space) (Space, error)) (Space, error) {
 	nodes, err := numa.Read(root)
 	if err != nil {
@@ -77,7 +77,8 @@ func predefined(name string, choose func(nodes []numa.Node, all Space) (Space, e
 	return s, nil
 }
 
-// need returns an error unless every target has a figure, and says whose view that is.
+// need returns an error unless the firmware gives the figure for every target, and says from
+// which nodes it was measured.
 func (s Space) need(figure string, has func(numa.Node) bool) error {
 	for t := range s.All() {
 		if !has(t.node) || len(t.node.Initiators) == 0 {

@@ -17,12 +17,12 @@ import (
 type region struct {
 	mapping  []byte
 	bytes    []byte // whole pages of the pool's size, within mapping
-	node     int    // see Pool.home
+	node     int    // see Pool.requiredNode
 	unplaced bool
 }
 
 // newRegion maps, places and touches size bytes, a multiple of the pool's page.
-func (p *Pool) newRegion(size, home int) (*region, error) {
+func (p *Pool) newRegion(size, node int) (*region, error) {
 	nodes, err := numa.Read(root)
 	if err == nil {
 		err = p.checkAvailable(nodes, size)
@@ -36,10 +36,11 @@ func (p *Pool) newRegion(size, home int) (*region, error) {
 		return nil, fmt.Errorf("%w: %w", os.NewSyscallError("mmap", err), accel.ErrOutOfMemory)
 	}
 	skip := -uintptr(unsafe.Pointer(&mapping[0])) % uintptr(p.page)
-	r := &region{mapping: mapping, bytes: mapping[skip:][:size], node: home}
+	r := &region{mapping: mapping, bytes: mapping[skip:][:size], node: node}
 
 	err = p.place(r, nodes)
-	if r.unplaced = err != nil; p.policy != Strict {
+	r.unplaced = err != nil
+	if p.policy != Strict {
 		err = nil
 	}
 	if err == nil && p.page > small {

@@ -39,7 +39,7 @@ func copyAt(level Level, dst, src unsafe.Pointer, bytes int, bypass bool) {
 	copy(to, from)
 }
 
-// copyPreemptibly has the stack check at which the scheduler can step in.
+// copyPreemptibly is not inlined, so that its stack check lets the scheduler preempt a long copy.
 //
 //go:noinline
 func copyPreemptibly(to, from []byte) { copy(to, from) }

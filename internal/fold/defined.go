@@ -9,8 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
-// Define returns an operator on typ that devices can run too. combine is p on the host:
-// it follows the rules for the function of [Func], on n elements at each address.
+// Define returns an operator on typ that devices can run too. combine computes p on the host, for
+// n elements at each address, and follows the rules for the function of [Func].
 func Define(name string, typ *Type, p *ir.Program, combine func(dst, x, y unsafe.Pointer, n int)) Op {
 	k := &Kernel{Type: typ, Code: Defined, Name: name, ID: hashID(name + "\x00" + p.Key.Value()), PartialSize: typ.Size, Program: p}
 	k.combine = combine
@@ -24,7 +24,8 @@ var used struct {
 	count    atomic.Int64 // len(programs), for reading without mu
 }
 
-// markUsed opens Resolve's fast path to the operator, once its program is on the list.
+// markUsed adds the operator's program to the list, and then lets Resolve take its fast path for
+// the operator.
 func (u *userOp) markUsed() {
 	used.mu.Lock()
 	defer used.mu.Unlock()

@@ -7,8 +7,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold/simd"
 )
 
-// Pass says where a fold stands in a reduction. The zero Pass is a whole
-// reduction, except that Avg needs Ranks.
+// Pass says which part of a reduction a fold does. The zero Pass is a whole reduction, except
+// that Avg needs Ranks.
 type Pass struct {
 	// FromPartial says that all sources hold partial results, of
 	// Kernel.PartialSize bytes each, and not elements.
@@ -25,8 +25,8 @@ type Pass struct {
 
 const (
 	cacheLine = 64
-	// alignFrom is the size in bytes from which starting the vector stores on a
-	// cache line repays folding the elements before it in Go.
+	// alignFrom is the size in bytes from which it pays to start the vector stores on a cache
+	// line, and to fold the elements before that line in Go.
 	alignFrom = 32 << 10
 )
 
@@ -44,7 +44,8 @@ func (k *Kernel) Fold(p Pass, dsts, srcs []unsafe.Pointer, count int) {
 		k.FoldAt(Active(), p, dsts, srcs, count)
 		return
 	}
-	// The smallest reduction between two ranks is all overhead: it has its own path.
+	// This is the fast path for two sources that are shorter than a vector. It skips the set-up
+	// of FoldAt, which would cost more than the arithmetic.
 	k.combine(dsts[0], srcs[0], srcs[1], count)
 	if k.divide != nil && !p.ToPartial {
 		k.divide(dsts[0], count, p.Ranks)
@@ -54,7 +55,7 @@ func (k *Kernel) Fold(p Pass, dsts, srcs []unsafe.Pointer, count int) {
 	}
 }
 
-// FoldAt is Fold at one of [Levels], whichever level is active.
+// FoldAt is like Fold, but uses the given level, one of [Levels], in place of the active one.
 func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count int) {
 	if count == 0 {
 		return

@@ -67,7 +67,7 @@ func TestShapes(t *testing.T) {
 	})
 }
 
-// Long vectors take several blocks and pieces, and have their stores aligned.
+// Long vectors take several tiles and pieces, and have their stores aligned.
 func TestLongVectors(t *testing.T) {
 	kernels := []*fold.Kernel{
 		lookup(t, fold.Float32, fold.Avg), lookup(t, fold.Int16, fold.Avg), lookup(t, fold.Uint8, fold.Xor),

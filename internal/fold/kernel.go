@@ -9,7 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
-// Kernel is an operator on one type. It is never modified.
+// Kernel is a reduction operator bound to one element type. It runs the fold on the host, and
+// tells a device which of its own kernels to launch. It is never modified.
 type Kernel struct {
 	Type *Type
 	Code Code
@@ -93,7 +94,7 @@ func kernelsFor(typ *Type) (kernels [User]*Kernel) {
 	return kernels
 }
 
-// matrix holds an entry for each kind, whose type bears the kind's name.
+// matrix holds an entry for each kind, with a type that is named after the kind.
 var matrix = sync.OnceValue(func() *[kindCount]entry {
 	var m [kindCount]entry
 	for kind := range kindCount {
@@ -113,7 +114,7 @@ func Lookup(kind Kind, code Code) (*Kernel, error) {
 }
 
 // Builtins returns a kernel for each built-in operator on each kind that has
-// it, ordered by kind and then by code. Their types bear the names of the kinds.
+// it, ordered by kind and then by code. Their types are named after the kinds.
 func Builtins() []*Kernel {
 	var all []*Kernel
 	for _, e := range matrix() {

@@ -29,8 +29,8 @@ func Levels() []Level { return levelsUpTo(simd.Best()) }
 
 func levelsUpTo(best Level) []Level { return []Level{None, AVX2, AVX512}[:best+1] }
 
-// Active returns the level that folds use. While a bad GOMPI_SIMD stands that
-// is None, and [Resolve] reports the error.
+// Active returns the level that folds use. If GOMPI_SIMD is invalid it returns None, and
+// [Resolve] reports the error.
 func Active() Level {
 	if c := chosen.Load(); c != 0 {
 		return Level(c - 1)

@@ -19,8 +19,8 @@ type (
 type arithmetic struct {
 	widen   converter
 	combine combiner
-	// normalize, given the only source of a fold as both x and y, puts it in the
-	// form that combine leaves.
+	// normalize is used when a fold has only one source, which it gets as both x and y. It puts
+	// the values in the form that combine would leave, such as 0 or 1.
 	normalize combiner
 	divide    func(x unsafe.Pointer, n, ranks int)
 	narrow    converter

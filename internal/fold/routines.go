@@ -39,7 +39,7 @@ func routinesOf(kind Kind, code Code) (r routines) {
 
 type laneNames struct{ element, partial string }
 
-// lanesOf names the vector lanes on which code acts as it does on kind.
+// lanesOf returns the names of the vector lane types that implement code on kind.
 func lanesOf(kind Kind, code Code) laneNames {
 	same := func(name string) laneNames { return laneNames{name, name} }
 	width := strconv.Itoa(8 * kinds[kind].size)

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// slotBytes is the size of a block's partial results, unless one element is
+	// slotBytes is the size of a tile's partial results, unless one element is
 	// larger. The slots of a deep tree still fit the first-level cache.
 	slotBytes = 4 << 10
 	// stackScratch is the most scratch memory that is taken from the stack.
@@ -18,12 +18,12 @@ const (
 
 var scratchPool = sync.Pool{New: func() any { return new([]uint64) }}
 
-// A call is one fold in progress. Whatever one routine cannot do alone is done
-// a block of elements at a time, walking the tree with partial results in
-// scratch slots, so that each operand still crosses memory once.
+// A call is one fold in progress. A fold that no single assembly routine can do is done one tile
+// at a time: a run of elements small enough for the cache. Each tile goes through the whole tree,
+// with partial results in scratch slots, so each operand is still read from memory only once.
 //
 // Only the root of the tree writes to a destination, after all other reads of
-// the block: that is what lets any destination be any source.
+// the tile: that is what lets any destination be any source.
 type call struct {
 	k                *Kernel
 	pass             Pass
@@ -35,15 +35,15 @@ type call struct {
 	bypass        bool
 	scratch       unsafe.Pointer
 	slotSize      int
-	at, n         int // the block is elements [at, at+n)
+	at, n         int // the tile is elements [at, at+n)
 }
 
 // vectors are the operands of a call. They are passed beside it because escape
 // analysis, which does not tell fields apart, would move both slices to the heap.
 type vectors struct{ dsts, srcs []unsafe.Pointer }
 
-// inTiles folds elements [lo, hi), which are not none. If vector is set they
-// are whole granules, and assembly does the steps that it can.
+// inTiles folds the elements [lo, hi), which must not be empty. If vector is set they are whole
+// granules, and assembly does the steps that it can.
 func (c *call) inTiles(v *vectors, lo, hi int, vector bool) {
 	k, p := c.k, c.pass
 	c.leaves, c.inner, c.finish = 0, 0, 0
@@ -82,7 +82,7 @@ func (c *call) withStack(v *vectors, lo, hi, step int) {
 	c.eachTile(v, lo, hi, step, onStack(unsafe.Pointer(&words)))
 }
 
-// slots returns how many slots a block needs at once.
+// slots returns how many slots a tile needs at once.
 func (c *call) slots(sources int) int {
 	height := bits.Len(uint(sources))
 	switch {
@@ -114,7 +114,8 @@ func (c *call) eachTile(v *vectors, lo, hi, step int, scratch unsafe.Pointer) {
 		if c.rootInDst() {
 			root = c.dst(v, 0)
 		}
-		if x := c.subtree(root, v.srcs, 0); len(v.srcs) == 1 && c.k.normalize != nil {
+		x := c.subtree(root, v.srcs, 0)
+		if len(v.srcs) == 1 && c.k.normalize != nil {
 			c.k.normalize(root, x, x, c.n)
 		} else if x != root {
 			Copy(root, x, c.n*c.k.PartialSize, false)
@@ -124,32 +125,33 @@ func (c *call) eachTile(v *vectors, lo, hi, step int, scratch unsafe.Pointer) {
 	c.scratch = nil
 }
 
-// subtree reduces the block of srcs to partial results, using slots from free
-// upwards. It returns where they are: in out, or in an only source.
+// subtree reduces the tile of srcs to partial results, using the slots from free upwards. It
+// returns their address: out, or the source itself if there is only one.
 func (c *call) subtree(out unsafe.Pointer, srcs []unsafe.Pointer, free int) unsafe.Pointer {
 	switch {
 	case c.isPartial(srcs):
 		return unsafe.Add(srcs[0], c.at*c.srcSize)
 	case c.leaves != 0 && len(srcs) <= simd.MaxSources:
-		job := simd.Job{Dsts: []unsafe.Pointer{out}, Srcs: srcs, SrcOffset: c.at * c.srcSize}
-		job.Run(c.level, c.leaves, c.n*c.srcSize)
+		args := simd.Job{Dsts: []unsafe.Pointer{out}, Srcs: srcs, SrcOffset: c.at * c.srcSize}
+		args.Run(c.level, c.leaves, c.n*c.srcSize)
 	case len(srcs) == 1:
 		c.k.widen(out, unsafe.Add(srcs[0], c.at*c.srcSize), c.n)
 	default:
-		// Pairing neighbours leaves the largest complete tree on the left.
+		// Pairing adjacent sources leaves the largest complete tree on the left.
 		split := 1 << (bits.Len(uint(len(srcs)-1)) - 1)
 		x, y := c.operand(srcs[:split], free), c.operand(srcs[split:], free+1)
 		if c.inner == 0 {
 			c.k.combine(out, x, y, c.n)
 			break
 		}
-		job := simd.Job{Dsts: []unsafe.Pointer{out}, Srcs: []unsafe.Pointer{x, y}}
-		job.Run(c.level, c.inner, c.n*c.k.PartialSize)
+		args := simd.Job{Dsts: []unsafe.Pointer{out}, Srcs: []unsafe.Pointer{x, y}}
+		args.Run(c.level, c.inner, c.n*c.k.PartialSize)
 	}
 	return out
 }
 
-// operand is subtree into slot i, which need not exist if srcs can be used as it is.
+// operand reduces srcs into slot i and returns its address. If srcs is already a partial result
+// it returns that, and slot i need not exist.
 func (c *call) operand(srcs []unsafe.Pointer, i int) unsafe.Pointer {
 	if c.isPartial(srcs) {
 		return unsafe.Add(srcs[0], c.at*c.srcSize)
@@ -157,15 +159,16 @@ func (c *call) operand(srcs []unsafe.Pointer, i int) unsafe.Pointer {
 	return c.subtree(c.slot(i), srcs, i)
 }
 
-// isPartial reports whether srcs is its own partial result.
+// isPartial reports whether srcs is a single source that can be used as a partial result without
+// conversion.
 func (c *call) isPartial(srcs []unsafe.Pointer) bool { return len(srcs) == 1 && !c.widens() }
 
 // writeResults finishes the partial results at root, which it may overwrite, and
 // writes them to every destination.
 func (c *call) writeResults(v *vectors, root unsafe.Pointer) {
 	if c.finish != 0 {
-		job := simd.Job{Dsts: v.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
-		job.Run(c.level, c.finish, c.n*c.k.PartialSize)
+		args := simd.Job{Dsts: v.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
+		args.Run(c.level, c.finish, c.n*c.k.PartialSize)
 		return
 	}
 	if c.k.divide != nil && !c.pass.ToPartial {

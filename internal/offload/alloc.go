@@ -11,12 +11,12 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// allocation is the memory behind a family of views, and its lifetime.
+// allocation is the memory that one or more views refer to, with the state needed to free it.
 type allocation struct {
 	device   *Device // nil for shared and owned host memory
 	mem      driver.Allocation
 	readOnly bool
-	wrapped  bool            // somebody else frees it
+	wrapped  bool            // another library owns and frees it
 	pinner   *runtime.Pinner // for pinned Go memory
 	shared   *Shared
 	free     func() error // for owned host memory
@@ -27,7 +27,7 @@ type allocation struct {
 	export *export
 }
 
-// use says that a stream's operation number ticket touches an allocation.
+// use records that operation number seq of a stream reads or writes an allocation.
 type use struct {
 	stream *Stream
 	seq    uint64
@@ -40,13 +40,13 @@ type Shared struct {
 	Release      func() error
 }
 
-// SharedView views the first size bytes of b, which Free hands back to s.Release.
+// SharedView returns a view of the first size bytes of b. Freeing it calls s.Release.
 func SharedView(b []byte, size int, s Shared) View {
 	p := unsafe.Pointer(unsafe.SliceData(b))
 	return View{host: p, size: size, owner: &allocation{mem: driver.Allocation{Host: p, Size: size}, shared: &s}}
 }
 
-// OwnedView views host memory that only this process maps. Free calls giveBack.
+// OwnedView returns a view of host memory that only this process maps. Freeing it calls free.
 func OwnedView(b []byte, free func() error) View {
 	v := BytesView(b)
 	v.owner = &allocation{mem: driver.Allocation{Host: v.host, Size: v.size}, free: free}
@@ -120,7 +120,8 @@ func (d *Device) Pin(v View, readOnly bool) (View, error) {
 	return d.register(a), nil
 }
 
-// Wrap views size bytes that somebody else allocated, if the driver knows them.
+// Wrap returns a view of size bytes that another library allocated. The driver must know the
+// range.
 func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
 	if !d.guard.Acquire() {
 		return View{}, ErrClosed
@@ -132,7 +133,7 @@ func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
 	}
 	offset := int(addr - mem.Addr)
 	if size > mem.Size-offset {
-		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, mem.Size-offset)
+		return View{}, fmt.Errorf("%d bytes at %#x run past the end of their allocation, which has %d left there", size, addr, mem.Size-offset)
 	}
 	return d.register(&allocation{mem: mem, wrapped: true}).Range(offset, size), nil
 }
@@ -161,8 +162,7 @@ func (s *streamCore) alloc(size int) (View, error) {
 	return s.device.register(&allocation{mem: mem}), nil
 }
 
-// recordUse notes that the operation being queued uses the views, so that Free waits for it.
-// A borrower waits for its own work before it lets go of the memory.
+// recordUse records that the operation being queued uses the views, so that Free waits for it.
 func (s *Stream) recordUse(views ...View) error {
 	for _, v := range views {
 		if v.owner == nil {

@@ -17,15 +17,16 @@ import (
 )
 
 const (
-	// A figure is the least of some runs, since whatever else the machine does only adds.
+	// A measurement is the minimum over several runs, since other load only adds time.
 	minRuns, maxRuns = 2, 7
-	// measurementTime is how long one figure may take once it has minRuns.
+	// measurementTime is how long one measurement may go on once it has had minRuns.
 	measurementTime = 500 * time.Microsecond
-	// slowEnough is a time beyond which a larger size tells nothing new.
+	// slowEnough is the time, in seconds, above which larger sizes are extrapolated.
 	slowEnough = 400e-6
-	// operandSize is each operand's size for a kernel's rate: together they outgrow a GPU's cache.
+	// operandSize is the size of each operand when a kernel's rate is measured. Together the
+	// operands are larger than a GPU's cache.
 	operandSize = 32 << 20
-	// smallOperandSize stands in for it on a device that is nearly full.
+	// smallOperandSize replaces operandSize on a device that is nearly full.
 	smallOperandSize = 1 << 20
 )
 
@@ -33,7 +34,7 @@ const (
 type calibration struct {
 	costmodel.Table
 	stream      driver.Stream
-	device      driver.Allocation // three operands of span bytes
+	device      driver.Allocation // three operands of operandSize bytes
 	operandSize int
 	pinned      driver.Allocation
 	host        []byte // as much as the largest size has needed so far
@@ -66,11 +67,12 @@ func (d *Device) calibrate() (_ *costmodel.Table, fullSize bool, err error) {
 	return &table, c.operandSize == operandSize, nil
 }
 
-// withOperands runs measure on a new calibration, which afterwards can measure the host alone.
+// withOperands allocates a stream and operands, runs measure with them, and frees the device's
+// part again. The calibration that it returns can still measure the host.
 //
-// It never calls the driver's Release, which may wait for all the device's streams: the
-// caller may be the one that a stream is waiting for. So its device memory is the pool's,
-// and its pinned memory stays until the device closes.
+// It never calls the driver's Release, which may wait for all the device's streams, because one
+// of them may be waiting for the caller. So device memory comes from the pool, and pinned memory
+// is kept until the device closes.
 func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err error) {
 	state := &d.model
 	if state.pinned.size == 0 {
@@ -95,7 +97,8 @@ func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err e
 	return c, cmp.Or(c.failure, release())
 }
 
-// reserve gets the device's operands. Its result leaves the pool as it was.
+// reserve allocates the device's operands. release frees them, and trims the pool to its earlier
+// size.
 func (c *calibration) reserve(d *Device) (release func() error, err error) {
 	if !d.hasPool {
 		var v View
@@ -116,7 +119,7 @@ func (c *calibration) reserve(d *Device) (release func() error, err error) {
 // minTime returns the shortest time of run, in seconds.
 func minTime(run func()) float64 { return minTimeAfter(func() {}, run) }
 
-// minTimeAfter is least for a run that follows a preparation, which is not timed.
+// minTimeAfter returns the shortest time of run. It calls prepare before each run, untimed.
 func minTimeAfter(prepare, run func()) float64 {
 	best, begin := time.Duration(math.MaxInt64), backoff.Now()
 	for i := 0; i < maxRuns && (i < minRuns || backoff.Now()-begin < measurementTime); i++ {
@@ -132,8 +135,8 @@ func minTimeAfter(prepare, run func()) float64 {
 	return max(best, time.Nanosecond).Seconds()
 }
 
-// curve measures each size up to limit, and continues in proportion from there or from
-// the first that is slow enough.
+// curve measures each of costmodel.Sizes. It extrapolates in proportion to the size above limit,
+// and after a size that took longer than slowEnough.
 func curve(limit int, measure func(size int) float64) (c costmodel.Curve) {
 	for i, size := range costmodel.Sizes {
 		if i > 0 && (size > limit || c[i-1] > slowEnough && costmodel.Sizes[i-1] > costmodel.ParallelFrom) {
@@ -233,10 +236,11 @@ func (c *calibration) measureHost() {
 		c.HostRate[k.Type.Kind][k.Code] = c.hostRate(k)
 	}
 	if c.measureWire() != nil {
-		c.Wire = c.Copy // with no loopback there is no TCP job either
+		c.Wire = c.Copy // there is no loopback interface, so assume that a link costs a copy
 	}
 }
 
+// measureWire times sending and receiving a message, over a loopback socket.
 func (c *calibration) measureWire() error {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 // maxOverlapTemp bounds the temporary of a copy between overlapping ranges of device memory.
 const maxOverlapTemp = 8 << 20
 
-// Copy moves src to dst, which is as long, and waits for that. They may overlap.
+// Copy copies src to dst, which has the same size, and waits for that. They may overlap.
 func Copy(dst, src View) error {
 	some, all := Overlap(dst, src)
 	switch {
@@ -35,7 +35,7 @@ func Copy(dst, src View) error {
 	return cmp.Or(s.Copy(dst, src), s.Release())
 }
 
-// Copy queues moving src to dst, which is as long. They may overlap.
+// Copy queues copying src to dst, which has the same size. They may overlap.
 func (s *Stream) Copy(dst, src View) error {
 	if err := s.begin(); err != nil {
 		return err
@@ -73,9 +73,9 @@ func (s *streamCore) copy(w *work, dst, src View) error {
 	return s.onDevice(w)
 }
 
-// copyOverlapping copies between overlapping ranges of device memory, in pieces that start at the
-// end where nothing unread is overwritten. Pieces no longer than the distance between
-// the ranges need no temporary.
+// copyOverlapping copies between overlapping ranges of device memory. It goes in pieces, starting
+// at the end where no unread byte is overwritten. Pieces that are no longer than the distance
+// between the ranges need no temporary.
 func (s *streamCore) copyOverlapping(dst, src View) (err error) {
 	ahead, _ := distance(src, dst)
 	step := max(ahead, -ahead)
@@ -110,7 +110,7 @@ func (s *streamCore) copyOverlapping(dst, src View) (err error) {
 	return nil
 }
 
-// Fill queues writing copies of element all over dst.
+// Fill queues filling dst with copies of element.
 func (s *Stream) Fill(dst View, element []byte) error {
 	if err := s.begin(); err != nil {
 		return err
@@ -134,7 +134,7 @@ func (s *streamCore) fill(dst View, element []byte, queueCopy func(dst, src View
 			}
 		}
 	}
-	// Seed the start from the host, then double it.
+	// Copy the first elements from the host, and then keep doubling the filled part.
 	const seedSize = 64 << 10
 	seed := bytes.Repeat(element, max(min(dst.size, seedSize)/len(element), 1))
 	err := queueCopy(dst.Range(0, len(seed)), BytesView(seed))

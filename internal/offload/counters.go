@@ -11,7 +11,7 @@ type Counters struct {
 	Up, Down    int64 // bytes from the host to the device and back, by copy or by kernel
 	Within      int64 // bytes copied from device memory to device memory
 	Staged      int64 // bytes that the host copied into or out of pinned slabs
-	Staging     int64 // bytes of slabs and workspace held now
+	Staging     int64 // bytes of slabs and scratch buffers that are allocated now
 	DeviceFolds int64 // kernels
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
-// defaultPoolDivisor is the part of a device's memory that its pool keeps when unused, until
-// SetPoolLimit says otherwise.
+// defaultPoolDivisor gives the pool's limit until SetPoolLimit is called: the pool keeps up to
+// 1/16 of the device's memory when it is not in use.
 const defaultPoolDivisor = 16
 
 // Device is a process's handle on one device.
@@ -34,8 +34,8 @@ type Device struct {
 	defaultStream *Stream
 	poolLimit     int64
 
-	blockedStreams atomic.Int32 // streams with a Call that has not ended
-	pendingRecalls atomic.Int32 // freed allocations that importers have yet to let go of
+	blockedStreams atomic.Int32 // streams that wait for a host function
+	pendingRecalls atomic.Int32 // freed allocations that importers have not unmapped yet
 	counters       counters
 	model          modelState
 }
@@ -88,8 +88,8 @@ func Devices() []*Device {
 	return slices.Clone(registry.open)
 }
 
-// DeviceFor returns the device best placed to work on the views: the first that holds
-// one, else the first that pinned one, else the Default.
+// DeviceFor returns the device that should work on the views: the device of the first view in
+// device memory, or else of the first pinned view, or else Default.
 func DeviceFor(views ...View) *Device {
 	var pinner *Device
 	for _, v := range views {
@@ -123,7 +123,8 @@ func (d *Device) Close() error {
 	if len(registry.open) > 0 {
 		registry.first.Store(registry.open[0])
 	}
-	// Streams of other devices reach this one's memory through it, so it stays open for them.
+	// Streams of other devices may still be using this one's memory, and need the device open to
+	// do so.
 	for _, a := range snapshot(d, d.live) {
 		a.awaitUsers()
 	}
@@ -172,7 +173,7 @@ func removeFrom[K comparable](d *Device, set map[K]struct{}, key K) {
 	delete(set, key)
 }
 
-// Info returns the facts about the device.
+// Info describes the device.
 func (d *Device) Info() driver.Info { return d.info }
 
 func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.info.Backend, d.info.Index) }
@@ -181,7 +182,7 @@ func (d *Device) sameBackend(other *Device) bool {
 	return d != nil && other != nil && (d == other || d.info.Backend == other.info.Backend)
 }
 
-// Reaches reports whether d can use peer's device memory in place, and arranges it.
+// Reaches reports whether d can access peer's device memory directly, and enables that access.
 func (d *Device) Reaches(peer *Device) bool {
 	if d == peer {
 		return true

@@ -18,7 +18,8 @@ type Event struct {
 	drv    driver.Event
 	guard  guard.Guard
 
-	// Invariant: a driver call on the event that at did not change across is about that point.
+	// Invariant: if at has the same value before and after a driver call on the event, the call's
+	// result is about that Record.
 	at        atomic.Pointer[use] // the latest Record; nil before the first, and during one
 	recording sync.Mutex
 }
@@ -56,7 +57,7 @@ func (s *Stream) Record(e *Event) error {
 	})
 }
 
-// WaitEvent holds later work on s back until the latest Record of e is reached.
+// WaitEvent makes later work on s wait until the latest Record of e is reached.
 func (s *Stream) WaitEvent(e *Event) error {
 	if !e.device.sameBackend(s.device) {
 		return fmt.Errorf("a stream of %v cannot wait for an event of %v", s.device, e.device)
@@ -120,8 +121,8 @@ func (e *Event) close() error {
 	return e.drv.Close()
 }
 
-// fence returns an event for all the whole operations queued so far, and their number.
-// The caller recycles the event.
+// fence records an event behind all the operations that have been queued completely, and returns
+// it with their number. The caller passes the event to releaseEvent.
 func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 	if !s.mu.TryLock() {
 		if err := poll(ctx, condition(s.mu.TryLock)); err != nil {
@@ -133,14 +134,14 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	queued := s.queued.Load() // first, since a free takes a number without the lock
+	queued := s.queued.Load() // read before Record, since Free takes a number without the lock
 	if err := s.drv.Record(e); err != nil {
 		return nil, 0, errors.Join(err, e.Close())
 	}
 	return e, queued, nil
 }
 
-// orderAfter holds later work on s back until the work queued on other is done.
+// orderAfter makes later work on s wait for the work queued on other so far.
 func (s *Stream) orderAfter(other *Stream) error {
 	if !other.device.sameBackend(s.device) || !other.guard.Acquire() {
 		other.waitIdle()

@@ -8,16 +8,17 @@ import (
 	"sync"
 )
 
-// dependents are the streams that have waited for events of one stream, each with the
-// number of the latest operation that it waited for. A device reports its own failures to
-// every stream, but knows nothing of the host's: those are passed on from here.
+// dependents holds the streams that have waited for events of one stream, each with the number of
+// the latest operation that it waited for. The device reports its own failures to every stream,
+// but it does not see a failure of host work. The engine passes those on to the dependents.
 type dependents struct {
 	mu       sync.Mutex
 	latest   map[*Stream]uint64
 	failedAt uint64 // the operation whose host work failed, or 0
 }
 
-// fail ends the stream for good: queued host work is skipped, and waits return err.
+// fail marks the stream as failed, permanently. Queued host work is skipped, and waits return
+// err.
 func (s *streamCore) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
 
 func (s *streamCore) failed() error {
@@ -27,7 +28,7 @@ func (s *streamCore) failed() error {
 	return nil
 }
 
-// failFrom fails s, and the streams that wait for its operation number ticket or a later one.
+// failFrom fails s, and the streams that wait for its operation number seq or a later one.
 func (s *Stream) failFrom(seq uint64, err error) {
 	s.fail(err)
 	f := &s.dependents
@@ -45,7 +46,7 @@ func (s *Stream) failFrom(seq uint64, err error) {
 	}
 }
 
-// addDependent notes that follower waits for operation number ticket of s.
+// addDependent notes that follower waits for operation number seq of s.
 func (s *Stream) addDependent(dependent *Stream, seq uint64) {
 	f := &s.dependents
 	f.mu.Lock()
@@ -71,8 +72,8 @@ func (s *Stream) isOrderedAfter(u use) bool {
 	return f.latest[s] >= u.seq
 }
 
-// waitResult turns the end of a wait into its result. After a failure it first waits until
-// the stream's goroutine has let go of the caller's memory.
+// waitResult returns the result of a wait that ended with err. If the stream has failed, it first
+// waits until the gate's goroutine has stopped using the caller's memory.
 func (s *Stream) waitResult(ctx context.Context, err error) error {
 	hostOrder.Load()
 	if err != nil && errors.Is(err, ctx.Err()) {
@@ -87,7 +88,8 @@ func (s *Stream) waitResult(ctx context.Context, err error) error {
 	return err
 }
 
-// failOn fails the stream if an operation could be queued only in part.
+// failOn fails the stream if err is not nil, and returns err. It is called when an operation may
+// have been queued only in part.
 func (s *streamCore) failOn(err error) error {
 	if err != nil {
 		s.fail(err)
@@ -95,8 +97,8 @@ func (s *streamCore) failOn(err error) error {
 	return err
 }
 
-// runRecovering runs t on a stream's goroutine, where the user could not recover from a panic
-// in their operator.
+// runRecovering runs t on the gate's goroutine. It turns a panic in a user's operator into an
+// error, since the user cannot recover from it there.
 func (t task) runRecovering() (err error) {
 	if t.work.hasUserFunc() {
 		defer func() {

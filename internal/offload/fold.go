@@ -28,7 +28,8 @@ func (s *streamCore) fold(w *work, side Side, k *fold.Kernel, pass fold.Pass, ds
 	return s.onHost(w)
 }
 
-// Describe tells the model about a local fold, as d sees it.
+// Describe returns the cost model's description of a local fold, with the operands' places as d
+// sees them.
 func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Message {
 	m := costmodel.Message{Kernel: k, Bytes: dst.size}
 	m.Dsts[d.place(dst)]++
@@ -38,7 +39,7 @@ func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Messa
 	return m
 }
 
-// Reduce queues folding srcs into dst, by the operator that p chooses.
+// Reduce queues folding srcs into dst, on the side that p chooses.
 func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error {
 	side := HostSide
 	if dst.size > 0 {
@@ -57,7 +58,7 @@ func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error 
 	return s.fold(s.newWork(), side, k, fold.Pass{Ranks: len(srcs)}, []View{dst}, srcs)
 }
 
-// Reduce folds srcs into dst by the operator that p chooses, and waits for that.
+// Reduce folds srcs into dst on the side that p chooses, and waits for that.
 func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Side, error) {
 	if dst.size == 0 {
 		return HostSide, nil
@@ -67,7 +68,7 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Side, error) {
 	d, side, pass := DeviceFor(all...), HostSide, fold.Pass{Ranks: len(srcs)}
 	needsDevice := slices.ContainsFunc(all, View.OnDevice)
 	if d != nil {
-		// A device that cannot be measured does not stop work that can do without it.
+		// If the device cannot be measured, operands in host memory are still folded on the host.
 		var err error
 		if side, err = p.Choose(d, d.Describe(k, dst, srcs)); err != nil && needsDevice {
 			return side, err

@@ -9,8 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// beginFree marks v's allocation as freed, for the caller to dispose of. It returns nil
-// and no error for memory that is not the engine's to free.
+// beginFree marks v's allocation as freed and returns it. The caller must release it. For memory
+// that the engine did not hand out, it returns nil and no error.
 func (v View) beginFree() (*allocation, error) {
 	a := v.owner
 	switch {
@@ -24,14 +24,14 @@ func (v View) beginFree() (*allocation, error) {
 	return a, nil
 }
 
-// markFreed turns further uses away. Only its first call returns true.
+// markFreed makes further uses of a fail. Only its first call returns true.
 func (a *allocation) markFreed() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return !a.freed.Swap(true)
 }
 
-// Free gives v's allocation back, once the streams that use it have finished with it.
+// Free waits for the streams that use v's allocation, and then frees it.
 func Free(v View) error {
 	a, err := v.beginFree()
 	if a == nil {
@@ -40,7 +40,7 @@ func Free(v View) error {
 	return a.waitAndRelease()
 }
 
-// Free gives v's allocation back when the work queued so far is done, without waiting.
+// Free frees v's allocation once the work queued so far is done. It does not wait for that.
 func (s *Stream) Free(v View) error {
 	if !s.guard.Acquire() {
 		return ErrClosed
@@ -68,7 +68,7 @@ func (s *Stream) Free(v View) error {
 			err = errors.Join(err, s.orderAfter(u.stream))
 		}
 	}
-	s.mu.Lock() // an operation that got in before the claim is queued whole first
+	s.mu.Lock() // an operation that began before beginFree must finish queuing first
 	defer s.mu.Unlock()
 	return errors.Join(err, s.freePooled(a))
 }
@@ -79,15 +79,16 @@ func (s *streamCore) isFromPool(a *allocation) bool {
 	return a.mem.Origin == driver.Pooled && !a.wrapped && a.device == s.device
 }
 
-// freePooled queues giving a retired allocation back to the pool.
+// freePooled queues returning a to the pool. The caller has marked it as freed.
 func (s *streamCore) freePooled(a *allocation) error {
 	defer removeFrom(s.device, s.device.live, a)
 	s.poolFrees.Store(true)
 	return s.drv.Free(a.mem)
 }
 
-// limitPool follows a wait for s. A driver may apply the pool's limit only in its own
-// blocking waits, which the engine never calls.
+// limitPool trims the pool to its limit if s has freed memory to it. It is called after a wait
+// for s, because a driver may apply the limit only in its own blocking waits, which the engine
+// never calls.
 func (s *streamCore) limitPool() error {
 	if !s.poolFrees.Load() || !s.poolFrees.Swap(false) {
 		return nil
@@ -114,7 +115,8 @@ func (a *allocation) awaitUsers() {
 	}
 }
 
-// waitAndRelease waits for the users of a retired allocation, and releases it.
+// waitAndRelease waits for the streams and importers that use a, and releases it. The caller has
+// marked it as freed.
 func (a *allocation) waitAndRelease() error {
 	a.awaitUsers()
 	if a.export != nil && !a.recall() {

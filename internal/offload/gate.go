@@ -12,22 +12,23 @@ import (
 	"github.com/gompirun/gompi/internal/sys/fifo"
 )
 
-// gateEntry is an entry of a gate's queue: a task, or a call.
+// gateEntry is an entry of a gate's queue: a task, or a host function.
 type gateEntry struct {
 	task
 	hostFunc    HostFunc
 	number, seq uint64
 }
 
-// hostOrder is touched around every task and after every wait. It shows the race
-// detector the order that the device imposes out of its sight.
+// hostOrder is accessed around every task and after every wait. The race detector cannot see the
+// order that the device imposes, and these accesses show it.
 var hostOrder atomic.Uint32
 
-// gate runs a stream's tasks on a goroutine. It talks to the device through two words
-// of pinned memory, so it needs no callback, and no driver call that could queue up
-// behind the very stream that waits for it.
+// gate runs a Stream's host work on a goroutine, in the stream's order. The device signals each
+// mark in one word of pinned memory, and waits for another that counts the completed entries. So
+// the goroutine needs no driver callback, and makes no driver call that could be queued behind
+// the stream that is waiting for it.
 //
-// Invariant: reached is written only by the device, opened only by the goroutine.
+// Invariant: reached is written only by the device, completed only by the goroutine.
 type gate struct {
 	stream             *Stream
 	words              View
@@ -103,16 +104,17 @@ func (g *gate) push(t gateEntry) {
 	}
 }
 
-// HostFunc is work of the host's that a stream waits for.
+// HostFunc is work that runs on the host in a stream's order, as with cudaLaunchHostFunc. Later
+// work on the stream waits for it.
 type HostFunc interface {
-	// Queued is called as the work takes its place in the stream. Call gets its result.
+	// Queued is called when the work is added to the stream. Its result is passed to Call.
 	Queued() (number uint64)
 	// Call is made once for each Queued, also if the stream has failed meanwhile. An error
 	// fails the stream.
 	Call(number uint64, streamFailure error) error
 }
 
-// Call queues work that uses the views, on a stream that is not borrowed.
+// Call queues a host function that uses the views.
 func (s *Stream) Call(c HostFunc, views ...View) error {
 	if err := s.begin(); err != nil {
 		return err
@@ -133,7 +135,7 @@ func (s *Stream) Call(c HostFunc, views ...View) error {
 
 func (s *Stream) beginCall() error {
 	if d := s.device; s.calls.Add(1) == 1 && int(d.blockedStreams.Add(1)) > d.info.Holdable {
-		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could block it for good: "+
+		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could deadlock it: "+
 			"use fewer streams, or with CUDA set CUDA_DEVICE_MAX_CONNECTIONS=32", d, d.info.Holdable)
 	}
 	return nil

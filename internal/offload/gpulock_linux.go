@@ -12,9 +12,10 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// gpuLock lets the processes that use a GPU know of each other, in or out of a job.
-// It does so by advisory locks on two bytes of /dev/null, at a place that the GPU's UUID
-// picks: every process can open that file, and the kernel clears up after one that dies.
+// gpuLock lets a process find out whether others use the same GPU, whether or not they are in its
+// job, and lets one at a time calibrate it. It uses advisory locks on two bytes of /dev/null, at
+// an offset derived from the GPU's UUID. Every process can open that file, and Linux drops the
+// locks of a process that dies.
 type gpuLock struct {
 	file *os.File // nil if locks do not work here: the GPU then counts as this process's own
 	at   int64
@@ -52,8 +53,9 @@ func (p gpuLock) hasOtherUsers() bool {
 	return err == nil && kind != unix.F_UNLCK
 }
 
-// lockCalibration waits, for at most limit, until no other process has its turn.
-func (p gpuLock) lockCalibration(limit time.Duration) (end func()) {
+// lockCalibration waits, for at most limit, until no other process is calibrating the GPU, and
+// returns the function that unlocks it.
+func (p gpuLock) lockCalibration(limit time.Duration) (unlock func()) {
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if _, err := p.fcntl(unix.F_OFD_SETLK, unix.F_WRLCK, calibrationByte); !errors.Is(err, unix.EAGAIN) {
 			break

@@ -8,10 +8,10 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// gpuLock knows of no other process: devices cannot be shared on this system.
+// gpuLock never sees another process, since devices cannot be shared on this system.
 type gpuLock struct{}
 
-func openGPULock(driver.UUID) gpuLock                      { return gpuLock{} }
-func (gpuLock) hasOtherUsers() bool                        { return false }
-func (gpuLock) lockCalibration(time.Duration) (end func()) { return func() {} }
-func (gpuLock) close()                                     {}
+func openGPULock(driver.UUID) gpuLock                         { return gpuLock{} }
+func (gpuLock) hasOtherUsers() bool                           { return false }
+func (gpuLock) lockCalibration(time.Duration) (unlock func()) { return func() {} }
+func (gpuLock) close()                                        {}

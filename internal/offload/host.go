@@ -7,7 +7,9 @@ import (
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
-// bypassFrom is the size from which a result would only push other data out of the cache.
+// bypassFrom is the size from which the engine's folds, and its copies on one thread, write their
+// result with non-temporal stores: it would not stay in the cache anyway. Copies on several
+// threads always do so. Collectives on a board have a threshold of their own.
 const bypassFrom = 16 << 20
 
 func worthParallel(bytes int) bool { return bytes >= costmodel.ParallelFrom && threads() > 1 }
@@ -20,8 +22,8 @@ func hostCopy(dst, src unsafe.Pointer, size int) {
 	parallelFor(size, chunkSize, func(lo, n int) { fold.Copy(unsafe.Add(dst, lo), unsafe.Add(src, lo), n, true) })
 }
 
-// hostFold shares a large fold between threads, unless the operator is a user's, which
-// need not be safe for that.
+// hostFold folds on the host. It spreads a large fold over several threads, unless the operator
+// is a user's function.
 func hostFold(k *fold.Kernel, pass fold.Pass, dsts, srcs []unsafe.Pointer, count int) {
 	dstWidth, srcWidth := widths(k, pass)
 	pass.Bypass = count*dstWidth >= bypassFrom

@@ -11,14 +11,16 @@ import (
 )
 
 const (
-	// recallWait is how long Free waits for importers before it leaves the rest to a goroutine.
-	// One whose stream is held cannot let go, and may be waiting for the caller.
+	// recallWait is how long Free waits for importers to unmap an allocation before it leaves the
+	// rest to a goroutine. An importer cannot unmap while one of its streams is blocked, and that
+	// stream may be waiting for the caller of Free.
 	recallWait = 5 * time.Millisecond
 	// pendingRecallWait is how long an allocation on a full device waits for those goroutines.
 	pendingRecallWait = 2 * time.Second
 )
 
-// Ref names a view of device memory to another process of the host. It is plain data.
+// Ref identifies a view of device memory to another process on the same host. It holds no
+// pointers.
 type Ref struct {
 	Handle driver.Handle
 	ID     uint64 // of the allocation; the exporter never uses one twice
@@ -28,7 +30,7 @@ type Ref struct {
 
 // Importers is a set of processes that may import what is exported to it.
 type Importers interface {
-	// Recall returns once none of them has the allocation mapped.
+	// Recall asks them to unmap the allocation, and returns once none has it mapped.
 	Recall(id uint64)
 }
 
@@ -46,8 +48,8 @@ func (v View) Exportable() bool {
 	return v.Kind() == driver.DeviceMemory && v.owner.mem.Origin == driver.Allocated
 }
 
-// Export names v to an audience, and reports whether the driver allows that. Before the
-// memory is released it is recalled from the audience.
+// Export returns a reference by which the importers can map v, and reports whether the driver
+// allows that. The memory is recalled from them before it is released.
 func Export(v View, to Importers) (Ref, bool) {
 	if !v.Exportable() {
 		return Ref{}, false
@@ -72,8 +74,8 @@ func Export(v View, to Importers) (Ref, bool) {
 	return Ref{e.handle, e.id, int64(a.mem.Size), int64(v.offset)}, true
 }
 
-// recall reports whether all importers let go in good time. If not, the allocation is released
-// once they have.
+// recall asks all importers to unmap a, and reports whether they did so within recallWait. If
+// they did not, a goroutine releases a once they have.
 func (a *allocation) recall() bool {
 	e, d := a.export, a.device
 	done := make(chan struct{})
@@ -93,22 +95,22 @@ func (a *allocation) recall() bool {
 		go func() {
 			defer d.pendingRecalls.Add(-1)
 			<-done
-			_ = a.release() // nobody is left to hear of a failure
+			_ = a.release() // Free has returned, so there is no caller to report a failure to
 		}()
 		return false
 	}
 }
 
-// awaitRecalls gives memory that is being recalled some time to come back.
+// awaitRecalls waits, for at most pendingRecallWait, until all recalled memory is released.
 func (d *Device) awaitRecalls() {
 	ctx, cancel := context.WithTimeout(context.Background(), pendingRecallWait)
 	defer cancel()
-	_ = poll(ctx, condition(func() bool { return d.pendingRecalls.Load() == 0 })) // the caller tries with what there is
+	_ = poll(ctx, condition(func() bool { return d.pendingRecalls.Load() == 0 })) // after a timeout the caller tries anyway
 }
 
-// Imports caches the mappings of other processes' allocations. Opening one takes
-// hundreds of microseconds. They go by identity, since addresses are reused.
-// The zero value is empty, and it is safe for concurrent use.
+// Imports is the registration cache for other processes' allocations: it keeps them mapped,
+// because mapping one takes hundreds of microseconds. Entries are keyed by the allocation's ID,
+// since addresses are reused. The zero value is empty, and it is safe for concurrent use.
 type Imports struct {
 	mu     sync.Mutex
 	mapped map[importKey]View
@@ -170,7 +172,8 @@ func (m *Imports) DropOwner(owner int) { m.dropIf(func(k importKey) bool { retur
 // Close unmaps everything.
 func (m *Imports) Close() { m.dropIf(func(importKey) bool { return true }) }
 
-// dropIf unmaps without the lock: that may wait for a stream which a collective holds.
+// dropIf unmaps the matching entries. It does so without the lock, because unmapping may wait for
+// a stream that is blocked on a collective.
 func (m *Imports) dropIf(match func(importKey) bool) {
 	var dropped []View
 	m.mu.Lock()

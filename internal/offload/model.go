@@ -16,7 +16,7 @@ import (
 const (
 	// calibrationWait bounds the wait for another process that is measuring the same GPU.
 	calibrationWait = 2 * time.Second
-	// sharedTTL is how long an answer to "who else uses this GPU" is reused.
+	// sharedTTL is how long the result of hasOtherUsers is cached.
 	sharedTTL = 10 * time.Millisecond
 )
 
@@ -24,17 +24,18 @@ const (
 type modelState struct {
 	lock   gpuLock
 	table  atomic.Pointer[costmodel.Table]
-	mu     sync.Mutex // for getting the table, and for pinned
+	mu     sync.Mutex // held while the table is loaded or measured; guards pinned
 	pinned View       // calibration's host operand
 	rates  sync.Map   // ir.Program.Key to costmodel.Rates; added to under mu
 
-	sharedExpires atomic.Int64 // a reading of backoff.Now
+	sharedExpires atomic.Int64 // the backoff.Now at which shared must be refreshed
 	shared        atomic.Bool
 }
 
 func (m *modelState) start(id driver.UUID) { m.lock = openGPULock(id) }
 func (m *modelState) stop()                { m.lock.close() }
 
+// hasOtherUsers reports whether another process has the GPU open.
 func (m *modelState) hasOtherUsers() bool {
 	if now := backoff.Now(); int64(now) >= m.sharedExpires.Load() {
 		m.shared.Store(m.lock.hasOtherUsers())
@@ -89,7 +90,7 @@ func (d *Device) Table() (*costmodel.Table, error) {
 		}
 		t = measured
 		if fullSize {
-			_ = cache.Save(key, t, time.Now()) // the next process measures again
+			_ = cache.Save(key, t, time.Now()) // if that fails, the next process measures again
 		}
 	}
 	state.table.Store(t)

@@ -12,8 +12,8 @@ var (
 	stagingForHost   = [costmodel.Places]staging{costmodel.Resident: byDevice, costmodel.Foreign: byHost}
 )
 
-// onDevice queues w for the device. The host feeds it what it cannot reach, a slab at a
-// time, while the device works on the slabs before.
+// onDevice queues w on the device side. The host stages the operands that the device cannot
+// reach, one slab at a time, while the device works on earlier slabs.
 func (s *streamCore) onDevice(w *work) error {
 	if !w.assignStaging(&stagingForDevice) {
 		return s.devicePiece(w, 0)
@@ -56,7 +56,8 @@ func (s *streamCore) feedDevice(w *work) error {
 				}
 			}
 		}
-		// With nothing to take out, this task only holds back the next use of the slab.
+		// If no result is staged, this task only delays the slab's reuse until the device has
+		// read it.
 		if old := i - (depth - 1); old >= 0 && (empties || old+depth < n) {
 			if err := s.host.run(task{done[old%depth], (*work).emptySlab, w, old}); err != nil {
 				return err
@@ -94,8 +95,8 @@ func (s *streamCore) deviceCopy(dst, src View) error {
 	return s.drv.Copy(dst.Addr(), src.Addr(), src.size)
 }
 
-// onHost queues the fold w for the host. The device feeds it what is in device memory, a
-// slab at a time, while the host works on the slabs before.
+// onHost queues the fold w on the host side. The device copies the operands in device memory to
+// and from slabs, one at a time, while the host works on earlier slabs.
 func (s *streamCore) onHost(w *work) error {
 	if !w.assignStaging(&stagingForHost) {
 		return s.runOnHost(w, (*work).foldPiece)
@@ -134,7 +135,8 @@ func (s *streamCore) feedHost(w *work) error {
 	return nil
 }
 
-// prepare gets all the memory that w needs, so that running out leaves the stream usable.
+// prepare allocates all the memory that w needs before any of it is queued, so that running out
+// of memory leaves the stream usable.
 func (s *streamCore) prepare(w *work) (err error) {
 	if err := s.host.reserve(); err != nil {
 		return err
@@ -146,8 +148,9 @@ func (s *streamCore) prepare(w *work) (err error) {
 // slabSizes are the steps by which a stream's slabs grow. The last holds a full pipeline.
 var slabSizes = [...]int{256 << 10, 1 << 20, 4 << 20, depth*costmodel.SlabSize(1<<30) + 1<<20}
 
-// slabs returns size bytes of pinned memory. What is outgrown stays until the stream
-// closes, because releasing it may wait for all the device's streams, and queuing must not.
+// slabs returns size bytes of pinned memory. A buffer that has become too small is kept until the
+// stream closes, because releasing it may wait for all the device's streams, and queuing must
+// never wait.
 func (s *streamCore) slabs(size int) (View, error) {
 	if old := s.slabMemory; size > old.size {
 		grown := max(size, 2*old.size) // for elements that are larger than a slab

@@ -11,10 +11,10 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// Side says which side does a fold's arithmetic.
+// Side says whether the host or the device does a fold's arithmetic.
 type Side uint8
 
-// The operators.
+// The sides.
 const (
 	HostSide Side = iota
 	DeviceSide
@@ -27,7 +27,7 @@ func (s Side) String() string {
 	return settings.Host
 }
 
-// Policy chooses operators. It does not change once made.
+// Policy chooses the side for each fold. It does not change once made.
 type Policy struct {
 	mode  string
 	log   *slog.Logger
@@ -61,12 +61,12 @@ func ProcessPolicy() (*Policy, error) {
 	return processPolicy.Load(), nil
 }
 
-// hostOnlyBytes is a size below which no device can beat the host on host operands: the
-// slowest host fold of it is over before a kernel could start.
+// hostOnlyBytes is the size up to which the host always wins on host operands: its slowest fold
+// of that size ends before a kernel could start.
 const hostOnlyBytes = 1024
 
-// HostSuffices reports whether a fold of this size on host operands is the host's without
-// asking the model. It keeps the model off the path of small messages.
+// HostSuffices reports whether a fold of this size on host operands can go to the host without an
+// estimate. It keeps the cost model off the path of small messages.
 func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 	d := Default()
 	switch {
@@ -81,8 +81,8 @@ func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 	return !p.debug && (p.mode == settings.Host || t != nil && t.Trivial(k, bytes))
 }
 
-// Estimate returns what m costs by either operator. One that is ruled out costs infinity,
-// and then the other costs nothing. d is nil in a process that has no device.
+// Estimate returns the cost of m on each side. If one side is ruled out, it costs infinity and
+// the other costs zero. d is nil in a process that has no device.
 func (p *Policy) Estimate(d *Device, m costmodel.Message) (costmodel.Costs, error) {
 	switch {
 	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
@@ -95,7 +95,7 @@ func (p *Policy) Estimate(d *Device, m costmodel.Message) (costmodel.Costs, erro
 	return d.Estimate(m)
 }
 
-// Decide returns the cheaper operator, and logs that.
+// Decide returns the cheaper side, and logs the decision.
 func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Side {
 	side := HostSide
 	if c.Device < c.Host {
@@ -109,7 +109,7 @@ func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Side {
 	return side
 }
 
-// Choose is Weigh and then Decide.
+// Choose estimates m and returns the cheaper side.
 func (p *Policy) Choose(d *Device, m costmodel.Message) (Side, error) {
 	c, err := p.Estimate(d, m)
 	if err != nil {

@@ -6,13 +6,14 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// pollable is something that completes by itself.
+// pollable is work whose completion can be tested without blocking.
 type pollable interface{ Done() (bool, error) }
 
 type condition func() bool
 
 func (c condition) Done() (bool, error) { return c(), nil }
 
+// poll waits until p is done or fails, or until ctx ends.
 func poll(ctx context.Context, p pollable) error {
 	var w backoff.Waiter
 	for {

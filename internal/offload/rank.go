@@ -5,8 +5,9 @@ import (
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
 
-// DescribeRank tells the model about one rank's part in a reduction, as d sees it. dst is
-// empty on a rank that gets no result. d is nil in a process that has no device.
+// DescribeRank returns the cost model's description of one rank's part in a reduction, with the
+// operands' places as d sees them. dst is empty on a rank that gets no result. d is nil in a
+// process that has no device.
 func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path, ranks int) costmodel.Message {
 	m := costmodel.Message{Kernel: k, Bytes: src.size, Path: path, Ranks: ranks}
 	count := func(t *costmodel.Tally, v View) {

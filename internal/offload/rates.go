@@ -10,12 +10,12 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// ordinaryByte, repeated, reads as an ordinary number of every type, so that no slow case of
-// arithmetic is timed.
+// ordinaryByte is what the operands are filled with. Repeated, it is a normal number in every
+// element type, so no slow case of arithmetic, such as subnormals, is timed.
 const ordinaryByte = 0x3c
 
-// rates returns how fast the host and d run a defined operator. It measures each definition
-// once, and t is d's table. They are zero while d cannot load the operator.
+// rates returns how fast the host and d run a defined operator, measuring each definition once. t
+// is d's table. The rates are zero for as long as d cannot load the operator.
 func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, error) {
 	state := &d.model
 	if r, ok := state.rates.Load(k.Program.Key); ok {
@@ -49,8 +49,8 @@ func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, err
 // rateSteps is the factor between the sizes at which a device's rate is tried.
 const rateSteps = 8
 
-// deviceRate returns the bytes per second, read plus written, of k on the largest operands
-// that are worth waiting for.
+// deviceRate returns the bytes per second, read plus written, that k reaches on the device. It
+// tries larger and larger operands until a run takes long enough.
 func (c *calibration) deviceRate(k *fold.Kernel) (rate float64) {
 	x, y, z := c.deviceOperands()
 	for size := c.operandSize / rateSteps / rateSteps; size <= c.operandSize; size *= rateSteps {

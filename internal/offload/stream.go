@@ -145,7 +145,7 @@ func (s *Stream) sync(ctx context.Context) error {
 	return err
 }
 
-// markComplete notes that the operations up to number ticket are done.
+// markComplete notes that the operations up to number seq are done.
 func (s *Stream) markComplete(seq uint64) {
 	for old := s.synced.Load(); old < seq && !s.synced.CompareAndSwap(old, seq); {
 		old = s.synced.Load()

@@ -1,9 +1,10 @@
-// Package offload is the engine under package accel: memory of every kind, devices,
-// streams, and copies and folds between any places, on the host or on a device.
+// Package offload is the offload engine under package accel. It manages devices, streams and
+// every kind of memory, and it copies and folds operands wherever they are, on the host side or
+// on the device side.
 //
-// Nothing here knows element types or ranks. Callers own the memory behind views. A
-// source is only ever read. Devices, streams and events are safe for concurrent use,
-// except that a borrowed stream belongs to its borrower.
+// The package works on bytes and does not communicate between ranks. Callers own the memory
+// behind views, and a source is only ever read. Devices, events and a Stream are safe for
+// concurrent use. A SyncStream is used by one goroutine at a time.
 package offload
 
 import (
@@ -23,7 +24,7 @@ var (
 	errReadOnly = errors.New("buffer is pinned read-only")
 )
 
-// View is a range of bytes anywhere. The zero View is empty.
+// View is a range of bytes in host or device memory. The zero View is empty.
 //
 // Invariant: host is nil, or points at size bytes; it never points past an allocation.
 type View struct {
@@ -33,7 +34,7 @@ type View struct {
 	offset int         // within owner
 }
 
-// Typed is a View with an element type, for public packages to define theirs over.
+// Typed is a View with an element type. accel.Buffer is defined as one.
 type Typed[T any] struct {
 	_    [0]*T
 	view View
@@ -45,10 +46,10 @@ func As[T any](v View) Typed[T] { return Typed[T]{view: v} }
 // View drops the element type.
 func (t Typed[T]) View() View { return t.view }
 
-// HostView views size bytes of ordinary host memory.
+// HostView returns a view of size bytes of ordinary host memory.
 func HostView(p unsafe.Pointer, size int) View { return View{host: p, size: size} }
 
-// BytesView views b.
+// BytesView returns a view of b.
 func BytesView(b []byte) View { return HostView(unsafe.Pointer(unsafe.SliceData(b)), len(b)) }
 
 // Size returns the length in bytes.
@@ -132,7 +133,8 @@ func Overlap(a, b View) (some, all bool) {
 	return d < a.size && -d < b.size, d == 0 && a.size == b.size
 }
 
-// SizeFor returns the bytes of n elements of T, if T can be an element and they can exist.
+// SizeFor returns the size in bytes of n elements of T. It fails if T is not a valid element type
+// or if n is negative or too large.
 func SizeFor[T any](n int) (int, error) {
 	t, err := fold.TypeOf[T]()
 	if err != nil {

@@ -15,9 +15,9 @@ const depth = 3
 type staging uint8
 
 const (
-	inPlace  staging = iota
-	byHost           // the host copies between it and a slab
-	byDevice         // the device does
+	inPlace  staging = iota // that side accesses it directly
+	byHost                  // the host copies between it and a slab
+	byDevice                // the device copies between it and a slab
 )
 
 type operand struct {
@@ -28,8 +28,8 @@ type operand struct {
 	at      int // where its part of a slab starts
 }
 
-// work is one copy or fold, cut into pieces whose staged operands fit a slab. It does not
-// change once its first task is queued, except for pointers, which only tasks use.
+// work describes one copy or fold, cut into pieces whose staged operands fit in a slab. It does
+// not change once its first task is queued, except for pointers, which only tasks use.
 type work struct {
 	counters *counters
 	seq      uint64       // the operation's number on its stream
@@ -96,7 +96,7 @@ func (w *work) dropOperands() {
 	clear(w.pointers)
 }
 
-// assignStaging gives each operand the route for its place, and reports whether any is staged.
+// assignStaging sets each operand's staging from its place, and reports whether any is staged.
 func (w *work) assignStaging(byPlace *[costmodel.Places]staging) (staged bool) {
 	for i := range w.operands {
 		o := &w.operands[i]
@@ -141,7 +141,8 @@ func (w *work) part(o *operand, piece int) View {
 	return o.view.Range(piece*w.perPiece*o.width, w.elements(piece)*o.width)
 }
 
-// location returns where the side that does the work finds a piece of an operand.
+// location returns the memory in which the working side finds a piece of an operand: the operand
+// itself, or a slab.
 func (w *work) location(o *operand, piece int) View {
 	if o.staging == inPlace {
 		return w.part(o, piece)
@@ -149,8 +150,8 @@ func (w *work) location(o *operand, piece int) View {
 	return w.slabs.Range(piece%depth*w.slabSize+o.at, w.elements(piece)*o.width)
 }
 
-// stage moves a piece of the sources on a route into its slab, or of the destinations
-// out of it.
+// stage handles the operands that are staged in the given way. It copies one piece of each source
+// into its slab or, if sources is false, one piece of each destination out of it.
 func (w *work) stage(how staging, sources bool, piece int, move func(dst, src View) error) error {
 	for i := range w.operands {
 		o := &w.operands[i]
@@ -171,6 +172,7 @@ func (w *work) stage(how staging, sources bool, piece int, move func(dst, src Vi
 	return nil
 }
 
+// stages reports whether any source, or else any destination, is staged in the given way.
 func (w *work) stages(how staging, sources bool) bool {
 	for i, o := range w.operands {
 		if o.staging == how && (i >= w.dsts) == sources {

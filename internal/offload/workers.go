@@ -9,21 +9,21 @@ import (
 )
 
 const (
-	// maxThreads copy about as fast as the link to a GPU.
+	// maxThreads is the number of threads that together copy about as fast as the bus to a GPU.
 	maxThreads = 8
-	// chunkSize is what a thread takes of a job at a time, in bytes of one operand.
+	// chunkSize is how much of a loop a thread takes at a time, in bytes of one operand.
 	chunkSize = 128 << 10
-	// workerIdleTime is how long a helper waits for the next slab of a pipeline. Waking a thread
-	// can take longer than its share of one.
+	// workerIdleTime is how long an idle worker polls for the next slab of a pipeline before it
+	// exits. Waking a thread can take longer than its part of a slab.
 	workerIdleTime = 300 * time.Microsecond
 )
 
 func threads() int { return min(maxThreads, runtime.GOMAXPROCS(0)) }
 
-// workers is the goroutines that help with large copies and folds. Whoever posts a job works
-// on it too, so a job is done even if no helper ever sees it.
+// workers is the pool of goroutines that help with large copies and folds. The goroutine that
+// starts a loop works on it too, so the loop completes even if no worker sees it.
 var workers struct {
-	job     atomic.Pointer[parallelLoop]
+	loop    atomic.Pointer[parallelLoop]
 	running atomic.Int32
 }
 
@@ -33,31 +33,31 @@ type parallelLoop struct {
 	taken, done atomic.Int64
 }
 
-// parallelFor runs do over 0..count, in shares of each, on several threads.
+// parallelFor calls do for the range [0, count) in chunks of each items, on several threads.
 func parallelFor(count, each int, do func(lo, n int)) {
-	j := &parallelLoop{do: do, count: count, each: each}
-	workers.job.Store(j)
+	l := &parallelLoop{do: do, count: count, each: each}
+	workers.loop.Store(l)
 	for wanted := min(threads(), count/each) - 1; int(workers.running.Load()) < wanted; {
 		workers.running.Add(1)
 		go runWorker()
 	}
-	j.work()
-	workers.job.CompareAndSwap(j, nil)
+	l.work()
+	workers.loop.CompareAndSwap(l, nil)
 	var w backoff.Waiter
-	for j.done.Load() < int64(count) {
+	for l.done.Load() < int64(count) {
 		if w.Pause() {
 			w.Sleep()
 		}
 	}
 }
 
-// work does shares until none is left, and reports whether it got any.
-func (j *parallelLoop) work() (worked bool) {
-	for j.taken.Load() < int64(j.count) {
-		lo := int(j.taken.Add(int64(j.each))) - j.each
-		if n := min(j.each, j.count-lo); n > 0 {
-			j.do(lo, n)
-			j.done.Add(int64(n))
+// work runs chunks until none is left, and reports whether it ran any.
+func (l *parallelLoop) work() (worked bool) {
+	for l.taken.Load() < int64(l.count) {
+		lo := int(l.taken.Add(int64(l.each))) - l.each
+		if n := min(l.each, l.count-lo); n > 0 {
+			l.do(lo, n)
+			l.done.Add(int64(n))
 			worked = true
 		}
 	}
@@ -68,7 +68,7 @@ func runWorker() {
 	defer workers.running.Add(-1)
 	var w backoff.Waiter
 	for w.Waited() < workerIdleTime {
-		if j := workers.job.Load(); j != nil && j.work() {
+		if l := workers.loop.Load(); l != nil && l.work() {
 			w = backoff.Waiter{}
 		}
 		w.Pause()

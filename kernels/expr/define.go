@@ -45,7 +45,7 @@ func Define[T any](name string, combine func(x, y Value[T]) Value[T]) (reduce.Op
 	return reduce.Op(fold.Define(name, typ, p, sim.New(p).Combine)), nil
 }
 
-// MustDefine is [Define] for package-level variables: it panics where that returns an error.
+// MustDefine is like [Define], but panics on an error. It is meant for package-level variables.
 func MustDefine[T any](name string, combine func(x, y Value[T]) Value[T]) reduce.Op {
 	op, err := Define(name, combine)
 	if err != nil {
@@ -95,7 +95,8 @@ func load(side ir.Op, l leaf) *node {
 	return &node{op: side, typ: l.typ, imm: uint64(l.offset)}
 }
 
-// storable returns n as its bits may be seen.
+// storable returns n in the form in which its bits may be exposed: a float has its NaNs made
+// canonical.
 func storable(n *node) *node {
 	switch n.typ.Class {
 	case ir.Bool:

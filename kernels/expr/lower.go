@@ -2,7 +2,7 @@ package expr
 
 import "github.com/gompirun/gompi/internal/fold/ir"
 
-// These express the language's operations in the fewer that package ir has.
+// These functions lower the language's operations to the smaller set that package ir has.
 
 func compare(op ir.Op, a, b *node) *node { return &node{op: op, typ: boolType, args: []*node{a, b}} }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
-// fields overwrites every number that p reads from an element. Each is often one at which
-// some operation changes its ways: a zero, a limit of any type, or the count of a shift.
+// fields overwrites every number that p reads from an element. It often picks edge cases: a zero,
+// a limit of some type, or a shift count.
 func (g *generator) fields(element []byte, p *ir.Program) {
 	for _, s := range p.Steps {
 		if s.Op <= ir.Right {
@@ -41,7 +41,8 @@ func (g *generator) field(t ir.Type) uint64 {
 	case 2:
 		f = math.Ldexp(float64(g.random.Uint64()), below(12)-68)
 	}
-	if f = math.Copysign(f, float64(sign)); t.Size == 4 {
+	f = math.Copysign(f, float64(sign))
+	if t.Size == 4 {
 		return uint64(math.Float32bits(float32(f))) + uint64(beside*below(2))
 	}
 	return math.Float64bits(f) + uint64(beside*below(2))

@@ -21,7 +21,7 @@ var native = binary.NativeEndian
 // layout returns the kind and size of the items in an operand of k.
 func layout(k *fold.Kernel, partial bool) (fold.Kind, int) {
 	if k.Program != nil {
-		return fold.Opaque, k.Type.Size // even its NaNs are settled
+		return fold.Opaque, k.Type.Size // a defined operator specifies the bits of its NaNs too
 	}
 	if partial && k.PartialSize != k.Type.Size {
 		return fold.Float32, k.PartialSize

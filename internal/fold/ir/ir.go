@@ -1,5 +1,5 @@
-// Package ir is the form in which a defined operator passes from the expression language
-// to the simulator and to code generators.
+// Package ir is the intermediate representation of a defined operator. The expression language
+// produces it, and the simulator and the code generators consume it.
 //
 // A Program is straight-line code that combines two elements. It is well typed, and never
 // changes once made, so everything here may run concurrently.
@@ -38,15 +38,15 @@ func (t Type) Ones() uint64 {
 	return t.SignBit()<<1 - 1
 }
 
-// The only NaNs that Quiet lets through.
+// The only NaNs that Quiet produces.
 const (
 	NaN32 = 0x7fc00000
 	NaN64 = 0x7ff8000000000000
 )
 
-// Op is what a step does. Unless it says otherwise, operands have the step's type, integers
-// wrap, and floats round to nearest even and keep subnormals. Which NaN an Op gives is open,
-// except for Quiet: a float passes through that before its bits can be seen.
+// Op is what a step does. Unless it says otherwise, operands have the step's type, integers wrap,
+// and floats round to nearest even and keep subnormals. Only Quiet specifies which NaN it gives,
+// so a float passes through Quiet before its bits are stored or reinterpreted.
 type Op uint8
 
 // The operations.
@@ -97,7 +97,7 @@ func (s Step) Operands() []int {
 	return s.Args[:]
 }
 
-// Output puts the value of a step, which is no Bool, at a byte offset of the result.
+// Output puts the value of a step, which must not be a Bool, at a byte offset of the result.
 type Output struct{ Offset, Step int }
 
 // Program combines two elements. Bytes of the result that no Output covers are zero.

@@ -1,8 +1,8 @@
 // Package driver is the contract between the offload engine and a device back end.
 //
-// It deals in raw addresses and bytes. Types, bounds, lifetimes, overlap, pageable
-// memory and waiting are the engine's business. Package drivertest holds every back
-// end to what is written here.
+// It deals in raw addresses and bytes. The engine takes care of types, bounds, lifetimes,
+// overlap, pageable memory and waiting. Package drivertest checks that a back end does what is
+// written here.
 //
 // Every method may be called from any goroutine, concurrently. A caller owns the
 // slices it passes: no method keeps one after it returns.
@@ -30,7 +30,7 @@ var (
 // address space within a process.
 type Addr uint64
 
-// Kind says where a block lives.
+// Kind says where an allocation lives.
 type Kind uint8
 
 // The kinds of memory.
@@ -40,10 +40,10 @@ const (
 	ManagedMemory                 // migrates between the host and devices
 )
 
-// Origin says where a block came from, and so how it is given back.
+// Origin says where an allocation came from, and so how it is given back.
 type Origin uint8
 
-// The origins of a block.
+// The origins of an allocation.
 const (
 	Allocated Origin = iota + 1 // Device.Alloc
 	Pooled                      // Stream.Alloc; Lookup reports it too
@@ -51,7 +51,7 @@ const (
 	Imported                    // Device.Import
 )
 
-// Allocation is one whole allocation.
+// Allocation describes a range of memory that was allocated, pinned or imported as a whole.
 type Allocation struct {
 	Addr   Addr
 	Host   unsafe.Pointer // the same bytes as the host sees them; nil for DeviceMemory
@@ -60,13 +60,13 @@ type Allocation struct {
 	Origin Origin
 }
 
-// Handle names a block to other processes of the same host.
+// Handle names an allocation to other processes of the same host.
 type Handle [64]byte
 
 // UUID tells devices apart across processes, where indexes may differ.
 type UUID [16]byte
 
-// Info holds the facts about a device that never change.
+// Info holds the properties of a device that never change.
 type Info struct {
 	Backend       string // "cuda" or "emu"
 	Index         int
@@ -75,7 +75,7 @@ type Info struct {
 	Driver        string  // the driver's version
 	Memory        int64   // bytes
 	PeakBandwidth float64 // bytes per second, from the memory's clock and width; 0 if unknown
-	Holdable      int     // how many streams may Await work that other streams have to do
+	Holdable      int     // how many streams may be blocked in Await at once without stopping the others
 }
 
 // Advice is a hint about how a range of managed memory will be used.
@@ -101,9 +101,9 @@ type Device interface {
 	// The range need not be aligned. With readOnly set, it may be mapped read-only.
 	// The caller keeps it alive and in place until Release.
 	Pin(p unsafe.Pointer, size int, readOnly bool) (Allocation, error)
-	// Release undoes Alloc, Pin or Import. No queued work may still use the block.
+	// Release undoes Alloc, Pin or Import. No queued work may still use the allocation.
 	// It may wait for all the device's streams.
-	Release(b Allocation) error
+	Release(a Allocation) error
 	// Lookup finds the allocation that holds addr, whoever made it. It fails if
 	// there is none, or if it is the device memory of another device.
 	Lookup(addr Addr) (Allocation, error)
@@ -113,10 +113,10 @@ type Device interface {
 	// Reach lets this device's copies and folds use the device memory of peer, pooled
 	// memory included, and reports whether they can. It may be called repeatedly.
 	Reach(peer Device) bool
-	// Export names a block to other processes. Only Allocated DeviceMemory is sure to
+	// Export names an allocation to other processes. Only Allocated DeviceMemory is sure to
 	// be exportable; what is not gives ErrUnsupported. Importers must release the
-	// block before its owner does.
-	Export(b Allocation) (Handle, error)
+	// allocation before its owner does.
+	Export(a Allocation) (Handle, error)
 	// Import maps the size bytes that another process exported, from this device or
 	// from one that it can reach (ErrUnsupported otherwise). A process imports a
 	// handle once at a time.
@@ -131,10 +131,12 @@ type Device interface {
 	// PoolUsage reports the bytes handed out, and the bytes held from the device.
 	PoolUsage() (used, reserved int64, err error)
 
-	// Load readies a kernel that has a Program, for good, and reports whether it could. It may
-	// wait for the device's work, but never for an Await: it reports false instead. That does
-	// not happen if every pending Await was queued after the operator was resolved, and the
-	// first of them while no other was pending.
+	// Load loads a kernel that has a Program, until the device closes, and reports whether it
+	// could. It may wait for the device's work, but never for a stream that is blocked in Await:
+	// it reports false instead.
+	//
+	// It is sure to succeed if the operator was resolved before any of the pending Awaits was
+	// queued, and the first of those was queued while no other was pending.
 	Load(k *fold.Kernel) (bool, error)
 
 	// NewStream returns a stream that is ordered with no other.
@@ -145,7 +147,7 @@ type Device interface {
 	NewEvent() (Event, error)
 
 	// Close releases the pool, the kernels and the device. The caller has released
-	// its blocks and closed its streams and events.
+	// its allocations and closed its streams and events.
 	Close() error
 }
 
@@ -160,30 +162,31 @@ type Stream interface {
 	// Alloc returns size > 0 bytes of DeviceMemory, aligned to 256, for work that is
 	// ordered after this point.
 	Alloc(size int) (Allocation, error)
-	// Free returns a Pooled block once the work before this point is done.
-	Free(b Allocation) error
+	// Free returns a Pooled allocation once the work before this point is done.
+	Free(a Allocation) error
 
 	// Copy moves size bytes between ranges that do not overlap.
 	Copy(dst, src Addr, size int) error
 	// Fill writes count copies of the low width (1, 2 or 4) bytes of value to dst,
 	// which is aligned to width.
 	Fill(dst Addr, value uint32, width, count int) error
-	// Fold is fold.Kernel.Fold on the device, with the same bits, for any number of
-	// operands. Kernels whose Code is fold.User give ErrUnsupported. A kernel that has a
-	// Program, and that Load has not readied, may stop the whole device until no Await holds it.
+	// Fold does what fold.Kernel.Fold does, on the device, with the same bits and for any number
+	// of operands. Kernels whose Code is fold.User give ErrUnsupported. If a kernel has a Program
+	// and has not been loaded with Load, the whole device may stop until no stream is blocked in
+	// Await.
 	Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []Addr, count int) error
 	// Prefetch migrates managed memory to the stream's device, or to the host.
 	Prefetch(addr Addr, size int, toHost bool) error
 
 	// Record makes e stand for the work before this point. e is of the same device.
 	Record(e Event) error
-	// Wait holds later work back until the latest Record of e before this call is
+	// Wait blocks later work until the latest Record of e before this call is
 	// reached. e may be of any device of the back end.
 	Wait(e Event) error
 	// Signal stores value to a word of PinnedMemory. A host that sees the value also
 	// sees the results of the work before it.
 	Signal(word Addr, value uint32) error
-	// Await holds later work back until int32(*word - value) >= 0, for a word of
+	// Await blocks later work until int32(*word - value) >= 0, for a word of
 	// PinnedMemory. No kernel spins meanwhile.
 	Await(word Addr, value uint32) error
 
@@ -194,7 +197,7 @@ type Stream interface {
 
 	// Done reports, without waiting, whether all queued work has finished.
 	Done() (bool, error)
-	// Close gives the stream up. Work already queued still runs.
+	// Close releases the stream. Work already queued still runs.
 	Close() error
 }
 

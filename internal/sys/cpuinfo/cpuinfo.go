@@ -1,4 +1,5 @@
-// Package cpuinfo describes the machine. It keeps no state that callers can change.
+// Package cpuinfo identifies the machine's processor. It holds no buffers, and is safe for
+// concurrent use.
 package cpuinfo
 
 import (

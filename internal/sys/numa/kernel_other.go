@@ -4,18 +4,18 @@ package numa
 
 import "errors"
 
-// Place is refused.
+// Place always fails on this system.
 func Place([]byte, Mode, ...int) error { return errors.ErrUnsupported }
 
 func setThreadPolicy(Mode, ...int) error { return errors.ErrUnsupported }
 
 func threadHasDefaultPolicy() bool { return false }
 
-// Here is not known.
+// Here returns -1, since the node is not known on this system.
 func Here() int { return -1 }
 
-// Locate is refused.
+// Locate always fails on this system.
 func Locate([]byte) ([]int32, error) { return nil, errors.ErrUnsupported }
 
-// AdviseHuge is refused.
+// AdviseHuge always fails on this system.
 func AdviseHuge([]byte) error { return errors.ErrUnsupported }

@@ -7,9 +7,10 @@ import (
 	"unsafe"
 )
 
-// layout is the host's nodes for choices that need no current figures. It may be empty.
+// layout returns the host's nodes as they were first read, for choices that need no current
+// figures. The list may be empty.
 var layout = sync.OnceValue(func() []Node {
-	nodes, _ := Nodes() // the library carries on unplaced
+	nodes, _ := Nodes() // without nodes, memory is left unplaced
 	return nodes
 })
 
@@ -35,8 +36,8 @@ func Nearest(nodes []Node, from int) int {
 	return best
 }
 
-// choice returns the node that the library should ask for, to be near node from. It has none
-// if there is nothing to choose, or if the user has given the process a policy, as numactl does.
+// choice returns the node to allocate on so as to be near node from. ok is false if there is
+// nothing to choose, or if the user has given the process a policy, as numactl does.
 func choice(from int) (id int, ok bool) {
 	if len(layout()) < 2 || from < 0 || !threadHasDefaultPolicy() {
 		return 0, false
@@ -48,9 +49,9 @@ func choice(from int) (id int, ok bool) {
 // PreferHere asks that the whole pages of the mapping b come from the node that the caller
 // runs on. It does nothing where the kernel refuses, or there is one node.
 //
-// Pages that exist stay where they are, so for a shared file it comes before fallocate. The
-// mapping may reach past the file's end. The choice belongs to the file's range, and holds
-// whichever process then reserves or touches it.
+// Pages that exist stay where they are, so for a shared file call it before fallocate. The
+// mapping may reach past the file's end. The preference is stored with the file's range, so it
+// applies whichever process later reserves or touches the pages.
 func PreferHere(b []byte) {
 	page := os.Getpagesize()
 	b = b[min(len(b), int(-uintptr(unsafe.Pointer(unsafe.SliceData(b)))%uintptr(page))):]
@@ -63,7 +64,7 @@ func PreferHere(b []byte) {
 // terms as PreferHere. The goroutine must be locked to its thread.
 func AllocatingNear(node int, allocate func()) {
 	if id, ok := choice(node); ok && setThreadPolicy(Preferred, id) == nil {
-		defer func() { _ = setThreadPolicy(byDefault) }() // it has just been allowed
+		defer func() { _ = setThreadPolicy(byDefault) }() // the same call has just succeeded
 	}
 	allocate()
 }

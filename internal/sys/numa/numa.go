@@ -24,8 +24,8 @@ type Node struct {
 	Capacity, Free, Available int64
 	Distances                 map[int]int // by node; 10 is to itself
 
-	// What the firmware says of reading this memory from the Initiators, which are the nodes
-	// best placed for that. Zero where it says nothing.
+	// The firmware's figures for reading this memory from the Initiators, which are the nodes
+	// with the best access to it. They are zero if the firmware gives none.
 	Bandwidth  float64 // bytes per second
 	Latency    int     // nanoseconds
 	Initiators []int
@@ -134,7 +134,8 @@ func (r *reader) memory(n *Node, name string) {
 		if len(words) < 3 || words[len(words)-1] != "kB" {
 			continue
 		}
-		switch bytes := int64(r.number(name, words[len(words)-2])) << 10; words[len(words)-3] {
+		bytes := int64(r.number(name, words[len(words)-2])) << 10
+		switch words[len(words)-3] {
 		case "MemTotal:":
 			n.Capacity = bytes
 		case "MemFree:":
@@ -149,7 +150,8 @@ func (r *reader) performance(n *Node, dir string) {
 	entries, _ := fs.ReadDir(r.root, dir) // most firmware gives none
 	n.Initiators = nil
 	for _, e := range entries {
-		switch name := dir + "/" + e.Name(); {
+		name := dir + "/" + e.Name()
+		switch {
 		case e.Name() == "read_bandwidth":
 			n.Bandwidth = float64(r.number(name, r.text(name))) * 1e6
 		case e.Name() == "read_latency":
@@ -177,7 +179,8 @@ func (r *reader) allowed() (ids []int, limited bool) {
 func OfDevice(root fs.FS, address string) int {
 	r := &reader{root: root}
 	name := "sys/bus/pci/devices/" + address + "/numa_node"
-	if id := r.number(name, r.text(name)); r.err == nil {
+	id := r.number(name, r.text(name))
+	if r.err == nil {
 		return id
 	}
 	return -1

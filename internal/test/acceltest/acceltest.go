@@ -1,5 +1,5 @@
-// Package acceltest holds package accel to its documentation on one back end, through
-// the public API. Package drivertest does the same for the layer below.
+// Package acceltest checks that package accel behaves as documented on one back end, through the
+// public API. Package drivertest does the same for the layer below.
 //
 // The suite opens and closes its own devices and owns every buffer that it uses. It
 // reads the devices' counters and changes the process's offload policy and environment,
@@ -44,8 +44,8 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		run  func(*fixture)
 	}{
 		{"Independence", testIndependence},
-		{"HandOver", testFreeOnLaterStream},
-		{"Facts", testInfo},
+		{"FreeOnLaterStream", testFreeOnLaterStream},
+		{"Info", testInfo},
 		{"DefaultStream", testDefaultStream},
 		{"AdoptStream", testAdoptStream},
 		{"CloseStream", testCloseStream},
@@ -73,7 +73,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"ReduceTypes", testReduceTypes},
 		{"DefinedOperators", testDefinedOperators},
 		{"DefinedRates", testDefinedRates},
-		{"DefinedWhileHeld", testDefinedWhileBlocked},
+		{"DefinedWhileBlocked", testDefinedWhileBlocked},
 		{"ReadOnlySource", testReadOnlySource},
 		{"BadArguments", testBadArguments},
 		{"Counters", testCounters},

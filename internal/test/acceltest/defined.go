@@ -42,7 +42,7 @@ func testDefinedRates(r *fixture) {
 	k := exprtest.Kernel[float32](costly)
 	light, heavy := estimate(exprtest.Kernel[float32](exprtest.AbsMax)), estimate(k)
 	measured := light.Host > 0 && light.Device > 0 && light.Host != heavy.Host && light.Device != heavy.Device && !math.IsInf(heavy.Host+heavy.Device, 0)
-	// The emulator's times are at the mercy of the scheduler.
+	// The emulator's times depend on the scheduler.
 	if !measured || r.device.Info().Backend != "emu" && (light.Host > heavy.Host || light.Device > heavy.Device) {
 		r.Errorf("a light operator costs %+v, and a heavy one %+v", light, heavy)
 	}
@@ -75,6 +75,6 @@ func testDefinedWhileBlocked(r *fixture) {
 	before := r.device.Stats().Kernels
 	r.must(accel.Reduce(op, dsts[0], x, y))
 	if r.device.Stats().Kernels == before {
-		r.Error("the device does not run the operator once no stream is held")
+		r.Error("the device does not run the operator once no stream is blocked")
 	}
 }

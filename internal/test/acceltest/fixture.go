@@ -139,7 +139,7 @@ func (r *fixture) block(s *accel.Stream) (release func()) {
 		select {
 		case <-released:
 		case <-time.After(timeout):
-			r.Error("something waited for a stream that was held")
+			r.Error("something waited for a stream that was blocked")
 		}
 	})
 	return release

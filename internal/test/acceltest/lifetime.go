@@ -66,7 +66,7 @@ func testFreed(r *fixture) {
 	}
 }
 
-// testFreeWaits frees buffers that a held stream has yet to use.
+// testFreeWaits frees buffers that a blocked stream has yet to use.
 func testFreeWaits(r *fixture) {
 	const n = 64 << 10
 	other := r.newStream(r.device)

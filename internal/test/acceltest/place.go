@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// pipelinedSize bytes are more pieces than a pipeline has slabs, the last of them short.
+	// pipelinedSize is cut into more pieces than a pipeline has slabs, and the last piece is
+	// short.
 	pipelinedSize = 1<<20 + 4112
 	// maxManaged bounds managed buffers, whose pages move slowly on hardware.
 	maxManaged = 2 << 20
@@ -122,7 +123,7 @@ func noise(size int, seed byte) []byte {
 
 func filled[T any](n int, value T) []T { return slices.Repeat([]T{value}, n) }
 
-// A form is a way to call an operation: blocking, or on the rig's stream and then Sync.
+// A form is a way to call an operation: blocking, or on the fixture's stream and then Sync.
 type form bool
 
 const blocking, queued form = false, true

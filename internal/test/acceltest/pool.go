@@ -29,7 +29,7 @@ func (r *fixture) expectReserved(when string, least, most int64) {
 	}
 }
 
-// cycle allocates four blocks, and frees them in the given form.
+// cycle allocates four allocations, and frees them in the given form.
 func (r *fixture) cycle(f form) {
 	const count = 4
 	r.Helper()
@@ -42,7 +42,7 @@ func (r *fixture) cycle(f form) {
 	}
 	r.sync()
 	if p := r.pool(); p.Used < count*poolAllocSize || p.Reserved < p.Used {
-		r.Errorf("with %d blocks of %d: %+v", count, poolAllocSize, p)
+		r.Errorf("with %d allocations of %d: %+v", count, poolAllocSize, p)
 	}
 	for _, b := range blocks {
 		if f == blocking {
@@ -65,7 +65,7 @@ func testPool(r *fixture) {
 	r.cycle(queued)
 	r.expectReserved("after the same again", 4*poolAllocSize, kept)
 	r.must(r.device.TrimPool(3 * poolAllocSize))
-	r.expectReserved("trimmed to three blocks", 0, 3*poolAllocSize)
+	r.expectReserved("trimmed to three allocations", 0, 3*poolAllocSize)
 
 	r.cycle(queued)
 	r.must(r.device.SetPoolLimit(2 * poolAllocSize))
@@ -82,7 +82,7 @@ func testPool(r *fixture) {
 	}
 }
 
-// testFreeInFlight reuses memory that held work has yet to read, on its stream and another.
+// testFreeInFlight reuses memory that blocked work has yet to read, on its stream and another.
 func testFreeInFlight(r *fixture) {
 	r.emptyPool(poolAllocSize)
 	for _, freer := range []*accel.Stream{r.stream, r.newStream(r.device)} {
@@ -100,8 +100,8 @@ func testFreeInFlight(r *fixture) {
 		r.must(accel.FillAsync(freer, fresh, 7))
 		r.expectWaits("Sync", release, func() error { return freer.Sync(r.Context()) })
 		r.sync()
-		expect(r, "the held copy", got, filled[byte](pipelinedSize, 3))
-		expect(r, "the later block", fresh, filled[byte](pipelinedSize, 7))
+		expect(r, "the blocked copy", got, filled[byte](pipelinedSize, 3))
+		expect(r, "the later allocation", fresh, filled[byte](pipelinedSize, 7))
 		r.must(fresh.Free())
 	}
 }

@@ -17,7 +17,7 @@ func testIndependence(r *fixture) {
 	r.must(accel.FillAsync(other, x, 4))
 	r.must(accel.CopyAsync(other, got, x))
 	r.must(other.Sync(r.Context()))
-	expect(r, "work beside a held stream", got, filled[int32](100, 4))
+	expect(r, "work beside a blocked stream", got, filled[int32](100, 4))
 }
 
 // testFreeOnLaterStream frees memory on a stream that is known to come after its last use. That
@@ -52,7 +52,7 @@ func testDefaultStream(r *fixture) {
 	expect(r, "work on the default stream", x, filled[int32](100, 3))
 }
 
-// testAdoptStream has the rig's stream play the caller's own.
+// testAdoptStream has the fixture's stream play the caller's own.
 func testAdoptStream(r *fixture) {
 	adopted, err := r.device.AdoptStream(r.stream.Handle())
 	r.must(err)
@@ -117,7 +117,7 @@ func testEvents(r *fixture) {
 		r.must(accel.CopyAsync(r.stream, got, x))
 		r.must(r.stream.Record(e))
 		later := r.block(r.stream) // the event does not stand for this
-		r.expectReached("behind held work", e, false)
+		r.expectReached("behind blocked work", e, false)
 		r.expectWaits("Wait", release, func() error { return e.Wait(r.Context()) })
 		r.expectReached("after Wait", e, true)
 		expect(r, "the work before the event", got, filled(100, round+1))
@@ -168,7 +168,7 @@ func testContexts(r *fixture) {
 	expect(r, "work that a wait gave up on", x, filled[int32](100, 8))
 }
 
-// testQueuingNeverWaits queues every kind of work behind a hold, and makes the stream
+// testQueuingNeverWaits queues every kind of work on a blocked stream, and makes the stream
 // outgrow its slabs meanwhile.
 func testQueuingNeverWaits(r *fixture) {
 	const size = 5 << 20

@@ -61,7 +61,8 @@ func convert[To, From number](dst, a, _, _ unsafe.Pointer, n int) {
 	each(dst, a, a, n, func(x, _ From) To { return To(x) })
 }
 
-// saturate keeps from Go the conversions whose result depends on the processor.
+// saturate converts floats to integers. It handles NaN and out-of-range values itself, because
+// Go's result for those depends on the processor.
 func saturate[To integer, From float](dst, a, _, _ unsafe.Pointer, n int) {
 	lowest, highest := To(0), ^To(0)
 	if t := typeOf[To](); t.Class == ir.Signed {

@@ -49,7 +49,7 @@ func fill[T unsigned](dst unsafe.Pointer, bits uint64, n int) {
 	}
 }
 
-// gather and scatter take four items a turn, since the loop would cost more than the moves.
+// gather and scatter move four items in each iteration, since the loop would cost more than the moves.
 func gather[T unsigned](dst []T, first unsafe.Pointer, stride int) {
 	at := 0
 	for ; len(dst) >= 4; dst, at = dst[4:], at+4*stride {

@@ -57,7 +57,8 @@ func truth(b bool) uint64 {
 
 func onIntegers(s ir.Step, from ir.Type, a, b uint64) uint64 {
 	x, y, z := integerOf(from, a), integerOf(from, b), new(big.Int)
-	switch order := x.Cmp(y); s.Op {
+	order := x.Cmp(y)
+	switch s.Op {
 	case ir.Add:
 		z.Add(x, y)
 	case ir.Sub:
@@ -75,7 +76,8 @@ func onIntegers(s ir.Step, from ir.Type, a, b uint64) uint64 {
 	case ir.Min, ir.Max:
 		return [2]uint64{a, b}[truth(order > 0 == (s.Op == ir.Min))]
 	case ir.Convert:
-		if z = x; s.Type.Class == ir.Float {
+		z = x
+		if s.Type.Class == ir.Float {
 			return round(s.Type, new(big.Float).SetInt(x))
 		}
 	default:

@@ -1,7 +1,7 @@
 // Package sim evaluates the programs of package ir on the host, and so defines their meaning.
 //
-// It takes a block of elements at a time through each step in turn, so that the cost of
-// interpreting is shared by the block, and a step's values stay in the first-level cache.
+// It takes a tile of elements at a time through each step in turn, so that the cost of
+// interpreting is shared by the tile, and a step's values stay in the first-level cache.
 //
 // Callers own all operands, and none is kept. A Simulator may be used concurrently.
 package sim
@@ -15,16 +15,16 @@ import (
 )
 
 const (
-	// cacheBytes is how much a block's intermediate values should take together.
+	// cacheBytes is how much a tile's intermediate values should take together.
 	cacheBytes = 24 << 10
-	// Blocks have a multiple of minBlock elements, so that every slot starts on a cache line.
+	// Tiles have a multiple of minBlock elements, so that every slot starts on a cache line.
 	minTile, maxBlock = 64, 1024
 )
 
 // A loop does one step for n elements. Operands that the step lacks are to be ignored.
 type loop func(dst, a, b, c unsafe.Pointer, n int)
 
-// A register is an index in a frame's table of addresses. The first three are the block of
+// A register is an index in a frame's table of addresses. The first three are the tile of
 // each operand; the others are constants and slots of scratch memory.
 type register int
 
@@ -49,7 +49,7 @@ type Simulator struct {
 	slotSize  int
 	registers int
 	slots     []register
-	constants map[register]unsafe.Pointer // a block of each, never written again
+	constants map[register]unsafe.Pointer // a tile of each, never written again
 	frames    sync.Pool
 }
 
@@ -83,8 +83,8 @@ func aligned(size int) unsafe.Pointer {
 
 func (s *Simulator) newFrame() *frame {
 	f := &frame{make([]unsafe.Pointer, s.registers)}
-	for r, block := range s.constants {
-		f.addresses[r] = block
+	for r, tile := range s.constants {
+		f.addresses[r] = tile
 	}
 	for _, r := range s.slots {
 		f.addresses[r] = aligned(s.slotSize)

@@ -6,7 +6,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
-// A piece is the neighbouring elements that a thread folds at once. In registers they are
+// A piece is the adjacent elements that a thread folds at once. In registers they are
 // their bytes, four to a word, padding included.
 type piece struct {
 	offset register // in bytes, within each operand
@@ -38,7 +38,8 @@ func (p piece) access(words []register, at int) (string, operand) {
 func (k *kernel) load(p piece, from register) []register {
 	words := k.zeros(p.words())
 	for at := 0; at < p.bytes; at += p.unit {
-		if suffix, whole := p.access(words, at); p.unit >= 4 {
+		suffix, whole := p.access(words, at)
+		if p.unit >= 4 {
 			k.do("ld."+suffix, whole, address{from, at})
 		} else {
 			k.insert(words, at, p.unit, k.make(word, "ld."+suffix, address{from, at}))

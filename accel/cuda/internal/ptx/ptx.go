@@ -127,7 +127,7 @@ func (k *kernel) pair(p piece) []register {
 // far. A new source merges with as many as adding one to that number carries through, and the
 // last source with all. The operator's code is there once, however many sources there are.
 func (k *kernel) tree(p piece) []register {
-	stack := make([][]register, bits.Len(uint(k.MaxOperands-1))+1) // the top is the subtree in hand
+	stack := make([][]register, bits.Len(uint(k.MaxOperands-1))+1) // the top is the current subtree
 	for level := range stack {
 		stack[level] = k.zeros(p.words())
 	}

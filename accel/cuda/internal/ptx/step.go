@@ -125,7 +125,7 @@ func (w *writer) extreme(op ir.Op, t ir.Type, a, b register) register {
 	return w.bitwise("selp", t, nanOf(t), r, w.test("nan", t, a, b))
 }
 
-// quotient settles what PTX leaves to the machine: a divisor of 0, and overflow.
+// quotient divides integers, and defines the cases that PTX leaves to the machine: a divisor of 0, and overflow.
 func (w *writer) quotient(t ir.Type, a, b register) register {
 	q := w.typed("div", t, a, b)
 	if t.Class == ir.Signed {

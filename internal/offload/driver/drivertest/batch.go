@@ -50,7 +50,7 @@ func alignment(k *fold.Kernel, partial bool) int {
 
 func nameOf(k *fold.Kernel) string { return k.Type.Name + "-" + k.Name }
 
-// An arena is a block with many operands in it, and the host's picture of it.
+// An arena is an allocation with many operands in it, and the host's copy of its contents.
 type arena struct {
 	kind          driver.Kind
 	block         driver.Allocation
@@ -84,7 +84,7 @@ type call struct {
 // A batch runs many folds between one upload and one download, which keeps a GPU busy.
 type batch struct {
 	arenas [2]arena // device and pinned
-	owner  *fixture // of the blocks
+	owner  *fixture // of the allocations
 }
 
 func (r *fixture) newBatch() *batch {
@@ -130,7 +130,8 @@ func (b *batch) check(k *fold.Kernel, shapes []shape, verify oracle) {
 			err = c.checkStrayWrites()
 		}
 		if err != nil {
-			if wrong++; wrong <= 2 {
+			wrong++
+			if wrong <= 2 {
 				r.Errorf("%s, %v: %v", nameOf(k), c.shape, err)
 			}
 		}
@@ -141,7 +142,7 @@ func (b *batch) check(k *fold.Kernel, shapes []shape, verify oracle) {
 	for i := range b.arenas {
 		a := &b.arenas[i]
 		if offset := firstDifference(a.after, a.before); offset >= 0 && wrong == 0 {
-			r.Errorf("%s: byte %d of the block, far from any operand, has changed", nameOf(k), offset)
+			r.Errorf("%s: byte %d of the allocation, far from any operand, has changed", nameOf(k), offset)
 		}
 	}
 }

@@ -8,28 +8,30 @@ import (
 )
 
 const (
-	// unblockAfter is how long a gate stays shut if the test does not get as far as opening it.
+	// unblockAfter is how long a stream stays blocked if the test does not get as far as
+	// unblocking it.
 	unblockAfter = 20 * time.Second
-	// shortWait is for a gate that has to open while the test is in a call that may wait.
+	// shortWait is the limit for a stream that must be unblocked while the test is in a call that
+	// may wait.
 	shortWait = 20 * time.Millisecond
 	// letEarlyWorkRun gives work that wrongly runs early the time to do so.
 	letEarlyWorkRun = 2 * time.Millisecond
 )
 
-// A blocker holds a stream back until the host opens it.
+// A blocker blocks a stream until the host unblocks it.
 //
-// While it is shut, a call that synchronises the device would wait for ever. So a test
-// makes its blocks, streams and events first, and uses no fold but double.
+// Meanwhile a call that synchronises the device would wait forever. So a test makes its
+// allocations, streams and events first, and uses no fold other than double.
 type blocker struct {
-	rig  *fixture
-	mem  driver.Allocation
-	word *atomic.Uint32
+	fixture *fixture
+	mem     driver.Allocation
+	word    *atomic.Uint32
 }
 
 func (r *fixture) newBlocker() *blocker {
 	r.Helper()
 	b := r.alloc(driver.PinnedMemory, 4)
-	g := &blocker{rig: r, mem: b, word: hostWord(b, 0)}
+	g := &blocker{fixture: r, mem: b, word: hostWord(b, 0)}
 	g.word.Store(0)
 	r.warmUp()
 	return g
@@ -46,13 +48,13 @@ func (r *fixture) warmUp() {
 	r.sync()
 }
 
-// blockedWorkSize is the size of the work behind a gate.
+// blockedWorkSize is the size of the work behind a blocker.
 const blockedWorkSize = 64 << 10
 
-// block shuts the gate on s for at most limit. Call it once, and defer its result.
+// block blocks s for at most limit. Call it once, and defer its result.
 func (g *blocker) block(s driver.Stream, limit time.Duration) (finish func()) {
-	g.rig.Helper()
-	g.rig.must(s.Await(g.mem.Addr, 1))
+	g.fixture.Helper()
+	g.fixture.must(s.Await(g.mem.Addr, 1))
 	opened := make(chan struct{})
 	timer := time.AfterFunc(limit, func() {
 		g.unblock()
@@ -70,7 +72,7 @@ func (g *blocker) unblock() { g.word.Store(1) }
 
 func (g *blocker) blocked() bool { return g.word.Load() == 0 }
 
-// expectBlocked fails the test if done is true, which it can only be with the gate open.
+// expectBlocked fails the test if done is true, which it can only be once the stream is unblocked.
 func (r *fixture) expectBlocked(what string, done func() (bool, error)) {
 	r.Helper()
 	time.Sleep(letEarlyWorkRun)

@@ -7,7 +7,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// A span is a range of a block.
+// A span is a range of an allocation.
 type span struct{ offset, size int }
 
 const spanRoom = 132 << 10

@@ -10,7 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/test/exprtest"
 )
 
-// valueShapes tries many values in each of a back end's ways through a fold.
+// valueShapes tries many values in each of a back end's code paths for a fold.
 func valueShapes(count int) []shape {
 	return []shape{
 		{count: count, sources: 2, fresh: 1},
@@ -19,7 +19,7 @@ func valueShapes(count int) []shape {
 	}
 }
 
-// testDefinedOperations holds each operation on each type to the simulator, byte for byte.
+// testDefinedOperations compares each operation on each type with the simulator, byte for byte.
 func testDefinedOperations(r *fixture) {
 	b := r.newBatch()
 	for _, k := range exprtest.Every() {
@@ -54,7 +54,7 @@ func testDefinedShapes(r *fixture) {
 	}
 }
 
-// testLoad readies operators while a stream is held, as does the goroutine that will let it go.
+// testLoad loads operators while a stream is blocked, on the goroutine that will unblock it.
 func testLoad(r *fixture) {
 	load := func(k *fold.Kernel) bool {
 		ready, err := r.device.Load(k)
@@ -79,6 +79,6 @@ func testLoad(r *fixture) {
 	hostWord(word, 0).Store(1)
 	r.must(poll(end.Done))
 	if !load(late) {
-		r.Error("an operator is not ready though no stream is held")
+		r.Error("an operator is not ready though no stream is blocked")
 	}
 }

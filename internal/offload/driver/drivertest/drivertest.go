@@ -1,6 +1,6 @@
-// Package drivertest holds a back end to the contract of package driver, and to nothing
-// else. It never makes an access that the contract forbids, since on a GPU that ends the
-// context.
+// Package drivertest checks that a back end meets the contract of package driver, and requires
+// nothing more of it. It never makes an access that the contract forbids, since on a GPU that
+// destroys the context.
 //
 // With -test.short the suite is small enough for a sanitizer, and still runs every
 // kernel. Blocks past 4 GiB are tried on real hardware, and elsewhere when
@@ -87,7 +87,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"DefinedShapes", testDefinedShapes},
 		{"DefinedLoad", testLoad},
 		{"Matrix", testMatrix},
-		{"BlockEdges", testAllocationEdges},
+		{"AllocationEdges", testAllocationEdges},
 		{"Exhaustive", testExhaustive},
 		{"HostAgainstDevice", testHostAgainstDevice},
 		{"Long", testLong},

@@ -77,7 +77,7 @@ func (r *fixture) releaseAtEnd(b driver.Allocation) {
 	atEnd(r.T, func() error { return errors.Join(poll(r.stream.Done), r.device.Release(b)) })
 }
 
-// pooled returns a block that any stream may use.
+// pooled returns an allocation that any stream may use.
 func (r *fixture) pooled(size int) driver.Allocation {
 	r.Helper()
 	b, err := r.stream.Alloc(size)
@@ -87,7 +87,7 @@ func (r *fixture) pooled(size int) driver.Allocation {
 	return b
 }
 
-// places returns a block of each sort that the device can make for itself.
+// places returns an allocation of each sort that the device can make for itself.
 func (r *fixture) places(size int) map[string]driver.Allocation {
 	r.Helper()
 	return map[string]driver.Allocation{
@@ -98,7 +98,7 @@ func (r *fixture) places(size int) map[string]driver.Allocation {
 	}
 }
 
-// allocWith returns a new block with data in it.
+// allocWith returns a new allocation with data in it.
 func (r *fixture) allocWith(kind driver.Kind, data []byte) driver.Allocation {
 	r.Helper()
 	b := r.alloc(kind, len(data))

@@ -154,7 +154,7 @@ func testMatrix(r *fixture) {
 	r.Logf("%d kernels, %d calls", len(fold.Builtins()), calls)
 }
 
-// testAllocationEdges folds operands that are whole blocks. Canaries show only stray writes,
+// testAllocationEdges folds operands that are whole allocations. Canaries show only stray writes,
 // whereas here a sanitizer sees stray reads too.
 func testAllocationEdges(r *fixture) {
 	const count = 67
@@ -181,8 +181,7 @@ func testAllocationEdges(r *fixture) {
 	}
 }
 
-// testHostAgainstDevice holds the host's operators, as they run in earnest, to the bits
-// that the device gives.
+// testHostAgainstDevice checks that the host, at every SIMD level, gives the device's bits.
 func testHostAgainstDevice(r *fixture) {
 	r.Logf("host levels: %v", fold.Levels())
 	active := fold.Active().String()

@@ -108,7 +108,7 @@ func testFreeMemory(r *fixture) {
 	r.must(r.device.Release(b))
 	// The margin is for the driver's own use of memory.
 	if after := r.freeMemory(); before-during < size/2 || after-during < size/2 {
-		r.Errorf("free memory before, during and after a block of %d: %d, %d, %d", size, before, during, after)
+		r.Errorf("free memory before, during and after an allocation of %d: %d, %d, %d", size, before, during, after)
 	}
 }
 

@@ -27,7 +27,7 @@ func (r *fixture) keepPool() {
 	atEnd(r.T, func() error { return errors.Join(r.device.SetPoolLimit(0), r.device.TrimPool(0)) })
 }
 
-// cycle allocates n blocks, uses them and frees them, all of it complete on return.
+// cycle allocates n allocations, uses them and frees them, all of it complete on return.
 func (r *fixture) cycle(n int) {
 	r.Helper()
 	// Download is where a driver is surest to notice that the frees are done.
@@ -40,7 +40,7 @@ func (r *fixture) cycle(n int) {
 	}
 	r.sync()
 	if used, reserved := r.poolUsage(); used < int64(n)*poolAllocSize || reserved < used {
-		r.Errorf("with %d blocks of %d: %d bytes in use, %d reserved", n, poolAllocSize, used, reserved)
+		r.Errorf("with %d allocations of %d: %d bytes in use, %d reserved", n, poolAllocSize, used, reserved)
 	}
 	for _, b := range blocks {
 		r.must(r.stream.Fill(at(b, poolAllocSize-1), 5, 1, 1))
@@ -82,7 +82,7 @@ func testPool(r *fixture) {
 		r.must(r.device.TrimPool(kept))
 		r.expectReserved("trimmed to what it holds", kept, kept)
 		r.must(r.device.TrimPool(2 * poolAllocSize))
-		r.expectReserved("trimmed to two blocks", 0, 2*poolAllocSize)
+		r.expectReserved("trimmed to two allocations", 0, 2*poolAllocSize)
 		r.must(r.device.TrimPool(0))
 		r.expectReserved("trimmed to nothing", 0, 0)
 		r.must(r.device.SetPoolLimit(0))
@@ -98,7 +98,7 @@ func testPool(r *fixture) {
 			r.must(r.stream.Free(b))
 		}
 		r.sync()
-		r.expectReserved("after one block at a time", poolAllocSize, 4*poolAllocSize)
+		r.expectReserved("after one allocation at a time", poolAllocSize, 4*poolAllocSize)
 	})
 	r.run("FreeInFlight", testFreeInFlight)
 	r.run("FreeOnAnotherStream", func(r *fixture) {
@@ -115,7 +115,7 @@ func testPool(r *fixture) {
 	})
 }
 
-// testFreeInFlight frees a block that held work still has to read. Neither trimming nor
+// testFreeInFlight frees an allocation that blocked work still has to read. Neither trimming nor
 // a new allocation, on that stream or another, may disturb it.
 func testFreeInFlight(r *fixture) {
 	r.keepPool()
@@ -141,9 +141,9 @@ func testFreeInFlight(r *fixture) {
 	}
 	r.must(poll(other.Done))
 	g.unblock()
-	r.expect("the held work's result", out.Addr, filled(blockedWorkSize, 6))
+	r.expect("the blocked work's result", out.Addr, filled(blockedWorkSize, 6))
 	for _, b := range later {
-		r.expect("a later block", b.Addr, filled(blockedWorkSize, 7))
+		r.expect("a later allocation", b.Addr, filled(blockedWorkSize, 7))
 		r.must(r.stream.Free(b))
 	}
 }

@@ -71,7 +71,7 @@ func (r *fixture) export(b driver.Allocation, device int) request {
 	return request{Action: importMemory, Device: device, Handle: h, Size: b.Size}
 }
 
-// exchange checks that each process sees what the other writes to blocks, which are all
+// exchange checks that each process sees what the other writes to allocations, which are all
 // that the child has imported on device.
 func (c *child) exchange(r *fixture, device int, seed uint64, blocks ...driver.Allocation) {
 	r.Helper()
@@ -83,13 +83,13 @@ func (c *child) exchange(r *fixture, device int, seed uint64, blocks ...driver.A
 	rep := c.ask(r, request{Action: doubleAll, Device: device})
 	for i, b := range blocks {
 		if rep.Checksums[i] != crc32.ChecksumIEEE(data[i]) {
-			r.Errorf("exchange %d: the child sees other bytes in block %d, %+v", seed, i, b)
+			r.Errorf("exchange %d: the child sees other bytes in allocation %d, %+v", seed, i, b)
 		}
-		r.expect(fmt.Sprintf("exchange %d: the child's result in block %d", seed, i), b.Addr, doubled(data[i]))
+		r.expect(fmt.Sprintf("exchange %d: the child's result in allocation %d", seed, i), b.Addr, doubled(data[i]))
 	}
 }
 
-// share has the child import blocks, exchange twice through one mapping, and release them.
+// share has the child import allocations, exchange twice through one mapping, and release them.
 func (c *child) share(r *fixture, device int, blocks ...driver.Allocation) {
 	r.Helper()
 	defer c.ask(r, request{Action: releaseAll, Device: device})
@@ -120,7 +120,7 @@ func testSharing(r *fixture) {
 		c.share(r, 0, exported...)
 		c.share(r, 0, exported[3], exported[1])
 		for _, b := range private {
-			r.expect("a block that was not exported", b.Addr, filled(b.Size, canary))
+			r.expect("an allocation that was not exported", b.Addr, filled(b.Size, canary))
 		}
 	})
 	r.run("OtherMemory", func(r *fixture) {

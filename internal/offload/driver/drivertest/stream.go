@@ -30,7 +30,7 @@ func testOrder(r *fixture) {
 }
 
 // testIndependence checks that calls return before their work runs, and that a stream
-// that is held back holds no other.
+// that is blocked blocks no other.
 func testIndependence(r *fixture) {
 	held, free := r.allocWith(driver.PinnedMemory, filled(blockedWorkSize, 1)), r.alloc(driver.DeviceMemory, blockedWorkSize)
 	other, g := r.newStream(), r.newBlocker()
@@ -43,10 +43,10 @@ func testIndependence(r *fixture) {
 	r.must(double(other, free.Addr, free.Addr, blockedWorkSize))
 	r.must(poll(other.Done))
 	r.expectBlocked("the stream", r.stream.Done)
-	r.equal("behind the gate", hostBytes(held), filled(blockedWorkSize, 1))
+	r.equal("while the stream is blocked", hostBytes(held), filled(blockedWorkSize, 1))
 	g.unblock()
 	r.sync()
-	r.equal("the held stream's result", hostBytes(held), filled(blockedWorkSize, 2))
+	r.equal("the blocked stream's result", hostBytes(held), filled(blockedWorkSize, 2))
 	r.expect("the free stream's result", free.Addr, filled(blockedWorkSize, 6))
 }
 

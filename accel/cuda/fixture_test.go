@@ -23,17 +23,17 @@ func needGPU(tb testing.TB) int {
 	return n
 }
 
-// A rig is a freshly opened GPU and a stream, with methods that fail the test on an error.
-type rig struct {
+// A fixture is a freshly opened GPU and a stream, with methods that fail the test on an error.
+type fixture struct {
 	tb     testing.TB
 	device driver.Device
 	stream driver.Stream
 }
 
-func newRig(tb testing.TB) rig {
+func newFixture(tb testing.TB) fixture {
 	tb.Helper()
 	needGPU(tb)
-	r := rig{tb: tb}
+	r := fixture{tb: tb}
 	var err error
 	r.device, err = openDevice(0)
 	r.must(err)
@@ -44,20 +44,20 @@ func newRig(tb testing.TB) rig {
 	return r
 }
 
-// in returns the rig for use in a subtest.
-func (r rig) in(tb testing.TB) rig {
+// in returns the fixture for use in a subtest.
+func (r fixture) in(tb testing.TB) fixture {
 	r.tb = tb
 	return r
 }
 
-func (r rig) must(err error) {
+func (r fixture) must(err error) {
 	if err != nil {
 		r.tb.Helper()
 		r.tb.Fatal(err)
 	}
 }
 
-func (r rig) alloc(kind driver.Kind, size int) driver.Allocation {
+func (r fixture) alloc(kind driver.Kind, size int) driver.Allocation {
 	r.tb.Helper()
 	b, err := r.device.Alloc(kind, size)
 	r.must(err)
@@ -65,7 +65,7 @@ func (r rig) alloc(kind driver.Kind, size int) driver.Allocation {
 	return b
 }
 
-func (r rig) operands(n, size int) (addrs []driver.Addr) {
+func (r fixture) operands(n, size int) (addrs []driver.Addr) {
 	for range n {
 		addrs = append(addrs, r.alloc(driver.DeviceMemory, size).Addr)
 	}
@@ -73,7 +73,7 @@ func (r rig) operands(n, size int) (addrs []driver.Addr) {
 }
 
 // wait polls until the stream is done.
-func (r rig) wait() {
+func (r fixture) wait() {
 	for {
 		done, err := r.stream.Done()
 		r.must(err)
@@ -83,7 +83,7 @@ func (r rig) wait() {
 	}
 }
 
-func (r rig) download(src driver.Addr, size int) []byte {
+func (r fixture) download(src driver.Addr, size int) []byte {
 	r.tb.Helper()
 	b := words(size)
 	r.must(r.stream.Download(b, src))

@@ -10,75 +10,75 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// A rig is one opening of a device with a stream. Closing the device frees whatever a
+// A fixture is one opening of a device with a stream. Closing the device frees whatever a
 // test has made, so tests do not.
-type rig struct {
+type fixture struct {
 	*testing.T
 	device driver.Device
 	stream driver.Stream
 }
 
-func newRig(t *testing.T, index int) *rig {
+func newFixture(t *testing.T, index int) *fixture {
 	t.Helper()
 	d, err := open(index)
-	r := &rig{T: t, device: d}
+	r := &fixture{T: t, device: d}
 	r.must(err)
 	t.Cleanup(func() { _ = d.Close() }) // it reports the faults and leaks that tests intend
 	r.stream = r.newStream()
 	return r
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	r.Helper()
 	if err != nil {
 		r.Fatal(err)
 	}
 }
 
-func (r *rig) expect(what string, err, want error) {
+func (r *fixture) expect(what string, err, want error) {
 	r.Helper()
 	if !errors.Is(err, want) {
 		r.Errorf("%s: got %v, want %v", what, err, want)
 	}
 }
 
-func (r *rig) newStream() driver.Stream {
+func (r *fixture) newStream() driver.Stream {
 	r.Helper()
 	s, err := r.device.NewStream()
 	r.must(err)
 	return s
 }
 
-func (r *rig) newEvent() driver.Event {
+func (r *fixture) newEvent() driver.Event {
 	r.Helper()
 	e, err := r.device.NewEvent()
 	r.must(err)
 	return e
 }
 
-// block passes on the result of a call that must succeed.
-func (r *rig) block(b driver.Allocation, err error) driver.Allocation {
+// allocation passes on the result of a call that must succeed.
+func (r *fixture) allocated(b driver.Allocation, err error) driver.Allocation {
 	r.Helper()
 	r.must(err)
 	return b
 }
 
-func (r *rig) alloc(size int) driver.Allocation {
+func (r *fixture) alloc(size int) driver.Allocation {
 	r.Helper()
-	return r.block(r.device.Alloc(driver.DeviceMemory, size))
+	return r.allocated(r.device.Alloc(driver.DeviceMemory, size))
 }
 
-// hold keeps s from running until the result is called.
-func (r *rig) hold(s driver.Stream) (release func()) {
+// block keeps s from running until the result is called.
+func (r *fixture) block(s driver.Stream) (release func()) {
 	r.Helper()
-	b := r.block(r.device.Alloc(driver.PinnedMemory, 4))
-	gate := word(hostBytes(b))
-	gate.Store(0)
+	b := r.allocated(r.device.Alloc(driver.PinnedMemory, 4))
+	flag := word(hostBytes(b))
+	flag.Store(0)
 	r.must(s.Await(b.Addr, 1))
-	return func() { gate.Store(1) }
+	return func() { flag.Store(1) }
 }
 
-func (r *rig) expectBytes(addr driver.Addr, size int, value byte) {
+func (r *fixture) expectBytes(addr driver.Addr, size int, value byte) {
 	r.Helper()
 	got := make([]byte, size)
 	r.must(r.stream.Download(got, addr))
@@ -87,14 +87,14 @@ func (r *rig) expectBytes(addr driver.Addr, size int, value byte) {
 	}
 }
 
-func (r *rig) kernel(kind fold.Kind, code fold.Code) *fold.Kernel {
+func (r *fixture) kernel(kind fold.Kind, code fold.Code) *fold.Kernel {
 	r.Helper()
 	k, err := fold.Lookup(kind, code)
 	r.must(err)
 	return k
 }
 
-func (r *rig) sum(kind fold.Kind, pass fold.Pass, count int, dst driver.Addr, srcs ...driver.Addr) error {
+func (r *fixture) sum(kind fold.Kind, pass fold.Pass, count int, dst driver.Addr, srcs ...driver.Addr) error {
 	return r.stream.Fold(r.kernel(kind, fold.Sum), pass, []driver.Addr{dst}, srcs, count)
 }
 
