@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/test/exprtest"
+	"github.com/gompirun/gompi/kernels/expr"
 )
 
 func pointers(operands ...[]byte) (all []unsafe.Pointer) {
@@ -40,5 +41,17 @@ func TestNoAllocation(t *testing.T) {
 		if n := testing.AllocsPerRun(100, func() { k.Fold(fold.Pass{}, all[:1], all, 3000) }); n > 0 && !testing.Short() {
 			t.Errorf("%s: %v allocations", k.Name, n)
 		}
+	}
+}
+
+func TestArithmeticUsesTheVectorRoutines(t *testing.T) {
+	if fold.Active() == fold.None {
+		t.Skip("no SIMD level is active")
+	}
+	k := exprtest.Kernel[float32](expr.MustDefine("add", expr.Value[float32].Add))
+	dsts := pointers(operand(k, 1024, 0))
+	a := foldtest.FirstAccess(4096, func(src unsafe.Pointer) { k.Fold(fold.Pass{}, dsts, []unsafe.Pointer{src, src}, 1024) })
+	if !a.In("simd." + fold.Active().String()) {
+		t.Errorf("the sources were read by %v", a.Stack)
 	}
 }

@@ -1,0 +1,152 @@
+package offload
+
+import (
+	"errors"
+	"log/slog"
+	"math"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+const testSize = 4096
+
+func allocOn(t *testing.T, d *Device, kind driver.Kind) View {
+	t.Helper()
+	v, err := d.Alloc(kind, testSize)
+	check(t, err)
+	return v
+}
+
+func withStream(t *testing.T, d *Device, use func(s *SyncStream)) {
+	s, err := d.AcquireStream()
+	check(t, err)
+	defer func() { check(t, s.Release()) }()
+	use(s)
+}
+
+func TestASyncStreamAndItsBuffersAreReused(t *testing.T) {
+	d, f := openFake(t, 0)
+	x, pageable := allocOn(t, d, driver.DeviceMemory), BytesView(make([]byte, testSize))
+	download := func() {
+		withStream(t, d, func(s *SyncStream) {
+			_, pinnedErr := s.Scratch(PinnedScratch, testSize)
+			_, deviceErr := s.Scratch(DeviceScratch, testSize)
+			check(t, errors.Join(pinnedErr, deviceErr, s.Copy(pageable, x)))
+		})
+	}
+	f.expectCalls(t, "the first use", driverCalls{newStream: 1, newEvent: 1, alloc: 3, record: 1, done: 1}, download)
+	f.expectCalls(t, "the second use", driverCalls{record: 1, done: 1}, download)
+}
+
+func TestAnIdleSyncStreamNeedsNoDriverCall(t *testing.T) {
+	d, f := openFake(t, 0)
+	x, pageable := allocOn(t, d, driver.DeviceMemory), BytesView(make([]byte, testSize))
+	withStream(t, d, func(s *SyncStream) {
+		upload := func() { check(t, s.Copy(x, pageable)) }
+		wait := func() { check(t, s.Wait()) }
+		f.expectCalls(t, "an upload on an idle stream", driverCalls{alloc: 1}, upload)
+		f.expectCalls(t, "an upload behind another", driverCalls{newEvent: 1, record: 1}, upload)
+		f.expectCalls(t, "a wait", driverCalls{done: 1}, wait)
+		f.expectCalls(t, "a second wait", driverCalls{}, wait)
+	})
+}
+
+func TestASyncStreamDoesNotAllocate(t *testing.T) {
+	d, _ := openFake(t, 0)
+	sum, x := builtin(fold.Float32, fold.Sum), allocOn(t, d, driver.DeviceMemory)
+	for name, other := range map[string]View{
+		"device":   allocOn(t, d, driver.DeviceMemory),
+		"pinned":   allocOn(t, d, driver.PinnedMemory),
+		"pageable": BytesView(make([]byte, testSize)),
+	} {
+		n := testing.AllocsPerRun(10, func() {
+			withStream(t, d, func(s *SyncStream) {
+				check(t, s.Copy(x, other))
+				check(t, s.Copy(other, x))
+				check(t, s.Fold(DeviceSide, sum, fold.Pass{}, []View{x}, []View{x, other}))
+				check(t, s.Fold(HostSide, sum, fold.Pass{}, []View{x}, []View{x, other}))
+			})
+		})
+		if n != 0 {
+			t.Errorf("copies and folds between device and %s memory made %v allocations", name, n)
+		}
+	}
+}
+
+func TestFreeingPoolMemoryDoesNotWait(t *testing.T) {
+	d, f := openFake(t, 0)
+	allocAndFree := func(alloc func(int) (View, error), free func(View) error) func() {
+		return func() {
+			v, err := alloc(testSize)
+			check(t, errors.Join(err, free(v)))
+		}
+	}
+	withStream(t, d, func(s *SyncStream) {
+		f.expectCalls(t, "a SyncStream", driverCalls{poolFree: 1}, allocAndFree(s.Alloc, s.Free))
+	})
+	s, err := d.NewStream()
+	check(t, err)
+	f.expectCalls(t, "a Stream", driverCalls{poolFree: 1}, allocAndFree(s.Alloc, s.Free))
+}
+
+func TestSyncReusesItsEventAndSparesFreeTheWait(t *testing.T) {
+	d, f := openFake(t, 0)
+	x, y := allocOn(t, d, driver.DeviceMemory), allocOn(t, d, driver.DeviceMemory)
+	s, err := d.NewStream()
+	check(t, err)
+	copyAndSync := func() { check(t, errors.Join(s.Copy(x, y), s.Sync(t.Context()))) }
+	f.expectCalls(t, "the first Sync", driverCalls{newEvent: 1, record: 1}, copyAndSync)
+	f.expectCalls(t, "the second Sync", driverCalls{record: 1}, copyAndSync)
+	f.expectCalls(t, "a Free after Sync", driverCalls{}, func() { check(t, Free(x)) })
+}
+
+type noImporters struct{}
+
+func (noImporters) Recall(uint64) {}
+
+func TestAnAllocationIsExportedAndMappedOnce(t *testing.T) {
+	d, f := openFake(t, 0)
+	x := allocOn(t, d, driver.DeviceMemory)
+	var imports Imports
+	defer imports.Close()
+	mapHalves := func() {
+		for _, offset := range []int{0, testSize / 2} {
+			ref, _ := Export(x.Range(offset, testSize/2), noImporters{})
+			_, err := imports.View(d, 1, &ref, testSize/2)
+			check(t, err)
+		}
+	}
+	f.expectCalls(t, "mapping two halves", driverCalls{export: 1, imports: 1}, mapHalves)
+	imports.DropOwner(1)
+	f.expectCalls(t, "mapping them after they were dropped", driverCalls{imports: 1}, mapHalves)
+}
+
+func TestPeerAccessIsAskedForOnce(t *testing.T) {
+	d, f := openFake(t, 0)
+	peer, _ := openFake(t, 1)
+	f.expectCalls(t, "asking twice", driverCalls{reach: 1}, func() {
+		if first, second := d.Reaches(peer), d.Reaches(peer); !first || !second {
+			t.Errorf("the peer is reached: %v, and then %v", first, second)
+		}
+	})
+}
+
+func TestTrivialHostFoldsAreNotEstimated(t *testing.T) {
+	d, _ := openFake(t, 0)
+	sum := builtin(fold.Float32, fold.Sum)
+	table := &costmodel.Table{Launch: 8e-6}
+	table.HostRate[fold.Float32][fold.Sum] = 10e9 // 10,000 bytes in an eighth of a launch
+	d.model.table.Store(table)
+	p := NewPolicy(settings.Auto, slog.New(slog.DiscardHandler))
+	if p.HostSuffices(sum, 16<<10) {
+		t.Error("a fold of 16 KiB goes to the host without an estimate")
+	}
+	c, err := p.Estimate(d, costmodel.Message{Kernel: sum, Bytes: 8 << 10, Srcs: costmodel.Tally{costmodel.Pageable: 2}})
+	if err != nil || c != (costmodel.Costs{Device: math.Inf(1)}) {
+		t.Errorf("a fold of 8 KiB costs %+v, %v; want the device ruled out", c, err)
+	}
+}
