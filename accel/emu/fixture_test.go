@@ -56,7 +56,7 @@ func (r *fixture) newEvent() driver.Event {
 	return e
 }
 
-// allocation passes on the result of a call that must succeed.
+// allocated passes on the result of a call that must succeed.
 func (r *fixture) allocated(b driver.Allocation, err error) driver.Allocation {
 	r.Helper()
 	r.must(err)

@@ -29,7 +29,7 @@ const (
 	freed
 )
 
-// A allocation is one allocation, pin or import.
+// An allocation is a range of memory that was allocated, pinned or imported as a whole.
 type allocation struct {
 	driver.Allocation
 	device   *device

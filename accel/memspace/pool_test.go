@@ -45,9 +45,10 @@ func TestUsageAndReuse(t *testing.T) {
 	a, b := must(Alloc[byte](p, 1)), must(Alloc[int32](p, page))
 	expect("two buffers", 2, 5, 5, 5)
 	address := &a.Elems()[0]
+	*address = 7 // a new mapping may get the same address, but would hold zeros
 	check(t, errors.Join(a.Free(), b.Free()))
 	expect("both freed", 0, 0, 5, 5)
-	if a = must(Alloc[byte](p, page)); &a.Elems()[0] != address || a.Len() != page {
+	if a = must(Alloc[byte](p, page)); &a.Elems()[0] != address || *address != 7 || a.Len() != page {
 		t.Error("a freed page is not used again")
 	}
 	b = must(Alloc[int32](p, page/2))

@@ -31,6 +31,18 @@ func TestFoldsRunTheActiveLevelsCode(t *testing.T) {
 	})
 }
 
+func TestTilesReadTheirSourcesWithVectors(t *testing.T) {
+	k, dsts := lookup(t, fold.Float32, fold.Sum), pointers(aligned(4096, 0))
+	eachLevel(t, func(t *testing.T) {
+		a := foldtest.FirstAccess(4096, func(src unsafe.Pointer) {
+			k.Fold(fold.Pass{}, dsts, slices.Repeat([]unsafe.Pointer{src}, 9), 1024)
+		})
+		if a.In("simd.") != (fold.Active() != fold.None) {
+			t.Errorf("the sources were read by %v", a.Stack)
+		}
+	})
+}
+
 func TestTwoShortSourcesSkipTheSetUp(t *testing.T) {
 	if a := firstStore(lookup(t, fold.Float32, fold.Sum), fold.Pass{}, 2, 4); !a.In("fold.sum") || a.In("FoldAt") {
 		t.Errorf("they were folded by %v", a.Stack)

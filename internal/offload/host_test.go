@@ -15,7 +15,7 @@ import (
 func TestAWorkerTakesPartOfALoop(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	// A worker may exit just as a loop starts, which then runs without it. So there are retries.
-	for range 100 {
+	for range 20 {
 		var inside atomic.Int32
 		var together atomic.Bool
 		parallelFor(2, 1, func(int, int) {

@@ -27,7 +27,7 @@ func (r *fixture) keepPool() {
 	atEnd(r.T, func() error { return errors.Join(r.device.SetPoolLimit(0), r.device.TrimPool(0)) })
 }
 
-// cycle allocates n allocations, uses them and frees them, all of it complete on return.
+// cycle makes n allocations, uses them and frees them, all of it complete on return.
 func (r *fixture) cycle(n int) {
 	r.Helper()
 	// Download is where a driver is surest to notice that the frees are done.
