@@ -133,7 +133,7 @@ func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
 	}
 	offset := int(addr - mem.Addr)
 	if size > mem.Size-offset {
-		return View{}, fmt.Errorf("%d bytes at %#x run past the end of their allocation, which has %d left there", size, addr, mem.Size-offset)
+		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, mem.Size-offset)
 	}
 	return d.register(&allocation{mem: mem, wrapped: true}).Range(offset, size), nil
 }
