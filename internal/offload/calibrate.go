@@ -161,8 +161,8 @@ func (c *calibration) onDevice(queue func() error) float64 {
 	})
 }
 
-func builtin(kind fold.Kind, code fold.Code) *fold.Kernel {
-	k, err := fold.Lookup(kind, code)
+func sumKernel(kind fold.Kind) *fold.Kernel {
+	k, err := fold.Lookup(kind, fold.Sum)
 	if err != nil {
 		panic(err)
 	}
@@ -176,7 +176,7 @@ func (c *calibration) deviceOperands() (x, y, z driver.Addr) {
 func (c *calibration) measureDevice() {
 	x, y, z := c.deviceOperands()
 	add := func(kind fold.Kind, dst, src driver.Addr, size int) error {
-		k := builtin(kind, fold.Sum)
+		k := sumKernel(kind)
 		return c.stream.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, y}, size/k.Type.Size)
 	}
 	deviceCurve := func(queue func(size int) error) costmodel.Curve {
@@ -186,7 +186,7 @@ func (c *calibration) measureDevice() {
 	small := costmodel.Sizes[0]
 	c.Launch = c.onDevice(func() error { return add(fold.Float32, z, x, small) })
 	for width, kind := range [costmodel.Widths]fold.Kind{fold.Int8, fold.BFloat16, fold.Float32, fold.Float64, fold.Complex128} {
-		c.DeviceRate[width] = c.deviceRate(builtin(kind, fold.Sum))
+		c.DeviceRate[width] = c.deviceRate(sumKernel(kind))
 	}
 	c.Launch = min(c.Launch, c.onDevice(func() error { return add(fold.Float32, z, x, small) }))
 	c.Down = deviceCurve(func(size int) error { return c.stream.Copy(c.pinned.Addr, x, size) })
@@ -230,7 +230,7 @@ func (c *calibration) measureStaging() {
 
 func (c *calibration) measureHost() {
 	c.host = c.host[:0] // it holds whatever the device had
-	sum := builtin(fold.Float32, fold.Sum)
+	sum := sumKernel(fold.Float32)
 	c.Sum = curve(c.pinned.Size, func(size int) float64 { return c.onHost(sum, size) })
 	for _, k := range fold.Builtins() {
 		c.HostRate[k.Type.Kind][k.Code] = c.hostRate(k)

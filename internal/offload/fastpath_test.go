@@ -57,7 +57,7 @@ func TestAnIdleSyncStreamNeedsNoDriverCall(t *testing.T) {
 
 func TestASyncStreamDoesNotAllocate(t *testing.T) {
 	d, _ := openFake(t, 0)
-	sum, x := builtin(fold.Float32, fold.Sum), allocOn(t, d, driver.DeviceMemory)
+	sum, x := sumKernel(fold.Float32), allocOn(t, d, driver.DeviceMemory)
 	for name, other := range map[string]View{
 		"device":   allocOn(t, d, driver.DeviceMemory),
 		"pinned":   allocOn(t, d, driver.PinnedMemory),
@@ -137,7 +137,7 @@ func TestPeerAccessIsAskedForOnce(t *testing.T) {
 
 func TestTrivialHostFoldsAreNotEstimated(t *testing.T) {
 	d, _ := openFake(t, 0)
-	sum := builtin(fold.Float32, fold.Sum)
+	sum := sumKernel(fold.Float32)
 	table := &costmodel.Table{Launch: 8e-6}
 	table.HostRate[fold.Float32][fold.Sum] = 10e9 // 10,000 bytes in an eighth of a launch
 	d.model.table.Store(table)

@@ -48,7 +48,7 @@ func withoutWorkers(t *testing.T) {
 func TestLargeHostWorkIsParallelAndBypassesTheCache(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	withoutWorkers(t)
-	sum, src := builtin(fold.Float32, fold.Sum), unsafe.Pointer(&make([]byte, bypassFrom)[0])
+	sum, src := sumKernel(fold.Float32), unsafe.Pointer(&make([]byte, bypassFrom)[0])
 	for _, c := range []struct {
 		threads, size                        int
 		parallel, copyBypasses, foldBypasses bool
