@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gompirun/gompi/internal/test/source"
 )
 
 // standIns installs scripts for both peers' launchers and for gompibench. Each logs its
@@ -37,6 +39,7 @@ func timing(small, large string) string {
 }
 
 func compare(t *testing.T, dir, line string) (stdout, stderr string, status int) {
+	source.Watch(t) // the test cache does not see Python read the script
 	args := append([]string{"--gompibench", filepath.Join(dir, "gompibench"), "--sizes", "8,1K"}, strings.Fields(line)...)
 	cmd := exec.CommandContext(t.Context(), "peers/compare", args...)
 	var errs strings.Builder

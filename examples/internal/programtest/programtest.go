@@ -4,11 +4,9 @@ package programtest
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,43 +14,47 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/gompirun/gompi/internal/test/source"
 )
 
 const (
 	// asProgram is the first argument of a test binary that is to be the program.
 	asProgram = "as-program"
-	// patience is how long a job runs before it counts as hung.
-	patience = 2 * time.Minute
+	// timeout is how long a job runs before it counts as hung.
+	timeout = 2 * time.Minute
 )
 
-// dir holds gompirun, once a test has needed it.
-var dir string
+// launcher is the gompirun that all tests of the process share. The first to need it builds it.
+var launcher struct {
+	sync.Mutex
+	dir, path string
+}
 
-// environ is taken before any test moves the user's cache, and Go's with it.
-var environ = os.Environ()
-
-var launcher = sync.OnceValues(func() (path string, err error) {
-	if dir, err = os.MkdirTemp("", "example"); err != nil {
-		return "", err
+func buildLauncher(t *testing.T) string {
+	t.Helper()
+	launcher.Lock()
+	defer launcher.Unlock()
+	if launcher.path == "" {
+		launcher.path = source.Build(t, "cmd/gompirun", launcher.dir)
 	}
-	path = filepath.Join(dir, "gompirun")
-	build := exec.Command("go", "build", "-o", path, "github.com/gompirun/gompi/cmd/gompirun")
-	build.Env = environ
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building gompirun: %w\n%s", err, out)
-	}
-	return path, nil
-})
+	return launcher.path
+}
 
-// Main is an example's TestMain. It runs the tests, or in a rank, main.
+// Main is an example's TestMain. It runs the tests, unless the process is a rank, which runs main.
 func Main(m *testing.M, main func()) {
 	if len(os.Args) > 1 && os.Args[1] == asProgram {
 		os.Args = slices.Delete(os.Args, 1, 2)
 		main()
 		return
 	}
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	launcher.dir = dir
 	m.Run()
-	_ = os.RemoveAll(dir) // it is temporary either way
 }
 
 // Job describes a run of the program.
@@ -71,19 +73,20 @@ type Outcome struct {
 // Run runs the job to its end.
 func (j Job) Run(t *testing.T) Outcome {
 	t.Helper()
-	self, selfErr := os.Executable()
-	gompirun, err := launcher()
-	if err = errors.Join(selfErr, err); err != nil {
+	self, err := os.Executable()
+	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	gompirun := buildLauncher(t)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, gompirun, slices.Concat(j.Options, []string{"-n", strconv.Itoa(j.Ranks), self, asProgram}, j.Args)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
+	err = cmd.Run()
+	if cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("%+v: %v\n%s%s", j, err, &stdout, &stderr)
 	}
 	return Outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}

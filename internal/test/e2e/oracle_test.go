@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/test/source"
 )
 
 var errDiffers = errors.New("the results differ")
@@ -53,6 +54,7 @@ func (p peer) compile(t *testing.T) string {
 	if _, err := os.Stat(p.path("bin/mpiexec")); err != nil {
 		t.Fatalf("run bench/peers/install first: %v", err)
 	}
+	source.Watch(t) // the test cache does not see gcc read the file
 	program, lib := filepath.Join(t.TempDir(), "oracle"), p.path("lib")
 	execute(t, nil, "gcc", "-O2", "-Wall", "testdata/oracle.c", "-I"+p.path("include"), "-L"+lib, "-Wl,-rpath,"+lib, "-lmpi", "-o", program)
 	return program
