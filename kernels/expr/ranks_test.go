@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/gompirun/gompi/internal/test/acceltest"
 	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/internal/test/source"
 	"github.com/gompirun/gompi/kernels/expr"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -136,10 +136,7 @@ func TestOnlyItsUsersLinkTheCompiler(t *testing.T) {
 		t.Skip("it builds programs")
 	}
 	for program, want := range map[string]bool{"kmeans": false, "welford": true} {
-		binary := filepath.Join(t.TempDir(), program)
-		if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../../examples/"+program).CombinedOutput(); err != nil {
-			t.Fatalf("%v: %s", err, out)
-		}
+		binary := source.Build(t, "examples/"+program, t.TempDir())
 		symbols, err := exec.CommandContext(t.Context(), "go", "tool", "nm", binary).Output()
 		if err != nil {
 			t.Fatal(err)
