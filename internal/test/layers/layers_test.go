@@ -1,52 +1,140 @@
-// Package layers holds the import graph to what docs/architecture.md says, and the public
-// API to api.txt.
 package layers
 
 import (
-	"os/exec"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gompirun/gompi/internal/test/source"
 )
 
-const module = "github.com/gompirun/gompi/"
+// importRules says which of the module's packages may import which, from the bottom up. The
+// syntax is that of Go's own go/build/deps_test.go:
+//
+//	a, b < c, d < e;
+//
+// lets c and d import a, b and all that those may import, and lets e import all four. It
+// does not let c import d. Names in capitals are not packages, but stand for all that is
+// below them. Every package is on the right of a < exactly once, before it is used on the
+// left of one. Test files may import anything.
+const importRules = `
+	# Small packages that know nothing of ranks or collectives.
+	NONE
+	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/numa, internal/sys/opaque
+	< internal/sys/guard
+	< SYS;
 
-// layers lists every package, from the top. A package imports only those of later lines.
-const layers = `
-	cmd/gompirun cmd/gompibench examples/hello examples/kmeans examples/welford
-	examples/cg examples/survive examples/train
-	examples/internal/program examples/internal/programtest
-	internal/test/layers internal/test/cluster internal/test/e2e kernels/internal/generate
-	bench internal/test/ranktest internal/test/acceltest internal/offload/driver/drivertest
-	internal/launch cmd/gompirun/internal/info internal/test/exprtest
-	collective metrics
-	comm
-	internal/communicator
-	internal/coll/intranode internal/coll/executor internal/coll/algorithm
-	internal/job internal/coll/schedule
-	internal/p2p internal/bootstrap/launcher internal/meter/prom
-	internal/meter
-	internal/p2p/match internal/coll/call internal/bootstrap internal/bootstrap/launcher/pmi
-	internal/shmem internal/transport/tcp internal/fault internal/coll
+	NONE < internal/fault/ranklist < internal/fault;
+	NONE < internal/settings, internal/wire;
+
+	SYS, internal/fault, internal/settings, internal/wire < BASE;
+
+	# Operators.
+	BASE
+	< internal/fold/ir, internal/fold/minifloat, internal/fold/simd
+	< internal/fold
+	< reduce;
+
+	# Devices: the contract, the engine, the public API, and the back ends.
+	internal/fold < internal/offload/driver, internal/offload/costmodel < internal/offload;
+	internal/fold < kernels, kernels/internal/sim, accel/cuda/internal/ptx;
+	internal/offload, reduce < accel < accel/emu, accel/memspace;
+	accel, kernels, accel/cuda/internal/ptx < accel/cuda;
+	reduce, kernels/internal/sim < kernels/expr;
+
+	# Bytes between ranks. Nothing here knows of types, operators or devices.
+	BASE
+	< internal/netauth
+	< internal/shmem
+	< internal/transport/tcp
+	< internal/p2p/match;
+
+	# Messages between any kinds of memory.
+	internal/p2p/match, internal/offload < internal/p2p;
+
+	# The table of collectives, and their algorithms as data.
+	BASE < internal/coll < internal/coll/schedule < internal/coll/algorithm;
+	internal/coll, internal/offload < internal/coll/call;
+	internal/coll < internal/meter < internal/meter/prom;
+
+	# How ranks find each other.
 	internal/netauth
-	accel/cuda accel/emu accel/memspace kernels/expr
-	accel kernels accel/cuda/internal/ptx kernels/internal/sim
-	internal/offload
-	internal/offload/costmodel internal/offload/driver reduce internal/fold/foldtest
-	internal/fold
-	internal/fold/ir internal/sys/numa/numatest
-	internal/fold/simd internal/fold/minifloat internal/sys/backoff internal/settings internal/sys/cpuinfo cmd/gompirun/internal/hostfile internal/launch/mux
-	internal/sys/numa internal/fault/ranklist bench/internal/chart
+	< internal/bootstrap, internal/bootstrap/launcher/pmi
+	< internal/bootstrap/launcher;
+
+	# A running job, the two ways to run a collective in it, and the communicator.
+	internal/bootstrap/launcher, internal/p2p, internal/coll/call, internal/meter < internal/job;
+	internal/job < internal/coll/intranode;
+	internal/job, internal/coll/schedule < internal/coll/executor;
+	internal/coll/intranode, internal/coll/executor, internal/coll/algorithm < internal/communicator;
+
+	# The public API of communicators and collectives.
+	internal/communicator, accel < comm < collective;
+	comm, internal/meter/prom < metrics;
+
+	collective, metrics, accel/cuda, accel/emu, accel/memspace, kernels/expr < LIBRARY;
+
+	# gompirun.
+	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;
+	internal/launch/mux, internal/bootstrap, internal/meter < internal/launch;
+	accel/cuda, accel/emu, internal/shmem < cmd/gompirun/internal/info;
+	internal/launch, internal/meter/prom, cmd/gompirun/internal/hostfile, cmd/gompirun/internal/info < cmd/gompirun;
+
+	# Support for tests.
+	NONE < internal/test/seed, internal/test/source;
+	internal/sys/numa < internal/sys/numa/numatest;
+	internal/fold < internal/fold/foldtest;
+	kernels/expr < internal/test/exprtest;
+	internal/offload/driver, internal/fold/foldtest, internal/test/exprtest < internal/offload/driver/drivertest;
+	LIBRARY, internal/fold/foldtest, internal/test/exprtest < internal/test/acceltest, internal/test/ranktest;
+	internal/test/source < internal/test/layers, examples/internal/programtest;
+	NONE < internal/test/cluster, internal/test/e2e, internal/test/release;
+
+	# Benchmarks, examples and generators.
+	NONE < bench/internal/chart, kernels/internal/generate;
+	LIBRARY, internal/launch, internal/fold/foldtest, bench/internal/chart < bench < cmd/gompibench;
+
+	LIBRARY
+	< examples/internal/program
+	< examples/cg, examples/hello, examples/kmeans, examples/survive, examples/train, examples/welford;
 `
 
-// list returns what go list says of each package, as words.
-func list(t *testing.T, field string) map[string][]string {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
-	if err != nil {
-		t.Fatal(err)
+// parseRules returns, for each name in importRules, the set of names that are below it.
+func parseRules(t *testing.T) map[string]map[string]bool {
+	below := map[string]map[string]bool{"NONE": {}}
+	for rule := range strings.SplitSeq(regexp.MustCompile(`#.*`).ReplaceAllString(importRules, ""), ";") {
+		allowed := map[string]bool{}
+		for i, list := range strings.Split(rule, "<") {
+			names := strings.Fields(strings.ReplaceAll(list, ",", " "))
+			for _, name := range names {
+				switch {
+				case i == 0 && below[name] == nil:
+					t.Fatalf("importRules uses %s before a rule has placed it", name)
+				case i > 0 && below[name] != nil:
+					t.Fatalf("importRules places %s twice", name)
+				case i > 0:
+					below[name] = maps.Clone(allowed)
+				}
+			}
+			for _, name := range names {
+				allowed[name] = true
+				maps.Copy(allowed, below[name])
+			}
+		}
 	}
+	return below
+}
+
+// list returns one of go list's lists of import paths for each package of the module. The
+// paths of the module's own packages are relative to its root.
+func list(t *testing.T, field string) map[string][]string {
+	out := source.Go(t, "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, "./...")
 	packages := map[string][]string{}
-	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "./")) {
+	for line := range strings.Lines(strings.ReplaceAll(out, module, "./")) {
 		words := strings.Fields(line)
 		packages[words[0]] = words[1:]
 	}
@@ -54,28 +142,27 @@ func list(t *testing.T, field string) map[string][]string {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	depth := map[string]int{}
-	for i, line := range strings.Split(layers, "\n") {
-		for name := range strings.FieldsSeq(line) {
-			depth["./"+name] = i
+	below, packages := parseRules(t), list(t, "Imports")
+	for name := range below {
+		if _, exists := packages["./"+name]; !exists && name != strings.ToUpper(name) {
+			t.Errorf("importRules has %s, which is not a package", name)
 		}
 	}
-	packages := list(t, "Imports")
-	if len(packages) != len(depth) {
-		t.Errorf("there are %d packages, and the layers have %d", len(packages), len(depth))
-	}
-	for name, imports := range packages {
-		if depth[name] == 0 {
-			t.Errorf("%s is in no layer", name)
+	for path, imports := range packages {
+		name := strings.TrimPrefix(path, "./")
+		if below[name] == nil {
+			t.Errorf("%s is missing from importRules", name)
+			continue
 		}
-		for _, imported := range imports {
-			if strings.HasPrefix(imported, "./") && depth[imported] <= depth[name] {
-				t.Errorf("%s imports %s", name, imported)
+		for _, path := range imports {
+			if imported, ours := strings.CutPrefix(path, "./"); ours && !below[name][imported] {
+				t.Errorf("%s imports %s, which importRules does not allow", name, imported)
 			}
 		}
 	}
 }
 
+// What a program links includes packages from outside the module, which importRules leaves out.
 func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 	deps := list(t, "Deps")
 	for name, unwanted := range map[string][]string{
@@ -86,10 +173,24 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 		"./internal/p2p/match":      {"./internal/fold"},
 		"./internal/coll/algorithm": {"./internal/fold", "net"},
 	} {
+		if len(deps[name]) == 0 {
+			t.Errorf("%s is not a package", name)
+		}
 		for _, u := range unwanted {
-			if len(deps[name]) == 0 || slices.Contains(deps[name], u) {
-				t.Errorf("%s is missing, or links %s", name, u)
+			if slices.Contains(deps[name], u) {
+				t.Errorf("%s links %s", name, u)
 			}
 		}
+	}
+}
+
+func TestInternalHasFewEntries(t *testing.T) {
+	const limit = 18
+	entries, err := os.ReadDir(filepath.Join(source.Root(t), "internal"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(entries) > limit {
+		t.Errorf("internal has %d entries, and may have %d: put a new package below the layer that it belongs to", len(entries), limit)
 	}
 }
