@@ -45,7 +45,8 @@ func (c *common) kernels() ([]*fold.Kernel, error) {
 	var kernels []*fold.Kernel
 	var missing error
 	for _, kind := range c.kinds {
-		if all := fold.Builtins(); c.codes == nil {
+		if c.codes == nil {
+			all := fold.Builtins()
 			kernels = append(kernels, all[slices.IndexFunc(all, func(k *fold.Kernel) bool { return k.Type.Kind == kind })])
 		}
 		for _, code := range c.codes {

@@ -35,7 +35,8 @@ func (o *operands) fill(a *arena, inPlace bool) (err error) {
 		if whole, err = a.destination(o.memory, o.blocks(o.SrcCut || o.DstCut)*o.bytes); err != nil {
 			return err
 		}
-		switch o.src, o.dst = whole, whole; {
+		o.src, o.dst = whole, whole
+		switch {
 		case o.SrcCut && !o.DstCut:
 			o.dst = o.block(whole, o.rank)
 		case o.DstCut && !o.SrcCut:

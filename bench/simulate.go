@@ -108,7 +108,8 @@ func (b *simulateBench) run(_ context.Context, out *report) error {
 func (b *simulateBench) place(ranks int) *schedule.Placement {
 	labels, hosts := make([]int, ranks), (ranks+b.perHost-1)/b.perHost
 	for rank := range labels {
-		if labels[rank] = rank / b.perHost; b.cyclic {
+		labels[rank] = rank / b.perHost
+		if b.cyclic {
 			labels[rank] = rank % hosts
 		}
 	}
@@ -165,7 +166,8 @@ func needsOf(a *algorithm.Algorithm, p schedule.Problem, sizes []int) []need {
 		s := schedule.Build(a.Record, p)
 		remote := slices.DeleteFunc(s.Peers(), func(peer int) bool { return p.HostOf[peer] == p.HostOf[p.Rank] })
 		for i, block := range sizes {
-			if blocks := s.Blocks[schedule.In]; !p.Kind.Shape().SrcCut {
+			if !p.Kind.Shape().SrcCut {
+				blocks := s.Blocks[schedule.In]
 				block = (block + blocks - 1) / blocks
 			}
 			needs[i] = need{max(needs[i].Connections, len(remote)), max(needs[i].Memory, executor.Memory(s, ranks, block))}

@@ -107,7 +107,8 @@ func (s *sweep[R]) runRank(ctx context.Context, c *comm.Comm, out *report, timeC
 	}
 	for _, sc := range s.cases {
 		r, err := timeCase(ctx, &a, sc)
-		if a.freeInto(&err); err != nil {
+		a.freeInto(&err)
+		if err != nil {
 			return fmt.Errorf("%s of %s in %s memory: %w", s.args[0], formatSize(sc.bytes), sc.memory, err)
 		}
 		if c.Rank() == 0 {

@@ -86,7 +86,8 @@ func (c chaos) rank(ctx context.Context, world *comm.Comm) (err error) {
 		p.places = ranktest.AllPlaces
 	}
 	err = c.endure(ctx, world, p)
-	if err = errors.Join(err, world.Close()); p.device != nil {
+	err = errors.Join(err, world.Close())
+	if p.device != nil {
 		err = errors.Join(err, p.device.Close())
 	}
 	return errors.Join(err, goleak.Find(goleak.IgnoreAnyFunction("testing.(*T).Run")), leftOpen())
@@ -98,7 +99,8 @@ func (c chaos) endure(ctx context.Context, world *comm.Comm, p program) error {
 	struck := make(chan struct{})
 	go func() {
 		defer close(struck)
-		if time.Sleep(c.after); world.Rank() == (c.victim+1)%world.Size() && c.mishap == stop {
+		time.Sleep(c.after)
+		if world.Rank() == (c.victim+1)%world.Size() && c.mishap == stop {
 			_ = unix.Kill(pids[c.victim], unix.SIGSTOP) // a rank that is gone shows in its own outcome
 			time.Sleep(c.pause)
 			_ = unix.Kill(pids[c.victim], unix.SIGCONT)

@@ -47,7 +47,8 @@ func TestGradientIsTheSlopeOfTheLoss(t *testing.T) {
 		above := n.forward(0, 0)
 		n.params[i] = p - h
 		slope := (above - n.forward(0, 0)) / (2 * h)
-		if n.params[i] = p; !(math.Abs(slope-float64(n.gradient[i])) < 1e-3) {
+		n.params[i] = p
+		if !(math.Abs(slope-float64(n.gradient[i])) < 1e-3) {
 			t.Errorf("parameter %d has the gradient %v, and the slope %v", i, n.gradient[i], slope)
 		}
 	}
@@ -63,7 +64,8 @@ func TestCheckNoticesOneWrongBit(t *testing.T) {
 			if c.Rank() >= firstWrong {
 				n.params[7] = math.Float32frombits(math.Float32bits(n.params[7]) ^ 1)
 			}
-			if err = compare(ctx, c, small, n); c.Rank() == 0 {
+			err = compare(ctx, c, small, n)
+			if c.Rank() == 0 {
 				return ranktest.Says(err, nil, says)
 			}
 			return err

@@ -83,10 +83,12 @@ func (p *panel) plot(names *[]string, legend bool) (*plot.Plot, error) {
 		}
 		index := slices.Index(*names, s.name)
 		line.Color, marks.Color = colours[index%len(colours)], colours[index%len(colours)]
-		if marks.Shape, marks.Radius = plotutil.Shape(index), 1.8; index == 0 {
+		marks.Shape, marks.Radius = plotutil.Shape(index), 1.8
+		if index == 0 {
 			line.Width = 2.5
 		}
-		if out.Add(line, marks); legend {
+		out.Add(line, marks)
+		if legend {
 			out.Legend.Add(s.name, line, marks)
 		}
 	}

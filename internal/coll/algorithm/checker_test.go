@@ -94,7 +94,8 @@ func (r *runner) blame(err error) error {
 
 // begin posts a rank's next round.
 func (c *checker) begin(r *runner) error {
-	if r.heard.Or(&r.heard, &r.hearing); r.round >= r.checkedAfter {
+	r.heard.Or(&r.heard, &r.hearing)
+	if r.round >= r.checkedAfter {
 		r.heard.SetBit(&r.heard, r.rank, 1)
 	}
 	if r.round == len(r.Rounds) {
@@ -168,7 +169,8 @@ func (c *checker) meet(from, to *runner) error {
 }
 
 func (c *checker) settle(r *runner) {
-	if r.waiting--; r.waiting == 0 {
+	r.waiting--
+	if r.waiting == 0 {
 		c.ready = append(c.ready, r)
 	}
 }

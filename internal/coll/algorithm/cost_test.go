@@ -80,7 +80,8 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 			for i, place := range places {
 				p, net := schedule.Problem{Placement: place, Kind: k}, networks[i%len(networks)]
 				compare(p, net, errs, regrets)
-				if p.Root = place.Size() * 2 / 3; isRooted(k) {
+				p.Root = place.Size() * 2 / 3
+				if isRooted(k) {
 					compare(p, net, slices.Clone(errs), elsewhere) // costs are for root 0
 				}
 			}

@@ -119,7 +119,9 @@ func distribute(b *schedule.Builder, own schedule.Ref, into func(block int) sche
 	}
 	places := make([]schedule.Ref, b.Size())
 	for block := range places {
-		if places[block] = own; block != me {
+		if block == me {
+			places[block] = own
+		} else {
 			places[block] = into(block)
 		}
 	}

@@ -39,7 +39,8 @@ type Machine struct {
 type extremes struct{ least, most int64 }
 
 func (e *extremes) add(n int64) {
-	if e.most = max(e.most, n); e.least == 0 || n < e.least {
+	e.most = max(e.most, n)
+	if e.least == 0 || n < e.least {
 		e.least = n
 	}
 }

@@ -76,10 +76,12 @@ func TestMutatedSchedulesFail(t *testing.T) {
 				for round := range sound.Rounds {
 					for step := range p.Size() {
 						s := schedule.Build(a.Record, p)
-						if w.schedules[rank] = s; !mutate(s, &s.Rounds[round], step) {
+						w.schedules[rank] = s
+						if !mutate(s, &s.Rounds[round], step) {
 							continue
 						}
-						if mutants++; check(w) == nil {
+						mutants++
+						if check(w) == nil {
 							t.Errorf("%s: %v passes with %q at rank %d, round %d, step %d", a.Name, w, name, rank, round, step)
 						}
 					}

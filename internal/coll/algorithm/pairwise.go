@@ -56,7 +56,8 @@ func pairwise(b *schedule.Builder) {
 	for _, c := range copies {
 		b.Copy(c[0], c[1])
 	}
-	if b.EndRound(); b.Flow != coll.AllToAll || b.Lengths == coll.Private {
+	b.EndRound()
+	if b.Flow != coll.AllToAll || b.Lengths == coll.Private {
 		agree(b)
 	}
 }

@@ -9,7 +9,8 @@ import (
 // simulate returns the picoseconds until the last rank has finished, for a collective whose
 // blocks have n bytes. As in the costs, slabs follow one another.
 func simulate(w *world, net Network, n int64) int64 {
-	if blocks := int64(w.schedules[0].Blocks[schedule.In]); !w.SrcCut && !w.DstCut {
+	if !w.SrcCut && !w.DstCut {
+		blocks := int64(w.schedules[0].Blocks[schedule.In])
 		n = (n + blocks - 1) / blocks
 	}
 	slab := int64(schedule.Slab(w.Size()))
@@ -83,7 +84,8 @@ func (s *simulator) begin(rank int, now int64) {
 	r.missing, r.bundled = len(round.Sends)+1, 0
 	for _, t := range round.Recvs {
 		r.bundled += s.bundle(t)
-		if r.arrived[t.Peer]--; r.arrived[t.Peer] < 0 {
+		r.arrived[t.Peer]--
+		if r.arrived[t.Peer] < 0 {
 			r.missing++
 		}
 	}
@@ -120,7 +122,8 @@ func (s *simulator) receive(from, to int, since, busy int64) {
 	r := &s.ranks[to]
 	_, end := r.receiver.take(since, busy)
 	s.at(end, func(now int64) {
-		if r.arrived[from]++; r.arrived[from] <= 0 {
+		r.arrived[from]++
+		if r.arrived[from] <= 0 {
 			s.settle(to, now)
 		}
 	})
@@ -129,7 +132,8 @@ func (s *simulator) receive(from, to int, since, busy int64) {
 // settle ends one of a round's transfers, and after the last the round.
 func (s *simulator) settle(rank int, now int64) {
 	r := &s.ranks[rank]
-	if r.missing--; r.missing > 0 {
+	r.missing--
+	if r.missing > 0 {
 		return
 	}
 	bytes := r.bundled

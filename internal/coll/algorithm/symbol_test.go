@@ -159,7 +159,8 @@ func (m *memory) fold(f schedule.Fold) error {
 		if i == 0 {
 			first = v
 		}
-		switch trees[i] = v.tree; {
+		trees[i] = v.tree
+		switch {
 		case err != nil:
 			return err
 		case v.form != first.form || v.form == final:
@@ -168,8 +169,10 @@ func (m *memory) fold(f schedule.Fold) error {
 			return errResult
 		}
 	}
-	if first.tree = documented(trees); m.Folds {
-		if first.form = final; m.Partial(f.Dst) {
+	first.tree = documented(trees)
+	if m.Folds {
+		first.form = final
+		if m.Partial(f.Dst) {
 			first.form = partial
 		}
 	}

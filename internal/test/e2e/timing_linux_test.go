@@ -28,7 +28,8 @@ func timed(t *testing.T, body ranktest.Body) {
 		t.Run(transport, func(t *testing.T) {
 			job := ranktest.Job{Ranks: 2, Config: comm.Config{Transport: transport}}
 			for _, o := range job.Outcomes(t, body, fmt.Sprint("GOMAXPROCS=", max(runtime.NumCPU()/2, 1))) {
-				if t.Log(strings.TrimSuffix(o.Output, "the rank has finished\n")); o.Status > 0 {
+				t.Log(strings.TrimSuffix(o.Output, "the rank has finished\n"))
+				if o.Status > 0 {
 					t.Fail()
 				}
 			}
@@ -37,7 +38,8 @@ func timed(t *testing.T, body ranktest.Body) {
 }
 
 func within(what string, took, limit time.Duration) error {
-	if fmt.Printf("%s: %v\n", what, took); took > limit {
+	fmt.Printf("%s: %v\n", what, took)
+	if took > limit {
 		return fmt.Errorf("that is over %v", limit)
 	}
 	return nil
