@@ -20,6 +20,7 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/internal/test/seed"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -54,15 +55,18 @@ func newChaos(seed uint64) chaos {
 	return c
 }
 
-// TestChaos runs as many rounds as GOMPI_TEST_CHAOS says.
+// TestChaos runs as many rounds as GOMPI_TEST_CHAOS says. Every third has a fresh seed.
 func TestChaos(t *testing.T) {
 	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("GOMPI_TEST_CHAOS"), strconv.Itoa(scaled(36))))
 	if err != nil {
 		t.Fatal("GOMPI_TEST_CHAOS:", err)
 	}
-	for seed := range uint64(rounds) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			c := newChaos(seed)
+	for round := range uint64(rounds) {
+		t.Run(fmt.Sprint(round), func(t *testing.T) {
+			c := newChaos(round)
+			if round%3 == 2 {
+				c = newChaos(seed.Fresh(t) + round)
+			}
 			job := ranktest.Job{Ranks: len(c.hosts), Config: comm.Config{Transport: c.transport}, Adjust: placed(c.hosts, 0)}
 			for rank, o := range job.Outcomes(t, c.rank) {
 				if killed := c.mishap == kill && rank == c.victim; killed && o.Status != -1 || !killed && o.Status != 0 {

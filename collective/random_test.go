@@ -12,6 +12,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/internal/test/seed"
 )
 
 func withSlab(bytes int) func(int, *ranktest.Rank) {
@@ -26,14 +27,36 @@ func scaled(n int) int {
 	return n
 }
 
+// twoSeeds is a program that draws half of its steps from its own seed, which is the same in
+// every run of the test, and the rest from a fresh one.
+type twoSeeds struct {
+	program
+	fresh uint64
+}
+
+func (p program) withFreshSeed(t *testing.T) twoSeeds {
+	t.Helper()
+	return twoSeeds{p, seed.Fresh(t)<<8 + p.seed}
+}
+
+func (p twoSeeds) run(ctx context.Context, c *comm.Comm) error {
+	first, second := p.program, p.program
+	first.steps = p.steps / 2
+	second.seed, second.steps = p.fresh, p.steps-first.steps
+	if err := first.run(ctx, c); err != nil {
+		return err
+	}
+	return second.run(ctx, c)
+}
+
 func TestRandomProgramsOnTheHost(t *testing.T) {
 	onEach(t, algorithms, func(t *testing.T, cfg comm.Config) {
 		for ranks := 1; ranks <= 9; ranks++ {
-			p := program{seed: uint64(ranks), steps: scaled(40), maxBytes: 8 << 10, places: ranktest.HostPlaces}
+			p := program{seed: uint64(ranks), steps: scaled(40), maxBytes: 8 << 10, places: ranktest.HostPlaces}.withFreshSeed(t)
 			ranktest.Job{Ranks: ranks, Config: cfg, Adjust: withSlab(16 << ranks % 1000)}.Run(t, p.run)
 		}
 		for ranks := 2; ranks <= 3; ranks++ {
-			ranktest.Run(t, ranks, cfg, program{seed: uint64(ranks), steps: scaled(40), maxBytes: 3 << 20, places: ranktest.HostPlaces}.run)
+			ranktest.Run(t, ranks, cfg, program{seed: uint64(ranks), steps: scaled(40), maxBytes: 3 << 20, places: ranktest.HostPlaces}.withFreshSeed(t).run)
 		}
 	})
 }
@@ -44,7 +67,7 @@ func TestRandomProgramsAcrossHosts(t *testing.T) {
 	for _, algorithm := range []string{"auto", "doubling", "halving", "direct", "hierarchical"} {
 		t.Run(algorithm, func(t *testing.T) {
 			for i, hosts := range []string{"abb", "aabb", "ababab", "aaaabbc", "aaabbbbb", "abccccaabbb"} {
-				p := program{seed: uint64(i), steps: scaled(48), maxBytes: 16 << 10, places: ranktest.HostPlaces}
+				p := program{seed: uint64(i), steps: scaled(48), maxBytes: 16 << 10, places: ranktest.HostPlaces}.withFreshSeed(t)
 				ranktest.Job{Ranks: len(hosts), Config: comm.Config{Algorithm: algorithm}, Adjust: placed(hosts, 64<<i)}.Run(t, p.run)
 			}
 		})
@@ -64,7 +87,7 @@ func setOffload(c *comm.Comm, mode string) {
 
 // underEachSetting runs p with either operator forced, with the model choosing, and with
 // ranks that disagree.
-func (p program) underEachSetting(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+func (p twoSeeds) underEachSetting(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 	p.device = d
 	modes := []string{"device", "host", "auto"}
 	for _, mode := range append(modes, modes[c.Rank()%len(modes)]) {
@@ -80,11 +103,11 @@ func TestRandomProgramsOnDevices(t *testing.T) {
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 			t.Run("small slabs", func(t *testing.T) {
-				p := program{seed: 1, steps: scaled(60), maxBytes: 32 << 10, places: ranktest.AllPlaces}
+				p := program{seed: 1, steps: scaled(60), maxBytes: 32 << 10, places: ranktest.AllPlaces}.withFreshSeed(t)
 				ranktest.Job{Ranks: 3, Config: cfg, Adjust: withSlab(2048)}.Spawn(t, ranktest.OnDevice(open, ranktest.First, p.underEachSetting))
 			})
 			t.Run("large", func(t *testing.T) {
-				p := program{seed: 2, steps: scaled(32), maxBytes: 12 << 20, places: ranktest.AllPlaces}
+				p := program{seed: 2, steps: scaled(32), maxBytes: 12 << 20, places: ranktest.AllPlaces}.withFreshSeed(t)
 				ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, ranktest.OnDevice(open, ranktest.First, p.underEachSetting))
 			})
 		})
@@ -94,7 +117,7 @@ func TestRandomProgramsOnDevices(t *testing.T) {
 func TestRandomProgramsOnDevicesAcrossHosts(t *testing.T) {
 	needSharedMemory(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
-		p := program{seed: 5, steps: scaled(32), maxBytes: 2 << 20, places: ranktest.AllPlaces}
+		p := program{seed: 5, steps: scaled(32), maxBytes: 2 << 20, places: ranktest.AllPlaces}.withFreshSeed(t)
 		job := ranktest.Job{Ranks: 4, Config: comm.Config{Algorithm: "hierarchical"}, Adjust: placed("aabb", 0)}
 		job.Spawn(t, ranktest.OnDevice(open, ranktest.First, p.underEachSetting))
 	})
@@ -108,8 +131,11 @@ func TestRandomProgramsOnSeveralDevices(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEach(t, algorithms, func(t *testing.T, cfg comm.Config) {
 				cfg.Offload = "device"
+				p := program{seed: 3, steps: scaled(24), maxBytes: 64 << 10, places: ranktest.AllPlaces}.withFreshSeed(t)
 				ranktest.Job{Ranks: 5, Config: cfg, Adjust: withSlab(4096)}.Run(t, ranktest.OnDevice(emu.Open, pick, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
-					return program{seed: 3, steps: scaled(24), maxBytes: 64 << 10, places: ranktest.AllPlaces, device: d}.run(ctx, c)
+					own := p
+					own.device = d
+					return own.run(ctx, c)
 				}))
 			})
 		})
@@ -119,8 +145,8 @@ func TestRandomProgramsOnSeveralDevices(t *testing.T) {
 func TestSomeRanksHaveNoDevice(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 		cfg.Offload = "device"
+		p := program{seed: 4, steps: scaled(24), maxBytes: 256 << 10, places: []ranktest.Place{ranktest.InSlice, ranktest.InSlice}}.withFreshSeed(t)
 		ranktest.Job{Ranks: 3, Config: cfg}.Spawn(t, func(ctx context.Context, c *comm.Comm) (err error) {
-			p := program{seed: 4, steps: scaled(24), maxBytes: 256 << 10, places: []ranktest.Place{ranktest.InSlice, ranktest.InSlice}}
 			if c.Rank() != 1 {
 				p.places[0] = ranktest.InDevice
 				if p.device, err = emu.Open(0); err != nil {

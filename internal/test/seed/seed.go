@@ -22,9 +22,20 @@ func Fresh(tb testing.TB) uint64 {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Logf("to repeat this run, set %s=%d", variable, seed)
+	logged.Lock()
+	defer logged.Unlock()
+	if !logged.by[tb] {
+		logged.by[tb] = true
+		tb.Logf("to repeat this run, set %s=%d", variable, seed)
+	}
 	return seed
 }
+
+// logged holds the tests that have logged the seed, so that each does it once.
+var logged = struct {
+	sync.Mutex
+	by map[testing.TB]bool
+}{by: map[testing.TB]bool{}}
 
 // ofProcess first runs within a test, where Go's test cache sees it read the variable. So a
 // result that was cached under one value is not reused under another.
