@@ -4,18 +4,21 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/test/seed"
 )
 
 // exhaustive asks for every root on every placement, which takes minutes.
 var exhaustive = os.Getenv("GOMPI_TEST_EXHAUSTIVE") != ""
 
-// problems returns those to check on some ranks. Beyond a few ranks they are a seeded sample.
-func problems(k coll.Kind, a *Algorithm, ranks int) (all []schedule.Problem) {
+// problems returns the problems to check on the given number of ranks. Beyond a few ranks it
+// returns a sample: two problems that are always the same, and one that the fresh seed picks.
+func problems(k coll.Kind, a *Algorithm, ranks int, fresh uint64) (all []schedule.Problem) {
 	const few = 10
 	places, roots, s := placements(ranks), 1, k.Shape()
 	if a.Name != settings.Hierarchical && !exhaustive { // no other looks at the placement
@@ -36,15 +39,32 @@ func problems(k coll.Kind, a *Algorithm, ranks int) (all []schedule.Problem) {
 		return all
 	}
 	rand.New(rand.NewPCG(uint64(k), uint64(ranks))).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	return all[:min(len(all), 3)]
+	const fixed = 2
+	if len(all) <= fixed {
+		return all
+	}
+	random := rand.New(rand.NewPCG(fresh, uint64(k)<<8+uint64(ranks)))
+	return append(all[:fixed], all[fixed+random.IntN(len(all)-fixed)])
+}
+
+// The tests allocate gigabytes and keep a few megabytes. At its usual pace the collector
+// would take half of their time.
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000)
+	m.Run()
 }
 
 func TestEveryScheduleIsRight(t *testing.T) {
+	maxRanks := 64
+	if testing.Short() {
+		maxRanks = 16
+	}
 	for k, a := range eachAlgorithm {
 		t.Run(k.String()+"/"+a.Name, func(t *testing.T) {
 			t.Parallel()
-			for ranks := 1; ranks <= 64; ranks++ {
-				for _, p := range problems(k, a, ranks) {
+			fresh := seed.Fresh(t)
+			for ranks := 1; ranks <= maxRanks; ranks++ {
+				for _, p := range problems(k, a, ranks, fresh) {
 					w := build(a, p)
 					if err := check(w); err != nil {
 						t.Fatalf("%v: %v", w, err)
