@@ -3,9 +3,10 @@ GO ?= go
 CASES ?=
 # Tests for `make test-cluster`, such as: make test-cluster TESTS=SameBits/srun
 TESTS ?=
-CONCURRENT := ./accel/... ./collective/... ./comm/... ./internal/netauth ./internal/bootstrap ./internal/p2p/match ./internal/launch/mux
+# The last release. `make test-release` checks that the working tree keeps what it offered.
+RELEASE := 809f45fd6b00fa7f9e531a015a2f8b14459262b1
 
-.PHONY: soak test-race test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
+.PHONY: soak test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -18,9 +19,13 @@ run: build
 test:
 	CGO_ENABLED=0 $(GO) test -vet=off ./...
 
-# It needs a C compiler. It stands apart to keep test short, since it builds everything again.
+# It needs a C compiler. It is not part of test, since it builds everything again.
 test-race:
-	$(GO) test -vet=off -race -short $(CONCURRENT)
+	$(GO) test -vet=off -race -short ./...
+
+# The API, flags, variables and examples of the release. It needs git's history.
+test-release:
+	CGO_ENABLED=0 $(GO) test -vet=off -count 1 -tags release ./internal/test/release -release $(RELEASE)
 
 # Three hosts in namespaces, with real ssh, Slurm and MPI launchers. It needs root.
 test-cluster: build
