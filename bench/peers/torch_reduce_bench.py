@@ -29,7 +29,7 @@ def batch(tensor: torch.Tensor, calls: int) -> float:
         torch.cuda.synchronize()
     mean = torch.tensor([(time.perf_counter() - start) / calls], device="cuda")
     dist.all_reduce(mean, dist.ReduceOp.MAX)
-    return mean.item()
+    return float(mean.item())
 
 
 for size in sizes:
