@@ -40,7 +40,7 @@ type simulateBench struct {
 
 func (b *simulateBench) declare(f *flag.FlagSet) {
 	b.network = algorithm.Usual
-	far := &b.network.Far
+	far := &b.network.InterNode
 	list(f, &b.collectives, "collective", "allreduce", "a `list` of collectives, or all", namesOrAll(timedKinds))
 	list(f, &b.ranks, "n", "16,256,4096,65536", "a `list` of numbers of ranks", each(wholeNumber(2, maxModelled)))
 	single(f, &b.perHost, "per-host", "8", "the `number` of ranks on a host", wholeNumber(1, maxPerHost))
@@ -90,7 +90,7 @@ func (b *simulateBench) prepare() (rows int, _ error) {
 }
 
 func (b *simulateBench) run(_ context.Context, out *report) error {
-	far := b.network.Far
+	far := b.network.InterNode
 	err := out.note(assumptions{"assumptions", b.perHost, b.cyclic, float64(far.Latency) / 1e6, float64(far.Message) / 1e6, rounded(bandwidth(far.Byte))})
 	if err != nil {
 		return err

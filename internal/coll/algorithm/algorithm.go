@@ -1,7 +1,10 @@
 // Package algorithm holds the algorithms that run as schedules, and chooses among them.
 //
-// In each of them every rank hears, through others, from every rank. So no rank finishes
-// a call that another has made differently. Everything here is pure.
+// In every algorithm, each rank depends on a message from every other rank, directly or
+// through others. So no rank can finish a call that another rank made with different
+// arguments.
+//
+// The functions have no side effects and may run concurrently.
 package algorithm
 
 import (
@@ -19,49 +22,49 @@ type Algorithm struct {
 }
 
 var (
-	halved         = &Algorithm{settings.Halving, halving, halvingCost}
-	doubled        = &Algorithm{settings.Doubling, doubling, slabs(doublingCost)}
-	reduceScatters = []*Algorithm{
-		{settings.Doubling, doubling, slabs(scatteredDoublingCost)},
-		{settings.Direct, apart(hierarchical), slabs(scatteredDirectCost)},
-		{settings.Hierarchical, hierarchical, slabs(scatteredHierarchicalCost)},
+	halvingAlgorithm  = &Algorithm{settings.Halving, halving, halvingCost}
+	doublingAlgorithm = &Algorithm{settings.Doubling, doubling, perSlab(doublingCost)}
+	reduceScatters    = []*Algorithm{
+		{settings.Doubling, doubling, perSlab(reduceScatterDoublingCost)},
+		{settings.Direct, flat(hierarchical), perSlab(reduceScatterDirectCost)},
+		{settings.Hierarchical, hierarchical, perSlab(reduceScatterHierarchicalCost)},
 	}
-	paired     = &Algorithm{settings.Direct, pairwise, slabs(pairwiseCost)}
-	allgathers = []*Algorithm{
-		{settings.Doubling, bruckAllgather, slabs(bruckAllgatherCost)},
-		paired,
-		{settings.Hierarchical, hierarchicalAllgather, slabs(hierarchicalAllgatherCost)},
+	pairwiseAlgorithm = &Algorithm{settings.Direct, pairwise, perSlab(pairwiseCost)}
+	allgathers        = []*Algorithm{
+		{settings.Doubling, bruckAllgather, perSlab(bruckAllgatherCost)},
+		pairwiseAlgorithm,
+		{settings.Hierarchical, hierarchicalAllgather, perSlab(hierarchicalAllgatherCost)},
 	}
-	scans  = []*Algorithm{{settings.Doubling, scan, slabs(scanCost)}}
-	rooted = &Algorithm{settings.Direct, pairwise, slabs(rootedCost)}
+	scans           = []*Algorithm{{settings.Doubling, scan, perSlab(scanCost)}}
+	linearAlgorithm = &Algorithm{settings.Direct, pairwise, perSlab(linearCost)}
 
 	byKind = [coll.Kinds][]*Algorithm{
-		coll.Barrier: {{settings.Doubling, agree, agreeCost}},
+		coll.Barrier: {{settings.Doubling, dissemination, disseminationCost}},
 		coll.Allreduce: {
-			doubled,
-			{settings.Direct, apart(hierarchical), cutSlabs(directCost)},
-			{settings.Hierarchical, hierarchical, cutSlabs(hierarchicalCost)},
-			halved,
+			doublingAlgorithm,
+			{settings.Direct, flat(hierarchical), perSlabOfVector(directCost)},
+			{settings.Hierarchical, hierarchical, perSlabOfVector(hierarchicalCost)},
+			halvingAlgorithm,
 		},
 		coll.Reduce: {
-			doubled,
-			{settings.Direct, apart(hierarchical), cutSlabs(directReduceCost)},
-			{settings.Hierarchical, hierarchical, cutSlabs(hierarchicalReduceCost)},
-			halved,
+			doublingAlgorithm,
+			{settings.Direct, flat(hierarchical), perSlabOfVector(directReduceCost)},
+			{settings.Hierarchical, hierarchical, perSlabOfVector(hierarchicalReduceCost)},
+			halvingAlgorithm,
 		},
 		coll.Bcast: {
-			{settings.Doubling, binomialBcast, slabs(binomialBcastCost)},
-			{settings.Direct, apart(scatterBcast), cutSlabs(directBcastCost)},
-			{settings.Hierarchical, scatterBcast, cutSlabs(hierarchicalBcastCost)},
+			{settings.Doubling, binomialBcast, perSlab(binomialBcastCost)},
+			{settings.Direct, flat(scatterBcast), perSlabOfVector(directBcastCost)},
+			{settings.Hierarchical, scatterBcast, perSlabOfVector(hierarchicalBcastCost)},
 		},
-		coll.Gather:         {{settings.Doubling, binomialGather, slabs(binomialCost)}, rooted},
-		coll.Gatherv:        {rooted},
-		coll.Scatter:        {{settings.Doubling, binomialScatter, slabs(binomialCost)}, rooted},
-		coll.Scatterv:       {rooted},
+		coll.Gather:         {{settings.Doubling, binomialGather, perSlab(binomialCost)}, linearAlgorithm},
+		coll.Gatherv:        {linearAlgorithm},
+		coll.Scatter:        {{settings.Doubling, binomialScatter, perSlab(binomialCost)}, linearAlgorithm},
+		coll.Scatterv:       {linearAlgorithm},
 		coll.Allgather:      allgathers,
 		coll.Allgatherv:     allgathers,
-		coll.Alltoall:       {{settings.Doubling, bruckAlltoall, slabs(bruckAlltoallCost)}, paired},
-		coll.Alltoallv:      {{settings.Direct, pairwise, slabs(privatePairwiseCost)}},
+		coll.Alltoall:       {{settings.Doubling, bruckAlltoall, perSlab(bruckAlltoallCost)}, pairwiseAlgorithm},
+		coll.Alltoallv:      {{settings.Direct, pairwise, perSlab(alltoallvCost)}},
 		coll.ReduceScatter:  reduceScatters,
 		coll.ReduceScatterv: reduceScatters,
 		coll.Scan:           scans,
@@ -70,20 +73,22 @@ var (
 	}
 )
 
-// For returns the algorithms of a collective. The first takes O(log p) links, if any does.
+// For returns the algorithms of a collective. If any of them has each rank talk to only O(log
+// p) peers, it is the first.
 func For(k coll.Kind) []*Algorithm { return byKind[k] }
 
 // Names returns the names of the algorithms.
 func Names() (names []string) {
-	for _, a := range byKind[coll.Allreduce] { // which has one of each
+	for _, a := range byKind[coll.Allreduce] { // Allreduce has an algorithm of every name
 		names = append(names, a.Name)
 	}
 	return names
 }
 
-// small is the size of a block up to which a collective keeps to O(log p) links, whatever
-// the costs say: they leave out that a link takes a hundred messages' time to make.
-const small = 256
+// Up to maxShortBytes in a block, Choose takes the algorithm with O(log p) peers and ignores
+// the costs. The costs leave out connecting to a peer, which takes as long as a hundred
+// messages.
+const maxShortBytes = 256
 
 // Choose returns the algorithm that a setting names, or else the cheapest for blocks of
 // this many bytes.
@@ -95,7 +100,7 @@ func Choose(setting string, k coll.Kind, m *Machine, bytes int) *Algorithm {
 		}
 	}
 	best := all[0]
-	if bytes <= small || len(all) == 1 {
+	if bytes <= maxShortBytes || len(all) == 1 {
 		return best
 	}
 	least := best.Cost(m, int64(bytes))
@@ -107,10 +112,10 @@ func Choose(setting string, k coll.Kind, m *Machine, bytes int) *Algorithm {
 	return best
 }
 
-// apart returns an algorithm that pays no heed to which ranks are neighbours.
-func apart(algorithm func(*schedule.Builder)) func(*schedule.Builder) {
+// flat returns a variant of an algorithm that treats every rank as if it had its own host.
+func flat(algorithm func(*schedule.Builder)) func(*schedule.Builder) {
 	return func(b *schedule.Builder) {
-		b.Placement = schedule.Apart(b.Size())
+		b.Placement = schedule.OnePerHost(b.Size())
 		algorithm(b)
 	}
 }

@@ -6,49 +6,50 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// shift is a round in which every rank sends to the one some way further round the ring.
-// After shifts by all the powers of two below p, each has heard from all.
+// shift records a round in which every rank sends to rank+by and receives from rank-by, modulo
+// p. After a shift by each power of two below p, every rank depends on all others.
 func shift(b *schedule.Builder, by int, send, recv []schedule.Ref) {
-	b.Send(b.Ring(b.Rank+by), send...)
-	b.Recv(b.Ring(b.Rank-by), recv...)
+	b.Send(b.Wrap(b.Rank+by), send...)
+	b.Recv(b.Wrap(b.Rank-by), recv...)
 	b.EndRound()
 }
 
-// agree moves no data.
+// dissemination is the dissemination barrier. Its messages carry no data.
 // Cost: ceil(log2 p) rounds.
-func agree(b *schedule.Builder) {
-	for reach := 1; reach < b.Size(); reach *= 2 {
-		shift(b, reach, nil, nil)
+func dissemination(b *schedule.Builder) {
+	for mask := 1; mask < b.Size(); mask *= 2 {
+		shift(b, mask, nil, nil)
 	}
 }
 
 // binomialBcast sends from the root down a binomial tree.
 // Cost: ceil(log2 p) rounds, each carrying the whole vector.
 func binomialBcast(b *schedule.Builder) {
-	me, p := b.Ring(b.Rank-b.Root), b.Size()
+	me, p := b.Wrap(b.Rank-b.Root), b.Size()
 	vector := []schedule.Ref{b.Out(0)}
 	if me == 0 {
 		vector[0] = b.In(0)
 	}
-	for reach := 1; reach < p; reach *= 2 {
+	for mask := 1; mask < p; mask *= 2 {
 		var send, recv []schedule.Ref
 		switch {
-		case me < reach && me+reach < p:
+		case me < mask && me+mask < p:
 			send = vector
-		case me >= reach && me < 2*reach:
+		case me >= mask && me < 2*mask:
 			recv = vector
 		}
-		shift(b, reach, send, recv)
+		shift(b, mask, send, recv)
 	}
 }
 
-// below returns places for the blocks of this rank and those below it in a binomial tree,
-// counted from the root. own is this rank's, and the root's others are in whole.
-func below(b *schedule.Builder, own schedule.Ref, whole func(int) schedule.Ref) (me int, blocks []schedule.Ref) {
-	me, blocks = b.Ring(b.Rank-b.Root), []schedule.Ref{own}
+// subtreeBlocks returns this rank's number relative to the root, and a block for each rank of
+// its subtree in the binomial tree. The first block is own. The others are temporary, except
+// on the root, which takes them from whole.
+func subtreeBlocks(b *schedule.Builder, own schedule.Ref, whole func(int) schedule.Ref) (me int, blocks []schedule.Ref) {
+	me, blocks = b.Wrap(b.Rank-b.Root), []schedule.Ref{own}
 	for i := 1; me+i < b.Size() && (me == 0 || i < me&-me); i++ {
 		if me == 0 {
-			blocks = append(blocks, whole(b.Ring(b.Root+i)))
+			blocks = append(blocks, whole(b.Wrap(b.Root+i)))
 		} else {
 			blocks = append(blocks, b.Temp(own))
 		}
@@ -56,33 +57,35 @@ func below(b *schedule.Builder, own schedule.Ref, whole func(int) schedule.Ref) 
 	return me, blocks
 }
 
-// branch returns what passes between a rank and its parent or child at some reach.
-func branch(me, reach int, blocks []schedule.Ref) (parent, child []schedule.Ref) {
-	if me&-me == reach {
+// treeEdges returns the blocks that a rank exchanges with its parent and with its child in the
+// round for mask. At most one of the two lists has any.
+func treeEdges(me, mask int, blocks []schedule.Ref) (parent, child []schedule.Ref) {
+	if me&-me == mask {
 		return blocks, nil
 	}
-	return nil, blocks[min(reach, len(blocks)):min(2*reach, len(blocks))]
+	return nil, blocks[min(mask, len(blocks)):min(2*mask, len(blocks))]
 }
 
 // binomialGather passes blocks up a binomial tree.
 // Cost: ceil(log2 p) rounds, in which the root gets each block once.
 func binomialGather(b *schedule.Builder) {
-	me, blocks := below(b, b.In(0), b.Out)
-	for reach := 1; reach < b.Size(); reach *= 2 {
-		parent, child := branch(me, reach, blocks)
-		shift(b, -reach, parent, child)
+	me, blocks := subtreeBlocks(b, b.In(0), b.Out)
+	for mask := 1; mask < b.Size(); mask *= 2 {
+		parent, child := treeEdges(me, mask, blocks)
+		shift(b, -mask, parent, child)
 	}
 	if me == 0 {
 		b.Copy(b.Out(b.Root), b.In(0))
 	}
 }
 
-// binomialScatter is binomialGather backwards.
+// binomialScatter passes blocks down a binomial tree.
+// Cost: ceil(log2 p) rounds, in which the root sends each block once.
 func binomialScatter(b *schedule.Builder) {
-	me, blocks := below(b, b.Out(0), b.In)
-	for reach := 1 << bits.Len(uint(b.Size()-1)) / 2; reach > 0; reach /= 2 {
-		parent, child := branch(me, reach, blocks)
-		shift(b, reach, child, parent)
+	me, blocks := subtreeBlocks(b, b.Out(0), b.In)
+	for mask := 1 << bits.Len(uint(b.Size()-1)) / 2; mask > 0; mask /= 2 {
+		parent, child := treeEdges(me, mask, blocks)
+		shift(b, mask, child, parent)
 	}
 	if me == 0 {
 		b.Copy(b.Out(0), b.In(b.Root))

@@ -12,28 +12,29 @@ import (
 
 var (
 	errDeadlock = errors.New("waits for ever")
-	errPeer     = errors.New("names a peer that is none")
-	errMessage  = errors.New("sends another number of blocks than its peer receives")
+	errPeer     = errors.New("names an invalid peer")
+	errMessage  = errors.New("sends more or fewer blocks than its peer receives")
 	errRace     = errors.New("receives into a block that another transfer of the round uses")
 	errUnheard  = errors.New("finishes without having heard from every rank")
-	errCut      = errors.New("cuts its operands unlike rank 0")
+	errCut      = errors.New("divides its operands into other blocks than rank 0 does")
 )
 
-// runner is a rank on its way through its schedule. Sends have no buffers: a transfer ends
-// only once both ranks are in its round.
-type runner struct {
+// rankState is the state of one rank that runs its schedule. Sends are synchronous: a transfer
+// completes only when both ranks have reached the round that has it.
+type rankState struct {
 	*memory
 	round, waiting int
-	sends, recvs   [][][]schedule.Ref // of the round and not yet met, by peer
-	// A rank counts as heard from once it has checked all the lengths that it alone knows.
-	// What a rank hears in a round, it passes on from the next.
+	sends, recvs   [][][]schedule.Ref // the round's unmatched transfers, by peer
+	// heard is the set of ranks that this rank depends on. A rank joins its own set once it
+	// has checked all the lengths that only it knows. What arrives during a round is kept in
+	// hearing, and is only passed on from the next round.
 	heard, hearing big.Int
 	checkedAfter   int // rounds
 }
 
 type checker struct {
-	runners []*runner
-	ready   []*runner // whose transfers have all ended
+	ranks   []*rankState
+	ready   []*rankState // whose transfers have all ended
 	written map[schedule.Ref]bool
 }
 
@@ -41,11 +42,11 @@ type checker struct {
 func check(w *world) error {
 	c := &checker{written: map[schedule.Ref]bool{}}
 	for rank := range w.Size() {
-		c.runners = append(c.runners, newRunner(w, rank))
+		c.ranks = append(c.ranks, newRankState(w, rank))
 	}
-	for _, r := range c.runners {
-		if r.Blocks != c.runners[0].Blocks {
-			return r.blame(errCut)
+	for _, r := range c.ranks {
+		if r.Blocks != c.ranks[0].Blocks {
+			return r.wrap(errCut)
 		}
 		if err := c.begin(r); err != nil {
 			return err
@@ -56,7 +57,7 @@ func check(w *world) error {
 		c.ready = c.ready[1:]
 		for _, f := range r.Rounds[r.round].Folds {
 			if err := r.fold(f); err != nil {
-				return r.blame(err)
+				return r.wrap(err)
 			}
 		}
 		r.round++
@@ -64,22 +65,22 @@ func check(w *world) error {
 			return err
 		}
 	}
-	if i := slices.IndexFunc(c.runners, func(r *runner) bool { return r.round < len(r.Rounds) }); i >= 0 {
-		return c.runners[i].blame(errDeadlock)
+	if i := slices.IndexFunc(c.ranks, func(r *rankState) bool { return r.round < len(r.Rounds) }); i >= 0 {
+		return c.ranks[i].wrap(errDeadlock)
 	}
-	for _, r := range c.runners {
+	for _, r := range c.ranks {
 		if err := r.verify(); err != nil {
-			return r.blame(err)
+			return r.wrap(err)
 		}
 		if int(r.heard.Add(&r.heard, big.NewInt(1)).TrailingZeroBits()) != w.Size() {
-			return r.blame(errUnheard)
+			return r.wrap(errUnheard)
 		}
 	}
 	return nil
 }
 
-func newRunner(w *world, rank int) *runner {
-	r := &runner{memory: newMemory(w, rank), sends: make([][][]schedule.Ref, w.Size()), recvs: make([][][]schedule.Ref, w.Size())}
+func newRankState(w *world, rank int) *rankState {
+	r := &rankState{memory: newMemory(w, rank), sends: make([][][]schedule.Ref, w.Size()), recvs: make([][][]schedule.Ref, w.Size())}
 	for i, round := range r.Rounds {
 		if w.Lengths == coll.Private && slices.ContainsFunc(round.Recvs, func(t schedule.Transfer) bool { return len(t.Refs) > 0 }) {
 			r.checkedAfter = i + 1
@@ -88,12 +89,12 @@ func newRunner(w *world, rank int) *runner {
 	return r
 }
 
-func (r *runner) blame(err error) error {
+func (r *rankState) wrap(err error) error {
 	return fmt.Errorf("rank %d, in round %d, %w", r.rank, r.round, err)
 }
 
 // begin posts a rank's next round.
-func (c *checker) begin(r *runner) error {
+func (c *checker) begin(r *rankState) error {
 	r.heard.Or(&r.heard, &r.hearing)
 	if r.round >= r.checkedAfter {
 		r.heard.SetBit(&r.heard, r.rank, 1)
@@ -103,72 +104,72 @@ func (c *checker) begin(r *runner) error {
 	}
 	round := r.Rounds[r.round]
 	if err := c.races(r, round); err != nil {
-		return r.blame(err)
+		return r.wrap(err)
 	}
 	r.waiting = len(round.Sends) + len(round.Recvs) + 1
 	for i, t := range slices.Concat(round.Sends, round.Recvs) {
 		if t.Peer < 0 || t.Peer >= r.Size() || t.Peer == r.rank {
-			return r.blame(errPeer)
+			return r.wrap(errPeer)
 		}
-		from, to := r, c.runners[t.Peer]
+		from, to := r, c.ranks[t.Peer]
 		if i < len(round.Sends) {
 			r.sends[t.Peer] = append(r.sends[t.Peer], t.Refs)
 		} else {
 			from, to = to, from
 			r.recvs[t.Peer] = append(r.recvs[t.Peer], t.Refs)
 		}
-		if err := c.meet(from, to); err != nil {
+		if err := c.match(from, to); err != nil {
 			return err
 		}
 	}
-	c.settle(r)
+	c.complete(r)
 	return nil
 }
 
-func (c *checker) races(r *runner, round schedule.Round) error {
+func (c *checker) races(r *rankState, round schedule.Round) error {
 	clear(c.written)
 	for _, t := range round.Recvs {
 		for _, ref := range t.Refs {
-			if c.written[r.place(ref)] {
+			if c.written[r.alias(ref)] {
 				return errRace
 			}
-			c.written[r.place(ref)] = true
+			c.written[r.alias(ref)] = true
 		}
 	}
 	for _, t := range round.Sends {
-		if slices.ContainsFunc(t.Refs, func(ref schedule.Ref) bool { return c.written[r.place(ref)] }) {
+		if slices.ContainsFunc(t.Refs, func(ref schedule.Ref) bool { return c.written[r.alias(ref)] }) {
 			return errRace
 		}
 	}
 	return nil
 }
 
-// meet carries out the next transfer from one rank to another, if both have posted it.
-func (c *checker) meet(from, to *runner) error {
+// match carries out the next transfer from one rank to another, if both have posted it.
+func (c *checker) match(from, to *rankState) error {
 	sends, recvs := from.sends[to.rank], to.recvs[from.rank]
 	if len(sends) == 0 || len(recvs) == 0 {
 		return nil
 	}
 	from.sends[to.rank], to.recvs[from.rank] = sends[1:], recvs[1:]
 	if len(sends[0]) != len(recvs[0]) {
-		return from.blame(errMessage)
+		return from.wrap(errMessage)
 	}
 	for i, src := range sends[0] {
 		v, err := from.read(src)
 		if err != nil {
-			return from.blame(err)
+			return from.wrap(err)
 		}
 		if err := to.write(recvs[0][i], v, from.length(src)); err != nil {
-			return to.blame(err)
+			return to.wrap(err)
 		}
 	}
 	to.hearing.Or(&to.hearing, &from.heard)
-	c.settle(from)
-	c.settle(to)
+	c.complete(from)
+	c.complete(to)
 	return nil
 }
 
-func (c *checker) settle(r *runner) {
+func (c *checker) complete(r *rankState) {
 	r.waiting--
 	if r.waiting == 0 {
 		c.ready = append(c.ready, r)

@@ -5,13 +5,13 @@ import (
 	"math/bits"
 )
 
-// A cost returns picoseconds for blocks of n bytes. Those named after an algorithm are for
-// one slab.
+// A cost returns a time in picoseconds, for blocks of n bytes. The functions that are named
+// after an algorithm give the time of one slab.
 type cost = func(m *Machine, n int64) int64
 
-// slabs returns the cost of blocks of any length. It leaves out that two slabs overlap, and
-// stops at the largest int64.
-func slabs(one cost) cost {
+// perSlab extends the cost of one slab to blocks of any length, by adding up their slabs. It
+// ignores that the executor overlaps two slabs. The sum saturates at the largest int64.
+func perSlab(one cost) cost {
 	return func(m *Machine, n int64) int64 {
 		if n <= m.slab {
 			return one(m, n)
@@ -25,104 +25,112 @@ func slabs(one cost) cost {
 	}
 }
 
-// cutSlabs is slabs for an algorithm that cuts a vector into a block for each rank.
-func cutSlabs(one cost) cost {
-	all := slabs(one)
+// perSlabOfVector returns the cost of a whole vector of n bytes, for an algorithm that divides
+// the vector into a block for each rank and then works slab by slab.
+func perSlabOfVector(one cost) cost {
+	all := perSlab(one)
 	return func(m *Machine, n int64) int64 { return all(m, (n+m.ranks-1)/m.ranks) }
 }
 
-// burst is a round in which a rank sends or receives many messages of n bytes: near of them
-// within its host and far beyond it, where the host passes on crossing of them in all.
-func (m *Machine) burst(near, far, crossing, n int64) int64 {
-	busy := near*(m.Near.Message+n*m.Near.Byte) + far*m.Far.Message
+// fanOut returns the time of a round in which a rank sends, or receives, many messages of n
+// bytes. Of these, near stay within its host and far go to other hosts. All the ranks of its
+// host together put crossing messages on the network.
+func (m *Machine) fanOut(near, far, crossing, n int64) int64 {
+	busy := near*(m.IntraNode.Message+n*m.IntraNode.Byte) + far*m.InterNode.Message
 	switch {
 	case far > 0:
-		return m.Far.Latency + max(busy+n*m.Far.Byte, m.Far.Message+crossing*n*m.Far.Byte)
+		return m.InterNode.Latency + max(busy+n*m.InterNode.Byte, m.InterNode.Message+crossing*n*m.InterNode.Byte)
 	case near > 0:
-		return m.Near.Latency + busy
+		return m.IntraNode.Latency + busy
 	}
 	return 0
 }
 
 func (m *Machine) allToAll(n int64) int64 {
-	on := func(host int64) int64 { return m.burst(host-1, m.ranks-host, m.fromRanks, n) }
+	on := func(host int64) int64 { return m.fanOut(host-1, m.ranks-host, m.fromRanks, n) }
 	return max(on(m.host.least), on(m.host.most))
 }
 
 func (m *Machine) rootToAll(n int64) int64 {
-	return m.burst(m.rootHost-1, m.ranks-m.rootHost, m.ranks-m.rootHost, n)
+	return m.fanOut(m.rootHost-1, m.ranks-m.rootHost, m.ranks-m.rootHost, n)
 }
 
-func agreeCost(m *Machine, _ int64) int64 { return m.allgather.fixed }
+func disseminationCost(m *Machine, _ int64) int64 { return m.allgather.fixed }
 
 func doublingCost(m *Machine, n int64) int64 {
-	return m.exchange.of(n) + m.carry.of(n) + 2*m.exchange.count*n*m.Fold
+	return m.exchange.of(n) + m.leaderBcast.of(n) + 2*m.exchange.count*n*m.Fold
 }
 
-var halvingSlabs = slabs(func(m *Machine, n int64) int64 {
+var halvingSlabs = perSlab(func(m *Machine, n int64) int64 {
 	oneWay := m.halve.of(n)
 	return max(oneWay, m.remainder.of(n)) + oneWay + m.remainder.of(n) + m.halveFolds*n*m.Fold
 })
 
 func halvingCost(m *Machine, n int64) int64 {
-	blocks := int64(holders(int(m.ranks)))
+	blocks := int64(numOwners(int(m.ranks)))
 	return halvingSlabs(m, (n+blocks-1)/blocks)
 }
 
-func scatteredDoublingCost(m *Machine, n int64) int64 {
-	return doublingCost(m, m.ranks*n) + 2*(m.exchange.count+m.carry.count)*m.ranks*n*m.Fold
+func reduceScatterDoublingCost(m *Machine, n int64) int64 {
+	return doublingCost(m, m.ranks*n) + 2*(m.exchange.count+m.leaderBcast.count)*m.ranks*n*m.Fold
 }
 
 func scanCost(m *Machine, n int64) int64 {
 	time := m.exchange.of(n) + (4*m.exchange.count-2)*n*m.Fold
 	if m.ranks&(m.ranks-1) != 0 {
-		time += agreeCost(m, 0)
+		time += disseminationCost(m, 0)
 	}
 	return time
 }
 
-func scatteredDirectCost(m *Machine, n int64) int64 { return m.allToAll(n) + m.ranks*n*m.Fold }
+func reduceScatterDirectCost(m *Machine, n int64) int64 { return m.allToAll(n) + m.ranks*n*m.Fold }
 
-func scatteredHierarchicalCost(m *Machine, n int64) int64 {
+func reduceScatterHierarchicalCost(m *Machine, n int64) int64 {
 	remote := m.ranks - m.host.least
 	in := func(subtree int64) (time int64) {
 		share := (m.ranks + subtree - 1) / subtree
 		if subtree > 1 {
-			time = m.burst(m.ranks-share, 0, 0, n) + m.ranks*n*m.Fold
+			time = m.fanOut(m.ranks-share, 0, 0, n) + m.ranks*n*m.Fold
 		}
 		far := min((remote+subtree-1)/subtree, share-1)
-		return time + m.burst(share-1-far, far, m.fromSubtrees, n)
+		return time + m.fanOut(share-1-far, far, m.fromSubtrees, n)
 	}
 	return max(in(m.subtree.least), in(m.subtree.most)) + m.subtrees*n*m.Fold
 }
 
-func distributeCost(m *Machine, n int64) int64 {
+func allgatherByHostCost(m *Machine, n int64) int64 {
 	on := func(host int64) int64 {
 		carried := (m.ranks - 1) / host
-		return m.burst(0, max(m.hosts-1, carried), m.fromHosts, n) + m.burst((carried+1)*(host-1), 0, 0, n)
+		return m.fanOut(0, max(m.hosts-1, carried), m.fromHosts, n) + m.fanOut((carried+1)*(host-1), 0, 0, n)
 	}
 	return max(on(m.host.least), on(m.host.most))
 }
 
-func directCost(m *Machine, n int64) int64 { return scatteredDirectCost(m, n) + m.allToAll(n) }
+func directCost(m *Machine, n int64) int64 { return reduceScatterDirectCost(m, n) + m.allToAll(n) }
 
 func hierarchicalCost(m *Machine, n int64) int64 {
-	return scatteredHierarchicalCost(m, n) + distributeCost(m, n)
+	return reduceScatterHierarchicalCost(m, n) + allgatherByHostCost(m, n)
 }
 
-func directReduceCost(m *Machine, n int64) int64 { return scatteredDirectCost(m, n) + m.rootToAll(n) }
+func directReduceCost(m *Machine, n int64) int64 {
+	return reduceScatterDirectCost(m, n) + m.rootToAll(n)
+}
 
 func hierarchicalReduceCost(m *Machine, n int64) int64 {
-	return scatteredHierarchicalCost(m, n) + m.rootToAll(n)
+	return reduceScatterHierarchicalCost(m, n) + m.rootToAll(n)
 }
 
 func pairwiseCost(m *Machine, n int64) int64 { return m.allToAll(n) + n*m.Fold }
 
-func privatePairwiseCost(m *Machine, n int64) int64 { return pairwiseCost(m, n) + agreeCost(m, 0) }
+func alltoallvCost(m *Machine, n int64) int64 { return pairwiseCost(m, n) + disseminationCost(m, 0) }
 
-func rootedCost(m *Machine, n int64) int64 { return m.rootToAll(n) + n*m.Fold + agreeCost(m, 0) }
+func linearCost(m *Machine, n int64) int64 {
+	return m.rootToAll(n) + n*m.Fold + disseminationCost(m, 0)
+}
 
-func hierarchicalAllgatherCost(m *Machine, n int64) int64 { return distributeCost(m, n) + n*m.Fold }
+func hierarchicalAllgatherCost(m *Machine, n int64) int64 {
+	return allgatherByHostCost(m, n) + n*m.Fold
+}
 
 func bruckAllgatherCost(m *Machine, n int64) int64 { return m.allgather.of(n) + n*m.Fold }
 
@@ -134,4 +142,6 @@ func binomialBcastCost(m *Machine, n int64) int64 { return m.bcast.of(n) }
 
 func directBcastCost(m *Machine, n int64) int64 { return m.rootToAll(n) + m.allToAll(n) }
 
-func hierarchicalBcastCost(m *Machine, n int64) int64 { return m.rootToAll(n) + distributeCost(m, n) }
+func hierarchicalBcastCost(m *Machine, n int64) int64 {
+	return m.rootToAll(n) + allgatherByHostCost(m, n)
+}

@@ -12,20 +12,20 @@ import (
 )
 
 func TestSimulatorOnCasesWorkedOut(t *testing.T) {
-	net := Network{Near: Link{7, 3, 1}, Far: Link{1000, 100, 10}, Fold: 2}
+	net := Network{IntraNode: Link{7, 3, 1}, InterNode: Link{1000, 100, 10}, Fold: 2}
 	for name, c := range map[string]struct {
 		kind      coll.Kind
 		algorithm int
 		place     *schedule.Placement
 		n, want   int64
 	}{
-		"three rounds":     {coll.Barrier, 0, schedule.Apart(8), 0, 3 * 1100},
-		"an exchange":      {coll.Allreduce, 0, schedule.Apart(2), 50, 1100 + 500 + 200},
+		"three rounds":     {coll.Barrier, 0, schedule.OnePerHost(8), 0, 3 * 1100},
+		"an exchange":      {coll.Allreduce, 0, schedule.OnePerHost(2), 50, 1100 + 500 + 200},
 		"neighbours":       {coll.Allreduce, 0, inBlocks(2, 2), 50, 10 + 50 + 200},
 		"a shared port":    {coll.Allreduce, 0, inBlocks(4, 2), 50, 260 + 1100 + 2*500 + 200},
-		"a busy sender":    {coll.Alltoall, 1, schedule.Apart(4), 1, 3*100 + 10 + 1000 + 2},
-		"a busy port":      {coll.Alltoall, 1, schedule.Apart(4), 50, 100 + 3*500 + 1000 + 100},
-		"a slab and a bit": {coll.Allreduce, 0, schedule.Apart(2), 512<<10 + 1, 2*1100 + (512<<10+1)*14},
+		"a busy sender":    {coll.Alltoall, 1, schedule.OnePerHost(4), 1, 3*100 + 10 + 1000 + 2},
+		"a busy port":      {coll.Alltoall, 1, schedule.OnePerHost(4), 50, 100 + 3*500 + 1000 + 100},
+		"a slab and a bit": {coll.Allreduce, 0, schedule.OnePerHost(2), 512<<10 + 1, 2*1100 + (512<<10+1)*14},
 	} {
 		w := build(For(c.kind)[c.algorithm], schedule.Problem{Placement: c.place, Kind: c.kind})
 		if got := simulate(w, net, c.n); got != c.want {
@@ -34,7 +34,7 @@ func TestSimulatorOnCasesWorkedOut(t *testing.T) {
 	}
 }
 
-// ratios collects a quotient over many cases.
+// ratios collects the extremes and the mean of a ratio over many cases.
 type ratios struct {
 	least, most     float64
 	lowest, highest string
@@ -51,8 +51,9 @@ func (r *ratios) add(ratio float64, where func() string) {
 	r.logs, r.count = r.logs+math.Abs(math.Log(ratio)), r.count+1
 }
 
-// hold fails if a ratio, or the geometric mean of their distances from 1, is off by too large a factor.
-func (r *ratios) hold(t *testing.T, name string, worst, typical float64) {
+// expectWithin fails the test if any ratio differs from 1 by more than the factor worst, or if
+// the geometric mean of these factors is above typical.
+func (r *ratios) expectWithin(t *testing.T, name string, worst, typical float64) {
 	t.Helper()
 	mean := math.Exp(r.logs / r.count)
 	t.Logf("%s: %.2f to %.2f, typically off by %.3f, in %.0f cases", name, r.least, r.most, mean, r.count)
@@ -62,8 +63,8 @@ func (r *ratios) hold(t *testing.T, name string, worst, typical float64) {
 }
 
 var (
-	slow = Network{Near: Usual.Near, Far: Link{5e7, 6e6, 8000}, Fold: Usual.Fold}
-	fast = Network{Near: Usual.Near, Far: Link{1e6, 5e5, 40}, Fold: Usual.Fold}
+	slow = Network{IntraNode: Usual.IntraNode, InterNode: Link{5e7, 6e6, 8000}, Fold: Usual.Fold}
+	fast = Network{IntraNode: Usual.IntraNode, InterNode: Link{1e6, 5e5, 40}, Fold: Usual.Fold}
 )
 
 func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
@@ -86,29 +87,29 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 				}
 			}
 			for i, a := range For(k) {
-				errs[i].hold(t, "the cost of "+a.Name, 2, 1.25)
+				errs[i].expectWithin(t, "the cost of "+a.Name, 2, 1.25)
 			}
-			regrets.hold(t, "regret", 1.75, 1.03)
+			regrets.expectWithin(t, "regret", 1.75, 1.03)
 			if isRooted(k) {
-				elsewhere.hold(t, "regret at other roots", 2, 1.05)
+				elsewhere.expectWithin(t, "regret at other roots", 2, 1.05)
 			}
 		})
 	}
 }
 
-// compare adds each algorithm's cost over its simulated time to errs, and the time of the
-// choice over the best one to regrets.
+// compare adds to errs the ratio of each algorithm's cost to its simulated time. It adds to
+// regrets the ratio of the chosen algorithm's simulated time to the best one.
 func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
 	m, all := NewMachine(net, p.Placement), For(p.Kind)
 	worlds, times := make([]*world, len(all)), make([]int64, len(all))
 	for i, a := range all {
 		worlds[i] = build(a, p)
 	}
-	for _, n := range []int64{2 * small, 8 << 10, 64 << 10, 1 << 20, 64 << 20} {
+	for _, n := range []int64{2 * maxShortBytes, 8 << 10, 64 << 10, 1 << 20, 64 << 20} {
 		if p.Kind == coll.Barrier {
 			n = 0
 		}
-		where := func() string { return fmt.Sprintf("%d bytes of %v over %v", n, worlds[0], net.Far) }
+		where := func() string { return fmt.Sprintf("%d bytes of %v over %v", n, worlds[0], net.InterNode) }
 		for i, a := range all {
 			times[i] = simulate(worlds[i], net, n)
 			errs[i].add(float64(a.Cost(m, n))/float64(times[i]), where)
@@ -119,7 +120,7 @@ func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
 }
 
 func TestChoices(t *testing.T) {
-	pair, cluster := NewMachine(Usual, schedule.Apart(2)), NewMachine(Usual, inBlocks(1<<16, 8))
+	pair, cluster := NewMachine(Usual, schedule.OnePerHost(2)), NewMachine(Usual, inBlocks(1<<16, 8))
 	for _, c := range []struct {
 		setting  string
 		m        *Machine
@@ -143,7 +144,7 @@ func TestChoices(t *testing.T) {
 }
 
 func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
-	for _, place := range []*schedule.Placement{schedule.Apart(2), schedule.Apart(1 << 16), inTurn(1<<16-1, 2)} {
+	for _, place := range []*schedule.Placement{schedule.OnePerHost(2), schedule.OnePerHost(1 << 16), cyclic(1<<16-1, 2)} {
 		m := NewMachine(Usual, place)
 		for k, a := range eachAlgorithm {
 			before := int64(1)
@@ -154,7 +155,7 @@ func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
 				}
 				before = time
 			}
-			if Choose(settings.Auto, k, m, small) != For(k)[0] {
+			if Choose(settings.Auto, k, m, maxShortBytes) != For(k)[0] {
 				t.Errorf("a small %v does not keep to the first algorithm", k)
 			}
 			if testing.AllocsPerRun(3, func() { Choose(settings.Auto, k, m, 1<<20) }) != 0 {

@@ -6,52 +6,54 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// doubling reduces by exchanging whole vectors with ranks 1, 2, 4, ... away.
+// doubling is recursive doubling: a rank exchanges its whole vector with the ranks that are 1,
+// 2, 4, ... away, and folds what it receives.
 //
-// The ranks form complete subtrees, one for each bit of p, the largest first. Each reduces
-// on its own. Then the first few ranks of each, as many as the smallest has, carry the
-// results from right to left, and spread the total over the others.
+// If p is not a power of two, the ranks form one complete subtree for each bit that is set in
+// p, the largest first. Each subtree first reduces on its own. Its leaders are its first
+// ranks, as many as the smallest subtree has. The leaders combine the subtrees' results from
+// right to left, and then broadcast the total to the other ranks.
 //
 // Cost: log2 p rounds when p is a power of two and under 2 log2 p + 1 otherwise, each
 // carrying the whole vector.
 func doubling(b *schedule.Builder) {
 	me, p := b.Rank, b.Size()
-	r := newRunning(b)
+	r := newAccumulator(b)
 	if p == 1 {
 		b.Fold(r.result[0], r.value[0])
 		return
 	}
 	start, size := subtreeOf(me, p)
-	for reach := 1; reach < size; reach *= 2 {
-		b.Send(me^reach, r.value...)
-		r.join(me^reach, 2*reach == p)
+	for mask := 1; mask < size; mask *= 2 {
+		b.Send(me^mask, r.value...)
+		r.foldFrom(me^mask, 2*mask == p)
 	}
 	if size == p {
 		return
 	}
 
-	largest, carriers := 1<<(bits.Len(uint(p))-1), p&-p
-	if seat := me - start; seat < carriers {
-		r.value = widen(b, r.value)
+	largest, leaders := 1<<(bits.Len(uint(p))-1), p&-p
+	if offset := me - start; offset < leaders {
+		r.value = toPartial(b, r.value)
 		if start > 0 && start+size < p {
-			r.join(me+size, false)
+			r.foldFrom(me+size, false)
 		}
 		switch start {
 		case 0:
-			b.Send(largest+seat, r.value...)
-			r.join(largest+seat, true)
+			b.Send(largest+offset, r.value...)
+			r.foldFrom(largest+offset, true)
 		case largest:
-			b.Send(seat, r.value...)
-			r.join(seat, true)
+			b.Send(offset, r.value...)
+			r.foldFrom(offset, true)
 		default:
 			b.Send(me-(start&-start), r.value...) // the subtree before is as large as the lowest bit of start
 			b.EndRound()
 		}
 	}
 	if me < largest {
-		spread(b, r.result, 0, largest, carriers)
+		bcastWithin(b, r.result, 0, largest, leaders)
 	} else {
-		spread(b, r.result, largest, p-largest, carriers)
+		bcastWithin(b, r.result, largest, p-largest, leaders)
 	}
 }
 
@@ -61,35 +63,37 @@ func subtreeOf(rank, p int) (start, size int) {
 	return rank &^ (size - 1), size
 }
 
-// spread copies blocks from the first have of the count ranks from start on, to the rest.
-func spread(b *schedule.Builder, blocks []schedule.Ref, start, count, have int) {
-	for seat := b.Rank - start; have < count; have *= 2 {
+// bcastWithin broadcasts blocks among the count ranks that begin at start. The first have of
+// these ranks hold the blocks already.
+func bcastWithin(b *schedule.Builder, blocks []schedule.Ref, start, count, have int) {
+	for offset := b.Rank - start; have < count; have *= 2 {
 		switch {
-		case seat < have && seat+have < count:
-			b.Send(start+seat+have, blocks...)
-		case seat >= have && seat < 2*have:
-			b.Recv(start+seat-have, blocks...)
+		case offset < have && offset+have < count:
+			b.Send(start+offset+have, blocks...)
+		case offset >= have && offset < 2*have:
+			b.Recv(start+offset-have, blocks...)
 		}
 		b.EndRound()
 	}
 }
 
-// running is the reduction, block by block, over the ranks that one has heard from so far.
-type running struct {
+// An accumulator holds, for each block, the reduction over the ranks whose data has reached
+// this rank so far.
+type accumulator struct {
 	b             *schedule.Builder
 	value, result []schedule.Ref
-	inbox         []schedule.Ref // for others' partial results, once there are any
+	received      []schedule.Ref // receives the peers' partial results; nil until first needed
 }
 
-func newRunning(b *schedule.Builder) *running {
-	r := &running{b: b}
+func newAccumulator(b *schedule.Builder) *accumulator {
+	r := &accumulator{b: b}
 	for block := 0; block == 0 || b.SrcCut && block < b.Size(); block++ {
 		r.value, r.result = append(r.value, b.In(block)), append(r.result, b.Result(block))
 	}
 	return r
 }
 
-func each(blocks []schedule.Ref, like func(schedule.Ref) schedule.Ref) []schedule.Ref {
+func allocLike(blocks []schedule.Ref, like func(schedule.Ref) schedule.Ref) []schedule.Ref {
 	made := make([]schedule.Ref, len(blocks))
 	for i, block := range blocks {
 		made[i] = like(block)
@@ -97,32 +101,33 @@ func each(blocks []schedule.Ref, like func(schedule.Ref) schedule.Ref) []schedul
 	return made
 }
 
-// join receives a peer's value, and folds it in.
-func (r *running) join(peer int, last bool) {
+// foldFrom receives a peer's value, and folds it into this rank's. The last fold writes the
+// result.
+func (r *accumulator) foldFrom(peer int, last bool) {
 	b, dst, fresh := r.b, r.value, r.value[0].Area == schedule.In
-	theirs := r.inbox
+	theirs := r.received
 	switch {
 	case fresh:
-		theirs = each(r.value, b.Temp)
+		theirs = allocLike(r.value, b.Temp)
 	case theirs == nil:
-		theirs = each(r.value, b.Partial)
-		r.inbox = theirs
+		theirs = allocLike(r.value, b.Partial)
+		r.received = theirs
 	}
 	switch {
 	case last:
 		dst = r.result
 	case fresh:
-		dst = each(r.value, b.Partial)
+		dst = allocLike(r.value, b.Partial)
 	}
 	b.Recv(peer, theirs...)
 	for i := range dst {
-		join(b, dst[i], r.value[i], peer, theirs[i])
+		foldPair(b, dst[i], r.value[i], peer, theirs[i])
 	}
 	r.value = dst
 }
 
-// join folds this rank's block and a peer's to dst, the lower rank's on the left.
-func join(b *schedule.Builder, dst, mine schedule.Ref, peer int, theirs schedule.Ref) schedule.Ref {
+// foldPair folds this rank's block and a peer's to dst, with the lower rank's on the left.
+func foldPair(b *schedule.Builder, dst, mine schedule.Ref, peer int, theirs schedule.Ref) schedule.Ref {
 	if peer < b.Rank {
 		mine, theirs = theirs, mine
 	}
@@ -130,12 +135,13 @@ func join(b *schedule.Builder, dst, mine schedule.Ref, peer int, theirs schedule
 	return dst
 }
 
-// widen returns a value as partial results, if it is still the rank's own source.
-func widen(b *schedule.Builder, value []schedule.Ref) []schedule.Ref {
+// toPartial converts blocks of the source to partial results. It returns other blocks as they
+// are.
+func toPartial(b *schedule.Builder, value []schedule.Ref) []schedule.Ref {
 	if value[0].Area != schedule.In {
 		return value
 	}
-	partials := each(value, b.Partial)
+	partials := allocLike(value, b.Partial)
 	for i := range value {
 		b.Fold(partials[i], value[i])
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// hierarchical gives each rank one block to reduce. It collects a partial result of that
-// block from each subtree that lies within a host, and sends the result to whoever gets it.
-// The ranks of a host share its work evenly.
+// hierarchical makes each rank the owner of one block. The owner collects a partial result of
+// its block from each subtree that lies within a host, reduces these, and sends the result to
+// the ranks that need it. The ranks of a host share that host's work evenly.
 //
 // Cost: a block crosses the network once from each subtree and once to each host. Where no
 // ranks are neighbours that is two rounds of p-1 messages, and as few bytes as any
@@ -19,32 +19,34 @@ func hierarchical(b *schedule.Builder) {
 		b.Cut(b.Size())
 	}
 	result := b.Result(b.Rank)
-	foldSubtrees(b, result, schedule.Subtree{Size: b.Size()}, b.Subtrees, collect(b))
+	foldSubtrees(b, result, schedule.Subtree{Size: b.Size()}, b.Subtrees, collectPartials(b))
 	switch {
 	case b.Kind == coll.Allreduce:
-		distribute(b, result, b.Out)
+		allgatherByHost(b, result, b.Out)
 	case b.Kind == coll.Reduce && b.Rank != b.Root:
 		b.Send(b.Root, result)
 	case b.Kind == coll.Reduce:
 		for step := 1; step < b.Size(); step++ {
-			b.Recv(b.Ring(b.Root+step), b.Out(b.Ring(b.Root+step)))
+			b.Recv(b.Wrap(b.Root+step), b.Out(b.Wrap(b.Root+step)))
 		}
 	}
 }
 
-// agent returns the rank that reduces a block for a subtree: the block's own, if it is there.
-func agent(t schedule.Subtree, block int) int {
+// reducerOf returns the rank that reduces a block within a subtree. That is the block's owner
+// if the owner is in the subtree.
+func reducerOf(t schedule.Subtree, block int) int {
 	return t.First + ((block-t.First)%t.Size+t.Size)%t.Size
 }
 
-// collect returns this rank's block, as each of the placement's subtrees has reduced it.
-// That of a single rank is not widened to a partial result.
-func collect(b *schedule.Builder) []schedule.Ref {
+// collectPartials reduces every block within each of the placement's subtrees, and sends the
+// partial results to the blocks' owners. It returns those for this rank's block, by subtree. A
+// subtree of one rank sends plain elements, and not partial results.
+func collectPartials(b *schedule.Builder) []schedule.Ref {
 	me := b.Rank
 	mine := b.Subtrees[slices.IndexFunc(b.Subtrees, func(t schedule.Subtree) bool { return t.Has(me) })]
-	parts := map[int][]schedule.Ref{} // of the blocks that this rank is the agent for
+	parts := map[int][]schedule.Ref{} // the operands of each block that this rank reduces
 	for block := range b.Size() {
-		if to := agent(mine, block); to != me {
+		if to := reducerOf(mine, block); to != me {
 			b.Send(to, b.In(block))
 			continue
 		}
@@ -65,7 +67,7 @@ func collect(b *schedule.Builder) []schedule.Ref {
 	}
 
 	for step := range staggered(b.Size()) {
-		if owner := b.Ring(me + step); parts[owner] != nil {
+		if owner := b.Wrap(me + step); parts[owner] != nil {
 			b.Send(owner, parts[owner]...)
 		}
 	}
@@ -80,14 +82,15 @@ func collect(b *schedule.Builder) []schedule.Ref {
 		default:
 			collected[i] = b.Partial(b.In(me))
 		}
-		b.Recv(agent(t, me), collected[i])
+		b.Recv(reducerOf(t, me), collected[i])
 	}
 	return collected
 }
 
 // foldSubtrees reduces tree to dst, given the values of the subtrees that make it up.
 func foldSubtrees(b *schedule.Builder, dst schedule.Ref, tree schedule.Subtree, subtrees []schedule.Subtree, values []schedule.Ref) {
-	// One pass keeps the order if all are equally large, or the last a smaller partial result.
+	// A single fold has the right order if all subtrees are equally large. The last may also
+	// be smaller, as long as its value is a partial result like the others.
 	first, last := subtrees[0], subtrees[len(subtrees)-1]
 	uneven := slices.ContainsFunc(subtrees[:len(subtrees)-1], func(t schedule.Subtree) bool { return t.Size != first.Size })
 	if !uneven && last.Size <= first.Size && (last.Size == 1) == (first.Size == 1) {
@@ -107,11 +110,12 @@ func foldSubtrees(b *schedule.Builder, dst schedule.Ref, tree schedule.Subtree, 
 	b.Fold(dst, reduced(left, 0, middle), reduced(right, middle, len(subtrees)))
 }
 
-// distribute takes each rank's own block to all the others, crossing to each host once.
-// into says where a rank puts another's block.
-func distribute(b *schedule.Builder, own schedule.Ref, into func(block int) schedule.Ref) {
+// allgatherByHost sends each rank's own block to all other ranks. The block goes to one rank
+// of each other host, which forwards it to its neighbours. into says where this rank stores
+// another rank's block.
+func allgatherByHost(b *schedule.Builder, own schedule.Ref, into func(block int) schedule.Ref) {
 	me, here := b.Rank, b.HostOf[b.Rank]
-	porter := func(host, block int) int {
+	forwarder := func(host, block int) int {
 		if b.HostOf[block] == host {
 			return block
 		}
@@ -126,16 +130,16 @@ func distribute(b *schedule.Builder, own schedule.Ref, into func(block int) sche
 		}
 	}
 	for step := 1; step < len(b.Hosts); step++ {
-		b.Send(porter((here+step)%len(b.Hosts), me), own)
+		b.Send(forwarder((here+step)%len(b.Hosts), me), own)
 	}
 	for block, place := range places {
-		if block != me && porter(here, block) == me {
+		if block != me && forwarder(here, block) == me {
 			b.Recv(block, place)
 		}
 	}
 	b.EndRound()
 	for block, place := range places {
-		if from := porter(here, block); from != me {
+		if from := forwarder(here, block); from != me {
 			b.Recv(from, place)
 			continue
 		}
@@ -147,14 +151,15 @@ func distribute(b *schedule.Builder, own schedule.Ref, into func(block int) sche
 	}
 }
 
-// hierarchicalAllgather is the second half of hierarchical.
+// hierarchicalAllgather sends each block once to every host, where it is forwarded to the
+// other ranks.
 func hierarchicalAllgather(b *schedule.Builder) {
-	distribute(b, b.In(0), b.Out)
+	allgatherByHost(b, b.In(0), b.Out)
 	b.Copy(b.Out(b.Rank), b.In(0))
 }
 
-// scatterBcast has the root deal the vector out in blocks, which all then distribute. The
-// root gets them back only so that it hears from every rank.
+// scatterBcast scatters the root's vector in blocks, and then runs an allgather. The root
+// receives the blocks too, but only so that it depends on every rank.
 //
 // Cost: the root sends the vector about twice, however many ranks there are.
 func scatterBcast(b *schedule.Builder) {
@@ -162,12 +167,12 @@ func scatterBcast(b *schedule.Builder) {
 	if b.Rank != b.Root {
 		b.Recv(b.Root, b.Out(b.Rank))
 		b.EndRound()
-		distribute(b, b.Out(b.Rank), b.Out)
+		allgatherByHost(b, b.Out(b.Rank), b.Out)
 		return
 	}
 	for step := 1; step < b.Size(); step++ {
-		b.Send(b.Ring(b.Root+step), b.In(b.Ring(b.Root+step)))
+		b.Send(b.Wrap(b.Root+step), b.In(b.Wrap(b.Root+step)))
 	}
 	b.EndRound()
-	distribute(b, b.In(b.Root), func(block int) schedule.Ref { return b.Temp(b.In(block)) })
+	allgatherByHost(b, b.In(b.Root), func(block int) schedule.Ref { return b.Temp(b.In(block)) })
 }

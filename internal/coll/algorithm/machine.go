@@ -7,45 +7,46 @@ import "github.com/gompirun/gompi/internal/coll/schedule"
 type Link struct {
 	Latency int64 // from a message's last byte leaving to its arrival
 	Message int64 // between two messages that a rank sends, or two that it receives
-	Byte    int64 // for each byte; between hosts, a host's ranks take turns in each direction
+	Byte    int64 // for each byte; the ranks of a host share its network port in each direction
 }
 
-// Network holds what algorithms pay.
+// Network holds the costs of messages and of folds.
 type Network struct {
-	Near, Far Link  // between neighbours, and between any others
-	Fold      int64 // for each byte of a source that is folded or copied
+	IntraNode, InterNode Link  // between neighbours, and between any others
+	Fold                 int64 // for each byte of a source that is folded or copied
 }
 
-// Usual is about what shared memory and TCP cost.
-var Usual = Network{Near: Link{2e5, 1e5, 100}, Far: Link{2e6, 6e6, 300}, Fold: 20}
+// Usual has the approximate costs of shared memory within a host and TCP between hosts.
+var Usual = Network{IntraNode: Link{2e5, 1e5, 100}, InterNode: Link{2e6, 6e6, 300}, Fold: 20}
 
-// Machine is a network, and what costs need to know of a placement on it.
+// Machine holds a network, and the figures that the cost functions need about a placement of
+// ranks on it.
 type Machine struct {
 	Network
 	ranks, hosts, subtrees int64
 	slab                   int64
-	rootHost               int64    // ranks on the host of rank 0, which costs take for the root
-	host, subtree          extremes // of their ranks
+	rootHost               int64  // the ranks on rank 0's host; costs assume that rank 0 is the root
+	host, subtree          minMax // the fewest and the most ranks in one
 
 	// The most blocks that enter or leave one host, when each rank gets one from every
 	// rank, subtree or host.
 	fromRanks, fromSubtrees, fromHosts int64
 
-	// The algorithms in which a rank sends at most one message in a round.
-	exchange, carry, bcast, gather, allgather, alltoall, halve, remainder rounds
-	halveFolds                                                            int64 // blocks
+	// The rounds of the algorithms in which a rank sends at most one message in a round.
+	exchange, leaderBcast, bcast, gather, allgather, alltoall, halve, remainder rounds
+	halveFolds                                                                  int64 // blocks
 }
 
-type extremes struct{ least, most int64 }
+type minMax struct{ least, most int64 }
 
-func (e *extremes) add(n int64) {
+func (e *minMax) add(n int64) {
 	e.most = max(e.most, n)
 	if e.least == 0 || n < e.least {
 		e.least = n
 	}
 }
 
-// rounds is the time of some rounds, as a function of the bytes in a block.
+// rounds holds the time of a number of rounds, as a linear function of the bytes in a block.
 type rounds struct{ count, fixed, perByte int64 }
 
 func (r *rounds) of(n int64) int64 { return r.fixed + n*r.perByte }
@@ -69,9 +70,9 @@ func NewMachine(net Network, p *schedule.Placement) *Machine {
 		m.fromSubtrees = max(m.fromSubtrees, subtrees*others, here*(m.subtrees-subtrees))
 		m.fromHosts = max(m.fromHosts, others, here*(m.hosts-1))
 	}
-	t := tally{Network: net, hostOf: p.HostOf, out: make([]int64, m.hosts), in: make([]int64, m.hosts)}
-	m.tallyShifts(t)
-	m.tallyDoubling(t)
-	m.tallyHalving(t)
+	t := roundCounter{Network: net, hostOf: p.HostOf, out: make([]int64, m.hosts), in: make([]int64, m.hosts)}
+	m.countShifts(t)
+	m.countDoubling(t)
+	m.countHalving(t)
 	return m
 }

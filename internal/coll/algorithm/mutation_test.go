@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// A mutation spoils step i of a round, and reports whether there is such a step.
+// A mutation breaks step i of a round, and reports whether there is such a step.
 type mutation func(s *schedule.Schedule, r *schedule.Round, i int) bool
 
 func dropping[T any](steps func(*schedule.Round) *[]T) mutation {
@@ -32,7 +32,7 @@ func onSend(change func(*schedule.Transfer)) mutation {
 	}
 }
 
-// onResult changes the folds that deliver a result. Those of others may not be needed.
+// onResult changes only the folds that write to Out. The result may not depend on other folds.
 func onResult(sources int, change func(*schedule.Fold)) mutation {
 	return func(_ *schedule.Schedule, r *schedule.Round, i int) bool {
 		if i >= len(r.Folds) || r.Folds[i].Dst.Area != schedule.Out || len(r.Folds[i].Srcs) < sources {
@@ -71,9 +71,9 @@ func TestMutatedSchedulesFail(t *testing.T) {
 		for k, a := range eachAlgorithm {
 			p := schedule.Problem{Placement: place, Kind: k, Root: when(isRooted(k), 2)}
 			w := build(a, p)
-			for rank, sound := range w.schedules {
+			for rank, original := range w.schedules {
 				p.Rank = rank
-				for round := range sound.Rounds {
+				for round := range original.Rounds {
 					for step := range p.Size() {
 						s := schedule.Build(a.Record, p)
 						w.schedules[rank] = s
@@ -86,7 +86,7 @@ func TestMutatedSchedulesFail(t *testing.T) {
 						}
 					}
 				}
-				w.schedules[rank] = sound
+				w.schedules[rank] = original
 			}
 		}
 		if mutants == 0 {
@@ -97,7 +97,7 @@ func TestMutatedSchedulesFail(t *testing.T) {
 
 // Each of these algorithms has one fault, which the checker must name.
 func TestFaultyAlgorithmsFail(t *testing.T) {
-	// gathered brings every rank's source to every other, for reduce to fold.
+	// gathered sends every rank's source to all other ranks, and then lets reduce fold them.
 	gathered := func(reduce func(b *schedule.Builder, x []schedule.Ref)) func(*schedule.Builder) {
 		return func(b *schedule.Builder) {
 			x := slices.Repeat([]schedule.Ref{b.In(0)}, b.Size())
@@ -140,9 +140,9 @@ func TestFaultyAlgorithmsFail(t *testing.T) {
 		}, errDeadlock},
 		"too few shifts": {coll.Barrier, 3, func(b *schedule.Builder) { shift(b, 1, nil, nil) }, errUnheard},
 		"shifts at once": {coll.Barrier, 4, func(b *schedule.Builder) {
-			for _, reach := range []int{1, 2} {
-				b.Send(b.Ring(b.Rank + reach))
-				b.Recv(b.Ring(b.Rank - reach))
+			for _, mask := range []int{1, 2} {
+				b.Send(b.Wrap(b.Rank + mask))
+				b.Recv(b.Wrap(b.Rank - mask))
 			}
 		}, errUnheard},
 		"lengths unchecked": {coll.Alltoallv, 2, func(b *schedule.Builder) {
@@ -157,7 +157,7 @@ func TestFaultyAlgorithmsFail(t *testing.T) {
 		"equal lengths assumed": {coll.Alltoallv, 3, bruckAlltoall, errLength},
 		"absent operand":        {coll.Gather, 2, bruckAllgather, errAbsent},
 	} {
-		w := build(&Algorithm{Record: c.record}, schedule.Problem{Placement: schedule.Apart(c.ranks), Kind: c.kind})
+		w := build(&Algorithm{Record: c.record}, schedule.Problem{Placement: schedule.OnePerHost(c.ranks), Kind: c.kind})
 		if err := check(w); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}

@@ -7,8 +7,9 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// staggered yields the distances from 1 to p-1, starting half way round the ring. Starting
-// from 1, the ranks of a host would hurry past each other and then all send to one rank at once.
+// staggered yields the distances from 1 to p-1, starting at p/2. If it started at 1, the ranks
+// of a host would finish the fast sends to their neighbours at different steps, and then all
+// send to the same remote rank at once.
 func staggered(p int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for i := range p {
@@ -19,11 +20,11 @@ func staggered(p int) iter.Seq[int] {
 	}
 }
 
-// pairwise sends each block straight to the rank that it is for. It serves every collective
-// that cuts an operand by rank and has no operator.
+// pairwise sends each block directly to its destination. It serves every collective that has a
+// block for each rank and no operator.
 //
-// Cost: one round of up to p-1 messages, and log2 p rounds of signals where that does not
-// have every rank hear from, and be checked by, all others.
+// Cost: one round of up to p-1 messages. A barrier of log2 p rounds follows, unless in that
+// round every rank hears from all others and can check all of their lengths.
 func pairwise(b *schedule.Builder) {
 	me := b.Rank
 	feeds := func(from, to int) bool {
@@ -41,10 +42,10 @@ func pairwise(b *schedule.Builder) {
 		copies = append(copies, [2]schedule.Ref{block(b.Out, b.DstCut, me), block(b.In, b.SrcCut, me)})
 	}
 	for step := range staggered(b.Size()) {
-		if to := b.Ring(me + step); feeds(me, to) {
+		if to := b.Wrap(me + step); feeds(me, to) {
 			b.Send(to, block(b.In, b.SrcCut, to))
 		}
-		if from := b.Ring(me - step); feeds(from, me) {
+		if from := b.Wrap(me - step); feeds(from, me) {
 			dst := block(b.Out, b.DstCut, from)
 			if b.InPlace && b.SrcCut && b.DstCut {
 				copies = append(copies, [2]schedule.Ref{dst, b.Temp(dst)})
@@ -58,6 +59,6 @@ func pairwise(b *schedule.Builder) {
 	}
 	b.EndRound()
 	if b.Flow != coll.AllToAll || b.Lengths == coll.Private {
-		agree(b)
+		dissemination(b)
 	}
 }

@@ -76,8 +76,8 @@ func TestEveryScheduleIsRight(t *testing.T) {
 }
 
 func TestHalvingOnMoreRanksThanBlocks(t *testing.T) {
-	for ranks, k := range map[int]coll.Kind{maxHalves + 1: coll.Reduce, 2 * maxHalves: coll.Allreduce, 3*maxHalves + 3: coll.Allreduce} {
-		if err := check(build(halved, schedule.Problem{Placement: schedule.Apart(ranks), Kind: k})); err != nil {
+	for ranks, k := range map[int]coll.Kind{maxBlocks + 1: coll.Reduce, 2 * maxBlocks: coll.Allreduce, 3*maxBlocks + 3: coll.Allreduce} {
+		if err := check(build(halvingAlgorithm, schedule.Problem{Placement: schedule.OnePerHost(ranks), Kind: k})); err != nil {
 			t.Errorf("%v on %d ranks: %v", k, ranks, err)
 		}
 	}

@@ -5,20 +5,21 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// scan has ranks 1, 2, 4, ... apart tell each other the totals of their subtrees. A rank
-// puts those of the subtrees before it in front of its prefix, the nearest first, which is
-// the documented order. Totals that nobody needs are left out.
+// scan uses recursive doubling: ranks that are 1, 2, 4, ... apart exchange the totals of their
+// subtrees. A rank folds the total of each earlier subtree into its prefix from the left, the
+// nearest subtree first, which gives the documented order. Totals that no rank needs are not
+// sent.
 //
-// Cost: ceil(log2 p) rounds, each carrying the whole vector; and as many of signals unless
-// p is a power of two.
+// Cost: ceil(log2 p) rounds, each carrying the whole vector. Unless p is a power of two, a
+// barrier of as many rounds follows.
 func scan(b *schedule.Builder) {
 	me, p := b.Rank, b.Size()
 	total, prefix := b.In(0), []schedule.Ref{b.In(0)}
 	if b.Flow == coll.Exclusive {
 		prefix = nil
 	}
-	for reach := 1; reach < p; reach *= 2 {
-		peer, needed := me^reach, me|(2*reach-1) < p-1
+	for mask := 1; mask < p; mask *= 2 {
+		peer, needed := me^mask, me|(2*mask-1) < p-1
 		if peer >= p {
 			continue
 		}
@@ -28,7 +29,7 @@ func scan(b *schedule.Builder) {
 		}
 		switch {
 		case !needed && peer > me:
-		case reach == 1:
+		case mask == 1:
 			recv = append(recv, b.Temp(b.In(0)))
 		default:
 			recv = append(recv, b.Partial(b.In(0)))
@@ -36,10 +37,10 @@ func scan(b *schedule.Builder) {
 		b.Send(peer, send...)
 		b.Recv(peer, recv...)
 		if needed {
-			total = join(b, b.Partial(total), total, peer, recv[0])
+			total = foldPair(b, b.Partial(total), total, peer, recv[0])
 		}
 		if peer < me {
-			prefix = prepend(b, recv[0], prefix, reach)
+			prefix = prepend(b, recv[0], prefix, mask)
 		}
 		b.EndRound()
 	}
@@ -47,17 +48,18 @@ func scan(b *schedule.Builder) {
 		b.Fold(b.Out(0), prefix...)
 	}
 	if p&(p-1) != 0 {
-		agree(b)
+		dissemination(b)
 	}
 }
 
-// prepend returns a prefix with the total of the subtree at some reach before it.
-func prepend(b *schedule.Builder, total schedule.Ref, prefix []schedule.Ref, reach int) []schedule.Ref {
-	if reach > 1 && prefix != nil {
-		prefix = widen(b, prefix)
+// prepend folds total, which is that of the mask ranks before the prefix, into the prefix from
+// the left. It returns the new prefix.
+func prepend(b *schedule.Builder, total schedule.Ref, prefix []schedule.Ref, mask int) []schedule.Ref {
+	if mask > 1 && prefix != nil {
+		prefix = toPartial(b, prefix)
 	}
 	dst := b.Out(0)
-	if b.Rank >= 2*reach {
+	if b.Rank >= 2*mask {
 		dst = b.Partial(total)
 	}
 	b.Fold(dst, append([]schedule.Ref{total}, prefix...)...)

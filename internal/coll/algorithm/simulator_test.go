@@ -44,8 +44,8 @@ type simulator struct {
 type simulated struct {
 	sender, receiver resource
 	round, missing   int
-	arrived          []int // messages less the receives posted, by peer
-	bundled          int64 // bytes of the round's receives that need unpacking
+	arrived          []int // messages that have arrived minus receives that are posted, by peer
+	packed           int64 // bytes of the round's receives that need unpacking
 	finished         int64
 }
 
@@ -70,7 +70,7 @@ func simulateSlab(w *world, net Network, n int64) (end int64) {
 	return end
 }
 
-func (s *simulator) bundle(t schedule.Transfer) int64 {
+func (s *simulator) packedBytes(t schedule.Transfer) int64 {
 	return int64(when(len(t.Refs) > 1, len(t.Refs))) * s.n
 }
 
@@ -81,62 +81,64 @@ func (s *simulator) begin(rank int, now int64) {
 		return
 	}
 	round := rounds[r.round]
-	r.missing, r.bundled = len(round.Sends)+1, 0
+	r.missing, r.packed = len(round.Sends)+1, 0
 	for _, t := range round.Recvs {
-		r.bundled += s.bundle(t)
+		r.packed += s.packedBytes(t)
 		r.arrived[t.Peer]--
 		if r.arrived[t.Peer] < 0 {
 			r.missing++
 		}
 	}
 	for _, t := range round.Sends {
-		r.sender.take(now, s.bundle(t)*s.Fold)
+		r.sender.take(now, s.packedBytes(t)*s.Fold)
 		s.send(rank, t.Peer, int64(len(t.Refs))*s.n, now)
 	}
-	s.settle(rank, now)
+	s.complete(rank, now)
 }
 
 func (s *simulator) send(from, to int, bytes, now int64) {
 	here, there := s.HostOf[from], s.HostOf[to]
-	sent := func(now int64) { s.settle(from, now) }
+	sent := func(now int64) { s.complete(from, now) }
 	if here == there {
-		busy := s.Near.Message + bytes*s.Near.Byte
+		busy := s.IntraNode.Message + bytes*s.IntraNode.Byte
 		start, end := s.ranks[from].sender.take(now, busy)
 		s.at(end, sent)
-		s.at(start+s.Near.Latency, func(now int64) { s.receive(from, to, now, busy) })
+		s.at(start+s.IntraNode.Latency, func(now int64) { s.receive(from, to, now, busy) })
 		return
 	}
-	_, posted := s.ranks[from].sender.take(now, s.Far.Message)
+	_, posted := s.ranks[from].sender.take(now, s.InterNode.Message)
 	s.at(posted, func(now int64) {
-		start, end := s.out[here].take(now, bytes*s.Far.Byte)
+		start, end := s.out[here].take(now, bytes*s.InterNode.Byte)
 		s.at(end, sent)
-		s.at(start+s.Far.Latency, func(now int64) {
-			_, end := s.in[there].take(now, bytes*s.Far.Byte)
-			s.at(end, func(now int64) { s.receive(from, to, now-s.Far.Message, s.Far.Message) })
+		s.at(start+s.InterNode.Latency, func(now int64) {
+			_, end := s.in[there].take(now, bytes*s.InterNode.Byte)
+			s.at(end, func(now int64) { s.receive(from, to, now-s.InterNode.Message, s.InterNode.Message) })
 		})
 	})
 }
 
-// receive has a message occupy its receiver, which delays it only if others do as well.
+// receive keeps the receiver busy with a message. That delays the message only if the receiver
+// is busy with others too.
 func (s *simulator) receive(from, to int, since, busy int64) {
 	r := &s.ranks[to]
 	_, end := r.receiver.take(since, busy)
 	s.at(end, func(now int64) {
 		r.arrived[from]++
 		if r.arrived[from] <= 0 {
-			s.settle(to, now)
+			s.complete(to, now)
 		}
 	})
 }
 
-// settle ends one of a round's transfers, and after the last the round.
-func (s *simulator) settle(rank int, now int64) {
+// complete completes one transfer of a rank's round. After the last, it runs the folds and
+// starts the next round.
+func (s *simulator) complete(rank int, now int64) {
 	r := &s.ranks[rank]
 	r.missing--
 	if r.missing > 0 {
 		return
 	}
-	bytes := r.bundled
+	bytes := r.packed
 	for _, f := range s.schedules[rank].Rounds[r.round].Folds {
 		bytes += int64(len(f.Srcs)) * s.n
 	}

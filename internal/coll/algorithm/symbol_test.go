@@ -23,19 +23,20 @@ const (
 type value struct {
 	form  form
 	block int    // which block of the sources it comes from
-	tree  uint64 // a hash of whose they are, and of the order in which they were combined
+	tree  uint64 // a hash of the ranks that it comes from, and of the order in which they were combined
 }
 
 func leaf(rank int) uint64 { return node(0, uint64(rank)+1) }
 
-// node neither commutes nor associates.
+// node hashes two operands, in a way that is neither commutative nor associative.
 func node(left, right uint64) uint64 {
 	h := (left*0x9e3779b97f4a7c15 ^ right) * 0xbf58476d1ce4e5b9
 	return (h ^ h>>29) * 0x94d049bb133111eb
 }
 
-// documented combines neighbours, carries an odd one out up, and repeats. It overwrites trees.
-func documented(trees []uint64) uint64 {
+// documentedOrder reduces trees in the documented order: it combines adjacent pairs, keeps an
+// unpaired last one for the next level, and repeats. It overwrites trees.
+func documentedOrder(trees []uint64) uint64 {
 	for len(trees) > 1 {
 		next := trees[:0]
 		for pair := range slices.Chunk(trees, 2) {
@@ -49,8 +50,9 @@ func documented(trees []uint64) uint64 {
 	return trees[0]
 }
 
-// memory is the blocks of one rank. It stands for a call in place and one that is not: a
-// result must be written, and writing it destroys the source that it may share memory with.
+// memory holds the blocks of one rank. It checks a call in place and a call with separate
+// buffers at once: every result must be written, and writing it destroys the block of the
+// source that could be the same memory.
 type memory struct {
 	*world
 	*schedule.Schedule
@@ -73,8 +75,9 @@ func newMemory(w *world, rank int) *memory {
 	return m
 }
 
-// place returns the block of In whose memory a block of Out may be, and otherwise the block.
-func (m *memory) place(r schedule.Ref) schedule.Ref {
+// alias returns the block of In that a block of Out is the same memory as in a call in place.
+// It returns any other block as it is.
+func (m *memory) alias(r schedule.Ref) schedule.Ref {
 	switch {
 	case r.Area != schedule.Out || m.blocks[schedule.In] == nil:
 	case m.SrcCut && m.DstCut && !m.InPlace:
@@ -130,7 +133,8 @@ func (m *memory) read(r schedule.Ref) (value, error) {
 	return v, nil
 }
 
-// write stores a value that has some length.
+// write stores a value. length is what the method length gives for the block that it came
+// from.
 func (m *memory) write(r schedule.Ref, v value, length int) error {
 	switch {
 	case !m.has(r):
@@ -142,7 +146,7 @@ func (m *memory) write(r schedule.Ref, v value, length int) error {
 	case m.length(r) != length:
 		return errLength
 	}
-	shared := m.place(r)
+	shared := m.alias(r)
 	m.blocks[shared.Area][shared.Index] = value{}
 	m.blocks[r.Area][r.Index] = v
 	return nil
@@ -169,7 +173,7 @@ func (m *memory) fold(f schedule.Fold) error {
 			return errResult
 		}
 	}
-	first.tree = documented(trees)
+	first.tree = documentedOrder(trees)
 	if m.Folds {
 		first.form = final
 		if m.Partial(f.Dst) {
@@ -188,7 +192,7 @@ func (m *memory) verify() error {
 	for from, end := m.Sources(m.rank, m.Size(), m.Root); from < end; from++ {
 		trees = append(trees, leaf(from))
 	}
-	want := value{form: raw, tree: documented(trees)}
+	want := value{form: raw, tree: documentedOrder(trees)}
 	if m.Folds {
 		want.form = final
 	}

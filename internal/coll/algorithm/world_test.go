@@ -8,7 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// world is a collective with the schedules of all its ranks.
+// world holds one collective call, and the schedules of all its ranks.
 type world struct {
 	schedule.Problem
 	*coll.Shape
@@ -54,11 +54,11 @@ func inBlocks(ranks, perHost int) *schedule.Placement {
 	return placed(ranks, func(rank int) int { return rank / perHost })
 }
 
-func inTurn(ranks, hosts int) *schedule.Placement {
+func cyclic(ranks, hosts int) *schedule.Placement {
 	return placed(ranks, func(rank int) int { return rank % hosts })
 }
 
-// uneven gives hosts runs of 1 to 12 ranks.
+// uneven puts from 1 to 12 consecutive ranks on each host.
 func uneven(ranks int, seed uint64) *schedule.Placement {
 	random, end := rand.New(rand.NewPCG(uint64(ranks), seed)), 0
 	return placed(ranks, func(rank int) int {
@@ -69,7 +69,8 @@ func uneven(ranks int, seed uint64) *schedule.Placement {
 	})
 }
 
-// atRandom puts each rank beside the one before it, or on any of some hosts.
+// atRandom puts each rank on the host of the rank before it, or on a random one of a few
+// hosts.
 func atRandom(ranks int, seed uint64) *schedule.Placement {
 	random, host := rand.New(rand.NewPCG(uint64(ranks), seed)), 0
 	hosts := 2 + random.IntN(6)
@@ -83,7 +84,7 @@ func atRandom(ranks int, seed uint64) *schedule.Placement {
 
 func placements(ranks int) []*schedule.Placement {
 	return []*schedule.Placement{
-		schedule.Apart(ranks), inBlocks(ranks, ranks), inBlocks(ranks, 2), inBlocks(ranks, 6), inBlocks(ranks, 8),
-		inTurn(ranks, 2), inTurn(ranks, 5), uneven(ranks, 1), uneven(ranks, 2), atRandom(ranks, 1), atRandom(ranks, 2),
+		schedule.OnePerHost(ranks), inBlocks(ranks, ranks), inBlocks(ranks, 2), inBlocks(ranks, 6), inBlocks(ranks, 8),
+		cyclic(ranks, 2), cyclic(ranks, 5), uneven(ranks, 1), uneven(ranks, 2), atRandom(ranks, 1), atRandom(ranks, 2),
 	}
 }

@@ -2,7 +2,7 @@ package schedule
 
 import "github.com/gompirun/gompi/internal/coll"
 
-// Problem is what one rank's schedule depends on.
+// Problem holds all that one rank's schedule depends on.
 type Problem struct {
 	*Placement
 	Kind       coll.Kind
@@ -18,7 +18,7 @@ type Builder struct {
 	round    Round
 }
 
-// Build returns what an algorithm records for a problem.
+// Build runs an algorithm on a problem, and returns the schedule that it records.
 func Build(algorithm func(*Builder), p Problem) *Schedule {
 	b := &Builder{Problem: p, Shape: p.Kind.Shape(), schedule: Schedule{Blocks: [Temp]int{1, 1}}}
 	if b.SrcCut {
@@ -32,13 +32,14 @@ func Build(algorithm func(*Builder), p Problem) *Schedule {
 	return &b.schedule
 }
 
-// Delivers reports whether a rank gets a result, and so has an Out.
-func (b *Builder) Delivers(rank int) bool { return b.Gets(rank, b.Root) }
+// HasResult reports whether the collective gives a rank a result. Other ranks have no Out.
+func (b *Builder) HasResult(rank int) bool { return b.Gets(rank, b.Root) }
 
-// Ring returns a rank's number, counting round from the last to the first.
-func (b *Builder) Ring(rank int) int { return (rank%b.Size() + b.Size()) % b.Size() }
+// Wrap returns rank modulo the number of ranks. The argument may be negative.
+func (b *Builder) Wrap(rank int) int { return (rank%b.Size() + b.Size()) % b.Size() }
 
-// Cut divides In and Out, which the collective does not cut, into some blocks.
+// Cut divides In and Out evenly into the given number of blocks. It is for collectives whose
+// operands do not already have a block for each rank.
 func (b *Builder) Cut(blocks int) { b.schedule.Blocks = [Temp]int{blocks, blocks} }
 
 // In names a block of the source.
@@ -47,21 +48,23 @@ func (b *Builder) In(block int) Ref { return Ref{In, block} }
 // Out names a block of the destination.
 func (b *Builder) Out(block int) Ref { return Ref{Out, block} }
 
-// Result names a place for what a block of In reduces to: in Out if this rank gets it.
+// Result returns where to store the reduction of a block of In. That is a block of Out if the
+// result is for this rank, and otherwise a new temporary block.
 func (b *Builder) Result(block int) Ref {
 	switch {
 	case b.SrcCut && block == b.Rank:
 		return b.Out(0)
-	case !b.SrcCut && b.Delivers(b.Rank):
+	case !b.SrcCut && b.HasResult(b.Rank):
 		return b.Out(block)
 	}
 	return b.Temp(b.In(block))
 }
 
-// Temp names a new block for as many elements as like has.
+// Temp adds a temporary block that has as many elements as like.
 func (b *Builder) Temp(like Ref) Ref { return b.temp(TempBlock{Like: like}) }
 
-// Partial names a new block for as many partial results as like has elements.
+// Partial adds a temporary block that holds a partial result for each element of like. A
+// partial result may be wider than an element.
 func (b *Builder) Partial(like Ref) Ref { return b.temp(TempBlock{Like: like, Partial: true}) }
 
 func (b *Builder) temp(t TempBlock) Ref {
@@ -87,7 +90,8 @@ func (b *Builder) Recv(from int, dsts ...Ref) {
 // Fold adds a fold, which runs once the round's transfers are complete.
 func (b *Builder) Fold(dst Ref, srcs ...Ref) { b.round.Folds = append(b.round.Folds, Fold{dst, srcs}) }
 
-// Copy adds a copy to a collective that has no operator. It runs like a fold.
+// Copy adds a copy, which like a fold runs once the round's transfers are complete. It is only
+// for collectives that have no operator.
 func (b *Builder) Copy(dst, src Ref) { b.Fold(dst, src) }
 
 func (b *Builder) endFolds() {
@@ -96,7 +100,7 @@ func (b *Builder) endFolds() {
 	}
 }
 
-// EndRound makes later steps wait for those so far.
+// EndRound ends the round, so that the steps added next wait for all earlier ones.
 func (b *Builder) EndRound() {
 	if r := b.round; len(r.Sends)+len(r.Recvs)+len(r.Folds) > 0 {
 		b.schedule.Rounds = append(b.schedule.Rounds, r)

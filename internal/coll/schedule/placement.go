@@ -6,12 +6,13 @@ import "math/bits"
 type Placement struct {
 	HostOf []int   // by rank
 	Hosts  [][]int // their ranks, ascending
-	// Subtrees are the largest subtrees of the order of reduction that lie within a host,
-	// in that order. A host can reduce each to one partial result.
+	// Subtrees divides the ranks, in ascending order, into the largest subtrees of the
+	// reduction tree whose ranks are all on one host. A host can reduce each of them to one
+	// partial result without changing the order of the reduction.
 	Subtrees []Subtree
 }
 
-// Subtree is some consecutive ranks.
+// Subtree is a range of consecutive ranks that form a subtree of the reduction tree.
 type Subtree struct{ First, Size int }
 
 // Place returns the placement in which ranks with equal labels are neighbours.
@@ -30,8 +31,8 @@ func Place(labels []int) *Placement {
 	return p
 }
 
-// Apart returns the placement of some ranks of which no two are neighbours.
-func Apart(ranks int) *Placement {
+// OnePerHost returns the placement in which every rank has a host of its own.
+func OnePerHost(ranks int) *Placement {
 	labels := make([]int, ranks)
 	for rank := range labels {
 		labels[rank] = rank
@@ -54,7 +55,7 @@ func (p *Placement) divide(t Subtree) {
 	p.Subtrees = append(p.Subtrees, t)
 }
 
-// Halves returns the two operands of the last step in reducing a subtree of several ranks.
+// Halves returns the left and right children of a subtree, which must have several ranks.
 func (t Subtree) Halves() (left, right Subtree) {
 	half := 1 << (bits.Len(uint(t.Size-1)) - 1)
 	return Subtree{t.First, half}, Subtree{t.First + half, t.Size - half}

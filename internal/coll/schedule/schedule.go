@@ -6,7 +6,7 @@ package schedule
 
 import "slices"
 
-// Area is where a block lies.
+// Area says which buffer a block is in.
 type Area uint8
 
 // The areas.
@@ -29,31 +29,35 @@ type TempBlock struct {
 	Partial bool // it holds partial results, and not elements
 }
 
-// Transfer is a send or a receive of one message, which holds some blocks. With none it is
-// a signal. Those between two ranks pair up in order.
+// Transfer is a send or a receive of one message, which consists of the blocks in Refs. A
+// message without blocks only synchronises. The sends and receives between two ranks are
+// matched in order.
 type Transfer struct {
 	Peer int
 	Refs []Ref
 }
 
-// Fold reduces its sources, which are all partial or all not, in the documented order. In
-// a collective that has no operator it copies its one source.
+// Fold reduces its sources to Dst, in the documented order. Either all of the sources hold
+// partial results, or none does. In a collective that has no operator, it copies its one
+// source.
 type Fold struct {
 	Dst  Ref
 	Srcs []Ref
 }
 
-// Round is transfers that run at the same time, and then folds, one after another.
+// Round is one step of a schedule. Its sends and receives run concurrently. When they are all
+// complete, its folds run in order.
 type Round struct {
 	Sends, Recvs []Transfer
 	Folds        []Fold
 }
 
-// Schedule is one rank's rounds. It must be right also when In and Out are the same memory,
-// except that an all-to-all may ask whether they are.
+// Schedule lists one rank's rounds. It must also give the right result when In and Out are the
+// same memory. Only an all-to-all may look at Problem.InPlace, and record different rounds for
+// that case.
 type Schedule struct {
-	// Blocks says how many blocks In and Out have. An operand that the collective does not
-	// cut by rank is cut evenly.
+	// Blocks says how many blocks In and Out have. Unless the collective gives an operand a
+	// block for each rank, its blocks are equally long.
 	Blocks [Temp]int
 	Temps  []TempBlock
 	Rounds []Round
@@ -62,7 +66,7 @@ type Schedule struct {
 // Partial reports whether a block holds partial results.
 func (s *Schedule) Partial(r Ref) bool { return r.Area == Temp && s.Temps[r.Index].Partial }
 
-// Peers returns the ranks that the schedule has transfers with, ascending.
+// Peers returns the ranks that the schedule sends to or receives from, in ascending order.
 func (s *Schedule) Peers() (peers []int) {
 	for _, r := range s.Rounds {
 		for _, t := range slices.Concat(r.Sends, r.Recvs) {
