@@ -49,8 +49,8 @@ func gompibench(t *testing.T, line string) (stdout, stderr string, status int) {
 	return out.String(), errs.String(), status
 }
 
-// succeed returns the output of a command line that must work, without a word on
-// standard error.
+// succeed runs a command line and returns its output. The command must succeed and print
+// nothing to standard error.
 func succeed(t *testing.T, line string) string {
 	t.Helper()
 	stdout, stderr, status := gompibench(t, line)

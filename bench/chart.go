@@ -8,7 +8,7 @@ import (
 	"github.com/gompirun/gompi/bench/internal/chart"
 )
 
-// chartCommand measures nothing: it draws what others have.
+// chartCommand draws the results that other commands have printed.
 type chartCommand struct{}
 
 func (chartCommand) declare(*flag.FlagSet) {}

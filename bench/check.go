@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// period is the number of elements after which inputs, and so results, repeat. It is
-	// prime, so that a slab or a block in the wrong place shows.
+	// period is the number of elements after which the inputs, and therefore the results,
+	// repeat. It is prime, so that a slab or a block at the wrong offset gives a wrong result.
 	period = 4093
 	// checkPiece is about how many bytes move to or from an operand at a time.
 	checkPiece = 4 << 20
@@ -23,13 +23,13 @@ const (
 func input(k *fold.Kernel, source int) []byte {
 	b := make([]byte, period*k.Type.Size)
 	foldtest.Fill(b, k, false, uint64(source))
-	tame(b, k.Type)
+	normaliseFloats(b, k.Type)
 	return b
 }
 
-// tame gives floats magnitudes near 1, since some processors slow down on subnormals. It
-// sets the byte that holds the sign and the top of the exponent.
-func tame(b []byte, t *fold.Type) {
+// normaliseFloats gives floats magnitudes near 1, since some processors slow down on
+// subnormals. It sets the byte that holds the sign and the top of the exponent.
+func normaliseFloats(b []byte, t *fold.Type) {
 	width, keep, set := t.Size, byte(0x80), byte(0x3f)
 	switch t.Kind {
 	case fold.Float32, fold.Float64, fold.BFloat16:
@@ -45,7 +45,8 @@ func tame(b []byte, t *fold.Type) {
 	}
 }
 
-// expected returns one period of the reduction of so many inputs, by portable Go.
+// expected returns one period of the reduction of the given number of inputs, computed in
+// portable Go.
 func expected(k *fold.Kernel, sources int) []byte {
 	srcs := make([][]byte, sources)
 	for i := range srcs {

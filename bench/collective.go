@@ -17,7 +17,7 @@ var timedKinds = []coll.Kind{
 	coll.Bcast, coll.Gather, coll.Scatter, coll.Allgather, coll.Alltoall, coll.Barrier,
 }
 
-// none stands in a row for a type or an operator that a collective does not have.
+// none is printed as the type or the operator of a collective that does not have one.
 const none = "none"
 
 // collectiveBench times one collective.
@@ -61,7 +61,7 @@ func (b *collectiveBench) run(ctx context.Context, out *report) error {
 	return b.runCases(ctx, out, b.time)
 }
 
-// checked returns the loop to time, once a call has given the right result.
+// checked makes one call and verifies its result. It returns the loop to time.
 func (b *collectiveBench) checked(ctx context.Context, a *arena, sc sweepCase) (loop, error) {
 	c, k := a.comm, sc.kernel
 	if b.kind == coll.Barrier {
@@ -91,7 +91,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	}
 	c := a.comm
 	var route comm.Route
-	seconds, err := measure(timeTogether(ctx, c), routed(l, c, &route), b.batch)
+	seconds, err := measure(timeTogether(ctx, c), recordRoute(l, c, &route), b.batch)
 	if err != nil {
 		return r, err
 	}
@@ -111,8 +111,9 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	return r, nil
 }
 
-// routed makes l note how its last call went, before the timer's own collectives hide that.
-func routed(l loop, c *comm.Comm, route *comm.Route) loop {
+// recordRoute returns a loop that runs l and then stores the route of its last call, before
+// the timer's own collectives overwrite it.
+func recordRoute(l loop, c *comm.Comm, route *comm.Route) loop {
 	return func(calls int) error {
 		err := l(calls)
 		*route = c.LastRoute()
@@ -120,7 +121,8 @@ func routed(l loop, c *comm.Comm, route *comm.Route) loop {
 	}
 }
 
-// busFactor is how many blocks the busiest link carries in one direction, at best.
+// busFactor returns how many blocks the busiest link carries in one direction under the best
+// algorithm.
 func busFactor(k coll.Kind, ranks int) float64 {
 	switch s := k.Shape(); {
 	case k == coll.Allreduce:

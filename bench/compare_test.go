@@ -12,9 +12,9 @@ import (
 	"github.com/gompirun/gompi/internal/test/source"
 )
 
-// standIns installs scripts for both peers' launchers and for gompibench. Each logs its
-// arguments and then runs its body. It returns the directory that holds them.
-func standIns(t *testing.T, ours, ompi, mpich string) string {
+// installFakes installs scripts in place of both peers' launchers and of gompibench. Each logs
+// its arguments and then runs its body. It returns the directory that holds them.
+func installFakes(t *testing.T, ours, ompi, mpich string) string {
 	for _, tool := range []string{"python3", "timeout"} {
 		if _, err := exec.LookPath(tool); err != nil {
 			t.Skip(err)
@@ -33,7 +33,7 @@ func standIns(t *testing.T, ours, ompi, mpich string) string {
 	return dir
 }
 
-// timing is a script that prints these times for 8 B and 1 KiB.
+// timing returns a script that prints these times for 8 B and 1 KiB.
 func timing(small, large string) string {
 	return `echo '{"bytes":8,"us":` + small + `}'; echo '{"bytes":1024,"us":` + large + `}'`
 }
@@ -55,7 +55,7 @@ type comparison struct {
 }
 
 func TestCompareTakesTheBestPeerPerSize(t *testing.T) {
-	dir := standIns(t, timing("1", "2"), timing("2", "20"), timing("3", "16"))
+	dir := installFakes(t, timing("1", "2"), timing("2", "20"), timing("3", "16"))
 	stdout, stderr, status := compare(t, dir, "--json --rounds 2 tcp,3,reduce,inplace,produce,shared")
 	got := linesOf[comparison](t, stdout, "")
 	if want := []comparison{{"Open MPI", 2, 0}, {"MPICH", 8, 0}, {"", 0, math.Sqrt(2 * 8)}}; status != 0 || !slices.Equal(got, want) {
@@ -81,7 +81,7 @@ func TestCompareReportsFailures(t *testing.T) {
 		{fine, fine, fine, "shm,quickly", "after the path, want", 2},
 		{fine, fine, fine, "shm,4,pingpong", "takes 2 ranks", 2},
 	} {
-		_, stderr, status := compare(t, standIns(t, c.ours, c.ompi, c.mpich), "--rounds 1 "+c.line)
+		_, stderr, status := compare(t, installFakes(t, c.ours, c.ompi, c.mpich), "--rounds 1 "+c.line)
 		if status != c.status || !strings.Contains(stderr, c.says) {
 			t.Errorf("%s: status %d, want %d and %q:\n%s", c.line, status, c.status, c.says, stderr)
 		}
@@ -89,7 +89,7 @@ func TestCompareReportsFailures(t *testing.T) {
 }
 
 func TestCompareDrivesGompibench(t *testing.T) {
-	dir := standIns(t, "exec '"+must(os.Executable())+`' "$@" -batch 1ns`, timing("1", "1"), timing("2", "2"))
+	dir := installFakes(t, "exec '"+must(os.Executable())+`' "$@" -batch 1ns`, timing("1", "1"), timing("2", "2"))
 	stdout, stderr, status := compare(t, dir, "--rounds 1 shm,produce,shared tcp,pingpong")
 	if status != 0 || !strings.Contains(stdout, "1 KiB") || strings.Count(stdout, "geometric mean") != 2 {
 		t.Errorf("status %d:\n%s%s", status, stdout, stderr)

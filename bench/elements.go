@@ -14,8 +14,8 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// An element makes timed loops over the public calls for one element type. Each loop has
-// its call in its own body, so that nothing is timed which a user's program would not run.
+// An element builds the loops that time the public functions for one element type. Each loop
+// makes its call directly, so that it times nothing that a user's program would not run.
 type element interface {
 	apply(op reduce.Op, dst offload.View, srcs []offload.View) loop
 	collective(ctx context.Context, c *comm.Comm, call call) loop
@@ -52,7 +52,7 @@ type call struct {
 	op       reduce.Op
 	dst, src offload.View
 	produce  bool // overwrite src first
-	with     byte // what with
+	with     byte // the byte to overwrite it with
 }
 
 type elementOf[T any] struct{}

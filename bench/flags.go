@@ -39,8 +39,8 @@ func (c *common) declareOps(f *flag.FlagSet) {
 	list(f, &c.codes, "op", "sum", "a `list` of operators, or all; model takes one", namesOrAll(allCodes()))
 }
 
-// kernels returns the pairs of type and operator that exist among those asked for. A command
-// that has no operators gets some kernel of each type.
+// kernels returns a kernel for each requested pair of type and operator that exists. For a
+// command that takes no operator, it returns an arbitrary kernel of each type.
 func (c *common) kernels() ([]*fold.Kernel, error) {
 	var kernels []*fold.Kernel
 	var missing error
@@ -63,22 +63,22 @@ func (c *common) kernels() ([]*fold.Kernel, error) {
 	return kernels, nil
 }
 
-// parsed is a flag whose text goes through a function.
-type parsed struct {
+// funcValue is a flag.Value that passes its text to a function.
+type funcValue struct {
 	text string
 	set  func(string) error
 }
 
-func (p *parsed) String() string { return p.text }
+func (p *funcValue) String() string { return p.text }
 
-func (p *parsed) Set(text string) error {
+func (p *funcValue) Set(text string) error {
 	p.text = text
 	return p.set(text)
 }
 
 // single declares a flag of one value. An empty default leaves *dst as it is.
 func single[T any](f *flag.FlagSet, dst *T, name, standard, usage string, parse func(string) (T, error)) {
-	p := &parsed{set: func(text string) (err error) {
+	p := &funcValue{set: func(text string) (err error) {
 		*dst, err = parse(strings.ToLower(strings.TrimSpace(text)))
 		return err
 	}}
@@ -90,7 +90,7 @@ func single[T any](f *flag.FlagSet, dst *T, name, standard, usage string, parse 
 	f.Var(p, name, usage)
 }
 
-// list declares a flag of items between commas, each of which stands for some values.
+// list declares a flag that takes items separated by commas. One item may give several values.
 func list[T any](f *flag.FlagSet, dst *[]T, name, standard, usage string, parse func(string) ([]T, error)) {
 	single(f, dst, name, standard, usage, func(text string) (all []T, _ error) {
 		for item := range strings.SplitSeq(text, ",") {
@@ -104,7 +104,7 @@ func list[T any](f *flag.FlagSet, dst *[]T, name, standard, usage string, parse 
 	})
 }
 
-// each makes a parser of one value into a parser of a list's items.
+// each adapts a parser of one value for use with list.
 func each[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	return func(text string) ([]T, error) {
 		v, err := parse(text)
@@ -112,7 +112,7 @@ func each[T any](parse func(string) (T, error)) func(string) ([]T, error) {
 	}
 }
 
-// nameOf is how flags and rows spell a value.
+// nameOf returns the name that flags and rows use for a value.
 func nameOf[T any](v T) string { return strings.ToLower(fmt.Sprint(v)) }
 
 // oneOf parses the name of one of the values.

@@ -16,15 +16,15 @@ type rival struct {
 	calls int // in a batch
 }
 
-// interleave times the rivals in turn, round after round, so that a drift in the
-// machine's speed meets them all alike. It takes about as long as budget, unless the
-// calls are too slow for minRounds to fit.
+// interleave times one batch of each loop in every round, so that a drift in the machine's
+// speed affects them all equally. It takes about as long as budget, unless the calls are too
+// slow for minRounds to fit.
 func interleave(t timer, rivals []*rival, budget time.Duration) error {
-	// Finding a batch's length costs about a round.
+	// Finding the number of calls in a batch takes about as long as a round.
 	batch := budget.Seconds() / float64((maxRounds+1)*len(rivals))
 	round := 0.0
 	for _, r := range rivals {
-		mean, err := r.size(t, batch)
+		mean, err := r.calibrate(t, batch)
 		if err != nil {
 			return err
 		}
@@ -33,7 +33,7 @@ func interleave(t timer, rivals []*rival, budget time.Duration) error {
 	}
 	rounds := min(max(int(budget.Seconds()/round), minRounds), maxRounds) | 1
 	for _, r := range rivals {
-		// Only a call too slow to repeat counts the two that it has made already.
+		// The two calls made so far count as batches only if the call is too slow to repeat.
 		if r.calls > 1 || rounds > minRounds {
 			r.means = nil
 		}
@@ -50,8 +50,9 @@ func interleave(t timer, rivals []*rival, budget time.Duration) error {
 	return nil
 }
 
-// size finds how many calls take about so many seconds, and returns the seconds per call.
-func (r *rival) size(t timer, seconds float64) (float64, error) {
+// calibrate sets r.calls to the number of calls that take about the given time, and returns
+// the seconds per call.
+func (r *rival) calibrate(t timer, seconds float64) (float64, error) {
 	for calls := 1; ; calls *= 4 {
 		mean, err := t(r.loop, calls)
 		if err != nil {
@@ -65,7 +66,7 @@ func (r *rival) size(t timer, seconds float64) (float64, error) {
 }
 
 func (r *rival) batch(t timer) error {
-	// The rival before has left the caches and the device as they suit it.
+	// The previous loop has left the caches and the device in another state, so warm them up.
 	if r.calls > 1 {
 		if err := r.loop(1); err != nil {
 			return err

@@ -20,9 +20,9 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// launcherFlag makes the executable the launcher of one job. A process joins one job at
-// most, and launches one at most, so a command that needs several jobs starts a launcher
-// for each and gathers the JSON lines of their ranks 0.
+// launcherFlag makes the executable act as the launcher of one job. A process can join only
+// one job and launch only one. So a command that needs several jobs starts a launcher for
+// each, and gathers the JSON lines that rank 0 of each job prints.
 const launcherFlag = "--internal-launch"
 
 const (
@@ -62,13 +62,13 @@ func (j *jobOptions) prepare() error {
 	return nil
 }
 
-// jobFailed is the exit status of a job whose launcher has said what went wrong.
+// jobFailed is the exit status of a failed job. Its launcher has already printed the reason.
 type jobFailed int
 
 func (f jobFailed) Error() string { return fmt.Sprintf("the job ended with status %d", int(f)) }
 
-// runJob runs a command line on new ranks, with some flags overridden, and hands on each
-// line of the output.
+// runJob runs a command line on new ranks, with some flags overridden, and passes each line of
+// the output to handle.
 func (j *jobOptions) runJob(ctx context.Context, ranks int, args, overrides []string, out *report, handle func(line []byte) error) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -81,7 +81,7 @@ func (j *jobOptions) runJob(ctx context.Context, ranks int, args, overrides []st
 	cmd := exec.CommandContext(ctx, self, slices.Concat(
 		[]string{launcherFlag, n, j.binding, self}, args, overrides, []string{"-n", n, "-format", formatJSON})...)
 	cmd.Stderr = out
-	lifeline, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (j *jobOptions) runJob(ctx context.Context, ranks int, args, overrides []st
 		return err
 	}
 	if err := eachLine(stdout, handle); err != nil {
-		lifeline.Close()
+		stdin.Close()
 		_ = cmd.Wait() // it fails because of the line above
 		return err
 	}
@@ -134,8 +134,8 @@ func serveAsLauncher(args []string) int {
 	if err != nil {
 		return statusUsage
 	}
-	// Standard input ends when the process that wants the results does, however it dies.
-	// The supervisor then kills the ranks.
+	// Standard input reaches its end when the parent process exits, for whatever reason. This
+	// process then exits too, and the supervisor kills the ranks.
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(statusFailed)
@@ -143,7 +143,7 @@ func serveAsLauncher(args []string) int {
 	return launch.Run(launch.Job{Ranks: ranks, BindCores: args[1] == bindCore, Programs: []launch.Program{{Ranks: ranks, Argv: args[2:]}}})
 }
 
-// asRank joins the job and runs body. The label tells its profiles from other jobs'.
+// asRank joins the job and runs body. label goes into the names of the job's CPU profiles.
 func (c *common) asRank(ctx context.Context, cfg comm.Config, label string, body func(*comm.Comm) error) error {
 	world, err := comm.Init(ctx, cfg)
 	if err != nil {

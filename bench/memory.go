@@ -77,7 +77,7 @@ func (a *arena) destination(m memory, size int) (offload.View, error) {
 	return v, overwrite(v, poison)
 }
 
-// freeInto frees everything, and adds what goes wrong with that to *err.
+// freeInto frees all operands, and joins any error from that to *err.
 func (a *arena) freeInto(err *error) {
 	for _, b := range a.held {
 		*err = errors.Join(*err, b.Free())
@@ -98,7 +98,7 @@ type deviceName struct {
 	index   int // or byRank
 }
 
-// byRank deals the devices out to the ranks in turn.
+// byRank assigns the devices to the ranks round-robin.
 const byRank = -1
 
 const deviceUsage = "cuda or emu, with :index for another than the first"

@@ -6,9 +6,9 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// memset does what the C library's does for the peers, with the same kinds of store.
-// Go's clear would not do: it writes zeros, which some processors need not move between
-// caches, and it bypasses the cache for large slices.
+// memset fills s with the same kinds of store as the C library's memset, which the peers use.
+// Go's clear would not be comparable: it writes zeros, which some processors need not move
+// between caches, and it bypasses the cache for large slices.
 func memset(s []byte, b byte) {
 	switch {
 	case len(s) >= 8 && len(s) <= 16: // calling assembly would cost more than the stores

@@ -53,7 +53,7 @@ func (b *pingpongBench) time(ctx context.Context, a *arena, sc sweepCase) (r pin
 	return pingpongRow{
 		Memory: sc.memory, Device: nameOfDevice(a.device), Type: nameOf(k.Type.Kind), Produce: b.produce,
 		Bytes: sc.bytes, Micros: micros(roundTrip / 2), Bandwidth: gigabytesPerSecond(float64(sc.bytes), roundTrip/2),
-		Transport: c.LastRoute().Transport, // the timer's collectives go the way of the messages
+		Transport: c.LastRoute().Transport, // the timer's collectives use the same transport as the messages
 	}, nil
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// produced returns the byte that the produce step writes: the peers', which makes a
-// normal number of every float type, except that a bool cannot hold it.
+// produced returns the byte that the produce step writes. The peers write 0x3c too, which
+// gives a normal number in every float type. A bool cannot hold that value.
 func produced(k *fold.Kernel) byte {
 	if k.Type.Kind == fold.Bool {
 		return 1
@@ -15,7 +15,8 @@ func produced(k *fold.Kernel) byte {
 	return 0x3c
 }
 
-// A producer overwrites a source, with as little else as can be in a timed loop.
+// A producer overwrites a source. It is set up in advance, so that it adds as little as
+// possible to a timed loop.
 type producer struct {
 	onHost   []byte
 	onDevice offload.View
@@ -37,7 +38,8 @@ func (p *producer) produce() error {
 	return nil
 }
 
-// overwrite sets every byte of v, from the side that holds it, and waits for that.
+// overwrite sets every byte of v, with the host or the device according to where v is, and
+// waits until that is done.
 func overwrite(v offload.View, b byte) error {
 	switch {
 	case !v.OnDevice():
@@ -50,7 +52,8 @@ func overwrite(v offload.View, b byte) error {
 	}
 }
 
-// memsetByBlocks is memset in portable Go, whose compiler makes wide stores of zeros only.
+// memsetByBlocks fills s in portable Go. It copies blocks of 64 bytes, because the compiler
+// turns a loop over bytes into wide stores only when it writes zeros.
 func memsetByBlocks(s []byte, b byte) {
 	type block = [64]byte
 	head := s[:min(len(s), len(block{}))]

@@ -62,7 +62,7 @@ func (r *report) eraseProgress() {
 	}
 }
 
-// pause takes the report, and its progress line off the terminal, until resume.
+// pause locks the report and erases its progress line, until resume is called.
 func (r *report) pause() {
 	r.mu.Lock()
 	r.eraseProgress()

@@ -18,7 +18,7 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// Within these limits no cost of one slab overflows.
+// These limits keep the cost of one slab from overflowing.
 const (
 	maxModelled  = 1 << 16
 	maxPerHost   = 1 << 10
@@ -27,7 +27,7 @@ const (
 	maxBandwidth = 1000
 )
 
-// simulateBench predicts collectives on a cluster that need not exist.
+// simulateBench predicts the time of collectives on a cluster that the flags describe.
 type simulateBench struct {
 	*common
 	collectives  []coll.Kind
@@ -117,21 +117,22 @@ func (b *simulateBench) place(ranks int) *schedule.Placement {
 }
 
 func (b *simulateBench) runOn(p *schedule.Placement, out *report) error {
-	// A job does not measure its network: it chooses as on the usual one.
+	// A job does not measure its network. It chooses algorithms by the default network's
+	// costs.
 	usual, given := algorithm.NewMachine(algorithm.Usual, p), algorithm.NewMachine(b.network, p)
 	for _, k := range b.collectives {
-		needs := map[*algorithm.Algorithm][]need{}
+		needs := map[*algorithm.Algorithm][]usage{}
 		for i, bytes := range b.sizesOf(k) {
 			a := algorithm.Choose(b.setting, k, usual, bytes)
 			if needs[a] == nil {
-				needs[a] = needsOf(a, schedule.Problem{Placement: p, Kind: k}, b.sizesOf(k))
+				needs[a] = usageOf(a, schedule.Problem{Placement: p, Kind: k}, b.sizesOf(k))
 			}
 			fastest := slices.MinFunc(algorithm.For(k), func(x, y *algorithm.Algorithm) int {
 				return cmp.Compare(x.Cost(given, int64(bytes)), y.Cost(given, int64(bytes)))
 			})
 			err := out.add(modelledRow{
 				Record: "modelled", Collective: k.String(), Ranks: p.Size(), Hosts: len(p.Hosts), Bytes: bytes,
-				Algorithm: a.Name, Micros: modelledMicros(a.Cost(given, int64(bytes))), need: needs[a][i],
+				Algorithm: a.Name, Micros: modelledMicros(a.Cost(given, int64(bytes))), usage: needs[a][i],
 				Fastest: fastest.Name, FastestMicros: modelledMicros(fastest.Cost(given, int64(bytes))),
 			})
 			if err != nil {
@@ -150,16 +151,17 @@ func modelledMicros(ps int64) *float64 {
 	return new(rounded(float64(ps) / 1e6))
 }
 
-// need is the most that a rank takes.
-type need struct {
+// usage holds the most connections and temporary memory that any rank needs.
+type usage struct {
 	Connections int `json:"connections"`
 	Memory      int `json:"memory_bytes"`
 }
 
-// needsOf reads the needs for each size off the schedules of the ranks that are likely to
-// need most: the root, those at the ends of its host, and those of the last subtrees.
-func needsOf(a *algorithm.Algorithm, p schedule.Problem, sizes []int) []need {
-	needs, ranks, first := make([]need, len(sizes)), p.Size(), p.Hosts[0]
+// usageOf returns the usage for each size. It only builds the schedules of the ranks that are
+// likely to need most: the root, those at the ends of its host, and those of the last
+// subtrees.
+func usageOf(a *algorithm.Algorithm, p schedule.Problem, sizes []int) []usage {
+	needs, ranks, first := make([]usage, len(sizes)), p.Size(), p.Hosts[0]
 	sample := []int{0, 1, first[len(first)-1], ranks / 2, ranks - 1}
 	slices.Sort(sample)
 	for _, p.Rank = range slices.Compact(sample) {
@@ -170,7 +172,7 @@ func needsOf(a *algorithm.Algorithm, p schedule.Problem, sizes []int) []need {
 				blocks := s.Blocks[schedule.In]
 				block = (block + blocks - 1) / blocks
 			}
-			needs[i] = need{max(needs[i].Connections, len(remote)), max(needs[i].Memory, executor.Memory(s, ranks, block))}
+			needs[i] = usage{max(needs[i].Connections, len(remote)), max(needs[i].Memory, executor.Memory(s, ranks, block))}
 		}
 	}
 	return needs

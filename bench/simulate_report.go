@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// assumptions head the output of simulate.
+// assumptions is the first record that simulate prints.
 type assumptions struct {
 	Record    string  `json:"record"`
 	PerHost   int     `json:"ranks_per_host"`
@@ -33,7 +33,7 @@ type modelledRow struct {
 	Bytes      int      `json:"bytes"`
 	Algorithm  string   `json:"algorithm"`
 	Micros     *float64 `json:"modelled_us"`
-	need
+	usage
 	Fastest       string   `json:"fastest"`
 	FastestMicros *float64 `json:"fastest_modelled_us"`
 }

@@ -18,18 +18,19 @@ func TestSimulateOnCasesWorkedOut(t *testing.T) {
 	for flags, want := range map[string]struct {
 		algorithm string
 		us        float64
-		need
+		usage
 	}{
-		// 16 rounds, with a peer on either side that is the same in the last. Memory also holds
-		// a record for each of a round's transfers.
-		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, need{31, 2 * record}},
+		// There are 16 rounds with a peer on either side, and in the last the two are the same
+		// rank. The memory includes a record for each of a round's transfers.
+		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, usage{31, 2 * record}},
 		// 10 rounds that each fold two vectors, in three temporaries.
-		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), need{10, 3*256 + 2*record}},
-		// Twice, 16 blocks of 64 KiB leave a host. A rank keeps 7 others' blocks.
-		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, need{4, 7<<16 + 14*record}},
+		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), usage{10, 3*256 + 2*record}},
+		// In each of two rounds, 16 blocks of 64 KiB leave a host. A rank stores blocks from 7
+		// others.
+		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, usage{4, 7<<16 + 14*record}},
 	} {
 		rows := modelled(t, flags+network)
-		if len(rows) != 1 || rows[0].Algorithm != want.algorithm || !near(*rows[0].Micros, want.us) || rows[0].need != want.need {
+		if len(rows) != 1 || rows[0].Algorithm != want.algorithm || !near(*rows[0].Micros, want.us) || rows[0].usage != want.usage {
 			t.Errorf("%s: got %+v in %v µs, want %+v", flags, rows, *rows[0].Micros, want)
 		}
 	}

@@ -54,7 +54,7 @@ func parseSizes(text string) ([]int, error) {
 	return series(from, to, factor), nil
 }
 
-// series multiplies from by factor again and again, and ends with to.
+// series returns from, from*factor, from*factor², and so on. The last size is to.
 func series(from, to, factor int) []int {
 	var sizes []int
 	for size := from; size < to; size *= factor {
@@ -63,7 +63,7 @@ func series(from, to, factor int) []int {
 	return append(sizes, to)
 }
 
-// wholeElements rounds a size down to elements of k, of which it keeps at least one.
+// wholeElements rounds a size down to a whole number of k's elements, but to no less than one.
 func wholeElements(size int, k *fold.Kernel) int { return max(size/k.Type.Size, 1) * k.Type.Size }
 
 func formatSize(bytes int) string {

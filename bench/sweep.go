@@ -14,7 +14,8 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// A sweep takes ranks through transports, memories, types and sizes, with a row R for each.
+// A sweep times every combination of transport, memory, type and size, and prints a row of
+// type R for each.
 type sweep[R row] struct {
 	*common
 	job        jobOptions
@@ -31,7 +32,7 @@ type sweep[R row] struct {
 
 type sweepCase struct {
 	memory memory
-	kernel *fold.Kernel // where nothing is folded, any of the type
+	kernel *fold.Kernel // for a collective without an operator, any kernel of the type
 	bytes  int
 }
 

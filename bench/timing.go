@@ -13,7 +13,8 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// The method of peers/mpi_reduce_bench.c. Ratios are fair only while the two agree.
+// These are the parameters of peers/mpi_reduce_bench.c. The comparison is fair only while the
+// two agree.
 const (
 	batches      = 7
 	defaultBatch = "30ms"
@@ -32,8 +33,8 @@ func timeAlone(l loop, calls int) (float64, error) {
 	return time.Since(start).Seconds() / float64(calls), err
 }
 
-// timeTogether returns a timer for all of c's ranks to call. They start together, and all
-// get the slowest one's time, so that whatever they decide from it they decide alike.
+// timeTogether returns a timer that all of c's ranks must call. They start together, and all
+// get the slowest rank's time, so they all make the same decisions from it.
 func timeTogether(ctx context.Context, c *comm.Comm) timer {
 	seconds := make([]float64, 1)
 	slowest := accel.Host(seconds)

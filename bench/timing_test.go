@@ -12,7 +12,7 @@ import (
 )
 
 func TestMeasureFollowsThePeersMethod(t *testing.T) {
-	// Calls of 1 ms pass half a batch at 16. The batches' median is 4 ms.
+	// It takes 16 calls of 1 ms to exceed half a batch. The median of the batches is 4 ms.
 	script := []float64{1, 1, 1, 1, 1, 9, 2, 4, 100, 1, 5, 3}
 	var asked []int
 	got := must(measure(func(_ loop, calls int) (float64, error) {

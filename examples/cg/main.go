@@ -1,5 +1,6 @@
-// Cg solves Poisson's equation on the unit square by conjugate gradients. Each rank has a strip
-// of the grid: it trades edge rows with the strips on either side, and dot products with all.
+// Cg solves Poisson's equation on the unit square by conjugate gradients. Each rank has a
+// strip of the grid. It exchanges edge rows with the strips on either side, and all ranks sum
+// their dot products.
 //
 //	gompirun -n 4 ./cg -grid 500
 //

@@ -22,8 +22,8 @@ func newStrip(world *comm.Comm, n int) strip {
 	return strip{world, n, lo, hi - lo}
 }
 
-// A field has a value for each point of a strip, and a halo row on either side. On the
-// boundary that stays zero.
+// A field has a value for each point of a strip, and a halo row on either side. A halo row on
+// the boundary of the grid stays zero.
 type field []float64
 
 func (s strip) newField() field { return make(field, (s.height+2)*s.n) }
@@ -68,8 +68,8 @@ func (s strip) startExchange(f field) (requests []comm.Request, err error) {
 	return requests, nil
 }
 
-// apply sets dst to minus the five-point Laplacian of src. The halo travels while the rows
-// that do not need it are worked out.
+// apply sets dst to minus the five-point Laplacian of src. It computes the rows that do not
+// need the halo while the halo is being exchanged.
 func (s strip) apply(ctx context.Context, dst, src field) error {
 	requests, err := s.startExchange(src)
 	if err != nil || s.height == 0 {
@@ -102,7 +102,7 @@ func (s strip) applyToRow(dst, src field, i int) {
 }
 
 // dot returns the dot product over the whole grid. All ranks get the same bits, so they all
-// decide alike on what depends on it.
+// make the same decisions from it.
 func (s strip) dot(ctx context.Context, f, g field) (float64, error) {
 	sum, other := 0.0, s.own(g)
 	for i, v := range s.own(f) {

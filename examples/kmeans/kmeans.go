@@ -32,14 +32,14 @@ func distance(p, q colour) int32 {
 	return r*r + g*g + b*b + a*a
 }
 
-// A share is one rank's run of the pixels.
+// A share holds the consecutive pixels that one rank works on.
 type share struct {
 	first  int // the place of pixels[0] in the picture
 	pixels []colour
 	labels []uint8 // each pixel's nearest centre
 }
 
-// The sums of a centre start with one for each channel of its pixels.
+// The sums of a centre begin with the sum of each channel over its pixels.
 const (
 	pixelCount = len(colour{}) + iota
 	squaredError
@@ -50,7 +50,7 @@ type result struct {
 	picture  *image.Paletted // complete on rank 0 only
 	rounds   int
 	rmsError float64
-	route    comm.Route // that the sums took
+	route    comm.Route // the route of the reduction of the sums
 }
 
 // quantise runs k-means. All ranks call it together.
@@ -146,7 +146,8 @@ func (s *share) assign(centres []colour, sums []int64) {
 	}
 }
 
-// addUp replaces the sums with those of all ranks, by way of onDevice unless that is empty.
+// addUp replaces the sums with their totals over all ranks. If onDevice is not empty, the
+// reduction runs on a copy there.
 func addUp(ctx context.Context, world *comm.Comm, sums, onDevice accel.Buffer[int64]) error {
 	if onDevice.Len() == 0 {
 		return collective.Allreduce(ctx, world, sums, sums, reduce.Sum)
@@ -160,7 +161,8 @@ func addUp(ctx context.Context, world *comm.Comm, sums, onDevice accel.Buffer[in
 	return accel.Copy(sums, onDevice)
 }
 
-// means returns each centre moved to the mean of its pixels. One that has none stays.
+// means returns each centre moved to the mean of its pixels. A centre without pixels does not
+// move.
 func means(centres []colour, sums []int64) []colour {
 	moved := slices.Clone(centres)
 	for i := range moved {

@@ -11,7 +11,7 @@ import (
 	"os"
 )
 
-// maxPixels keeps a small file that claims a vast picture from taking all memory.
+// maxPixels prevents a small file whose header claims a huge picture from using all memory.
 const maxPixels = 1 << 27
 
 func readPicture(path string) (image.Image, error) {

@@ -6,12 +6,12 @@ import (
 	"math"
 )
 
-// sunset is the picture that needs no file: hills and a low sun over water, in gradients.
+// sunset is the default picture: hills and a low sun over water, in gradients.
 type sunset struct{}
 
 const (
 	sunsetWidth, sunsetHeight = 640, 400
-	// Places are in units of the height.
+	// Coordinates are in units of the height.
 	horizon               = 0.62
 	sunX, sunY, sunRadius = 1.05, 0.40, 0.075
 )
@@ -46,7 +46,7 @@ func aboveWater(x, y float64) rgb {
 
 type rgb [3]float64
 
-// mix goes a share of the way from c to d, and no further than either.
+// mix interpolates from c to d. The result never lies outside the two.
 func (c rgb) mix(d rgb, share float64) rgb {
 	share = min(max(share, 0), 1)
 	for i := range c {

@@ -3,8 +3,8 @@
 //
 //	gompirun --keep-going -n 4 ./survive -kill 0@10 -kill 2@30
 //
-// A rank may just as well be killed from outside. Since any may be the one to die, each survivor
-// checks and prints the answer. The status of gompirun still tells of the first death.
+// A rank can also be killed from outside. Since any rank may die, every survivor checks and
+// prints the answer. The exit status of gompirun still reports the first death.
 package main
 
 import (
@@ -36,7 +36,8 @@ type death struct{ rank, round int }
 
 func run(ctx context.Context, world *comm.Comm, args []string, stdout io.Writer) error {
 	t, problem := prepare(world, args)
-	// A death may fail any collective, this one too. Then each rank goes by its own arguments.
+	// A rank's death may make any collective fail, including this one. In that case each rank
+	// relies on its own check of the arguments.
 	if ok, err := program.Agree(ctx, world, problem, stdout); !ok && !errors.Is(err, comm.ErrPeerLost) {
 		return err
 	} else if problem != nil {

@@ -11,11 +11,11 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// A ranking is how far one rank has got. A collective that fails leaves its destination
-// undefined, so they all write to next, which only a success turns into scores.
+// A ranking holds one rank's progress. A collective that fails leaves its destination
+// undefined. So every collective writes to next, which replaces scores only after a success.
 type ranking struct {
 	web          web
-	round        int // how many are behind scores
+	round        int // the number of rounds that scores includes
 	scores, next []int64
 }
 
@@ -25,11 +25,11 @@ func newRanking(w web) *ranking {
 
 func (r *ranking) commit(round int) { r.round, r.scores, r.next = round, r.next, r.scores }
 
-// finish does the rounds with whichever ranks stay alive, and returns how many did the last.
-// It calls before ahead of each round.
+// finish runs the remaining rounds on whichever ranks stay alive, and returns how many ranks
+// took part in the last. It calls before at the start of each round.
 //
-// A rank may finish and leave while the last collective fails on others. Shrink leaves it
-// out like one that has died, and they do that round again.
+// A rank may finish and exit while the last collective fails on others. Shrink then treats it
+// as dead, and the others repeat that round.
 func (r *ranking) finish(ctx context.Context, c *comm.Comm, rounds int, before func(round int)) (ranks int, err error) {
 	for {
 		if err = r.catchUp(ctx, c); err == nil {

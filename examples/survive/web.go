@@ -15,8 +15,8 @@ const (
 // passed returns what a page with some score gives along each of its links.
 func passed(score int64) int64 { return score * 85 / (100 * linksPerPage) }
 
-// A web lists, for each page, those that link to it. Every rank can make all of it, so
-// none takes any input with it when it dies.
+// A web lists, for each page, the pages that link to it. Every rank generates the whole web,
+// so no input is lost when a rank dies.
 type web [][]int32
 
 func newWeb(pages int) web {

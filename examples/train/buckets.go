@@ -19,7 +19,7 @@ type bucket struct {
 }
 
 // An averager averages a network's gradient over all ranks, bucket by bucket, on one stream.
-// What it holds on the device lasts until that closes.
+// Its device memory is freed when the device is closed.
 type averager struct {
 	*network
 	stream  *accel.Stream
@@ -44,7 +44,7 @@ func newAverager(world *comm.Comm, d *accel.Device, n *network, bucketLen int) (
 	return a, err
 }
 
-// queue sends off the buckets that are complete, and waits for nothing. A model that is
+// queue enqueues the buckets that are complete, and does not wait for them. A model that is
 // computed on the device would launch its kernels on the stream in place of the two copies.
 func (a *averager) queue(completeFrom int) error {
 	for ; a.queued < len(a.buckets) && a.buckets[a.queued].start >= completeFrom; a.queued++ {
@@ -62,8 +62,9 @@ func (a *averager) queue(completeFrom int) error {
 	return nil
 }
 
-// step trains on one batch. The last layers' buckets are averaged while the host works out the
-// gradient of the first layers, and those while it moves the parameters of the last.
+// step trains on one batch. The buckets of the last layers are averaged while the host
+// computes the gradient of the first layers. The buckets of the first layers are averaged
+// while the host updates the parameters of the last.
 func (a *averager) step(ctx context.Context, rank, step int) error {
 	a.forward(rank, step)
 	a.queued = 0

@@ -55,8 +55,9 @@ func replay(t task, ranks int) (*network, error) {
 	return n, nil
 }
 
-// compare returns an error on rank 0 unless every rank has the parameters of the replay.
-// That takes hosts of one architecture, since the model's arithmetic is Go's.
+// compare returns an error on rank 0 unless every rank has the same parameters as the replay.
+// All hosts must have the same architecture, since Go's floating-point results differ between
+// architectures.
 func compare(ctx context.Context, world *comm.Comm, t task, n *network) error {
 	all := make([]digest, world.Size())
 	if err := collective.Gather(ctx, world, accel.Host(all), accel.Host([]digest{n.digest()}), 0); err != nil || world.Rank() != 0 {

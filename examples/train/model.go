@@ -27,7 +27,7 @@ func (l *layer) row(params []float32, output int) []float32 {
 
 func (l *layer) sample(i int) []float32 { return l.in[i*(l.inputs+1):][:l.inputs+1] }
 
-// A network is layers of tanh units, and a last one with a linear unit.
+// A network has layers of tanh units, and a last layer with one linear unit.
 type network struct {
 	layers                     []layer
 	batch                      int
@@ -73,8 +73,8 @@ func (n *network) forward(rank, step int) (loss float64) {
 	return loss
 }
 
-// backward finds the gradient of the latest batch's loss, from the last layer to the first.
-// After each, it tells ready that the gradient is complete from some parameter on.
+// backward computes the gradient of the latest batch's loss, from the last layer to the first.
+// After each layer it calls ready with the index from which the gradient is complete.
 func (n *network) backward(ready func(from int) error) error {
 	clear(n.gradient)
 	for j := len(n.layers) - 1; j >= 0; j-- {

@@ -2,8 +2,8 @@ package main
 
 import "github.com/gompirun/gompi/kernels/expr"
 
-// moments sums up some samples. M2 is the sum of their squared distances from the mean, which
-// stays accurate where a sum of squares would cancel.
+// moments summarises a set of samples. M2 is the sum of their squared distances from the mean,
+// which stays accurate where a sum of squares would cancel.
 type moments struct {
 	Count    int64
 	Mean, M2 float64
@@ -17,7 +17,7 @@ func (m *moments) add(sample float64) {
 	m.M2 += float64(distance * (sample - m.Mean))
 }
 
-// variance is that of the population.
+// variance returns the population variance.
 func (m *moments) variance() float64 { return m.M2 / float64(m.Count) }
 
 // merge gives the moments of two sets of samples together. Either may be empty.

@@ -16,7 +16,7 @@ import (
 	"gonum.org/v1/plot/vg/vgsvg"
 )
 
-// colours stay apart for the colour-blind. The first is for gompi, or for auto.
+// colours can be told apart by colour-blind readers. The first is for gompi, or for auto.
 var colours = []color.RGBA{{0xd5, 0x5e, 0, 0xff}, {0, 0x72, 0xb2, 0xff}, {0, 0x9e, 0x73, 0xff}, {0x66, 0x66, 0x66, 0xff}, {0xcc, 0x79, 0xa7, 0xff}}
 
 // Draw writes the chart of some JSON lines: a row of panels for each case or path.
@@ -98,8 +98,8 @@ func (p *panel) plot(names *[]string, legend bool) (*plot.Plot, error) {
 	return out, nil
 }
 
-// powers puts ticks at some origin times the powers of a base, or if fewer than two of those
-// are in range, at its ends.
+// powers puts ticks at an origin times the powers of a base. If fewer than two of those are
+// within the axis, it puts them at the ends of the axis.
 type powers struct {
 	origin, base float64
 	label        func(float64) string

@@ -28,7 +28,7 @@ type series struct {
 
 type point struct{ bytes, value float64 }
 
-// sheet is panels in rows.
+// A sheet holds the rows of panels of one chart.
 type sheet struct {
 	rows   []string
 	panels map[string][]*panel
@@ -60,7 +60,7 @@ type timed struct {
 	Micros float64 `json:"us"`
 }
 
-// record is what charts use of a line of either kind.
+// record holds the fields that charts use, from a line of compare or of model.
 type record struct {
 	Bytes float64
 	timed
@@ -68,7 +68,7 @@ type record struct {
 	Peers map[string]float64 `json:"peers_us"`
 
 	Record, Path, Placement string
-	Host, Device, Auto      json.RawMessage // objects only in a cell
+	Host, Device, Auto      json.RawMessage // these are objects only in a record of a cell
 }
 
 func (s *sheet) take(r record) (err error) {

@@ -36,7 +36,7 @@ func Main(name string, run func(ctx context.Context, world *comm.Comm, args []st
 	}
 }
 
-// help is the problem of a command line that asks for this text.
+// help is the error that Parse returns for -h. It holds the usage text.
 type help string
 
 func (h help) Error() string { return string(h) }
@@ -59,8 +59,8 @@ func Parse(flags *flag.FlagSet, args []string, maxArgs int, usage string) error 
 	return nil
 }
 
-// Agree reports whether no rank has a problem. Ranks tend to have the same one, so only the
-// lowest gets its own back as an error, and the others just stop.
+// Agree reports whether no rank has a problem. Ranks tend to have the same problem, so only
+// the lowest rank that has one gets it back as an error. The others get false and no error.
 func Agree(ctx context.Context, c *comm.Comm, problem error, stdout io.Writer) (ok bool, err error) {
 	first := c.Size()
 	if problem != nil {
@@ -78,8 +78,8 @@ func Agree(ctx context.Context, c *comm.Comm, problem error, stdout io.Writer) (
 	return false, problem
 }
 
-// OpenDevice opens a device of the back end that -device names. The ranks of a host take its
-// GPUs in turn.
+// OpenDevice opens a device of the back end that -device names. A host's GPUs are assigned to
+// its ranks round-robin.
 func OpenDevice(c *comm.Comm, backend string) (*accel.Device, error) {
 	switch backend {
 	case "emu":
@@ -94,8 +94,8 @@ func OpenDevice(c *comm.Comm, backend string) (*accel.Device, error) {
 	return nil, fmt.Errorf("-device is %q: want cuda or emu", backend)
 }
 
-// Share returns this rank's part of n things, from lo to hi-1. The parts follow each other
-// in the order of the ranks, and where n does not divide, the first ones are longer by one.
+// Share returns this rank's part of n items, from lo to hi-1. The parts are in the order of
+// the ranks. If the number of ranks does not divide n, the first parts have one item more.
 func Share(c *comm.Comm, n int) (lo, hi int) {
 	start := func(rank int) int { return n/c.Size()*rank + min(rank, n%c.Size()) }
 	return start(c.Rank()), start(c.Rank() + 1)

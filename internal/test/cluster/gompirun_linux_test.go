@@ -116,7 +116,7 @@ func TestAnUnreachableHostIsNamed(t *testing.T) {
 	}
 }
 
-// Slurm may think ill of ls2 for a while after this test, so it is the last.
+// Slurm may mark ls2 as down for a while after this test, so it is the last.
 func TestACutLinkEndsTheJob(t *testing.T) {
 	bothWays(t, func(t *testing.T, _ string, launcher func(string, ...string) []string) {
 		r := start(t, launcher(gompirun, "-x", "GOMPI_HEARTBEAT=4s", "-H", uneven, self, "rank", "forever")...).await(ranks)

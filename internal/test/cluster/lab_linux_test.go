@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// patience is how long a test waits before it calls something a hang.
-const patience = 90 * time.Second
+// timeout is how long a test waits before it reports a hang.
+const timeout = 90 * time.Second
 
 // The test binary is also the ranks' program: see rank_linux_test.go.
 var self, gompirun string
@@ -43,7 +43,8 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// inLab skips a test anywhere else. Within, it fails one that leaves a process behind.
+// inLab skips a test that runs outside the lab. Inside, it fails the test if a process is left
+// behind.
 func inLab(t *testing.T) {
 	if name, _ := os.Hostname(); name != "lsh" || os.Getenv("LAB_DIR") == "" {
 		t.Skip("needs the test hosts: run make test-cluster")
@@ -59,13 +60,14 @@ func awaitNoSurvivors(t *testing.T) {
 	expectNoSurvivors(t)
 }
 
-// A process is one of the lab's, whose hosts share one table of processes.
+// A process runs on any of the lab's hosts, which share one process table.
 type process struct {
 	pid  int
 	args []string
 }
 
-// survivors lists what a job consists of: ranks, their children, launchers, agents and clients.
+// survivors lists the running processes that belong to a job: ranks, their children,
+// launchers, agents and clients.
 func survivors() (found []process) {
 	for _, dir := range must(filepath.Glob("/proc/[0-9]*")) {
 		var p process
@@ -89,7 +91,7 @@ func expectNoSurvivors(t *testing.T) {
 	}
 }
 
-// A run is a command on the head.
+// A run is a command that has been started on the head node.
 type run struct {
 	*exec.Cmd
 	t      *testing.T
@@ -101,7 +103,7 @@ func start(t *testing.T, args ...string) *run { return startWithInput(t, nil, ar
 
 func startWithInput(t *testing.T, input io.Reader, args ...string) *run {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), timeout)
 	t.Cleanup(cancel)
 	r := &run{Cmd: exec.CommandContext(ctx, args[0], args[1:]...), t: t}
 	pipe := must(r.StdoutPipe())
@@ -113,7 +115,7 @@ func startWithInput(t *testing.T, input io.Reader, args ...string) *run {
 	return r
 }
 
-// await reads so many lines of output.
+// await reads the given number of lines of output.
 func (r *run) await(lines int) *run {
 	r.t.Helper()
 	for range lines {

@@ -18,14 +18,15 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// watchword is in the ranks' data, and so on the wire unless that is encrypted.
-const watchword = "these bytes are a rank's own data"
+// marker is part of the ranks' data, so it shows on the network unless the traffic is
+// encrypted.
+const marker = "these bytes are a rank's own data"
 
 // playRank prints the rank, its host and a digest of its sums. In the role "forever" it then
 // starts a child and goes on reducing; in "linger" it does neither, and never exits.
 func playRank(role string) error {
 	if role == "linger" {
-		time.Sleep(2 * patience)
+		time.Sleep(2 * timeout)
 		return nil
 	}
 	ctx := context.Background()
@@ -40,7 +41,7 @@ func playRank(role string) error {
 	if err != nil {
 		return err
 	}
-	text := accel.Host(bytes.Repeat([]byte(watchword), 100))
+	text := accel.Host(bytes.Repeat([]byte(marker), 100))
 	if err := collective.Allreduce(ctx, world, text, text, reduce.BitOr); err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func playRank(role string) error {
 		}
 	}
 	fmt.Printf("%d %s %s\n", world.Rank(), must(os.Hostname()), sum)
-	for end := time.Now().Add(2 * patience); role == "forever" && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+	for end := time.Now().Add(2 * timeout); role == "forever" && time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		if err := collective.Allreduce(ctx, world, text, text, reduce.BitOr); err != nil {
 			return err
 		}
@@ -81,7 +82,7 @@ func digestSums(sum func(n int) ([]float32, error)) (string, error) {
 	return fmt.Sprintf("%x", h.Sum(nil)[:8]), nil
 }
 
-// rightDigest does the arithmetic of a job in one process.
+// rightDigest computes, in one process, the digest that a job must print.
 func rightDigest(ranks int) string {
 	return must(digestSums(func(n int) ([]float32, error) {
 		var operands [][]float32

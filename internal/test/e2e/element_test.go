@@ -13,13 +13,13 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// An element is a type that MPI has too, with operands as bytes.
+// An element is an element type that MPI has too. Its methods take operands as bytes.
 type element interface {
 	fmt.Stringer
 	operators() []reduce.Op
 	width() int
 	random(r *rand.Rand, op reduce.Op, n int) []byte
-	// compare makes a rank's call, and holds the result against each peer's.
+	// compare makes a rank's call, and compares the result with each peer's.
 	compare(ctx context.Context, c *comm.Comm, s step, src []byte, theirs map[string][]byte) error
 }
 
@@ -81,7 +81,7 @@ var (
 	})
 
 	elements = []element{
-		elementOf[bool]{logical, truth, func(a, b bool, _ reduce.Op, _ int) bool { return a == b }},
+		elementOf[bool]{logical, biasedBool, func(a, b bool, _ reduce.Op, _ int) bool { return a == b }},
 		integers[int8](), integers[int16](), integers[int32](), integers[int64](),
 		integers[uint8](), integers[uint16](), integers[uint32](), integers[uint64](compose),
 		floats[float32](0x1p-24), floats[float64](0x1p-53), complexes[complex64](0x1p-24), complexes[complex128](0x1p-53),
@@ -89,12 +89,12 @@ var (
 	}
 )
 
-// truth leans towards the value that leaves a result open.
-func truth(r *rand.Rand, op reduce.Op) bool { return (r.IntN(5) == 0) != (op == reduce.And) }
+// biasedBool mostly returns the operator's identity, so that a result depends on many ranks.
+func biasedBool(r *rand.Rand, op reduce.Op) bool { return (r.IntN(5) == 0) != (op == reduce.And) }
 
 func integers[T int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64](more ...reduce.Op) element {
 	draw := func(r *rand.Rand, op reduce.Op) T {
-		if slices.Contains(logical, op) && !truth(r, op) {
+		if slices.Contains(logical, op) && !biasedBool(r, op) {
 			return 0
 		}
 		return T(r.Uint64())
@@ -136,7 +136,8 @@ func complexes[T complex64 | complex128](unit float64) element {
 	}}
 }
 
-// located has many ties. MPI's index is the low half of ours, and the rest is its padding.
+// located returns an element of value-and-index pairs whose values are often equal. MPI's
+// index is the low half of ours, and the high half is MPI's padding.
 func located[V int64 | float64]() element {
 	draw := func(r *rand.Rand, _ reduce.Op) reduce.Loc[V] {
 		return reduce.Loc[V]{Value: V(r.IntN(5) - 2), Index: int64(r.Int32())}

@@ -29,7 +29,8 @@ type peer struct {
 }
 
 var peers = []peer{
-	// Its AVX operators saturate sums of 8- and 16-bit integers, which its others wrap.
+	// Open MPI's AVX operators saturate sums of 8- and 16-bit integers, while its other
+	// operators wrap.
 	{"Open MPI", "ompi", "--allow-run-as-root --oversubscribe --mca mpi_yield_when_idle 1 --mca pml ob1 --mca btl self,sm --mca op ^avx", ""},
 	{"MPICH", "mpich", "", "UCX_TLS=self,sm"},
 }
@@ -68,7 +69,8 @@ type trial struct {
 	results []map[string][]byte // by rank and peer
 }
 
-// trials has every collective on every type, under each operator if it takes one.
+// trials returns a trial of every collective on every type, with each operator if it takes
+// one.
 func trials(ranks int) (all []*trial) {
 	r := rand.New(rand.NewPCG(1, uint64(ranks)))
 	for k := range withData {
@@ -92,8 +94,9 @@ func trials(ranks int) (all []*trial) {
 	return all
 }
 
-// ask fills in the peer's results. It never works in place.
-func (p peer) ask(t *testing.T, program string, ranks int, all []*trial) {
+// runTrials runs the trials on the peer, and stores its results in them. The peer never works
+// in place.
+func (p peer) runTrials(t *testing.T, program string, ranks int, all []*trial) {
 	dir := t.TempDir()
 	for rank := range ranks {
 		var script bytes.Buffer
@@ -136,7 +139,7 @@ func TestResultsAreThoseOfOtherLibraries(t *testing.T) {
 		t.Run(strconv.Itoa(ranks), func(t *testing.T) {
 			all := trials(ranks)
 			for _, p := range peers {
-				p.ask(t, programs[p], ranks, all)
+				p.runTrials(t, programs[p], ranks, all)
 			}
 			t.Logf("%d calls", len(all))
 			for i, algorithm := range []string{"auto", "auto", "hierarchical", "direct"} {

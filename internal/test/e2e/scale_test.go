@@ -20,8 +20,8 @@ const (
 	mib           = 1 << 20
 )
 
-// checked makes a call with Sum, and checks its result without taking memory. Element i of
-// block b of the source of rank r is (2r+1)(i+1+b<<32), so the first n ranks' add up to n²
+// checked makes a call with Sum, and checks its result without allocating. Element i of block
+// b of the source of rank r is (2r+1)(i+1+b<<32), so the sum over the first n ranks is n²
 // times the second factor.
 func checked(ctx context.Context, c *comm.Comm, s step, alloc func(n int) []int64) error {
 	sh, me := s.kind.Shape(), c.Rank()
@@ -56,7 +56,7 @@ func checked(ctx context.Context, c *comm.Comm, s step, alloc func(n int) []int6
 	return nil
 }
 
-// sized returns a step whose largest operand has at most some elements.
+// sized returns a step whose largest operand has at most the given number of elements.
 func sized(k coll.Kind, ranks, elements int, inPlace bool) step {
 	s := step{kind: k, op: reduce.Sum, ranks: ranks, root: ranks / 3, count: elements, inPlace: inPlace}
 	if k.Shape().SrcCut || k.Shape().DstCut {
@@ -94,8 +94,8 @@ func kibibytes(status, field string) (int, error) {
 }
 
 // overhead runs a collective of each family in place, on one buffer for each rank. It returns
-// the most MiB that a process ever had resident besides, which includes its code, the Go
-// runtime and all the shared memory that it touched.
+// the peak resident memory of any process, in MiB and without that buffer. This includes the
+// code, the Go runtime and all the shared memory that the process touched.
 func overhead(t *testing.T, n network, ranks, bytes int) (most float64) {
 	t.Run(fmt.Sprintf("%d MiB on %d", bytes/mib, ranks), func(t *testing.T) {
 		outcomes := n.job(ranks, "auto").Outcomes(t, func(ctx context.Context, c *comm.Comm) error {
@@ -137,7 +137,7 @@ func overhead(t *testing.T, n network, ranks, bytes int) (most float64) {
 // It needs about 6 GiB of free memory.
 func TestMemoryDoesNotGrowWithTheMessage(t *testing.T) {
 	optIn(t, scaleVariable)
-	const noise = 4 // MiB, of when the collector runs and which messages come early
+	const noise = 4 // MiB; it depends on when the collector runs and which messages are unexpected
 	for _, n := range networks[:3] {
 		t.Run(n.name, func(t *testing.T) {
 			if small, large := overhead(t, n, 8, 64*mib), overhead(t, n, 8, 640*mib); small > 0 && large > small+noise {

@@ -64,7 +64,8 @@ func (s step) String() string {
 	return fmt.Sprintf("%v (%v) of %d elements on %d ranks, root %d, in place %t", s.kind, s.op, s.count, s.ranks, s.root, s.inPlace)
 }
 
-// length returns the elements that go from one rank to another. Where they vary, some are none.
+// length returns how many elements go from one rank to another. Where lengths vary, some are
+// zero.
 func (s step) length(from, to int) int {
 	var key int
 	switch sh := s.kind.Shape(); {

@@ -45,10 +45,10 @@ func within(what string, took, limit time.Duration) error {
 	return nil
 }
 
-// settled is long enough for a wait to be sleeping.
-const settled = 700 * time.Millisecond
+// asleepAfter is long enough for a waiting rank to stop spinning and sleep.
+const asleepAfter = 700 * time.Millisecond
 
-var farewells = map[string]ranktest.Body{
+var waits = map[string]ranktest.Body{
 	"collective": collective.Barrier,
 	"any source": func(ctx context.Context, c *comm.Comm) error {
 		_, err := comm.Recv(ctx, c, accel.Buffer[byte]{}, comm.AnySource, 0)
@@ -57,16 +57,16 @@ var farewells = map[string]ranktest.Body{
 }
 
 func TestTimeToNoticeADeath(t *testing.T) {
-	for name, wait := range farewells {
+	for name, wait := range waits {
 		t.Run(name, func(t *testing.T) {
 			timed(t, func(ctx context.Context, c *comm.Comm) error {
 				err, start := collective.Barrier(ctx, c), time.Now()
 				if c.Rank() == 1 {
-					time.Sleep(settled)
+					time.Sleep(asleepAfter)
 					_ = unix.Kill(os.Getpid(), unix.SIGKILL) // or else the other's wait never ends
 					time.Sleep(time.Minute)
 				}
-				return errors.Join(err, ranktest.Says(wait(ctx, c), comm.ErrPeerLost), within("noticed", time.Since(start)-settled, time.Second))
+				return errors.Join(err, ranktest.Says(wait(ctx, c), comm.ErrPeerLost), within("noticed", time.Since(start)-asleepAfter, time.Second))
 			})
 		})
 	}
@@ -74,7 +74,8 @@ func TestTimeToNoticeADeath(t *testing.T) {
 
 func TestTimeToNoticeAMismatch(t *testing.T) {
 	timed(t, func(ctx context.Context, c *comm.Comm) error {
-		// On a board these never meet: one's element is too large for it.
+		// These two calls never meet on the board, because the element of the Bcast is too
+		// large for it.
 		type sheet [300 << 10]byte
 		err, start := collective.Barrier(ctx, c), time.Now()
 		if c.Rank() == 0 {
@@ -94,12 +95,12 @@ func processorTime() time.Duration {
 
 func TestTimeOfWaitingAndOfCancelling(t *testing.T) {
 	const waited = 3 * time.Second
-	for name, wait := range farewells {
+	for name, wait := range waits {
 		t.Run(name, func(t *testing.T) {
 			timed(t, func(ctx context.Context, c *comm.Comm) error {
 				err, start, used := collective.Barrier(ctx, c), time.Now(), processorTime()
 				if c.Rank() == 1 {
-					time.Sleep(waited + settled)
+					time.Sleep(waited + asleepAfter)
 					return err
 				}
 				ctx, cancel := context.WithTimeout(ctx, waited)

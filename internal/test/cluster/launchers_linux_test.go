@@ -20,11 +20,12 @@ const (
 	uneven = "lsh:1,ls1:4,ls2:2"
 )
 
-// An engine starts the ranks, with one setting, and returns their output.
-type engine func(t *testing.T, setting string) string
+// A launcher starts the ranks with one variable set, and returns their output.
+type launcher func(t *testing.T, setting string) string
 
-// launcher is the engine of one command, in which SETTING stands for the setting.
-func launcher(program, options string) engine {
+// command returns a launcher that runs one command. In options, SETTING is replaced by the
+// variable and its value.
+func command(program, options string) launcher {
 	return func(t *testing.T, setting string) string {
 		args := slices.Concat([]string{"env", setting, program}, strings.Fields(options), []string{self, "rank", "once"})
 		for i, arg := range args {
@@ -49,26 +50,26 @@ func bareVariables(t *testing.T, setting string) (output string) {
 	return output
 }
 
-func engines() map[string]engine {
+func launchers() map[string]launcher {
 	const (
 		hydra   = "-n 7 -hosts " + uneven
 		openMPI = "-n 7 --host " + uneven + " --allow-run-as-root --bind-to none -x SETTING"
 	)
-	all := map[string]engine{
-		"gompirun over ssh":      launcher(gompirun, "-H "+uneven),
-		"gompirun by node":       launcher(gompirun, "-H "+uneven+" --map-by node"),
-		"gompirun in allocation": launcher("salloc", "--quiet -N 3 -n 7 GOMPIRUN"),
-		"srun with PMI":          launcher("srun", "--mpi=pmi2 -N 3 -n 7"),
-		"srun without PMI":       launcher("srun", "--mpi=none -N 3 -n 7 --distribution=cyclic"),
-		"Hydra":                  launcher("mpiexec.hydra", hydra),
-		"Open MPI":               launcher("mpirun.openmpi", openMPI),
+	all := map[string]launcher{
+		"gompirun over ssh":      command(gompirun, "-H "+uneven),
+		"gompirun by node":       command(gompirun, "-H "+uneven+" --map-by node"),
+		"gompirun in allocation": command("salloc", "--quiet -N 3 -n 7 GOMPIRUN"),
+		"srun with PMI":          command("srun", "--mpi=pmi2 -N 3 -n 7"),
+		"srun without PMI":       command("srun", "--mpi=none -N 3 -n 7 --distribution=cyclic"),
+		"Hydra":                  command("mpiexec.hydra", hydra),
+		"Open MPI":               command("mpirun.openmpi", openMPI),
 		"bare variables":         bareVariables,
 	}
 	// The releases that the benchmarks compare with, where bench/peers/install has run.
 	for name, peer := range map[string][2]string{"Hydra of the peers": {"mpich", hydra}, "Open MPI of the peers": {"ompi", openMPI}} {
 		path := filepath.Join(os.Getenv("PEERS"), peer[0], "bin", "mpiexec")
 		if _, err := os.Stat(path); err == nil {
-			all[name] = launcher(path, peer[1])
+			all[name] = command(path, peer[1])
 		}
 	}
 	return all
@@ -76,7 +77,7 @@ func engines() map[string]engine {
 
 func TestSameBits(t *testing.T) {
 	inLab(t)
-	all := engines()
+	all := launchers()
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		for _, setting := range []string{"GOMPI_TLS=0", "GOMPI_TLS=1"} {
 			t.Run(name+"/"+setting, func(t *testing.T) {
@@ -91,7 +92,8 @@ func TestSameBits(t *testing.T) {
 	}
 }
 
-// checkResults wants the right digest from every rank, and ranks spread unevenly over three hosts.
+// checkResults checks that every rank printed the right digest, and that the ranks were spread
+// unevenly over three hosts.
 func checkResults(t *testing.T, output string) {
 	t.Helper()
 	want := rightDigest(ranks)
@@ -110,7 +112,8 @@ func checkResults(t *testing.T, output string) {
 	}
 }
 
-// tapLink starts recording one of the lab's links. The result reports whether the watchword has crossed it.
+// tapLink starts recording one of the lab's links. The function that it returns reports
+// whether the marker has crossed the link.
 func tapLink(t *testing.T, link string) func() bool {
 	everything := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
 	fd := must(unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
@@ -125,7 +128,7 @@ func tapLink(t *testing.T, link string) func() bool {
 		}
 		for packet := make([]byte, 128<<10); ; {
 			n, err := unix.Read(fd, packet)
-			if err != nil || bytes.Contains(packet[:n], []byte(watchword)) {
+			if err != nil || bytes.Contains(packet[:n], []byte(marker)) {
 				return err == nil
 			}
 		}
