@@ -91,7 +91,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	}
 	c := a.comm
 	var route comm.Route
-	seconds, err := measure(timeTogether(ctx, c), recordRoute(l, c, &route), b.batch)
+	seconds, err := measure(timeTogether(ctx, c), routed(l, c, &route), b.batch)
 	if err != nil {
 		return r, err
 	}
@@ -111,9 +111,9 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	return r, nil
 }
 
-// recordRoute returns a loop that runs l and then stores the route of its last call, before
+// routed returns a loop that runs l and then stores the route of its last call, before
 // the timer's own collectives overwrite it.
-func recordRoute(l loop, c *comm.Comm, route *comm.Route) loop {
+func routed(l loop, c *comm.Comm, route *comm.Route) loop {
 	return func(calls int) error {
 		err := l(calls)
 		*route = c.LastRoute()

@@ -117,7 +117,7 @@ func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, sr
 		}
 	}
 	args := call{kind: coll.Allreduce, op: opOf(g.kernel), dst: dst, src: srcs[0]}
-	l := recordRoute(elements[g.kernel.Type.Kind].collective(ctx, g.comm, args), g.comm, route)
+	l := routed(elements[g.kernel.Type.Kind].collective(ctx, g.comm, args), g.comm, route)
 	return func(calls int) error {
 		// The timer's own collectives stay off the device, or they would turn it to
 		// another process between batches.
