@@ -28,12 +28,18 @@ func (p flagParser) accepts(t *testing.T, flags ...string) bool {
 	return accepted
 }
 
+// valueWithFields matches values such as ppr:N:node and 8:1M:4.
+var valueWithFields = regexp.MustCompile(`\w+(:\w+)+`)
+
 // acceptedForms returns ways to give a flag that the command accepts: alone or with each of
 // the values that it takes, and with one dash or two.
 func (p flagParser) acceptedForms(t *testing.T, name, help string) (forms [][]string) {
 	values := []string{nonsense}
 	if complaint, accepted := p.parse(t, "-"+name+"="+nonsense); !accepted {
 		values = append(valuesToTry(complaint+help), "NAME=value")
+		for _, pattern := range valueWithFields.FindAllString(complaint+help, -1) {
+			values = append(values, strings.ReplaceAll(pattern, ":N:", ":1:"))
+		}
 	}
 	values = slices.DeleteFunc(values, func(value string) bool { return !p.accepts(t, "-"+name+"="+value) })
 	for _, value := range values {
