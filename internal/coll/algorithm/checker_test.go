@@ -35,12 +35,30 @@ type rankState struct {
 type checker struct {
 	ranks   []*rankState
 	ready   []*rankState // whose transfers have all ended
-	written map[schedule.Ref]bool
+	written blockSet
+}
+
+// blockSet is a set of blocks, as a bitmap for each area.
+type blockSet [schedule.Areas][]bool
+
+func (s *blockSet) has(r schedule.Ref) bool { return r.Index < len(s[r.Area]) && s[r.Area][r.Index] }
+
+func (s *blockSet) add(r schedule.Ref) {
+	for len(s[r.Area]) <= r.Index {
+		s[r.Area] = append(s[r.Area], false)
+	}
+	s[r.Area][r.Index] = true
+}
+
+func (s *blockSet) clear() {
+	for area := range s {
+		s[area] = s[area][:0]
+	}
 }
 
 // check runs the schedules of all ranks on symbols, and returns the first fault.
 func check(w *world) error {
-	c := &checker{written: map[schedule.Ref]bool{}}
+	c := new(checker)
 	for rank := range w.Size() {
 		c.ranks = append(c.ranks, newRankState(w, rank))
 	}
@@ -127,17 +145,17 @@ func (c *checker) begin(r *rankState) error {
 }
 
 func (c *checker) races(r *rankState, round schedule.Round) error {
-	clear(c.written)
+	c.written.clear()
 	for _, t := range round.Recvs {
 		for _, ref := range t.Refs {
-			if c.written[r.alias(ref)] {
+			if c.written.has(r.alias(ref)) {
 				return errRace
 			}
-			c.written[r.alias(ref)] = true
+			c.written.add(r.alias(ref))
 		}
 	}
 	for _, t := range round.Sends {
-		if slices.ContainsFunc(t.Refs, func(ref schedule.Ref) bool { return c.written[r.alias(ref)] }) {
+		if slices.ContainsFunc(t.Refs, func(ref schedule.Ref) bool { return c.written.has(r.alias(ref)) }) {
 			return errRace
 		}
 	}

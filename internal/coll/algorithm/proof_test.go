@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
+	"sync"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
@@ -16,11 +17,21 @@ import (
 // exhaustive asks for every root on every placement, which takes minutes.
 var exhaustive = os.Getenv("GOMPI_TEST_EXHAUSTIVE") != ""
 
+const maxRanks = 64
+
+// placementsOf computes the placements of each number of ranks once, for all algorithms.
+var placementsOf = func() (all [maxRanks + 1]func() []*schedule.Placement) {
+	for ranks := range all {
+		all[ranks] = sync.OnceValue(func() []*schedule.Placement { return placements(ranks) })
+	}
+	return all
+}()
+
 // problems returns the problems to check on the given number of ranks. Beyond a few ranks it
 // returns a sample: two problems that are always the same, and one that the fresh seed picks.
 func problems(k coll.Kind, a *Algorithm, ranks int, fresh uint64) (all []schedule.Problem) {
 	const few = 10
-	places, roots, s := placements(ranks), 1, k.Shape()
+	places, roots, s := placementsOf[ranks](), 1, k.Shape()
 	if a.Name != settings.Hierarchical && !exhaustive { // no other looks at the placement
 		places = places[len(places)-1:]
 	}
@@ -48,22 +59,22 @@ func problems(k coll.Kind, a *Algorithm, ranks int, fresh uint64) (all []schedul
 }
 
 // The tests allocate gigabytes and keep a few megabytes. At its usual pace the collector
-// would take half of their time.
+// would take a third of their time.
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(1000)
 	m.Run()
 }
 
 func TestEveryScheduleIsRight(t *testing.T) {
-	maxRanks := 64
+	limit := maxRanks
 	if testing.Short() {
-		maxRanks = 16
+		limit = 16
 	}
 	for k, a := range eachAlgorithm {
 		t.Run(k.String()+"/"+a.Name, func(t *testing.T) {
 			t.Parallel()
 			fresh := seed.Fresh(t)
-			for ranks := 1; ranks <= maxRanks; ranks++ {
+			for ranks := 1; ranks <= limit; ranks++ {
 				for _, p := range problems(k, a, ranks, fresh) {
 					w := build(a, p)
 					if err := check(w); err != nil {

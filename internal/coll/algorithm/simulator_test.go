@@ -1,10 +1,6 @@
 package algorithm
 
-import (
-	"container/heap"
-
-	"github.com/gompirun/gompi/internal/coll/schedule"
-)
+import "github.com/gompirun/gompi/internal/coll/schedule"
 
 // simulate returns the picoseconds until the last rank has finished, for a collective whose
 // blocks have n bytes. As in the costs, slabs follow one another.
@@ -57,8 +53,7 @@ func simulateSlab(w *world, net Network, n int64) (end int64) {
 		s.at(0, func(now int64) { s.begin(rank, now) })
 	}
 	for len(s.events) > 0 {
-		e := s.events[0]
-		heap.Pop(&s.events)
+		e := s.events.pop()
 		e.do(e.time)
 	}
 	for rank, r := range s.ranks {
@@ -146,24 +141,38 @@ func (s *simulator) complete(rank int, now int64) {
 	s.at(now+bytes*s.Fold, func(now int64) { s.begin(rank, now) })
 }
 
-func (s *simulator) at(time int64, do func(now int64)) {
-	s.events = append(s.events, event{time, do})
-	heap.Fix(&s.events, len(s.events)-1)
-}
+func (s *simulator) at(time int64, do func(now int64)) { s.events.push(event{time, do}) }
 
 type event struct {
 	time int64
 	do   func(now int64)
 }
 
+// events is a binary heap with the earliest event first. With container/heap, the calls
+// through its interface took half of the simulator's time.
 type events []event
 
-func (e *events) Len() int           { return len(*e) }
-func (e *events) Less(i, j int) bool { return (*e)[i].time < (*e)[j].time }
-func (e *events) Swap(i, j int)      { (*e)[i], (*e)[j] = (*e)[j], (*e)[i] }
-func (e *events) Push(x any)         { *e = append(*e, x.(event)) }
+func (h *events) push(e event) {
+	*h = append(*h, e)
+	all, i := *h, len(*h)-1
+	for ; i > 0 && e.time < all[(i-1)/2].time; i = (i - 1) / 2 {
+		all[i] = all[(i-1)/2]
+	}
+	all[i] = e
+}
 
-func (e *events) Pop() any {
-	*e = (*e)[:len(*e)-1]
-	return nil
+func (h *events) pop() event {
+	all, n := *h, len(*h)-1
+	first, last, i := all[0], all[n], 0
+	for child := 1; child < n; child = 2*i + 1 {
+		if child+1 < n && all[child+1].time < all[child].time {
+			child++
+		}
+		if all[child].time >= last.time {
+			break
+		}
+		all[i], i = all[child], child
+	}
+	all[i], *h = last, all[:n]
+	return first
 }
