@@ -15,9 +15,12 @@ run: build
 	CGO_ENABLED=0 $(GO) build -o bin/ ./examples/kmeans
 	bin/gompirun -n 4 bin/kmeans
 
+# Every test of these packages belongs to one of the targets below, and would only skip here.
+OPT_IN := %/internal/test/cluster %/internal/test/e2e
+
 # go vet is left to .ci/run.
 test:
-	CGO_ENABLED=0 $(GO) test -vet=off ./...
+	@CGO_ENABLED=0 $(GO) test -vet=off $(filter-out $(OPT_IN),$(or $(shell $(GO) list -e ./...),./...))
 
 # It needs a C compiler. It is not part of test, since it builds everything again.
 test-race:
