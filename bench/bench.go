@@ -34,22 +34,22 @@ type benchmark interface {
 
 type command struct {
 	name, summary string
-	create        func(*common) benchmark
+	create        func(*options) benchmark
 }
 
 var commands = slices.Concat(
 	[]command{{"local", "time the operators in one process, at each SIMD level and on each device",
-		func(c *common) benchmark { return &localBench{common: c} }}},
+		func(c *options) benchmark { return &localBench{options: c} }}},
 	collectiveCommands(),
 	[]command{
 		{"pingpong", "time Send and Recv between two ranks",
-			func(c *common) benchmark { return &pingpongBench{sweep[pingpongRow]{common: c}} }},
+			func(c *options) benchmark { return &pingpongBench{sweep[pingpongRow]{options: c}} }},
 		{"model", "hold the bandwidth model's choices against measured times",
-			func(c *common) benchmark { return &modelBench{common: c} }},
+			func(c *options) benchmark { return &modelBench{options: c} }},
 		{"simulate", "predict a collective's time, connections and memory on many hosts, from a model",
-			func(c *common) benchmark { return &simulateBench{common: c} }},
+			func(c *options) benchmark { return &simulateBench{options: c} }},
 		{"chart", "draw the JSON lines of model or of bench/peers/compare, from standard input, as SVG",
-			func(*common) benchmark { return chartCommand{} }},
+			func(*options) benchmark { return chartCommand{} }},
 	},
 )
 
@@ -67,7 +67,7 @@ func Main() {
 
 // execute runs one command line and returns its exit status.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	opts := &common{args: args}
+	opts := &options{args: args}
 	b, rows, err := parse(opts, stdout)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
@@ -91,7 +91,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 // parse returns the benchmark that opts.args asks for. If they ask for help, it prints
 // that and returns flag.ErrHelp.
-func parse(opts *common, help io.Writer) (b benchmark, rows int, err error) {
+func parse(opts *options, help io.Writer) (b benchmark, rows int, err error) {
 	if len(opts.args) == 0 {
 		return nil, 0, fmt.Errorf("no command: want one of %s", commandNames())
 	}

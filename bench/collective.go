@@ -33,8 +33,8 @@ func collectiveCommands() (all []command) {
 		if flow := k.Shape().Flow; flow == coll.ToRoot || flow == coll.FromRoot {
 			summary += ", with rank 0 as the root"
 		}
-		all = append(all, command{k.String(), summary, func(c *common) benchmark {
-			return &collectiveBench{sweep: sweep[collectiveRow]{common: c}, kind: k, inPlace: k == coll.Bcast}
+		all = append(all, command{k.String(), summary, func(c *options) benchmark {
+			return &collectiveBench{sweep: sweep[collectiveRow]{options: c}, kind: k, inPlace: k == coll.Bcast}
 		}})
 	}
 	return all
@@ -91,7 +91,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	}
 	c := a.comm
 	var route comm.Route
-	seconds, err := measure(timeTogether(ctx, c), routed(l, c, &route), b.batch)
+	seconds, err := measure(timeTogether(ctx, c), recordRoute(l, c, &route), b.batch)
 	if err != nil {
 		return r, err
 	}
@@ -111,9 +111,9 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	return r, nil
 }
 
-// routed returns a loop that runs l and then stores the route of its last call, before
+// recordRoute returns a loop that runs l and then stores the route of its last call, before
 // the timer's own collectives overwrite it.
-func routed(l loop, c *comm.Comm, route *comm.Route) loop {
+func recordRoute(l loop, c *comm.Comm, route *comm.Route) loop {
 	return func(calls int) error {
 		err := l(calls)
 		*route = c.LastRoute()

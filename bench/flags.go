@@ -17,8 +17,8 @@ const (
 	formatJSON  = "json"
 )
 
-// common holds the options of every command.
-type common struct {
+// options holds the options of every command.
+type options struct {
 	args    []string // the whole command line, for the ranks that this process starts
 	format  string
 	kinds   []fold.Kind
@@ -26,22 +26,22 @@ type common struct {
 	profile string
 }
 
-func (c *common) declare(f *flag.FlagSet) {
+func (c *options) declare(f *flag.FlagSet) {
 	single(f, &c.format, "format", formatTable, "`table`, or json for one JSON object a line", oneOf(formatTable, formatJSON))
 	f.StringVar(&c.profile, "cpuprofile", "", "write CPU profiles to files whose names start with `prefix`")
 }
 
-func (c *common) declareTypes(f *flag.FlagSet) {
+func (c *options) declareTypes(f *flag.FlagSet) {
 	list(f, &c.kinds, "type", "float32", "a `list` of element types, or all; model takes one", namesOrAll(allKinds()))
 }
 
-func (c *common) declareOps(f *flag.FlagSet) {
+func (c *options) declareOps(f *flag.FlagSet) {
 	list(f, &c.codes, "op", "sum", "a `list` of operators, or all; model takes one", namesOrAll(allCodes()))
 }
 
 // kernels returns a kernel for each requested pair of type and operator that exists. For a
 // command that takes no operator, it returns an arbitrary kernel of each type.
-func (c *common) kernels() ([]*fold.Kernel, error) {
+func (c *options) kernels() ([]*fold.Kernel, error) {
 	var kernels []*fold.Kernel
 	var missing error
 	for _, kind := range c.kinds {

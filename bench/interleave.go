@@ -7,8 +7,8 @@ const (
 	maxRounds = 9
 )
 
-// A rival is one of several loops whose times are to be compared.
-type rival struct {
+// A timedLoop is one of several loops whose times are to be compared.
+type timedLoop struct {
 	loop  loop
 	cold  float64   // the seconds that its first call took
 	means []float64 // the seconds per call of each of its batches
@@ -19,7 +19,7 @@ type rival struct {
 // interleave times one batch of each loop in every round, so that a drift in the machine's
 // speed affects them all equally. It takes about as long as budget, unless the calls are too
 // slow for minRounds to fit.
-func interleave(t timer, rivals []*rival, budget time.Duration) error {
+func interleave(t timer, rivals []*timedLoop, budget time.Duration) error {
 	// Finding the number of calls in a batch takes about as long as a round.
 	batch := budget.Seconds() / float64((maxRounds+1)*len(rivals))
 	round := 0.0
@@ -52,7 +52,7 @@ func interleave(t timer, rivals []*rival, budget time.Duration) error {
 
 // calibrate sets r.calls to the number of calls that take about the given time, and returns
 // the seconds per call.
-func (r *rival) calibrate(t timer, seconds float64) (float64, error) {
+func (r *timedLoop) calibrate(t timer, seconds float64) (float64, error) {
 	for calls := 1; ; calls *= 4 {
 		mean, err := t(r.loop, calls)
 		if err != nil {
@@ -65,7 +65,7 @@ func (r *rival) calibrate(t timer, seconds float64) (float64, error) {
 	}
 }
 
-func (r *rival) batch(t timer) error {
+func (r *timedLoop) batch(t timer) error {
 	// The previous loop has left the caches and the device in another state, so warm them up.
 	if r.calls > 1 {
 		if err := r.loop(1); err != nil {

@@ -49,7 +49,7 @@ func (j *jobOptions) prepare() error {
 	if err == nil {
 		id, err = launcher.Detect(name, os.Getenv)
 	}
-	switch j.isRank = id.Engine != settings.None; {
+	switch j.isRank = id.Launcher != settings.None; {
 	case err != nil:
 		return err
 	case j.isRank && j.ranks != 0 && j.ranks != id.Size:
@@ -144,7 +144,7 @@ func serveAsLauncher(args []string) int {
 }
 
 // asRank joins the job and runs body. label goes into the names of the job's CPU profiles.
-func (c *common) asRank(ctx context.Context, cfg comm.Config, label string, body func(*comm.Comm) error) error {
+func (c *options) asRank(ctx context.Context, cfg comm.Config, label string, body func(*comm.Comm) error) error {
 	world, err := comm.Init(ctx, cfg)
 	if err != nil {
 		return err
@@ -157,7 +157,7 @@ func (c *common) asRank(ctx context.Context, cfg comm.Config, label string, body
 }
 
 // profiled runs body, under the profiler if -cpuprofile asks for that.
-func (c *common) profiled(label string, body func() error) error {
+func (c *options) profiled(label string, body func() error) error {
 	if c.profile == "" {
 		return body()
 	}

@@ -18,7 +18,7 @@ const maxSources = 1024
 
 // localBench times folds in one process.
 type localBench struct {
-	*common
+	*options
 	targets []target
 	sources []int
 	sizes   []int

@@ -47,7 +47,7 @@ func (p modelPath) String() string {
 // modelBench compares the bandwidth model's estimates with measured times. Each path runs as a
 // separate job, even the local one, so that no other process has the device open meanwhile.
 type modelBench struct {
-	*common
+	*options
 	job        jobOptions
 	device     deviceName
 	paths      []modelPath

@@ -60,23 +60,23 @@ func newOutcome(means []float64, route comm.Route) outcome {
 }
 
 type modelRow struct {
-	Record          string          `json:"record"`
-	Path            string          `json:"path"`
-	Ranks           int             `json:"ranks"`
-	Placement       string          `json:"placement"`
-	Sources         costmodel.Tally `json:"sources"`
-	Destinations    costmodel.Tally `json:"destinations"`
-	Type            string          `json:"type"`
-	Op              string          `json:"op"`
-	Bytes           int             `json:"bytes"`
-	HostEstimate    float64         `json:"host_estimate_us"`
-	DeviceEstimate  float64         `json:"device_estimate_us"`
-	Host            outcome         `json:"host"`
-	Device          outcome         `json:"device"`
-	Auto            outcome         `json:"auto"`
-	Regret          float64         `json:"regret"`
-	Threshold       float64         `json:"threshold_us"`
-	ThresholdRegret float64         `json:"threshold_regret"`
+	Record          string                `json:"record"`
+	Path            string                `json:"path"`
+	Ranks           int                   `json:"ranks"`
+	Placement       string                `json:"placement"`
+	Sources         costmodel.PlaceCounts `json:"sources"`
+	Destinations    costmodel.PlaceCounts `json:"destinations"`
+	Type            string                `json:"type"`
+	Op              string                `json:"op"`
+	Bytes           int                   `json:"bytes"`
+	HostEstimate    float64               `json:"host_estimate_us"`
+	DeviceEstimate  float64               `json:"device_estimate_us"`
+	Host            outcome               `json:"host"`
+	Device          outcome               `json:"device"`
+	Auto            outcome               `json:"auto"`
+	Regret          float64               `json:"regret"`
+	Threshold       float64               `json:"threshold_us"`
+	ThresholdRegret float64               `json:"threshold_regret"`
 }
 
 func (r modelRow) best() float64 { return min(r.Host.Micros, r.Device.Micros) }

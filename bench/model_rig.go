@@ -117,7 +117,7 @@ func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, sr
 		}
 	}
 	args := call{kind: coll.Allreduce, op: opOf(g.kernel), dst: dst, src: srcs[0]}
-	l := routed(elements[g.kernel.Type.Kind].collective(ctx, g.comm, args), g.comm, route)
+	l := recordRoute(elements[g.kernel.Type.Kind].collective(ctx, g.comm, args), g.comm, route)
 	return func(calls int) error {
 		// The timer's own collectives stay off the device, or they would turn it to
 		// another process between batches.
@@ -135,9 +135,9 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 		return r, err
 	}
 	var routes [len(modes)]comm.Route
-	var rivals [len(modes)]*rival
+	var rivals [len(modes)]*timedLoop
 	for i, policy := range g.policies {
-		rivals[i] = &rival{loop: g.under(ctx, policy, dst, srcs, &routes[i])}
+		rivals[i] = &timedLoop{loop: g.under(ctx, policy, dst, srcs, &routes[i])}
 		if rivals[i].cold, err = g.check(rivals[i].loop, dst); err != nil {
 			return r, fmt.Errorf("offload %s: %w", modes[i], err)
 		}

@@ -29,7 +29,7 @@ const (
 
 // simulateBench predicts the time of collectives on a cluster that the flags describe.
 type simulateBench struct {
-	*common
+	*options
 	collectives  []coll.Kind
 	ranks, sizes []int
 	perHost      int
@@ -39,7 +39,7 @@ type simulateBench struct {
 }
 
 func (b *simulateBench) declare(f *flag.FlagSet) {
-	b.network = algorithm.Usual
+	b.network = algorithm.DefaultNetwork
 	far := &b.network.InterNode
 	list(f, &b.collectives, "collective", "allreduce", "a `list` of collectives, or all", namesOrAll(timedKinds))
 	list(f, &b.ranks, "n", "16,256,4096,65536", "a `list` of numbers of ranks", each(wholeNumber(2, maxModelled)))
@@ -119,7 +119,7 @@ func (b *simulateBench) place(ranks int) *schedule.Placement {
 func (b *simulateBench) runOn(p *schedule.Placement, out *report) error {
 	// A job does not measure its network. It chooses algorithms by the default network's
 	// costs.
-	usual, given := algorithm.NewMachine(algorithm.Usual, p), algorithm.NewMachine(b.network, p)
+	usual, given := algorithm.NewMachine(algorithm.DefaultNetwork, p), algorithm.NewMachine(b.network, p)
 	for _, k := range b.collectives {
 		needs := map[*algorithm.Algorithm][]usage{}
 		for i, bytes := range b.sizesOf(k) {

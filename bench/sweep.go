@@ -17,7 +17,7 @@ import (
 // A sweep times every combination of transport, memory, type and size, and prints a row of
 // type R for each.
 type sweep[R row] struct {
-	*common
+	*options
 	job        jobOptions
 	transports []string
 	config     comm.Config

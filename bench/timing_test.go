@@ -47,9 +47,9 @@ func TestAllRanksGetOneTime(t *testing.T) {
 // simulate interleaves calls of the given seconds on a clock of its own, on a machine
 // that gets slower by drift each second. It returns their medians and the time spent.
 func simulate(budget time.Duration, drift float64, seconds ...float64) (medians []float64, clock float64) {
-	var rivals []*rival
+	var rivals []*timedLoop
 	for _, s := range seconds {
-		rivals = append(rivals, &rival{cold: 50 * s, loop: func(calls int) error {
+		rivals = append(rivals, &timedLoop{cold: 50 * s, loop: func(calls int) error {
 			clock += float64(calls) * s * (1 + drift*clock)
 			return nil
 		}})

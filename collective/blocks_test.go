@@ -133,7 +133,8 @@ func (l literal) inPlace(ctx context.Context, c *comm.Comm, stretch int, twice b
 		return x.Slice(first, first+n)
 	}
 	result, o := part(len(want)), operands{c, part(len(want)), part(len(src)), stretch}
-	if copy(o.src.Elems(), src); twice {
+	copy(o.src.Elems(), src)
+	if twice {
 		o.dst, o.src = x, x
 	}
 	return errors.Join(l.inForm(ctx, o, form), holds(result, want...))

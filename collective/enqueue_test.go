@@ -225,7 +225,7 @@ func TestEnqueueOnManyStreams(t *testing.T) {
 	for _, name := range []string{"one communicator", "a communicator each, in opposite orders"} {
 		t.Run(name, func(t *testing.T) {
 			onStreams(t, 2, func(r streamRank) {
-				streams := (*offload.Device)(r.d).Info().Holdable
+				streams := (*offload.Device)(r.d).Info().MaxBlockedStreams
 				lanes, x := make([]streamRank, streams), make([]ints, streams)
 				apart := name != "one communicator"
 				for i := range lanes {

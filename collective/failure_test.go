@@ -201,7 +201,8 @@ func TestNeighbourLeavesBuffersAloneAfterAnError(t *testing.T) {
 		var once sync.Once
 		var early bool
 		slow := reduce.Func("slow", func(dst, x, _ []int32) {
-			if copy(dst, x); c.Rank() == 0 {
+			copy(dst, x)
+			if c.Rank() == 0 {
 				return
 			}
 			once.Do(func() {

@@ -95,7 +95,8 @@ func TestRunsInFlightOutliveTheirPlan(t *testing.T) {
 		for i := 0; i < len(requests) && err == nil; i++ {
 			requests[i], err = p.Start()
 		}
-		if err = errors.Join(err, p.Close()); c.Rank() == 0 {
+		err = errors.Join(err, p.Close())
+		if c.Rank() == 0 {
 			err = errors.Join(err, notOver(requests[0].Test()), letGo(ctx, c))
 		}
 		err = errors.Join(err, requests[9].Wait(ctx), holds(x, 1024))

@@ -81,7 +81,8 @@ func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
 			case p.kind == coll.Alltoallv:
 				which = from*ranks + to
 			}
-			if p.counts[from][to], p.blocks[from][to] = lengths[which], p.blocks[from][0]; to == 0 || p.scatters() {
+			p.counts[from][to], p.blocks[from][to] = lengths[which], p.blocks[from][0]
+			if to == 0 || p.scatters() {
 				p.blocks[from][to] = make([]byte, lengths[which]*p.kernel.Type.Size)
 				foldtest.Fill(p.blocks[from][to], p.kernel, false, random.Uint64())
 			}
@@ -143,7 +144,8 @@ func (p *problem) inPlace(rank int) (before, after []byte, ok bool) {
 	src, dst, width := p.source(rank), p.result(rank), p.kernel.Type.Size
 	srcAt, dstAt, square := 0, 0, true
 	for other := range p.counts {
-		if square = square && p.counts[rank][other] == p.counts[other][rank]; other < rank {
+		square = square && p.counts[rank][other] == p.counts[other][rank]
+		if other < rank {
 			srcAt, dstAt = srcAt+p.counts[rank][other]*width, dstAt+p.counts[other][rank]*width
 		}
 	}
@@ -230,7 +232,8 @@ func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form i
 	if err != nil {
 		return err
 	}
-	switch plan := (*collective.Plan)(made); {
+	plan := (*collective.Plan)(made)
+	switch {
 	case form == 1:
 		return plan.Run(ctx)
 	case form == 2 || p.device == nil:

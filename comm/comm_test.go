@@ -119,7 +119,8 @@ func TestWithoutSharedMemoryRanksUseTCPAndWarnOnce(t *testing.T) {
 		var log bytes.Buffer
 		logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		j := ranktest.Job{Ranks: 3, Adjust: func(rank int, cfg *ranktest.Rank) {
-			if cfg.Logger = logger; rank == unlucky {
+			cfg.Logger = logger
+			if rank == unlucky {
 				cfg.SegmentErr = errors.New("no space left")
 			}
 		}}
@@ -158,7 +159,8 @@ func TestAllocOutlivesClose(t *testing.T) {
 			if err = errors.Join(err, c.Close()); err != nil {
 				return err
 			}
-			if x.Elems()[9_999]++; slices.Max(x.Elems()) != 1 {
+			x.Elems()[9_999]++
+			if slices.Max(x.Elems()) != 1 {
 				return errors.New("the memory was not zero")
 			}
 			if _, err := comm.Alloc[int64](c, 1); !errors.Is(err, comm.ErrClosed) {

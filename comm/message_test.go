@@ -176,7 +176,8 @@ func TestReceivesTakeMessagesInTheOrderOfTheirStarts(t *testing.T) {
 			i, _, err = comm.WaitAny(ctx, requests)
 			order = append(order, i)
 		}
-		if slices.Sort(order); c.Rank() == 1 && (!slices.Equal(got, []int{0, 1, 2, 3}) || !slices.Equal(order, []int{-1, 0, 1, 2, 3})) {
+		slices.Sort(order)
+		if c.Rank() == 1 && (!slices.Equal(got, []int{0, 1, 2, 3}) || !slices.Equal(order, []int{-1, 0, 1, 2, 3})) {
 			return fmt.Errorf("got %v, and the indexes %v", got, order)
 		}
 		return err

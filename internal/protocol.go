@@ -22,7 +22,7 @@ import "embed"
 //go:embed job/*[^t].go job/abort.go
 //go:embed job/control/*[^t].go
 //go:embed job/topology/*[^t].go
-//go:embed offload/*[^t].go offload/event.go offload/host.go offload/list.go
+//go:embed offload/*[^t].go offload/event.go offload/host.go
 //go:embed offload/costmodel/*[^t].go
 //go:embed offload/driver/*[^t].go
 //go:embed p2p/*[^t].go p2p/wait.go

@@ -54,7 +54,7 @@ func openDevice(index int) (driver.Device, error) {
 	if index < 0 || index >= n {
 		return nil, fmt.Errorf("cuda: device %d was asked for, and this process sees %d: %w", index, n, driver.ErrNoDevice)
 	}
-	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), Holdable: maxBlockedStreams()}}
+	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), MaxBlockedStreams: maxBlockedStreams()}}
 	c := begin(noContext)
 	d.handle = c.create(cuDeviceGet, uintptr(index))
 	d.describe(c)

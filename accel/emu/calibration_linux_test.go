@@ -45,7 +45,7 @@ func TestProcessesShareOneCalibration(t *testing.T) {
 func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	k, err := fold.Lookup(fold.Float32, fold.Sum)
 	must(t, err)
-	onDevice := costmodel.Tally{costmodel.Resident: 1}
+	onDevice := costmodel.PlaceCounts{costmodel.Resident: 1}
 	m := costmodel.Message{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Path: costmodel.Links, Ranks: 2}
 	s := newSpy(t)
 	_, first := s.open(t, 0)

@@ -66,13 +66,13 @@ func (d *device) Info() driver.Info {
 	uuid := driver.UUID([]byte("gompi emu device"))
 	uuid[len(uuid)-1] = byte(d.index)
 	return driver.Info{
-		Backend:  "emu",
-		Index:    d.index,
-		Name:     "Emulated device",
-		UUID:     uuid,
-		Driver:   "1.0",
-		Memory:   deviceMemory,
-		Holdable: 14, // as on a GPU with CUDA_DEVICE_MAX_CONNECTIONS=32
+		Backend:           "emu",
+		Index:             d.index,
+		Name:              "Emulated device",
+		UUID:              uuid,
+		Driver:            "1.0",
+		Memory:            deviceMemory,
+		MaxBlockedStreams: 14, // as on a GPU with CUDA_DEVICE_MAX_CONNECTIONS=32
 	}
 }
 

@@ -114,9 +114,9 @@ func (c *Client) reportTimeout(ctx context.Context) (message, error) {
 	return reply, fmt.Errorf("the launcher does not answer: %w", err)
 }
 
-// Late returns the ranks that the current round is waiting for, as text for a log. Only the first
+// MissingRanks returns the ranks that the current round is waiting for, as text for a log. Only the first
 // rank of a job to ask is told; the others get the empty string.
-func (c *Client) Late() string {
+func (c *Client) MissingRanks() string {
 	if missing := decodeMissingSet(c.notify(message{Kind: kindWhoIsMissing}).Body, c.size); missing != nil {
 		return ranklist.Phrase(missing.Ranks)
 	}

@@ -25,7 +25,7 @@ func TestTheFirstDeadlineNamesTheMissingToAll(t *testing.T) {
 	h := startHub(t, 10)
 	patient, hasty, slow := join(t, h.Identity(0)), join(t, h.Identity(2)), join(t, h.Identity(8))
 	waiting := enterRound(t.Context(), h, patient)
-	if first, second := patient.Late(), hasty.Late(); first != "ranks 1, 3-7, 9" || second != "" {
+	if first, second := patient.MissingRanks(), hasty.MissingRanks(); first != "ranks 1, 3-7, 9" || second != "" {
 		t.Errorf("the late are %q, and then %q", first, second)
 	}
 	want := MissingError{Ranks: []int{1, 3, 4, 5, 6, 7, 9}}

@@ -11,8 +11,8 @@ type Topic uint8
 
 // The topics.
 const (
-	Whereabouts Topic = iota // what the rank is doing, as text
-	Metrics                  // an encoded meter.Reading
+	Status  Topic = iota // what the rank is doing, as text
+	Metrics              // an encoded meter.Reading
 	topics
 )
 
@@ -125,9 +125,9 @@ func (m *member) disconnect() {
 // MetricsWanted reports whether the launcher is going to ask for Metrics.
 func (c *Client) MetricsWanted() bool { return c.metricsWanted }
 
-// AnswerWith sets the function that answers the launcher's queries. Its result must not be empty.
+// SetQueryHandler sets the function that answers the launcher's queries. Its result must not be empty.
 // Until it is set, the rank's state is Starting. Close does not wait for a call of f.
-func (c *Client) AnswerWith(f func(Topic) []byte) { c.answerer.Store(&f) }
+func (c *Client) SetQueryHandler(f func(Topic) []byte) { c.answerer.Store(&f) }
 
 // handleQuery answers a kindQuery in the background, so that a slow answer does not delay an Abort.
 func (c *Client) handleQuery(t Topic) error {

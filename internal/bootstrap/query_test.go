@@ -19,10 +19,10 @@ func TestQueryTellsRanksApart(t *testing.T) {
 	if before.MetricsWanted() || !after.MetricsWanted() {
 		t.Errorf("metrics are wanted of rank 0: %v, and of rank 1: %v", before.MetricsWanted(), after.MetricsWanted())
 	}
-	after.AnswerWith(func(about Topic) []byte { return []byte{'a' + byte(about)} })
+	after.SetQueryHandler(func(about Topic) []byte { return []byte{'a' + byte(about)} })
 	join(t, h.Identity(2)).Close()
 	h.Exited(3)
-	for about, body := range map[Topic]string{Whereabouts: "a", Metrics: "b"} {
+	for about, body := range map[Topic]string{Status: "a", Metrics: "b"} {
 		want := []Answer{{State: Starting}, {Answered, []byte(body)}, {State: Left}, {State: Left}, {State: NotJoined}}
 		if got := h.Query(t.Context(), about); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %v, want %v", got, want)
@@ -34,7 +34,7 @@ func TestASilentRankIsAskedOnce(t *testing.T) {
 	h := startHub(t, 1)
 	c, resume := join(t, h.Identity(0)), make(chan struct{})
 	var asked atomic.Int32
-	c.AnswerWith(func(Topic) []byte {
+	c.SetQueryHandler(func(Topic) []byte {
 		asked.Add(1)
 		<-resume
 		return make([]byte, 2*maxAnswer)

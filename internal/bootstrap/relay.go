@@ -144,8 +144,8 @@ func (r *relay) close() {
 	}
 }
 
-// Linger waits, for childrenWait at most, until this rank's children have fetched the last round.
-func (c *Client) Linger(ctx context.Context) {
+// WaitForChildren waits, for childrenWait at most, until this rank's children have fetched the last round.
+func (c *Client) WaitForChildren(ctx context.Context) {
 	if r := c.relay; r != nil {
 		ctx, cancel := context.WithTimeout(ctx, childrenWait)
 		defer cancel()

@@ -33,7 +33,7 @@ func (c meteredConn) Write(b []byte) (int, error) {
 }
 
 func listenMetered(sent *atomic.Int64) (net.Listener, []netip.AddrPort, error) {
-	l, err := netauth.Binding{}.ListenLocal()
+	l, err := netauth.Binding{}.ListenLoopback()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -72,7 +72,7 @@ func relayedJob(t *testing.T, size int, joined func(rank int, c *Client)) (most 
 				}
 			}
 			if c.relay != nil && c.relay.ctx.Err() == nil {
-				c.Linger(t.Context())
+				c.WaitForChildren(t.Context())
 			}
 		})
 	}

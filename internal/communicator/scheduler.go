@@ -41,7 +41,7 @@ func newScheduler(c *Comm) *scheduler {
 	placement := schedule.Place(labels)
 	return &scheduler{
 		rank: g.Rank, size: g.Size(), setting: env.Algorithm,
-		placement: placement, machine: algorithm.NewMachine(algorithm.Usual, placement),
+		placement: placement, machine: algorithm.NewMachine(algorithm.DefaultNetwork, placement),
 		cache:    map[scheduleKey]*schedule.Schedule{},
 		executor: executor.New(g, c, env.Messenger, min(schedule.Slab(g.Size()), env.Sizes.MaxSlab)),
 	}

@@ -56,7 +56,7 @@ func (n *network) sendAbort(code int) bool {
 					dialling.Wait()
 					err = sendStatus(c, bootstrap.ExitStatus(code))
 				}
-				if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() || errors.Is(err, netauth.ErrSilent) {
+				if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() || errors.Is(err, netauth.ErrTimeout) {
 					timedOut.Store(true)
 				}
 			})

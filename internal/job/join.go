@@ -39,7 +39,7 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 		platform: platform, initDeadline: time.Now().Add(cfg.InitTimeout),
 	}
 	j.Topology.Rank, j.Topology.Size = place.Rank, place.Size
-	j.Logger.Info("detected the engine", "engine", place.Engine, "ranks", place.Size)
+	j.Logger.Info("detected the engine", "engine", place.Launcher, "ranks", place.Size)
 
 	ctx, cancel := context.WithDeadline(ctx, j.initDeadline)
 	defer cancel()
@@ -51,7 +51,7 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 		return nil, startError(err)
 	}
 	j.network = newNetwork(place.Rank, binding, cfg, j.Logger)
-	j.session.TellRanks = j.network.sendAbort
+	j.session.AbortPeers = j.network.sendAbort
 	if err := j.wireUp(ctx, parameters); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
@@ -62,7 +62,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	defer j.logIfLate()()
 	n, mine := j.network, j.newPeerInfo(parameters)
 	if j.Topology.Size > 1 {
-		if mine.Local, err = n.listenLocally(); err != nil {
+		if mine.Local, err = n.listenLoopback(); err != nil {
 			return err
 		}
 	}
@@ -78,7 +78,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	n.secret = j.session.Secret.Derive("the job " + n.peers[0].Salt)
 	if n.spansMachines() {
 		// Only now is it known that a port for other machines is needed.
-		if mine.Local, mine.Addrs, err = n.listenForHosts(j.platform); err != nil {
+		if mine.Local, mine.Addrs, err = n.listenExternal(j.platform); err != nil {
 			return err
 		}
 		if n.peers, err = exchange(ctx, j.session, mine); err != nil {
@@ -119,7 +119,7 @@ func (j *Job) Start(ctx context.Context) error {
 	ctx, cancel := context.WithDeadline(ctx, j.initDeadline)
 	defer cancel()
 	j.network.serve(j.Control.Serve)
-	if err := j.session.Started(ctx); err != nil {
+	if err := j.session.FinishStartup(ctx); err != nil {
 		return err
 	}
 	j.Logger.Info("joined the job", "ranks", j.Topology.Size, "neighbours", len(j.Topology.Neighbours()),
@@ -133,8 +133,8 @@ func (j *Job) logIfLate() (stop func()) {
 	logged := make(chan struct{})
 	timer := time.AfterFunc(j.Config.Stall, func() {
 		defer close(logged)
-		if late := j.session.Late(); late != "" {
-			j.Logger.Warn("Init is waiting for "+late+j.session.Caveat(), "timeout", j.Config.InitTimeout)
+		if late := j.session.MissingRanks(); late != "" {
+			j.Logger.Warn("Init is waiting for "+late+j.session.MissingRankHint(), "timeout", j.Config.InitTimeout)
 		}
 	})
 	return func() {

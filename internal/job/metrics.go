@@ -11,7 +11,7 @@ func (j *Job) answerLauncher() {
 	if j.session.MetricsWanted() {
 		j.Meter.Start()
 	}
-	j.session.AnswerWith(func(t bootstrap.Topic) []byte {
+	j.session.SetQueryHandler(func(t bootstrap.Topic) []byte {
 		if t == bootstrap.Metrics {
 			return j.Reading().Encode()
 		}

@@ -52,9 +52,9 @@ func newNetwork(rank int, binding netauth.Binding, cfg Config, logger *slog.Logg
 	}
 }
 
-// listenLocally opens a port on loopback, which is all that a job on one machine needs.
-func (n *network) listenLocally() (netip.AddrPort, error) {
-	l, err := n.binding.ListenLocal()
+// listenLoopback opens a port on loopback, which is all that a job on one machine needs.
+func (n *network) listenLoopback() (netip.AddrPort, error) {
+	l, err := n.binding.ListenLoopback()
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
@@ -66,12 +66,12 @@ func (n *network) spansMachines() bool {
 	return slices.ContainsFunc(n.peers, func(p peerInfo) bool { return p.Machine != n.peers[n.rank].Machine })
 }
 
-// listenForHosts replaces the port on loopback with one that other machines can reach too.
-func (n *network) listenForHosts(platform Platform) (local netip.AddrPort, addrs []netip.AddrPort, err error) {
+// listenExternal replaces the port on loopback with one that other machines can reach too.
+func (n *network) listenExternal(platform Platform) (local netip.AddrPort, addrs []netip.AddrPort, err error) {
 	if err := n.stopListening(); err != nil {
 		return local, nil, err
 	}
-	l, err := platform.ListenForHosts(n.binding)
+	l, err := platform.ListenExternal(n.binding)
 	if err != nil {
 		return local, nil, err
 	}
@@ -151,7 +151,7 @@ func (n *network) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, 
 	if theirs.Machine == mine.Machine {
 		return netauth.Dial(ctx, route, n.secret, n.hello(peer, purpose))
 	}
-	route.Addrs, route.Patience = theirs.Addrs, n.dialTimeout
+	route.Addrs, route.Timeout = theirs.Addrs, n.dialTimeout
 	if ip, ok := n.working.Load(theirs.Machine); ok {
 		elsewhere := func(a netip.AddrPort) bool { return a.Addr() != ip }
 		if known := slices.DeleteFunc(slices.Clone(theirs.Addrs), elsewhere); len(known) > 0 {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyConnectionsBetweenHostsUseTLS(t *testing.T) {
-	l, err := netauth.Binding{}.ListenLocal()
+	l, err := netauth.Binding{}.ListenLoopback()
 	if err != nil {
 		t.Fatal(err)
 	}

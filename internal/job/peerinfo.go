@@ -81,7 +81,7 @@ func exchange[T any](ctx context.Context, session *launcher.Session, mine T) ([]
 	}
 	records, err := session.Allgather(ctx, encoded)
 	if err != nil {
-		return nil, startError(session.Explain(err))
+		return nil, startError(session.AddMissingRankHint(err))
 	}
 	return decodeRecords[T](records)
 }

@@ -20,8 +20,8 @@ type Platform interface {
 	Logger(level string) *slog.Logger
 	// Location says where the rank runs.
 	Location() Location
-	// ListenForHosts opens a port that other machines can reach.
-	ListenForHosts(b netauth.Binding) (*netauth.Listener, error)
+	// ListenExternal opens a port that other machines can reach.
+	ListenExternal(b netauth.Binding) (*netauth.Listener, error)
 	// CreateSegment makes the shared memory for this many ranks of a host.
 	CreateSegment(locals int) (*os.File, error)
 	// FetchSegment gets the shared memory from the rank that has made it.
@@ -52,8 +52,8 @@ func (operatingSystem) Location() Location {
 	return Location{Name: name, Machine: machine, Host: machine}
 }
 
-func (operatingSystem) ListenForHosts(b netauth.Binding) (*netauth.Listener, error) {
-	return b.ListenBeyond()
+func (operatingSystem) ListenExternal(b netauth.Binding) (*netauth.Listener, error) {
+	return b.ListenExternal()
 }
 
 func (operatingSystem) CreateSegment(locals int) (*os.File, error) { return shmem.Create(locals) }

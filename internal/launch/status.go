@@ -36,7 +36,7 @@ func (s *supervisor) queryStatus() {
 	if s.query.answers == nil {
 		answers := make(chan []bootstrap.Answer, 1)
 		s.query.answers = answers
-		go func() { answers <- queryRanks(context.Background(), s.hub, bootstrap.Whereabouts) }()
+		go func() { answers <- queryRanks(context.Background(), s.hub, bootstrap.Status) }()
 	}
 }
 

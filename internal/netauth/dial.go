@@ -16,12 +16,12 @@ import (
 type Route struct {
 	Addrs []netip.AddrPort // some may lead nowhere, or to another process
 	TLS   bool
-	// Patience, if not zero, limits the time for connecting and for the handshakes.
-	Patience time.Duration
+	// Timeout, if not zero, limits the time for connecting and for the handshakes.
+	Timeout time.Duration
 }
 
-// ErrSilent is the error of an address that did not complete the handshake in time.
-var ErrSilent = errors.New("no answer")
+// ErrTimeout is the error of an address that did not complete the handshake in time.
+var ErrTimeout = errors.New("no answer")
 
 // UnreachableError says what was wrong with each address of a Route.
 type UnreachableError struct{ errs []error }
@@ -35,11 +35,11 @@ func (e *UnreachableError) Error() string {
 	return strings.Join(texts, "; ")
 }
 
-// Unwrap returns the causes. If any address timed out, it returns only ErrSilent: that address may
+// Unwrap returns the causes. If any address timed out, it returns only ErrTimeout: that address may
 // have been the right one, so a refusal from another does not show that the listener is gone.
 func (e *UnreachableError) Unwrap() []error {
-	if errors.Is(errors.Join(e.errs...), ErrSilent) {
-		return []error{ErrSilent}
+	if errors.Is(errors.Join(e.errs...), ErrTimeout) {
+		return []error{ErrTimeout}
 	}
 	return e.errs
 }
@@ -51,9 +51,9 @@ func Dial(ctx context.Context, route Route, secret Secret, hello Hello) (net.Con
 		hello.Purpose |= purposeTLS
 	}
 	dialCtx := ctx
-	if route.Patience > 0 {
+	if route.Timeout > 0 {
 		var cancel context.CancelFunc
-		dialCtx, cancel = context.WithTimeout(ctx, route.Patience)
+		dialCtx, cancel = context.WithTimeout(ctx, route.Timeout)
 		defer cancel()
 	}
 	raw, errs := dialAll(dialCtx, route.Addrs, secret, hello)
@@ -118,7 +118,7 @@ func dialOne(ctx context.Context, addr netip.AddrPort, secret Secret, hello Hell
 
 func failedAt(addr fmt.Stringer, err error) error {
 	if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() {
-		err = ErrSilent
+		err = ErrTimeout
 	} else if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}

@@ -19,7 +19,7 @@ var (
 )
 
 func listenLocal(t testing.TB) *Listener {
-	l, err := Binding{}.ListenLocal()
+	l, err := Binding{}.ListenLoopback()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,8 +92,8 @@ func TestFailureListsEveryAddress(t *testing.T) {
 		}
 	}
 	// The refusal may come from a wrong address, and must not pass for the peer's exit.
-	_, err = Dial(t.Context(), Route{Addrs: addrs[2:], Patience: 30 * time.Millisecond}, secret, hello)
-	if !errors.Is(err, ErrSilent) || errors.Is(err, syscall.ECONNREFUSED) {
+	_, err = Dial(t.Context(), Route{Addrs: addrs[2:], Timeout: 30 * time.Millisecond}, secret, hello)
+	if !errors.Is(err, ErrTimeout) || errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("got %v, want silence", err)
 	}
 }

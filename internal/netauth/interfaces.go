@@ -128,7 +128,8 @@ func (in Interfaces) choose(all []hostAddr) ([]netip.Addr, error) {
 		}
 	}
 	slices.SortStableFunc(ips, func(a, b netip.Addr) int { return cmp.Compare(turn[a], turn[b]) })
-	switch shown := all[:min(len(all), MaxAddrs)]; {
+	shown := all[:min(len(all), MaxAddrs)]
+	switch {
 	case len(ips) > 0:
 		return ips[:min(len(ips), MaxAddrs)], nil
 	case in.IsDefault():

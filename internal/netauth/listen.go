@@ -49,15 +49,15 @@ var loopbacks = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6L
 
 // Listen listens on any port of a loopback address.
 func Listen() (net.Listener, error) {
-	l, err := Binding{}.ListenLocal()
+	l, err := Binding{}.ListenLoopback()
 	if err != nil {
 		return nil, err
 	}
 	return l, nil
 }
 
-// ListenLocal listens on one loopback address. If the binding names such an address, it uses that.
-func (b Binding) ListenLocal() (*Listener, error) {
+// ListenLoopback listens on one loopback address. If the binding names such an address, it uses that.
+func (b Binding) ListenLoopback() (*Listener, error) {
 	candidates := loopbacks
 	for _, s := range b.Interfaces.subnets {
 		if s.IsSingleIP() && s.Addr().IsLoopback() && !b.Interfaces.exclude {
@@ -80,8 +80,8 @@ func (b Binding) ListenLocal() (*Listener, error) {
 	return nil, fmt.Errorf("listening on loopback: %w", first)
 }
 
-// ListenBeyond listens on the addresses that other hosts can reach, and on loopback for this host.
-func (b Binding) ListenBeyond() (*Listener, error) {
+// ListenExternal listens on the addresses that other hosts can reach, and on loopback for this host.
+func (b Binding) ListenExternal() (*Listener, error) {
 	all, ips, err := b.Interfaces.lookUp()
 	if err != nil {
 		return nil, err

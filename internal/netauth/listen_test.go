@@ -72,7 +72,7 @@ func TestParsePorts(t *testing.T) {
 func TestPortsStayInTheirRangeUntilItIsFull(t *testing.T) {
 	b := Binding{Ports: Ports{21700, 21707}}
 	for taken := 0; ; taken++ {
-		l, err := b.ListenLocal()
+		l, err := b.ListenLoopback()
 		if err != nil {
 			if taken == 0 || !strings.Contains(err.Error(), "ports 21700 to 21707 are all taken") {
 				t.Errorf("after %d ports: %v", taken, err)
@@ -102,7 +102,7 @@ func TestListeningOnChosenAddressesOfBothFamilies(t *testing.T) {
 	}
 	ipv6.Close()
 	in, _ := ParseInterfaces("127.0.0.1,::1")
-	l, err := Binding{Interfaces: in}.ListenBeyond()
+	l, err := Binding{Interfaces: in}.ListenExternal()
 	if err != nil || len(l.Addrs) != 2 {
 		t.Fatal(l, err)
 	}

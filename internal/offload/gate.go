@@ -134,9 +134,9 @@ func (s *Stream) Call(c HostFunc, views ...View) error {
 }
 
 func (s *Stream) beginCall() error {
-	if d := s.device; s.calls.Add(1) == 1 && int(d.blockedStreams.Add(1)) > d.info.Holdable {
+	if d := s.device; s.calls.Add(1) == 1 && int(d.blockedStreams.Add(1)) > d.info.MaxBlockedStreams {
 		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could deadlock it: "+
-			"use fewer streams, or with CUDA set CUDA_DEVICE_MAX_CONNECTIONS=32", d, d.info.Holdable)
+			"use fewer streams, or with CUDA set CUDA_DEVICE_MAX_CONNECTIONS=32", d, d.info.MaxBlockedStreams)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 // process that has no device.
 func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path, ranks int) costmodel.Message {
 	m := costmodel.Message{Kernel: k, Bytes: src.size, Path: path, Ranks: ranks}
-	count := func(t *costmodel.Tally, v View) {
+	count := func(t *costmodel.PlaceCounts, v View) {
 		place := d.place(v)
 		t[place]++
 		if place == costmodel.Resident && !d.CanExport(v) {

@@ -84,7 +84,7 @@ func (t *socketTransport) dialUntilConnected(peer int) {
 		case err == nil:
 			// The peer has refused, because its own connection is on the way. Dialling again
 			// shows whether it dies before that arrives.
-		case retries > 0 && !netauth.PeerIsGone(err) && !errors.Is(err, netauth.ErrSilent):
+		case retries > 0 && !netauth.PeerIsGone(err) && !errors.Is(err, netauth.ErrTimeout):
 			retries-- // a peer drops a handshake during which this rank was stopped
 		default:
 			if t.advance(peer, dialling, connected) {

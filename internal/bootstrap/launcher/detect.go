@@ -25,7 +25,7 @@ import (
 
 // Place holds what the launcher has told a process about its job.
 type Place struct {
-	Engine string // the launcher, as a value of settings.Engine
+	Launcher string // the launcher, as a value of settings.Engine
 	// Identity has an Addr under gompirun, and where the user has given one. It has a
 	// Secret only under gompirun.
 	bootstrap.Identity
@@ -43,7 +43,7 @@ func Detect(name string, env bootstrap.Env) (Place, error) {
 	if name == settings.Auto {
 		name = recognise(env)
 	}
-	p := Place{Engine: name, env: env}
+	p := Place{Launcher: name, env: env}
 	var err error
 	switch name {
 	case settings.None:
@@ -133,7 +133,9 @@ func (p *Place) readPMI() (err error) {
 	return err
 }
 
-func (p *Place) underHydra() bool { return p.Engine == settings.PMI && p.env("MPI_LOCALNRANKS") != "" }
+func (p *Place) underHydra() bool {
+	return p.Launcher == settings.PMI && p.env("MPI_LOCALNRANKS") != ""
+}
 
 func (p *Place) readSlurm() (err error) {
 	p.Rank, p.Size, err = p.env.RankAndSize("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")

@@ -52,7 +52,7 @@ func TestDetection(t *testing.T) {
 		{"none", inSrun + inGompirun, "none 0/1 false"},
 	} {
 		p, err := Detect(c.launcher, Variables(c.variables))
-		if got := strings.TrimSpace(fmt.Sprintf("%s %d/%d %t %s%s", p.Engine, p.Rank, p.Size, p.oneHost, p.Addr, p.defaultAddr)); got != c.want || err != nil {
+		if got := strings.TrimSpace(fmt.Sprintf("%s %d/%d %t %s%s", p.Launcher, p.Rank, p.Size, p.oneHost, p.Addr, p.defaultAddr)); got != c.want || err != nil {
 			t.Errorf("%s in %s: got %s, %v, want %s", c.launcher, c.variables, got, err, c.want)
 		}
 	}

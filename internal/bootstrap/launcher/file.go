@@ -44,7 +44,7 @@ func newRendezvousFile(dir string, p Place) (rendezvousFile, error) {
 		}
 	}
 	sum := sha256.Sum256([]byte(p.jobID))
-	return rendezvousFile(filepath.Join(dir, fmt.Sprintf("%s-%x", p.Engine, sum[:12]))), nil
+	return rendezvousFile(filepath.Join(dir, fmt.Sprintf("%s-%x", p.Launcher, sum[:12]))), nil
 }
 
 // write creates the file atomically, readable by its owner alone.

@@ -42,10 +42,10 @@ func (s *Session) startHub(ctx context.Context, b netauth.Binding, secret netaut
 // listen opens a port for all other ranks, and returns the addresses to give them.
 func (s *Session) listen(b netauth.Binding) (l *netauth.Listener, addrs []netip.AddrPort, err error) {
 	if s.place.oneHost {
-		if l, err = b.ListenLocal(); err == nil {
+		if l, err = b.ListenLoopback(); err == nil {
 			addrs = []netip.AddrPort{l.Local}
 		}
-	} else if l, err = b.ListenBeyond(); err == nil {
+	} else if l, err = b.ListenExternal(); err == nil {
 		addrs = l.Addrs
 	}
 	return l, addrs, err
@@ -63,7 +63,7 @@ func checkDescriptors(size int) error {
 // joinHub joins the hub at the given Contact. Between hosts it always uses TLS, because the ranks
 // cannot compare their TLS settings until they have joined.
 func (s *Session) joinHub(ctx context.Context, contact bootstrap.Contact) (err error) {
-	dialer := bootstrap.Dialer{Route: netauth.Route{Addrs: contact.Addrs, TLS: !s.place.oneHost, Patience: dialTimeout}, HubInRank0: true}
+	dialer := bootstrap.Dialer{Route: netauth.Route{Addrs: contact.Addrs, TLS: !s.place.oneHost, Timeout: dialTimeout}, HubInRank0: true}
 	dialer.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
 	s.Secret = contact.Secret
 	s.Client, err = dialer.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: contact.Secret})
@@ -192,20 +192,20 @@ func (s *Session) tryFile(ctx context.Context, file rendezvousFile) attempt {
 	return retryIfUnreachable(s.joinHub(ctx, contact), netauth.ErrVersion)
 }
 
-// Caveat returns a hint to append to a message about missing ranks: they may be unable to read the
+// MissingRankHint returns a hint to append to a message about missing ranks: they may be unable to read the
 // rendezvous file. It is empty unless the job uses such a file on several hosts.
-func (s *Session) Caveat() string {
+func (s *Session) MissingRankHint() string {
 	if s.place.oneHost || s.joinedBy == "" {
 		return ""
 	}
 	return fmt.Sprintf(" (a rank that cannot read %s counts as missing: %s)", s.joinedBy, fileFix)
 }
 
-// Explain appends the hint about the rendezvous file to rank 0's error about ranks that never
+// AddMissingRankHint appends the hint about the rendezvous file to rank 0's error about ranks that never
 // joined. It returns any other error unchanged.
-func (s *Session) Explain(err error) error {
+func (s *Session) AddMissingRankHint(err error) error {
 	if missing, ok := errors.AsType[*bootstrap.MissingError](err); ok && !missing.Stuck && s.place.Rank == 0 {
-		return fmt.Errorf("%w%s", err, s.Caveat())
+		return fmt.Errorf("%w%s", err, s.MissingRankHint())
 	}
 	return err
 }

@@ -32,7 +32,8 @@ func TestEveryEngine(t *testing.T) {
 				var log strings.Builder
 				logger := slog.New(slog.NewTextHandler(&log, nil))
 				j := under(t, mock(t, size, hosts), size, hosts, func(rank int, cfg *ranktest.Rank) {
-					if cfg.Logger = logger; rank == 0 {
+					cfg.Logger = logger
+					if rank == 0 {
 						time.Sleep(5 * time.Millisecond) // the others have to wait for it
 					}
 				})
@@ -97,7 +98,8 @@ func TestUnderGompirunALateRankIsLoggedOnceAndThenNamed(t *testing.T) {
 	var log strings.Builder
 	logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	j := ranktest.Job{Ranks: 3, Config: comm.Config{InitTimeout: deadline, Stall: deadline / 2}, Adjust: func(rank int, cfg *ranktest.Rank) {
-		if cfg.Logger = logger; rank == 1 {
+		cfg.Logger = logger
+		if rank == 1 {
 			time.Sleep(deadline + deadline/2)
 		}
 	}}

@@ -26,7 +26,7 @@ func machines(size int, adjust func(rank int, cfg *ranktest.Rank)) ranktest.Job 
 }
 
 func listen(t *testing.T) *netauth.Listener {
-	l, err := netauth.Binding{}.ListenLocal()
+	l, err := netauth.Binding{}.ListenLoopback()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +101,8 @@ func visit(t *testing.T, port int, as int32) {
 func TestStrangersOnOurPorts(t *testing.T) {
 	hub, ports := freePort(t), []int{freePort(t), freePort(t)}
 	under(t, numbered("GOMPI_RANK", "GOMPI_SIZE=2 GOMPI_ADDR=127.0.0.1:%d", hub), 2, 2, func(rank int, cfg *ranktest.Rank) {
-		if cfg.Ports = fmt.Sprint(ports[rank]); rank == 1 {
+		cfg.Ports = fmt.Sprint(ports[rank])
+		if rank == 1 {
 			visit(t, hub, -1)
 		}
 	}).Run(t, func(ctx context.Context, c *comm.Comm) error {
@@ -173,7 +174,8 @@ func TestARankThatFailsDuringInitIsNamedAtOnce(t *testing.T) {
 		}).Errors(t, sums)
 		wantError(t, errs[unlucky], `"no-such-interface", which leaves none`)
 		for _, err := range slices.Delete(errs, unlucky, unlucky+1) {
-			if wantError(t, err, fmt.Sprintf("rank %d left", unlucky)); !errors.Is(err, comm.ErrPeerLost) {
+			wantError(t, err, fmt.Sprintf("rank %d left", unlucky))
+			if !errors.Is(err, comm.ErrPeerLost) {
 				t.Errorf("got %v, want ErrPeerLost", err)
 			}
 		}

@@ -32,9 +32,9 @@ type Options struct {
 type Session struct {
 	*bootstrap.Client
 	Secret netauth.Secret
-	// TellRanks sends an abort to the other ranks. Abort calls it under launchers other than
+	// AbortPeers sends an abort to the other ranks. Abort calls it under launchers other than
 	// gompirun. It reports whether all ranks that are still in the job have answered.
-	TellRanks func(code int) bool
+	AbortPeers func(code int) bool
 
 	place    Place
 	opts     Options
@@ -57,7 +57,7 @@ func Join(ctx context.Context, p Place, opts Options) (*Session, error) {
 func (s *Session) join(ctx context.Context) (err error) {
 	p := s.place
 	switch {
-	case p.Engine == settings.Gompirun:
+	case p.Launcher == settings.Gompirun:
 		s.Client, err = bootstrap.Dialer{Route: netauth.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
 		return err
 	case p.Size == 1:
@@ -75,7 +75,7 @@ func (s *Session) join(ctx context.Context) (err error) {
 		return s.joinByAddress(ctx, p.defaultAddr, secret)
 	case p.Addr != "":
 		return fmt.Errorf("the ranks have an address and no way to share a secret: %s", secretFix)
-	case p.Engine == settings.PMI:
+	case p.Launcher == settings.PMI:
 		return s.joinByPMI(ctx)
 	case p.jobID != "":
 		return s.joinByFile(ctx)
@@ -107,14 +107,14 @@ func (s *Session) givenSecret() (netauth.Secret, error) {
 	return secret, err
 }
 
-// Started ends start-up, after the last round. Except under gompirun, it disconnects from the hub
+// FinishStartup ends start-up, after the last round. Except under gompirun, it disconnects from the hub
 // and from PMI, so that the rank depends only on its peers and the launcher does not take its exit
 // for a crash.
-func (s *Session) Started(ctx context.Context) error {
-	if s.place.Engine == settings.Gompirun {
+func (s *Session) FinishStartup(ctx context.Context) error {
+	if s.place.Launcher == settings.Gompirun {
 		return nil
 	}
-	s.Linger(ctx)
+	s.WaitForChildren(ctx)
 	err := s.disconnect(ctx)
 	if s.pmi != nil {
 		err = errors.Join(err, s.pmi.finish(ctx))
@@ -153,11 +153,11 @@ func (s *Session) Close() error {
 // Abort makes all other ranks exit with bootstrap.ExitStatus(code). The caller then exits.
 func (s *Session) Abort(code int) {
 	switch p := s.place; {
-	case p.Engine == settings.Gompirun:
+	case p.Launcher == settings.Gompirun:
 		s.Client.Abort(code)
 	case p.Size > 1:
 		s.opts.Logger.Error("aborting the job", "code", code)
-		if !s.TellRanks(code) {
+		if !s.AbortPeers(code) {
 			p.killJob()
 		}
 	}
@@ -169,7 +169,7 @@ func (p Place) killJob() {
 	switch {
 	case p.underHydra():
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // Hydra ends a job when a signal kills a rank
-	case p.Engine == settings.Slurm || p.Engine == settings.PMI && inStep(p.env):
+	case p.Launcher == settings.Slurm || p.Launcher == settings.PMI && inStep(p.env):
 		ctx, cancel := context.WithTimeout(context.Background(), shutdownWait)
 		defer cancel()
 		step := p.env("SLURM_JOB_ID") + "." + p.env("SLURM_STEP_ID")

@@ -63,12 +63,12 @@ func (r *ratios) expectWithin(t *testing.T, name string, worst, typical float64)
 }
 
 var (
-	slow = Network{IntraNode: Usual.IntraNode, InterNode: Link{5e7, 6e6, 8000}, Fold: Usual.Fold}
-	fast = Network{IntraNode: Usual.IntraNode, InterNode: Link{1e6, 5e5, 40}, Fold: Usual.Fold}
+	slow = Network{IntraNode: DefaultNetwork.IntraNode, InterNode: Link{5e7, 6e6, 8000}, Fold: DefaultNetwork.Fold}
+	fast = Network{IntraNode: DefaultNetwork.IntraNode, InterNode: Link{1e6, 5e5, 40}, Fold: DefaultNetwork.Fold}
 )
 
 func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
-	networks := []Network{Usual, Usual, slow, fast}
+	networks := []Network{DefaultNetwork, DefaultNetwork, slow, fast}
 	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
 	places = append(places, inBlocks(64, 8))
 	for k := coll.Barrier; k < coll.Kinds; k++ {
@@ -120,7 +120,7 @@ func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
 }
 
 func TestChoices(t *testing.T) {
-	pair, cluster := NewMachine(Usual, schedule.OnePerHost(2)), NewMachine(Usual, inBlocks(1<<16, 8))
+	pair, cluster := NewMachine(DefaultNetwork, schedule.OnePerHost(2)), NewMachine(DefaultNetwork, inBlocks(1<<16, 8))
 	for _, c := range []struct {
 		setting  string
 		m        *Machine
@@ -145,7 +145,7 @@ func TestChoices(t *testing.T) {
 
 func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
 	for _, place := range []*schedule.Placement{schedule.OnePerHost(2), schedule.OnePerHost(1 << 16), cyclic(1<<16-1, 2)} {
-		m := NewMachine(Usual, place)
+		m := NewMachine(DefaultNetwork, place)
 		for k, a := range eachAlgorithm {
 			before := int64(1)
 			for n := int64(1); n > 0; n *= 2 {

@@ -16,8 +16,8 @@ type Network struct {
 	Fold                 int64 // for each byte of a source that is folded or copied
 }
 
-// Usual has the approximate costs of shared memory within a host and TCP between hosts.
-var Usual = Network{IntraNode: Link{2e5, 1e5, 100}, InterNode: Link{2e6, 6e6, 300}, Fold: 20}
+// DefaultNetwork has the approximate costs of shared memory within a host and TCP between hosts.
+var DefaultNetwork = Network{IntraNode: Link{2e5, 1e5, 100}, InterNode: Link{2e6, 6e6, 300}, Fold: 20}
 
 // Machine holds a network, and the figures that the cost functions need about a placement of
 // ranks on it.

@@ -121,7 +121,8 @@ func (l *lane) finishRound() error {
 			return err
 		}
 	}
-	if l.round++; l.round < len(l.schedule.Rounds) {
+	l.round++
+	if l.round < len(l.schedule.Rounds) {
 		return l.beginRound()
 	}
 	l.state = betweenSlabs

@@ -102,7 +102,7 @@ func (r *Runner) launchSlice(c *call.Call, d *offload.Device, slice int) (waited
 		assumedPeak = 1e12 // for a device that does not tell its own
 	)
 	expected := float64(q.bytes) / (efficiency * cmp.Or(d.Info().PeakBandwidth, assumedPeak))
-	return backoff.Now()-start > time.Duration((expected+costmodel.Switch/2)*float64(time.Second)), err
+	return backoff.Now()-start > time.Duration((expected+costmodel.ContextSwitch/2)*float64(time.Second)), err
 }
 
 // shareOutcomes publishes this rank's outcome, and acts on those of the leaders. It reports whether

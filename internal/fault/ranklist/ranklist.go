@@ -20,7 +20,8 @@ func Column(ranks []int) string {
 // Phrase writes ranks as "rank 2" or "ranks 1, 4-9", cut short if there are many runs.
 func Phrase(ranks []int) string {
 	texts, rest := runs(ranks, maxRuns)
-	switch list := strings.Join(texts, ", "); {
+	list := strings.Join(texts, ", ")
+	switch {
 	case len(ranks) == 0:
 		return "no rank"
 	case slices.Min(ranks) == slices.Max(ranks):

@@ -102,7 +102,8 @@ func (w *Watchdog) WatchCollective(c *call.Call, waited time.Duration, missing [
 	}
 	if pinged {
 		p.listWait(s, waited, w.describe(c), missing)
-		if seq := c.Seq; waited >= scanAfter && !w.scanning.Swap(true) {
+		if waited >= scanAfter && !w.scanning.Swap(true) {
+			seq := c.Seq
 			p.tasks.Go(func() { w.scan(seq) })
 		}
 	}

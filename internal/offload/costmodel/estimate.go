@@ -8,8 +8,8 @@ import (
 
 // These are constants because a single process cannot measure them.
 const (
-	// Switch is the time that a GPU takes to switch from one process's context to another's.
-	Switch = 120e-6
+	// ContextSwitch is the time that a GPU takes to switch from one process's context to another's.
+	ContextSwitch = 120e-6
 	// smallUpload is the size below which the driver copies to the device through the
 	// compute engine, so that the copy needs a Switch as a kernel does.
 	smallUpload = 32 << 10
@@ -146,7 +146,7 @@ func (e *estimator) sharers() float64 {
 // switches returns the time of the context switches that let every rank on this GPU run once.
 func (e *estimator) switches() float64 {
 	if e.SharedGPU {
-		return float64(e.Ranks) * Switch
+		return float64(e.Ranks) * ContextSwitch
 	}
 	return 0
 }

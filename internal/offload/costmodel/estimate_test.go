@@ -17,7 +17,7 @@ func sumOf(t *testing.T, kind fold.Kind) *fold.Kernel {
 	return k
 }
 
-func tally(places ...Place) (t Tally) {
+func tally(places ...Place) (t PlaceCounts) {
 	for _, p := range places {
 		t[p]++
 	}
@@ -39,7 +39,7 @@ func everyMessage(k *fold.Kernel) (all []Message) {
 					}
 					m.Unexportable = m.Srcs[Resident]
 					all = append(all, m)
-					m.Dsts = Tally{} // a rank that is not the root
+					m.Dsts = PlaceCounts{} // a rank that is not the root
 					all = append(all, m)
 				}
 			}
@@ -159,7 +159,7 @@ func TestSharingADeviceCostsSwitches(t *testing.T) {
 	m := Message{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Path: Links, Ranks: 2}
 	alone := sample().Estimate(m)
 	m.SharedGPU = true
-	if shared := sample().Estimate(m); shared.Host < alone.Host+Switch || shared.Device < alone.Device+Switch {
+	if shared := sample().Estimate(m); shared.Host < alone.Host+ContextSwitch || shared.Device < alone.Device+ContextSwitch {
 		t.Errorf("alone %v, shared %v", alone, shared)
 	}
 }

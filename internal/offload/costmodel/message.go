@@ -19,10 +19,10 @@ const (
 	Places
 )
 
-// Tally counts operands by place.
-type Tally [Places]int
+// PlaceCounts counts operands by place.
+type PlaceCounts [Places]int
 
-func (t Tally) String() string {
+func (t PlaceCounts) String() string {
 	var parts []string
 	for place, name := range [Places]string{"pageable", "pinned", "device", "other-device"} {
 		if t[place] > 0 {
@@ -32,7 +32,7 @@ func (t Tally) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (t Tally) total() int { return t[Pageable] + t[Pinned] + t[Resident] + t[Foreign] }
+func (t PlaceCounts) total() int { return t[Pageable] + t[Pinned] + t[Resident] + t[Foreign] }
 
 // Path says how the operands of a reduction are brought together.
 type Path uint8
@@ -50,7 +50,7 @@ func (p Path) String() string { return [...]string{"local", "board", "links"}[p]
 type Message struct {
 	Kernel       *fold.Kernel
 	Bytes        int // of each operand
-	Srcs, Dsts   Tally
+	Srcs, Dsts   PlaceCounts
 	Path         Path
 	Ranks        int   // the number of ranks; unused on the Local path
 	Unexportable int   // Resident operands that other processes cannot map

@@ -68,14 +68,14 @@ type UUID [16]byte
 
 // Info holds the properties of a device that never change.
 type Info struct {
-	Backend       string // "cuda" or "emu"
-	Index         int
-	Name          string
-	UUID          UUID
-	Driver        string  // the driver's version
-	Memory        int64   // bytes
-	PeakBandwidth float64 // bytes per second, from the memory's clock and width; 0 if unknown
-	Holdable      int     // how many streams may be blocked in Await at once without stopping the others
+	Backend           string // "cuda" or "emu"
+	Index             int
+	Name              string
+	UUID              UUID
+	Driver            string  // the driver's version
+	Memory            int64   // bytes
+	PeakBandwidth     float64 // bytes per second, from the memory's clock and width; 0 if unknown
+	MaxBlockedStreams int     // how many streams may be blocked in Await at once without stopping the others
 }
 
 // Advice is a hint about how a range of managed memory will be used.

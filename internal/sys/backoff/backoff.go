@@ -1,5 +1,5 @@
-// Package backoff spaces out the polls of a goroutine that waits: it spins briefly, then
-// yields, then has its caller sleep.
+// Package backoff spaces out the polls of a goroutine that waits. The goroutine first spins briefly,
+// then yields its thread, and is then told to sleep.
 //
 // A Waiter belongs to one goroutine. SetCrowded may be called from any.
 package backoff
@@ -17,19 +17,19 @@ const (
 	yieldFor = 2 * time.Millisecond
 	// pollsPerClock keeps the clock out of the shortest waits.
 	pollsPerClock = 64
-	// Gosched lets other goroutines of this process run. With several processors they seldom
-	// need it, and it costs a system call to wake one that is idle.
-	yieldsPerGosched, withProcessors = 8, 256
+	// One in so many yields is a Gosched, which lets other goroutines of this process run. If the
+	// process has spare cores they seldom need that, and waking an idle processor costs a system call.
+	yieldsPerGosched, yieldsPerGoschedWithSpareCores = 8, 256
 
-	// Where Gosched gives the processor to a goroutine that computes, it is gone for a whole
-	// time slice, and so is every round of a collective. Waits then keep it for contendedFor,
-	// and each for long enough to meet a peer that is in the same plight. The runtime still
-	// shares it out.
+	// If Gosched gives the processor to a goroutine that computes, the waiter loses a whole time slice,
+	// and would do so in every round of a collective. After that has happened, waits do not call Gosched
+	// for contendedFor. Each of them also yields for contendedYield before it sleeps, which is long enough
+	// for a peer that has the same problem to arrive. The runtime still preempts the waiter.
 	timeSlice      = 10 * time.Millisecond
 	contendedYield = 3 * timeSlice
 	contendedFor   = 20 * timeSlice
 
-	// MaxSleep bounds how long a sleeper goes without looking at its context and peers.
+	// MaxSleep bounds how long a sleeper goes without checking its context and peers.
 	MaxSleep = 20 * time.Millisecond
 )
 
@@ -37,7 +37,7 @@ var (
 	epoch          = time.Now()
 	crowded        atomic.Bool
 	contendedUntil atomic.Int64 // a reading of Now
-	hasSpareCores  atomic.Bool  // the process has several processors to itself
+	hasSpareCores  atomic.Bool  // the process has several cores to itself
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
@@ -62,7 +62,7 @@ func SpinCount() int {
 	return 1000
 }
 
-// Waiter paces one wait. The zero value is ready.
+// Waiter is the backoff of one wait. The zero value is ready.
 type Waiter struct {
 	// Counter, if not nil, gets the time waited. The wait must then end with Reset.
 	Counter *Counter
@@ -71,7 +71,7 @@ type Waiter struct {
 	yields   int
 	start    time.Duration
 	waited   time.Duration
-	reported time.Duration // the part of waited that Tally has
+	reported time.Duration // the part of waited that Counter has
 	yielding bool
 }
 
@@ -102,9 +102,17 @@ func (w *Waiter) slow() bool {
 		return false
 	}
 	w.yielding = true
-	if w.yields++; contended || w.yields%yieldsPerGosched != 0 || hasSpareCores.Load() && w.yields%withProcessors != 0 {
+	w.yields++
+	goschedEvery := yieldsPerGosched
+	if hasSpareCores.Load() {
+		goschedEvery = yieldsPerGoschedWithSpareCores
+	}
+	if contended || w.yields%goschedEvery != 0 {
 		yieldThread(now)
-	} else if runtime.Gosched(); Now()-now > timeSlice/2 && !crowded.Load() {
+		return false
+	}
+	runtime.Gosched()
+	if Now()-now > timeSlice/2 && !crowded.Load() {
 		contendedUntil.Store(int64(Now() + contendedFor))
 	}
 	return false
@@ -121,8 +129,8 @@ func (w *Waiter) Reset() {
 // Waited returns about how long the wait has lasted.
 func (w *Waiter) Waited() time.Duration { return w.waited }
 
-// Sleep sleeps for a small share of the time waited so far. It is for waits that
-// nobody can cut short.
+// Sleep sleeps for a small share of the time waited so far. It is for waits in which
+// nobody can wake the caller.
 func (w *Waiter) Sleep() { sleep(min(w.waited/32, MaxSleep/4)) }
 
 func allCores() []int {

@@ -11,7 +11,7 @@ import (
 )
 
 // Two ranks that yield to each other on one core can stay there for a long time while another
-// core idles: the kernel takes them for well placed. So one of them moves.
+// core idles: the kernel sees no imbalance. So one of them moves to another core.
 const (
 	// handedOver is how long a yield takes at least if a spinning rank ran meanwhile.
 	handedOver = spinFor / 2
@@ -34,27 +34,34 @@ func yieldThread(now time.Duration) {
 		if handovers.Load() != 0 {
 			handovers.Store(0)
 		}
-	case handovers.Add(1) > moveAfter && int64(now) > nextMove.Load() && rand.N(moveAfter/4) == 0: // or both would
+	case handovers.Add(1) > moveAfter && int64(now) > nextMove.Load() && rand.N(moveAfter/4) == 0: // at random, or both ranks would move
 		nextMove.Store(int64(now + moveEvery))
 		handovers.Store(0)
 		moveThread()
 	}
 }
 
-// moveThread goes to another of the cores that the thread may use, and leaves it all of them.
+// moveThread moves the thread to another of the cores that it may use, and then allows it all of
+// them again.
 func moveThread() {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
-	var core uint32
-	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&core)), 0, 0)
-	if errno != 0 || unix.SchedGetaffinity(0, &allowed) != nil {
+	core, ok := currentCore()
+	if !ok || unix.SchedGetaffinity(0, &allowed) != nil {
 		return
 	}
 	others := allowed
-	if others.Clear(int(core)); others.Count() > 0 && unix.SchedSetaffinity(0, &others) == nil {
-		_ = unix.SchedSetaffinity(0, &allowed) // which held a moment ago
+	others.Clear(core)
+	if others.Count() > 0 && unix.SchedSetaffinity(0, &others) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed) // the same set was valid a moment ago
 	}
+}
+
+func currentCore() (core int, ok bool) {
+	var cpu uint32
+	_, _, errno := unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&cpu)), 0, 0)
+	return int(cpu), errno == 0
 }
 
 // sleep is finer than time.Sleep, which an idle process rounds up to a millisecond.

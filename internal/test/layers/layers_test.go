@@ -46,15 +46,15 @@ const importRules = `
 	accel, kernels, accel/cuda/internal/ptx < accel/cuda;
 	reduce, kernels/internal/sim < kernels/expr;
 
-	# Bytes between ranks. Nothing here knows of types, operators or devices.
-	BASE
-	< internal/netauth
-	< internal/shmem
-	< internal/transport/tcp
-	< internal/p2p/match;
+	# Bytes between ranks. Nothing here knows of types, operators or devices, and matching
+	# knows no transport.
+	BASE < internal/netauth < internal/shmem;
+	BASE < internal/p2p/link < internal/p2p/match, transport;
+	transport, internal/shmem < transport/shm;
+	transport, internal/netauth < transport/tcp;
 
 	# Messages between any kinds of memory.
-	internal/p2p/match, internal/offload < internal/p2p;
+	internal/p2p/match, internal/shmem, internal/offload < internal/p2p;
 
 	# The table of collectives, and their algorithms as data.
 	BASE < internal/coll < internal/coll/schedule < internal/coll/algorithm;
@@ -66,11 +66,18 @@ const importRules = `
 	< internal/bootstrap, internal/bootstrap/launcher/pmi
 	< internal/bootstrap/launcher;
 
-	# A running job, the two ways to run a collective in it, and the communicator.
-	internal/bootstrap/launcher, internal/p2p, internal/coll/call, internal/meter < internal/job;
-	internal/job < internal/coll/intranode;
-	internal/job, internal/coll/schedule < internal/coll/executor;
-	internal/coll/intranode, internal/coll/executor, internal/coll/algorithm < internal/communicator;
+	# The two ways to run a collective. Neither knows the job or the communicator.
+	NONE < internal/communicator/group;
+	internal/coll/call, internal/communicator/group, internal/shmem < internal/coll/intranode;
+	internal/coll/call, internal/communicator/group, internal/coll/schedule, internal/p2p < internal/coll/executor;
+
+	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
+	internal/shmem < internal/job/topology;
+	internal/job/topology, internal/p2p/match, internal/coll/call, internal/communicator/group < internal/job/control;
+	NONE < internal;
+	internal, internal/bootstrap/launcher, internal/job/control, internal/p2p, internal/meter, transport/shm, transport/tcp
+	< internal/job;
+	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm < internal/communicator;
 
 	# The public API of communicators and collectives.
 	internal/communicator, accel < comm < collective;
@@ -85,7 +92,8 @@ const importRules = `
 	internal/launch, internal/meter/prom, cmd/gompirun/internal/hostfile, cmd/gompirun/internal/info < cmd/gompirun;
 
 	# Support for tests.
-	NONE < internal/test/seed, internal/test/source;
+	NONE < internal/test/seed, internal/test/source, internal/job/control/controltest;
+	internal/p2p/link, internal/shmem < internal/p2p/link/linktest;
 	internal/sys/numa < internal/sys/numa/numatest;
 	internal/fold < internal/fold/foldtest;
 	kernels/expr < internal/test/exprtest;
@@ -169,8 +177,9 @@ func TestPackagesLinkOnlyWhatTheyNeed(t *testing.T) {
 		"./collective":              {"github.com/ebitengine/purego", "./kernels", "testing", "github.com/prometheus/client_golang/prometheus", "gonum.org/v1/plot"},
 		"./accel/emu":               {"github.com/ebitengine/purego", "./kernels"},
 		"./internal/shmem":          {"./internal/fold"},
-		"./internal/transport/tcp":  {"./internal/fold"},
-		"./internal/p2p/match":      {"./internal/fold"},
+		"./transport/shm":           {"./internal/fold"},
+		"./transport/tcp":           {"./internal/fold"},
+		"./internal/p2p/match":      {"./internal/fold", "./internal/shmem", "./transport"},
 		"./internal/coll/algorithm": {"./internal/fold", "net"},
 	} {
 		if len(deps[name]) == 0 {

@@ -60,7 +60,7 @@ type platform struct {
 
 func (p platform) Place(engine string) (launcher.Place, error) {
 	if p.rank.Identity.Size != 0 {
-		return launcher.Place{Engine: settings.Gompirun, Identity: p.rank.Identity}, nil
+		return launcher.Place{Launcher: settings.Gompirun, Identity: p.rank.Identity}, nil
 	}
 	return launcher.Detect(engine, p.rank.Env)
 }
@@ -79,8 +79,8 @@ func (p platform) Location() job.Location {
 	return l
 }
 
-func (p platform) ListenForHosts(b netauth.Binding) (*netauth.Listener, error) {
-	l, err := p.Platform.ListenForHosts(b)
+func (p platform) ListenExternal(b netauth.Binding) (*netauth.Listener, error) {
+	l, err := p.Platform.ListenExternal(b)
 	if err == nil {
 		l.Addrs = slices.Concat(p.rank.WrongAddrs, l.Addrs)
 	}

@@ -78,7 +78,8 @@ func (j Job) rank(id bootstrap.Identity, body Body) error {
 		return fmt.Errorf("init: %w", err)
 	}
 	err = body(ctx, (*comm.Comm)(c))
-	if closeErr := c.Close(); err == nil {
+	closeErr := c.Close()
+	if err == nil {
 		err = closeErr
 	}
 	return err

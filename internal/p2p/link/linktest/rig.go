@@ -50,7 +50,7 @@ func TwoRanks(t testing.TB, useTLS bool) (ranks [2]*Rank) {
 	secret := netauth.NewSecret()
 	var networks [2]*loopback
 	for rank := range ranks {
-		listener := must(netauth.Binding{}.ListenLocal())(t)
+		listener := must(netauth.Binding{}.ListenLoopback())(t)
 		poller := must(link.NewPoller())(t)
 		t.Cleanup(func() {
 			listener.Close()
