@@ -1,0 +1,82 @@
+// Package p2ptest gives the ranks of a test their messengers, joined by a fabric in memory, without a
+// job around them. Each rank owns its buffers.
+package p2ptest
+
+import (
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/internal/job/topology"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/p2p/link/linktest"
+	"github.com/gompirun/gompi/internal/p2p/match"
+)
+
+// Rank is what one rank needs in order to send and receive.
+type Rank struct {
+	Topology  *topology.Topology
+	Messenger *p2p.Messenger
+}
+
+// OnOwnHosts returns ranks that are each on a host of their own. The test's cleanup closes them.
+func OnOwnHosts(t testing.TB, size int, fabric *linktest.Fabric) []Rank {
+	topologies, labels := make([]*topology.Topology, size), allRanks(size)
+	for rank := range topologies {
+		topologies[rank] = &topology.Topology{Rank: rank, Size: size, Local: []int{rank}, Labels: labels}
+	}
+	return connect(t, topologies, fabric)
+}
+
+// Neighbours returns ranks that share a segment, and so can have boards and lend device memory. Their
+// messages still go through the fabric. It skips the test on a system without shared memory.
+func Neighbours(t testing.TB, size int, fabric *linktest.Fabric) []Rank {
+	topologies, labels := make([]*topology.Topology, size), make([]int, size)
+	for rank, segment := range linktest.Segments(t, size) {
+		topologies[rank] = &topology.Topology{Rank: rank, Size: size, Local: allRanks(size), Labels: labels, Segment: segment}
+	}
+	return connect(t, topologies, fabric)
+}
+
+func allRanks(size int) []int {
+	ranks := make([]int, size)
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	return ranks
+}
+
+func connect(t testing.TB, topologies []*topology.Topology, fabric *linktest.Fabric) []Rank {
+	ranks, imports := make([]Rank, len(topologies)), make([]offload.Imports, len(topologies))
+	for rank, top := range topologies {
+		endpoint, err := match.Open(match.Config{Rank: rank, Size: top.Size, Providers: []link.Provider{fabric}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		m := p2p.NewMessenger(rank, endpoint, top, &imports[rank], &exporter{rank, imports})
+		t.Cleanup(func() {
+			m.Close()
+			m.Imports.Close()
+			if err := endpoint.Close(time.Now()); err != nil {
+				t.Error(err)
+			}
+		})
+		ranks[rank] = Rank{top, m}
+	}
+	return ranks
+}
+
+// exporter recalls a rank's device memory directly from the other ranks' mappings.
+type exporter struct {
+	rank    int
+	imports []offload.Imports
+}
+
+func (e *exporter) Export(v offload.View) (offload.Ref, bool) { return offload.Export(v, e) }
+
+func (e *exporter) Recall(id uint64) {
+	for rank := range e.imports {
+		e.imports[rank].Drop(e.rank, id)
+	}
+}
