@@ -102,10 +102,10 @@ type Advice uint8
 
 // The hints. Each replaces the one before it.
 const (
-	NoAdvice     = Advice(driver.NoAdvice)
-	ReadMostly   = Advice(driver.ReadMostly)   // each side keeps a copy until one writes
-	PreferDevice = Advice(driver.PreferDevice) // pages stay on the buffer's device if they can
-	PreferHost   = Advice(driver.PreferHost)   // pages stay on the host if they can
+	NoAdvice     Advice = iota
+	ReadMostly          // each side keeps a copy until one writes
+	PreferDevice        // pages stay on the buffer's device if they can
+	PreferHost          // pages stay on the host if they can
 )
 
 // Advise tells the driver how the managed buffer b will be used.

@@ -5,16 +5,21 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Buffer is a vector of T in host or device memory. Copies of a Buffer, and its slices,
 // share its elements. The zero Buffer is empty.
-type Buffer[T any] offload.Typed[T]
+type Buffer[T any] struct {
+	_ [0]*T // keeps buffers of different element types from being converted to each other
+	viewBox
+}
 
-func bufferOf[T any](v offload.View) Buffer[T] { return Buffer[T](offload.As[T](v)) }
+type viewBox = opaque.Box[offload.View]
 
-func (b Buffer[T]) view() offload.View { return offload.Typed[T](b).View() }
+func bufferOf[T any](v offload.View) Buffer[T] { return opaque.WrapValue[Buffer[T]](v) }
+
+func (b Buffer[T]) view() offload.View { return *opaque.Unwrap(&b) }
 
 func sizeOf[T any]() int {
 	var zero T
@@ -57,10 +62,10 @@ type Kind uint8
 
 // The kinds of memory.
 const (
-	HostMemory    Kind = 0                          // only the host can touch it
-	DeviceMemory       = Kind(driver.DeviceMemory)  // only devices can
-	PinnedMemory       = Kind(driver.PinnedMemory)  // host memory that devices reach directly
-	ManagedMemory      = Kind(driver.ManagedMemory) // moves to whichever side touches it
+	HostMemory    Kind = iota // only the host can access it
+	DeviceMemory              // only devices can
+	PinnedMemory              // host memory that devices access directly
+	ManagedMemory             // moves to whichever side accesses it
 )
 
 func (k Kind) String() string {
@@ -75,7 +80,7 @@ func (b Buffer[T]) Kind() Kind { return Kind(b.view().Kind()) }
 
 // Device returns the device that allocated, pinned or wrapped the buffer, or nil for
 // [HostMemory].
-func (b Buffer[T]) Device() *Device { return (*Device)(b.view().Device()) }
+func (b Buffer[T]) Device() *Device { return opaque.Wrap[Device](b.view().Device()) }
 
 // Addr returns the address at which the device's kernels see the first element: with
 // CUDA, a CUdeviceptr. It is 0 for [HostMemory] and for a buffer that has been freed.

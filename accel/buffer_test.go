@@ -3,10 +3,12 @@ package accel_test
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // TestMain keeps the examples' measurements out of the user's cache. The package's
@@ -49,5 +51,16 @@ func TestHostBuffersDoNotAllocate(t *testing.T) {
 	})
 	if allocations != 0 || s[59] != 1 {
 		t.Errorf("%g allocations, and element 59 is %g", allocations, s[59])
+	}
+}
+
+func TestConstantsHaveTheDriversValues(t *testing.T) {
+	kinds := []driver.Kind{driver.Kind(accel.DeviceMemory), driver.Kind(accel.PinnedMemory), driver.Kind(accel.ManagedMemory)}
+	if !slices.Equal(kinds, []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, driver.ManagedMemory}) {
+		t.Errorf("the kinds are %v", kinds)
+	}
+	hints := []driver.Advice{driver.Advice(accel.NoAdvice), driver.Advice(accel.ReadMostly), driver.Advice(accel.PreferDevice), driver.Advice(accel.PreferHost)}
+	if !slices.Equal(hints, []driver.Advice{driver.NoAdvice, driver.ReadMostly, driver.PreferDevice, driver.PreferHost}) {
+		t.Errorf("the hints are %v", hints)
 	}
 }

@@ -5,12 +5,15 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Device is an open device. Opening the same device again returns the same Device.
-type Device offload.Device
+type Device struct{ deviceBox }
 
-func (d *Device) engine() *offload.Device { return (*offload.Device)(d) }
+type deviceBox = opaque.Box[offload.Device]
+
+func (d *Device) engine() *offload.Device { return opaque.Unwrap(d) }
 
 // Info describes a device.
 type Info struct {

@@ -28,11 +28,18 @@ import (
 // Errors to test for with errors.Is.
 var (
 	// ErrNoDevice means that there is no usable driver, or no device of that index.
-	ErrNoDevice = driver.ErrNoDevice
+	ErrNoDevice = errNoDevice()
 	// ErrOutOfMemory means that an allocation failed. The device stays usable.
-	ErrOutOfMemory = driver.ErrOutOfMemory
+	ErrOutOfMemory = errOutOfMemory()
 	// ErrFreed means that a buffer was used, or freed, after it had been freed.
-	ErrFreed = offload.ErrFreed
+	ErrFreed = errFreed()
 	// ErrClosed means that a device, stream or event was used after it had been closed.
-	ErrClosed = offload.ErrClosed
+	ErrClosed = errClosed()
 )
+
+// These functions keep the names of internal packages out of the documentation.
+
+func errNoDevice() error    { return driver.ErrNoDevice }
+func errOutOfMemory() error { return driver.ErrOutOfMemory }
+func errFreed() error       { return offload.ErrFreed }
+func errClosed() error      { return offload.ErrClosed }

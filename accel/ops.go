@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -112,7 +113,7 @@ type reduction struct {
 }
 
 func newReduction[T any](op reduce.Op, dst Buffer[T], srcs []Buffer[T]) (r reduction, err error) {
-	if r.kernel, err = fold.Resolve[T](fold.Op(op)); err != nil {
+	if r.kernel, err = fold.Resolve[T](*opaque.Unwrap(&op)); err != nil {
 		return r, err
 	}
 	if len(srcs) == 0 {

@@ -4,26 +4,29 @@ import (
 	"context"
 
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Stream is a queue of work on one device. The work runs in the order in which it was
 // queued, and in no order with other streams unless events give one. If queued work
 // fails, the next wait returns that error and the stream is of no further use.
-type Stream offload.Stream
+type Stream struct{ streamBox }
 
-func (s *Stream) engine() *offload.Stream { return (*offload.Stream)(s) }
+type streamBox = opaque.Box[offload.Stream]
+
+func (s *Stream) engine() *offload.Stream { return opaque.Unwrap(s) }
 
 // NewStream returns a new stream.
 func (d *Device) NewStream() (*Stream, error) {
 	s, err := d.engine().NewStream()
-	return (*Stream)(s), describe("new stream", err)
+	return opaque.Wrap[Stream](s), describe("new stream", err)
 }
 
 // DefaultStream returns the stream that comes with the device and closes with it. With
 // CUDA it is not the null stream, which is AdoptStream(0).
 func (d *Device) DefaultStream() (*Stream, error) {
 	s, err := d.engine().DefaultStream()
-	return (*Stream)(s), describe("default stream", err)
+	return opaque.Wrap[Stream](s), describe("default stream", err)
 }
 
 // AdoptStream returns a Stream that queues its work on a stream that the caller made:
@@ -31,11 +34,11 @@ func (d *Device) DefaultStream() (*Stream, error) {
 // the caller's, and must outlive the result.
 func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 	s, err := d.engine().AdoptStream(handle)
-	return (*Stream)(s), describe("adopt stream", err)
+	return opaque.Wrap[Stream](s), describe("adopt stream", err)
 }
 
 // Device returns the stream's device.
-func (s *Stream) Device() *Device { return (*Device)(s.engine().Device()) }
+func (s *Stream) Device() *Device { return opaque.Wrap[Device](s.engine().Device()) }
 
 // Handle returns the back end's own name for the stream: with CUDA, a CUstream. Kernels
 // that the caller launches on it are ordered with all its other work.
@@ -67,14 +70,16 @@ func (s *Stream) Close() error { return describe("close stream", s.engine().Clos
 
 // Event marks a point in a stream. It can be recorded any number of times. An event that has
 // never been recorded counts as reached.
-type Event offload.Event
+type Event struct{ eventBox }
 
-func (e *Event) engine() *offload.Event { return (*offload.Event)(e) }
+type eventBox = opaque.Box[offload.Event]
+
+func (e *Event) engine() *offload.Event { return opaque.Unwrap(e) }
 
 // NewEvent returns a new event.
 func (d *Device) NewEvent() (*Event, error) {
 	e, err := d.engine().NewEvent()
-	return (*Event)(e), describe("new event", err)
+	return opaque.Wrap[Event](e), describe("new event", err)
 }
 
 // Test reports, without waiting, whether the event has been reached.

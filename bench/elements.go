@@ -11,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -44,7 +45,7 @@ func allCodes() []fold.Code {
 	return codes
 }
 
-func opOf(k *fold.Kernel) reduce.Op { return reduce.Op(fold.Builtin(k.Code)) }
+func opOf(k *fold.Kernel) reduce.Op { return opaque.WrapValue[reduce.Op](fold.Builtin(k.Code)) }
 
 // A call is one rank's arguments to a collective, or to a ping-pong.
 type call struct {
@@ -129,4 +130,4 @@ func (elementOf[T]) pingpong(ctx context.Context, c *comm.Comm, call call) loop 
 	}
 }
 
-func bufferOf[T any](v offload.View) accel.Buffer[T] { return accel.Buffer[T](offload.As[T](v)) }
+func bufferOf[T any](v offload.View) accel.Buffer[T] { return opaque.WrapValue[accel.Buffer[T]](v) }

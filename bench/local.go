@@ -12,6 +12,7 @@ import (
 	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 const maxSources = 1024
@@ -154,7 +155,7 @@ func (b *localBench) time(device *accel.Device, c localCase) (_ float64, err err
 	}
 	var l loop
 	if device != nil {
-		l = queuedFolds((*offload.Device)(device), c.kernel, dst, srcs)
+		l = queuedFolds(opaque.Unwrap(device), c.kernel, dst, srcs)
 	} else {
 		l = elements[c.kernel.Type.Kind].apply(opOf(c.kernel), dst, srcs)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // memory is a kind of memory for operands.
@@ -56,7 +57,7 @@ func (a *arena) alloc(m memory, size int) (offload.View, error) {
 		return offload.View{}, err
 	}
 	a.held = append(a.held, b)
-	return offload.Typed[byte](b).View(), nil
+	return *opaque.Unwrap(&b), nil
 }
 
 // source returns an operand that holds the given source's input.

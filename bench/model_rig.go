@@ -8,12 +8,12 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
-	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/cpuinfo"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // modes are the settings that a cell compares.
@@ -58,7 +58,7 @@ func newRig(ctx context.Context, path modelPath, c *comm.Comm, name deviceName, 
 		g.policies[i] = offload.NewPolicy(mode, settings.Logger(level))
 	}
 	g.arena.device, err = name.open(g.rank)
-	g.device = (*offload.Device)(g.arena.device)
+	g.device = opaque.Unwrap(g.arena.device)
 	return g, err
 }
 
@@ -121,7 +121,7 @@ func (g *rig) under(ctx context.Context, p *offload.Policy, dst offload.View, sr
 	return func(calls int) error {
 		// The timer's own collectives stay off the device, or they would turn it to
 		// another process between batches.
-		c := (*communicator.Comm)(g.comm)
+		c := opaque.Unwrap(g.comm)
 		c.SetPolicy(p)
 		defer c.SetPolicy(g.policies[0])
 		return l(calls)

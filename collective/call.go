@@ -7,9 +7,8 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
-	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -21,7 +20,7 @@ type arguments struct {
 
 func set[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], root int) {
 	a.call.Kind, a.call.Root = kind, root
-	a.call.Dst, a.call.Src = offload.Typed[T](dst).View(), offload.Typed[T](src).View()
+	a.call.Dst, a.call.Src = *opaque.Unwrap(&dst), *opaque.Unwrap(&src)
 }
 
 // moving fills in a collective that has no operator.
@@ -34,7 +33,7 @@ func moving[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], root 
 // folding fills in one that has.
 func folding[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], op reduce.Op, root int) *arguments {
 	set(a, kind, dst, src, root)
-	if a.call.Kernel, a.err = fold.Resolve[T](fold.Op(op)); a.err == nil {
+	if a.call.Kernel, a.err = fold.Resolve[T](*opaque.Unwrap(&op)); a.err == nil {
 		a.call.Type = a.call.Kernel.Type
 	}
 	return a
@@ -46,7 +45,7 @@ func counted(dst, src []int) *arguments {
 }
 
 func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
-	inner := (*communicator.Comm)(c)
+	inner := opaque.Unwrap(c)
 	if a.err != nil {
 		return inner.CallError(a.call.Kind.String(), a.err)
 	}
@@ -54,10 +53,10 @@ func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
 }
 
 func (a *arguments) plan(c *comm.Comm) (*Plan, error) {
-	inner := (*communicator.Comm)(c)
+	inner := opaque.Unwrap(c)
 	if a.err != nil {
 		return nil, inner.CallError(a.call.Kind.String(), a.err)
 	}
 	p, err := inner.Plan(&a.call)
-	return (*Plan)(p), err
+	return opaque.Wrap[Plan](p), err
 }

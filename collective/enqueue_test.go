@@ -12,7 +12,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -225,7 +225,7 @@ func TestEnqueueOnManyStreams(t *testing.T) {
 	for _, name := range []string{"one communicator", "a communicator each, in opposite orders"} {
 		t.Run(name, func(t *testing.T) {
 			onStreams(t, 2, func(r streamRank) {
-				streams := (*offload.Device)(r.d).Info().MaxBlockedStreams
+				streams := opaque.Unwrap(r.d).Info().MaxBlockedStreams
 				lanes, x := make([]streamRank, streams), make([]ints, streams)
 				apart := name != "one communicator"
 				for i := range lanes {

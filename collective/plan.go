@@ -6,7 +6,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/communicator"
-	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Plan is a collective whose arguments have been checked and kept, to run any number of
@@ -15,12 +15,14 @@ import (
 // Run, Start and Enqueue each take the communicator's next place in the order of collectives
 // before they return, and match any form of the same collective on other ranks. Several runs
 // may be in flight, also of one plan: they are carried out one after another.
-type Plan communicator.Plan
+type Plan struct{ planBox }
+
+type planBox = opaque.Box[communicator.Plan]
 
 // Request stands for a run that has been started.
 type Request = comm.Request
 
-func (p *Plan) inner() *communicator.Plan { return (*communicator.Plan)(p) }
+func (p *Plan) inner() *communicator.Plan { return opaque.Unwrap(p) }
 
 // Run is the blocking call.
 func (p *Plan) Run(ctx context.Context) error { return p.inner().Run(ctx) }
@@ -29,7 +31,7 @@ func (p *Plan) Run(ctx context.Context) error { return p.inner().Run(ctx) }
 // until the request is over.
 func (p *Plan) Start() (Request, error) {
 	r, err := p.inner().Start()
-	return Request(r), err
+	return opaque.WrapValue[Request](r), err
 }
 
 // Enqueue returns at once. The collective begins when the work queued on s so far is
@@ -41,7 +43,7 @@ func (p *Plan) Start() (Request, error) {
 //
 // If the collective fails, so does s, and its waits and its Close return the error. To give up
 // on a collective that is queued, close its communicator.
-func (p *Plan) Enqueue(s *accel.Stream) error { return p.inner().Enqueue((*offload.Stream)(s)) }
+func (p *Plan) Enqueue(s *accel.Stream) error { return p.inner().Enqueue(opaque.Unwrap(s)) }
 
 // Close makes later runs an error. Those in flight go on.
 func (p *Plan) Close() error {

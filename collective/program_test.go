@@ -15,7 +15,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
-	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
@@ -207,7 +207,7 @@ func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, f
 		}
 	}
 	args := problem.arguments(c.Rank())
-	args.Dst, args.Src = offload.Typed[byte](dst.Buffer).View(), offload.Typed[byte](src.Buffer).View()
+	args.Dst, args.Src = *opaque.Unwrap(&dst.Buffer), *opaque.Unwrap(&src.Buffer)
 	var damage error
 	if err = p.call(ctx, c, &args, form); err == nil {
 		damage = dst.Holds(args.Kernel, want)
@@ -232,7 +232,7 @@ func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form i
 	if err != nil {
 		return err
 	}
-	plan := (*collective.Plan)(made)
+	plan := opaque.Wrap[collective.Plan](made)
 	switch {
 	case form == 1:
 		return plan.Run(ctx)

@@ -11,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/internal/test/seed"
 )
@@ -79,7 +80,7 @@ func placed(hosts string, slab int) func(int, *ranktest.Rank) {
 	return func(rank int, cfg *ranktest.Rank) { cfg.Host, cfg.Slab = hosts[rank:rank+1], slab }
 }
 
-func inner(c *comm.Comm) *communicator.Comm { return (*communicator.Comm)(c) }
+func inner(c *comm.Comm) *communicator.Comm { return opaque.Unwrap(c) }
 
 func setOffload(c *comm.Comm, mode string) {
 	inner(c).SetPolicy(offload.NewPolicy(mode, settings.Logger("warn")))

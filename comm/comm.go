@@ -19,12 +19,15 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Comm is one rank's end of a communicator.
-type Comm communicator.Comm
+type Comm struct{ commBox }
 
-func (c *Comm) inner() *communicator.Comm { return (*communicator.Comm)(c) }
+type commBox = opaque.Box[communicator.Comm]
+
+func (c *Comm) inner() *communicator.Comm { return opaque.Unwrap(c) }
 
 // Rank returns this process's number, from 0 to Size()-1.
 func (c *Comm) Rank() int { return c.inner().Rank() }
@@ -56,7 +59,7 @@ func (c *Comm) LocalSize() int {
 // the world made it, for color 1.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	child, err := c.inner().Split(ctx, color, key)
-	return (*Comm)(child), err
+	return opaque.Wrap[Comm](child), err
 }
 
 // Dup is [Comm.Split] into one communicator with the same ranks.
@@ -65,7 +68,7 @@ func (c *Comm) Dup(ctx context.Context) (*Comm, error) { return c.Split(ctx, 0, 
 // SplitByHost is [Comm.Split] into a communicator for each host.
 func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
 	child, err := c.inner().SplitByHost(ctx)
-	return (*Comm)(child), err
+	return opaque.Wrap[Comm](child), err
 }
 
 // Shrink returns a communicator of the ranks that call it, in their order in c. It waits
@@ -74,7 +77,7 @@ func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
 // out breaks the result, which can be shrunk in its turn; c cannot be shrunk twice.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	child, err := c.inner().Shrink(ctx)
-	return (*Comm)(child), err
+	return opaque.Wrap[Comm](child), err
 }
 
 // Close leaves the communicator, without waiting for the other ranks to do the same. For the
@@ -111,5 +114,5 @@ func Alloc[T any](c *Comm, n int) (accel.Buffer[T], error) {
 	if err == nil {
 		v, err = c.inner().Alloc(size)
 	}
-	return accel.Buffer[T](offload.As[T](v)), c.inner().CallError("alloc", err)
+	return opaque.WrapValue[accel.Buffer[T]](v), c.inner().CallError("alloc", err)
 }

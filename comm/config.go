@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/transport"
 )
 
@@ -86,5 +87,5 @@ func Init(ctx context.Context, cfg Config) (*Comm, error) {
 	if err != nil {
 		return nil, fault.Wrap("init", "", 0, err)
 	}
-	return (*Comm)(c), nil
+	return opaque.Wrap[Comm](c), nil
 }

@@ -5,16 +5,23 @@ import "github.com/gompirun/gompi/internal/fault"
 // Causes that an [Error] wraps. Test for them with [errors.Is].
 var (
 	// ErrPeerLost means that a rank died or closed while this one needed it.
-	ErrPeerLost = fault.ErrPeerLost
+	ErrPeerLost = errPeerLost()
 	// ErrMismatch means that ranks called different collectives, or one collective with
 	// different counts, types, operators or roots; or that a message is no whole number of
 	// the receiver's elements.
-	ErrMismatch = fault.ErrMismatch
+	ErrMismatch = errMismatch()
 	// ErrTruncated means that a message is longer than the buffer, which holds its start.
-	ErrTruncated = fault.ErrTruncated
+	ErrTruncated = errTruncated()
 	// ErrClosed means that the communicator, or the plan, has been closed.
-	ErrClosed = fault.ErrClosed
+	ErrClosed = errClosed()
 )
+
+// These functions keep the names of internal packages out of the documentation.
+
+func errPeerLost() error  { return fault.ErrPeerLost }
+func errMismatch() error  { return fault.ErrMismatch }
+func errTruncated() error { return fault.ErrTruncated }
+func errClosed() error    { return fault.ErrClosed }
 
 // Error is the type of every error of this package and of package collective. Get it with
 // [errors.As], as an *Error. Its fields are:

@@ -6,15 +6,14 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // What a receive or a probe may ask for in place of a rank and a tag. Neither is -1, so that
 // the rank before rank 0 is an error.
 const (
-	AnySource = match.AnyPeer
-	AnyTag    = match.AnyTag
+	AnySource = -1 << 31
+	AnyTag    = -1 << 31
 )
 
 // Status describes a message that has been received or probed.
@@ -28,7 +27,7 @@ func message[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, ta
 	if err != nil {
 		return communicator.Message{}, c.inner().CallError(verb.String(), err)
 	}
-	return communicator.Message{Verb: verb, Buffer: offload.Typed[T](b).View(), Width: t.Size, Peer: peer, Tag: tag}, nil
+	return communicator.Message{Verb: verb, Buffer: *opaque.Unwrap(&b), Width: t.Size, Peer: peer, Tag: tag}, nil
 }
 
 func do[T any](ctx context.Context, c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Status, error) {
@@ -46,7 +45,7 @@ func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag 
 		return Request{}, err
 	}
 	r, err := c.inner().Start(&m)
-	return Request(r), err
+	return opaque.WrapValue[Request](r), err
 }
 
 // Send sends src to a rank, which may be this one, with a tag of 0 or more. It returns once

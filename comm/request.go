@@ -5,15 +5,18 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Request stands for a send, a receive or a collective that has been started, and that
 // advances while its caller does other things. It is a small value. Once it is over, it
 // gives the same outcome every time. The zero Request is over, and has succeeded.
-type Request communicator.Request
+type Request struct{ requestBox }
+
+type requestBox = opaque.Box[communicator.Request]
 
 func requestsOf(requests []Request) []communicator.Request {
-	return unsafe.Slice((*communicator.Request)(unsafe.SliceData(requests)), len(requests))
+	return unsafe.Slice(opaque.Unwrap(unsafe.SliceData(requests)), len(requests))
 }
 
 // Wait waits until r is over. If ctx ends first, so does r, as its blocking form would.
@@ -21,13 +24,13 @@ func (r Request) Wait(ctx context.Context) error { return WaitAll(ctx, r) }
 
 // Test reports, without waiting, whether r is over, and if so its error.
 func (r Request) Test() (bool, error) {
-	over, _, err := communicator.Request(r).Test()
+	over, _, err := opaque.Unwrap(&r).Test()
 	return over, err
 }
 
 // Status describes the message of a receive that is over, and is otherwise zero.
 func (r Request) Status() Status {
-	_, s, _ := communicator.Request(r).Test() // Wait and Test give the error
+	_, s, _ := opaque.Unwrap(&r).Test() // Wait and Test give the error
 	return Status(s)
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -31,7 +31,7 @@ func BenchmarkOverhead(b *testing.B) {
 					}
 				}
 				dst, src := both.Slice(0, count), both.Slice(count, 2*count)
-				m := (*communicator.Comm)(c).Env().Meter
+				m := opaque.Unwrap(c).Env().Meter
 				for i := range b.N {
 					var took [2]float64
 					for _, state := range [...]int{i % 2, 1 - i%2} {

@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/meter/prom"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // NewCollector has the rank count its collectives from now on, and returns a collector of
@@ -22,7 +22,7 @@ import (
 //
 // If c is not a communicator, registering the collector fails.
 func NewCollector(c *comm.Comm) prometheus.Collector {
-	inner := (*communicator.Comm)(c)
+	inner := opaque.Unwrap(c)
 	if !inner.Valid() {
 		return invalid{prometheus.NewInvalidDesc(errNoComm)}
 	}

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // stackSources is the most sources for which Apply does not allocate.
@@ -18,7 +19,7 @@ const stackSources = 16
 // may be exactly any of the sources; a partial overlap with one is an error.
 // After an error dst is unchanged.
 func Apply[T any](op Op, dst []T, srcs ...[]T) error {
-	k, err := fold.Resolve[T](fold.Op(op))
+	k, err := fold.Resolve[T](*opaque.Unwrap(&op))
 	if err != nil {
 		return fmt.Errorf("reduce.Apply: %w", err)
 	}

@@ -14,52 +14,65 @@
 // avx512, avx2 or none.
 package reduce
 
-import "github.com/gompirun/gompi/internal/fold"
+import (
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/sys/opaque"
+)
 
 // Op is a reduction operator: one of this package's, one made by [Func], or one
 // from package kernels/expr, which can also run on devices. The zero Op is invalid.
-type Op fold.Op
+type Op struct{ opBox }
+
+type opBox = opaque.Box[fold.Op]
 
 // String returns the name of the operator, such as "Sum".
-func (op Op) String() string { return fold.Op(op).String() }
+func (op Op) String() string { return opaque.Unwrap(&op).String() }
 
 // The built-in operators. Each accepts named types over the types that it lists.
 // Floats include the 16- and 8-bit floats, which are reduced as float32 and
 // rounded once, at the end.
 var (
 	// Sum adds integers, floats or complex numbers. Integers wrap.
-	Sum = builtin(fold.Sum)
+	Sum = builtin("Sum")
 	// Prod multiplies integers, floats or complex numbers. Integers wrap.
-	Prod = builtin(fold.Prod)
+	Prod = builtin("Prod")
 	// Min is Go's min on integers or floats: NaN wins, and -0 is below +0.
-	Min = builtin(fold.Min)
+	Min = builtin("Min")
 	// Max is Go's max on integers or floats: NaN wins, and -0 is below +0.
-	Max = builtin(fold.Max)
+	Max = builtin("Max")
 	// Avg is Sum and then one division by the number of operands. For integers
 	// the sum wraps and the division truncates.
-	Avg = builtin(fold.Avg)
+	Avg = builtin("Avg")
 
 	// And is true, or 1, where no bool or integer is false or 0.
-	And = builtin(fold.And)
+	And = builtin("And")
 	// Or is true, or 1, where some bool or integer is not false or 0.
-	Or = builtin(fold.Or)
+	Or = builtin("Or")
 	// Xor is true, or 1, where an odd number of bools or integers are not false or 0.
-	Xor = builtin(fold.Xor)
+	Xor = builtin("Xor")
 
 	// BitAnd is & on integers.
-	BitAnd = builtin(fold.BitAnd)
+	BitAnd = builtin("BitAnd")
 	// BitOr is | on integers.
-	BitOr = builtin(fold.BitOr)
+	BitOr = builtin("BitOr")
 	// BitXor is ^ on integers.
-	BitXor = builtin(fold.BitXor)
+	BitXor = builtin("BitXor")
 
 	// MinLoc chooses the [Loc] whose value Min would. Ties go to the lower index.
-	MinLoc = builtin(fold.MinLoc)
+	MinLoc = builtin("MinLoc")
 	// MaxLoc chooses the [Loc] whose value Max would. Ties go to the lower index.
-	MaxLoc = builtin(fold.MaxLoc)
+	MaxLoc = builtin("MaxLoc")
 )
 
-func builtin(code fold.Code) Op { return Op(fold.Builtin(code)) }
+// builtin returns the built-in operator with a name.
+func builtin(name string) Op {
+	for code := range fold.User {
+		if code.String() == name {
+			return opaque.WrapValue[Op](fold.Builtin(code))
+		}
+	}
+	panic("reduce: no operator is named " + name)
+}
 
 // Loc is a value and where it was found. [MinLoc] and [MaxLoc] accept a V of
 // int32, int64, int, float32 or float64.
@@ -80,5 +93,5 @@ type Loc[V any] struct {
 // An empty name, a nil f or a T with pointers is an error from any call that is
 // given the operator.
 func Func[T any](name string, f func(dst, x, y []T)) Op {
-	return Op(fold.Func(name, f))
+	return opaque.WrapValue[Op](fold.Func(name, f))
 }

@@ -12,6 +12,6 @@ import (
 
 // Transport is a kind of link between ranks, with its options. It holds no resources and never
 // changes, so any number of jobs and goroutines may use one.
-type Transport struct{ provider }
+type Transport struct{ providerBox }
 
-type provider = opaque.Box[link.Provider]
+type providerBox = opaque.Box[link.Provider]

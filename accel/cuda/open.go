@@ -4,6 +4,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Open returns one of the GPUs that this process can see, counting from 0 in the driver's
@@ -14,7 +15,7 @@ import (
 // [accel.ErrNoDevice]. Work on the host is not affected.
 func Open(index int) (*accel.Device, error) {
 	d, err := offload.Open(backend, index, func() (driver.Device, error) { return openDevice(index) })
-	return (*accel.Device)(d), err
+	return opaque.Wrap[accel.Device](d), err
 }
 
 // Count returns how many GPUs this process can see, without opening any. If there are none,

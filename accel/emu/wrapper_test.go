@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/acceltest"
 )
 
@@ -47,7 +48,7 @@ func (s *spy) open(t *testing.T, index int) (*accel.Device, *offload.Device) {
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
-	return (*accel.Device)(d), d
+	return opaque.Wrap[accel.Device](d), d
 }
 
 func must(t *testing.T, err error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/fifo"
 	"github.com/gompirun/gompi/internal/sys/numa"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 var errClosed = errors.New("the pool is closed")
@@ -83,7 +84,7 @@ func Alloc[T any](p *Pool, n int) (accel.Buffer[T], error) {
 	if r == nil {
 		return accel.Buffer[T]{}, nil
 	}
-	return accel.Buffer[T](offload.As[T](offload.OwnedView(r.bytes[:size], func() error { return p.release(r) }))), nil
+	return opaque.WrapValue[accel.Buffer[T]](offload.OwnedView(r.bytes[:size], func() error { return p.release(r) })), nil
 }
 
 // acquire returns a region of size bytes, or nil if that is 0.

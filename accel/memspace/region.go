@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/numa"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // A region is the memory behind one buffer.
@@ -60,7 +60,7 @@ func (r *region) unmap() error { return os.NewSyscallError("munmap", unix.Munmap
 // Locate asks the kernel where the host buffer b is now, and returns its bytes by the ID of
 // their node. Those whose page has never been written, or is swapped out, are left out.
 func Locate[T any](b accel.Buffer[T]) (map[int]int64, error) {
-	v := offload.Typed[T](b).View()
+	v := *opaque.Unwrap(&b)
 	err := v.Readable()
 	if err == nil && v.OnDevice() {
 		err = fmt.Errorf("it is in %v memory", b.Kind())

@@ -34,18 +34,6 @@ type View struct {
 	offset int         // within owner
 }
 
-// Typed is a View with an element type. accel.Buffer is defined as one.
-type Typed[T any] struct {
-	_    [0]*T
-	view View
-}
-
-// As gives v an element type.
-func As[T any](v View) Typed[T] { return Typed[T]{view: v} }
-
-// View drops the element type.
-func (t Typed[T]) View() View { return t.view }
-
 // HostView returns a view of size bytes of ordinary host memory.
 func HostView(p unsafe.Pointer, size int) View { return View{host: p, size: size} }
 

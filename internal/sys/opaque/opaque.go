@@ -1,8 +1,8 @@
-// Package opaque lets a public type hold an internal one without showing it in go doc, and
-// lets the module's other packages convert between the two at no cost.
+// Package opaque lets a public type hold an internal one without showing it in go doc, and lets the
+// module's other packages convert between the two at no cost. It keeps no state.
 //
-// Invariant: a public type is a struct whose only field is an embedded Box, under an
-// unexported alias. It therefore has the size and the layout of the value in the box.
+// Invariant: a public type is a struct that embeds a Box, under an unexported alias, and has no other
+// field that takes space. It therefore has the size and the layout of the value in the box.
 package opaque
 
 import "unsafe"
@@ -10,12 +10,13 @@ import "unsafe"
 // Box holds the internal value of a public type.
 type Box[T any] struct{ value T }
 
-func (b *Box[T]) inner() *T { return &b.value }
+func (b *Box[T]) contents() *T { return &b.value }
 
-// Public is a pointer to a public type P that holds a T.
+// Public is satisfied by the pointer to a public type P that holds a T. It makes a conversion to any
+// other type a compile error.
 type Public[P, T any] interface {
 	*P
-	inner() *T
+	contents() *T
 }
 
 // Unwrap returns the internal value of a public one, or nil for nil.
@@ -23,3 +24,6 @@ func Unwrap[P, T any, Pointer Public[P, T]](p Pointer) *T { return (*T)(unsafe.P
 
 // Wrap returns an internal value as the public type P, or nil for nil.
 func Wrap[P, T any, Pointer Public[P, T]](inner *T) *P { return (*P)(unsafe.Pointer(inner)) }
+
+// WrapValue returns a copy of an internal value as the public type P.
+func WrapValue[P, T any, Pointer Public[P, T]](inner T) P { return *(*P)(unsafe.Pointer(&inner)) }

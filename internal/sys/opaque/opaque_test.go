@@ -10,7 +10,7 @@ type (
 
 func TestAValueSurvivesWrapping(t *testing.T) {
 	inner := &secret{"inner"}
-	copied := *Wrap[public](inner)
+	copied := WrapValue[public](*inner)
 	if Unwrap(Wrap[public](inner)) != inner || Unwrap(&copied).name != "inner" {
 		t.Error("the value has changed")
 	}

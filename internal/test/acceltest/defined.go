@@ -5,8 +5,8 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/kernels/expr"
 	"github.com/gompirun/gompi/reduce"
@@ -35,7 +35,7 @@ func testDefinedRates(r *fixture) {
 	})
 	estimate := func(k *fold.Kernel) costmodel.Costs {
 		m := costmodel.Message{Kernel: k, Bytes: 1 << 30, Dsts: costmodel.PlaceCounts{costmodel.Resident: 1}, Srcs: costmodel.PlaceCounts{costmodel.Resident: 2}}
-		c, err := (*offload.Device)(r.device).Estimate(m)
+		c, err := opaque.Unwrap(r.device).Estimate(m)
 		r.must(err)
 		return c
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -19,7 +20,7 @@ type problem[T any] struct {
 
 func newProblem[T any](r *fixture, op reduce.Op, sources, n int) problem[T] {
 	r.Helper()
-	k, err := fold.Resolve[T](fold.Op(op))
+	k, err := fold.Resolve[T](*opaque.Unwrap(&op))
 	r.must(err)
 	p := problem[T]{op: op, kernel: k, want: make([]T, n)}
 	for i := range sources {

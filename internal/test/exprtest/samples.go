@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/kernels/expr"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -58,7 +59,7 @@ func Samples() []*fold.Kernel {
 
 // Kernel returns the kernel of op, which must be an operator on T.
 func Kernel[T any](op reduce.Op) *fold.Kernel {
-	k, err := fold.Resolve[T](fold.Op(op))
+	k, err := fold.Resolve[T](*opaque.Unwrap(&op))
 	if err != nil {
 		panic(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // timeout turns a hang into a failure that says where each rank was.
@@ -77,7 +78,7 @@ func (j Job) rank(id bootstrap.Identity, body Body) error {
 	if err != nil {
 		return fmt.Errorf("init: %w", err)
 	}
-	err = body(ctx, (*comm.Comm)(c))
+	err = body(ctx, opaque.Wrap[comm.Comm](c))
 	closeErr := c.Close()
 	if err == nil {
 		err = closeErr

@@ -15,13 +15,13 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/netauth"
-	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/cpuinfo"
 	"github.com/gompirun/gompi/internal/sys/numa"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Write describes the processor, the NUMA nodes, the transports and the devices. It measures any
@@ -76,7 +76,7 @@ func describe(b *strings.Builder, d *accel.Device) error {
 	info := d.Info()
 	fmt.Fprintf(b, "%-10s %s, %.0f GiB, peak %.0f GB/s, driver %s, %s\n",
 		d, info.Name, float64(info.Memory)/(1<<30), info.PeakBandwidth/1e9, info.Driver, info.UUID)
-	t, err := (*offload.Device)(d).Table()
+	t, err := opaque.Unwrap(d).Table()
 	if err != nil {
 		return err
 	}
