@@ -24,11 +24,11 @@ const (
 	fin
 )
 
-// A header is, in little endian: version (1 byte), kind (1), its own size (2), credit (4),
+// A header is, in little endian: a constant marker (1 byte), kind (1), its own size (2), credit (4),
 // context (8), tag (8) and size (8). A long header continues with id (8) and the metadata. The
 // short one leaves space for a small body in the same cache line.
 const (
-	version     = 1
+	marker      = 1
 	shortHeader = 32
 	longHeader  = shortHeader + 8 + MetadataSize
 
@@ -63,7 +63,7 @@ func putShortHeader(b []byte, kind frameKind, headerSize int, credit uint32, con
 	order.PutUint64(b[24:], size)
 	order.PutUint64(b[16:], uint64(tag))
 	order.PutUint64(b[8:], context)
-	order.PutUint64(b[0:], version|uint64(kind)<<8|uint64(headerSize)<<16|uint64(credit)<<32)
+	order.PutUint64(b[0:], marker|uint64(kind)<<8|uint64(headerSize)<<16|uint64(credit)<<32)
 }
 
 // decode reads the header that b starts with. It returns the header's size, or 0 if b holds only
@@ -74,8 +74,8 @@ func (h *header) decode(b []byte) (int, error) {
 	}
 	size := int(order.Uint16(b[2:]))
 	switch {
-	case b[0] != version:
-		return 0, errVersion
+	case b[0] != marker:
+		return 0, errProtocol
 	case size == shortHeader:
 		h.id, h.Metadata = 0, [MetadataSize]byte{}
 	case size != longHeader:
@@ -94,7 +94,7 @@ func (h *header) decode(b []byte) (int, error) {
 // and returns the credit that the header carries.
 func shortEagerHeader(b []byte, context uint64, tag int64, size int) (credit uint32, ok bool) {
 	first := order.Uint64(b)
-	ok = uint32(first) == version|uint32(eager)<<8|shortHeader<<16 &&
+	ok = uint32(first) == marker|uint32(eager)<<8|shortHeader<<16 &&
 		order.Uint64(b[8:]) == context && int64(order.Uint64(b[16:])) == tag && order.Uint64(b[24:]) == uint64(size)
 	return uint32(first >> 32), ok
 }

@@ -9,7 +9,6 @@ import (
 var (
 	errProtocol = errors.New("malformed frame")
 	errFlood    = errors.New("it has over a million sends waiting for this rank")
-	errVersion  = errors.New("a frame is of another protocol version: all ranks need the same release of gompi")
 )
 
 // drain reads frames until the link is empty or maxData bytes have been read, and reports whether
