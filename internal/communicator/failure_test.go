@@ -1,0 +1,117 @@
+package communicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/p2p/p2ptest"
+)
+
+var errFirst, errSecond = errors.New("the first cause"), errors.New("the second cause")
+
+func TestTheFirstCauseWinsOnAllRanks(t *testing.T) {
+	withAndWithoutBoard(t, 3, func(t *testing.T, worlds []*Comm) {
+		waiting := inBackground(func() error { return barrier(t.Context(), worlds[2]) })
+		until(func() bool { return worlds[2].Activity().Running })
+		failsWith(t, worlds[1].Fail(errFirst), errFirst)
+
+		const want = "rank 1 gave up: the first cause"
+		failsSaying(t, <-waiting, want)
+		for _, c := range worlds {
+			until(func() bool { return c.board != nil || c.Cause() != nil })
+			failsSaying(t, c.Fail(errSecond), want)
+			failsSaying(t, barrier(t.Context(), c), want)
+			failsSaying(t, do(t.Context(), c, sendTo(0, nil)), want)
+			if rank, blamed := jobOf(c).Network.Blamed(c.Rank()); blamed {
+				t.Errorf("rank %d blames rank %d, although no rank is lost", c.Rank(), rank)
+			}
+		}
+	})
+}
+
+func TestRanksWithABoardAgreeOnOneOfSeveralSimultaneousCauses(t *testing.T) {
+	worlds := neighbours(t, 4)
+	causes := make([]error, len(worlds))
+	onAll(worlds, func(rank int, c *Comm) { causes[rank] = c.Fail(fmt.Errorf("cause %d", rank)) })
+	for _, cause := range causes {
+		failsSaying(t, cause, causes[0].Error())
+	}
+}
+
+func TestAFailureLeavesOtherCommunicatorsAlone(t *testing.T) {
+	withAndWithoutBoard(t, 2, func(t *testing.T, worlds []*Comm) {
+		children := split(t, worlds, reversed)
+		failsWith(t, children[0].Fail(errFirst), errFirst)
+		failsSaying(t, barrier(t.Context(), children[1]), "rank 1 gave up")
+		onAll(worlds, func(_ int, c *Comm) { checkSum(t, c) })
+	})
+}
+
+func TestAPanicInAnOperatorEndsTheTurnAndBreaksTheCommunicator(t *testing.T) {
+	ops := []fold.Op{
+		fold.Func("first", func(_, _, _ []int64) { panic(errFirst) }),
+		fold.Func("first", func(dst, x, _ []int64) { copy(dst, x) }),
+	}
+	withAndWithoutBoard(t, 2, func(t *testing.T, worlds []*Comm) {
+		onAll(worlds, func(rank int, c *Comm) {
+			defer func() {
+				if panicked := recover() != nil; panicked != (rank == 0) || c.Activity().Running {
+					t.Errorf("rank %d has panicked: %t, and its activity is %+v", rank, panicked, c.Activity())
+				}
+				failsSaying(t, barrier(t.Context(), c), "rank 0 gave up: its operator panicked")
+			}()
+			// Rank 1 may or may not finish before it hears of the panic.
+			_ = c.Run(t.Context(), allreduce(ops[rank], make([]int64, 1), make([]int64, 1)))
+		})
+	})
+}
+
+func TestCallsThatDifferFailOnAllRanks(t *testing.T) {
+	withAndWithoutBoard(t, 2, func(t *testing.T, worlds []*Comm) {
+		onAll(worlds, func(rank int, c *Comm) {
+			values := make([]int64, 1+rank)
+			failsWith(t, c.Run(t.Context(), sum(values, values)), fault.ErrMismatch)
+		})
+	})
+}
+
+func TestALostMemberIsBlamedByItsRankInTheJob(t *testing.T) {
+	fabric := newFabric()
+	children := split(t, newWorlds(t, p2ptest.OnOwnHosts(t, 3, fabric)), reversed)
+	fabric.Cut(0, 2)
+	err := do(t.Context(), children[0], recvFrom(0, nil))
+	failsWith(t, err, fault.ErrPeerLost)
+	failsSaying(t, err, "rank 0 has exited or closed")
+	failsWith(t, barrier(t.Context(), children[1]), fault.ErrPeerLost)
+	failsWith(t, barrier(t.Context(), children[2]), fault.ErrPeerLost)
+
+	for rank, c := range children {
+		lost, blamed := jobOf(c).Network.Blamed(rank)
+		if blamed != (rank != 2) || blamed && lost != 2 {
+			t.Errorf("rank %d blames rank %d: %t; want rank 2 to be blamed by the others only", rank, lost, blamed)
+		}
+	}
+}
+
+func TestAFailedLinkIsReportedAsAnEarlierCauseIfThereIsOne(t *testing.T) {
+	worlds := neighbours(t, 2)
+	failsSaying(t, worlds[0].LinkFailed(t.Context(), 1, errSecond), "rank 1 on host1 cannot be reached (the second cause)")
+	failsWith(t, worlds[1].Fail(errFirst), errFirst)
+	failsSaying(t, worlds[0].LinkFailed(t.Context(), 1, errSecond), errFirst.Error())
+}
+
+func TestGivingUpAReceiveIsHarmlessButGivingUpASendIsNot(t *testing.T) {
+	withAndWithoutBoard(t, 2, func(t *testing.T, worlds []*Comm) {
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		failsWith(t, waitFor(ended, start(t, worlds[0], recvFrom(1, nil))), context.Canceled)
+		onAll(worlds, func(_ int, c *Comm) { checkSum(t, c) })
+
+		failsWith(t, waitFor(ended, start(t, worlds[0], sendTo(1, make([]int64, longMessage)))), context.Canceled)
+		failsSaying(t, barrier(t.Context(), worlds[1]), "rank 0 gave up")
+	})
+}

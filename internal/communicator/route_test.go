@@ -1,0 +1,93 @@
+package communicator
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/p2p/p2ptest"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// bytesSent returns how many bytes a rank has written to its links.
+func bytesSent(c *Comm) int64 { return c.env.Messenger.Endpoint.Traffic()[0].Sent }
+
+// checkBoard runs an allreduce, and checks whether it ran on a board, where it needs no messages.
+func checkBoard(t *testing.T, comms []*Comm, want bool) {
+	t.Helper()
+	onAll(comms, func(_ int, c *Comm) {
+		before := bytesSent(c)
+		checkSum(t, c)
+		route, sent := c.Route(), bytesSent(c)-before
+		if (route.Algorithm == settings.Whole) != want || (sent == 0) != want {
+			t.Errorf("rank %d of %s took the route %+v and sent %d bytes; want a board: %t", c.Rank(), c.group.Name, route, sent, want)
+		}
+	})
+}
+
+func TestNeighboursUseABoardAlsoAfterSplitAndShrink(t *testing.T) {
+	worlds := neighbours(t, 3)
+	checkBoard(t, worlds, true)
+	checkBoard(t, split(t, worlds, reversed), true)
+	succeeds(t, worlds[1].Close())
+	checkBoard(t, shrink(t, worlds[0], worlds[2]), true)
+}
+
+func TestAPartOfTheWorldHasABoardIfAllItsMembersAreNeighbours(t *testing.T) {
+	ranks := p2ptest.Neighbours(t, 4, newFabric())
+	for _, r := range ranks {
+		r.Topology.Labels = []int{0, 0, 2, 2}
+	}
+	worlds := newWorlds(t, ranks)
+	checkBoard(t, worlds, false)
+	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return rank / 2, 0 }), true)
+	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return rank % 2, 0 }), false)
+}
+
+func TestAScheduleIsBuiltOnceForEachKindAndRoot(t *testing.T) {
+	onAll(onOwnHosts(t, 2), func(_ int, c *Comm) {
+		runAll := func(count int) {
+			values := make([]int64, count)
+			args := sum(values, values)
+			succeeds(t, c.Run(t.Context(), args))
+			for root := range c.Size() {
+				succeeds(t, c.Run(t.Context(), &call.Call{Kind: coll.Bcast, Type: args.Type, Root: root, Dst: args.Dst, Src: args.Src}))
+			}
+		}
+		runAll(1)
+		built := maps.Clone(c.scheduler.cache)
+		runAll(2)
+		if len(built) != 3 || !maps.Equal(built, c.scheduler.cache) {
+			t.Errorf("three calls have built %d schedules, or repeating them has built more", len(built))
+		}
+	})
+}
+
+func TestTheCacheOfSchedulesIsBounded(t *testing.T) {
+	onAll(onOwnHosts(t, 2), func(_ int, c *Comm) {
+		succeeds(t, barrier(t.Context(), c))
+		for root := range maxSchedules - 1 {
+			c.scheduler.cache[scheduleKey{root: root}] = nil
+		}
+		checkSum(t, c)
+		if kept := len(c.scheduler.cache); kept > maxSchedules {
+			t.Errorf("%d schedules are kept", kept)
+		}
+	})
+}
+
+func TestARankThatIsAloneRunsNoSchedule(t *testing.T) {
+	afterSplit := split(t, onOwnHosts(t, 2), func(rank int) (int, int) { return rank, 0 })
+	for _, c := range append(afterSplit, onOwnHosts(t, 1)...) {
+		dst := []int64{0}
+		args := sum(dst, []int64{5})
+		allocations := testing.AllocsPerRun(100, func() { succeeds(t, c.Run(t.Context(), args)) })
+		if route := c.Route(); dst[0] != 5 || route != (call.Route{Transport: none, Algorithm: none, Operator: "host"}) || c.scheduler != nil {
+			t.Errorf("%s got %d by the route %+v, and has a scheduler: %t", c.group.Name, dst[0], route, c.scheduler != nil)
+		}
+		if allocations != 0 {
+			t.Errorf("an allreduce on %s makes %v allocations", c.group.Name, allocations)
+		}
+	}
+}
