@@ -86,10 +86,10 @@ func TestALostMemberIsBlamedByItsRankInTheJob(t *testing.T) {
 	err := do(t.Context(), children[0], recvFrom(0, nil))
 	failsWith(t, err, fault.ErrPeerLost)
 	failsSaying(t, err, "rank 0 has exited or closed")
-	failsWith(t, barrier(t.Context(), children[1]), fault.ErrPeerLost)
-	failsWith(t, barrier(t.Context(), children[2]), fault.ErrPeerLost)
 
 	for rank, c := range children {
+		until(func() bool { return c.Cause() != nil })
+		failsWith(t, barrier(t.Context(), c), fault.ErrPeerLost)
 		lost, blamed := jobOf(c).Network.Blamed(rank)
 		if blamed != (rank != 2) || blamed && lost != 2 {
 			t.Errorf("rank %d blames rank %d: %t; want rank 2 to be blamed by the others only", rank, lost, blamed)
