@@ -71,8 +71,8 @@ func (c *Comm) leave() error {
 	c.endTurns()
 	c.references.Wait()
 	c.endTransfers()
-	c.watchdog.Close()
 	err := c.closeBoard()
+	c.watchdog.Close()
 	c.worker.stop()
 	if c.intranode != nil {
 		c.intranode.Close()

@@ -20,12 +20,15 @@ import (
 // have closed the link because of that failure, and the message about it may still be on its way.
 const causeWait = 50 * time.Millisecond
 
-// failure is the failure state of a communicator. The members share the first cause through their
-// board if they have one, and otherwise through the control plane.
+// failure is the failure state of a communicator. If the members have a board, they all get the first
+// cause from it. Otherwise the control plane carries causes, and ranks that fail at the same moment may
+// each keep their own.
 type failure struct {
 	cause atomic.Pointer[fault.Fault]
 
-	mu     sync.Mutex // keeps recording a cause apart from closing the board
+	// mu is held while a cause is written to the board, so that the board is not closed meanwhile. It is
+	// also the lock of turns.changed.
+	mu     sync.Mutex
 	closed bool
 }
 

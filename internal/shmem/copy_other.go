@@ -2,5 +2,5 @@
 
 package shmem
 
-// Write copies src into memory that a neighbour has read, and will read again.
-func Write(dst, src []byte) int { return copy(dst, src) }
+// Copy copies src into memory that a neighbour has read, and will read again.
+func Copy(dst, src []byte) int { return copy(dst, src) }

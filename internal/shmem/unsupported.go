@@ -17,8 +17,8 @@ func Create(int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func fill(*os.File, Extent) error                             { return errors.ErrUnsupported }
 func release(*os.File, Extent) error                          { return errors.ErrUnsupported }
-func checkRoom(int64) error                                   { return errors.ErrUnsupported }
-func holdSeat(*os.File, int) (*os.File, error)                { return nil, errors.ErrUnsupported }
-func seatHeld(*os.File, int) bool                             { return false }
+func checkHostMemory(int64) error                             { return errors.ErrUnsupported }
+func holdLivenessLock(*os.File, int) (*os.File, error)        { return nil, errors.ErrUnsupported }
+func livenessLockHeld(*os.File, int) bool                     { return false }
 func sleepOn(_ *atomic.Uint32, _ uint32, limit time.Duration) { time.Sleep(limit) }
 func wakeAll(*atomic.Uint32)                                  {}

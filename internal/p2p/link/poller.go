@@ -55,7 +55,8 @@ func (p *Poller) Wake() {
 }
 
 // Sleep waits for what Add, Ready and Wake say, and reports false if the limit passed or a signal
-// came first. It rounds the limit to milliseconds, and forgets the descriptors afterwards.
+// came first. The limit is rounded down to whole milliseconds, and is at least one. Sleep forgets the
+// descriptors afterwards.
 func (p *Poller) Sleep(limit time.Duration) (woken bool) {
 	woken = p.ready
 	if !woken {

@@ -119,7 +119,8 @@ type Traffic struct {
 	Links, Sent, Received int64
 }
 
-// Traffic returns the counts so far, for each transport. It also works after Close.
+// Traffic returns the counts so far, for each transport. After Close there are no links,
+// and the bytes stay.
 func (e *Endpoint) Traffic() []Traffic {
 	e.lock()
 	defer e.mu.Unlock()

@@ -23,7 +23,8 @@ func NewTasks() *Tasks {
 // Context returns a context that Close cancels.
 func (t *Tasks) Context() context.Context { return t.ctx }
 
-// Go runs f on a new goroutine. After Close it does nothing, and reports false.
+// Go runs f on a new goroutine. After Close it does nothing and reports false, and the context has
+// then been cancelled.
 func (t *Tasks) Go(f func()) bool {
 	if !t.starting.Acquire() {
 		return false
@@ -35,8 +36,8 @@ func (t *Tasks) Go(f func()) bool {
 
 // Close cancels the context, and waits for the goroutines.
 func (t *Tasks) Close() {
+	t.cancel()
 	t.starting.Close()
 	t.starting.Wait()
-	t.cancel()
 	t.running.Wait()
 }
