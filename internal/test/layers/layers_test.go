@@ -95,6 +95,7 @@ const importRules = `
 	NONE < internal/test/seed, internal/test/source, internal/job/control/controltest;
 	internal/p2p/link, internal/shmem < internal/p2p/link/linktest;
 	internal/p2p/link/linktest, internal/p2p, internal/job/topology < internal/p2p/p2ptest;
+	internal/coll/call, internal/shmem, accel/emu < internal/coll/colltest;
 	internal/sys/numa < internal/sys/numa/numatest;
 	internal/fold < internal/fold/foldtest;
 	kernels/expr < internal/test/exprtest;
