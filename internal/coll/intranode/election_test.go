@@ -1,0 +1,106 @@
+package intranode
+
+import (
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+// proposals returns slots in which each member names its GPU by a letter, and its place in the order
+// of arrival by a digit.
+func proposals(gpus, arrivals string) (slots []*shmem.Slot) {
+	for member := range len(gpus) {
+		s := new(struct {
+			slot shmem.Slot
+			body proposal
+		})
+		s.body.gpu[0], s.body.arrived = gpus[member], int64(arrivals[member])
+		slots = append(slots, &s.slot)
+	}
+	return slots
+}
+
+func TestElectionRules(t *testing.T) {
+	const ranks = 4
+	elections := make([]election, ranks)
+	for rank := range elections {
+		elections[rank].launched = make([]bool, ranks)
+	}
+	// Each step follows on from the one before.
+	for _, step := range []struct {
+		name, gpus, arrivals string
+		byArrival            bool
+		leaders, contested   []int
+	}{
+		{"the last to arrive leads the first call", "aaaa", "1342", false, []int{2}, nil},
+		{"the previous leader stays", "aaaa", "4123", false, []int{2}, []int{2}},
+		{"both rules pick the same rank", "aaaa", "1243", false, []int{2}, nil},
+		{"the last to arrive leads under the other rule", "aaaa", "1423", true, []int{1}, []int{1}},
+		{"a GPU without a previous leader gets the last to arrive", "abab", "1234", false, []int{2, 1}, []int{1}},
+		{"each GPU has its own last to arrive", "abab", "4123", true, []int{0, 3}, []int{0, 3}},
+		{"a tie goes to the lowest rank", "abba", "1111", true, []int{0, 1}, []int{0}},
+	} {
+		var contested []int
+		for rank := range elections {
+			e := &elections[rank]
+			e.byArrival = step.byArrival
+			if e.elect(proposals(step.gpus, step.arrivals), rank) {
+				contested = append(contested, rank)
+			}
+			if !slices.Equal(e.leaders, step.leaders) {
+				t.Fatalf("%s: rank %d elected %v, want %v", step.name, rank, e.leaders, step.leaders)
+			}
+		}
+		if !slices.Equal(contested, step.contested) {
+			t.Errorf("%s: the contested leaders are %v, want %v", step.name, contested, step.contested)
+		}
+	}
+}
+
+func TestAWrongGuessChangesTheRuleOnAllRanks(t *testing.T) {
+	const leader = 1
+	f := newFixture(t, 3)
+	for i, step := range []struct {
+		outcome   byte
+		byArrival bool
+	}{{wrongGuess, true}, {0, true}, {wrongGuess, false}} {
+		colltest.AllAre(t, colltest.Each(3, func(rank int) error {
+			r, outcome := f.runners[rank], byte(0)
+			if rank == leader {
+				outcome = step.outcome
+			}
+			r.election.leaders = []int{leader}
+			_, err := r.shareOutcomes(f.ctx, new(call.Call), outcome)
+			if r.election.byArrival != step.byArrival {
+				t.Errorf("after step %d, rank %d has byArrival %v", i, rank, r.election.byArrival)
+			}
+			return err
+		}), nil)
+	}
+}
+
+func TestOnlyTheLastToArriveMapsTheOperands(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	f, c := onDevices(t, 2), allreduce(400, gpu.Exportable)
+	calls, waiting := f.calls(c), make(chan struct{})
+	signal := sync.OnceFunc(func() { close(waiting) })
+	f.comms[0].OnWatch = func([]int) error {
+		signal()
+		return nil
+	}
+	colltest.AllAre(t, colltest.Each(2, func(rank int) error {
+		defer signal()
+		if rank == 1 {
+			<-waiting
+		}
+		return f.runRank(rank, calls[rank])
+	}), nil)
+	c.ExpectResults(t, calls)
+	if early, late := f.runners[0].cfg.Imports.Len(), f.runners[1].cfg.Imports.Len(); early != 0 || late != 2 {
+		t.Errorf("the first rank to arrive mapped %d operands and the last %d, want 0 and 2", early, late)
+	}
+}

@@ -1,0 +1,160 @@
+package intranode
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+func allreduce(bytes int, memory ...colltest.Memory) colltest.Case {
+	return colltest.Case{Kind: coll.Allreduce, Count: bytes / width, Memory: memory}
+}
+
+func TestSizeChoosesTheHostPath(t *testing.T) {
+	f := newFixture(t, 4)
+	f.expect(allreduce(width), Tiny, 1)
+	f.expect(allreduce(96), Tiny, 1)
+	f.expect(allreduce(96+width), Whole, 1)
+	f.expect(allreduce(16<<10-width), Whole, 1)
+	f.expect(allreduce(16<<10), Sliced, 2)
+	f.expect(allreduce(4<<10-width, f.shared...), Whole, 1)
+	f.expect(allreduce(4<<10, f.shared...), ZeroCopy, 2)
+	f.expect(colltest.Case{Kind: coll.Reduce, Count: 1 << 10, Root: 1, Memory: f.shared}, ZeroCopy, 2)
+
+	pair := newFixture(t, 2)
+	pair.expect(allreduce(128<<10-width, pair.shared...), Sliced, 3)
+	pair.expect(allreduce(128<<10, pair.shared...), ZeroCopy, 2)
+}
+
+func TestAnOpenDeviceKeepsTinyCallsTiny(t *testing.T) {
+	colltest.OpenGPU(t, 0)
+	f := newFixture(t, 2)
+	f.policy = colltest.Policy(settings.Auto)
+	f.expect(allreduce(96), Tiny, 1)
+}
+
+func TestPullTakesOneRoundForEachChunk(t *testing.T) {
+	f := newFixture(t, 3, smallSizes)
+	f.expect(colltest.Case{Kind: coll.Bcast, Count: 3 * 256 / width}, Pull, 3)
+	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 1}, Pull, 1)
+	f.expect(colltest.Case{Kind: coll.Allgatherv, Count: 1}, Pull, 1)
+	f.expect(colltest.Case{Kind: coll.Alltoallv, Count: 1}, Pull, 2) // one is for the private lengths
+}
+
+func TestCrowdedRanksTakeFewerRounds(t *testing.T) {
+	for crowded, rounds := range map[bool]int{false: 4, true: 1} {
+		f := newFixture(t, 3, func(cfg *Config) { cfg.Crowded = crowded })
+		f.expect(colltest.Case{Kind: coll.Bcast, Count: 256 << 10 / width}, Pull, rounds)
+	}
+}
+
+// slotsAreUnused reports whether nothing has ever been written to the body of a slot, apart from the
+// bytes beside its flag.
+func (f *fixture) slotsAreUnused() bool {
+	for rank, r := range f.runners {
+		for _, s := range []*shmem.Slot{r.board.Slots()[rank], r.board.NextSlot()} {
+			body := unsafe.Slice((*byte)(s.Body()), r.board.SlotSize())[besideFlag:]
+			if bytes.Count(body, []byte{0}) != len(body) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func TestZeroCopyPutsNoPayloadOnTheBoard(t *testing.T) {
+	f := newFixture(t, 3)
+	f.expect(allreduce(80<<10, f.shared...), ZeroCopy, 2)
+	if !f.slotsAreUnused() {
+		t.Error("shared operands went through the slots")
+	}
+	f.expect(allreduce(1<<10), Whole, 1)
+	if f.slotsAreUnused() {
+		t.Error("the test does not see operands that do go through the slots")
+	}
+}
+
+func TestTwoRanksUseThePairBuffer(t *testing.T) {
+	f := newFixture(t, 2)
+	f.expect(allreduce(1<<10), Whole, 1)
+	f.expect(allreduce(32<<10), Sliced, 2)
+	if !f.slotsAreUnused() {
+		t.Error("the operands went through the slots")
+	}
+}
+
+// firstStore starts a call of two ranks, and stops it when rank 0 first accesses its destination.
+func (f *fixture) firstStore(kind coll.Kind, root, size int, operands []offload.View) (a foldtest.Access) {
+	errStopped := errors.New("stopped")
+	colltest.AllAre(f.t, colltest.Each(2, func(rank int) error {
+		v := operands[rank].Range(0, size)
+		c := &call.Call{Kind: kind, Type: colltest.Sum.Type, Root: root, Src: v, Dst: v}
+		if kind.Shape().Folds {
+			c.Kernel = colltest.Sum
+		}
+		run := func() {
+			if err := c.Check(rank, 2); err != nil {
+				f.t.Error(err)
+			}
+			_ = f.runRank(rank, c) // rank 0 never returns, and rank 1 may or may not be stopped
+		}
+		if rank == 1 {
+			run()
+			return nil
+		}
+		a = foldtest.FirstAccess(size, func(p unsafe.Pointer) {
+			c.Dst = offload.HostView(p, size)
+			if shared, _ := v.Shared(); shared != nil {
+				c.Dst = offload.SharedView(c.Dst.Bytes(), size, *shared)
+			}
+			run()
+		})
+		_ = f.comms[0].Fail(errStopped)
+		return nil
+	}), nil)
+	return a
+}
+
+func TestLargeResultsBypassTheCache(t *testing.T) {
+	const large = 8 << 20
+	if fold.Active() == fold.None {
+		t.Skip("needs non-temporal stores")
+	}
+	heap := []offload.View{offload.BytesView(make([]byte, large)), offload.BytesView(make([]byte, large))}
+	for _, c := range []struct {
+		function, algorithm string
+		kind                coll.Kind
+		root                int
+	}{
+		{"whole", settings.Whole, coll.Allreduce, 0},
+		{"sliced", settings.Auto, coll.Allreduce, 0},
+		{"sliced", settings.Auto, coll.Reduce, 0},
+		{"zeroCopy", settings.Auto, coll.Reduce, 0},
+		{"pull", settings.Auto, coll.Bcast, 1},
+		{"pull", settings.Auto, coll.Scan, 0},
+	} {
+		for _, size := range []int{large - 64, large} {
+			f, operands := newFixture(t, 2, withAlgorithm(c.algorithm)), heap
+			if c.function == "zeroCopy" {
+				operands = []offload.View{f.shared[0].Alloc(t, size), f.shared[1].Alloc(t, size)}
+			}
+			a := f.firstStore(c.kind, c.root, size, operands)
+			if a.Stack != nil && a.Line == "" {
+				t.Skip("the sources cannot be read")
+			}
+			if !a.In("(*Runner)."+c.function) || a.NonTemporal() != (size == large) {
+				t.Errorf("%v of %d bytes by %s stores by %q in %v", c.kind, size, c.function, a.Line, a.Stack)
+			}
+		}
+	}
+}
