@@ -1,0 +1,92 @@
+package executor
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/p2p/p2ptest"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// Rank 1 starts only when rank 0 has done all that it can alone. By then rank 0 must have sent one
+// slab for each lane, so that the lanes overlap, and no more, so that its memory is bounded.
+func TestOneSlabIsInFlightInEachLane(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	for lanes, memory := range map[int]colltest.Memory{2: colltest.Heap, 4: gpu.Exportable} {
+		f, c := newFixture(t, p2ptest.OnOwnHosts, 2, slab), allreduce(7*slab, memory)
+		f.run(allreduce(width), doubling) // this connects the ranks
+		x, calls, stalled := f.executors[0], f.calls(c), make(chan struct{})
+		before := x.messenger.Endpoint.FramesSent(1)
+		check := sync.OnceFunc(func() {
+			if sent := int(x.messenger.Endpoint.FramesSent(1) - before); sent != lanes || x.next != lanes {
+				t.Errorf("%d slabs were begun and %d were sent, want %d", x.next, sent, lanes)
+			}
+			close(stalled)
+		})
+		f.comms[0].OnWatch = func([]int) error {
+			if !slices.ContainsFunc(x.lanes[:x.open], func(l lane) bool { return l.waitsForDevice() }) {
+				check()
+			}
+			return nil
+		}
+		colltest.AllAre(t, colltest.Each(2, func(rank int) error {
+			if rank == 0 {
+				defer check()
+			} else {
+				<-stalled
+			}
+			return f.runRank(rank, calls[rank], doubling)
+		}), nil)
+		c.ExpectResults(t, calls)
+	}
+}
+
+// A message that arrives while the device is still copying the block to send must find its receive.
+func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	f := newFixture(t, p2ptest.OnOwnHosts, 2, slab)
+	x, c := f.executors[0], f.calls(allreduce(slab, gpu.Exportable))[0]
+	l := &x.lanes[0]
+	x.call, x.open = *c, 1
+	if err := errors.Join(x.prepare(f.schedule(0, c, doubling), f.policy), l.open(), l.takeSlab(f.ctx)); err != nil {
+		t.Fatal(err)
+	}
+	if l.state != staging || len(l.transfers) != 1 || l.transfers[0].sends {
+		t.Errorf("the lane is in state %d with %d transfers, want it to be staging with one receive", l.state, len(l.transfers))
+	}
+	if err := x.Release(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestNeighboursAreLentDeviceMemory(t *testing.T) {
+	const ranks, block = 3, 2 * slab
+	gpu := colltest.OpenGPU(t, 0)
+	c := colltest.Case{Kind: coll.Allgather, Count: block / width, Memory: []colltest.Memory{gpu.Exportable}}
+	f := newFixture(t, p2ptest.Neighbours, ranks, slab)
+	f.expectWork(c, named(c.Kind, settings.Direct), gpu, colltest.Work{Within: ranks * ranks * block})
+}
+
+// Each rank sends its block to two others, but copies it to the host only once.
+func TestABlockIsCopiedToTheHostOnce(t *testing.T) {
+	const ranks, block = 3, 2 * slab
+	gpu := colltest.OpenGPU(t, 0)
+	c := colltest.Case{Kind: coll.Allgather, Count: block / width, Memory: []colltest.Memory{gpu.Exportable}}
+	f := newFixture(t, p2ptest.OnOwnHosts, ranks, slab)
+	want := colltest.Work{Down: ranks * block, Up: ranks * (ranks - 1) * block, Within: ranks * block}
+	f.expectWork(c, named(c.Kind, settings.Direct), gpu, want)
+}
+
+// Each rank copies the other's vector to a temporary, and folds that with its own.
+func TestLargeTemporariesAreOnTheDevice(t *testing.T) {
+	const large, small = 128 << 10, 128<<10 - width
+	gpu := colltest.OpenGPU(t, 0)
+	f := newFixture(t, p2ptest.Neighbours, 2, large)
+	f.policy = colltest.Policy(settings.Device)
+	f.expectWork(allreduce(large, gpu.Exportable), doubling, gpu, colltest.Work{Within: 2 * large, Kernels: 2})
+	f.expectWork(allreduce(small, gpu.Exportable), doubling, gpu, colltest.Work{Up: 2 * small, Down: 2 * small, Kernels: 2})
+}
