@@ -14,9 +14,8 @@ import (
 const SignatureSize = 24
 
 // Signature holds the arguments that all ranks must agree on, in the form in which they are sent.
-// Its fields are, in little
-// endian: count (8 bytes), type (4), operator (4), root (4) and kind (4). Where all ranks
-// know the counts, their checksum stands in for the root.
+// Its fields are, in little endian: count (8 bytes), type (4), operator (4), root (4) and kind (4).
+// Where all ranks know the counts, their checksum stands in for the root.
 type Signature [SignatureSize]byte
 
 var order = binary.LittleEndian

@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Memory allocates an operand of more than zero bytes.
@@ -55,7 +56,7 @@ func OpenGPU(t testing.TB, index int) *GPU {
 	d, err := emu.Open(index)
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
-	return &GPU{device: (*offload.Device)(d)}
+	return &GPU{device: opaque.Unwrap(d)}
 }
 
 // Exportable allocates device memory that neighbours can map.

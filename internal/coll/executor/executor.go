@@ -162,6 +162,7 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err er
 	if longest == 0 {
 		return nil
 	}
+	// A slab must also fit as partial results, which may be wider than the elements.
 	widest := x.width
 	if c.Kernel != nil {
 		widest = c.Kernel.PartialSize

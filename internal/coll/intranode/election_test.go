@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/colltest"
@@ -74,7 +75,7 @@ func TestAWrongGuessChangesTheRuleOnAllRanks(t *testing.T) {
 				outcome = step.outcome
 			}
 			r.election.leaders = []int{leader}
-			_, err := r.shareOutcomes(f.ctx, new(call.Call), outcome)
+			_, err := r.shareOutcomes(f.ctx, new(call.Call), OneGPU, outcome)
 			if r.election.byArrival != step.byArrival {
 				t.Errorf("after step %d, rank %d has byArrival %v", i, rank, r.election.byArrival)
 			}
@@ -83,24 +84,52 @@ func TestAWrongGuessChangesTheRuleOnAllRanks(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLastToArriveMapsTheOperands(t *testing.T) {
-	gpu := colltest.OpenGPU(t, 0)
-	f, c := onDevices(t, 2), allreduce(400, gpu.Exportable)
+// runWithLast runs a call on two ranks, of which one arrives only once the other is waiting.
+func (f *fixture) runWithLast(t *testing.T, last int, c colltest.Case) {
 	calls, waiting := f.calls(c), make(chan struct{})
 	signal := sync.OnceFunc(func() { close(waiting) })
-	f.comms[0].OnWatch = func([]int) error {
+	f.comms[last].OnWatch = nil
+	f.comms[1-last].OnWatch = func([]int) error {
 		signal()
 		return nil
 	}
 	colltest.AllAre(t, colltest.Each(2, func(rank int) error {
 		defer signal()
-		if rank == 1 {
+		if rank == last {
 			<-waiting
 		}
 		return f.runRank(rank, calls[rank])
 	}), nil)
 	c.ExpectResults(t, calls)
+}
+
+func TestOnlyTheLastToArriveMapsTheOperands(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	f := onDevices(t, 2)
+	f.runWithLast(t, 1, allreduce(400, gpu.Exportable))
 	if early, late := f.runners[0].cfg.Imports.Len(), f.runners[1].cfg.Imports.Len(); early != 0 || late != 2 {
 		t.Errorf("the first rank to arrive mapped %d operands and the last %d, want 0 and 2", early, late)
+	}
+}
+
+func TestOnlyASlowKernelOfAContestedLeaderIsAWrongGuess(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	f := onDevices(t, 2)
+	var clock, kernelTime time.Duration
+	f.runners[1].now = func() time.Duration {
+		clock += kernelTime
+		return clock
+	}
+	// Rank 1 leads the first call, and so all that follow.
+	for i, step := range []struct {
+		last       int
+		kernelTime time.Duration
+		byArrival  bool
+	}{{1, time.Second, false}, {0, 0, false}, {1, time.Second, false}, {0, time.Second, true}} {
+		kernelTime = step.kernelTime
+		f.runWithLast(t, step.last, allreduce(400, gpu.Exportable))
+		if got := f.runners[0].election.byArrival; got != step.byArrival {
+			t.Fatalf("after call %d, the leader is chosen by arrival: %t", i, got)
+		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
-	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // An outcome is what a leader publishes after a step of a launch, as bits.
@@ -40,8 +39,8 @@ func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device, ds
 	if len(r.election.leaders) > 1 {
 		// No leader may write before it knows that all the others can too.
 		path = EachGPU
-		if mapped, err := r.shareOutcomes(ctx, c, outcome); !mapped {
-			return Declined, err
+		if path, err := r.shareOutcomes(ctx, c, path, outcome); path == Declined || err != nil {
+			return path, err
 		}
 	}
 	if leads && outcome == 0 {
@@ -53,10 +52,7 @@ func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device, ds
 			outcome = wrongGuess
 		}
 	}
-	if mapped, err := r.shareOutcomes(ctx, c, outcome); !mapped {
-		return Declined, err
-	}
-	return path, nil
+	return r.shareOutcomes(ctx, c, path, outcome)
 }
 
 // importOperands maps the operands of all ranks.
@@ -94,7 +90,7 @@ func (r *Runner) launchSlice(c *call.Call, d *offload.Device, slice int) (waited
 		return false, err
 	}
 	q.slice, q.slices, q.bytes = slice, len(r.election.leaders), 0
-	start := backoff.Now()
+	start := r.now()
 	err = errors.Join(q.queueCall(c), q.stream.Release())
 
 	const (
@@ -102,15 +98,15 @@ func (r *Runner) launchSlice(c *call.Call, d *offload.Device, slice int) (waited
 		assumedPeak = 1e12 // for a device that does not tell its own
 	)
 	expected := float64(q.bytes) / (efficiency * cmp.Or(d.Info().PeakBandwidth, assumedPeak))
-	return backoff.Now()-start > time.Duration((expected+costmodel.ContextSwitch/2)*float64(time.Second)), err
+	return r.now()-start > time.Duration((expected+costmodel.ContextSwitch/2)*float64(time.Second)), err
 }
 
-// shareOutcomes publishes this rank's outcome, and acts on those of the leaders. It reports whether
-// the round succeeded and all leaders have mapped the operands.
-func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, outcome byte) (mapped bool, err error) {
+// shareOutcomes publishes this rank's outcome, and acts on those of the leaders. It returns path,
+// or Declined if a leader could not map the operands.
+func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, path Path, outcome byte) (Path, error) {
 	r.board.NextSlot().Header[outcomeAt] = outcome
 	if err := r.laterRound(ctx, c); err != nil {
-		return false, err
+		return path, err
 	}
 	for _, member := range r.election.leaders {
 		outcome |= r.board.Slots()[member].Header[outcomeAt]
@@ -118,5 +114,8 @@ func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, outcome byte) 
 	if outcome&wrongGuess != 0 {
 		r.election.byArrival = !r.election.byArrival
 	}
-	return outcome&mapFailed == 0, nil
+	if outcome&mapFailed != 0 {
+		return Declined, nil
+	}
+	return path, nil
 }

@@ -7,9 +7,10 @@ type Path uint8
 
 // The paths.
 const (
-	// startAgain means that the ranks began in different modes. Run never returns it without an error.
+	// startAgain means that the ranks began in different modes. Run returns it only with an error.
 	startAgain Path = iota
-	// Declined means that a schedule must carry out the call. Nothing has been written.
+	// Declined means that the way that was tried cannot carry out the call. If Run returns it, nothing
+	// has been written, and a schedule must run the call.
 	Declined
 	// Tiny means that each rank folded vectors that were stored beside the flags.
 	Tiny
@@ -26,6 +27,15 @@ const (
 	// EachGPU means that one rank on each of several GPUs launched the kernels for one slice.
 	EachGPU
 )
+
+// interrupted returns the result of a path that cannot go on after a round: the path and the round's
+// error, or else startAgain.
+func (p Path) interrupted(err error) (Path, error) {
+	if err != nil {
+		return p, err
+	}
+	return startAgain, nil
+}
 
 // Algorithm returns the value of settings.Algorithm that routes and metrics give for the path.
 func (p Path) Algorithm() string {

@@ -37,11 +37,11 @@ func proposalIn(s *shmem.Slot) *proposal { return (*proposal)(s.Body()) }
 func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.Policy) (Path, error) {
 	d, m, own, err := r.estimate(c, policy)
 	if err != nil {
-		return startAgain, err
+		return Whole, err
 	}
 	r.propose(d, own, c.Dst, c.Src)
 	if agreed, err := r.round(ctx, c); !agreed {
-		return startAgain, err
+		return Whole.interrupted(err)
 	}
 	costs, gpus := r.combineProposals()
 	exported := r.allExported()

@@ -20,7 +20,7 @@ func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
 	b, s, width := r.board, c.Kind.Shape(), c.Type.Size
 	longest, agreed, err := r.longestBlock(ctx, c)
 	if !agreed {
-		return startAgain, err
+		return Pull.interrupted(err)
 	}
 	space, parts := r.limits.whole, 1
 	if s.SrcCut {
@@ -42,7 +42,7 @@ func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
 			}
 		}
 		if agreed, err := r.chunkRound(ctx, c, at*width*parts, step*width*parts); !agreed {
-			return startAgain, err
+			return Pull.interrupted(err)
 		}
 		for member, slot := range b.Slots() {
 			r.srcs[member] = partFor(slot, r.rank)

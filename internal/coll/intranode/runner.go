@@ -65,7 +65,8 @@ type Runner struct {
 	rank, size int
 	limits     limits
 	election   election
-	unmappable map[uint32]bool // by the checksum of the members' GPUs
+	now        func() time.Duration // the clock that times kernels for the election
+	unmappable map[uint32]bool      // by the checksum of the members' GPUs
 
 	// The state of the running call.
 	firstRound bool
@@ -83,7 +84,7 @@ func New(cfg Config) *Runner {
 	return &Runner{
 		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(), rank: cfg.Group.Rank, size: n, limits: newLimits(cfg),
 		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
-		election: election{launched: make([]bool, n)}, unmappable: map[uint32]bool{},
+		election: election{launched: make([]bool, n)}, now: backoff.Now, unmappable: map[uint32]bool{},
 	}
 }
 
@@ -163,7 +164,7 @@ func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Po
 		return r.pull(ctx, c)
 	case c.Count == 0:
 		if agreed, err := r.round(ctx, c); !agreed {
-			return startAgain, err
+			return Whole.interrupted(err)
 		}
 		return Whole, nil
 	}

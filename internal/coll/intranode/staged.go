@@ -26,7 +26,7 @@ func (r *Runner) tiny(ctx context.Context, c *call.Call) (Path, error) {
 	b := r.board
 	copy(unsafe.Slice((*byte)(b.NextSlot().Body()), c.Src.Size()), c.Src.Bytes())
 	if agreed, err := r.round(ctx, c); !agreed {
-		return startAgain, err
+		return Tiny.interrupted(err)
 	}
 	if c.Dst.Size() == 0 {
 		return Tiny, nil
@@ -98,7 +98,7 @@ func (r *Runner) whole(ctx context.Context, c *call.Call, pass fold.Pass, dst, s
 			copyToBoard(chunks.next(), mine, bytes)
 		}
 		if agreed, err := r.chunkRound(ctx, c, offset, bytes); !agreed {
-			return startAgain, err
+			return Whole.interrupted(err)
 		}
 		if dst != nil {
 			for member, s := range r.board.Slots() {
@@ -141,7 +141,7 @@ func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, 
 			}
 		}
 		if agreed, err := r.chunkRound(ctx, c, at*width, (current.end-at)*width); !agreed {
-			return startAgain, err
+			return Sliced.interrupted(err)
 		}
 		for member, s := range r.board.Slots() {
 			if first, n := previous.of(member); member != r.rank && n > 0 && dst != nil {
@@ -171,7 +171,8 @@ func (r *Runner) foldSlice(c *call.Call, pass fold.Pass, dst unsafe.Pointer, off
 	// The copy on the board must stay in the cache, so only a separate copy can bypass it.
 	bypass := pass.Bypass
 	pass.Bypass = false
-	dsts := append(r.dsts[:0], onBoard)
+	r.dsts[0] = onBoard
+	dsts := r.dsts[:1]
 	if dst != nil && !bypass {
 		dsts = append(dsts, unsafe.Add(dst, offset))
 	}

@@ -43,7 +43,7 @@ func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
 	*locationsIn(r.board.NextSlot()) = locations{locate(c.Dst), locate(c.Src)}
 	r.exposed = true
 	if agreed, err := r.round(ctx, c); !agreed {
-		return startAgain, err
+		return ZeroCopy.interrupted(err)
 	}
 	dsts, err := r.mapOperands(c)
 	if err != nil {
