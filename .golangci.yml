@@ -26,6 +26,12 @@ linters:
   exclusions:
     generated: strict
     presets: [std-error-handling]
+    rules:
+      # Package opaque reads the boxes of public types through pointer conversions.
+      - linters: [unused]
+        text: '^(field|type) \w*[bB]ox is unused'
+      - linters: [unused]
+        path: internal/sys/opaque/opaque\.go
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

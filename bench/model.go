@@ -32,7 +32,7 @@ var placements = []placement{
 
 // A modelPath is a path of the cost model, under the name of the transport that the benchmark
 // measures it with.
-type modelPath costmodel.Path
+type modelPath costmodel.Medium
 
 const (
 	localPath = modelPath(costmodel.Local)

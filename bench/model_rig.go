@@ -147,7 +147,7 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 	}
 
 	m := g.device.Describe(g.kernel, dst, srcs)
-	m.Path = costmodel.Path(g.path)
+	m.Medium = costmodel.Medium(g.path)
 	if g.path != localPath {
 		m.Ranks = g.ranks
 	}

@@ -23,8 +23,8 @@ func TestModelOnEveryPath(t *testing.T) {
 			t.Errorf("the settings were not forced, or not timed: %+v", r)
 		}
 		// The lines hold all that it takes to make the estimates again.
-		path := costmodel.Path(i / 8)
-		m := costmodel.Message{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Path: path, Ranks: r.Ranks, SharedGPU: r.Ranks > 1}
+		path := costmodel.Medium(i / 8)
+		m := costmodel.Reduction{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Medium: path, Ranks: r.Ranks, SharedGPU: r.Ranks > 1}
 		if costs := tables[path].Table.Estimate(m); r.Path != []string{"local", "shm", "tcp"}[path] || micros(costs.Host) != r.HostEstimate || micros(costs.Device) != r.DeviceEstimate {
 			t.Errorf("the table gives %+v for %+v", costs, r)
 		}

@@ -20,6 +20,6 @@
 //
 // Errors are of type *[comm.Error]. Bad arguments are an error on that rank alone, with
 // nothing sent and nothing changed. Any other error, a cancelled context included, breaks the
-// communicator on all ranks for good and leaves dst undefined. Either way nobody touches the
+// communicator on all ranks permanently and leaves dst undefined. Either way nobody touches the
 // buffers after the call has returned, and a src that is not in place is unchanged.
 package collective

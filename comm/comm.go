@@ -9,7 +9,7 @@
 //
 // Bad arguments, a truncated message and giving up on an unmatched receive
 // are errors of that call alone. Any other failure breaks the communicator on all its
-// ranks, for good: their calls on it then return the first cause. [Comm.Shrink] gives the
+// ranks permanently: their calls on it then return the first cause. [Comm.Shrink] gives the
 // ranks that are left a new one.
 package comm
 

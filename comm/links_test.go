@@ -2,12 +2,16 @@ package comm_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/transport"
 	"github.com/gompirun/gompi/transport/shm"
@@ -77,5 +81,30 @@ func TestRanksWithDifferentChunkSizesFailInInit(t *testing.T) {
 		if found := namesBoth.FindStringSubmatch(fmt.Sprint(err)); found == nil || found[1] == found[2] {
 			t.Errorf("rank %d got the error %v", rank, err)
 		}
+	}
+}
+
+// refusesMemory is a transport that cannot be opened on shared memory.
+type refusesMemory struct{ link.Provider }
+
+func (p refusesMemory) Open(r link.Resources) (link.Transport, error) {
+	if r.Memory != nil {
+		return nil, errors.New("no doorbell")
+	}
+	return p.Provider.Open(r)
+}
+
+func TestARankWhoseRingsFailUsesTCP(t *testing.T) {
+	needLinux(t)
+	var failing link.Provider = refusesMemory{*opaque.Unwrap(shm.New(shm.Options{}))}
+	for unlucky := range 2 {
+		j := ranktest.Job{Ranks: 3, Config: comm.Config{Transport: "auto"}, Adjust: func(rank int, r *ranktest.Rank) {
+			if rank == unlucky {
+				r.Links, r.Logger = opaque.Wrap[transport.Transport](&failing), slog.New(slog.DiscardHandler)
+			}
+		}}
+		j.Run(t, sumsBy("tcp"))
+		j.Config.Transport = "shm"
+		wantError(t, j.Errors(t, nothing)[2], fmt.Sprintf("rank %d has no shared memory: no doorbell", unlucky))
 	}
 }

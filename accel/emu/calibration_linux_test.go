@@ -46,7 +46,7 @@ func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	k, err := fold.Lookup(fold.Float32, fold.Sum)
 	must(t, err)
 	onDevice := costmodel.PlaceCounts{costmodel.Resident: 1}
-	m := costmodel.Message{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Path: costmodel.Links, Ranks: 2}
+	m := costmodel.Reduction{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Medium: costmodel.Links, Ranks: 2}
 	s := newSpy(t)
 	_, first := s.open(t, 0)
 	alone, err := first.Estimate(m)

@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// Await yields for awaitSpin, and then sleeps for awaitNap between reads of its word.
+// Await yields for awaitSpin, and then sleeps for awaitSleep between reads of its word.
 const (
 	awaitSpin  = 500 * time.Microsecond
 	awaitSleep = 100 * time.Microsecond

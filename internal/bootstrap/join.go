@@ -16,8 +16,8 @@ func Join(ctx context.Context, id Identity) (*Client, error) { return Dialer{}.J
 
 // A Dialer holds the options for connecting to a hub.
 type Dialer struct {
-	Route      netauth.Route // if it has no addresses, the Identity's Addr is used
-	HubInRank0 bool          // the hub runs in rank 0, and not in gompirun
+	Target     netauth.Target // if it has no addresses, the Identity's Addr is used
+	HubInRank0 bool           // the hub runs in rank 0, and not in gompirun
 	// Listen, if not nil, opens a port that the other ranks can reach, and returns its addresses.
 	// The rank can then relay records to other ranks on the hub's behalf.
 	Listen func() (net.Listener, []netip.AddrPort, error)
@@ -26,7 +26,7 @@ type Dialer struct {
 // Join connects to the hub as the function Join does, with the options in d. After a
 // *netauth.UnreachableError it may be called again.
 func (d Dialer) Join(ctx context.Context, id Identity) (*Client, error) {
-	switch nowhere := id.Addr == "" && len(d.Route.Addrs) == 0; {
+	switch nowhere := id.Addr == "" && len(d.Target.Addrs) == 0; {
 	case id.Size < 1 || id.Size > MaxSize:
 		return nil, fmt.Errorf("join: a job has 1 to %d ranks, not %d", MaxSize, id.Size)
 	case id.Rank < 0 || id.Rank >= id.Size:
@@ -44,12 +44,12 @@ func (d Dialer) Join(ctx context.Context, id Identity) (*Client, error) {
 }
 
 func (d Dialer) connect(ctx context.Context, id Identity) (_ *Client, err error) {
-	if len(d.Route.Addrs) == 0 {
-		if d.Route.Addrs, err = netauth.Resolve(ctx, id.Addr); err != nil {
+	if len(d.Target.Addrs) == 0 {
+		if d.Target.Addrs, err = netauth.Resolve(ctx, id.Addr); err != nil {
 			return nil, err
 		}
 	}
-	conn, err := netauth.Dial(ctx, d.Route, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
+	conn, err := netauth.Dial(ctx, d.Target, id.Secret, netauth.Hello{From: int32(id.Rank), To: hubID, Purpose: purposeJoin})
 	if err != nil {
 		return nil, err
 	}

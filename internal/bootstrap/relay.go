@@ -170,7 +170,7 @@ func (c *Client) fetchFromParent(ctx context.Context, encodedContact string) (me
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
 	hello := netauth.Hello{From: int32(c.rank), To: int32(parentOf(c.rank)), Purpose: purposeFetch}
-	conn, err := netauth.Dial(ctx, netauth.Route{Addrs: contact.Addrs, TLS: c.dialer.Route.TLS}, c.relaySecret(contact), hello)
+	conn, err := netauth.Dial(ctx, netauth.Target{Addrs: contact.Addrs, TLS: c.dialer.Target.TLS}, c.relaySecret(contact), hello)
 	if err != nil {
 		return message{}, err
 	}

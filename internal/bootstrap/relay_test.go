@@ -54,7 +54,7 @@ func relayedJob(t *testing.T, size int, joined func(rank int, c *Client)) (most 
 	record := func(rank, round int) []byte { return bytes.Repeat([]byte{byte(rank), byte(round)}, relayRecord/2) }
 	var ranks sync.WaitGroup
 	for rank := range size {
-		dialer := Dialer{netauth.Route{Addrs: addrs}, true, func() (net.Listener, []netip.AddrPort, error) { return listenMetered(&sent[rank]) }}
+		dialer := Dialer{netauth.Target{Addrs: addrs}, true, func() (net.Listener, []netip.AddrPort, error) { return listenMetered(&sent[rank]) }}
 		c, err := dialer.Join(t.Context(), Identity{Rank: rank, Size: size, Secret: secret})
 		if err != nil {
 			t.Fatal(err)

@@ -66,7 +66,7 @@ func (c *Comm) Alive(member int) bool {
 	return !c.board.Left(member) && !c.watchdog.PeerClosed(member) && c.env.Topology.Alive(c.group.Members[member])
 }
 
-// Fail breaks the communicator on all its ranks, for good. It returns the first cause, which is err
+// Fail breaks the communicator on all its ranks permanently. It returns the first cause, which is err
 // unless another came before it. err may be nil if the communicator is known to be broken.
 func (c *Comm) Fail(err error) error {
 	rank := c.group.Rank

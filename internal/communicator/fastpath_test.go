@@ -57,7 +57,8 @@ func overRings(t *testing.T) ([]*Comm, *[2]streamCalls) {
 	ranks, calls := p2ptest.Neighbours(t, 2, newFabric()), new([2]streamCalls)
 	for rank, r := range ranks {
 		rings := countingProvider{*opaque.Unwrap(shm.New(shm.Options{})), &calls[rank]}
-		endpoint, err := match.Open(match.Config{Rank: rank, Size: len(ranks), Providers: []link.Provider{rings}, Memory: r.Topology})
+		access := func(i int) (link.Memory, link.Network) { return r.Topology.LinkMemory(i), nil }
+		endpoint, err := match.Open(match.Config{Rank: rank, Size: len(ranks), Providers: []link.Provider{rings}, Access: access})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -90,17 +91,19 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	if err := j.findNeighbours(ctx, server); err != nil {
 		return err
 	}
+	if j.Topology.Segment != nil {
+		return nil // messaging was opened with the segment
+	}
 	return j.openMessaging()
 }
 
 // openMessaging opens the transports, the control plane and the messenger.
 func (j *Job) openMessaging() error {
 	t := &j.Topology
-	links := match.Config{Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(), Network: j.network}
-	if t.Segment != nil {
-		links.Memory = t
-	}
-	endpoint, err := match.Open(links)
+	endpoint, err := match.Open(match.Config{
+		Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(),
+		Access: func(i int) (link.Memory, link.Network) { return t.LinkMemory(i), j.network.forTransport(i) },
+	})
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// answerLauncher has the launcher's queries for the rank's status and metrics answered from now on.
+// answerLauncher starts answering the launcher's queries for the rank's status and metrics.
 func (j *Job) answerLauncher() {
 	if j.session.MetricsWanted() {
 		j.Meter.Start()

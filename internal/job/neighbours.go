@@ -95,7 +95,8 @@ func (j *Job) findNeighbours(ctx context.Context, s *segmentServer) error {
 	return nil
 }
 
-// openSegment creates the host's segment if this rank is its first, and otherwise fetches it.
+// openSegment creates the host's segment if this rank is its first, and otherwise fetches it. It
+// also opens messaging, so that a transport which cannot use the segment makes the rank go without one.
 func (j *Job) openSegment(ctx context.Context, s *segmentServer) (err error) {
 	t, n := &j.Topology, j.network
 	var file *os.File
@@ -112,7 +113,13 @@ func (j *Job) openSegment(ctx context.Context, s *segmentServer) (err error) {
 		return err
 	}
 	local, _ := t.LocalRank(t.Rank)
-	t.Segment, err = shmem.Open(file, local, len(t.Local), shmem.WorldSlotSize)
+	if t.Segment, err = shmem.Open(file, local, len(t.Local), shmem.WorldSlotSize); err != nil {
+		return err
+	}
+	if err = j.openMessaging(); err != nil {
+		err = errors.Join(err, t.Segment.Close())
+		t.Segment = nil
+	}
 	return err
 }
 

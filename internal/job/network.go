@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
@@ -19,9 +20,9 @@ const minDialTimeout = 5 * time.Second
 
 // The purposes of a connection.
 const (
-	forLink uint8 = iota + 1
-	forControl
+	forControl uint8 = iota + 1
 	forSegment
+	forLinks // of the first transport; each further one has the next number
 
 	forAbort = netauth.MaxPurpose
 )
@@ -38,8 +39,8 @@ type network struct {
 	// Start-up sets these.
 	peers      []peerInfo
 	secret     netauth.Secret
-	listener   net.Listener // nil in a job of one rank
-	acceptLink func(peer int, c net.Conn)
+	listener   net.Listener                         // nil in a job of one rank
+	acceptLink map[uint8]func(peer int, c net.Conn) // by purpose
 
 	serving *guard.Tasks
 	working sync.Map // from a Machine to the netip.Addr on which one of its ranks has answered
@@ -48,7 +49,7 @@ type network struct {
 func newNetwork(rank int, binding netauth.Binding, cfg Config, logger *slog.Logger) *network {
 	return &network{
 		rank: rank, binding: binding, tls: cfg.TLS, dialTimeout: max(cfg.Heartbeat, minDialTimeout),
-		logger: logger, serving: guard.NewTasks(),
+		logger: logger, acceptLink: map[uint8]func(int, net.Conn){}, serving: guard.NewTasks(),
 	}
 }
 
@@ -80,17 +81,14 @@ func (n *network) listenExternal(platform Platform) (local netip.AddrPort, addrs
 	return l.Local, l.Addrs, nil
 }
 
-// Listen sets what is done with the connections that are dialled for a link.
-func (n *network) Listen(accept func(peer int, c net.Conn)) { n.acceptLink = accept }
-
 // serve starts accepting connections, and handles each on a goroutine of its own.
 func (n *network) serve(serveControl func(peer int, c net.Conn)) {
 	handle := func(c net.Conn, hello netauth.Hello) {
 		defer c.Close()
 		switch peer := int(hello.From); {
 		case peer < 0 || peer >= len(n.peers):
-		case hello.Purpose == forLink:
-			n.acceptLink(peer, c)
+		case n.acceptLink[hello.Purpose] != nil:
+			n.acceptLink[hello.Purpose](peer, c)
 		case hello.Purpose == forControl:
 			serveControl(peer, c)
 		case hello.Purpose == forAbort:
@@ -127,11 +125,6 @@ func (n *network) close() error {
 // HostName returns the name of a rank's host.
 func (n *network) HostName(rank int) string { return n.peers[rank].Name }
 
-// Dial connects to a peer's transport.
-func (n *network) Dial(ctx context.Context, peer int) (net.Conn, error) {
-	return n.dial(ctx, peer, forLink)
-}
-
 // DialControl connects to a peer's control plane.
 func (n *network) DialControl(ctx context.Context, peer int) (net.Conn, error) {
 	return n.dial(ctx, peer, forControl)
@@ -147,18 +140,18 @@ func (n *network) hello(peer int, purpose uint8) netauth.Hello {
 // ones again, and a refused connection then shows at once that the peer is gone.
 func (n *network) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, error) {
 	mine, theirs := &n.peers[n.rank], &n.peers[peer]
-	route := netauth.Route{Addrs: []netip.AddrPort{theirs.Local}, TLS: n.tls && theirs.Host != mine.Host}
+	target := netauth.Target{Addrs: []netip.AddrPort{theirs.Local}, TLS: n.tls && theirs.Host != mine.Host}
 	if theirs.Machine == mine.Machine {
-		return netauth.Dial(ctx, route, n.secret, n.hello(peer, purpose))
+		return netauth.Dial(ctx, target, n.secret, n.hello(peer, purpose))
 	}
-	route.Addrs, route.Timeout = theirs.Addrs, n.dialTimeout
+	target.Addrs, target.Timeout = theirs.Addrs, n.dialTimeout
 	if ip, ok := n.working.Load(theirs.Machine); ok {
 		elsewhere := func(a netip.AddrPort) bool { return a.Addr() != ip }
 		if known := slices.DeleteFunc(slices.Clone(theirs.Addrs), elsewhere); len(known) > 0 {
-			route.Addrs = known
+			target.Addrs = known
 		}
 	}
-	c, err := netauth.Dial(ctx, route, n.secret, n.hello(peer, purpose))
+	c, err := netauth.Dial(ctx, target, n.secret, n.hello(peer, purpose))
 	if err != nil {
 		return nil, err
 	}
@@ -167,4 +160,23 @@ func (n *network) dial(ctx context.Context, peer int, purpose uint8) (net.Conn, 
 		n.logger.Debug("reached a host", "host", theirs.Name, "peer", peer, "address", ip)
 	}
 	return c, nil
+}
+
+// linkNetwork is the network as one transport sees it.
+type linkNetwork struct {
+	network *network
+	purpose uint8
+}
+
+// forTransport returns the network of the transport with an index.
+func (n *network) forTransport(index int) link.Network {
+	return linkNetwork{n, forLinks + uint8(index)}
+}
+
+func (l linkNetwork) Dial(ctx context.Context, peer int) (net.Conn, error) {
+	return l.network.dial(ctx, peer, l.purpose)
+}
+
+func (l linkNetwork) Listen(accept func(peer int, c net.Conn)) {
+	l.network.acceptLink[l.purpose] = accept
 }

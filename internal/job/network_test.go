@@ -27,7 +27,7 @@ func TestOnlyConnectionsBetweenHostsUseTLS(t *testing.T) {
 			{Location: Location{Machine: "here", Host: "here"}},
 			{Location: Location{Machine: c.machine, Host: c.machine}, Local: l.Local, Addrs: []netip.AddrPort{l.Local}},
 		}
-		conn, err := n.Dial(t.Context(), 1)
+		conn, err := n.DialControl(t.Context(), 1)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -35,5 +35,30 @@ func TestOnlyConnectionsBetweenHostsUseTLS(t *testing.T) {
 			t.Errorf("to %s with the setting %t, TLS is %t", c.machine, c.set, got)
 		}
 		conn.Close()
+	}
+}
+
+func TestEachTransportGetsItsOwnConnections(t *testing.T) {
+	n := newNetwork(0, netauth.Binding{}, Config{}, settings.Logger("warn"))
+	defer n.close()
+	local, err := n.listenLoopback()
+	if err != nil {
+		t.Fatal(err)
+	}
+	n.secret, n.peers = netauth.NewSecret(), []peerInfo{{Local: local}}
+	accepted := make(chan int)
+	for index := range 2 {
+		n.forTransport(index).Listen(func(int, net.Conn) { accepted <- index })
+	}
+	n.serve(func(int, net.Conn) { accepted <- -1 })
+	for index := range 2 {
+		c, err := n.forTransport(index).Dial(t.Context(), 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := <-accepted; got != index {
+			t.Errorf("transport %d dialled, and %d accepted", index, got)
+		}
+		c.Close()
 	}
 }

@@ -30,7 +30,7 @@ var codeDigest = sync.OnceValue(func() []byte {
 	return digest(sources...)
 })
 
-// digest returns a hash of the files of some embedded sources. Comments, blank lines, indentation and
+// digest returns a hash of the files of some embedded sources. Line comments, blank lines, indentation and
 // the kind of line ending make no difference to it.
 func digest(sources ...fs.FS) []byte {
 	hash := sha256.New()

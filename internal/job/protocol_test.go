@@ -11,6 +11,9 @@ import (
 
 	"github.com/gompirun/gompi/internal"
 	"github.com/gompirun/gompi/internal/sys/opaque"
+	"github.com/gompirun/gompi/transport"
+	"github.com/gompirun/gompi/transport/shm"
+	"github.com/gompirun/gompi/transport/tcp"
 )
 
 // expectEmbedded fails for each file of code in some packages that a source lacks. dir is the source's
@@ -41,9 +44,9 @@ func TestTheIdentityCoversAllCodeThatShapesTheProtocol(t *testing.T) {
 		}
 		return dir == "fault" || dir == "fold"
 	})
-	for _, transport := range builtIn {
-		source := (*opaque.Unwrap(transport)).Traits().Source
-		expectEmbedded(t, source, "../../transport/"+nameOf(transport), func(string) bool { return true })
+	for _, each := range builtIn {
+		source := (*opaque.Unwrap(each)).Traits().Source
+		expectEmbedded(t, source, "../../transport/"+nameOf(each), func(string) bool { return true })
 	}
 }
 
@@ -59,6 +62,19 @@ func TestCodeChangesTheDigestAndCommentsDoNot(t *testing.T) {
 		if bytes.Equal(of(text), original) != same {
 			t.Errorf("the digest of %q should be the same: %t", text, same)
 		}
+	}
+}
+
+func TestTheIdentityDependsOnAllThatCode(t *testing.T) {
+	sourceOf := func(t *transport.Transport) fs.FS { return (*opaque.Unwrap(t)).Traits().Source }
+	if !bytes.Equal(codeDigest(), digest(internal.ProtocolSource, sourceOf(shm.New(shm.Options{})), sourceOf(tcp.New(tcp.Options{})))) {
+		t.Error("the digest is not that of the internal packages and both transports")
+	}
+	before, original := protocolID(""), codeDigest
+	defer func() { codeDigest = original }()
+	codeDigest = func() []byte { return digest(internal.ProtocolSource) }
+	if samplePeerInfo().Protocol == before {
+		t.Error("other code gives the same identity")
 	}
 }
 

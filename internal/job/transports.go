@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/settings"
@@ -16,14 +17,18 @@ import (
 // builtIn lists the transports in order of preference, with their default options.
 var builtIn = []*transport.Transport{shm.New(shm.Options{}), tcp.New(tcp.Options{})}
 
-// providers returns the built-in transports, with Links in place of the one of the same name.
+// providers returns the transports in order of preference: the one that the settings name, if they
+// name one, and then the others. Links takes the place of the built-in transport of the same name.
 func (c Config) providers() (all []link.Provider) {
 	for _, t := range builtIn {
-		p := *opaque.Unwrap(t)
 		if c.Links != nil && nameOf(c.Links) == nameOf(t) {
-			p = *opaque.Unwrap(c.Links)
+			t = c.Links
 		}
-		all = append(all, p)
+		at := len(all)
+		if nameOf(t) == c.Transport {
+			at = 0
+		}
+		all = slices.Insert(all, at, *opaque.Unwrap(t))
 	}
 	return all
 }
@@ -35,8 +40,12 @@ func (c Config) resolvedTransport() (string, error) {
 	if c.Links == nil {
 		return settings.Transport.Resolve(c.Transport)
 	}
-	if *opaque.Unwrap(c.Links) == nil {
+	provider := *opaque.Unwrap(c.Links)
+	if provider == nil {
 		return "", errors.New("Config.Links is not a transport from shm.New or tcp.New")
+	}
+	if err := provider.Check(); err != nil {
+		return "", err
 	}
 	given := nameOf(c.Links)
 	name, err := settings.Transport.Resolve(cmp.Or(c.Transport, given))

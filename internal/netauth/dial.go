@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// Route says how to reach a listener.
-type Route struct {
+// Target says how to reach a listener.
+type Target struct {
 	Addrs []netip.AddrPort // some may lead nowhere, or to another process
 	TLS   bool
 	// Timeout, if not zero, limits the time for connecting and for the handshakes.
@@ -23,7 +23,7 @@ type Route struct {
 // ErrTimeout is the error of an address that did not complete the handshake in time.
 var ErrTimeout = errors.New("no answer")
 
-// UnreachableError says what was wrong with each address of a Route.
+// UnreachableError says what was wrong with each address of a Target.
 type UnreachableError struct{ errs []error }
 
 func (e *UnreachableError) Error() string {
@@ -44,19 +44,19 @@ func (e *UnreachableError) Unwrap() []error {
 	return e.errs
 }
 
-// Dial tries all addresses of a route at once, and keeps the first on which the other end
+// Dial tries all addresses of a target at once, and keeps the first on which the other end
 // proves the secret and its rank. If none does, the error is an *UnreachableError.
-func Dial(ctx context.Context, route Route, secret Secret, hello Hello) (net.Conn, error) {
-	if route.TLS {
+func Dial(ctx context.Context, target Target, secret Secret, hello Hello) (net.Conn, error) {
+	if target.TLS {
 		hello.Purpose |= purposeTLS
 	}
 	dialCtx := ctx
-	if route.Timeout > 0 {
+	if target.Timeout > 0 {
 		var cancel context.CancelFunc
-		dialCtx, cancel = context.WithTimeout(ctx, route.Timeout)
+		dialCtx, cancel = context.WithTimeout(ctx, target.Timeout)
 		defer cancel()
 	}
-	raw, errs := dialAll(dialCtx, route.Addrs, secret, hello)
+	raw, errs := dialAll(dialCtx, target.Addrs, secret, hello)
 	if raw != nil {
 		c, err := confirmSelection(dialCtx, raw, secret, hello)
 		if err == nil {

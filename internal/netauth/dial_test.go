@@ -46,9 +46,9 @@ func serve(t testing.TB, l net.Listener, s Secret, self int32) <-chan net.Conn {
 	return served
 }
 
-func dialRoute(t testing.TB, route Route) net.Conn {
+func dialTarget(t testing.TB, target Target) net.Conn {
 	t.Helper()
-	c, err := Dial(t.Context(), route, secret, hello)
+	c, err := Dial(t.Context(), target, secret, hello)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +70,7 @@ func TestOnlyTheSelectedConnectionIsServed(t *testing.T) {
 	served := serve(t, l, secret, hello.To)
 	addrs := append(wrongAddrs(t), l.Local, l.Local, l.Local)
 	for round := range byte(20) {
-		dialled := dialRoute(t, Route{Addrs: addrs, TLS: round%2 == 1})
+		dialled := dialTarget(t, Target{Addrs: addrs, TLS: round%2 == 1})
 		if _, err := dialled.Write([]byte{round}); err != nil {
 			t.Fatal(err)
 		}
@@ -85,14 +85,14 @@ func TestOnlyTheSelectedConnectionIsServed(t *testing.T) {
 
 func TestFailureListsEveryAddress(t *testing.T) {
 	addrs := wrongAddrs(t)
-	_, err := Dial(t.Context(), Route{Addrs: addrs[:3]}, secret, hello)
+	_, err := Dial(t.Context(), Target{Addrs: addrs[:3]}, secret, hello)
 	for i, cause := range []string{"handshake: the two ends do not hold the same secret", "handshake: dialled 2, but 3 answered", "connect: connection refused"} {
 		if want := addrs[i].String() + ": " + cause; !errors.Is(err, syscall.ECONNREFUSED) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 	// The refusal may come from a wrong address, and must not pass for the peer's exit.
-	_, err = Dial(t.Context(), Route{Addrs: addrs[2:], Timeout: 30 * time.Millisecond}, secret, hello)
+	_, err = Dial(t.Context(), Target{Addrs: addrs[2:], Timeout: 30 * time.Millisecond}, secret, hello)
 	if !errors.Is(err, ErrTimeout) || errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("got %v, want silence", err)
 	}
@@ -144,7 +144,7 @@ func TestTLSHidesTheBytes(t *testing.T) {
 	text := []byte("the gradients of a private model")
 	for _, useTLS := range []bool{false, true} {
 		addr, record := tap(t, l.Local, func(int, []byte) {})
-		if got, err := carry(t, dialRoute(t, Route{Addrs: []netip.AddrPort{addr}, TLS: useTLS}), <-served, text); !bytes.Equal(got, text) {
+		if got, err := carry(t, dialTarget(t, Target{Addrs: []netip.AddrPort{addr}, TLS: useTLS}), <-served, text); !bytes.Equal(got, text) {
 			t.Errorf("got %q, %v", got, err)
 		}
 		if visible := bytes.Contains(<-record, text); visible == useTLS {
@@ -165,11 +165,11 @@ func TestTLSNoticesAChangedBit(t *testing.T) {
 		return addr
 	}
 	const purposeAt, dataAt = 16, 10_000
-	_, err := Dial(t.Context(), Route{Addrs: []netip.AddrPort{flip(purposeAt, purposeTLS)}, TLS: true}, secret, hello)
+	_, err := Dial(t.Context(), Target{Addrs: []netip.AddrPort{flip(purposeAt, purposeTLS)}, TLS: true}, secret, hello)
 	if !errors.Is(err, ErrWrongSecret) {
 		t.Errorf("with the request for TLS removed: %v", err)
 	}
-	dialled := dialRoute(t, Route{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})
+	dialled := dialTarget(t, Target{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})
 	if got, err := carry(t, dialled, <-served, make([]byte, dataAt)); bytes.Contains(got, []byte{1}) || err == nil || errors.Is(err, io.EOF) {
 		t.Errorf("with changed data: %d bytes, %v", len(got), err)
 	}

@@ -108,7 +108,7 @@ func TestListeningOnChosenAddressesOfBothFamilies(t *testing.T) {
 	}
 	served := serve(t, l, secret, hello.To)
 	for _, addr := range append(l.Addrs, l.Local) {
-		dialRoute(t, Route{Addrs: []netip.AddrPort{addr}})
+		dialTarget(t, Target{Addrs: []netip.AddrPort{addr}})
 		c := <-served
 		if got := c.LocalAddr().String(); got != addr.String() {
 			t.Errorf("dialled %v, and was served on %v", addr, got)

@@ -27,7 +27,7 @@ type streamCore struct {
 
 // hostQueue orders the host's part of an operation with the device's work on the same stream:
 //
-//	m := mark(slot)       // a point in the device's work
+//	m := mark(index)       // a point in the device's work
 //	run(task{after: m})   // the task runs once m is reached, and after all earlier tasks
 //	await()               // later device work waits for all tasks so far
 //
@@ -37,9 +37,9 @@ type hostQueue interface {
 	// reserve allocates the memory that the other methods need.
 	reserve() error
 	// mark returns the current end of the device's work. The result is valid until the next
-	// mark with the same slot, which is below depth.
-	mark(slot int) (mark, error)
-	// firstMark returns the point at which the current operation starts. It may use slot 0.
+	// mark with the same index, which is below depth.
+	mark(index int) (mark, error)
+	// firstMark returns the point at which the current operation starts. It may use index 0.
 	firstMark() (mark, error)
 	run(t task) error
 	await() error

@@ -46,7 +46,7 @@ func (s *Stream) failFrom(seq uint64, err error) {
 	}
 }
 
-// addDependent notes that follower waits for operation number seq of s.
+// addDependent notes that dependent waits for operation number seq of s.
 func (s *Stream) addDependent(dependent *Stream, seq uint64) {
 	f := &s.dependents
 	f.mu.Lock()

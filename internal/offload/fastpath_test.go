@@ -145,7 +145,7 @@ func TestTrivialHostFoldsAreNotEstimated(t *testing.T) {
 	if p.HostSuffices(sum, 16<<10) {
 		t.Error("a fold of 16 KiB goes to the host without an estimate")
 	}
-	c, err := p.Estimate(d, costmodel.Message{Kernel: sum, Bytes: 8 << 10, Srcs: costmodel.PlaceCounts{costmodel.Pageable: 2}})
+	c, err := p.Estimate(d, costmodel.Reduction{Kernel: sum, Bytes: 8 << 10, Srcs: costmodel.PlaceCounts{costmodel.Pageable: 2}})
 	if err != nil || c != (costmodel.Costs{Device: math.Inf(1)}) {
 		t.Errorf("a fold of 8 KiB costs %+v, %v; want the device ruled out", c, err)
 	}

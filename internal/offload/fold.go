@@ -30,8 +30,8 @@ func (s *streamCore) fold(w *work, side Side, k *fold.Kernel, pass fold.Pass, ds
 
 // Describe returns the cost model's description of a local fold, with the operands' places as d
 // sees them.
-func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Message {
-	m := costmodel.Message{Kernel: k, Bytes: dst.size}
+func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Reduction {
+	m := costmodel.Reduction{Kernel: k, Bytes: dst.size}
 	m.Dsts[d.place(dst)]++
 	for _, v := range srcs {
 		m.Srcs[d.place(v)]++

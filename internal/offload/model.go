@@ -45,7 +45,7 @@ func (m *modelState) hasOtherUsers() bool {
 }
 
 // Estimate returns the model's costs for m on d.
-func (d *Device) Estimate(m costmodel.Message) (costmodel.Costs, error) {
+func (d *Device) Estimate(m costmodel.Reduction) (costmodel.Costs, error) {
 	t, err := d.Table()
 	if err == nil && m.Kernel.Program != nil {
 		m.Rates, err = d.rates(t, m.Kernel)
@@ -53,7 +53,7 @@ func (d *Device) Estimate(m costmodel.Message) (costmodel.Costs, error) {
 	if err != nil {
 		return costmodel.Costs{}, err
 	}
-	m.SharedGPU = m.Path != costmodel.Local && d.model.hasOtherUsers()
+	m.SharedGPU = m.Medium != costmodel.Local && d.model.hasOtherUsers()
 	return t.Estimate(m), nil
 }
 

@@ -83,7 +83,7 @@ func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 
 // Estimate returns the cost of m on each side. If one side is ruled out, it costs infinity and
 // the other costs zero. d is nil in a process that has no device.
-func (p *Policy) Estimate(d *Device, m costmodel.Message) (costmodel.Costs, error) {
+func (p *Policy) Estimate(d *Device, m costmodel.Reduction) (costmodel.Costs, error) {
 	switch {
 	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
 		return costmodel.Costs{Device: math.Inf(1)}, nil
@@ -96,13 +96,13 @@ func (p *Policy) Estimate(d *Device, m costmodel.Message) (costmodel.Costs, erro
 }
 
 // Decide returns the cheaper side, and logs the decision.
-func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Side {
+func (p *Policy) Decide(m costmodel.Reduction, c costmodel.Costs) Side {
 	side := HostSide
 	if c.Device < c.Host {
 		side = DeviceSide
 	}
 	if p.debug {
-		p.log.Debug("chose operator", "operator", side.String(), "setting", p.mode, "path", m.Path.String(),
+		p.log.Debug("chose operator", "operator", side.String(), "setting", p.mode, "path", m.Medium.String(),
 			"op", m.Kernel.Name, "type", m.Kernel.Type.Name, "bytes", m.Bytes,
 			"sources", m.Srcs.String(), "destinations", m.Dsts.String(), "host_us", c.Host*1e6, "device_us", c.Device*1e6)
 	}
@@ -110,7 +110,7 @@ func (p *Policy) Decide(m costmodel.Message, c costmodel.Costs) Side {
 }
 
 // Choose estimates m and returns the cheaper side.
-func (p *Policy) Choose(d *Device, m costmodel.Message) (Side, error) {
+func (p *Policy) Choose(d *Device, m costmodel.Reduction) (Side, error) {
 	c, err := p.Estimate(d, m)
 	if err != nil {
 		return HostSide, err

@@ -8,8 +8,8 @@ import (
 // DescribeRank returns the cost model's description of one rank's part in a reduction, with the
 // operands' places as d sees them. dst is empty on a rank that gets no result. d is nil in a
 // process that has no device.
-func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, path costmodel.Path, ranks int) costmodel.Message {
-	m := costmodel.Message{Kernel: k, Bytes: src.size, Path: path, Ranks: ranks}
+func (d *Device) DescribeRank(k *fold.Kernel, dst, src View, medium costmodel.Medium, ranks int) costmodel.Reduction {
+	m := costmodel.Reduction{Kernel: k, Bytes: src.size, Medium: medium, Ranks: ranks}
 	count := func(t *costmodel.PlaceCounts, v View) {
 		place := d.place(v)
 		t[place]++

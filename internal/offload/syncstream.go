@@ -23,7 +23,7 @@ type SyncStream struct {
 	queued uint64 // operations begun
 	synced uint64 // operations known to be complete
 
-	marks   [depth]driver.Event // by slot; created on first use
+	marks   [depth]driver.Event // by index; created on first use
 	work    work                // reused, since an operation's tasks have run once it is queued
 	scratch [scratchKinds]View
 }
@@ -149,7 +149,7 @@ func (s *SyncStream) Alloc(size int) (View, error) {
 }
 
 // Free returns memory from Alloc to the pool once the work queued so far is done, without waiting
-// for that work. For any other memory it waits.
+// for that work. It does wait for other streams that use v, and for any other kind of memory.
 func (s *SyncStream) Free(v View) error {
 	a, err := v.beginFree()
 	if a == nil {
@@ -167,15 +167,15 @@ func (s *SyncStream) Free(v View) error {
 
 func (s *SyncStream) reserve() error { return nil }
 
-func (s *SyncStream) mark(slot int) (mark, error) {
-	if s.marks[slot] == nil {
+func (s *SyncStream) mark(index int) (mark, error) {
+	if s.marks[index] == nil {
 		e, err := s.device.drv.NewEvent()
 		if err != nil {
 			return 0, err
 		}
-		s.marks[slot] = e
+		s.marks[index] = e
 	}
-	return mark(slot + 1), s.drv.Record(s.marks[slot])
+	return mark(index + 1), s.drv.Record(s.marks[index])
 }
 
 // firstMark needs no event if all earlier operations are known to be complete.

@@ -19,7 +19,7 @@ const (
 	progressSpin = 50 * time.Microsecond
 )
 
-// background holds the transfers that nobody waits for. Every goroutine that waits for anything
+// background holds the transfers that nobody waits for. Every goroutine that waits for messages
 // advances them. The progress goroutine does so only when no other has for a tick.
 type background struct {
 	count  atomic.Int32 // the length of pending

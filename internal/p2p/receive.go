@@ -15,7 +15,7 @@ func (t *Transfer) bounceBuffer(size int) offload.View {
 	return offload.BytesView(l.bounce[:size])
 }
 
-// Recv starts receiving a message into v. Of a longer message, v gets the start.
+// Recv starts receiving a message into v. If the message is longer than v, v gets its first bytes.
 func (t *Transfer) Recv(m *Messenger, v offload.View) {
 	host := v
 	if v.OnDevice() {

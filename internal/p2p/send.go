@@ -25,8 +25,8 @@ func (t *Transfer) Send(m *Messenger, v offload.View) {
 	m.Endpoint.Send(&t.Request, bounce.Bytes())
 }
 
-// SendUnstaged starts sending v to a RecvVia. Since that has host memory for the whole message, a
-// host buffer of any length is sent as one plain message.
+// SendUnstaged starts sending v to a peer that receives with RecvVia. That peer has host memory for the
+// whole message, so host data of any length goes as one message.
 func (t *Transfer) SendUnstaged(m *Messenger, v offload.View) {
 	if v.Size() > 0 && v.OnDevice() {
 		t.sendToken(m, v)

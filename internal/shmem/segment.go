@@ -32,6 +32,9 @@ const (
 	boardsSize = 1 << 45
 )
 
+// LinkRangeSize divides the range of MapLinks among up to eight transports.
+const LinkRangeSize = (boardsAt - linksAt) / 8
+
 // Extent is a range of a Segment, in whole pages.
 type Extent struct{ Offset, Size int64 }
 
@@ -119,7 +122,7 @@ func (s *Segment) Free(b []byte, e Extent) error {
 	return err
 }
 
-// MapLinks reserves and maps a part of the range that belongs to the transport. The offset is a
+// MapLinks reserves and maps a part of the range that belongs to transports. The offset is a
 // multiple of the page size. Any local ranks may map the same part, and each unmaps it itself.
 func (s *Segment) MapLinks(offset, size int64) ([]byte, error) {
 	e := Extent{linksAt + offset, wholePages(size)}

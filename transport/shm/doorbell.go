@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -36,6 +37,12 @@ const linePair = 2 * cacheLine
 
 func (b *doorbell) socketAddress() *unix.SockaddrUnix {
 	return &unix.SockaddrUnix{Name: "@gompi-" + hex.EncodeToString(b.address[:])}
+}
+
+// peerBell is the doorbell of a link's peer.
+type peerBell struct {
+	*doorbell
+	socket *unix.SockaddrUnix // nil until the peer is first woken
 }
 
 // doorbells is one rank's view of the doorbells of its host.
@@ -85,8 +92,8 @@ func bindDatagramSocket(address *unix.SockaddrUnix) (int, error) {
 		return noSocket, os.NewSyscallError("socket", err)
 	}
 	unix.CloseOnExec(fd)
-	if err := unix.Bind(fd, address); err != nil {
-		return noSocket, errors.Join(os.NewSyscallError("bind", err), unix.Close(fd))
+	if err := cmp.Or(os.NewSyscallError("fcntl", unix.SetNonblock(fd, true)), os.NewSyscallError("bind", unix.Bind(fd, address))); err != nil {
+		return noSocket, errors.Join(err, unix.Close(fd))
 	}
 	return fd, nil
 }
@@ -96,20 +103,23 @@ func (d *doorbells) of(local int) *doorbell {
 }
 
 // ring wakes the owner of b. It costs one load if the owner is not asleep.
-func (d *doorbells) ring(b *doorbell) {
+func (d *doorbells) ring(b *peerBell) {
 	if b.armed.Load() != 0 {
 		d.wake(b)
 	}
 }
 
-func (d *doorbells) wake(b *doorbell) {
+func (d *doorbells) wake(b *peerBell) {
 	switch {
 	case b.armed.Swap(0) == 0: // another rank has just woken it
-	case b == d.own:
+	case b.doorbell == d.own:
 		d.poller.Wake()
 	default:
+		if b.socket == nil {
+			b.socket = b.socketAddress()
+		}
 		// If this fails, the rank has gone, or it wakes when its sleep runs out.
-		_ = unix.Sendto(d.socket, []byte{0}, unix.MSG_DONTWAIT, b.socketAddress())
+		_ = unix.Sendto(d.socket, []byte{0}, 0, b.socket)
 	}
 }
 
@@ -135,7 +145,7 @@ func (d *doorbells) disarm() {
 	d.own.armed.Store(0)
 	if d.socket != noSocket {
 		var datagram [1]byte
-		_, _, _ = unix.Recvfrom(d.socket, datagram[:], unix.MSG_DONTWAIT) // there may be none
+		_, _ = unix.Read(d.socket, datagram[:]) // there may be none
 	}
 }
 
@@ -143,10 +153,9 @@ func (d *doorbells) requests(b *doorbell) []atomic.Uint32 {
 	return unsafe.Slice((*atomic.Uint32)(unsafe.Add(unsafe.Pointer(b), unsafe.Sizeof(*b))), requestWords(d.locals))
 }
 
-// requestConnect tells a local rank that this one has mapped the rings between them.
-func (d *doorbells) requestConnect(local int) {
-	b := d.of(local)
-	d.requests(b)[d.local/32].Or(1 << (d.local % 32))
+// requestConnect tells a neighbour that this rank has mapped the rings between them.
+func (d *doorbells) requestConnect(b *peerBell) {
+	d.requests(b.doorbell)[d.local/32].Or(1 << (d.local % 32))
 	b.requested.Store(1)
 	d.ring(b)
 }

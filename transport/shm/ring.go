@@ -59,7 +59,7 @@ type ringLink struct {
 	nextRecord uint64 // the position of the record after it
 	reported   uint64 // the position of in that the writer has been told
 	bells      *doorbells
-	peerBell   *doorbell
+	peerBell   peerBell
 	err        error // what Read returns once the ring is empty
 	mapped     [][]byte
 }
@@ -89,7 +89,7 @@ func (l *ringLink) publish(size int) {
 	r := &l.out
 	r.length(r.position).Store(uint32(size))
 	r.position += recordSize(size)
-	l.bells.ring(l.peerBell)
+	l.bells.ring(&l.peerBell)
 }
 
 func (l *ringLink) Write(head, body []byte) (written int, err error) {
@@ -167,7 +167,7 @@ func (l *ringLink) Consume() {
 	if r.position-l.reported >= uint64(len(r.data)/16) {
 		l.reported = r.position
 		r.consumed.Store(r.position)
-		l.bells.ring(l.peerBell)
+		l.bells.ring(&l.peerBell)
 	}
 }
 

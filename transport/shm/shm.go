@@ -49,17 +49,22 @@ func (p provider) Traits() link.Traits {
 	return traits
 }
 
-// ringSize returns the size of the rings on a host with this many ranks.
-func (p provider) ringSize(ranks int) (int, error) {
+func (p provider) Check() error {
 	size := p.RingSize
-	if size == 0 {
-		size = defaultRingSize
-		for size > minRingSize && size*(ranks-1) > ringBudget {
-			size /= 2
-		}
+	if size != 0 && (size < minRingSize || size > maxRingSize || bits.OnesCount(uint(size)) != 1) {
+		return fmt.Errorf("shm.Options.RingSize is %d: want a power of two from %d to %d", size, minRingSize, maxRingSize)
 	}
-	if size < minRingSize || size > maxRingSize || bits.OnesCount(uint(size)) != 1 {
-		return 0, fmt.Errorf("shm.Options.RingSize is %d: want a power of two from %d to %d", size, minRingSize, maxRingSize)
+	return nil
+}
+
+// ringSize returns the size of the rings on a host with this many ranks.
+func (p provider) ringSize(ranks int) int {
+	if p.RingSize != 0 {
+		return p.RingSize
 	}
-	return size, nil
+	size := defaultRingSize
+	for size > minRingSize && size*(ranks-1) > ringBudget {
+		size /= 2
+	}
+	return size
 }

@@ -26,16 +26,15 @@ func TestARingHoldsAboutItsSize(t *testing.T) {
 
 func TestRingsShrinkOnALargeHost(t *testing.T) {
 	for ranks, want := range map[int]int{1: 256 << 10, 33: 256 << 10, 34: 128 << 10, 4096: 16 << 10} {
-		if got, err := (provider{}).ringSize(ranks); got != want || err != nil {
-			t.Errorf("%d ranks have rings of %d, %v; want %d", ranks, got, err, want)
+		if got := (provider{}).ringSize(ranks); got != want {
+			t.Errorf("%d ranks have rings of %d, want %d", ranks, got, want)
 		}
 	}
 }
 
 func TestBadRingSizesAreRefused(t *testing.T) {
-	resources := linktest.TwoRanks(t, false)[0].Resources
 	for _, size := range []int{-1 << 16, 8 << 10, 100_000, 32 << 20} {
-		if _, err := (provider{RingSize: size}).Open(resources); err == nil || !strings.Contains(err.Error(), "want a power of two") {
+		if err := (provider{RingSize: size}).Check(); err == nil || !strings.Contains(err.Error(), "want a power of two") {
 			t.Errorf("RingSize %d gave the error %v", size, err)
 		}
 	}
@@ -67,5 +66,23 @@ func TestWritingToARankThatIsAwakeSendsNoDatagram(t *testing.T) {
 	ranks[1].Poller.Add(b.Transport.(*ringTransport).bells.socket, false)
 	if ranks[1].Poller.Sleep(time.Millisecond) {
 		t.Error("the doorbell's socket has a datagram")
+	}
+}
+
+func TestSleepingAndWakingAllocateNothing(t *testing.T) {
+	ranks := linktest.TwoRanks(t, false)
+	a, b := linktest.Connected(t, ranks, provider{})
+	message := make([]byte, 8)
+	allocations := testing.AllocsPerRun(20, func() {
+		b.Watch(false)
+		written, _ := a.Write(message, nil)
+		woken := ranks[1].Poller.Sleep(time.Minute)
+		b.Transport.Unwatch()
+		if read, _ := b.Read(message, nil); !woken || written+read != 2*len(message) {
+			t.Errorf("wrote %d bytes and read %d, and the rank was woken: %t", written, read, woken)
+		}
+	})
+	if allocations != 0 {
+		t.Errorf("%v allocations for each sleep", allocations)
 	}
 }

@@ -32,11 +32,8 @@ func (p provider) Open(r link.Resources) (link.Transport, error) {
 	if r.Memory != nil {
 		t.locals = r.Memory.LocalRanks()
 	}
-	t.local = t.localRank(r.Rank)
+	t.local, t.ringSize = t.localRank(r.Rank), p.ringSize(len(t.locals))
 	var err error
-	if t.ringSize, err = p.ringSize(len(t.locals)); err != nil {
-		return nil, err
-	}
 	if t.bells, err = openDoorbells(r.Memory, r.Poller, t.local, len(t.locals)); err != nil {
 		return nil, err
 	}
@@ -54,7 +51,7 @@ func (t *ringTransport) Reaches(peer int) bool {
 
 func (t *ringTransport) Connect(peer int) (link.Link, error) {
 	local := t.localRank(peer)
-	l := &ringLink{bells: t.bells, peerBell: t.bells.of(local)}
+	l := &ringLink{bells: t.bells, peerBell: peerBell{doorbell: t.bells.of(local)}}
 	if peer == t.rank {
 		l.out = newRing(privateMemory(ringHeaderSize + t.ringSize))
 		l.in = l.out
@@ -69,7 +66,7 @@ func (t *ringTransport) Connect(peer int) (link.Link, error) {
 		l.mapped = append(l.mapped, mem)
 	}
 	l.out, l.in = newRing(l.mapped[0][:size]), newRing(l.mapped[1][:size])
-	t.bells.requestConnect(local)
+	t.bells.requestConnect(&l.peerBell)
 	return l, nil
 }
 

@@ -46,7 +46,7 @@ func TestBufferSizesReachBothSockets(t *testing.T) {
 
 func TestBadBufferSizesAreRefused(t *testing.T) {
 	for _, options := range []provider{{SendBuffer: -1}, {ReceiveBuffer: -1}, {SendBuffer: 2 << 30}, {ReceiveBuffer: 2 << 30}} {
-		if _, err := options.Open(link.Resources{}); err == nil || !strings.Contains(err.Error(), "want sizes from 0 to") {
+		if err := options.Check(); err == nil || !strings.Contains(err.Error(), "want sizes from 0 to") {
 			t.Errorf("%+v gave the error %v", options, err)
 		}
 	}

@@ -44,10 +44,14 @@ func (provider) Traits() link.Traits {
 	return link.Traits{Name: settings.TCP, Source: source, ReadAhead: readAhead, DetectsClose: true}
 }
 
-func (p provider) Open(r link.Resources) (link.Transport, error) {
+func (p provider) Check() error {
 	if min(p.SendBuffer, p.ReceiveBuffer) < 0 || max(p.SendBuffer, p.ReceiveBuffer) > maxBuffer {
-		return nil, fmt.Errorf("tcp.Options has SendBuffer %d and ReceiveBuffer %d: want sizes from 0 to %d", p.SendBuffer, p.ReceiveBuffer, maxBuffer)
+		return fmt.Errorf("tcp.Options has SendBuffer %d and ReceiveBuffer %d: want sizes from 0 to %d", p.SendBuffer, p.ReceiveBuffer, maxBuffer)
 	}
+	return nil
+}
+
+func (p provider) Open(r link.Resources) (link.Transport, error) {
 	t := &socketTransport{Resources: r, options: Options(p), dialling: guard.NewTasks(), states: map[int]state{}}
 	r.Network.Listen(t.accept)
 	return t, nil

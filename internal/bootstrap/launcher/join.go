@@ -63,7 +63,7 @@ func checkDescriptors(size int) error {
 // joinHub joins the hub at the given Contact. Between hosts it always uses TLS, because the ranks
 // cannot compare their TLS settings until they have joined.
 func (s *Session) joinHub(ctx context.Context, contact bootstrap.Contact) (err error) {
-	dialer := bootstrap.Dialer{Route: netauth.Route{Addrs: contact.Addrs, TLS: !s.place.oneHost, Timeout: dialTimeout}, HubInRank0: true}
+	dialer := bootstrap.Dialer{Target: netauth.Target{Addrs: contact.Addrs, TLS: !s.place.oneHost, Timeout: dialTimeout}, HubInRank0: true}
 	dialer.Listen = func() (net.Listener, []netip.AddrPort, error) { return s.listen(s.opts.Binding) }
 	s.Secret = contact.Secret
 	s.Client, err = dialer.Join(ctx, bootstrap.Identity{Rank: s.place.Rank, Size: s.place.Size, Secret: contact.Secret})

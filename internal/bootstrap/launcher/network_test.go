@@ -92,8 +92,8 @@ func visit(t *testing.T, port int, as int32) {
 		}
 		_, _ = io.WriteString(c, text)
 	}
-	route := netauth.Route{Addrs: []netip.AddrPort{addr}}
-	if _, err := netauth.Dial(t.Context(), route, netauth.NewSecret(), netauth.Hello{From: 1, To: as, Purpose: netauth.MaxPurpose}); !errors.Is(err, netauth.ErrWrongSecret) {
+	target := netauth.Target{Addrs: []netip.AddrPort{addr}}
+	if _, err := netauth.Dial(t.Context(), target, netauth.NewSecret(), netauth.Hello{From: 1, To: as, Purpose: netauth.MaxPurpose}); !errors.Is(err, netauth.ErrWrongSecret) {
 		t.Errorf("with a wrong secret: %v", err)
 	}
 }

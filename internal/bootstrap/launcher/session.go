@@ -58,7 +58,7 @@ func (s *Session) join(ctx context.Context) (err error) {
 	p := s.place
 	switch {
 	case p.Launcher == settings.Gompirun:
-		s.Client, err = bootstrap.Dialer{Route: netauth.Route{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
+		s.Client, err = bootstrap.Dialer{Target: netauth.Target{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
 		return err
 	case p.Size == 1:
 		s.Secret = netauth.NewSecret()

@@ -28,8 +28,7 @@ const (
 	EachGPU
 )
 
-// interrupted returns the result of a path that cannot go on after a round: the path and the round's
-// error, or else startAgain.
+// interrupted returns p and err if a round has failed, and startAgain if the ranks' modes have differed.
 func (p Path) interrupted(err error) (Path, error) {
 	if err != nil {
 		return p, err

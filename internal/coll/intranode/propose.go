@@ -78,14 +78,14 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 }
 
 // estimate returns the device for this rank's operands, and what the call costs on either side.
-func (r *Runner) estimate(c *call.Call, policy *offload.Policy) (*offload.Device, costmodel.Message, costmodel.Costs, error) {
+func (r *Runner) estimate(c *call.Call, policy *offload.Policy) (*offload.Device, costmodel.Reduction, costmodel.Costs, error) {
 	d, s := offload.DeviceFor(c.Src, c.Dst), c.Kind.Shape()
-	// The rank that launches knows no other's private lengths, and cannot swap blocks in place.
+	// A leader cannot run a call whose lengths each rank alone knows, or one that exchanges blocks in place.
 	switch {
 	case d == nil && c.Kernel == nil || s.Lengths == coll.Private || s.SrcCut && s.DstCut && c.InPlace:
-		return d, costmodel.Message{}, costmodel.Costs{Device: math.Inf(1)}, nil
+		return d, costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}, nil
 	case c.Kernel == nil:
-		return d, costmodel.Message{}, costmodel.Costs{Host: math.Inf(1)}, nil
+		return d, costmodel.Reduction{}, costmodel.Costs{Host: math.Inf(1)}, nil
 	}
 	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Board, r.size)
 	costs, err := policy.Estimate(d, m)

@@ -132,7 +132,8 @@ func (p *Plane) broadcast(ranks []int, m message) <-chan struct{} {
 	return done
 }
 
-// heartbeats tells a silent peer from a stop of this process. Its fields are readings of backoff.Now.
+// heartbeats distinguishes a silent peer from this process having been stopped. Its fields are readings
+// of backoff.Now.
 type heartbeats struct {
 	lastCheck     atomic.Int64
 	checkingSince atomic.Int64 // since when the checks have followed each other without a gap

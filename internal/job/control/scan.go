@@ -14,8 +14,8 @@ const scanAfter = 150 * time.Millisecond
 // noReply stands for the kind of a reply that has not come in time.
 const noReply kind = 0
 
-// scan breaks the communicator if a member is gone that cannot have finished a collective. It checks
-// the members after this one up to the next that also waits in the collective, which checks the rest.
+// scan breaks the communicator if a member has gone without finishing a collective. Each waiting rank
+// checks the members that follow it, up to the next one that is waiting too.
 func (w *Watchdog) scan(seq uint64) {
 	defer w.scanning.Store(false)
 	g := w.group

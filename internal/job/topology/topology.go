@@ -7,6 +7,7 @@ package topology
 import (
 	"slices"
 
+	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
@@ -24,9 +25,6 @@ type Topology struct {
 
 	ownLoans shmem.Loans // a rank without a Segment still lends device memory to itself
 }
-
-// LocalRanks returns t.Local.
-func (t *Topology) LocalRanks() []int { return t.Local }
 
 // LocalRank returns the index of a rank in t.Local, and whether it is there.
 func (t *Topology) LocalRank(rank int) (local int, ok bool) {
@@ -70,5 +68,21 @@ func (t *Topology) Loans(rank int) *shmem.Loans {
 	return nil
 }
 
-// Map maps a part of the Segment's range for links.
-func (t *Topology) Map(offset, size int64) ([]byte, error) { return t.Segment.MapLinks(offset, size) }
+// LinkMemory returns the shared memory of the transport with an index, or nil without a Segment.
+func (t *Topology) LinkMemory(transport int) link.Memory {
+	if t.Segment == nil {
+		return nil
+	}
+	return linkMemory{t, int64(transport) * shmem.LinkRangeSize}
+}
+
+type linkMemory struct {
+	*Topology
+	base int64
+}
+
+func (m linkMemory) LocalRanks() []int { return m.Local }
+
+func (m linkMemory) Map(offset, size int64) ([]byte, error) {
+	return m.Segment.MapLinks(m.base+offset, size)
+}

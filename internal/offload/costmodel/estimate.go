@@ -16,14 +16,14 @@ const (
 )
 
 // Estimate returns the time that m takes on each side. docs/offload.md explains the terms.
-func (t *Table) Estimate(m Message) Costs {
+func (t *Table) Estimate(m Reduction) Costs {
 	if m.Kernel.Code < fold.User {
 		m.Rates = Rates{t.HostRate[m.Kernel.Type.Kind][m.Kernel.Code], t.DeviceRate[WidthIndex(m.Kernel.Type.Size)]}
 	} else if m.Rates == (Rates{}) {
 		return Costs{Device: math.Inf(1)} // only the host is known to run it
 	}
 	e := estimator{t, m, float64(m.Bytes)}
-	switch m.Path {
+	switch m.Medium {
 	case Board:
 		return Costs{e.boardOnHost(), e.boardOnDevice()}
 	case Links:
@@ -41,7 +41,7 @@ func (t *Table) Trivial(k *fold.Kernel, bytes int) bool {
 
 type estimator struct {
 	*Table
-	Message
+	Reduction
 	n float64 // Bytes
 }
 

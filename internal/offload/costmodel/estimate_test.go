@@ -25,16 +25,16 @@ func tally(places ...Place) (t PlaceCounts) {
 }
 
 // everyMessage returns each path and placement, with no size yet.
-func everyMessage(k *fold.Kernel) (all []Message) {
+func everyMessage(k *fold.Kernel) (all []Reduction) {
 	for dst := range Places {
 		for src := range Places {
 			for other := range Places {
-				all = append(all, Message{Kernel: k, Dsts: tally(dst), Srcs: tally(src, other)})
+				all = append(all, Reduction{Kernel: k, Dsts: tally(dst), Srcs: tally(src, other)})
 			}
 			for _, ranks := range []int{2, 7} {
 				for _, shared := range []bool{false, true} {
-					m := Message{Kernel: k, Dsts: tally(dst), Srcs: tally(src), Ranks: ranks, SharedGPU: shared}
-					for _, m.Path = range []Path{Links, Board} {
+					m := Reduction{Kernel: k, Dsts: tally(dst), Srcs: tally(src), Ranks: ranks, SharedGPU: shared}
+					for _, m.Medium = range []Medium{Links, Board} {
 						all = append(all, m)
 					}
 					m.Unexportable = m.Srcs[Resident]
@@ -90,7 +90,7 @@ func TestCostsOfPlainFolds(t *testing.T) {
 	const n = 3 << 20
 	k, table := sumOf(t, fold.Float32), sample()
 	local := func(dst, a, b Place) Costs {
-		return table.Estimate(Message{Kernel: k, Bytes: n, Dsts: tally(dst), Srcs: tally(a, b)})
+		return table.Estimate(Reduction{Kernel: k, Bytes: n, Dsts: tally(dst), Srcs: tally(a, b)})
 	}
 	for _, c := range []struct {
 		what      string
@@ -112,18 +112,18 @@ func TestEachOperatorWinsSomewhere(t *testing.T) {
 	onDevice, onHost := tally(Resident), tally(Pageable)
 	for _, c := range []struct {
 		what   string
-		m      Message
+		m      Reduction
 		device bool
 	}{
-		{"small, on the device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: tally(Resident, Resident)}, true},
-		{"large, on the device", Message{Kernel: fast, Bytes: 64 << 20, Dsts: onDevice, Srcs: tally(Resident, Resident)}, true},
-		{"small, pinned", Message{Kernel: fast, Bytes: 4 << 10, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, false},
-		{"large, pinned", Message{Kernel: fast, Bytes: 64 << 20, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, true},
-		{"large, pageable", Message{Kernel: fast, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, false},
-		{"large, pageable, slow on the host", Message{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
-		{"neighbours on one device", Message{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Path: Board, Ranks: 2, SharedGPU: true}, true},
-		{"neighbours on the host", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Board, Ranks: 2, SharedGPU: true}, false},
-		{"host operands over links", Message{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Path: Links, Ranks: 2}, false},
+		{"small, on the device", Reduction{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: tally(Resident, Resident)}, true},
+		{"large, on the device", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: onDevice, Srcs: tally(Resident, Resident)}, true},
+		{"small, pinned", Reduction{Kernel: fast, Bytes: 4 << 10, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, false},
+		{"large, pinned", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, true},
+		{"large, pageable", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, false},
+		{"large, pageable, slow on the host", Reduction{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
+		{"neighbours on one device", Reduction{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Medium: Board, Ranks: 2, SharedGPU: true}, true},
+		{"neighbours on the host", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Board, Ranks: 2, SharedGPU: true}, false},
+		{"host operands over links", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Links, Ranks: 2}, false},
 	} {
 		if costs := sample().Estimate(c.m); (costs.Device < costs.Host) != c.device {
 			t.Errorf("%s: %+v", c.what, costs)
@@ -145,7 +145,7 @@ func TestEveryMeasurementCounts(t *testing.T) {
 	for name, change := range slower {
 		before, after := sample(), sample()
 		change(after)
-		if !slices.ContainsFunc(everyMessage(k), func(m Message) bool {
+		if !slices.ContainsFunc(everyMessage(k), func(m Reduction) bool {
 			m.Bytes = 1 << 20
 			was, is := before.Estimate(m), after.Estimate(m)
 			return is.Host > was.Host || is.Device > was.Device
@@ -156,7 +156,7 @@ func TestEveryMeasurementCounts(t *testing.T) {
 }
 
 func TestSharingADeviceCostsSwitches(t *testing.T) {
-	m := Message{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Path: Links, Ranks: 2}
+	m := Reduction{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Medium: Links, Ranks: 2}
 	alone := sample().Estimate(m)
 	m.SharedGPU = true
 	if shared := sample().Estimate(m); shared.Host < alone.Host+ContextSwitch || shared.Device < alone.Device+ContextSwitch {
@@ -169,7 +169,7 @@ func TestAUserOperatorIsTheHosts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := sample().Estimate(Message{Kernel: k, Bytes: 1 << 20, Dsts: tally(Resident), Srcs: tally(Resident, Resident)})
+	c := sample().Estimate(Reduction{Kernel: k, Bytes: 1 << 20, Dsts: tally(Resident), Srcs: tally(Resident, Resident)})
 	if math.IsInf(c.Host, 0) || !math.IsInf(c.Device, 1) {
 		t.Errorf("got %+v", c)
 	}

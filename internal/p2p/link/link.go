@@ -4,7 +4,7 @@
 //
 // No method waits unless its comment says so. The caller owns all buffers, and a link does not
 // keep one past the call. The caller never makes two calls at once on a transport and its links,
-// except that Transport.Reaches and Transport.Close may be called at any time.
+// except that it may call Transport.Reaches at any time.
 package link
 
 import (
@@ -19,7 +19,10 @@ import (
 type Provider interface {
 	// Traits describes the transport.
 	Traits() Traits
-	// Open returns the transport of one rank, or an error if an option is invalid.
+	// Check returns an error if an option is not valid.
+	Check() error
+	// Open returns the transport of one rank. It is called only if Check succeeds, and before it is
+	// known which ranks are neighbours, so it must not call Memory.IsNeighbour.
 	Open(Resources) (Transport, error)
 }
 
@@ -49,18 +52,19 @@ type Resources struct {
 	Poller  *Poller
 }
 
-// Memory is the memory that a rank shares with its neighbours.
+// Memory is memory that a rank shares with its neighbours. Each transport has a range of its own.
 type Memory interface {
 	// LocalRanks returns the ranks of this host in ascending order.
 	LocalRanks() []int
 	// IsNeighbour reports whether a rank, which may be this one, has the same memory.
 	IsNeighbour(rank int) bool
 	// Map maps a range of the memory, which is zero at first. The offset is a multiple of the
-	// page size. The transport unmaps the range.
+	// page size, and below 2⁵⁸. The transport unmaps the range.
 	Map(offset, size int64) ([]byte, error)
 }
 
-// Network makes connections on which both ranks have proved the job's secret.
+// Network makes connections on which both ranks have proved the job's secret. They lead to the same
+// transport on the peer.
 type Network interface {
 	// Dial connects to a peer's transport. It waits.
 	Dial(ctx context.Context, peer int) (net.Conn, error)

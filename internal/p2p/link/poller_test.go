@@ -19,8 +19,10 @@ func TestAWakeEndsOneSleep(t *testing.T) {
 		}
 		go p.Wake()
 		// A signal may end a sleep too.
-		if !p.Sleep(time.Minute) && !p.Sleep(time.Minute) {
-			t.Fatal("a Wake from another goroutine is lost")
+		for tries := 1; !p.Sleep(time.Minute); tries++ {
+			if tries == 2 {
+				t.Fatal("a Wake from another goroutine is lost")
+			}
 		}
 	}
 	p.Ready()

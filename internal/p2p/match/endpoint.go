@@ -21,6 +21,7 @@ const totalCredit, leastCredit = 4 << 20, 64 << 10
 
 // Endpoint is one rank's end of all its links.
 type Endpoint struct {
+	rank        int
 	creditLimit int          // for each peer
 	transports  []*transport // in order of preference
 

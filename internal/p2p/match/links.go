@@ -22,8 +22,9 @@ type Config struct {
 	// Providers are in order of preference: a peer is reached by the first that can. Between
 	// them they must reach every rank, this one included.
 	Providers []link.Provider
-	Memory    link.Memory
-	Network   link.Network
+	// Access returns the memory and the network for the provider with an index. It may be nil if no
+	// provider needs them.
+	Access func(provider int) (link.Memory, link.Network)
 }
 
 // Open opens the transports of a rank, and returns its endpoint. Links are made on first use.
@@ -32,11 +33,14 @@ func Open(cfg Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{creditLimit: max(totalCredit/max(cfg.Size-1, 1), leastCredit), peers: make([]*peer, cfg.Size)}
+	e := &Endpoint{rank: cfg.Rank, creditLimit: max(totalCredit/max(cfg.Size-1, 1), leastCredit), peers: make([]*peer, cfg.Size)}
 	e.sleepers.poller = poller
-	resources := link.Resources{Rank: cfg.Rank, Memory: cfg.Memory, Network: cfg.Network, Events: (*events)(e), Poller: poller}
+	resources := link.Resources{Rank: cfg.Rank, Events: (*events)(e), Poller: poller}
 	e.lock() // a peer may connect as soon as one transport is open
-	for _, p := range cfg.Providers {
+	for i, p := range cfg.Providers {
+		if cfg.Access != nil {
+			resources.Memory, resources.Network = cfg.Access(i)
+		}
 		var t link.Transport
 		if t, err = p.Open(resources); err != nil {
 			break
@@ -55,11 +59,14 @@ func (e *Endpoint) transportTo(rank int) int {
 	return slices.IndexFunc(e.transports, func(t *transport) bool { return t.Reaches(rank) })
 }
 
-// TransportName names the least preferred transport that this rank needs to reach some ranks.
+// TransportName names the least preferred transport that this rank needs to reach the others
+// among some ranks.
 func (e *Endpoint) TransportName(ranks ...int) string {
 	last := 0
 	for _, rank := range ranks {
-		last = max(last, e.transportTo(rank))
+		if rank != e.rank {
+			last = max(last, e.transportTo(rank))
+		}
 	}
 	return e.transports[last].Name
 }

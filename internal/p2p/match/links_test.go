@@ -98,7 +98,10 @@ func ringPair(t *testing.T) *pair {
 		t.Skip("needs shared memory")
 	}
 	rings := *opaque.Unwrap(shm.New(shm.Options{}))
-	p := &pair{t: t, from: open(t, Config{Rank: 0, Memory: ranks[0].Memory}, rings), to: open(t, Config{Rank: 1, Memory: ranks[1].Memory}, rings)}
+	on := func(r *linktest.Rank) *Endpoint {
+		return open(t, Config{Rank: r.Rank, Access: func(int) (link.Memory, link.Network) { return r.Memory, nil }}, rings)
+	}
+	p := &pair{t: t, from: on(ranks[0]), to: on(ranks[1])}
 	p.finish(nil, p.send(0, nil), p.recv(0, nil))
 	return p
 }

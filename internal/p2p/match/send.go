@@ -187,7 +187,7 @@ func (p *peer) cancelSend(r *Request) {
 	}
 }
 
-// failSends ends sending to p for good. What the peer has written can still be read.
+// failSends ends sending to p permanently. What the peer has written can still be read.
 func (p *peer) failSends(err error) {
 	if p.sendErr == nil {
 		p.sendErr = err

@@ -34,7 +34,7 @@ func testDefinedRates(r *fixture) {
 		return x
 	})
 	estimate := func(k *fold.Kernel) costmodel.Costs {
-		m := costmodel.Message{Kernel: k, Bytes: 1 << 30, Dsts: costmodel.PlaceCounts{costmodel.Resident: 1}, Srcs: costmodel.PlaceCounts{costmodel.Resident: 2}}
+		m := costmodel.Reduction{Kernel: k, Bytes: 1 << 30, Dsts: costmodel.PlaceCounts{costmodel.Resident: 1}, Srcs: costmodel.PlaceCounts{costmodel.Resident: 2}}
 		c, err := opaque.Unwrap(r.device).Estimate(m)
 		r.must(err)
 		return c

@@ -72,7 +72,7 @@ const importRules = `
 	internal/coll/call, internal/communicator/group, internal/coll/schedule, internal/p2p < internal/coll/executor;
 
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
-	internal/shmem < internal/job/topology;
+	internal/shmem, internal/p2p/link < internal/job/topology;
 	internal/job/topology, internal/p2p/match, internal/coll/call, internal/communicator/group < internal/job/control;
 	NONE < internal;
 	internal, internal/bootstrap/launcher, internal/job/control, internal/p2p, internal/meter, transport/shm, transport/tcp

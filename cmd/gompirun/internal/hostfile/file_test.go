@@ -160,9 +160,8 @@ func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                  "f: the hostfile lists no hosts",
 		"# a\n":                             "f: the hostfile lists no hosts",
-		"a\x00:\x001\x002":                  "f: the file ends in the middle of a UTF-16 character",
-		"\xff\xfea\x00#\x00\n":              "f: the file ends in the middle of a UTF-16 character",
-		"\xff\xfe\x00\x00a\x00\x00\x00":     "f:1: this is not a text file", // UTF-32
+		"a\x00:\x001\x002":                  "f:1: slots is \"1\ufffd\": want a whole number from 0 to 65536", // UTF-16 that ends in the middle of a character
+		"\xff\xfe\x00\x00a\x00\x00\x00":     "f:1: this is not a text file",                                   // UTF-32
 		"\x00\x00\x00a":                     "f:1: this is not a text file",
 		"caf\xe9":                           `f:1: host name "café" contains '\u00e9'`,
 		strings.Repeat("\n", maxFileSize+1): "f: a hostfile has at most 4 MiB",

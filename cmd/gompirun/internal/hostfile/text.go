@@ -2,7 +2,6 @@ package hostfile
 
 import (
 	"bytes"
-	"errors"
 	"strings"
 	"unicode/utf8"
 
@@ -13,11 +12,6 @@ import (
 // decode returns the text of a hostfile. Bytes that are not valid UTF-8 are left for normalize.
 func decode(data []byte) (string, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(withoutBOM(data)), data)
-	// The UTF-16 decoder turns an odd last byte into U+FFFD, which a comment would hide.
-	replacement := []byte("\ufffd")
-	if len(data)%2 == 1 && bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) {
-		return "", errors.New("the file ends in the middle of a UTF-16 character")
-	}
 	return string(text), err
 }
 

@@ -104,6 +104,9 @@ func (f *Fabric) Traits() link.Traits {
 	return link.Traits{Name: "fabric", ReadAhead: 32 << 10, DetectsClose: true}
 }
 
+// Check implements link.Provider.
+func (f *Fabric) Check() error { return nil }
+
 // Open implements link.Provider.
 func (f *Fabric) Open(r link.Resources) (link.Transport, error) {
 	f.mu.Lock()

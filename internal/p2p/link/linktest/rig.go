@@ -111,8 +111,8 @@ type loopback struct {
 }
 
 func (n *loopback) Dial(ctx context.Context, peer int) (net.Conn, error) {
-	route := netauth.Route{Addrs: []netip.AddrPort{n.all[peer].listener.Local}, TLS: n.tls}
-	return netauth.Dial(ctx, route, n.secret, netauth.Hello{From: int32(n.rank), To: int32(peer)})
+	target := netauth.Target{Addrs: []netip.AddrPort{n.all[peer].listener.Local}, TLS: n.tls}
+	return netauth.Dial(ctx, target, n.secret, netauth.Hello{From: int32(n.rank), To: int32(peer)})
 }
 
 func (n *loopback) Listen(accept func(int, net.Conn)) {

@@ -34,25 +34,25 @@ func (t PlaceCounts) String() string {
 
 func (t PlaceCounts) total() int { return t[Pageable] + t[Pinned] + t[Resident] + t[Foreign] }
 
-// Path says how the operands of a reduction are brought together.
-type Path uint8
+// Medium says how the operands of a reduction are brought together.
+type Medium uint8
 
-// The paths.
+// The media.
 const (
-	Local Path = iota // one process has all the operands
-	Board             // all ranks are neighbours, and exchange data through their board
-	Links             // ranks exchange data as messages over their links
+	Local Medium = iota // one process has all the operands
+	Board               // all ranks are neighbours, and exchange data through their board
+	Links               // ranks exchange data as messages over their links
 )
 
-func (p Path) String() string { return [...]string{"local", "board", "links"}[p] }
+func (m Medium) String() string { return [...]string{"local", "board", "links"}[m] }
 
-// Message is one rank's part in a reduction.
-type Message struct {
+// Reduction is one rank's part in a reduction.
+type Reduction struct {
 	Kernel       *fold.Kernel
 	Bytes        int // of each operand
 	Srcs, Dsts   PlaceCounts
-	Path         Path
-	Ranks        int   // the number of ranks; unused on the Local path
+	Medium       Medium
+	Ranks        int   // the number of ranks; unused if the medium is Local
 	Unexportable int   // Resident operands that other processes cannot map
 	SharedGPU    bool  // other processes use the same GPU
 	Rates        Rates // set for a defined operator; Estimate looks up those of a built-in one
@@ -62,7 +62,7 @@ type Message struct {
 type Rates struct{ Host, Device float64 }
 
 // HasDeviceOperand reports whether any operand is in some device's memory.
-func (m Message) HasDeviceOperand() bool {
+func (m Reduction) HasDeviceOperand() bool {
 	return m.Srcs[Resident]+m.Srcs[Foreign]+m.Dsts[Resident]+m.Dsts[Foreign] > 0
 }
 
@@ -78,7 +78,7 @@ const (
 	ParallelFrom = 512 << 10
 	// Chunk is how much of a vector neighbours stage at a time.
 	Chunk = 8 << 20
-	// StepBytes is how much of a vector goes to one rank in one step on the Links path.
+	// StepBytes is how much of a vector goes to one rank in one step if the medium is Links.
 	StepBytes = 512 << 10
 )
 
