@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -17,7 +18,10 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // the random programs allocate much and keep little
+	goleak.VerifyTestMain(m)
+}
 
 func needSharedMemory(t *testing.T) {
 	t.Helper()

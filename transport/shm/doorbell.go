@@ -53,6 +53,7 @@ type doorbells struct {
 	poller        *link.Poller
 	socket        int // noSocket if the rank has no neighbours
 	watching      bool
+	datagram      [1]byte // its value means nothing
 }
 
 const noSocket = -1
@@ -119,7 +120,7 @@ func (d *doorbells) wake(b *peerBell) {
 			b.socket = b.socketAddress()
 		}
 		// If this fails, the rank has gone, or it wakes when its sleep runs out.
-		_ = unix.Sendto(d.socket, []byte{0}, 0, b.socket)
+		_ = unix.Sendto(d.socket, d.datagram[:], 0, b.socket)
 	}
 }
 
@@ -144,8 +145,7 @@ func (d *doorbells) disarm() {
 	d.watching = false
 	d.own.armed.Store(0)
 	if d.socket != noSocket {
-		var datagram [1]byte
-		_, _ = unix.Read(d.socket, datagram[:]) // there may be none
+		_, _ = unix.Read(d.socket, d.datagram[:]) // there may be none
 	}
 }
 
