@@ -30,17 +30,24 @@ var codeDigest = sync.OnceValue(func() []byte {
 	return digest(sources...)
 })
 
-// digest returns a hash of the files of some embedded sources. Line comments, blank lines, indentation and
-// the kind of line ending make no difference to it.
+// digest returns a hash of the files of some embedded sources, without their line comments. Every rank
+// runs it during Init, so it reuses one buffer and does not split the files into lines.
 func digest(sources ...fs.FS) []byte {
 	hash := sha256.New()
+	text := bytes.NewBuffer(make([]byte, 0, 16<<10))
 	for _, source := range sources {
 		err := fs.WalkDir(source, ".", func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
 			}
-			text, err := fs.ReadFile(source, path)
-			hash.Write(stripComments(text))
+			file, err := source.Open(path)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			text.Reset()
+			_, err = text.ReadFrom(file)
+			hash.Write(stripComments(text.Bytes()))
 			return err
 		})
 		if err != nil {
@@ -50,16 +57,21 @@ func digest(sources ...fs.FS) []byte {
 	return hash.Sum(nil)
 }
 
-// stripComments returns the lines of code in text, which it overwrites.
+// stripComments returns text, which it overwrites, without its line comments and the space before them.
 func stripComments(text []byte) []byte {
 	code := text[:0]
-	for line := range bytes.Lines(text) {
-		line, _, _ = bytes.Cut(line, []byte("//"))
-		if line = bytes.TrimSpace(line); len(line) > 0 {
-			code = append(append(code, line...), '\n')
+	for {
+		before, comment, found := bytes.Cut(text, []byte("//"))
+		code = append(code, before...)
+		if !found {
+			return code
+		}
+		code = bytes.TrimRight(code, " \t")
+		_, text, _ = bytes.Cut(comment, []byte("\n"))
+		if len(code) > 0 && code[len(code)-1] != '\n' {
+			code = append(code, '\n') // the comment followed code on its line
 		}
 	}
-	return code
 }
 
 func protocolError(rank int, p, first peerInfo) error {

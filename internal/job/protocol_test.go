@@ -54,10 +54,9 @@ func TestCodeChangesTheDigestAndCommentsDoNot(t *testing.T) {
 	of := func(text string) []byte { return digest(fstest.MapFS{"a/limits.go": {Data: []byte(text)}}) }
 	original := of("const chunk = 64 << 10\nfunc f() {\n\tg(2)\n}\n")
 	for text, same := range map[string]bool{
-		"// The chunk.\nconst chunk = 64 << 10 // bytes\n\nfunc f() {\n\tg(2)\n}": true,
-		"const chunk = 64 << 10\r\nfunc f() {\r\n\tg(2)\r\n}\r\n":                 true,
-		"const chunk = 32 << 10\nfunc f() {\n\tg(2)\n}\n":                         false,
-		"const chunk = 64 << 10\nfunc f() {\n\tg(3)\n}\n":                         false,
+		"// The chunk.\nconst chunk = 64 << 10 // bytes\nfunc f() {\n\t// Twice.\n\t// Or so.\n\tg(2)\n}\n// The end.": true,
+		"const chunk = 32 << 10\nfunc f() {\n\tg(2)\n}\n":                                                              false,
+		"const chunk = 64 << 10\nfunc f() {\n\tg(3)\n}\n":                                                              false,
 	} {
 		if bytes.Equal(of(text), original) != same {
 			t.Errorf("the digest of %q should be the same: %t", text, same)
