@@ -2,15 +2,26 @@
 
 package cuda
 
-import "github.com/ebitengine/purego"
+import (
+	"runtime"
 
-// openLibrary loads a shared library permanently.
+	"github.com/ebitengine/purego"
+)
+
+// openLibrary loads a shared library permanently. The loader keeps the reason for a failure with the
+// thread, and purego fetches it in a second call, so the goroutine must stay on its thread in between.
 func openLibrary(name string) (library, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, err
 	}
-	return func(symbol string) (uintptr, error) { return purego.Dlsym(handle, symbol) }, nil
+	return func(symbol string) (uintptr, error) {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		return purego.Dlsym(handle, symbol)
+	}, nil
 }
 
 // invoke calls a C function. args escapes, so callers reuse one slice.
