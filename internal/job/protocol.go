@@ -30,8 +30,8 @@ var codeDigest = sync.OnceValue(func() []byte {
 	return digest(sources...)
 })
 
-// digest returns a hash of the files of some embedded sources, without their line comments. Every rank
-// runs it during Init, so it reuses one buffer and does not split the files into lines.
+// digest returns a hash of the files of some embedded sources. Line comments, blank lines, indentation and
+// the kind of line ending make no difference to it. Every rank runs it during Init, so it reuses one buffer.
 func digest(sources ...fs.FS) []byte {
 	hash := sha256.New()
 	text := bytes.NewBuffer(make([]byte, 0, 16<<10))
@@ -57,21 +57,16 @@ func digest(sources ...fs.FS) []byte {
 	return hash.Sum(nil)
 }
 
-// stripComments returns text, which it overwrites, without its line comments and the space before them.
+// stripComments returns the lines of code in text, which it overwrites.
 func stripComments(text []byte) []byte {
 	code := text[:0]
-	for {
-		before, comment, found := bytes.Cut(text, []byte("//"))
-		code = append(code, before...)
-		if !found {
-			return code
-		}
-		code = bytes.TrimRight(code, " \t")
-		_, text, _ = bytes.Cut(comment, []byte("\n"))
-		if len(code) > 0 && code[len(code)-1] != '\n' {
-			code = append(code, '\n') // the comment followed code on its line
+	for line := range bytes.Lines(text) {
+		line, _, _ = bytes.Cut(line, []byte("//"))
+		if line = bytes.TrimSpace(line); len(line) > 0 {
+			code = append(append(code, line...), '\n')
 		}
 	}
+	return code
 }
 
 func protocolError(rank int, p, first peerInfo) error {

@@ -55,6 +55,8 @@ func TestCodeChangesTheDigestAndCommentsDoNot(t *testing.T) {
 	original := of("const chunk = 64 << 10\nfunc f() {\n\tg(2)\n}\n")
 	for text, same := range map[string]bool{
 		"// The chunk.\nconst chunk = 64 << 10 // bytes\nfunc f() {\n\t// Twice.\n\t// Or so.\n\tg(2)\n}\n// The end.": true,
+		"// The chunk.\nconst chunk = 64 << 10 // bytes\n\nfunc f() {\n\tg(2)\n}":                                      true,
+		"const chunk = 64 << 10\r\nfunc f() {\r\n\tg(2)\r\n}\r\n":                                                      true,
 		"const chunk = 32 << 10\nfunc f() {\n\tg(2)\n}\n":                                                              false,
 		"const chunk = 64 << 10\nfunc f() {\n\tg(3)\n}\n":                                                              false,
 	} {
