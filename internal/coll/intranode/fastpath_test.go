@@ -6,6 +6,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/colltest"
@@ -93,8 +95,9 @@ func TestTwoRanksUseThePairBuffer(t *testing.T) {
 	}
 }
 
-// firstStore starts a call of two ranks, and stops it when rank 0 first accesses its destination.
-func (f *fixture) firstStore(kind coll.Kind, root, size int, operands []offload.View) (a foldtest.Access) {
+// firstStore starts a call of two ranks, and stops it when rank 0 first accesses its destination
+// at or after the offset from, which is a multiple of the page size.
+func (f *fixture) firstStore(kind coll.Kind, root, from, size int, operands []offload.View) (a foldtest.Access) {
 	errStopped := errors.New("stopped")
 	colltest.AllAre(f.t, colltest.Each(2, func(rank int) error {
 		v := operands[rank].Range(0, size)
@@ -114,6 +117,11 @@ func (f *fixture) firstStore(kind coll.Kind, root, size int, operands []offload.
 		}
 		a = foldtest.FirstAccess(size, func(p unsafe.Pointer) {
 			c.Dst = offload.HostView(p, size)
+			if from > 0 {
+				if err := unix.Mprotect(c.Dst.Bytes()[:from], unix.PROT_READ|unix.PROT_WRITE); err != nil {
+					f.t.Error(err)
+				}
+			}
 			if shared, _ := v.Shared(); shared != nil {
 				c.Dst = offload.SharedView(c.Dst.Bytes(), size, *shared)
 			}
@@ -135,25 +143,28 @@ func TestLargeResultsBypassTheCache(t *testing.T) {
 		function, algorithm string
 		kind                coll.Kind
 		root                int
+		slice               int // the slice of the destination whose first store is examined
 	}{
-		{"whole", settings.Whole, coll.Allreduce, 0},
-		{"sliced", settings.Auto, coll.Allreduce, 0},
-		{"sliced", settings.Auto, coll.Reduce, 0},
-		{"zeroCopy", settings.Auto, coll.Reduce, 0},
-		{"pull", settings.Auto, coll.Bcast, 1},
-		{"pull", settings.Auto, coll.Scan, 0},
+		{"whole", settings.Whole, coll.Allreduce, 0, 0},
+		{"sliced", settings.Auto, coll.Allreduce, 0, 0},
+		{"sliced", settings.Auto, coll.Allreduce, 0, 1},
+		{"sliced", settings.Auto, coll.Reduce, 0, 0},
+		{"sliced", settings.Auto, coll.Reduce, 0, 1},
+		{"zeroCopy", settings.Auto, coll.Reduce, 0, 0},
+		{"pull", settings.Auto, coll.Bcast, 1, 0},
+		{"pull", settings.Auto, coll.Scan, 0, 0},
 	} {
 		for _, size := range []int{large - 64, large} {
 			f, operands := newFixture(t, 2, withAlgorithm(c.algorithm)), heap
 			if c.function == "zeroCopy" {
 				operands = []offload.View{f.shared[0].Alloc(t, size), f.shared[1].Alloc(t, size)}
 			}
-			a := f.firstStore(c.kind, c.root, size, operands)
+			a := f.firstStore(c.kind, c.root, c.slice*f.runners[0].limits.slice, size, operands)
 			if a.Stack != nil && a.Line == "" {
 				t.Skip("the sources cannot be read")
 			}
 			if !a.In("(*Runner)."+c.function) || a.NonTemporal() != (size == large) {
-				t.Errorf("%v of %d bytes by %s stores by %q in %v", c.kind, size, c.function, a.Line, a.Stack)
+				t.Errorf("%v of %d bytes by %s stores slice %d by %q in %v", c.kind, size, c.function, c.slice, a.Line, a.Stack)
 			}
 		}
 	}
