@@ -104,8 +104,7 @@ func TestASilentHostIsLostAndABusyOneIsNot(t *testing.T) {
 			return fmt.Errorf("with a rank that computes: %w", err)
 		}
 		if world.Rank() == 1 {
-			defer time.Sleep(heartbeat / 2) // the signal may take another thread a moment
-			return syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+			return ranktest.Suspend()
 		}
 		lost := ranktest.Says(collective.Barrier(ctx, world), comm.ErrPeerLost, "rank 1 on ", "no heartbeat for 1s")
 		rest, err := world.Shrink(ctx)

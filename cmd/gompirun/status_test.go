@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -34,7 +35,7 @@ func pauseBeforeBarrier(rank int, actions string) {
 		check(world.Close())
 		time.Sleep(2 * hangTimeout)
 	case 's':
-		check(syscall.Kill(os.Getpid(), syscall.SIGSTOP))
+		check(ranktest.Suspend())
 	case 'i':
 		_, _ = fmt.Scanln()
 	case 'z':

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
@@ -82,4 +84,17 @@ func (j Job) serve(body Body) {
 	}
 	fmt.Println(finishedMark)
 	os.Exit(0)
+}
+
+// Suspend stops this process, and returns once something has continued it. Sending the signal is not
+// enough: another thread may be the one to take it, and the caller runs on until that thread has.
+func Suspend() error {
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, syscall.SIGCONT)
+	defer signal.Stop(continued)
+	if err := syscall.Kill(os.Getpid(), syscall.SIGSTOP); err != nil {
+		return err
+	}
+	<-continued
+	return nil
 }
