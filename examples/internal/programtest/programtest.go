@@ -35,6 +35,13 @@ func buildLauncher(t *testing.T) string {
 	t.Helper()
 	launcher.Lock()
 	defer launcher.Unlock()
+	if launcher.dir == "" {
+		dir, err := os.MkdirTemp("", "example")
+		if err != nil {
+			t.Fatal(err)
+		}
+		launcher.dir = dir
+	}
 	if launcher.path == "" {
 		launcher.path = source.Build(t, "cmd/gompirun", launcher.dir)
 	}
@@ -48,13 +55,10 @@ func Main(m *testing.M, main func()) {
 		main()
 		return
 	}
-	dir, err := os.MkdirTemp("", "example")
-	if err != nil {
+	m.Run()
+	if err := os.RemoveAll(launcher.dir); err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(dir)
-	launcher.dir = dir
-	m.Run()
 }
 
 // Job describes a run of the program.
