@@ -61,7 +61,7 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 
 func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	defer j.logIfLate()()
-	n, mine := j.network, j.newPeerInfo(parameters)
+	n, mine := j.network, j.newPeerInfo()
 	if j.Topology.Size > 1 {
 		if mine.Local, err = n.listenLoopback(); err != nil {
 			return err
@@ -69,7 +69,8 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	}
 	server := j.listenForNeighbours(&mine)
 	defer server.close()
-	if n.peers, err = exchange(ctx, j.session, mine); err != nil {
+	allgather := func(mine peerInfo) ([]peerInfo, error) { return exchange(ctx, j.session, mine) }
+	if n.peers, err = builtInProtocol(parameters).exchange(&mine, allgather); err != nil {
 		return err
 	}
 	if err := checkAgreement(n.peers); err != nil {
@@ -82,7 +83,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 		if mine.Local, mine.Addrs, err = n.listenExternal(j.platform); err != nil {
 			return err
 		}
-		if n.peers, err = exchange(ctx, j.session, mine); err != nil {
+		if n.peers, err = allgather(mine); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ type peerInfo struct {
 	LinkOptions          string `json:",omitempty"`
 }
 
-func (j *Job) newPeerInfo(parameters string) peerInfo {
+func (j *Job) newPeerInfo() peerInfo {
 	var cores big.Int
 	for _, core := range backoff.Cores() {
 		cores.SetBit(&cores, core, 1)
@@ -50,9 +50,6 @@ func (j *Job) newPeerInfo(parameters string) peerInfo {
 	}
 	for _, provider := range cfg.providers() {
 		p.LinkOptions += provider.Traits().SharedOptions
-	}
-	if j.Topology.Size > 1 {
-		p.Protocol = protocolID(parameters)
 	}
 	if j.Topology.Rank == 0 {
 		p.Salt = rand.Text()

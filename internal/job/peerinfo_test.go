@@ -13,7 +13,9 @@ import (
 func samplePeerInfo() peerInfo {
 	j := &Job{platform: OS()}
 	j.Topology.Size = 2
-	return j.newPeerInfo("")
+	p := j.newPeerInfo()
+	p.Protocol = builtInProtocol("").checksum()
+	return p
 }
 
 func TestTheFullestPeerInfoFitsARecord(t *testing.T) {

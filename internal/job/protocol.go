@@ -5,8 +5,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
-	"sync"
+	"slices"
 
 	"github.com/gompirun/gompi/internal"
 	"github.com/gompirun/gompi/internal/sys/opaque"
@@ -16,26 +17,59 @@ import (
 // So they compare a digest of the code that holds all of those. It needs no version number, and it
 // covers a number in an expression as well as a named constant.
 
-// protocolID returns the identity of this build's protocol, with the caller's parameters.
-func protocolID(parameters string) string {
-	sum := sha256.Sum256(append(bytes.Clone(codeDigest()), parameters...))
-	return fmt.Sprintf("%x", sum[:8])
+// A protocol is all that shapes what ranks exchange: embedded code, and the values beyond it.
+type protocol struct {
+	sources    []fs.FS
+	parameters string
 }
 
-var codeDigest = sync.OnceValue(func() []byte {
-	sources := []fs.FS{internal.ProtocolSource}
+// builtInProtocol returns this build's protocol, with the caller's parameters.
+func builtInProtocol(parameters string) protocol {
+	p := protocol{[]fs.FS{internal.ProtocolSource}, parameters}
 	for _, t := range builtIn {
-		sources = append(sources, (*opaque.Unwrap(t)).Traits().Source)
+		p.sources = append(p.sources, (*opaque.Unwrap(t)).Traits().Source)
 	}
-	return digest(sources...)
-})
+	return p
+}
 
-// digest returns a hash of the files of some embedded sources. Line comments, blank lines, indentation and
-// the kind of line ending make no difference to it. Every rank runs it during Init, so it reuses one buffer.
-func digest(sources ...fs.FS) []byte {
+// exchange gives this rank's record, with its Protocol set, to allgather, and returns the records of
+// all ranks. They have the same Protocol only if the ranks can work together.
+//
+// The digest takes a rank more than a millisecond, so the ranks first compare checksums. If those differ,
+// all ranks see it, and exchange their records again with the digest. A rank of the first release has
+// no Protocol, and would take no part in that.
+func (p protocol) exchange(mine *peerInfo, allgather func(peerInfo) ([]peerInfo, error)) ([]peerInfo, error) {
+	mine.Protocol = p.checksum()
+	peers, err := allgather(*mine)
+	differs := slices.ContainsFunc(peers, func(peer peerInfo) bool { return peer.Protocol != mine.Protocol })
+	hasFirstRelease := slices.ContainsFunc(peers, func(peer peerInfo) bool { return peer.Protocol == "" })
+	if err != nil || !differs || hasFirstRelease {
+		return peers, err
+	}
+	mine.Protocol = p.digest()
+	return allgather(*mine)
+}
+
+// checksum identifies the parameters and the exact bytes of the code.
+func (p protocol) checksum() string {
+	var code uint32
+	p.eachFile(func(text []byte) { code = crc32.Update(code, crc32.IEEETable, text) })
+	return fmt.Sprintf("%08x%08x", code, crc32.ChecksumIEEE([]byte(p.parameters)))
+}
+
+// digest identifies the parameters and the code. Line comments, blank lines, indentation and the kind
+// of line ending make no difference to it.
+func (p protocol) digest() string {
 	hash := sha256.New()
+	p.eachFile(func(text []byte) { hash.Write(stripComments(text)) })
+	hash.Write([]byte(p.parameters))
+	return fmt.Sprintf("%x", hash.Sum(nil)[:8])
+}
+
+// eachFile calls use with the text of each file, in a buffer that use may overwrite and must not keep.
+func (p protocol) eachFile(use func(text []byte)) {
 	text := bytes.NewBuffer(make([]byte, 0, 16<<10))
-	for _, source := range sources {
+	for _, source := range p.sources {
 		err := fs.WalkDir(source, ".", func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err
@@ -47,14 +81,13 @@ func digest(sources ...fs.FS) []byte {
 			defer file.Close()
 			text.Reset()
 			_, err = text.ReadFrom(file)
-			hash.Write(stripComments(text.Bytes()))
+			use(text.Bytes())
 			return err
 		})
 		if err != nil {
 			panic(err) // embedded files can always be read
 		}
 	}
-	return hash.Sum(nil)
 }
 
 // stripComments returns the lines of code in text, which it overwrites.
