@@ -36,7 +36,7 @@ func buildLauncher(t *testing.T) string {
 	launcher.Lock()
 	defer launcher.Unlock()
 	if launcher.dir == "" {
-		dir, err := os.MkdirTemp("", "example")
+		dir, err := os.MkdirTemp("", "example") //nolint:usetesting // later tests use the folder too, and Main removes it
 		if err != nil {
 			t.Fatal(err)
 		}
