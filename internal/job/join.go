@@ -62,7 +62,9 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	defer j.logIfLate()()
 	n, mine := j.network, j.newPeerInfo()
+	var shared protocol // empty for a rank that has no peer to compare it with
 	if j.Topology.Size > 1 {
+		shared = builtInProtocol(parameters)
 		if mine.Local, err = n.listenLoopback(); err != nil {
 			return err
 		}
@@ -70,7 +72,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	server := j.listenForNeighbours(&mine)
 	defer server.close()
 	allgather := func(mine peerInfo) ([]peerInfo, error) { return exchange(ctx, j.session, mine) }
-	if n.peers, err = builtInProtocol(parameters).exchange(&mine, allgather); err != nil {
+	if n.peers, err = shared.exchange(&mine, allgather); err != nil {
 		return err
 	}
 	if err := checkAgreement(n.peers); err != nil {

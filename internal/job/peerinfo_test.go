@@ -12,7 +12,6 @@ import (
 
 func samplePeerInfo() peerInfo {
 	j := &Job{platform: OS()}
-	j.Topology.Size = 2
 	p := j.newPeerInfo()
 	p.Protocol = builtInProtocol("").checksum()
 	return p

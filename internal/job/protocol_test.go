@@ -106,6 +106,10 @@ func TestRanksOfOneBuildCompareOnlyChecksums(t *testing.T) {
 	if exchanges, agreed := agree(t, [2]protocol{p, p}); exchanges != 1 || !agreed {
 		t.Errorf("after %d exchanges they agree: %t", exchanges, agreed)
 	}
+	peers, err := p.exchange(new(peerInfo), func(mine peerInfo) ([]peerInfo, error) { return []peerInfo{mine, mine}, nil })
+	if err != nil || peers[0].Protocol != p.checksum() {
+		t.Errorf("they exchanged %v, with the error %v: want the checksum %s", peers, err, p.checksum())
+	}
 }
 
 func TestTheProtocolDependsOnAllThatCode(t *testing.T) {
