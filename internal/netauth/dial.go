@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // Target says how to reach a listener.
@@ -35,9 +37,13 @@ func (e *UnreachableError) Error() string {
 	return strings.Join(texts, "; ")
 }
 
-// Unwrap returns the causes. If any address timed out, it returns only ErrTimeout: that address may
-// have been the right one, so a refusal from another does not show that the listener is gone.
+// Unwrap returns the causes. If a limit of this process kept it from trying an address, it returns only
+// that error, and otherwise only ErrTimeout if an address timed out. That address may have been the
+// right one, so a refusal from another does not show that the listener is gone.
 func (e *UnreachableError) Unwrap() []error {
+	if i := slices.IndexFunc(e.errs, limits.Reached); i >= 0 {
+		return []error{e.errs[i]}
+	}
 	if errors.Is(errors.Join(e.errs...), ErrTimeout) {
 		return []error{ErrTimeout}
 	}
@@ -122,7 +128,7 @@ func failedAt(addr fmt.Stringer, err error) error {
 	} else if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}
-	return fmt.Errorf("%v: %w", addr, err)
+	return fmt.Errorf("%v: %w", addr, limits.Explain(err))
 }
 
 // SplitAddress takes host:port apart, and reports whether it is well formed.

@@ -5,23 +5,36 @@ import (
 	"unsafe"
 )
 
-// rankHeader is what one local rank shows to all its neighbours.
+// hostHeader is what the local ranks have in common.
 //
-// Invariant: Segment.headers maps one rankHeader for each local rank.
-type rankHeader struct {
-	closed atomic.Uint32
-	_      [line - 4]byte
-	loans  Loans
+// Invariant: Segment.headers maps one hostHeader, and then one rankHeader for each local rank.
+type hostHeader struct {
+	releases atomic.Uint64 // grows after any rank's buffer has been freed or reclaimed
+	_        [line - 8]byte
 }
 
-const rankHeaderSize = int(unsafe.Sizeof(rankHeader{}))
+// rankHeader is what one local rank shows to all its neighbours.
+type rankHeader struct {
+	closed  atomic.Uint32
+	reclaim atomic.Uint32 // 0, reclaimBegun or reclaimDone
+	_       [line - 8]byte
+	freed   freeLog
+	loans   Loans
+}
+
+const (
+	hostHeaderSize = int(unsafe.Sizeof(hostHeader{}))
+	rankHeaderSize = int(unsafe.Sizeof(rankHeader{}))
+)
 
 func headersExtent(locals int) Extent {
-	return Extent{headersAt, wholePages(int64(locals * rankHeaderSize))}
+	return Extent{headersAt, wholePages(int64(hostHeaderSize + locals*rankHeaderSize))}
 }
 
+func (s *Segment) host() *hostHeader { return (*hostHeader)(unsafe.Pointer(&s.headers[0])) }
+
 func (s *Segment) header(local int) *rankHeader {
-	return (*rankHeader)(unsafe.Pointer(&s.headers[local*rankHeaderSize]))
+	return (*rankHeader)(unsafe.Pointer(&s.headers[hostHeaderSize+local*rankHeaderSize]))
 }
 
 // Loans returns the loans that a local rank makes.

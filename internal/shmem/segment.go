@@ -38,6 +38,12 @@ const LinkRangeSize = (boardsAt - linksAt) / 8
 // Extent is a range of a Segment, in whole pages.
 type Extent struct{ Offset, Size int64 }
 
+// allocRange returns the range that a local rank's Alloc takes from.
+func allocRange(local int) Extent { return Extent{int64(local+1) * rangeSize, rangeSize} }
+
+// Owner returns the local rank whose Alloc has returned e.
+func (e Extent) Owner() int { return int(e.Offset/rangeSize) - 1 }
+
 // Segment is one rank's handle on its host's shared memory.
 type Segment struct {
 	id            uint64
@@ -94,7 +100,7 @@ func (s *Segment) Alloc(size int) ([]byte, Extent, error) {
 	if err := checkHostMemory(int64(size)); err != nil {
 		return nil, Extent{}, err
 	}
-	start := int64(s.local+1) * rangeSize
+	start := allocRange(s.local).Offset
 	e, at := Extent{start, wholePages(int64(size))}, 0
 	for ; at < len(s.taken) && s.taken[at].Offset < e.Offset+e.Size; at++ {
 		e.Offset = s.taken[at].Offset + s.taken[at].Size
@@ -178,6 +184,9 @@ func (s *Segment) mmap(e Extent) ([]byte, error) {
 	}
 	return b, nil
 }
+
+// punch gives back the pages of e, which then reads as zeros.
+func (s *Segment) punch(e Extent) error { return release(s.file, e) }
 
 func wholePages(size int64) int64 {
 	page := int64(os.Getpagesize())

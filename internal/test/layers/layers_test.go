@@ -24,6 +24,7 @@ import (
 const importRules = `
 	# Small packages that know nothing of ranks or collectives.
 	NONE
+	< internal/sys/limits
 	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/numa, internal/sys/opaque
 	< internal/sys/guard
 	< SYS;
