@@ -47,6 +47,15 @@ func Explain(err error) error {
 	return err
 }
 
+// CheckFileSize returns the error that writing up to an offset of a file would fail with. Unlike the
+// write, it raises no SIGXFSZ.
+func CheckFileSize(size int64) error {
+	if most, ok := softLimit(syscall.RLIMIT_FSIZE); ok && size > most {
+		return Explain(syscall.EFBIG)
+	}
+	return nil
+}
+
 func explained(err error) bool { return errors.As(err, new(*limitError)) }
 
 // describe returns the limit that has caused err, or nothing if it finds none.

@@ -98,6 +98,7 @@ const importRules = `
 	internal/p2p/link/linktest, internal/p2p, internal/job/topology < internal/p2p/p2ptest;
 	internal/coll/call, internal/shmem, accel/emu < internal/coll/colltest;
 	internal/sys/numa < internal/sys/numa/numatest;
+	NONE < internal/sys/limits/limitstest;
 	internal/fold < internal/fold/foldtest;
 	kernels/expr < internal/test/exprtest;
 	internal/offload/driver, internal/fold/foldtest, internal/test/exprtest < internal/offload/driver/drivertest;
