@@ -97,7 +97,7 @@ func (n *network) serve(serveControl func(peer int, c net.Conn)) {
 	}
 	if l := n.listener; l != nil {
 		n.serving.Go(func() {
-			netauth.Serve(l, n.secret, int32(n.rank), func(c net.Conn, hello netauth.Hello) {
+			netauth.Serve(netauth.LogLimit(l, n.logger), n.secret, int32(n.rank), func(c net.Conn, hello netauth.Hello) {
 				if !n.serving.Go(func() { handle(c, hello) }) {
 					c.Close()
 				}

@@ -38,8 +38,8 @@ func (e *UnreachableError) Error() string {
 }
 
 // Unwrap returns the causes. If a limit of this process kept it from trying an address, it returns only
-// that error, and otherwise only ErrTimeout if an address timed out. That address may have been the
-// right one, so a refusal from another does not show that the listener is gone.
+// that error, and likewise if an address timed out or kept dropping the handshake. That address may have
+// been the right one, so a refusal from another does not show that the listener is gone.
 func (e *UnreachableError) Unwrap() []error {
 	if i := slices.IndexFunc(e.errs, limits.Reached); i >= 0 {
 		return []error{e.errs[i]}
@@ -47,11 +47,15 @@ func (e *UnreachableError) Unwrap() []error {
 	if errors.Is(errors.Join(e.errs...), ErrTimeout) {
 		return []error{ErrTimeout}
 	}
+	if i := slices.IndexFunc(e.errs, dropped); i >= 0 {
+		return []error{e.errs[i]}
+	}
 	return e.errs
 }
 
 // Dial tries all addresses of a target at once, and keeps the first on which the other end
-// proves the secret and its rank. If none does, the error is an *UnreachableError.
+// proves the secret and its rank. If none does, the error is an *UnreachableError. An address that drops
+// the handshake is tried again, as by Redial.
 func Dial(ctx context.Context, target Target, secret Secret, hello Hello) (net.Conn, error) {
 	if target.TLS {
 		hello.Purpose |= purposeTLS
@@ -110,13 +114,17 @@ func dialAll(ctx context.Context, addrs []netip.AddrPort, secret Secret, hello H
 	return winner, errs
 }
 
-func dialOne(ctx context.Context, addr netip.AddrPort, secret Secret, hello Hello) (net.Conn, error) {
-	c, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
+func dialOne(ctx context.Context, addr netip.AddrPort, secret Secret, hello Hello) (c net.Conn, err error) {
+	err = Redial(ctx, func() (err error) {
+		if c, err = new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr); err != nil {
+			return err
+		}
+		if err = Handshake(ctx, c, secret, hello); err != nil {
+			c.Close()
+		}
+		return err
+	})
 	if err != nil {
-		return nil, failedAt(addr, err)
-	}
-	if err := Handshake(ctx, c, secret, hello); err != nil {
-		c.Close()
 		return nil, failedAt(addr, err)
 	}
 	return c, nil

@@ -68,7 +68,7 @@ func Handshake(ctx context.Context, c net.Conn, s Secret, h Hello) error {
 func Accept(ctx context.Context, c net.Conn, s Secret, self int32) (Hello, error) {
 	var h Hello
 	err := handshake(ctx, c, s, func() (err error) {
-		h, err = accept(c, s, self, func() {})
+		h, err = accept(c, s, self, func() {}, func() bool { return true })
 		return err
 	})
 	if err != nil {
@@ -123,8 +123,9 @@ func dial(c io.ReadWriter, s Secret, h Hello) error {
 }
 
 // accept exchanges the acceptor's messages. It calls greeted once the dialler has sent a
-// well-formed first message.
-func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error) {
+// well-formed first message, and admit once it has proved the secret. The dialler succeeds only if
+// admit reports true.
+func accept(c io.ReadWriter, s Secret, self int32, greeted func(), admit func() bool) (Hello, error) {
 	challenge := appendNonce(binary.BigEndian.AppendUint32(prefix(), uint32(self)))
 	greeting, err := readFirstMessage(c, greetingSize)
 	if errors.Is(err, ErrVersion) {
@@ -150,6 +151,9 @@ func accept(c io.ReadWriter, s Secret, self int32, greeted func()) (Hello, error
 			_, _ = c.Write(make([]byte, sha256.Size))
 		}
 		return Hello{}, err
+	}
+	if !admit() {
+		return Hello{}, net.ErrClosed
 	}
 	_, err = c.Write(prove(s, roleAcceptor, greeting, challenge))
 	return h, err

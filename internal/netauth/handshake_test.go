@@ -140,7 +140,7 @@ func TestReplayFails(t *testing.T) {
 	if _, err := Accept(t.Context(), a, s, 0); errors.Join(err, <-dialled) != nil {
 		t.Fatal("the recorded handshake failed: ", err)
 	}
-	if _, err := accept(readWriter{&sent, io.Discard}, s, 0, func() {}); !errors.Is(err, ErrWrongSecret) {
+	if _, err := accept(readWriter{&sent, io.Discard}, s, 0, func() {}, func() bool { return true }); !errors.Is(err, ErrWrongSecret) {
 		t.Errorf("a replayed dialler: %v", err)
 	}
 	if err := dial(readWriter{&answered, io.Discard}, s, Hello{}); !errors.Is(err, ErrWrongSecret) {
@@ -168,7 +168,7 @@ func FuzzHandshake(f *testing.F) {
 	f.Add([]byte(magic + "\xff\xff"))
 	s := NewSecret()
 	f.Fuzz(func(t *testing.T, input []byte) {
-		if _, err := accept(readWriter{bytes.NewReader(input), io.Discard}, s, 0, func() {}); err == nil {
+		if _, err := accept(readWriter{bytes.NewReader(input), io.Discard}, s, 0, func() {}, func() bool { return true }); err == nil {
 			t.Error("accepted a dialler without the secret")
 		}
 		if dial(readWriter{bytes.NewReader(input), io.Discard}, s, Hello{}) == nil {

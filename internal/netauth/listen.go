@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // Ports is a range of ports, both ends included. The zero value lets the system choose.
@@ -77,14 +79,14 @@ func (b Binding) ListenLoopback() (*Listener, error) {
 			break
 		}
 	}
-	return nil, fmt.Errorf("listening on loopback: %w", first)
+	return nil, fmt.Errorf("listening on loopback: %w", limits.Explain(first))
 }
 
 // ListenExternal listens on the addresses that other hosts can reach, and on loopback for this host.
 func (b Binding) ListenExternal() (*Listener, error) {
 	all, ips, err := b.Interfaces.lookUp()
 	if err != nil {
-		return nil, err
+		return nil, limits.Explain(err)
 	}
 	bound := slices.Clone(ips)
 	if i := slices.IndexFunc(all, func(a hostAddr) bool { return a.ip.IsLoopback() }); i >= 0 && !slices.ContainsFunc(ips, netip.Addr.IsLoopback) {
@@ -96,7 +98,7 @@ func (b Binding) ListenExternal() (*Listener, error) {
 	}
 	l, port, err := b.Ports.listen(bound)
 	if err != nil {
-		return nil, fmt.Errorf("listening for other hosts: %w", err)
+		return nil, fmt.Errorf("listening for other hosts: %w", limits.Explain(err))
 	}
 	return &Listener{l, netip.AddrPortFrom(local, port), withPort(ips, port)}, nil
 }

@@ -21,7 +21,8 @@ const (
 //
 // Handshakes run concurrently, for ten seconds at most, and use at most a quarter of the process's
 // descriptors. At that limit, a new connection replaces the oldest one that has sent no greeting,
-// so that idle unauthenticated clients cannot delay a rank.
+// so that idle unauthenticated clients cannot delay a rank. A rank whose connection is replaced dials
+// again: see Redial.
 //
 // ServeHandshakes returns after all handshakes have ended. It does not wait for handle,
 // whose goroutine may not even have started by then.
@@ -56,8 +57,11 @@ func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn,
 		p := pending.add(c, limit)
 		handshakes.Go(func() {
 			_ = c.SetDeadline(time.Now().Add(timeout))
-			h, err := accept(c, s, self, func() { pending.markGreeted(p) })
-			if !pending.remove(p) || err != nil || s == (Secret{}) {
+			// The connection leaves the set before the dialler learns of its success, so it is never
+			// dropped after that.
+			h, err := accept(c, s, self, func() { pending.markGreeted(p) }, func() bool { return s != (Secret{}) && pending.remove(p) })
+			if err != nil {
+				pending.remove(p)
 				c.Close()
 				return
 			}

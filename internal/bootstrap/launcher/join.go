@@ -12,6 +12,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 const (
@@ -34,7 +35,7 @@ func (s *Session) startHub(ctx context.Context, b netauth.Binding, secret netaut
 	if err != nil {
 		return bootstrap.Contact{}, fmt.Errorf("rank 0 opening the port for start-up: %w", err)
 	}
-	s.hub = bootstrap.NewRank0Hub(l, bootstrap.Identity{Size: s.place.Size, Secret: secret})
+	s.hub = bootstrap.NewRank0Hub(netauth.LogLimit(l, s.opts.Logger), bootstrap.Identity{Size: s.place.Size, Secret: secret})
 	err = s.joinHub(ctx, bootstrap.Contact{Secret: secret, Addrs: []netip.AddrPort{l.Local}})
 	return bootstrap.Contact{Secret: secret, Addrs: addrs}, err
 }
@@ -79,10 +80,10 @@ type attempt struct {
 func retryAfter(err error) attempt { return attempt{err: err, retry: true} }
 
 // retryIfUnreachable classifies the result of joining. A hub that could not be reached is worth
-// another try, unless the error wraps one of the final errors.
+// another try, unless a limit of this process is the cause, or the error wraps one of the final errors.
 func retryIfUnreachable(err error, final ...error) attempt {
 	unreachable, ok := errors.AsType[*netauth.UnreachableError](err)
-	if ok && !slices.ContainsFunc(final, func(f error) bool { return errors.Is(err, f) }) {
+	if ok && !limits.Reached(err) && !slices.ContainsFunc(final, func(f error) bool { return errors.Is(err, f) }) {
 		return retryAfter(unreachable)
 	}
 	return attempt{err: err}
