@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/sys/limits"
 	"github.com/gompirun/gompi/internal/sys/numa"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
@@ -33,7 +34,7 @@ func (p *Pool) newRegion(size, node int) (*region, error) {
 	small := os.Getpagesize()
 	mapping, err := unix.Mmap(-1, 0, size+p.page-small, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", os.NewSyscallError("mmap", err), accel.ErrOutOfMemory)
+		return nil, fmt.Errorf("%w: %w", limits.Explain(os.NewSyscallError("mmap", err)), accel.ErrOutOfMemory)
 	}
 	skip := -uintptr(unsafe.Pointer(&mapping[0])) % uintptr(p.page)
 	r := &region{mapping: mapping, bytes: mapping[skip:][:size], node: node}
@@ -49,8 +50,8 @@ func (p *Pool) newRegion(size, node int) (*region, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: %w", ErrRefused, err), r.unmap())
 	}
-	for i := 0; i < size; i += small {
-		r.bytes[i] = 0
+	if err := limits.FindCgroups(root).Memory().Touch(r.bytes); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: %w", err, accel.ErrOutOfMemory), r.unmap())
 	}
 	return r, nil
 }

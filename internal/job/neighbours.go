@@ -12,7 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 const (
@@ -67,7 +69,8 @@ func (j *Job) findNeighbours(ctx context.Context, s *segmentServer) error {
 	var failure string
 	if len(t.Local) > 1 && peers[t.Rank].Segment != "" {
 		if err := j.openSegment(ctx, s); err != nil {
-			failure = err.Error()[:min(len(err.Error()), maxFailure)]
+			failure = limits.Explain(err).Error()
+			failure = failure[:min(len(failure), maxFailure)]
 		}
 	}
 	failures, err := exchange(ctx, j.session, failure)
@@ -135,6 +138,7 @@ func (j *Job) createSegment(s *segmentServer) (_ *os.File, err error) {
 	if err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	s.serving.Go(func() { shmem.Serve(s.listener, j.network.secret, int32(j.Topology.Rank), s.file) })
+	l := netauth.LogLimit(s.listener, j.Logger)
+	s.serving.Go(func() { shmem.Serve(l, j.network.secret, int32(j.Topology.Rank), s.file) })
 	return os.NewFile(uintptr(fd), s.file.Name()), nil
 }

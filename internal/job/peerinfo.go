@@ -18,6 +18,7 @@ import (
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // peerInfo is what a rank tells all others at start-up. As JSON it has at most 4 KiB. The names and
@@ -28,6 +29,7 @@ type peerInfo struct {
 	Addrs   []netip.AddrPort `json:",omitempty"` // for those from other machines, if the job has any
 	Segment string           // where it hands out shared memory, if it can
 	Cores   []byte           // a bit for each core that it may run on
+	Quotas  []limits.Quota   `json:",omitempty"` // the CPU quotas of its cgroups
 	Salt    string           `json:",omitempty"` // rank 0's contribution to the secret
 
 	// All ranks must agree on these.
@@ -38,14 +40,17 @@ type peerInfo struct {
 	LinkOptions          string `json:",omitempty"`
 }
 
+// maxQuotas bounds the quotas in a peerInfo.
+const maxQuotas = 8
+
 func (j *Job) newPeerInfo() peerInfo {
 	var cores big.Int
 	for _, core := range backoff.Cores() {
 		cores.SetBit(&cores, core, 1)
 	}
-	cfg := j.Config
+	cfg, quotas := j.Config, limits.OwnCgroups().Quotas()
 	p := peerInfo{
-		Location: j.platform.Location(), Cores: cores.Bytes(),
+		Location: j.platform.Location(), Cores: cores.Bytes(), Quotas: quotas[:min(len(quotas), maxQuotas)],
 		Transport: cfg.Transport, Algorithm: cfg.Algorithm, Heartbeat: cfg.Heartbeat, TLS: cfg.TLS,
 	}
 	for _, provider := range cfg.providers() {
@@ -102,7 +107,7 @@ func startError(err error) error {
 	if left, ok := errors.AsType[*bootstrap.LeftError](err); ok {
 		return fault.Lost(left.Rank, "left before start-up was complete")
 	}
-	return err
+	return limits.Explain(err)
 }
 
 type setting struct{ name, value string }
@@ -134,14 +139,22 @@ func checkAgreement(peers []peerInfo) error {
 	return nil
 }
 
-// crowded reports whether a machine has more ranks than they have cores between them.
+// crowded reports whether a machine has more ranks than they have cores between them, or some of them
+// share a CPU quota of fewer cores than they are.
 func crowded(peers []peerInfo, machine string) bool {
 	var cores, some big.Int
-	ranks := 0
+	ranks, sharing := 0, map[string]int{}
 	for _, p := range peers {
-		if p.Machine == machine {
-			cores.Or(&cores, some.SetBytes(p.Cores))
-			ranks++
+		if p.Machine != machine {
+			continue
+		}
+		cores.Or(&cores, some.SetBytes(p.Cores))
+		ranks++
+		for _, quota := range p.Quotas {
+			sharing[quota.Cgroup]++
+			if sharing[quota.Cgroup] > quota.Cores {
+				return true
+			}
 		}
 	}
 	for core := range cores.BitLen() {

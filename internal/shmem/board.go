@@ -36,7 +36,6 @@ const (
 type boardState struct {
 	sleepers     atomic.Int32
 	firstToBreak atomic.Int32 // 1 + the member that broke the board first
-	closed       atomic.Int32
 }
 
 type memberState struct {
@@ -81,7 +80,8 @@ func memberExtent(member, slotSize int) Extent {
 
 func boardSize(members, slotSize int) int64 { return memberExtent(members, slotSize).Offset }
 
-// NewBoard reserves a board, and returns where it is. The last member to close it frees it.
+// NewBoard reserves a board, and returns where it is. It is freed once each member has closed it or
+// has been reclaimed.
 func (s *Segment) NewBoard(members, slotSize int) (at int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -90,15 +90,25 @@ func (s *Segment) NewBoard(members, slotSize int) (at int64, err error) {
 		return 0, errors.New("this rank's range of boards is full")
 	}
 	s.boards += e.Size
-	return e.Offset, reserve(s.file, e)
+	if err := s.reserve(e); err != nil {
+		return 0, err
+	}
+	if err := s.createRecord(e, members); err != nil {
+		return 0, errors.Join(err, s.giveBack(e))
+	}
+	return e.Offset, nil
 }
 
-// Board maps the board that NewBoard reserved, or the one at WorldBoardAt.
+// Board maps the board that NewBoard reserved, or the one at WorldBoardAt. If it fails, the member has left
+// the board.
 func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 	extent := Extent{at, boardSize(members, slotSize)}
-	mem, err := s.mmap(extent)
-	if err != nil {
+	if err := s.joinBoard(at, me); err != nil {
 		return nil, err
+	}
+	mem, err := s.cache.mmap(extent)
+	if err != nil {
+		return nil, errors.Join(err, s.leaveBoard(at, me))
 	}
 	b := &Board{segment: s, extent: extent, mem: mem, state: (*boardState)(unsafe.Pointer(&mem[0])), me: me, slotSize: slotSize}
 	for m := range members {
@@ -201,9 +211,5 @@ func (b *Board) Left(member int) bool { return b.members[member].left.Load() != 
 // Close leaves the board. It must be called before the Segment is closed.
 func (b *Board) Close() error {
 	b.members[b.me].left.Store(1)
-	last := int(b.state.closed.Add(1)) == len(b.members)
-	if err := unix.Munmap(b.mem); err != nil || !last || b.extent.Offset == WorldBoardAt {
-		return err
-	}
-	return release(b.segment.file, b.extent)
+	return errors.Join(unix.Munmap(b.mem), b.segment.leaveBoard(b.extent.Offset, b.me))
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // Locality is equal for processes that can probably pass each other a segment.
@@ -21,35 +23,33 @@ func Locality() string {
 
 // Create makes the file of a segment, and reserves what its local ranks have in common.
 func Create(locals int) (*os.File, error) {
+	if err := checkFileSize(); err != nil {
+		return nil, err
+	}
 	fd, err := unix.MemfdCreate("gompi", unix.MFD_CLOEXEC)
 	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
+		return nil, limits.Explain(os.NewSyscallError("memfd_create", err))
 	}
 	file := os.NewFile(uintptr(fd), "shared memory")
-	if err := cmp.Or(fill(file, Extent{0, boardSize(0, 0)}), fill(file, headersExtent(locals))); err != nil {
+	memory := limits.OwnCgroups().Memory()
+	if err := cmp.Or(fill(file, Extent{0, boardSize(0, 0)}, memory), fill(file, headersExtent(locals), memory)); err != nil {
 		file.Close()
 		return nil, err
 	}
 	return file, nil
 }
 
-// fill backs e with pages where it has none, and grows the file to hold it. It goes in
-// steps, since a signal makes the kernel give back all that the interrupted call had reserved.
-func fill(file *os.File, e Extent) error {
-	const step = 1 << 20
-	for done := int64(0); done < e.Size; {
-		n := min(step, e.Size-done)
-		switch err := unix.Fallocate(int(file.Fd()), 0, e.Offset+done, n); {
-		case err == nil:
-			done += n
-		case !errors.Is(err, unix.EINTR):
-			return fmt.Errorf("reserving %d bytes of shared memory: %w", e.Size, err)
+// allocate backs e with pages where it has none, and grows the file to hold it.
+func allocate(file *os.File, e Extent) error {
+	for {
+		if err := unix.Fallocate(int(file.Fd()), 0, e.Offset, e.Size); !errors.Is(err, unix.EINTR) {
+			return err
 		}
 	}
-	return nil
 }
 
-func release(file *os.File, e Extent) error {
+// punchHole gives back the pages of e, which then reads as zeros.
+func punchHole(file *os.File, e Extent) error {
 	return os.NewSyscallError("fallocate", unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, e.Offset, e.Size))
 }
 

@@ -9,7 +9,7 @@ import (
 //
 // Invariant: Segment.headers maps one hostHeader, and then one rankHeader for each local rank.
 type hostHeader struct {
-	releases atomic.Uint64 // grows after any rank's buffer has been freed or reclaimed
+	releases atomic.Uint64 // grows after any rank has freed a buffer, or is gone
 	_        [line - 8]byte
 }
 

@@ -1,46 +1,35 @@
 package shmem
 
-import "golang.org/x/sys/unix"
-
-// maxMappings bounds the mappings of neighbours' buffers that are kept for reuse.
-const maxMappings = 1024
-
-// Mappings maps neighbours' buffers on demand. A mapping shows whatever is at its place
-// in the file, so it is never stale, and it keeps no freed page alive.
-// One goroutine at a time may use it.
+// Mappings maps neighbours' buffers on demand. A mapping shows whatever is at its place in the file, so
+// it is never out of date, and it keeps no freed page alive. All the Mappings of a Segment share one
+// cache, so mapping a buffer again is cheap. One goroutine at a time may use a Mappings.
 type Mappings struct {
-	segment *Segment
-	mapped  map[Extent][]byte
+	cache *mapCache
+	held  []*mapping
 }
 
 // NewMappings returns an empty set of mappings on s.
-func (s *Segment) NewMappings() *Mappings {
-	return &Mappings{segment: s, mapped: map[Extent][]byte{}}
-}
+func (s *Segment) NewMappings() *Mappings { return &Mappings{cache: &s.cache} }
 
-// Map returns the bytes of e, which stay mapped until Trim or Close.
+// Map returns the bytes of an extent from Alloc, which stay mapped until Trim or Close.
 func (m *Mappings) Map(e Extent) ([]byte, error) {
-	if b, ok := m.mapped[e]; ok {
-		return b, nil
+	held, err := m.cache.acquire(e)
+	if err != nil {
+		return nil, err
 	}
-	b, err := m.segment.mmap(e)
-	if err == nil {
-		m.mapped[e] = b
-	}
-	return b, err
+	m.held = append(m.held, held)
+	return held.bytes, nil
 }
 
-// Trim unmaps everything if there are too many mappings.
+// Trim hands all that Map has returned back to the cache, which may unmap it. The caller should not put
+// that off, since until then a buffer stays mapped even if its owner has freed it.
 func (m *Mappings) Trim() {
-	if len(m.mapped) > maxMappings {
-		m.Close()
+	if len(m.held) > 0 {
+		m.cache.release(m.held)
+		clear(m.held)
+		m.held = m.held[:0]
 	}
 }
 
-// Close unmaps everything.
-func (m *Mappings) Close() {
-	for _, b := range m.mapped {
-		_ = unix.Munmap(b) // fails only for a slice that Mmap did not return
-	}
-	clear(m.mapped)
-}
+// Close is the last Trim.
+func (m *Mappings) Close() { m.Trim() }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // NewAddress returns a fresh abstract socket name, which leaves nothing on disk.
@@ -27,13 +28,21 @@ func Serve(l net.Listener, secret netauth.Secret, self int32, file *os.File) {
 	netauth.ServeHandshakes(l, secret, self, func(c net.Conn, _ netauth.Hello) {
 		defer c.Close()
 		if uc, ok := c.(*net.UnixConn); ok {
-			_, _, _ = uc.WriteMsgUnix([]byte{0}, rights, nil) // a rank that gets nothing says so itself
+			_, _, _ = uc.WriteMsgUnix([]byte{0}, rights, nil) // a rank that gets nothing asks again
 		}
 	})
 }
 
 // Fetch gets the file of a segment from the rank that serves it at addr.
-func Fetch(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (*os.File, error) {
+func Fetch(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (file *os.File, err error) {
+	err = netauth.Redial(ctx, func() (err error) {
+		file, err = fetchOnce(ctx, addr, secret, hello)
+		return err
+	})
+	return file, limits.Explain(err)
+}
+
+func fetchOnce(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (*os.File, error) {
 	c, err := dial(ctx, addr)
 	if err != nil {
 		return nil, err
@@ -44,9 +53,17 @@ func Fetch(ctx context.Context, addr string, secret netauth.Secret, hello netaut
 	}
 	defer context.AfterFunc(ctx, func() { c.Close() })()
 	control := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := c.ReadMsgUnix(make([]byte, 1), control)
+	_, n, flags, _, err := c.ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {
 		return nil, err
+	}
+	if flags&unix.MSG_CTRUNC != 0 {
+		// The kernel drops a descriptor for which the process has no room, and does not say why.
+		probe, err := os.Open(os.DevNull)
+		if limits.Reached(err) {
+			return nil, fmt.Errorf("receiving the descriptor of the segment: %w", errors.Unwrap(err))
+		}
+		probe.Close()
 	}
 	messages, err := unix.ParseSocketControlMessage(control[:n])
 	if err != nil || len(messages) != 1 {

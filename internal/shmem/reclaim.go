@@ -15,8 +15,8 @@ const (
 // boards that only it kept in use. It does nothing if the rank is alive or has closed its Segment. Any
 // ranks may call it, at once or again, and each call returns after the memory has been given back.
 func (s *Segment) Reclaim(local int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
 	if s.closed {
 		return os.ErrClosed
 	}
@@ -27,7 +27,11 @@ func (s *Segment) Reclaim(local int) error {
 	}
 	state.CompareAndSwap(0, reclaimBegun)
 	s.host().releases.Add(1)
-	err := s.punch(allocRange(local))
+	s.cache.sweep()
+	err := s.punchHole(s.file, allocRange(local))
+	if err == nil {
+		err = s.freeUnusedBoards()
+	}
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -38,3 +42,6 @@ func (s *Segment) Reclaim(local int) error {
 // Reclaimed reports whether any rank has begun to Reclaim the memory of a local rank. That memory then
 // reads as zeros, so what was read from it is valid only if Reclaimed is false afterwards.
 func (s *Segment) Reclaimed(local int) bool { return s.header(local).reclaim.Load() != 0 }
+
+// gone reports whether a local rank has closed its Segment, or is known to have died.
+func (s *Segment) gone(local int) bool { return s.Closed(local) || s.Reclaimed(local) }

@@ -11,7 +11,6 @@ package shmem
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -19,7 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gompirun/gompi/internal/sys/numa"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 const (
@@ -28,6 +27,7 @@ const (
 	headersAt = rangeSize / 2
 	linksAt   = 1 << 61
 	boardsAt  = 1 << 62
+	recordsAt = boardsAt + 1<<61
 	// boardsSize is the range of the boards that one rank makes. No part is used twice.
 	boardsSize = 1 << 45
 )
@@ -51,11 +51,17 @@ type Segment struct {
 	liveness      *os.File // holds the lock that says this rank is alive
 	headers       []byte
 	local, locals int
+	cache         mapCache
+	cgroups       limits.Cgroups
+	punchHole     func(*os.File, Extent) error
+
+	// reclaiming keeps Reclaim and Close apart, so that Reclaim need not wait for a long Alloc.
+	reclaiming sync.Mutex
 
 	mu     sync.Mutex
 	taken  []Extent // by offset, within this rank's range
 	boards int64    // how much of its range of boards is used
-	closed bool
+	closed bool     // written with both locks held
 }
 
 var lastID atomic.Uint64
@@ -63,18 +69,26 @@ var lastID atomic.Uint64
 // Open takes ownership of a segment's file, joins it as one of its local ranks, and reserves
 // that rank's part of the world's Board.
 func Open(file *os.File, local, locals, slotSize int) (*Segment, error) {
-	liveness, err := holdLivenessLock(file, local)
-	if err != nil {
+	if err := checkFileSize(); err != nil {
 		file.Close()
 		return nil, err
 	}
-	s := &Segment{id: lastID.Add(1), file: file, liveness: liveness, local: local, locals: locals}
+	liveness, err := holdLivenessLock(file, local)
+	if err != nil {
+		file.Close()
+		return nil, limits.Explain(err)
+	}
+	s := &Segment{
+		id: lastID.Add(1), file: file, liveness: liveness, local: local, locals: locals,
+		cgroups: limits.OwnCgroups(), punchHole: punchHole,
+	}
+	s.cache = mapCache{segment: s, mappings: map[Extent]*mapping{}}
 	region, err := s.reserveHere(memberExtent(local, slotSize))
 	if err == nil {
 		err = unix.Munmap(region)
 	}
 	if err == nil {
-		s.headers, err = s.mmap(headersExtent(locals))
+		s.headers, err = mmap(file, headersExtent(locals))
 	}
 	if err != nil {
 		return nil, errors.Join(err, liveness.Close(), file.Close())
@@ -121,7 +135,13 @@ func (s *Segment) Free(b []byte, e Extent) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.taken = slices.DeleteFunc(s.taken, func(t Extent) bool { return t == e })
-	err := errors.Join(unix.Munmap(b), release(s.file, e))
+	s.zero(b, e)
+	err := unix.Munmap(b)
+	if !s.closed {
+		s.header(s.local).freed.add(e.Offset)
+		s.host().releases.Add(1)
+		s.cache.sweep()
+	}
 	if s.closed && len(s.taken) == 0 {
 		err = errors.Join(err, s.file.Close())
 	}
@@ -132,14 +152,17 @@ func (s *Segment) Free(b []byte, e Extent) error {
 // multiple of the page size. Any local ranks may map the same part, and each unmaps it itself.
 func (s *Segment) MapLinks(offset, size int64) ([]byte, error) {
 	e := Extent{linksAt + offset, wholePages(size)}
-	if err := fill(s.file, e); err != nil {
+	// The other rank may have reserved these pages already, so they are not checked against a cgroup's limit.
+	if err := fill(s.file, e, limits.Memory{}); err != nil {
 		return nil, err
 	}
-	return s.mmap(e)
+	return s.cache.mmap(e)
 }
 
 // Close tells the neighbours that this rank has left. Memory from Alloc stays valid until it is freed.
 func (s *Segment) Close() error {
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -147,48 +170,11 @@ func (s *Segment) Close() error {
 	}
 	s.closed = true
 	s.header(s.local).closed.Store(1)
+	s.host().releases.Add(1)
+	s.cache.close()
 	err := errors.Join(s.liveness.Close(), unix.Munmap(s.headers))
 	if len(s.taken) == 0 {
 		err = errors.Join(err, s.file.Close())
 	}
 	return err
-}
-
-// reserve backs an extent that nobody else uses yet with pages. If that fails, it gives back
-// the pages that it had got.
-func reserve(file *os.File, e Extent) error {
-	err := fill(file, e)
-	if err != nil {
-		_ = release(file, e) // the first error is the one to report
-	}
-	return err
-}
-
-// reserveHere reserves and maps an extent of this rank's own, near its processor if it can.
-func (s *Segment) reserveHere(e Extent) ([]byte, error) {
-	b, err := s.mmap(e)
-	if err != nil {
-		return nil, err
-	}
-	numa.PreferHere(b)
-	if err := reserve(s.file, e); err != nil {
-		return nil, errors.Join(err, unix.Munmap(b))
-	}
-	return b, nil
-}
-
-func (s *Segment) mmap(e Extent) ([]byte, error) {
-	b, err := unix.Mmap(int(s.file.Fd()), e.Offset, int(e.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, fmt.Errorf("mapping %d bytes of shared memory: %w", e.Size, err)
-	}
-	return b, nil
-}
-
-// punch gives back the pages of e, which then reads as zeros.
-func (s *Segment) punch(e Extent) error { return release(s.file, e) }
-
-func wholePages(size int64) int64 {
-	page := int64(os.Getpagesize())
-	return (size + page - 1) / page * page
 }

@@ -15,8 +15,8 @@ func Locality() string { return "" }
 // Create fails: this system has no shared memory transport.
 func Create(int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
-func fill(*os.File, Extent) error                             { return errors.ErrUnsupported }
-func release(*os.File, Extent) error                          { return errors.ErrUnsupported }
+func allocate(*os.File, Extent) error                         { return errors.ErrUnsupported }
+func punchHole(*os.File, Extent) error                        { return errors.ErrUnsupported }
 func checkHostMemory(int64) error                             { return errors.ErrUnsupported }
 func holdLivenessLock(*os.File, int) (*os.File, error)        { return nil, errors.ErrUnsupported }
 func livenessLockHeld(*os.File, int) bool                     { return false }

@@ -171,5 +171,5 @@ func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Po
 	return r.staged(ctx, c, c.Dst.Pointer(), c.Src.Pointer(), c.Count)
 }
 
-// Close unmaps the buffers of neighbours.
+// Close releases the mappings of neighbours' buffers.
 func (r *Runner) Close() { r.mappings.Close() }

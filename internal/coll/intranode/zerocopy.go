@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -45,6 +46,7 @@ func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
 	if agreed, err := r.round(ctx, c); !agreed {
 		return ZeroCopy.interrupted(err)
 	}
+	defer r.mappings.Trim()
 	dsts, err := r.mapOperands(c)
 	if err != nil {
 		return ZeroCopy, err
@@ -62,6 +64,9 @@ func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
 		if !r.foldInPlace(c.Kernel, pass, dsts, skip) {
 			return ZeroCopy, r.cfg.Comm.Err()
 		}
+		if err := r.checkSources(); err != nil {
+			return ZeroCopy, err
+		}
 	}
 	return ZeroCopy, r.laterRound(ctx, c)
 }
@@ -74,6 +79,18 @@ func (r *Runner) foldInPlace(k *fold.Kernel, pass fold.Pass, dsts []unsafe.Point
 	defer r.board.EndAccess() // also if a user's operator panics
 	k.Fold(pass, dsts, r.srcs, count)
 	return true
+}
+
+// checkSources returns an error if a fold may have read zeros in place of a dead member's source. That
+// member may have published its last round before it died, so the round would not fail. This rank then
+// does not publish its own, which keeps every other rank from returning the result too.
+func (r *Runner) checkSources() error {
+	for member, s := range r.board.Slots() {
+		if member != r.rank && r.cfg.Segment.Reclaimed(locationsIn(s).src.extent.Owner()) {
+			return fault.Exited(member)
+		}
+	}
+	return nil
 }
 
 // evenly divides a vector into parts that start on cache lines if the vector does.
@@ -90,7 +107,6 @@ func advance(pointers []unsafe.Pointer, bytes int) {
 
 // mapOperands points r.srcs at all sources, and returns all destinations.
 func (r *Runner) mapOperands(c *call.Call) (dsts []unsafe.Pointer, err error) {
-	r.mappings.Trim()
 	dsts = r.dsts[:0]
 	for member, s := range r.board.Slots() {
 		dst, src := c.Dst.Pointer(), c.Src.Pointer()

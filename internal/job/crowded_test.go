@@ -1,0 +1,30 @@
+package job
+
+import (
+	"testing"
+
+	"github.com/gompirun/gompi/internal/sys/limits"
+)
+
+func TestACPUQuotaCountsAsCrowding(t *testing.T) {
+	quota := func(cgroup string, cores int) limits.Quota { return limits.Quota{Cgroup: cgroup, Cores: cores} }
+	rank := func(machine string, quotas ...limits.Quota) peerInfo {
+		return peerInfo{Location: Location{Machine: machine}, Cores: []byte{0xff}, Quotas: quotas}
+	}
+	for name, c := range map[string]struct {
+		peers []peerInfo
+		want  bool
+	}{
+		"no quota":           {[]peerInfo{rank("a"), rank("a")}, false},
+		"enough for both":    {[]peerInfo{rank("a", quota("job", 2)), rank("a", quota("job", 2))}, false},
+		"one core for both":  {[]peerInfo{rank("a", quota("job", 1)), rank("a", quota("job", 1))}, true},
+		"one core each":      {[]peerInfo{rank("a", quota("x", 1)), rank("a", quota("y", 1))}, false},
+		"a common parent":    {[]peerInfo{rank("a", quota("x", 1), quota("job", 1)), rank("a", quota("y", 1), quota("job", 1))}, true},
+		"less than one core": {[]peerInfo{rank("a"), rank("a", quota("y", 0))}, true},
+		"another machine":    {[]peerInfo{rank("a", quota("job", 1)), rank("b", quota("job", 0))}, false},
+	} {
+		if got := crowded(c.peers, "a"); got != c.want {
+			t.Errorf("%s: crowded is %t", name, got)
+		}
+	}
+}
