@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Cgroups are the cgroups of a process that it can see. A file that is missing or malformed sets no limit.
 type Cgroups struct {
 	root        fs.FS
 	memory, cpu hierarchy
+	latest      *atomic.Pointer[Memory]
 }
 
 // A hierarchy is the process's cgroup for one controller, and the ancestors of that.
@@ -46,7 +48,7 @@ func FindCgroups(root fs.FS) Cgroups {
 		})
 		return h
 	}
-	return Cgroups{root, find("memory"), find("cpu")}
+	return Cgroups{root, find("memory"), find("cpu"), new(atomic.Pointer[Memory])}
 }
 
 // membership returns the name of the process's cgroup for a controller, from lines such as

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 	maxMargin = 64 << 20
 	// noLimit is below the number by which version 1 says that there is no limit.
 	noLimit = 1 << 62
+	// maxAge is how long the limits are kept, since reading them takes longer than a small allocation.
+	maxAge = time.Second
 )
 
 // Memory is the memory limits of some cgroups. The kernel does not refuse memory beyond them, but kills a
@@ -25,6 +28,7 @@ type Memory struct {
 	root   fs.FS
 	files  memoryFiles
 	limits []memoryLimit
+	readAt time.Time
 }
 
 type memoryLimit struct {
@@ -44,9 +48,18 @@ var (
 	memoryV2 = memoryFiles{"memory.max", "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}}
 )
 
-// Memory reads the memory limits that hold now.
+// Memory returns the memory limits, as they were at most a second ago.
 func (c Cgroups) Memory() Memory {
-	m := Memory{root: c.root, files: memoryV2}
+	m := c.latest.Load()
+	if m == nil || time.Since(m.readAt) > maxAge {
+		m = c.readMemory()
+		c.latest.Store(m)
+	}
+	return *m
+}
+
+func (c Cgroups) readMemory() *Memory {
+	m := &Memory{root: c.root, files: memoryV2, readAt: time.Now()}
 	if c.memory.v1 {
 		m.files = memoryV1
 	}
