@@ -21,6 +21,7 @@ import "embed"
 //go:embed fold/*[^t].go
 //go:embed job/*[^t].go job/abort.go
 //go:embed job/control/*[^t].go
+//go:embed job/control/agreement/*[^t].go
 //go:embed job/topology/*[^t].go
 //go:embed offload/*[^t].go offload/event.go offload/host.go
 //go:embed offload/costmodel/*[^t].go

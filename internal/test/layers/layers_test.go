@@ -74,7 +74,9 @@ const importRules = `
 
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
 	internal/shmem, internal/p2p/link < internal/job/topology;
-	internal/job/topology, internal/p2p/match, internal/coll/call, internal/communicator/group < internal/job/control;
+	NONE < internal/job/control/agreement;
+	internal/job/control/agreement, internal/job/topology, internal/p2p/match, internal/coll/call, internal/communicator/group
+	< internal/job/control;
 	NONE < internal;
 	internal, internal/bootstrap/launcher, internal/job/control, internal/p2p, internal/meter, transport/shm, transport/tcp
 	< internal/job;
