@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll"
@@ -25,16 +28,18 @@ const (
 	noBoard = 0
 )
 
-// pair is what a rank tells all others in each of the two allgathers of a split.
-type pair [2]int64
+// entry is what a rank tells all others in each of the two allgathers of a split.
+type entry [3]int64
 
-// allgather returns the pairs of all members, and the sequence number of the collective.
-func (c *Comm) allgather(ctx context.Context, mine pair) (all []pair, seq uint64, err error) {
-	all = make([]pair, c.group.Size())
+// allgatherFunc returns the entries of all members, and the sequence number of the collective.
+type allgatherFunc func(ctx context.Context, mine entry) (all []entry, seq uint64, err error)
+
+func (c *Comm) allgather(ctx context.Context, mine entry) (all []entry, seq uint64, err error) {
+	all = make([]entry, c.group.Size())
 	all[c.group.Rank] = mine
 	v := offload.HostView(unsafe.Pointer(&all[0]), len(all)*int(unsafe.Sizeof(mine)))
 	args := call.Call{Kind: coll.Split, Dst: v, Src: v}
-	if args.Type, err = fold.TypeOf[pair](); err == nil {
+	if args.Type, err = fold.TypeOf[entry](); err == nil {
 		err = c.check(ctx, &args)
 	}
 	if err != nil {
@@ -46,20 +51,28 @@ func (c *Comm) allgather(ctx context.Context, mine pair) (all []pair, seq uint64
 
 // Split returns the communicator of the ranks that pass this colour, or nil for a negative one.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	return c.split(ctx, color, key, c.allgather)
+}
+
+// split takes the context and the board of each new communicator from its first member. The context
+// comes with the first allgather, and no rank finishes the second before all have begun it. So when a
+// rank has the communicator, every member expects it, or has given it up.
+func (c *Comm) split(ctx context.Context, color, key int, allgather allgatherFunc) (*Comm, error) {
 	if err := c.acquire(ctx); err != nil {
 		return nil, c.CallError(coll.Split.String(), err)
 	}
 	defer c.release()
-	newContext, created := c.env.Control.BeginCreating()
-	defer created()
-
-	choices, seq, err := c.allgather(ctx, pair{int64(color), int64(key)})
+	choices, seq, err := allgather(ctx, entry{int64(color), int64(key), int64(c.env.Control.NewContext())})
 	if err != nil {
+		return nil, err
+	}
+	if color < 0 {
+		_, _, err := allgather(ctx, entry{noBoard})
 		return nil, err
 	}
 	var members, ranks []int
 	for member, choice := range choices {
-		if color >= 0 && choice[0] == int64(color) {
+		if choice[0] == int64(color) {
 			members = append(members, member)
 		}
 	}
@@ -68,17 +81,20 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 		ranks = append(ranks, c.group.Members[member])
 	}
 
-	// The first member of each new communicator provides its context and its board.
-	mine := pair{int64(newContext), noBoard}
-	if color >= 0 && members[0] == c.group.Rank {
-		mine[1] = c.reserveBoard(ranks)
+	first := members[0]
+	newContext := uint64(choices[first][2])
+	done := c.env.Control.Expect(newContext)
+	defer done()
+	board := control.Board{At: noBoard}
+	if first == c.group.Rank {
+		board = c.reserveBoard(ranks)
+		c.watchdog.KeepBoard(newContext, ranks, board)
 	}
-	provided, _, err := c.allgather(ctx, mine)
-	if err != nil || color < 0 {
+	boards, _, err := allgather(ctx, entry{board.At})
+	if err != nil {
 		return nil, err
 	}
-	first := provided[members[0]]
-	child, err := c.newChild(fmt.Sprintf("%s/%d:%d", c.group.Name, seq, color), uint64(first[0]), ranks, first[1])
+	child, err := c.newChild(fmt.Sprintf("%s/%d:%d", c.group.Name, seq, color), newContext, ranks, boards[first][0])
 	return child, c.CallError(coll.Split.String(), err)
 }
 
@@ -101,26 +117,72 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 		return nil, err
 	}
 	defer c.release()
-	newContext, created := c.env.Control.BeginCreating()
-	defer created()
-	s, err := c.env.Control.Shrink(ctx, control.ShrinkCall{Group: c.group, NewContext: newContext, ReserveBoard: c.reserveBoard, Closing: c.closing})
+	var wait control.WaitState
+	defer wait.End()
+	s, err := c.env.Control.Shrink(ctx, control.ShrinkCall{
+		Group: c.group, ReserveBoard: c.reserveBoard, Closing: c.closing,
+		Watch: func(waited time.Duration, missing []int) error { return c.watchdog.WatchShrink(&wait, waited, missing) },
+	})
 	if err != nil {
 		return nil, err
 	}
-	return c.newChild(c.group.Name+"/shrunk", s.Context, s.Members, s.BoardAt)
+	return c.newChild(shrunkName(c.group.Name), s.Context, s.Members, s.BoardAt)
 }
 
-// reserveBoard reserves the board of a new communicator of some ranks, and returns where it is.
-func (c *Comm) reserveBoard(ranks []int) int64 {
+// shrunkName returns "world/shrunk" for "world", "world/shrunk2" for that, and so on.
+func shrunkName(parent string) string {
+	const suffix = "/shrunk"
+	if strings.HasSuffix(parent, suffix) {
+		return parent + "2"
+	}
+	stem := strings.TrimRight(parent, "0123456789")
+	if times, err := strconv.Atoi(parent[len(stem):]); err == nil && strings.HasSuffix(stem, suffix) {
+		return stem + strconv.Itoa(times+1)
+	}
+	return parent + suffix
+}
+
+// reserveBoard reserves the board of a new communicator of some ranks, if it can have one.
+func (c *Comm) reserveBoard(ranks []int) control.Board {
 	if len(ranks) < 2 || !c.env.Topology.AllNeighbours(ranks) {
-		return noBoard
+		return control.Board{At: noBoard}
 	}
-	at, err := c.env.Topology.Segment.NewBoard(len(ranks), slotSize)
+	segment, logger := c.env.Topology.Segment, c.env.Logger
+	at, err := segment.NewBoard(len(ranks), slotSize)
 	if err != nil {
-		c.env.Logger.Warn("no shared memory for a new communicator's board: its collectives will be slower", "cause", err)
-		return noBoard
+		logger.Warn("no shared memory for a new communicator's board: its collectives will be slower", "cause", err)
+		return control.Board{At: noBoard}
 	}
-	return at
+	return control.Board{At: at, Free: func() {
+		if err := freeBoard(segment, at, len(ranks)); err != nil {
+			logger.Warn("the shared memory of a closed communicator's board stays reserved", "cause", err)
+		}
+	}}
+}
+
+// freeBoard closes a board that nobody uses on behalf of the members that have not, which frees it. One
+// that is free already reads as zeros, and is freed again: its place in the segment is never reused.
+func freeBoard(segment *shmem.Segment, at int64, size int) error {
+	last, err := segment.Board(at, size, 0, slotSize)
+	if err != nil {
+		return err
+	}
+	absent := 0
+	for member := range size {
+		if !last.Left(member) {
+			absent++
+		}
+	}
+	for range absent - 1 {
+		b, err := segment.Board(at, size, 0, slotSize)
+		if err == nil {
+			err = b.Close()
+		}
+		if err != nil {
+			return errors.Join(err, last.Close())
+		}
+	}
+	return last.Close()
 }
 
 // newChild returns a communicator that its members have agreed on. If this rank cannot map the board,

@@ -31,13 +31,9 @@ const (
 	reportStall
 	// statusQuery asks what the rank is doing. The body of the reply says so.
 	statusQuery
-	// prepare asks how far a rank has got in shrinking a communicator. The number is the sender's
-	// ballot, or 0 if the sender is not the coordinator.
-	prepare
-	// ready replies that the rank has called Shrink.
-	ready
-	// decision carries the outcome of shrinking. As a request, its number is the sender's ballot.
-	decision
+	// shrinkStep is a request or a reply of package agreement. The number is its kind, and the body is
+	// its decision.
+	shrinkStep
 )
 
 // recallAll is the number of a recall that is for all the sender's allocations.
@@ -59,7 +55,7 @@ const (
 )
 
 func limits(k kind) (least, greatest int, ok bool) {
-	return fixedSize, fixedSize + maxBody, k >= ack && k <= decision
+	return fixedSize, fixedSize + maxBody, k >= ack && k <= shrinkStep
 }
 
 func (m message) write(w io.Writer) error {

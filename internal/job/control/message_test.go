@@ -17,7 +17,7 @@ func encoded(m message) []byte {
 }
 
 func TestOversizedAndUnknownMessagesAreRefusedUnread(t *testing.T) {
-	for _, m := range []message{{kind: commBroken, body: make([]byte, maxBody+1)}, {kind: decision + 1}, {kind: noReply}} {
+	for _, m := range []message{{kind: commBroken, body: make([]byte, maxBody+1)}, {kind: shrinkStep + 1}, {kind: noReply}} {
 		r := bytes.NewReader(encoded(m))
 		if _, err := readMessage(r); !errors.Is(err, wire.ErrMalformed) || r.Len() != fixedSize+len(m.body) {
 			t.Errorf("kind %d with %d bytes left %d unread, and gave the error %v", m.kind, len(m.body), r.Len(), err)
@@ -27,7 +27,7 @@ func TestOversizedAndUnknownMessagesAreRefusedUnread(t *testing.T) {
 
 // FuzzMessages has a rank that is alone reply to whatever can be read.
 func FuzzMessages(f *testing.F) {
-	for k := range decision + 2 {
+	for k := range shrinkStep + 2 {
 		f.Add(encoded(message{kind: k, number: 1, body: make([]byte, call.SignatureSize)}))
 	}
 	f.Add(encoded(message{kind: commBroken, body: fault.Lost(7, "is gone").Encode()}))

@@ -44,57 +44,86 @@ func decodeActivity(number uint64) Activity {
 	return Activity{Seq: number >> 1, Running: number&1 != 0}
 }
 
-// registry holds the open communicators of a rank.
+// registry holds the communicators that a rank has or may still make.
 type registry struct {
 	mu          sync.Mutex
-	open        map[uint64]*Watchdog // by context
-	creating    int                  // calls that may register another
+	open        map[uint64]*Watchdog   // by context
+	expected    map[uint64]bool        // contexts that may be registered later
+	boards      map[uint64]reservation // by context
 	lastContext uint64
 }
 
-// BeginCreating says that this rank may register new communicators until it calls done. It returns
-// a context that no other call in the job returns.
-func (p *Plane) BeginCreating() (context uint64, done func()) {
+// NewContext returns a context that no other call in the job returns.
+func (p *Plane) NewContext() uint64 {
 	r := &p.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.creating++
 	r.lastContext++
-	return uint64(p.rank)<<40 | r.lastContext, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.creating--
+	return uint64(p.rank)<<40 | r.lastContext
+}
+
+// Expect says that this rank may register a context until it calls done. It must do so before any other
+// rank can have the communicator.
+func (p *Plane) Expect(context uint64) (done func()) {
+	p.expect(context)
+	return func() { p.abandon(context) }
+}
+
+func (p *Plane) expect(context uint64) {
+	r := &p.registry
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.expected == nil {
+		r.expected = map[uint64]bool{}
+	}
+	r.expected[context] = true
+}
+
+// abandon treats an expected context as closed, unless it has been registered.
+func (p *Plane) abandon(context uint64) {
+	r := &p.registry
+	r.mu.Lock()
+	expected := r.expected[context]
+	delete(r.expected, context)
+	r.mu.Unlock()
+	if expected {
+		p.cfg.Endpoint.CloseContext(context)
+		p.reclaimUnused(context)
 	}
 }
 
 // Register has the plane answer for a communicator until its watchdog is closed. The world is
-// registered before Serve is first called, and any other between BeginCreating and its done.
+// registered before Serve is first called. Any other is expected, or is the result of Shrink.
 func (p *Plane) Register(g *group.Group, comm Comm) *Watchdog {
 	w := &Watchdog{plane: p, group: g, comm: comm}
 	p.registry.mu.Lock()
 	defer p.registry.mu.Unlock()
 	p.registry.open[g.Context] = w
+	delete(p.registry.expected, g.Context)
 	return w
 }
 
 // watchdogOf returns the watchdog of a context. If there is none, closed says whether this rank has
 // closed the communicator or will never have it. That can be known because a context is never used
-// twice, and because other ranks learn of one only while this rank is creating it.
+// twice, and because no rank has a communicator before all its members expect it.
 func (p *Plane) watchdogOf(context uint64) (w *Watchdog, closed bool) {
 	p.registry.mu.Lock()
-	w, creating := p.registry.open[context], p.registry.creating > 0
-	p.registry.mu.Unlock()
-	return w, w == nil && (!creating || p.cfg.Endpoint.ContextClosed(context))
+	defer p.registry.mu.Unlock()
+	w = p.registry.open[context]
+	return w, w == nil && !p.registry.expected[context]
 }
 
-// Close discards the communicator's messages. From then on the plane replies that it is closed.
+// Close discards the communicator's messages. From then on the plane replies that it is closed, and so is
+// any communicator that a cancelled Shrink of it would have returned.
 func (w *Watchdog) Close() {
-	p := w.plane
-	if w.comm.Cause() != nil {
+	p, context, broken := w.plane, w.group.Context, w.comm.Cause() != nil
+	if broken {
 		p.broken.Store(true)
 	}
-	p.cfg.Endpoint.CloseContext(w.group.Context)
+	p.cfg.Endpoint.CloseContext(context)
+	p.closeShrink(context)
 	p.registry.mu.Lock()
-	defer p.registry.mu.Unlock()
-	delete(p.registry.open, w.group.Context)
+	delete(p.registry.open, context)
+	p.registry.mu.Unlock()
+	p.reclaimClosed(context, broken)
 }

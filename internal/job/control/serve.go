@@ -29,11 +29,11 @@ func (p *Plane) handle(peer int, m message) message {
 		p.cfg.Imports.Drop(peer, m.number)
 	case m.kind == statusQuery:
 		return p.statusReply(w)
-	case m.kind == prepare || m.kind == decision:
+	case m.kind == shrinkStep:
 		return p.handleShrink(m, closed)
 	case closed:
 		return message{kind: commClosed, number: p.cfg.Endpoint.FramesSent(peer)}
-	case w == nil: // this rank is still creating the communicator
+	case w == nil: // this rank may still create the communicator
 	case m.kind == commBroken:
 		w.comm.RecordFault(fault.Decode(m.body))
 	case m.kind == reportStall:

@@ -2,243 +2,199 @@ package control
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/job/control/agreement"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// The survivors of a communicator agree on who they are by a protocol like Paxos, in which every
-// member that is not gone must reply.
-//
-// The coordinator is the first member that is not gone, and its ballot is its number plus 1. It sends
-// prepare to all later members until each is ready or gone, and then sends them its decision. If it
-// dies, the next member takes over. That member's prepare makes everybody promise to ignore lower
-// ballots. It also finds any decision that somebody has accepted, which the new coordinator then
-// passes on in place of its own. A rank keeps replying after it has returned from Shrink, and after it
-// has closed the communicator.
-
-// The time between rounds of prepare grows with the wait, from minPrepareGap to maxPrepareGap.
-const minPrepareGap, maxPrepareGap = 5 * time.Millisecond, 50 * time.Millisecond
-
-// shrinks holds this rank's state for each communicator that any rank has tried to shrink.
-type shrinks struct {
-	mu        sync.Mutex
-	byContext map[uint64]*shrinkState
-}
-
-type shrinkState struct {
-	ready    bool   // this rank is in Shrink
-	done     bool   // it has returned from Shrink with a decision
-	promised uint64 // the highest ballot that it has seen
-	accepted []byte // an encoded decision, or nil
-}
-
-// withShrinkState calls f on the state of a communicator, under the lock.
-func (p *Plane) withShrinkState(context uint64, f func(*shrinkState)) {
-	p.shrinks.mu.Lock()
-	defer p.shrinks.mu.Unlock()
-	if p.shrinks.byContext[context] == nil {
-		p.shrinks.byContext[context] = new(shrinkState)
-	}
-	f(p.shrinks.byContext[context])
-}
-
-// handleShrink replies to a prepare or a decision. closed says that this rank has closed the
-// communicator.
-func (p *Plane) handleShrink(m message, closed bool) (reply message) {
-	p.withShrinkState(m.context, func(s *shrinkState) {
-		if m.kind == decision && m.number >= s.promised && s.accepted == nil && len(m.body) > decisionHeader {
-			s.accepted = m.body
-		}
-		s.promised = max(s.promised, m.number)
-		switch {
-		case s.accepted != nil:
-			reply = message{kind: decision, body: s.accepted}
-		case s.ready:
-			reply.kind = ready
-		case closed:
-			reply.kind = gone
-		default:
-			reply.kind = ack
-		}
-	})
-	return reply
-}
+// The pause between rounds that find members missing grows with the wait, from minPause to maxPause.
+const minPause, maxPause = 2 * time.Millisecond, 50 * time.Millisecond
 
 // Survivors describes the communicator that a shrink has decided on.
 type Survivors struct {
 	Context uint64
-	BoardAt int64 // what ReserveBoard returned to the coordinator
+	BoardAt int64 // what ReserveBoard returned to the rank that proposed it
 	Members []int // ranks of the job
-}
-
-// An encoded decision is the context (8 bytes), the board (8), and a bit for each old member.
-const decisionHeader = 16
-
-func encodeDecision(g *group.Group, s Survivors) []byte {
-	b := make([]byte, decisionHeader+(g.Size()+7)/8)
-	binary.LittleEndian.PutUint64(b, s.Context)
-	binary.LittleEndian.PutUint64(b[8:], uint64(s.BoardAt))
-	for _, rank := range s.Members {
-		member := g.Member(rank)
-		b[decisionHeader+member/8] |= 1 << (member % 8)
-	}
-	return b
-}
-
-func decodeDecision(g *group.Group, b []byte) Survivors {
-	s := Survivors{Context: binary.LittleEndian.Uint64(b), BoardAt: int64(binary.LittleEndian.Uint64(b[8:]))}
-	for member, rank := range g.Members {
-		if at := decisionHeader + member/8; at < len(b) && b[at]>>(member%8)&1 != 0 {
-			s.Members = append(s.Members, rank)
-		}
-	}
-	return s
 }
 
 // ShrinkCall is one rank's call of Shrink.
 type ShrinkCall struct {
 	Group *group.Group
-	// NewContext and ReserveBoard are used for the new communicator if this rank is the coordinator.
-	NewContext   uint64
-	ReserveBoard func(ranks []int) int64
+	// ReserveBoard is called if this rank proposes the new communicator.
+	ReserveBoard func(ranks []int) Board
 	// Closing reports whether the communicator is being closed, which ends the call.
 	Closing func() bool
+	// Watch is called every 10 ms while the call waits, with the members whose replies or calls it
+	// waits for. It must not keep them. Its error ends the call.
+	Watch func(waited time.Duration, missing []int) error
 }
 
-// Shrink returns the members of a communicator that call it, once all others are gone.
+// WatchShrink lists a Shrink that has waited for the missing members in the rank's Status, until s ends.
+// It returns an error if the call must stop.
+func (w *Watchdog) WatchShrink(s *WaitState, waited time.Duration, missing []int) error {
+	w.plane.listWait(s, waited, "shrink on "+w.group.Name, missing)
+	return nil
+}
+
+var errShrunk = errors.New("it has been shrunk before: shrink the communicator that the first call returned")
+
+// Shrink returns the members of a communicator that have called it, once all others are gone. The caller
+// registers the new communicator before it closes the old one.
+//
+// A call that ends with an error still counts, so the others may get a communicator that has this rank
+// in it. The next call then returns that one.
 func (p *Plane) Shrink(ctx context.Context, c ShrinkCall) (Survivors, error) {
-	g, repeated := c.Group, false
-	p.withShrinkState(g.Context, func(s *shrinkState) { repeated, s.ready = s.ready || s.done, true })
-	if repeated {
-		return Survivors{}, errors.New("it has been shrunk before: shrink the communicator that the first call returned")
+	g, begun := c.Group, false
+	p.withMember(g.Context, func(m *agreement.Member) { begun = m.Begin(g.Rank, g.Size()) })
+	if !begun {
+		return Survivors{}, errShrunk
 	}
-	decided, err := p.agree(ctx, c)
-	p.withShrinkState(g.Context, func(s *shrinkState) { s.ready, s.done = false, err == nil })
+	s := shrinker{ShrinkCall: c, plane: p, start: backoff.Now(), tick: time.NewTicker(checkEvery)}
+	defer s.tick.Stop()
+	d, err := s.agree(ctx)
 	if err != nil {
+		p.withMember(g.Context, (*agreement.Member).Cancel)
 		return Survivors{}, err
 	}
-	survivors := decodeDecision(g, decided)
-	if !slices.Contains(survivors.Members, p.rank) {
-		return Survivors{}, leftOut(g)
+	if !d.Members.Has(g.Rank) {
+		p.abandon(d.Context)
+		return Survivors{}, fault.Lost(g.Rank, "was silent for so long that the others have gone on without it")
+	}
+	survivors := Survivors{Context: d.Context, BoardAt: d.BoardAt}
+	for member, rank := range g.Members {
+		if d.Members.Has(member) {
+			survivors.Members = append(survivors.Members, rank)
+		}
 	}
 	return survivors, nil
 }
 
-// agree returns the decision that this rank has accepted, once there is one.
-func (p *Plane) agree(ctx context.Context, c ShrinkCall) (decided []byte, err error) {
-	g, start := c.Group, backoff.Now()
-	var wait WaitState
-	defer wait.End()
-	for coordinator := 0; ; {
-		p.withShrinkState(g.Context, func(s *shrinkState) { decided = s.accepted })
-		if decided != nil {
-			return decided, nil
-		}
-		missing := []int{coordinator}
-		if coordinator == g.Rank {
-			missing, err = p.coordinate(ctx, c)
-		} else {
-			var replies []message
-			replies, err = p.gather(ctx, c, missing, message{kind: prepare, context: g.Context})
-			if err == nil && replies[0].kind == gone {
-				coordinator++
-				continue
-			}
-			if err == nil && replies[0].kind == decision {
-				// It has accepted a decision, and may have returned without sending any itself.
-				p.handleShrink(message{decision, g.Context, ballotOf(coordinator), replies[0].body}, false)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		if len(missing) > 0 {
-			waited := backoff.Now() - start
-			p.listWait(&wait, waited, "shrink on "+g.Name, missing)
-			time.Sleep(min(max(minPrepareGap, waited/16), maxPrepareGap))
-		}
-	}
+// shrinker carries the messages of one call of Shrink, and does its waiting.
+type shrinker struct {
+	ShrinkCall
+	plane *Plane
+	start time.Duration
+	tick  *time.Ticker
 }
 
-func ballotOf(member int) uint64 { return uint64(member) + 1 }
-
-// coordinate sends prepare to the members from this one on. If some are not ready, it returns them.
-// Otherwise it sends the decision to all.
-func (p *Plane) coordinate(ctx context.Context, c ShrinkCall) (missing []int, err error) {
-	g := c.Group
-	var members []int
-	for member := g.Rank; member < g.Size(); member++ {
-		members = append(members, member)
+// agree runs the rounds of the agreement until it has a result.
+func (s *shrinker) agree(ctx context.Context) (result agreement.Decision, err error) {
+	p, parent := s.plane, s.Group.Context
+	for done := false; !done; {
+		var request agreement.Message
+		var to, missing, survivors []int
+		p.withMember(parent, func(m *agreement.Member) { request, to = m.Round() })
+		replies, err := s.gather(ctx, request, to)
+		if err != nil {
+			return result, err
+		}
+		p.withMember(parent, func(m *agreement.Member) {
+			missing, survivors = m.Advance(replies)
+			result, done = m.Result()
+		})
+		if survivors != nil {
+			s.propose(survivors)
+		}
+		if missing != nil {
+			if err := s.pause(ctx, missing); err != nil {
+				return result, err
+			}
+		}
 	}
-	m := message{kind: prepare, context: g.Context, number: ballotOf(g.Rank)}
-	replies, err := p.gather(ctx, c, members, m)
-	if err != nil {
+	return result, nil
+}
+
+// propose gives the agreement a new communicator of some members.
+func (s *shrinker) propose(members []int) {
+	p, parent := s.plane, s.Group.Context
+	ranks := make([]int, len(members))
+	for i, member := range members {
+		ranks[i] = s.Group.Members[member]
+	}
+	board := s.ReserveBoard(ranks)
+	d := agreement.Decision{Context: p.NewContext(), BoardAt: board.At, Members: agreement.SetOf(members...)}
+	p.keepBoard(d.Context, reservation{Board: board, ranks: ranks, settled: func(rank int) bool {
+		kind := decodeStep(p.request(rank, encodeStep(parent, agreement.Message{Kind: agreement.Query}))).Kind
+		return kind == agreement.Decided || kind == agreement.Gone
+	}})
+	p.withShrinkState(parent, func(state *shrinkState) {
+		state.proposed = d.Context
+		state.member.Propose(d)
+	})
+}
+
+// gather returns the replies of some members to a request. A member whose host is silent counts as gone.
+func (s *shrinker) gather(ctx context.Context, request agreement.Message, members []int) ([]agreement.Message, error) {
+	if err := s.stopped(ctx); err != nil {
 		return nil, err
 	}
-	survivors := Survivors{Context: c.NewContext}
-	for i, member := range members {
-		switch replies[i].kind {
-		case decision:
-			m.body = replies[i].body
-		case ready:
-			survivors.Members = append(survivors.Members, g.Members[member])
-		case ack:
-			missing = append(missing, member)
-		}
-	}
-	if m.body == nil {
-		if len(missing) > 0 {
-			return missing, nil
-		}
-		survivors.BoardAt = c.ReserveBoard(survivors.Members)
-		m.body = encodeDecision(g, survivors)
-	}
-	m.kind = decision
-	replies, err = p.gather(ctx, c, members, m)
-	if err == nil && replies[0].kind != decision { // this rank has itself promised a higher ballot
-		err = leftOut(g)
-	}
-	return nil, err
-}
-
-// gather returns the replies of some members to m. A member whose host is silent counts as gone.
-func (p *Plane) gather(ctx context.Context, c ShrinkCall, members []int, m message) ([]message, error) {
-	ranks := c.Group.Members
-	pending, replies := make([]<-chan message, len(members)), make([]message, len(members))
+	p, ranks, m := s.plane, s.Group.Members, encodeStep(s.Group.Context, request)
+	pending, replies := make([]<-chan message, len(members)), make([]agreement.Message, len(members))
 	for i, member := range members {
 		if !p.timedOut(ranks[member]) {
 			pending[i] = p.startRequest(ranks[member], m)
 		}
 	}
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
 	for i := 0; i < len(members); {
-		if c.Closing() {
-			return nil, fault.ErrClosed
-		}
 		if pending[i] == nil || p.timedOut(ranks[members[i]]) {
-			replies[i].kind = gone
+			replies[i].Kind = agreement.Gone
 			i++
 			continue
 		}
 		select {
-		case replies[i] = <-pending[i]:
+		case reply := <-pending[i]:
+			replies[i] = decodeStep(reply)
 			i++
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-tick.C:
+		case <-s.tick.C:
+			missing := []int{members[i]}
+			for j := i + 1; j < len(members); j++ {
+				if pending[j] != nil && len(pending[j]) == 0 {
+					missing = append(missing, members[j])
+				}
+			}
+			if err := s.watch(ctx, missing); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return replies, ctx.Err()
+	return replies, s.stopped(ctx)
 }
 
-func leftOut(g *group.Group) error {
-	return fault.Lost(g.Rank, "was silent for so long that the others have gone on without it")
+// pause waits before the next round.
+func (s *shrinker) pause(ctx context.Context, missing []int) error {
+	over := time.After(min(max(minPause, (backoff.Now()-s.start)/16), maxPause))
+	for {
+		select {
+		case <-over:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.tick.C:
+			if err := s.watch(ctx, missing); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *shrinker) watch(ctx context.Context, missing []int) error {
+	if err := s.stopped(ctx); err != nil {
+		return err
+	}
+	return s.Watch(backoff.Now()-s.start, missing)
+}
+
+// stopped returns an error if the call must end. A plane that is closed takes every rank for gone, so
+// the replies that it has got meanwhile must not be used.
+func (s *shrinker) stopped(ctx context.Context) error {
+	if s.Closing() || s.plane.tasks.Context().Err() != nil {
+		return fault.ErrClosed
+	}
+	return ctx.Err()
 }
