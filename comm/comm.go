@@ -57,6 +57,9 @@ func (c *Comm) LocalSize() int {
 // Communicators share connections, but neither messages nor the order of collectives, and
 // one goes on when another is broken. Errors call the result "world/3:1" if collective 3 of
 // the world made it, for color 1.
+//
+// Like any collective, Split may fail on some ranks and succeed on others. That breaks c, and
+// calls on the result fail if they need a rank on which Split has failed.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	child, err := c.inner().Split(ctx, color, key)
 	return opaque.Wrap[Comm](child), err
@@ -75,6 +78,15 @@ func (c *Comm) SplitByHost(ctx context.Context) (*Comm, error) {
 // until every other rank has called it, closed c or died, and works on a broken communicator.
 // All callers get the same ranks, whoever dies meanwhile. One that dies too late to be left
 // out breaks the result, which can be shrunk in its turn; c cannot be shrunk twice.
+// Errors call the results "world/shrunk", "world/shrunk2" and so on.
+//
+// A rank whose ctx ends in Shrink still counts as having called it, so the others may get a
+// communicator that has this rank in it. The rank should call Shrink again, which gives it
+// the same result as the others, or close c, which makes their calls that need it fail.
+//
+// A rank whose host is silent for the heartbeat counts as dead. So if the network is
+// partitioned, Shrink succeeds on every side, and each gets a communicator of its own ranks.
+// A program that must not go on twice checks for a quorum, as the example shows.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	child, err := c.inner().Shrink(ctx)
 	return opaque.Wrap[Comm](child), err
