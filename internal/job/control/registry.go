@@ -47,9 +47,9 @@ func decodeActivity(number uint64) Activity {
 // registry holds the communicators that a rank has or may still make.
 type registry struct {
 	mu          sync.Mutex
-	open        map[uint64]*Watchdog   // by context
-	expected    map[uint64]bool        // contexts that may be registered later
-	boards      map[uint64]reservation // by context
+	open        map[uint64]*Watchdog    // by context
+	expected    map[uint64]*fault.Fault // contexts that may be registered later, and what has broken each
+	boards      map[uint64]reservation  // by context
 	lastContext uint64
 }
 
@@ -74,16 +74,16 @@ func (p *Plane) expect(context uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.expected == nil {
-		r.expected = map[uint64]bool{}
+		r.expected = map[uint64]*fault.Fault{}
 	}
-	r.expected[context] = true
+	r.expected[context] = nil
 }
 
 // abandon treats an expected context as closed, unless it has been registered.
 func (p *Plane) abandon(context uint64) {
 	r := &p.registry
 	r.mu.Lock()
-	expected := r.expected[context]
+	_, expected := r.expected[context]
 	delete(r.expected, context)
 	r.mu.Unlock()
 	if expected {
@@ -97,10 +97,28 @@ func (p *Plane) abandon(context uint64) {
 func (p *Plane) Register(g *group.Group, comm Comm) *Watchdog {
 	w := &Watchdog{plane: p, group: g, comm: comm}
 	p.registry.mu.Lock()
-	defer p.registry.mu.Unlock()
 	p.registry.open[g.Context] = w
+	cause := p.registry.expected[g.Context]
 	delete(p.registry.expected, g.Context)
+	p.registry.mu.Unlock()
+	if cause != nil {
+		comm.RecordFault(cause)
+	}
 	return w
+}
+
+// recordEarlyFault breaks a communicator that was only expected when another rank reported a fault.
+func (p *Plane) recordEarlyFault(context uint64, f *fault.Fault) {
+	r := &p.registry
+	r.mu.Lock()
+	w := r.open[context]
+	if cause, expected := r.expected[context]; expected && cause == nil {
+		r.expected[context] = f
+	}
+	r.mu.Unlock()
+	if w != nil {
+		w.comm.RecordFault(f)
+	}
 }
 
 // watchdogOf returns the watchdog of a context. If there is none, closed says whether this rank has
@@ -110,7 +128,8 @@ func (p *Plane) watchdogOf(context uint64) (w *Watchdog, closed bool) {
 	p.registry.mu.Lock()
 	defer p.registry.mu.Unlock()
 	w = p.registry.open[context]
-	return w, w == nil && !p.registry.expected[context]
+	_, expected := p.registry.expected[context]
+	return w, w == nil && !expected
 }
 
 // Close discards the communicator's messages. From then on the plane replies that it is closed, and so is

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/fault"
 )
 
 func TestARankRepliesForEachContextWhetherItMayStillMakeIt(t *testing.T) {
@@ -23,4 +24,16 @@ func TestARankRepliesForEachContextWhetherItMayStillMakeIt(t *testing.T) {
 	asker.expectPingReply(t, 1, made, ack)
 	w.Close()
 	asker.expectPingReply(t, 1, made, commClosed)
+}
+
+func TestAFaultThatComesBeforeItsCommunicatorIsKept(t *testing.T) {
+	ranks := newRanks(t, 2)
+	context := ranks[0].NewContext()
+	defer ranks[1].Expect(context)()
+	ranks[0].request(1, message{kind: commBroken, context: context, body: fault.Exited(0).Encode()})
+	var comm fakeComm
+	ranks[1].Register(group.New("child", context, []int{0, 1}, 1), &comm)
+	if cause := comm.Cause(); cause == nil || cause.Rank != 0 {
+		t.Errorf("the cause is %v", cause)
+	}
 }

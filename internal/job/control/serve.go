@@ -33,6 +33,8 @@ func (p *Plane) handle(peer int, m message) message {
 		return p.handleShrink(m, closed)
 	case closed:
 		return message{kind: commClosed, number: p.cfg.Endpoint.FramesSent(peer)}
+	case w == nil && m.kind == commBroken:
+		p.recordEarlyFault(m.context, fault.Decode(m.body))
 	case w == nil: // this rank may still create the communicator
 	case m.kind == commBroken:
 		w.comm.RecordFault(fault.Decode(m.body))
