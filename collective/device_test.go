@@ -86,7 +86,7 @@ func TestFreedDeviceMemoryIsNotStale(t *testing.T) {
 					return fmt.Errorf("round %d: %w", i, err)
 				}
 			}
-			for imports := inner(c).Env().Messenger.Imports; imports.Len() != 0; time.Sleep(time.Millisecond) {
+			for imports := &inner(c).Env().Endpoint.Imports; imports.Len() != 0; time.Sleep(time.Millisecond) {
 				if ctx.Err() != nil {
 					return fmt.Errorf("%d freed buffers are still mapped", imports.Len())
 				}

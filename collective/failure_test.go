@@ -126,7 +126,7 @@ func TestPeerThatClosesIsLost(t *testing.T) {
 				if c.Rank() == 2 {
 					return nil
 				}
-				return ranktest.Says(collective.Barrier(ctx, c), comm.ErrPeerLost, "rank 2 has exited or closed")
+				return ranktest.Says(collective.Barrier(ctx, c), comm.ErrPeerLost, "rank 2 has closed")
 			})
 		}
 	})
@@ -144,7 +144,7 @@ func TestPeerThatIsKilledIsLost(t *testing.T) {
 			return err
 		})
 		for _, rank := range []int{0, 2} {
-			if o := outcomes[rank]; o.Status != 1 || !strings.Contains(o.Output, "rank 1 has exited or closed: peer lost") {
+			if o := outcomes[rank]; o.Status != 1 || !strings.Contains(o.Output, "rank 1 has exited without Close: peer lost") {
 				t.Errorf("rank %d ended with status %d: %s", rank, o.Status, o.Output)
 			}
 		}

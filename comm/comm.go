@@ -7,10 +7,10 @@
 // Everything here may be called from any goroutine. A buffer belongs to a call until that
 // returns, and to a [Request] until it is over.
 //
-// Bad arguments, a truncated message and giving up on an unmatched receive
-// are errors of that call alone. Any other failure breaks the communicator on all its
-// ranks permanently: their calls on it then return the first cause. [Comm.Shrink] gives the
-// ranks that are left a new one.
+// Bad arguments, a truncated message, and a send or a receive whose context has ended are errors
+// of that call alone. Any other failure breaks the communicator on all its ranks permanently:
+// their calls on it then return the first cause, which also matches [ErrBroken]. [Comm.Shrink]
+// gives the ranks that are left a new one.
 package comm
 
 import (
@@ -48,6 +48,15 @@ func (c *Comm) LocalRank() int {
 func (c *Comm) LocalSize() int {
 	_, size := c.inner().Local()
 	return size
+}
+
+// Err returns nil unless this rank knows c to be broken, or has closed it. The error then matches
+// [ErrBroken] and the cause, or [ErrClosed].
+func (c *Comm) Err() error {
+	if err := c.inner().Failure(); err != nil {
+		return c.inner().StateError(err)
+	}
+	return nil
 }
 
 // Split returns a communicator of the ranks that pass the same color, numbered in the order
@@ -95,10 +104,11 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 // Close leaves the communicator, without waiting for the other ranks to do the same. For the
 // one from Init, it closes all others too and leaves the job.
 //
-// Messages whose sends have returned are still delivered. Leaving the job waits until other
-// hosts have taken them, and is an error if that lasts beyond [Config.Heartbeat]. Sends that
-// have been started get two seconds to finish. Other calls and requests that are under way
-// fail with [ErrClosed]. Closing again, or closing nil, does nothing.
+// Messages whose sends have returned are still delivered, unless their communicator is broken.
+// Leaving the job waits until other hosts have taken them, and is an error if nothing moves for
+// [Config.Heartbeat]. Sends that have been started may finish, and it is an error if two seconds
+// pass in which none of them advances. Other calls and requests that are under way fail with
+// [ErrClosed]. Closing again, or closing nil, does nothing.
 func (c *Comm) Close() error { return c.inner().Close() }
 
 // Abort ends all ranks of the job, and does not return. The job's exit status is the low
@@ -119,7 +129,8 @@ func (c *Comm) LastRoute() Route { return Route(c.inner().Route()) }
 
 // Alloc returns n zeroed elements of host memory that the ranks of this host read and write
 // in place during Allreduce and Reduce, which saves two copies when all of them pass such
-// buffers. It is a local call. The memory lasts until the buffer is freed, also past Close.
+// buffers. A message from it to a rank of this host is copied once. It is a local call.
+// The memory lasts until the buffer is freed, also past Close.
 func Alloc[T any](c *Comm, n int) (accel.Buffer[T], error) {
 	var v offload.View
 	size, err := offload.SizeFor[T](n)

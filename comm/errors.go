@@ -14,6 +14,9 @@ var (
 	ErrTruncated = errTruncated()
 	// ErrClosed means that the communicator, or the plan, has been closed.
 	ErrClosed = errClosed()
+	// ErrBroken is matched, beside the cause, by every error of a communicator that is broken. It tells
+	// a deadline that has broken a collective from one that has only ended a send or a receive.
+	ErrBroken = errBroken()
 )
 
 // These functions keep the names of internal packages out of the documentation.
@@ -22,6 +25,7 @@ func errPeerLost() error  { return fault.ErrPeerLost }
 func errMismatch() error  { return fault.ErrMismatch }
 func errTruncated() error { return fault.ErrTruncated }
 func errClosed() error    { return fault.ErrClosed }
+func errBroken() error    { return fault.ErrBroken }
 
 // Error is the type of every error of this package and of package collective. Get it with
 // [errors.As], as an *Error. Its fields are:
@@ -39,6 +43,6 @@ func errClosed() error    { return fault.ErrClosed }
 //
 //	Err error // the cause
 //
-// Ranks are numbered as in the communicator. A rank that gives up because its context has
-// ended causes that context's error on all ranks.
+// Ranks are numbered as in the communicator. A rank that gives up a collective because its
+// context has ended causes that context's error on all ranks.
 type Error = fault.Error

@@ -56,6 +56,10 @@ func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag 
 // those of up to 256 KiB, or in a job of many ranks of up to 16 KiB at least. Others wait for
 // their receive, as does device memory on its way to a rank of the same host, which copies it
 // directly. So two ranks that send to each other need [Sendrecv] or [StartSend].
+//
+// If ctx ends, either the message is whole and Send returns nil, or Send returns the context's error
+// and the message is as if never begun. One that a receive has matched is completed, which may take
+// longer than ctx allows. Only a receiver that is stopped for two seconds meanwhile breaks c.
 func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {
 	_, err := do(ctx, c, communicator.Send, src, to, tag)
 	return err
@@ -64,13 +68,15 @@ func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int)
 // Recv receives a message into the start of dst. One that is longer is [ErrTruncated].
 // A message is bytes: it must fill whole elements, and its sender's type is not checked.
 //
-// If ctx ends before a message has been matched, nothing is lost. With [AnySource], it fails with
-// [ErrPeerLost] when a rank has died or all others have closed.
+// If ctx ends before a message has been matched, Recv returns the context's error, and nothing is
+// lost. A message that has been matched is completed, as in [Send]. With [AnySource], Recv fails
+// with [ErrPeerLost] within a second after any rank has died, or when all others have closed.
 func Recv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, tag int) (Status, error) {
 	return do(ctx, c, communicator.Recv, dst, from, tag)
 }
 
-// Sendrecv is [Recv] and [Send] at the same time, on buffers that do not overlap.
+// Sendrecv is [Recv] and [Send] at the same time, on buffers that do not overlap. If ctx ends, the
+// error's Op is "send" or "recv" if only that half has been given up, and "sendrecv" if both have.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, recvTag int, src accel.Buffer[T], to, sendTag int) (Status, error) {
 	recv, err := message(c, communicator.Recv, dst, from, recvTag)
 	if err != nil {
@@ -87,7 +93,8 @@ func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
 	return do(ctx, c, communicator.Probe, accel.Buffer[T]{}, from, tag)
 }
 
-// TryProbe is [Probe] without waiting: it reports whether there is such a message yet.
+// TryProbe is [Probe] without waiting: it reports whether there is such a message yet. A rank
+// that has died is an error, as in Probe, and one that has closed is not.
 func TryProbe[T any](c *Comm, from, tag int) (Status, bool, error) {
 	m, err := message(c, communicator.Probe, accel.Buffer[T]{}, from, tag)
 	if err != nil {

@@ -288,7 +288,7 @@ func TestWhatWasSentBeforeCloseIsDelivered(t *testing.T) {
 			<-closed
 			return errors.Join(
 				err, receives(ctx, c, 0, 0, 1), receives(ctx, c, comm.AnySource, 0, 2),
-				ranktest.Says(receives(ctx, c, 0, 0, 3), comm.ErrPeerLost, "recv on world: rank 0 has exited or closed"),
+				ranktest.Says(receives(ctx, c, 0, 0, 3), comm.ErrPeerLost, "recv on world: rank 0 has closed"),
 			)
 		})
 	})
@@ -309,14 +309,19 @@ func TestAnySourceOutlastsAllButTheLastToClose(t *testing.T) {
 	})
 }
 
-func TestGivingUpOnASendBreaksTheCommunicator(t *testing.T) {
+// Rank 1 makes no call until the send has been given up, so its control plane has to answer.
+func TestASendThatIsGivenUpIsAsIfNeverBegun(t *testing.T) {
+	gaveUp := make(chan struct{}, 1)
 	bothWays(t, 2, func(ctx context.Context, c *comm.Comm) error {
 		if c.Rank() == 1 {
-			return ranktest.Says(receives(ctx, c, 0, 1, 0), context.DeadlineExceeded, "rank 0 gave up")
+			<-gaveUp
+			return receives(ctx, c, 0, 0, 7)
 		}
 		limited, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
 		defer cancel()
-		return ranktest.Says(comm.Send(limited, c, accel.Host(make([]byte, 1<<20)), 1, 0), context.DeadlineExceeded, "send on world")
+		err := comm.Send(limited, c, accel.Host(make([]byte, 1<<20)), 1, 0)
+		gaveUp <- struct{}{}
+		return errors.Join(ranktest.Says(err, context.DeadlineExceeded, "send on world"), c.Err(), comm.Send(ctx, c, one(7), 1, 0))
 	})
 }
 

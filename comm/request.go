@@ -22,7 +22,11 @@ func requestsOf(requests []Request) []communicator.Request {
 // Wait waits until r is over. If ctx ends first, so does r, as its blocking form would.
 func (r Request) Wait(ctx context.Context) error { return WaitAll(ctx, r) }
 
-// Test reports, without waiting, whether r is over, and if so its error.
+// Done returns a channel that is closed when r is over, for a select. Unlike a Wait whose context
+// ends, leaving the select does not end r. Wait and Test then give the outcome at once.
+func (r Request) Done() <-chan struct{} { return opaque.Unwrap(&r).Done() }
+
+// Test reports, without waiting, whether r is over, and if so its error. It also lets r advance.
 func (r Request) Test() (bool, error) {
 	over, _, err := opaque.Unwrap(&r).Test()
 	return over, err

@@ -111,7 +111,7 @@ func TestARankThatClosesOneCommunicatorIsLostOnlyThere(t *testing.T) {
 				case world.Rank() == 1:
 					err = errors.Join(comm.Send(ctx, c, one(3), 0, 1), c.Close())
 				default:
-					err = errors.Join(receives(ctx, c, 1, 1, 3), ranktest.Says(wait(ctx, c), comm.ErrPeerLost, "rank 1 has exited or closed"))
+					err = errors.Join(receives(ctx, c, 1, 1, 3), ranktest.Says(wait(ctx, c), comm.ErrPeerLost, "rank 1 has closed"))
 				}
 				return errors.Join(err, collective.Barrier(ctx, world))
 			})

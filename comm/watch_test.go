@@ -60,7 +60,7 @@ func TestEveryWaitNamesARankThatExitsWithoutClose(t *testing.T) {
 					case err == nil:
 						err = receives(ctx, c, 0, 0, 0)
 					}
-					return ranktest.Says(err, comm.ErrPeerLost, "rank 1 has exited or closed")
+					return ranktest.Says(err, comm.ErrPeerLost, "rank 1 has exited without Close")
 				})
 				for rank, o := range outcomes {
 					if o.Status != 0 {
@@ -159,7 +159,8 @@ func TestAStallIsLoggedOnceWithWhoIsMissingAndWhere(t *testing.T) {
 			return errors.Join(err, errorOf(collective.AllreduceValue(ctx, c, 1, reduce.Sum)))
 		})
 		for _, want := range []string{
-			stalled, `arrived="ranks 1-2, 4"`, `missing="ranks 0, 3"`, "is in its own code, after barrier #1 on world", "is in recv on world (tag 8), waiting",
+			stalled, `arrived="ranks 1-2, 4"`, `missing="ranks 0, 3"`, "is in its own code, after barrier #1 on world;",
+			"is in recv on world (tag 8) at message_test.go:",
 		} {
 			if strings.Count(log.String(), want) != 1 {
 				t.Errorf("the log does not say %q once:\n%s", want, &log)

@@ -16,6 +16,7 @@ import "embed"
 //go:embed coll/intranode/*[^t].go
 //go:embed coll/schedule/*[^t].go coll/schedule/placement.go
 //go:embed communicator/*[^t].go communicator/init.go communicator/request.go communicator/split.go
+//go:embed communicator/longwait.go communicator/wait.go
 //go:embed communicator/group/*[^t].go
 //go:embed fault/*[^t].go fault/fault.go
 //go:embed fold/*[^t].go
@@ -26,9 +27,9 @@ import "embed"
 //go:embed offload/*[^t].go offload/event.go offload/host.go
 //go:embed offload/costmodel/*[^t].go
 //go:embed offload/driver/*[^t].go
-//go:embed p2p/*[^t].go p2p/wait.go
+//go:embed p2p/*[^t].go p2p/context.go p2p/endpoint.go p2p/request.go
 //go:embed p2p/link/*[^t].go
-//go:embed p2p/match/*[^t].go p2p/match/endpoint.go p2p/match/request.go
+//go:embed p2p/match/*[^t].go
 //go:embed shmem/*[^t].go shmem/segment.go
 //go:embed wire/*[^t].go
 var ProtocolSource embed.FS

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/transport/shm"
 	"github.com/gompirun/gompi/transport/tcp"
@@ -20,7 +21,7 @@ func TestOneSleepCoversRingsAndSockets(t *testing.T) {
 		meanwhile()
 		defer ringIn.Transport.Unwatch()
 		defer socketIn.Transport.Unwatch()
-		return ranks[1].Poller.Sleep(limit)
+		return ranks[1].Poller.Sleep(backoff.For(limit))
 	}
 	sleep(time.Millisecond, func() {}) // takes the wake-up that announced the socket
 	for name, ends := range map[string][2]*linktest.End{"ring": {ringOut, ringIn}, "socket": {socketOut, socketIn}} {

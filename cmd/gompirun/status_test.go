@@ -71,7 +71,7 @@ func TestTheTableShowsEveryKindOfStatus(t *testing.T) {
 	j.readPIDs(6)
 	j.shows(
 		"0,2 a in its own code, after allreduce #1 on world",
-		`1 a in recv on world \(tag 7\), waiting \S+ for rank 0`,
+		`1 a in recv on world \(tag 7\) at status_test.go:\d+, waiting \S+ for rank 0`,
 		"3 b has closed",
 		"4 b exited with status 0",
 		"5 b does not answer within 1s: it may be stopped")

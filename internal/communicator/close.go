@@ -1,14 +1,18 @@
 package communicator
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // siblings holds the open communicators of one rank other than the world, which closes them.
@@ -69,9 +73,10 @@ func (c *Comm) close() error {
 func (c *Comm) leave() error {
 	c.references.Close()
 	c.endTurns()
+	undelivered := c.finishSends()
+	c.messages.Close()
 	c.references.Wait()
-	c.endTransfers()
-	err := c.closeBoard()
+	err := errors.Join(undelivered, c.closeBoard())
 	c.watchdog.Close()
 	c.worker.stop()
 	if c.intranode != nil {
@@ -81,28 +86,41 @@ func (c *Comm) leave() error {
 	return err
 }
 
-// endTransfers gives the sends that nobody has waited for some time to finish, and then cancels all
-// transfers that are left.
-func (c *Comm) endTransfers() {
-	m := c.env.Messenger
-	pending := m.Pending(c.group.Context)
-	var wait p2p.Wait
-	var watched control.WaitState
-	defer watched.End()
-	describe := func() string { return "close on " + c.group.Name }
-	for _, d := range pending {
-		for peer, sending := d.Receiver(); sending && !d.Ended(); {
-			if !wait.Poll(m) {
-				continue
-			}
-			waited, missing := wait.Elapsed(), []int{c.group.Member(peer)}
-			if waited > control.CloseWait || c.Err() != nil || c.watchdog.WatchMessage(&watched, waited, missing, describe) != nil {
-				break
-			}
-			wait.Sleep(m, false)
+// finishSends waits for the sends that have been started, until CloseWait has passed in which none of them
+// has advanced. It returns an error if some are then left.
+func (c *Comm) finishSends() error {
+	e, pending := c.env.Endpoint, c.messages.StartedSends()
+	var w p2p.Waiter
+	w.Expect(len(pending))
+	for _, r := range pending {
+		if !e.Watch(r, &w) {
+			w.Notify(false)
 		}
 	}
-	for _, d := range pending {
-		m.CancelDetached(d)
+	ctx, written, lastAdvance := context.Background(), int64(0), backoff.Now()
+	for c.Err() == nil {
+		before := len(pending)
+		pending = slices.DeleteFunc(pending, (*p2p.Request).Done)
+		if n := c.messages.Written(); n != written || len(pending) < before {
+			written, lastAdvance = n, backoff.Now()
+		}
+		switch {
+		case len(pending) == 0:
+			return nil
+		case backoff.Now()-lastAdvance > control.CloseWait:
+			return c.unreceived(pending)
+		}
+		_ = e.Poll(ctx, &w) || e.Park(ctx, &w, backoff.MaxSleep)
 	}
+	return nil // the sends have failed with the communicator
+}
+
+func (c *Comm) unreceived(sends []*p2p.Request) error {
+	members := make([]int, len(sends))
+	for i, r := range sends {
+		members[i] = c.group.Member(r.Peer)
+	}
+	slices.Sort(members)
+	return fmt.Errorf("%d of the sends that were started to %s had not been received after %v, and were not delivered",
+		len(sends), ranklist.Phrase(slices.Compact(members)), control.CloseWait)
 }

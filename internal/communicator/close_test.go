@@ -20,7 +20,7 @@ func TestCloseWaitsForReferences(t *testing.T) {
 			runtime.Gosched()
 			succeeds(t, c.Err()) // it reads the board, which must still be mapped
 		}
-		if c.env.Messenger.Endpoint.ContextClosed(c.group.Context) {
+		if isClosed(c) {
 			t.Error("Close has gone on while a call holds a reference")
 		}
 		c.release()
@@ -49,7 +49,7 @@ func TestCloseEndsAllWaitingCalls(t *testing.T) {
 		}
 		// The peer's first barrier may succeed, since this rank had arrived in it.
 		_ = barrier(ctx, peer)
-		failsSaying(t, barrier(ctx, peer), "rank 0 has exited or closed")
+		failsSaying(t, barrier(ctx, peer), "rank 0 has closed")
 	})
 }
 
@@ -66,7 +66,7 @@ func TestEveryCallFailsAfterClose(t *testing.T) {
 		for _, err := range []error{barrier(ctx, c), do(ctx, c, sendTo(1, nil)), plan.Run(ctx), allocErr, startErr, planErr, splitErr, shrinkErr} {
 			failsWith(t, err, fault.ErrClosed)
 		}
-		if err := worlds[1].Err(); err != nil || jobOf(c).plane.AnyBroken() {
+		if err := worlds[1].Err(); err != nil || c.Cause() != nil {
 			t.Errorf("closing an idle communicator has broken it: %v", err)
 		}
 	})
@@ -94,7 +94,7 @@ func TestClosingTheWorldClosesTheOthersAndThenTheJobOnce(t *testing.T) {
 		job := jobOf(world)
 		job.onClose = func() error {
 			for _, c := range []*Comm{world, child, grandchild} {
-				if !c.env.Messenger.Endpoint.ContextClosed(c.group.Context) {
+				if !isClosed(c) {
 					t.Errorf("the job is closed before %s", c.group.Name)
 				}
 			}
@@ -121,4 +121,11 @@ func TestACommunicatorThatIsMadeWhileTheWorldClosesIsClosed(t *testing.T) {
 	if child != nil {
 		t.Error("Split has returned a communicator that nobody would close")
 	}
+}
+
+// isClosed reports whether Close has got as far as leaving the board.
+func isClosed(c *Comm) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
@@ -28,6 +29,7 @@ type Comm struct {
 	group     *group.Group
 	transport string       // the slowest one that the members need
 	board     *shmem.Board // nil unless there are several members, and all are neighbours
+	messages  *p2p.Context
 	watchdog  *control.Watchdog
 	worker    worker
 
@@ -46,16 +48,16 @@ type Comm struct {
 
 // newComm returns the communicator of a group, whose board is nil if it has none.
 func newComm(env *Env, s *siblings, g *group.Group, board *shmem.Board) *Comm {
-	m := env.Messenger
+	e := env.Endpoint
 	c := &Comm{
-		env: env, siblings: s, group: g, board: board, transport: m.Endpoint.TransportName(g.Members...),
+		env: env, siblings: s, group: g, board: board, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
 		policy: offload.NewPolicy(env.Offload, env.Logger),
 	}
 	c.changed.L = &c.mu
 	if board != nil {
 		c.intranode = intranode.New(intranode.Config{
 			Group: g, Comm: c, Board: board, Segment: env.Topology.Segment,
-			Exporter: m.Exporter, Imports: m.Imports, Waited: &m.Waited, Logger: env.Logger,
+			Exporter: e.Exporter, Imports: &e.Imports, Waited: &e.Waited, Logger: env.Logger,
 			Sizes: env.Sizes.Board, Algorithm: env.Algorithm, Crowded: env.Topology.Crowded,
 		})
 	}
@@ -119,6 +121,14 @@ func (c *Comm) CallError(op string, err error) error {
 	}
 	c.env.Meter.Failed(err)
 	return fault.Wrap(op, c.group.Name, 0, err)
+}
+
+// StateError returns err as the result of Comm.Err, which is no failed call. c may be nil.
+func (c *Comm) StateError(err error) error {
+	if !c.Valid() {
+		return fault.Wrap("state", "", 0, err)
+	}
+	return fault.Wrap("state", c.group.Name, 0, err)
 }
 
 // acquire takes a reference on the communicator, which Close waits for. Unless it returns an error,

@@ -4,16 +4,17 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // causeWait is how long a call whose link has failed waits to hear of an earlier failure. The peer may
@@ -43,6 +44,15 @@ func (c *Comm) Err() error {
 	return c.Fail(nil)
 }
 
+// Failure is Err for any caller. It returns ErrClosed once Close has been called.
+func (c *Comm) Failure() error {
+	if err := c.acquire(context.Background()); err != nil {
+		return err
+	}
+	defer c.release()
+	return c.Err()
+}
+
 // Check returns an error if a call must stop: Err, or else the error of ctx.
 func (c *Comm) Check(ctx context.Context) error {
 	if err := c.Err(); err != nil {
@@ -66,6 +76,9 @@ func (c *Comm) Alive(member int) bool {
 	return !c.board.Left(member) && !c.watchdog.PeerClosed(member) && c.env.Topology.Alive(c.group.Members[member])
 }
 
+// Lost returns the cause to report for a member of which Alive has reported false.
+func (c *Comm) Lost(member int) error { return c.watchdog.Departed(member, c.board.Left(member)) }
+
 // Fail breaks the communicator on all its ranks permanently. It returns the first cause, which is err
 // unless another came before it. err may be nil if the communicator is known to be broken.
 func (c *Comm) Fail(err error) error {
@@ -74,7 +87,7 @@ func (c *Comm) Fail(err error) error {
 	switch {
 	case isFault || err == nil:
 	case errors.Is(err, fault.ErrClosed):
-		f = fault.Exited(rank)
+		f = fault.Lost(rank, c.group.Members[rank], fault.Closed)
 	default:
 		f = fault.GaveUp(rank, err)
 	}
@@ -85,6 +98,7 @@ func (c *Comm) Fail(err error) error {
 	if first && c.board == nil {
 		c.watchdog.Announce(f)
 	}
+	c.messages.Fail(cause) // only now, since a goroutine that this wakes may end the process
 	switch {
 	case !errors.Is(cause, fault.ErrPeerLost) || cause.Rank < 0 || cause.Rank >= c.Size():
 	case cause.Rank != rank:
@@ -132,25 +146,28 @@ func (c *Comm) closeBoard() error {
 	return c.board.Close()
 }
 
-// peerExitErrors are the errors of a link whose peer has closed or died.
-var peerExitErrors = [...]error{match.ErrPeerClosed, io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.ECONNREFUSED, syscall.EPIPE}
-
-// LinkFailed returns the cause to report for a message to or from a member that has failed with err.
-func (c *Comm) LinkFailed(ctx context.Context, member int, err error) error {
-	if errors.Is(err, fault.ErrClosed) || c.closing() {
+// MessageFailed returns the cause to report for a message to or from a member that has failed with err.
+func (c *Comm) MessageFailed(ctx context.Context, member int, err error) error {
+	if device, ok := errors.AsType[*p2p.DeviceError](err); ok {
+		return device.Err
+	}
+	switch {
+	case errors.Is(err, fault.ErrBroken) || errors.Is(err, offload.ErrFreed):
+		return err
+	case errors.Is(err, fault.ErrClosed) || c.closing():
 		return fault.ErrClosed
 	}
 	// With a board there is no need to wait: a cause is on the board before any of its effects.
 	for end := backoff.Now() + causeWait; c.board == nil && c.Check(ctx) == nil && backoff.Now() < end; {
 		time.Sleep(time.Millisecond)
 	}
-	if err := c.Err(); err != nil {
-		return err
-	}
-	for _, exited := range peerExitErrors {
-		if errors.Is(err, exited) {
-			return fault.Exited(member)
-		}
+	switch cause := c.Err(); {
+	case cause != nil:
+		return cause
+	case errors.Is(err, p2p.ErrPeerClosed) || errors.Is(err, p2p.ErrPeerGone):
+		return c.watchdog.Departed(member, errors.Is(err, p2p.ErrPeerClosed))
+	case limits.Reached(err):
+		return fmt.Errorf("it cannot connect to rank %d: %w", member, limits.Explain(err))
 	}
 	return c.watchdog.Unreachable(member, err.Error())
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
@@ -82,10 +84,12 @@ func TestCallsThatDifferFailOnAllRanks(t *testing.T) {
 func TestALostMemberIsBlamedByItsRankInTheJob(t *testing.T) {
 	fabric := newFabric()
 	children := split(t, newWorlds(t, p2ptest.OnOwnHosts(t, 3, fabric)), reversed)
+	succeeds(t, do(t.Context(), children[2], sendTo(2, nil)))
+	succeeds(t, do(t.Context(), children[0], recvFrom(0, nil)))
 	fabric.Cut(0, 2)
 	err := do(t.Context(), children[0], recvFrom(0, nil))
 	failsWith(t, err, fault.ErrPeerLost)
-	failsSaying(t, err, "rank 0 has exited or closed")
+	failsSaying(t, err, "rank 0 (world rank 2) on host2 cannot be reached (the connection to it broke")
 
 	for rank, c := range children {
 		until(func() bool { return c.Cause() != nil })
@@ -99,19 +103,27 @@ func TestALostMemberIsBlamedByItsRankInTheJob(t *testing.T) {
 
 func TestAFailedLinkIsReportedAsAnEarlierCauseIfThereIsOne(t *testing.T) {
 	worlds := neighbours(t, 2)
-	failsSaying(t, worlds[0].LinkFailed(t.Context(), 1, errSecond), "rank 1 on host1 cannot be reached (the second cause)")
+	failsSaying(t, worlds[0].MessageFailed(t.Context(), 1, errSecond), "rank 1 on host1 cannot be reached (the second cause)")
 	failsWith(t, worlds[1].Fail(errFirst), errFirst)
-	failsSaying(t, worlds[0].LinkFailed(t.Context(), 1, errSecond), errFirst.Error())
+	failsSaying(t, worlds[0].MessageFailed(t.Context(), 1, errSecond), errFirst.Error())
 }
 
-func TestGivingUpAReceiveIsHarmlessButGivingUpASendIsNot(t *testing.T) {
+func TestGivingUpAMessageIsHarmlessButGivingUpACollectiveIsNot(t *testing.T) {
 	withAndWithoutBoard(t, 2, func(t *testing.T, worlds []*Comm) {
-		ended, cancel := context.WithCancel(t.Context())
-		cancel()
-		failsWith(t, waitFor(ended, start(t, worlds[0], recvFrom(1, nil))), context.Canceled)
-		onAll(worlds, func(_ int, c *Comm) { checkSum(t, c) })
+		for _, m := range []*Message{recvFrom(1, nil), sendTo(1, make([]int64, longMessage))} {
+			err := waitFor(endedContext(t), start(t, worlds[0], m))
+			if !errors.Is(err, context.Canceled) || errors.Is(err, fault.ErrBroken) {
+				t.Errorf("giving up a %v returned %v", m.Verb, err)
+			}
+			onAll(worlds, func(_ int, c *Comm) { checkSum(t, c) })
+		}
+		if _, found, err := worlds[1].TryProbe(&Message{Verb: Probe, Width: width}); found || err != nil {
+			t.Errorf("the send that was given up is still there: %t, %v", found, err)
+		}
 
-		failsWith(t, waitFor(ended, start(t, worlds[0], sendTo(1, make([]int64, longMessage)))), context.Canceled)
+		err := waitFor(endedContext(t), startPlan(t, newPlan(t, worlds[0], &call.Call{Kind: coll.Barrier})))
+		failsWith(t, err, context.Canceled)
+		failsWith(t, err, fault.ErrBroken)
 		failsSaying(t, barrier(t.Context(), worlds[1]), "rank 0 gave up")
 	})
 }

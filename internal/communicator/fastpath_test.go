@@ -2,94 +2,82 @@ package communicator
 
 import (
 	"testing"
-	"time"
 
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/link"
-	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/transport/shm"
 )
 
-// streamCalls counts the calls of Write and Read on some links. A request needs them, whereas the
-// fast path uses only a link's Records.
-type streamCalls struct{ writes, reads int }
-
-type countingProvider struct {
-	link.Provider
-	calls *streamCalls
-}
-
-func (p countingProvider) Open(r link.Resources) (link.Transport, error) {
-	t, err := p.Provider.Open(r)
-	return countingTransport{t, p.calls}, err
-}
-
-type countingTransport struct {
-	link.Transport
-	calls *streamCalls
-}
-
-func (t countingTransport) Connect(peer int) (link.Link, error) {
-	l, err := t.Transport.Connect(peer)
-	return countingLink{l, t.calls}, err
-}
-
-type countingLink struct {
-	link.Link
-	calls *streamCalls
-}
-
-func (l countingLink) Write(head, body []byte) (int, error) {
-	l.calls.writes++
-	return l.Link.Write(head, body)
-}
-
-func (l countingLink) Read(first, second []byte) (int, error) {
-	l.calls.reads++
-	return l.Link.Read(first, second)
-}
-
-// overRings returns two neighbours whose link is in shared memory, and the calls that each has made
-// on it.
-func overRings(t *testing.T) ([]*Comm, *[2]streamCalls) {
-	ranks, calls := p2ptest.Neighbours(t, 2, newFabric()), new([2]streamCalls)
+// overRings returns two neighbours whose link is in shared memory.
+func overRings(t *testing.T) []*Comm {
+	ranks := p2ptest.Neighbours(t, 2, newFabric())
 	for rank, r := range ranks {
-		rings := countingProvider{*opaque.Unwrap(shm.New(shm.Options{})), &calls[rank]}
-		access := func(i int) (link.Memory, link.Network) { return r.Topology.LinkMemory(i), nil }
-		endpoint, err := match.Open(match.Config{Rank: rank, Size: len(ranks), Providers: []link.Provider{rings}, Access: access})
+		endpoint, err := p2p.Open(p2p.Config{
+			Rank: rank, Size: len(ranks), Providers: []link.Provider{*opaque.Unwrap(shm.New(shm.Options{}))},
+			Access:     func(i int) (link.Memory, link.Network) { return r.Topology.LinkMemory(i), nil },
+			Neighbours: r.Topology, Segment: r.Topology.Segment,
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
-		m := p2p.NewMessenger(rank, endpoint, r.Topology, r.Messenger.Imports, r.Messenger.Exporter)
-		t.Cleanup(func() {
-			m.Close()
-			succeeds(t, endpoint.Close(time.Now()))
-		})
-		ranks[rank].Messenger = m
+		t.Cleanup(func() { succeeds(t, endpoint.Close()) })
+		ranks[rank].Endpoint = endpoint
 	}
-	return newWorlds(t, ranks), calls
+	return newWorlds(t, ranks)
+}
+
+// requestsIn returns how many requests the ranks of some communicators make during f.
+func requestsIn(comms []*Comm, f func()) []int64 {
+	made := make([]int64, len(comms))
+	for i, c := range comms {
+		made[i] = -c.env.Endpoint.Counts().Requests
+	}
+	f()
+	for i, c := range comms {
+		made[i] += c.env.Endpoint.Counts().Requests
+	}
+	return made
 }
 
 func TestAShortMessageBetweenNeighboursNeedsNoRequest(t *testing.T) {
-	worlds, calls := overRings(t)
 	// The members' numbers differ from their ranks in the job, and the context is not the world's.
-	children := split(t, worlds, reversed)
+	children := split(t, overRings(t), reversed)
 	transfer := func(count int) (sendWasFast, recvWasFast bool) {
 		src, dst := make([]int64, count), make([]int64, count)
-		src[count-1], *calls = 7, [2]streamCalls{}
-		succeeds(t, do(t.Context(), children[0], sendTo(0, src)))
-		if s, err := children[1].Do(t.Context(), recvFrom(1, dst)); err != nil || s != (Status{Source: 1, Len: count}) || dst[count-1] != 7 {
-			t.Errorf("a message of %d elements arrived with %+v, %v", count, s, err)
-		}
-		return calls[0].writes == 0, calls[1].reads == 0
+		src[count-1] = 7
+		made := requestsIn(children, func() {
+			succeeds(t, do(t.Context(), children[0], sendTo(0, src)))
+			if s, err := children[1].Do(t.Context(), recvFrom(1, dst)); err != nil || s != (Status{Source: 1, Len: count}) || dst[count-1] != 7 {
+				t.Errorf("a message of %d elements arrived with %+v, %v", count, s, err)
+			}
+		})
+		return made[0] == 0, made[1] == 0
 	}
 	transfer(1) // it makes the link
 	for count, want := range map[int]bool{1: true, maxFastPath / width: true, maxFastPath/width + 1: false} {
 		if send, recv := transfer(count); send != want || recv != want {
 			t.Errorf("with %d elements, the send took the fast path: %t, and the receive: %t; want %t", count, send, recv, want)
 		}
+	}
+}
+
+func TestAShortSendrecvBetweenNeighboursNeedsNoRequest(t *testing.T) {
+	worlds, ctx := overRings(t), t.Context()
+	exchange := func() {
+		src, dst := []int64{7}, []int64{0}
+		succeeds(t, do(ctx, worlds[1], sendTo(0, []int64{8})))
+		if _, err := worlds[0].Sendrecv(ctx, recvFrom(1, dst), sendTo(1, src)); err != nil || dst[0] != 8 {
+			t.Errorf("Sendrecv received %d, with the error %v", dst[0], err)
+		}
+		if err := do(ctx, worlds[1], recvFrom(0, dst)); err != nil || dst[0] != 7 {
+			t.Errorf("Sendrecv sent %d, with the error %v", dst[0], err)
+		}
+	}
+	exchange() // it makes the link
+	if made := requestsIn(worlds, exchange); made[0] != 0 {
+		t.Errorf("Sendrecv made %d requests", made[0])
 	}
 }
 

@@ -16,16 +16,17 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // Env is what all the communicators of one rank have in common. It does not change.
 type Env struct {
-	Job       Job
-	Topology  *topology.Topology
-	Messenger *p2p.Messenger
-	Control   *control.Plane
-	Meter     *meter.Meter
-	Logger    *slog.Logger
+	Job      Job
+	Topology *topology.Topology
+	Endpoint *p2p.Endpoint
+	Control  *control.Plane
+	Meter    *meter.Meter
+	Logger   *slog.Logger
 
 	Offload, Algorithm string // values of the settings
 	Sizes              Sizes
@@ -52,13 +53,14 @@ type Sizes struct {
 func DefaultSizes() Sizes { return Sizes{Board: intranode.DefaultSizes(), MaxSlab: schedule.Slab(1)} }
 
 // Init joins the job, and returns the communicator of all its ranks.
-func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Sizes) (*Comm, error) {
+func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Sizes) (_ *Comm, err error) {
+	defer func() { err = limits.Explain(err) }()
 	j, err := job.Join(ctx, cfg, platform, fmt.Sprint(sizes))
 	if err != nil {
 		return nil, err
 	}
 	world, err := NewWorld(&Env{
-		Job: j, Topology: &j.Topology, Messenger: j.Messenger, Control: j.Control, Meter: &j.Meter, Logger: j.Logger,
+		Job: j, Topology: &j.Topology, Endpoint: j.Endpoint, Control: j.Control, Meter: &j.Meter, Logger: j.Logger,
 		Offload: j.Config.Offload, Algorithm: j.Config.Algorithm, Sizes: sizes,
 	})
 	if err != nil {

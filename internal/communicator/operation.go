@@ -14,185 +14,133 @@ import (
 	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
-// checkAllAfter is how long a receive from any rank waits before it connects to all of them, in order to
-// learn whether they are alive.
-const checkAllAfter = 400 * time.Millisecond
-
 // operation is a send, a receive or a probe that is under way.
 type operation struct {
 	comm     *Comm
-	args     Message      // its Peer is a member of the communicator
-	transfer p2p.Detached // its Peer is a rank of the job
-	detached bool
+	transfer p2p.Request // its Peer is a rank of the job
 
-	mu        sync.Mutex // guards the fields below, if the operation is detached
+	// These are from its Message, and do not change.
+	verb            Verb
+	peer, tag       int
+	width, capacity int // in bytes
+
+	mu        sync.Mutex // guards the fields below
+	gaveUp    error      // the error of the context that has had it cancelled
 	finished  bool       // status and err are final
 	status    Status
 	err       error
-	watched   control.WaitState
-	missing   []int         // the members that it may still be waiting for
+	followed  control.WaitState
 	firstTest time.Duration // when Test first found it pending
 }
 
-// start begins the operation of a checked message. The caller holds a reference on c.
-func (op *operation) start(c *Comm, m *Message) {
-	op.comm, op.args, op.finished, op.missing = c, *m, false, nil
-	t := &op.transfer
-	t.Peer, t.Envelope = m.Peer, match.Envelope{Context: c.group.Context, Tag: int64(m.Tag)}
-	if m.Peer != match.AnyPeer {
-		t.Peer = c.group.Members[m.Peer]
+// rankOf returns the rank in the job of a member or of AnyPeer.
+func (c *Comm) rankOf(member int) int {
+	if member == match.AnyPeer {
+		return member
 	}
+	return c.group.Members[member]
+}
+
+// memberOf undoes rankOf.
+func (c *Comm) memberOf(rank int) int {
+	if rank == match.AnyPeer {
+		return rank
+	}
+	return c.group.Member(rank)
+}
+
+// start begins the operation of a checked message. Without a waiter it advances by itself. The caller holds a
+// reference on c.
+func (op *operation) start(c *Comm, m *Message, w *p2p.Waiter) {
+	op.comm, op.gaveUp, op.finished = c, nil, false
+	op.verb, op.peer, op.tag, op.width, op.capacity = m.Verb, m.Peer, m.Tag, m.Width, m.Buffer.Size()
+	t := &op.transfer
+	t.Peer, t.Tag, t.Waiter, t.Detached = c.rankOf(m.Peer), int64(m.Tag), w, w == nil
 	switch m.Verb {
 	case Send:
-		t.Send(c.env.Messenger, m.Buffer)
+		c.messages.Send(t, m.Buffer)
 	case Recv:
-		t.Recv(c.env.Messenger, m.Buffer)
+		c.messages.Recv(t, m.Buffer)
 	default:
-		t.Probe(c.env.Messenger)
+		c.messages.Probe(t)
 	}
 }
 
-// ended reports whether the transfer has ended. It advances one that is not detached.
-func (op *operation) ended() bool {
-	if op.detached {
-		return op.transfer.Ended()
+// cancel undoes the operation because a context has ended with err, unless its message must be completed.
+// Unless the operation is done, it returns the member whose answer it needs.
+func (op *operation) cancel(err error) (member int, done bool) {
+	op.mu.Lock()
+	if op.gaveUp == nil {
+		op.gaveUp = err
 	}
-	return op.transfer.Advance()
+	op.mu.Unlock()
+	rank, done := op.comm.env.Endpoint.Cancel(&op.transfer)
+	if done {
+		return 0, true
+	}
+	return op.comm.memberOf(rank), false
 }
 
-// check cancels the operation if its caller has given up, or if it can never complete.
-func (op *operation) check(ctx context.Context, waited time.Duration) {
-	if op.ended() {
-		_, _ = op.result(ctx) // a failure must reach the other ranks now
-		return
-	}
-	if op.detached {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-	}
-	if op.finished {
-		return
-	}
-	c := op.comm
-	err := c.acquire(ctx)
-	if err == nil {
-		defer c.release()
-		if err = c.Check(ctx); err == nil {
-			err = op.watch(ctx, waited)
-		}
-	}
-	if err != nil {
-		op.cancel(ctx, err)
-	}
-}
+// undone reports whether an operation that is done has been cancelled.
+func (op *operation) undone() bool { return errors.Is(op.transfer.Err, p2p.ErrCancelled) }
 
-// watch returns an error if the members that the operation waits for are gone.
-func (op *operation) watch(ctx context.Context, waited time.Duration) error {
-	c, anyPeer := op.comm, op.args.Peer == match.AnyPeer
-	if op.missing == nil {
-		op.missing = op.peers()
-	}
-	if err := c.watchdog.WatchMessage(&op.watched, waited, op.missing, op.describe); err != nil {
-		return err
-	}
-	// The endpoint itself fails a send to a lost rank, or a receive from one.
-	if !anyPeer && op.args.Verb != Probe || anyPeer && waited < checkAllAfter {
-		return nil
-	}
-	rest, member, err := c.watchdog.CheckSenders(op.missing)
-	op.missing = rest
-	if err == nil || op.ended() {
-		return nil
-	}
-	return c.LinkFailed(ctx, member, err)
-}
-
-// peers returns the other members that could complete the operation. The result is not nil.
-func (op *operation) peers() []int {
-	g := op.comm.group
-	first, end := op.args.Peer, op.args.Peer+1
-	if op.args.Peer == match.AnyPeer {
-		first, end = 0, g.Size()
-	}
-	members := make([]int, 0, end-first)
-	for member := first; member < end; member++ {
-		if member != g.Rank {
-			members = append(members, member)
-		}
-	}
-	return members
-}
-
-func (op *operation) describe() string {
-	tag := "any tag"
-	if op.args.Tag != match.AnyTag {
-		tag = fmt.Sprint("tag ", op.args.Tag)
-	}
-	return fmt.Sprintf("%v on %s (%s)", op.args.Verb, op.comm.group.Name, tag)
-}
-
-// cancel ends the operation because of err. That breaks the communicator, unless the operation is an
-// unmatched receive or a probe whose caller has given up or closed.
-func (op *operation) cancel(ctx context.Context, err error) {
-	c, t := op.comm, &op.transfer
-	if op.args.Verb == Send {
-		err = c.Fail(err) // first, so that the peer hears of the cause before its effects
-	}
-	if op.detached {
-		c.env.Messenger.CancelDetached(t)
-	} else {
-		t.Cancel()
-	}
-	if t.Err == nil && t.DeviceErr == nil {
-		return // it completed before it could be cancelled
-	}
-	if t.Matched || !errors.Is(err, ctx.Err()) && !errors.Is(err, fault.ErrClosed) {
-		err = c.Fail(err)
-	}
-	op.finish(Status{}, err)
-}
-
-func (op *operation) finish(s Status, err error) {
-	op.watched.End()
-	op.finished, op.status, op.err, op.args.Buffer = true, s, nil, offload.View{}
-	if err != nil {
-		op.err = op.comm.CallError(op.args.Verb.String(), err)
-	}
-}
-
-// result returns the outcome of an operation whose transfer has ended.
+// result returns the outcome of an operation that is done. A failure then breaks the communicator.
 func (op *operation) result(ctx context.Context) (Status, error) {
-	if op.detached {
-		op.mu.Lock()
-		defer op.mu.Unlock()
-	}
+	op.mu.Lock()
+	defer op.mu.Unlock()
 	if !op.finished {
-		op.finish(op.outcome(ctx))
+		op.followed.End()
+		s, err := op.outcome(ctx)
+		op.finished, op.status, op.err = true, s, nil
+		if err != nil {
+			op.err = op.comm.CallError(op.verb.String(), err)
+		}
 	}
 	return op.status, op.err
 }
 
 func (op *operation) outcome(ctx context.Context) (Status, error) {
-	c, t, m := op.comm, &op.transfer, &op.args
-	if t.DeviceErr != nil {
-		return Status{}, c.Fail(t.DeviceErr)
-	}
-	if t.Err != nil {
-		if err := c.acquire(ctx); err != nil {
-			return Status{}, err
-		}
-		defer c.release()
-		return Status{}, c.Fail(c.LinkFailed(ctx, c.group.Member(t.Peer), t.Err))
-	}
-	if m.Verb == Send {
-		return Status{}, nil
-	}
-	s := Status{c.group.Member(t.Peer), int(t.Tag), t.Size / m.Width}
+	c, t := op.comm, &op.transfer
 	switch {
-	case s.Len*m.Width != t.Size:
-		return s, fmt.Errorf("rank %d sent %d bytes, which is no whole number of elements of %d: %w", s.Source, t.Size, m.Width, fault.ErrMismatch)
-	case m.Verb == Recv && t.Size > m.Buffer.Size():
-		return s, fmt.Errorf("rank %d sent %d elements, and dst has %d: %w", s.Source, s.Len, m.Buffer.Size()/m.Width, fault.ErrTruncated)
+	case t.Err == nil && op.verb == Send:
+		return Status{}, nil
+	case t.Err == nil:
+	case op.undone():
+		return Status{}, op.gaveUp
+	default:
+		return Status{}, c.failMessage(ctx, c.memberOf(t.Peer), t.Err)
+	}
+	s, err := statusOf(c.group.Member(t.Peer), t.Tag, t.Size, op.width)
+	if err == nil && op.verb == Recv && t.Size > op.capacity {
+		err = fmt.Errorf("rank %d sent %d elements, and dst has %d: %w", s.Source, s.Len, op.capacity/op.width, fault.ErrTruncated)
+	}
+	return s, err
+}
+
+// statusOf describes a message of size bytes as elements of width bytes.
+func statusOf(member int, tag int64, size, width int) (Status, error) {
+	s := Status{member, int(tag), size / width}
+	if s.Len*width != size {
+		return s, fmt.Errorf("rank %d sent %d bytes, which is no whole number of elements of %d: %w", member, size, width, fault.ErrMismatch)
 	}
 	return s, nil
+}
+
+// failMessage breaks the communicator because a message to or from a member has failed with err, and returns
+// the cause. A buffer that was freed too early, and Close, are errors of that message alone.
+func (c *Comm) failMessage(ctx context.Context, member int, err error) error {
+	if errors.Is(err, fault.ErrClosed) || errors.Is(err, offload.ErrFreed) {
+		return err
+	}
+	if errors.Is(err, fault.ErrBroken) {
+		return c.Fail(err)
+	}
+	if err := c.acquire(ctx); err != nil {
+		return err
+	}
+	defer c.release()
+	if err = c.MessageFailed(ctx, member, err); errors.Is(err, fault.ErrClosed) {
+		return err
+	}
+	return c.Fail(err)
 }

@@ -66,7 +66,7 @@ func (p *Plan) Run(ctx context.Context) error {
 	if err := p.ready(bad); err != nil {
 		return err
 	}
-	return p.comm.run(ctx, p.comm.nextSeq(), &p.call)
+	return p.comm.holdAndRun(ctx, &p.call)
 }
 
 // Start gives the call its sequence number, and has a goroutine carry it out.
@@ -74,8 +74,12 @@ func (p *Plan) Start() (Request, error) {
 	if err := p.ready(nil); err != nil {
 		return Request{}, err
 	}
+	if err := p.call.Hold(); err != nil {
+		return Request{}, p.ready(err)
+	}
 	seq, err := p.comm.worker.push(p)
 	if err != nil {
+		p.call.Drop()
 		return Request{}, p.ready(err)
 	}
 	return Request{plan: p, seq: seq}, nil
@@ -102,7 +106,7 @@ func (q *queuedPlan) Call(seq uint64, streamFailure error) error {
 	if streamFailure != nil {
 		_ = q.comm.Fail(fmt.Errorf("a stream failed before its %v: %w", q.call.Kind, streamFailure)) // run returns it
 	}
-	return q.comm.run(context.Background(), seq, &q.call)
+	return q.comm.runRecovering(seq, &q.call)
 }
 
 // Close makes later runs an error.

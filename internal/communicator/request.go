@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -30,22 +31,23 @@ func (r Request) comm() *Comm {
 // active reports whether r is not the zero Request.
 func (r Request) active() bool { return r.op != nil || r.plan != nil }
 
-// ended reports whether an active request has completed or failed.
+// ended reports whether r is active, and has completed or failed.
 func (r Request) ended() bool {
 	if r.op != nil {
-		return r.op.ended()
+		return r.op.transfer.Done()
 	}
 	return r.plan != nil && r.plan.comm.worker.finished.Load() >= r.seq
 }
 
-// check ends the request if ctx has ended, or if the request can never complete.
-func (r Request) check(ctx context.Context, waited time.Duration) {
-	switch {
-	case r.op != nil:
-		r.op.check(ctx, waited)
-	case r.plan != nil && ctx.Err() != nil && !r.ended():
-		_ = r.comm().Fail(ctx.Err()) // the worker's collective fails with it
-		_ = r.comm().worker.await(context.WithoutCancel(ctx), r.seq)
+// pendingMessage reports whether r is a send, a receive or a probe that has not ended.
+func (r Request) pendingMessage() bool { return r.op != nil && !r.op.transfer.Done() }
+
+// awaitPlan waits for the run of a plan. If ctx ends first, that breaks the communicator.
+func (r Request) awaitPlan(ctx context.Context) {
+	c := r.plan.comm
+	if err := c.worker.await(ctx, r.seq); err != nil && !r.ended() {
+		_ = c.Fail(err) // the worker's collective fails with it
+		_ = c.worker.await(context.WithoutCancel(ctx), r.seq)
 	}
 }
 
@@ -62,48 +64,6 @@ func (r Request) result(ctx context.Context) (Status, error) {
 	return Status{}, nil
 }
 
-// awaitAny blocks until a request in wanted has ended, and returns its index. Meanwhile it checks the
-// requests in watched for failures. The caller holds a reference on one of the messenger's
-// communicators, which keeps the links open.
-func awaitAny(ctx context.Context, m *p2p.Messenger, wanted, watched []Request) int {
-	forPlan := slices.ContainsFunc(wanted, func(r Request) bool { return r.plan != nil })
-	wait := p2p.Wait{Uncounted: forPlan}
-	defer wait.End()
-	for checked := false; ; {
-		for i := range wanted {
-			if wanted[i].ended() {
-				return i
-			}
-		}
-		if checked {
-			wait.Sleep(m, forPlan)
-		}
-		if checked = wait.Poll(m); checked {
-			for _, r := range watched {
-				r.check(ctx, wait.Elapsed())
-			}
-		}
-	}
-}
-
-// acquireAndAwaitAny calls awaitAny for a caller that holds no reference. At least one of the wanted
-// requests is active.
-func acquireAndAwaitAny(ctx context.Context, wanted, watched []Request) int {
-	i := slices.IndexFunc(wanted, Request.active)
-	if wanted[i].ended() {
-		return i
-	}
-	c := wanted[i].comm()
-	if c.acquire(ctx) == nil {
-		defer c.release()
-		return awaitAny(ctx, c.env.Messenger, wanted, watched)
-	}
-	for !wanted[i].ended() { // Close is about to end it
-		time.Sleep(time.Millisecond)
-	}
-	return i
-}
-
 var errNoContext = errors.New("the context is nil")
 
 // WaitAll waits for all requests, and returns the error of the first that failed.
@@ -111,15 +71,16 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 	if ctx == nil {
 		return fault.Wrap("wait", "", 0, errNoContext)
 	}
-	for i, r := range requests {
-		if r.op != nil {
-			acquireAndAwaitAny(ctx, requests[i:i+1], requests[i:])
-			_, _ = r.result(ctx) // a failure must reach the other ranks now
-		}
+	if slices.ContainsFunc(requests, Request.pendingMessage) {
+		w := newWaiter()
+		w.watchAll(requests)
+		w.awaitAll(ctx, requests)
+		w.free()
 	}
+	reportFailures(ctx, requests)
 	for _, r := range requests {
-		if r.plan != nil && r.comm().worker.await(ctx, r.seq) != nil {
-			r.check(ctx, 0)
+		if r.plan != nil {
+			r.awaitPlan(ctx)
 		}
 		_, err := r.result(ctx)
 		first = cmp.Or(first, err)
@@ -133,30 +94,66 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	if ctx == nil {
 		return -1, Status{}, fault.Wrap("wait", "", 0, errNoContext)
 	}
-	if !slices.ContainsFunc(requests, Request.active) {
-		return -1, Status{}, nil
+	i := findEnded(requests)
+	if i < 0 {
+		if !slices.ContainsFunc(requests, Request.active) {
+			return -1, Status{}, nil
+		}
+		w := newWaiter()
+		i = w.awaitAny(ctx, requests)
+		w.free()
 	}
-	i := acquireAndAwaitAny(ctx, requests, requests)
 	s, err := requests[i].result(ctx)
 	requests[i] = Request{}
 	return i, s, err
 }
 
+// findEnded returns the index of a request that has ended, or -1. Of a few it is the first.
+func findEnded(requests []Request) int {
+	if len(requests) <= fewRequests {
+		return slices.IndexFunc(requests, Request.ended)
+	}
+	return searchFromLast(requests, Request.ended)
+}
+
+// Done returns a channel that is closed when the request has ended.
+func (r Request) Done() <-chan struct{} {
+	switch {
+	case r.pendingMessage():
+		r.op.follow(0)
+		return r.op.comm.env.Endpoint.DoneChan(&r.op.transfer)
+	case r.plan != nil:
+		return r.plan.comm.worker.doneChan(r.seq)
+	}
+	return p2p.Closed
+}
+
 // Test reports whether the request has ended, and if so its outcome.
 func (r Request) Test() (bool, Status, error) {
-	ctx := context.Background()
-	if op := r.op; op != nil && !op.ended() && op.comm.acquire(ctx) == nil {
-		op.comm.env.Messenger.Progress()
-		op.comm.release()
-		op.mu.Lock()
-		op.firstTest = cmp.Or(op.firstTest, backoff.Now())
-		waited := backoff.Now() - op.firstTest
-		op.mu.Unlock()
-		op.check(ctx, waited)
+	switch {
+	case !r.active() || r.ended():
+	case r.op != nil:
+		r.op.comm.makeProgress()
+		r.op.follow(followAfter)
+	default:
+		runtime.Gosched() // the worker may need this goroutine's processor
 	}
 	if r.active() && !r.ended() {
 		return false, Status{}, nil
 	}
-	s, err := r.result(ctx)
+	s, err := r.result(context.Background())
 	return true, s, err
+}
+
+// connectSleep gives the processor to the goroutines that make a link.
+const connectSleep = 50 * time.Microsecond
+
+// makeProgress is one poll of a program that does not wait.
+func (c *Comm) makeProgress() {
+	switch c.env.Endpoint.Progress() {
+	case p2p.Connecting:
+		time.Sleep(connectSleep)
+	case p2p.Idle, p2p.Woke:
+		backoff.Gosched()
+	}
 }

@@ -56,11 +56,11 @@ func newWorlds(t *testing.T, ranks []p2ptest.Rank) []*Comm {
 	for rank, r := range ranks {
 		j := &fakeJob{Rank: controltest.Rank{Network: network, Rank: rank}}
 		j.plane = control.New(control.Config{
-			Job: j.Rank, Topology: r.Topology, Endpoint: r.Messenger.Endpoint, Imports: r.Messenger.Imports,
+			Job: j.Rank, Topology: r.Topology, Endpoint: r.Endpoint,
 			Heartbeat: time.Hour, Stall: time.Hour, Logger: logger,
 		})
 		world, err := NewWorld(&Env{
-			Job: j, Topology: r.Topology, Messenger: r.Messenger, Control: j.plane, Meter: new(meter.Meter), Logger: logger,
+			Job: j, Topology: r.Topology, Endpoint: r.Endpoint, Control: j.plane, Meter: new(meter.Meter), Logger: logger,
 			Offload: settings.Auto, Algorithm: settings.Auto, Sizes: DefaultSizes(),
 		})
 		if err != nil {
@@ -230,3 +230,9 @@ func startPlan(t *testing.T, p *Plan) Request {
 }
 
 func waitFor(ctx context.Context, requests ...Request) error { return WaitAll(ctx, requests) }
+
+func endedContext(t *testing.T) context.Context {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	return ctx
+}

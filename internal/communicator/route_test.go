@@ -11,7 +11,7 @@ import (
 )
 
 // bytesSent returns how many bytes a rank has written to its links.
-func bytesSent(c *Comm) int64 { return c.env.Messenger.Endpoint.Traffic()[0].Sent }
+func bytesSent(c *Comm) int64 { return c.env.Endpoint.Traffic()[0].Sent }
 
 // checkBoard runs an allreduce, and checks whether it ran on a board, where it needs no messages.
 func checkBoard(t *testing.T, comms []*Comm, want bool) {

@@ -3,6 +3,7 @@ package communicator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll/call"
@@ -35,7 +36,30 @@ func (c *Comm) Run(ctx context.Context, args *call.Call) error {
 	if err := c.check(ctx, args); err != nil {
 		return err
 	}
+	return c.holdAndRun(ctx, args)
+}
+
+// holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile.
+func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
+	if err := args.Hold(); err != nil {
+		return c.CallError(args.Kind.String(), err)
+	}
+	defer args.Drop()
 	return c.run(ctx, c.nextSeq(), args)
+}
+
+// runRecovering is run on a goroutine of the library, where the program could not recover from a panic in
+// its operator. That becomes an error.
+func (c *Comm) runRecovering(seq uint64, args *call.Call) (err error) {
+	if args.Kernel != nil && args.Kernel.Code == fold.User {
+		defer func() {
+			if r := recover(); r != nil {
+				err = fault.Wrap(args.Kind.String(), c.group.Name, seq, fmt.Errorf("%w: %v", c.Fail(errPanic), r))
+				c.env.Meter.Failed(err)
+			}
+		}()
+	}
+	return c.run(context.Background(), seq, args)
 }
 
 // run waits for the turn of a checked call, which has the sequence number seq, and carries it out.
@@ -87,12 +111,12 @@ var errPanic = errors.New("its operator panicked")
 // failAfterPanic cleans up after a call in which a user's operator has panicked, since the caller may
 // recover from that.
 func (c *Comm) failAfterPanic() {
-	_ = c.Fail(errPanic) // the panic tells the caller more
+	cause := c.Fail(errPanic)
 	if c.intranode != nil {
 		c.intranode.AwaitAccesses()
 	}
 	if c.scheduler != nil {
-		_ = c.scheduler.executor.Release() // the panic comes first
+		_ = c.scheduler.executor.Release(cause) // the panic comes first
 	}
 }
 

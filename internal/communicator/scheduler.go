@@ -43,7 +43,7 @@ func newScheduler(c *Comm) *scheduler {
 		rank: g.Rank, size: g.Size(), setting: env.Algorithm,
 		placement: placement, machine: algorithm.NewMachine(algorithm.DefaultNetwork, placement),
 		cache:    map[scheduleKey]*schedule.Schedule{},
-		executor: executor.New(g, c, env.Messenger, min(schedule.Slab(g.Size()), env.Sizes.MaxSlab)),
+		executor: executor.New(g, c, env.Endpoint, min(schedule.Slab(g.Size()), env.Sizes.MaxSlab)),
 	}
 }
 

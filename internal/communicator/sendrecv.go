@@ -1,13 +1,12 @@
 package communicator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
@@ -52,8 +51,6 @@ func (m *Message) check(size int) error {
 	return m.Buffer.Writable()
 }
 
-var operations = sync.Pool{New: func() any { return new(operation) }}
-
 // acquireFor takes a reference on the communicator for some messages, which it checks. Unless it
 // returns an error, the caller calls release.
 func (c *Comm) acquireFor(ctx context.Context, all ...*Message) error {
@@ -82,14 +79,14 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 		c.release()
 		return s, nil
 	}
-	op := operations.Get().(*operation)
-	op.start(c, m)
-	if !op.transfer.Advance() {
-		one := [...]Request{{op: op}}
-		awaitAny(ctx, c.env.Messenger, one[:], one[:])
+	w := newWaiter()
+	op := &w.own[0]
+	op.start(c, m, &w.Waiter)
+	if !op.transfer.Done() {
+		w.awaitAll(ctx, []Request{{op: op}})
 	}
 	s, err := op.result(ctx)
-	operations.Put(op)
+	w.free()
 	c.release()
 	return s, err
 }
@@ -97,18 +94,40 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 // maxFastPath is the longest message for which a request costs a noticeable share of the time.
 const maxFastPath = 8 << 10
 
-// tryFastPath sends or receives a short message in host memory without a request, if the link allows
-// that at this moment.
+// mayBeFast reports whether a message can do without a request, if its link allows that at the moment.
+func (m *Message) mayBeFast() bool {
+	return m.Peer >= 0 && m.Tag >= 0 && m.Buffer.Size() <= maxFastPath && m.Verb != Probe && !m.Buffer.OnDevice()
+}
+
+// exactStatus is the status of a receive without wildcards whose message fills its buffer.
+func (m *Message) exactStatus() Status { return Status{m.Peer, m.Tag, m.Buffer.Size() / m.Width} }
+
 func (c *Comm) tryFastPath(m *Message) (s Status, done bool) {
-	g, v, endpoint := c.group, &m.Buffer, c.env.Messenger.Endpoint
-	if m.Peer < 0 || m.Tag < 0 || v.Size() > maxFastPath || m.Verb == Probe || v.OnDevice() {
-		return Status{}, false
+	if !m.mayBeFast() || m.Buffer.Hold() != nil {
+		return s, false
 	}
+	peer := c.group.Members[m.Peer]
 	if m.Verb == Send {
-		return Status{}, endpoint.TrySend(g.Members[m.Peer], g.Context, int64(m.Tag), v.Bytes())
+		done = c.messages.TrySend(peer, int64(m.Tag), m.Buffer.Bytes())
+	} else {
+		s, done = m.exactStatus(), c.messages.TryRecv(peer, int64(m.Tag), m.Buffer.Bytes())
 	}
-	s = Status{m.Peer, m.Tag, v.Size() / m.Width}
-	return s, endpoint.TryRecv(g.Members[m.Peer], g.Context, int64(m.Tag), v.Bytes())
+	m.Buffer.Drop()
+	return s, done
+}
+
+func (c *Comm) tryFastSendrecv(recv, send *Message) (sent, received bool) {
+	if !send.mayBeFast() || !recv.mayBeFast() || send.Buffer.Hold() != nil {
+		return false, false
+	}
+	if recv.Buffer.Hold() == nil {
+		members := c.group.Members
+		sent, received = c.messages.TrySendrecv(members[send.Peer], int64(send.Tag), send.Buffer.Bytes(),
+			members[recv.Peer], int64(recv.Tag), recv.Buffer.Bytes())
+		recv.Buffer.Drop()
+	}
+	send.Buffer.Drop()
+	return sent, received
 }
 
 // Sendrecv carries out a receive and a send at the same time.
@@ -120,19 +139,29 @@ func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error
 		return Status{}, err
 	}
 	defer c.release()
-	in, out := operations.Get().(*operation), operations.Get().(*operation)
-	defer operations.Put(in)
-	defer operations.Put(out)
-	out.start(c, send)
-	in.start(c, recv)
-	// A peer may be waiting for this rank to advance either of the two, so both are always watched.
-	both := [...]Request{{op: out}, {op: in}}
-	first := awaitAny(ctx, c.env.Messenger, both[:], both[:])
-	_, _ = both[first].op.result(ctx) // if it has failed, this ends the other too
-	awaitAny(ctx, c.env.Messenger, both[1-first:2-first], both[:])
+	sent, received := c.tryFastSendrecv(recv, send)
+	if received {
+		return recv.exactStatus(), nil
+	}
+	w := newWaiter()
+	defer w.free()
+	in, out := &w.own[0], &w.own[1]
+	in.start(c, recv, &w.Waiter)
+	if sent {
+		w.awaitAll(ctx, []Request{{op: in}})
+		return in.result(ctx)
+	}
+	out.start(c, send, &w.Waiter)
+	w.awaitAll(ctx, []Request{{op: out}, {op: in}})
+	if out.undone() && in.undone() {
+		return Status{}, c.CallError("sendrecv", ctx.Err())
+	}
 	_, sendErr := out.result(ctx)
 	s, err := in.result(ctx)
-	return s, cmp.Or(sendErr, err)
+	if sendErr != nil && (err == nil || !out.undone()) {
+		err = sendErr
+	}
+	return s, err
 }
 
 // Start begins a send or a receive that advances without its caller.
@@ -141,29 +170,28 @@ func (c *Comm) Start(m *Message) (Request, error) {
 		return Request{}, err
 	}
 	defer c.release()
-	op := &operation{detached: true}
-	op.start(c, m)
-	c.env.Messenger.Detach(&op.transfer, c.group.Context)
+	op := new(operation)
+	op.start(c, m, nil)
 	return Request{op: op}, nil
 }
 
-// TryProbe carries out a probe that does not wait.
+// TryProbe carries out a probe that does not wait. It asks only what is there, so a rank that has closed is
+// no error, and one that has died is.
 func (c *Comm) TryProbe(m *Message) (s Status, found bool, err error) {
 	ctx := context.Background()
 	if err := c.acquireFor(ctx, m); err != nil {
 		return s, false, err
 	}
 	defer c.release()
-	op := operations.Get().(*operation)
-	defer operations.Put(op)
-	op.start(c, m)
-	if !op.transfer.Advance() {
-		c.env.Messenger.Progress()
+	c.makeProgress()
+	u, found, err := c.messages.Peek(match.Key{Peer: c.rankOf(m.Peer), Tag: int64(m.Tag)})
+	switch member := c.memberOf(u.Peer); {
+	case found:
+		s, err = statusOf(member, u.Tag, u.Size, m.Width)
+	case err == nil || errors.Is(err, p2p.ErrPeerClosed) || errors.Is(err, p2p.ErrPeerGone) && !c.watchdog.HasDied(member):
+		err = nil
+	default:
+		err = c.failMessage(ctx, member, err)
 	}
-	op.transfer.Cancel()
-	if op.transfer.Err != nil {
-		return s, false, nil
-	}
-	s, err = op.result(ctx)
-	return s, true, err
+	return s, found, c.CallError(m.Verb.String(), err)
 }

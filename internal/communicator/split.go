@@ -123,6 +123,9 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 		Group: c.group, ReserveBoard: c.reserveBoard, Closing: c.closing,
 		Watch: func(waited time.Duration, missing []int) error { return c.watchdog.WatchShrink(&wait, waited, missing) },
 	})
+	if errors.Is(err, fault.ErrBroken) {
+		_ = c.Fail(err) // the others have left this rank out, which says more than an earlier cause
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -148,41 +151,23 @@ func (c *Comm) reserveBoard(ranks []int) control.Board {
 		return control.Board{At: noBoard}
 	}
 	segment, logger := c.env.Topology.Segment, c.env.Logger
+	locals := make([]int, len(ranks))
+	for member, rank := range ranks {
+		locals[member], _ = c.env.Topology.LocalRank(rank)
+	}
 	at, err := segment.NewBoard(len(ranks), slotSize)
+	if err == nil {
+		err = segment.SetBoardMembers(at, locals)
+	}
 	if err != nil {
 		logger.Warn("no shared memory for a new communicator's board: its collectives will be slower", "cause", err)
 		return control.Board{At: noBoard}
 	}
 	return control.Board{At: at, Free: func() {
-		if err := freeBoard(segment, at, len(ranks)); err != nil {
+		if err := segment.FreeBoard(at); err != nil {
 			logger.Warn("the shared memory of a closed communicator's board stays reserved", "cause", err)
 		}
 	}}
-}
-
-// freeBoard closes a board that nobody uses on behalf of the members that have not, which frees it. One
-// that is free already reads as zeros, and is freed again: its place in the segment is never reused.
-func freeBoard(segment *shmem.Segment, at int64, size int) error {
-	last, err := segment.Board(at, size, 0, slotSize)
-	if err != nil {
-		return err
-	}
-	absent := 0
-	for member := range size {
-		if !last.Left(member) {
-			absent++
-		}
-	}
-	for range absent - 1 {
-		b, err := segment.Board(at, size, 0, slotSize)
-		if err == nil {
-			err = b.Close()
-		}
-		if err != nil {
-			return errors.Join(err, last.Close())
-		}
-	}
-	return last.Close()
 }
 
 // newChild returns a communicator that its members have agreed on. If this rank cannot map the board,

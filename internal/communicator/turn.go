@@ -2,6 +2,7 @@ package communicator
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,6 +64,9 @@ func (c *Comm) awaitTurn(ctx context.Context, seq uint64, kind coll.Kind) error 
 	if ctx.Done() != nil {
 		defer context.AfterFunc(ctx, func() { _ = c.Fail(ctx.Err()) })()
 	}
+	var listed control.WaitState
+	c.watchdog.Block(&listed, control.Wait{Watchdog: c.watchdog, Call: fmt.Sprintf("%v #%d on %s", kind, seq, c.group.Name)})
+	defer listed.End()
 	c.waiting.Add(1)
 	defer c.waiting.Add(-1)
 	c.mu.Lock()

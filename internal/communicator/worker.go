@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/fifo"
 )
 
@@ -19,8 +20,9 @@ type worker struct {
 	queue    fifo.Queue[startedPlan]
 	work     chan struct{} // nil until the goroutine runs
 	stopped  bool
-	waiters  []chan struct{}
-	failedAt uint64 // the first collective that failed, or 0; all later ones fail too
+	waiters  []planWaiter
+	done     map[uint64]chan struct{} // for those of its collectives that have been asked for one
+	failedAt uint64                   // the first collective that failed, or 0; all later ones fail too
 	cause    error
 	running  sync.WaitGroup
 }
@@ -28,6 +30,13 @@ type worker struct {
 type startedPlan struct {
 	plan *Plan
 	seq  uint64
+}
+
+// planWaiter is a goroutine that waits for a collective. Only one of woken and polling is set.
+type planWaiter struct {
+	seq     uint64
+	woken   chan struct{}
+	polling *p2p.Waiter
 }
 
 func signal(c chan struct{}) {
@@ -56,7 +65,9 @@ func (w *worker) push(p *Plan) (seq uint64, err error) {
 func (w *worker) serve() {
 	for range w.work {
 		for s, ok := w.next(); ok; s, ok = w.next() {
-			w.finish(s.seq, s.plan.comm.run(context.Background(), s.seq, &s.plan.call))
+			err := s.plan.comm.runRecovering(s.seq, &s.plan.call)
+			s.plan.call.Drop()
+			w.finish(s.seq, err)
 		}
 	}
 }
@@ -74,9 +85,53 @@ func (w *worker) finish(seq uint64, err error) {
 		w.failedAt, w.cause = seq, errors.Unwrap(err)
 	}
 	w.finished.Store(seq)
-	for _, c := range w.waiters {
-		signal(c)
+	for _, waiter := range w.waiters {
+		switch {
+		case waiter.seq > seq:
+		case waiter.polling != nil:
+			waiter.polling.Notify(false)
+		default:
+			signal(waiter.woken)
+		}
 	}
+	if done := w.done[seq]; done != nil {
+		close(done)
+		delete(w.done, seq)
+	}
+}
+
+// doneChan returns a channel that is closed when a collective has finished.
+func (w *worker) doneChan(seq uint64) <-chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.finished.Load() >= seq {
+		return p2p.Closed
+	}
+	if w.done == nil {
+		w.done = map[uint64]chan struct{}{}
+	}
+	if w.done[seq] == nil {
+		w.done[seq] = make(chan struct{})
+	}
+	return w.done[seq]
+}
+
+// watch has a waiter notified when a collective has finished. For several, it is notified of the first.
+func (w *worker) watch(seq uint64, waiter *p2p.Waiter) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	i := slices.IndexFunc(w.waiters, func(p planWaiter) bool { return p.polling == waiter })
+	if i < 0 {
+		w.waiters = append(w.waiters, planWaiter{seq: seq, polling: waiter})
+	} else {
+		w.waiters[i].seq = min(w.waiters[i].seq, seq)
+	}
+}
+
+func (w *worker) unwatch(waiter *p2p.Waiter) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.waiters = slices.DeleteFunc(w.waiters, func(p planWaiter) bool { return p.polling == waiter })
 }
 
 // outcome returns the cause of a finished collective's failure, or nil.
@@ -89,22 +144,22 @@ func (w *worker) outcome(seq uint64) error {
 	return nil
 }
 
-var waiters = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
+var wakeChannels = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
 
 // await returns once a collective has finished, or with the error of ctx.
 func (w *worker) await(ctx context.Context, seq uint64) error {
 	if w.finished.Load() >= seq {
 		return nil
 	}
-	woken := waiters.Get().(chan struct{})
+	woken := wakeChannels.Get().(chan struct{})
 	w.mu.Lock()
-	w.waiters = append(w.waiters, woken)
+	w.waiters = append(w.waiters, planWaiter{seq: seq, woken: woken})
 	w.mu.Unlock()
 	defer func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.waiters = slices.DeleteFunc(w.waiters, func(c chan struct{}) bool { return c == woken })
-		waiters.Put(woken)
+		w.waiters = slices.DeleteFunc(w.waiters, func(p planWaiter) bool { return p.woken == woken })
+		wakeChannels.Put(woken)
 	}()
 	for w.finished.Load() < seq {
 		select {

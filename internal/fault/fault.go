@@ -17,13 +17,14 @@ var (
 	ErrMismatch  = errors.New("collective calls do not match")
 	ErrTruncated = errors.New("message is longer than the buffer")
 	ErrClosed    = errors.New("communicator is closed")
+	ErrBroken    = errors.New("communicator is broken")
 )
 
 // kinds are the errors that keep their identity from one process to another. Their
 // places are part of the protocol.
 var kinds = [...]error{nil, ErrPeerLost, ErrMismatch, context.Canceled, context.DeadlineExceeded}
 
-// Fault is a cause of failure.
+// Fault is what has broken a communicator.
 type Fault struct {
 	Rank int // in the communicator: who is lost, differs or gave up
 	difference
@@ -41,13 +42,24 @@ type difference struct {
 func (f *Fault) Error() string { return f.text }
 func (f *Fault) Unwrap() error { return f.err }
 
-// Lost is the fault of a rank that is gone.
-func Lost(rank int, how string) *Fault {
-	return &Fault{Rank: rank, text: fmt.Sprintf("rank %d %s: %v", rank, how, ErrPeerLost), err: ErrPeerLost}
-}
+// Is makes every fault match ErrBroken.
+func (f *Fault) Is(target error) bool { return target == ErrBroken }
 
-// Exited is the fault of a rank that has closed or died.
-func Exited(rank int) *Fault { return Lost(rank, "has exited or closed") }
+// The ways in which a rank can be gone.
+const (
+	Closed = "has closed"
+	Died   = "has exited without Close"
+	Exited = "has exited or closed" // it is not known which
+)
+
+// Lost is the fault of a member that is gone. worldRank is its rank in the job.
+func Lost(member, worldRank int, how string) *Fault {
+	who := fmt.Sprint("rank ", member)
+	if worldRank != member {
+		who += fmt.Sprintf(" (world rank %d)", worldRank)
+	}
+	return &Fault{Rank: member, text: fmt.Sprintf("%s %s: %v", who, how, ErrPeerLost), err: ErrPeerLost}
+}
 
 // The fields of a call in which ranks can differ.
 const (

@@ -10,7 +10,7 @@ import (
 
 func TestFaultsKeepTheirIdentityBetweenProcesses(t *testing.T) {
 	for f, want := range map[*Fault]error{
-		Lost(3, "is gone"): ErrPeerLost, Mismatch(Root, 2, "0", 70_000, "1"): ErrMismatch,
+		Lost(3, 3, "is gone"): ErrPeerLost, Mismatch(Root, 2, "0", 70_000, "1"): ErrMismatch,
 		GaveUp(1, context.Canceled): context.Canceled, GaveUp(0, context.DeadlineExceeded): context.DeadlineExceeded,
 		GaveUp(2, io.EOF): nil,
 	} {
@@ -29,7 +29,7 @@ func TestLongTextIsCut(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte{})
-	f.Add(Lost(1, "is gone").Encode())
+	f.Add(Lost(1, 1, "is gone").Encode())
 	f.Add(Mismatch(Count, 0, "1000", 2, "998").Encode())
 	f.Fuzz(func(t *testing.T, b []byte) {
 		got := Decode(b)

@@ -19,23 +19,24 @@ import (
 
 // Job is one rank's part of a job. Its exported fields do not change after Join.
 type Job struct {
-	Config    Config // resolved
-	Logger    *slog.Logger
-	Topology  topology.Topology
-	Messenger *p2p.Messenger
-	Control   *control.Plane
-	Meter     meter.Meter
+	Config   Config // resolved
+	Logger   *slog.Logger
+	Topology topology.Topology
+	Endpoint *p2p.Endpoint
+	Control  *control.Plane
+	Meter    meter.Meter
 
 	platform     Platform
 	initDeadline time.Time
 	session      *launcher.Session
 	network      *network
+	started      bool // Start has succeeded, so the other ranks serve connections
 }
 
 // Close leaves the job. It is called once, when all communicators have been closed.
 func (j *Job) Close() error {
 	var errs []error
-	if j.Messenger == nil { // start-up has failed before there were any links
+	if j.Endpoint == nil { // start-up has failed before there were any links
 		errs = append(errs, j.network.close())
 	} else {
 		errs = append(errs, j.disconnect())
@@ -47,23 +48,17 @@ func (j *Job) Close() error {
 	return errors.Join(errs...)
 }
 
-// disconnect ends all traffic with the other ranks.
+// disconnect ends all traffic with the other ranks. What was sent has as long to arrive as a host may be silent.
 func (j *Job) disconnect() error {
-	j.Messenger.Close()
-	j.Messenger.Imports.Close()
+	undelivered := j.Endpoint.Flush(control.CloseWait, max(j.Config.Heartbeat, control.CloseWait), j.Control.Poke)
+	j.Endpoint.Imports.Close()
+	if j.started {
+		j.Control.TellWitnesses()
+	}
 	j.Control.Drain()
 	err := j.network.stopListening()
 	j.Control.Close()
-	err = errors.Join(err, j.network.close())
-
-	endpoint := j.Messenger.Endpoint
-	if j.Control.AnyBroken() {
-		// After a failure, what was sent may never arrive, and the failure has been reported.
-		_ = endpoint.Close(time.Now().Add(control.CloseWait))
-		return err
-	}
-	// What was sent has as long to arrive as a host may be silent.
-	return errors.Join(err, endpoint.Close(time.Now().Add(max(j.Config.Heartbeat, control.CloseWait))))
+	return errors.Join(undelivered, err, j.network.close(), j.Endpoint.Close())
 }
 
 // controlJob gives the control plane the network and the launcher.

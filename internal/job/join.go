@@ -9,10 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job/control"
-	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/link"
-	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
@@ -100,22 +98,21 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 	return j.openMessaging()
 }
 
-// openMessaging opens the transports, the control plane and the messenger.
+// openMessaging opens the endpoint and the control plane.
 func (j *Job) openMessaging() error {
 	t := &j.Topology
-	endpoint, err := match.Open(match.Config{
-		Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(),
+	endpoint, err := p2p.Open(p2p.Config{
+		Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(), Neighbours: t, Segment: t.Segment,
 		Access: func(i int) (link.Memory, link.Network) { return t.LinkMemory(i), j.network.forTransport(i) },
 	})
 	if err != nil {
 		return err
 	}
-	imports := new(offload.Imports)
 	j.Control = control.New(control.Config{
-		Job: controlJob{j.network, j.session}, Topology: t, Endpoint: endpoint, Imports: imports,
+		Job: controlJob{j.network, j.session}, Topology: t, Endpoint: endpoint,
 		Heartbeat: j.Config.Heartbeat, Stall: j.Config.Stall, Logger: j.Logger,
 	})
-	j.Messenger = p2p.NewMessenger(t.Rank, endpoint, t, imports, j.Control)
+	j.Endpoint, endpoint.Exporter = endpoint, j.Control
 	return nil
 }
 
@@ -128,6 +125,7 @@ func (j *Job) Start(ctx context.Context) error {
 	if err := j.session.FinishStartup(ctx); err != nil {
 		return err
 	}
+	j.started = true
 	j.Logger.Info("joined the job", "ranks", j.Topology.Size, "neighbours", len(j.Topology.Neighbours()),
 		"crowded", j.Topology.Crowded, "simd", fold.Active().String())
 	j.answerLauncher()

@@ -23,11 +23,11 @@ func (j *Job) answerLauncher() {
 // keep. It also works after Close.
 func (j *Job) Reading() *meter.Reading {
 	r := j.Meter.Read()
-	for _, t := range j.Messenger.Endpoint.Traffic() {
+	for _, t := range j.Endpoint.Traffic() {
 		onBoards := r.Traffic[t.Transport]
 		r.Traffic[t.Transport] = meter.Traffic{Sent: onBoards.Sent + t.Sent, Received: onBoards.Received + t.Received}
 	}
-	r.Waited = j.Messenger.Waited.Total()
+	r.Waited = j.Endpoint.Waited.Total()
 	for _, d := range offload.Devices() {
 		c := d.Counters()
 		used, reserved, limit, _ := d.Pool() // a device without a pool holds nothing in it

@@ -105,7 +105,7 @@ func decodeRecords[T any](records [][]byte) ([]T, error) {
 
 func startError(err error) error {
 	if left, ok := errors.AsType[*bootstrap.LeftError](err); ok {
-		return fault.Lost(left.Rank, "left before start-up was complete")
+		return fault.Lost(left.Rank, left.Rank, "left before start-up was complete")
 	}
 	return limits.Explain(err)
 }

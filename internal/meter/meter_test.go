@@ -32,7 +32,7 @@ func sample() Reading {
 	m.Count(&Call{coll.Allreduce, "direct", "device", 100, 100, time.Hour, ""})
 	m.Count(&Call{coll.Allreduce, "whole", "host", 16, 16, 2 * time.Microsecond, "shm"})
 	m.Count(&Call{coll.Gather, "whole", "none", 4, 12, 0, "shm"})
-	m.Failed(fault.Lost(1, "has exited"))
+	m.Failed(fault.Lost(1, 1, "has exited"))
 	m.Failed(fault.GaveUp(1, context.DeadlineExceeded))
 	m.Failed(errors.New("the tag is -3"))
 	return m.Read()

@@ -22,6 +22,9 @@ type allocation struct {
 	free     func() error // for owned host memory
 	freed    atomic.Bool
 
+	holds       atomic.Int32 // requests that own some of it
+	releaseOwed atomic.Bool  // it was freed while it was held
+
 	mu     sync.Mutex
 	uses   []use
 	export *export

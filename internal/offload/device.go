@@ -114,6 +114,11 @@ func (d *Device) Close() error {
 	if d.opens == 0 {
 		return ErrClosed
 	}
+	if d.opens == 1 {
+		if err := d.checkNoPinnedHeld(); err != nil {
+			return err
+		}
+	}
 	d.opens--
 	if d.opens > 0 {
 		return nil
@@ -143,7 +148,7 @@ func (d *Device) Close() error {
 		errs = append(errs, e.close())
 	}
 	for _, a := range snapshot(d, d.live) {
-		if a.markFreed() {
+		if a.markFreed() || a.releaseOwed.Swap(false) {
 			errs = append(errs, a.waitAndRelease())
 		}
 	}

@@ -31,13 +31,14 @@ func (a *allocation) markFreed() bool {
 	return !a.freed.Swap(true)
 }
 
-// Free waits for the streams that use v's allocation, and then frees it.
+// Free waits for the streams that use v's allocation, and then frees it. If requests hold it, that
+// happens when the last of them has ended, and Free does not wait.
 func Free(v View) error {
 	a, err := v.beginFree()
 	if a == nil {
 		return err
 	}
-	return a.waitAndRelease()
+	return a.releaseUnlessHeld()
 }
 
 // Free frees v's allocation once the work queued so far is done. It does not wait for that.
@@ -57,7 +58,7 @@ func (s *Stream) Free(v View) error {
 		s.pendingFrees.Add(1)
 		go func() {
 			defer s.pendingFrees.Add(-1)
-			if err := a.waitAndRelease(); err != nil {
+			if err := a.releaseUnlessHeld(); err != nil {
 				s.fail(err)
 			}
 		}()
@@ -73,10 +74,10 @@ func (s *Stream) Free(v View) error {
 	return errors.Join(err, s.freePooled(a))
 }
 
-// isFromPool reports whether a came from the pool of the stream's device, so that it can be freed
-// in the stream's order.
+// isFromPool reports whether a came from the pool of the stream's device, and no request holds it, so
+// that it can be freed in the stream's order.
 func (s *streamCore) isFromPool(a *allocation) bool {
-	return a.mem.Origin == driver.Pooled && !a.wrapped && a.device == s.device
+	return a.mem.Origin == driver.Pooled && !a.wrapped && a.device == s.device && a.holds.Load() == 0
 }
 
 // freePooled queues returning a to the pool. The caller has marked it as freed.

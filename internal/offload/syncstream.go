@@ -156,7 +156,7 @@ func (s *SyncStream) Free(v View) error {
 		return err
 	}
 	if !s.isFromPool(a) {
-		return cmp.Or(s.Wait(), a.waitAndRelease())
+		return cmp.Or(s.Wait(), a.releaseUnlessHeld())
 	}
 	a.awaitUsers()
 	return s.freePooled(a)

@@ -1,114 +1,162 @@
-package p2p_test
+package p2p
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
-// cost is what one message has moved.
-type cost struct {
-	up, down, within int64 // bytes that the device copied
-	payload          bool  // the link carried more than headers
-	token            bool
+// newRingPair returns ranks with the least credit, of which the first two have a link that has records.
+func newRingPair(t *testing.T) *job {
+	j := newJob(t, options{rings: true, ranks: 3, size: largeJob})
+	j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
+	return j
 }
 
-// measure sends a message on a route, and returns its cost.
-func measure(p *pair, route route) cost {
-	src, dst := p.buffer(route.src, message[:route.size]), p.buffer(route.dst, blank[:route.size])
-	before := p.device.Counters()
-	s, r := p.send(src), p.recv(dst)
-	p.finish(s, r)
-	after := p.device.Counters()
-	if !p.holds(dst, message) {
-		p.t.Error("the message is damaged")
+// Twice the credit goes through, so it must come back. Either end may use a request instead.
+func TestTheFastPathIsTakenAndMatchesOrdinaryRequests(t *testing.T) {
+	j := newRingPair(t)
+	fastSends, fastReceives := 0, 0
+	for i := range 120 {
+		want, got := content[i:][:short], make([]byte, short)
+		if i%3 != 1 && j.out.TrySend(1, 5, want) {
+			fastSends++
+		} else {
+			j.finish(nil, j.send(5, offload.BytesView(want)))
+		}
+		if i%3 != 2 && j.in.TryRecv(0, 5, got) {
+			fastReceives++
+		} else {
+			j.finish(nil, j.recv(5, offload.BytesView(got)))
+		}
+		if !bytes.Equal(got, want) {
+			t.Fatalf("message %d is damaged", i)
+		}
 	}
-	return cost{
-		up: after.Up - before.Up, down: after.Down - before.Down, within: after.Within - before.Within,
-		payload: p.from.Endpoint.Traffic()[0].Sent > headers, token: r.Token != 0,
+	// A send that finds no credit has to read the link, and so needs a request. So does a message at the
+	// end of the ring.
+	if fastSends < 75 || fastReceives < 78 {
+		t.Errorf("of 80 sends and 80 receives, %d and %d took the fast path", fastSends, fastReceives)
 	}
 }
 
-func TestEachRouteMovesTheBytesAsFewTimesAsItCan(t *testing.T) {
-	for _, c := range []struct {
-		name string
-		route
-		want cost
-	}{
-		{"a neighbour copies a short loan", route{neighbour, device, device, short}, cost{within: short, token: true}},
-		{"a neighbour copies a long loan", route{neighbour, device, device, long}, cost{within: long, token: true}},
-		{"a neighbour copies a loan to its host memory", route{neighbour, device, host, long}, cost{down: long, token: true}},
-		{"a rank lends even managed memory to itself", route{self, managed, device, long}, cost{within: long, token: true}},
-		{"managed memory goes through lent fragments", route{neighbour, managed, device, long}, cost{within: 2 * long, token: true}},
-		{"fragments for host memory are not lent", route{neighbour, managed, host, long}, cost{down: long, payload: true, token: true}},
-		{"a short host message has no token", route{remote, host, host, p2p.MaxPlain}, cost{payload: true}},
-		{"a short device message to another host has no token", route{remote, device, device, short}, cost{up: short, down: short, payload: true}},
-		{"a long device message to another host is staged once", route{remote, device, device, long}, cost{up: long, down: long, payload: true, token: true}},
+func TestAPingPongOnTheFastPathMakesNoRequests(t *testing.T) {
+	j := newRingPair(t)
+	before := j.from.Counts().Requests + j.to.Counts().Requests
+	ping, pong := make([]byte, 8), make([]byte, 8)
+	for i := range 2 * leastCredit / eagerOverhead {
+		j.out.TrySend(1, 1, content[i:][:8])
+		sent, received := j.in.TrySendrecv(0, 2, blank[i:][:8], 0, 1, ping)
+		if !sent || !received || !j.out.TryRecv(1, 2, pong) || !bytes.Equal(ping, content[i:][:8]) || !bytes.Equal(pong, blank[i:][:8]) {
+			t.Fatalf("round %d has left the fast path, or a message is damaged", i)
+		}
+	}
+	if made := j.from.Counts().Requests + j.to.Counts().Requests - before; made != 0 {
+		t.Errorf("%d requests were made", made)
+	}
+}
+
+func TestTheFastPathLeavesOtherMessagesAlone(t *testing.T) {
+	j := newRingPair(t)
+	other := j.to.Context(1)
+	check(t, other.PeerErr(0, true))
+	got := make([]byte, 4)
+	if !j.out.TrySend(1, 5, []byte("mine")) {
+		t.Fatal("the send did not take the fast path")
+	}
+	if j.in.TryRecv(0, 6, got) || other.TryRecv(0, 5, got) || j.in.TryRecv(0, 5, got[:3]) || j.in.TryRecv(0, match.AnyTag, got) {
+		t.Fatal("a message of another tag, context or length was received")
+	}
+	for name, start := range map[string]func() *Request{
+		"receive":              func() *Request { return j.recv(5, space(4)) },
+		"receive for any peer": func() *Request { return recv(j.in, match.AnyPeer, match.AnyTag, space(4)) },
+		"probe":                func() *Request { return probe(j.in, 0, 5) },
 	} {
-		t.Run(c.name, func(t *testing.T) {
-			if got := measure(newPair(t, c.where), c.route); got != c.want {
-				t.Errorf("the cost is %+v, want %+v", got, c.want)
-			}
-		})
+		earlier := start()
+		if j.in.TryRecv(0, 5, got) {
+			t.Fatalf("a receive overtook an earlier %s", name)
+		}
+		j.to.Cancel(earlier)
+	}
+	j.to.DrainAll()
+	if !j.out.TrySend(1, 5, []byte("next")) || j.in.TryRecv(0, 5, got) {
+		t.Fatal("a message overtook one in the unexpected queue")
+	}
+	j.finish(nil, j.recv(5, offload.BytesView(got)))
+	if string(got) != "mine" {
+		t.Errorf("got %q", got)
 	}
 }
 
-// Every fragment here is short enough to be eager, so the sender writes one frame for the token and
-// one for each fragment.
-func TestOnlyDeviceMemoryIsCutIntoFragments(t *testing.T) {
-	for dst, fragments := range map[memory]uint64{host: 1, device: 2} {
-		p := newPair(t, remote)
-		measure(p, route{remote, host, dst, long})
-		if frames := p.from.Endpoint.FramesSent(p.receiver); frames != 1+fragments {
-			t.Errorf("a message to %s memory took %d frames, want a token and %d fragments", dst, frames, fragments)
+func TestTheFastPathRefusesWhatNeedsARequest(t *testing.T) {
+	fabric := newPair(t, remote)
+	fabric.checkUsable()
+	j := newRingPair(t)
+	if fabric.out.TrySend(1, 0, nil) || j.out.TrySend(2, 0, nil) {
+		t.Error("a link without records, or a peer without a link, took a message")
+	}
+	sent := 0
+	for sent < leastCredit && j.out.TrySend(1, 0, content[:8]) {
+		sent++
+	}
+	if want := (leastCredit - eagerOverhead) / (8 + eagerOverhead); sent != want {
+		t.Errorf("%d messages were sent, and the credit covers %d", sent, want)
+	}
+	j.in.Fail(errTest)
+	if j.in.TryRecv(0, 0, make([]byte, 8)) || j.in.TrySend(0, 0, nil) {
+		t.Error("a context that has failed took a message")
+	}
+}
+
+func TestAFastSendDoesNotOvertakeOneThatWaitsForTheLink(t *testing.T) {
+	j := newJob(t, options{rings: true})
+	for j.send(0, source(maxEager)).Done() {
+	}
+	j.to.DrainAll()
+	if j.out.TrySend(1, 0, nil) {
+		t.Error("the message was written in the middle of another")
+	}
+}
+
+func TestFastReceivesDoTheWorkOfTheProgressGoroutine(t *testing.T) {
+	j := newRingPair(t)
+	j.to.lock()
+	j.to.background.running = true // it is not, so only the fast path can advance the other receive
+	j.to.mu.Unlock()
+	r := recv(j.in, 2, 0, space(1))
+	send(j.endpoints[2].Context(0), 1, 0, source(1))
+	for range fastPerPass {
+		if !j.out.TrySend(1, 0, nil) || !j.in.TryRecv(0, 0, nil) {
+			t.Fatal("a message has left the fast path")
 		}
 	}
-}
-
-func TestAnUnstagedHostMessageOfAnyLengthHasNoToken(t *testing.T) {
-	p := newPair(t, remote)
-	dst, staging := p.buffer(device, blank[:long]), p.buffer(host, blank[:long])
-	s, r := new(p2p.Detached), new(p2p.Detached)
-	s.Peer = p.receiver
-	s.SendUnstaged(p.from, p.buffer(host, message[:long]))
-	r.RecvVia(p.to, dst, staging)
-	p.finish(s, r)
-	if r.Token != 0 || !p.holds(staging, message) || !p.holds(dst, blank) {
-		t.Errorf("the token is %d, or the message has not stayed in the host memory", r.Token)
+	if !r.Done() {
+		t.Error("the other link has not been read")
 	}
 }
 
-func TestALentAllocationStaysMappedUntilItIsFreed(t *testing.T) {
-	p := newPair(t, neighbour)
-	src, dst := p.buffer(device, message[:2*short]), p.buffer(device, blank[:short])
-	for _, offset := range []int{0, short} {
-		p.finish(p.send(src.Range(offset, short)), p.recv(dst))
-		if mapped := p.to.Imports.Len(); mapped != 1 || !p.holds(dst, message[offset:]) {
-			t.Errorf("%d allocations are mapped, or the bytes are not those from offset %d", mapped, offset)
-		}
-	}
-	check(t, offload.Free(src))
-	if mapped := p.to.Imports.Len(); mapped != 0 {
-		t.Errorf("%d allocations are still mapped", mapped)
-	}
-}
-
-func TestAHostTransferThatIsUsedAgainAllocatesNothing(t *testing.T) {
-	for _, size := range []int{short, p2p.MaxPlain + 1} {
-		p := newPair(t, remote)
-		src, dst := p.buffer(host, message[:size]), p.buffer(host, blank[:size])
-		s, r := p.send(src), p.recv(dst)
-		p.finish(s, r)
-		allocations := testing.AllocsPerRun(20, func() {
-			s.Send(p.from, src)
-			r.Recv(p.to, dst)
-			if !p.run(maxSteps, s, r) {
-				t.Fatal("the transfers have not ended")
+func TestARequestThatIsUsedAgainAllocatesNothing(t *testing.T) {
+	for _, route := range []route{
+		{neighbour, host, host, short}, {neighbour, host, host, maxEager + 1}, {neighbour, shared, host, lendFrom}, {neighbour, shared, host, maxEager + 1},
+	} {
+		j := newJob(t, options{rings: true})
+		src, dst := j.buffer(route.src, content[:route.size]), space(route.size)
+		s, r := &Request{Peer: 1}, new(Request)
+		for _, early := range []bool{false, true} {
+			allocations := testing.AllocsPerRun(20, func() {
+				j.out.Send(s, src)
+				if early {
+					j.to.DrainAll()
+				}
+				for j.in.Recv(r, dst); !s.Done() || !r.Done(); j.from.Progress() {
+					j.to.Progress()
+				}
+			})
+			if allocations != 0 || s.Err != nil || r.Err != nil {
+				t.Errorf("%v: %v allocations, and the errors %v and %v", route, allocations, s.Err, r.Err)
 			}
-		})
-		if allocations != 0 {
-			t.Errorf("a message of %d bytes makes %v allocations", size, allocations)
 		}
 	}
 }

@@ -1,89 +1,220 @@
 package p2p
 
 import (
-	"sync"
 	"unsafe"
 
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/shmem"
-	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/list"
 )
 
-// lentViews is the memory behind each of this rank's loans.
-type lentViews struct {
-	mu    sync.Mutex
-	views [len(shmem.Loans{})]offload.View // empty where the loan is free
+const (
+	// lendFrom is the least message in shared memory that is lent. A shorter one is copied twice in less
+	// time than the answer to a loan takes.
+	lendFrom = 16 << 10
+	// bypassFrom is the least message that is written past the cache, where it would only displace other data.
+	bypassFrom = 8 << 20
+)
+
+type loanKind uint8
+
+const (
+	hostLoan   loanKind = iota + 1 // the ID of its ref is the offset of the allocation in the segment
+	deviceLoan                     // its ref is empty in a message of a rank to itself
+)
+
+// loan says where a neighbour finds the bytes of a message, and under which of the sender's leases.
+type loan struct {
+	kind   loanKind
+	lease  uint8
+	number uint64
+	ref    offload.Ref
 }
 
-// Invariant: a loan's handle is an offload.Ref, which holds no pointers and fits in it.
-var _ [len(shmem.Loan{}.Handle) - int(unsafe.Sizeof(offload.Ref{}))]struct{}
+// An encoded loan is its number (8 bytes), the ref's ID, size and offset (8 each), kind (1), lease (1) and
+// the ref's handle.
+const loanSize = 34 + len(driver.Handle{})
 
-func handleOf(l *shmem.Loan) *offload.Ref { return (*offload.Ref)(unsafe.Pointer(&l.Handle)) }
-
-// CanLendTo reports whether a peer can copy this rank's device memory directly.
-func (m *Messenger) CanLendTo(peer int) bool { return m.neighbours.Loans(peer) != nil }
-
-// lend opens a loan of v to a peer under a number, and returns its index. It reports false if the
-// peer cannot read v, or if no loan is free.
-func (m *Messenger) lend(peer int, v offload.View, number uint64) (index int, ok bool) {
-	if !v.OnDevice() || !m.CanLendTo(peer) {
-		return 0, false
+func (l *loan) encode(b *[loanSize]byte) {
+	for i, word := range [...]uint64{l.number, l.ref.ID, uint64(l.ref.Size), uint64(l.ref.Offset)} {
+		order.PutUint64(b[8*i:], word)
 	}
-	var ref offload.Ref
-	if peer != m.rank {
-		if ref, ok = m.Exporter.Export(v); !ok {
-			return 0, false
-		}
-	}
-	m.lent.mu.Lock()
-	defer m.lent.mu.Unlock()
-	for index := range m.lent.views {
-		if m.lent.views[index].Size() == 0 {
-			l := &m.neighbours.Loans(m.rank)[index]
-			m.lent.views[index], *handleOf(l) = v, ref
-			l.Open(number)
-			return index, true
-		}
-	}
-	return 0, false
+	b[32], b[33], *(*driver.Handle)(b[34:]) = byte(l.kind), l.lease, l.ref.Handle
 }
 
-// revoke closes a loan. It first waits for a copy that the peer has begun.
-func (m *Messenger) revoke(peer, index int, number uint64) {
-	var w backoff.Waiter
-	for l := &m.neighbours.Loans(m.rank)[index]; !l.Revoke(number); {
-		if w.Pause() {
-			if peer != m.rank && !m.neighbours.Alive(peer) {
-				l.Release(number)
-			}
-			w.Sleep()
-		}
-	}
-	m.lent.mu.Lock()
-	defer m.lent.mu.Unlock()
-	m.lent.views[index] = offload.View{}
+func (l *loan) decode(b *[loanSize]byte) {
+	l.number, l.kind, l.lease = order.Uint64(b[:]), loanKind(b[32]), b[33]
+	l.ref = offload.Ref{Handle: driver.Handle(b[34:]), ID: order.Uint64(b[8:]), Size: int64(order.Uint64(b[16:])), Offset: int64(order.Uint64(b[24:]))}
 }
 
-// copyLoan copies the start of what a peer has lent to dst, and reports whether it could.
-func (m *Messenger) copyLoan(peer, index int, number uint64, dst offload.View) (bool, error) {
-	loans, d := m.neighbours.Loans(peer), offload.DeviceFor(dst)
-	if loans == nil || d == nil {
-		return false, nil
+// covers reports whether size bytes from the loan's offset lie within its allocation.
+func (l *loan) covers(size int) bool {
+	return l.ref.Offset >= 0 && l.ref.Size >= 0 && l.ref.Offset <= l.ref.Size-int64(size)
+}
+
+// copyLoan copies from to the place to, which it allocates if that is nil.
+func copyLoan(to, from *loan) *loan {
+	if to == nil {
+		to = new(loan)
 	}
-	l := &loans[index]
-	if !l.Acquire(number) {
-		return false, match.ErrSendCancelled
+	*to = *from
+	return to
+}
+
+// lease is the one lease under which a channel lends, while any of its requests does. They all fail
+// together, so they need no more.
+type lease struct {
+	index  uint8
+	number uint64
+	users  int
+}
+
+// loans is the state of lending and borrowing.
+type loans struct {
+	freeLeases []uint8
+	leasesMade int
+	lastLease  uint64
+	revoking   list.List[channel] // those that have failed while their peer was reading a loan
+
+	borrowers list.List[Request] // receives that are copying a loan of host memory
+	mappings  *shmem.Mappings    // nil until the first such loan
+}
+
+// CanLendTo reports whether a peer can copy this rank's memory directly.
+func (e *Endpoint) CanLendTo(peer int) bool { return e.neighbours.Leases(peer) != nil }
+
+// lend lends the buffer of a send to its receiver, and reports whether it could. ref is not nil if the buffer
+// is device memory that has been exported.
+func (e *Endpoint) lend(r *Request, ref *offload.Ref) bool {
+	l := loan{kind: deviceLoan}
+	switch shared, offset := r.view.Shared(); {
+	case ref != nil:
+		l.ref = *ref
+	case r.flags&fromDevice != 0 && r.Peer == e.rank:
+	case shared != nil && r.Size >= lendFrom && e.segment != nil && shared.Segment == e.segment.ID():
+		l.kind, l.ref = hostLoan, offload.Ref{ID: uint64(shared.Offset), Size: shared.Size, Offset: int64(offset)}
+	default:
+		return false
 	}
-	defer l.Release(number)
-	if peer == m.rank {
-		m.lent.mu.Lock()
-		src := m.lent.views[index]
-		m.lent.mu.Unlock()
-		return true, offload.Copy(dst, src.Range(0, dst.Size()))
+	if !e.useLease(r) {
+		return false
 	}
-	if src, err := m.Imports.View(d, peer, handleOf(l), dst.Size()); err == nil {
-		return true, offload.Copy(dst, src)
+	l.lease, l.number = r.channel.lease.index, r.channel.lease.number
+	r.loan = copyLoan(r.loan, &l)
+	return true
+}
+
+// useLease makes a send a user of its channel's lease, and reports false if there can be none.
+func (e *Endpoint) useLease(r *Request) bool {
+	ch := r.channel
+	l := &ch.lease
+	if r.lends || ch.err != nil || !e.CanLendTo(r.Peer) {
+		return r.lends
 	}
-	return false, nil
+	if l.users == 0 {
+		switch last := len(e.freeLeases) - 1; {
+		case last >= 0:
+			l.index, e.freeLeases = e.freeLeases[last], e.freeLeases[:last]
+		case e.leasesMade < len(shmem.Leases{}):
+			l.index = uint8(e.leasesMade)
+			e.leasesMade++
+		default:
+			return false
+		}
+		e.lastLease++
+		l.number = e.lastLease
+		e.neighbours.Leases(e.rank)[l.index].Open(l.number)
+	}
+	l.users++
+	r.lends = true
+	return true
+}
+
+// endLoan undoes useLease. No frame that names the lease is still to be acted on, unless it has been revoked.
+func (e *Endpoint) endLoan(r *Request) {
+	l := &r.channel.lease
+	r.lends = false
+	l.users--
+	if l.users == 0 {
+		e.freeLeases = append(e.freeLeases, l.index)
+	}
+}
+
+// revoke revokes the lease of a channel that has failed, and reports whether the peer is not reading under
+// it. Otherwise Progress tries again.
+func (e *Endpoint) revoke(ch *channel) (unread bool) {
+	unread = ch.lease.users == 0 || e.neighbours.Leases(e.rank)[ch.lease.index].Revoke() ||
+		ch.peer.rank != e.rank && !e.neighbours.Alive(ch.peer.rank)
+	if unread {
+		e.revoking.Remove(&ch.revoking)
+	} else if !ch.revoking.Listed() {
+		e.revoking.Push(&ch.revoking, ch)
+		e.owe()
+	}
+	return unread
+}
+
+// lentToSelf returns the buffer of a send whose receiver is the rank itself.
+func (p *peer) lentToSelf(id uint64) offload.View {
+	if r := p.sends.Get(id); r != nil {
+		return r.view
+	}
+	return offload.View{}
+}
+
+// borrowEager copies a lentEager message and answers its sender, and reports whether it could.
+func (e *Endpoint) borrowEager(p *peer, h *header, dst []byte) bool {
+	if !e.copyHostLoan(p, h.loan, dst, 0, false) {
+		return false
+	}
+	p.push(control{kind: cts, id: h.id})
+	return true
+}
+
+// borrowStep copies the next part of the oldest loan of host memory. Loans take turns.
+func (e *Endpoint) borrowStep() {
+	r := e.borrowers.Pop()
+	p, part := r.channel.peer, r.host[r.moved:min(r.moved+maxData, r.wanted)]
+	switch {
+	case !e.copyHostLoan(p, r.loan, part, r.moved, r.wanted >= bypassFrom):
+		e.askForBytes(r)
+	case r.moved+len(part) == r.wanted:
+		e.acknowledge(r)
+	default:
+		r.moved += len(part)
+		e.borrowers.Push(&r.queued, r)
+	}
+	e.flush(p)
+}
+
+// copyHostLoan fills dst from an offset of a loan, and reports whether it could. The sender does not wait
+// for this before it revokes the lease, so the bytes count only if the lease is still valid afterwards.
+func (e *Endpoint) copyHostLoan(p *peer, l *loan, dst []byte, offset int, bypass bool) bool {
+	if len(dst) == 0 {
+		return true
+	}
+	leases := e.neighbours.Leases(p.rank)
+	if leases == nil || e.segment == nil || l.kind != hostLoan || !l.covers(offset+len(dst)) {
+		return false
+	}
+	valid := func() bool { return leases[l.lease].Valid(l.number) && !e.neighbours.Reclaimed(p.rank) }
+	if !valid() {
+		return false
+	}
+	if e.mappings == nil {
+		e.mappings = e.segment.NewMappings()
+	}
+	src, err := e.mappings.Map(shmem.Extent{Offset: int64(l.ref.ID), Size: l.ref.Size})
+	if err != nil {
+		return false
+	}
+	fold.Copy(unsafe.Pointer(&dst[0]), unsafe.Pointer(&src[int(l.ref.Offset)+offset]), len(dst), bypass)
+	e.mappings.Trim()
+	if !valid() {
+		return false
+	}
+	p.bytesBorrowed += int64(len(dst))
+	return true
 }

@@ -1,172 +1,233 @@
 package p2p
 
 import (
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
-
-	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
+// polls is the state of the passes over the links.
+type polls struct {
+	active    []*peer // those that may have something to send or receive
+	wildcards int     // unmatched requests for any peer
+	allActive bool    // every peer that talks is in active
+	nextQuiet int     // the index in known of the peer that is polled next although it does not talk
+	incoming  []int
+	woke      bool // a goroutine has been woken since the last pass
+
+	fastReceives int // since the other links were last read
+
+	poller   *link.Poller
+	sleeping bool // a goroutine is in the poller
+}
+
+// Result is what a pass has achieved. The higher ones take precedence.
+type Result uint8
+
+// The results.
 const (
-	// The progress goroutine checks once in each tick whether another goroutine is making progress.
-	// It stays for idleTicks after the last transfer, so that few transfers have to start it.
-	tick      = time.Millisecond
-	idleTicks = 50
-	// progressSpin is how long it polls after something has moved.
-	progressSpin = 50 * time.Microsecond
+	Idle       Result = iota
+	Connecting        // nothing has moved, and another goroutine is making a link that is needed
+	Copying           // nothing has moved, and a device is at work, which cannot wake a sleeper
+	Moved
+	Woke // a goroutine has been made ready to run, and may need this one's processor
 )
 
-// background holds the transfers that nobody waits for. Every goroutine that waits for messages
-// advances them. The progress goroutine does so only when no other has for a tick.
-type background struct {
-	count  atomic.Int32 // the length of pending
-	driven atomic.Bool  // another goroutine has advanced them since the last tick
-
-	mu      sync.Mutex // guards the fields below, and the pending transfers themselves
-	pending []*Detached
-	running bool
-	closed  bool
-	stopped sync.WaitGroup
-}
-
-// Detached is a transfer that advances without its caller.
-type Detached struct {
-	Transfer
-	context uint64 // a copy of the request's, which a receive overwrites when it is matched
-	done    atomic.Bool
-}
-
-// Receiver returns the peer of a send, and false for a receive. It may be called from any
-// goroutine.
-func (d *Detached) Receiver() (peer int, sending bool) {
-	if !d.sending {
-		return 0, false
-	}
-	return d.Peer, true
-}
-
-// Ended reports whether d has ended. It may be called from any goroutine.
-func (d *Detached) Ended() bool { return d.done.Load() }
-
-// Detach takes over a transfer that has been started in a context.
-func (m *Messenger) Detach(d *Detached, context uint64) {
-	d.context = context
-	if d.Advance() {
-		d.done.Store(true)
-		return
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.pending = append(m.pending, d)
-	m.count.Add(1)
-	if !m.running && !m.closed {
-		m.running = true
-		m.stopped.Go(m.progressLoop)
+// activate puts p, which may be nil, on the list that Progress works through.
+func (e *Endpoint) activate(p *peer) {
+	if p != nil && !p.listed {
+		p.listed = true
+		e.active = append(e.active, p)
 	}
 }
 
-// Pending returns the detached transfers of a context that have not ended.
-func (m *Messenger) Pending(context uint64) (found []*Detached) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, d := range m.pending {
-		if d.context == context {
-			found = append(found, d)
+// noteTalk records that p has sent a message, so that each pass reads its link for the requests for any peer.
+func (e *Endpoint) noteTalk(p *peer) {
+	if !p.talks {
+		p.talks, e.allActive = true, false
+	}
+}
+
+// busy reports whether a request needs the link to p.
+func (e *Endpoint) busy(p *peer) bool {
+	return p.requests > 0 || e.wildcards > 0 && p.talks || p.writing()
+}
+
+// Progress sends and receives what it can without waiting, a bounded amount for each peer.
+func (e *Endpoint) Progress() Result {
+	e.noteDriven()
+	return e.progress()
+}
+
+func (e *Endpoint) progress() (result Result) {
+	if e.tasks.Load() > 0 {
+		result = Copying
+		if e.runTasks() {
+			result = Moved
 		}
 	}
-	return found
-}
-
-// CancelDetached cancels a detached transfer, unless it has ended.
-func (m *Messenger) CancelDetached(d *Detached) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !d.Ended() {
-		d.Cancel()
-		m.advancePending()
+	if e.posters.Load() != 0 || !e.mu.TryLock() {
+		return result
 	}
-}
-
-// advancePending advances the pending transfers, and reports whether any has ended.
-func (m *Messenger) advancePending() bool {
-	before := len(m.pending)
-	m.pending = slices.DeleteFunc(m.pending, func(d *Detached) bool {
-		ended := d.Advance()
-		if ended {
-			d.done.Store(true)
-		}
-		return ended
-	})
-	if len(m.pending) == before {
-		return false
-	}
-	m.count.Store(int32(len(m.pending)))
-	return true
-}
-
-// Progress makes progress on the endpoint, and advances the detached transfers.
-func (m *Messenger) Progress() match.Result {
-	if m.count.Load() == 0 {
-		return m.Endpoint.Progress()
-	}
-	if !m.driven.Load() {
-		m.driven.Store(true)
-	}
-	return m.progress()
-}
-
-func (m *Messenger) progress() match.Result {
-	result := m.Endpoint.Progress()
-	if m.mu.TryLock() {
-		if m.advancePending() {
-			result = match.Moved
-		}
-		m.mu.Unlock()
+	result = max(result, e.pass())
+	e.mu.Unlock()
+	if result == Moved && e.tasks.Load() > 0 {
+		e.runTasks() // a copy that a frame has just asked for begins at once
 	}
 	return result
 }
 
-// progressLoop is the progress goroutine.
-func (m *Messenger) progressLoop() {
-	time.Sleep(tick)
-	for idle := 0; m.keepRunning(&idle); {
-		if m.count.Load() == 0 || m.driven.Swap(false) {
-			time.Sleep(tick)
+// pass is the part of Progress that needs the lock.
+func (e *Endpoint) pass() (result Result) {
+	if e.closed {
+		return Idle
+	}
+	e.counts.Polls++
+	if e.wildcards > 0 && e.pollForWildcards() {
+		result = Moved
+	}
+	for i := 0; i < len(e.active); {
+		switch p := e.active[i]; {
+		case !e.busy(p):
+			last := len(e.active) - 1
+			p.listed, e.allActive = false, false
+			e.active[i], e.active = e.active[last], e.active[:last]
 			continue
+		case p.link != nil:
+			wrote := p.writing() && e.flush(p)
+			if read := e.drain(p, false); read || wrote {
+				result = Moved
+			}
+		case p.dialled:
+			result = max(result, Connecting)
 		}
-		for w := (backoff.Waiter{}); w.Waited() < progressSpin && m.unattended(); w.Pause() {
-			if m.progress() == match.Moved {
-				w = backoff.Waiter{}
+		i++
+	}
+	if !e.borrowers.Empty() {
+		e.borrowStep()
+		result = Moved
+	}
+	if e.slotFreed {
+		e.refillSlots()
+		result = Moved
+	}
+	for ch := range e.revoking.All {
+		result = max(result, Copying)
+		if e.revoke(ch) {
+			e.failChannel(ch, ch.err)
+		}
+	}
+	if result == Moved {
+		e.interruptSleep()
+	}
+	if e.woke {
+		e.woke, result = false, Woke
+	}
+	return result
+}
+
+// pollForWildcards makes sure that a message from any peer is found. The links of peers that have never sent
+// one may exist only to show a death, so each pass reads just one of them.
+func (e *Endpoint) pollForWildcards() (moved bool) {
+	e.acceptLinks()
+	if !e.allActive {
+		e.allActive = true
+		for _, p := range e.known {
+			if p.talks && p.link != nil {
+				e.activate(p)
 			}
 		}
-		if m.unattended() {
-			m.Endpoint.Sleep(backoff.MaxSleep / 2)
+	}
+	if len(e.known) == 0 {
+		return false
+	}
+	e.nextQuiet = (e.nextQuiet + 1) % len(e.known)
+	p := e.known[e.nextQuiet]
+	return !p.listed && p.link != nil && e.drain(p, true)
+}
+
+// acceptLinks makes the links that peers have asked for.
+func (e *Endpoint) acceptLinks() {
+	if e.closed {
+		return
+	}
+	e.incoming = e.incoming[:0]
+	for _, t := range e.transports {
+		e.incoming = t.Incoming(e.incoming)
+	}
+	for _, rank := range e.incoming {
+		e.connect(rank)
+	}
+}
+
+// maxDrains bounds the times that DrainAll reads links whose senders keep filling them.
+const maxDrains = 16
+
+// DrainAll also reads the links that no request needs. Their senders can then go on as far as their credit
+// allows, and get the answers that need no receive.
+func (e *Endpoint) DrainAll() {
+	for more, drains := true, 0; more && drains < maxDrains; drains++ {
+		e.lock()
+		more = e.drainAll()
+		e.mu.Unlock()
+	}
+}
+
+func (e *Endpoint) drainAll() (moved bool) {
+	e.acceptLinks()
+	for _, p := range e.known {
+		if p.link != nil && e.drain(p, true) {
+			moved = true
 		}
 	}
+	return moved
 }
 
-// unattended reports whether there are pending transfers that no other goroutine advances.
-func (m *Messenger) unattended() bool { return m.count.Load() > 0 && !m.driven.Load() }
-
-// keepRunning counts the ticks without a transfer, and reports whether the goroutine should go on.
-func (m *Messenger) keepRunning(idle *int) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	*idle++
-	if len(m.pending) > 0 {
-		*idle = 0
+// interruptSleep has the goroutine in the poller look again at what it waits for.
+func (e *Endpoint) interruptSleep() {
+	if e.sleeping {
+		e.poller.Wake()
 	}
-	m.running = !m.closed && *idle < idleTicks
-	return m.running
 }
 
-// Close ends the progress goroutine. No transfer may be pending.
-func (m *Messenger) Close() {
-	m.mu.Lock()
-	m.closed = true
-	m.mu.Unlock()
-	m.stopped.Wait()
+// sleep returns when Progress may have something to do, or at the limit, or once wanted reports false. It
+// calls that under the lock. It returns false at once if another goroutine is in the poller.
+func (e *Endpoint) sleep(limit backoff.Limit, wanted func() bool) bool {
+	e.lock()
+	defer e.mu.Unlock()
+	if e.sleeping {
+		return false
+	}
+	if e.closed || !wanted() || e.tasks.Load() > 0 || !e.borrowers.Empty() || e.slotFreed {
+		return true
+	}
+	e.sleeping = true
+	wildcards := e.watchLinks()
+	e.mu.Unlock()
+	e.poller.Sleep(limit)
+	e.lock()
+	for _, t := range e.transports {
+		t.Unwatch()
+	}
+	e.sleeping = false
+	if wildcards && e.wildcards > 0 {
+		e.drainAll()
+	}
+	return true
+}
+
+// watchLinks gives the poller everything that a request waits for, and reports whether that is all links.
+func (e *Endpoint) watchLinks() (all bool) {
+	peers := e.active
+	if all = e.wildcards > 0; all {
+		peers = e.known
+		for _, t := range e.transports {
+			t.Watch()
+		}
+	}
+	for _, p := range peers {
+		if p.link != nil && (all || e.busy(p)) {
+			p.link.Watch(p.writing() && !p.stuck)
+		}
+	}
+	return all
 }

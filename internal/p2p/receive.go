@@ -1,92 +1,259 @@
 package p2p
 
 import (
-	"slices"
-
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
-// bounceBuffer returns host memory for a plain message to or from a device. It is not pinned,
-// since many transfers may wait for a long time.
-func (t *Transfer) bounceBuffer(size int) offload.View {
-	l := t.needLong()
-	l.bounce = slices.Grow(l.bounce[:0], size)
-	return offload.BytesView(l.bounce[:size])
-}
-
 // Recv starts receiving a message into v. If the message is longer than v, v gets its first bytes.
-func (t *Transfer) Recv(m *Messenger, v offload.View) {
-	host := v
-	if v.OnDevice() {
-		host = t.bounceBuffer(min(v.Size(), maxPlain))
+func (c *Context) Recv(r *Request, v offload.View) {
+	var host []byte
+	if !v.OnDevice() {
+		host = v.Bytes()
 	}
-	t.RecvVia(m, v, host)
-	t.upload = v.OnDevice()
+	c.RecvVia(r, v, host)
 }
 
-// Probe starts waiting for a message that Recv could match.
-func (t *Transfer) Probe(m *Messenger) {
-	t.begin(m, offload.View{}, false)
-	t.upload = false
-	m.Endpoint.Probe(&t.Request)
+// RecvVia is Recv for a caller that has host memory as long as v, which may be v itself. A message from
+// host memory arrives there, and one from device memory arrives in v.
+func (c *Context) RecvVia(r *Request, v offload.View, host []byte) {
+	c.post(r, v, host, posted)
 }
 
-// RecvVia starts receiving a message for a caller that has host memory as long as v, which may be
-// v itself. A plain message arrives in host and stays there. One that has a Token arrives in v.
-func (t *Transfer) RecvVia(m *Messenger, v, host offload.View) {
-	t.begin(m, v, false)
-	t.hostView, t.upload = host, false
-	m.Endpoint.Recv(&t.Request, host.Bytes())
+// Probe starts waiting for a message that Recv could match, and leaves it in the unexpected queue.
+func (c *Context) Probe(r *Request) { c.post(r, offload.View{}, nil, probing) }
+
+func (c *Context) post(r *Request, v offload.View, host []byte, s stage) {
+	e := c.endpoint
+	e.lock()
+	defer e.mu.Unlock()
+	if !c.begin(r, v, false) {
+		return
+	}
+	ch, key, detached := r.channel, match.Key{Peer: r.Peer, Tag: r.Tag}, r.Detached
+	r.host = host
+	m, blamed, err := c.find(ch, key)
+	switch {
+	case m != nil && s == probing:
+		r.describe(m.from, &m.envelope)
+		e.end(r, nil)
+	case m != nil:
+		p := m.from
+		e.matchUnexpected(c, r, m)
+		e.flush(p)
+	case err != nil:
+		r.Peer = blamed
+		e.end(r, err)
+	case s == probing:
+		r.stage = s
+		c.probes.Add(&r.posted, r, key)
+	default:
+		r.stage = s
+		c.receives.Add(&r.posted, r, key)
+	}
+	e.posted(ch, detached)
 }
 
-// finishPlain ends the receive of a plain message.
-func (t *Transfer) finishPlain() {
-	if t.upload {
-		n := min(t.Size, t.view.Size())
-		if n > t.hostView.Size() {
-			t.Err = errReply
+// find returns the unexpected message that a request on a channel matches. If there is none and none can
+// come, it returns the reason, and the peer that it is about.
+func (c *Context) find(ch *channel, key match.Key) (m *message, peer int, err error) {
+	if ch.peer != nil || c.senderErr == nil {
+		return c.unexpected.First(key), key.Peer, ch.err
+	}
+	for _, key.Peer = range c.lostSenders {
+		if m = c.unexpected.First(key); m != nil {
+			break
+		}
+	}
+	return m, c.blamed(), c.senderErr
+}
+
+// Peek is a probe that does not wait, and that reads the links if it finds no message at once. If it
+// returns an error, the result names the peer that this is about.
+func (c *Context) Peek(key match.Key) (_ Unmatched, found bool, err error) {
+	e := c.endpoint
+	e.lock()
+	defer e.mu.Unlock()
+	if c.err != nil {
+		return Unmatched{Peer: key.Peer}, false, c.err
+	}
+	ch := &c.wildcards
+	if key.Peer != match.AnyPeer {
+		ch = c.connect(key.Peer)
+	}
+	ch.markAwaited()
+	m, peer, err := c.find(ch, key)
+	if m == nil && err == nil {
+		if ch.peer == nil {
+			e.drainAll()
+		} else if ch.peer.link != nil {
+			e.drain(ch.peer, true)
+		}
+		m, peer, err = c.find(ch, key)
+	}
+	if m == nil {
+		return Unmatched{Peer: peer}, false, err
+	}
+	if ch.peer == nil {
+		ch.heard = true
+	}
+	return Unmatched{m.from.rank, m.tag, m.size}, true, nil
+}
+
+// describe records which message a receive or a probe has found.
+func (r *Request) describe(p *peer, m *envelope) {
+	if r.Peer == match.AnyPeer {
+		r.channel.context.wildcards.heard = true
+	}
+	r.Peer, r.Tag, r.Size, r.Metadata = p.rank, m.tag, m.size, m.metadata
+}
+
+// accept records which message a receive gets.
+func (r *Request) accept(ch *channel, m *envelope) {
+	if r.channel != ch {
+		r.channel.heard = true
+		r.channel.remove(r)
+		ch.add(r)
+		ch.markAwaited()
+		ch.context.endpoint.activate(ch.peer)
+	}
+	r.describe(ch.peer, m)
+	r.stage, r.wanted = receiving, min(m.size, r.view.Size())
+	r.InView = m.flags&fromDevice != 0 || len(r.host) < r.wanted
+	switch {
+	case !r.InView:
+		r.host = r.host[:r.wanted]
+	case r.view.OnDevice():
+		r.host = nil
+	default:
+		r.host = r.view.Bytes()[:r.wanted]
+	}
+}
+
+// toDevice reports whether a matched receive has bytes to put in device memory.
+func (r *Request) toDevice() bool { return len(r.host) < r.wanted }
+
+// matchUnexpected gives r a message of the unexpected queue.
+func (e *Endpoint) matchUnexpected(c *Context, r *Request, m *message) {
+	p := m.from
+	e.dequeue(c, m)
+	r.accept(c.channel(p), &m.envelope)
+	switch {
+	case !m.eager:
+		e.beginRendezvous(r, m.id, m.flags, m.offered())
+	case r.toDevice():
+		r.bounce = m
+		if m == p.readingMessage {
+			p.readingInto = r
 		} else {
-			t.DeviceErr = offload.Copy(t.view.Range(0, n), t.hostView.Range(0, n))
+			e.uploadBounce(r)
 		}
+		return
+	case m == p.readingMessage:
+		// The message is still arriving. The rest of it can go straight to r's buffer.
+		n := copy(r.host, m.bytes[:len(m.bytes)-len(p.into)])
+		p.readingMessage, p.readingInto = nil, r
+		p.expect(r.host[n:], len(p.into))
+	default:
+		copy(r.host, m.bytes)
+		e.release(m)
+		e.end(r, nil)
+		return
 	}
-	t.end()
+	e.release(m)
 }
 
-// sendReply copies the message if it is on loan, and tells the sender how much is still wanted.
-func (t *Transfer) sendReply() {
-	l, theirs := t.needLong(), token(t.Token)
-	t.view = t.view.Range(0, min(t.Size, t.view.Size()))
-	wanted := t.view.Size()
-	if theirs&onLoan != 0 && wanted > 0 {
-		copied, err := t.messenger.copyLoan(t.Peer, theirs.loan(), theirs.number(), t.view)
-		if copied {
-			wanted, t.DeviceErr = 0, err
-		} else {
-			t.Err = err
-		}
-		if err != nil {
-			t.end()
-			return
-		}
+// handleMessage matches a new message with a posted receive, or adds it to the unexpected queue.
+func (e *Endpoint) handleMessage(p *peer, h *header) error {
+	if h.kind != rts {
+		p.creditSpent += h.size + eagerOverhead
 	}
-	l.token, t.phase = theirs, replyPhase
-	l.reply.Peer, l.reply.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: match.ReplyTag(theirs.number())}
-	order.PutUint64(l.reply.Metadata[:], uint64(wanted))
-	if t.view.OnDevice() {
-		l.reply.Metadata[8] = byte(onDevice)
+	if p.creditSpent > e.creditLimit || (h.kind == eager) != (h.id == 0) || h.kind == lentEager && h.loan == nil {
+		return errProtocol
 	}
-	t.messenger.Endpoint.Send(&l.reply, nil)
-}
-
-func (t *Transfer) receiveFragment(part offload.View) (err error) {
-	host, f := part, &t.long.fragment
-	if part.OnDevice() {
-		if host, err = t.scratch(offload.PinnedScratch, part.Size()); err != nil {
-			return err
-		}
+	e.noteTalk(p)
+	c := e.context(h.context)
+	if c == nil || !c.takesFrom(p) {
+		e.discard(p, h, c == nil)
+		return nil
 	}
-	f.RecvVia(t.messenger, part, host)
-	f.upload = part.OnDevice()
+	ch, key := c.channel(p), match.Key{Peer: p.rank, Tag: h.tag}
+	ch.used, ch.heard = true, true
+	if r := c.receives.First(key); r != nil {
+		c.receives.Remove(&r.posted)
+		r.accept(ch, &h.envelope)
+		e.receiveExpected(p, r, h)
+		return nil
+	}
+	if p.unexpected >= maxUnexpected {
+		return errFlood
+	}
+	for r := c.probes.First(key); r != nil; r = c.probes.First(key) {
+		c.probes.Remove(&r.posted)
+		r.describe(p, &h.envelope)
+		e.end(r, nil)
+	}
+	e.enqueue(c, e.buffer(p, h))
 	return nil
+}
+
+// receiveExpected starts on the bytes of a message that has found its receive posted.
+func (e *Endpoint) receiveExpected(p *peer, r *Request, h *header) {
+	switch {
+	case h.kind == rts:
+		e.beginRendezvous(r, h.id, h.flags, h.loan)
+	case r.toDevice():
+		m := e.buffer(p, h)
+		switch {
+		case !m.eager:
+			e.beginRendezvous(r, h.id, 0, nil)
+			e.release(m)
+		case m == p.readingMessage:
+			r.bounce, p.readingInto = m, r
+		default:
+			r.bounce = m
+			e.uploadBounce(r)
+		}
+	case h.kind == eager:
+		e.returnCredit(p, h.size)
+		p.readingInto = r
+		p.expect(r.host, h.size)
+	case e.borrowEager(p, h, r.host):
+		e.returnCredit(p, h.size)
+		e.end(r, nil)
+	default:
+		e.returnCredit(p, h.size)
+		e.beginRendezvous(r, h.id, 0, nil)
+	}
+}
+
+// discard drops a message of a context that takes no more. If that has been closed, a sender that would
+// wait is told. Otherwise it has failed, and the sender learns why in another way.
+func (e *Endpoint) discard(p *peer, h *header, closed bool) {
+	switch {
+	case h.kind == eager:
+		p.expect(nil, h.size)
+	case h.kind == lentEager:
+		p.push(control{kind: cts, id: h.id})
+	case closed && !e.wasBroken(h.context):
+		p.push(control{kind: contextClosed, context: h.context})
+	}
+	if h.kind != rts {
+		e.returnCredit(p, h.size)
+	}
+}
+
+// returnCredit notes that the credit of an eager message is owed to its sender. The next frame
+// carries it, and once a quarter of the limit is owed, a frame is queued for that alone.
+func (e *Endpoint) returnCredit(p *peer, size int) {
+	p.creditOwed += size + eagerOverhead
+	if p.creditOwed >= e.creditLimit/4 && p.controls.Len() == 0 {
+		p.push(control{kind: creditReturn})
+	}
+}
+
+// creditReturned notes that a frame carries all the credit that was owed.
+func (r *receiver) creditReturned() {
+	r.creditSpent -= r.creditOwed
+	r.creditOwed = 0
 }

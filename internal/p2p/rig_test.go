@@ -1,44 +1,55 @@
-package p2p_test
+package p2p
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"math/rand/v2"
+	"runtime"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
-	"github.com/gompirun/gompi/internal/p2p/p2ptest"
+	"github.com/gompirun/gompi/internal/sys/opaque"
+	"github.com/gompirun/gompi/transport/shm"
+	"github.com/gompirun/gompi/transport/tcp"
 )
 
 const (
 	short = 1000
-	// long needs a token, and two fragments if either buffer is on a device.
-	long = p2p.FragmentSize + 1000
-	// headers is more than the headers of any transfer here add up to, and less than a short message.
-	headers = 900
-	// linkCapacity is small enough that a fragment takes several steps.
+	// long needs the rendezvous, and two pieces if either buffer is on a device.
+	long = pieceSize + 1000
+	// linkCapacity is small enough that a piece takes several steps.
 	linkCapacity = 400 << 10
-	// maxSteps is more than any transfer here needs.
-	maxSteps = 50
+	// largeJob is the size of a job whose ranks have the least credit.
+	largeJob = 1024
+	// hangLimit turns a wait that never ends into a failure.
+	hangLimit = time.Minute
 )
 
-// message holds the bytes that the tests send, and blank those of a buffer that nobody has written.
-var message, blank = randomBytes(1), randomBytes(2)
+// content holds the bytes that the tests send, and blank those of a buffer that nobody has written.
+var content, blank = randomBytes(1), randomBytes(2)
 
 func randomBytes(seed byte) []byte {
-	b := make([]byte, long+short)
+	b := make([]byte, bypassFrom+short)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(b) // it never fails
 	return b
 }
+
+var errTest = errors.New("the test has failed it")
 
 // memory says where a buffer is.
 type memory string
 
 const (
 	host    memory = "host"
+	shared  memory = "shared" // host memory that neighbours can map
 	device  memory = "device"
 	managed memory = "managed" // device memory that cannot be exported
 )
@@ -52,125 +63,396 @@ const (
 	self      placement = "itself"
 )
 
-// pair is a sender, which is rank 0, and a receiver. They share one emulated device. One goroutine
-// drives both, so a transfer takes the same steps every time.
-type pair struct {
-	t        *testing.T
-	fabric   *linktest.Fabric
-	device   *offload.Device
-	from, to *p2p.Messenger
+// route is one way for a message to travel.
+type route struct {
+	where    placement
+	src, dst memory
+	size     int
+}
+
+func (r route) String() string {
+	return fmt.Sprintf("%d bytes from %s to %s memory of %s", r.size, r.src, r.dst, r.where)
+}
+
+// routes has one of each way in which a message can proceed.
+var routes = []route{
+	{remote, host, host, short},
+	{remote, host, host, long},
+	{remote, device, device, short},
+	{remote, device, device, long},
+	{remote, host, device, long},
+	{remote, device, host, long},
+	{neighbour, shared, host, lendFrom},
+	{neighbour, shared, host, long},
+	{neighbour, device, device, short},
+	{neighbour, managed, device, long},
+	{self, device, host, short},
+}
+
+// options describes the job of a test.
+type options struct {
+	where    placement
+	ranks    int  // that are opened; 2 by default
+	size     int  // that the ranks believe the job to have; ranks by default
+	capacity int  // of the fabric; linkCapacity by default
+	rings    bool // the links are in shared memory, and not in the fabric
+	wrap     func(*linktest.Fabric) link.Provider
+}
+
+// job is some ranks in one process, which share one emulated device. Unless a test says otherwise, rank 0
+// sends in the context out, and the receiver receives in the context in.
+type job struct {
+	t          testing.TB
+	fabric     *linktest.Fabric
+	topologies []*topology.Topology
+	endpoints  []*Endpoint
+	device     *offload.Device // nil until a buffer needs it
+
+	from, to *Endpoint
+	out, in  *Context
 	receiver int
 }
 
-// openDevice returns an emulated device, which stays open until the test ends.
-func openDevice(t *testing.T) *offload.Device {
-	d, err := emu.Open(0)
-	check(t, err)
-	t.Cleanup(func() { _ = d.Close() }) // the test may have made it fail
-	return offload.Default()
-}
+func newPair(t testing.TB, where placement) *job { return newJob(t, options{where: where}) }
 
-func newPair(t *testing.T, where placement) *pair {
-	p := &pair{t: t, fabric: linktest.NewFabric(linkCapacity), device: openDevice(t), receiver: 1}
-	connect := p2ptest.OnOwnHosts
-	switch where {
-	case neighbour:
-		connect = p2ptest.Neighbours
-	case self:
-		p.receiver = 0
+func newJob(t testing.TB, o options) *job {
+	o.ranks = max(o.ranks, 2)
+	if o.capacity == 0 {
+		o.capacity = linkCapacity
 	}
-	ranks := connect(t, 2, p.fabric)
-	p.from, p.to = ranks[0].Messenger, ranks[p.receiver].Messenger
-	return p
+	j := &job{t: t, fabric: linktest.NewFabric(o.capacity), receiver: 1}
+	j.topologies = topologies(t, o.ranks, o.where == neighbour || o.rings)
+	var provider link.Provider = j.fabric
+	switch {
+	case o.rings:
+		provider = *opaque.Unwrap(shm.New(shm.Options{}))
+	case o.wrap != nil:
+		provider = o.wrap(j.fabric)
+	}
+	for rank, top := range j.topologies {
+		j.open(Config{
+			Rank: rank, Size: max(o.size, o.ranks), Providers: []link.Provider{provider}, Neighbours: top, Segment: top.Segment,
+			Access: func(i int) (link.Memory, link.Network) { return top.LinkMemory(i), nil },
+		})
+	}
+	if o.where == self {
+		j.receiver = 0
+	}
+	j.useContext(0)
+	return j
 }
 
-func check(t *testing.T, err error) {
+func topologies(t testing.TB, ranks int, neighbours bool) []*topology.Topology {
+	all, result := make([]int, ranks), make([]*topology.Topology, ranks)
+	for rank := range all {
+		all[rank] = rank
+		result[rank] = &topology.Topology{Rank: rank, Size: ranks, Local: []int{rank}, Labels: all}
+	}
+	if neighbours {
+		for rank, segment := range linktest.Segments(t, ranks) {
+			result[rank].Local, result[rank].Labels, result[rank].Segment = all, make([]int, ranks), segment
+		}
+	}
+	return result
+}
+
+func (j *job) open(cfg Config) *Endpoint {
+	e, err := Open(cfg)
+	check(j.t, err)
+	e.Exporter = &exporter{j, cfg.Rank}
+	j.endpoints = append(j.endpoints, e)
+	j.t.Cleanup(func() {
+		check(j.t, e.Close())
+		e.Imports.Close()
+	})
+	return e
+}
+
+// close closes all ranks, so that no request owns a buffer or a stream. One may have to wait for another.
+func (j *job) close() {
+	var group sync.WaitGroup
+	for _, e := range j.endpoints {
+		group.Go(func() {
+			if err := e.Close(); err != nil {
+				j.t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+}
+
+// useContext makes out and in the context with an identifier.
+func (j *job) useContext(id uint64) {
+	j.from, j.to = j.endpoints[0], j.endpoints[j.receiver]
+	j.out, j.in = j.from.Context(id), j.to.Context(id)
+}
+
+// exporter recalls a rank's device memory directly from the other ranks' mappings.
+type exporter struct {
+	job  *job
+	rank int
+}
+
+func (x *exporter) Export(v offload.View) (offload.Ref, bool) { return offload.Export(v, x) }
+
+func (x *exporter) Recall(id uint64) {
+	for _, e := range x.job.endpoints {
+		e.Imports.Drop(x.rank, id)
+	}
+}
+
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-// buffer returns a copy of content in some memory.
-func (p *pair) buffer(in memory, content []byte) offload.View {
-	if in == host {
-		return offload.BytesView(bytes.Clone(content))
+// openDevice returns an emulated device, which stays open until the test ends.
+func openDevice(t testing.TB) *offload.Device {
+	d, err := emu.Open(0)
+	check(t, err)
+	t.Cleanup(func() { _ = d.Close() }) // the test may have made it fail
+	return offload.Default()
+}
+
+// buffer returns a copy of b in some memory. Shared memory is that of rank 0.
+func (j *job) buffer(in memory, b []byte) offload.View {
+	var v offload.View
+	segment := j.topologies[0].Segment
+	switch in {
+	case host:
+		return offload.BytesView(bytes.Clone(b))
+	case shared:
+		mapped, extent, err := segment.Alloc(len(b))
+		check(j.t, err)
+		v = offload.SharedView(mapped, len(b), offload.Shared{
+			Segment: segment.ID(), Offset: extent.Offset, Size: extent.Size, Release: func() error { return segment.Free(mapped, extent) },
+		})
+	default:
+		if j.device == nil {
+			j.device = openDevice(j.t)
+		}
+		var err error
+		v, err = j.device.Alloc(map[memory]driver.Kind{device: driver.DeviceMemory, managed: driver.ManagedMemory}[in], len(b))
+		check(j.t, err)
 	}
-	kind := driver.DeviceMemory
-	if in == managed {
-		kind = driver.ManagedMemory
-	}
-	v, err := p.device.Alloc(kind, len(content))
-	check(p.t, err)
-	p.t.Cleanup(func() { _ = offload.Free(v) }) // the test may have freed it
-	p.write(v, content)
+	j.t.Cleanup(func() {
+		j.close()
+		_ = offload.Free(v) // the test may have freed it
+	})
+	j.write(v, b)
 	return v
 }
 
-// write fills v with the start of content.
-func (p *pair) write(v offload.View, content []byte) {
-	check(p.t, offload.Copy(v, offload.BytesView(content[:v.Size()])))
+// write fills v with the start of b.
+func (j *job) write(v offload.View, b []byte) {
+	check(j.t, offload.Copy(v, offload.BytesView(b[:v.Size()])))
 }
 
-// holds reports whether v holds the start of content.
-func (p *pair) holds(v offload.View, content []byte) bool {
+// holds reports whether v holds the start of b.
+func (j *job) holds(v offload.View, b []byte) bool {
+	if !v.OnDevice() {
+		return bytes.Equal(v.Bytes(), b[:v.Size()])
+	}
 	got := make([]byte, v.Size())
-	check(p.t, offload.Copy(offload.BytesView(got), v))
-	return bytes.Equal(got, content[:len(got)])
+	check(j.t, offload.Copy(offload.BytesView(got), v))
+	return bytes.Equal(got, b[:len(got)])
 }
 
-// send starts a send. The result can be detached, but is not yet.
-func (p *pair) send(v offload.View) *p2p.Detached {
-	s := new(p2p.Detached)
-	s.Peer = p.receiver
-	s.Send(p.from, v)
-	return s
-}
+// source returns the start of content, and space returns host memory for a receive.
+func source(size int) offload.View { return offload.BytesView(content[:size]) }
+func space(size int) offload.View  { return offload.BytesView(make([]byte, size)) }
 
-// recv starts a receive. The result can be detached, but is not yet.
-func (p *pair) recv(v offload.View) *p2p.Detached {
-	r := new(p2p.Detached)
-	r.Recv(p.to, v)
+func send(c *Context, peer int, tag int64, v offload.View) *Request {
+	r := &Request{Peer: peer, Tag: tag}
+	c.Send(r, v)
 	return r
 }
 
-// run lets the sender and the receiver take turns for some steps, and reports whether both transfers
-// have ended.
-func (p *pair) run(steps int, s, r *p2p.Detached) bool {
-	sent, received := false, false
-	for step := 0; step < steps && (!sent || !received); step++ {
-		if step%2 == 0 {
-			p.to.Progress()
-			received = r.Advance()
-		} else {
-			p.from.Progress()
-			sent = s.Advance()
+func recv(c *Context, peer int, tag int64, v offload.View) *Request {
+	r := &Request{Peer: peer, Tag: tag}
+	c.Recv(r, v)
+	return r
+}
+
+func (j *job) send(tag int64, v offload.View) *Request { return send(j.out, j.receiver, tag, v) }
+func (j *job) recv(tag int64, v offload.View) *Request { return recv(j.in, 0, tag, v) }
+
+// eventually waits until a condition holds, and makes no progress itself.
+func eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	began := time.Now()
+	for tries := 1; !condition(); tries++ {
+		runtime.Gosched()
+		if tries%256 == 0 {
+			time.Sleep(20 * time.Microsecond)
+			if time.Since(began) > hangLimit {
+				t.Fatalf("still waiting for %s", what)
+			}
 		}
 	}
-	return sent && received
 }
 
-// finish runs two transfers, which must succeed and leave no loan open.
-func (p *pair) finish(s, r *p2p.Detached) {
-	p.t.Helper()
-	if !p.run(maxSteps, s, r) {
-		p.t.Fatal("the transfers have not ended")
-	}
-	p.checkSucceeded(s, r)
-	p.checkNoLoans()
+// until has all ranks make progress until a condition holds.
+func (j *job) until(what string, condition func() bool) {
+	j.t.Helper()
+	eventually(j.t, what, func() bool {
+		for _, e := range j.endpoints {
+			if condition() {
+				return true
+			}
+			e.Progress()
+		}
+		return condition()
+	})
 }
 
-func (p *pair) checkSucceeded(transfers ...*p2p.Detached) {
-	p.t.Helper()
-	for _, d := range transfers {
-		check(p.t, d.Err)
-		check(p.t, d.DeviceErr)
+// step makes one pass of a rank, after waiting for its device if that is all there is to do.
+func (j *job) step(e *Endpoint) (result Result) {
+	eventually(j.t, "the device", func() bool {
+		result = e.Progress()
+		return result != Copying
+	})
+	return result
+}
+
+// run lets the receiver and the sender take turns for some steps, and reports whether both requests are done.
+func (j *job) run(steps int, s, r *Request) bool {
+	for step := 0; step < steps && (!s.Done() || !r.Done()); step++ {
+		j.step([]*Endpoint{j.to, j.from}[step%2])
+	}
+	return s.Done() && r.Done()
+}
+
+// settle has all ranks read all their links, until nothing moves any more.
+func (j *job) settle() {
+	for quiet := 0; quiet < 3; quiet++ {
+		for _, e := range j.endpoints {
+			e.DrainAll()
+			if j.step(e) >= Moved {
+				quiet = 0
+			}
+		}
 	}
 }
 
-func (p *pair) checkNoLoans() {
-	p.t.Helper()
-	if open := p.from.OpenLoans(); open != 0 {
-		p.t.Errorf("%d loans are still open", open)
+// await has all ranks make progress until some requests are done.
+func (j *job) await(requests ...*Request) {
+	j.t.Helper()
+	for _, r := range requests {
+		j.until("a request", r.Done)
 	}
+}
+
+// finish awaits some requests, whose errors must match want.
+func (j *job) finish(want error, requests ...*Request) {
+	j.t.Helper()
+	j.await(requests...)
+	for i, r := range requests {
+		if !errors.Is(r.Err, want) {
+			j.t.Fatalf("request %d ended with %v, want %v", i, r.Err, want)
+		}
+	}
+}
+
+// checkUsable sends a message in the present context, which must arrive whole.
+func (j *job) checkUsable() {
+	j.t.Helper()
+	const tag = 1 << 20
+	for _, size := range []int{short, maxEager + 1} {
+		dst := space(size)
+		j.finish(nil, j.send(tag, source(size)), j.recv(tag, dst))
+		if !j.holds(dst, content) {
+			j.t.Errorf("a later message of %d bytes is damaged", size)
+		}
+	}
+}
+
+// locked returns the result of f, which it calls under an endpoint's lock.
+func locked[T any](e *Endpoint, f func() T) T {
+	e.lock()
+	defer e.mu.Unlock()
+	return f()
+}
+
+// checkReleased checks that no rank holds anything for a request.
+func (j *job) checkReleased() {
+	j.t.Helper()
+	for rank, e := range j.endpoints {
+		leases := e.Counts().Leases
+		held := locked(e, func() map[string]int {
+			held := map[string]int{
+				"leases": leases, "slots": e.inbound.used + e.outbound.used + e.copies.used, "tasks": int(e.tasks.Load()),
+				"wildcard requests": e.wildcards, "detached requests": e.background.detached,
+			}
+			for _, p := range e.known {
+				held["requests"] += p.requests
+				held["rendezvous"] += p.sends.Len() + p.receives.Len()
+			}
+			return held
+		})
+		for what, count := range held {
+			if count != 0 {
+				j.t.Errorf("rank %d still has %d %s", rank, count, what)
+			}
+		}
+	}
+}
+
+// holdTasks keeps a rank from running the tasks of its device until the result is called.
+func (j *job) holdTasks(e *Endpoint) (resume func()) {
+	e.runner.Lock()
+	held := true
+	resume = func() {
+		if held {
+			held = false
+			e.runner.Unlock()
+		}
+	}
+	j.t.Cleanup(resume)
+	return resume
+}
+
+// underWay is a message that has been sent and received for some steps.
+type underWay struct {
+	*job
+	src, dst offload.View
+	s, r     *Request
+}
+
+// atEveryStep calls interrupt after each number of steps of a message on each route, every time in a new
+// context. Afterwards the ranks must hold nothing.
+func atEveryStep(t *testing.T, interrupt func(underWay)) {
+	for _, route := range routes {
+		t.Run(route.String(), func(t *testing.T) {
+			j := newPair(t, route.where)
+			src, dst := j.buffer(route.src, content[:route.size]), j.buffer(route.dst, blank[:route.size])
+			for steps, ended := 0, false; !ended; steps++ {
+				j.useContext(uint64(steps))
+				j.write(src, content)
+				j.write(dst, blank)
+				s, r := j.send(0, src), j.recv(0, dst)
+				ended = j.run(steps, s, r)
+				interrupt(underWay{j, src, dst, s, r})
+				j.checkReleased()
+				if t.Failed() || steps == 200 {
+					t.Fatalf("that was after %d steps", steps)
+				}
+			}
+		})
+	}
+}
+
+// newTCPPair returns two ranks whose link is a socket on loopback.
+func newTCPPair(t testing.TB) *job {
+	j := &job{t: t, topologies: topologies(t, 2, false), receiver: 1}
+	for rank, r := range linktest.TwoRanks(t, false) {
+		j.open(Config{
+			Rank: rank, Size: 2, Providers: []link.Provider{*opaque.Unwrap(tcp.New(tcp.Options{}))}, Neighbours: j.topologies[rank],
+			Access: func(int) (link.Memory, link.Network) { return nil, r.Network },
+		})
+	}
+	j.useContext(0)
+	return j
 }

@@ -1,82 +1,248 @@
 package p2p
 
 import (
+	"bytes"
+	"errors"
+
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/sys/fifo"
+	"github.com/gompirun/gompi/internal/sys/list"
 )
 
-// Send starts sending v to a Recv.
-func (t *Transfer) Send(m *Messenger, v offload.View) {
-	if v.Size() > maxPlain {
-		t.sendToken(m, v)
-		return
-	}
-	if v.Size() == 0 || !v.OnDevice() || m.CanLendTo(t.Peer) {
-		t.SendUnstaged(m, v)
-		return
-	}
-	t.begin(m, v, true)
-	bounce := t.bounceBuffer(v.Size())
-	t.DeviceErr, t.Err = offload.Copy(bounce, v), nil
-	if t.DeviceErr != nil {
-		t.end()
-		return
-	}
-	m.Endpoint.Send(&t.Request, bounce.Bytes())
+// maxEager is the longest message of a user that does not wait for its receive. A collective's receives
+// are never far behind, so only the credit limits its messages.
+const maxEager = 256 << 10
+
+// sender is the sending half of a peer. Control frames go first, and then messages and pieces take turns.
+type sender struct {
+	credit int // what eager messages may still cost
+	lastID uint64
+	sends  match.Table[uint64, *Request] // those that have been announced
+
+	controls   controls
+	messages   list.List[Request] // sends whose first frame has not been begun
+	pieces     list.List[piece]   // those that have bytes to write
+	piecesNext bool
+	stuck      bool // a write has failed, so the next read ends the link
+
+	// The frame that is being written. It advances an eager request, or a piece, or neither.
+	encoded      [loanHeader]byte
+	head, body   []byte // the parts that have not been written yet
+	writingFrom  *Request
+	writingPiece *piece
 }
 
-// SendUnstaged starts sending v to a peer that receives with RecvVia. That peer has host memory for the
-// whole message, so host data of any length goes as one message.
-func (t *Transfer) SendUnstaged(m *Messenger, v offload.View) {
-	if v.Size() > 0 && v.OnDevice() {
-		t.sendToken(m, v)
-		return
-	}
-	t.begin(m, v, true)
-	m.Endpoint.Send(&t.Request, v.Bytes())
+// control is a frame without a body that waits to be written.
+type control struct {
+	kind         frameKind
+	flags        flags
+	id           uint64
+	context      uint64 // or, in a cts, the bytes that are wanted
+	offset, size int
+	loan         *loan
 }
 
-func (t *Transfer) sendToken(m *Messenger, v offload.View) {
-	t.begin(m, v, true)
-	l, number := t.needLong(), m.lastNumber.Add(1)
-	l.token = token(number << numberShift)
-	if v.OnDevice() {
-		l.token |= onDevice
+type controls = fifo.Queue[control]
+
+// Send starts sending v to r.Peer.
+func (c *Context) Send(r *Request, v offload.View) {
+	e := c.endpoint
+	var prepared preparation
+	if v.OnDevice() && v.Size() > 0 {
+		prepared = c.prepareDeviceSend(r, v)
 	}
-	var loan int
-	if loan, l.lending = m.lend(t.Peer, v, number); l.lending {
-		l.token |= onLoan | token(loan<<loanShift)
+	e.lock()
+	if prepared.err != nil {
+		c.fail(prepared.err)
 	}
-	m.Endpoint.SendToken(&t.Request, v.Size(), uint64(l.token))
-	l.reply.Peer, l.reply.Envelope = t.Peer, match.Envelope{Context: t.Context, Tag: match.ReplyTag(number)}
-	m.Endpoint.Recv(&l.reply, nil)
+	e.findCredit(r.Peer, v.Size())
+	if c.begin(r, v, true) {
+		ch, detached := r.channel, r.Detached
+		r.Size, r.bounce = v.Size(), prepared.bounce
+		e.send(r, prepared.ref)
+		e.posted(ch, detached)
+	}
+	e.mu.Unlock()
 }
 
-// stage returns a copy of a part of the buffer in scratch memory.
-func (t *Transfer) stage(kind offload.ScratchKind, part offload.View) (offload.View, error) {
-	scratch, err := t.scratch(kind, part.Size())
-	if err == nil {
-		err = t.long.stream.Copy(scratch, part)
+func (e *Endpoint) send(r *Request, ref *offload.Ref) {
+	ch, p := r.channel, r.channel.peer
+	switch {
+	case r.bounce != nil:
+		r.host = r.bounce.bytes
+	case r.view.OnDevice() && r.Size > 0:
+		r.flags = fromDevice
+	default:
+		r.host = r.view.Bytes()
 	}
-	if err == nil {
-		err = t.long.stream.Wait()
+	r.first = rts
+	if r.flags == 0 && e.mayBeEager(p, r.Tag, r.Size) {
+		r.first = eager
 	}
-	return scratch, err
-}
-
-// sendFragment sends the next part of the buffer. Device memory is first copied to device memory
-// that can be lent, or else to the host.
-func (t *Transfer) sendFragment(part offload.View) (err error) {
-	if part.OnDevice() {
-		kind := offload.PinnedScratch
-		// If a fragment cannot be lent either, its own fragments must not try that again.
-		if t.long.lendFragments && match.IsUserTag(t.Tag) {
-			kind = offload.DeviceScratch
+	if err := ch.err; err != nil {
+		if r.first == eager && errors.Is(err, ErrPeerClosed) && p.err == nil {
+			err = nil // it is discarded, as it would be if it had been on its way when the peer closed the context
 		}
-		if part, err = t.stage(kind, part); err != nil {
-			return err
+		e.end(r, err)
+		return
+	}
+	if e.lend(r, ref) && r.first == eager {
+		r.first = lentEager
+	}
+	p.credit -= r.cost()
+	r.stage = queued
+	p.messages.Push(&r.queued, r)
+	e.flush(p)
+}
+
+// mayBeEager reports whether a message is short enough to be eager, and there is credit for it.
+func (e *Endpoint) mayBeEager(p *peer, tag int64, size int) bool {
+	cost := size + eagerOverhead
+	return cost <= min(p.credit, e.creditLimit/2) && (size <= maxEager || !match.IsUserTag(tag))
+}
+
+// findCredit reads the link if the peer may have returned credit that a message needs.
+func (e *Endpoint) findCredit(rank, size int) {
+	if p, cost := e.peers[rank], size+eagerOverhead; p != nil && p.link != nil && cost > p.credit && cost <= e.creditLimit/2 {
+		e.drain(p, true)
+	}
+}
+
+// cost returns the credit that a send spends.
+func (r *Request) cost() int {
+	if r.first == rts {
+		return 0
+	}
+	return r.Size + eagerOverhead
+}
+
+func (s *sender) inFrame() bool { return len(s.head)+len(s.body) > 0 }
+
+func (s *sender) writing() bool {
+	return s.inFrame() || s.controls.Len() > 0 || !s.messages.Empty() || !s.pieces.Empty()
+}
+
+func (p *peer) push(f control) {
+	if p.err == nil && !p.finSent {
+		p.controls.Push(f)
+	}
+}
+
+// dropLinkControls drops the control frames that have a meaning only on the link that has ended.
+func (p *peer) dropLinkControls() {
+	for range p.controls.Len() {
+		if f, _ := p.controls.Pop(); f.kind == contextClosed {
+			p.controls.Push(f)
 		}
 	}
-	t.long.fragment.SendUnstaged(t.messenger, part)
-	return nil
+}
+
+// flush writes frames until the link is full or maxData bytes have been written, and reports whether it
+// wrote anything. Progress writes the rest.
+func (e *Endpoint) flush(p *peer) bool {
+	written := 0
+	for p.link != nil && !p.stuck && p.writing() && written < maxData {
+		if !p.inFrame() {
+			p.beginFrame()
+		}
+		body := p.body[:min(len(p.body), maxData)]
+		n, err := p.link.Write(p.head, body)
+		p.stuck = err != nil
+		p.bytesOut += int64(n)
+		written += n
+		full := n < len(p.head)+len(body)
+		fromHead := min(n, len(p.head))
+		p.head, p.body = p.head[fromHead:], p.body[n-fromHead:]
+		if full {
+			break
+		}
+		if len(p.body) == 0 {
+			e.endFrame(p)
+		}
+	}
+	if p.writing() {
+		e.activate(p)
+		if p.controls.Len() > 0 || p.inFrame() && p.writingFrom == nil && p.writingPiece == nil {
+			e.owe()
+		}
+	}
+	return written > 0
+}
+
+func (p *peer) beginFrame() {
+	h := header{credit: uint32(p.creditOwed)}
+	p.creditReturned()
+	var ch *channel
+	if f, ok := p.controls.Pop(); ok {
+		h.kind, h.loan = f.kind, f.loan
+		h.flags, h.id, h.context, h.tag, h.size = f.flags, f.id, f.context, int64(f.offset), f.size
+	} else if p.messages.Empty() || p.piecesNext && !p.pieces.Empty() {
+		ch = p.beginData(&h)
+	} else {
+		ch = p.beginMessage(&h)
+	}
+	p.head = h.encode(&p.encoded)
+	if ch != nil {
+		ch.used, ch.sentUpTo = true, p.bytesOut+int64(len(p.head)+len(p.body))
+	}
+}
+
+func (p *peer) beginMessage(h *header) *channel {
+	r := p.messages.Pop()
+	p.piecesNext, r.stage = true, announced
+	h.kind, h.flags, h.context, h.tag, h.size, h.metadata = r.first, r.flags, r.channel.context.id, r.Tag, r.Size, r.Metadata
+	if r.first == eager {
+		p.body, p.writingFrom = r.host, r
+		return r.channel
+	}
+	p.lastID++
+	r.id, h.id = p.lastID, p.lastID
+	p.sends.Set(r.id, r)
+	if r.lends {
+		h.loan = r.loan
+	}
+	return r.channel
+}
+
+func (p *peer) beginData(h *header) *channel {
+	pc := p.pieces.Pop()
+	p.piecesNext, p.writingPiece = false, pc
+	p.body = pc.bytes[pc.moved:min(pc.moved+maxData, pc.size)]
+	h.kind, h.id, h.tag, h.size = data, pc.request.id, int64(pc.offset+pc.moved), len(p.body)
+	pc.moved += len(p.body)
+	return pc.request.channel
+}
+
+func (e *Endpoint) endFrame(p *peer) {
+	r, pc := p.writingFrom, p.writingPiece
+	p.body, p.writingFrom, p.writingPiece = nil, nil, nil
+	switch {
+	case r != nil:
+		e.end(r, nil)
+	case pc == nil:
+	case pc.moved < pc.size:
+		p.pieces.Push(&pc.queued, pc)
+	default:
+		e.retire(pc, true)
+	}
+}
+
+// stopWriting has the frame that is being written no longer read the buffer of r. The link stays usable
+// only if the frame is completed.
+func (e *Endpoint) stopWriting(p *peer, r *Request) {
+	if p.writingFrom == r || p.writingPiece != nil && p.writingPiece.request == r {
+		p.body, p.writingFrom, p.writingPiece = bytes.Clone(p.body), nil, nil
+		e.owe()
+	}
+}
+
+// resetSender prepares for a new link. Messages that have not been begun go on that.
+func (e *Endpoint) resetSender(p *peer) {
+	p.head, p.body, p.writingFrom, p.writingPiece, p.stuck = nil, nil, nil, nil, false
+	p.dropLinkControls()
+	p.credit = e.creditLimit
+	for r := range p.messages.All {
+		p.credit -= r.cost()
+	}
 }

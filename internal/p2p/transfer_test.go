@@ -1,53 +1,52 @@
-package p2p_test
+package p2p
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/p2p"
-	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/test/seed"
 )
 
-// route is one way for a message to travel.
-type route struct {
-	where    placement
-	src, dst memory
-	size     int
+// transfer sends src to the start of dst, and checks that exactly the bytes that fit have been written. The
+// message is unexpected if early is set.
+func (j *job) transfer(src, dst offload.View, room int, early bool) {
+	j.t.Helper()
+	s := j.send(0, src)
+	if early {
+		j.settle()
+	}
+	r := j.recv(0, dst.Range(0, room))
+	j.finish(nil, s, r)
+	n := min(src.Size(), room)
+	after := dst.Range(n, min(short, dst.Size()-n))
+	if r.Size != src.Size() || !j.holds(dst.Range(0, n), content) || !j.holds(after, blank[n:]) {
+		j.t.Errorf("a buffer of %d bytes got the wrong bytes of %d, or the size %d is reported (unexpected: %t)", room, src.Size(), r.Size, early)
+	}
+	j.write(dst.Range(0, n), blank)
 }
 
-func (r route) String() string {
-	return fmt.Sprintf("%d bytes from %s to %s memory of %s", r.size, r.src, r.dst, r.where)
-}
-
-// routes has one of each way in which a transfer can proceed.
-var routes = []route{
-	{remote, host, host, short},
-	{remote, device, device, short},
-	{remote, host, host, long},
-	{remote, device, device, long},
-	{neighbour, device, device, short},
-	{neighbour, managed, device, long},
-	{self, device, host, short},
-}
-
-func TestAMessageArrivesBetweenAnyTwoKindsOfMemory(t *testing.T) {
-	for _, where := range []placement{remote, neighbour, self} {
-		t.Run(string(where), func(t *testing.T) {
-			p := newPair(t, where)
-			for _, from := range []memory{host, device, managed} {
-				for _, to := range []memory{host, device} {
-					src, dst := p.buffer(from, message[:long]), p.buffer(to, blank[:long])
-					for _, size := range []int{0, 1, p2p.MaxPlain, p2p.MaxPlain + 1, long} {
-						s, r := p.send(src.Range(0, size)), p.recv(dst)
-						p.finish(s, r)
-						if r.Size != size || !p.holds(dst.Range(0, size), message) || !p.holds(dst.Range(size, min(short, long-size)), blank[size:]) {
-							t.Errorf("%v: got %d bytes, or the wrong ones", route{where, from, to, size}, r.Size)
-						}
-						p.write(dst.Range(0, size), blank)
+func TestHostMessagesArriveAtEveryBoundarySize(t *testing.T) {
+	for name, o := range map[string]options{
+		"fabric": {}, "least credit": {size: largeJob}, "rings": {rings: true}, "self": {where: self}, "own ring": {where: self, rings: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newJob(t, o)
+			dst := j.buffer(host, blank[:2*maxData+short])
+			readAhead := j.to.transports[0].ReadAhead
+			for _, limit := range []int{1, shortHeader, readAhead, loanHeader + readAhead - shortHeader, 16<<10 - 8 - shortHeader,
+				leastCredit/2 - eagerOverhead, maxEager, maxData, 2 * maxData} {
+				for size := limit - 1; size <= limit+1; size++ {
+					for _, early := range []bool{false, true} {
+						j.transfer(source(size), dst, dst.Size(), early)
+						j.transfer(source(size), dst, size/2, early)
 					}
 				}
 			}
+			j.checkReleased()
 		})
 	}
 }
@@ -55,82 +54,155 @@ func TestAMessageArrivesBetweenAnyTwoKindsOfMemory(t *testing.T) {
 func TestAShorterBufferGetsTheStartOfTheMessage(t *testing.T) {
 	for _, route := range routes {
 		t.Run(route.String(), func(t *testing.T) {
-			p := newPair(t, route.where)
-			src, dst := p.buffer(route.src, message[:route.size]), p.buffer(route.dst, blank[:route.size])
-			for _, size := range []int{0, 7, route.size - 1} {
-				s, r := p.send(src), p.recv(dst.Range(0, size))
-				p.finish(s, r)
-				if r.Size != route.size || !p.holds(dst.Range(0, size), message) || !p.holds(dst.Range(size, route.size-size), blank[size:]) {
-					t.Errorf("a buffer of %d bytes has the wrong content, or the wrong length %d is reported", size, r.Size)
-				}
+			j := newPair(t, route.where)
+			src, dst := j.buffer(route.src, content[:route.size]), j.buffer(route.dst, blank[:route.size])
+			for _, room := range []int{0, 7, route.size - 1} {
+				j.transfer(src, dst, room, false)
+				j.transfer(src, dst, room, true)
+			}
+			j.checkReleased()
+		})
+	}
+}
+
+func TestOnlyLongMessagesWaitForTheirReceive(t *testing.T) {
+	for _, c := range []struct {
+		name           string
+		jobSize, limit int
+		tag            int64
+	}{
+		{"a user's message", 2, maxEager, 0},
+		{"a collective's message", 2, totalCredit/2 - eagerOverhead, match.CollectiveTag(1, 0)},
+		{"the least credit", largeJob, leastCredit/2 - eagerOverhead, 0},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			j := newJob(t, options{size: c.jobSize})
+			over, within := j.send(c.tag, source(c.limit+1)), j.send(c.tag, source(c.limit))
+			j.settle()
+			if !within.Done() || over.Done() {
+				t.Errorf("without a receive, the short send is done: %t, and the long one: %t", within.Done(), over.Done())
 			}
 		})
 	}
 }
 
-func TestAProbeReportsTheLengthBehindATokenAndLeavesTheMessage(t *testing.T) {
-	p := newPair(t, remote)
-	s, probe := p.send(p.buffer(host, message[:long])), new(p2p.Transfer)
-	probe.Probe(p.to)
-	p.to.Progress()
-	if !probe.Advance() || probe.Size != long || s.Advance() {
-		t.Fatalf("the probe reports %d bytes, or the send has ended", probe.Size)
+func TestAReceiveTakesOverAMessageThatIsStillArriving(t *testing.T) {
+	const size, capacity = 10_000, 3000
+	for _, in := range []memory{host, device} {
+		for _, room := range []int{0, capacity / 2, 2 * capacity, size} {
+			j := newJob(t, options{capacity: capacity})
+			dst := j.buffer(in, blank[:size])
+			s := j.send(0, source(size))
+			j.to.DrainAll()
+			r := j.recv(0, dst.Range(0, room))
+			if r.Done() {
+				t.Fatal("the receive is done before its message has arrived")
+			}
+			j.finish(nil, s, r)
+			if !j.holds(dst.Range(0, room), content) || !j.holds(dst.Range(room, size-room), blank[room:]) {
+				t.Errorf("%d bytes of %s memory hold the wrong ones", room, in)
+			}
+			j.checkUsable()
+		}
 	}
-	p.finish(s, p.recv(p.buffer(host, blank[:long])))
 }
 
-func TestATransferCanBeUsedAgainOnAnotherRoute(t *testing.T) {
-	p := newPair(t, neighbour)
-	s, r := new(p2p.Detached), new(p2p.Detached)
-	s.Peer = p.receiver
+func TestASendWaitsWhileItsLinkIsFull(t *testing.T) {
+	j := newPair(t, remote)
+	j.fabric.Fill(0, 1)
+	dst := space(4)
+	s, r := j.send(0, source(4)), j.recv(0, dst)
+	j.settle()
+	if s.Done() || r.Done() {
+		t.Fatal("a message has gone through a full link")
+	}
+	j.fabric.Resume(0, 1)
+	j.finish(nil, s, r)
+	if !j.holds(dst, content) {
+		t.Error("the message is damaged")
+	}
+}
+
+func TestAShortMessageOvertakesTheBytesOfALongOne(t *testing.T) {
+	j := newPair(t, remote)
+	s, r := j.send(0, source(8*maxData)), j.recv(0, space(8*maxData))
+	j.run(2, s, r)
+	j.finish(nil, j.send(1, source(1)), j.recv(1, space(1)))
+	if s.Done() {
+		t.Error("the short message has waited for the long one")
+	}
+	j.finish(nil, s, r)
+}
+
+func TestARequestCanBeUsedAgainOnAnotherRoute(t *testing.T) {
+	j := newPair(t, neighbour)
+	s, r := &Request{Peer: j.receiver}, new(Request)
 	for _, route := range routes {
-		dst := p.buffer(route.dst, blank[:route.size])
-		s.Send(p.from, p.buffer(route.src, message[:route.size]))
-		r.Recv(p.to, dst)
-		p.finish(s, r)
-		if !p.holds(dst, message) {
+		dst := j.buffer(route.dst, blank[:route.size])
+		j.out.Send(s, j.buffer(route.src, content[:route.size]))
+		j.in.Recv(r, dst)
+		j.finish(nil, s, r)
+		if !j.holds(dst, content) {
 			t.Errorf("%v: the message is damaged", route)
 		}
 	}
 }
 
-func TestAMessageArrivesWhenAllLoansAreTaken(t *testing.T) {
-	p := newPair(t, neighbour)
-	src, dst := p.buffer(device, message[:short]), p.buffer(device, blank[:short])
-	var unmatched []*p2p.Transfer
-	for range len(shmem.Loans{}) {
-		s := new(p2p.Transfer)
-		s.Peer, s.Tag = p.receiver, 1
-		s.Send(p.from, src)
-		unmatched = append(unmatched, s)
+func TestARequestRefusesABufferThatHasBeenFreed(t *testing.T) {
+	j := newPair(t, remote)
+	v := j.buffer(device, content[:short])
+	check(t, offload.Free(v))
+	for _, r := range []*Request{j.send(0, v), j.recv(0, v)} {
+		if !r.Done() || !errors.Is(r.Err, offload.ErrFreed) {
+			t.Errorf("the request is done: %t, with the error %v", r.Done(), r.Err)
+		}
 	}
-	if open := p.from.OpenLoans(); open != len(unmatched) {
-		t.Errorf("%d sends have opened %d loans", len(unmatched), open)
-	}
-	s, r := p.send(src), p.recv(dst)
-	if !p.run(maxSteps, s, r) || !p.holds(dst, message) {
-		t.Error("the message has not arrived")
-	}
-	p.checkSucceeded(s, r)
-	for _, s := range unmatched {
-		s.Cancel()
-	}
-	p.checkNoLoans()
+	j.checkUsable()
 }
 
-// Copying to memory that has been freed makes the emulated device fail until it is closed.
-func TestAnErrorOfTheDeviceIsNotOneOfTheLink(t *testing.T) {
-	for _, size := range []int{short, long} {
-		t.Run(fmt.Sprint(size, " bytes"), func(t *testing.T) {
-			p := newPair(t, remote)
-			dst := p.buffer(device, blank[:size])
-			s, r := p.send(p.buffer(host, message[:size])), p.recv(dst)
-			check(t, offload.Free(dst))
-			p.run(maxSteps, s, r)
-			if !r.Advance() || r.Err != nil || r.DeviceErr == nil {
-				t.Errorf("the link's error is %v, and the device's %v", r.Err, r.DeviceErr)
+func TestMessagesArriveWholeAndInOrder(t *testing.T) {
+	const tags = 3
+	sizes := []int{0, 1, 55, 1000, 31 << 10, 33 << 10, maxData + 1}
+	for round := range uint64(30) {
+		random := rand.New(rand.NewPCG(seed.Fresh(t), round))
+		t.Run(fmt.Sprint(round), func(t *testing.T) {
+			j := newJob(t, options{size: largeJob, capacity: []int{500, 70_000, 1 << 20}[round%3]})
+			j.fabric.Fragment(random.Uint64())
+			var sends, recvs [tags][]*Request
+			var sent, spaces [tags][]offload.View
+			start := func(tag int, sending bool) {
+				size := sizes[random.IntN(len(sizes))]
+				if !sending {
+					v := space(size)
+					spaces[tag], recvs[tag] = append(spaces[tag], v), append(recvs[tag], j.recv(int64(tag), v))
+					return
+				}
+				v, s := offload.BytesView(content[random.IntN(short):][:size]), &Request{Peer: 1, Tag: int64(tag)}
+				s.Metadata[random.IntN(MetadataSize)] = byte(random.IntN(3))
+				j.out.Send(s, v)
+				sent[tag], sends[tag] = append(sent[tag], v), append(sends[tag], s)
 			}
-			s.Cancel()
+			for range 12 {
+				start(random.IntN(tags), random.IntN(2) == 0)
+				for range random.IntN(8) {
+					j.endpoints[random.IntN(2)].Progress()
+				}
+			}
+			for tag := range tags {
+				for len(sends[tag]) != len(recvs[tag]) {
+					start(tag, len(sends[tag]) < len(recvs[tag]))
+				}
+			}
+			for tag := range tags {
+				for i, r := range recvs[tag] {
+					j.finish(nil, r, sends[tag][i])
+					want, got := sent[tag][i], spaces[tag][i]
+					if r.Size != want.Size() || r.Metadata != sends[tag][i].Metadata || !j.holds(got.Range(0, min(got.Size(), r.Size)), want.Bytes()) {
+						t.Fatalf("message %d of tag %d, of %d bytes, arrived damaged", i, tag, want.Size())
+					}
+				}
+			}
+			j.checkReleased()
 		})
 	}
 }

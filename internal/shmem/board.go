@@ -3,10 +3,11 @@ package shmem
 import (
 	"errors"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // A board consists of one page of common state, and then a region for each member. A region
@@ -157,10 +158,10 @@ func (b *Board) Slots() []*Slot { return b.slots[b.round&1] }
 func (b *Board) Arrived(s *Slot) bool { return s.flag.Load() == b.round }
 
 // Sleep returns when s has arrived or the board is broken, or after limit, or early.
-func (b *Board) Sleep(s *Slot, limit time.Duration) {
+func (b *Board) Sleep(s *Slot, limit backoff.Limit) {
 	b.state.sleepers.Add(1)
 	if flag := s.flag.Load(); flag != b.round && !b.Broken() {
-		sleepOn(&s.flag, flag, limit)
+		backoff.Futex(&s.flag, flag, limit)
 	}
 	b.state.sleepers.Add(-1)
 }

@@ -72,14 +72,21 @@ func (s *Segment) leaveBoard(at int64, member int) error {
 	return s.freeBoardIfUnused(at)
 }
 
-// freeBoardIfUnused frees a board unless a member needs it. It does nothing if no board starts at the offset.
-func (s *Segment) freeBoardIfUnused(at int64) error {
+// FreeBoard frees a board that no member has mapped or ever will, unless it is free already.
+func (s *Segment) FreeBoard(at int64) error {
+	return s.freeBoardUnless(at, func(holder) bool { return false })
+}
+
+func (s *Segment) freeBoardIfUnused(at int64) error { return s.freeBoardUnless(at, s.needsBoard) }
+
+// freeBoardUnless frees a board unless a member needs it. It does nothing if no board starts at the offset.
+func (s *Segment) freeBoardUnless(at int64, needs func(holder) bool) error {
 	var header recordHeader
 	if err := s.read(recordOf(at), &header); err != nil || header.Board.Offset != at || header.Members == 0 {
 		return err
 	}
 	holders := make([]holder, header.Members)
-	if err := s.read(holderOf(at, 0), holders); err != nil || slices.ContainsFunc(holders, s.needsBoard) {
+	if err := s.read(holderOf(at, 0), holders); err != nil || slices.ContainsFunc(holders, needs) {
 		return err
 	}
 	if err := s.giveBack(header.Board); err != nil {

@@ -19,7 +19,7 @@ type rankHeader struct {
 	reclaim atomic.Uint32 // 0, reclaimBegun or reclaimDone
 	_       [line - 8]byte
 	freed   freeLog
-	loans   Loans
+	leases  Leases
 }
 
 const (
@@ -37,8 +37,8 @@ func (s *Segment) header(local int) *rankHeader {
 	return (*rankHeader)(unsafe.Pointer(&s.headers[hostHeaderSize+local*rankHeaderSize]))
 }
 
-// Loans returns the loans that a local rank makes.
-func (s *Segment) Loans(local int) *Loans { return &s.header(local).loans }
+// Leases returns the leases that a local rank grants.
+func (s *Segment) Leases(local int) *Leases { return &s.header(local).leases }
 
 // Closed reports whether a local rank has called Close. One that has died has not.
 func (s *Segment) Closed(local int) bool { return s.header(local).closed.Load() != 0 }

@@ -77,16 +77,20 @@ func TestABrokenBoardKeepsItsFirstCauseAndAdmitsNoAccess(t *testing.T) {
 	}
 }
 
-func TestALoanCannotBeRevokedWhileItIsRead(t *testing.T) {
+func TestNeighboursShareTheLeasesOfEachRank(t *testing.T) {
 	a, b := twoRanks(t)
-	owner, reader := &a.Loans(0)[255], &b.Loans(0)[255]
+	const last = len(Leases{}) - 1
+	owner, reader := &a.Leases(0)[last], &b.Leases(0)[last]
 	owner.Open(7)
-	if reader.Acquire(6) || !reader.Acquire(7) || owner.Revoke(7) {
-		t.Fatal("the wrong loan was taken, or one in use was revoked")
+	if b.Leases(1)[last].Valid(7) || b.Leases(0)[last-1].Valid(7) {
+		t.Error("another lease has been opened")
 	}
-	reader.Release(7)
-	if !owner.Revoke(7) || reader.Acquire(7) {
-		t.Error("a loan outlived being revoked")
+	if !reader.Acquire(7) || owner.Revoke() {
+		t.Fatal("the neighbour does not get the lease, or its owner does not see that")
+	}
+	reader.Release()
+	if !owner.Revoke() || reader.Acquire(7) {
+		t.Error("a lease outlived being revoked")
 	}
 }
 

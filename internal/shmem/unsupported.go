@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"sync/atomic"
-	"time"
 )
 
 // Locality is empty: this system has no shared memory transport.
@@ -15,10 +14,9 @@ func Locality() string { return "" }
 // Create fails: this system has no shared memory transport.
 func Create(int) (*os.File, error) { return nil, errors.ErrUnsupported }
 
-func allocate(*os.File, Extent) error                         { return errors.ErrUnsupported }
-func punchHole(*os.File, Extent) error                        { return errors.ErrUnsupported }
-func checkHostMemory(int64) error                             { return errors.ErrUnsupported }
-func holdLivenessLock(*os.File, int) (*os.File, error)        { return nil, errors.ErrUnsupported }
-func livenessLockHeld(*os.File, int) bool                     { return false }
-func sleepOn(_ *atomic.Uint32, _ uint32, limit time.Duration) { time.Sleep(limit) }
-func wakeAll(*atomic.Uint32)                                  {}
+func allocate(*os.File, Extent) error                  { return errors.ErrUnsupported }
+func punchHole(*os.File, Extent) error                 { return errors.ErrUnsupported }
+func checkHostMemory(int64) error                      { return errors.ErrUnsupported }
+func holdLivenessLock(*os.File, int) (*os.File, error) { return nil, errors.ErrUnsupported }
+func livenessLockHeld(*os.File, int) bool              { return false }
+func wakeAll(*atomic.Uint32)                           {}

@@ -2,7 +2,6 @@ package shm
 
 import (
 	"errors"
-	"io"
 	"sync/atomic"
 	"unsafe"
 
@@ -60,7 +59,7 @@ type ringLink struct {
 	reported   uint64 // the position of in that the writer has been told
 	bells      *doorbells
 	peerBell   peerBell
-	err        error // what Read returns once the ring is empty
+	err        error // set if the ring has held a malformed record
 	mapped     [][]byte
 }
 
@@ -178,4 +177,5 @@ func (l *ringLink) Watch(write bool) {
 	}
 }
 
-func (l *ringLink) PeerExited() { l.err = io.EOF }
+// Undelivered is 0, since what was written stays in the ring for the neighbour to read.
+func (l *ringLink) Undelivered() int { return 0 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 func TestConformance(t *testing.T) {
@@ -45,12 +46,12 @@ func TestARankWithoutSharedMemoryReachesItself(t *testing.T) {
 	rank.Memory = nil
 	end := rank.Open(t, provider{})
 	var err error
-	if end.Link, err = end.Transport.Connect(0); err != nil || !end.Transport.Reaches(0) || end.Transport.Reaches(1) {
+	if end.Link, err = end.Transport.Connect(0, 0); err != nil || !end.Transport.Reaches(0) || end.Transport.Reaches(1) {
 		t.Fatalf("the error is %v, or the rank reaches the wrong ranks", err)
 	}
 	end.Watch(false)
 	end.WriteAll(t, []byte("self"))
-	if !rank.Poller.Sleep(time.Minute) {
+	if !rank.Poller.Sleep(backoff.For(time.Minute)) {
 		t.Error("writing to itself does not wake the rank")
 	}
 	end.Transport.Unwatch()
@@ -64,7 +65,7 @@ func TestWritingToARankThatIsAwakeSendsNoDatagram(t *testing.T) {
 	a, b := linktest.Connected(t, ranks, provider{})
 	a.WriteAll(t, []byte("unannounced"))
 	ranks[1].Poller.Add(b.Transport.(*ringTransport).bells.socket, false)
-	if ranks[1].Poller.Sleep(time.Millisecond) {
+	if ranks[1].Poller.Sleep(backoff.For(time.Millisecond)) {
 		t.Error("the doorbell's socket has a datagram")
 	}
 }
@@ -76,7 +77,7 @@ func TestSleepingAndWakingAllocateNothing(t *testing.T) {
 	allocations := testing.AllocsPerRun(20, func() {
 		b.Watch(false)
 		written, _ := a.Write(message, nil)
-		woken := ranks[1].Poller.Sleep(time.Minute)
+		woken := ranks[1].Poller.Sleep(backoff.For(time.Minute))
 		b.Transport.Unwatch()
 		if read, _ := b.Read(message, nil); !woken || written+read != 2*len(message) {
 			t.Errorf("wrote %d bytes and read %d, and the rank was woken: %t", written, read, woken)

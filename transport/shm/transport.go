@@ -3,7 +3,6 @@ package shm
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -49,7 +48,7 @@ func (t *ringTransport) Reaches(peer int) bool {
 	return peer == t.rank || t.memory != nil && t.memory.IsNeighbour(peer)
 }
 
-func (t *ringTransport) Connect(peer int) (link.Link, error) {
+func (t *ringTransport) Connect(peer int, _ link.Generation) (link.Link, error) {
 	local := t.localRank(peer)
 	l := &ringLink{bells: t.bells, peerBell: peerBell{doorbell: t.bells.of(local)}}
 	if peer == t.rank {
@@ -61,7 +60,7 @@ func (t *ringTransport) Connect(peer int) (link.Link, error) {
 	for _, index := range [...]int{t.local*len(t.locals) + local, local*len(t.locals) + t.local} {
 		mem, err := t.memory.Map(ringsAt+int64(index)*ringStride, int64(size))
 		if err != nil {
-			return nil, errors.Join(err, l.Close(time.Time{}))
+			return nil, errors.Join(err, l.Close())
 		}
 		l.mapped = append(l.mapped, mem)
 	}
@@ -87,8 +86,8 @@ func (t *ringTransport) Watch() {
 func (t *ringTransport) Unwatch()     { t.bells.disarm() }
 func (t *ringTransport) Close() error { return t.bells.close() }
 
-// Close unmaps the rings. What was written stays for the neighbour to read.
-func (l *ringLink) Close(time.Time) (err error) {
+// Close unmaps the rings.
+func (l *ringLink) Close() (err error) {
 	for _, mem := range l.mapped {
 		err = errors.Join(err, unix.Munmap(mem))
 	}

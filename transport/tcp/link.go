@@ -1,13 +1,11 @@
 package tcp
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -124,40 +122,18 @@ func (l *socketLink) Watch(write bool) {
 	l.poller.Add(l.fd, write)
 }
 
-// PeerExited has nothing to do, since the socket reports the end of the stream.
-func (l *socketLink) PeerExited() {}
-
-var errUnsent = errors.New("the peer has not acknowledged all that was sent, and may not get it")
-
-// Close first waits until the peer has acknowledged all that was written. Closing while the peer
-// still writes would reset the connection, and lose the bytes that are on their way out.
-func (l *socketLink) Close(deadline time.Time) error {
-	var discard [4096]byte
-	var lost error
-	for l.sending() {
-		if !time.Now().Before(deadline) {
-			lost = errUnsent
-			break
-		}
-		n, err := l.readPlain(discard[:], nil)
-		if err != nil { // the peer has closed, and will read no more
-			break
-		}
-		if n == 0 {
-			time.Sleep(time.Millisecond)
-		}
+// Undelivered counts what the peer has not acknowledged. Closing while the peer still writes would reset
+// the connection, and lose those bytes.
+func (l *socketLink) Undelivered() int {
+	if l.tls != nil {
+		return l.tls.undelivered()
 	}
+	return unsent(l.fd)
+}
+
+func (l *socketLink) Close() error {
 	if l.tls != nil {
 		l.tls.stop()
 	}
-	return errors.Join(lost, unix.Close(l.fd))
-}
-
-func (l *socketLink) sending() bool {
-	if l.tls != nil {
-		if _, backlog := l.tls.state(); backlog {
-			return true
-		}
-	}
-	return unsent(l.fd) > 0
+	return os.NewSyscallError("close", unix.Close(l.fd))
 }

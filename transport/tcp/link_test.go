@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
@@ -18,11 +19,9 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestConformance(t *testing.T) {
-	for _, useTLS := range []bool{false, true} {
-		t.Run(fmt.Sprint("TLS=", useTLS), func(t *testing.T) {
-			linktest.Run(t, func() link.Provider { return provider{SendBuffer: 64 << 10} }, useTLS)
-		})
-	}
+	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+		linktest.Run(t, func() link.Provider { return provider{SendBuffer: 64 << 10} }, useTLS)
+	})
 }
 
 func pair(t testing.TB, options provider, useTLS bool) (a, b *linktest.End) {
@@ -73,6 +72,63 @@ func TestATLSLinkEncryptsAndRefusesForeignBytes(t *testing.T) {
 	if got, err := a.ReadAll(t, len(text)); len(got) > 0 || err == nil || errors.Is(err, io.EOF) {
 		t.Errorf("bytes that were not encrypted gave %q, %v", got, err)
 	}
+}
+
+func TestUndeliveredCoversAllThatThePeerCannotRead(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+		for _, receive := range []int{70 << 10, 90 << 10, 110 << 10} {
+			a, b := pair(t, provider{SendBuffer: 64 << 10, ReceiveBuffer: receive}, useTLS)
+			b.WriteAll(t, []byte("unread")) // so that closing a resets the connection
+			b.AwaitDelivery(t)
+			written := len(a.Fill(t))
+			undelivered := a.Undelivered()
+			check(t, a.CloseLink())
+			got, err := b.ReadAll(t, written+1)
+			if lost := written - len(got); err == nil || lost > undelivered {
+				t.Errorf("%d of %d bytes were lost with the error %v, and %d were undelivered", lost, written, err, undelivered)
+			}
+		}
+	})
+}
+
+func TestATLSRecordIsUndeliveredUntilItsLastByteArrives(t *testing.T) {
+	const size = 500
+	for records := 1; records <= 2; records++ {
+		a, b := pair(t, provider{}, true)
+		socket := a.Link.(*socketLink)
+		stream := socket.tls
+		_, err := stream.tls.Write(make([]byte, size))
+		check(t, err)
+		stream.sent, err = socket.writePlain(stream.records.out[:len(stream.records.out)-1], nil)
+		check(t, err)
+		for range records - 1 {
+			_, err = stream.tls.Write([]byte{0})
+			check(t, err)
+		}
+		stream.stop()
+		for unsent(socket.fd) > 0 {
+			time.Sleep(time.Millisecond)
+		}
+		if n, err := b.Read(make([]byte, size), nil); n != 0 || err != nil || a.Undelivered() < size+records-1 {
+			t.Errorf("of %d records, the peer read %d bytes, %v, and %d are undelivered", records, n, err, a.Undelivered())
+		}
+	}
+}
+
+func TestBytesWrittenToAClosedPeerStayUndelivered(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs a socket that still counts its bytes after a reset")
+	}
+	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+		const text = "too late"
+		a, b := pair(t, provider{}, useTLS)
+		check(t, b.CloseLink())
+		_, writeErr := a.Write([]byte(text), nil)
+		_, readErr := a.ReadAll(t, 1)
+		if n := a.Undelivered(); n < len(text) || writeErr != nil || readErr == nil {
+			t.Errorf("%d bytes are undelivered, and the errors are %v and %v", n, writeErr, readErr)
+		}
+	})
 }
 
 // echo moves a message from a to b by polling.

@@ -13,6 +13,8 @@ import (
 const (
 	// batch is how much is encrypted for one system call, and so bounds the backlog.
 	batch = 64 << 10
+	// maxRecord is the most plaintext that a TLS record holds.
+	maxRecord = 16 << 10
 	// A backlog is tried again after firstRetry, and ever less often while the socket is full.
 	firstRetry = 200 * time.Microsecond
 	lastRetry  = 20 * time.Millisecond
@@ -26,6 +28,7 @@ type tlsStream struct {
 	tls      *tls.Conn
 	records  *recordIO
 	sent     int // how much of records.out the socket has taken
+	dropped  int // what it never took, because a write failed
 	writeErr error
 	readErr  error
 	drained  bool // the last read used up all that had arrived
@@ -70,6 +73,7 @@ func (c *tlsStream) flush() bool {
 		c.sent += n
 	}
 	if c.sent == len(w.out) || c.writeErr != nil {
+		c.dropped += len(w.out) - c.sent
 		w.out, c.sent = w.out[:0], 0
 	}
 	return len(w.out) == 0 && c.writeErr == nil
@@ -125,6 +129,23 @@ func (c *tlsStream) state() (buffered, backlog bool) {
 	return !c.drained, len(c.records.out) > 0
 }
 
+// undelivered counts the encrypted bytes that the peer has not acknowledged, whether or not the socket has
+// taken them. It adds the rest of the record in which they begin, since the peer cannot decrypt a part.
+func (c *tlsStream) undelivered() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.flush()
+	w := c.records
+	switch bytes := unsent(w.socket.fd) + len(w.out) - c.sent + c.dropped; {
+	case bytes == 0:
+		return 0
+	case bytes <= w.lastRecord:
+		return w.lastRecord
+	default:
+		return bytes + maxRecord
+	}
+}
+
 // stop drops the backlog. From then on the timer leaves the socket alone.
 func (c *tlsStream) stop() {
 	c.mu.Lock()
@@ -138,8 +159,9 @@ func (c *tlsStream) stop() {
 // recordIO is what crypto/tls reads and writes records on. It never waits: a read fails with
 // errWouldBlock, and writes collect in out.
 type recordIO struct {
-	socket *socketLink
-	out    []byte
+	socket     *socketLink
+	out        []byte
+	lastRecord int // its length; crypto/tls writes each record in one call
 }
 
 // wouldBlockError is temporary, and so leaves a tls.Conn fit to be read again.
@@ -160,6 +182,6 @@ func (w *recordIO) Read(b []byte) (int, error) {
 }
 
 func (w *recordIO) Write(b []byte) (int, error) {
-	w.out = append(w.out, b...)
+	w.out, w.lastRecord = append(w.out, b...), len(b)
 	return len(b), nil
 }

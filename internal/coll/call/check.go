@@ -80,6 +80,24 @@ func (c *Call) Usable() error {
 	return nil
 }
 
+// Hold keeps the call's buffers from being released until Drop, even if they are freed.
+func (c *Call) Hold() error {
+	if err := c.Src.Hold(); err != nil {
+		return fmt.Errorf("src: %w", err)
+	}
+	if err := c.Dst.Hold(); err != nil {
+		c.Src.Drop()
+		return fmt.Errorf("dst: %w", err)
+	}
+	return nil
+}
+
+// Drop undoes a Hold that has succeeded.
+func (c *Call) Drop() {
+	c.Src.Drop()
+	c.Dst.Drop()
+}
+
 // checkBlocks checks a call in which an operand has a block for each rank.
 func (c *Call) checkBlocks(s *coll.Shape, rank, size int, gives, gets, same bool) (err error) {
 	srcCut, dstCut := s.SrcCut && gives, s.DstCut && gets

@@ -65,9 +65,12 @@ func (c *Comm) Fail(err error) error {
 // Alive returns the answer of OnAlive.
 func (c *Comm) Alive(member int) bool { return c.OnAlive == nil || c.OnAlive(member) }
 
-// LinkFailed blames the member, and keeps the link's error.
-func (c *Comm) LinkFailed(_ context.Context, member int, err error) error {
-	return errors.Join(fault.Exited(member), err)
+// Lost blames the member.
+func (c *Comm) Lost(member int) error { return fault.Lost(member, member, fault.Exited) }
+
+// MessageFailed blames the member, and keeps the message's error.
+func (c *Comm) MessageFailed(_ context.Context, member int, err error) error {
+	return errors.Join(c.Lost(member), err)
 }
 
 // Watch returns Err, or else the error of OnWatch or of ctx.

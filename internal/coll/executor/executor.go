@@ -21,6 +21,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // With hostLanes, a rank folds one slab while the next is on its way. With deviceLanes, the copies
@@ -33,20 +34,22 @@ type Comm interface {
 	Check(ctx context.Context) error
 	// Fail breaks the communicator, and returns the first cause.
 	Fail(err error) error
-	// LinkFailed returns the cause to report for a message to or from a member that failed with err.
-	LinkFailed(ctx context.Context, member int, err error) error
+	// MessageFailed returns the cause to report for a message to or from a member that failed with err.
+	MessageFailed(ctx context.Context, member int, err error) error
 	// Watch returns an error if a call that has waited for the missing members must stop.
 	Watch(ctx context.Context, c call.Call, waited time.Duration, missing []int) error
 }
 
 // Executor runs the schedules of one communicator.
 type Executor struct {
-	group     *group.Group
-	comm      Comm
-	messenger *p2p.Messenger
-	slabSize  int
-	lanes     [deviceLanes]lane
-	missing   []int
+	group    *group.Group
+	comm     Comm
+	endpoint *p2p.Endpoint
+	messages *p2p.Context
+	waiter   p2p.Waiter // for all transfers
+	slabSize int
+	lanes    [deviceLanes]lane
+	missing  []int
 
 	// The state of the running call. It is a copy, so that the caller's can stay on its stack.
 	call     call.Call
@@ -62,8 +65,8 @@ type Executor struct {
 }
 
 // New returns the executor of a communicator. The slab size, in bytes, is the same on all members.
-func New(g *group.Group, comm Comm, m *p2p.Messenger, slabSize int) *Executor {
-	x := &Executor{group: g, comm: comm, messenger: m, slabSize: slabSize}
+func New(g *group.Group, comm Comm, e *p2p.Endpoint, slabSize int) *Executor {
+	x := &Executor{group: g, comm: comm, endpoint: e, messages: e.Context(g.Context), slabSize: slabSize}
 	for i := range x.lanes {
 		x.lanes[i].Executor = x
 	}
@@ -85,14 +88,18 @@ func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, 
 	if err != nil {
 		err = x.comm.Fail(err) // first, so that the peers hear of the cause before its effects
 	}
-	if releaseErr := x.Release(); releaseErr != nil && err == nil {
+	if releaseErr := x.Release(err); releaseErr != nil && err == nil {
 		err = x.comm.Fail(releaseErr)
 	}
 	return x.side, err
 }
 
-// Release ends all use of the call's buffers. Run calls it, unless it panics.
-func (x *Executor) Release() (err error) {
+// Release ends all use of the call's buffers. Run calls it, unless it panics. cause is what has broken the
+// communicator, or nil if the call has succeeded.
+func (x *Executor) Release(cause error) (err error) {
+	if cause != nil {
+		x.messages.Fail(cause)
+	}
 	for i := range x.lanes[:x.open] {
 		err = cmp.Or(err, x.lanes[i].close())
 	}
@@ -192,7 +199,8 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return err
 		}
 	}
-	var wait p2p.Wait
+	var w wait
+	defer x.resetWait(&w)
 	for {
 		busy, moved, copying := false, false, false
 		for i := range lanes {
@@ -207,16 +215,52 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return nil
 		}
 		if moved {
-			wait.End()
-			wait = p2p.Wait{}
+			x.resetWait(&w)
 		}
-		if wait.Poll(x.messenger) {
-			if err := x.watch(ctx, lanes, wait.Elapsed()); err != nil {
-				return err
-			}
-			wait.Sleep(x.messenger, copying)
+		if err := x.pause(ctx, &w, lanes, copying); err != nil {
+			return err
 		}
 	}
+}
+
+// wait is the state of a call since a lane last advanced.
+type wait struct {
+	device backoff.Waiter // while a lane waits for its device
+	since  time.Duration  // when the wait was first watched, or 0
+}
+
+func (x *Executor) resetWait(w *wait) {
+	x.waiter.Reset()
+	w.device.Reset()
+	w.since = 0
+}
+
+// pause returns when a lane may be able to advance. A device cannot wake the goroutine, so it does not park
+// while one is copying.
+func (x *Executor) pause(ctx context.Context, w *wait, lanes []lane, copying bool) error {
+	if copying {
+		w.device.Counter = &x.endpoint.Waited
+		if x.endpoint.Progress() >= p2p.Moved {
+			w.device.Reset()
+			return nil
+		}
+		if !w.device.Pause() {
+			return nil
+		}
+	} else if x.endpoint.Poll(ctx, &x.waiter) {
+		return nil
+	}
+	now := backoff.Now()
+	w.since = cmp.Or(w.since, now)
+	if err := x.watch(ctx, lanes, now-w.since); err != nil {
+		return err
+	}
+	if copying {
+		w.device.Sleep()
+	} else {
+		x.endpoint.Park(ctx, &x.waiter, backoff.MaxSleep)
+	}
+	return nil
 }
 
 func (x *Executor) watch(ctx context.Context, lanes []lane, waited time.Duration) error {

@@ -12,8 +12,8 @@ import (
 	"github.com/gompirun/gompi/internal/coll/colltest"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
-	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -118,9 +118,9 @@ func TestALateMessageLeavesTheBufferOfAFailedCallAlone(t *testing.T) {
 	if err := f.runRank(1, calls[1], sendToRankZero(1)); err != nil {
 		t.Fatal(err)
 	}
-	endpoint := f.executors[0].messenger.Endpoint
+	endpoint := f.executors[0].endpoint
 	endpoint.DrainAll()
-	for endpoint.Progress() == match.Moved {
+	for endpoint.Progress() == p2p.Moved {
 		endpoint.DrainAll()
 	}
 	if endpoint.Traffic()[0].Received < slab {

@@ -15,14 +15,15 @@ import (
 // Rank 1 starts only when rank 0 has done all that it can alone. By then rank 0 must have sent one
 // slab for each lane, so that the lanes overlap, and no more, so that its memory is bounded.
 func TestOneSlabIsInFlightInEachLane(t *testing.T) {
+	const header = 72 // the bytes before each slab
 	gpu := colltest.OpenGPU(t, 0)
 	for lanes, memory := range map[int]colltest.Memory{2: colltest.Heap, 4: gpu.Exportable} {
 		f, c := newFixture(t, p2ptest.OnOwnHosts, 2, slab), allreduce(7*slab, memory)
 		f.run(allreduce(width), doubling) // this connects the ranks
 		x, calls, stalled := f.executors[0], f.calls(c), make(chan struct{})
-		before := x.messenger.Endpoint.FramesSent(1)
+		before := x.endpoint.Traffic()[0].Sent
 		check := sync.OnceFunc(func() {
-			if sent := int(x.messenger.Endpoint.FramesSent(1) - before); sent != lanes || x.next != lanes {
+			if sent := int(x.endpoint.Traffic()[0].Sent-before) / (slab + header); sent != lanes || x.next != lanes {
 				t.Errorf("%d slabs were begun and %d were sent, want %d", x.next, sent, lanes)
 			}
 			close(stalled)
@@ -58,7 +59,7 @@ func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
 	if l.state != staging || len(l.transfers) != 1 || l.transfers[0].sends {
 		t.Errorf("the lane is in state %d with %d transfers, want it to be staging with one receive", l.state, len(l.transfers))
 	}
-	if err := x.Release(); err != nil {
+	if err := x.Release(errGaveUp); err != nil {
 		t.Error(err)
 	}
 }

@@ -44,7 +44,7 @@ func newFixture(t *testing.T, place hosts, size, slabSize int) *fixture {
 		comms: colltest.Comms(size), sides: make([]offload.Side, size),
 	}
 	for rank, r := range place(t, size, f.fabric) {
-		f.executors = append(f.executors, New(group.World(rank, size), f.comms[rank], r.Messenger, slabSize))
+		f.executors = append(f.executors, New(group.World(rank, size), f.comms[rank], r.Endpoint, slabSize))
 		f.placement = schedule.Place(r.Topology.Labels)
 	}
 	return f

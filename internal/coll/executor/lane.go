@@ -174,10 +174,13 @@ func (l *lane) copy(dst, src *block) error {
 	return nil
 }
 
-// close ends all use of the call's buffers.
+// close ends all use of the call's buffers. If a transfer is not done, the messages have been failed, and it
+// lasts only while a device or a neighbour still accesses its buffer.
 func (l *lane) close() error {
 	for _, t := range l.transfers {
-		t.Cancel()
+		for ctx := context.Background(); !t.Done(); {
+			_ = l.endpoint.Poll(ctx, &l.waiter) || l.endpoint.Park(ctx, &l.waiter, 0)
+		}
 	}
 	l.state, l.transfers = finished, l.transfers[:0]
 	clear(l.pointers)

@@ -16,7 +16,7 @@ import (
 // transfer is one message of a round. Its metadata holds the call's signature, and then the
 // length that its first block has over all slabs.
 type transfer struct {
-	p2p.Transfer
+	p2p.Request
 	member   int
 	refs     []schedule.Ref
 	into     offload.View // of a receive
@@ -29,7 +29,7 @@ func (l *lane) lends(t schedule.Transfer) bool {
 	if len(t.Refs) != 1 || l.call.Kernel != nil && l.side == offload.HostSide {
 		return false
 	}
-	return l.block(t.Refs[0]).latest().Exportable() && l.messenger.CanLendTo(l.group.Members[t.Peer])
+	return l.block(t.Refs[0]).latest().Exportable() && l.endpoint.CanLendTo(l.group.Members[t.Peer])
 }
 
 func (l *lane) size(refs []schedule.Ref) (bytes int) {
@@ -76,7 +76,7 @@ func (l *lane) post() {
 		}
 		*(*call.Signature)(t.Metadata[:]) = l.call.Signature
 		binary.LittleEndian.PutUint64(t.Metadata[call.SignatureSize:], uint64(l.wholeLength(step.Refs)))
-		t.SendUnstaged(l.messenger, v)
+		l.messages.Send(&t.Request, v)
 	}
 	if !l.receiving {
 		l.postReceives()
@@ -105,11 +105,11 @@ func (l *lane) postReceives() {
 		case len(step.Refs) == 1:
 			b := l.block(step.Refs[0])
 			t.into = b.host
-			t.RecvVia(l.messenger, b.forDevice(), b.host)
+			l.messages.RecvVia(&t.Request, b.forDevice(), b.host.Bytes())
 		default:
 			size := l.size(step.Refs)
 			t.into, packed = offload.BytesView(packed[:size]), packed[size:size]
-			t.RecvVia(l.messenger, t.into, t.into)
+			l.messages.Recv(&t.Request, t.into)
 		}
 	}
 }
@@ -127,7 +127,8 @@ func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
 	l.transfers = l.transfers[:n+1]
 	t, g := l.transfers[n], l.group
 	t.member, t.refs, t.sends, t.complete = step.Peer, step.Refs, sends, false
-	t.Peer, t.Context, t.Tag = g.Members[step.Peer], g.Context, match.CollectiveTag(l.call.Seq, l.slab)
+	t.Waiter, t.Held = &l.waiter, true
+	t.Peer, t.Tag = g.Members[step.Peer], match.CollectiveTag(l.call.Seq, l.slab)
 	return t
 }
 
@@ -135,14 +136,12 @@ func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
 func (l *lane) transferred(ctx context.Context) (bool, error) {
 	for i := l.completed; i < len(l.transfers); i++ {
 		t := l.transfers[i]
-		if !t.Advance() {
+		if !t.Done() {
 			continue
 		}
 		switch {
-		case t.DeviceErr != nil:
-			return false, t.DeviceErr
 		case t.Err != nil:
-			return false, l.comm.LinkFailed(ctx, t.member, t.Err)
+			return false, l.comm.MessageFailed(ctx, t.member, t.Err)
 		case !t.sends:
 			if err := l.received(t); err != nil {
 				return false, err
@@ -166,7 +165,7 @@ func (l *lane) received(t *transfer) error {
 		return call.WrongLength(g.Rank, expected, t.member, sent)
 	case t.Size != t.into.Size():
 		return errLength
-	case len(t.refs) == 1 && t.Token != 0:
+	case len(t.refs) == 1 && t.InView:
 		l.block(t.refs[0]).writtenByDevice()
 	case len(t.refs) > 1:
 		rest := t.into.Bytes()

@@ -40,7 +40,7 @@ func newFixture(t *testing.T, size int, adjust ...func(*Config)) *fixture {
 		paths: make([]Path, size), sides: make([]offload.Side, size),
 	}
 	for rank, n := range p2ptest.Neighbours(t, size, linktest.NewFabric(0)) {
-		segment, m := n.Topology.Segment, n.Messenger
+		segment, m := n.Topology.Segment, n.Endpoint
 		board, err := segment.Board(shmem.WorldBoardAt, size, rank, shmem.WorldSlotSize)
 		if err != nil {
 			t.Fatal(err)
@@ -48,7 +48,7 @@ func newFixture(t *testing.T, size int, adjust ...func(*Config)) *fixture {
 		f.comms[rank].Board = board
 		cfg := Config{
 			Group: group.World(rank, size), Comm: f.comms[rank], Board: board, Segment: segment,
-			Exporter: m.Exporter, Imports: m.Imports, Waited: &m.Waited, Logger: slog.New(slog.DiscardHandler),
+			Exporter: m.Exporter, Imports: &m.Imports, Waited: &m.Waited, Logger: slog.New(slog.DiscardHandler),
 			Sizes: DefaultSizes(), Algorithm: settings.Auto,
 		}
 		for _, change := range adjust {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/gompirun/gompi/internal/coll/call"
-	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
@@ -90,13 +89,15 @@ func (r *Runner) await(ctx context.Context, c *call.Call, member int, s *shmem.S
 	waiter := backoff.Waiter{Counter: r.cfg.Waited}
 	defer waiter.Reset()
 	for !b.Arrived(s) {
-		if !waiter.Pause() {
-			continue
+		switch waiter.Next() {
+		case backoff.Nap:
+			b.Sleep(s, backoff.NapLimit())
+		case backoff.Sleep:
+			if err := r.watch(ctx, c, member, &waiter); err != nil {
+				return err
+			}
+			b.Sleep(s, backoff.For(backoff.MaxSleep))
 		}
-		if err := r.watch(ctx, c, member, &waiter); err != nil {
-			return err
-		}
-		b.Sleep(s, backoff.MaxSleep)
 	}
 	return nil
 }
@@ -112,7 +113,7 @@ func (r *Runner) watch(ctx context.Context, c *call.Call, first int, waiter *bac
 		}
 		// The member may have published, finished and left since the check above.
 		if !r.cfg.Comm.Alive(member) && !b.Arrived(s) {
-			return fault.Exited(member)
+			return r.cfg.Comm.Lost(member)
 		}
 		r.missing = append(r.missing, member)
 	}

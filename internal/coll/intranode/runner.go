@@ -30,6 +30,8 @@ type Comm interface {
 	Fail(err error) error
 	// Alive reports whether a member has neither left the communicator nor died.
 	Alive(member int) bool
+	// Lost returns the cause to report for a member that is not alive.
+	Lost(member int) error
 	// Watch returns an error if a call that has waited for the missing members must stop.
 	Watch(ctx context.Context, c call.Call, waited time.Duration, missing []int) error
 }

@@ -6,7 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll/call"
-	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -87,7 +86,7 @@ func (r *Runner) foldInPlace(k *fold.Kernel, pass fold.Pass, dsts []unsafe.Point
 func (r *Runner) checkSources() error {
 	for member, s := range r.board.Slots() {
 		if member != r.rank && r.cfg.Segment.Reclaimed(locationsIn(s).src.extent.Owner()) {
-			return fault.Exited(member)
+			return r.cfg.Comm.Lost(member)
 		}
 	}
 	return nil

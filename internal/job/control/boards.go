@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// The last member to close a board frees it, so the board stays if a member never maps it, or dies. The
+// The last member to close a board frees it, so the board stays if a living member never maps it. The
 // rank that has reserved a board therefore frees it itself after a failure, once every member has
 // replied that it does not use the board and never will.
 

@@ -14,8 +14,7 @@ const (
 	// ack replies that the rank is there. After a ping or a statusQuery, the number is the
 	// communicator's activity.
 	ack kind = iota + 1
-	// commClosed replies that the rank has closed the communicator. The number says how many
-	// frames it had sent to the asking rank by then.
+	// commClosed replies that the rank has closed the communicator.
 	commClosed
 	// gone stands in for the reply of a rank that has closed or died.
 	gone
@@ -24,6 +23,16 @@ const (
 	// ping says that its sender has waited for a long time. If that is in a collective, the number
 	// is the collective's sequence number, and the body is its signature.
 	ping
+	// poke is a ping from a rank that waits for messages. It also asks that all links be read, and that
+	// a closed communicator be announced on the link, behind its messages.
+	poke
+	// leaving tells a witness that the sender is closing the job.
+	leaving
+	// departureQuery asks a witness about the rank with the given number, which no longer listens. The
+	// number of the reply is its p2p.PeerState.
+	departureQuery
+	// waitQuery asks whom the rank is blocked on. The body of the reply is a blockage.
+	waitQuery
 	// recall asks that the exported allocation with the given number be unmapped.
 	recall
 	// reportStall asks for a report on the collective with the given sequence number. The body
@@ -54,7 +63,7 @@ const (
 	maxBody = 129 << 10
 )
 
-func limits(k kind) (least, greatest int, ok bool) {
+func bodySizes(k kind) (least, greatest int, ok bool) {
 	return fixedSize, fixedSize + maxBody, k >= ack && k <= shrinkStep
 }
 
@@ -66,7 +75,7 @@ func (m message) write(w io.Writer) error {
 }
 
 func readMessage(r io.Reader) (message, error) {
-	m, err := wire.Read(r, limits)
+	m, err := wire.Read(r, bodySizes)
 	if err != nil {
 		return message{}, err
 	}

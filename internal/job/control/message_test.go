@@ -30,7 +30,7 @@ func FuzzMessages(f *testing.F) {
 	for k := range shrinkStep + 2 {
 		f.Add(encoded(message{kind: k, number: 1, body: make([]byte, call.SignatureSize)}))
 	}
-	f.Add(encoded(message{kind: commBroken, body: fault.Lost(7, "is gone").Encode()}))
+	f.Add(encoded(message{kind: commBroken, body: fault.Lost(7, 7, "is gone").Encode()}))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		rank := newRanks(t, 1)[0]
 		for r := bytes.NewReader(input); ; {

@@ -14,9 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
@@ -37,8 +38,7 @@ type Job interface {
 type Config struct {
 	Job       Job
 	Topology  *topology.Topology
-	Endpoint  *match.Endpoint
-	Imports   *offload.Imports
+	Endpoint  *p2p.Endpoint
 	Heartbeat time.Duration
 	Stall     time.Duration
 	Logger    *slog.Logger
@@ -54,8 +54,9 @@ type Plane struct {
 	undelivered atomic.Int32 // broadcasts that Drain waits for
 	heartbeats  heartbeats
 	exported    atomic.Bool // neighbours may have mapped device memory of this rank
-	broken      atomic.Bool
+	departures  sync.Map    // from a rank to the *sync.Once under which its witnesses are asked
 
+	monitor  monitor
 	registry registry
 	waits    waits
 	shrinks  shrinks
@@ -65,8 +66,10 @@ type Plane struct {
 func New(cfg Config) *Plane {
 	p := &Plane{cfg: cfg, rank: cfg.Topology.Rank, tasks: guard.NewTasks()}
 	p.registry.open = map[uint64]*Watchdog{}
-	p.waits.all = map[*WaitState]longWait{}
+	p.waits.all = map[*WaitState]*longWait{}
 	p.shrinks.byContext = map[uint64]*shrinkState{}
+	p.monitor.wake = make(chan struct{}, 1)
+	p.tasks.Go(p.runMonitor)
 	return p
 }
 
@@ -84,8 +87,12 @@ func (p *Plane) Recall(id uint64) {
 	<-p.broadcast(p.cfg.Topology.Neighbours(), message{kind: recall, number: id})
 }
 
-// AnyBroken reports whether a communicator was broken when it was closed.
-func (p *Plane) AnyBroken() bool { return p.broken.Load() }
+// Poke asks a rank to read all its links, and does not wait for the reply.
+func (p *Plane) Poke(rank int) {
+	if p.pendingSince(rank) == 0 {
+		p.startRequest(rank, message{kind: poke, context: group.WorldContext})
+	}
+}
 
 // Drain recalls all device memory, and gives the messages that are on their way time to arrive.
 func (p *Plane) Drain() {

@@ -2,6 +2,8 @@ package control
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/coll"
@@ -15,6 +17,9 @@ type Comm interface {
 	Activity() Activity
 	// Cause returns the fault that this rank knows to have broken the communicator, or nil.
 	Cause() *fault.Fault
+	// Failure returns what has broken the communicator, or ErrClosed, or nil. If it is broken, its requests
+	// have then been failed.
+	Failure() error
 	// RecordFault breaks the communicator on this rank, because another has reported a fault.
 	RecordFault(f *fault.Fault)
 	// Fail breaks the communicator on all its ranks, and returns the first cause.
@@ -87,7 +92,7 @@ func (p *Plane) abandon(context uint64) {
 	delete(r.expected, context)
 	r.mu.Unlock()
 	if expected {
-		p.cfg.Endpoint.CloseContext(context)
+		p.cfg.Endpoint.Context(context).Close()
 		p.reclaimUnused(context)
 	}
 }
@@ -95,7 +100,7 @@ func (p *Plane) abandon(context uint64) {
 // Register has the plane answer for a communicator until its watchdog is closed. The world is
 // registered before Serve is first called. Any other is expected, or is the result of Shrink.
 func (p *Plane) Register(g *group.Group, comm Comm) *Watchdog {
-	w := &Watchdog{plane: p, group: g, comm: comm}
+	w := &Watchdog{plane: p, group: g, comm: comm, messages: p.cfg.Endpoint.Context(g.Context)}
 	p.registry.mu.Lock()
 	p.registry.open[g.Context] = w
 	cause := p.registry.expected[g.Context]
@@ -132,14 +137,18 @@ func (p *Plane) watchdogOf(context uint64) (w *Watchdog, closed bool) {
 	return w, w == nil && !expected
 }
 
+// appendOpen appends the watchdogs of all open communicators.
+func (p *Plane) appendOpen(all []*Watchdog) []*Watchdog {
+	p.registry.mu.Lock()
+	defer p.registry.mu.Unlock()
+	return slices.AppendSeq(all, maps.Values(p.registry.open))
+}
+
 // Close discards the communicator's messages. From then on the plane replies that it is closed, and so is
 // any communicator that a cancelled Shrink of it would have returned.
 func (w *Watchdog) Close() {
 	p, context, broken := w.plane, w.group.Context, w.comm.Cause() != nil
-	if broken {
-		p.broken.Store(true)
-	}
-	p.cfg.Endpoint.CloseContext(context)
+	w.messages.Close()
 	p.closeShrink(context)
 	p.registry.mu.Lock()
 	delete(p.registry.open, context)

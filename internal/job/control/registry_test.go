@@ -30,7 +30,7 @@ func TestAFaultThatComesBeforeItsCommunicatorIsKept(t *testing.T) {
 	ranks := newRanks(t, 2)
 	context := ranks[0].NewContext()
 	defer ranks[1].Expect(context)()
-	ranks[0].request(1, message{kind: commBroken, context: context, body: fault.Exited(0).Encode()})
+	ranks[0].request(1, message{kind: commBroken, context: context, body: fault.Lost(0, 0, fault.Died).Encode()})
 	var comm fakeComm
 	ranks[1].Register(group.New("child", context, []int{0, 1}, 1), &comm)
 	if cause := comm.Cause(); cause == nil || cause.Rank != 0 {

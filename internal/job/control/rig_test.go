@@ -9,11 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job/control/controltest"
-	"github.com/gompirun/gompi/internal/job/topology"
-	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
-	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 )
 
 // fakeComm is a communicator that only keeps its cause.
@@ -24,6 +21,13 @@ type fakeComm struct {
 func (c *fakeComm) Activity() Activity         { return Activity{} }
 func (c *fakeComm) Cause() *fault.Fault        { return c.cause.Load() }
 func (c *fakeComm) RecordFault(f *fault.Fault) { c.cause.CompareAndSwap(nil, f) }
+
+func (c *fakeComm) Failure() error {
+	if cause := c.Cause(); cause != nil {
+		return cause
+	}
+	return nil
+}
 
 func (c *fakeComm) Fail(err error) error {
 	c.RecordFault(fault.GaveUp(0, err))
@@ -39,24 +43,17 @@ type testRank struct {
 }
 
 func newRanks(t *testing.T, size int) []*testRank {
-	network, fabric := controltest.NewNetwork(), linktest.NewFabric(1<<20)
+	network, hosts := controltest.NewNetwork(), p2ptest.OnOwnHosts(t, size, linktest.NewFabric(1<<20))
 	t.Cleanup(network.Wait)
 	ranks := make([]*testRank, size)
 	for rank := range ranks {
-		endpoint, err := match.Open(match.Config{Rank: rank, Size: size, Providers: []link.Provider{fabric}})
-		if err != nil {
-			t.Fatal(err)
-		}
 		r := &testRank{network: network, Plane: New(Config{
-			Job: controltest.Rank{Network: network, Rank: rank}, Topology: &topology.Topology{Rank: rank, Size: size, Local: []int{rank}},
-			Endpoint: endpoint, Imports: new(offload.Imports), Heartbeat: time.Hour, Stall: time.Hour, Logger: slog.New(slog.DiscardHandler),
+			Job: controltest.Rank{Network: network, Rank: rank}, Topology: hosts[rank].Topology,
+			Endpoint: hosts[rank].Endpoint, Heartbeat: time.Hour, Stall: time.Hour, Logger: slog.New(slog.DiscardHandler),
 		})}
 		r.world = r.Register(group.World(rank, size), &r.comm)
 		network.Listen(rank, r.Serve)
-		t.Cleanup(func() {
-			r.exit()
-			_ = endpoint.Close(time.Now()) // the fabric has nothing to flush
-		})
+		t.Cleanup(r.exit)
 		ranks[rank] = r
 	}
 	return ranks

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // redialEvery is the time between attempts to reach a rank that is not known to be gone.
@@ -28,6 +29,8 @@ type conn struct {
 	stopClosing func() bool // undoes closing the socket with the plane
 
 	pendingSince atomic.Int64 // when the request was made that has no reply yet, or 0
+	// limit is the error of the latest attempt, if a limit of this process has caused it.
+	limit atomic.Pointer[error]
 }
 
 func (p *Plane) conn(key connKey) *conn {
@@ -43,6 +46,14 @@ func (p *Plane) pendingSince(peer int) time.Duration {
 	return time.Duration(p.conn(connKey{peer: peer}).pendingSince.Load())
 }
 
+// localCause returns the limit of this process that keeps a request from reaching a peer, or nil.
+func (p *Plane) localCause(peer int) error {
+	if err := p.conn(connKey{peer: peer}).limit.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // request returns a peer's reply to m. It keeps trying until the peer is gone or the plane is
 // closed, and then the reply is of the kind gone.
 func (p *Plane) request(peer int, m message) message {
@@ -54,6 +65,7 @@ func (p *Plane) request(peer int, m message) message {
 	defer c.mu.Unlock()
 	c.pendingSince.Store(int64(backoff.Now()))
 	defer c.pendingSince.Store(0)
+	defer c.limit.Store(nil)
 	ctx := p.tasks.Context()
 	for tries := 0; ctx.Err() == nil && !p.neighbourIsGone(peer); tries++ {
 		reply, err := p.roundTrip(ctx, c, peer, m)
@@ -62,6 +74,13 @@ func (p *Plane) request(peer int, m message) message {
 		}
 		if netauth.PeerIsGone(err) {
 			break
+		}
+		if limits.Reached(err) {
+			explained := limits.Explain(err)
+			c.limit.Store(&explained)
+			c.pendingSince.Store(int64(backoff.Now())) // the peer has not been asked, so it has not been silent
+		} else {
+			c.limit.Store(nil)
 		}
 		if tries > 0 {
 			select {
@@ -139,17 +158,23 @@ type heartbeats struct {
 	checkingSince atomic.Int64 // since when the checks have followed each other without a gap
 }
 
-// timedOut reports whether a rank on another host has left a request without a reply for longer
-// than the heartbeat. Time in which this process made no such check does not count, since it may
-// have been stopped itself.
-func (p *Plane) timedOut(peer int) bool {
+// noteRunning records that this process is not stopped, and returns the time.
+func (p *Plane) noteRunning() time.Duration {
 	h, now := &p.heartbeats, backoff.Now()
 	if now-time.Duration(h.lastCheck.Swap(int64(now))) > min(p.cfg.Heartbeat/2, time.Second) {
 		h.checkingSince.Store(int64(now))
 	}
+	return now
+}
+
+// timedOut reports whether a rank on another host has left a request without a reply for longer
+// than the heartbeat. Time in which this process made no such check does not count, since it may
+// have been stopped itself.
+func (p *Plane) timedOut(peer int) bool {
+	h, now := &p.heartbeats, p.noteRunning()
 	if _, local := p.cfg.Topology.LocalRank(peer); local {
 		return false
 	}
 	since := p.pendingSince(peer)
-	return since != 0 && now-max(since, time.Duration(h.checkingSince.Load())) > p.cfg.Heartbeat
+	return since != 0 && p.localCause(peer) == nil && now-max(since, time.Duration(h.checkingSince.Load())) > p.cfg.Heartbeat
 }

@@ -3,7 +3,6 @@ package control
 import (
 	"time"
 
-	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
@@ -26,7 +25,7 @@ func (w *Watchdog) scan(seq uint64) {
 			return
 		case reply == commClosed || reply == gone:
 			if w.someoneHasNotCalled(seq) {
-				_ = w.comm.Fail(fault.Exited(member)) // the collective finds it at its next check
+				_ = w.comm.Fail(w.Departed(member, reply == commClosed)) // the collective finds it at its next check
 			}
 			return
 		}

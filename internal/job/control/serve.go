@@ -6,6 +6,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/p2p"
 )
 
 // Serve replies to a peer's requests until the connection ends or the plane is closed.
@@ -22,17 +23,29 @@ func (p *Plane) Serve(peer int, c net.Conn) {
 // handle acts on a peer's request, and returns the reply.
 func (p *Plane) handle(peer int, m message) message {
 	w, closed := p.watchdogOf(m.context)
+	if m.kind == poke {
+		p.cfg.Endpoint.DrainAll()
+		if closed {
+			p.cfg.Endpoint.SayClosed(peer, m.context)
+		}
+	}
 	switch {
 	case m.kind == recall && m.number == recallAll:
-		p.cfg.Imports.DropOwner(peer)
+		p.cfg.Endpoint.Imports.DropOwner(peer)
 	case m.kind == recall:
-		p.cfg.Imports.Drop(peer, m.number)
+		p.cfg.Endpoint.Imports.Drop(peer, m.number)
 	case m.kind == statusQuery:
 		return p.statusReply(w)
+	case m.kind == waitQuery:
+		return message{kind: ack, body: p.blockage().encode()}
+	case m.kind == leaving:
+		p.cfg.Endpoint.SetPeerState(peer, p2p.Left)
+	case m.kind == departureQuery && m.number < uint64(p.cfg.Topology.Size):
+		return message{kind: ack, number: uint64(p.witnessed(int(m.number)))}
 	case m.kind == shrinkStep:
 		return p.handleShrink(m, closed)
 	case closed:
-		return message{kind: commClosed, number: p.cfg.Endpoint.FramesSent(peer)}
+		return message{kind: commClosed}
 	case w == nil && m.kind == commBroken:
 		p.recordEarlyFault(m.context, fault.Decode(m.body))
 	case w == nil: // this rank may still create the communicator
@@ -40,7 +53,7 @@ func (p *Plane) handle(peer int, m message) message {
 		w.comm.RecordFault(fault.Decode(m.body))
 	case m.kind == reportStall:
 		w.startStallReport(m.number, string(m.body))
-	case m.kind == ping:
+	case m.kind == ping || m.kind == poke:
 		if cause := w.comm.Cause(); cause != nil {
 			return message{kind: commBroken, body: cause.Encode()}
 		}

@@ -3,6 +3,8 @@ package control
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/internal/communicator/group"
@@ -33,10 +35,18 @@ type ShrinkCall struct {
 	Watch func(waited time.Duration, missing []int) error
 }
 
-// WatchShrink lists a Shrink that has waited for the missing members in the rank's Status, until s ends.
-// It returns an error if the call must stop.
+// limitWait is how long Shrink tries to reach a member when a limit of this process stands in the way.
+const limitWait = time.Second
+
+// WatchShrink lists a Shrink that has waited for the missing members, until s ends. It returns an error if
+// the call must stop.
 func (w *Watchdog) WatchShrink(s *WaitState, waited time.Duration, missing []int) error {
-	w.plane.listWait(s, waited, "shrink on "+w.group.Name, missing)
+	w.plane.listWait(s, blocking, waited, Wait{Watchdog: w, Call: "shrink on " + w.group.Name, Missing: slices.Clone(missing)})
+	for _, member := range missing {
+		if err := w.plane.localCause(w.group.Members[member]); err != nil && waited > limitWait {
+			return fmt.Errorf("this rank cannot connect to rank %d: %w", member, err)
+		}
+	}
 	return nil
 }
 
@@ -62,14 +72,17 @@ func (p *Plane) Shrink(ctx context.Context, c ShrinkCall) (Survivors, error) {
 	}
 	if !d.Members.Has(g.Rank) {
 		p.abandon(d.Context)
-		return Survivors{}, fault.Lost(g.Rank, "was silent for so long that the others have gone on without it")
+		return Survivors{}, fault.Lost(g.Rank, p.rank, "was silent for so long that the others have gone on without it")
 	}
 	survivors := Survivors{Context: d.Context, BoardAt: d.BoardAt}
 	for member, rank := range g.Members {
 		if d.Members.Has(member) {
 			survivors.Members = append(survivors.Members, rank)
+		} else if p.checkNeighbour(rank) {
+			p.reclaim(rank)
 		}
 	}
+	p.cfg.Endpoint.DrainAll() // a link that was reset must end before the new communicator could use it
 	return survivors, nil
 }
 

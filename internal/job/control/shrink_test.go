@@ -172,7 +172,7 @@ func TestWatchIsCalledInEveryWaitAndEndsTheCall(t *testing.T) {
 			if _, err := r.Shrink(t.Context(), call); !errors.Is(err, errWatch) {
 				t.Errorf("the error is %v", err)
 			}
-			if status := r.Status(); !strings.HasPrefix(status, "in shrink on world, waiting") {
+			if status := r.Status(); !strings.HasPrefix(status, "in shrink on world at shrink_test.go:") {
 				t.Errorf("the status is %q", status)
 			}
 		})

@@ -73,7 +73,7 @@ func (p *Plane) handleShrink(m message, closed bool) message {
 	if p.hasCalledShrink(m.context) {
 		p.withMember(m.context, handle)
 		if request.Kind == agreement.Propose && reply.Kind == agreement.Gone {
-			p.cfg.Endpoint.CloseContext(request.Decision.Context) // its other members may send to this rank
+			p.cfg.Endpoint.Context(request.Decision.Context).Close() // its other members may send to this rank
 		}
 	} else {
 		var idle agreement.Member

@@ -2,12 +2,14 @@ package control
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
@@ -21,59 +23,49 @@ const (
 	pingEvery = 200 * time.Millisecond
 )
 
-// Watchdog is the failure detector of one communicator. It has no goroutine of its own: a call that
-// has made no progress for a while tells it which members it is waiting for.
+// Watchdog is the failure detector of one communicator. A collective that has made no progress for a while
+// tells it which members it is waiting for. The plane's monitor finds out the same for messages.
 type Watchdog struct {
-	plane *Plane
-	group *group.Group
-	comm  Comm
+	plane    *Plane
+	group    *group.Group
+	comm     Comm
+	messages *p2p.Context
 
-	collective WaitState // belongs to the goroutine that runs the communicator's collective
+	collective collectiveWait // belongs to the goroutine that runs the communicator's collective
+	senders    senders        // belongs to the monitor
 	scanning   atomic.Bool
+	failing    atomic.Bool // the monitor has found a reason to break the communicator
 	blamed     atomic.Bool
 
 	mu       sync.Mutex
-	peers    map[int]*peerState // by member
-	reported uint64             // the latest collective whose stall this rank has logged
+	peers    map[int]*memberState // by member
+	reported uint64               // the latest collective whose stall this rank has logged
 }
 
-// WaitState is the watchdog's state for one wait. It belongs to one goroutine at a time. The zero
-// value is ready, and End makes it so again.
-type WaitState struct {
-	listedIn            *Plane // not nil while the wait is listed in the plane's Status
+// collectiveWait is the watchdog's state for the running collective.
+type collectiveWait struct {
+	WaitState
 	nextCheck, nextPing time.Duration
 	pings               int
 	stalled             bool
 }
 
-// End says that the wait is over.
-func (s *WaitState) End() {
-	if s.listedIn != nil {
-		s.listedIn.unlistWait(s)
-		*s = WaitState{}
-	}
-}
-
-// check has the endpoint fail the requests that need a missing member which is gone, and returns an
-// error if the host of one is silent. It reports whether it has sent pings. In a collective, c is
-// the call, and otherwise it is nil.
-func (w *Watchdog) check(s *WaitState, waited time.Duration, missing []int, c *call.Call) (pinged bool, err error) {
-	p, now := w.plane, backoff.Now()
+// check has the endpoint fail the requests that need a missing neighbour which is gone, and returns an
+// error if the host of a missing member is silent. It reports whether it has sent pings.
+func (w *Watchdog) check(c *call.Call, waited time.Duration, missing []int) (pinged bool, err error) {
+	p, s, now := w.plane, &w.collective, backoff.Now()
 	if now < s.nextCheck || len(missing) == 0 {
 		return false, nil
 	}
 	s.nextCheck = now + checkEvery
 	if waited < firstPing || now >= s.nextPing {
-		p.cfg.Endpoint.DrainAll()
+		p.drainLinks()
 	}
 	for _, member := range missing {
-		rank := w.group.Members[member]
-		switch {
-		case member == w.group.Rank:
-		case p.neighbourIsGone(rank):
-			p.cfg.Endpoint.PeerExited(rank, p.cfg.Topology.Closed(rank))
-		case waited >= firstPing && !w.failIfClosed(member) && p.timedOut(rank):
-			return false, w.Unreachable(member, fmt.Sprintf("no heartbeat for %v", p.cfg.Heartbeat))
+		if !p.checkNeighbour(w.group.Members[member]) && waited >= firstPing {
+			if err := w.checkHeartbeat(member); err != nil {
+				return false, err
+			}
 		}
 	}
 	if waited < firstPing || now < s.nextPing {
@@ -81,13 +73,10 @@ func (w *Watchdog) check(s *WaitState, waited time.Duration, missing []int, c *c
 	}
 	s.nextPing = now + pingEvery
 	s.pings++
-	m := message{kind: ping, context: w.group.Context}
-	if c != nil {
-		m.number, m.body = c.Seq, append(m.body, c.Signature[:]...)
-	}
+	m := message{kind: ping, context: w.group.Context, number: c.Seq, body: slices.Clone(c.Signature[:])}
 	// The first missing member is pinged every time, and the others in turn.
-	w.startPing(missing[0], m)
-	w.startPing(missing[s.pings%len(missing)], m)
+	w.startPing(missing[0], m, 0)
+	w.startPing(missing[s.pings%len(missing)], m, 0)
 	return true, nil
 }
 
@@ -96,12 +85,12 @@ func (w *Watchdog) check(s *WaitState, waited time.Duration, missing []int, c *c
 // same goroutine calls EndCollective when the call is over.
 func (w *Watchdog) WatchCollective(c *call.Call, waited time.Duration, missing []int) error {
 	p, s := w.plane, &w.collective
-	pinged, err := w.check(s, waited, missing, c)
+	pinged, err := w.check(c, waited, missing)
 	if err != nil || waited < firstPing {
 		return err
 	}
 	if pinged {
-		p.listWait(s, waited, w.describe(c), missing)
+		p.listWait(&s.WaitState, inCollective, waited, Wait{Watchdog: w, Call: w.describe(c), Missing: slices.Clone(missing)})
 		if waited >= scanAfter && !w.scanning.Swap(true) {
 			seq := c.Seq
 			p.tasks.Go(func() { w.scan(seq) })
@@ -122,16 +111,11 @@ func (w *Watchdog) WatchCollective(c *call.Call, waited time.Duration, missing [
 }
 
 // EndCollective ends the wait that WatchCollective has watched, if there was one.
-func (w *Watchdog) EndCollective() { w.collective.End() }
-
-// WatchMessage is called by a send, a receive or a probe that has waited for the missing members. It
-// returns an error if the call must stop. describe puts the call into words for Status.
-func (w *Watchdog) WatchMessage(s *WaitState, waited time.Duration, missing []int, describe func() string) error {
-	pinged, err := w.check(s, waited, missing, nil)
-	if pinged {
-		w.plane.listWait(s, waited, describe(), missing)
+func (w *Watchdog) EndCollective() {
+	if s := &w.collective; s.listedIn != nil {
+		s.End()
+		*s = collectiveWait{}
 	}
-	return err
 }
 
 func (w *Watchdog) describe(c *call.Call) string {

@@ -46,7 +46,7 @@ func TestPingsFindCallsThatDiffer(t *testing.T) {
 
 func TestPingsFindAFaultAndAClosedCommunicator(t *testing.T) {
 	ranks := newRanks(t, 2)
-	ranks[1].comm.RecordFault(fault.Lost(1, "has failed"))
+	ranks[1].comm.RecordFault(fault.Lost(1, 1, "has failed"))
 	err := ranks[0].watchUntil(signed(t, coll.Barrier), func() bool { return ranks[0].comm.Cause() != nil })
 	if cause := ranks[0].comm.Cause(); err != nil || cause.Rank != 1 || !errors.Is(cause, fault.ErrPeerLost) {
 		t.Errorf("got the cause %v and the error %v", cause, err)

@@ -23,7 +23,7 @@ type Topology struct {
 	// Crowded says that the ranks of this machine outnumber its cores.
 	Crowded bool
 
-	ownLoans shmem.Loans // a rank without a Segment still lends device memory to itself
+	ownLeases shmem.Leases // a rank without a Segment still lends device memory to itself
 }
 
 // LocalRank returns the index of a rank in t.Local, and whether it is there.
@@ -57,13 +57,16 @@ func (t *Topology) Alive(rank int) bool { return t.Segment.Alive(t.local(rank)) 
 // Closed reports whether a neighbour has left the job in good order.
 func (t *Topology) Closed(rank int) bool { return t.Segment.Closed(t.local(rank)) }
 
-// Loans returns the loans that a neighbour or this rank makes, and nil for other ranks.
-func (t *Topology) Loans(rank int) *shmem.Loans {
+// Reclaimed reports whether the shared memory of a neighbour has been given back after its death.
+func (t *Topology) Reclaimed(rank int) bool { return t.Segment.Reclaimed(t.local(rank)) }
+
+// Leases returns the leases that a neighbour or this rank grants, and nil for other ranks.
+func (t *Topology) Leases(rank int) *shmem.Leases {
 	switch {
 	case t.IsNeighbour(rank):
-		return t.Segment.Loans(t.local(rank))
+		return t.Segment.Leases(t.local(rank))
 	case rank == t.Rank:
-		return &t.ownLoans
+		return &t.ownLeases
 	}
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"context"
 	"io/fs"
 	"net"
-	"time"
 )
 
 // Provider is one kind of transport with its options, before a job has opened it. It does not
@@ -38,7 +37,7 @@ type Traits struct {
 	// Copying that many should cost about as much as one more Read.
 	ReadAhead int
 	// DetectsClose says that Read finds out by itself when the peer has closed or died.
-	// Otherwise the caller must tell the link by PeerExited.
+	// Otherwise the caller must find that out in another way.
 	DetectsClose bool
 }
 
@@ -73,25 +72,30 @@ type Network interface {
 	Listen(accept func(peer int, c net.Conn))
 }
 
+// Generation numbers the successive links between two ranks, from 0. A rank asks for the next one when
+// a link has failed, or could not be made.
+type Generation uint32
+
 // Events receives the links that a transport makes in the background. A transport calls it from
 // its own goroutines, and never from within one of its methods.
 type Events interface {
-	// Connected hands over the one link to a peer.
-	Connected(peer int, l Link)
-	// ConnectFailed says that there will be no link to a peer.
-	ConnectFailed(peer int, err error)
+	// Connected hands over the one link of a generation. It replaces those of earlier generations.
+	Connected(peer int, g Generation, l Link)
+	// ConnectFailed says that there will be no link of a generation.
+	ConnectFailed(peer int, g Generation, err error)
 }
 
-// Transport makes the links of one rank. Two ranks have at most one link, and either may ask
-// for it, also at the same moment. A rank learns of a link that its peer has asked for either
-// by Events.Connected or from Incoming.
+// Transport makes the links of one rank. Two ranks have at most one link of each generation, and
+// either may ask for it, also at the same moment. A rank learns of a link that its peer has asked for
+// either by Events.Connected or from Incoming.
 type Transport interface {
 	// Reaches reports whether the transport can link this rank to a peer, which may be the rank
 	// itself. Both ranks get the same answer, and it never changes.
 	Reaches(peer int) bool
-	// Connect is called at most once for each peer. If it returns neither a link nor an error,
-	// Events gets one of the two.
-	Connect(peer int) (Link, error)
+	// Connect is called at most once for each peer and generation. If it returns neither a link nor
+	// an error, Events gets one of the two, for this generation or a later one. A transport whose
+	// links cannot fail while both ranks live may ignore the generation.
+	Connect(peer int, g Generation) (Link, error)
 	// Incoming appends the peers that have connected since its last call, and for which Connect
 	// would return the link at once.
 	Incoming(peers []int) []int
@@ -108,18 +112,19 @@ type Link interface {
 	// Write sends as much of head and then body as there is room for, which may be nothing.
 	// What it reports as written reaches the peer without further calls.
 	Write(head, body []byte) (int, error)
-	// Read fills first and then second with some of what has arrived, which may be nothing. It
-	// returns io.EOF once the peer has closed and all that it wrote has been read.
+	// Read fills first and then second with some of what has arrived, which may be nothing. With
+	// DetectsClose, it returns io.EOF once the peer has closed and all that it wrote has been read.
 	Read(first, second []byte) (int, error)
 	// Records gives access to the link's own buffers, or returns nil if there is none to give.
 	Records() Records
 	// Watch makes the poller's next Sleep return when Read would return bytes or an error, or,
 	// if write is set, when Write would.
 	Watch(write bool)
-	// PeerExited tells the link that its peer has closed or died.
-	PeerExited()
-	// Close waits until what was written is sure to arrive, or until the deadline.
-	Close(deadline time.Time) error
+	// Undelivered returns how many of the bytes written could be lost if the link were closed now,
+	// or more. It reaches 0 without further calls, as long as the peer reads.
+	Undelivered() int
+	// Close closes the link.
+	Close() error
 }
 
 // Records is the fast path of a link that keeps its stream in memory, as a series of records.

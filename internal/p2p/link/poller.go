@@ -5,9 +5,10 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // Poller sleeps on all the links of a rank at once, whatever their transports. Before each Sleep,
@@ -55,15 +56,9 @@ func (p *Poller) Wake() {
 }
 
 // Sleep waits for what Add, Ready and Wake say, and reports false if the limit passed or a signal
-// came first. The limit is rounded down to whole milliseconds, and is at least one. Sleep forgets the
-// descriptors afterwards.
-func (p *Poller) Sleep(limit time.Duration) (woken bool) {
-	woken = p.ready
-	if !woken {
-		// The caller's next Read or Write reports any error of a descriptor.
-		n, _ := unix.Poll(p.fds, int(max(limit.Milliseconds(), 1)))
-		woken = n > 0
-	}
+// came first. It forgets the descriptors afterwards.
+func (p *Poller) Sleep(limit backoff.Limit) (woken bool) {
+	woken = p.ready || backoff.Poll(p.fds, limit) // the caller's next Read or Write reports any error of a descriptor
 	if pipe := &p.fds[0]; pipe.Revents != 0 {
 		var b [1]byte
 		_, _ = unix.Read(int(pipe.Fd), b[:]) // the byte is there

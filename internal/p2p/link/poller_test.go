@@ -3,6 +3,8 @@ package link
 import (
 	"testing"
 	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 func TestAWakeEndsOneSleep(t *testing.T) {
@@ -14,19 +16,19 @@ func TestAWakeEndsOneSleep(t *testing.T) {
 	for range 3 {
 		p.Wake()
 		p.Wake()
-		if !p.Sleep(time.Minute) || p.Sleep(time.Millisecond) {
+		if !p.Sleep(backoff.For(time.Minute)) || p.Sleep(backoff.For(time.Millisecond)) {
 			t.Fatal("a Wake before Sleep is lost, or ends more than one sleep")
 		}
 		go p.Wake()
 		// A signal may end a sleep too.
-		for tries := 1; !p.Sleep(time.Minute); tries++ {
+		for tries := 1; !p.Sleep(backoff.For(time.Minute)); tries++ {
 			if tries == 2 {
 				t.Fatal("a Wake from another goroutine is lost")
 			}
 		}
 	}
 	p.Ready()
-	if !p.Sleep(time.Minute) || p.Sleep(time.Millisecond) {
+	if !p.Sleep(backoff.For(time.Minute)) || p.Sleep(backoff.For(time.Millisecond)) {
 		t.Error("Ready does not end exactly one sleep")
 	}
 }

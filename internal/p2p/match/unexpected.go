@@ -1,46 +1,79 @@
 package match
 
-import "math/bits"
+import "github.com/gompirun/gompi/internal/sys/list"
 
-// unexpected is a message that arrived before its receive was posted. Only an eager one has bytes.
-type unexpected struct {
-	header
-	bytes    []byte
-	sequence uint64
+// Message is the place of a message in Unexpected.
+type Message[T any] struct {
+	arrival list.Link[Message[T]]
+	links   [patterns]list.Link[Message[T]]
+	owner   *T
+	key     Key
 }
 
-// maxUnexpected bounds the unexpected queue of one peer. Credit bounds only the eager messages in it.
-const maxUnexpected = 1 << 20
-
-// freeList keeps unexpected messages for reuse. Their capacities are powers of two, and the
-// exponent is the size class.
-type freeList struct {
-	classes [32][]*unexpected
-	bytes   int
+// Unexpected holds the messages that no receive has matched yet. The zero value is empty.
+//
+// A message is in the index once for each pattern that any receive has used so far. So a program
+// pays for wildcards only if it uses them.
+type Unexpected[T any] struct {
+	arrivals list.List[Message[T]]
+	index    index[Message[T]]
+	indexed  [patterns]bool
 }
 
-const (
-	maxFreeBytes  = 4 << 20
-	smallestClass = 6
-)
+// Empty reports whether there are no messages.
+func (u *Unexpected[T]) Empty() bool { return u.arrivals.Empty() }
 
-func (l *freeList) get(size int) *unexpected {
-	class := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
-	n := len(l.classes[class])
-	if n == 0 {
-		return &unexpected{bytes: make([]byte, size, 1<<class)}
+// Add adds a message that has just arrived.
+func (u *Unexpected[T]) Add(m *Message[T], owner *T, key Key) {
+	m.owner, m.key = owner, key
+	u.arrivals.Push(&m.arrival, m)
+	for pat := range patterns {
+		if u.indexed[pat] {
+			u.addToIndex(m, pat)
+		}
 	}
-	m := l.classes[class][n-1]
-	l.classes[class] = l.classes[class][:n-1]
-	l.bytes -= cap(m.bytes) + eagerOverhead
-	m.bytes = m.bytes[:size]
-	return m
 }
 
-func (l *freeList) put(m *unexpected) {
-	if cost := cap(m.bytes) + eagerOverhead; l.bytes+cost <= maxFreeBytes {
-		class := bits.TrailingZeros(uint(cap(m.bytes)))
-		l.classes[class] = append(l.classes[class], m)
-		l.bytes += cost
+func (u *Unexpected[T]) addToIndex(m *Message[T], pat pattern) {
+	if key, ok := m.key.as(pat); ok {
+		u.index.push(key, &m.links[pat], m)
+	}
+}
+
+// Remove takes a message out.
+func (u *Unexpected[T]) Remove(m *Message[T]) {
+	u.arrivals.Remove(&m.arrival)
+	for pat := range patterns {
+		if l := &m.links[pat]; l.Listed() {
+			key, _ := m.key.as(pat)
+			u.index.remove(key, l)
+		}
+	}
+}
+
+// First returns the owner of the oldest message that a receive matches, or nil.
+func (u *Unexpected[T]) First(receive Key) *T {
+	if u.Empty() {
+		return nil
+	}
+	if pat := receive.pattern(); !u.indexed[pat] {
+		u.indexed[pat] = true
+		for m := range u.arrivals.All {
+			u.addToIndex(m, pat)
+		}
+	}
+	if m := u.index.first(receive); m != nil {
+		return m.owner
+	}
+	return nil
+}
+
+// All yields the owners of the messages, oldest first. The loop may remove the one that it has been
+// given.
+func (u *Unexpected[T]) All(yield func(*T) bool) {
+	for m := range u.arrivals.All {
+		if !yield(m.owner) {
+			return
+		}
 	}
 }

@@ -1,23 +1,21 @@
-// Package p2ptest gives the ranks of a test their messengers, joined by a fabric in memory, without a
+// Package p2ptest gives the ranks of a test their endpoints, joined by a fabric in memory, without a
 // job around them. Each rank owns its buffers.
 package p2ptest
 
 import (
 	"testing"
-	"time"
 
 	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
-	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
 // Rank is what one rank needs in order to send and receive.
 type Rank struct {
-	Topology  *topology.Topology
-	Messenger *p2p.Messenger
+	Topology *topology.Topology
+	Endpoint *p2p.Endpoint
 }
 
 // OnOwnHosts returns ranks that are each on a host of their own. The test's cleanup closes them.
@@ -48,35 +46,36 @@ func allRanks(size int) []int {
 }
 
 func connect(t testing.TB, topologies []*topology.Topology, fabric *linktest.Fabric) []Rank {
-	ranks, imports := make([]Rank, len(topologies)), make([]offload.Imports, len(topologies))
+	ranks := make([]Rank, len(topologies))
 	for rank, top := range topologies {
-		endpoint, err := match.Open(match.Config{Rank: rank, Size: top.Size, Providers: []link.Provider{fabric}})
+		e, err := p2p.Open(p2p.Config{
+			Rank: rank, Size: top.Size, Providers: []link.Provider{fabric}, Neighbours: top, Segment: top.Segment,
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
-		m := p2p.NewMessenger(rank, endpoint, top, &imports[rank], &exporter{rank, imports})
+		e.Exporter = &exporter{rank, ranks}
 		t.Cleanup(func() {
-			m.Close()
-			m.Imports.Close()
-			if err := endpoint.Close(time.Now()); err != nil {
+			if err := e.Close(); err != nil {
 				t.Error(err)
 			}
+			e.Imports.Close()
 		})
-		ranks[rank] = Rank{top, m}
+		ranks[rank] = Rank{top, e}
 	}
 	return ranks
 }
 
 // exporter recalls a rank's device memory directly from the other ranks' mappings.
 type exporter struct {
-	rank    int
-	imports []offload.Imports
+	rank  int
+	ranks []Rank
 }
 
 func (e *exporter) Export(v offload.View) (offload.Ref, bool) { return offload.Export(v, e) }
 
 func (e *exporter) Recall(id uint64) {
-	for rank := range e.imports {
-		e.imports[rank].Drop(e.rank, id)
+	for _, other := range e.ranks {
+		other.Endpoint.Imports.Drop(e.rank, id)
 	}
 }

@@ -1,7 +1,7 @@
 // Package backoff spaces out the polls of a goroutine that waits. The goroutine first spins briefly,
 // then yields its thread, and is then told to sleep.
 //
-// A Waiter belongs to one goroutine. SetCrowded may be called from any.
+// A Waiter belongs to one goroutine. The package's functions may be called from any.
 package backoff
 
 import (
@@ -29,6 +29,14 @@ const (
 	contendedYield = 3 * timeSlice
 	contendedFor   = 20 * timeSlice
 
+	// If a yield gives the core to a thread that computes, the waiter likewise loses a time slice of the
+	// kernel. After two such yields within hoggedGap, waits nap in place of yielding for hoggedFor, since
+	// the kernel runs a thread that is woken ahead of one that computes.
+	longYield = 500 * time.Microsecond
+	hoggedGap = 20 * time.Millisecond
+	hoggedFor = 200 * time.Millisecond
+	maxNap    = time.Millisecond
+
 	// MaxSleep bounds how long a sleeper goes without checking its context and peers.
 	MaxSleep = 20 * time.Millisecond
 )
@@ -37,7 +45,10 @@ var (
 	epoch          = time.Now()
 	crowded        atomic.Bool
 	contendedUntil atomic.Int64 // a reading of Now
+	hoggedUntil    atomic.Int64 // a reading of Now
+	lastLongYield  atomic.Int64 // a reading of Now
 	hasSpareCores  atomic.Bool  // the process has several cores to itself
+	ranks          atomic.Int32 // of this process
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
@@ -49,6 +60,10 @@ func SetCrowded(c bool) {
 	crowded.Store(c)
 	hasSpareCores.Store(!c && runtime.GOMAXPROCS(0) > 1)
 }
+
+// CountRank adds 1 or -1 to the ranks that this process runs. If there are several, a wait never keeps
+// Go's processor, since the rank that it waits for may need it.
+func CountRank(change int32) { ranks.Add(change) }
 
 // Crowded returns what SetCrowded last set.
 func Crowded() bool { return crowded.Load() }
@@ -75,18 +90,31 @@ type Waiter struct {
 	yielding bool
 }
 
-// Pause is called after each poll that found nothing. It returns false while the
-// caller should poll again at once, and true when it should check its context and
-// sleep between polls.
-func (w *Waiter) Pause() (shouldSleep bool) {
+// Step is what a goroutine does after a poll that found nothing.
+type Step uint8
+
+// The steps.
+const (
+	PollAgain Step = iota
+	Nap            // sleep until it is woken, for at most NapLimit, and poll again
+	Sleep          // check its context and its peers, and sleep between polls
+)
+
+// Next is called after each poll that found nothing, by a goroutine that can be woken from a nap.
+func (w *Waiter) Next() Step { return w.next(true) }
+
+// Pause is Next for a goroutine that nobody can wake. It reports whether the step is Sleep.
+func (w *Waiter) Pause() (shouldSleep bool) { return w.next(false) == Sleep }
+
+func (w *Waiter) next(mayNap bool) Step {
 	w.polls++
 	if !w.yielding && w.polls%pollsPerClock != 0 && !crowded.Load() {
-		return false
+		return PollAgain
 	}
-	return w.slow()
+	return w.slow(mayNap)
 }
 
-func (w *Waiter) slow() bool {
+func (w *Waiter) slow(mayNap bool) Step {
 	now := Now()
 	if w.start == 0 {
 		w.start = now
@@ -96,10 +124,10 @@ func (w *Waiter) slow() bool {
 	if w.waited >= yieldFor && (!contended || w.waited >= contendedYield) {
 		w.yielding = true
 		w.report()
-		return true
+		return Sleep
 	}
 	if w.waited < spinFor && !crowded.Load() {
-		return false
+		return PollAgain
 	}
 	w.yielding = true
 	w.yields++
@@ -107,16 +135,55 @@ func (w *Waiter) slow() bool {
 	if hasSpareCores.Load() {
 		goschedEvery = yieldsPerGoschedWithSpareCores
 	}
-	if contended || w.yields%goschedEvery != 0 {
-		yieldThread(now)
-		return false
+	switch {
+	case mayNap && int64(now) < hoggedUntil.Load():
+		if w.yields%2 == 1 && !contended {
+			gosched(now) // a nap keeps the processor, so other goroutines get their turn first
+			return PollAgain
+		}
+		return Nap
+	case contended || w.yields%goschedEvery != 0:
+		noteYield(now, yieldThread(now))
+	default:
+		gosched(now)
 	}
+	return PollAgain
+}
+
+func noteYield(began, ended time.Duration) {
+	if ended-began < longYield {
+		return
+	}
+	if last := max(lastLongYield.Swap(int64(ended)), hoggedUntil.Load()); last != 0 && int64(began)-last < int64(hoggedGap) {
+		hoggedUntil.Store(int64(ended + hoggedFor))
+	}
+}
+
+func gosched(now time.Duration) {
 	runtime.Gosched()
-	if Now()-now > timeSlice/2 && !crowded.Load() {
+	if Now()-now > timeSlice/2 && ranks.Load() <= 1 {
 		contendedUntil.Store(int64(Now() + contendedFor))
 	}
-	return false
 }
+
+// Gosched lets other goroutines run, unless that has lately cost a whole time slice.
+func Gosched() {
+	if now := Now(); int64(now) >= contendedUntil.Load() {
+		gosched(now)
+	}
+}
+
+// Limit bounds a sleep in the kernel, and says whether other goroutines get Go's processor meanwhile.
+type Limit struct {
+	duration       time.Duration
+	keepsProcessor bool
+}
+
+// For returns the limit of a sleep that hands over Go's processor.
+func For(d time.Duration) Limit { return Limit{duration: d} }
+
+// NapLimit returns the limit of a nap.
+func NapLimit() Limit { return Limit{maxNap, ranks.Load() <= 1} }
 
 // Reset starts the wait again, after progress.
 func (w *Waiter) Reset() {
@@ -132,6 +199,9 @@ func (w *Waiter) Waited() time.Duration { return w.waited }
 // Sleep sleeps for a small share of the time waited so far. It is for waits in which
 // nobody can wake the caller.
 func (w *Waiter) Sleep() { sleep(min(w.waited/32, MaxSleep/4)) }
+
+// Rest sleeps for a time that may be well under a millisecond.
+func Rest(d time.Duration) { sleep(d) }
 
 func allCores() []int {
 	cores := make([]int, runtime.NumCPU())

@@ -25,12 +25,14 @@ var (
 	nextMove  atomic.Int64 // a reading of Now
 )
 
-// yieldThread offers the core to another thread, such as a rank that shares it.
-func yieldThread(now time.Duration) {
+// yieldThread offers the core to another thread, such as a rank that shares it. It returns the time
+// afterwards.
+func yieldThread(now time.Duration) time.Duration {
 	_, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	after := Now()
 	switch {
 	case crowded.Load():
-	case Now()-now < handedOver:
+	case after-now < handedOver:
 		if handovers.Load() != 0 {
 			handovers.Store(0)
 		}
@@ -39,6 +41,7 @@ func yieldThread(now time.Duration) {
 		handovers.Store(0)
 		moveThread()
 	}
+	return after
 }
 
 // moveThread moves the thread to another of the cores that it may use, and then allows it all of

@@ -25,7 +25,7 @@ const importRules = `
 	# Small packages that know nothing of ranks or collectives.
 	NONE
 	< internal/sys/limits
-	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/numa, internal/sys/opaque
+	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/list, internal/sys/numa, internal/sys/opaque
 	< internal/sys/guard
 	< SYS;
 
@@ -50,12 +50,13 @@ const importRules = `
 	# Bytes between ranks. Nothing here knows of types, operators or devices, and matching
 	# knows no transport.
 	BASE < internal/netauth < internal/shmem;
-	BASE < internal/p2p/link < internal/p2p/match, transport;
+	BASE < internal/p2p/link < transport;
+	internal/sys/list < internal/p2p/match;
 	transport, internal/shmem < transport/shm;
 	transport, internal/netauth < transport/tcp;
 
 	# Messages between any kinds of memory.
-	internal/p2p/match, internal/shmem, internal/offload < internal/p2p;
+	internal/p2p/link, internal/p2p/match, internal/shmem, internal/offload < internal/p2p;
 
 	# The table of collectives, and their algorithms as data.
 	BASE < internal/coll < internal/coll/schedule < internal/coll/algorithm;
@@ -75,7 +76,7 @@ const importRules = `
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
 	internal/shmem, internal/p2p/link < internal/job/topology;
 	NONE < internal/job/control/agreement;
-	internal/job/control/agreement, internal/job/topology, internal/p2p/match, internal/coll/call, internal/communicator/group
+	internal/job/control/agreement, internal/job/topology, internal/p2p, internal/coll/call, internal/communicator/group
 	< internal/job/control;
 	NONE < internal;
 	internal, internal/bootstrap/launcher, internal/job/control, internal/p2p, internal/meter, transport/shm, transport/tcp

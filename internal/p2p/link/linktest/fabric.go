@@ -1,38 +1,47 @@
 package linktest
 
 import (
-	"bytes"
-	"io"
 	"math/rand/v2"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/gompirun/gompi/internal/p2p/link"
 )
 
 // Fabric is a transport between ranks in one process, whose links a test can delay, cut and fill. All
 // ranks open the same Fabric. Its methods may run concurrently.
+//
+// Connect returns a link of generation 0 at once, and the peer finds it by Incoming. Later generations and
+// all failures arrive by Events, as they do over TCP. A rank that has closed its transport is gone.
+//
+// Delay, Resume, Fill, Cut and InjectAndClose act on the latest link between two ranks, or on generation 0
+// if there has been none. The link of the next generation is not affected.
 type Fabric struct {
 	mu       sync.Mutex
 	capacity int
 	random   *rand.Rand // nil unless reads and writes are of random length
-	streams  map[[2]int]*stream
+	pairs    map[[2]int]*pair
 	ranks    map[int]*fabricRank
 }
 
-// stream is one direction of a link.
-type stream struct {
-	bytes.Buffer
-	capacity int
-	delayed  bool
-	closed   bool // by its writer
-	cut      bool
+// pair is what two ranks have in common.
+type pair struct {
+	latest  *connection
+	next    link.Generation // the first generation that has neither been made nor failed
+	dialErr error
 }
+
+// connection is the link of one generation. Its maps are indexed by rank.
+type connection struct {
+	generation link.Generation
+	out        map[int]*stream
+	taken      map[int]bool // the rank has its end, or an event with it is on the way
+}
+
+func (c *connection) made() bool { return len(c.taken) > 0 }
 
 // NewFabric returns a fabric in which each direction of a link holds capacity bytes.
 func NewFabric(capacity int) *Fabric {
-	return &Fabric{capacity: capacity, streams: map[[2]int]*stream{}, ranks: map[int]*fabricRank{}}
+	return &Fabric{capacity: capacity, pairs: map[[2]int]*pair{}, ranks: map[int]*fabricRank{}}
 }
 
 // Fragment makes every later read and write move a random part of what it could.
@@ -42,27 +51,68 @@ func (f *Fabric) Fragment(seed uint64) {
 	f.random = rand.New(rand.NewPCG(seed, 0))
 }
 
-// Delay keeps what one rank writes from reaching another until Resume.
+// Delay keeps what one rank writes from now on from reaching another until Resume. Those bytes are the
+// only ones that count as undelivered.
 func (f *Fabric) Delay(from, to int) { f.change(from, to, func(s *stream) { s.delayed = true }) }
 
-// Resume undoes Delay and Fill.
+// Resume undoes Delay and Fill. It does not bring back what a cut has lost.
 func (f *Fabric) Resume(from, to int) {
-	f.change(from, to, func(s *stream) { s.delayed, s.capacity = false, f.capacity })
+	f.change(from, to, func(s *stream) {
+		s.delayed, s.capacity = false, f.capacity
+		if !s.cut {
+			s.undelivered = 0
+		}
+	})
 }
 
 // Fill makes the link from one rank to another take no more bytes until Resume.
 func (f *Fabric) Fill(from, to int) { f.change(from, to, func(s *stream) { s.capacity = 0 }) }
 
-// Cut resets the link between two ranks. What is on its way is lost.
+// Cut resets the link between two ranks. The bytes that Delay holds back are lost. The others can still be
+// read, and then Read fails with ECONNRESET. Either rank may dial the next generation.
 func (f *Fabric) Cut(a, b int) {
-	f.change(a, b, func(s *stream) { s.cut = true })
-	f.change(b, a, func(s *stream) { s.cut = true })
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.cut(a, b)
+}
+
+func (f *Fabric) cut(a, b int) {
+	for rank, s := range f.pair(a, b).latest.out {
+		s.cut = true
+		f.rank(rank).wake()
+	}
+}
+
+// Kill cuts all links of a rank. From then on a dial to it fails with an error for which
+// netauth.PeerIsGone is true, and its own dials fail with ENETDOWN.
+func (f *Fabric) Kill(rank int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.rank(rank).gone = true
+	for peer := range f.ranks {
+		f.cut(rank, peer)
+	}
+}
+
+// FailDials makes the dials between two ranks fail with err, until it is called again with nil. It leaves
+// their present link alone.
+func (f *Fabric) FailDials(a, b int, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.pair(a, b).dialErr = err
+}
+
+// Generation returns the generation of the latest link between two ranks, or 0 if there has been none.
+func (f *Fabric) Generation(a, b int) link.Generation {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.pair(a, b).latest.generation
 }
 
 // InjectAndClose has bytes arrive as if one rank had written them to another, and then ends the stream.
 func (f *Fabric) InjectAndClose(from, to int, b []byte) {
 	f.change(from, to, func(s *stream) {
-		s.Write(b)
+		s.add(b)
 		s.closed = true
 	})
 }
@@ -71,17 +121,22 @@ func (f *Fabric) InjectAndClose(from, to int, b []byte) {
 func (f *Fabric) change(from, to int, edit func(*stream)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	edit(f.stream(from, to))
+	edit(f.pair(from, to).latest.out[from])
 	f.rank(from).wake()
 	f.rank(to).wake()
 }
 
-func (f *Fabric) stream(from, to int) *stream {
-	key := [2]int{from, to}
-	if f.streams[key] == nil {
-		f.streams[key] = &stream{capacity: f.capacity}
+func (f *Fabric) pair(a, b int) *pair {
+	key := [2]int{min(a, b), max(a, b)}
+	if f.pairs[key] == nil {
+		f.pairs[key] = &pair{latest: f.newConnection(a, b, 0)}
 	}
-	return f.streams[key]
+	return f.pairs[key]
+}
+
+func (f *Fabric) newConnection(a, b int, g link.Generation) *connection {
+	out := map[int]*stream{a: {capacity: f.capacity}, b: {capacity: f.capacity}}
+	return &connection{generation: g, out: out, taken: map[int]bool{}}
 }
 
 func (f *Fabric) rank(rank int) *fabricRank {
@@ -112,121 +167,6 @@ func (f *Fabric) Open(r link.Resources) (link.Transport, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := f.rank(r.Rank)
-	t.poller = r.Poller
+	t.poller, t.events = r.Poller, r.Events
 	return t, nil
-}
-
-// fabricRank is the transport of one rank. The fabric's lock guards it.
-type fabricRank struct {
-	fabric   *Fabric
-	rank     int
-	poller   *link.Poller
-	watching bool
-	incoming []int
-}
-
-func (t *fabricRank) wake() {
-	if t.watching {
-		t.poller.Wake()
-	}
-}
-
-func (t *fabricRank) Reaches(int) bool { return true }
-
-func (t *fabricRank) Connect(peer int) (link.Link, error) {
-	f := t.fabric
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	other := f.rank(peer)
-	other.incoming = append(other.incoming, t.rank)
-	other.wake()
-	return &fabricLink{self: t, peer: other, out: f.stream(t.rank, peer), in: f.stream(peer, t.rank)}, nil
-}
-
-func (t *fabricRank) Incoming(peers []int) []int {
-	t.fabric.mu.Lock()
-	defer t.fabric.mu.Unlock()
-	peers = append(peers, t.incoming...)
-	t.incoming = nil
-	return peers
-}
-
-func (t *fabricRank) Watch() {
-	t.fabric.mu.Lock()
-	defer t.fabric.mu.Unlock()
-	t.watching = true
-	if len(t.incoming) > 0 {
-		t.poller.Ready()
-	}
-}
-
-func (t *fabricRank) Unwatch() {
-	t.fabric.mu.Lock()
-	defer t.fabric.mu.Unlock()
-	t.watching = false
-}
-
-func (t *fabricRank) Close() error { return nil }
-
-type fabricLink struct {
-	self, peer *fabricRank
-	out, in    *stream
-}
-
-func (l *fabricLink) Write(head, body []byte) (int, error) {
-	f := l.self.fabric
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if l.out.cut || l.in.closed {
-		return 0, syscall.EPIPE
-	}
-	limit := f.part(max(l.out.capacity-l.out.Len(), 0))
-	n, _ := l.out.Write(head[:min(len(head), limit)])
-	m, _ := l.out.Write(body[:min(len(body), limit-n)])
-	if n+m > 0 {
-		l.peer.wake()
-	}
-	return n + m, nil
-}
-
-func (l *fabricLink) Read(first, second []byte) (int, error) {
-	f := l.self.fabric
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch {
-	case l.in.cut:
-		return 0, syscall.ECONNRESET
-	case l.in.delayed:
-		return 0, nil
-	case l.in.closed && l.in.Len() == 0:
-		return 0, io.EOF
-	}
-	b := l.in.Next(f.part(len(first) + len(second)))
-	copy(second, b[copy(first, b):])
-	if len(b) > 0 {
-		l.peer.wake()
-	}
-	return len(b), nil
-}
-
-func (l *fabricLink) Records() link.Records { return nil }
-
-func (l *fabricLink) Watch(write bool) {
-	f := l.self.fabric
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	l.self.watching = true
-	readable := l.in.cut || !l.in.delayed && (l.in.closed || l.in.Len() > 0)
-	if readable || write && l.out.Len() < l.out.capacity {
-		l.self.poller.Ready()
-	}
-}
-
-func (l *fabricLink) PeerExited() {
-	l.self.fabric.change(l.peer.rank, l.self.rank, func(s *stream) { s.closed = true })
-}
-
-func (l *fabricLink) Close(time.Time) error {
-	l.self.fabric.change(l.self.rank, l.peer.rank, func(s *stream) { s.closed = true })
-	return nil
 }

@@ -6,6 +6,7 @@ package linktest
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/p2p/link"
 	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // hangLimit turns a wake-up that never comes into a failure.
@@ -25,25 +27,30 @@ const hangLimit = time.Minute
 // Rank holds real resources for one of two ranks, and receives the events of its transports.
 type Rank struct {
 	link.Resources
-	peer   int
-	events chan event
+	peer     int
+	events   chan event
+	listener *netauth.Listener
 }
 
 type event struct {
-	link link.Link
-	err  error
+	generation link.Generation
+	link       link.Link
+	err        error
 }
 
 // Connected implements link.Events.
-func (r *Rank) Connected(_ int, l link.Link) { r.report(event{link: l}) }
+func (r *Rank) Connected(_ int, g link.Generation, l link.Link) { r.report(event{g, l, nil}) }
 
 // ConnectFailed implements link.Events.
-func (r *Rank) ConnectFailed(_ int, err error) { r.report(event{err: err}) }
+func (r *Rank) ConnectFailed(_ int, g link.Generation, err error) { r.report(event{g, nil, err}) }
 
 func (r *Rank) report(e event) {
 	r.events <- e
 	r.Poller.Wake()
 }
+
+// StopListening makes the dials to the rank fail as they do once its process has exited.
+func (r *Rank) StopListening() { r.listener.Close() }
 
 // TwoRanks returns ranks 0 and 1 of a job on loopback, which share memory if the system has any.
 func TwoRanks(t testing.TB, useTLS bool) (ranks [2]*Rank) {
@@ -57,7 +64,7 @@ func TwoRanks(t testing.TB, useTLS bool) (ranks [2]*Rank) {
 			poller.Close()
 		})
 		networks[rank] = &loopback{rank: rank, secret: secret, tls: useTLS, listener: listener, all: &networks}
-		r := &Rank{peer: 1 - rank, events: make(chan event, 2)}
+		r := &Rank{peer: 1 - rank, events: make(chan event, 8), listener: listener}
 		r.Resources = link.Resources{Rank: rank, Network: networks[rank], Events: r, Poller: poller}
 		ranks[rank] = r
 	}
@@ -125,74 +132,110 @@ func (n *loopback) Listen(accept func(int, net.Conn)) {
 // End is one rank's transport, and its link to the other rank once there is one.
 type End struct {
 	link.Link
-	Transport link.Transport
-	rank      *Rank
-	traits    link.Traits
-	closed    bool
+	Generation link.Generation // of the latest link, or failure to make one
+	Transport  link.Transport
+	rank       *Rank
+	traits     link.Traits
+	closed     bool
 }
 
 // Open opens a transport for the rank. The test's cleanup closes it and its link.
 func (r *Rank) Open(t testing.TB, p link.Provider) *End {
 	e := &End{Transport: must(p.Open(r.Resources))(t), rank: r, traits: p.Traits()}
-	t.Cleanup(func() { _ = e.Close(time.Now()) }) // what a test has left unread does not matter
+	t.Cleanup(func() {
+		if err := e.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 	return e
 }
 
 // Connected returns the two ends of a link that the first rank has asked for.
 func Connected(t testing.TB, ranks [2]*Rank, p link.Provider) (a, b *End) {
 	a, b = ranks[0].Open(t, p), ranks[1].Open(t, p)
-	a.connect(t)
-	b.accept(t)
+	if err := a.Dial(0); err != nil {
+		t.Fatal(err)
+	}
+	b.Accept(t)
 	return a, b
 }
 
-// connect asks for the link, and waits for it.
-func (e *End) connect(t testing.TB) {
-	l, err := e.Transport.Connect(e.rank.peer)
+// Dial asks for the link of a generation, and waits for the outcome. A new link replaces the present one.
+func (e *End) Dial(g link.Generation) error {
+	l, err := e.Transport.Connect(e.rank.peer, g)
 	if l == nil && err == nil {
-		got := <-e.rank.events
-		l, err = got.link, got.err
+		return e.Await()
 	}
-	if err != nil {
-		t.Error(err)
-	}
-	e.Link = l
+	return e.take(event{g, l, err})
 }
 
-// accept sleeps until the other rank has asked for the link.
-func (e *End) accept(t testing.TB) {
+// Await waits for the next event, and returns its error. A new link replaces the present one.
+func (e *End) Await() error {
+	select {
+	case got := <-e.rank.events:
+		return e.take(got)
+	case <-time.After(hangLimit):
+		return errors.New("the transport has reported neither a link nor an error")
+	}
+}
+
+func (e *End) take(got event) error {
+	closeErr := e.CloseLink()
+	e.Link, e.Generation = got.link, got.generation
+	return errors.Join(got.err, closeErr)
+}
+
+// Connect is Dial for a link that must be made.
+func (e *End) Connect(t testing.TB, g link.Generation) {
+	t.Helper()
+	if err := e.Dial(g); err != nil {
+		t.Error(err)
+	}
+}
+
+// Accept sleeps until the other rank has asked for a link.
+func (e *End) Accept(t testing.TB) {
 	for len(e.rank.events) == 0 {
-		if len(e.Transport.Incoming(nil)) > 0 {
-			e.connect(t)
+		if len(e.Transport.Incoming(nil)) > 0 && e.Link == nil {
+			e.Connect(t, e.Generation)
 			return
 		}
 		e.Transport.Watch()
-		e.sleep(t)
+		if !e.sleep(t) {
+			return
+		}
 	}
-	got := <-e.rank.events
-	if got.err != nil {
-		t.Error(got.err)
+	if err := e.Await(); err != nil {
+		t.Error(err)
 	}
-	e.Link = got.link
 }
 
-func (e *End) sleep(t testing.TB) {
+func (e *End) sleep(t testing.TB) (woken bool) {
 	start := time.Now()
-	e.rank.Poller.Sleep(hangLimit)
+	e.rank.Poller.Sleep(backoff.For(hangLimit))
 	e.Transport.Unwatch()
 	if time.Since(start) >= hangLimit {
 		t.Error("a sleeping rank was not woken")
+		return false
 	}
+	return true
 }
 
-// Close closes the transport and then the link, in the order in which an endpoint does.
-func (e *End) Close(deadline time.Time) (err error) {
+// CloseLink closes the link, if there is one, and leaves the transport open.
+func (e *End) CloseLink() error {
+	l := e.Link
+	if l == nil {
+		return nil
+	}
+	e.Link = nil
+	return l.Close()
+}
+
+// Close closes the transport and then the link.
+func (e *End) Close() error {
 	if e.closed {
 		return nil
 	}
 	e.closed = true
-	if err = e.Transport.Close(); err == nil && e.Link != nil {
-		err = e.Link.Close(deadline)
-	}
-	return err
+	return errors.Join(e.Transport.Close(), e.CloseLink())
 }

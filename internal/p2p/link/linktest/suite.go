@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// Run tests a transport against the contract. It calls provider once for each pair of ranks.
+// Run tests a transport against the contract. It calls provider anew for each pair of ranks.
 func Run(t *testing.T, provider func() link.Provider, useTLS bool) {
 	t.Run("both ranks may connect at once", func(t *testing.T) {
 		for range 10 {
@@ -23,7 +24,8 @@ func Run(t *testing.T, provider func() link.Provider, useTLS bool) {
 	for name, test := range map[string]func(t *testing.T, a, b *End){
 		"bytes arrive in order":                         bytesArriveInOrder,
 		"what is written arrives without further calls": writtenBytesArrive,
-		"what is written before Close arrives":          closeDelivers,
+		"what is delivered before Close arrives":        closeDelivers,
+		"Close loses no more than is undelivered":       closeLosesOnlyUndelivered,
 		"a rank sleeps only when nothing is waiting":    sleepsOnlyWhenIdle,
 		"records are a part of the stream":              recordsAreInTheStream,
 	} {
@@ -31,6 +33,10 @@ func Run(t *testing.T, provider func() link.Provider, useTLS bool) {
 			a, b := Connected(t, TwoRanks(t, useTLS), provider())
 			test(t, a, b)
 		})
+	}
+	// A link whose end cannot be detected is never dialled again.
+	if provider().Traits().DetectsClose {
+		runGenerations(t, provider, useTLS)
 	}
 }
 
@@ -95,6 +101,7 @@ func (e *End) Fill(t testing.TB) []byte {
 	return nil
 }
 
+// exchangeGreetings checks that two ends belong to the same link.
 func exchangeGreetings(t *testing.T, a, b *End) {
 	if t.Failed() {
 		t.FailNow()
@@ -111,8 +118,8 @@ func bothConnect(t *testing.T, ranks [2]*Rank, p link.Provider) {
 		t.Fatal("the ranks do not reach each other")
 	}
 	var connecting sync.WaitGroup
-	connecting.Go(func() { a.connect(t) })
-	connecting.Go(func() { b.connect(t) })
+	connecting.Go(func() { a.Connect(t, 0) })
+	connecting.Go(func() { b.Connect(t, 0) })
 	connecting.Wait()
 	exchangeGreetings(t, a, b)
 	if len(ranks[0].events)+len(ranks[1].events) > 0 {
@@ -123,9 +130,9 @@ func bothConnect(t *testing.T, ranks [2]*Rank, p link.Provider) {
 func connectionWakes(t *testing.T, ranks [2]*Rank, p link.Provider) {
 	a, b := ranks[0].Open(t, p), ranks[1].Open(t, p)
 	a.Transport.Watch()
-	b.connect(t)
+	b.Connect(t, 0)
 	a.sleep(t)
-	a.accept(t)
+	a.Accept(t)
 	exchangeGreetings(t, a, b)
 }
 
@@ -142,22 +149,47 @@ func bytesArriveInOrder(t *testing.T, a, b *End) {
 
 func writtenBytesArrive(t *testing.T, a, b *End) { b.expect(t, a.Fill(t)) }
 
+// AwaitDelivery waits until the link has no undelivered bytes.
+func (e *End) AwaitDelivery(t testing.TB) {
+	for start := time.Now(); e.Undelivered() > 0; time.Sleep(200 * time.Microsecond) {
+		if time.Since(start) >= hangLimit {
+			t.Errorf("%d bytes remain undelivered", e.Undelivered())
+			return
+		}
+	}
+}
+
 func closeDelivers(t *testing.T, a, b *End) {
 	want := a.Fill(t)
 	var closing sync.WaitGroup
-	defer closing.Wait()
 	closing.Go(func() {
-		if err := a.Close(time.Now().Add(hangLimit)); err != nil {
+		a.AwaitDelivery(t)
+		if err := a.Close(); err != nil {
 			t.Error(err)
 		}
 	})
 	if !b.traits.DetectsClose {
 		closing.Wait()
-		b.PeerExited()
 	}
-	if got, err := b.ReadAll(t, len(want)+1); !bytes.Equal(got, want) || !errors.Is(err, io.EOF) {
-		t.Errorf("got %d of %d bytes, and the error %v", len(got), len(want), err)
+	b.expect(t, want)
+	closing.Wait()
+	if b.traits.DetectsClose {
+		if got, err := b.ReadAll(t, 1); len(got) > 0 || !errors.Is(err, io.EOF) {
+			t.Errorf("after the end of the stream, the link gave %v, %v", got, err)
+		}
 	}
+}
+
+func closeLosesOnlyUndelivered(t *testing.T, a, b *End) {
+	b.WriteAll(t, []byte("unread")) // closing a socket with unread bytes discards what it has not sent
+	a.Watch(false)
+	a.sleep(t)
+	written := a.Fill(t)
+	sure := max(len(written)-a.Undelivered(), 0)
+	if err := a.Close(); err != nil {
+		t.Fatal(err)
+	}
+	b.expect(t, written[:sure])
 }
 
 func sleepsOnlyWhenIdle(t *testing.T, a, b *End) {
@@ -172,7 +204,7 @@ func sleepsOnlyWhenIdle(t *testing.T, a, b *End) {
 	// Wake-ups for what has been read already may end the first few sleeps.
 	for range 4 {
 		b.Watch(false)
-		woken := b.rank.Poller.Sleep(time.Millisecond)
+		woken := b.rank.Poller.Sleep(backoff.For(time.Millisecond))
 		b.Transport.Unwatch()
 		if !woken {
 			return

@@ -1,0 +1,162 @@
+package control
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+// A rank that has been blocked for the stall time follows the ranks that it waits for, and those that they
+// wait for. It does not go past a rank that has been blocked for less time, since that one will search later.
+// So of the ranks in a circle, the last to arrive finds it.
+
+// maxSearched bounds the ranks that one search asks.
+const maxSearched = 256
+
+// blockage is whom a rank is waiting for.
+type blockage struct {
+	For    time.Duration // how long it has been blocked
+	Needs  []need        // one for each different wait; none if the rank is not blocked
+	Status string
+}
+
+// need is the ranks of the job that one wait needs.
+type need struct {
+	Ranks []int
+	Any   bool // one of them is enough
+}
+
+func (b blockage) encode() []byte {
+	body, _ := json.Marshal(b) // it has only numbers and text
+	return body
+}
+
+// blockage returns this rank's blockage. A rank is blocked if all its blocking calls wait for other ranks.
+func (p *Plane) blockage() (b blockage) {
+	l, now := &p.waits, backoff.Now()
+	l.mu.Lock()
+	b.For = now - l.blockedSince
+	waits := l.describe(now, func(w *longWait) bool { return w.manner != polling })
+	l.mu.Unlock()
+	seen, total := map[string]bool{}, 0
+	for _, w := range waits {
+		n := need{Any: w.Any}
+		for _, member := range w.Missing {
+			n.Ranks = append(n.Ranks, w.Watchdog.group.Members[member])
+		}
+		if !n.Any {
+			n.Ranks = n.Ranks[:min(len(n.Ranks), maxSearched)]
+		}
+		if key := fmt.Sprint(n); len(n.Ranks) > 0 && !seen[key] {
+			seen[key] = true
+			b.Needs, total = append(b.Needs, n), total+len(n.Ranks)
+		}
+		if w.Partial || total > 4*maxSearched {
+			return blockage{}
+		}
+	}
+	b.Status = statusOf(waits)
+	return b
+}
+
+// waitGraph holds the blockages of ranks.
+type waitGraph map[int]blockage
+
+// explore returns the blocked ranks that this one is waiting for, directly or not, and this one itself.
+func (p *Plane) explore() waitGraph {
+	mine := p.blockage()
+	graph, asked := waitGraph{p.rank: mine}, map[int]bool{p.rank: true}
+	began := backoff.Now()
+	for queue := []int{p.rank}; len(queue) > 0; queue = queue[1:] {
+		for _, rank := range graph[queue[0]].ranks() {
+			if asked[rank] || len(asked) == maxSearched || rank < 0 || rank >= p.cfg.Topology.Size {
+				continue
+			}
+			asked[rank] = true
+			age := mine.For + backoff.Now() - began
+			if b := p.queryBlockage(rank); len(b.Needs) > 0 && b.For >= age {
+				graph[rank], queue = b, append(queue, rank)
+			}
+		}
+	}
+	return graph
+}
+
+// queryBlockage returns the blockage of a rank, which is none if it does not reply.
+func (p *Plane) queryBlockage(rank int) (b blockage) {
+	select {
+	case reply := <-p.startRequest(rank, message{kind: waitQuery}):
+		if json.Unmarshal(reply.body, &b) == nil {
+			return b
+		}
+	case <-time.After(replyWait):
+	}
+	return blockage{}
+}
+
+func (b blockage) ranks() (all []int) {
+	for _, n := range b.Needs {
+		all = append(all, n.Ranks...)
+	}
+	return all
+}
+
+// dropUnstuck removes every rank of which some wait could end, until only those are left that are stuck.
+func (g waitGraph) dropUnstuck() {
+	stuck := func(rank int) bool { return len(g[rank].Needs) > 0 }
+	free := func(rank int) bool { return !stuck(rank) }
+	couldEnd := func(n need) bool {
+		if n.Any {
+			return slices.ContainsFunc(n.Ranks, free)
+		}
+		return !slices.ContainsFunc(n.Ranks, stuck)
+	}
+	for dropped := true; dropped; {
+		dropped = false
+		for rank, b := range g {
+			if slices.ContainsFunc(b.Needs, couldEnd) {
+				delete(g, rank)
+				dropped = true
+			}
+		}
+	}
+}
+
+// circle returns a shortest circle of ranks from one rank back to it, or nil.
+func (g waitGraph) circle(from int) []int {
+	paths := map[int][]int{from: {from}}
+	for queue := []int{from}; len(queue) > 0; queue = queue[1:] {
+		path := paths[queue[0]]
+		for _, rank := range g[queue[0]].ranks() {
+			if rank == from {
+				return path
+			}
+			if paths[rank] == nil {
+				paths[rank], queue = append(slices.Clone(path), rank), append(queue, rank)
+			}
+		}
+	}
+	return nil
+}
+
+// reportDeadlock logs a circle of stuck ranks that this one is in, if there is one.
+func (p *Plane) reportDeadlock() {
+	graph := p.explore()
+	graph.dropUnstuck()
+	circle := graph.circle(p.rank)
+	if circle == nil {
+		return
+	}
+	first := slices.Index(circle, slices.Min(circle))
+	var ranks, statuses []string
+	for _, rank := range slices.Concat(circle[first:], circle[:first]) {
+		ranks = append(ranks, strconv.Itoa(rank))
+		statuses = append(statuses, fmt.Sprintf("world rank %d is %s", rank, graph[rank].Status))
+	}
+	p.cfg.Logger.Warn("deadlock: ranks wait for each other in a circle",
+		"circle", shortList(ranks, " -> ")+" -> "+ranks[0], "waits", shortList(statuses, "; "))
+}

@@ -1,0 +1,120 @@
+package control
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+// announceWait bounds how long a failing call waits until the other ranks have heard the cause.
+const announceWait = 50 * time.Millisecond
+
+// memberState is what control messages have told of one member.
+type memberState struct {
+	seq       uint64 // of the collective that it last said it waits in
+	signature call.Signature
+	pinging   bool          // a ping to it has no reply yet
+	pingedAt  time.Duration // when the latest ping was sent
+	closed    bool          // it has closed the communicator
+}
+
+// peerLocked returns the state of a member. The caller holds w.mu.
+func (w *Watchdog) peerLocked(member int) *memberState {
+	if w.peers[member] == nil {
+		if w.peers == nil {
+			w.peers = map[int]*memberState{}
+		}
+		w.peers[member] = new(memberState)
+	}
+	return w.peers[member]
+}
+
+// peer returns a copy of the state of a member.
+func (w *Watchdog) peer(member int) (s memberState) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if known := w.peers[member]; known != nil {
+		s = *known
+	}
+	return s
+}
+
+// PeerClosed reports whether a member has replied that it has closed the communicator, or that it
+// failed to create it.
+func (w *Watchdog) PeerClosed(member int) bool { return w.peer(member).closed }
+
+// notePing records in which collective a rank says that it waits.
+func (w *Watchdog) notePing(rank int, seq uint64, signature call.Signature) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s := w.peerLocked(w.group.Member(rank))
+	s.seq, s.signature = seq, signature
+}
+
+// startPing sends a ping or a poke to a member, unless the last one has no reply yet or was sent less than
+// gap ago. It reports whether it has.
+func (w *Watchdog) startPing(member int, m message, gap time.Duration) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s, now := w.peerLocked(member), backoff.Now()
+	if s.pinging || s.pingedAt != 0 && now-s.pingedAt < gap {
+		return false
+	}
+	s.pinging, s.pingedAt = true, now
+	w.plane.tasks.Go(func() {
+		reply := w.plane.request(w.group.Members[member], m)
+		if reply.kind == commBroken {
+			w.comm.RecordFault(fault.Decode(reply.body))
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		s.pinging, s.closed = false, s.closed || reply.kind == commClosed
+	})
+	return true
+}
+
+func (w *Watchdog) startPoke(member int, gap time.Duration) bool {
+	return w.startPing(member, message{kind: poke, context: w.group.Context}, gap)
+}
+
+// Poke asks a member to read its links, whatever its program is doing, and so to answer what it finds
+// there. It does not wait, and returns for how long the member has not replied.
+func (w *Watchdog) Poke(member int) (unanswered time.Duration) {
+	w.startPoke(member, 0)
+	return backoff.Now() - w.peer(member).pingedAt
+}
+
+// Unreachable returns the fault of a member that cannot be reached for the given reason.
+func (w *Watchdog) Unreachable(member int, reason string) *fault.Fault {
+	rank := w.group.Members[member]
+	return fault.Lost(member, rank, "on "+w.plane.cfg.Job.HostName(rank)+" cannot be reached ("+reason+")")
+}
+
+// checkHeartbeat returns the fault of a member whose host is silent, or nil.
+func (w *Watchdog) checkHeartbeat(member int) error {
+	if p := w.plane; p.timedOut(w.group.Members[member]) {
+		return w.Unreachable(member, fmt.Sprintf("no heartbeat for %v", p.cfg.Heartbeat))
+	}
+	return nil
+}
+
+// Announce tells the other members what has broken the communicator, and waits briefly for their
+// replies.
+func (w *Watchdog) Announce(f *fault.Fault) {
+	limit := time.NewTimer(announceWait)
+	defer limit.Stop()
+	select {
+	case <-w.plane.broadcast(w.group.Members, message{kind: commBroken, context: w.group.Context, body: f.Encode()}):
+	case <-limit.C:
+	}
+}
+
+// Blame tells the launcher, the first time that it is called, which member has been lost.
+func (w *Watchdog) Blame(member int) {
+	if !w.blamed.Swap(true) {
+		w.plane.cfg.Job.Blame(w.group.Members[member])
+	}
+}

@@ -1,0 +1,127 @@
+package p2p
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/p2p/match"
+)
+
+// message is a message that has no buffer of a user to go to: it has arrived before its receive, or is on
+// its way from or to a device.
+type message struct {
+	envelope
+	place      match.Message[message]
+	from       *peer           // nil for one that is being sent
+	generation link.Generation // of the link whose credit it has spent
+	eager      bool            // bytes holds it, or will; otherwise it has only been announced
+	lent       bool
+	bytes      []byte
+	loan       *loan // kept for reuse; valid if lent
+}
+
+func (m *message) offered() *loan {
+	if m.lent {
+		return m.loan
+	}
+	return nil
+}
+
+// maxUnexpected bounds the unexpected messages of one peer. Credit bounds only the eager ones.
+const maxUnexpected = 1 << 20
+
+var errFlood = fmt.Errorf("%w: it has over %d sends waiting for this rank", errProtocol, maxUnexpected)
+
+// buffer returns a message for a frame that has just begun, and has its bytes arrive there.
+func (e *Endpoint) buffer(p *peer, h *header) *message {
+	size := h.size
+	if h.kind == rts {
+		size = 0
+	}
+	m := e.free.get(size)
+	m.envelope, m.from, m.generation, m.eager, m.lent = h.envelope, p, p.generation, h.kind != rts, false
+	switch {
+	case h.kind == eager && size > 0:
+		p.readingMessage = m
+		p.expect(m.bytes, size)
+	case h.kind == lentEager && !e.borrowEager(p, h, m.bytes):
+		m.eager = false
+		e.returnCredit(p, size)
+	case h.kind == rts && h.loan != nil:
+		m.loan, m.lent = copyLoan(m.loan, h.loan), true
+	}
+	return m
+}
+
+// enqueue adds a message to the unexpected queue.
+func (e *Endpoint) enqueue(c *Context, m *message) {
+	c.unexpected.Add(&m.place, m, match.Key{Peer: m.from.rank, Tag: m.tag})
+	m.from.unexpected++
+	if !m.eager {
+		m.from.announced.Set(m.id, m)
+	}
+}
+
+// dequeue takes a message out of the unexpected queue.
+func (e *Endpoint) dequeue(c *Context, m *message) {
+	c.unexpected.Remove(&m.place)
+	m.from.unexpected--
+	if !m.eager {
+		m.from.announced.Delete(m.id)
+	}
+}
+
+// forget discards a message of the unexpected queue.
+func (e *Endpoint) forget(c *Context, m *message) {
+	e.dequeue(c, m)
+	e.release(m)
+}
+
+// release frees a message, and returns its credit.
+func (e *Endpoint) release(m *message) {
+	if p := m.from; p != nil {
+		if m == p.readingMessage {
+			p.readingMessage = nil
+			p.discardRest()
+		}
+		if m.eager && m.generation == p.generation {
+			e.returnCredit(p, m.size)
+		}
+	}
+	m.from = nil
+	e.free.put(m)
+}
+
+// freeList keeps messages for reuse. Their capacities are powers of two, and the exponent is the size class.
+type freeList struct {
+	classes [32][]*message
+	bytes   int
+}
+
+const (
+	maxFreeBytes  = 4 << 20
+	smallestClass = 4
+)
+
+func (l *freeList) get(size int) *message {
+	class := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
+	n := len(l.classes[class])
+	if n == 0 {
+		return &message{bytes: make([]byte, size, 1<<class)}
+	}
+	m := l.classes[class][n-1]
+	l.classes[class][n-1] = nil
+	l.classes[class] = l.classes[class][:n-1]
+	l.bytes -= cap(m.bytes) + eagerOverhead
+	m.bytes = m.bytes[:size]
+	return m
+}
+
+func (l *freeList) put(m *message) {
+	if cost := cap(m.bytes) + eagerOverhead; l.bytes+cost <= maxFreeBytes {
+		class := bits.TrailingZeros(uint(cap(m.bytes)))
+		l.classes[class] = append(l.classes[class], m)
+		l.bytes += cost
+	}
+}
