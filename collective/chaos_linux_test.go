@@ -100,6 +100,9 @@ func (c chaos) rank(ctx context.Context, world *comm.Comm) (err error) {
 func (c chaos) endure(ctx context.Context, world *comm.Comm, p program) error {
 	pids := make([]int, world.Size())
 	err := collective.Allgather(ctx, world, accel.Host(pids), accel.Host([]int{os.Getpid()}))
+	if err != nil && c.mishap == stop {
+		return err // a signal for process 0 would go to the whole process group
+	}
 	struck := make(chan struct{})
 	go func() {
 		defer close(struck)
