@@ -107,14 +107,6 @@ func (e *Endpoint) SayClosed(rank int, context uint64) {
 	e.flush(p)
 }
 
-// ContextClosed reports whether a context has been closed.
-func (e *Endpoint) ContextClosed(context uint64) bool {
-	e.lock()
-	defer e.mu.Unlock()
-	_, closed := e.closedContexts[context]
-	return closed
-}
-
 func (e *Endpoint) wasBroken(context uint64) bool { return e.closedContexts[context] }
 
 // Flush ends every link with a fin, and waits until all that has been written is sure to arrive. All

@@ -58,6 +58,13 @@ func TestAFailedReceiveNoLongerWritesItsBuffer(t *testing.T) {
 	})
 }
 
+func hasClosed(e *Endpoint, context uint64) bool {
+	return locked(e, func() bool {
+		_, closed := e.closedContexts[context]
+		return closed
+	})
+}
+
 func TestClosingTheSendersContextEndsBothRequests(t *testing.T) {
 	atEveryStep(t, func(m underWay) {
 		var closed atomic.Bool
@@ -65,7 +72,7 @@ func TestClosingTheSendersContextEndsBothRequests(t *testing.T) {
 			m.out.Close()
 			closed.Store(true)
 		}()
-		eventually(m.t, "the context to close", func() bool { return m.from.ContextClosed(m.out.id) })
+		eventually(m.t, "the context to close", func() bool { return hasClosed(m.from, m.out.id) })
 		m.until("the receiver to stop reading a loan", closed.Load)
 		if !m.s.Done() {
 			m.t.Fatal("the send has outlived Close")
@@ -116,8 +123,8 @@ func TestAContextThatHasEndedTakesNoRequests(t *testing.T) {
 		if _, found, err := j.in.Peek(match.Key{}); found || !errors.Is(err, want) {
 			t.Errorf("Peek returns %t, %v", found, err)
 		}
-		if closed := j.to.ContextClosed(0); closed != errors.Is(want, fault.ErrClosed) {
-			t.Errorf("after %v, ContextClosed is %t", want, closed)
+		if closed := hasClosed(j.to, 0); closed != errors.Is(want, fault.ErrClosed) {
+			t.Errorf("after %v, the context is closed: %t", want, closed)
 		}
 	}
 }
