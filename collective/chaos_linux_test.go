@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,64 +16,66 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
-	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/emu"
-	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/internal/test/seed"
-	"github.com/gompirun/gompi/reduce"
 )
 
-type mishap string
-
-const (
-	kill       mishap = "kill"
-	stop       mishap = "stop"
-	disconnect mishap = "disconnect"
-)
-
-// chaos is a job that runs random collectives, and what happens to one of its ranks meanwhile.
-type chaos struct {
-	seed         uint64
-	hosts        string
-	transport    string
-	device       bool
-	mishap       mishap
-	victim       int
-	after, pause time.Duration
+// scenario is what the ranks are doing when a mishap happens to one of them.
+type scenario struct {
+	name string
+	run  func(r *chaosRank, ctx context.Context, world *comm.Comm) error
+	// window is the time after its start within which the mishap happens.
+	window time.Duration
 }
 
-func newChaos(seed uint64) chaos {
-	random := rand.New(rand.NewPCG(seed, 99))
+func (s scenario) String() string { return s.name }
+
+var scenarios = []scenario{
+	{"collectives", (*chaosRank).amidCollectives, 20 * time.Millisecond},
+	{"splits", (*chaosRank).amidSplits, 10 * time.Millisecond},
+	{"shrinks", (*chaosRank).amidShrinks, 5 * time.Millisecond},
+	{"close", (*chaosRank).amidClose, 5 * time.Millisecond},
+	{"messages", (*chaosRank).amidMessages, 60 * time.Millisecond},
+}
+
+// chaos is one round: a job, and what happens to one of its ranks.
+type chaos struct {
+	scenario  scenario
+	mishap    mishap
+	seed      uint64
+	hosts     string
+	transport string
+	device    bool
+	victim    int
+}
+
+func newChaos(round int, seed uint64) chaos {
+	random, mishaps := rand.New(rand.NewPCG(seed, 99)), []mishap{kill, cancel, disconnect, kill, stop, cancel, kill}
 	c := chaos{
+		scenario: scenarios[round%len(scenarios)], mishap: mishaps[round%len(mishaps)],
 		seed: seed, hosts: []string{"aa", "aaa", "aaaa", "aaaaa", "aabb", "ababc"}[random.IntN(6)],
 		transport: []string{"auto", "auto", "tcp"}[random.IntN(3)], device: random.IntN(3) == 0,
-		mishap: []mishap{kill, kill, stop, disconnect}[random.IntN(4)],
-		after:  time.Duration(random.IntN(20_000)) * time.Microsecond, pause: time.Duration(random.IntN(120)) * time.Millisecond,
 	}
 	c.victim = random.IntN(len(c.hosts))
 	return c
 }
 
-// TestChaos runs as many rounds as GOMPI_TEST_CHAOS says. Every third has a fresh seed.
+// TestChaos runs as many rounds as GOMPI_TEST_CHAOS says. Any 35 in a row have each mishap in each scenario,
+// and every third has a fresh seed.
 func TestChaos(t *testing.T) {
-	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("GOMPI_TEST_CHAOS"), strconv.Itoa(scaled(36))))
+	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("GOMPI_TEST_CHAOS"), strconv.Itoa(scaled(35))))
 	if err != nil {
 		t.Fatal("GOMPI_TEST_CHAOS:", err)
 	}
-	for round := range uint64(rounds) {
+	for round := range rounds {
 		t.Run(fmt.Sprint(round), func(t *testing.T) {
-			c := newChaos(round)
+			from := uint64(round)
 			if round%3 == 2 {
-				c = newChaos(seed.Fresh(t) + round)
+				from += seed.Fresh(t)
 			}
-			job := ranktest.Job{Ranks: len(c.hosts), Config: comm.Config{Transport: c.transport}, Adjust: placed(c.hosts, 0)}
-			for rank, o := range job.Outcomes(t, c.rank) {
-				if killed := c.mishap == kill && rank == c.victim; killed && o.Status != -1 || !killed && o.Status != 0 {
-					t.Errorf("%+v: rank %d ended with status %d:\n%s", c, rank, o.Status, o.Output)
-				}
-			}
+			newChaos(round, from).run(t)
 		})
 	}
 	var status unix.WaitStatus
@@ -81,155 +84,53 @@ func TestChaos(t *testing.T) {
 	}
 }
 
+func (c chaos) run(t *testing.T) {
+	job := ranktest.Job{Ranks: len(c.hosts), Config: comm.Config{Transport: c.transport}, Adjust: placed(c.hosts, 0)}
+	outcomes, all := job.Outcomes(t, c.rank), ""
+	t.Logf("%s amid %s: %d ranks on the hosts %s, transport %s, device %t, victim %d",
+		c.mishap, c.scenario, job.Ranks, c.hosts, c.transport, c.device, c.victim)
+	for rank, o := range outcomes {
+		if killed := c.mishap == kill && rank == c.victim; killed && o.Status != -1 || !killed && o.Status != 0 {
+			t.Errorf("rank %d ended with status %d:\n%s", rank, o.Status, o.Output)
+		}
+		all += o.Output
+	}
+	if strings.Contains(all, deliveryPromised) && strings.Contains(all, deliveryFailed) {
+		t.Errorf("Close has lost messages without an error:\n%s", all)
+	}
+}
+
+// chaosRank is one rank's process in a round.
+type chaosRank struct {
+	chaos
+	worldRank int
+	common    *rand.Rand // gives the same numbers on all ranks
+	program   program
+	toStop    *os.Process // the victim, on the rank that stops it
+}
+
+// hangAfter is when a rank prints its goroutines and exits. A context would not end a hang in Close.
+const hangAfter = time.Minute
+
 func (c chaos) rank(ctx context.Context, world *comm.Comm) (err error) {
-	p := program{seed: c.seed << 20, steps: 4, maxBytes: 1 << 20, places: ranktest.HostPlaces}
+	debug.SetTraceback("all")
+	time.AfterFunc(hangAfter, func() { panic("the rank hangs") })
+	r := &chaosRank{
+		chaos: c, worldRank: world.Rank(), common: rand.New(rand.NewPCG(c.seed, 1)),
+		program: program{seed: c.seed << 20, steps: 4, maxBytes: 1 << 20, places: ranktest.HostPlaces},
+	}
 	if c.device {
-		if p.device, err = emu.Open(0); err != nil {
+		if r.program.device, err = emu.Open(0); err != nil {
 			return err
 		}
-		p.places = ranktest.AllPlaces
+		r.program.places = ranktest.AllPlaces
 	}
-	err = c.endure(ctx, world, p)
-	err = errors.Join(err, world.Close())
-	if p.device != nil {
-		err = errors.Join(err, p.device.Close())
+	if err := r.findVictim(ctx, world); err != nil {
+		return err
+	}
+	err = errors.Join(c.scenario.run(r, ctx, world), world.Close())
+	if c.device {
+		err = errors.Join(err, r.program.device.Close())
 	}
 	return errors.Join(err, goleak.Find(goleak.IgnoreAnyFunction("testing.(*T).Run")), leftOpen())
-}
-
-func (c chaos) endure(ctx context.Context, world *comm.Comm, p program) error {
-	pids := make([]int, world.Size())
-	err := collective.Allgather(ctx, world, accel.Host(pids), accel.Host([]int{os.Getpid()}))
-	if err != nil && c.mishap == stop {
-		return err // a signal for process 0 would go to the whole process group
-	}
-	struck := make(chan struct{})
-	go func() {
-		defer close(struck)
-		time.Sleep(c.after)
-		if world.Rank() == (c.victim+1)%world.Size() && c.mishap == stop {
-			_ = unix.Kill(pids[c.victim], unix.SIGSTOP) // a rank that is gone shows in its own outcome
-			time.Sleep(c.pause)
-			_ = unix.Kill(pids[c.victim], unix.SIGCONT)
-		} else if world.Rank() == c.victim {
-			c.strike()
-		}
-	}()
-	for over := false; err == nil && !over; p.seed++ {
-		if err = p.run(ctx, world); err == nil {
-			over, err = collective.AllreduceValue(ctx, world, closed(struck), reduce.And)
-		}
-	}
-	<-struck
-
-	cause, _ := errors.AsType[*comm.Error](err)
-	switch {
-	case c.mishap == stop || c.mishap == disconnect && err == nil:
-		return err
-	case !errors.Is(err, comm.ErrPeerLost) || errors.Is(err, errDamaged) || c.mishap == kill && cause.Rank != c.victim:
-		return fmt.Errorf("want the loss of rank %d, and got: %w", c.victim, err)
-	case c.mishap == disconnect:
-		return nil
-	}
-	rest, err := world.Shrink(ctx)
-	if err == nil && rest.Size() != world.Size()-1 {
-		err = fmt.Errorf("%d ranks are left", rest.Size())
-	}
-	if err != nil {
-		return err
-	}
-	p.seed = c.seed
-	return p.run(ctx, rest)
-}
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// strike does to this process what it can do to itself.
-func (c chaos) strike() {
-	if c.mishap == kill {
-		_ = unix.Kill(os.Getpid(), unix.SIGKILL) // the test checks that it died
-	}
-	for fd := range descriptors() {
-		if _, err := unix.Getpeername(fd); err == nil && c.mishap == disconnect {
-			_ = unix.Shutdown(fd, unix.SHUT_RDWR) // it may have closed meanwhile
-		}
-	}
-}
-
-func descriptors() map[int]string {
-	all := map[int]string{}
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, e := range entries {
-		if fd, err := strconv.Atoi(e.Name()); err == nil {
-			all[fd], _ = os.Readlink("/proc/self/fd/" + e.Name())
-		}
-	}
-	return all
-}
-
-// leftOpen returns an error if this process still has a socket or shared memory of a job.
-func leftOpen() error {
-	for fd, target := range descriptors() {
-		if fd > 2 && (strings.HasPrefix(target, "socket:") || strings.HasPrefix(target, "/memfd:gompi ")) {
-			return fmt.Errorf("descriptor %d, of %s, is left open", fd, target)
-		}
-	}
-	maps, err := os.ReadFile("/proc/self/maps")
-	if strings.Contains(string(maps), "/memfd:gompi ") {
-		return errors.New("shared memory is left mapped")
-	}
-	return err
-}
-
-// First the rank that launches the kernels dies, then one that does not, and then none.
-func TestKillingARankAmidDeviceAllreduces(t *testing.T) {
-	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
-		job := ranktest.Job{Ranks: 3, Config: comm.Config{Offload: "device"}}
-		for name, pick := range map[string]reduce.Op{"launcher": reduce.MaxLoc, "other": reduce.MinLoc} {
-			t.Run(name, func(t *testing.T) {
-				killed := 0
-				for rank, o := range job.Outcomes(t, ranktest.OnDevice(open, ranktest.First, untilOneIsKilled(pick))) {
-					if o.Status == -1 {
-						killed++
-					} else if o.Status != 0 {
-						t.Errorf("rank %d ended with status %d: %s", rank, o.Status, o.Output)
-					}
-				}
-				if killed != 1 {
-					t.Errorf("%d ranks were killed", killed)
-				}
-			})
-		}
-		t.Run("afterwards", func(t *testing.T) {
-			job.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
-				_, err := sumOnDevice(ctx, c, d, 1<<20, 1)
-				return err
-			}))
-		})
-	})
-}
-
-func untilOneIsKilled(pick reduce.Op) func(context.Context, *comm.Comm, *accel.Device) error {
-	return func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
-		x, err := accel.Alloc[int32](d, 4<<20)
-		victim := reduce.Loc[int64]{Index: -1}
-		for i := 0; err == nil; i++ {
-			if err = collective.Allreduce(ctx, c, x, x, reduce.Max); err != nil || i != 10 {
-				continue
-			}
-			victim, err = collective.AllreduceValue(ctx, c, reduce.Loc[int64]{Value: d.Stats().Kernels, Index: int64(c.Rank())}, pick)
-			if int(victim.Index) == c.Rank() {
-				time.AfterFunc(30*time.Millisecond, chaos{mishap: kill}.strike)
-			}
-		}
-		// The survivor's own device still works.
-		return errors.Join(ranktest.Says(err, comm.ErrPeerLost, fmt.Sprint("rank ", victim.Index)), accel.Fill(x, 1), x.Free())
-	}
 }
