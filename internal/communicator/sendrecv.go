@@ -158,10 +158,13 @@ func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error
 	}
 	_, sendErr := out.result(ctx)
 	s, err := in.result(ctx)
-	if sendErr != nil && (err == nil || !out.undone()) {
-		err = sendErr
+	switch {
+	case sendErr == nil:
+		return s, err
+	case err != nil && out.undone():
+		return s, errors.Join(sendErr, err) // the caller must learn that it has to send again
 	}
-	return s, err
+	return s, sendErr
 }
 
 // Start begins a send or a receive that advances without its caller.
