@@ -128,7 +128,7 @@ func (e *Endpoint) end(r *Request, err error) {
 
 // notify makes a request done. Its owner may reuse it at once, so that comes after all other accesses.
 func (e *Endpoint) notify(r *Request) {
-	waiter, others, failed := r.Waiter, r.others, r.Err != nil
+	waiter, others, failed := r.Waiter, r.others, r.Err != nil && !errors.Is(r.Err, ErrCancelled)
 	if others != nil {
 		r.others = nil
 	}

@@ -57,7 +57,8 @@ type Waiter struct {
 	timer     *time.Timer
 }
 
-// Expect has the waiter notified only when this many more requests are done, or when one fails.
+// Expect has the waiter notified only when this many more requests are done, or when one fails. A
+// request that has been cancelled has not failed.
 func (w *Waiter) Expect(requests int) { w.remaining.Store(int32(requests)) }
 
 // TakeFailure reports whether a request has failed since its last call.

@@ -180,7 +180,7 @@ func TestAWaitEndsWithItsContextOrItsLimit(t *testing.T) {
 func TestAWaiterThatExpectsSeveralRequestsIsNotifiedByTheLastOrByAFailure(t *testing.T) {
 	j := newPair(t, remote)
 	var w Waiter
-	requests := make([]Request, 5)
+	requests := make([]Request, 6)
 	for i := range requests {
 		requests[i].Tag, requests[i].Waiter = int64(i), &w
 		j.in.Recv(&requests[i], space(1))
@@ -193,8 +193,12 @@ func TestAWaiterThatExpectsSeveralRequestsIsNotifiedByTheLastOrByAFailure(t *tes
 			t.Errorf("after request %d, the waiter is notified: %t", i, notified)
 		}
 	}
-	w.Expect(2)
+	w.Expect(4)
 	j.to.Cancel(&requests[3])
+	if w.takeNotification() || w.TakeFailure() {
+		t.Error("a cancelled request counts as a failure")
+	}
+	j.in.Fail(errTest)
 	if !w.takeNotification() || !w.TakeFailure() || w.TakeFailure() {
 		t.Error("the failure was not reported exactly once")
 	}
