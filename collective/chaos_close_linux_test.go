@@ -11,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 // The victim and the reader print these, and no round may have both.
@@ -50,14 +51,27 @@ func (r *chaosRank) amidClose(ctx context.Context, world *comm.Comm) error {
 		_, err := comm.Recv(exposed, other, accel.Buffer[byte]{}, comm.AnySource, 0)
 		return endsWithClose(err)
 	})
-	err = errors.Join(world.Close(), started.Wait(ctx))
-	if r.worldRank == r.victim && err == nil {
+	closeErr, sendErr := world.Close(), started.Wait(ctx)
+	if r.worldRank == r.victim && closeErr == nil && sendErr == nil {
 		fmt.Println(deliveryPromised)
 	}
 	if r.worldRank == r.victim && r.mishap == disconnect {
-		err = nil
+		sendErr = nil
 	}
-	return errors.Join(err, calls.Wait())
+	return errors.Join(r.unexplainedInClose(closeErr), sendErr, calls.Wait())
+}
+
+// unexplainedInClose returns an error of Close, unless it is about messages that were on a connection when that
+// was reset.
+func (r *chaosRank) unexplainedInClose(err error) error {
+	said := " may not have been delivered"
+	if r.worldRank != r.victim {
+		said = fmt.Sprint("messages to rank ", r.victim, said)
+	}
+	if r.mishap == disconnect && ranktest.Says(err, nil, said) == nil {
+		return nil
+	}
+	return err
 }
 
 // awaitOthersOnVictim keeps the victim from going on before all others have got this far.

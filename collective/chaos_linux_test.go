@@ -128,7 +128,7 @@ func (c chaos) rank(ctx context.Context, world *comm.Comm) (err error) {
 	if err := r.findVictim(ctx, world); err != nil {
 		return err
 	}
-	err = errors.Join(c.scenario.run(r, ctx, world), world.Close())
+	err = errors.Join(c.scenario.run(r, ctx, world), r.unexplainedInClose(world.Close()))
 	if c.device {
 		err = errors.Join(err, r.program.device.Close())
 	}

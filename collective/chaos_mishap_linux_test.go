@@ -13,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
 // mishap is what happens to the victim of a round.
@@ -21,7 +22,7 @@ type mishap string
 const (
 	kill       mishap = "kill"
 	stop       mishap = "stop"       // its process is stopped for a while
-	disconnect mishap = "disconnect" // all its connections are shut down
+	disconnect mishap = "disconnect" // all its connections are reset
 	cancel     mishap = "cancel"     // the context of its calls is cancelled
 )
 
@@ -63,7 +64,7 @@ func (r *chaosRank) schedule(ctx context.Context) (context.Context, <-chan struc
 		case r.mishap == kill:
 			killThisProcess()
 		case r.mishap == disconnect:
-			shutDownConnections()
+			ranktest.ResetConnections()
 		}
 	})
 	return ctx, over
@@ -72,14 +73,6 @@ func (r *chaosRank) schedule(ctx context.Context) (context.Context, <-chan struc
 func killThisProcess() {
 	_ = unix.Kill(os.Getpid(), unix.SIGKILL) // the test checks that it died
 	time.Sleep(hangAfter)
-}
-
-func shutDownConnections() {
-	for fd := range descriptors() {
-		if _, err := unix.Getpeername(fd); err == nil {
-			_ = unix.Shutdown(fd, unix.SHUT_RDWR) // it may have closed meanwhile
-		}
-	}
 }
 
 func closed(c <-chan struct{}) bool {
