@@ -101,11 +101,22 @@ var backlogPatterns = map[string]func(b backlog){
 	},
 }
 
+// spendCredit leaves rank 1 the credit for about 1,000 short messages, so that later ones need a rendezvous.
+func spendCredit(p pair) {
+	const messages, longestEager = 15, 256 << 10
+	src := accel.Host(make([]byte, longestEager))
+	for tag := range messages {
+		r := p.started(comm.StartSend(p.ranks[1], src, 0, tag))
+		p.check(errorOf(comm.Probe[byte](p.ctx, p.ranks[0], 1, tag)), r.Wait(p.ctx))
+	}
+}
+
 // Package p2p counts the steps for each request. The communicator must add no requests or frames to them.
 func TestABacklogTakesTheSameStepsForEachMessage(t *testing.T) {
-	// There is credit for some 16,000 messages. The frames of a rendezvous have some 220 bytes.
-	const messages, bytesPerMessage, overhead = 20_000, 250, 10
+	// The frames of a rendezvous have some 220 bytes.
+	const messages, bytesPerMessage, overhead = 3000, 250, 10
 	onEachPair(t, func(world pair) {
+		spendCredit(world)
 		for name, pattern := range backlogPatterns {
 			world.run(name, func(world pair) {
 				p := world.reversed()

@@ -153,6 +153,31 @@ func ExampleRequest_Wait() {
 	// Output: nothing came: true
 }
 
+func ExampleRequest_Done() {
+	ctx, world := join()
+	defer world.Close()
+
+	tasks := make(chan int, 1)
+	tasks <- 42
+	reply := make([]int, 1)
+	receiving, err := comm.StartRecv(world, accel.Host(reply), world.Rank(), 0)
+	must(err)
+	for {
+		select {
+		case task := <-tasks: // the receive stays posted
+			fmt.Println("sending", task)
+			must(comm.Send(ctx, world, accel.Host([]int{task}), world.Rank(), 0))
+		case <-receiving.Done():
+			must(receiving.Wait(ctx))
+			fmt.Println("received", reply[0])
+			return
+		}
+	}
+	// Output:
+	// sending 42
+	// received 42
+}
+
 func ExampleRequest_Test() {
 	ctx, world := join()
 	defer world.Close()

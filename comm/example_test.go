@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 
+	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/reduce"
@@ -124,6 +125,25 @@ func ExampleComm_Dup() {
 	go func() { done <- collective.Barrier(ctx, background) }()
 	fmt.Println(collective.Barrier(ctx, world), <-done)
 	// Output: <nil> <nil>
+}
+
+func ExampleComm_Err() {
+	ctx, world := join()
+	defer world.Close()
+
+	late, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+
+	// A deadline only ends a receive.
+	_, err := comm.Recv(late, world, accel.Host(make([]int, 1)), comm.AnySource, 0)
+	fmt.Println(errors.Is(err, context.DeadlineExceeded), errors.Is(err, comm.ErrBroken), world.Err())
+
+	// In a collective, it breaks the communicator.
+	err = collective.Barrier(late, world)
+	fmt.Println(errors.Is(err, context.DeadlineExceeded), errors.Is(err, comm.ErrBroken), world.Err())
+	// Output:
+	// true false <nil>
+	// true true state on world: rank 0 gave up: context deadline exceeded
 }
 
 func ExampleComm_Shrink() {

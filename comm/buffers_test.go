@@ -1,0 +1,100 @@
+package comm_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/reduce"
+)
+
+// Rank 0 frees its buffer and allocates another, which could take the same memory, before rank 1 begins.
+func TestFreeOfABufferThatARequestOwnsTakesEffectAfterTheRequest(t *testing.T) {
+	type starter func(c *comm.Comm, x accel.Buffer[byte]) (comm.Request, error)
+	send := func(c *comm.Comm, x accel.Buffer[byte]) (comm.Request, error) {
+		return comm.StartSend(c, x, 1-c.Rank(), 0)
+	}
+	recv := func(c *comm.Comm, x accel.Buffer[byte]) (comm.Request, error) {
+		return comm.StartRecv(c, x, 1-c.Rank(), 0)
+	}
+	allreduce := func(c *comm.Comm, x accel.Buffer[byte]) (comm.Request, error) {
+		plan, err := collective.PlanAllreduce(c, x, x, reduce.BitOr)
+		if err != nil {
+			return comm.Request{}, err
+		}
+		return plan.Start()
+	}
+	contents, other, zeros := noise(1, overEager), noise(2, overEager), make([]byte, overEager)
+	onEachPair(t, func(p pair) {
+		memory := ranktest.Memory{Device: p.emulatedDevice()}
+		for _, where := range []ranktest.Place{ranktest.InShared, ranktest.InDevice, ranktest.InPinned} {
+			for _, c := range []struct {
+				name         string
+				mine, theirs starter
+				want         []byte // in rank 1's buffer
+			}{{"send", send, recv, contents}, {"receive", recv, send, zeros}, {"allreduce", allreduce, allreduce, contents}} {
+				p.run(fmt.Sprintf("%s in %s memory", c.name, where), func(p pair) {
+					x, y := p.operand(0, memory, where, contents), p.operand(1, memory, where, zeros)
+					r := p.started(c.mine(p.ranks[0], x.Buffer))
+					p.check(x.Free(), ranktest.Says(errorOf(send(p.ranks[0], x.Buffer)), accel.ErrFreed))
+					next := p.operand(0, memory, where, other)
+					p.check(comm.WaitAll(p.ctx, r, p.started(c.theirs(p.ranks[1], y.Buffer))))
+					p.check(y.Holds(nil, c.want), next.Holds(nil, nil), y.Free(), next.Free())
+				})
+			}
+		}
+	})
+}
+
+func TestManyShortDeviceMessagesHoldBoundedStaging(t *testing.T) {
+	// Staging for each message would take several times the bound.
+	const messages, bound = 500, 32 << 20
+	onEachPair(t, func(p pair) {
+		d := p.emulatedDevice()
+		contents := noise(1, 8*messages)
+		// A neighbour can map device memory, but managed memory has to be staged.
+		for _, where := range []ranktest.Place{ranktest.InDevice, ranktest.InManaged} {
+			memory := ranktest.Memory{Device: d}
+			src, dst := p.operand(0, memory, where, contents), p.operand(1, memory, where, make([]byte, len(contents)))
+			var requests []comm.Request
+			for i := range messages {
+				requests = append(requests, p.started(comm.StartSend(p.ranks[0], src.Buffer.Slice(8*i, 8*i+8), 1, 0)))
+			}
+			for i := range messages {
+				requests = append(requests, p.started(comm.StartRecv(p.ranks[1], dst.Buffer.Slice(8*i, 8*i+8), 0, 0)))
+			}
+			p.check(comm.WaitAll(p.ctx, requests...), dst.Holds(nil, contents), src.Free(), dst.Free())
+			if held := d.Stats().StagingHeld; held > bound {
+				p.t.Errorf("after %d messages of %s memory, staging holds %d bytes", messages, where, held)
+			}
+		}
+	})
+}
+
+// Going through the link gives the same bytes, so only the receiver's count tells the two apart.
+func TestAMessageFromAllocToANeighbourIsCopiedOnce(t *testing.T) {
+	needLinux(t)
+	p := newPair(t, comm.Config{Transport: "shm"}).reversed()
+	for _, size := range []int{16 << 10, 3 << 20} {
+		for _, where := range ranktest.HostPlaces {
+			x := newExchange(p, ranktest.Memory{}, where, size)
+			before := [2]int64{p.counts(0).Borrowed, p.counts(1).Borrowed}
+			p.onBoth(func(ctx context.Context, c *comm.Comm) error {
+				rank, peer := c.Rank(), 1-c.Rank()
+				_, err := comm.Sendrecv(ctx, c, x.dst[rank].Buffer, peer, 0, x.src[rank].Buffer, peer, 0)
+				return errors.Join(err, x.dst[rank].Holds(nil, x.contents[peer]))
+			})
+			want := map[ranktest.Place]int64{ranktest.InShared: int64(size)}[where]
+			for rank := range p.ranks {
+				if direct := p.counts(rank).Borrowed - before[rank]; direct != want {
+					t.Errorf("rank %d has copied %d of %d bytes straight from %s memory, want %d", rank, direct, size, where, want)
+				}
+			}
+		}
+	}
+}
