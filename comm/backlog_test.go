@@ -105,10 +105,12 @@ var backlogPatterns = map[string]func(b backlog){
 func spendCredit(p pair) {
 	const messages, longestEager = 15, 256 << 10
 	src := accel.Host(make([]byte, longestEager))
-	for tag := range messages {
-		r := p.started(comm.StartSend(p.ranks[1], src, 0, tag))
-		p.check(errorOf(comm.Probe[byte](p.ctx, p.ranks[0], 1, tag)), r.Wait(p.ctx))
+	var sends []comm.Request
+	for range messages {
+		sends = append(sends, p.started(comm.StartSend(p.ranks[1], src, 0, 0)))
 	}
+	sends = append(sends, p.started(comm.StartSend(p.ranks[1], one(7), 0, 1)))
+	p.check(receives(p.ctx, p.ranks[0], 1, 1, 7), comm.WaitAll(p.ctx, sends...))
 }
 
 // Package p2p counts the steps for each request. The communicator must add no requests or frames to them.
