@@ -20,11 +20,11 @@ const (
 	gone
 	// commBroken carries the fault that has broken a communicator. It is a request or a reply.
 	commBroken
-	// ping says that its sender has waited for a long time. If that is in a collective, the number
-	// is the collective's sequence number, and the body is its signature.
+	// ping asks whether the rank has the communicator, and what its latest collective is.
 	ping
-	// poke is a ping from a rank that waits for messages. It also asks that all links be read, and that
-	// a closed communicator be announced on the link, behind its messages.
+	// poke is a ping to a rank that the sender waits for. It also asks that all links be read, and that
+	// a closed communicator be announced on the link, behind its messages. If the sender waits in a
+	// collective, the number is the collective's sequence number, and the body is its signature.
 	poke
 	// leaving tells a witness that the sender is closing the job.
 	leaving

@@ -13,6 +13,9 @@ import (
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 )
 
+// hangTimeout turns a hang into a failure.
+const hangTimeout = 30 * time.Second
+
 // fakeComm is a communicator that only keeps its cause.
 type fakeComm struct {
 	cause atomic.Pointer[fault.Fault]

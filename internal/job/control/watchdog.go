@@ -73,8 +73,9 @@ func (w *Watchdog) check(c *call.Call, waited time.Duration, missing []int) (pin
 	}
 	s.nextPing = now + pingEvery
 	s.pings++
-	m := message{kind: ping, context: w.group.Context, number: c.Seq, body: slices.Clone(c.Signature[:])}
-	// The first missing member is pinged every time, and the others in turn.
+	m := message{kind: poke, context: w.group.Context, number: c.Seq, body: slices.Clone(c.Signature[:])}
+	// The first missing member is pinged every time, and the others in turn. These pings leave the monitor no
+	// gap for its pokes, so they are pokes themselves.
 	w.startPing(missing[0], m, 0)
 	w.startPing(missing[s.pings%len(missing)], m, 0)
 	return true, nil

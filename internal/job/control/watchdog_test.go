@@ -9,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/p2p"
 )
 
 func signed(t *testing.T, kind coll.Kind) *call.Call {
@@ -56,6 +57,17 @@ func TestPingsFindAFaultAndAClosedCommunicator(t *testing.T) {
 	ranks[1].world.Close()
 	if err := ranks[0].watchUntil(signed(t, coll.Barrier), func() bool { return ranks[0].world.PeerClosed(1) }); err != nil {
 		t.Error(err)
+	}
+}
+
+// The wait is not that of a request, so the monitor knows nothing of it, and sends no poke of its own.
+func TestTheWatchOfACollectiveHasAClosedCommunicatorAnnouncedOnTheLink(t *testing.T) {
+	ranks := newRanks(t, 2)
+	ranks[1].world.Close()
+	messages, giveUp := ranks[0].world.messages, time.Now().Add(hangTimeout)
+	err := ranks[0].watchUntil(signed(t, coll.Barrier), func() bool { return messages.PeerErr(1, false) != nil || time.Now().After(giveUp) })
+	if got := messages.PeerErr(1, false); err != nil || !errors.Is(got, p2p.ErrPeerClosed) {
+		t.Errorf("the channel has the error %v, and the watch %v", got, err)
 	}
 }
 
