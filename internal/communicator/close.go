@@ -71,6 +71,9 @@ func (c *Comm) close() error {
 // leave ends all calls on the communicator, and frees what it holds. Collectives that have not
 // finished fail, on all ranks.
 func (c *Comm) leave() error {
+	var listed control.WaitState
+	c.watchdog.Block(&listed, closeWait{c})
+	defer listed.End()
 	c.references.Close()
 	c.endTurns()
 	undelivered := c.finishSends()
@@ -116,11 +119,25 @@ func (c *Comm) finishSends() error {
 }
 
 func (c *Comm) unreceived(sends []*p2p.Request) error {
+	return fmt.Errorf("%d of the sends that were started to %s had not been received after %v, and were not delivered",
+		len(sends), ranklist.Phrase(c.receiversOf(sends)), control.CloseWait)
+}
+
+// receiversOf returns the members that some sends are for, in ascending order.
+func (c *Comm) receiversOf(sends []*p2p.Request) []int {
 	members := make([]int, len(sends))
 	for i, r := range sends {
 		members[i] = c.group.Member(r.Peer)
 	}
 	slices.Sort(members)
-	return fmt.Errorf("%d of the sends that were started to %s had not been received after %v, and were not delivered",
-		len(sends), ranklist.Phrase(slices.Compact(members)), control.CloseWait)
+	return slices.Compact(members)
+}
+
+// closeWait is a Close as the control plane sees it.
+type closeWait struct{ *Comm }
+
+func (c closeWait) Over() bool { return false }
+
+func (c closeWait) Describe() control.Wait {
+	return c.watchdog.CloseWaiting(c.receiversOf(c.messages.StartedSends()))
 }

@@ -48,9 +48,9 @@ func (j *Job) Close() error {
 	return errors.Join(errs...)
 }
 
-// disconnect ends all traffic with the other ranks. What was sent has as long to arrive as a host may be silent.
+// disconnect ends all traffic with the other ranks.
 func (j *Job) disconnect() error {
-	undelivered := j.Endpoint.Flush(control.CloseWait, max(j.Config.Heartbeat, control.CloseWait), j.Control.Poke)
+	undelivered := j.Control.Flush()
 	j.Endpoint.Imports.Close()
 	if j.started {
 		j.Control.TellWitnesses()

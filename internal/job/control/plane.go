@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
@@ -85,13 +84,6 @@ func (p *Plane) Export(v offload.View) (offload.Ref, bool) {
 // Recall returns once no neighbour has an allocation of this rank mapped.
 func (p *Plane) Recall(id uint64) {
 	<-p.broadcast(p.cfg.Topology.Neighbours(), message{kind: recall, number: id})
-}
-
-// Poke asks a rank to read all its links, and does not wait for the reply.
-func (p *Plane) Poke(rank int) {
-	if p.pendingSince(rank) == 0 {
-		p.startRequest(rank, message{kind: poke, context: group.WorldContext})
-	}
 }
 
 // Drain recalls all device memory, and gives the messages that are on their way time to arrive.

@@ -55,6 +55,7 @@ type registry struct {
 	open        map[uint64]*Watchdog    // by context
 	expected    map[uint64]*fault.Fault // contexts that may be registered later, and what has broken each
 	boards      map[uint64]reservation  // by context
+	world       *Watchdog               // it stays after it has been closed
 	lastContext uint64
 }
 
@@ -103,6 +104,9 @@ func (p *Plane) Register(g *group.Group, comm Comm) *Watchdog {
 	w := &Watchdog{plane: p, group: g, comm: comm, messages: p.cfg.Endpoint.Context(g.Context)}
 	p.registry.mu.Lock()
 	p.registry.open[g.Context] = w
+	if g.Context == group.WorldContext {
+		p.registry.world = w
+	}
 	cause := p.registry.expected[g.Context]
 	delete(p.registry.expected, g.Context)
 	p.registry.mu.Unlock()
@@ -110,6 +114,13 @@ func (p *Plane) Register(g *group.Group, comm Comm) *Watchdog {
 		comm.RecordFault(cause)
 	}
 	return w
+}
+
+// world returns the watchdog of the world, or nil if start-up has failed before there was one.
+func (p *Plane) world() *Watchdog {
+	p.registry.mu.Lock()
+	defer p.registry.mu.Unlock()
+	return p.registry.world
 }
 
 // recordEarlyFault breaks a communicator that was only expected when another rank reported a fault.
