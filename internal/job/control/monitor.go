@@ -1,9 +1,11 @@
 package control
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/sys/backoff"
@@ -44,13 +46,7 @@ func (p *Plane) runMonitor() {
 		case <-timer.C:
 		case <-m.wake:
 		}
-		now, busy := p.noteRunning(), false
-		m.open = p.appendOpen(m.open[:0])
-		for _, w := range m.open {
-			busy = w.survey(now) || busy
-		}
-		busy = p.checkWaits(now, m.open) || busy
-		clear(m.open)
+		busy := p.tick(p.noteRunning())
 		m.idle.Store(!busy)
 		if busy {
 			timer.Reset(busyTick)
@@ -58,6 +54,17 @@ func (p *Plane) runMonitor() {
 			timer.Reset(idleTick)
 		}
 	}
+}
+
+// tick is one run of the monitor. It reports whether anything is awaited.
+func (p *Plane) tick(now time.Duration) (busy bool) {
+	m := &p.monitor
+	m.open = p.appendOpen(m.open[:0])
+	defer clear(m.open)
+	for _, w := range m.open {
+		busy = w.survey(now) || busy
+	}
+	return p.checkWaits(now, m.open) || busy
 }
 
 // wakeMonitor ends an idle tick early.
@@ -90,6 +97,9 @@ func (w *Watchdog) survey(now time.Duration) bool {
 	p := w.plane
 	awaited, err := w.messages.Survey(p.monitor.awaited[:0])
 	p.monitor.awaited = awaited
+	if errors.Is(err, fault.ErrClosed) {
+		return false // Close is under way, which is no failure: the other members still receive what it has sent
+	}
 	if err != nil && w.comm.Cause() == nil {
 		w.failSoon(err)
 	}

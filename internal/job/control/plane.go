@@ -63,12 +63,18 @@ type Plane struct {
 
 // New returns the control plane of a rank.
 func New(cfg Config) *Plane {
+	p := newPlane(cfg)
+	p.tasks.Go(p.runMonitor)
+	return p
+}
+
+// newPlane returns a plane whose monitor does not run.
+func newPlane(cfg Config) *Plane {
 	p := &Plane{cfg: cfg, rank: cfg.Topology.Rank, tasks: guard.NewTasks()}
 	p.registry.open = map[uint64]*Watchdog{}
 	p.waits.all = map[*WaitState]*longWait{}
 	p.shrinks.byContext = map[uint64]*shrinkState{}
 	p.monitor.wake = make(chan struct{}, 1)
-	p.tasks.Go(p.runMonitor)
 	return p
 }
 
