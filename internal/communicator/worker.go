@@ -18,6 +18,7 @@ type worker struct {
 
 	mu       sync.Mutex
 	queue    fifo.Queue[startedPlan]
+	latest   uint64        // the sequence number of the latest collective that has been started
 	work     chan struct{} // nil until the goroutine runs
 	stopped  bool
 	waiters  []planWaiter
@@ -57,6 +58,7 @@ func (w *worker) push(p *Plan) (seq uint64, err error) {
 		w.running.Go(w.serve)
 	}
 	seq = p.comm.nextSeq()
+	w.latest = seq
 	w.queue.Push(startedPlan{p, seq})
 	signal(w.work)
 	return seq, nil
@@ -98,6 +100,14 @@ func (w *worker) finish(seq uint64, err error) {
 		close(done)
 		delete(w.done, seq)
 	}
+}
+
+// InBackground reports whether a started collective has not finished, and no call waits for it.
+func (c *Comm) InBackground() bool {
+	w := &c.worker
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.finished.Load() < w.latest && len(w.waiters) == 0 && c.waiting.Load() == 0
 }
 
 // doneChan returns a channel that is closed when a collective has finished.

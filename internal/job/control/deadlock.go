@@ -35,32 +35,49 @@ func (b blockage) encode() []byte {
 	return body
 }
 
-// blockage returns this rank's blockage. A rank is blocked if all its blocking calls wait for other ranks.
+// blockage returns this rank's blockage. A rank is blocked if one of its calls is, and all its waits are for
+// other ranks. A request that is only polled, or a started collective, blocks no goroutine. But one may go on
+// when that ends, so it counts among the waits.
 func (p *Plane) blockage() (b blockage) {
 	l, now := &p.waits, backoff.Now()
 	l.mu.Lock()
 	b.For = now - l.blockedSince
-	waits := l.describe(now, func(w *longWait) bool { return w.manner != polling })
+	waits := l.describe(now, func(*longWait) bool { return true })
 	l.mu.Unlock()
-	seen, total := map[string]bool{}, 0
+	seen, total, blocked := map[string]bool{}, 0, false
 	for _, w := range waits {
-		n := need{Any: w.Any}
-		for _, member := range w.Missing {
-			n.Ranks = append(n.Ranks, w.Watchdog.group.Members[member])
+		if len(w.Missing) == 0 && !w.Partial {
+			continue // it waits for another call of this rank
 		}
-		if !n.Any {
-			n.Ranks = n.Ranks[:min(len(n.Ranks), maxSearched)]
-		}
-		if key := fmt.Sprint(n); len(n.Ranks) > 0 && !seen[key] {
+		n := w.need()
+		if key := fmt.Sprint(n); !seen[key] {
 			seen[key] = true
 			b.Needs, total = append(b.Needs, n), total+len(n.Ranks)
 		}
-		if w.Partial || total > 4*maxSearched {
+		if w.Partial || len(n.Ranks) == 0 || total > 4*maxSearched {
 			return blockage{}
 		}
+		blocked = blocked || w.manner == blocking || w.manner == inCollective && !w.Watchdog.comm.InBackground()
+	}
+	if !blocked {
+		return blockage{}
 	}
 	b.Status = statusOf(waits)
 	return b
+}
+
+// need returns the ranks that could end a wait. Where one is enough, those that have closed are left out.
+func (w *Wait) need() need {
+	n := need{Any: w.Any}
+	for _, member := range w.Missing {
+		if rank := w.Watchdog.group.Members[member]; !w.Any || w.Watchdog.messages.PeerErr(rank, false) == nil {
+			n.Ranks = append(n.Ranks, rank)
+		}
+	}
+	if !n.Any {
+		n.Ranks = n.Ranks[:min(len(n.Ranks), maxSearched)]
+	}
+	return n
 }
 
 // waitGraph holds the blockages of ranks.

@@ -15,6 +15,8 @@ import (
 type Comm interface {
 	// Activity describes the latest collective.
 	Activity() Activity
+	// InBackground reports whether the collective that runs is a started one, for which no call waits.
+	InBackground() bool
 	// Cause returns the fault that this rank knows to have broken the communicator, or nil.
 	Cause() *fault.Fault
 	// Failure returns what has broken the communicator, or ErrClosed, or nil. If it is broken, its requests
