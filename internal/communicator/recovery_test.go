@@ -133,9 +133,7 @@ func kill(t *testing.T, c *Comm, fabric *linktest.Fabric) {
 	j, topology := jobOf(c), c.env.Topology
 	j.Network.StopListening(topology.Rank)
 	j.plane.Close()
-	for peer := range topology.Size {
-		fabric.Cut(topology.Rank, peer)
-	}
+	fabric.Kill(topology.Rank)
 	if topology.Segment != nil {
 		succeeds(t, topology.Segment.Close())
 	}
