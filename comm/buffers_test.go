@@ -80,7 +80,7 @@ func TestManyShortDeviceMessagesHoldBoundedStaging(t *testing.T) {
 func TestAMessageFromAllocToANeighbourIsCopiedOnce(t *testing.T) {
 	needLinux(t)
 	p := newPair(t, comm.Config{Transport: "shm"}).reversed()
-	for _, size := range []int{16 << 10, 3 << 20} {
+	for _, size := range []int{256 << 10, 3 << 20} {
 		for _, where := range ranktest.HostPlaces {
 			x := newExchange(p, ranktest.Memory{}, where, size)
 			before := [2]int64{p.counts(0).Borrowed, p.counts(1).Borrowed}

@@ -22,17 +22,19 @@ type Status struct {
 	Len         int // elements that were sent, also if they did not all fit
 }
 
-func message[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (communicator.Message, error) {
+// describe fills in m. It does not return a Message, since copying one would slow a short message noticeably.
+func describe[T any](m *communicator.Message, c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) error {
 	t, err := fold.TypeOf[T]()
 	if err != nil {
-		return communicator.Message{}, c.inner().CallError(verb.String(), err)
+		return c.inner().CallError(verb.String(), err)
 	}
-	return communicator.Message{Verb: verb, Buffer: *opaque.Unwrap(&b), Width: t.Size, Peer: peer, Tag: tag}, nil
+	m.Verb, m.Buffer, m.Width, m.Peer, m.Tag = verb, *opaque.Unwrap(&b), t.Size, peer, tag
+	return nil
 }
 
 func do[T any](ctx context.Context, c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Status, error) {
-	m, err := message(c, verb, b, peer, tag)
-	if err != nil {
+	var m communicator.Message
+	if err := describe(&m, c, verb, b, peer, tag); err != nil {
 		return Status{}, err
 	}
 	s, err := c.inner().Do(ctx, &m)
@@ -40,8 +42,8 @@ func do[T any](ctx context.Context, c *Comm, verb communicator.Verb, b accel.Buf
 }
 
 func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Request, error) {
-	m, err := message(c, verb, b, peer, tag)
-	if err != nil {
+	var m communicator.Message
+	if err := describe(&m, c, verb, b, peer, tag); err != nil {
 		return Request{}, err
 	}
 	r, err := c.inner().Start(&m)
@@ -78,11 +80,11 @@ func Recv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, tag in
 // Sendrecv is [Recv] and [Send] at the same time, on buffers that do not overlap. If ctx ends, the
 // error's Op is "send" or "recv" if only that half has been given up, and "sendrecv" if both have.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, recvTag int, src accel.Buffer[T], to, sendTag int) (Status, error) {
-	recv, err := message(c, communicator.Recv, dst, from, recvTag)
-	if err != nil {
+	var recv, send communicator.Message
+	if err := describe(&recv, c, communicator.Recv, dst, from, recvTag); err != nil {
 		return Status{}, err
 	}
-	send, _ := message(c, communicator.Send, src, to, sendTag) // of the same type
+	send.Verb, send.Buffer, send.Width, send.Peer, send.Tag = communicator.Send, *opaque.Unwrap(&src), recv.Width, to, sendTag
 	s, err := c.inner().Sendrecv(ctx, &recv, &send)
 	return Status(s), err
 }
@@ -96,8 +98,8 @@ func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
 // TryProbe is [Probe] without waiting: it reports whether there is such a message yet. A rank
 // that has died is an error, as in Probe, and one that has closed is not.
 func TryProbe[T any](c *Comm, from, tag int) (Status, bool, error) {
-	m, err := message(c, communicator.Probe, accel.Buffer[T]{}, from, tag)
-	if err != nil {
+	var m communicator.Message
+	if err := describe(&m, c, communicator.Probe, accel.Buffer[T]{}, from, tag); err != nil {
 		return Status{}, false, err
 	}
 	s, found, err := c.inner().TryProbe(&m)

@@ -28,6 +28,8 @@ type Message struct {
 	Buffer    offload.View
 	Width     int // the bytes of an element
 	Peer, Tag int // these may be match.AnyPeer and match.AnyTag, except in a send
+
+	paired bool // it is the send of a Sendrecv with one peer
 }
 
 // Status has the fields of comm.Status.
@@ -92,7 +94,7 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 }
 
 // maxFastPath is the longest message for which a request costs a noticeable share of the time.
-const maxFastPath = 8 << 10
+const maxFastPath = 64 << 10
 
 // mayBeFast reports whether a message can do without a request, if its link allows that at the moment.
 func (m *Message) mayBeFast() bool {
@@ -151,6 +153,7 @@ func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error
 		w.awaitAll(ctx, []Request{{op: in}})
 		return in.result(ctx)
 	}
+	send.paired = send.Peer == recv.Peer
 	out.start(c, send, &w.Waiter)
 	w.awaitAll(ctx, []Request{{op: out}, {op: in}})
 	if out.undone() && in.undone() {

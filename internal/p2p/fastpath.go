@@ -80,23 +80,26 @@ func (ch *channel) recvRecord(tag int64, buf []byte) bool {
 	if !p.betweenFrames() || c.unexpected.First(key) != nil || c.receives.First(key) != nil || c.probes.First(key) != nil {
 		return false
 	}
-	record := p.records.Peek()
-	for spins := backoff.SpinCount(); record == nil && spins > 0 && e.posters.Load() == 0; spins-- {
-		record = p.records.Peek()
+	head, body := p.records.Peek()
+	for spins := backoff.SpinCount(); len(head) == 0 && spins > 0 && e.posters.Load() == 0; spins-- {
+		head, body = p.records.Peek()
 	}
-	if len(record) != shortHeader+len(buf) {
+	if len(body) == 0 && len(head) > shortHeader {
+		head, body = head[:shortHeader], head[shortHeader:]
+	}
+	if len(head) != shortHeader || len(body) != len(buf) {
 		return false
 	}
-	returned, ok := shortEagerHeader(record, c.id, tag, len(buf))
+	returned, ok := shortEagerHeader(head, c.id, tag, len(buf))
 	credit, spent := p.credit+int(returned), p.creditSpent+len(buf)+eagerOverhead
 	if !ok || max(credit, spent) > e.creditLimit {
 		return false
 	}
-	copy(buf, record[shortHeader:])
-	p.records.Consume()
+	copy(buf, body)
+	p.records.Discard(shortHeader + len(buf))
 	p.credit, p.creditSpent, ch.used, ch.heard = credit, spent, true, true
 	e.noteTalk(p)
-	p.bytesIn += int64(len(record))
+	p.bytesIn += int64(shortHeader + len(buf))
 	e.returnCredit(p, len(buf))
 	if p.controls.Len() > 0 {
 		e.flush(p)

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// lendFrom is the least message in shared memory that is lent. A shorter one is copied twice in less
-	// time than the answer to a loan takes.
-	lendFrom = 16 << 10
+	// lendFrom is the least message in shared memory that is lent. A shorter one takes less time to copy twice,
+	// through memory that stays in the cache, and needs no answer.
+	lendFrom = 256 << 10
 	// bypassFrom is the least message that is written past the cache, where it would only displace other data.
 	bypassFrom = 8 << 20
 )

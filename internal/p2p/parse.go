@@ -30,7 +30,7 @@ var errFin = errors.New("the peer has closed")
 func (e *Endpoint) drain(p *peer, all bool) bool {
 	read := 0
 	for read < maxData && (all || e.busy(p)) {
-		n, more, err := p.fill(p.link, p.transport.ReadAhead)
+		n, more, err := e.read(p)
 		read += n
 		if err == nil && n > 0 {
 			p.bytesIn += int64(n)
@@ -55,6 +55,14 @@ func (e *Endpoint) drain(p *peer, all bool) bool {
 	return true
 }
 
+// read reads from the link once. It returns how much it has read, and whether the link may hold more.
+func (e *Endpoint) read(p *peer) (n int, more bool, err error) {
+	if p.mayExchange() {
+		return e.exchange(p), true, nil
+	}
+	return p.fill(p.link, p.transport.ReadAhead)
+}
+
 // drainWhole reads the present link, if there is one, until it is empty or has ended.
 func (e *Endpoint) drainWhole(p *peer) {
 	for l, more := p.link, p.link != nil; more; {
@@ -62,7 +70,7 @@ func (e *Endpoint) drainWhole(p *peer) {
 	}
 }
 
-// parse acts on all that fill has read.
+// parse acts on all that has been read.
 func (e *Endpoint) parse(p *peer) error {
 	for p.finishBody() {
 		e.endBody(p)

@@ -93,8 +93,7 @@ func (e *Endpoint) pass() (result Result) {
 			e.active[i], e.active = e.active[last], e.active[:last]
 			continue
 		case p.link != nil:
-			wrote := p.writing() && e.flush(p)
-			if read := e.drain(p, false); read || wrote {
+			if e.drain(p, false) || p.writing() && e.flush(p) { // a drain that reads also flushes
 				result = Moved
 			}
 		case p.dialled:

@@ -38,6 +38,8 @@ type Request struct {
 	Waiter *Waiter
 	// Detached says that the request must advance even if nobody waits for it.
 	Detached bool
+	// Paired says that the caller of a send also waits for a receive from the same peer.
+	Paired bool
 	// Held says that the caller keeps the buffer from being released. Otherwise the request does.
 	Held bool
 

@@ -146,19 +146,20 @@ func (e *Endpoint) flush(p *peer) bool {
 		if !p.inFrame() {
 			p.beginFrame()
 		}
+		if p.exchanging() {
+			n := p.records.WritePaced(p.head, p.body)
+			written += n
+			e.noteWritten(p, n)
+			break
+		}
 		body := p.body[:min(len(p.body), maxData)]
 		n, err := p.link.Write(p.head, body)
 		p.stuck = err != nil
-		p.bytesOut += int64(n)
 		written += n
 		full := n < len(p.head)+len(body)
-		fromHead := min(n, len(p.head))
-		p.head, p.body = p.head[fromHead:], p.body[n-fromHead:]
+		e.noteWritten(p, n)
 		if full {
 			break
-		}
-		if len(p.body) == 0 {
-			e.endFrame(p)
 		}
 	}
 	if p.writing() {
@@ -168,6 +169,16 @@ func (e *Endpoint) flush(p *peer) bool {
 		}
 	}
 	return written > 0
+}
+
+// noteWritten passes n bytes of the frame that is being written.
+func (e *Endpoint) noteWritten(p *peer, n int) {
+	fromHead := min(n, len(p.head))
+	p.head, p.body = p.head[fromHead:], p.body[n-fromHead:]
+	p.bytesOut += int64(n)
+	if !p.inFrame() {
+		e.endFrame(p)
+	}
 }
 
 func (p *peer) beginFrame() {

@@ -1,6 +1,10 @@
 package shmem
 
-import "golang.org/x/sys/cpu"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
 
 // stringFrom is the size from which the string instruction is worth starting.
 const stringFrom = 2048
@@ -19,5 +23,73 @@ func Copy(dst, src []byte) int {
 	return n
 }
 
+// vectorStep is how many bytes the vector loops move in a turn.
+const vectorStep = 128
+
+// Refill is Copy for memory that this rank has just read from a neighbour. Its lines are in this core's cache,
+// where vector stores are faster than the string instruction.
+func Refill(dst, src []byte) int {
+	n := min(len(dst), len(src))
+	if n < stringFrom || !cpu.X86.HasAVX {
+		return copy(dst, src)
+	}
+	whole := n &^ (vectorStep - 1)
+	moveVectors(&dst[0], &src[0], whole)
+	return whole + copy(dst[whole:], src[whole:])
+}
+
+// toCacheLine returns how many bytes of b lie before a cache line begins. Non-temporal stores start there.
+func toCacheLine(b []byte) int { return int(-uintptr(unsafe.Pointer(&b[0])) & 63) }
+
+// CopyOut copies what a neighbour has written, which is short enough not to hold up a garbage collection. With
+// bypass, dst is written past the cache.
+func CopyOut(dst, src []byte, bypass bool) {
+	n := min(len(dst), len(src))
+	if !bypass || n < stringFrom || !cpu.X86.HasAVX {
+		copy(dst, src)
+		return
+	}
+	from := copy(dst[:toCacheLine(dst)], src)
+	whole := (n - from) &^ (vectorStep - 1)
+	moveVectorsBypassing(&dst[from], &src[from], whole)
+	copy(dst[from+whole:], src[from+whole:])
+}
+
+// Exchange copies block to dst, and src to block, in one pass. The three have one length and do not overlap,
+// and are short enough not to hold up a garbage collection. With bypass, dst is written past the cache.
+func Exchange(dst, block, src []byte, bypass bool) {
+	if len(block) < stringFrom || !cpu.X86.HasAVX {
+		exchangeInSteps(dst, block, src)
+		return
+	}
+	from := 0
+	if bypass {
+		from = toCacheLine(dst)
+		exchangeInSteps(dst[:from], block[:from], src[:from])
+	}
+	whole := (len(block) - from) &^ (vectorStep - 1)
+	if bypass {
+		exchangeVectorsBypassing(&dst[from], &block[from], &src[from], whole)
+	} else {
+		exchangeVectors(&dst[from], &block[from], &src[from], whole)
+	}
+	to := from + whole
+	exchangeInSteps(dst[to:], block[to:], src[to:])
+}
+
 //go:noescape
 func moveString(dst, src *byte, n int)
+
+// For these four, n is a positive multiple of vectorStep.
+
+//go:noescape
+func moveVectors(dst, src *byte, n int)
+
+//go:noescape
+func moveVectorsBypassing(dst, src *byte, n int)
+
+//go:noescape
+func exchangeVectors(dst, block, src *byte, n int)
+
+//go:noescape
+func exchangeVectorsBypassing(dst, block, src *byte, n int)

@@ -1,19 +1,14 @@
 package shm
 
 import (
-	"errors"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/gompirun/gompi/internal/p2p/link"
-	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// A ring consists of a header that holds the reader's position, and then the records. A record
-// starts on a cache line with its length, so that a short one reaches the reader in the very
-// line that the reader polls.
+// A ring consists of a page of the reader's state, and then the records. A record starts on a pair of
+// cache lines with its header, so that a short one reaches the reader in the very line that the reader polls.
 //
-// Invariant: before a writer publishes a length, it zeroes the place of the next one. What the
+// Invariant: before a writer publishes a header, it zeroes the place of the next one. What the
 // reader finds there is therefore never left over from an earlier pass round the ring.
 const (
 	cacheLine        = 64
@@ -23,15 +18,38 @@ const (
 	maxRecord = 16 << 10
 )
 
+// readerState is what the reader of a ring tells its writer.
+type readerState struct {
+	consumed atomic.Uint64 // the reader's position, as it last published it
+	_        [linePair - 8]byte
+	// hadAllBlocks is how many blocks the reader had received when it last owned all blocks of the link.
+	hadAllBlocks atomic.Uint64
+}
+
+// recordHeader holds the number of bytes that follow it in the ring (32 bits). If the record continues in a
+// block, it also holds the number of bytes there (24 bits) and the block's index (8 bits).
+type recordHeader uint64
+
+func headerOf(inRing, inBlock int, block uint8) recordHeader {
+	return recordHeader(inRing) | recordHeader(inBlock)<<32 | recordHeader(block)<<56
+}
+
+func (h recordHeader) inRing() int  { return int(uint32(h)) }
+func (h recordHeader) inBlock() int { return int(h >> 32 & (1<<24 - 1)) }
+func (h recordHeader) block() uint8 { return uint8(h >> 56) }
+
 // ring is one end of a ring.
 type ring struct {
-	consumed *atomic.Uint64 // the reader's position, as it last published it
-	data     []byte         // its length is a power of two
-	position uint64         // of this end
+	reader   *readerState
+	data     []byte // its length is a power of two
+	position uint64 // of this end
+	// shared is the reader's position as the writer knows it: at the writer's end as it was last loaded, and
+	// at the reader's end as it was last stored.
+	shared uint64
 }
 
 func newRing(mem []byte) ring {
-	return ring{consumed: (*atomic.Uint64)(unsafe.Pointer(&mem[0])), data: mem[ringHeaderSize:]}
+	return ring{reader: (*readerState)(unsafe.Pointer(&mem[0])), data: mem[ringHeaderSize:]}
 }
 
 // privateMemory returns zeroed bytes that are aligned for atomic access.
@@ -42,34 +60,23 @@ func privateMemory(size int) []byte {
 
 func (r *ring) offset(position uint64) int { return int(position) & (len(r.data) - 1) }
 
-func (r *ring) length(position uint64) *atomic.Uint32 {
-	return (*atomic.Uint32)(unsafe.Pointer(&r.data[r.offset(position)]))
+func (r *ring) header(position uint64) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&r.data[r.offset(position)]))
 }
+
+// rest returns the bytes from the header at this end's position to the end of the ring.
+func (r *ring) rest() []byte { return r.data[r.offset(r.position)+recordHeaderSize:] }
 
 func recordSize(bytes int) uint64 {
-	return uint64(recordHeaderSize+bytes+cacheLine-1) &^ (cacheLine - 1)
-}
-
-// ringLink is a link that consists of one ring for each direction.
-type ringLink struct {
-	out, in    ring
-	writeLimit uint64 // the position that out may reach, as last computed
-	unread     []byte // the rest of the record that is being read
-	nextRecord uint64 // the position of the record after it
-	reported   uint64 // the position of in that the writer has been told
-	bells      *doorbells
-	peerBell   peerBell
-	err        error // set if the ring has held a malformed record
-	mapped     [][]byte
+	return uint64(recordHeaderSize+bytes+linePair-1) &^ (linePair - 1)
 }
 
 // space returns how many of the wanted bytes the next record can hold.
-func (l *ringLink) space(wanted int) int {
-	r := &l.out
+func (r *ring) space(wanted int) int {
 	wanted = min(wanted, maxRecord-recordHeaderSize, len(r.data)/4, len(r.data)-r.offset(r.position)-recordHeaderSize)
-	if r.position+recordSize(wanted) > l.writeLimit {
-		l.writeLimit = r.consumed.Load() + uint64(len(r.data)) - cacheLine
-		if r.position+recordSize(wanted) > l.writeLimit {
+	if needed := r.position + recordSize(wanted) + linePair; needed > r.shared+uint64(len(r.data)) {
+		r.shared = r.reader.consumed.Load()
+		if needed > r.shared+uint64(len(r.data)) {
 			return 0
 		}
 	}
@@ -77,105 +84,28 @@ func (l *ringLink) space(wanted int) int {
 }
 
 // reserve returns the bytes of the next record, for which there is space.
-func (l *ringLink) reserve(size int) []byte {
-	r := &l.out
-	*(*uint32)(unsafe.Pointer(r.length(r.position + recordSize(size)))) = 0
-	return r.data[r.offset(r.position)+recordHeaderSize:][:size]
+func (r *ring) reserve(size int) []byte {
+	*(*uint64)(unsafe.Pointer(r.header(r.position + recordSize(size)))) = 0
+	return r.rest()[:size]
 }
 
 // publish sends the record that reserve returned.
-func (l *ringLink) publish(size int) {
-	r := &l.out
-	r.length(r.position).Store(uint32(size))
-	r.position += recordSize(size)
-	l.bells.ring(&l.peerBell)
+func (r *ring) publish(h recordHeader) {
+	r.header(r.position).Store(uint64(h))
+	r.position += recordSize(h.inRing())
 }
 
-func (l *ringLink) Write(head, body []byte) (written int, err error) {
-	if l.err != nil {
-		return 0, l.err
-	}
-	for len(head)+len(body) > 0 {
-		n := l.space(len(head) + len(body))
-		if n == 0 {
-			break
-		}
-		record := l.reserve(n)
-		fromHead := copy(record, head)
-		fromBody := shmem.Copy(record[fromHead:], body)
-		head, body = head[fromHead:], body[fromBody:]
-		l.publish(n)
-		written += n
-	}
-	return written, nil
-}
+// next returns the header of the record at the reader's position, or 0 if there is none yet.
+func (r *ring) next() recordHeader { return recordHeader(r.header(r.position).Load()) }
 
-func (l *ringLink) Read(first, second []byte) (int, error) {
-	record := l.Peek()
-	if record == nil {
-		return 0, l.err
-	}
-	n := copy(first, record)
-	n += copy(second, record[n:])
-	l.unread = record[n:]
-	if len(l.unread) == 0 {
-		l.Consume()
-	}
-	return n, nil
-}
-
-func (l *ringLink) Records() link.Records { return l }
-
-func (l *ringLink) WriteRecord(head, body []byte) bool {
-	size := len(head) + len(body)
-	if l.err != nil || l.space(size) < size {
+// consume passes a record, and reports whether it has told the writer. It does so only after each
+// sixteenth of the ring. That is enough, since the writer still has the rest of the ring to write in.
+func (r *ring) consume(h recordHeader) bool {
+	r.position += recordSize(h.inRing())
+	if r.position-r.shared < uint64(len(r.data)/16) {
 		return false
 	}
-	// The head comes last, since it shares the cache line that the reader polls.
-	record := l.reserve(size)
-	shmem.Copy(record[len(head):], body)
-	copy(record, head)
-	l.publish(size)
+	r.shared = r.position
+	r.reader.consumed.Store(r.position)
 	return true
 }
-
-var errRecord = errors.New("malformed record in shared memory")
-
-func (l *ringLink) Peek() []byte {
-	if len(l.unread) == 0 {
-		r := &l.in
-		n := int(r.length(r.position).Load())
-		if n == 0 {
-			return nil
-		}
-		rest := r.data[r.offset(r.position)+recordHeaderSize:]
-		if n > len(rest) {
-			l.err = errRecord
-			return nil
-		}
-		l.unread, l.nextRecord = rest[:n], r.position+recordSize(n)
-	}
-	return l.unread
-}
-
-// Consume tells the writer the new position only after each sixteenth of the ring. That is
-// enough, since the writer still has the rest of the ring to write in.
-func (l *ringLink) Consume() {
-	r := &l.in
-	l.unread, r.position = l.unread[:0], l.nextRecord
-	if r.position-l.reported >= uint64(len(r.data)/16) {
-		l.reported = r.position
-		r.consumed.Store(r.position)
-		l.bells.ring(&l.peerBell)
-	}
-}
-
-func (l *ringLink) Watch(write bool) {
-	l.bells.arm()
-	if l.Peek() != nil || l.err != nil || write && l.space(maxRecord) > 0 {
-		l.bells.poller.Ready()
-	}
-}
-
-// Undelivered is 0, since what was written stays in the ring for the neighbour to read.
-func (l *ringLink) Undelivered() int { return 0 }

@@ -19,7 +19,8 @@ import (
 type Options struct {
 	// RingSize is the size in bytes of each ring: a power of two from 16 KiB to 16 MiB. The
 	// default is 256 KiB, and less on a host of over 33 ranks, so that all the rings to one rank
-	// take at most 8 MiB, down to the least size.
+	// take at most 8 MiB, down to the least size. Each ring comes with two blocks for the bodies of
+	// messages, each a quarter of its size and at most 64 KiB.
 	RingSize int
 }
 

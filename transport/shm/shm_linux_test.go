@@ -16,11 +16,11 @@ func TestConformance(t *testing.T) {
 	}
 }
 
-func TestARingHoldsAboutItsSize(t *testing.T) {
-	for given, want := range map[int]int{0: 256 << 10, 16 << 10: 16 << 10, 4 << 20: 4 << 20} {
+func TestALinkHoldsAboutItsRingAndTwoBlocks(t *testing.T) {
+	for given, want := range map[int]int{0: (256 + 128) << 10, 16 << 10: (16 + 8) << 10, 4 << 20: 4<<20 + 128<<10} {
 		a, _ := linktest.Connected(t, linktest.TwoRanks(t, false), provider{RingSize: given})
 		if taken := len(a.Fill(t)); taken > want || taken < want*2/3 {
-			t.Errorf("with RingSize %d, the ring took %d bytes", given, taken)
+			t.Errorf("with RingSize %d, the link took %d bytes", given, taken)
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/p2p/link"
 )
 
-// The transport's shared memory holds the doorbells of all local ranks, and then one ring for
-// each ordered pair of them. Only the pages of rings that are in use cost anything.
+// The transport's shared memory holds the doorbells of all local ranks, and then one ring and its
+// blocks for each ordered pair of them. Only the pages that are in use cost anything.
 const (
 	ringsAt    = 1 << 40
 	ringStride = 2 * maxRingSize
@@ -58,13 +58,14 @@ func (t *ringTransport) Connect(peer int, _ link.Generation) (link.Link, error) 
 	}
 	size := ringHeaderSize + t.ringSize
 	for _, index := range [...]int{t.local*len(t.locals) + local, local*len(t.locals) + t.local} {
-		mem, err := t.memory.Map(ringsAt+int64(index)*ringStride, int64(size))
+		mem, err := t.memory.Map(ringsAt+int64(index)*ringStride, int64(size+blocksPerRank*blockSize(t.ringSize)))
 		if err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
 		l.mapped = append(l.mapped, mem)
 	}
 	l.out, l.in = newRing(l.mapped[0][:size]), newRing(l.mapped[1][:size])
+	l.blocks = newBlocks(l.mapped[0][size:], l.mapped[1][size:], t.local < local)
 	t.bells.requestConnect(&l.peerBell)
 	return l, nil
 }

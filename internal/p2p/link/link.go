@@ -132,8 +132,16 @@ type Link interface {
 type Records interface {
 	// WriteRecord sends head and body as one record, or sends nothing and reports false.
 	WriteRecord(head, body []byte) bool
-	// Peek returns the unread part of the oldest record, or nil. It is valid until Consume.
-	Peek() []byte
-	// Consume discards what Peek has returned.
-	Consume()
+	// Peek returns the unread bytes of the oldest record, which begin in first and continue in second. If
+	// first is empty, there is no record. The bytes are valid until they are discarded.
+	Peek() (first, second []byte)
+	// Discard takes the first n of the bytes that Peek has returned as read.
+	Discard(n int)
+	// WritePaced is Write for a caller that expects a long body from the peer, and reads it as it comes. It
+	// sends at most one record. It may send nothing until that reading has gone on, or the peer's.
+	WritePaced(head, body []byte) int
+	// Exchange reads some of the first part that Peek has returned, and then does what WritePaced does, if
+	// possible in the same pass over the memory. Neither that part nor into is empty, and head and body may be.
+	// With bypass it writes into past the cache.
+	Exchange(into []byte, bypass bool, head, body []byte) (read, written int)
 }

@@ -28,6 +28,7 @@ func Run(t *testing.T, provider func() link.Provider, useTLS bool) {
 		"Close loses no more than is undelivered":       closeLosesOnlyUndelivered,
 		"a rank sleeps only when nothing is waiting":    sleepsOnlyWhenIdle,
 		"records are a part of the stream":              recordsAreInTheStream,
+		"exchanges are a part of the stream":            exchangesAreInTheStream,
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := Connected(t, TwoRanks(t, useTLS), provider())
@@ -211,25 +212,4 @@ func sleepsOnlyWhenIdle(t *testing.T, a, b *End) {
 		}
 	}
 	t.Error("an idle link ends every sleep")
-}
-
-func recordsAreInTheStream(t *testing.T, a, b *End) {
-	out, in := a.Records(), b.Records()
-	if out == nil && in == nil {
-		t.Skip("the link has no records")
-	}
-	if in.Peek() != nil || out.WriteRecord(nil, pattern()) {
-		t.Fatal("an empty link has a record, or a link takes a record of any length")
-	}
-	if !out.WriteRecord([]byte("head, "), []byte("body")) || string(in.Peek()) != "head, body" {
-		t.Fatalf("the record is %q", in.Peek())
-	}
-	b.expect(t, []byte("head"))
-	if rest := in.Peek(); string(rest) != ", body" {
-		t.Fatalf("the rest of the record is %q", rest)
-	}
-	in.Consume()
-	a.WriteAll(t, []byte("stream, "))
-	out.WriteRecord([]byte("record"), nil)
-	b.expect(t, []byte("stream, record"))
 }

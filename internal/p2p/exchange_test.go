@@ -1,0 +1,47 @@
+package p2p
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// The link's blocks hold 64 KiB.
+const exchangeStep = 64 << 10
+
+func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
+	for _, size := range []int{maxEager, 2<<20 + 100} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			j := newJob(t, options{rings: true})
+			j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
+			sent := [2][]byte{content[:size], content[1:][:size]}
+			got := [2][]byte{make([]byte, size), make([]byte, size)}
+			var all []*Request
+			for rank, c := range []*Context{j.out, j.in} {
+				out := &Request{Peer: 1 - rank, Paired: true}
+				all = append(all, recv(c, 1-rank, 0, offload.BytesView(got[rank])), out)
+				c.Send(out, offload.BytesView(sent[rank]))
+			}
+			j.finish(nil, all...)
+			if !bytes.Equal(got[0], sent[1]) || !bytes.Equal(got[1], sent[0]) {
+				t.Error("a message is damaged")
+			}
+			// Only the blocks that each rank has at the start are written without reading.
+			if steps, want := j.from.Counts().Exchanges+j.to.Counts().Exchanges, 2*(size/exchangeStep-2); steps < int64(want) {
+				t.Errorf("%d steps both read and wrote, want at least %d", steps, want)
+			}
+		})
+	}
+}
+
+func TestASendBesideAnIdleReceiveGoesAtOnce(t *testing.T) {
+	j := newJob(t, options{rings: true})
+	j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
+	idle := recv(j.out, 1, 9, space(maxEager))
+	if s := j.send(1, source(maxEager)); !s.Done() {
+		t.Error("the send waits for its receiver")
+	}
+	j.finish(nil, j.recv(1, space(maxEager)), send(j.in, 0, 9, source(1)), idle)
+}
