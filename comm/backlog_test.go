@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -144,6 +145,7 @@ func TestABacklogTakesTheSameStepsForEachMessage(t *testing.T) {
 // WaitAll may look at all its requests each time that it is woken, so that must not happen for each of them.
 func TestWaitAllIsWokenOnlyByItsLastRequest(t *testing.T) {
 	const messages = 100
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that a WaitAll that has been woken runs when the test yields
 	for name, end := range map[string]func(b backlog, r comm.Request, tag int) error{
 		"completed": func(b backlog, r comm.Request, tag int) error {
 			err := comm.Send(b.ctx, b.ranks[0], one(tag), 1, tag)
@@ -163,6 +165,7 @@ func TestWaitAllIsWokenOnlyByItsLastRequest(t *testing.T) {
 			for tag, r := range recvs {
 				b.untilParked(1, 1)
 				b.check(end(b, r, tag))
+				runtime.Gosched()
 			}
 			if err := <-waited; errors.Is(err, context.Canceled) != (name == "cancelled") {
 				t.Errorf("WaitAll returns %v", err)

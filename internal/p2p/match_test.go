@@ -154,3 +154,46 @@ func TestOnePassFindsAMessageOfAnyPeerThatHasSentOneBefore(t *testing.T) {
 		}
 	}
 }
+
+// newTalkingJob returns a job in which every rank has sent rank 1 a message.
+func newTalkingJob(t *testing.T, ranks int) *job {
+	j := newJob(t, options{ranks: ranks})
+	for rank, e := range j.endpoints {
+		j.finish(nil, send(e.Context(0), 1, 0, source(1)), recv(j.in, rank, 0, space(1)))
+	}
+	j.settle()
+	return j
+}
+
+func TestOnePassFindsAMessageOfAnyPeerAfterPassesThatNeededNoLink(t *testing.T) {
+	const ranks = 8
+	j := newTalkingJob(t, ranks)
+	for range ranks {
+		r := recv(j.in, match.AnyPeer, 0, space(1))
+		j.send(0, source(1))
+		j.to.Progress()
+		if !r.Done() {
+			t.Fatal("a pass has missed the message")
+		}
+		j.settle()
+	}
+}
+
+func TestOnePassFindsAMessageOfAnyPeerOnALinkThatIsNewerThanItsReceive(t *testing.T) {
+	j := newTalkingJob(t, 8)
+	j.fabric.FailDials(0, 1, errTest)
+	j.fabric.Cut(0, 1)
+	j.finish(errTest, j.recv(0, space(1)), recv(j.out, 1, 0, space(1)))
+	j.settle()
+	j.fabric.FailDials(0, 1, nil)
+
+	j.useContext(1)
+	r := recv(j.in, match.AnyPeer, 0, space(1))
+	j.settle()
+	s := j.send(0, source(1))
+	eventually(t, "the new link", func() bool { return s.Done() && locked(j.to, func() bool { return j.to.peers[0].link != nil }) })
+	j.to.Progress()
+	if !r.Done() {
+		t.Error("a pass has missed the message")
+	}
+}
