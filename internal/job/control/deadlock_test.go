@@ -126,6 +126,21 @@ func TestWhichWaitsOfARankArePartOfADeadlock(t *testing.T) {
 	})
 }
 
+// Nothing moves when a call gives up, but the rank may be stuck from then on.
+func TestTheSearchIsMadeAgainAfterAWaitHasEnded(t *testing.T) {
+	ranks := newSteppedRanks(t, 3)
+	r := ranks[0]
+	ranks[1].block(ranks[1].waitFor("recv", 0))
+	r.block(r.waitFor("recv", 1))
+	other := r.block(r.waitFor("probe", 2))
+	r.tick(r.now) // it notes the progress so far
+	r.step(2 * testStall)
+	expectWords(t, r.nextReport(t), "has waited")
+	other.End()
+	r.step(busyTick)
+	expectWords(t, r.nextReport(t), `circle="0 -> 1 -> 0"`)
+}
+
 func TestOnlyTheLastRankToArriveReportsACircleAndFoldsIt(t *testing.T) {
 	const size = maxListed + 3
 	ranks := newSteppedRanks(t, size)

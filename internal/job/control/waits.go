@@ -48,6 +48,7 @@ func (s *WaitState) End() {
 		defer p.waits.mu.Unlock()
 		delete(p.waits.all, s)
 		s.listedIn = nil
+		p.waits.blockedSince, p.waits.searched = backoff.Now(), false
 	}
 }
 
@@ -77,7 +78,7 @@ type waits struct {
 	all      map[*WaitState]*longWait
 	nextScan time.Duration // or 0 for none
 
-	// A rank counts as blocked since the later of its last progress and the beginning of its latest wait.
+	// A rank counts as blocked since the latest of its last progress and the beginning or the end of a wait.
 	progress     int64
 	blockedSince time.Duration
 	searched     bool // for a deadlock, since then
@@ -193,13 +194,17 @@ func (l *waits) scan(now, stall time.Duration) (stalled bool) {
 	return stalled
 }
 
-// progress returns a number that changes whenever a message moves or a collective begins.
+// progress returns a number that changes whenever a message moves, a collective begins, or a call begins to wait
+// for a started one.
 func (p *Plane) progress(open []*Watchdog) (n int64) {
 	for _, t := range p.cfg.Endpoint.Traffic() {
 		n += t.Sent + t.Received
 	}
 	for _, w := range open {
-		n += int64(w.comm.Activity().Seq)
+		n += 2 * int64(w.comm.Activity().Seq)
+		if !w.comm.InBackground() {
+			n++
+		}
 	}
 	return n
 }
