@@ -37,12 +37,17 @@ type scriptedPeer struct {
 // withScriptedPeer opens the transport of one rank, and returns the other rank as its peer.
 func withScriptedPeer(t *testing.T, rank int, useTLS bool) (*linktest.End, *scriptedPeer) {
 	ranks := linktest.TwoRanks(t, useTLS)
-	p := &scriptedPeer{Rank: ranks[1-rank], t: t, other: rank, dials: make(chan net.Conn, 2*maxRetries)}
+	p := newScriptedPeer(t, ranks[1-rank])
+	return ranks[rank].Open(t, provider{}), p
+}
+
+func newScriptedPeer(t *testing.T, r *linktest.Rank) *scriptedPeer {
+	p := &scriptedPeer{Rank: r, t: t, other: 1 - r.Resources.Rank, dials: make(chan net.Conn, 2*maxRetries)}
 	p.Network.Listen(func(_ int, c net.Conn) {
 		p.dials <- c
 		<-t.Context().Done()
 	})
-	return ranks[rank].Open(t, provider{}), p
+	return p
 }
 
 // expectDial returns the next connection that the transport dials, which must be for a generation.
@@ -128,6 +133,20 @@ func TestALaterGenerationOvertakesADial(t *testing.T) {
 		peer.ask(e, 1)
 		peer.expectDial(1)
 		peer.expectLink(e, 2, peer.dial(2, accepted))
+	})
+}
+
+// Two goroutines hand over their links, so the order of the events is not that of the generations. The endpoint
+// closes the link that comes too late.
+func TestTheAnswerToADialComesAfterALaterGenerationIsConnected(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+		e, peer := withScriptedPeer(t, 0, useTLS)
+		peer.ask(e, 1)
+		late := peer.expectDial(1)
+		peer.expectLink(e, 2, peer.dial(2, accepted))
+		peer.reply(late, accepted)
+		peer.expectLink(e, 1, late)
+		peer.dial(2, outdated) // the late answer has not set the generation back
 	})
 }
 
