@@ -22,11 +22,13 @@ import (
 )
 
 // timed runs two processes over each transport, and logs the figures that they print.
-func timed(t *testing.T, body ranktest.Body) {
+func timed(t *testing.T, body ranktest.Body) { timedOn(t, 2, body) }
+
+func timedOn(t *testing.T, ranks int, body ranktest.Body) {
 	optIn(t, "GOMPI_TEST_TIMING")
 	for _, transport := range []string{"shm", "tcp"} {
 		t.Run(transport, func(t *testing.T) {
-			job := ranktest.Job{Ranks: 2, Config: comm.Config{Transport: transport}}
+			job := ranktest.Job{Ranks: ranks, Config: comm.Config{Transport: transport}}
 			for _, o := range job.Outcomes(t, body, fmt.Sprint("GOMAXPROCS=", max(runtime.NumCPU()/2, 1))) {
 				t.Log(strings.TrimSuffix(o.Output, "the rank has finished\n"))
 				if o.Status > 0 {
@@ -69,6 +71,29 @@ func TestTimeToNoticeADeath(t *testing.T) {
 				return errors.Join(err, ranktest.Says(wait(ctx, c), comm.ErrPeerLost), within("noticed", time.Since(start)-asleepAfter, time.Second))
 			})
 		})
+	}
+}
+
+// Rank 1 begins to wait either long before the death of rank 2, or just after it and with no link to that rank.
+func TestTimeForEveryWaitAndPollToNoticeADeath(t *testing.T) {
+	for _, w := range ranktest.Waits {
+		for when, lifetime := range map[string]time.Duration{"during the wait": asleepAfter, "before any link": 0} {
+			t.Run(w.Name+"/"+when, func(t *testing.T) {
+				timedOn(t, 3, func(ctx context.Context, c *comm.Comm) error {
+					start := time.Now() // all ranks leave Init at about the same time
+					switch c.Rank() {
+					case 0:
+						return ranktest.Says(w.Assist(ctx, c, 1), comm.ErrPeerLost)
+					case 2:
+						time.Sleep(lifetime)
+						_ = unix.Kill(os.Getpid(), unix.SIGKILL) // or else the other's wait never ends
+						time.Sleep(time.Minute)
+					}
+					err := ranktest.Says(w.For(ctx, c, 2), comm.ErrPeerLost, "rank 2 has exited without Close")
+					return errors.Join(err, within("noticed", time.Since(start)-lifetime, time.Second))
+				})
+			})
+		}
 	}
 }
 
