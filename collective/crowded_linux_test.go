@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -55,7 +57,7 @@ func (c *computation) sharesCore() bool {
 // A waiter that yields the core to the computation loses a whole time slice, in one of every four or five
 // calls. One that naps gets the core back as soon as it is woken. Other load can spoil a batch, but not all.
 func TestWaitsOfCrowdedRanksSeldomYieldToAComputation(t *testing.T) {
-	if testing.Short() {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("under the race detector, the calls themselves use up their time slices")
 	}
 	const calls, maxTurns, batches = 200, 15, 100
