@@ -79,6 +79,7 @@ func Recv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, tag in
 
 // Sendrecv is [Recv] and [Send] at the same time, on buffers that do not overlap. If ctx ends, the
 // error's Op is "send" or "recv" if only that half has been given up, and "sendrecv" if both have.
+// If the send has been given up and the receive has an error of its own, the error matches both.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, recvTag int, src accel.Buffer[T], to, sendTag int) (Status, error) {
 	var recv, send communicator.Message
 	if err := describe(&recv, c, communicator.Recv, dst, from, recvTag); err != nil {
