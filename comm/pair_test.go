@@ -12,7 +12,6 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
@@ -143,8 +142,7 @@ func (p pair) startBarrier(rank int) comm.Request {
 }
 
 func (p pair) endpoint(rank int) *p2p.Endpoint {
-	var inner *communicator.Comm = opaque.Unwrap(p.ranks[rank])
-	return inner.Env().Endpoint
+	return opaque.Unwrap(p.ranks[rank]).Env().Endpoint
 }
 
 func (p pair) counts(rank int) p2p.Counts { return p.endpoint(rank).Counts() }
