@@ -87,15 +87,15 @@ func TestEveryWaitAndPollLearnsOfADeathWithoutALink(t *testing.T) {
 	})
 }
 
-// Rank 0 has no link to rank 1 and is none of its witnesses, which are ranks 2 to 4. It finds its dial refused.
+// Neither rank 0 nor the witnesses of rank 1, which are ranks 2 to 4, have a link to rank 1.
 func TestWitnessesTellADeathFromAClose(t *testing.T) {
 	t.Parallel()
 	for _, words := range []string{"has closed", "has exited without Close"} {
 		t.Run(words, func(t *testing.T) {
-			job := ranktest.Job{Ranks: 5, Config: comm.Config{Transport: "tcp"}}
+			job := ranktest.Job{Ranks: 6, Config: comm.Config{Transport: "tcp"}}
 			expectCleanExits(t, job.Outcomes(t, func(ctx context.Context, c *comm.Comm) error {
 				if c.Rank() == 1 {
-					return sendPIDAndGo(ctx, c, 2, words == "has closed")
+					return sendPIDAndGo(ctx, c, 5, words == "has closed")
 				}
 				return ranktest.Says(learnOfRankOne(ctx, c), comm.ErrPeerLost, "rank 1 "+words)
 			}))
@@ -112,12 +112,12 @@ func sendPIDAndGo(ctx context.Context, c *comm.Comm, to int, closes bool) error 
 	return err
 }
 
-// learnOfRankOne has rank 0 receive from rank 1 once rank 2 has seen that process end. The others wait for rank 0.
+// learnOfRankOne has rank 0 receive from rank 1 once rank 5 has seen that process end. The others wait for rank 0.
 func learnOfRankOne(ctx context.Context, c *comm.Comm) error {
 	switch c.Rank() {
 	case 0:
-		return errors.Join(receives(ctx, c, 2, 0, 0), receives(ctx, c, 1, 0, 0))
-	case 2:
+		return errors.Join(receives(ctx, c, 5, 0, 0), receives(ctx, c, 1, 0, 0))
+	case 5:
 		pid := one(0)
 		if _, err := comm.Recv(ctx, c, pid, 1, 0); err != nil {
 			return err

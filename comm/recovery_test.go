@@ -6,43 +6,72 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
-// countdownContext is cancelled when it has been asked for its error a number of times.
-type countdownContext struct {
+// hookedContext calls a function whenever it is asked for its error.
+type hookedContext struct {
 	context.Context
-	cancel context.CancelFunc
-	left   atomic.Int32
+	hook func()
 }
 
-func (c *countdownContext) Err() error {
-	if c.left.Add(-1) < 0 {
-		c.cancel()
-	}
+func (c hookedContext) Err() error {
+	c.hook()
 	return c.Context.Err()
 }
 
-// splitAndRecover follows the documented recovery from a Split that rank 0 gives up after some checks of its
-// context. It returns the communicator to go on with.
-func splitAndRecover(ctx context.Context, c *comm.Comm, checks int) (*comm.Comm, error) {
-	limited := &countdownContext{}
-	limited.Context, limited.cancel = context.WithCancel(ctx)
-	defer limited.cancel()
-	limited.left.Store(int32(checks))
-	splitCtx := ctx
-	if c.Rank() == 0 {
-		splitCtx = limited
+// cancelledDup is a Dup of two ranks. Rank 0 gives it up when rank 1 has got to a certain check of its context.
+type cancelledDup struct {
+	check    int
+	reached  chan struct{}
+	returned [2]chan struct{}
+}
+
+func newCancelledDup(check int) cancelledDup {
+	return cancelledDup{check, make(chan struct{}), [2]chan struct{}{make(chan struct{}), make(chan struct{})}}
+}
+
+// headStart is time in which a rank can get as far as it can without the other. No outcome is wrong if it does not.
+const headStart = 2 * time.Millisecond
+
+func (d cancelledDup) call(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
+	defer close(d.returned[c.Rank()])
+	if c.Rank() == 1 {
+		var checks atomic.Int32
+		return c.Dup(hookedContext{ctx, func() {
+			if int(checks.Add(1)) == d.check {
+				time.Sleep(headStart)
+				select {
+				case d.reached <- struct{}{}:
+				case <-d.returned[0]:
+				}
+			}
+		}})
 	}
-	half, err := c.Split(splitCtx, c.Rank()/2, 0)
-	if err == nil {
-		if err := collective.Barrier(ctx, half); err != nil && !errors.Is(err, comm.ErrPeerLost) {
-			return nil, fmt.Errorf("in a communicator that another member has not got: %w", err)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return c.Dup(hookedContext{ctx, func() {
+		select {
+		case <-d.reached:
+			time.Sleep(headStart) // rank 1 finishes if it has all that it needs
+			cancel()
+		default:
 		}
-		err = errors.Join(half.Close(), collective.Barrier(ctx, c))
+	}})
+}
+
+// callAndRecover follows the documented recovery, and returns the communicator to go on with.
+func (d cancelledDup) callAndRecover(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
+	child, err := d.call(ctx, c)
+	if err == nil {
+		if err := collective.Barrier(ctx, child); err != nil && !errors.Is(err, comm.ErrPeerLost) {
+			return nil, fmt.Errorf("in a communicator that the other rank has not got: %w", err)
+		}
+		err = errors.Join(child.Close(), collective.Barrier(ctx, c))
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		return nil, err
@@ -51,17 +80,23 @@ func splitAndRecover(ctx context.Context, c *comm.Comm, checks int) (*comm.Comm,
 	return next, errors.Join(err, c.Close())
 }
 
-func TestRecoveryEndsWhereverASplitIsCancelled(t *testing.T) {
+func TestRecoveryEndsWhereverADupIsCancelled(t *testing.T) {
 	t.Parallel()
-	bothWays(t, 4, func(ctx context.Context, world *comm.Comm) error {
-		c, err := world.Dup(ctx)
-		for round := 0; round < 24 && err == nil; round++ {
-			c, err = splitAndRecover(ctx, c, round%8)
+	overEachTransport(t, func(t *testing.T, cfg comm.Config) {
+		var rounds []cancelledDup
+		for check := range 8 {
+			rounds = append(rounds, newCancelledDup(check+1))
 		}
-		if err != nil {
-			return err
-		}
-		return consistsOf(ctx, c, world, 0, 1, 2, 3)
+		ranktest.Run(t, 2, cfg, func(ctx context.Context, world *comm.Comm) error {
+			c, err := world.Dup(ctx)
+			for i := 0; i < len(rounds) && err == nil; i++ {
+				c, err = rounds[i].callAndRecover(ctx, c)
+			}
+			if err != nil {
+				return err
+			}
+			return consistsOf(ctx, c, world, 0, 1)
+		})
 	})
 }
 
