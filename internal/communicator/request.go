@@ -77,7 +77,9 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 		w.awaitAll(ctx, requests)
 		w.free()
 	}
-	reportFailures(ctx, requests)
+	if slices.ContainsFunc(requests, func(r Request) bool { return r.plan != nil }) {
+		reportFailures(ctx, requests) // before the wait for a collective, which they may hold up
+	}
 	for _, r := range requests {
 		if r.plan != nil {
 			r.awaitPlan(ctx)

@@ -3,7 +3,6 @@ package communicator
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,7 +20,7 @@ type worker struct {
 	latest   uint64        // the sequence number of the latest collective that has been started
 	work     chan struct{} // nil until the goroutine runs
 	stopped  bool
-	waiters  []planWaiter
+	waiters  planWaiters
 	done     map[uint64]chan struct{} // for those of its collectives that have been asked for one
 	failedAt uint64                   // the first collective that failed, or 0; all later ones fail too
 	cause    error
@@ -31,13 +30,6 @@ type worker struct {
 type startedPlan struct {
 	plan *Plan
 	seq  uint64
-}
-
-// planWaiter is a goroutine that waits for a collective. Only one of woken and polling is set.
-type planWaiter struct {
-	seq     uint64
-	woken   chan struct{}
-	polling *p2p.Waiter
 }
 
 func signal(c chan struct{}) {
@@ -87,15 +79,7 @@ func (w *worker) finish(seq uint64, err error) {
 		w.failedAt, w.cause = seq, errors.Unwrap(err)
 	}
 	w.finished.Store(seq)
-	for _, waiter := range w.waiters {
-		switch {
-		case waiter.seq > seq:
-		case waiter.polling != nil:
-			waiter.polling.Notify(false)
-		default:
-			signal(waiter.woken)
-		}
-	}
+	w.waiters.wake(seq)
 	if done := w.done[seq]; done != nil {
 		close(done)
 		delete(w.done, seq)
@@ -107,7 +91,7 @@ func (c *Comm) InBackground() bool {
 	w := &c.worker
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.finished.Load() < w.latest && len(w.waiters) == 0 && c.waiting.Load() == 0
+	return w.finished.Load() < w.latest && w.waiters.count == 0 && c.waiting.Load() == 0
 }
 
 // doneChan returns a channel that is closed when a collective has finished.
@@ -130,18 +114,15 @@ func (w *worker) doneChan(seq uint64) <-chan struct{} {
 func (w *worker) watch(seq uint64, waiter *p2p.Waiter) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	i := slices.IndexFunc(w.waiters, func(p planWaiter) bool { return p.polling == waiter })
-	if i < 0 {
-		w.waiters = append(w.waiters, planWaiter{seq: seq, polling: waiter})
-	} else {
-		w.waiters[i].seq = min(w.waiters[i].seq, seq)
+	if w.finished.Load() < seq {
+		w.waiters.watch(seq, waiter)
 	}
 }
 
 func (w *worker) unwatch(waiter *p2p.Waiter) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waiters = slices.DeleteFunc(w.waiters, func(p planWaiter) bool { return p.polling == waiter })
+	w.waiters.unwatch(waiter)
 }
 
 // outcome returns the cause of a finished collective's failure, or nil.
@@ -154,26 +135,24 @@ func (w *worker) outcome(seq uint64) error {
 	return nil
 }
 
-var wakeChannels = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
-
 // await returns once a collective has finished, or with the error of ctx.
 func (w *worker) await(ctx context.Context, seq uint64) error {
 	if w.finished.Load() >= seq {
 		return nil
 	}
-	woken := wakeChannels.Get().(chan struct{})
+	me := sleepers.Get().(*planWaiter)
 	w.mu.Lock()
-	w.waiters = append(w.waiters, planWaiter{seq: seq, woken: woken})
+	w.waiters.add(me, seq)
 	w.mu.Unlock()
 	defer func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.waiters = slices.DeleteFunc(w.waiters, func(p planWaiter) bool { return p.woken == woken })
-		wakeChannels.Put(woken)
+		w.waiters.remove(me)
+		sleepers.Put(me)
 	}()
 	for w.finished.Load() < seq {
 		select {
-		case <-woken:
+		case <-me.woken:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -2,11 +2,13 @@ package p2p
 
 import "testing"
 
-// unexpectedBytes returns how many bytes of messages a context keeps.
+// unexpectedBytes returns how many bytes of eager messages a context keeps.
 func unexpectedBytes(c *Context) int {
 	return locked(c.endpoint, func() (kept int) {
 		for m := range c.unexpected.All {
-			kept += len(m.bytes)
+			if m.eager {
+				kept += len(m.bytes)
+			}
 		}
 		return kept
 	})

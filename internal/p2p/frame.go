@@ -14,7 +14,7 @@ const (
 	// lentEager is an eager message whose bytes are on loan. Its receiver copies them at once, and
 	// answers as it would an rts.
 	lentEager
-	// rts (request to send) announces a message, and may lend its bytes.
+	// rts (request to send) announces a message, and may lend its bytes or carry them.
 	rts
 	// cts (clear to send) asks for one piece of an announced message, and says how many bytes are wanted
 	// in all. If that is none, the message has arrived.
@@ -67,6 +67,7 @@ type flags uint8
 const (
 	fromDevice flags = 1 << iota // in an rts: the sender's buffer is device memory
 	mayLend                      // in a cts: the piece may come as a loan of device memory
+	carries                      // in an rts: a copy of the message follows the header
 )
 
 // envelope is what a message says about itself.
@@ -83,7 +84,8 @@ type header struct {
 	kind   frameKind
 	credit uint32 // returned to the frame's receiver
 	envelope
-	loan *loan // nil unless the frame lends something
+	loan    *loan  // nil unless the frame lends something
+	carried []byte // nil unless it is an rts that carries its message
 }
 
 var order = binary.LittleEndian
@@ -117,8 +119,8 @@ func putShortHeader(b []byte, kind frameKind, headerSize int, credit uint32, con
 	order.PutUint64(b[0:], marker|uint64(kind)<<8|uint64(headerSize)<<16|uint64(credit)<<32)
 }
 
-// decode reads the header that b starts with, and any loan in it to l. It returns the header's size, or 0
-// if b holds only a part of it.
+// decode reads the header that b starts with, and any loan in it to l. It returns the size of the header
+// and of what that carries, or 0 if b holds only a part of them.
 func (h *header) decode(b []byte, l *loan) (int, error) {
 	if len(b) < shortHeader {
 		return 0, nil
@@ -140,7 +142,16 @@ func (h *header) decode(b []byte, l *loan) (int, error) {
 		l.decode((*[loanSize]byte)(b[longHeader:]))
 		h.loan = l
 	}
-	return size, nil
+	switch {
+	case h.flags&carries == 0:
+		return size, nil
+	case h.kind != rts || h.size > maxCarried:
+		return 0, errProtocol
+	case len(b) < size+h.size:
+		return 0, nil
+	}
+	h.carried = b[size:][:h.size]
+	return size + h.size, nil
 }
 
 // shortEagerHeader reports whether b starts with the short header of exactly this eager message,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"reflect"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/offload"
@@ -30,7 +31,7 @@ func TestAHeaderSurvivesEncoding(t *testing.T) {
 		if h.loan != nil && gotLoan == l {
 			h.loan = &gotLoan
 		}
-		if n != size || err != nil || got != h {
+		if n != size || err != nil || !reflect.DeepEqual(got, h) {
 			t.Errorf("%+v became %+v, of %d bytes, with the error %v", h, got, n, err)
 		}
 	}
@@ -50,6 +51,8 @@ var (
 		"a CTS for too much":           frame(header{kind: cts, envelope: envelope{id: 1, context: 1 << 30, size: 1 << 30}}),
 		"a CTS beyond the end":         frame(header{kind: cts, envelope: envelope{id: 1, context: 10, tag: 9, size: 2}}),
 		"a CTS before the start":       frame(header{kind: cts, envelope: envelope{id: 1, context: 10, tag: -1, size: 2}}),
+		"an RTS that carries too much": frame(header{kind: rts, envelope: envelope{id: 1, flags: carries, size: maxCarried + 1}}),
+		"a CTS that carries something": frame(header{kind: cts, envelope: envelope{id: 1, flags: carries}}),
 		"a long data frame":            frame(header{kind: data, envelope: envelope{size: 1 << 30}}),
 		"more data than was asked for": append(bytes.Clone(announce), frame(header{kind: data, envelope: envelope{id: 1, size: 12}}, content[:12]...)...),
 		"a piece that may not be lent": append(bytes.Clone(announce), frame(header{kind: lentPiece, envelope: envelope{id: 1, size: 8}, loan: new(loan)})...),

@@ -158,7 +158,7 @@ func (e *Endpoint) revoke(ch *channel) (unread bool) {
 
 // lentToSelf returns the buffer of a send whose receiver is the rank itself.
 func (p *peer) lentToSelf(id uint64) offload.View {
-	if r := p.sends.Get(id); r != nil {
+	if r := p.sends.Get(byID(id)); r != nil {
 		return r.view
 	}
 	return offload.View{}

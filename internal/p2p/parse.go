@@ -8,11 +8,11 @@ import (
 
 // receiver is the receiving half of a peer.
 type receiver struct {
-	receives    match.Table[uint64, *Request] // those that have matched a message that was announced
-	announced   match.Table[uint64, *message] // such messages in the unexpected queues
-	unexpected  int                           // all its messages there
-	creditSpent int                           // credit that the peer has spent and not got back
-	creditOwed  int                           // the part of that which is for messages that have been received
+	receives    match.Table[*Request] // those that have matched a message that was announced
+	announced   match.Table[*message] // such messages in the unexpected queues
+	unexpected  int                   // all its messages there
+	creditSpent int                   // credit that the peer has spent and not got back
+	creditOwed  int                   // the part of that which is for messages that have been received
 
 	reader
 	// The body of the frame that is being read goes to these, or is discarded. With both a request and a
@@ -117,12 +117,12 @@ func (e *Endpoint) handle(p *peer, h *header) error {
 	case returnPiece:
 		return e.handleReturn(p, h)
 	case retract:
-		if m := p.announced.Get(h.id); m != nil {
+		if m := p.announced.Get(byID(h.id)); m != nil {
 			e.forget(e.contexts[m.context], m)
 			p.push(control{kind: retracted, id: h.id})
 		}
 	case retracted:
-		if r := p.sends.Get(h.id); r != nil && r.stage == retracting {
+		if r := p.sends.Get(byID(h.id)); r != nil && r.stage == retracting {
 			e.end(r, ErrCancelled)
 		}
 	case contextClosed:

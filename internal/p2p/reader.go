@@ -26,10 +26,10 @@ func (r *reader) discardRest() { r.expect(nil, len(r.into)+r.skip) }
 // used as much as it can of what was read before.
 func (r *reader) fill(l link.Link, readAhead int) (n int, more bool, err error) {
 	if r.buf == nil {
-		r.buf = make([]byte, loanHeader+readAhead)
+		r.buf = make([]byte, loanHeader+max(readAhead, maxCarried))
 	}
 	r.from, r.to = 0, copy(r.buf, r.buf[r.from:r.to])
-	direct, ahead := r.into, r.buf[r.to:]
+	direct, ahead := r.into, r.buf[r.to:min(r.to+loanHeader+readAhead, len(r.buf))]
 	switch {
 	case len(direct) > maxData:
 		direct, ahead = direct[:maxData], nil

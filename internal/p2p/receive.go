@@ -40,7 +40,7 @@ func (c *Context) post(r *Request, v offload.View, host []byte, s stage) {
 	case m != nil:
 		p := m.from
 		e.matchUnexpected(c, r, m)
-		e.flush(p)
+		e.flushAnswer(p)
 	case err != nil:
 		r.Peer = blamed
 		e.end(r, err)
@@ -140,7 +140,7 @@ func (e *Endpoint) matchUnexpected(c *Context, r *Request, m *message) {
 	r.accept(c.channel(p), &m.envelope)
 	switch {
 	case !m.eager:
-		e.beginRendezvous(r, m.id, m.flags, m.offered())
+		e.beginRendezvous(r, m.id, m.flags, m.offered(), m.bytes)
 	case r.toDevice():
 		r.bounce = m
 		if m == p.readingMessage {
@@ -201,12 +201,12 @@ func (e *Endpoint) handleMessage(p *peer, h *header) error {
 func (e *Endpoint) receiveExpected(p *peer, r *Request, h *header) {
 	switch {
 	case h.kind == rts:
-		e.beginRendezvous(r, h.id, h.flags, h.loan)
+		e.beginRendezvous(r, h.id, h.flags, h.loan, h.carried)
 	case r.toDevice():
 		m := e.buffer(p, h)
 		switch {
 		case !m.eager:
-			e.beginRendezvous(r, h.id, 0, nil)
+			e.beginRendezvous(r, h.id, 0, nil, nil)
 			e.release(m)
 		case m == p.readingMessage:
 			r.bounce, p.readingInto = m, r
@@ -223,7 +223,7 @@ func (e *Endpoint) receiveExpected(p *peer, r *Request, h *header) {
 		e.end(r, nil)
 	default:
 		e.returnCredit(p, h.size)
-		e.beginRendezvous(r, h.id, 0, nil)
+		e.beginRendezvous(r, h.id, 0, nil, nil)
 	}
 }
 

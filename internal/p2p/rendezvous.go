@@ -38,8 +38,9 @@ func (e *Endpoint) newPiece(r *Request, offset, size int) *piece {
 // part returns the piece's range of its request's buffer.
 func (pc *piece) part() offload.View { return pc.request.view.Range(pc.offset, pc.size) }
 
-// beginRendezvous has a receive get the bytes of an announced message, from a loan if there is one.
-func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan) {
+// beginRendezvous has a receive get the bytes of an announced message: those that its RTS has carried, or
+// from a loan if there is one.
+func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan, carried []byte) {
 	ch, p := r.channel, r.channel.peer
 	if ch.err != nil {
 		e.end(r, ch.err)
@@ -49,10 +50,13 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan)
 		return // it is an eager message whose link ended in the middle of it, and the channel is about to fail
 	}
 	r.id, r.flags = id, theirs&fromDevice
-	p.receives.Set(id, r)
-	switch {
-	case r.wanted == 0:
+	if r.wanted == 0 || theirs&carries != 0 && !r.toDevice() {
+		copy(r.host, carried)
 		e.acknowledge(r)
+		return
+	}
+	p.receives.Set(byID(id), r)
+	switch {
 	case l != nil && l.kind == deviceLoan:
 		pc := e.newPiece(r, 0, r.wanted)
 		pc.loan = *l
@@ -96,7 +100,7 @@ func (e *Endpoint) ask(pc *piece) {
 
 // handleCTS starts sending a piece, unless its send has failed meanwhile.
 func (e *Endpoint) handleCTS(p *peer, h *header) error {
-	r := p.sends.Get(h.id)
+	r := p.sends.Get(byID(h.id))
 	if r == nil || r.stage == aborting {
 		return nil
 	}
@@ -132,7 +136,7 @@ func (e *Endpoint) handlePiece(p *peer, h *header) error {
 	if h.kind == data && h.size > maxData {
 		return errProtocol
 	}
-	r := p.receives.Get(h.id)
+	r := p.receives.Get(byID(h.id))
 	if r == nil || r.stage == aborting {
 		if h.kind == data {
 			p.expect(nil, h.size)
@@ -189,7 +193,7 @@ func (e *Endpoint) pieceArrived(pc *piece) {
 
 // handleReturn ends the loan of a piece.
 func (e *Endpoint) handleReturn(p *peer, h *header) error {
-	r := p.sends.Get(h.id)
+	r := p.sends.Get(byID(h.id))
 	if r == nil || r.stage == aborting {
 		return nil
 	}

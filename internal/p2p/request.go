@@ -111,8 +111,11 @@ func (e *Endpoint) end(r *Request, err error) {
 	if r.lends {
 		e.endLoan(r)
 	}
+	if r.flags&carries != 0 {
+		r.channel.peer.carried -= r.Size
+	}
 	if r.id != 0 {
-		r.channel.peer.rendezvous(r).Delete(r.id)
+		r.channel.peer.rendezvous(r).Delete(byID(r.id))
 	}
 	if r.bounce != nil {
 		e.release(r.bounce)

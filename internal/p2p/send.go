@@ -16,9 +16,10 @@ const maxEager = 256 << 10
 
 // sender is the sending half of a peer. Control frames go first, and then messages and pieces take turns.
 type sender struct {
-	credit int // what eager messages may still cost
-	lastID uint64
-	sends  match.Table[uint64, *Request] // those that have been announced
+	credit  int // what eager messages may still cost
+	carried int // the bytes of the sends whose RTS has carried them
+	lastID  uint64
+	sends   match.Table[*Request] // those that have been announced
 
 	controls   controls
 	messages   list.List[Request] // sends whose first frame has not been begun
@@ -28,6 +29,7 @@ type sender struct {
 
 	// The frame that is being written. It advances an eager request, or a piece, or neither.
 	encoded      [loanHeader]byte
+	joined       []byte // holds a head that is more than one header
 	head, body   []byte // the parts that have not been written yet
 	writingFrom  *Request
 	writingPiece *piece
@@ -184,19 +186,35 @@ func (e *Endpoint) noteWritten(p *peer, n int) {
 func (p *peer) beginFrame() {
 	h := header{credit: uint32(p.creditOwed)}
 	p.creditReturned()
+	if p.controls.Len() > 0 {
+		p.beginControls(h)
+		return
+	}
 	var ch *channel
-	if f, ok := p.controls.Pop(); ok {
-		h.kind, h.loan = f.kind, f.loan
-		h.flags, h.id, h.context, h.tag, h.size = f.flags, f.id, f.context, int64(f.offset), f.size
-	} else if p.messages.Empty() || p.piecesNext && !p.pieces.Empty() {
+	if p.messages.Empty() || p.piecesNext && !p.pieces.Empty() {
 		ch = p.beginData(&h)
 	} else {
 		ch = p.beginMessage(&h)
 	}
 	p.head = h.encode(&p.encoded)
-	if ch != nil {
-		ch.used, ch.sentUpTo = true, p.bytesOut+int64(len(p.head)+len(p.body))
+	if h.carried != nil {
+		p.joined = append(append(p.joined[:0], p.head...), h.carried...)
+		p.head = p.joined
 	}
+	ch.used, ch.sentUpTo = true, p.bytesOut+int64(len(p.head)+len(p.body))
+}
+
+// beginControls makes one head of the control frames that are waiting. The first has the credit of h.
+func (p *peer) beginControls(h header) {
+	p.joined = p.joined[:0]
+	for range min(p.controls.Len(), maxControls) {
+		f, _ := p.controls.Pop()
+		h.kind, h.loan = f.kind, f.loan
+		h.flags, h.id, h.context, h.tag, h.size = f.flags, f.id, f.context, int64(f.offset), f.size
+		p.joined = append(p.joined, h.encode(&p.encoded)...)
+		h.credit = 0
+	}
+	p.head = p.joined
 }
 
 func (p *peer) beginMessage(h *header) *channel {
@@ -209,9 +227,12 @@ func (p *peer) beginMessage(h *header) *channel {
 	}
 	p.lastID++
 	r.id, h.id = p.lastID, p.lastID
-	p.sends.Set(r.id, r)
+	p.sends.Set(byID(r.id), r)
 	if r.lends {
 		h.loan = r.loan
+	}
+	if p.carry(r) {
+		h.flags, h.carried = r.flags, r.host
 	}
 	return r.channel
 }

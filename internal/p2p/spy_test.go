@@ -49,8 +49,14 @@ func (l spyLink) Read(first, second []byte) (int, error) {
 
 func (l spyLink) Write(head, body []byte) (int, error) {
 	l.spy.calls.Add(1)
-	if len(head) >= shortHeader && head[0] == marker && frameKind(head[1]) <= fin {
-		l.spy.frames[head[1]].Add(1)
+	var h header
+	for rest := head; len(rest) > 0; {
+		n, err := h.decode(rest, new(loan))
+		if n == 0 || err != nil || h.kind > fin {
+			break
+		}
+		l.spy.frames[h.kind].Add(1)
+		rest = rest[n:]
 	}
 	return l.Link.Write(head, body)
 }

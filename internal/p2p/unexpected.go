@@ -15,10 +15,11 @@ type message struct {
 	place      match.Message[message]
 	from       *peer           // nil for one that is being sent
 	generation link.Generation // of the link whose credit it has spent
-	eager      bool            // bytes holds it, or will; otherwise it has only been announced
+	eager      bool            // bytes holds it, or will; otherwise it has been announced, and bytes holds what its RTS carried
 	lent       bool
 	bytes      []byte
-	loan       *loan // kept for reuse; valid if lent
+	loan       *loan                    // kept for reuse; valid if lent
+	few        [1 << smallestClass]byte // the bytes of the smallest class
 }
 
 func (m *message) offered() *loan {
@@ -37,7 +38,7 @@ var errFlood = fmt.Errorf("%w: it has over %d sends waiting for this rank", errP
 func (e *Endpoint) buffer(p *peer, h *header) *message {
 	size := h.size
 	if h.kind == rts {
-		size = 0
+		size = len(h.carried)
 	}
 	m := e.free.get(size)
 	m.envelope, m.from, m.generation, m.eager, m.lent = h.envelope, p, p.generation, h.kind != rts, false
@@ -50,6 +51,8 @@ func (e *Endpoint) buffer(p *peer, h *header) *message {
 		e.returnCredit(p, size)
 	case h.kind == rts && h.loan != nil:
 		m.loan, m.lent = copyLoan(m.loan, h.loan), true
+	case h.kind == rts:
+		copy(m.bytes, h.carried)
 	}
 	return m
 }
@@ -59,7 +62,7 @@ func (e *Endpoint) enqueue(c *Context, m *message) {
 	c.unexpected.Add(&m.place, m, match.Key{Peer: m.from.rank, Tag: m.tag})
 	m.from.unexpected++
 	if !m.eager {
-		m.from.announced.Set(m.id, m)
+		m.from.announced.Set(byID(m.id), m)
 	}
 }
 
@@ -68,7 +71,7 @@ func (e *Endpoint) dequeue(c *Context, m *message) {
 	c.unexpected.Remove(&m.place)
 	m.from.unexpected--
 	if !m.eager {
-		m.from.announced.Delete(m.id)
+		m.from.announced.Delete(byID(m.id))
 	}
 }
 
@@ -104,11 +107,21 @@ const (
 	smallestClass = 4
 )
 
+func newMessage(size, class int) *message {
+	m := new(message)
+	if class == smallestClass {
+		m.bytes = m.few[:size]
+	} else {
+		m.bytes = make([]byte, size, 1<<class)
+	}
+	return m
+}
+
 func (l *freeList) get(size int) *message {
 	class := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
 	n := len(l.classes[class])
 	if n == 0 {
-		return &message{bytes: make([]byte, size, 1<<class)}
+		return newMessage(size, class)
 	}
 	m := l.classes[class][n-1]
 	l.classes[class][n-1] = nil

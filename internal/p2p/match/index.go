@@ -7,7 +7,7 @@ import "github.com/gompirun/gompi/internal/sys/list"
 type index[T any] struct {
 	key   Key
 	queue list.List[T]
-	more  Table[Key, list.List[T]]
+	more  Table[list.List[T]]
 }
 
 // first returns the oldest value with a key, or nil.

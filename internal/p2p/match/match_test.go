@@ -164,7 +164,7 @@ func TestAWildcardNeverMatchesACollective(t *testing.T) {
 }
 
 func TestLargeTablesShrinkOnceTheyAreEmpty(t *testing.T) {
-	for keys, kept := range map[int]bool{keptEntries / 4: true, 2 * keptEntries: false} {
+	for keys, kept := range map[int]bool{keptPages: true, 2 * keptPages * pageSize: false} {
 		c := &comparison{t: t}
 		for tag := range int64(keys) {
 			e := &entry{key: Key{Tag: tag}}
@@ -177,7 +177,7 @@ func TestLargeTablesShrinkOnceTheyAreEmpty(t *testing.T) {
 			t.Errorf("the last of %d keys is not found", keys)
 		}
 		c.drain()
-		if p, u := c.posted.index.more.entries != nil, c.unexpected.index.more.entries != nil; p != kept || u != kept {
+		if p, u := c.posted.index.more.pages != nil, c.unexpected.index.more.pages != nil; p != kept || u != kept {
 			t.Errorf("after %d keys, the receives keep their map: %t, and the messages: %t", keys, p, u)
 		}
 	}
