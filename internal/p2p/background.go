@@ -14,6 +14,8 @@ const (
 	// It stays for idleTicks after the last work, so that little work has to start it.
 	tick      = time.Millisecond
 	idleTicks = 50
+	// Once DrainAll has found something, it reads all links in each tick, until drainTicks have found nothing.
+	drainTicks = 30
 	// progressSpin is how long it polls after something has moved.
 	progressSpin = 100 * time.Microsecond
 	// maxSleep bounds its sleep, in case a neighbour could not ring the doorbell.
@@ -28,6 +30,7 @@ type background struct {
 	// The endpoint's lock guards these.
 	parked, detached int
 	owing            bool // there may be such frames, or leases to revoke
+	draining         int  // the ticks that are left of drainTicks
 	running          bool
 
 	wake    chan struct{} // ends a tick early
@@ -89,7 +92,8 @@ func (e *Endpoint) progressLoop() {
 		if e.unattended() {
 			idle = 0
 		}
-		running := !e.closed && idle < idleTicks
+		e.keepDraining()
+		running := !e.closed && (idle < idleTicks || b.draining > 0)
 		b.running = running
 		e.mu.Unlock()
 		if !running {
@@ -107,6 +111,19 @@ func (e *Endpoint) progressLoop() {
 		case <-timer.C:
 		case <-b.wake:
 		}
+	}
+}
+
+// keepDraining lets senders go on at their own pace while this rank does something else than receive.
+func (e *Endpoint) keepDraining() {
+	switch b := &e.background; {
+	case b.draining == 0:
+	case e.closed || e.othersPoll():
+		b.draining = 0
+	case e.drainAll():
+		b.draining = drainTicks
+	default:
+		b.draining--
 	}
 }
 

@@ -93,3 +93,19 @@ func TestDoneChanIsClosedWhenTheRequestIsDone(t *testing.T) {
 		}
 	}
 }
+
+func TestOnceDrainAllHasFoundAMessageTheLinkKeepsBeingRead(t *testing.T) {
+	const messages = 20 // of which the link holds two
+	j := newJob(t, options{capacity: 2 * (short + shortHeader)})
+	j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
+	j.to.background.driven.Store(false) // as after a tick
+	var sends []*Request
+	for range messages {
+		sends = append(sends, j.send(0, source(short)))
+	}
+	j.to.DrainAll()
+	eventually(t, "the last send", func() bool {
+		j.from.Progress()
+		return sends[messages-1].Done()
+	})
+}

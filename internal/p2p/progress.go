@@ -162,11 +162,16 @@ func (e *Endpoint) acceptLinks() {
 const maxDrains = 16
 
 // DrainAll also reads the links that no request needs. Their senders can then go on as far as their credit
-// allows, and get the answers that need no receive.
+// allows, and get the answers that need no receive. If it finds anything, the progress goroutine goes on
+// with that for as long as more comes.
 func (e *Endpoint) DrainAll() {
 	for more, drains := true, 0; more && drains < maxDrains; drains++ {
 		e.lock()
 		more = e.drainAll()
+		if more {
+			e.background.draining = drainTicks
+			e.attend()
+		}
 		e.mu.Unlock()
 	}
 }
