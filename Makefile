@@ -49,9 +49,9 @@ test-peers:
 test-scale:
 	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/test/e2e
 
-# How soon failures are noticed, and what waiting costs. It needs a quiet machine.
+# How soon failures are noticed, and what waiting and messages cost. It needs a quiet machine.
 test-timing:
-	GOMPI_TEST_TIMING=1 $(GO) test -v -count 1 -run TestTime ./internal/test/e2e
+	GOMPI_TEST_TIMING=1 $(GO) test -v -count 1 -timeout 30m -run TestTime ./internal/test/e2e
 
 # The checker on every root and placement, of which make test takes a sample.
 test-schedules:

@@ -43,7 +43,9 @@ var commands = slices.Concat(
 	collectiveCommands(),
 	[]command{
 		{"pingpong", "time Send and Recv between two ranks",
-			func(c *options) benchmark { return &pingpongBench{sweep[pingpongRow]{options: c}} }},
+			func(c *options) benchmark { return &messageBench{sweep: sweep[messageRow]{options: c}} }},
+		{"sendrecv", "time Sendrecv between two ranks, in both directions at once",
+			func(c *options) benchmark { return &messageBench{sweep: sweep[messageRow]{options: c}, atOnce: true} }},
 		{"model", "hold the bandwidth model's choices against measured times",
 			func(c *options) benchmark { return &modelBench{options: c} }},
 		{"simulate", "predict a collective's time, connections and memory on many hosts, from a model",

@@ -21,6 +21,7 @@ type element interface {
 	apply(op reduce.Op, dst offload.View, srcs []offload.View) loop
 	collective(ctx context.Context, c *comm.Comm, call call) loop
 	pingpong(ctx context.Context, c *comm.Comm, call call) loop
+	sendrecv(ctx context.Context, c *comm.Comm, call call) loop
 }
 
 var elements = map[fold.Kind]element{
@@ -47,7 +48,7 @@ func allCodes() []fold.Code {
 
 func opOf(k *fold.Kernel) reduce.Op { return opaque.WrapValue[reduce.Op](fold.Builtin(k.Code)) }
 
-// A call is one rank's arguments to a collective, or to a ping-pong.
+// A call is one rank's arguments to a collective, or to an exchange of messages.
 type call struct {
 	kind     coll.Kind
 	op       reduce.Op
@@ -125,6 +126,21 @@ func (elementOf[T]) pingpong(ctx context.Context, c *comm.Comm, call call) loop 
 				}
 			}
 			err = comm.Send(ctx, c, src, peer, 0)
+		}
+		return err
+	}
+}
+
+func (elementOf[T]) sendrecv(ctx context.Context, c *comm.Comm, call call) loop {
+	dst, src, p, peer := bufferOf[T](call.dst), bufferOf[T](call.src), call.producer(), 1-c.Rank()
+	return func(calls int) (err error) {
+		for ; calls > 0 && err == nil; calls-- {
+			if call.produce {
+				if err = p.produce(); err != nil {
+					break
+				}
+			}
+			_, err = comm.Sendrecv(ctx, c, dst, peer, 0, src, peer, 0)
 		}
 		return err
 	}

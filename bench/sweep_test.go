@@ -46,10 +46,16 @@ func TestOperandsAreRightOnlyAfterTheCall(t *testing.T) {
 	})
 }
 
-func TestPingpongInEveryMemory(t *testing.T) {
+func TestMessagesInEveryMemory(t *testing.T) {
 	needNeighbours(t)
-	output := succeed(t, "pingpong -transport shm,tcp -memory all -device emu -type bool -produce -sizes 8,300K -batch 1ns -format json")
-	rows := linesOf[pingpongRow](t, output, "")
+	for _, command := range []string{"pingpong", "sendrecv"} {
+		t.Run(command, func(t *testing.T) { checkMessageRows(t, command) })
+	}
+}
+
+func checkMessageRows(t *testing.T, command string) {
+	output := succeed(t, command+" -transport shm,tcp -memory all -device emu -type bool -produce -sizes 8,300K -batch 1ns -format json")
+	rows := linesOf[messageRow](t, output, "")
 	if len(rows) != 4*len(allMemories) {
 		t.Fatalf("printed\n%s", output)
 	}

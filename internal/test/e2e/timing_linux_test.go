@@ -25,18 +25,22 @@ import (
 func timed(t *testing.T, body ranktest.Body) { timedOn(t, 2, body) }
 
 func timedOn(t *testing.T, ranks int, body ranktest.Body) {
-	optIn(t, "GOMPI_TEST_TIMING")
 	for _, transport := range []string{"shm", "tcp"} {
-		t.Run(transport, func(t *testing.T) {
-			job := ranktest.Job{Ranks: ranks, Config: comm.Config{Transport: transport}}
-			for _, o := range job.Outcomes(t, body, fmt.Sprint("GOMAXPROCS=", max(runtime.NumCPU()/2, 1))) {
-				t.Log(strings.TrimSuffix(o.Output, "the rank has finished\n"))
-				if o.Status > 0 {
-					t.Fail()
-				}
-			}
-		})
+		timedOver(t, transport, ranks, body)
 	}
+}
+
+func timedOver(t *testing.T, transport string, ranks int, body ranktest.Body) {
+	optIn(t, "GOMPI_TEST_TIMING")
+	t.Run(transport, func(t *testing.T) {
+		job := ranktest.Job{Ranks: ranks, Config: comm.Config{Transport: transport}}
+		for _, o := range job.Outcomes(t, body, fmt.Sprint("GOMAXPROCS=", max(runtime.NumCPU()/2, 1))) {
+			t.Log(strings.TrimSuffix(o.Output, "the rank has finished\n"))
+			if o.Status > 0 {
+				t.Fail()
+			}
+		}
+	})
 }
 
 func within(what string, took, limit time.Duration) error {

@@ -6,29 +6,32 @@ import (
 	"fmt"
 )
 
-const pingpongSizes = "8:4M:8"
+const messageSizes = "8:4M:8"
 
-// pingpongBench times messages that two ranks send each other in turn.
-type pingpongBench struct{ sweep[pingpongRow] }
-
-func (b *pingpongBench) declare(f *flag.FlagSet) {
-	b.declareJob(f)
-	b.declareOperands(f, pingpongSizes)
+// messageBench times messages that two ranks send each other.
+type messageBench struct {
+	sweep[messageRow]
+	atOnce bool // both ranks call Sendrecv; otherwise they take turns
 }
 
-func (b *pingpongBench) prepare() (int, error) {
+func (b *messageBench) declare(f *flag.FlagSet) {
+	b.declareJob(f)
+	b.declareOperands(f, messageSizes)
+}
+
+func (b *messageBench) prepare() (int, error) {
 	rows, err := b.sweep.prepare()
 	if err == nil && b.job.ranks != 2 {
-		err = fmt.Errorf("pingpong takes 2 ranks, not %d", b.job.ranks)
+		err = fmt.Errorf("%s takes 2 ranks, not %d", b.args[0], b.job.ranks)
 	}
 	return rows, err
 }
 
-func (b *pingpongBench) run(ctx context.Context, out *report) error {
+func (b *messageBench) run(ctx context.Context, out *report) error {
 	return b.runCases(ctx, out, b.time)
 }
 
-func (b *pingpongBench) time(ctx context.Context, a *arena, sc sweepCase) (r pingpongRow, err error) {
+func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r messageRow, err error) {
 	c, k := a.comm, sc.kernel
 	args := call{with: produced(k)}
 	if args.src, err = a.source(sc.memory, sc.bytes, k, c.Rank()); err != nil {
@@ -37,8 +40,11 @@ func (b *pingpongBench) time(ctx context.Context, a *arena, sc sweepCase) (r pin
 	if args.dst, err = a.destination(sc.memory, sc.bytes); err != nil {
 		return r, err
 	}
-	element := elements[k.Type.Kind]
-	if err := element.pingpong(ctx, c, args)(1); err != nil {
+	loopOf, waysPerCall := elements[k.Type.Kind].pingpong, 2.0
+	if b.atOnce {
+		loopOf, waysPerCall = elements[k.Type.Kind].sendrecv, 1
+	}
+	if err := loopOf(ctx, c, args)(1); err != nil {
 		return r, err
 	}
 	if err := verify(args.dst, input(k, 1-c.Rank()), k); err != nil {
@@ -46,18 +52,19 @@ func (b *pingpongBench) time(ctx context.Context, a *arena, sc sweepCase) (r pin
 	}
 
 	args.produce = b.produce
-	roundTrip, err := measure(timeTogether(ctx, c), element.pingpong(ctx, c, args), b.batch)
+	seconds, err := measure(timeTogether(ctx, c), loopOf(ctx, c, args), b.batch)
 	if err != nil {
 		return r, err
 	}
-	return pingpongRow{
+	oneWay := seconds / waysPerCall
+	return messageRow{
 		Memory: sc.memory, Device: nameOfDevice(a.device), Type: nameOf(k.Type.Kind), Produce: b.produce,
-		Bytes: sc.bytes, Micros: micros(roundTrip / 2), Bandwidth: gigabytesPerSecond(float64(sc.bytes), roundTrip/2),
+		Bytes: sc.bytes, Micros: micros(oneWay), Bandwidth: gigabytesPerSecond(float64(sc.bytes), oneWay),
 		Transport: c.LastRoute().Transport, // the timer's collectives use the same transport as the messages
 	}, nil
 }
 
-type pingpongRow struct {
+type messageRow struct {
 	Memory    memory  `json:"memory"`
 	Device    string  `json:"device,omitempty"`
 	Type      string  `json:"type"`
@@ -68,7 +75,7 @@ type pingpongRow struct {
 	Transport string  `json:"transport"`
 }
 
-func (r pingpongRow) cells() []cell {
+func (r messageRow) cells() []cell {
 	return []cell{
 		{"memory", -7, string(r.Memory)}, {"type", -10, r.Type}, {"size", 9, formatSize(r.Bytes)},
 		{"one-way µs", 10, figure(r.Micros)}, {"GB/s", 8, figure(r.Bandwidth)}, {"transport", -9, r.Transport},
