@@ -12,6 +12,22 @@ import (
 // announceWait bounds how long a failing call waits until the other ranks have heard the cause.
 const announceWait = 50 * time.Millisecond
 
+// announcement is the broadcast of what has broken a communicator.
+type announcement struct {
+	sentAt time.Duration
+	heard  <-chan struct{}
+}
+
+// await returns once all have heard the announcement, or once it is as old as limit.
+func (a *announcement) await(limit time.Duration) {
+	expired := time.NewTimer(a.sentAt + limit - backoff.Now())
+	defer expired.Stop()
+	select {
+	case <-a.heard:
+	case <-expired.C:
+	}
+}
+
 // memberState is what control messages have told of one member.
 type memberState struct {
 	seq       uint64 // of the collective that it last said it waits in
@@ -104,12 +120,9 @@ func (w *Watchdog) checkHeartbeat(member int) error {
 // Announce tells the other members what has broken the communicator, and waits briefly for their
 // replies.
 func (w *Watchdog) Announce(f *fault.Fault) {
-	limit := time.NewTimer(announceWait)
-	defer limit.Stop()
-	select {
-	case <-w.plane.broadcast(w.group.Members, message{kind: commBroken, context: w.group.Context, body: f.Encode()}):
-	case <-limit.C:
-	}
+	a := &announcement{backoff.Now(), w.plane.broadcast(w.group.Members, message{kind: commBroken, context: w.group.Context, body: f.Encode()})}
+	w.announced.Store(a)
+	a.await(announceWait)
 }
 
 // Blame tells the launcher, the first time that it is called, which member has been lost.

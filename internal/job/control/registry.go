@@ -161,6 +161,9 @@ func (p *Plane) appendOpen(all []*Watchdog) []*Watchdog {
 // any communicator that a cancelled Shrink of it would have returned.
 func (w *Watchdog) Close() {
 	p, context, broken := w.plane, w.group.Context, w.comm.Cause() != nil
+	if a := w.announced.Load(); a != nil {
+		a.await(replyWait) // a member that has not heard the cause would blame this rank for having closed
+	}
 	w.messages.Close()
 	p.closeShrink(context)
 	p.registry.mu.Lock()

@@ -36,6 +36,7 @@ type Watchdog struct {
 	scanning   atomic.Bool
 	failing    atomic.Bool // the monitor has found a reason to break the communicator
 	blamed     atomic.Bool
+	announced  atomic.Pointer[announcement]
 
 	mu       sync.Mutex
 	peers    map[int]*memberState // by member

@@ -2,6 +2,7 @@ package control
 
 import (
 	"errors"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -68,6 +69,22 @@ func TestTheWatchOfACollectiveHasAClosedCommunicatorAnnouncedOnTheLink(t *testin
 	err := ranks[0].watchUntil(signed(t, coll.Barrier), func() bool { return messages.PeerErr(1, false) != nil || time.Now().After(giveUp) })
 	if got := messages.PeerErr(1, false); err != nil || !errors.Is(got, p2p.ErrPeerClosed) {
 		t.Errorf("the channel has the error %v, and the watch %v", got, err)
+	}
+}
+
+func TestCloseLetsASlowMemberHearTheCauseFirst(t *testing.T) {
+	ranks, announced := newRanks(t, 2), make(chan struct{})
+	ranks[0].network.Listen(1, func(peer int, c net.Conn) {
+		<-announced
+		time.Sleep(announceWait) // a Close that does not wait returns meanwhile
+		ranks[1].Serve(peer, c)
+	})
+	ranks[0].world.Announce(fault.Lost(0, 0, "has failed"))
+	ranks[0].world.announced.Load().sentAt += hangTimeout // so that a slow machine does not end the wait
+	close(announced)
+	ranks[0].world.Close()
+	if ranks[1].comm.Cause() == nil {
+		t.Error("the communicator is closed before the other rank knows what has broken it")
 	}
 }
 
