@@ -129,8 +129,9 @@ func (c *Comm) LastRoute() Route { return Route(c.inner().Route()) }
 
 // Alloc returns n zeroed elements of host memory that the ranks of this host read and write
 // in place during Allreduce and Reduce, which saves two copies when all of them pass such
-// buffers. A message from it to a rank of this host is copied once. It is a local call.
-// The memory lasts until the buffer is freed, also past Close.
+// buffers. A message of 256 KiB or more from it to a rank of this host is copied once. It is a
+// local call. The memory lasts until the buffer is freed, also past Close. It is an error if it
+// would pass the memory limit of the process's cgroup.
 func Alloc[T any](c *Comm, n int) (accel.Buffer[T], error) {
 	var v offload.View
 	size, err := offload.SizeFor[T](n)

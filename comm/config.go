@@ -35,7 +35,7 @@ type Config struct {
 	// Heartbeat (GOMPI_HEARTBEAT) is how long a silent host is given before it counts as
 	// lost, the same on all ranks. The default is 30 s.
 	Heartbeat time.Duration
-	// Stall (GOMPI_STALL) is how long a collective waits before the stall is logged. The
+	// Stall (GOMPI_STALL) is how long a call waits before the stall is logged. The
 	// default is 30 s.
 	Stall time.Duration
 

@@ -138,7 +138,7 @@ func closeWithUnreceivedSends(p pair) {
 	}
 	recv := p.started(comm.StartRecv(p.ranks[1], accel.Host(make([]byte, overEager)), 0, 1))
 	p.check(
-		ranktest.Says(p.ranks[0].Close(), nil, "close on world", "2 of the sends that were started to rank 1", "were not delivered"),
+		ranktest.Says(p.ranks[0].Close(), nil, "close on world", "2 of the sends that were started to rank 1", "were given up"),
 		ranktest.Says(sends[0].Wait(p.ctx), comm.ErrClosed), sends[1].Wait(p.ctx), recv.Wait(p.ctx),
 		ranktest.Says(errorOf(comm.Recv(p.ctx, p.ranks[1], long, 0, 0)), comm.ErrPeerLost, "rank 0 has closed"),
 		p.ranks[0].Close(),

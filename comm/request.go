@@ -46,7 +46,8 @@ func WaitAll(ctx context.Context, requests ...Request) error {
 
 // WaitAny waits until one of the requests is over, replaces it with the zero Request, and
 // returns its index and outcome. It passes over zero Requests, and if there are no others
-// the index is -1. If ctx ends first, so do all of them.
+// the index is -1. If ctx ends first, so do all of them. A call that has to wait takes time in
+// proportion to the number of requests.
 func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	i, s, err := communicator.WaitAny(ctx, requestsOf(requests))
 	return i, Status(s), err

@@ -119,7 +119,7 @@ func (c *Comm) finishSends() error {
 }
 
 func (c *Comm) unreceived(sends []*p2p.Request) error {
-	return fmt.Errorf("%d of the sends that were started to %s had not been received after %v, and were not delivered",
+	return fmt.Errorf("%d of the sends that were started to %s had not been received after %v, and were given up",
 		len(sends), ranklist.Phrase(c.receiversOf(sends)), control.CloseWait)
 }
 
