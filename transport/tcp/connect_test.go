@@ -42,7 +42,7 @@ func withScriptedPeer(t *testing.T, rank int, useTLS bool) (*linktest.End, *scri
 }
 
 func newScriptedPeer(t *testing.T, r *linktest.Rank) *scriptedPeer {
-	p := &scriptedPeer{Rank: r, t: t, other: 1 - r.Resources.Rank, dials: make(chan net.Conn, 2*maxRetries)}
+	p := &scriptedPeer{Rank: r, t: t, other: 1 - r.Rank, dials: make(chan net.Conn, 2*maxRetries)}
 	p.Network.Listen(func(_ int, c net.Conn) {
 		p.dials <- c
 		<-t.Context().Done()

@@ -2,6 +2,7 @@ package control
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/internal/p2p"
@@ -89,7 +90,7 @@ func (w *Watchdog) checkSenders(now time.Duration) {
 	if len(c.dead) > 0 && s.firstDeath == 0 {
 		s.firstDeath = now
 	}
-	switch lost := append(c.cutOff, c.dead...); {
+	switch lost := slices.Concat(c.cutOff, c.dead); {
 	case len(lost) > s.lost && len(c.cutOff) > 0:
 		s.lost = len(lost)
 		w.messages.LoseSenders(lost, c.cutOffErr)
