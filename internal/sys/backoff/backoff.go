@@ -21,34 +21,15 @@ const (
 	// process has spare cores they seldom need that, and waking an idle processor costs a system call.
 	yieldsPerGosched, yieldsPerGoschedWithSpareCores = 8, 256
 
-	// If Gosched gives the processor to a goroutine that computes, the waiter loses a whole time slice,
-	// and would do so in every round of a collective. After that has happened, waits do not call Gosched
-	// for contendedFor. Each of them also yields for contendedYield before it sleeps, which is long enough
-	// for a peer that has the same problem to arrive. The runtime still preempts the waiter.
-	timeSlice      = 10 * time.Millisecond
-	contendedYield = 3 * timeSlice
-	contendedFor   = 20 * timeSlice
-
-	// If a yield gives the core to a thread that computes, the waiter likewise loses a time slice of the
-	// kernel. After two such yields within hoggedGap, waits nap in place of yielding for hoggedFor, since
-	// the kernel runs a thread that is woken ahead of one that computes.
-	longYield = 500 * time.Microsecond
-	hoggedGap = 20 * time.Millisecond
-	hoggedFor = 200 * time.Millisecond
-	maxNap    = time.Millisecond
-
 	// MaxSleep bounds how long a sleeper goes without checking its context and peers.
 	MaxSleep = 20 * time.Millisecond
 )
 
 var (
-	epoch          = time.Now()
-	crowded        atomic.Bool
-	contendedUntil atomic.Int64 // a reading of Now
-	hoggedUntil    atomic.Int64 // a reading of Now
-	lastLongYield  atomic.Int64 // a reading of Now
-	hasSpareCores  atomic.Bool  // the process has several cores to itself
-	ranks          atomic.Int32 // of this process
+	epoch         = time.Now()
+	crowded       atomic.Bool
+	hasSpareCores atomic.Bool  // the process has several cores to itself
+	ranks         atomic.Int32 // of this process
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
@@ -120,7 +101,7 @@ func (w *Waiter) slow(mayNap bool) Step {
 		w.start = now
 	}
 	w.waited = now - w.start
-	contended := int64(now) < contendedUntil.Load()
+	contended := processor.contended(now)
 	if w.waited >= yieldFor && (!contended || w.waited >= contendedYield) {
 		w.yielding = true
 		w.report()
@@ -136,39 +117,35 @@ func (w *Waiter) slow(mayNap bool) Step {
 		goschedEvery = yieldsPerGoschedWithSpareCores
 	}
 	switch {
-	case mayNap && int64(now) < hoggedUntil.Load():
+	case contended && processor.turnIsOver(now):
+		gosched(now)
+	case mayNap && core.hogged(now):
 		if w.yields%2 == 1 && !contended {
 			gosched(now) // a nap keeps the processor, so other goroutines get their turn first
 			return PollAgain
 		}
 		return Nap
 	case contended || w.yields%goschedEvery != 0:
-		noteYield(now, yieldThread(now))
+		after := yieldThread(now)
+		if core.noteYield(now, after) && !contended {
+			gosched(after) // it finds out whether this process computes too, before the wait comes to sleep
+		}
 	default:
 		gosched(now)
 	}
 	return PollAgain
 }
 
-func noteYield(began, ended time.Duration) {
-	if ended-began < longYield {
-		return
-	}
-	if last := max(lastLongYield.Swap(int64(ended)), hoggedUntil.Load()); last != 0 && int64(began)-last < int64(hoggedGap) {
-		hoggedUntil.Store(int64(ended + hoggedFor))
-	}
-}
-
 func gosched(now time.Duration) {
 	runtime.Gosched()
-	if Now()-now > timeSlice/2 && ranks.Load() <= 1 {
-		contendedUntil.Store(int64(Now() + contendedFor))
+	if ranks.Load() <= 1 {
+		processor.noteGosched(now, Now())
 	}
 }
 
-// Gosched lets other goroutines run, unless that has lately cost a whole time slice.
+// Gosched lets other goroutines run. If that has lately cost a whole time slice, it does so only in their turn.
 func Gosched() {
-	if now := Now(); int64(now) >= contendedUntil.Load() {
+	if now := Now(); !processor.contended(now) || processor.turnIsOver(now) {
 		gosched(now)
 	}
 }

@@ -72,39 +72,10 @@ func TestParkedWaitsCountWhileTheyLastAndOnceAfterwards(t *testing.T) {
 // forgetYields resets what the process has learnt from its yields, now and after the test.
 func forgetYields(t *testing.T) {
 	forget := func() {
-		contendedUntil.Store(0)
-		hoggedUntil.Store(0)
-		lastLongYield.Store(0)
+		processor, core = processorContention{}, coreContention{}
 	}
 	forget()
 	t.Cleanup(forget)
-}
-
-func TestTwoLongYieldsCloseTogetherStartNaps(t *testing.T) {
-	type yield struct{ after, lasts time.Duration } // after the end of the one before
-	long := yield{time.Second, longYield}
-	for name, test := range map[string]struct {
-		yields []yield
-		naps   bool
-	}{
-		"one long yield":            {[]yield{{time.Millisecond, longYield}}, false},
-		"two close together":        {[]yield{long, {hoggedGap - 1, longYield}}, true},
-		"two far apart":             {[]yield{long, {hoggedGap, longYield}}, false},
-		"a long and a short one":    {[]yield{long, {0, longYield - 1}}, false},
-		"one just after the naps":   {[]yield{long, {0, longYield}, {hoggedFor + hoggedGap - 1, longYield}}, true},
-		"one long after those naps": {[]yield{long, {0, longYield}, {hoggedFor + hoggedGap, longYield}}, false},
-	} {
-		forgetYields(t)
-		var now time.Duration
-		for _, y := range test.yields {
-			began := now + y.after
-			now = began + y.lasts
-			noteYield(began, now)
-		}
-		if left := time.Duration(hoggedUntil.Load()) - now; (left > 0) != test.naps || test.naps && left != hoggedFor {
-			t.Errorf("%s: naps go on for %v", name, left)
-		}
-	}
 }
 
 func TestOnlyAWaitThatCanBeWokenNapsOnAHoggedCore(t *testing.T) {
@@ -125,8 +96,9 @@ func TestOnlyAWaitThatCanBeWokenNapsOnAHoggedCore(t *testing.T) {
 		var w Waiter
 		var got [2]Step
 		for i := range got {
-			hoggedUntil.Store(test.hoggedUntil)
-			contendedUntil.Store(test.contendedUntil)
+			core.until.Store(test.hoggedUntil)
+			processor.until.Store(test.contendedUntil)
+			processor.lastGosched.Store(never)
 			w.start = 0 // so that no time has passed, however slow the machine is
 			got[i] = w.next(test.mayNap)
 		}
@@ -138,7 +110,7 @@ func TestOnlyAWaitThatCanBeWokenNapsOnAHoggedCore(t *testing.T) {
 
 func TestAWaitThatNapsStillComesToSleep(t *testing.T) {
 	forgetYields(t)
-	hoggedUntil.Store(math.MaxInt64)
+	core.until.Store(math.MaxInt64)
 	w := Waiter{start: Now() - contendedYield, yielding: true}
 	if step := w.Next(); step != Sleep {
 		t.Errorf("the step is %v", step)
