@@ -61,7 +61,7 @@ func TestAWaitOnAContendedProcessorStillCallsGosched(t *testing.T) {
 	forgetYields(t)
 	processor.until.Store(math.MaxInt64)
 	for end := Now() + time.Minute; processor.lastGosched.Load() == 0; {
-		w := Waiter{yielding: true}
+		w := Waiter{start: Now() - spinFor, yielding: true}
 		w.Pause()
 		if Now() > end {
 			t.Fatal("no wait has called Gosched")
