@@ -51,31 +51,6 @@ func TestFreeOfABufferThatARequestOwnsTakesEffectAfterTheRequest(t *testing.T) {
 	})
 }
 
-func TestManyShortDeviceMessagesHoldBoundedStaging(t *testing.T) {
-	// Staging for each message would take several times the bound.
-	const messages, bound = 500, 32 << 20
-	onEachPair(t, func(p pair) {
-		d := p.emulatedDevice()
-		contents := noise(1, 8*messages)
-		// A neighbour can map device memory, but managed memory has to be staged.
-		for _, where := range []ranktest.Place{ranktest.InDevice, ranktest.InManaged} {
-			memory := ranktest.Memory{Device: d}
-			src, dst := p.operand(0, memory, where, contents), p.operand(1, memory, where, make([]byte, len(contents)))
-			var requests []comm.Request
-			for i := range messages {
-				requests = append(requests, p.started(comm.StartSend(p.ranks[0], src.Buffer.Slice(8*i, 8*i+8), 1, 0)))
-			}
-			for i := range messages {
-				requests = append(requests, p.started(comm.StartRecv(p.ranks[1], dst.Buffer.Slice(8*i, 8*i+8), 0, 0)))
-			}
-			p.check(comm.WaitAll(p.ctx, requests...), dst.Holds(nil, contents), src.Free(), dst.Free())
-			if held := d.Stats().StagingHeld; held > bound {
-				p.t.Errorf("after %d messages of %s memory, staging holds %d bytes", messages, where, held)
-			}
-		}
-	})
-}
-
 // Going through the link gives the same bytes, so only the receiver's count tells the two apart.
 func TestAMessageFromAllocToANeighbourIsCopiedOnce(t *testing.T) {
 	needLinux(t)

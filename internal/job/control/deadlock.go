@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gompirun/gompi/internal/sys/backoff"
@@ -12,7 +13,7 @@ import (
 
 // A rank that has been blocked for the stall time follows the ranks that it waits for, and those that they
 // wait for. It does not go past a rank that has been blocked for less time, since that one will search later.
-// So of the ranks in a circle, the last to arrive finds it.
+// So of the ranks in a circle, the last to arrive finds it, and so do any that arrived at about the same time.
 
 // maxSearched bounds the ranks that one search asks.
 const maxSearched = 256
@@ -160,7 +161,7 @@ func (g waitGraph) circle(from int) []int {
 	return nil
 }
 
-// reportDeadlock logs a circle of stuck ranks that this one is in, if there is one.
+// reportDeadlock has a circle of stuck ranks that this one is in logged by the lowest of them, if there is one.
 func (p *Plane) reportDeadlock() {
 	graph := p.explore()
 	graph.dropUnstuck()
@@ -174,6 +175,26 @@ func (p *Plane) reportDeadlock() {
 		ranks = append(ranks, strconv.Itoa(rank))
 		statuses = append(statuses, fmt.Sprintf("world rank %d is %s", rank, graph[rank].Status))
 	}
-	p.cfg.Logger.Warn("deadlock: ranks wait for each other in a circle",
-		"circle", shortList(ranks, " -> ")+" -> "+ranks[0], "waits", shortList(statuses, "; "))
+	report := fmt.Appendf(nil, "%s -> %s\n%s", shortList(ranks, " -> "), ranks[0], shortList(statuses, "; "))
+	p.request(circle[first], message{kind: deadlockFound, body: report})
+}
+
+// loggedDeadlock identifies a circle during one blockage of the rank that has logged it.
+type loggedDeadlock struct {
+	circle       string
+	blockedSince time.Duration
+}
+
+// logDeadlock logs the body of a deadlockFound message, unless another rank has sent the same circle.
+func (p *Plane) logDeadlock(report string) {
+	circle, statuses, _ := strings.Cut(report, "\n")
+	l := &p.waits
+	l.mu.Lock()
+	last := l.logged
+	l.logged = loggedDeadlock{circle, l.blockedSince}
+	repeated := l.logged == last
+	l.mu.Unlock()
+	if !repeated {
+		p.cfg.Logger.Warn("deadlock: ranks wait for each other in a circle", "circle", circle, "waits", statuses)
+	}
 }

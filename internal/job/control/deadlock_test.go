@@ -58,6 +58,11 @@ func (r *testRank) block(w Wait) *WaitState {
 // deadlockReport returns what the rank logs if it searches for a deadlock now.
 func (r *testRank) deadlockReport() string {
 	r.reportDeadlock()
+	return r.pendingReport()
+}
+
+// pendingReport returns the oldest line that the rank has logged and the test has not seen, if there is one.
+func (r *testRank) pendingReport() string {
 	if len(r.log) == 0 {
 		return ""
 	}
@@ -141,7 +146,7 @@ func TestTheSearchIsMadeAgainAfterAWaitHasEnded(t *testing.T) {
 	expectWords(t, r.nextReport(t), `circle="0 -> 1 -> 0"`)
 }
 
-func TestOnlyTheLastRankToArriveReportsACircleAndFoldsIt(t *testing.T) {
+func TestOnlyTheLastRankToArriveFindsACircleAndFoldsIt(t *testing.T) {
 	const size = maxListed + 3
 	ranks := newSteppedRanks(t, size)
 	for i := range ranks {
@@ -156,13 +161,30 @@ func TestOnlyTheLastRankToArriveReportsACircleAndFoldsIt(t *testing.T) {
 		r.waits.mu.Unlock()
 	}
 	for _, r := range ranks {
-		report := r.deadlockReport()
+		r.reportDeadlock()
+		report := ranks[0].pendingReport()
 		if r.rank != 4 && report != "" {
-			t.Errorf("rank %d reports %q", r.rank, report)
+			t.Errorf("rank %d finds %q", r.rank, report)
 		}
 		if r.rank == 4 {
 			expectWords(t, report, `circle="0 -> 1 -> 2 -> 3 -> 4 -> 5 -> 6 -> 7 -> 3 more -> 0"`,
 				`waits="world rank 0 is in recv on world at deadlock_test.go:`, ` for rank 8; 3 more"`)
 		}
+	}
+}
+
+func TestACircleThatSeveralRanksFindIsLoggedOnceByTheLowest(t *testing.T) {
+	ranks := newSteppedRanks(t, 2)
+	for rank, r := range ranks {
+		r.block(r.waitFor("recv", 1-rank))
+	}
+	ranks[1].waits.blockedSince = ranks[0].waits.blockedSince // they have arrived at the same moment
+	ranks[1].reportDeadlock()
+	if len(ranks[0].log) != 1 {
+		t.Fatal("rank 0 has not logged what rank 1 has found")
+	}
+	ranks[0].reportDeadlock()
+	if len(ranks[0].log) != 1 || len(ranks[1].log) != 0 {
+		t.Errorf("ranks 0 and 1 have logged %d and %d lines", len(ranks[0].log), len(ranks[1].log))
 	}
 }

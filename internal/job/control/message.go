@@ -33,6 +33,8 @@ const (
 	departureQuery
 	// waitQuery asks whom the rank is blocked on. The body of the reply is a blockage.
 	waitQuery
+	// deadlockFound asks the lowest rank of a circle to log it. The body is the circle, a line feed, and the waits.
+	deadlockFound
 	// recall asks that the exported allocation with the given number be unmapped.
 	recall
 	// reportStall asks for a report on the collective with the given sequence number. The body

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// sendersEvery is the time between two checks of all members.
+	// sendersEvery is the time between two checks of all members. They are checked in every tick while the first
+	// links to them are being made, just after one has gone, and during the grace.
 	sendersEvery = 100 * time.Millisecond
 	// connectAfter is how long requests for any peer are in use before links are made to all members that
 	// are not neighbours, whose ends then show deaths.
@@ -26,8 +27,10 @@ type senders struct {
 	idleTicks         int // for which such requests have waited without any being matched
 	nextCheck         time.Duration
 	firstDeath        time.Duration
-	lost              int // the number of ranks that the endpoint has been told of
-	nextRemote        int // the member whose turn it is to be pinged for its heartbeat
+	gone              int           // the number of members that have died or closed
+	lastChange        time.Duration // when that last grew
+	lost              int           // the number of ranks that the endpoint has been told of
+	nextRemote        int           // the member whose turn it is to be pinged for its heartbeat
 }
 
 func (s *senders) noteAwaited(now time.Duration, idleTicks int) {
@@ -87,8 +90,14 @@ func (w *Watchdog) checkSenders(now time.Duration) {
 	w.plane.drainIfDue(drainEvery)
 	inUse := s.lastUse == now
 	c := w.takeCensus(s.lastUse-s.firstUse >= connectAfter)
+	if gone := len(c.dead) + len(c.closed); gone > s.gone {
+		s.gone, s.lastChange = gone, now
+	}
 	if len(c.dead) > 0 && s.firstDeath == 0 {
 		s.firstDeath = now
+	}
+	if now-max(s.firstUse+connectAfter, s.lastChange) < sendersEvery || len(c.dead) > s.lost {
+		s.nextCheck = now
 	}
 	switch lost := slices.Concat(c.cutOff, c.dead); {
 	case len(lost) > s.lost && len(c.cutOff) > 0:

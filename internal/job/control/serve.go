@@ -38,6 +38,8 @@ func (p *Plane) handle(peer int, m message) message {
 		return p.statusReply(w)
 	case m.kind == waitQuery:
 		return message{kind: ack, body: p.blockage().encode()}
+	case m.kind == deadlockFound:
+		p.logDeadlock(string(m.body))
 	case m.kind == leaving:
 		p.cfg.Endpoint.SetPeerState(peer, p2p.Left)
 	case m.kind == departureQuery && m.number < uint64(p.cfg.Topology.Size):

@@ -82,6 +82,7 @@ type waits struct {
 	progress     int64
 	blockedSince time.Duration
 	searched     bool // for a deadlock, since then
+	logged       loggedDeadlock
 }
 
 // Block lists the wait of a goroutine that is about to park, until s ends.
