@@ -139,7 +139,7 @@ func (w *Waiter) slow(mayNap bool) Step {
 func gosched(now time.Duration) {
 	runtime.Gosched()
 	if ranks.Load() <= 1 {
-		processor.noteGosched(now, Now())
+		processor.noteGosched(now, Now(), othersAreRunnable)
 	}
 }
 

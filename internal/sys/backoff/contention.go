@@ -1,6 +1,7 @@
 package backoff
 
 import (
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,8 +34,16 @@ type processorContention struct {
 
 func (p *processorContention) contended(now time.Duration) bool { return int64(now) < p.until.Load() }
 
-func (p *processorContention) noteGosched(began, ended time.Duration) {
-	if ended-began > timeSlice/2 {
+// othersAreRunnable reports whether some goroutine waits for a processor. One that computes does once it has been
+// preempted. A Gosched is also long after a burst of goroutines that each run briefly, and then none does.
+func othersAreRunnable() bool {
+	sample := [...]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
+	metrics.Read(sample[:])
+	return sample[0].Value.Uint64() > 0
+}
+
+func (p *processorContention) noteGosched(began, ended time.Duration, othersWait func() bool) {
+	if ended-began > timeSlice/2 && othersWait() {
 		p.until.Store(int64(ended + contendedFor))
 	}
 	if p.contended(ended) {

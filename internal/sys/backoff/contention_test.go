@@ -2,7 +2,9 @@ package backoff
 
 import (
 	"math"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -37,16 +39,18 @@ func TestNapsBeginWhenLongYieldsTakeMuchOfTheTime(t *testing.T) {
 func TestAContendedProcessorIsGivenUpOnceAtTheStartOfEachPeriodOfTheWallClock(t *testing.T) {
 	start := time.Unix(0, (epoch.UnixNano()/int64(period)+2)*int64(period)).Sub(epoch)
 	var p processorContention
-	p.noteGosched(start-period, start-period+timeSlice/4)
-	if p.contended(start - period/2) {
-		t.Fatal("a short Gosched counts as contention")
+	someWait, noneWait := func() bool { return true }, func() bool { return false }
+	p.noteGosched(start-period, start-period+timeSlice/4, someWait)
+	p.noteGosched(start-period, start-timeSlice, noneWait)
+	if p.contended(start - timeSlice) {
+		t.Fatal("a short Gosched counts as contention, or one after which all other goroutines are idle")
 	}
-	p.noteGosched(start-period, start-timeSlice)
+	p.noteGosched(start-period, start-timeSlice, someWait)
 	var turns []time.Duration
 	for now := start - timeSlice; p.contended(now); now += time.Millisecond {
 		if p.turnIsOver(now) {
 			turns = append(turns, now-start)
-			p.noteGosched(now, now) // the goroutine that computed has ended
+			p.noteGosched(now, now, noneWait) // the goroutine that computed has ended
 		}
 	}
 	if want := []time.Duration{0, period, 2 * period, 3 * period, 4 * period, 5 * period, 6 * period}; !slices.Equal(turns, want) {
@@ -65,6 +69,23 @@ func TestAWaitOnAContendedProcessorStillCallsGosched(t *testing.T) {
 		w.Pause()
 		if Now() > end {
 			t.Fatal("no wait has called Gosched")
+		}
+	}
+}
+
+func TestAGoroutineThatComputesIsFoundByGosched(t *testing.T) {
+	forgetYields(t)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var found atomic.Bool
+	defer found.Store(true)
+	go func() {
+		for !found.Load() {
+			continue
+		}
+	}()
+	for end := Now() + time.Minute; !processor.contended(Now()); Gosched() {
+		if Now() > end {
+			t.Fatal("the processor does not count as contended")
 		}
 	}
 }
