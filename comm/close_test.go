@@ -48,3 +48,11 @@ func TestCloseEndsPendingReceivesWithoutAnErrorAndLeavesTheirBuffersAlone(t *tes
 		}
 	})
 }
+
+func TestCloseSaysThatTheReceiverOfAStartedSendHasClosed(t *testing.T) {
+	onEachPair(t, func(p pair) {
+		p.started(comm.StartSend(p.ranks[0], accel.Host(make([]byte, overEager)), 1, 0))
+		p.check(errorOf(comm.Probe[byte](p.ctx, p.ranks[1], 0, 0)), p.ranks[1].Close())
+		p.check(ranktest.Says(p.ranks[0].Close(), comm.ErrPeerLost, "close on world", "1 of the sends that were started to rank 1"))
+	})
+}

@@ -106,8 +106,8 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 //
 // Messages whose sends have returned are still delivered, unless their communicator is broken.
 // Leaving the job waits until other hosts have taken them, and is an error if nothing moves for
-// [Config.Heartbeat]. Sends that have been started may finish, and it is an error if two seconds
-// pass in which none of them advances. Other calls and requests that are under way fail with
+// [Config.Heartbeat]. Sends that have been started may finish, and it is an error if one fails or
+// two seconds pass in which none of them advances. Other calls and requests that are under way fail with
 // [ErrClosed]. Closing again, or closing nil, does nothing.
 func (c *Comm) Close() error { return c.inner().Close() }
 

@@ -83,7 +83,7 @@ func giveUpOnAStoppedPeer(ctx context.Context, world *comm.Comm) error {
 	}
 	dst, src := accel.Host(make([]byte, overEager)), accel.Host(make([]byte, overEager))
 	gaveUp := func(err error) error {
-		return errors.Join(ranktest.Says(err, comm.ErrBroken, "rank 0 gave up"), ranktest.Says(err, context.Canceled))
+		return errors.Join(ranktest.Says(err, comm.ErrBroken, "rank 0 gave up", "rank 1 is stopped"), ranktest.Says(err, context.Canceled))
 	}
 	if world.Rank() == 1 {
 		recv, recvErr := comm.StartRecv(out, dst, 0, 0)

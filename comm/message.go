@@ -61,7 +61,8 @@ func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag 
 //
 // If ctx ends, either the message is whole and Send returns nil, or Send returns the context's error
 // and the message is as if never begun. One that a receive has matched is completed, which may take
-// longer than ctx allows. Only a receiver that is stopped for two seconds meanwhile breaks c.
+// longer than ctx allows. Only a receiver that does not run meanwhile breaks c: after two seconds if its
+// process is on this host and stopped, and otherwise after [Config.Heartbeat].
 func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {
 	_, err := do(ctx, c, communicator.Send, src, to, tag)
 	return err
@@ -72,7 +73,8 @@ func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int)
 //
 // If ctx ends before a message has been matched, Recv returns the context's error, and nothing is
 // lost. A message that has been matched is completed, as in [Send]. With [AnySource], Recv fails
-// with [ErrPeerLost] within a second after any rank has died, or when all others have closed.
+// with [ErrPeerLost] within a second after any rank has died, or when it has waited for 400 ms
+// after all others have closed.
 func Recv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, tag int) (Status, error) {
 	return do(ctx, c, communicator.Recv, dst, from, tag)
 }

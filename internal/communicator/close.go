@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fault/ranklist"
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/p2p"
@@ -90,7 +91,7 @@ func (c *Comm) leave() error {
 }
 
 // finishSends waits for the sends that have been started, until CloseWait has passed in which none of them
-// has advanced. It returns an error if some are then left.
+// has advanced. It returns an error if some are then left, or have failed without any call having said so.
 func (c *Comm) finishSends() error {
 	e, pending := c.env.Endpoint, c.messages.StartedSends()
 	var w p2p.Waiter
@@ -109,13 +110,27 @@ func (c *Comm) finishSends() error {
 		}
 		switch {
 		case len(pending) == 0:
-			return nil
+			return c.failedSends()
 		case backoff.Now()-lastAdvance > control.CloseWait:
 			return c.unreceived(pending)
 		}
 		_ = e.Poll(ctx, &w) || e.Park(ctx, &w, backoff.MaxSleep)
 	}
 	return nil // the sends have failed with the communicator
+}
+
+// failedSends is for a communicator that is not broken, which a wait for a failed send would have made it.
+func (c *Comm) failedSends() error {
+	count, members := c.messages.FailedSends()
+	if count == 0 {
+		return nil
+	}
+	for i, rank := range members {
+		members[i] = c.group.Member(rank)
+	}
+	slices.Sort(members)
+	return fmt.Errorf("%d of the sends that were started to %s had not been received when the receiver closed or was lost: %w",
+		count, ranklist.Phrase(members), fault.ErrPeerLost)
 }
 
 func (c *Comm) unreceived(sends []*p2p.Request) error {

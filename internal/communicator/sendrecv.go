@@ -29,7 +29,7 @@ type Message struct {
 	Width     int // the bytes of an element
 	Peer, Tag int // these may be match.AnyPeer and match.AnyTag, except in a send
 
-	paired bool // it is the send of a Sendrecv with one peer
+	paired *p2p.Request // in the send of a Sendrecv with one peer, its receive
 }
 
 // Status has the fields of comm.Status.
@@ -153,7 +153,9 @@ func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error
 		w.awaitAll(ctx, []Request{{op: in}})
 		return in.result(ctx)
 	}
-	send.paired = send.Peer == recv.Peer
+	if send.Peer == recv.Peer {
+		send.paired = &in.transfer
+	}
 	out.start(c, send, &w.Waiter)
 	w.awaitAll(ctx, []Request{{op: out}, {op: in}})
 	if out.undone() && in.undone() {

@@ -2,6 +2,7 @@ package communicator
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -132,10 +133,6 @@ func (w *waiter) unwatchEach(requests []Request) {
 	}
 }
 
-// stoppedAfter is how long a peer may leave a poke without a reply, while a call whose context has ended
-// waits for it.
-const stoppedAfter = 2 * time.Second
-
 // answerer is a member whose answer a cancelled message needs.
 type answerer struct {
 	comm   *Comm
@@ -186,8 +183,8 @@ func (w *waiter) giveUp(err error, requests []Request) {
 
 func pokeAll(unanswered map[answerer][]*operation, err error) {
 	for a := range unanswered {
-		if a.comm.watchdog.Poke(a.member) > stoppedAfter {
-			_ = a.comm.Fail(err) // the messages fail with it
+		if silent := a.comm.watchdog.Poke(a.member); silent != nil {
+			_ = a.comm.Fail(fmt.Errorf("%w, and %w", err, silent)) // the messages fail with it
 		}
 	}
 }

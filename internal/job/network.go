@@ -125,6 +125,13 @@ func (n *network) close() error {
 // HostName returns the name of a rank's host.
 func (n *network) HostName(rank int) string { return n.peers[rank].Name }
 
+// IsStopped reports whether the process of a rank can be seen from this one, and is stopped.
+func (n *network) IsStopped(rank int) bool {
+	mine, theirs := &n.peers[n.rank], &n.peers[rank]
+	visible := theirs.Process.Namespace != "" && theirs.Process.Namespace == mine.Process.Namespace && theirs.Machine == mine.Machine
+	return visible && theirs.Process.stopped()
+}
+
 // DialControl connects to a peer's control plane.
 func (n *network) DialControl(ctx context.Context, peer int) (net.Conn, error) {
 	return n.dial(ctx, peer, forControl)

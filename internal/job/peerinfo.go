@@ -30,6 +30,7 @@ type peerInfo struct {
 	Segment string           // where it hands out shared memory, if it can
 	Cores   []byte           // a bit for each core that it may run on
 	Quotas  []limits.Quota   `json:",omitempty"` // the CPU quotas of its cgroups
+	Process process          `json:",omitzero"`
 	Salt    string           `json:",omitempty"` // rank 0's contribution to the secret
 
 	// All ranks must agree on these.
@@ -51,7 +52,7 @@ func (j *Job) newPeerInfo() peerInfo {
 	cfg, quotas := j.Config, limits.OwnCgroups().Quotas()
 	p := peerInfo{
 		Location: j.platform.Location(), Cores: cores.Bytes(), Quotas: quotas[:min(len(quotas), maxQuotas)],
-		Transport: cfg.Transport, Algorithm: cfg.Algorithm, Heartbeat: cfg.Heartbeat, TLS: cfg.TLS,
+		Process: ownProcess(), Transport: cfg.Transport, Algorithm: cfg.Algorithm, Heartbeat: cfg.Heartbeat, TLS: cfg.TLS,
 	}
 	for _, provider := range cfg.providers() {
 		p.LinkOptions += provider.Traits().SharedOptions

@@ -22,9 +22,11 @@ func (p *peer) carry(r *Request) bool {
 }
 
 // flushAnswer sends the answer of a receive that has matched an unexpected message. While more sends of the
-// peer are waiting and no receive needs it, the answer may be left to be written with the next ones.
+// peer are waiting and no receive needs it, the answer may be left to be written with the next ones. The
+// last of them ends only when all are written.
 func (e *Endpoint) flushAnswer(p *peer) {
 	if answers := p.controls.Len(); p.announced.Len() > 0 && p.receives.Len() == 0 && answers > 0 && answers < maxControls {
+		e.endAnswering(p)
 		e.activate(p)
 		e.owe()
 		return

@@ -113,3 +113,24 @@ func TestTheAnswersToABacklogAreWrittenTogether(t *testing.T) {
 	}
 	j.finish(nil, append(recvs, sends...)...)
 }
+
+// A program may exit without Close once it has received everything.
+func TestTheLastReceiveEndsOnlyWhenAllAnswersAreWritten(t *testing.T) {
+	for _, cancelled := range []bool{false, true} {
+		j := withoutCredit(t, options{})
+		sends := j.sendAll([]int64{1, 2, 3})
+		j.settle()
+		j.fabric.Fill(1, 0)
+		recvs := j.recvAll(0, []int64{1, 2, 3})
+		j.to.Progress()
+		if recvs[2].Done() {
+			t.Fatal("the last receive is done, and the link has taken no answer")
+		}
+		if cancelled {
+			j.to.Cancel(recvs[2])
+			j.finish(nil, recvs...)
+		}
+		j.fabric.Resume(1, 0)
+		j.finish(nil, append(recvs, sends...)...)
+	}
+}

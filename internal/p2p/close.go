@@ -24,6 +24,24 @@ func (c *Context) StartedSends() (found []*Request) {
 	return found
 }
 
+func (ch *channel) noteOutcome(r *Request, err error) {
+	if r.sends && err != nil && !errors.Is(err, ErrCancelled) {
+		ch.failedSends++
+	}
+}
+
+// FailedSends returns how many detached sends of the context have failed, and the ranks that they were for.
+func (c *Context) FailedSends() (count int, ranks []int) {
+	c.endpoint.lock()
+	defer c.endpoint.mu.Unlock()
+	for rank, ch := range c.channels {
+		if ch.failedSends > 0 {
+			count, ranks = count+ch.failedSends, append(ranks, rank)
+		}
+	}
+	return count, ranks
+}
+
 // Written returns a number that changes whenever a frame with a message of the context is begun.
 func (c *Context) Written() (n int64) {
 	c.endpoint.lock()

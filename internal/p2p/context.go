@@ -46,6 +46,7 @@ type channel struct {
 	idleSurveys int   // those in a row that found none
 	used        bool  // the peer's present link has carried a message of it
 	interrupted bool  // such a link has failed, and it is not yet known why
+	failedSends int   // detached ones
 	sentUpTo    int64 // where its latest message ends in the bytes that were written to the peer
 }
 

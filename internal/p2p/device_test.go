@@ -1,6 +1,7 @@
 package p2p
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"testing"
@@ -231,4 +232,32 @@ func TestAMessageThatHasPassedWholeSurvivesThePeer(t *testing.T) {
 		resume()
 		j.finish(nil, s)
 	})
+}
+
+// The link to rank 2 takes nothing more once that rank has announced a long message, and has asked for one.
+func TestAStoppedPeerDoesNotHoldUpTheStagingOfOthers(t *testing.T) {
+	const size = (depth + 1) * pieceSize
+	j := newJob(t, options{ranks: 3})
+	stopped := j.endpoints[2]
+	held := []*Request{
+		send(stopped.Context(0), 1, 0, source(size)), send(j.in, 2, 0, j.buffer(device, content[:size])),
+		recv(stopped.Context(0), 1, 0, j.buffer(device, blank[:size])),
+	}
+	j.until("the sends to be matched", func() bool { return locked(j.to, func() bool { return j.to.slots[outbound].used > 0 }) })
+	j.fabric.Fill(1, 2)
+	held = append(held, recv(j.in, 2, 0, j.buffer(device, blank[:size])))
+	j.settle()
+	if in, out := locked(j.to, func() int { return j.to.slots[inbound].used }), locked(j.to, func() int { return j.to.slots[outbound].used }); in != depth || out != depth {
+		t.Fatalf("the stopped peer holds %d inbound and %d outbound slots", in, out)
+	}
+	dst := j.buffer(device, blank[:long])
+	j.finish(nil, j.send(0, source(long)), j.recv(0, dst))
+	back := make([]byte, long)
+	j.finish(nil, send(j.in, 0, 0, dst), recv(j.out, 1, 0, offload.BytesView(back)))
+	if !bytes.Equal(back, content[:long]) {
+		t.Error("the message is damaged")
+	}
+	j.fabric.Resume(1, 2)
+	j.finish(nil, held...)
+	j.checkReleased()
 }

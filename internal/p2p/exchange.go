@@ -15,7 +15,7 @@ func (p *peer) exchanging() bool {
 	if p.writingPiece != nil {
 		r = p.writingPiece.request
 	}
-	return len(p.into) > 0 || p.receives.Len() > 0 || r != nil && r.Paired && p.requests > 1
+	return len(p.into) > 0 || p.receives.Len() > 0 || r != nil && r.Paired != nil && !r.Paired.Done()
 }
 
 // mayExchange reports whether more of a long body has arrived on a link that has Records.

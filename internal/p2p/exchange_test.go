@@ -20,8 +20,8 @@ func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
 			got := [2][]byte{make([]byte, size), make([]byte, size)}
 			var all []*Request
 			for rank, c := range []*Context{j.out, j.in} {
-				out := &Request{Peer: 1 - rank, Paired: true}
-				all = append(all, recv(c, 1-rank, 0, offload.BytesView(got[rank])), out)
+				out := &Request{Peer: 1 - rank, Paired: recv(c, 1-rank, 0, offload.BytesView(got[rank]))}
+				all = append(all, out.Paired, out)
 				c.Send(out, offload.BytesView(sent[rank]))
 			}
 			j.finish(nil, all...)
@@ -43,5 +43,16 @@ func TestASendBesideAnIdleReceiveGoesAtOnce(t *testing.T) {
 	if s := j.send(1, source(maxEager)); !s.Done() {
 		t.Error("the send waits for its receiver")
 	}
-	j.finish(nil, j.recv(1, space(maxEager)), send(j.in, 0, 9, source(1)), idle)
+	j.finish(nil, j.recv(1, space(maxEager)))
+
+	j.finish(nil, send(j.in, 0, 2, source(1)))
+	paired := &Request{Peer: 1, Tag: 2, Paired: recv(j.out, 1, 2, space(1))}
+	j.out.Send(paired, source(200<<10))
+	for range 10 {
+		j.from.Progress()
+	}
+	if !paired.Done() {
+		t.Error("a send whose paired receive is done waits for its receiver")
+	}
+	j.finish(nil, j.recv(2, space(maxEager)), send(j.in, 0, 9, source(1)), idle)
 }

@@ -181,7 +181,7 @@ func (e *Endpoint) borrowStep() {
 	case !e.copyHostLoan(p, r.loan, part, r.moved, r.wanted >= bypassFrom):
 		e.askForBytes(r)
 	case r.moved+len(part) == r.wanted:
-		e.acknowledge(r)
+		e.acknowledge(r, r.id)
 	default:
 		r.moved += len(part)
 		e.borrowers.Push(&r.queued, r)

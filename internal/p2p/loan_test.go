@@ -210,8 +210,9 @@ func TestACopiedLoanIsReceivedEvenIfTheAnswerIsLost(t *testing.T) {
 	dst := j.buffer(device, blank[:short])
 	j.fabric.Fill(1, 0)
 	s, r := j.send(0, j.buffer(device, content[:short])), j.recv(0, dst)
-	j.finish(nil, r)
+	j.untilAnswering(r)
 	j.fabric.Cut(0, 1)
+	j.finish(nil, r)
 	j.finish(errReset, s)
 	if !j.holds(dst, content) {
 		t.Error("the message is damaged")

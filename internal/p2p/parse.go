@@ -4,12 +4,14 @@ import (
 	"errors"
 
 	"github.com/gompirun/gompi/internal/p2p/match"
+	"github.com/gompirun/gompi/internal/sys/list"
 )
 
 // receiver is the receiving half of a peer.
 type receiver struct {
 	receives    match.Table[*Request] // those that have matched a message that was announced
 	announced   match.Table[*message] // such messages in the unexpected queues
+	answering   list.List[Request]    // receives that are whole, and whose answers have not been written
 	unexpected  int                   // all its messages there
 	creditSpent int                   // credit that the peer has spent and not got back
 	creditOwed  int                   // the part of that which is for messages that have been received

@@ -50,6 +50,8 @@ type peer struct {
 	bytesOut, bytesIn        int64
 	bytesLent, bytesBorrowed int64
 
+	slots [slotKinds]peerSlots
+
 	sender
 	receiver
 	delivery
@@ -151,6 +153,7 @@ func (e *Endpoint) closeLink(p *peer) {
 	_ = p.link.Close() // it has nothing more to carry
 	p.link, p.records, p.dialled = nil, nil, false
 	p.generation++
+	e.endAnswering(p)
 	e.resetReceiver(p)
 	e.resetSender(p)
 	e.interruptSleep()
@@ -164,7 +167,7 @@ func (e *Endpoint) linkEnded(p *peer, err error) {
 	switch {
 	case p.state != Present:
 		e.failPeer(p, ErrPeerGone)
-	case errors.Is(err, errProtocol) || !p.transport.DetectsClose:
+	case errors.Is(err, errProtocol) || errors.Is(err, errFlood) || !p.transport.DetectsClose:
 		e.failPeer(p, err)
 	case redialled:
 		e.failChannels(p, fmt.Errorf("%w: %w", errReset, err))

@@ -8,28 +8,19 @@ import (
 	"github.com/gompirun/gompi/internal/sys/list"
 )
 
-// The staging pipeline moves device memory in pieces, of which depth are under way in each direction. So
+// The staging pipeline moves device memory in pieces, of which a few are under way in each direction. So
 // the copy of one piece overlaps the transfer of the others, and staging memory is bounded however many
 // messages there are.
-const (
-	pieceSize = 1 << 20
-	depth     = 4
-)
-
-// slots bounds the pieces of one kind that are under way.
-type slots struct {
-	used    int
-	waiting list.List[piece]
-}
+const pieceSize = 1 << 20
 
 // pipeline is the state of staging. A piece in an outbound slot has been asked for, so its receiver has
 // memory for it and will take it. A piece in a slot for copies needs nothing of any peer. Only inbound
 // slots wait for other slots, and so the pipelines of several ranks cannot deadlock.
 type pipeline struct {
-	inbound, outbound, copies slots
-	slotFreed                 bool
-	sparePieces               list.List[piece]
-	spare                     int
+	slots       [slotKinds]slots
+	slotFreed   bool
+	sparePieces list.List[piece]
+	spare       int
 
 	tasks    atomic.Int32 // pieces whose tasks have been started and have not been ended
 	newTasks []*piece
@@ -46,24 +37,19 @@ type DeviceError struct{ Err error }
 func (e *DeviceError) Error() string { return e.Err.Error() }
 func (e *DeviceError) Unwrap() error { return e.Err }
 
-func (e *Endpoint) awaitSlot(pc *piece, s *slots) {
-	pc.slots = s
-	s.waiting.Push(&pc.queued, pc)
-	e.fillSlots(s)
+func (e *Endpoint) awaitSlot(pc *piece, kind slotKind) {
+	e.queueForSlot(pc, kind)
+	e.fillSlots(kind)
 }
 
-func (e *Endpoint) fillSlots(s *slots) {
-	for s.used < depth && !s.waiting.Empty() {
-		pc := s.waiting.Pop()
-		r := pc.request
-		s.used++
-		pc.hasSlot = true
+func (e *Endpoint) fillSlots(kind slotKind) {
+	for pc := e.takeSlot(kind); pc != nil; pc = e.takeSlot(kind) {
 		switch {
-		case s == &e.outbound:
+		case kind == outbound:
 			e.startTask(pc, download)
-		case s == &e.copies && r.bounce != nil:
+		case kind == copies && pc.request.bounce != nil:
 			e.startTask(pc, upload)
-		case s == &e.copies:
+		case kind == copies:
 			e.startTask(pc, borrow)
 		default:
 			e.beginInbound(pc)
@@ -76,9 +62,7 @@ func (e *Endpoint) fillSlots(s *slots) {
 func (e *Endpoint) beginInbound(pc *piece) {
 	r := pc.request
 	if end := pc.offset + pc.size; end < r.wanted {
-		next := e.newPiece(r, end, min(r.wanted-end, pieceSize))
-		next.slots = &e.inbound
-		e.inbound.waiting.Push(&next.queued, next)
+		e.queueForSlot(e.newPiece(r, end, min(r.wanted-end, pieceSize)), inbound)
 	}
 	if r.toDevice() {
 		e.startTask(pc, reserve)
@@ -91,16 +75,16 @@ func (e *Endpoint) beginInbound(pc *piece) {
 // refillSlots gives the slots that have been freed to the pieces that wait.
 func (e *Endpoint) refillSlots() {
 	e.slotFreed = false
-	e.fillSlots(&e.inbound)
-	e.fillSlots(&e.outbound)
-	e.fillSlots(&e.copies)
+	e.fillSlots(inbound)
+	e.fillSlots(outbound)
+	e.fillSlots(copies)
 }
 
 // uploadBounce copies an eager message to the device of its receive.
 func (e *Endpoint) uploadBounce(r *Request) {
 	pc := e.newPiece(r, 0, r.wanted)
 	pc.slab = offload.BytesView(r.bounce.bytes[:r.wanted])
-	e.awaitSlot(pc, &e.copies)
+	e.awaitSlot(pc, copies)
 }
 
 func (e *Endpoint) startTask(pc *piece, t task) {
@@ -180,14 +164,13 @@ func (e *Endpoint) endTask(pc *piece) {
 
 // endBorrow tells the sender that a loan of device memory has been copied, or else asks for the bytes.
 func (e *Endpoint) endBorrow(pc *piece) {
-	r, whole := pc.request, pc.slots == &e.copies
+	r, whole := pc.request, pc.slotKind == copies
 	p := r.channel.peer
 	switch {
 	case whole && pc.refused:
 		e.freePiece(pc)
 		e.askForBytes(r)
 	case whole:
-		p.push(control{kind: cts, id: r.id})
 		e.retire(pc, true)
 	case pc.refused:
 		p.push(control{kind: returnPiece, id: r.id, offset: pc.offset})

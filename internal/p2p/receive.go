@@ -218,9 +218,9 @@ func (e *Endpoint) receiveExpected(p *peer, r *Request, h *header) {
 		e.returnCredit(p, h.size)
 		p.readingInto = r
 		p.expect(r.host, h.size)
-	case e.borrowEager(p, h, r.host):
+	case e.copyHostLoan(p, h.loan, r.host, 0, false):
 		e.returnCredit(p, h.size)
-		e.end(r, nil)
+		e.acknowledge(r, h.id)
 	default:
 		e.returnCredit(p, h.size)
 		e.beginRendezvous(r, h.id, 0, nil, nil)

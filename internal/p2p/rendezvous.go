@@ -10,7 +10,7 @@ import (
 type piece struct {
 	request *Request
 	sibling list.Link[piece] // in its request
-	queued  list.Link[piece] // in the slots that it waits for, or in its peer's pieces
+	queued  list.Link[piece] // in its peer's queue for a slot, or in its peer's pieces
 
 	offset, size int
 	bytes        []byte // the host memory that the link reads or writes
@@ -18,8 +18,8 @@ type piece struct {
 	flags        flags  // of its CTS
 	delivered    bool   // its bytes have reached the link, or the receiver's buffer
 
-	slots   *slots // that it waits for or has one of
-	hasSlot bool
+	slotKind slotKind // that it waits for or has one of
+	hasSlot  bool
 	staging
 }
 
@@ -52,7 +52,7 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan,
 	r.id, r.flags = id, theirs&fromDevice
 	if r.wanted == 0 || theirs&carries != 0 && !r.toDevice() {
 		copy(r.host, carried)
-		e.acknowledge(r)
+		e.acknowledge(r, id)
 		return
 	}
 	p.receives.Set(byID(id), r)
@@ -60,7 +60,7 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan,
 	case l != nil && l.kind == deviceLoan:
 		pc := e.newPiece(r, 0, r.wanted)
 		pc.loan = *l
-		e.awaitSlot(pc, &e.copies)
+		e.awaitSlot(pc, copies)
 	case l != nil && !r.toDevice():
 		r.loan = copyLoan(r.loan, l)
 		e.borrowers.Push(&r.queued, r)
@@ -72,10 +72,20 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan,
 	}
 }
 
-// acknowledge ends a receive that needs nothing more from its sender.
-func (e *Endpoint) acknowledge(r *Request) {
-	r.channel.peer.push(control{kind: cts, id: r.id})
-	e.end(r, nil)
+// acknowledge answers for a receive that needs nothing more from its sender. The receive ends when the link has
+// taken the answer, since its send would fail if the program exited before that.
+func (e *Endpoint) acknowledge(r *Request, id uint64) {
+	p := r.channel.peer
+	p.push(control{kind: cts, id: id})
+	r.stage = answering
+	p.answering.Push(&r.queued, r)
+}
+
+// endAnswering ends the receives that wait for their answers to be written.
+func (e *Endpoint) endAnswering(p *peer) {
+	for !p.answering.Empty() {
+		e.end(p.answering.Pop(), nil)
+	}
 }
 
 // askForBytes asks for all of a message that is wanted.
@@ -84,7 +94,7 @@ func (e *Endpoint) askForBytes(r *Request) {
 	if r.flags&fromDevice == 0 && !r.toDevice() {
 		e.ask(e.newPiece(r, 0, r.wanted))
 	} else {
-		e.awaitSlot(e.newPiece(r, 0, min(r.wanted, pieceSize)), &e.inbound)
+		e.awaitSlot(e.newPiece(r, 0, min(r.wanted, pieceSize)), inbound)
 	}
 }
 
@@ -127,7 +137,7 @@ func (e *Endpoint) handleCTS(p *peer, h *header) error {
 	if h.flags&mayLend != 0 && e.useLease(r) {
 		pc.flags = mayLend
 	}
-	e.awaitSlot(pc, &e.outbound)
+	e.awaitSlot(pc, outbound)
 	return nil
 }
 
@@ -213,6 +223,7 @@ func (e *Endpoint) retire(pc *piece, delivered bool) {
 		return
 	}
 	r := pc.request
+	wholeLoan := pc.slotKind == copies && r.bounce == nil
 	if delivered {
 		r.moved += pc.size
 	}
@@ -221,7 +232,10 @@ func (e *Endpoint) retire(pc *piece, delivered bool) {
 	case !r.pieces.Empty():
 	case r.stage == aborting:
 		e.end(r, r.Err)
-	case r.moved == r.wanted:
+	case r.moved < r.wanted:
+	case wholeLoan:
+		e.acknowledge(r, r.id)
+	default:
 		e.end(r, nil)
 	}
 }
@@ -230,23 +244,21 @@ func (e *Endpoint) retire(pc *piece, delivered bool) {
 const maxSparePieces = 256
 
 func (e *Endpoint) freePiece(pc *piece) {
-	s, hasSlot := pc.slots, pc.hasSlot
+	if pc.hasSlot {
+		e.releaseSlot(pc)
+	}
 	pc.request.pieces.Remove(&pc.sibling)
 	*pc = piece{}
 	if e.spare < maxSparePieces {
 		e.spare++
 		e.sparePieces.Push(&pc.queued, pc)
 	}
-	if hasSlot {
-		s.used--
-		e.slotFreed = true
-	}
 }
 
 // abortPiece frees a piece of a request that has failed, now or when its task has ended.
 func (e *Endpoint) abortPiece(pc *piece) {
-	if pc.slots != nil && !pc.hasSlot {
-		pc.slots.waiting.Remove(&pc.queued)
+	if pc.slotKind != noSlot && !pc.hasSlot {
+		e.leaveSlotQueue(pc)
 	} else {
 		pc.request.channel.peer.pieces.Remove(&pc.queued)
 	}

@@ -20,6 +20,7 @@ const (
 	posted     stage = iota + 1 // a receive waits for a message
 	probing                     // a probe waits for a message
 	receiving                   // a receive has been matched
+	answering                   // it is whole, and its answer to the sender has not been written
 	queued                      // a send waits for its link
 	announced                   // its first frame has been begun
 	retracting                  // the receiver has been asked to forget it
@@ -38,8 +39,8 @@ type Request struct {
 	Waiter *Waiter
 	// Detached says that the request must advance even if nobody waits for it.
 	Detached bool
-	// Paired says that the caller of a send also waits for a receive from the same peer.
-	Paired bool
+	// Paired, if not nil, is a receive from the same peer that the caller of a send waits for too.
+	Paired *Request
 	// Held says that the caller keeps the buffer from being released. Otherwise the request does.
 	Held bool
 
@@ -56,7 +57,7 @@ type Request struct {
 
 	channel *channel
 	live    list.Link[Request] // in its channel
-	queued  list.Link[Request] // in its peer's messages, or in the endpoint's borrowers
+	queued  list.Link[Request] // in its peer's messages or answering, or in the endpoint's borrowers
 	posted  match.Receive[Request]
 	others  *watchers
 
@@ -122,6 +123,7 @@ func (e *Endpoint) end(r *Request, err error) {
 	}
 	if r.Detached {
 		e.background.detached--
+		r.channel.noteOutcome(r, err)
 	}
 	r.channel.remove(r)
 	if !r.Held {
@@ -229,6 +231,9 @@ func (e *Endpoint) Cancel(r *Request) (peer int, done bool) {
 	case r.stage == posted || r.stage == probing || r.stage == queued:
 		e.abort(r, ErrCancelled)
 		return 0, true
+	case r.stage == answering:
+		e.abort(r, nil)
+		return 0, true
 	case r.stage == announced && r.first == eager:
 		e.abort(r, nil) // the rest of its frame is written from a copy
 		return 0, true
@@ -251,6 +256,9 @@ func (e *Endpoint) abort(r *Request, err error) {
 		c.receives.Remove(&r.posted)
 	case probing:
 		c.probes.Remove(&r.posted)
+	case answering:
+		p.answering.Remove(&r.queued)
+		err = nil // the message is whole
 	case queued:
 		p.messages.Remove(&r.queued)
 		p.credit += r.cost()

@@ -337,6 +337,11 @@ func (j *job) settle() {
 	}
 }
 
+// untilAnswering has all ranks make progress until a receive is whole, and its answer has not been written.
+func (j *job) untilAnswering(r *Request) {
+	j.until("the message", func() bool { return locked(j.to, func() bool { return r.stage == answering }) })
+}
+
 // await has all ranks make progress until some requests are done.
 func (j *job) await(requests ...*Request) {
 	j.t.Helper()
@@ -383,7 +388,7 @@ func (j *job) checkReleased() {
 		leases := e.Counts().Leases
 		held := locked(e, func() map[string]int {
 			held := map[string]int{
-				"leases": leases, "slots": e.inbound.used + e.outbound.used + e.copies.used, "tasks": int(e.tasks.Load()),
+				"leases": leases, "slots": e.slots[inbound].used + e.slots[outbound].used + e.slots[copies].used, "tasks": int(e.tasks.Load()),
 				"wildcard requests": e.wildcards, "detached requests": e.background.detached,
 			}
 			for _, p := range e.known {

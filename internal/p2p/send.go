@@ -143,6 +143,9 @@ func (p *peer) dropLinkControls() {
 // flush writes frames until the link is full or maxData bytes have been written, and reports whether it
 // wrote anything. Progress writes the rest.
 func (e *Endpoint) flush(p *peer) bool {
+	if !p.writing() || p.link == nil {
+		e.endAnswering(p) // their answers can no longer be sent
+	}
 	written := 0
 	for p.link != nil && !p.stuck && p.writing() && written < maxData {
 		if !p.inFrame() {
@@ -249,6 +252,9 @@ func (p *peer) beginData(h *header) *channel {
 func (e *Endpoint) endFrame(p *peer) {
 	r, pc := p.writingFrom, p.writingPiece
 	p.body, p.writingFrom, p.writingPiece = nil, nil, nil
+	if p.controls.Len() == 0 {
+		e.endAnswering(p)
+	}
 	switch {
 	case r != nil:
 		e.end(r, nil)

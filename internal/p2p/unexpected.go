@@ -32,7 +32,7 @@ func (m *message) offered() *loan {
 // maxUnexpected bounds the unexpected messages of one peer. Credit bounds only the eager ones.
 const maxUnexpected = 1 << 20
 
-var errFlood = fmt.Errorf("%w: it has over %d sends waiting for this rank", errProtocol, maxUnexpected)
+var errFlood = fmt.Errorf("it has over %d sends waiting for one rank", maxUnexpected)
 
 // buffer returns a message for a frame that has just begun, and has its bytes arrive there.
 func (e *Endpoint) buffer(p *peer, h *header) *message {

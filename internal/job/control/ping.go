@@ -96,11 +96,21 @@ func (w *Watchdog) startPoke(member int, gap time.Duration) bool {
 	return w.startPing(member, message{kind: poke, context: w.group.Context}, gap)
 }
 
-// Poke asks a member to read its links, whatever its program is doing, and so to answer what it finds
-// there. It does not wait, and returns for how long the member has not replied.
-func (w *Watchdog) Poke(member int) (unanswered time.Duration) {
+// stoppedAfter is how long a poke goes without a reply before a member whose process is stopped is given up.
+const stoppedAfter = 2 * time.Second
+
+// Poke asks a member to read its links, whatever its program is doing, and so to answer what it finds there.
+// It does not wait. It returns an error if the member is stopped, or has not replied for the heartbeat. A rank
+// with many goroutines that compute can take seconds to reply.
+func (w *Watchdog) Poke(member int) error {
 	w.startPoke(member, 0)
-	return backoff.Now() - w.peer(member).pingedAt
+	switch p, unanswered := w.plane, backoff.Now()-w.peer(member).pingedAt; {
+	case unanswered > p.cfg.Heartbeat:
+		return fmt.Errorf("rank %d has not answered for %v", member, p.cfg.Heartbeat)
+	case unanswered > stoppedAfter && p.cfg.Job.IsStopped(w.group.Members[member]):
+		return fmt.Errorf("rank %d is stopped", member)
+	}
+	return nil
 }
 
 // Unreachable returns the fault of a member that cannot be reached for the given reason.

@@ -29,6 +29,8 @@ type Job interface {
 	DialControl(ctx context.Context, peer int) (net.Conn, error)
 	// HostName returns the name of a rank's host, for messages.
 	HostName(rank int) string
+	// IsStopped reports whether the process of a rank is known to be stopped.
+	IsStopped(rank int) bool
 	// Blame tells the launcher that this rank may fail because the given one is gone.
 	Blame(rank int)
 }

@@ -70,6 +70,9 @@ func (r Rank) DialControl(_ context.Context, peer int) (net.Conn, error) {
 // HostName returns "host" and the rank's number.
 func (r Rank) HostName(rank int) string { return fmt.Sprint("host", rank) }
 
+// IsStopped reports false, as it would for a rank on another host.
+func (Rank) IsStopped(int) bool { return false }
+
 // Blame records that this rank blames another.
 func (r Rank) Blame(rank int) {
 	r.Network.mu.Lock()
