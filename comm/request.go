@@ -46,8 +46,8 @@ func WaitAll(ctx context.Context, requests ...Request) error {
 
 // WaitAny waits until one of the requests is over, replaces it with the zero Request, and
 // returns its index and outcome. It passes over zero Requests, and if there are no others
-// the index is -1. If ctx ends first, so do all of them. A call that has to wait takes time in
-// proportion to the number of requests.
+// the index is -1. If ctx ends first, so do all of them. A loop that passes the same long slice each
+// time takes constant time for each request, as long as they keep ending.
 func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	i, s, err := communicator.WaitAny(ctx, requestsOf(requests))
 	return i, Status(s), err

@@ -96,7 +96,7 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	if ctx == nil {
 		return -1, Status{}, fault.Wrap("wait", "", 0, errNoContext)
 	}
-	i := findEnded(requests)
+	i := findEnded(requests, true)
 	if i < 0 {
 		if !slices.ContainsFunc(requests, Request.active) {
 			return -1, Status{}, nil
@@ -108,14 +108,6 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	s, err := requests[i].result(ctx)
 	requests[i] = Request{}
 	return i, s, err
-}
-
-// findEnded returns the index of a request that has ended, or -1. Of a few it is the first.
-func findEnded(requests []Request) int {
-	if len(requests) <= fewRequests {
-		return slices.IndexFunc(requests, Request.ended)
-	}
-	return searchFromLast(requests, Request.ended)
 }
 
 // Done returns a channel that is closed when the request has ended.

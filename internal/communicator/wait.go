@@ -87,18 +87,18 @@ func (w *waiter) awaitAny(ctx context.Context, requests []Request) int {
 	active := requests[slices.IndexFunc(requests, Request.active):]
 	// What has already arrived is found without the cost of watching all the requests.
 	if active[0].comm().env.Endpoint.Progress() >= p2p.Moved {
-		if i := findEnded(requests); i >= 0 {
+		if i := findEnded(requests, false); i >= 0 {
 			return i
 		}
 	}
 	w.watchEach(active)
 	defer w.unwatchEach(active)
 	for {
-		if i := findEnded(requests); i >= 0 {
+		if i := findEnded(requests, false); i >= 0 {
 			return i
 		}
 		w.pause(ctx, active, true)
-		if ctx.Err() != nil && findEnded(requests) < 0 {
+		if ctx.Err() != nil && findEnded(requests, false) < 0 {
 			w.giveUp(ctx.Err(), active)
 			for _, r := range active {
 				if r.plan != nil {

@@ -55,11 +55,12 @@ type Request struct {
 	sends bool
 	lends bool // it counts among the users of its channel's lease
 
-	channel *channel
-	live    list.Link[Request] // in its channel
-	queued  list.Link[Request] // in its peer's messages or answering, or in the endpoint's borrowers
-	posted  match.Receive[Request]
-	others  *watchers
+	channel      *channel
+	live         list.Link[Request] // in its channel
+	queued       list.Link[Request] // in its peer's messages or answering, or in the endpoint's borrowers
+	posted       match.Receive[Request]
+	others       *watchers
+	subscription subscription
 
 	view   offload.View
 	host   []byte   // the buffer, unless it is only in device memory
@@ -133,13 +134,18 @@ func (e *Endpoint) end(r *Request, err error) {
 	e.notify(r)
 }
 
-// notify makes a request done. Its owner may reuse it at once, so that comes after all other accesses.
+// notify makes a request done. Its owner may reuse it at once, so that comes after all accesses but
+// those of its subscription, which are atomic.
 func (e *Endpoint) notify(r *Request) {
 	waiter, others, failed := r.Waiter, r.others, r.Err != nil && !errors.Is(r.Err, ErrCancelled)
+	detached := r.Detached
 	if others != nil {
 		r.others = nil
 	}
 	r.done.Store(true)
+	if detached {
+		r.subscription.publish()
+	}
 	if waiter != nil {
 		e.wake(waiter, failed)
 	}

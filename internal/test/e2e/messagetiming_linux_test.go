@@ -158,6 +158,22 @@ func receivesFirst(from int) func(b *backlog, recvs, sends []int) error {
 	}
 }
 
+// oneAtATime has each message sent only when rank 0 has asked for it.
+func oneAtATime(b *backlog, recvs, sends []int) error {
+	err, none := b.start(0, 1, recvs), accel.Buffer[int]{}
+	for i := 0; i < len(sends) && err == nil; i++ {
+		if b.c.Rank() == 0 {
+			err = comm.Send(b.ctx, b.c, none, 1, 0)
+			_, _, waitErr := comm.WaitAny(b.ctx, b.requests)
+			err = errors.Join(err, waitErr)
+		} else {
+			_, err = comm.Recv(b.ctx, b.c, none, 0, 0)
+			err = errors.Join(err, comm.Send(b.ctx, b.c, b.values.Slice(i, i+1), 0, sends[i]))
+		}
+	}
+	return err
+}
+
 var backlogPatterns = []backlogPattern{
 	{"sends first, one tag", oneTag, oneTag, sendsFirst(1)},
 	{"sends first, tags reversed", descending, ascending, sendsFirst(1)},
@@ -165,6 +181,7 @@ var backlogPatterns = []backlogPattern{
 	{"receives first, one tag", oneTag, oneTag, receivesFirst(1)},
 	{"receives first, tags reversed", descending, ascending, receivesFirst(1)},
 	{"receives first, tags shuffled, any source", shuffled, ascending, receivesFirst(comm.AnySource)},
+	{"receives first, tags shuffled, one at a time by WaitAny", shuffled, ascending, oneAtATime},
 	{"receives cancelled", shuffled, oneTag, func(b *backlog, recvs, _ []int) error {
 		return errors.Join(b.start(0, 1, recvs), b.cancel())
 	}},
@@ -197,9 +214,9 @@ func TestTimeOfABacklog(t *testing.T) {
 	})
 }
 
-// roundTrip returns the seconds that a round trip takes, of as many as fit in about 20 ms.
+// roundTrip returns the seconds that a round trip takes, of as many as fit in about 50 ms.
 func roundTrip(ctx context.Context, c *comm.Comm) (float64, error) {
-	trips, x := map[string]int{"shm": 20_000, "tcp": 1000}[c.LastRoute().Transport], accel.Host([]int{0})
+	trips, x := map[string]int{"shm": 100_000, "tcp": 3000}[c.LastRoute().Transport], accel.Host([]int{0})
 	seconds, err := timeTogether(ctx, c, func() (err error) {
 		for turn := 0; turn < 2*trips && err == nil; turn++ {
 			if turn%2 == c.Rank() {
