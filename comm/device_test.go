@@ -74,7 +74,8 @@ func TestABacklogOfDeviceMessagesHoldsBoundedStaging(t *testing.T) {
 			requests := make([]comm.Request, messages)
 			for turn := range 2 { // all sends are started before the first receive
 				for i := 0; i < messages && err == nil && turn == c.Rank(); i++ {
-					if part := x.Buffer.Slice(8*i, 8*i+8); c.Rank() == 0 {
+					part := x.Buffer.Slice(8*i, 8*i+8)
+					if c.Rank() == 0 {
 						requests[i], err = comm.StartSend(c, part, 1, 0)
 					} else {
 						requests[i], err = comm.StartRecv(c, part, 0, 0)
