@@ -278,35 +278,47 @@ func TestTimeBesideIdleReceivers(t *testing.T) {
 	})
 }
 
-// The source is overwritten before each call. The limit leaves 10% for noise, since both calls move the same
-// bytes between the cores.
-func TestTimeOfSendrecvAgainstAllreduce(t *testing.T) {
-	timedOver(t, "shm", 2, func(ctx context.Context, c *comm.Comm) error {
-		var all []comparison
-		for bytes := 64; bytes <= 32<<20; bytes *= 2 {
-			src, dst := accel.Host(make([]float32, bytes/4)), accel.Host(make([]float32, bytes/4))
-			calls, peer := max(32_000_000/(1600+bytes), 2), 1-c.Rank()
-			timer := func(call func() error) func() (float64, error) {
-				repeat := func(calls int) (err error) {
-					for ; calls > 0 && err == nil; calls-- {
-						clear(src.Elems())
-						err = call()
-					}
-					return err
-				}
-				return func() (float64, error) {
-					warmUp := repeat(2)
-					seconds, err := timeTogether(ctx, c, func() error { return repeat(calls) })
-					return seconds / float64(calls), errors.Join(warmUp, err)
-				}
+// sendrecvAgainstAllreduce compares the two on some buffers. The source is overwritten before each call.
+func sendrecvAgainstAllreduce(ctx context.Context, c *comm.Comm, what string, dst, src accel.Buffer[float32], limit float64) comparison {
+	bytes := 4 * src.Len()
+	calls, peer := max(32_000_000/(1600+bytes), 2), 1-c.Rank()
+	timer := func(call func() error) func() (float64, error) {
+		repeat := func(calls int) (err error) {
+			for ; calls > 0 && err == nil; calls-- {
+				clear(src.Elems())
+				err = call()
 			}
-			allreduce := timer(func() error { return collective.Allreduce(ctx, c, dst, src, reduce.Sum) })
-			sendrecv := timer(func() error {
-				_, err := comm.Sendrecv(ctx, c, dst, peer, 0, src, peer, 0)
-				return err
-			})
-			all = append(all, comparison{fmt.Sprint(bytes, " bytes"), 31, allreduce, sendrecv, 1.1})
+			return err
 		}
-		return compareAll(c, all)
+		return func() (float64, error) {
+			warmUp := repeat(2)
+			seconds, err := timeTogether(ctx, c, func() error { return repeat(calls) })
+			return seconds / float64(calls), errors.Join(warmUp, err)
+		}
+	}
+	allreduce := timer(func() error { return collective.Allreduce(ctx, c, dst, src, reduce.Sum) })
+	sendrecv := timer(func() error {
+		_, err := comm.Sendrecv(ctx, c, dst, peer, 0, src, peer, 0)
+		return err
+	})
+	return comparison{fmt.Sprint(bytes, " bytes of ", what), 31, allreduce, sendrecv, limit}
+}
+
+// On slices both calls move the same bytes between the cores, and the limit leaves 10% for noise. An Allreduce of
+// long buffers from Alloc reads only half of the peer's source.
+func TestTimeOfSendrecvAgainstAllreduce(t *testing.T) {
+	const most = 32 << 20 / 4
+	timedOver(t, "shm", 2, func(ctx context.Context, c *comm.Comm) error {
+		dst, dstErr := comm.Alloc[float32](c, most)
+		src, srcErr := comm.Alloc[float32](c, most)
+		if err := errors.Join(dstErr, srcErr); err != nil {
+			return err
+		}
+		var slice, shared []comparison
+		for n := 64 / 4; n <= most; n *= 2 {
+			slice = append(slice, sendrecvAgainstAllreduce(ctx, c, "a slice", accel.Host(make([]float32, n)), accel.Host(make([]float32, n)), 1.1))
+			shared = append(shared, sendrecvAgainstAllreduce(ctx, c, "Alloc", dst.Slice(0, n), src.Slice(0, n), 2.2))
+		}
+		return errors.Join(compareAll(c, append(slice, shared...)), dst.Free(), src.Free())
 	})
 }
