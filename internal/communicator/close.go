@@ -121,16 +121,12 @@ func (c *Comm) finishSends() error {
 
 // failedSends is for a communicator that is not broken, which a wait for a failed send would have made it.
 func (c *Comm) failedSends() error {
-	count, members := c.messages.FailedSends()
+	count, ranks := c.messages.FailedSends()
 	if count == 0 {
 		return nil
 	}
-	for i, rank := range members {
-		members[i] = c.group.Member(rank)
-	}
-	slices.Sort(members)
 	return fmt.Errorf("%d of the sends that were started to %s had not been received when the receiver closed or was lost: %w",
-		count, ranklist.Phrase(members), fault.ErrPeerLost)
+		count, ranklist.Phrase(c.membersOf(ranks)), fault.ErrPeerLost)
 }
 
 func (c *Comm) unreceived(sends []*p2p.Request) error {
@@ -140,9 +136,18 @@ func (c *Comm) unreceived(sends []*p2p.Request) error {
 
 // receiversOf returns the members that some sends are for, in ascending order.
 func (c *Comm) receiversOf(sends []*p2p.Request) []int {
-	members := make([]int, len(sends))
+	ranks := make([]int, len(sends))
 	for i, r := range sends {
-		members[i] = c.group.Member(r.Peer)
+		ranks[i] = r.Peer
+	}
+	return c.membersOf(ranks)
+}
+
+// membersOf returns the members that are some ranks of the job, once each and in ascending order.
+func (c *Comm) membersOf(ranks []int) []int {
+	members := make([]int, len(ranks))
+	for i, rank := range ranks {
+		members[i] = c.group.Member(rank)
 	}
 	slices.Sort(members)
 	return slices.Compact(members)

@@ -26,10 +26,8 @@ type planWaiters struct {
 	count   int
 }
 
-func keyOf(seq uint64) match.Key { return match.Key{Tag: int64(seq)} }
-
 func (s *planWaiters) add(w *planWaiter, seq uint64) {
-	w.key = keyOf(seq)
+	w.key = match.Numbered(seq)
 	same := s.bySeq.Get(w.key)
 	same.Push(&w.link, w)
 	s.bySeq.Set(w.key, same)
@@ -57,7 +55,7 @@ func (s *planWaiters) watch(seq uint64, waiter *p2p.Waiter) {
 		}
 		w = &planWaiter{polling: waiter}
 		s.polling[waiter] = w
-	case keyOf(seq).Tag < w.key.Tag:
+	case match.Numbered(seq).Tag < w.key.Tag:
 		s.remove(w)
 	default:
 		return
@@ -74,7 +72,7 @@ func (s *planWaiters) unwatch(waiter *p2p.Waiter) {
 
 // wake wakes the waiters for a collective that has finished. They remove themselves.
 func (s *planWaiters) wake(seq uint64) {
-	same := s.bySeq.Get(keyOf(seq))
+	same := s.bySeq.Get(match.Numbered(seq))
 	for w := range same.All {
 		if w.polling != nil {
 			w.polling.Notify(false)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/p2p/match"
 )
 
 func TestOnlyTheWaitersForACollectiveAreWoken(t *testing.T) {
@@ -29,7 +30,7 @@ func TestAWaiterThatPollsIsListedOnceForItsEarliestCollective(t *testing.T) {
 	for _, seq := range []uint64{5, 3, 9} {
 		s.watch(seq, &w)
 	}
-	if first := s.bySeq.Get(keyOf(3)); s.count != 1 || s.bySeq.Len() != 1 || first.Empty() {
+	if first := s.bySeq.Get(match.Numbered(3)); s.count != 1 || s.bySeq.Len() != 1 || first.Empty() {
 		t.Errorf("it is listed %d times, or not for the earliest", s.count)
 	}
 	s.unwatch(&w)

@@ -2,8 +2,8 @@
 //
 // A short message is sent eagerly, against credit that bounds the receiver's unexpected queue. Any other
 // uses the rendezvous: the sender sends an RTS, which may carry a short message or lend its buffer to a
-// neighbour. The receiver copies from there, or asks for the bytes by a CTS. Device memory that is not lent passes through one
-// bounded staging pipeline.
+// neighbour. The receiver copies from there, or asks for the bytes by a CTS. Device memory that is not lent
+// passes through one bounded staging pipeline.
 //
 // The work for a message does not depend on how many others are outstanding. It is done by one of the
 // goroutines that wait, or by the progress goroutine if none does. A request's buffer belongs to the

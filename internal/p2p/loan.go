@@ -6,6 +6,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/list"
 )
@@ -158,7 +159,7 @@ func (e *Endpoint) revoke(ch *channel) (unread bool) {
 
 // lentToSelf returns the buffer of a send whose receiver is the rank itself.
 func (p *peer) lentToSelf(id uint64) offload.View {
-	if r := p.sends.Get(byID(id)); r != nil {
+	if r := p.sends.Get(match.Numbered(id)); r != nil {
 		return r.view
 	}
 	return offload.View{}

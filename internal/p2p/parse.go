@@ -119,12 +119,12 @@ func (e *Endpoint) handle(p *peer, h *header) error {
 	case returnPiece:
 		return e.handleReturn(p, h)
 	case retract:
-		if m := p.announced.Get(byID(h.id)); m != nil {
+		if m := p.announced.Get(match.Numbered(h.id)); m != nil {
 			e.forget(e.contexts[m.context], m)
 			p.push(control{kind: retracted, id: h.id})
 		}
 	case retracted:
-		if r := p.sends.Get(byID(h.id)); r != nil && r.stage == retracting {
+		if r := p.sends.Get(match.Numbered(h.id)); r != nil && r.stage == retracting {
 			e.end(r, ErrCancelled)
 		}
 	case contextClosed:

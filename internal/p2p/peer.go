@@ -57,9 +57,6 @@ type peer struct {
 	delivery
 }
 
-// byID returns the key of a rendezvous in a peer's tables.
-func byID(id uint64) match.Key { return match.Key{Tag: int64(id)} }
-
 func (p *peer) rendezvous(r *Request) *match.Table[*Request] {
 	if r.sends {
 		return &p.sends

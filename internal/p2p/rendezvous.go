@@ -2,6 +2,7 @@ package p2p
 
 import (
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/p2p/match"
 	"github.com/gompirun/gompi/internal/sys/list"
 )
 
@@ -55,7 +56,7 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan,
 		e.acknowledge(r, id)
 		return
 	}
-	p.receives.Set(byID(id), r)
+	p.receives.Set(match.Numbered(id), r)
 	switch {
 	case l != nil && l.kind == deviceLoan:
 		pc := e.newPiece(r, 0, r.wanted)
@@ -110,7 +111,7 @@ func (e *Endpoint) ask(pc *piece) {
 
 // handleCTS starts sending a piece, unless its send has failed meanwhile.
 func (e *Endpoint) handleCTS(p *peer, h *header) error {
-	r := p.sends.Get(byID(h.id))
+	r := p.sends.Get(match.Numbered(h.id))
 	if r == nil || r.stage == aborting {
 		return nil
 	}
@@ -146,7 +147,7 @@ func (e *Endpoint) handlePiece(p *peer, h *header) error {
 	if h.kind == data && h.size > maxData {
 		return errProtocol
 	}
-	r := p.receives.Get(byID(h.id))
+	r := p.receives.Get(match.Numbered(h.id))
 	if r == nil || r.stage == aborting {
 		if h.kind == data {
 			p.expect(nil, h.size)
@@ -203,7 +204,7 @@ func (e *Endpoint) pieceArrived(pc *piece) {
 
 // handleReturn ends the loan of a piece.
 func (e *Endpoint) handleReturn(p *peer, h *header) error {
-	r := p.sends.Get(byID(h.id))
+	r := p.sends.Get(match.Numbered(h.id))
 	if r == nil || r.stage == aborting {
 		return nil
 	}

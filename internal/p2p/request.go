@@ -117,7 +117,7 @@ func (e *Endpoint) end(r *Request, err error) {
 		r.channel.peer.carried -= r.Size
 	}
 	if r.id != 0 {
-		r.channel.peer.rendezvous(r).Delete(byID(r.id))
+		r.channel.peer.rendezvous(r).Delete(match.Numbered(r.id))
 	}
 	if r.bounce != nil {
 		e.release(r.bounce)

@@ -230,7 +230,7 @@ func (p *peer) beginMessage(h *header) *channel {
 	}
 	p.lastID++
 	r.id, h.id = p.lastID, p.lastID
-	p.sends.Set(byID(r.id), r)
+	p.sends.Set(match.Numbered(r.id), r)
 	if r.lends {
 		h.loan = r.loan
 	}

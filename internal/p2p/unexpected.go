@@ -62,7 +62,7 @@ func (e *Endpoint) enqueue(c *Context, m *message) {
 	c.unexpected.Add(&m.place, m, match.Key{Peer: m.from.rank, Tag: m.tag})
 	m.from.unexpected++
 	if !m.eager {
-		m.from.announced.Set(byID(m.id), m)
+		m.from.announced.Set(match.Numbered(m.id), m)
 	}
 }
 
@@ -71,7 +71,7 @@ func (e *Endpoint) dequeue(c *Context, m *message) {
 	c.unexpected.Remove(&m.place)
 	m.from.unexpected--
 	if !m.eager {
-		m.from.announced.Delete(byID(m.id))
+		m.from.announced.Delete(match.Numbered(m.id))
 	}
 }
 

@@ -22,6 +22,9 @@ type page[V comparable] struct {
 	count  int
 }
 
+// Numbered returns the key for a number that belongs to no peer, such as that of a rendezvous or a collective.
+func Numbered(n uint64) Key { return Key{Tag: int64(n)} }
+
 func (k Key) page() Key { return Key{k.Peer, k.Tag >> pageBits} }
 func (k Key) slot() int { return int(k.Tag & (pageSize - 1)) }
 
