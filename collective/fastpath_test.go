@@ -18,8 +18,7 @@ import (
 func TestGPUsWithinReachEachRunOneKernel(t *testing.T) {
 	needSharedMemory(t)
 	job := ranktest.Job{Ranks: 2, Config: comm.Config{Transport: "shm", Algorithm: "auto", Offload: "device"}}
-	ownGPU := func(rank int) int { return rank }
-	job.Run(t, ranktest.OnDevice(emu.Open, ownGPU, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+	job.Run(t, ranktest.OnDevice(emu.Open, ranktest.Own, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 		did, err := sumOnDevice(ctx, c, d, 1000, 1)
 		if err != nil {
 			return err

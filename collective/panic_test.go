@@ -36,10 +36,9 @@ func checkPanicked(ctx context.Context, c *comm.Comm, err error) error {
 }
 
 // onEachOperand runs body for a short and a long operand, on the host and on a device, each time with a new
-// communicator. Each rank has its own device.
+// communicator. The ranks have an emulated device each, and then share one device of each back end.
 func onEachOperand(t *testing.T, body func(ctx context.Context, c *comm.Comm, d *accel.Device, x ints) error) {
-	ownDevice := func(rank int) int { return rank }
-	onTwoRanks(t, ranktest.OnDevice(emu.Open, ownDevice, func(ctx context.Context, world *comm.Comm, d *accel.Device) error {
+	each := func(ctx context.Context, world *comm.Comm, d *accel.Device) error {
 		for _, n := range []int{3, 100_000} {
 			onDevice, err := accel.Alloc[int32](d, n)
 			if err != nil {
@@ -56,7 +55,13 @@ func onEachOperand(t *testing.T, body func(ctx context.Context, c *comm.Comm, d 
 			}
 		}
 		return collective.Barrier(ctx, world)
-	}))
+	}
+	t.Run("own devices", func(t *testing.T) { onTwoRanks(t, ranktest.OnDevice(emu.Open, ranktest.Own, each)) })
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
+			ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, ranktest.OnDevice(open, ranktest.First, each))
+		})
+	})
 }
 
 func TestAPanicOfAnOperatorIsTheErrorOfAStartedRun(t *testing.T) {

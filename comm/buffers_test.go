@@ -30,8 +30,7 @@ func TestFreeOfABufferThatARequestOwnsTakesEffectAfterTheRequest(t *testing.T) {
 		return plan.Start()
 	}
 	contents, other, zeros := noise(1, overEager), noise(2, overEager), make([]byte, overEager)
-	onEachPair(t, func(p pair) {
-		memory := ranktest.Memory{Device: p.emulatedDevice()}
+	onEachDevicePair(t, func(p pair, memory ranktest.Memory) {
 		for _, where := range []ranktest.Place{ranktest.InShared, ranktest.InDevice, ranktest.InPinned} {
 			for _, c := range []struct {
 				name         string

@@ -181,8 +181,7 @@ func isReady(c <-chan struct{}) bool {
 // Package p2p cancels a request at each of its steps. Here the peer takes four times as many each time.
 func TestAMessageWhoseContextEndsIsWholeOrAsIfNeverBegun(t *testing.T) {
 	const maxSteps = 16
-	onEachPair(t, func(p pair) {
-		memory := ranktest.Memory{Device: p.emulatedDevice()}
+	onEachDevicePair(t, func(p pair, memory ranktest.Memory) {
 		for _, where := range []ranktest.Place{ranktest.InSlice, ranktest.InShared, ranktest.InDevice} {
 			// An eager message that can be lent, and one of two pieces.
 			for _, size := range []int{20 << 10, 1<<20 + 1000} {

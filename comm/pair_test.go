@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gompirun/gompi/accel"
-	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/p2p"
@@ -153,12 +151,16 @@ func (p pair) untilParked(rank, goroutines int) {
 	p.until("the waiters to park", func() bool { return p.counts(rank).Parked == goroutines })
 }
 
-// emulatedDevice returns a device that stays open until the test ends.
-func (p pair) emulatedDevice() *accel.Device {
-	d, err := emu.Open(0)
-	p.check(err)
-	p.t.Cleanup(func() { p.check(d.Close()) })
-	return d
+// onEachDevicePair runs a subtest with a pair on each transport, and with one device of each back end.
+func onEachDevicePair(t *testing.T, test func(p pair, memory ranktest.Memory)) {
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		onEachPair(t, func(p pair) {
+			d, err := open(0)
+			p.check(err)
+			p.t.Cleanup(func() { p.check(d.Close()) })
+			test(p, ranktest.Memory{Device: d})
+		})
+	})
 }
 
 // operand returns a buffer of a rank that holds contents.

@@ -40,3 +40,6 @@ func OnDevice(open Opener, pick func(rank int) int, body func(context.Context, *
 
 // First picks device 0 for every rank.
 func First(int) int { return 0 }
+
+// Own picks for each rank the device with its number.
+func Own(rank int) int { return rank }
