@@ -51,8 +51,9 @@ type progress struct {
 // socketTransport makes the links from one rank to all others.
 type socketTransport struct {
 	link.Resources
-	options  Options
-	dialling *guard.Tasks
+	options    Options
+	dialling   *guard.Tasks
+	handshakes *handshakes
 
 	mu     sync.Mutex
 	states map[int]progress // by peer
@@ -139,6 +140,7 @@ func (t *socketTransport) dial(ctx context.Context, peer int, g link.Generation)
 	}
 	defer c.Close()
 	defer context.AfterFunc(ctx, func() { c.Close() })()
+	defer t.handshakes.begin(peer, g)()
 	if err := binary.Write(c, binary.BigEndian, g); err != nil {
 		return refused, err
 	}
@@ -159,6 +161,8 @@ func (t *socketTransport) accept(peer int, c net.Conn) {
 	if err != nil {
 		return // the peer dials again if it can
 	}
+	defer t.handshakes.begin(peer, g)()
+	t.handshakes.awaitEarlier(peer, g)
 	answer := t.answer(peer, g)
 	_, err = c.Write([]byte{answer})
 	switch {

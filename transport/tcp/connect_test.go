@@ -2,11 +2,14 @@ package tcp
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/p2p/link"
@@ -127,20 +130,79 @@ func TestTheHigherRankGivesUpItsOwnDial(t *testing.T) {
 	})
 }
 
+func setMaxWait(e *linktest.End, limit time.Duration) {
+	h := e.Transport.(*socketTransport).handshakes
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.maxWait = limit
+}
+
+func TestALaterGenerationWaitsForTheAnswerToADial(t *testing.T) {
+	e, peer := withScriptedPeer(t, 0, false)
+	setMaxWait(e, time.Minute)
+	peer.ask(e, 1)
+	earlier := peer.expectDial(1)
+	later, err := peer.Network.Dial(t.Context(), 0)
+	check(t, err)
+	defer later.Close()
+	check(t, binary.Write(later, binary.BigEndian, link.Generation(2)))
+	check(t, later.SetReadDeadline(time.Now().Add(50*time.Millisecond)))
+	if _, err := later.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the later generation was answered first, with the error %v", err)
+	}
+	peer.reply(earlier, accepted)
+	peer.expectLink(e, 1, earlier)
+	peer.expectLink(e, 2, later)
+}
+
+// A write to a pipe waits for its reader, so the first handshake lasts until its answer is read.
+func TestALaterGenerationWaitsForAnEarlierAcceptButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := &socketTransport{handshakes: newHandshakes(), states: map[int]progress{1: {9, connected}}}
+		dial := func(g link.Generation) net.Conn {
+			c, accepted := net.Pipe()
+			t.Cleanup(func() { c.Close() })
+			go transport.accept(1, accepted)
+			check(t, binary.Write(c, binary.BigEndian, g))
+			synctest.Wait()
+			return c
+		}
+		waitForAnswer := func(c net.Conn) time.Duration {
+			start := time.Now()
+			_, err := c.Read(make([]byte, 1))
+			check(t, err)
+			return time.Since(start)
+		}
+		first := dial(1)
+		if waited := waitForAnswer(dial(2)); waited != generationWait {
+			t.Errorf("behind a handshake that does not end, the answer took %v", waited)
+		}
+		third := dial(3)
+		if waited := waitForAnswer(first) + waitForAnswer(third); waited != 0 {
+			t.Errorf("behind a handshake that ends, the answer took %v", waited)
+		}
+		synctest.Wait()
+		if left := transport.handshakes.byPeer; len(left) > 0 {
+			t.Errorf("the handshakes %v are left", left)
+		}
+	})
+}
+
 func TestALaterGenerationOvertakesADial(t *testing.T) {
 	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
 		e, peer := withScriptedPeer(t, 0, useTLS)
+		setMaxWait(e, 0)
 		peer.ask(e, 1)
 		peer.expectDial(1)
 		peer.expectLink(e, 2, peer.dial(2, accepted))
 	})
 }
 
-// Two goroutines hand over their links, so the order of the events is not that of the generations. The endpoint
-// closes the link that comes too late.
+// The endpoint closes a link whose answer has come too late.
 func TestTheAnswerToADialComesAfterALaterGenerationIsConnected(t *testing.T) {
 	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
 		e, peer := withScriptedPeer(t, 0, useTLS)
+		setMaxWait(e, 0)
 		peer.ask(e, 1)
 		late := peer.expectDial(1)
 		peer.expectLink(e, 2, peer.dial(2, accepted))

@@ -52,7 +52,7 @@ func (p provider) Check() error {
 }
 
 func (p provider) Open(r link.Resources) (link.Transport, error) {
-	t := &socketTransport{Resources: r, options: Options(p), dialling: guard.NewTasks(), states: map[int]progress{}}
+	t := &socketTransport{Resources: r, options: Options(p), dialling: guard.NewTasks(), handshakes: newHandshakes(), states: map[int]progress{}}
 	r.Network.Listen(t.accept)
 	return t, nil
 }
