@@ -21,27 +21,19 @@ var sleepers = sync.Pool{New: func() any { return &planWaiter{woken: make(chan s
 
 // planWaiters finds the waiters for a collective without looking at the others. The zero value is empty.
 type planWaiters struct {
-	bySeq   match.Table[list.List[planWaiter]]
+	bySeq   match.Index[planWaiter]
 	polling map[*p2p.Waiter]*planWaiter
 	count   int
 }
 
 func (s *planWaiters) add(w *planWaiter, seq uint64) {
 	w.key = match.Numbered(seq)
-	same := s.bySeq.Get(w.key)
-	same.Push(&w.link, w)
-	s.bySeq.Set(w.key, same)
+	s.bySeq.Push(w.key, &w.link, w)
 	s.count++
 }
 
 func (s *planWaiters) remove(w *planWaiter) {
-	same := s.bySeq.Get(w.key)
-	same.Remove(&w.link)
-	if same.Empty() {
-		s.bySeq.Delete(w.key)
-	} else {
-		s.bySeq.Set(w.key, same)
-	}
+	s.bySeq.Remove(w.key, &w.link)
 	s.count--
 }
 
@@ -72,7 +64,7 @@ func (s *planWaiters) unwatch(waiter *p2p.Waiter) {
 
 // wake wakes the waiters for a collective that has finished. They remove themselves.
 func (s *planWaiters) wake(seq uint64) {
-	same := s.bySeq.Get(match.Numbered(seq))
+	same := s.bySeq.Queue(match.Numbered(seq))
 	for w := range same.All {
 		if w.polling != nil {
 			w.polling.Notify(false)

@@ -30,11 +30,15 @@ func TestAWaiterThatPollsIsListedOnceForItsEarliestCollective(t *testing.T) {
 	for _, seq := range []uint64{5, 3, 9} {
 		s.watch(seq, &w)
 	}
-	if first := s.bySeq.Get(match.Numbered(3)); s.count != 1 || s.bySeq.Len() != 1 || first.Empty() {
+	listed := func(seq uint64) bool {
+		queue := s.bySeq.Queue(match.Numbered(seq))
+		return !queue.Empty()
+	}
+	if s.count != 1 || !listed(3) || listed(5) || listed(9) {
 		t.Errorf("it is listed %d times, or not for the earliest", s.count)
 	}
 	s.unwatch(&w)
-	if s.count+s.bySeq.Len()+len(s.polling) != 0 {
+	if s.count+len(s.polling) != 0 || listed(3) {
 		t.Error("it is still listed")
 	}
 }

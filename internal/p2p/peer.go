@@ -217,10 +217,7 @@ func (ev *events) Connected(rank int, g link.Generation, l link.Link) {
 	e.lock()
 	defer e.mu.Unlock()
 	p := e.peer(rank)
-	if g > p.generation {
-		e.replaceLink(p, g)
-	}
-	if g == p.generation && p.link == nil && p.err == nil {
+	if e.advanceTo(p, g) {
 		e.attach(p, l)
 		return
 	}
@@ -230,11 +227,15 @@ func (ev *events) Connected(rank int, g link.Generation, l link.Link) {
 	_ = l.Close() // no message was written
 }
 
-// replaceLink reads what is left in the present link, since the peer has gone on to a later generation.
-func (e *Endpoint) replaceLink(p *peer, g link.Generation) {
-	e.drainWhole(p)
-	e.closeLink(p)
-	p.generation = g
+// advanceTo reports whether p needs the outcome of a generation. If the peer has gone on to that from the present
+// link, it first reads what is left there.
+func (e *Endpoint) advanceTo(p *peer, g link.Generation) bool {
+	if g > p.generation {
+		e.drainWhole(p)
+		e.closeLink(p)
+		p.generation = g
+	}
+	return g == p.generation && p.link == nil && p.err == nil
 }
 
 func (ev *events) ConnectFailed(rank int, g link.Generation, err error) {
@@ -242,10 +243,7 @@ func (ev *events) ConnectFailed(rank int, g link.Generation, err error) {
 	e.lock()
 	defer e.mu.Unlock()
 	p := e.peer(rank)
-	if g > p.generation {
-		e.replaceLink(p, g)
-	}
-	if g == p.generation && p.link == nil && p.err == nil {
+	if e.advanceTo(p, g) {
 		e.connectFailed(p, err)
 	}
 }

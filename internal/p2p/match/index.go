@@ -2,24 +2,30 @@ package match
 
 import "github.com/gompirun/gompi/internal/sys/list"
 
-// index holds one queue for each key. One of the queues is outside the map, since most programs have
-// only one key waiting at a time.
-type index[T any] struct {
+// Index holds one queue for each key. One of the queues is outside the map, since most programs have
+// only one key waiting at a time. The zero value is empty.
+type Index[T any] struct {
 	key   Key
 	queue list.List[T]
 	more  Table[list.List[T]]
 }
 
-// first returns the oldest value with a key, or nil.
-func (x *index[T]) first(k Key) *T {
+// Queue returns the values with a key, oldest first. The caller only reads the list.
+func (x *Index[T]) Queue(k Key) list.List[T] {
 	if x.key == k && !x.queue.Empty() {
-		return x.queue.First()
+		return x.queue
 	}
-	queue := x.more.Get(k)
+	return x.more.Get(k)
+}
+
+// first returns the oldest value with a key, or nil.
+func (x *Index[T]) first(k Key) *T {
+	queue := x.Queue(k)
 	return queue.First()
 }
 
-func (x *index[T]) push(k Key, l *list.Link[T], value *T) {
+// Push adds a value behind the others with its key.
+func (x *Index[T]) Push(k Key, l *list.Link[T], value *T) {
 	if x.key == k && !x.queue.Empty() {
 		x.queue.Push(l, value)
 		return
@@ -36,7 +42,8 @@ func (x *index[T]) push(k Key, l *list.Link[T], value *T) {
 	}
 }
 
-func (x *index[T]) remove(k Key, l *list.Link[T]) {
+// Remove takes out a value that was pushed with this key.
+func (x *Index[T]) Remove(k Key, l *list.Link[T]) {
 	if x.key == k && !x.queue.Empty() {
 		x.queue.Remove(l)
 		return

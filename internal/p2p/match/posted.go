@@ -12,7 +12,7 @@ type Receive[T any] struct {
 
 // Posted holds the receives that no message has matched yet. The zero value is empty.
 type Posted[T any] struct {
-	index    index[Receive[T]]
+	index    Index[Receive[T]]
 	counts   [patterns]int
 	sequence uint64
 }
@@ -22,13 +22,13 @@ func (p *Posted[T]) Add(r *Receive[T], owner *T, key Key) {
 	p.sequence++
 	r.owner, r.key, r.sequence = owner, key, p.sequence
 	p.counts[key.pattern()]++
-	p.index.push(key, &r.link, r)
+	p.index.Push(key, &r.link, r)
 }
 
 // Remove takes a posted receive out.
 func (p *Posted[T]) Remove(r *Receive[T]) {
 	p.counts[r.key.pattern()]--
-	p.index.remove(r.key, &r.link)
+	p.index.Remove(r.key, &r.link)
 }
 
 // First returns the owner of the oldest receive that matches a message, or nil.

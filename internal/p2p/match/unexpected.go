@@ -16,7 +16,7 @@ type Message[T any] struct {
 // pays for wildcards only if it uses them.
 type Unexpected[T any] struct {
 	arrivals list.List[Message[T]]
-	index    index[Message[T]]
+	index    Index[Message[T]]
 	indexed  [patterns]bool
 }
 
@@ -36,7 +36,7 @@ func (u *Unexpected[T]) Add(m *Message[T], owner *T, key Key) {
 
 func (u *Unexpected[T]) addToIndex(m *Message[T], pat pattern) {
 	if key, ok := m.key.as(pat); ok {
-		u.index.push(key, &m.links[pat], m)
+		u.index.Push(key, &m.links[pat], m)
 	}
 }
 
@@ -46,7 +46,7 @@ func (u *Unexpected[T]) Remove(m *Message[T]) {
 	for pat := range patterns {
 		if l := &m.links[pat]; l.Listed() {
 			key, _ := m.key.as(pat)
-			u.index.remove(key, l)
+			u.index.Remove(key, l)
 		}
 	}
 }
