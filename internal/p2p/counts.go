@@ -35,6 +35,7 @@ type Counts struct {
 	Polls     int64 // passes over the links
 	Wakes     int64 // parked goroutines that were woken because a request was done
 	Borrowed  int64 // bytes that were copied straight from a neighbour's shared memory
+	Bypassed  int64 // bytes that were received with stores that bypass the cache
 	Exchanges int64 // steps that both read from a long body and wrote
 	Parked    int   // goroutines in Park now
 	Leases    int   // that are open now

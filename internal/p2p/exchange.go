@@ -3,8 +3,21 @@ package p2p
 // While long bodies go both ways on a link that has Records, the rank reads and writes by turns, one record
 // at a time. The link can then reuse the memory that it has just read.
 
-// exchangeFrom is the least rest of a body for which that is worth it.
-const exchangeFrom = 8 << 10
+const (
+	// exchangeFrom is the least rest of a body for which that is worth it.
+	exchangeFrom = 8 << 10
+	// eagerTurn is the most that a turn writes of a message of up to maxEager bytes. The first turn only writes and
+	// the last only reads, so a short message needs short turns for most of them to do both.
+	eagerTurn = 32 << 10
+)
+
+// turn returns the part of the body that the next turn may write.
+func (p *peer) turn() []byte {
+	if r := p.writingFrom; r != nil && r.Size <= maxEager {
+		return p.body[:min(len(p.body), eagerTurn)]
+	}
+	return p.body
+}
 
 // exchanging reports whether a long body is being written while another is arriving, or is about to.
 func (p *peer) exchanging() bool {
@@ -35,11 +48,14 @@ func (e *Endpoint) exchange(p *peer) int {
 		if !p.inFrame() {
 			p.beginFrame()
 		}
-		head, body = p.head, p.body
+		head, body = p.head, p.turn()
 	}
 	bypass := p.readingPiece != nil && p.readingPiece.size >= bypassFrom
 	read, written := p.records.Exchange(p.into, bypass, head, body)
 	p.into = p.into[read:]
+	if bypass {
+		e.counts.Bypassed += int64(read)
+	}
 	if written > 0 {
 		e.counts.Exchanges++
 		e.noteWritten(p, written)

@@ -8,11 +8,9 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// The link's blocks hold 64 KiB.
-const exchangeStep = 64 << 10
-
 func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
-	for _, size := range []int{maxEager, 2<<20 + 100} {
+	const block = 64 << 10 // of the link
+	for size, turn := range map[int]int{maxEager: maxEager / 8, 2<<20 + 100: block} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			j := newJob(t, options{rings: true})
 			j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
@@ -29,10 +27,24 @@ func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
 				t.Error("a message is damaged")
 			}
 			// Only the blocks that each rank has at the start are written without reading.
-			if steps, want := j.from.Counts().Exchanges+j.to.Counts().Exchanges, 2*(size/exchangeStep-2); steps < int64(want) {
+			if steps, want := j.from.Counts().Exchanges+j.to.Counts().Exchanges, 2*(size/turn-2); steps < int64(want) {
 				t.Errorf("%d steps both read and wrote, want at least %d", steps, want)
 			}
 		})
+	}
+}
+
+func TestOnlyALongMessageIsReadPastTheCache(t *testing.T) {
+	for size, want := range map[int]int64{bypassFrom - 1: 0, bypassFrom: bypassFrom} {
+		j, got := newJob(t, options{rings: true}), make([]byte, size)
+		j.finish(nil, j.send(0, source(size)), j.recv(0, offload.BytesView(got)))
+		if !bytes.Equal(got, content[:size]) {
+			t.Errorf("the message of %d bytes is damaged", size)
+		}
+		// The start and the end of each frame are copied with its header or by themselves.
+		if bypassed := j.to.Counts().Bypassed; bypassed > want || bypassed < want*9/10 {
+			t.Errorf("%d of %d bytes have bypassed the cache", bypassed, size)
+		}
 	}
 }
 

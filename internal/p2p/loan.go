@@ -217,5 +217,8 @@ func (e *Endpoint) copyHostLoan(p *peer, l *loan, dst []byte, offset int, bypass
 		return false
 	}
 	p.bytesBorrowed += int64(len(dst))
+	if bypass {
+		e.counts.Bypassed += int64(len(dst))
+	}
 	return true
 }

@@ -41,6 +41,9 @@ func TestSharedMemoryIsCopiedExactlyOnce(t *testing.T) {
 					}
 				}
 			}
+			if bypassed := j.to.Counts().Bypassed; bypassed != 2*bypassFrom {
+				t.Errorf("%d bytes have bypassed the cache, want those of the two longest messages", bypassed)
+			}
 			j.checkReleased()
 		})
 	}

@@ -152,7 +152,7 @@ func (e *Endpoint) flush(p *peer) bool {
 			p.beginFrame()
 		}
 		if p.exchanging() {
-			n := p.records.WritePaced(p.head, p.body)
+			n := p.records.WritePaced(p.head, p.turn())
 			written += n
 			e.noteWritten(p, n)
 			break
