@@ -106,17 +106,13 @@ func TestTheAnswersToABacklogAreWrittenTogether(t *testing.T) {
 	sends := j.sendAll(ascending(n + 1)[1:])
 	j.settle()
 	j.to.DrainAll()
-	for _, e := range j.endpoints {
-		e.waiters.polling.Store(true) // so that the progress goroutines leave the links alone
-	}
+	resume := j.pauseProgressGoroutines()
 	before := s.calls.Load()
 	recvs := j.recvAll(0, ascending(n + 1)[1:])
 	if calls := s.calls.Load() - before; calls > n/4 {
 		t.Errorf("%d receives made %d calls on links", n, calls)
 	}
-	for _, e := range j.endpoints {
-		e.waiters.polling.Store(false)
-	}
+	resume()
 	j.finish(nil, append(recvs, sends...)...)
 }
 

@@ -80,10 +80,12 @@ func TestTheStepsForEachMessageDoNotGrowWithTheirNumber(t *testing.T) {
 			for _, n := range []int{1000, 10_000} {
 				var s spy
 				j := newJob(t, options{size: largeJob, capacity: 4 << 20, wrap: s.wrap})
+				resume := j.pauseProgressGoroutines()
 				pattern(j, n)
 				if steps := s.calls.Load() + j.from.Counts().Polls + j.to.Counts().Polls; steps > int64(stepsPerMessage*n) {
 					t.Errorf("%d messages took %d steps", n, steps)
 				}
+				resume()
 				j.checkReleased()
 			}
 		})

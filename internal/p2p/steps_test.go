@@ -69,6 +69,17 @@ func (j *job) settle() {
 	}
 }
 
+// pauseProgressGoroutines leaves all passes to the test, so that their number does not depend on the scheduler.
+func (j *job) pauseProgressGoroutines() (resume func()) {
+	setPolling := func(polling bool) {
+		for _, e := range j.endpoints {
+			e.waiters.polling.Store(polling)
+		}
+	}
+	setPolling(true)
+	return func() { setPolling(false) }
+}
+
 // untilAnswering has all ranks make progress until a receive is whole, and its answer has not been written.
 func (j *job) untilAnswering(r *Request) {
 	j.until("the message", func() bool { return locked(j.to, func() bool { return r.stage == answering }) })
