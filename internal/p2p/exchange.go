@@ -6,17 +6,25 @@ package p2p
 const (
 	// exchangeFrom is the least rest of a body for which that is worth it.
 	exchangeFrom = 8 << 10
-	// eagerTurn is the most that a turn writes of a message of up to maxEager bytes. The first turn only writes and
-	// the last only reads, so a short message needs short turns for most of them to do both.
-	eagerTurn = 32 << 10
+	// A turn writes at most longTurn bytes, or eagerTurn of a message of up to maxEager. The first turn only writes
+	// and the last only reads, so a short message needs short turns for most of them to do both.
+	longTurn, eagerTurn = 64 << 10, 32 << 10
+	// turnUnit keeps each turn of a body aligned like its first.
+	turnUnit = 128
 )
 
-// turn returns the part of the body that the next turn may write.
+// turn returns the part of the body that the next turn may write. The turns are equally long, since one that is
+// longer than the turn before it writes memory that this rank has not just read.
 func (p *peer) turn() []byte {
+	most, left := longTurn, len(p.body)
 	if r := p.writingFrom; r != nil && r.Size <= maxEager {
-		return p.body[:min(len(p.body), eagerTurn)]
+		most = eagerTurn
 	}
-	return p.body
+	if left <= most {
+		return p.body
+	}
+	turns := (left + most - 1) / most
+	return p.body[:(left/turns+turnUnit-1)/turnUnit*turnUnit]
 }
 
 // exchanging reports whether a long body is being written while another is arriving, or is about to.

@@ -3,14 +3,14 @@ package p2p
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/offload"
 )
 
 func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
-	const block = 64 << 10 // of the link
-	for size, turn := range map[int]int{maxEager: maxEager / 8, 2<<20 + 100: block} {
+	for size, turn := range map[int]int{maxEager: maxEager / 8, 2<<20 + 100: longTurn} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			j := newJob(t, options{rings: true})
 			j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
@@ -31,6 +31,25 @@ func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
 				t.Errorf("%d steps both read and wrote, want at least %d", steps, want)
 			}
 		})
+	}
+}
+
+func TestTheTurnsOfABodyAreEquallyLong(t *testing.T) {
+	for size, want := range map[int][]int{
+		20 << 10:   {20 << 10},
+		72 << 10:   {24 << 10, 24 << 10, 24 << 10},
+		64<<10 + 1: {21888, 21888, 21761},
+		300 << 10:  {60 << 10, 60 << 10, 60 << 10, 60 << 10, 60 << 10},
+	} {
+		p := peer{sender: sender{body: content[:size], writingFrom: &Request{Size: size}}}
+		var turns []int
+		for len(p.body) > 0 {
+			n := len(p.turn())
+			turns, p.body = append(turns, n), p.body[n:]
+		}
+		if !slices.Equal(turns, want) {
+			t.Errorf("%d bytes go in turns of %v, want %v", size, turns, want)
+		}
 	}
 }
 

@@ -319,6 +319,11 @@ func TestTimeOfSendrecvAgainstAllreduce(t *testing.T) {
 			slice = append(slice, sendrecvAgainstAllreduce(ctx, c, "a slice", accel.Host(make([]float32, n)), accel.Host(make([]float32, n)), 1.1))
 			shared = append(shared, sendrecvAgainstAllreduce(ctx, c, "Alloc", dst.Slice(0, n), src.Slice(0, n), 2.2))
 		}
+		// These sizes are just over a whole number of turns. The first is also just too long to do without requests.
+		for _, kib := range []int{72, 144, 272} {
+			n := kib << 10 / 4
+			slice = append(slice, sendrecvAgainstAllreduce(ctx, c, "a slice", accel.Host(make([]float32, n)), accel.Host(make([]float32, n)), 1.2))
+		}
 		return errors.Join(compareAll(c, append(slice, shared...)), dst.Free(), src.Free())
 	})
 }
