@@ -34,12 +34,29 @@ type processorContention struct {
 
 func (p *processorContention) contended(now time.Duration) bool { return int64(now) < p.until.Load() }
 
+// runQueue reads how many goroutines wait for a processor.
+type runQueue struct {
+	mu     sync.Mutex
+	sample [1]metrics.Sample
+}
+
+var runnable = newRunQueue()
+
+// newRunQueue takes the first reading. The runtime allocates its table of metrics for that, which no wait should do.
+func newRunQueue() *runQueue {
+	q := new(runQueue)
+	q.sample[0].Name = "/sched/goroutines/runnable:goroutines"
+	metrics.Read(q.sample[:])
+	return q
+}
+
 // othersAreRunnable reports whether some goroutine waits for a processor. One that computes does once it has been
 // preempted. A Gosched is also long after a burst of goroutines that each run briefly, and then none does.
 func othersAreRunnable() bool {
-	sample := [...]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
-	metrics.Read(sample[:])
-	return sample[0].Value.Uint64() > 0
+	runnable.mu.Lock()
+	defer runnable.mu.Unlock()
+	metrics.Read(runnable.sample[:])
+	return runnable.sample[0].Value.Uint64() > 0
 }
 
 func (p *processorContention) noteGosched(began, ended time.Duration, othersWait func() bool) {

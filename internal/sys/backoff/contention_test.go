@@ -89,3 +89,22 @@ func TestAGoroutineThatComputesIsFoundByGosched(t *testing.T) {
 		}
 	}
 }
+
+// firstLookAllocations is counted before any test can have looked at the run queue.
+var firstLookAllocations = func() uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	othersAreRunnable()
+	runtime.ReadMemStats(&after)
+	return after.Mallocs - before.Mallocs
+}()
+
+func TestAWaitLooksAtTheRunQueueWithoutAllocating(t *testing.T) {
+	// The runtime's table takes over 50. A few may come from its own goroutines, which are starting then.
+	if firstLookAllocations > 25 {
+		t.Errorf("the first look made %d allocations", firstLookAllocations)
+	}
+	if n := testing.AllocsPerRun(100, func() { othersAreRunnable() }); n != 0 {
+		t.Errorf("a later look makes %v allocations", n)
+	}
+}
