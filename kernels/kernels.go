@@ -1,8 +1,8 @@
 // Package kernels holds the compiled device code of the built-in operators.
 //
 // The source is CUDA C++, under src. Each .cu file there becomes one image: a
-// compressed fat binary with machine code for sm_80, sm_90, sm_100 and sm_120, and PTX
-// for compute_75. The images are committed, so that building needs no CUDA toolkit;
+// compressed fat binary with machine code for sm_75, sm_80, sm_90, sm_100 and sm_120,
+// and PTX for compute_75. The images are committed, so that building needs no CUDA toolkit;
 // go generate rebuilds those whose source has changed.
 //
 // Operators of a program's own are written with package expr, below this one.
@@ -22,8 +22,8 @@ import (
 //go:embed images/*.fatbin
 var images embed.FS
 
-// Image returns the fat binary for a family of element types, such as "float32". The
-// caller owns the copy.
+// Image returns the fat binary for a family of element types, such as "float32", or
+// "move" for the kernels that only move bytes. The caller owns the copy.
 func Image(family string) ([]byte, error) {
 	image, err := images.ReadFile("images/" + family + ".fatbin")
 	if err != nil {

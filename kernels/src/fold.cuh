@@ -9,21 +9,48 @@
 
 constexpr int MaxOperands = 16;
 constexpr int MaxThreads = 512;
+constexpr int ScanThreads = 128;  // so that a packet of each source fits in a block's shared memory
+
+// An Extent says how some elements are cut up. A packet is as many elements as fill
+// 16 bytes of the wider of source and destination. The elements are head loose ones,
+// then the packets, which are aligned in every operand, then the other loose ones.
+struct Extent {
+  uint64_t head, packets, loose;
+};
 
 // Args is mirrored by foldArgs in accel/cuda.
-//
-// A packet is as many elements as fill 16 bytes of the wider of source and
-// destination. The elements are head loose ones, then the packets, which are aligned
-// in every operand, then the other loose ones.
 struct Args {
-  uint64_t head, packets, loose;
+  Extent extent;
   uint64_t ranks;
   uint32_t sources, destinations;
   uint64_t src[MaxOperands], dst[MaxOperands];
 };
 
+struct Part {
+  Extent extent;
+  uint64_t first;  // element of the sources
+};
+
+// PartsArgs is mirrored by partsArgs in accel/cuda. blockIdx.y is the part, and its fold
+// goes to the destination of that index. If there are several parts, args.destinations is 1.
+struct PartsArgs {
+  Args args;
+  Part parts[MaxOperands];
+};
+
+// In a scan, each thread keeps what it has read of every source here, so that it reads
+// none twice. The launch gives 16 bytes for each source and thread.
+extern __shared__ uint4 kept[];
+
+// An Entry is one of the kernels that a fold has.
+enum class Entry {
+  Two,   // for up to two sources: it needs the fewest registers, so more of its threads are resident
+  Many,  // for any number, and for parts
+  Scan,  // destination i gets the fold of sources 0 to i
+};
+
 // Piece folds one packet, or one loose element.
-template <class Op, class In, class Out, bool Packed>
+template <class Op, class In, class Out, Entry E, bool Packed>
 struct Piece {
   using Src = typename In::Stored;
   using Dst = typename Out::Stored;
@@ -34,10 +61,11 @@ struct Piece {
   using Moved = std::conditional_t<Packed, Word<N * sizeof(T)>, T>;
 
   const Args& args;
-  uint64_t element;
+  uint64_t srcElement, dstElement;
 
-  INLINE Moved<Src> read(int i) const { return load<Moved<Src>>(args.src[i] + element * sizeof(Src)); }
-  INLINE void write(int i, Moved<Dst> x) const { store(args.dst[i] + element * sizeof(Dst), x); }
+  static INLINE Moved<Src>& keptOf(int i) { return *reinterpret_cast<Moved<Src>*>(&kept[i * blockDim.x + threadIdx.x]); }
+  INLINE Moved<Src> fetch(int i) const { return load<Moved<Src>>(args.src[i] + srcElement * sizeof(Src)); }
+  INLINE void write(int i, Moved<Dst> x) const { store(args.dst[i] + dstElement * sizeof(Dst), x); }
 
   static INLINE Values combine(Values x, Values y) {
     EACH(i, N) x.at[i] = Op::combine(x.at[i], y.at[i]);
@@ -58,21 +86,22 @@ struct Piece {
     }
   }
 
-  // subtree reduces up to Span sources from first on. Pairing neighbours and carrying
-  // the odd one up is the same as halving a power of two and skipping what is absent.
-  // Four loads are in flight at once; the levels above are loops, to keep the code small.
+  // subtree reduces up to Span sources from first on, and none from end on. Pairing
+  // neighbours and carrying the odd one up is the same as halving a power of two and
+  // skipping what is absent. Four loads are in flight at once; the levels above are
+  // loops, to keep the code small.
   template <int Span>
-  INLINE Values subtree(int first) const {
-    int count = args.sources - first;
+  INLINE Values subtree(int first, int end) const {
+    int count = end - first;
     if constexpr (Span <= 4) {
       Moved<Src> raw[Span];
-      EACH(i, Span) if (i == 0 || i < count) raw[i] = read(first + i);
+      EACH(i, Span) if (i == 0 || i < count) raw[i] = E == Entry::Scan ? keptOf(first + i) : fetch(first + i);
       return loaded<Span>(raw, count);
     } else {
       Values x;
 #pragma unroll 1
       for (int skip = 0;; skip = Span / 2) {
-        Values y = subtree<Span / 2>(first + skip);
+        Values y = subtree<Span / 2>(first + skip, end);
         if (skip) return combine(x, y);
         if (count <= Span / 2) return y;
         x = y;
@@ -80,38 +109,71 @@ struct Piece {
     }
   }
 
-  template <int Span>
-  INLINE void fold() const {
-    Values x = subtree<Span>(0);
-    Op::finish(x, args.ranks);
-    auto result = bitCast<Moved<Dst>>(Out::encode(x));
-    write(0, result);
+  // keep reads every source, four at a time.
+  INLINE void keep() const {
 #pragma unroll 1
-    for (int i = 1; i < args.destinations; i++) write(i, result);
+    for (int first = 0; first < args.sources; first += 4) {
+      Moved<Src> raw[4];
+      EACH(i, 4) if (first + i < args.sources) raw[i] = fetch(first + i);
+      EACH(i, 4) if (first + i < args.sources) keptOf(first + i) = raw[i];
+    }
+  }
+
+  INLINE Moved<Dst> result(int sources, uint64_t ranks) const {
+    Values x = subtree<(E == Entry::Two ? 2 : MaxOperands)>(0, sources);
+    Op::finish(x, ranks);
+    return bitCast<Moved<Dst>>(Out::encode(x));
+  }
+
+  INLINE void fold() const {
+    if constexpr (E == Entry::Scan) {
+      keep();
+#pragma unroll 1
+      for (int i = 0; i < args.sources; i++) write(i, result(i + 1, i + 1));
+    } else {
+      Moved<Dst> x = result(args.sources, args.ranks);
+      write(E == Entry::Many ? blockIdx.y : 0, x);
+#pragma unroll 1
+      for (int i = 1; i < args.destinations; i++) write(i, x);
+    }
   }
 };
 
-template <class Op, class In, class Out, int Span>
-INLINE void fold(const Args& args) {
-  using Packet = Piece<Op, In, Out, true>;
-  using Element = Piece<Op, In, Out, false>;
+// fold works on the elements of an extent, which start at element first of the sources.
+template <class Op, class In, class Out, Entry E>
+INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
+  using Packet = Piece<Op, In, Out, E, true>;
+  using Element = Piece<Op, In, Out, E, false>;
   uint64_t stride = uint64_t(gridDim.x) * blockDim.x;
   uint64_t i = uint64_t(blockIdx.x) * blockDim.x + threadIdx.x;
 #pragma unroll 1
-  for (; i < args.packets; i += stride) {
-    Packet{args, args.head + i * Packet::N}.template fold<Span>();
+  for (; i < extent.packets; i += stride) {
+    uint64_t at = extent.head + i * Packet::N;
+    Packet{args, first + at, at}.fold();
   }
 #pragma unroll 1
-  for (i -= args.packets; i < args.loose; i += stride) {
-    Element{args, i < args.head ? i : i + args.packets * Packet::N}.template fold<Span>();
+  for (i -= extent.packets; i < extent.loose; i += stride) {
+    uint64_t at = i < extent.head ? i : i + extent.packets * Packet::N;
+    Element{args, first + at, at}.fold();
   }
 }
 
-// Each fold has two entries, named for the most sources that they take. The one for
-// two needs fewer registers, so more of its threads are resident to hide latency.
-#define ENTRY(name, Op, In, Out, Span)                                      \
-  extern "C" __global__ void __launch_bounds__(MaxThreads)                  \
-      name##_##Span(const __grid_constant__ Args args) {                    \
-    fold<Op, In, Out, Span>(args);                                          \
+#define KERNEL extern "C" __global__ void __launch_bounds__(MaxThreads)
+
+// These two entries are named for the most sources that they take.
+#define FOLDS(name, Op, In, Out)                                          \
+  KERNEL name##_2(const __grid_constant__ Args args) {                    \
+    fold<Op, In, Out, Entry::Two>(args, args.extent, 0);                  \
+  }                                                                       \
+  KERNEL name##_16(const __grid_constant__ PartsArgs all) {               \
+    const Part& part = all.parts[blockIdx.y];                             \
+    fold<Op, In, Out, Entry::Many>(all.args, part.extent, part.first);    \
   }
-#define ENTRIES(name, Op, In, Out) ENTRY(name, Op, In, Out, 2) ENTRY(name, Op, In, Out, 16)
+
+// A fold from elements to elements also has a scan.
+#define ENTRIES(name, Op, Format)                                         \
+  FOLDS(name, Op, Format, Format)                                         \
+  extern "C" __global__ void __launch_bounds__(ScanThreads, 4)            \
+      name##_scan(const __grid_constant__ Args args) {                    \
+    fold<Op, Format, Format, Entry::Scan>(args, args.extent, 0);          \
+  }

@@ -1,11 +1,11 @@
-// Which operators each family of types has. An entry is named operator_type_sources;
-// accel/cuda maps the rest of the matrix onto these.
+// Which operators each family of types has. The name of an entry starts with
+// operator_type; accel/cuda maps the rest of the matrix onto these.
 #pragma once
 
 #include "fold.cuh"
 
-#define PLAIN(Op, type, T) ENTRIES(Op##_##type, Op<T>, Plain<T>, Plain<T>)
-#define INTEGER(Op, type) ENTRIES(Op##_##type, Op<type##_t>, Integer<type##_t>, Integer<type##_t>)
+#define PLAIN(Op, type, T) ENTRIES(Op##_##type, Op<T>, Plain<T>)
+#define INTEGER(Op, type) ENTRIES(Op##_##type, Op<type##_t>, Integer<type##_t>)
 
 // Signed integers have their own entries only where the sign changes the bits.
 #define INTEGERS(u, s)                                          \
@@ -23,14 +23,14 @@
 // From partial results to partial results is a fold of float32, and an average that is
 // still partial is a sum.
 #define FINISHING(Op, type, F)                                       \
-  ENTRIES(Op##_##type, Op<float>, Narrow<F>, Narrow<F>)              \
-  ENTRIES(Op##_##type##_frompartial, Op<float>, Plain<float>, Narrow<F>)
+  ENTRIES(Op##_##type, Op<float>, Narrow<F>)                         \
+  FOLDS(Op##_##type##_frompartial, Op<float>, Plain<float>, Narrow<F>)
 #define PASSES(Op, type, F) \
-  FINISHING(Op, type, F) ENTRIES(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
+  FINISHING(Op, type, F) FOLDS(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
 #define NARROW_FLOATS(type, F)                                                        \
   PASSES(Sum, type, F) PASSES(Prod, type, F) PASSES(Min, type, F) PASSES(Max, type, F) \
   FINISHING(Avg, type, F)
 
-#define LOCS(type, V)                                                  \
-  ENTRIES(MinLoc_##type, Min<Loc<V>>, Plain<Loc<V>>, Plain<Loc<V>>)    \
-  ENTRIES(MaxLoc_##type, Max<Loc<V>>, Plain<Loc<V>>, Plain<Loc<V>>)
+#define LOCS(type, V)                                   \
+  ENTRIES(MinLoc_##type, Min<Loc<V>>, Plain<Loc<V>>)    \
+  ENTRIES(MaxLoc_##type, Max<Loc<V>>, Plain<Loc<V>>)

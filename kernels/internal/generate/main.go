@@ -22,6 +22,7 @@ var flags = []string{
 	"--fmad=false", "--ftz=false", "--prec-div=true",
 	"-Xptxas=--warn-on-local-memory-usage,--warn-on-spills",
 	"-Xfatbin=-compress-all",
+	"-gencode=arch=compute_75,code=sm_75",
 	"-gencode=arch=compute_80,code=sm_80",
 	"-gencode=arch=compute_90,code=sm_90",
 	"-gencode=arch=compute_100,code=sm_100",

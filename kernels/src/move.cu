@@ -1,0 +1,74 @@
+// The move: many copies and exchanges in one launch.
+//
+// One thread reads a unit from every source of a move before it writes that unit to any
+// destination, and no other thread touches it. So a destination may be a source.
+
+#include "lanes.cuh"
+
+constexpr int MaxThreads = 512;
+
+// A Move's operands are consecutive addresses from first on: its sources, and then its
+// destinations. One source goes to all destinations. Of two, each goes to its own.
+//
+// The bytes are head loose ones, then units that are aligned in every operand, and then
+// the other loose ones.
+struct Move {
+  uint64_t units;
+  uint16_t first;
+  uint8_t sources, destinations;
+  uint8_t unit, head, loose;
+};
+
+// MoveArgs is mirrored by moveArgs in accel/cuda.
+template <int Moves>
+struct MoveArgs {
+  Move moves[Moves];
+  uint64_t addresses[3 * Moves];
+};
+
+template <class T>
+INLINE void moveOne(const Move& m, const uint64_t* operands, uint64_t offset) {
+  T x = load<T>(operands[0] + offset);
+  T y = m.sources == 2 ? load<T>(operands[1] + offset) : x;
+  store(operands[m.sources] + offset, x);
+#pragma unroll 1
+  for (int i = 1; i < m.destinations; i++) store(operands[m.sources + i] + offset, y);
+}
+
+template <class T>
+INLINE void moveUnits(const Move& m, const uint64_t* operands) {
+  uint64_t stride = uint64_t(gridDim.x) * blockDim.x;
+#pragma unroll 1
+  for (uint64_t i = uint64_t(blockIdx.x) * blockDim.x + threadIdx.x; i < m.units; i += stride) {
+    moveOne<T>(m, operands, m.head + i * sizeof(T));
+  }
+}
+
+// blockIdx.y is the move. A GPU starts blocks in the order of their indexes, so the moves
+// begin in the order in which they are listed.
+template <int Moves>
+INLINE void move(const MoveArgs<Moves>& args) {
+  const Move& m = args.moves[blockIdx.y];
+  const uint64_t* operands = &args.addresses[m.first];
+  switch (m.unit) {
+    case 16: moveUnits<uint4>(m, operands); break;
+    case 8: moveUnits<uint2>(m, operands); break;
+    case 4: moveUnits<uint32_t>(m, operands); break;
+    case 2: moveUnits<uint16_t>(m, operands); break;
+    default: moveUnits<uint8_t>(m, operands);
+  }
+  if (blockIdx.x == 0 && threadIdx.x < m.loose) {
+    moveOne<uint8_t>(m, operands, threadIdx.x < m.head ? threadIdx.x : threadIdx.x + m.units * m.unit);
+  }
+}
+
+// The entries are named for the most moves that they take. A launch copies the whole
+// argument, so the small one starts sooner. The large one's is just under the 4 KiB
+// that every driver allows.
+#define ENTRY(Moves)                                                 \
+  extern "C" __global__ void __launch_bounds__(MaxThreads)           \
+      move_##Moves(const __grid_constant__ MoveArgs<Moves> args) {   \
+    move(args);                                                      \
+  }
+ENTRY(8)
+ENTRY(100)
