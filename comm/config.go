@@ -67,6 +67,11 @@ type Config struct {
 	// no variable. If Transport is empty, the job uses only this transport, as if Transport named
 	// it. If Transport is auto, the options apply wherever this transport is chosen.
 	Links *transport.Transport
+
+	// PeerAccess (GOMPI_PEER_ACCESS) is auto or off. With off, no GPU of this process accesses
+	// another GPU's memory, and no neighbour's GPU accesses theirs: data between GPUs goes through
+	// the host. Use it where an IOMMU makes peer access corrupt data. It holds for the whole process.
+	PeerAccess string
 }
 
 // Init joins the job that this process was started in, and returns the communicator of all

@@ -24,7 +24,7 @@ import "embed"
 //go:embed job/control/*[^t].go
 //go:embed job/control/agreement/*[^t].go
 //go:embed job/topology/*[^t].go
-//go:embed offload/*[^t].go offload/event.go offload/host.go
+//go:embed offload/*[^t].go offload/event.go offload/export.go offload/host.go
 //go:embed offload/costmodel/*[^t].go
 //go:embed offload/driver/*[^t].go
 //go:embed p2p/*[^t].go p2p/context.go p2p/endpoint.go p2p/request.go

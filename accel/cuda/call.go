@@ -20,7 +20,8 @@ type call struct {
 	in      [8]uint32
 	out     [8]uintptr
 	refs    [8]uintptr // an array of pointers to other fields
-	fold    foldArgs
+	fold    partsArgs
+	move    moveArgs
 	pinner  runtime.Pinner
 }
 

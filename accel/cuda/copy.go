@@ -53,7 +53,10 @@ func (s *stream) Prefetch(addr driver.Addr, size int, toHost bool) error {
 	if toHost {
 		to = hostDevice
 	}
-	return run(s.device.context, cuMemPrefetchAsync, uintptr(addr), uintptr(size), to, s.handle)
+	c := begin(s.device.context)
+	s.device.needConcurrentAccess(c)
+	c.do(cuMemPrefetchAsync, uintptr(addr), uintptr(size), to, s.handle)
+	return c.end()
 }
 
 // Upload and Download wait for earlier work before they copy, so that the wait is not spent

@@ -97,6 +97,10 @@ func (cc *compiler) loadUsed(c *call, pending *awaits) {
 }
 
 func (d *device) Load(k *fold.Kernel) (bool, error) {
+	if k.Program == nil {
+		err := d.kernels.load(d.context, k)
+		return err == nil, err
+	}
 	cc := &d.defined
 	if cc.find(k.Program.Key) != nil {
 		return true, nil

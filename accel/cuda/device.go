@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -14,15 +15,23 @@ const backend = "cuda"
 
 // Values of CUdevice_attribute.
 const (
-	attrPCIBus          = 33
-	attrPCIDevice       = 34
-	attrMemoryKilohertz = 36
-	attrMemoryBusBits   = 37
-	attrPCIDomain       = 50
-	attrCapabilityMajor = 75
-	attrCapabilityMinor = 76
-	attrReadOnlyPinning = 113
-	attrMemoryPools     = 115
+	attrComputeMode      = 20
+	attrPCIBus           = 33
+	attrPCIDevice        = 34
+	attrMemoryKilohertz  = 36
+	attrMemoryBusBits    = 37
+	attrPCIDomain        = 50
+	attrCapabilityMajor  = 75
+	attrCapabilityMinor  = 76
+	attrConcurrentAccess = 89
+	attrReadOnlyPinning  = 113
+	attrMPS              = 133 // older drivers do not know it
+)
+
+// Values of CUcomputemode.
+const (
+	modeProhibited = 2
+	modeExclusive  = 3
 )
 
 // oldestCapability is that of the PTX in the images, as 10*major + minor.
@@ -30,16 +39,17 @@ const oldestCapability = 75
 
 // A device implements driver.Device on a GPU's primary context.
 type device struct {
-	info            driver.Info
-	handle          uintptr // CUdevice
-	context         uintptr
-	pool            uintptr // 0 where the GPU has no stream-ordered allocation
-	readOnlyPinning bool
-	node            int // the NUMA node that it is attached to, or -1
-	kernels         loader
-	defined         compiler
-	awaits          awaits
-	reached         sync.Map // *device to bool
+	info             driver.Info
+	handle           uintptr // CUdevice
+	context          uintptr
+	readOnlyPinning  bool
+	concurrentAccess bool // to managed memory, by the GPU and the host
+	node             int  // the NUMA node that it is attached to, or -1
+	kernels          loader
+	defined          compiler
+	awaits           awaits
+	temporaries      temporaries
+	reached          sync.Map // *device to bool
 }
 
 func openDevice(index int) (driver.Device, error) {
@@ -54,22 +64,49 @@ func openDevice(index int) (driver.Device, error) {
 	if index < 0 || index >= n {
 		return nil, fmt.Errorf("cuda: device %d was asked for, and this process sees %d: %w", index, n, driver.ErrNoDevice)
 	}
-	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), MaxBlockedStreams: maxBlockedStreams()}}
+	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String()}}
 	c := begin(noContext)
 	d.handle = c.create(cuDeviceGet, uintptr(index))
 	d.describe(c)
-	hasPools := d.attribute(c, attrMemoryPools) != 0
-	d.context = c.create(cuDevicePrimaryCtxRetain, d.handle)
+	mode := d.attribute(c, attrComputeMode)
+	if c.err == nil {
+		d.context = c.create(cuDevicePrimaryCtxRetain, d.handle)
+		c.err = explainMode(mode, !d.info.TimeSliced, c.err)
+	}
 	if err := c.end(); err != nil {
 		return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
 	}
-	if hasPools {
-		if err := d.createPool(); err != nil {
-			_ = d.Close() // the first failure says more
-			return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
-		}
+	if err := d.loadFirstImage(); err != nil {
+		_ = d.Close() // the first failure says more
+		return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
 	}
 	return d, nil
+}
+
+// explainMode says what to do about a failure to get a context, if the GPU's compute mode is its cause.
+func explainMode(mode int, mps bool, err error) error {
+	switch {
+	case err != nil && mode == modeExclusive && !mps:
+		return fmt.Errorf("the GPU is in exclusive-process mode, and another process has it: "+
+			"give each rank a GPU of its own, or share it with gompirun --mps (%w): %w", err, driver.ErrNoDevice)
+	case err != nil && mode == modeProhibited:
+		return fmt.Errorf("the GPU's compute mode prohibits its use: choose another with CUDA_VISIBLE_DEVICES (%w): %w", err, driver.ErrNoDevice)
+	}
+	return err
+}
+
+// loadFirstImage loads the smallest image. All are compiled alike, so a driver that takes it takes the others.
+func (d *device) loadFirstImage() error {
+	c := begin(d.context)
+	for _, e := range moveEntries {
+		d.kernels.function(c, e)
+	}
+	err := c.end()
+	if err == nil || errors.Is(err, driver.ErrOutOfMemory) {
+		return err
+	}
+	return fmt.Errorf("the driver, which supports CUDA %s, cannot load the kernels on %s. A GPU that they have no machine code for "+
+		"needs a driver for CUDA 12.9 or later, with its PTX compiler enabled (%w): %w", d.info.Driver, d.info.Name, err, driver.ErrNoDevice)
 }
 
 func (d *device) attribute(c *call, which uintptr) int {
@@ -90,6 +127,10 @@ func (d *device) describe(c *call) {
 	transfers := 2e3 * float64(d.attribute(c, attrMemoryKilohertz))
 	d.info.PeakBandwidth = transfers * float64(d.attribute(c, attrMemoryBusBits)) / 8
 	d.readOnlyPinning = d.attribute(c, attrReadOnlyPinning) != 0
+	d.concurrentAccess = d.attribute(c, attrConcurrentAccess) != 0
+	c.out[0] = 0
+	mps := c.try(cuDeviceGetAttribute, ref(&c.out[0]), attrMPS, d.handle) == success && c.out[0] != 0
+	d.info.TimeSliced, d.info.MaxBlockedStreams = !mps, maxBlockedStreams(mps)
 	pci := fmt.Sprintf("%04x:%02x:%02x.0", d.attribute(c, attrPCIDomain), d.attribute(c, attrPCIBus), d.attribute(c, attrPCIDevice))
 	d.node = numa.OfDevice(os.DirFS("/"), pci)
 
@@ -114,9 +155,7 @@ func (d *device) Close() error {
 	d.kernels.unload(c)
 	d.defined.unload(c)
 	d.awaits.sweep(c)
-	if d.pool != 0 {
-		c.cleanup(cuMemPoolDestroy, d.pool)
-	}
+	d.temporaries.free(c)
 	err := c.end()
 	released := run(noContext, cuDevicePrimaryCtxRelease, d.handle)
 	if err == nil {

@@ -85,39 +85,58 @@ func (v variant) alignment(size int) uint64 {
 	return uint64(min(size, 8))
 }
 
-// An entry is a kernel in an image. Each variant has two: one for up to two sources, and one
-// for up to maxOperands.
+// A form is one of the kernels that a variant has, or one of the two that move bytes.
+type form uint8
+
+const (
+	twoSources  form = iota // or one
+	manySources             // up to maxOperands, and it also folds parts
+	scan                    // only for the stage whole
+	fewMoves
+	manyMoves
+	forms
+)
+
+func formFor(sources int) form {
+	if sources > 2 {
+		return manySources
+	}
+	return twoSources
+}
+
+// An entry is a kernel in an image.
 type entry struct {
 	kind  fold.Kind
 	code  fold.Code
 	stage stage
-	many  bool
+	form  form
 }
 
-func (v variant) entry(sources int) entry { return entry{v.kind, v.code, v.stage, sources > 2} }
+var moveEntries = [...]entry{{form: fewMoves}, {form: manyMoves}}
+
+func (v variant) entry(f form) entry { return entry{v.kind, v.code, v.stage, f} }
 
 // entries is how many values entry.index has.
-const entries = int(fold.LocFloat64+1) * int(fold.User) * int(stages) * 2
+const entries = int(fold.LocFloat64+1) * int(fold.User) * int(stages) * int(forms)
 
 func (e entry) index() int {
-	i := 2 * ((int(e.kind)*int(fold.User)+int(e.code))*int(stages) + int(e.stage))
-	if e.many {
-		i++
-	}
-	return i
+	return ((int(e.kind)*int(fold.User)+int(e.code))*int(stages)+int(e.stage))*int(forms) + int(e.form)
 }
 
 func (e entry) name() string {
-	sources := 2
-	if e.many {
-		sources = maxOperands
+	last := [forms]string{twoSources: "2", manySources: "16", scan: "scan", fewMoves: "8", manyMoves: "100"}[e.form]
+	if e.form >= fewMoves {
+		return "move_" + last
 	}
 	suffix := [stages]string{toPartial: "_topartial", fromPartial: "_frompartial"}[e.stage]
-	return fmt.Sprintf("%v_%v%s_%d", e.code, e.kind, suffix, sources)
+	return fmt.Sprintf("%v_%v%s_%s", e.code, e.kind, suffix, last)
 }
 
 // family names the image that holds the entry.
 func (e entry) family() string {
+	if e.form >= fewMoves {
+		return "move"
+	}
 	switch e.kind {
 	case fold.Uint8, fold.Uint16, fold.Uint32, fold.Uint64:
 		return (e.kind - (fold.Uint8 - fold.Int8)).String()
@@ -129,12 +148,15 @@ func (e entry) family() string {
 	return e.kind.String()
 }
 
-// allEntries yields every entry that a fold can need, some more than once.
+// allEntries yields every entry, some more than once.
 func allEntries(yield func(entry) bool) {
+	if !yield(moveEntries[0]) || !yield(moveEntries[1]) {
+		return
+	}
 	for _, k := range fold.Builtins() {
 		for _, pass := range []fold.Pass{{}, {ToPartial: true}, {FromPartial: true}, {FromPartial: true, ToPartial: true}} {
 			v := variantOf(k, pass)
-			if !yield(v.entry(1)) || !yield(v.entry(maxOperands)) {
+			if !yield(v.entry(twoSources)) || !yield(v.entry(manySources)) || pass == (fold.Pass{}) && !yield(v.entry(scan)) {
 				return
 			}
 		}

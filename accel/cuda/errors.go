@@ -16,11 +16,11 @@ const (
 	outOfMemory                 result = 2
 	noDevice                    result = 100
 	invalidDevice               result = 101
-	noBinaryForGPU              result = 209
+	invalidContext              result = 201
 	peerAccessUnsupported       result = 217
-	unsupportedPTXVersion       result = 222
 	notReady                    result = 600
 	peerAccessAlreadyEnabled    result = 704
+	tooManyPeers                result = 711
 	hostMemoryAlreadyRegistered result = 712
 	notSupported                result = 801
 )
@@ -41,7 +41,7 @@ func (e *callError) Unwrap() error {
 		return driver.ErrOutOfMemory
 	case noDevice, invalidDevice:
 		return driver.ErrNoDevice
-	case notSupported, peerAccessUnsupported, hostMemoryAlreadyRegistered, noBinaryForGPU, unsupportedPTXVersion:
+	case notSupported, peerAccessUnsupported, hostMemoryAlreadyRegistered:
 		return driver.ErrUnsupported
 	}
 	return nil

@@ -9,16 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-const (
-	lazyEnablePeerAccess = 0x1 // a CUipcMem_flags
-	accessReadWrite      = 0x3 // a CUmemAccess_flags
-)
-
-// accessDesc is a CUmemAccessDesc.
-type accessDesc struct {
-	location location
-	flags    uint32
-}
+const lazyEnablePeerAccess = 0x1 // a CUipcMem_flags
 
 func (d *device) Reach(peer driver.Device) bool {
 	p, ok := peer.(*device)
@@ -37,10 +28,6 @@ func (d *device) Reach(peer driver.Device) bool {
 		if r := c.try(cuCtxEnablePeerAccess, p.context, 0); r != peerAccessAlreadyEnabled {
 			c.check(cuCtxEnablePeerAccess, r)
 		}
-		// Peer access does not extend to pools.
-		if p.pool != 0 {
-			c.do(cuMemPoolSetAccess, p.pool, pin(c, &accessDesc{d.location(), accessReadWrite}), 1)
-		}
 	}
 	if c.end() != nil {
 		return false
@@ -58,7 +45,7 @@ func (d *device) Export(b driver.Allocation) (driver.Handle, error) {
 	c.do(cuIpcGetMemHandle, pin(c, &h), uintptr(b.Addr))
 	err := c.end()
 	if isResult(err, invalidValue) {
-		// As for memory that another library mapped with cuMemMap.
+		// As for memory of another context.
 		err = fmt.Errorf("%w: %w", err, driver.ErrUnsupported)
 	}
 	if err != nil {
@@ -83,8 +70,9 @@ func (d *device) Import(h driver.Handle, size int) (driver.Allocation, error) {
 		}
 	}
 	err := c.end()
-	if isResult(err, invalidDevice) {
-		// The exporter's GPU is hidden from this process; our own is still there.
+	if isResult(err, invalidDevice) || isResult(err, invalidContext) || isResult(err, tooManyPeers) {
+		// The exporter's GPU is hidden from this process, the exporter is this process, or this GPU has
+		// all the peers that it can have. Our own GPU is still there.
 		err = fmt.Errorf("%s: %w", err.Error(), driver.ErrUnsupported)
 	}
 	if err != nil {

@@ -8,40 +8,68 @@ import (
 const (
 	// maxOperands is the most sources, and the most destinations, of one launch. It is a power
 	// of two, so that each full group of sources is a subtree of the reduction.
-	maxOperands = 16
+	maxOperands = driver.MaxOperands
 	packetBytes = 16
 )
 
 // A thread folds one packet. Past maxBlocks, threads loop.
 const (
 	blockThreads = 256
+	scanThreads  = 128 // ScanThreads of kernels/src/fold.cuh
 	maxBlocks    = 1 << 20
 )
 
-// foldArgs is Args of kernels/src/fold.cuh, which explains the fields.
+// extent, foldArgs and partsArgs are Extent, Args and PartsArgs of kernels/src/fold.cuh, which explains the fields.
+type extent struct{ head, packets, loose uint64 }
+
 type foldArgs struct {
-	head, packets, loose  uint64
+	extent
 	ranks                 uint64
 	sources, destinations uint32
 	src, dst              [maxOperands]driver.Addr
+}
+
+type partsArgs struct {
+	foldArgs
+	parts [maxOperands]part
+}
+
+type part struct {
+	extent
+	first uint64
 }
 
 // set describes a built-in fold of count of the caller's elements.
 func (a *foldArgs) set(v variant, dsts, srcs []driver.Addr, count int) {
 	a.ranks = uint64(v.ranks)
 	a.setOperands(dsts, srcs)
+	a.extent = v.partOf(dsts, srcs, driver.Part{Count: count}).extent
+}
 
-	// The head brings the first source to a packet's boundary. There are packets only if it
-	// does the same for every operand.
-	n, srcSize, dstSize := uint64(count*v.scale), uint64(v.srcSize), uint64(v.dstSize)
-	lanes := packetBytes / max(srcSize, dstSize)
-	a.head = -uint64(srcs[0]) % (lanes * srcSize) / srcSize
-	if a.head < n && aligned(srcs, a.head*srcSize, lanes*srcSize) && aligned(dsts, a.head*dstSize, lanes*dstSize) {
-		a.packets = (n - a.head) / lanes
-	} else {
-		a.head, a.packets = 0, 0
+// setParts describes a built-in fold in which each part has a destination, and returns the work of an average part.
+func (a *partsArgs) setParts(v variant, dsts, srcs []driver.Addr, parts []driver.Part) (threads uint64) {
+	a.ranks = uint64(v.ranks)
+	a.setOperands(dsts, srcs)
+	a.destinations = 1
+	for i, p := range parts {
+		a.parts[i] = v.partOf(dsts[i:i+1], srcs, p)
+		threads += a.parts[i].threads()
 	}
-	a.loose = n - a.packets*lanes
+	return (threads + uint64(len(parts)) - 1) / uint64(len(parts))
+}
+
+// partOf cuts up some of the caller's elements. The head brings the first source to a packet's
+// boundary. There are packets only if it does the same for every operand.
+func (v variant) partOf(dsts, srcs []driver.Addr, elements driver.Part) part {
+	p := part{first: uint64(elements.First * v.scale)}
+	n, srcSize, dstSize := uint64(elements.Count*v.scale), uint64(v.srcSize), uint64(v.dstSize)
+	lanes := packetBytes / max(srcSize, dstSize)
+	head := -(uint64(srcs[0]) + p.first*srcSize) % (lanes * srcSize) / srcSize
+	if head < n && aligned(srcs, (p.first+head)*srcSize, lanes*srcSize) && aligned(dsts, head*dstSize, lanes*dstSize) {
+		p.head, p.packets = head, (n-head)/lanes
+	}
+	p.loose = n - p.packets*lanes
+	return p
 }
 
 // setDefined describes a fold by a defined operator, whose elements may have any size. lanes
@@ -71,8 +99,19 @@ func aligned(operands []driver.Addr, offset, multiple uint64) bool {
 	return bits&(multiple-1) == 0
 }
 
-func (a *foldArgs) blocks() uint64 {
-	return min((a.packets+a.loose+blockThreads-1)/blockThreads, maxBlocks)
+// threads returns how many threads can work on the elements.
+func (e extent) threads() uint64 { return e.packets + e.loose }
+
+// A grid is the shape of a launch.
+type grid struct {
+	threads      uint64 // in each row
+	rows         int
+	blockThreads uint64
+	sharedBytes  int // of a block
+}
+
+func (g grid) blocks() uint64 {
+	return min(max(g.threads+g.blockThreads-1, g.blockThreads)/g.blockThreads, maxBlocks)
 }
 
 // A streamCall launches kernels on a stream as part of a call.
@@ -85,13 +124,20 @@ func (q streamCall) launch(v variant, dsts, srcs []driver.Addr, count int) {
 	c := q.call
 	var function uintptr
 	if v.program == nil {
-		function = q.stream.device.kernels.function(c, v.entry(len(srcs)))
+		function = q.stream.device.kernels.function(c, v.entry(formFor(len(srcs))))
 		c.fold.set(v, dsts, srcs, count)
+		c.fold.parts[0] = part{extent: c.fold.extent}
 	} else if k := q.stream.device.defined.load(c, v.program); k != nil {
 		function = k.function(len(srcs))
 		c.fold.setDefined(uint64(v.srcSize), uint64(k.lanes), dsts, srcs, uint64(count))
 	}
-	c.refs[0] = ref(&c.fold)
-	c.do(cuLaunchKernel, function, uintptr(c.fold.blocks()), 1, 1, blockThreads, 1, 1,
-		0, q.stream.handle, ref(&c.refs), 0)
+	q.start(function, grid{threads: c.fold.threads(), rows: 1, blockThreads: blockThreads}, ref(&c.fold))
+}
+
+// start launches a kernel whose one argument is a field of the call.
+func (q streamCall) start(function uintptr, g grid, argument uintptr) {
+	c := q.call
+	c.refs[0] = argument
+	c.do(cuLaunchKernel, function, uintptr(g.blocks()), uintptr(g.rows), 1, uintptr(g.blockThreads), 1, 1,
+		uintptr(g.sharedBytes), q.stream.handle, ref(&c.refs), 0)
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/kernels"
 )
 
@@ -36,6 +37,19 @@ func (l *loader) function(c *call, e entry) uintptr {
 	return f
 }
 
+// load loads the entries that fold a built-in operator's elements to elements.
+func (l *loader) load(context uintptr, k *fold.Kernel) error {
+	v := variantOf(k, fold.Pass{})
+	if l.functions[v.entry(twoSources).index()].Load() != 0 {
+		return nil
+	}
+	c := begin(context)
+	for _, f := range [...]form{scan, manySources, twoSources} {
+		l.function(c, v.entry(f))
+	}
+	return c.end()
+}
+
 func (l *loader) module(c *call, family string) uintptr {
 	if m, ok := l.modules[family]; ok {
 		return m
@@ -46,9 +60,6 @@ func (l *loader) module(c *call, family string) uintptr {
 		return 0
 	}
 	m := c.create(cuModuleLoadData, pin(c, &image[0]))
-	if isResult(c.err, unsupportedPTXVersion) {
-		c.err = fmt.Errorf("this GPU needs a driver for CUDA 12.9 or later: %w", c.err)
-	}
 	if c.err != nil {
 		return 0
 	}

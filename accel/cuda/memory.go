@@ -88,12 +88,12 @@ func (d *device) Release(b driver.Allocation) error {
 	switch {
 	case b.Origin == driver.Allocated && b.Kind == driver.PinnedMemory:
 		release, addr = cuMemFreeHost, uintptr(b.Host)
-	case b.Origin == driver.Allocated:
+	case b.Origin == driver.Allocated || b.Origin == driver.Unshared:
 	case b.Origin == driver.Pinned:
-		registered.remove(b)
+		registered.remove(d, b)
 		release, addr = cuMemHostUnregister, uintptr(b.Host)
 	case b.Origin == driver.Imported:
-		registered.remove(b)
+		registered.remove(d, b)
 		release = cuIpcCloseMemHandle
 	default:
 		return fmt.Errorf("cuda: the allocation at %#x was not allocated, pinned or imported by a device", b.Addr)
@@ -101,7 +101,11 @@ func (d *device) Release(b driver.Allocation) error {
 	for w := (backoff.Waiter{}); ; {
 		c, released := begin(d.context), false
 		d.awaits.ifNoneBlocked(c, func() {
-			c.do(release, addr)
+			if b.Origin == driver.Unshared {
+				d.unmap(c, b)
+			} else {
+				c.do(release, addr)
+			}
 			released = true
 		})
 		if err := c.end(); released || err != nil {
@@ -131,7 +135,16 @@ func (d *device) Advise(addr driver.Addr, size int, advice driver.Advice) error 
 		return nil
 	}
 	c := begin(d.context)
+	d.needConcurrentAccess(c)
 	c.do(cuMemAdvise, uintptr(addr), uintptr(size), reading, d.handle)
 	c.do(cuMemAdvise, uintptr(addr), uintptr(size), placing, place)
 	return c.end()
+}
+
+// needConcurrentAccess fails the call on a GPU whose managed memory cannot be moved or advised.
+func (d *device) needConcurrentAccess(c *call) {
+	if !d.concurrentAccess {
+		c.fail(fmt.Errorf("cuda: %s has no concurrent managed access, as under WSL and on Jetson, so its managed memory takes "+
+			"no advice and no prefetch: leave those out, or use device memory: %w", d.info.Name, driver.ErrUnsupported))
+	}
 }

@@ -13,14 +13,17 @@ import (
 const (
 	queuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS"
 	defaultQueues  = 8
+	queuesUnderMPS = 2 // the default there
 	maxQueues      = 32
 )
 
 // maxBlockedStreams returns how many streams may be blocked at once. It leaves queues for streams that
 // wait for those, and for the work that they all wait for.
-func maxBlockedStreams() int {
+func maxBlockedStreams(mps bool) int {
 	queues, err := strconv.Atoi(os.Getenv(queuesVariable))
 	switch {
+	case (err != nil || queues < 1) && mps:
+		queues = queuesUnderMPS
 	case err != nil || queues < 1:
 		queues = defaultQueues
 	case queues == 1:

@@ -3,7 +3,6 @@ package cuda
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -20,9 +19,6 @@ type stream struct {
 	device  *device
 	handle  uintptr
 	adopted bool
-	// frees says that pool memory has been freed on it. The pool counts such memory as in
-	// use until the host has seen the free complete in a wait: a query is not enough.
-	frees atomic.Bool
 }
 
 func (d *device) NewStream() (driver.Stream, error) {
@@ -55,7 +51,7 @@ func (s *stream) Record(e driver.Event) error {
 	if !ok || ev.context != s.device.context {
 		return errors.New("cuda: recording an event of another device")
 	}
-	return ev.record(s)
+	return run(ev.context, cuEventRecord, ev.handle, s.handle)
 }
 
 func (s *stream) Wait(e driver.Event) error {
@@ -80,13 +76,7 @@ func (s *stream) Await(word driver.Addr, value uint32) error {
 	return c.end()
 }
 
-func (s *stream) Done() (bool, error) {
-	done, err := query(s.device.context, cuStreamQuery, s.handle)
-	if done && err == nil && s.frees.Load() && s.frees.Swap(false) {
-		err = run(s.device.context, cuStreamSynchronize, s.handle)
-	}
-	return done, err
-}
+func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQuery, s.handle) }
 
 func (s *stream) Close() error {
 	c := begin(s.device.context)

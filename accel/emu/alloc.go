@@ -1,7 +1,6 @@
 package emu
 
 import (
-	"errors"
 	"fmt"
 	"unsafe"
 
@@ -9,36 +8,35 @@ import (
 )
 
 func (d *device) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
-	m, err := d.mapKind(kind, size)
+	switch kind {
+	case driver.DeviceMemory:
+		return d.alloc(kind, driver.Allocated, size, deviceBudgets[d.index], mapShareable)
+	case driver.PinnedMemory, driver.ManagedMemory:
+		return d.alloc(kind, driver.Allocated, size, &hostBudget, mapPrivate)
+	}
+	return driver.Allocation{}, d.wrap("alloc", fmt.Errorf("memory kind %d: %w", kind, errInvalid))
+}
+
+func (d *device) AllocUnshared(size int) (driver.Allocation, error) {
+	return d.alloc(driver.DeviceMemory, driver.Unshared, size, deviceBudgets[d.index], mapPrivate)
+}
+
+func (d *device) alloc(kind driver.Kind, origin driver.Origin, size int, from *budget, mapper func(int) (*mapping, error)) (driver.Allocation, error) {
+	if err := d.checkSize(size); err != nil {
+		return driver.Allocation{}, d.wrap("alloc", err)
+	}
+	m, err := mapFrom(from, size, mapper)
 	if err != nil {
 		return driver.Allocation{}, d.wrap("alloc", err)
 	}
 	poison(m.bytes)
-	b := d.newAllocation(kind, driver.Allocated, m.bytes)
+	b := d.newAllocation(kind, origin, m.bytes)
 	b.mapping = m
 	if err := space.add(b); err != nil {
 		m.release()
 		return driver.Allocation{}, d.wrap("alloc", err)
 	}
 	return b.Allocation, nil
-}
-
-func (d *device) mapKind(kind driver.Kind, size int) (*mapping, error) {
-	if err := d.checkSize(size); err != nil {
-		return nil, err
-	}
-	switch kind {
-	case driver.DeviceMemory:
-		m, err := mapFrom(&deviceBudgets[d.index], size, mapShareable)
-		if errors.Is(err, driver.ErrOutOfMemory) {
-			d.pool.trim(0)
-			return mapFrom(&deviceBudgets[d.index], size, mapShareable)
-		}
-		return m, err
-	case driver.PinnedMemory, driver.ManagedMemory:
-		return mapFrom(&hostBudget, size, mapPrivate)
-	}
-	return nil, fmt.Errorf("memory kind %d: %w", kind, errInvalid)
 }
 
 // checkSize checks what every call that makes an allocation needs.
@@ -55,12 +53,9 @@ func (d *device) checkSize(size int) error {
 }
 
 func (d *device) newAllocation(kind driver.Kind, origin driver.Origin, bytes []byte) *allocation {
-	b := &allocation{Allocation: driver.Allocation{Size: len(bytes), Kind: kind, Origin: origin}, device: d, bytes: bytes}
+	b := &allocation{Allocation: driver.Allocation{Size: len(bytes), Kind: kind, Origin: origin}, device: d, home: d.index, bytes: bytes}
 	if kind != driver.DeviceMemory {
 		b.Host = pointer(bytes)
-	}
-	if origin != driver.Pooled {
-		b.state.Store(live)
 	}
 	return b
 }
@@ -86,9 +81,6 @@ func (d *device) Release(desc driver.Allocation) error {
 	if err != nil {
 		return d.wrap("release", err)
 	}
-	if b.Origin == driver.Pooled {
-		return d.wrap("release", fmt.Errorf("pooled memory at %#x is freed on a stream: %w", b.Addr, errInvalid))
-	}
 	b.release()
 	return nil
 }
@@ -107,7 +99,6 @@ func (d *device) foreign(b *allocation) bool {
 	return b.Kind == driver.DeviceMemory && b.device.index != d.index
 }
 
-// release frees an allocation that is not pooled.
 func (b *allocation) release() {
 	if !space.remove(b) {
 		return
@@ -120,9 +111,9 @@ func (b *allocation) release() {
 	}
 }
 
-func (d *device) Lookup(addr driver.Addr) (driver.Allocation, error) {
+func (d *device) Lookup(addr driver.Addr, _ int) (driver.Allocation, error) {
 	b := space.inSlot(addr)
-	if b == nil || b.state.Load() == freed || !b.holds(addr, 1) {
+	if b == nil || b.freed.Load() || !b.holds(addr, 1) {
 		return driver.Allocation{}, d.wrap("lookup", fmt.Errorf("nothing is allocated at %#x: %w", addr, errInvalid))
 	}
 	if _, err := d.lookupOwn(b.Allocation); err != nil {

@@ -10,7 +10,6 @@ import (
 )
 
 const (
-	deviceCount  = 4
 	deviceMemory = 8 << 30
 	hostMemory   = 32 << 30 // pinned and managed allocations together
 )
@@ -34,12 +33,12 @@ var (
 )
 
 // A device is one open handle on an emulated device. Handles with the same index share its
-// memory. Each has its own pool, peer access and failure state.
+// memory. Each has its own peer access and failure state.
 type device struct {
 	index   int
-	pool    pool
-	peers   [deviceCount]atomic.Bool // what Reach has enabled
-	objects atomic.Int64             // open streams and events
+	linked  [maxDevices]bool        // what Reach can enable
+	peers   [maxDevices]atomic.Bool // what Reach has enabled
+	objects atomic.Int64            // open streams and events
 	closed  atomic.Bool
 
 	mu      sync.Mutex // orders the start of a worker with Close
@@ -51,16 +50,15 @@ type device struct {
 }
 
 func open(index int) (driver.Device, error) {
-	if index < 0 || index >= deviceCount {
-		return nil, fmt.Errorf("emu: device %d (there are 0 to %d): %w", index, deviceCount-1, driver.ErrNoDevice)
+	t, err := readTopology()
+	if err != nil {
+		return nil, err
 	}
-	d := &device{index: index, failed: make(chan struct{})}
-	d.pool.budget = &deviceBudgets[index]
-	return d, nil
+	if index < 0 || index >= t.devices {
+		return nil, fmt.Errorf("emu: device %d (there are 0 to %d): %w", index, t.devices-1, driver.ErrNoDevice)
+	}
+	return &device{index: index, linked: t.linked[index], failed: make(chan struct{})}, nil
 }
-
-// linked reports whether the devices of two indexes can reach each other.
-func linked(a, b int) bool { return a/2 == b/2 }
 
 func (d *device) Info() driver.Info {
 	uuid := driver.UUID([]byte("gompi emu device"))
@@ -85,7 +83,7 @@ func (d *device) FreeMemory() (int64, error) {
 
 func (d *device) Reach(peer driver.Device) bool {
 	p, ok := peer.(*device)
-	if !ok || !linked(d.index, p.index) {
+	if !ok || !d.linked[p.index] {
 		return false
 	}
 	d.peers[p.index].Store(true)
@@ -105,14 +103,8 @@ func (d *device) Close() error {
 
 	left := space.allocationsOf(d)
 	for _, b := range left {
-		if b.Origin == driver.Pooled {
-			d.pool.queueFree(b, nil)
-			d.pool.completeFree(b)
-		} else {
-			b.release()
-		}
+		b.release()
 	}
-	d.pool.trim(0)
 
 	var leak error
 	if objects := d.objects.Load(); len(left) > 0 || objects > 0 {

@@ -2,12 +2,17 @@
 // devices runs anywhere, and it is strict, so that a missing wait or a wrong pointer
 // fails without a GPU. It is not fast.
 //
-// There are four devices of 8 GiB each, counted per process and backed only where
-// touched. Devices 0 and 1 can reach each other's memory, as can 2 and 3. On Linux,
+// The devices have 8 GiB each, counted per process and backed only where touched. On Linux,
 // processes of one user that see each other in /proc can share device memory.
+//
+// GOMPI_EMU_DEVICES says how many there are, from 1 to 8; the default is 4. GOMPI_EMU_LINKS
+// says which can reach each other's memory: all, none, or groups with commas between. The
+// default is 0-1,2-3,4-5,6-7, and 0-3,4-7,0+4 is two groups of four with one link between them.
+// Both are read when a device is opened. [Traffic] counts the bytes that cross each link.
 //
 // The host cannot dereference a device address. Fresh memory is not zero: it holds the
 // byte 0x7f, throughout up to 4 MiB and in the first and last MiB of a larger allocation.
+// Memory that the pool hands out again holds what was left in it.
 //
 // A stream runs on a goroutine of its own, some tens of microseconds behind the calls
 // that feed it. Each piece of work checks, when its turn comes, that its operands are

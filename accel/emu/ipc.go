@@ -33,11 +33,10 @@ func (t ipcHandle) encode() (h driver.Handle) {
 
 func parseHandle(h driver.Handle) (t ipcHandle, ok bool) {
 	_, err := binary.Decode(h[:], binary.LittleEndian, &t)
-	return t, err == nil && t.Magic == handleMagic && t.Device < deviceCount
+	return t, err == nil && t.Magic == handleMagic && t.Device < maxDevices
 }
 
-// handleTable holds the allocations that this process has exported, and those that it has
-// imported from others.
+// handleTable holds the allocations that this process has exported.
 type handleTable struct {
 	mu          sync.Mutex
 	allocations map[driver.Handle]*allocation
@@ -74,8 +73,7 @@ func (d *device) Export(desc driver.Allocation) (driver.Handle, error) {
 	return b.handle, nil
 }
 
-// Import also takes this process's own handles, any number of times, for ranks that are
-// goroutines.
+// Import also takes this process's own handles, for ranks that are goroutines.
 func (d *device) Import(h driver.Handle, size int) (driver.Allocation, error) {
 	b, err := d.importAllocation(h, size)
 	if err != nil {
@@ -92,7 +90,7 @@ func (d *device) importAllocation(h driver.Handle, size int) (*allocation, error
 	switch {
 	case !ok:
 		return nil, errStale
-	case !linked(d.index, int(t.Device)):
+	case !d.linked[t.Device]:
 		return nil, fmt.Errorf("memory of device %d, which is out of reach: %w", t.Device, driver.ErrUnsupported)
 	case int64(size) > t.Size:
 		return nil, fmt.Errorf("%d bytes of an allocation of %d: %w", size, t.Size, errInvalid)
@@ -101,11 +99,8 @@ func (d *device) importAllocation(h driver.Handle, size int) (*allocation, error
 	handles.mu.Lock()
 	defer handles.mu.Unlock()
 	if known := handles.allocations[h]; known != nil {
-		if known.Origin == driver.Imported {
-			return nil, fmt.Errorf("the handle is already imported, at %#x: %w", known.Addr, errInvalid)
-		}
 		b := d.newAllocation(driver.DeviceMemory, driver.Imported, known.bytes[:size])
-		b.owner = known
+		b.owner, b.home = known, known.home
 		return b, space.add(b)
 	}
 	m, err := mapExported(t, h)
@@ -113,12 +108,11 @@ func (d *device) importAllocation(h driver.Handle, size int) (*allocation, error
 		return nil, err
 	}
 	b := d.newAllocation(driver.DeviceMemory, driver.Imported, m.bytes[:size])
-	b.mapping, b.handle = m, h
+	b.mapping, b.home = m, int(t.Device)
 	if err := space.add(b); err != nil {
 		m.release()
 		return nil, err
 	}
-	handles.allocations[h] = b
 	return b, nil
 }
 
@@ -129,7 +123,7 @@ func (b *allocation) orphaned() bool {
 	case b.Origin != driver.Imported:
 		return false
 	case b.owner != nil:
-		return b.owner.state.Load() == freed
+		return b.owner.freed.Load()
 	}
 	return word(b.mapping.header).Load() == 0
 }

@@ -28,9 +28,12 @@ type budget struct {
 }
 
 var (
-	deviceBudgets = [deviceCount]budget{
-		{capacity: deviceMemory}, {capacity: deviceMemory}, {capacity: deviceMemory}, {capacity: deviceMemory},
-	}
+	deviceBudgets = func() (all [maxDevices]*budget) {
+		for i := range all {
+			all[i] = &budget{capacity: deviceMemory}
+		}
+		return all
+	}()
 	hostBudget = budget{capacity: hostMemory}
 )
 

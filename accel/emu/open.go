@@ -14,6 +14,12 @@ func Open(index int) (*accel.Device, error) {
 	return opaque.Wrap[accel.Device](d), err
 }
 
-// Count returns the number of emulated devices. It never fails: the error is there so
-// that every back end's Count has the same type.
-func Count() (int, error) { return deviceCount, nil }
+// Count returns the number of emulated devices. It fails only if GOMPI_EMU_DEVICES or
+// GOMPI_EMU_LINKS has a bad value.
+func Count() (int, error) {
+	t, err := readTopology()
+	if err != nil {
+		return 0, err
+	}
+	return t.devices, nil
+}

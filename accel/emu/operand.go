@@ -36,16 +36,14 @@ func (o operand) resolve(d *device) ([]byte, error) {
 	if b == nil {
 		return nil, o.fault(errIllegalAddress, "is neither device memory nor pinned")
 	}
-	switch state := b.state.Load(); {
-	case state == freed:
+	switch {
+	case b.freed.Load():
 		return nil, o.fault(errIllegalAddress, "is freed")
-	case state == pendingAlloc:
-		return nil, o.fault(errIllegalAddress, "is used before its stream allocates it")
 	case b.orphaned():
 		return nil, o.fault(errIllegalAddress, "is imported, and its owner has released it")
 	case !b.holds(o.addr, o.size):
 		return nil, o.fault(errIllegalAddress, fmt.Sprintf("leaves the allocation of %d bytes at %#x", b.Size, b.Addr))
-	case d.foreign(b) && !d.peers[b.device.index].Load():
+	case d.foreign(b) && (!d.peers[b.device.index].Load() || b.Origin == driver.Unshared):
 		return nil, o.fault(errIllegalAddress, fmt.Sprintf("is on device %d, which is out of reach", b.device.index))
 	case o.kind == driver.PinnedMemory && b.Kind != o.kind:
 		return nil, o.fault(errWrongMemory, "is not pinned")
@@ -81,6 +79,9 @@ func (d *device) touch(operands []operand, work func(bytes [][]byte) error) erro
 		}
 		if err := work(bytes); err != nil {
 			return err
+		}
+		for _, o := range operands {
+			d.count(o)
 		}
 		return resolve()
 	})

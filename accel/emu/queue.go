@@ -17,11 +17,10 @@ const (
 
 // A task is one piece of queued work.
 type task struct {
-	call    string
-	run     func() error // may be nil; skipped once the device has failed
-	finally func()       // may be nil; called even then
-	mark    *mark        // may be nil; reached last
-	due     time.Time
+	call string
+	run  func() error // may be nil; skipped once the device has failed
+	mark *mark        // may be nil; reached last
+	due  time.Time
 }
 
 // A queue runs tasks in order, on a goroutine that lives only while there are any.
@@ -29,7 +28,6 @@ type queue struct {
 	device *device
 	handle uintptr
 	closed atomic.Bool
-	order  sync.Mutex // makes the pool see allocations and frees in the queue's order
 
 	pending atomic.Int64 // tasks that have not finished
 
@@ -63,9 +61,6 @@ func (q *queue) drain() {
 				if err := t.run(); err != nil {
 					d.fail(d.wrap(t.call, err))
 				}
-			}
-			if t.finally != nil {
-				t.finally()
 			}
 			// Whoever sees a mark reached must also see the stream done up to there.
 			q.pending.Add(-1)

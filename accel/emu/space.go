@@ -22,26 +22,18 @@ const (
 	quarantine = 64
 )
 
-// The states of an allocation.
-const (
-	pendingAlloc int32 = iota // its stream has not reached the allocation
-	live
-	freed
-)
-
 // An allocation is a range of memory that was allocated, pinned or imported as a whole.
 type allocation struct {
 	driver.Allocation
 	device   *device
+	home     int    // the index of the device that has the memory, which differs for an import from a peer
 	bytes    []byte // Size bytes; touch them only inside withAccess, while the allocation is live
 	readOnly bool
-	state    atomic.Int32
+	freed    atomic.Bool
 
-	mapping    *mapping    // Allocated, or Imported from another process
-	owner      *allocation // Imported from this process
-	handle     driver.Handle
-	chunk      *chunk      // Pooled
-	freeQueued atomic.Bool // Pooled, and passed to Free
+	mapping *mapping      // Allocated, Unshared, or Imported from another process
+	owner   *allocation   // Imported from this process
+	handle  driver.Handle // once it has been exported
 }
 
 // addressSpace holds the allocations of every device of the process.
@@ -62,7 +54,7 @@ func (s *addressSpace) add(b *allocation) error {
 	defer s.mu.Unlock()
 	if b.Origin == driver.Pinned {
 		for _, other := range s.slots {
-			if other.Host != nil && other.state.Load() == live && overlap(b.bytes, other.bytes) {
+			if other.Host != nil && !other.freed.Load() && overlap(b.bytes, other.bytes) {
 				return fmt.Errorf("%d bytes at %p overlap %d at %p: %w", b.Size, b.Host, other.Size, other.Host, errPinned)
 			}
 		}
@@ -85,12 +77,12 @@ func (s *addressSpace) add(b *allocation) error {
 func (s *addressSpace) remove(b *allocation) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if b.state.Swap(freed) == freed {
+	if b.freed.Swap(true) {
 		return false
 	}
 	if b.Origin == driver.Pinned { // what stays in the slot must not keep Go memory alive
 		tombstone := &allocation{Allocation: driver.Allocation{Addr: b.Addr, Size: b.Size}, device: b.device}
-		tombstone.state.Store(freed)
+		tombstone.freed.Store(true)
 		s.slots[slotOf(b.Addr)] = tombstone
 	}
 	s.quarantined.Push(int(slotOf(b.Addr)))
@@ -114,7 +106,7 @@ func (s *addressSpace) inSlot(addr driver.Addr) *allocation {
 // find returns the allocation that b describes, unless it is freed.
 func (s *addressSpace) find(b driver.Allocation) (*allocation, error) {
 	found := s.inSlot(b.Addr)
-	if found == nil || found.Allocation != b || found.state.Load() == freed {
+	if found == nil || found.Allocation != b || found.freed.Load() {
 		return nil, fmt.Errorf("%d bytes at %#x are not a live allocation: %w", b.Size, b.Addr, errInvalid)
 	}
 	return found, nil
@@ -126,7 +118,7 @@ func (s *addressSpace) allocationsOf(d *device) []*allocation {
 	defer s.mu.RUnlock()
 	var blocks []*allocation
 	for _, b := range s.slots {
-		if b.device == d && b.state.Load() != freed {
+		if b.device == d && !b.freed.Load() {
 			blocks = append(blocks, b)
 		}
 	}

@@ -1,10 +1,10 @@
 package emu
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
-	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -39,6 +39,36 @@ func (s *stream) Copy(dst, src driver.Addr, size int) error {
 	}, locate(dst, size, 1).written(), locate(src, size, 1)))
 }
 
+func (s *stream) Move(moves []driver.Move, addrs []driver.Addr) error {
+	if err := driver.CheckMoves(moves, len(addrs)); err != nil {
+		return s.device.wrap("move", fmt.Errorf("%w: %w", err, errInvalid))
+	}
+	var k kernel
+	for _, m := range moves {
+		var srcs, dsts []operand
+		for _, addr := range addrs[:m.Srcs] {
+			srcs = append(srcs, locate(addr, m.Size, 1))
+		}
+		for _, addr := range addrs[m.Srcs:][:m.Dsts] {
+			dsts = append(dsts, locate(addr, m.Size, 1))
+		}
+		k.add(dsts, srcs, moveBytes)
+		addrs = addrs[m.Srcs+m.Dsts:]
+	}
+	return s.launch("move", k)
+}
+
+func moveBytes(dsts, srcs [][]byte) {
+	last := srcs[len(srcs)-1]
+	if len(srcs) == 2 {
+		last = bytes.Clone(last) // the first destination may be this source
+	}
+	copy(dsts[0], srcs[0])
+	for _, dst := range dsts[1:] {
+		copy(dst, last)
+	}
+}
+
 func (s *stream) Fill(dst driver.Addr, value uint32, width, count int) error {
 	if width != 1 && width != 2 && width != 4 {
 		return s.device.wrap("fill", fmt.Errorf("a width of %d, not 1, 2 or 4: %w", width, errInvalid))
@@ -50,70 +80,6 @@ func (s *stream) Fill(dst driver.Addr, value uint32, width, count int) error {
 		repeat(b[0], binary.LittleEndian.AppendUint32(nil, value)[:width])
 		return nil
 	}, locate(dst, count*width, width).written()))
-}
-
-func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
-	if err := checkFold(k, pass, len(dsts), len(srcs)); err != nil {
-		return s.device.wrap("fold", err)
-	}
-	if err := s.checkCount("fold", count, k.PartialSize); err != nil || count == 0 {
-		return err
-	}
-	operands := make([]operand, 0, len(dsts)+len(srcs))
-	for _, addr := range dsts {
-		operands = append(operands, elements(k, pass.ToPartial, addr, count).written())
-	}
-	for _, addr := range srcs {
-		operands = append(operands, elements(k, pass.FromPartial, addr, count))
-	}
-	written := len(dsts)
-	return s.push(s.access("fold", func(b [][]byte) error {
-		pointers := make([]unsafe.Pointer, len(b))
-		for i := range b {
-			pointers[i] = pointer(b[i])
-			for j := range min(i, written) {
-				if overlap(b[i], b[j]) && (pointers[i] != pointers[j] || len(b[i]) != len(b[j])) {
-					return fmt.Errorf("the destination at %#x and part of the operand at %#x: %w",
-						operands[j].addr, operands[i].addr, errOverlap)
-				}
-			}
-		}
-		k.Fold(pass, pointers[:written], pointers[written:], count)
-		return nil
-	}, operands...))
-}
-
-// Load has nothing to do, since a defined operator runs on its own simulator.
-func (d *device) Load(*fold.Kernel) (bool, error) { return true, nil }
-
-func checkFold(k *fold.Kernel, pass fold.Pass, dsts, srcs int) error {
-	switch {
-	case k == nil:
-		return fmt.Errorf("no kernel: %w", errInvalid)
-	case k.Code == fold.User:
-		return fmt.Errorf("the operator %s is not built in: %w", k.Name, driver.ErrUnsupported)
-	case dsts == 0 || srcs == 0:
-		return fmt.Errorf("%d destinations and %d sources: %w", dsts, srcs, errInvalid)
-	case k.Code == fold.Avg && !pass.ToPartial && pass.Ranks < 1:
-		return fmt.Errorf("an average over %d ranks: %w", pass.Ranks, errInvalid)
-	}
-	return nil
-}
-
-// elements locates count elements or partial results of k.
-func elements(k *fold.Kernel, partial bool, addr driver.Addr, count int) operand {
-	size := k.Type.Size
-	if partial {
-		size = k.PartialSize
-	}
-	align := min(size, 8)
-	switch {
-	case k.Program != nil:
-		align = k.Program.Align
-	case k.Type.Kind == fold.Complex64:
-		align = 4
-	}
-	return locate(addr, count*size, align)
 }
 
 func (s *stream) Prefetch(addr driver.Addr, size int, _ bool) error {

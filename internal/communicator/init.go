@@ -70,6 +70,7 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 		return nil, errors.Join(err, world.close())
 	}
 	offload.SetProcessPolicy(world.policy)
+	offload.SetPeerAccess(j.Config.PeerAccess)
 	return world, nil
 }
 

@@ -139,7 +139,7 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 		if c.scheduler == nil {
 			c.scheduler = newScheduler(c)
 		}
-		route.Algorithm, side, err = c.scheduler.run(ctx, args, c.policy)
+		route.Algorithm, side, err = c.scheduler.run(ctx, args, c.policy, side == offload.DeviceSide)
 	}
 	if args.Kernel != nil {
 		route.Operator = side.String()

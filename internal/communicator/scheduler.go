@@ -9,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/settings"
 )
 
 // maxSchedules bounds the cache of schedules. Both their size and their number grow with the ranks.
@@ -48,12 +49,19 @@ func newScheduler(c *Comm) *scheduler {
 }
 
 // run carries out a call, and returns the name of the algorithm and the side that did the arithmetic.
-func (s *scheduler) run(ctx context.Context, args *call.Call, policy *offload.Policy) (string, offload.Side, error) {
+// betweenGPUs says that the operands are on GPUs of one host, of which only some can reach each other. Each
+// block then goes straight to its receiver, so that only those between the others pass through the host.
+func (s *scheduler) run(ctx context.Context, args *call.Call, policy *offload.Policy, betweenGPUs bool) (string, offload.Side, error) {
+	setting := s.setting
+	if betweenGPUs {
+		onDevice := policy.OnDevice()
+		setting, policy = settings.Direct, &onDevice
+	}
 	shape, blockBytes := args.Kind.Shape(), args.Count*args.Width()
 	if shape.Lengths == coll.Known {
 		blockBytes /= s.size
 	}
-	a := algorithm.Choose(s.setting, args.Kind, s.machine, blockBytes)
+	a := algorithm.Choose(setting, args.Kind, s.machine, blockBytes)
 	steps := s.scheduleFor(scheduleKey{a, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut})
 	side, err := s.executor.Run(ctx, args, steps, policy)
 	return a.Name, side, err

@@ -29,11 +29,13 @@ type Config struct {
 	TLS           bool
 
 	Links *transport.Transport
+
+	PeerAccess string
 }
 
 // resolved fills in the variables and the defaults, and checks all values.
 func (c Config) resolved() (Config, error) {
-	var errs [11]error
+	var errs [12]error
 	c.Transport, errs[0] = c.resolvedTransport()
 	c.Offload, errs[1] = settings.Offload.Resolve(c.Offload)
 	c.SIMD, errs[2] = settings.SIMD.Resolve(c.SIMD)
@@ -45,6 +47,7 @@ func (c Config) resolved() (Config, error) {
 	c.InitTimeout, errs[8] = settings.InitTimeout.Resolve(c.InitTimeout)
 	c.TLS, errs[9] = settings.TLS.Switch(c.TLS)
 	_, errs[10] = c.binding()
+	c.PeerAccess, errs[11] = settings.PeerAccess.Resolve(c.PeerAccess)
 	c.SecretFile = settings.SecretFile.Resolve(c.SecretFile)
 	c.RendezvousDir = settings.RendezvousDir.Resolve(c.RendezvousDir)
 	return c, errors.Join(errs[:]...)

@@ -21,13 +21,21 @@ type allocation struct {
 	shared   *Shared
 	free     func() error // for owned host memory
 	freed    atomic.Bool
+	released atomic.Bool
+
+	// A root is what the driver has allocated, and what is exported. A block of the pool and a wrap are parts
+	// of one, and other memory from the driver is its own.
+	root      *allocation
+	block     *block // if it is from the pool
+	wraps     int    // of a root; under the device's mu
+	holdsRoot bool   // a wrap that has been freed holds its root until it is released
 
 	holds       atomic.Int32 // requests that own some of it
 	releaseOwed atomic.Bool  // it was freed while it was held
 
 	mu     sync.Mutex
 	uses   []use
-	export *export
+	export *export // of a root
 }
 
 // use records that operation number seq of a stream reads or writes an allocation.
@@ -79,20 +87,44 @@ func (d *Device) Alloc(kind driver.Kind, size int) (View, error) {
 	return d.alloc(kind, size)
 }
 
+// AllocUnshared returns device memory that cannot be exported, as frameworks may have it.
+func (d *Device) AllocUnshared(size int) (View, error) {
+	if !d.guard.Acquire() {
+		return View{}, ErrClosed
+	}
+	defer d.guard.Release()
+	return d.allocBy(driver.DeviceMemory, size, d.drv.AllocUnshared)
+}
+
 func (d *Device) alloc(kind driver.Kind, size int) (View, error) {
+	return d.allocBy(kind, size, func(size int) (driver.Allocation, error) { return d.drv.Alloc(kind, size) })
+}
+
+func (d *Device) allocBy(kind driver.Kind, size int, alloc func(size int) (driver.Allocation, error)) (View, error) {
 	if size == 0 {
 		return d.register(&allocation{mem: driver.Allocation{Kind: kind}}), nil
 	}
-	mem, err := d.drv.Alloc(kind, size)
-	if errors.Is(err, driver.ErrOutOfMemory) {
-		d.awaitRecalls()
-		_ = d.drv.TrimPool(0) // a device may have no pool
-		mem, err = d.drv.Alloc(kind, size)
+	try := func() (View, error) {
+		mem, err := alloc(size)
+		if err != nil {
+			return View{}, d.allocError(kind, size, err)
+		}
+		return d.registerRoot(mem), nil
 	}
-	if err != nil {
-		return View{}, d.allocError(kind, size, err)
+	if kind == driver.PinnedMemory {
+		return try()
 	}
-	return d.register(&allocation{mem: mem}), nil
+	return d.withRoom(size, try)
+}
+
+func (d *Device) registerRoot(mem driver.Allocation) View {
+	a := &allocation{mem: mem}
+	a.root = a
+	v := d.register(a)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.roots[mem.Addr] = a
+	return v
 }
 
 func (d *Device) allocError(kind driver.Kind, size int, err error) error {
@@ -121,48 +153,6 @@ func (d *Device) Pin(v View, readOnly bool) (View, error) {
 		}
 	}
 	return d.register(a), nil
-}
-
-// Wrap returns a view of size bytes that another library allocated. The driver must know the
-// range.
-func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
-	if !d.guard.Acquire() {
-		return View{}, ErrClosed
-	}
-	defer d.guard.Release()
-	mem, err := d.drv.Lookup(addr)
-	if err != nil {
-		return View{}, fmt.Errorf("address %#x is not memory of %v: %w", addr, d, err)
-	}
-	offset := int(addr - mem.Addr)
-	if size > mem.Size-offset {
-		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, mem.Size-offset)
-	}
-	return d.register(&allocation{mem: mem, wrapped: true}).Range(offset, size), nil
-}
-
-// Alloc returns device memory for work that is ordered after this point of the stream.
-func (s *Stream) Alloc(size int) (View, error) {
-	if err := s.begin(); err != nil {
-		return View{}, err
-	}
-	defer s.end()
-	v, err := s.alloc(size)
-	if err == nil {
-		err = s.recordUse(v)
-	}
-	return v, err
-}
-
-func (s *streamCore) alloc(size int) (View, error) {
-	mem := driver.Allocation{Kind: driver.DeviceMemory}
-	if size > 0 {
-		var err error
-		if mem, err = s.drv.Alloc(size); err != nil {
-			return View{}, s.device.allocError(driver.DeviceMemory, size, err)
-		}
-	}
-	return s.device.register(&allocation{mem: mem}), nil
 }
 
 // recordUse records that the operation being queued uses the views, so that Free waits for it.

@@ -91,7 +91,7 @@ func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err e
 		release, err = c.reserve(d)
 	}
 	if err != nil {
-		return nil, d.allocError(driver.DeviceMemory, 3*c.operandSize, err)
+		return nil, err
 	}
 	measure(c)
 	return c, cmp.Or(c.failure, release())
@@ -100,20 +100,16 @@ func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err e
 // reserve allocates the device's operands. release frees them, and trims the pool to its earlier
 // size.
 func (c *calibration) reserve(d *Device) (release func() error, err error) {
-	if !d.hasPool {
-		var v View
-		if v, err = d.alloc(driver.DeviceMemory, 3*c.operandSize); err == nil {
-			c.device = v.owner.mem
-		}
-		return func() error { return Free(v) }, err
+	_, reserved, _, _ := d.Pool() // if the device is closing, so much the less is kept
+	v, err := d.allocPooled(nil, 3*c.operandSize)
+	if err != nil {
+		return nil, err
 	}
-	_, reserved, err := d.drv.PoolUsage()
-	if err == nil {
-		c.device, err = c.stream.Alloc(3 * c.operandSize)
-	}
+	c.device = v.owner.mem
 	return func() error {
-		return cmp.Or(c.stream.Free(c.device), poll(context.Background(), c.stream), d.drv.TrimPool(reserved))
-	}, err
+		defer d.trimPool(reserved)
+		return errors.Join(poll(context.Background(), c.stream), Free(v))
+	}, nil
 }
 
 // minTime returns the shortest time of run, in seconds.

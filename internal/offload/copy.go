@@ -82,12 +82,12 @@ func (s *streamCore) copyOverlapping(dst, src View) (err error) {
 	var temp View
 	if step < min(maxOverlapTemp, src.size/2) {
 		step = min(maxOverlapTemp, src.size)
-		if temp, err = s.alloc(step); err != nil {
+		if temp, err = s.host.allocPooled(step); err != nil {
 			return err
 		}
 		defer func() {
 			if temp.owner.markFreed() { // or else its device is closing, and frees it
-				err = errors.Join(err, s.freePooled(temp.owner))
+				s.host.freePooled(temp.owner)
 			}
 		}()
 	}

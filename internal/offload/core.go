@@ -17,8 +17,7 @@ type streamCore struct {
 	counters *counters
 	host     hostQueue // the stream that embeds this core
 
-	poolFrees atomic.Bool // memory has been freed to the pool since its limit was last applied
-	failure   atomic.Pointer[error]
+	failure atomic.Pointer[error]
 
 	slabMemory View
 	outgrown   []View        // earlier, smaller staging buffers; freed when the stream closes
@@ -32,7 +31,8 @@ type streamCore struct {
 //	await()               // later device work waits for all tasks so far
 //
 // They are separate steps so that a pipeline can keep the host and the device busy at once.
-// An operation that the device does alone never uses this interface.
+// An operation that the device does alone never uses these methods. The last two order the pool with
+// the stream.
 type hostQueue interface {
 	// reserve allocates the memory that the other methods need.
 	reserve() error
@@ -43,6 +43,11 @@ type hostQueue interface {
 	firstMark() (mark, error)
 	run(t task) error
 	await() error
+
+	// allocPooled returns memory from the pool for the work that is queued from now on.
+	allocPooled(size int) (View, error)
+	// freePooled returns such memory once the work queued so far is done. The caller has marked it as freed.
+	freePooled(a *allocation)
 }
 
 // mark is a point in the device's work. The zero mark has always been reached.

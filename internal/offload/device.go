@@ -9,35 +9,34 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
-// defaultPoolDivisor gives the pool's limit until SetPoolLimit is called: the pool keeps up to
-// 1/16 of the device's memory when it is not in use.
-const defaultPoolDivisor = 16
-
 // Device is a process's handle on one device.
 type Device struct {
-	drv     driver.Device
-	info    driver.Info
-	guard   guard.Guard
-	opens   int  // under registry.mu
-	hasPool bool // the driver has stream-ordered allocation
+	drv        driver.Device
+	info       driver.Info
+	guard      guard.Guard
+	opens      int    // under registry.mu
+	peerAccess string // the environment's value of the setting
 
 	mu            sync.Mutex
 	live          map[*allocation]struct{}
+	roots         map[driver.Addr]*allocation // by the address at which each starts
 	streams       map[*Stream]struct{}
 	events        map[*Event]struct{}
 	idle          []*SyncStream  // for AcquireStream
 	spareEvents   []driver.Event // for fences
 	reach         map[*Device]bool
 	defaultStream *Stream
-	poolLimit     int64
 
-	blockedStreams atomic.Int32 // streams that wait for a host function
-	pendingRecalls atomic.Int32 // freed allocations that importers have not unmapped yet
-	counters       counters
-	model          modelState
+	blockedStreams  atomic.Int32 // streams that wait for a host function
+	pendingReleases atomic.Int32 // goroutines that are to release device memory
+	pool            pool
+	sharing         sharing
+	counters        counters
+	model           modelState
 }
 
 var registry struct {
@@ -57,21 +56,21 @@ func Open(backend string, index int, open func() (driver.Device, error)) (*Devic
 			return d, nil
 		}
 	}
+	peerAccess, err := settings.PeerAccess.Resolve("")
+	if err != nil {
+		return nil, err
+	}
 	drv, err := open()
 	if err != nil {
 		return nil, err
 	}
 	d := &Device{
-		drv: drv, info: drv.Info(), opens: 1,
-		live: map[*allocation]struct{}{}, streams: map[*Stream]struct{}{},
+		drv: drv, info: drv.Info(), opens: 1, peerAccess: peerAccess,
+		live: map[*allocation]struct{}{}, roots: map[driver.Addr]*allocation{}, streams: map[*Stream]struct{}{},
 		events: map[*Event]struct{}{}, reach: map[*Device]bool{},
 	}
-	err = d.SetPoolLimit(d.info.Memory / defaultPoolDivisor)
-	if err != nil && !errors.Is(err, driver.ErrUnsupported) {
-		return nil, errors.Join(err, drv.Close())
-	}
-	d.hasPool = err == nil
-	d.model.start(d.info.UUID)
+	d.pool.limit = d.info.Memory / defaultPoolDivisor
+	d.sharing.lock = openGPULock(d.info.UUID)
 	registry.open = append(registry.open, d)
 	registry.first.Store(registry.open[0])
 	return d, nil
@@ -156,7 +155,7 @@ func (d *Device) Close() error {
 	for _, e := range d.spareEvents {
 		errs = append(errs, e.Close())
 	}
-	d.model.stop()
+	d.sharing.lock.close()
 	return errors.Join(append(errs, d.drv.Close())...)
 }
 
@@ -187,29 +186,6 @@ func (d *Device) sameBackend(other *Device) bool {
 	return d != nil && other != nil && (d == other || d.info.Backend == other.info.Backend)
 }
 
-// Reaches reports whether d can access peer's device memory directly, and enables that access.
-func (d *Device) Reaches(peer *Device) bool {
-	if d == peer {
-		return true
-	}
-	if !d.sameBackend(peer) || !d.guard.Acquire() {
-		return false
-	}
-	defer d.guard.Release()
-	if !peer.guard.Acquire() {
-		return false
-	}
-	defer peer.guard.Release()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	can, known := d.reach[peer]
-	if !known {
-		can = d.drv.Reach(peer.drv)
-		d.reach[peer] = can
-	}
-	return can
-}
-
 // FreeMemory returns how many bytes of device memory nobody has allocated.
 func (d *Device) FreeMemory() (int64, error) {
 	if !d.guard.Acquire() {
@@ -217,40 +193,4 @@ func (d *Device) FreeMemory() (int64, error) {
 	}
 	defer d.guard.Release()
 	return d.drv.FreeMemory()
-}
-
-// Pool returns the stream-ordered pool's bytes in use, bytes held, and limit.
-func (d *Device) Pool() (used, reserved, limit int64, err error) {
-	if !d.guard.Acquire() {
-		return 0, 0, 0, ErrClosed
-	}
-	defer d.guard.Release()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	used, reserved, err = d.drv.PoolUsage()
-	return used, reserved, d.poolLimit, err
-}
-
-// SetPoolLimit sets how many bytes the pool keeps when they are not in use.
-func (d *Device) SetPoolLimit(bytes int64) error {
-	if !d.guard.Acquire() {
-		return ErrClosed
-	}
-	defer d.guard.Release()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err := d.drv.SetPoolLimit(bytes); err != nil {
-		return err
-	}
-	d.poolLimit = bytes
-	return d.drv.TrimPool(bytes)
-}
-
-// TrimPool gives unused pool memory back until at most keep bytes are held.
-func (d *Device) TrimPool(keep int64) error {
-	if !d.guard.Acquire() {
-		return ErrClosed
-	}
-	defer d.guard.Release()
-	return d.drv.TrimPool(keep)
 }

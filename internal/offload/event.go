@@ -130,6 +130,11 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 		}
 	}
 	defer s.mu.Unlock()
+	return s.recordFence()
+}
+
+// recordFence is fence for a caller that holds s.mu.
+func (s *Stream) recordFence() (driver.Event, uint64, error) {
 	e, err := s.device.acquireEvent()
 	if err != nil {
 		return nil, 0, err

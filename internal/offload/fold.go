@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // fold queues a fold of operands that are not empty, and describes it in w.
@@ -32,9 +33,16 @@ func (s *streamCore) fold(w *work, side Side, k *fold.Kernel, pass fold.Pass, ds
 // sees them.
 func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Reduction {
 	m := costmodel.Reduction{Kernel: k, Bytes: dst.size}
-	m.Dsts[d.place(dst)]++
+	count := func(places *costmodel.PlaceCounts, peers *int, v View) {
+		place := d.place(v)
+		places[place]++
+		if place == costmodel.Resident && v.Kind() == driver.DeviceMemory && v.Device() != d {
+			*peers++
+		}
+	}
+	count(&m.Dsts, &m.PeerDsts, dst)
 	for _, v := range srcs {
-		m.Srcs[d.place(v)]++
+		count(&m.Srcs, &m.PeerSrcs, v)
 	}
 	return m
 }
@@ -43,10 +51,7 @@ func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Reduc
 func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error {
 	side := HostSide
 	if dst.size > 0 {
-		var err error
-		if side, err = p.Choose(s.device, s.device.Describe(k, dst, srcs)); err != nil {
-			return err
-		}
+		side = p.Choose(s.device, s.device.Describe(k, dst, srcs))
 	}
 	if err := s.begin(); err != nil {
 		return err
@@ -68,11 +73,7 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Side, error) {
 	d, side, pass := DeviceFor(all...), HostSide, fold.Pass{Ranks: len(srcs)}
 	needsDevice := slices.ContainsFunc(all, View.OnDevice)
 	if d != nil {
-		// If the device cannot be measured, operands in host memory are still folded on the host.
-		var err error
-		if side, err = p.Choose(d, d.Describe(k, dst, srcs)); err != nil && needsDevice {
-			return side, err
-		}
+		side = p.Choose(d, d.Describe(k, dst, srcs))
 	}
 	if side == HostSide && !needsDevice {
 		pointers := make([]unsafe.Pointer, len(all))

@@ -5,8 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
-	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+const (
+	// blockedWait is how long a call waits for memory to be unmapped or released before it leaves that to a
+	// goroutine. The driver does neither while a stream waits for a collective, which may be waiting for the caller.
+	blockedWait = 5 * time.Millisecond
+	// roomWait is how long an allocation on a full device waits for frees that are under way.
+	roomWait = 2 * time.Second
 )
 
 // beginFree marks v's allocation as freed and returns it. The caller must release it. For memory
@@ -32,7 +41,7 @@ func (a *allocation) markFreed() bool {
 }
 
 // Free waits for the streams that use v's allocation, and then frees it. If requests hold it, that
-// happens when the last of them has ended, and Free does not wait.
+// happens when the last of them has ended, and Free does not wait, unless another library owns it.
 func Free(v View) error {
 	a, err := v.beginFree()
 	if a == nil {
@@ -71,37 +80,14 @@ func (s *Stream) Free(v View) error {
 	}
 	s.mu.Lock() // an operation that began before beginFree must finish queuing first
 	defer s.mu.Unlock()
-	return errors.Join(err, s.freePooled(a))
+	s.freePooled(a)
+	return err
 }
 
 // isFromPool reports whether a came from the pool of the stream's device, and no request holds it, so
 // that it can be freed in the stream's order.
 func (s *streamCore) isFromPool(a *allocation) bool {
-	return a.mem.Origin == driver.Pooled && !a.wrapped && a.device == s.device && a.holds.Load() == 0
-}
-
-// freePooled queues returning a to the pool. The caller has marked it as freed.
-func (s *streamCore) freePooled(a *allocation) error {
-	defer removeFrom(s.device, s.device.live, a)
-	s.poolFrees.Store(true)
-	return s.drv.Free(a.mem)
-}
-
-// limitPool trims the pool to its limit if s has freed memory to it. It is called after a wait
-// for s, because a driver may apply the limit only in its own blocking waits, which the engine
-// never calls.
-func (s *streamCore) limitPool() error {
-	if !s.poolFrees.Load() || !s.poolFrees.Swap(false) {
-		return nil
-	}
-	return s.device.limitPool()
-}
-
-func (d *Device) limitPool() error {
-	d.mu.Lock()
-	limit := d.poolLimit
-	d.mu.Unlock()
-	return d.drv.TrimPool(limit)
+	return a.block != nil && a.device == s.device && a.holds.Load() == 0
 }
 
 // awaitUsers waits for the work that is queued on a so far.
@@ -120,7 +106,7 @@ func (a *allocation) awaitUsers() {
 // marked it as freed.
 func (a *allocation) waitAndRelease() error {
 	a.awaitUsers()
-	if a.export != nil && !a.recall() {
+	if a.export != nil && !a.recallOwn() {
 		return nil
 	}
 	return a.release()
@@ -135,20 +121,40 @@ func (a *allocation) release() error {
 	}
 	d := a.device
 	defer removeFrom(d, d.live, a)
+	defer a.released.Store(true)
 	if a.pinner != nil {
 		defer a.pinner.Unpin()
 	}
 	switch {
-	case a.wrapped || a.mem.Size == 0:
-		return nil
-	case a.mem.Origin != driver.Pooled:
+	case a.wrapped:
+		a.releaseWrap()
+	case a.block != nil:
+		d.pool.give(a.block, use{})
+		d.limitPool()
+	case a.mem.Size > 0:
+		d.removeRoot(a)
 		return d.drv.Release(a.mem)
 	}
-	s, err := d.drv.NewStream()
-	if err != nil {
-		return err
-	}
-	return errors.Join(s.Free(a.mem), poll(context.Background(), s), s.Close(), d.limitPool())
+	return nil
+}
+
+// releaseLater runs release on a goroutine, for which an allocation on a full device waits.
+func (d *Device) releaseLater(release func()) {
+	d.pendingReleases.Add(1)
+	go func() {
+		defer d.pendingReleases.Add(-1)
+		release()
+	}()
+}
+
+// awaitUnlessBlocked waits for a goroutine that releases memory of d, and reports whether it is done. After
+// blockedWait, it stops as soon as a stream waits for a collective.
+func (d *Device) awaitUnlessBlocked(done func() bool) bool {
+	deadline := backoff.Now() + blockedWait
+	_ = poll(context.Background(), condition(func() bool { // cannot fail
+		return done() || d.blockedStreams.Load() > 0 && backoff.Now() > deadline
+	}))
+	return done()
 }
 
 // awaitFrees waits for the allocations that other goroutines are releasing.

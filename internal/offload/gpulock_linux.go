@@ -12,8 +12,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// gpuLock lets a process find out whether others use the same GPU, whether or not they are in its
-// job, and lets one at a time calibrate it. It uses advisory locks on two bytes of /dev/null, at
+// gpuLock lets a process count the others that use the same GPU, whether or not they are in its
+// job, and lets one at a time calibrate it. It uses advisory locks on some bytes of /dev/null, at
 // an offset derived from the GPU's UUID. Every process can open that file, and Linux drops the
 // locks of a process that dies.
 type gpuLock struct {
@@ -22,8 +22,10 @@ type gpuLock struct {
 }
 
 const (
-	userByte        = iota // every user holds it for reading
-	calibrationByte        // whoever is measuring holds it for writing
+	calibrationByte = iota // whoever is measuring holds it
+	hintByte               // whoever has logged the hint on sharing holds it
+	firstUserByte          // each user holds one byte from here on
+	lockBytes       = 512
 )
 
 func openGPULock(id driver.UUID) gpuLock {
@@ -33,35 +35,43 @@ func openGPULock(id driver.UUID) gpuLock {
 	}
 	h := fnv.New64a()
 	h.Write(id[:])
-	p := gpuLock{file, int64(h.Sum64()>>3) * 2}
-	if _, err := p.fcntl(unix.F_OFD_SETLK, unix.F_RDLCK, userByte); err != nil {
-		file.Close()
-		return gpuLock{}
+	p := gpuLock{file, int64(h.Sum64()>>2) / lockBytes * lockBytes}
+	for which := int64(firstUserByte); which < lockBytes; which++ {
+		if !errors.Is(p.set(unix.F_WRLCK, which), unix.EAGAIN) {
+			break
+		}
 	}
 	return p
 }
 
-func (p gpuLock) fcntl(command int, kind int16, which int64) (int16, error) {
-	l := unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: p.at + which, Len: 1}
-	err := unix.FcntlFlock(p.file.Fd(), command, &l)
-	return l.Type, err
+func (p gpuLock) set(kind int16, which int64) error {
+	return unix.FcntlFlock(p.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: p.at + which, Len: 1})
 }
 
-// hasOtherUsers reports whether another process has the GPU open.
-func (p gpuLock) hasOtherUsers() bool {
-	kind, err := p.fcntl(unix.F_OFD_GETLK, unix.F_WRLCK, userByte)
-	return err == nil && kind != unix.F_UNLCK
+// otherUsers returns how many other processes have the GPU open.
+func (p gpuLock) otherUsers() int { return p.holders(p.at+firstUserByte, p.at+lockBytes) }
+
+// holders counts the locks that others hold from first to end-1. Linux reports any one of them at a time.
+func (p gpuLock) holders(first, end int64) int {
+	l := unix.Flock_t{Type: unix.F_WRLCK, Whence: io.SeekStart, Start: first, Len: end - first}
+	if first >= end || unix.FcntlFlock(p.file.Fd(), unix.F_OFD_GETLK, &l) != nil || l.Type == unix.F_UNLCK || l.Len != 1 {
+		return 0
+	}
+	return p.holders(first, l.Start) + 1 + p.holders(l.Start+1, end)
 }
+
+// lockHint reports whether no other user of the GPU has logged the hint, and keeps the others from doing so.
+func (p gpuLock) lockHint() bool { return !errors.Is(p.set(unix.F_WRLCK, hintByte), unix.EAGAIN) }
 
 // lockCalibration waits, for at most limit, until no other process is calibrating the GPU, and
 // returns the function that unlocks it.
 func (p gpuLock) lockCalibration(limit time.Duration) (unlock func()) {
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if _, err := p.fcntl(unix.F_OFD_SETLK, unix.F_WRLCK, calibrationByte); !errors.Is(err, unix.EAGAIN) {
+		if !errors.Is(p.set(unix.F_WRLCK, calibrationByte), unix.EAGAIN) {
 			break
 		}
 	}
-	return func() { _, _ = p.fcntl(unix.F_OFD_SETLK, unix.F_UNLCK, calibrationByte) }
+	return func() { _ = p.set(unix.F_UNLCK, calibrationByte) }
 }
 
 func (p gpuLock) close() { p.file.Close() }

@@ -12,6 +12,7 @@ import (
 type gpuLock struct{}
 
 func openGPULock(driver.UUID) gpuLock                         { return gpuLock{} }
-func (gpuLock) hasOtherUsers() bool                           { return false }
+func (gpuLock) otherUsers() int                               { return 0 }
+func (gpuLock) lockHint() bool                                { return true }
 func (gpuLock) lockCalibration(time.Duration) (unlock func()) { return func() {} }
 func (gpuLock) close()                                        {}

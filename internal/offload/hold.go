@@ -41,6 +41,9 @@ func (a *allocation) drop() {
 
 // releaseUnlessHeld releases an allocation that has been marked as freed, or leaves that to its holders.
 func (a *allocation) releaseUnlessHeld() error {
+	if a.wrapped {
+		a.awaitOwnerMayFree()
+	}
 	a.releaseOwed.Store(true)
 	if a.holds.Load() > 0 || !a.releaseOwed.Swap(false) {
 		return nil

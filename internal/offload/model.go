@@ -1,6 +1,8 @@
 package offload
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -8,7 +10,6 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
-	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/cpuinfo"
 )
@@ -16,45 +17,57 @@ import (
 const (
 	// calibrationWait bounds the wait for another process that is measuring the same GPU.
 	calibrationWait = 2 * time.Second
-	// sharedTTL is how long the result of hasOtherUsers is cached.
-	sharedTTL = 10 * time.Millisecond
+	// measureAgain is how long a device that could not be measured is left alone.
+	measureAgain = 10 * time.Second
 )
 
 // modelState holds what the model needs to know about one device.
 type modelState struct {
-	lock   gpuLock
 	table  atomic.Pointer[costmodel.Table]
 	mu     sync.Mutex // held while the table is loaded or measured; guards pinned
 	pinned View       // calibration's host operand
 	rates  sync.Map   // ir.Program.Key to costmodel.Rates; added to under mu
 
-	sharedExpires atomic.Int64 // the backoff.Now at which shared must be refreshed
-	shared        atomic.Bool
+	failedUntil   atomic.Int64 // the backoff.Now until which estimates do not try to measure
+	failureLogged atomic.Bool
 }
 
-func (m *modelState) start(id driver.UUID) { m.lock = openGPULock(id) }
-func (m *modelState) stop()                { m.lock.close() }
+// errUnmeasured stands for an earlier failure to measure a device.
+var errUnmeasured = errors.New("the device could not be measured a moment ago")
 
-// hasOtherUsers reports whether another process has the GPU open.
-func (m *modelState) hasOtherUsers() bool {
-	if now := backoff.Now(); int64(now) >= m.sharedExpires.Load() {
-		m.shared.Store(m.lock.hasOtherUsers())
-		m.sharedExpires.Store(int64(now + sharedTTL))
-	}
-	return m.shared.Load()
-}
-
-// Estimate returns the model's costs for m on d.
+// Estimate returns the model's costs for m on d, or why d cannot be measured or cannot run the operator.
 func (d *Device) Estimate(m costmodel.Reduction) (costmodel.Costs, error) {
+	state := &d.model
+	if until := state.failedUntil.Load(); until != 0 && int64(backoff.Now()) < until && state.table.Load() == nil {
+		return costmodel.Costs{}, errUnmeasured
+	}
 	t, err := d.Table()
-	if err == nil && m.Kernel.Program != nil {
+	switch {
+	case err != nil:
+		state.failedUntil.Store(int64(backoff.Now() + measureAgain))
+	case m.Kernel.Program != nil:
 		m.Rates, err = d.rates(t, m.Kernel)
+	case m.Kernel.Code != fold.User:
+		err = d.load(m.Kernel)
 	}
 	if err != nil {
 		return costmodel.Costs{}, err
 	}
-	m.SharedGPU = m.Medium != costmodel.Local && d.model.hasOtherUsers()
+	if m.Medium != costmodel.Local {
+		users := d.users()
+		m.Sharers, m.TimeSliced = cmp.Or(m.Sharers, min(users, m.Ranks)), d.info.TimeSliced && users > 1
+	}
 	return t.Estimate(m), nil
+}
+
+// load loads a built-in kernel, for which a full device has no room.
+func (d *Device) load(k *fold.Kernel) error {
+	if !d.guard.Acquire() {
+		return ErrClosed
+	}
+	defer d.guard.Release()
+	_, err := d.drv.Load(k)
+	return err
 }
 
 // Table returns the device's measurements: from the cache, or else by making them. Of
@@ -80,7 +93,7 @@ func (d *Device) Table() (*costmodel.Table, error) {
 	}
 	t := cache.Load(key, time.Now())
 	if t == nil {
-		defer state.lock.lockCalibration(calibrationWait)()
+		defer d.sharing.lock.lockCalibration(calibrationWait)()
 		t = cache.Load(key, time.Now())
 	}
 	if t == nil {

@@ -81,18 +81,29 @@ func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 	return !p.debug && (p.mode == settings.Host || t != nil && t.Trivial(k, bytes))
 }
 
+// OnDevice returns a policy that logs as p does, and chooses the device wherever it can.
+func (p *Policy) OnDevice() Policy { return Policy{settings.Device, p.log, p.debug} }
+
 // Estimate returns the cost of m on each side. If one side is ruled out, it costs infinity and
-// the other costs zero. d is nil in a process that has no device.
-func (p *Policy) Estimate(d *Device, m costmodel.Reduction) (costmodel.Costs, error) {
+// the other costs zero. That is so of a device that cannot be measured. d is nil in a process that has no device.
+func (p *Policy) Estimate(d *Device, m costmodel.Reduction) costmodel.Costs {
+	onlyHost := costmodel.Costs{Device: math.Inf(1)}
 	switch {
 	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
-		return costmodel.Costs{Device: math.Inf(1)}, nil
+		return onlyHost
 	case p.mode == settings.Device:
-		return costmodel.Costs{Host: math.Inf(1)}, nil
+		return costmodel.Costs{Host: math.Inf(1)}
 	case p.HostSuffices(m.Kernel, m.Bytes) && !m.HasDeviceOperand():
-		return costmodel.Costs{Device: math.Inf(1)}, nil
+		return onlyHost
 	}
-	return d.Estimate(m)
+	costs, err := d.Estimate(m)
+	if err != nil {
+		if !d.model.failureLogged.Swap(true) {
+			p.log.Warn("the host operator runs in place of the device's", "device", d.String(), "cause", err)
+		}
+		return onlyHost
+	}
+	return costs
 }
 
 // Decide returns the cheaper side, and logs the decision.
@@ -110,10 +121,4 @@ func (p *Policy) Decide(m costmodel.Reduction, c costmodel.Costs) Side {
 }
 
 // Choose estimates m and returns the cheaper side.
-func (p *Policy) Choose(d *Device, m costmodel.Reduction) (Side, error) {
-	c, err := p.Estimate(d, m)
-	if err != nil {
-		return HostSide, err
-	}
-	return p.Decide(m, c), nil
-}
+func (p *Policy) Choose(d *Device, m costmodel.Reduction) Side { return p.Decide(m, p.Estimate(d, m)) }

@@ -28,6 +28,10 @@ type Stream struct {
 	calls        atomic.Int32  // host functions that are queued or running
 	dependents   dependents
 	gate         atomic.Pointer[gate] // nil until the first host work
+
+	// Under mu: an event that noteProgress has recorded behind operation number probed, or nil.
+	probe  driver.Event
+	probed uint64
 }
 
 // NewStream returns a stream that is ordered with no other.
@@ -128,21 +132,62 @@ func (s *Stream) Sync(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.limitPool()
+	s.device.limitPool()
+	return nil
 }
 
 func (s *Stream) freesDone() bool { return s.pendingFrees.Load() == 0 }
 
 func (s *Stream) sync(ctx context.Context) error {
-	e, queued, err := s.fence(ctx)
-	if err == nil {
-		err = poll(ctx, e)
-		s.device.releaseEvent(e)
+	queued, idle, err := s.isIdle()
+	if !idle && err == nil {
+		var e driver.Event
+		if e, queued, err = s.fence(ctx); err == nil {
+			err = poll(ctx, e)
+			s.device.releaseEvent(e)
+		}
 	}
 	if err = s.waitResult(ctx, err); err == nil {
 		s.markComplete(queued)
 	}
 	return err
+}
+
+// isIdle reports whether the device has done all the operations so far, and returns their number. That is
+// quicker than an event, which the device has to reach.
+func (s *Stream) isIdle() (queued uint64, idle bool, err error) {
+	if !s.mu.TryLock() {
+		return 0, false, nil
+	}
+	defer s.mu.Unlock()
+	queued = s.queued.Load()
+	idle, err = s.drv.Done()
+	return queued, idle, err
+}
+
+// noteProgress finds out what it can of how far the device is, without waiting. A stream that is never idle
+// gets an event, at which a later call looks.
+func (s *Stream) noteProgress() {
+	if !s.guard.Acquire() {
+		return
+	}
+	defer s.guard.Release()
+	if queued, idle, _ := s.isIdle(); idle { // the stream's next wait reports a failure
+		s.markComplete(queued)
+		return
+	}
+	if !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	if s.probe != nil {
+		if done, _ := s.probe.Done(); !done {
+			return
+		}
+		s.markComplete(s.probed)
+		s.device.releaseEvent(s.probe)
+	}
+	s.probe, s.probed, _ = s.recordFence()
 }
 
 // markComplete notes that the operations up to number seq are done.
@@ -186,7 +231,10 @@ func (s *Stream) close() error {
 		s.waitIdle()
 		return nil
 	}
-	errs := []error{cmp.Or(s.sync(context.Background()), s.limitPool())}
+	errs := []error{s.sync(context.Background())}
+	if s.probe != nil {
+		s.device.releaseEvent(s.probe)
+	}
 	if g := s.gate.Load(); g != nil {
 		g.drain()
 		s.outgrown = append(s.outgrown, g.words)
@@ -196,6 +244,7 @@ func (s *Stream) close() error {
 	defer removeFrom(s.device, s.device.streams, s)
 	before := s.failed()
 	s.synced.Store(allComplete)
+	s.device.limitPool()
 	_ = poll(context.Background(), condition(s.freesDone)) // cannot fail
 	if before == nil {
 		errs = append(errs, s.failed())

@@ -26,6 +26,11 @@ type SyncStream struct {
 	marks   [depth]driver.Event // by index; created on first use
 	work    work                // reused, since an operation's tasks have run once it is queued
 	scratch [scratchKinds]View
+	freed   []*block // of the pool, which queued work may still use
+
+	// These are reused for the operands of each kernel.
+	moves []driver.Move
+	views []View
 }
 
 // AcquireStream returns an idle stream of the device, or a new one if none is idle. The device
@@ -57,20 +62,34 @@ func (d *Device) AcquireStream() (*SyncStream, error) {
 func (s *SyncStream) Release() error {
 	d := s.device
 	defer d.guard.Release()
-	if err := cmp.Or(s.Wait(), s.failed(), s.limitPool()); err != nil {
+	if err := cmp.Or(s.Wait(), s.failed()); err != nil {
 		_ = s.close() // it would only repeat err
 		return err
 	}
+	s.returnFreed()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.idle = append(d.idle, s)
 	return nil
 }
 
-// close waits for the driver's stream, which may still have frees queued, and then frees
-// everything that s holds.
+// returnFreed gives the pool what has been freed on the stream, whose work is complete.
+func (s *SyncStream) returnFreed() {
+	if len(s.freed) == 0 {
+		return
+	}
+	for _, b := range s.freed {
+		s.device.pool.give(b, use{})
+	}
+	clear(s.freed)
+	s.freed = s.freed[:0]
+	s.device.limitPool()
+}
+
+// close waits for the driver's stream, and then frees everything that s holds.
 func (s *SyncStream) close() error {
-	errs := []error{cmp.Or(poll(context.Background(), s.drv), s.limitPool())}
+	errs := []error{poll(context.Background(), s.drv)}
+	s.returnFreed()
 	errs = append(errs, s.freeStaging(s.scratch[:]...)...)
 	for _, e := range s.marks {
 		if e != nil {
@@ -79,6 +98,9 @@ func (s *SyncStream) close() error {
 	}
 	return errors.Join(append(errs, s.drv.Close())...)
 }
+
+// Device returns the stream's device.
+func (s *SyncStream) Device() *Device { return s.device }
 
 // Done reports whether all the work queued so far is complete. It calls the driver only if
 // something was queued since it last reported true.
@@ -142,14 +164,14 @@ func (s *SyncStream) Fold(side Side, k *fold.Kernel, pass fold.Pass, dsts, srcs 
 
 // Alloc returns device memory from the pool, for work that is queued on s from now on.
 func (s *SyncStream) Alloc(size int) (View, error) {
-	if err := s.begin(); err != nil {
+	if err := s.failed(); err != nil {
 		return View{}, err
 	}
-	return s.alloc(size)
+	return s.allocPooled(size)
 }
 
-// Free returns memory from Alloc to the pool once the work queued so far is done, without waiting
-// for that work. It does wait for other streams that use v, and for any other kind of memory.
+// Free returns memory from Alloc to the pool when the stream is released, without waiting
+// for its work. It does wait for other streams that use v, and for any other kind of memory.
 func (s *SyncStream) Free(v View) error {
 	a, err := v.beginFree()
 	if a == nil {
@@ -159,7 +181,8 @@ func (s *SyncStream) Free(v View) error {
 		return cmp.Or(s.Wait(), a.releaseUnlessHeld())
 	}
 	a.awaitUsers()
-	return s.freePooled(a)
+	s.freePooled(a)
+	return nil
 }
 
 // The methods below implement hostQueue. Marks are driver events, and tasks run on the caller's
@@ -196,3 +219,10 @@ func (s *SyncStream) run(t task) error {
 }
 
 func (s *SyncStream) await() error { return nil }
+
+func (s *SyncStream) allocPooled(size int) (View, error) { return s.device.allocPooled(nil, size) }
+
+func (s *SyncStream) freePooled(a *allocation) {
+	removeFrom(s.device, s.device.live, a)
+	s.freed = append(s.freed, a.block)
+}

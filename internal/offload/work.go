@@ -49,7 +49,7 @@ type work struct {
 func (d *Device) place(v View) costmodel.Place {
 	kind := v.Kind()
 	switch {
-	case kind == driver.DeviceMemory && !d.Reaches(v.Device()):
+	case kind == driver.DeviceMemory && v.Device() != d && (v.owner.mem.Origin == driver.Unshared || !d.Reaches(v.Device())):
 		return costmodel.Foreign
 	case !d.sameBackend(v.Device()):
 		return costmodel.Pageable

@@ -23,7 +23,7 @@ type loanKind uint8
 
 const (
 	hostLoan   loanKind = iota + 1 // the ID of its ref is the offset of the allocation in the segment
-	deviceLoan                     // its ref is empty in a message of a rank to itself
+	deviceLoan                     // the ID of its ref is 0 if the buffer has not been exported
 )
 
 // loan says where a neighbour finds the bytes of a message, and under which of the sender's leases.
@@ -34,20 +34,31 @@ type loan struct {
 	ref    offload.Ref
 }
 
-// An encoded loan is its number (8 bytes), the ref's ID, size and offset (8 each), kind (1), lease (1) and
-// the ref's handle.
-const loanSize = 34 + len(driver.Handle{})
+// An encoded loan is its number (8 bytes), the ref's ID, size and offset (8 each), kind (1), lease (1), and
+// the ref's NoPeers (1), GPU and handle.
+const (
+	gpuAt    = 35
+	handleAt = gpuAt + len(driver.UUID{})
+	loanSize = handleAt + len(driver.Handle{})
+)
 
 func (l *loan) encode(b *[loanSize]byte) {
 	for i, word := range [...]uint64{l.number, l.ref.ID, uint64(l.ref.Size), uint64(l.ref.Offset)} {
 		order.PutUint64(b[8*i:], word)
 	}
-	b[32], b[33], *(*driver.Handle)(b[34:]) = byte(l.kind), l.lease, l.ref.Handle
+	b[32], b[33], b[34] = byte(l.kind), l.lease, 0
+	if l.ref.NoPeers {
+		b[34] = 1
+	}
+	*(*driver.UUID)(b[gpuAt:]), *(*driver.Handle)(b[handleAt:]) = l.ref.GPU, l.ref.Handle
 }
 
 func (l *loan) decode(b *[loanSize]byte) {
 	l.number, l.kind, l.lease = order.Uint64(b[:]), loanKind(b[32]), b[33]
-	l.ref = offload.Ref{Handle: driver.Handle(b[34:]), ID: order.Uint64(b[8:]), Size: int64(order.Uint64(b[16:])), Offset: int64(order.Uint64(b[24:]))}
+	l.ref = offload.Ref{
+		Handle: driver.Handle(b[handleAt:]), ID: order.Uint64(b[8:]), Size: int64(order.Uint64(b[16:])), Offset: int64(order.Uint64(b[24:])),
+		GPU: driver.UUID(b[gpuAt:]), NoPeers: b[34] != 0,
+	}
 }
 
 // covers reports whether size bytes from the loan's offset lie within its allocation.
@@ -87,7 +98,7 @@ type loans struct {
 func (e *Endpoint) CanLendTo(peer int) bool { return e.neighbours.Leases(peer) != nil }
 
 // lend lends the buffer of a send to its receiver, and reports whether it could. ref is not nil if the buffer
-// is device memory that has been exported.
+// is a device's memory, and the receiver is a neighbour.
 func (e *Endpoint) lend(r *Request, ref *offload.Ref) bool {
 	l := loan{kind: deviceLoan}
 	switch shared, offset := r.view.Shared(); {

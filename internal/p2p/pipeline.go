@@ -11,7 +11,21 @@ import (
 // The staging pipeline moves device memory in pieces, of which a few are under way in each direction. So
 // the copy of one piece overlaps the transfer of the others, and staging memory is bounded however many
 // messages there are.
-const pieceSize = 1 << 20
+const (
+	pieceSize = 1 << 20
+	// lentPieceSize is for pieces that the sender copies to device memory which it can lend. A GPU copies so
+	// much in about the time that it takes to start a copy.
+	lentPieceSize = 8 << 20
+)
+
+// nextPiece returns the piece of a receive that starts at an offset.
+func (e *Endpoint) nextPiece(r *Request, offset int) *piece {
+	size := pieceSize
+	if r.flags&mayLend != 0 {
+		size = lentPieceSize
+	}
+	return e.newPiece(r, offset, min(r.wanted-offset, size))
+}
 
 // pipeline is the state of staging. A piece in an outbound slot has been asked for, so its receiver has
 // memory for it and will take it. A piece in a slot for copies needs nothing of any peer. Only inbound
@@ -62,9 +76,9 @@ func (e *Endpoint) fillSlots(kind slotKind) {
 func (e *Endpoint) beginInbound(pc *piece) {
 	r := pc.request
 	if end := pc.offset + pc.size; end < r.wanted {
-		e.queueForSlot(e.newPiece(r, end, min(r.wanted-end, pieceSize)), inbound)
+		e.queueForSlot(e.nextPiece(r, end), inbound)
 	}
-	if r.toDevice() {
+	if r.toDevice() && r.flags&mayLend == 0 {
 		e.startTask(pc, reserve)
 		return
 	}
@@ -148,12 +162,12 @@ func (e *Endpoint) endTask(pc *piece) {
 	case t == reserve:
 		pc.bytes = pc.slab.Bytes()
 		e.ask(pc)
-	case t == download && pc.lendable:
+	case t == download && pc.flags&mayLend != 0:
 		l := pc.loan // the frame may outlive the piece
 		l.lease, l.number = r.channel.lease.index, r.channel.lease.number
 		p.push(control{kind: lentPiece, id: r.id, offset: pc.offset, size: pc.size, loan: &l})
 	case t == download:
-		pc.flags, pc.bytes = 0, pc.slab.Bytes()
+		pc.bytes = pc.slab.Bytes()
 		p.pieces.Push(&pc.queued, pc)
 	case t == borrow:
 		e.endBorrow(pc)
@@ -168,6 +182,9 @@ func (e *Endpoint) endBorrow(pc *piece) {
 	p := r.channel.peer
 	switch {
 	case whole && pc.refused:
+		if pc.loan.ref.ID == 0 && pc.reachable {
+			r.flags |= mayLend
+		}
 		e.freePiece(pc)
 		e.askForBytes(r)
 	case whole:
@@ -175,7 +192,7 @@ func (e *Endpoint) endBorrow(pc *piece) {
 	case pc.refused:
 		p.push(control{kind: returnPiece, id: r.id, offset: pc.offset})
 		r.flags &^= mayLend
-		e.ask(pc)
+		e.startTask(pc, reserve)
 	default:
 		p.push(control{kind: returnPiece, id: r.id, offset: pc.offset, size: pc.size})
 		e.retire(pc, true)

@@ -66,9 +66,6 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan,
 		r.loan = copyLoan(r.loan, l)
 		e.borrowers.Push(&r.queued, r)
 	default:
-		if r.flags != 0 && r.toDevice() && p.rank != e.rank && e.CanLendTo(p.rank) {
-			r.flags |= mayLend
-		}
 		e.askForBytes(r)
 	}
 }
@@ -95,7 +92,7 @@ func (e *Endpoint) askForBytes(r *Request) {
 	if r.flags&fromDevice == 0 && !r.toDevice() {
 		e.ask(e.newPiece(r, 0, r.wanted))
 	} else {
-		e.awaitSlot(e.newPiece(r, 0, min(r.wanted, pieceSize)), inbound)
+		e.awaitSlot(e.nextPiece(r, 0), inbound)
 	}
 }
 
@@ -125,7 +122,7 @@ func (e *Endpoint) handleCTS(p *peer, h *header) error {
 		return nil
 	case wanted <= 0 || wanted > r.Size || offset < 0 || h.size == 0 || h.size > wanted-offset:
 		return errProtocol
-	case r.stage == sending && wanted != r.wanted || r.flags&fromDevice != 0 && h.size > pieceSize:
+	case r.stage == sending && wanted != r.wanted || r.flags&fromDevice != 0 && h.size > lentPieceSize:
 		return errProtocol
 	}
 	r.stage, r.wanted = sending, wanted
@@ -135,9 +132,10 @@ func (e *Endpoint) handleCTS(p *peer, h *header) error {
 		p.pieces.Push(&pc.queued, pc)
 		return nil
 	}
-	if h.flags&mayLend != 0 && e.useLease(r) {
-		pc.flags = mayLend
+	if h.flags&mayLend != 0 && !r.lends {
+		return errProtocol
 	}
+	pc.flags = h.flags & mayLend
 	e.awaitSlot(pc, outbound)
 	return nil
 }
@@ -156,7 +154,7 @@ func (e *Endpoint) handlePiece(p *peer, h *header) error {
 	}
 	pc := r.pieceAt(h.offset())
 	switch {
-	case pc == nil || pc.bytes == nil || h.size == 0 || h.size > pc.size-pc.moved:
+	case pc == nil || h.kind == data && pc.bytes == nil || h.size == 0 || h.size > pc.size-pc.moved:
 		return errProtocol
 	case h.kind == data:
 		p.readingPiece = pc

@@ -2,9 +2,10 @@ package p2p
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // task is work on a piece that needs the driver.
@@ -25,15 +26,17 @@ type staging struct {
 	begun    bool
 	buffer   offload.View // the piece's range of its request's buffer
 	peer     int
-	lendable bool         // a download may use a device slab; afterwards, whether it has
+	lendable bool         // a download is to use a device slab
 	own      offload.View // the sender's buffer, if a rank borrows from itself
 
-	stream  *offload.SyncStream
-	slab    offload.View
-	loan    loan
-	lease   *shmem.Lease // that a borrow has acquired
-	refused bool         // the loan cannot be used
-	err     error
+	stream    *offload.SyncStream
+	slab      offload.View
+	loan      loan
+	borrowed  offload.Loan  // while a borrow copies it
+	began     time.Duration // that copy
+	refused   bool          // the loan cannot be used
+	reachable bool          // the device is not known to be unable to map the memory of the loan's GPU
+	err       error
 }
 
 // advance does what it can of the task without waiting, and reports whether the task has ended.
@@ -48,25 +51,27 @@ func (s *staging) advance(e *Endpoint) bool {
 			return false
 		}
 	}
+	if s.borrowed.Size() > 0 && s.err == nil {
+		if d := s.stream.Device(); d.TookASwitch(backoff.Now()-s.began, 2*s.buffer.Size()) {
+			d.CountSwitches(1)
+		}
+	}
 	if s.stream != nil && (s.err != nil || s.task >= upload && !s.refused) {
 		s.err, s.stream = cmp.Or(s.err, s.stream.Release()), nil
 	}
-	if s.lease != nil {
-		s.lease.Release()
-		s.lease = nil
-	}
+	s.borrowed.Return()
 	return true
 }
 
 func (s *staging) begin(e *Endpoint) (err error) {
-	var from offload.View
 	if s.task == borrow {
-		if from, s.refused = s.openLoan(e); s.refused {
+		s.refused = !s.openLoan(e)
+		if s.refused {
 			return nil
 		}
 	}
 	if s.stream == nil {
-		if s.stream, err = offload.DeviceFor(s.buffer, from).AcquireStream(); err != nil {
+		if s.stream, err = offload.DeviceFor(s.buffer, s.borrowed.View).AcquireStream(); err != nil {
 			return err
 		}
 	}
@@ -78,49 +83,51 @@ func (s *staging) begin(e *Endpoint) (err error) {
 	case upload:
 		err = s.stream.Copy(s.buffer, s.slab)
 	case borrow:
-		err = s.stream.Copy(s.buffer, from)
+		s.began = backoff.Now()
+		err = s.stream.Copy(s.buffer, s.borrowed.View)
 	}
 	return err
 }
 
 func (s *staging) beginDownload(e *Endpoint) (err error) {
 	if s.lendable {
-		s.loan.kind = deviceLoan
-		s.slab, err = s.stream.Scratch(offload.DeviceScratch, s.buffer.Size())
-		s.lendable = err == nil // on a full device, the piece goes through the host
-	}
-	if s.lendable {
-		s.loan.ref, s.lendable = e.Exporter.Export(s.slab)
-	}
-	if !s.lendable {
-		if s.slab, err = s.stream.Scratch(offload.PinnedScratch, s.buffer.Size()); err != nil {
-			return err
+		// If there is no slab to lend, as on a full device, the loan is empty. The receiver then asks for the bytes.
+		s.loan = loan{kind: deviceLoan}
+		if slab, err := s.stream.Scratch(offload.DeviceScratch, s.buffer.Size()); err == nil {
+			s.slab = slab
+			s.loan.ref, _ = e.Exporter.Export(slab)
 		}
+		if s.loan.ref.ID == 0 {
+			return nil
+		}
+	} else if s.slab, err = s.stream.Scratch(offload.PinnedScratch, s.buffer.Size()); err != nil {
+		return err
 	}
 	return s.stream.Copy(s.slab, s.buffer)
 }
 
-// openLoan acquires the lease of a loan of device memory, and returns that memory.
-func (s *staging) openLoan(e *Endpoint) (v offload.View, refused bool) {
+// openLoan borrows the device memory of a loan, and reports whether it could.
+func (s *staging) openLoan(e *Endpoint) bool {
 	leases, size, ref := e.neighbours.Leases(s.peer), s.buffer.Size(), &s.loan.ref
 	d := offload.DeviceFor(s.buffer)
-	if leases == nil || d == nil || !leases[s.loan.lease].Acquire(s.loan.number) {
-		return v, true
+	var err error
+	switch {
+	case leases == nil || d == nil || s.peer == e.rank && s.own.Size() < size:
+		return false
+	case s.peer == e.rank:
+		s.borrowed, err = offload.BorrowOwn(s.own.Range(0, size), &leases[s.loan.lease], s.loan.number)
+	case ref.ID == 0:
+		s.reachable = s.buffer.OnDevice() && !e.Imports.Unreachable(d, s.peer, ref)
+		return false
+	default:
+		s.borrowed, err = e.Imports.Borrow(d, offload.Offer{Owner: s.peer, Ref: ref, Size: size, Lease: &leases[s.loan.lease], Number: s.loan.number})
 	}
-	s.lease = &leases[s.loan.lease]
-	if s.peer == e.rank && s.own.Size() >= size {
-		return s.own.Range(0, size), false
-	}
-	if s.peer == e.rank || !s.loan.covers(size) {
-		return v, true
-	}
-	v, err := e.Imports.View(d, s.peer, ref, size)
-	return v, err != nil
+	return err == nil
 }
 
 // preparation is what a send of device memory does before it takes the endpoint's lock.
 type preparation struct {
-	ref    *offload.Ref // by which a neighbour can map the buffer
+	ref    *offload.Ref // by which a neighbour can map the buffer, or which only names its GPU
 	bounce *message     // a copy of the buffer, if the message is to be eager
 	err    error
 }
@@ -131,10 +138,9 @@ func (c *Context) prepareDeviceSend(r *Request, v offload.View) (p preparation) 
 		if r.Peer == e.rank {
 			return p
 		}
-		if ref, ok := e.Exporter.Export(v); ok {
-			r.loan = copyLoan(r.loan, &loan{ref: ref})
-			p.ref = &r.loan.ref
-		}
+		ref, _ := e.Exporter.Export(v)
+		r.loan = copyLoan(r.loan, &loan{ref: ref})
+		p.ref = &r.loan.ref
 		return p
 	}
 	e.lock()

@@ -12,6 +12,7 @@ import (
 // The values that settings take.
 const (
 	Auto = "auto"
+	Off  = "off"
 
 	SHM = "shm"
 	TCP = "tcp"
@@ -40,22 +41,23 @@ var Transports = []string{SHM, TCP}
 
 // Setting is one Config field and the environment variable behind it.
 type Setting struct {
-	field  string
-	values []string // the first is the default
+	field, variable string
+	values          []string // the first is the default
 }
 
 // The settings.
 var (
-	Transport = Setting{"Transport", append([]string{Auto}, Transports...)}
-	Offload   = Setting{"Offload", []string{Auto, Host, Device}}
-	SIMD      = Setting{"SIMD", []string{Auto, "avx512", "avx2", None}}
-	Algorithm = Setting{"Algorithm", []string{Auto, Whole, Sliced, Doubling, Halving, Direct, Hierarchical}}
-	Log       = Setting{"Log", []string{"warn", "info", "debug"}}
-	Engine    = Setting{"Engine", []string{Auto, Gompirun, PMI, Slurm, OpenMPI, Torchrun, Env, None}}
+	Transport  = Setting{"Transport", "GOMPI_TRANSPORT", append([]string{Auto}, Transports...)}
+	Offload    = Setting{"Offload", "GOMPI_OFFLOAD", []string{Auto, Host, Device}}
+	PeerAccess = Setting{"PeerAccess", "GOMPI_PEER_ACCESS", []string{Auto, Off}}
+	SIMD       = Setting{"SIMD", "GOMPI_SIMD", []string{Auto, "avx512", "avx2", None}}
+	Algorithm  = Setting{"Algorithm", "GOMPI_ALGORITHM", []string{Auto, Whole, Sliced, Doubling, Halving, Direct, Hierarchical}}
+	Log        = Setting{"Log", "GOMPI_LOG", []string{"warn", "info", "debug"}}
+	Engine     = Setting{"Engine", "GOMPI_ENGINE", []string{Auto, Gompirun, PMI, Slurm, OpenMPI, Torchrun, Env, None}}
 )
 
 // Variable returns the name of the setting's environment variable.
-func (s Setting) Variable() string { return "GOMPI_" + strings.ToUpper(s.field) }
+func (s Setting) Variable() string { return s.variable }
 
 // Resolve returns given, or where that is empty the variable, or else the default.
 func (s Setting) Resolve(given string) (string, error) {

@@ -28,6 +28,9 @@ const (
 	// MaxCause bounds the bytes that Break keeps.
 	MaxCause = 1024
 
+	// BoardLease is the number under which the members' leases are open.
+	BoardLease = 1
+
 	// WorldBoardAt is where the board of all ranks is, which Open reserves.
 	WorldBoardAt = 0
 	// WorldSlotSize is the size of that board's slots.
@@ -40,9 +43,9 @@ type boardState struct {
 }
 
 type memberState struct {
-	accessing atomic.Uint32
+	lease     Lease // under which the member accesses the operands of the others
 	left      atomic.Uint32
-	_         [line - 8]byte
+	_         [line - 4]byte
 	causeSize uint32
 	cause     [MaxCause]byte
 }
@@ -122,6 +125,10 @@ func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 	if members == 2 {
 		b.slotSize = slotSize / 2 // the other halves are for PairBuffer
 	}
+	b.Lease().Open(BoardLease)
+	if b.Broken() {
+		b.Lease().Revoke() // Open may have undone what Break did
+	}
 	return b, nil
 }
 
@@ -172,6 +179,9 @@ func (b *Board) Break(cause []byte) {
 	mine := b.members[b.me]
 	mine.causeSize = uint32(copy(mine.cause[:], cause))
 	b.state.firstToBreak.CompareAndSwap(0, int32(b.me)+1)
+	for member := range b.members {
+		b.Revoke(member)
+	}
 	for _, slots := range b.slots {
 		for _, s := range slots {
 			wakeAll(&s.flag)
@@ -188,23 +198,13 @@ func (b *Board) Cause() []byte {
 	return f.cause[:min(f.causeSize, MaxCause)]
 }
 
-// BeginAccess announces that this member is about to access the operands of the others. It
-// reports false if the board is broken, and then the member must not. So once a member has seen
-// that the board is broken and that nobody is Accessing, nobody will access its operands again.
-func (b *Board) BeginAccess() bool {
-	b.members[b.me].accessing.Store(1)
-	if b.Broken() {
-		b.EndAccess()
-		return false
-	}
-	return true
-}
+// Lease returns the lease under which this member accesses the operands of the others. Its number is
+// BoardLease, and it is open until the board is broken.
+func (b *Board) Lease() *Lease { return &b.members[b.me].lease }
 
-// EndAccess ends what BeginAccess began.
-func (b *Board) EndAccess() { b.members[b.me].accessing.Store(0) }
-
-// Accessing reports whether a member is between BeginAccess and EndAccess.
-func (b *Board) Accessing(member int) bool { return b.members[member].accessing.Load() != 0 }
+// Revoke revokes a member's lease on a board that is broken, and reports whether the member has stopped
+// accessing the operands of the others. If so, it never will again.
+func (b *Board) Revoke(member int) (unused bool) { return b.members[member].lease.Revoke() }
 
 // Left reports whether a member has closed the board.
 func (b *Board) Left(member int) bool { return b.members[member].left.Load() != 0 }

@@ -5,8 +5,8 @@ import "sync/atomic"
 // Leases is the table in which a rank says which neighbours may read the memory that it lends them.
 type Leases [256]Lease
 
-// Lease is a neighbour's permission to read the buffers of messages that name it. The owner can revoke
-// it without the neighbour's help.
+// Lease is a neighbour's permission to access the buffers of messages that name it, or the operands on a board.
+// The owner can revoke it without the neighbour's help.
 //
 // Invariant: state is 0, or holds the lease's number, a bit that says that it has been revoked, and the
 // number of readers.

@@ -66,14 +66,14 @@ func TestABrokenBoardKeepsItsFirstCauseAndAdmitsNoAccess(t *testing.T) {
 	x, y := must(a.Board(0, 2, 0, 4096))(t), must(b.Board(0, 2, 1, 4096))(t)
 	defer x.Close()
 	defer y.Close()
-	if !x.BeginAccess() || !y.Accessing(0) {
+	if !x.Lease().Acquire(BoardLease) || y.Revoke(0) {
 		t.Fatal("accessing is not seen")
 	}
-	x.EndAccess()
+	x.Lease().Release()
 	y.Break([]byte("first"))
 	x.Break([]byte("second"))
-	if !x.Broken() || string(x.Cause()) != "first" || x.BeginAccess() || y.Accessing(0) {
-		t.Errorf("broken %v by %q, accessing %v", x.Broken(), x.Cause(), y.Accessing(0))
+	if !x.Broken() || string(x.Cause()) != "first" || y.Lease().Acquire(BoardLease) || !y.Revoke(0) {
+		t.Errorf("broken %v by %q, accessing %v", x.Broken(), x.Cause(), !y.Revoke(0))
 	}
 }
 

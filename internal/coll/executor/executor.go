@@ -42,14 +42,15 @@ type Comm interface {
 
 // Executor runs the schedules of one communicator.
 type Executor struct {
-	group    *group.Group
-	comm     Comm
-	endpoint *p2p.Endpoint
-	messages *p2p.Context
-	waiter   p2p.Waiter // for all transfers
-	slabSize int
-	lanes    [deviceLanes]lane
-	missing  []int
+	group      *group.Group
+	comm       Comm
+	endpoint   *p2p.Endpoint
+	messages   *p2p.Context
+	waiter     p2p.Waiter // for all transfers
+	slabSize   int
+	neighbours int // the other members that share memory with this one
+	lanes      [deviceLanes]lane
+	missing    []int
 
 	// The state of the running call. It is a copy, so that the caller's can stay on its stack.
 	call     call.Call
@@ -67,6 +68,11 @@ type Executor struct {
 // New returns the executor of a communicator. The slab size, in bytes, is the same on all members.
 func New(g *group.Group, comm Comm, e *p2p.Endpoint, slabSize int) *Executor {
 	x := &Executor{group: g, comm: comm, endpoint: e, messages: e.Context(g.Context), slabSize: slabSize}
+	for member, rank := range g.Members {
+		if member != g.Rank && e.CanLendTo(rank) {
+			x.neighbours++
+		}
+	}
 	for i := range x.lanes {
 		x.lanes[i].Executor = x
 	}
@@ -77,14 +83,12 @@ func New(g *group.Group, comm Comm, e *p2p.Endpoint, slabSize int) *Executor {
 // arithmetic. An error has broken the communicator.
 func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, policy *offload.Policy) (offload.Side, error) {
 	x.call = *c
-	err := x.prepare(s, policy)
-	if err == nil {
-		x.open = min(x.slabs, hostLanes)
-		if x.device != nil {
-			x.open = min(x.slabs, deviceLanes)
-		}
-		err = x.run(ctx, x.lanes[:x.open])
+	x.prepare(s, policy)
+	x.open = min(x.slabs, hostLanes)
+	if x.device != nil {
+		x.open = min(x.slabs, deviceLanes)
 	}
+	err := x.run(ctx, x.lanes[:x.open])
 	if err != nil {
 		err = x.comm.Fail(err) // first, so that the peers hear of the cause before its effects
 	}
@@ -161,13 +165,13 @@ func (x *Executor) findBlocks() (longest int) {
 	return longest
 }
 
-func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err error) {
+func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) {
 	c, ranks := &x.call, x.group.Size()
 	x.schedule, x.side, x.device = s, offload.HostSide, nil
 	x.width, x.perSlab, x.slabs, x.next = c.Width(), 0, 1, 0
 	longest := x.findBlocks()
 	if longest == 0 {
-		return nil
+		return
 	}
 	// A slab must also fit as partial results, which may be wider than the elements.
 	widest := x.width
@@ -181,16 +185,17 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) (err er
 	}
 
 	if !c.OnDevice() && (c.Kernel == nil || policy.HostSuffices(c.Kernel, c.Src.Size())) {
-		return nil
+		return
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
 	if c.Kernel != nil {
-		x.side, err = policy.Choose(d, d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks))
+		m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks)
+		m.Neighbours, m.Slab = x.neighbours, max(x.slabSize*x.width/widest, x.width)
+		x.side = policy.Choose(d, m)
 	}
 	if c.OnDevice() || x.side == offload.DeviceSide {
 		x.device = d
 	}
-	return err
 }
 
 func (x *Executor) run(ctx context.Context, lanes []lane) error {

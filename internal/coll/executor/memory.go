@@ -93,10 +93,19 @@ func (l *lane) open() (err error) {
 	if l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+hostCopies); err != nil {
 		return err
 	}
-	if l.side == offload.DeviceSide && temps > 0 && l.perSlab*l.width >= deviceTempFrom {
+	if temps > 0 && l.wantsDeviceTemps() {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}
 	return nil
+}
+
+// wantsDeviceTemps reports whether the temporaries should have a copy on the device. Among neighbours, that
+// keeps blocks of any size off the host.
+func (l *lane) wantsDeviceTemps() bool {
+	if l.neighbours == l.group.Size()-1 && l.call.OnDevice() {
+		return l.side == offload.DeviceSide || l.call.Kernel == nil
+	}
+	return l.side == offload.DeviceSide && l.perSlab*l.width >= deviceTempFrom
 }
 
 // bind points the blocks at the lane's slab.

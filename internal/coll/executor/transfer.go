@@ -24,12 +24,12 @@ type transfer struct {
 	complete bool
 }
 
-// lends reports whether a send is of device memory that its receiver can copy by itself.
+// lends reports whether a send is of device memory to a neighbour, whose device can copy it.
 func (l *lane) lends(t schedule.Transfer) bool {
 	if len(t.Refs) != 1 || l.call.Kernel != nil && l.side == offload.HostSide {
 		return false
 	}
-	return l.block(t.Refs[0]).latest().Exportable() && l.endpoint.CanLendTo(l.group.Members[t.Peer])
+	return l.block(t.Refs[0]).latest().OnDevice() && l.endpoint.CanLendTo(l.group.Members[t.Peer])
 }
 
 func (l *lane) size(refs []schedule.Ref) (bytes int) {

@@ -1,159 +1,73 @@
 package intranode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// chunking divides the bytes of a call's vectors, from an offset on, into chunks of bounded size.
-type chunking struct{ from, step, total int }
+const noChunk = -1
 
-func (r *Runner) chunksFrom(c *call.Call, firstElement int) chunking {
-	width := c.Kernel.Type.Size
-	return chunking{firstElement * width, min(max(r.limits.chunk/width, 1)*width, c.Src.Size()), c.Src.Size()}
-}
+var errScratch = errors.New("the driver does not export scratch memory")
 
-func (c chunking) count() int { return (c.total - c.from + c.step - 1) / c.step }
+// scratchIn returns the scratch memory that a member has published, in the round that follows the proposals.
+func scratchIn(s *shmem.Slot) *offload.Ref { return (*offload.Ref)(s.Body()) }
 
-// of returns chunk i of v, or an empty view if v is empty or has no such chunk.
-func (c chunking) of(v offload.View, i int) offload.View {
-	at := c.from + i*c.step
-	if v.Size() == 0 || at >= c.total {
-		return offload.View{}
-	}
-	return v.Range(at, min(c.step, c.total-at))
-}
-
-// stageOnDevice reduces with kernels although some operands cannot be exported. Their ranks copy
-// them, a chunk at a time, to and from scratch memory that can be. If the path is Declined, done
-// says how many elements had been reduced before a chunk could not be mapped.
-func (r *Runner) stageOnDevice(ctx context.Context, c *call.Call, d *offload.Device, own costmodel.Costs) (path Path, done int, err error) {
-	chunks := r.chunksFrom(c, 0)
-	var unused export
-	stageSrc, stageDst := !r.export(d, c.Src, &unused), !r.export(d, c.Dst, &unused)
-	var stream *offload.SyncStream
-	var scratch offload.View
-	if stageSrc || stageDst {
-		if stream, err = d.AcquireStream(); err != nil {
-			return path, 0, err
-		}
-		defer func() {
-			if err != nil {
-				// A leader may still be writing to the scratch memory.
-				err = r.cfg.Comm.Fail(err)
-				r.AwaitAccesses()
+// beginStaging has the members that stage an operand publish their scratch memory, with the first chunk of
+// their source in it. own is this rank's outcome so far, and the result is that of all ranks.
+func (r *Runner) beginStaging(ctx context.Context, c *call.Call, own outcome) (outcome, error) {
+	if mine := &r.operands.members[r.rank]; own == 0 && mine.stages() {
+		own = r.outcomeOf(r.exportScratch(mine))
+		if own == 0 {
+			if err := cmp.Or(r.stage(0, noChunk), r.stream.Wait()); err != nil {
+				return 0, err
 			}
-			if releaseErr := stream.Release(); releaseErr != nil {
-				err = releaseErr
-			}
-		}()
-		if scratch, err = stream.Scratch(offload.DeviceScratch, chunks.step); err != nil {
-			return path, 0, err
 		}
 	}
-	for i := range chunks.count() {
-		dst, src := chunks.of(c.Dst, i), chunks.of(c.Src, i)
-		if stageSrc {
-			src = scratch.Range(0, src.Size())
-			err = stream.Copy(src, chunks.of(c.Src, i))
-		}
-		if stageDst {
-			dst = scratch.Range(0, dst.Size())
-		}
-		if err == nil && stream != nil {
-			err = stream.Wait()
-		}
-		if err == nil {
-			path, err = r.launchChunk(ctx, c, d, own, dst, src)
-		}
-		if err == nil && path != Declined && stageDst {
-			err = stream.Copy(chunks.of(c.Dst, i), dst)
-		}
-		if err != nil || path == Declined {
-			break
-		}
-		done += src.Size() / c.Kernel.Type.Size
-	}
-	return path, done, err
+	return r.shareOutcomes(ctx, c, own)
 }
 
-func (r *Runner) launchChunk(ctx context.Context, c *call.Call, d *offload.Device, own costmodel.Costs, dst, src offload.View) (Path, error) {
-	if err := r.cfg.Comm.Check(ctx); err != nil {
-		return Declined, err
+func (r *Runner) exportScratch(mine *member) (err error) {
+	if mine.scratch, err = r.stream.Scratch(offload.DeviceScratch, r.operands.layOutScratch(mine)); err != nil {
+		return err
 	}
-	r.propose(d, own, dst, src)
-	if err := r.laterRound(ctx, c); err != nil || !r.allExported() {
-		return Declined, err
+	r.exposed = true
+	ref, exported := r.cfg.Exporter.Export(mine.scratch)
+	if !exported {
+		return errScratch
 	}
-	return r.launch(ctx, c, d, dst, src)
+	*scratchIn(r.board.NextSlot()) = ref
+	return nil
 }
 
-// pinnedBuffer is one of the two buffers through which stageOnHost moves chunks. The device copies
-// to and from one of them while the host works on the other.
-type pinnedBuffer struct {
-	stream  *offload.SyncStream
-	scratch offload.View
+// stage queues copying one chunk of this rank's source to its scratch memory, and another of its destination from
+// there, as far as they are staged and there are such chunks. On the device, one kernel does both.
+func (r *Runner) stage(in, out int) error {
+	defer r.staging.Reset()
+	mine := &r.operands.members[r.rank]
+	return cmp.Or(r.stageOperand(&mine.src, in), r.stageOperand(&mine.dst, out), r.stream.Move(&r.staging))
 }
 
-// download starts copying a chunk of a source to the host, unless it is there already.
-func (b *pinnedBuffer) download(src offload.View) error {
-	if !src.OnDevice() {
+func (r *Runner) stageOperand(x *operand, chunk int) error {
+	o := &r.operands
+	if !x.staged || chunk < 0 || chunk >= o.chunks {
 		return nil
 	}
-	return b.stream.Copy(b.onHost(src), src)
-}
-
-// onHost returns the host memory that stands for a chunk of an operand.
-func (b *pinnedBuffer) onHost(v offload.View) offload.View {
-	if v.OnDevice() {
-		return b.scratch.Range(0, v.Size())
-	}
-	return v
-}
-
-// stageOnHost reduces on the host, from some element on, operands that may be in device memory.
-func (r *Runner) stageOnHost(ctx context.Context, c *call.Call, d *offload.Device, firstElement int) (path Path, err error) {
-	chunks := r.chunksFrom(c, firstElement)
-	var buffers [2]pinnedBuffer
-	defer func() {
-		for _, b := range buffers {
-			if b.stream != nil {
-				err = errors.Join(err, b.stream.Release())
-			}
+	mine := &o.members[r.rank]
+	for block := range x.blocks() {
+		dst, src := x.view.Range(o.extent(x, block, chunk)), o.part(mine, x, block, chunk)
+		if x == &mine.src {
+			dst, src = src, dst
 		}
-	}()
-	for i := 0; i < min(len(buffers), chunks.count()) && c.OnDevice(); i++ {
-		b := &buffers[i]
-		if b.stream, err = d.AcquireStream(); err != nil {
-			return path, err
-		}
-		if b.scratch, err = b.stream.Scratch(offload.PinnedScratch, chunks.step); err != nil {
-			return path, err
-		}
-		if err = b.download(chunks.of(c.Src, i)); err != nil {
-			return path, err
+		if x.resident {
+			r.staging.Copy(src, dst)
+		} else if err := r.stream.Copy(dst, src); err != nil {
+			return err
 		}
 	}
-	for i := 0; i < chunks.count() && err == nil; i++ {
-		b := &buffers[i%len(buffers)]
-		dst, src := chunks.of(c.Dst, i), chunks.of(c.Src, i)
-		err = r.cfg.Comm.Check(ctx)
-		if err == nil && b.stream != nil {
-			err = b.stream.Wait()
-		}
-		if err == nil {
-			path, err = r.staged(ctx, c, b.onHost(dst).Pointer(), b.onHost(src).Pointer(), src.Size()/c.Kernel.Type.Size)
-		}
-		if err == nil && dst.OnDevice() {
-			err = b.stream.Copy(dst, b.onHost(dst))
-		}
-		if err == nil {
-			err = b.download(chunks.of(c.Src, i+len(buffers)))
-		}
-	}
-	return path, err
+	return nil
 }

@@ -16,21 +16,22 @@ type election struct {
 	byArrival bool
 	launched  []bool // by member: it was a leader last time
 	leaders   []int
+	changed   bool // the GPU of the rank has another leader than last time
 }
 
 // elect fills e.leaders from the proposals. It reports whether rank is a leader that the other rule
 // would not have picked.
 func (e *election) elect(slots []*shmem.Slot, rank int) (contested bool) {
-	e.leaders = e.leaders[:0]
+	e.leaders, e.changed = e.leaders[:0], false
 	for first, s := range slots {
 		gpu := proposalIn(s).gpu
-		if slices.ContainsFunc(e.leaders, func(m int) bool { return proposalIn(slots[m]).gpu == gpu }) {
+		if proposalIn(s).idle || slices.ContainsFunc(e.leaders, func(m int) bool { return proposalIn(slots[m]).gpu == gpu }) {
 			continue
 		}
 		latest, previous := first, -1
 		for member := first; member < len(slots); member++ {
 			p := proposalIn(slots[member])
-			if p.gpu != gpu {
+			if p.gpu != gpu || p.idle {
 				continue
 			}
 			if p.arrived > proposalIn(slots[latest]).arrived {
@@ -45,6 +46,7 @@ func (e *election) elect(slots []*shmem.Slot, rank int) (contested bool) {
 			leader = latest
 		}
 		contested = contested || leader == rank && previous >= 0 && previous != latest
+		e.changed = e.changed || gpu == proposalIn(slots[rank]).gpu && previous >= 0 && previous != leader
 		e.leaders = append(e.leaders, leader)
 	}
 	clear(e.launched)

@@ -78,7 +78,7 @@ const chunk = 1024
 
 // smallSizes makes short vectors take the paths of long ones, in several rounds.
 func smallSizes(cfg *Config) {
-	cfg.Sizes = Sizes{Round: 256, Chunk: chunk, ZeroCopyFrom: 128, PairZeroCopyFrom: 128}
+	cfg.Sizes = Sizes{Round: 256, Chunk: chunk, DeviceChunk: chunk, ZeroCopyFrom: 128, PairZeroCopyFrom: 128}
 }
 
 func withAlgorithm(name string) func(*Config) { return func(cfg *Config) { cfg.Algorithm = name } }

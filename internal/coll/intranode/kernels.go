@@ -6,98 +6,169 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// copyKernel, given one source, copies its bytes to many destinations at once.
-var copyKernel, _ = fold.Lookup(fold.Uint8, fold.BitOr)
-
-// kernelQueue queues one GPU's slice of every fold and copy that a collective consists of.
+// kernelQueue queues one GPU's share of a collective, as one kernel for each chunk. The shares are such that a
+// block crosses at most one link between GPUs, once.
 type kernelQueue struct {
-	operands      operands // by member; a view is empty where the member has no such operand
-	next          operands // of the next kernel
+	*operands
 	stream        *offload.SyncStream
-	slice, slices int
-	bytes         int // read and written by the kernels so far
+	leader        int
+	slice, slices int // the leader's place among the leaders, and their number
+	loans         []offload.Loan
+	bytes         int // read and written by the latest kernel
+
+	// These are reused for the operands of each kernel.
+	dsts, srcs []offload.View
+	parts      []driver.Part
+	moves      offload.Moves
 }
 
-type operands struct{ dsts, srcs []offload.View }
-
-func (o *operands) reset() {
-	clear(o.dsts)
-	clear(o.srcs)
-	o.dsts, o.srcs = o.dsts[:0], o.srcs[:0]
+func (q *kernelQueue) isLocal(member int) bool {
+	return q.members[member].gpu == q.members[q.leader].gpu
 }
 
-// addDst adds to the next kernel the part of a destination that comes from a rank, unless it is empty.
-func (q *kernelQueue) addDst(c *call.Call, dst offload.View, from int) {
-	if c.Kind.Shape().DstCut && dst.Size() > 0 {
-		first, count := c.DstBlock(from)
-		dst = c.Part(dst, first, count)
-	}
-	if dst.Size() > 0 {
-		q.next.dsts = append(q.next.dsts, dst)
-	}
-}
-
-// addSrc adds to the next kernel the part of a source that goes to a rank, unless it is empty.
-func (q *kernelQueue) addSrc(c *call.Call, src offload.View, to int) {
-	if c.Kind.Shape().SrcCut && src.Size() > 0 {
-		first, count := c.SrcBlock(to)
-		src = c.Part(src, first, count)
-	}
-	if src.Size() > 0 {
-		q.next.srcs = append(q.next.srcs, src)
-	}
-}
-
-// queueCall queues all the kernels of a call.
-func (q *kernelQueue) queueCall(c *call.Call) (err error) {
-	s, size := c.Kind.Shape(), len(q.operands.srcs)
+// queue queues the kernel for one chunk.
+func (q *kernelQueue) queue(c *call.Call, chunk int) error {
+	defer q.reset()
+	q.bytes = 0
+	s := c.Kind.Shape()
 	switch {
-	case reduces(c.Kind):
-		for _, dst := range q.operands.dsts {
-			q.addDst(c, dst, 0)
-		}
-		q.next.srcs = append(q.next.srcs, q.operands.srcs...)
-		return q.queueNext(c.Kernel)
+	case s.Folds && s.SrcCut:
+		return q.foldOwnBlocks(c.Kernel, chunk)
 	case s.Folds:
-		// From the last rank down, so that a scan in place reads a source before it overwrites it.
-		for to := size - 1; to >= 0; to-- {
-			q.addDst(c, q.operands.dsts[to], 0)
-			_, end := s.Sources(to, size, c.Root)
-			for _, src := range q.operands.srcs[:end] {
-				q.addSrc(c, src, to)
-			}
-			err = cmp.Or(err, q.queueNext(c.Kernel))
-		}
-		return err
+		return q.foldSlice(c, chunk)
+	case s.SrcCut:
+		q.pullBlocks(chunk, s.DstCut)
+	default:
+		q.pullSources(chunk)
 	}
-	for from, src := range q.operands.srcs {
-		for to, dst := range q.operands.dsts {
-			q.addDst(c, dst, from)
-			// A source that all ranks get whole is copied to them by one kernel.
-			if s.SrcCut || to == size-1 {
-				q.addSrc(c, src, to)
-				err = cmp.Or(err, q.queueNext(copyKernel))
-			}
-		}
-	}
-	return err
+	q.bytes = q.moves.Bytes()
+	return q.stream.Move(&q.moves)
 }
 
-// queueNext queues a kernel on this GPU's slice of q.next, and empties q.next.
-func (q *kernelQueue) queueNext(k *fold.Kernel) error {
-	next := &q.next
-	defer next.reset()
-	if len(next.dsts) == 0 || len(next.srcs) == 0 {
+func (q *kernelQueue) reset() {
+	clear(q.dsts)
+	clear(q.srcs)
+	q.dsts, q.srcs, q.parts = q.dsts[:0], q.srcs[:0], q.parts[:0]
+	q.moves.Reset()
+}
+
+// foldSlice folds one slice of all sources to that slice of all destinations, in a reduction or a scan.
+func (q *kernelQueue) foldSlice(c *call.Call, chunk int) error {
+	k := c.Kernel
+	first, count := evenly(q.src(0, 0, chunk).Size()/k.Type.Size, q.slices).of(q.slice)
+	if count == 0 {
 		return nil
 	}
-	first, count := evenly(next.srcs[0].Size()/k.Type.Size, q.slices).of(q.slice)
-	for _, views := range [...][]offload.View{next.dsts, next.srcs} {
-		for i, v := range views {
-			views[i] = v.Range(first*k.Type.Size, count*k.Type.Size)
-			q.bytes += count * k.Type.Size
+	for member := range q.members {
+		q.srcs = append(q.srcs, c.Part(q.src(member, 0, chunk), first, count))
+		if c.Delivers(member) {
+			q.dsts = append(q.dsts, c.Part(q.dst(0, member, chunk), first, count))
 		}
 	}
-	return q.stream.Fold(offload.DeviceSide, k, fold.Pass{Ranks: len(next.srcs)}, next.dsts, next.srcs)
+	q.bytes = (len(q.srcs) + len(q.dsts)) * count * k.Type.Size
+	if reduces(c.Kind) {
+		return q.stream.Fold(offload.DeviceSide, k, fold.Pass{Ranks: len(q.srcs)}, q.dsts, q.srcs)
+	}
+	if len(q.dsts) == 0 {
+		return nil
+	}
+	return q.stream.Scan(k, q.dsts, q.srcs[:len(q.dsts)])
+}
+
+// foldOwnBlocks folds the blocks of a reduce-scatter that go to the members on this GPU. One kernel needs a
+// block to lie at the same offset in all sources. If only some of them are staged, and there are several
+// chunks, each block has a kernel of its own.
+func (q *kernelQueue) foldOwnBlocks(k *fold.Kernel, chunk int) (err error) {
+	width := k.Type.Size
+	for to := range q.members {
+		dst := q.dst(0, to, chunk)
+		if !q.isLocal(to) || dst.Size() == 0 {
+			continue
+		}
+		q.bytes += (len(q.members) + 1) * dst.Size()
+		first, uniform := q.findBlock(to, chunk)
+		if uniform {
+			q.dsts, q.parts = append(q.dsts, dst), append(q.parts, driver.Part{First: first / width, Count: dst.Size() / width})
+			continue
+		}
+		q.srcs = q.srcs[:0]
+		for from := range q.members {
+			q.srcs = append(q.srcs, q.src(from, to, chunk))
+		}
+		err = cmp.Or(err, q.stream.Fold(offload.DeviceSide, k, fold.Pass{Ranks: len(q.srcs)}, []offload.View{dst}, q.srcs))
+	}
+	q.srcs = q.srcs[:0]
+	for i := range q.members {
+		in, _, _ := q.locate(&q.members[i], &q.members[i].src, 0, chunk)
+		q.srcs = append(q.srcs, in)
+	}
+	return cmp.Or(err, q.stream.FoldParts(k, q.dsts, q.srcs, q.parts))
+}
+
+// findBlock returns the offset of a member's block in the last source, and whether it is the same in all.
+func (q *kernelQueue) findBlock(to, chunk int) (first int, uniform bool) {
+	for i := range q.members {
+		_, at, _ := q.locate(&q.members[i], &q.members[i].src, to, chunk)
+		if i > 0 && at != first {
+			return at, false
+		}
+		first = at
+	}
+	return first, true
+}
+
+// pullSources copies each source, which is not cut, to all the destinations on this GPU. It starts with the
+// member after the leader, so that no two GPUs start at the same peer.
+func (q *kernelQueue) pullSources(chunk int) {
+	for step := range q.members {
+		from := (q.leader + 1 + step) % len(q.members)
+		src := q.src(from, 0, chunk)
+		q.dsts = q.dsts[:0]
+		for to := 0; to < len(q.members) && src.Size() > 0; to++ {
+			if q.isLocal(to) && q.members[to].dst.size > 0 {
+				q.dsts = append(q.dsts, q.dst(from, to, chunk))
+			}
+		}
+		q.moves.Copy(src, q.dsts...)
+	}
+}
+
+// pullBlocks copies to each member on this GPU its block of every source, starting as pullSources does.
+// In an alltoall, blocks go both ways between two members.
+func (q *kernelQueue) pullBlocks(chunk int, bothWays bool) {
+	for step := range q.members {
+		for to := range q.members {
+			if q.isLocal(to) {
+				q.pullBlock((to+1+step)%len(q.members), to, chunk, bothWays)
+			}
+		}
+	}
+}
+
+// pullBlock copies one block. If a member works in place, the block that goes the other way lies where this
+// one belongs, so the two are exchanged. On two GPUs, each exchanges one half.
+func (q *kernelQueue) pullBlock(from, to, chunk int, bothWays bool) {
+	src := q.src(from, to, chunk)
+	if src.Size() == 0 {
+		return
+	}
+	dst := q.dst(from, to, chunk)
+	if from == to || !bothWays || !q.members[from].overwritesItsSource() && !q.members[to].overwritesItsSource() {
+		q.moves.Copy(src, dst)
+		return
+	}
+	parts, part := 2, 0
+	if q.isLocal(from) {
+		parts = 1
+	}
+	if from > to {
+		part = 1
+	}
+	first, size := evenly(src.Size(), parts).of(part)
+	q.moves.Exchange(
+		[2]offload.View{dst.Range(first, size), q.dst(to, from, chunk).Range(first, size)},
+		[2]offload.View{src.Range(first, size), q.src(to, from, chunk).Range(first, size)})
 }

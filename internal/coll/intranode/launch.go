@@ -5,117 +5,196 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// An outcome is what a leader publishes after a step of a launch, as bits.
+// An outcome is what a rank publishes after a step of a launch, as bits.
+type outcome byte
+
 const (
-	mapFailed  = 1 << iota // it could not map an operand
-	wrongGuess             // it had to wait for the GPU, and the other rule would have picked another rank
+	failed      outcome = 1 << iota // it could not map an operand, or get a stream or scratch memory
+	unreachable                     // it will never be able to map an operand
+	mappedSome                      // it is one of several leaders, and has mapped another member's operand
+	wrongGuess                      // it had to wait for the GPU, and the other rule would have picked another rank
 )
 
-// launch runs kernels on the device buffers that were exported in this round's proposals. The leader
-// of each GPU takes one slice. The path is Declined if any leader cannot map the buffers.
-func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device, dst, src offload.View) (Path, error) {
+// leavesSomePairs reports whether, after a failure, some pairs of members can still copy from GPU to GPU.
+func (o outcome) leavesSomePairs() bool { return o&mappedSome != 0 }
+
+// launch runs the call on the GPUs of this round's proposals. The leader of each launches a kernel for each
+// chunk, while the members that stage an operand copy the next chunk in and the previous one out.
+// If the path is Declined, nothing has been written, and the outcome says why.
+// Cost: one round for each chunk, one more if an operand is staged, and one more on several GPUs.
+func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device) (path Path, result outcome, err error) {
 	contested := r.election.elect(r.board.Slots(), r.rank)
-	slice := slices.Index(r.election.leaders, r.rank)
-	leads, path := slice >= 0, OneGPU
-	var outcome byte
-	if leads {
-		defer r.kernels.operands.reset()
-		if !r.board.BeginAccess() {
-			return path, r.cfg.Comm.Err()
-		}
-		if err := r.importOperands(d, dst, src); err != nil {
-			r.cfg.Logger.Warn("cannot map neighbours' device memory: going through the host", "cause", err)
-			outcome = mapFailed
-		}
-		r.board.EndAccess()
+	leaders, o := r.election.leaders, &r.operands
+	slice := slices.Index(leaders, r.rank)
+	leads := slice >= 0
+	o.read(c, r.board.Slots(), r.rank, leaders, leads, r.cfg.Sizes.DeviceChunk)
+	defer func() { err = r.endLaunch(err) }()
+	if r.election.changed {
+		d.CountSwitches(r.sharers - 1)
 	}
-	if len(r.election.leaders) > 1 {
+	if leads {
+		if err := o.checkLengths(c); err != nil {
+			return OneGPU, 0, err
+		}
+	}
+	if leads || o.members[r.rank].stages() {
+		r.stream, err = d.AcquireStream()
+		result = r.outcomeOf(err)
+	}
+	if o.anyStaged {
+		if result, err = r.beginStaging(ctx, c, result); result&failed != 0 || err != nil {
+			return Declined, result, err
+		}
+	}
+	if leads && result == 0 {
+		q := &r.kernels
+		q.operands, q.stream, q.leader, q.slice, q.slices = o, r.stream, r.rank, slice, len(leaders)
+		result = r.borrowOperands(d)
+	}
+	path = OneGPU
+	if len(leaders) > 1 {
 		// No leader may write before it knows that all the others can too.
 		path = EachGPU
-		if path, err := r.shareOutcomes(ctx, c, path, outcome); path == Declined || err != nil {
-			return path, err
+		if result, err = r.shareOutcomes(ctx, c, result); result&failed != 0 || err != nil {
+			return Declined, result, err
 		}
 	}
-	if leads && outcome == 0 {
-		waited, err := r.launchSlice(c, d, slice)
-		if err != nil {
-			return path, err
-		}
-		if waited && contested {
-			outcome = wrongGuess
+	for chunk := range o.chunks {
+		if result, err = r.runChunk(ctx, c, chunk, leads, contested, result&(failed|unreachable)); result&failed != 0 || err != nil {
+			return Declined, result, err
 		}
 	}
-	return r.shareOutcomes(ctx, c, path, outcome)
+	if o.members[r.rank].dst.staged {
+		err = r.stage(noChunk, o.chunks-1)
+	}
+	return path, 0, err
 }
 
-// importOperands maps the operands of all ranks.
-func (r *Runner) importOperands(d *offload.Device, dst, src offload.View) error {
-	view := func(member int, own offload.View, e *export) (offload.View, error) {
-		if member == r.rank {
-			return own, nil
-		}
-		if e.size == 0 {
-			return offload.View{}, nil
-		}
-		return r.cfg.Imports.View(d, r.cfg.Group.Members[member], &e.ref, e.size)
+// runChunk does this rank's work while the kernels for a chunk run, unless it has failed before. It returns
+// the outcome of all ranks.
+func (r *Runner) runChunk(ctx context.Context, c *call.Call, chunk int, leads, contested bool, own outcome) (_ outcome, err error) {
+	o := &r.operands
+	if chunk > 0 {
+		err = r.cfg.Comm.Check(ctx)
 	}
-	all := &r.kernels.operands
-	for member, s := range r.board.Slots() {
-		theirDst, dstErr := view(member, dst, &proposalIn(s).dst)
-		theirSrc, srcErr := view(member, src, &proposalIn(s).src)
-		if err := cmp.Or(dstErr, srcErr); err != nil {
-			return err
+	if err == nil && own == 0 && r.stream != nil {
+		start := r.now()
+		if leads {
+			err = r.kernels.queue(c, chunk)
 		}
-		all.dsts, all.srcs = append(all.dsts, theirDst), append(all.srcs, theirSrc)
+		err = cmp.Or(err, r.stage(chunk+1, chunk-1), r.stream.Wait())
+		if d := r.stream.Device(); leads && d.TookASwitch(r.now()-start, r.kernels.bytes) && r.sharers > 1 {
+			d.CountSwitches(1)
+			if contested && !o.anyStaged {
+				own = wrongGuess
+			}
+		}
 	}
-	return nil
+	if err != nil {
+		return 0, err
+	}
+	if chunk == o.chunks-1 {
+		r.returnLoans()
+	}
+	return r.shareOutcomes(ctx, c, own)
 }
 
-// launchSlice runs the kernels for one leader's slice and waits for them. It reports whether that
-// took so long that the GPU must have been switched from another process.
-func (r *Runner) launchSlice(c *call.Call, d *offload.Device, slice int) (waited bool, err error) {
-	if !r.board.BeginAccess() {
-		return false, r.cfg.Comm.Err()
+// borrowOperands maps what this leader's kernels access of the other members: their operands, or else the scratch
+// memory that they have published in this round.
+func (r *Runner) borrowOperands(d *offload.Device) (result outcome) {
+	o, q := &r.operands, &r.kernels
+	for i := range o.members {
+		if i == r.rank {
+			continue
+		}
+		borrow := func(ref *offload.Ref, size int) offload.View {
+			offer := offload.Offer{Owner: r.cfg.Group.Members[i], Ref: ref, Size: size, Lease: r.board.Lease(), Number: shmem.BoardLease}
+			loan, err := r.cfg.Imports.Borrow(d, offer)
+			result |= r.outcomeOf(err)
+			if err == nil {
+				q.loans = append(q.loans, loan)
+			}
+			return loan.View
+		}
+		m := &o.members[i]
+		writes := m.dst.size > 0 && (q.isLocal(i) || !o.ownGPUOnly)
+		if m.src.staged || m.dst.staged && writes {
+			m.scratch = borrow(scratchIn(r.board.Slots()[i]), o.layOutScratch(m))
+		}
+		if m.src.size > 0 && !m.src.staged {
+			m.src.view = borrow(&m.src.ref, m.src.size)
+		}
+		if writes && !m.dst.staged {
+			m.dst.view = borrow(&m.dst.ref, m.dst.size)
+		}
 	}
-	defer r.board.EndAccess()
+	if len(q.loans) > 0 && q.slices > 1 {
+		result |= mappedSome
+	}
+	return result
+}
+
+// outcomeOf returns the outcome of a step that needs the driver and has a fallback, and logs a failure.
+func (r *Runner) outcomeOf(err error) outcome {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, offload.ErrUnreachable):
+		r.cfg.Logger.Info("data between two ranks' GPUs goes through the host", "cause", err)
+		return failed | unreachable
+	case !r.warned && !errors.Is(err, offload.ErrRevoked):
+		r.warned = true
+		r.cfg.Logger.Warn("a collective on device memory takes a slower route, and the next will try again", "cause", err)
+	}
+	return failed
+}
+
+func (r *Runner) returnLoans() {
 	q := &r.kernels
-	if q.stream, err = d.AcquireStream(); err != nil {
-		return false, err
+	for i := range q.loans {
+		q.loans[i].Return()
 	}
-	q.slice, q.slices, q.bytes = slice, len(r.election.leaders), 0
-	start := r.now()
-	err = errors.Join(q.queueCall(c), q.stream.Release())
-
-	const (
-		efficiency  = 0.8  // the share of the peak bandwidth that a kernel reaches
-		assumedPeak = 1e12 // for a device that does not tell its own
-	)
-	expected := float64(q.bytes) / (efficiency * cmp.Or(d.Info().PeakBandwidth, assumedPeak))
-	return r.now()-start > time.Duration((expected+costmodel.ContextSwitch/2)*float64(time.Second)), err
+	q.loans = q.loans[:0]
 }
 
-// shareOutcomes publishes this rank's outcome, and acts on those of the leaders. It returns path,
-// or Declined if a leader could not map the operands.
-func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, path Path, outcome byte) (Path, error) {
-	r.board.NextSlot().Header[outcomeAt] = outcome
+// shareOutcomes publishes this rank's outcome, and returns those of all ranks together.
+func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, own outcome) (all outcome, err error) {
+	r.board.NextSlot().Header[outcomeAt] = byte(own)
 	if err := r.laterRound(ctx, c); err != nil {
-		return path, err
+		return 0, err
 	}
-	for _, member := range r.election.leaders {
-		outcome |= r.board.Slots()[member].Header[outcomeAt]
+	for _, s := range r.board.Slots() {
+		all |= outcome(s.Header[outcomeAt])
 	}
-	if outcome&wrongGuess != 0 {
+	if all&wrongGuess != 0 {
 		r.election.byArrival = !r.election.byArrival
 	}
-	if outcome&mapFailed != 0 {
-		return Declined, nil
+	if all&failed != 0 {
+		return all, r.cfg.Comm.Err() // a broken board is what revokes a lease
 	}
-	return path, nil
+	return all, nil
+}
+
+// endLaunch ends all use of the operands by this rank's GPU, and returns the call's error.
+func (r *Runner) endLaunch(err error) error {
+	if r.stream != nil {
+		err = cmp.Or(err, r.stream.Wait())
+	}
+	r.returnLoans()
+	if err != nil {
+		err = r.cfg.Comm.Fail(err)
+		r.AwaitAccesses() // a leader may still be writing to the stream's scratch memory
+	}
+	if r.stream != nil {
+		err = cmp.Or(err, r.stream.Release())
+	}
+	r.stream, r.kernels.stream = nil, nil
+	r.operands.forget()
+	return err
 }

@@ -26,8 +26,9 @@ type Sizes struct {
 	// steps, which stay in its cache. Ranks that share cores use CrowdedRound, so that they have to
 	// take turns as seldom as possible.
 	Round, CrowdedRound int
-	// Chunk is how much a rank moves between a device and the host at a time.
-	Chunk int
+	// Chunk is how much a rank moves between a device and the host at a time, and DeviceChunk how much
+	// of an operand it stages on the device.
+	Chunk, DeviceChunk int
 	// ZeroCopyFrom is the least vector that is folded in place. Two ranks use PairZeroCopyFrom,
 	// below which exchanging copies costs them less than a second round does.
 	ZeroCopyFrom, PairZeroCopyFrom int
@@ -35,7 +36,10 @@ type Sizes struct {
 
 // DefaultSizes returns the sizes that have measured best.
 func DefaultSizes() Sizes {
-	return Sizes{Round: 64 << 10, CrowdedRound: 256 << 10, Chunk: costmodel.Chunk, ZeroCopyFrom: 4 << 10, PairZeroCopyFrom: 128 << 10}
+	return Sizes{
+		Round: 64 << 10, CrowdedRound: 256 << 10, Chunk: costmodel.Chunk, DeviceChunk: costmodel.DeviceChunk,
+		ZeroCopyFrom: 4 << 10, PairZeroCopyFrom: 128 << 10,
+	}
 }
 
 // limits are the sizes for one communicator. All its members compute the same ones.

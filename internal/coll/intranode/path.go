@@ -22,9 +22,9 @@ const (
 	ZeroCopy
 	// Pull means that each rank took the blocks that it needed from the others' slots.
 	Pull
-	// OneGPU means that one rank launched the kernels for all.
+	// OneGPU means that one rank launched the kernel for all.
 	OneGPU
-	// EachGPU means that one rank on each of several GPUs launched the kernels for one slice.
+	// EachGPU means that one rank on each of several GPUs launched the kernel for that GPU's share.
 	EachGPU
 )
 

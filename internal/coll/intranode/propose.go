@@ -15,132 +15,164 @@ import (
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// proposal is what a rank publishes when a device may take part in the call.
+// proposal is what a rank publishes when a device may take part in the call. Where lengths are private, the
+// starts of its source's blocks and then of its destination's follow it.
 type proposal struct {
 	costs    costmodel.Costs
 	gpu      driver.UUID
 	backend  uint32 // a checksum of its name
-	exported bool   // src, and dst if the rank has one, name its operands
-	arrived  int64  // by the wall clock, which all processes share
+	idle     bool   // the rank has no bytes to give or get, and so needs no GPU
+	inPlace  bool
+	arrived  int64 // by the wall clock, which all processes share
+	longest  int   // the bytes of its longest block
 	src, dst export
 }
 
 // export names an operand to the other ranks.
 type export struct {
-	ref  offload.Ref
-	size int
+	ref      offload.Ref
+	size     int
+	resident bool // the rank's own GPU can access it, or it is empty
+	staged   bool // other processes cannot map it
 }
 
 func proposalIn(s *shmem.Slot) *proposal { return (*proposal)(s.Body()) }
 
-// withDevices has the ranks agree on the side that does the arithmetic, and runs the call there.
+// startsIn returns the starts that follow a proposal. Each list has one more entry, for the end of the last block.
+func startsIn(s *shmem.Slot, ranks int) (src, dst []int) {
+	all := unsafe.Slice((*int)(unsafe.Add(s.Body(), unsafe.Sizeof(proposal{}))), 2*(ranks+1))
+	return all[:ranks+1], all[ranks+1:]
+}
+
+// withDevices has the ranks agree on the side that does the work, and runs the call there.
 func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.Policy) (Path, error) {
-	d, m, own, err := r.estimate(c, policy)
-	if err != nil {
-		return Whole, err
-	}
-	r.propose(d, own, c.Dst, c.Src)
+	d := offload.DeviceFor(c.Src, c.Dst)
+	m := r.propose(c, d, policy)
 	if agreed, err := r.round(ctx, c); !agreed {
 		return Whole.interrupted(err)
 	}
-	costs, gpus := r.combineProposals()
-	exported := r.allExported()
-
-	// A collective other than allreduce and reduce is left to a schedule, unless kernels can do it
-	// on the operands where they are.
-	if !reduces(c.Kind) {
-		if !exported || costs.Device >= costs.Host || c.Kernel != nil && policy.Decide(m, costs) != offload.DeviceSide {
+	costs, gpus, resident := r.combineProposals()
+	refusal := r.unreachable[gpus]
+	switch {
+	case refusal != 0 && !(resident && refusal.leavesSomePairs()):
+		costs.Device = math.Inf(1)
+	case resident && !math.IsInf(costs.Device, 1):
+		costs.Host = math.Inf(1) // operands that are all on devices stay there
+	}
+	onDevice := costs.Device < costs.Host
+	if reduces(c.Kind) || c.Kernel != nil && onDevice {
+		policy.Decide(m, costs) // logs the choice
+	}
+	if onDevice {
+		r.side = offload.DeviceSide
+		if refusal == 0 {
+			path, result, err := r.launch(ctx, c, d)
+			if path != Declined || err != nil {
+				return path, err
+			}
+			refusal = result
+		}
+		if refusal&unreachable != 0 {
+			r.unreachable[gpus] = refusal
+		}
+		if resident && refusal.leavesSomePairs() {
 			return Declined, nil
 		}
-		r.side = offload.DeviceSide
-		path, err := r.launch(ctx, c, d, c.Dst, c.Src)
-		if path == Declined && err == nil {
-			r.unmappable[gpus] = true
-		}
-		return path, err
+		r.side = offload.HostSide
 	}
-
-	done := 0
-	if policy.Decide(m, costs) == offload.DeviceSide {
-		r.side = offload.DeviceSide
-		var path Path
-		if exported {
-			path, err = r.launch(ctx, c, d, c.Dst, c.Src)
-		} else {
-			path, done, err = r.stageOnDevice(ctx, c, d, own)
-		}
-		if path != Declined || err != nil {
-			return path, err
-		}
-		r.side, r.unmappable[gpus] = offload.HostSide, true
+	if !reduces(c.Kind) {
+		return Declined, nil
 	}
-	return r.stageOnHost(ctx, c, d, done)
+	return r.stageOnHost(ctx, c, d)
 }
 
-// estimate returns the device for this rank's operands, and what the call costs on either side.
-func (r *Runner) estimate(c *call.Call, policy *offload.Policy) (*offload.Device, costmodel.Reduction, costmodel.Costs, error) {
-	d, s := offload.DeviceFor(c.Src, c.Dst), c.Kind.Shape()
-	// A leader cannot run a call whose lengths each rank alone knows, or one that exchanges blocks in place.
-	switch {
-	case d == nil && c.Kernel == nil || s.Lengths == coll.Private || s.SrcCut && s.DstCut && c.InPlace:
-		return d, costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}, nil
-	case c.Kernel == nil:
-		return d, costmodel.Reduction{}, costmodel.Costs{Host: math.Inf(1)}, nil
+// estimate returns what the call costs on either side, if d is the device for this rank's operands.
+func (r *Runner) estimate(c *call.Call, d *offload.Device, policy *offload.Policy) (costmodel.Reduction, costmodel.Costs) {
+	// Kernels do the other collectives only on operands that are on devices. A schedule does the rest better.
+	if !reduces(c.Kind) && !(isResident(d, c.Src) && isResident(d, c.Dst) && r.startsFit(c)) {
+		return costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}
+	}
+	if c.Kernel == nil {
+		return costmodel.Reduction{}, costmodel.Costs{Host: math.Inf(1)}
 	}
 	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Board, r.size)
-	costs, err := policy.Estimate(d, m)
-	return d, m, costs, err
+	m.Sharers = r.sharers
+	return m, policy.Estimate(d, m)
 }
 
-// propose writes this rank's proposal for the next round, with its operands if they can be exported.
-func (r *Runner) propose(d *offload.Device, costs costmodel.Costs, dst, src offload.View) {
-	mine := proposal{costs: costs}
-	if !math.IsInf(costs.Device, 1) {
+func isResident(d *offload.Device, v offload.View) bool {
+	return v.Size() == 0 || v.OnDevice() && d.Resident(v)
+}
+
+// startsFit reports whether a slot has space for what follows the proposal.
+func (r *Runner) startsFit(c *call.Call) bool {
+	return c.Kind.Shape().Lengths != coll.Private || int(unsafe.Sizeof(proposal{}))+2*(r.size+1)*lengthSize <= r.board.SlotSize()
+}
+
+// propose writes this rank's proposal for the next round, and returns what its estimates are for.
+func (r *Runner) propose(c *call.Call, d *offload.Device, policy *offload.Policy) costmodel.Reduction {
+	m, costs := r.estimate(c, d, policy)
+	slot := r.board.NextSlot()
+	mine := proposalIn(slot)
+	*mine = proposal{costs: costs, idle: c.Src.Size()+c.Dst.Size() == 0, inPlace: c.InPlace}
+	mine.src.resident, mine.dst.resident = isResident(d, c.Src), isResident(d, c.Dst)
+	if d != nil && !mine.idle {
 		info := d.Info()
 		mine.gpu, mine.backend = info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
-		mine.exported = r.export(d, src, &mine.src) && r.export(d, dst, &mine.dst)
-		mine.arrived = time.Now().UnixNano()
 	}
-	*proposalIn(r.board.NextSlot()) = mine
+	if math.IsInf(costs.Device, 1) {
+		return m
+	}
+	r.export(d, c.Src, &mine.src)
+	r.export(d, c.Dst, &mine.dst)
+	mine.arrived = time.Now().UnixNano()
+	s := c.Kind.Shape()
+	for member := range r.size {
+		_, sent := c.SrcBlock(member)
+		_, received := c.DstBlock(member)
+		mine.longest = max(mine.longest, max(sent, received)*c.Type.Size)
+	}
+	if s.Lengths == coll.Private {
+		src, dst := startsIn(slot, r.size)
+		appendStarts(src[:0], s.SrcCut, c.Src.Size(), r.size, c.Type.Size, c.SrcBlock)
+		appendStarts(dst[:0], s.DstCut, c.Dst.Size(), r.size, c.Type.Size, c.DstBlock)
+	}
+	return m
 }
 
-// export fills in e, and reports whether the other ranks can map v.
-func (r *Runner) export(d *offload.Device, v offload.View, e *export) (ok bool) {
-	e.size = v.Size()
-	if e.size == 0 {
-		return true
-	}
-	if d.CanExport(v) {
+// export fills in how the other ranks can map v, or that they cannot.
+func (r *Runner) export(d *offload.Device, v offload.View, e *export) {
+	exported := false
+	if v.Size() > 0 && d.CanExport(v) {
 		r.exposed = true
-		e.ref, ok = r.cfg.Exporter.Export(v)
+		e.ref, exported = r.cfg.Exporter.Export(v)
 	}
-	return ok
+	e.size, e.staged = v.Size(), v.Size() > 0 && !exported
 }
 
-// allExported reports whether every proposal of this round names its operands.
-func (r *Runner) allExported() bool {
-	for _, s := range r.board.Slots() {
-		if !proposalIn(s).exported {
-			return false
-		}
-	}
-	return true
-}
-
-// combineProposals returns what the call costs on either side, and a checksum of the ranks' GPUs. A
-// call takes as long as its slowest rank, so the highest estimates count.
-func (r *Runner) combineProposals() (costs costmodel.Costs, gpus uint32) {
+// combineProposals returns what the call costs on either side, a checksum of the ranks' GPUs, and whether all
+// operands are on those. A call takes as long as its slowest rank, so the highest estimates count.
+func (r *Runner) combineProposals() (costs costmodel.Costs, gpus uint32, resident bool) {
 	slots := r.board.Slots()
+	var first *proposal
+	resident, r.sharers = true, 0
 	for _, s := range slots {
 		p := proposalIn(s)
 		costs.Host, costs.Device = max(costs.Host, p.costs.Host), max(costs.Device, p.costs.Device)
-		if p.backend != proposalIn(slots[0]).backend {
+		gpus = crc32.Update(gpus, crc32.IEEETable, p.gpu[:])
+		if p.idle {
+			continue
+		}
+		if first == nil {
+			first = p
+		}
+		if p.backend != first.backend {
 			costs.Device = math.Inf(1)
 		}
-		gpus = crc32.Update(gpus, crc32.IEEETable, p.gpu[:])
+		if p.gpu == proposalIn(slots[r.rank]).gpu {
+			r.sharers++
+		}
+		resident = resident && p.src.resident && p.dst.resident
 	}
-	if r.unmappable[gpus] {
-		costs.Device = math.Inf(1)
-	}
-	return costs, gpus
+	return costs, gpus, resident
 }

@@ -127,7 +127,7 @@ func (r *Runner) watch(ctx context.Context, c *call.Call, first int, waiter *bac
 func (r *Runner) AwaitAccesses() {
 	var waiter backoff.Waiter
 	for member := 0; r.exposed && member < r.size; member++ {
-		for member != r.rank && r.board.Accessing(member) && r.cfg.Comm.Alive(member) {
+		for member != r.rank && !r.board.Revoke(member) && r.cfg.Comm.Alive(member) {
 			if waiter.Pause() {
 				waiter.Sleep()
 			}

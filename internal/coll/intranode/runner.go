@@ -61,14 +61,16 @@ type Config struct {
 
 // Runner runs the collectives of a communicator that has a board.
 type Runner struct {
-	cfg        Config
-	board      *shmem.Board
-	mappings   *shmem.Mappings
-	rank, size int
-	limits     limits
-	election   election
-	now        func() time.Duration // the clock that times kernels for the election
-	unmappable map[uint32]bool      // by the checksum of the members' GPUs
+	cfg         Config
+	board       *shmem.Board
+	mappings    *shmem.Mappings
+	rank, size  int
+	limits      limits
+	election    election
+	now         func() time.Duration // the clock that times kernels for the election
+	unreachable map[uint32]outcome   // why a launch on some GPUs can never work, by their checksum
+	sharers     int                  // the members that were on this rank's GPU in the latest proposals, or 0
+	warned      bool                 // of a failure to map that may pass
 
 	// The state of the running call.
 	firstRound bool
@@ -76,7 +78,10 @@ type Runner struct {
 	exposed    bool // neighbours may be accessing its buffers
 	side       offload.Side
 	dsts, srcs []unsafe.Pointer
+	operands   operands
 	kernels    kernelQueue
+	staging    offload.Moves
+	stream     *offload.SyncStream // nil unless the rank has work for its GPU
 	missing    []int
 }
 
@@ -86,7 +91,7 @@ func New(cfg Config) *Runner {
 	return &Runner{
 		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(), rank: cfg.Group.Rank, size: n, limits: newLimits(cfg),
 		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
-		election: election{launched: make([]bool, n)}, now: backoff.Now, unmappable: map[uint32]bool{},
+		election: election{launched: make([]bool, n)}, now: backoff.Now, unreachable: map[uint32]outcome{},
 	}
 }
 
@@ -105,7 +110,8 @@ const (
 func reduces(k coll.Kind) bool { return k == coll.Allreduce || k == coll.Reduce }
 
 // Run carries out a checked call, and returns how it did so and which side did the arithmetic. If
-// the path is Declined, it is so on all ranks. An error has broken the communicator.
+// the path is Declined, it is so on all ranks, and the side is the device's if only some of their GPUs
+// can reach each other. An error has broken the communicator.
 func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) (path Path, side offload.Side, err error) {
 	if !r.fits(c) {
 		return Declined, offload.HostSide, nil
@@ -114,7 +120,8 @@ func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) 
 	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
 		r.mode = stagedMode
 		path, err = r.tiny(ctx, c)
-	} else if r.mode, err = r.chooseMode(c, policy); err == nil {
+	} else {
+		r.mode = r.chooseMode(c, policy)
 		path, err = r.runInMode(ctx, c, policy)
 	}
 	if path == startAgain && err == nil {
@@ -135,25 +142,25 @@ func (r *Runner) fits(c *call.Call) bool {
 	return r.limits.enabled && c.Width() <= r.board.SlotSize()
 }
 
-func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) (mode, error) {
+func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) mode {
 	switch {
 	case c.Src.Size()+c.Dst.Size() == 0:
-		return stagedMode, nil
+		return stagedMode
 	case c.OnDevice():
-		return deviceMode, nil
+		return deviceMode
 	case c.Kernel == nil:
-		return stagedMode, nil
+		return stagedMode
 	case !policy.HostSuffices(c.Kernel, c.Src.Size()):
-		_, m, costs, err := r.estimate(c, policy)
-		if err != nil || costs.Device < costs.Host {
-			return deviceMode, err
+		m, costs := r.estimate(c, offload.DeviceFor(c.Src, c.Dst), policy)
+		if costs.Device < costs.Host {
+			return deviceMode
 		}
 		policy.Decide(m, costs) // logs the choice of the host
 	}
 	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.mappable(c.Src) && (c.Dst.Size() == 0 || r.mappable(c.Dst)) {
-		return zeroCopyMode, nil
+		return zeroCopyMode
 	}
-	return stagedMode, nil
+	return stagedMode
 }
 
 func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Policy) (Path, error) {

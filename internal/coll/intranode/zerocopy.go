@@ -72,10 +72,11 @@ func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
 
 // foldInPlace folds r.srcs to dsts, and reports false if it must not because the board is broken.
 func (r *Runner) foldInPlace(k *fold.Kernel, pass fold.Pass, dsts []unsafe.Pointer, count int) bool {
-	if !r.board.BeginAccess() {
+	lease := r.board.Lease()
+	if !lease.Acquire(shmem.BoardLease) {
 		return false
 	}
-	defer r.board.EndAccess() // also if a user's operator panics
+	defer lease.Release() // also if a user's operator panics
 	k.Fold(pass, dsts, r.srcs, count)
 	return true
 }

@@ -51,7 +51,7 @@ func (p *Plane) witnessed(rank int) p2p.PeerState {
 }
 
 // checkNeighbour reports whether a rank is a neighbour that has closed or died. If so, the endpoint is told,
-// and the shared memory of a dead one is given back.
+// and the shared and device memory of a dead one is given back.
 func (p *Plane) checkNeighbour(rank int) bool {
 	t := p.cfg.Topology
 	switch {
@@ -63,6 +63,9 @@ func (p *Plane) checkNeighbour(rank int) bool {
 		p.cfg.Endpoint.SetPeerState(rank, p2p.Died)
 		if !t.Reclaimed(rank) {
 			p.tasks.Go(func() { p.reclaim(rank) })
+		}
+		if _, again := p.unmapped.LoadOrStore(rank, true); !again {
+			p.tasks.Go(func() { p.cfg.Endpoint.Imports.DropOwner(rank) })
 		}
 	}
 	return true

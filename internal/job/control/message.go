@@ -35,7 +35,8 @@ const (
 	waitQuery
 	// deadlockFound asks the lowest rank of a circle to log it. The body is the circle, a line feed, and the waits.
 	deadlockFound
-	// recall asks that the exported allocation with the given number be unmapped.
+	// recall asks that the exported allocation with the given number be unmapped. The number of the reply
+	// is stillMapped if that has to wait.
 	recall
 	// reportStall asks for a report on the collective with the given sequence number. The body
 	// describes that collective.
@@ -49,6 +50,9 @@ const (
 
 // recallAll is the number of a recall that is for all the sender's allocations.
 const recallAll = 0
+
+// stillMapped replies to a recall that the allocation will be unmapped later, and not be accessed meanwhile.
+const stillMapped = 1
 
 // message is a request or a reply. In package wire's body, the context and the number come first,
 // with 8 bytes each.

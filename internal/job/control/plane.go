@@ -55,6 +55,7 @@ type Plane struct {
 	undelivered atomic.Int32 // broadcasts that Drain waits for
 	heartbeats  heartbeats
 	exported    atomic.Bool // neighbours may have mapped device memory of this rank
+	unmapped    sync.Map    // has the dead neighbours whose device memory has been unmapped
 	departures  sync.Map    // from a rank to the *sync.Once under which its witnesses are asked
 
 	monitor  monitor
@@ -89,9 +90,24 @@ func (p *Plane) Export(v offload.View) (offload.Ref, bool) {
 	return offload.Export(v, p)
 }
 
-// Recall returns once no neighbour has an allocation of this rank mapped.
-func (p *Plane) Recall(id uint64) {
-	<-p.broadcast(p.cfg.Topology.Neighbours(), message{kind: recall, number: id})
+// Recall returns once no neighbour will access an allocation of this rank again, and reports whether all
+// have unmapped it.
+func (p *Plane) Recall(id uint64) (unmapped bool) {
+	replies := map[int]<-chan message{}
+	for _, peer := range p.cfg.Topology.Neighbours() {
+		if peer != p.rank {
+			replies[peer] = p.startRequest(peer, message{kind: recall, number: id})
+		}
+	}
+	unmapped = true
+	for peer, reply := range replies {
+		stall := time.AfterFunc(p.cfg.Stall, func() {
+			p.cfg.Logger.Warn("freeing device memory waits for a neighbour to unmap it", "peer", peer, "stopped", p.cfg.Job.IsStopped(peer))
+		})
+		unmapped = (<-reply).number != stillMapped && unmapped
+		stall.Stop()
+	}
+	return unmapped
 }
 
 // Drain recalls all device memory, and gives the messages that are on their way time to arrive.

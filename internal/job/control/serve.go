@@ -33,7 +33,9 @@ func (p *Plane) handle(peer int, m message) message {
 	case m.kind == recall && m.number == recallAll:
 		p.cfg.Endpoint.Imports.DropOwner(peer)
 	case m.kind == recall:
-		p.cfg.Endpoint.Imports.Drop(peer, m.number)
+		if !p.cfg.Endpoint.Imports.Drop(peer, m.number) {
+			return message{kind: ack, number: stillMapped}
+		}
 	case m.kind == statusQuery:
 		return p.statusReply(w)
 	case m.kind == waitQuery:

@@ -88,7 +88,8 @@ func (e *estimator) coldFold(size float64, srcs int) float64 {
 }
 
 // kernel returns the time of a fold on the device over one piece, with some of the operands in
-// pinned memory.
+// pinned memory. A peer's memory counts as that: no link between GPUs is slower than the bus, and
+// one GPU cannot measure it.
 func (e *estimator) kernel(size float64, operands, pinnedSrcs, pinnedDsts int) float64 {
 	memory := size * float64(operands) / e.Rates.Device
 	bus := float64(pinnedSrcs)*max(e.Read.At(size)-e.Launch, 0) + float64(pinnedDsts)*max(e.Write.At(size)-e.Launch, 0)
@@ -132,21 +133,16 @@ func (e *estimator) localOnHost() float64 {
 func (e *estimator) localOnDevice() float64 {
 	pieces, size := e.slabs(e.Srcs[Pageable] + e.Dsts[Pageable] + e.Srcs[Foreign] + e.Dsts[Foreign])
 	srcs, dsts := e.Srcs.total(), e.Dsts.total()
-	return overlapped(pieces, e.kernel(size, srcs+dsts, srcs-e.Srcs[Resident], dsts-e.Dsts[Resident]), e.pageable(size))
+	return overlapped(pieces, e.kernel(size, srcs+dsts, srcs-e.Srcs[Resident]+e.PeerSrcs, dsts-e.Dsts[Resident]+e.PeerDsts), e.pageable(size))
 }
 
 // sharers returns how many ranks share this GPU and its bus.
-func (e *estimator) sharers() float64 {
-	if e.SharedGPU {
-		return float64(e.Ranks)
-	}
-	return 1
-}
+func (e *estimator) sharers() float64 { return float64(max(e.Sharers, 1)) }
 
 // switches returns the time of the context switches that let every rank on this GPU run once.
 func (e *estimator) switches() float64 {
-	if e.SharedGPU {
-		return float64(e.Ranks) * ContextSwitch
+	if e.TimeSliced && e.Sharers > 1 {
+		return e.sharers() * ContextSwitch
 	}
 	return 0
 }
@@ -179,12 +175,18 @@ func (e *estimator) boardOnHost() float64 {
 	return overlapped(pieces, e.toHostAndBack(size), 2*exchange+e.foreign(size))
 }
 
+// boardKernel returns the time in which each GPU folds its slice of a piece, from all ranks and to all ranks.
+func (e *estimator) boardKernel(size float64) float64 {
+	elsewhere := e.Ranks - int(e.sharers())
+	return e.kernel(size*e.sharers()/float64(e.Ranks), 2*e.Ranks, elsewhere, elsewhere)
+}
+
 func (e *estimator) boardOnDevice() float64 {
 	srcs, dsts := e.Srcs.total()-e.Srcs[Resident], e.Dsts.total()-e.Dsts[Resident]
 	if srcs+dsts+e.Unexportable == 0 {
-		return e.kernel(e.n, 2*e.Ranks, 0, 0)
+		return e.boardKernel(e.n)
 	}
-	pieces, size := e.split(Chunk)
+	pieces, size := e.split(DeviceChunk)
 	// A piece goes up before the kernel and comes down after it, each way in its own pipeline.
 	slabs := max(math.Ceil(size/float64(SlabSize(int(size)))), 1)
 	staging := overlapped(slabs, e.upload(size, srcs)/slabs, float64(e.Srcs[Pageable])*e.staged(size/slabs)) +
@@ -192,27 +194,33 @@ func (e *estimator) boardOnDevice() float64 {
 	if e.Unexportable > 0 {
 		staging += float64(e.Unexportable) * (e.kernel(size, 2, 0, 0) + e.switches())
 	}
-	return pieces * (staging + e.kernel(size, 2*e.Ranks, 0, 0))
+	return overlapped(pieces, staging, e.boardKernel(size))
 }
 
 // wire returns the time that the host spends sending and receiving a piece. A rank sends and
 // receives it about twice, or once if it has a single peer. The transport copies it at each end,
-// and unlike in the measurement of Wire those copies do not stay within one cache.
+// and unlike in the measurement of Wire those copies do not stay within one cache. Shared memory costs
+// only the copies.
 func (e *estimator) wire(size float64) float64 {
-	return 2 * float64(e.Ranks-1) / float64(e.Ranks) * (e.Wire.At(size) + 2*e.oneCore(size))
+	peers, remote := float64(e.Ranks-1), float64(e.Ranks-1-e.Neighbours)
+	return 2 * (remote*e.Wire.At(size) + peers*2*e.oneCore(size)) / float64(e.Ranks)
 }
 
 func (e *estimator) linksOnHost() float64 {
-	pieces, size := e.split(float64(StepBytes * e.Ranks))
+	pieces, size := e.split(float64(e.Slab * e.Ranks))
 	host := e.wire(size) + e.coldFold(size/float64(e.Ranks), e.Ranks) + e.foreign(size)
 	return overlapped(pieces, e.toHostAndBack(size), host)
 }
 
 func (e *estimator) linksOnDevice() float64 {
-	pieces, size := e.split(float64(StepBytes * e.Ranks))
+	pieces, size := e.split(float64(e.Slab * e.Ranks))
 	// A rank folds its own part of the piece on the device. It sends the other parts, and then
 	// its result.
 	part := size / float64(e.Ranks)
+	if e.Neighbours == e.Ranks-1 && e.Srcs.total()+e.Dsts.total() == e.Srcs[Resident]+e.Dsts[Resident] {
+		// Neighbours copy both from device to device.
+		return pieces * (2*e.kernel(size-part, 2, 0, 0) + e.kernel(part, e.Ranks+1, 0, 0) + 2*e.switches())
+	}
 	bus := e.download(size-part, e.Srcs[Resident]) + e.download(part, e.Dsts[Resident]) + e.upload(size-part, e.Dsts[Resident])
 	kernel := e.kernel(part, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
 	if size-part >= smallUpload || e.Dsts[Resident] == 0 {

@@ -48,14 +48,24 @@ func (m Medium) String() string { return [...]string{"local", "board", "links"}[
 
 // Reduction is one rank's part in a reduction.
 type Reduction struct {
-	Kernel       *fold.Kernel
-	Bytes        int // of each operand
-	Srcs, Dsts   PlaceCounts
-	Medium       Medium
-	Ranks        int   // the number of ranks; unused if the medium is Local
-	Unexportable int   // Resident operands that other processes cannot map
-	SharedGPU    bool  // other processes use the same GPU
-	Rates        Rates // set for a defined operator; Estimate looks up those of a built-in one
+	Kernel     *fold.Kernel
+	Bytes      int // of each operand
+	Srcs, Dsts PlaceCounts
+	Medium     Medium
+	Rates      Rates // set for a defined operator; Estimate looks up those of a built-in one
+
+	// Of the Resident operands of a local fold, those that are in a peer's memory.
+	PeerSrcs, PeerDsts int
+
+	// The rest is unused if the medium is Local.
+	Ranks        int
+	Unexportable int  // Resident operands that other processes cannot map
+	Sharers      int  // the ranks on this rank's GPU, itself included
+	TimeSliced   bool // the GPU switches between them, as it does without MPS
+
+	// These are for the medium Links.
+	Neighbours int // the other ranks that messages reach through shared memory
+	Slab       int // how many bytes go to one rank in one step
 }
 
 // Rates are the speeds of one operator, in the units of Table.HostRate and Table.DeviceRate.
@@ -76,10 +86,10 @@ const (
 
 	// ParallelFrom is the size from which a copy or fold on the host uses several threads.
 	ParallelFrom = 512 << 10
-	// Chunk is how much of a vector neighbours stage at a time.
-	Chunk = 8 << 20
-	// StepBytes is how much of a vector goes to one rank in one step if the medium is Links.
-	StepBytes = 512 << 10
+	// Chunk is how much of a vector neighbours stage on the host at a time, and DeviceChunk how much
+	// on the device, where each step costs a kernel and a round.
+	Chunk       = 8 << 20
+	DeviceChunk = 16 << 20
 )
 
 // SlabSize returns the size of the slabs that stage this many bytes: small enough that

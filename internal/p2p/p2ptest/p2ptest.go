@@ -74,8 +74,10 @@ type exporter struct {
 
 func (e *exporter) Export(v offload.View) (offload.Ref, bool) { return offload.Export(v, e) }
 
-func (e *exporter) Recall(id uint64) {
+func (e *exporter) Recall(id uint64) (unmapped bool) {
+	unmapped = true
 	for _, other := range e.ranks {
-		other.Endpoint.Imports.Drop(e.rank, id)
+		unmapped = other.Endpoint.Imports.Drop(e.rank, id) && unmapped
 	}
+	return unmapped
 }

@@ -48,7 +48,7 @@ func SmallSizes(slab int) communicator.Sizes {
 	s := communicator.DefaultSizes()
 	b := &s.Board
 	s.MaxSlab, b.Round, b.CrowdedRound = slab, min(b.Round, slab), min(b.CrowdedRound, slab)
-	b.Chunk, b.ZeroCopyFrom, b.PairZeroCopyFrom = 4*slab, 1, 1
+	b.Chunk, b.DeviceChunk, b.ZeroCopyFrom, b.PairZeroCopyFrom = 4*slab, 4*slab, 1, 1
 	return s
 }
 

@@ -1,0 +1,122 @@
+package emu
+
+import (
+	"bytes"
+	"fmt"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
+	if err := checkFold(k, pass, len(dsts), len(srcs)); err != nil {
+		return s.device.wrap("fold", err)
+	}
+	if err := s.checkCount("fold", count, k.PartialSize); err != nil || count == 0 {
+		return err
+	}
+	var launch kernel
+	all := driver.Part{Count: count}
+	launch.add(elements(k, pass.ToPartial, dsts, all), elements(k, pass.FromPartial, srcs, all), folding(k, pass, count))
+	return s.launch("fold", launch)
+}
+
+func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
+	const call = "fold parts"
+	if err := checkOneKernel(k, len(dsts), len(srcs), len(parts)); err != nil {
+		return s.device.wrap(call, err)
+	}
+	var launch kernel
+	for i, p := range parts {
+		if p.First < 0 || p.Count <= 0 {
+			return s.device.wrap(call, fmt.Errorf("a part of %d elements from %d on: %w", p.Count, p.First, errInvalid))
+		}
+		dst := elements(k, false, dsts[i:i+1], driver.Part{Count: p.Count})
+		launch.add(dst, elements(k, false, srcs, p), folding(k, fold.Pass{Ranks: len(srcs)}, p.Count))
+	}
+	return s.launch(call, launch)
+}
+
+func (s *stream) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error {
+	if err := checkOneKernel(k, len(dsts), len(srcs), len(srcs)); err != nil {
+		return s.device.wrap("scan", err)
+	}
+	if err := s.checkCount("scan", count, k.Type.Size); err != nil || count == 0 {
+		return err
+	}
+	var launch kernel
+	all := driver.Part{Count: count}
+	launch.add(elements(k, false, dsts, all), elements(k, false, srcs, all), func(dsts, srcs [][]byte) {
+		kept := make([][]byte, len(srcs))
+		for i, src := range srcs {
+			kept[i] = bytes.Clone(src)
+		}
+		for i := range dsts {
+			folding(k, fold.Pass{Ranks: i + 1}, count)(dsts[i:i+1], kept[:i+1])
+		}
+	})
+	return s.launch("scan", launch)
+}
+
+func folding(k *fold.Kernel, pass fold.Pass, count int) func(dsts, srcs [][]byte) {
+	return func(dsts, srcs [][]byte) { k.Fold(pass, pointers(dsts), pointers(srcs), count) }
+}
+
+func pointers(operands [][]byte) []unsafe.Pointer {
+	all := make([]unsafe.Pointer, len(operands))
+	for i, b := range operands {
+		all[i] = pointer(b)
+	}
+	return all
+}
+
+// Load has nothing to do, since a defined operator runs on its own simulator.
+func (d *device) Load(*fold.Kernel) (bool, error) { return true, nil }
+
+func checkFold(k *fold.Kernel, pass fold.Pass, dsts, srcs int) error {
+	switch {
+	case k == nil:
+		return fmt.Errorf("no kernel: %w", errInvalid)
+	case k.Code == fold.User:
+		return fmt.Errorf("the operator %s is not built in: %w", k.Name, driver.ErrUnsupported)
+	case dsts == 0 || srcs == 0:
+		return fmt.Errorf("%d destinations and %d sources: %w", dsts, srcs, errInvalid)
+	case k.Code == fold.Avg && !pass.ToPartial && pass.Ranks < 1:
+		return fmt.Errorf("an average over %d ranks: %w", pass.Ranks, errInvalid)
+	}
+	return nil
+}
+
+// checkOneKernel is checkFold for a fold that has the given number of results, and is a single kernel on a GPU.
+func checkOneKernel(k *fold.Kernel, dsts, srcs, results int) error {
+	switch err := checkFold(k, fold.Pass{Ranks: srcs}, dsts, srcs); {
+	case err != nil:
+		return err
+	case k.Program != nil:
+		return fmt.Errorf("the operator %s is not built in: %w", k.Name, driver.ErrUnsupported)
+	case dsts != results || max(dsts, srcs) > driver.MaxOperands:
+		return fmt.Errorf("%d sources, %d results and %d destinations: %w", srcs, results, dsts, errInvalid)
+	}
+	return nil
+}
+
+// elements locates some elements or partial results of k in each of the operands.
+func elements(k *fold.Kernel, partial bool, addrs []driver.Addr, p driver.Part) []operand {
+	size := k.Type.Size
+	if partial {
+		size = k.PartialSize
+	}
+	align := min(size, 8)
+	switch {
+	case k.Program != nil:
+		align = k.Program.Align
+	case k.Type.Kind == fold.Complex64:
+		align = 4
+	}
+	operands := make([]operand, len(addrs))
+	for i, addr := range addrs {
+		operands[i] = locate(addr+driver.Addr(p.First*size), p.Count*size, align)
+	}
+	return operands
+}

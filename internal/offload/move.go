@@ -1,0 +1,95 @@
+package offload
+
+import (
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// Moves is a list of copies that one kernel carries out, on memory that is resident on its device. A
+// destination either is a source of its own copy or overlaps no other operand. The zero value is empty.
+type Moves struct {
+	list  []driver.Move
+	views []View // the sources and then the destinations of each
+}
+
+// Reset empties the list, so that it keeps no memory alive.
+func (m *Moves) Reset() {
+	clear(m.views)
+	m.list, m.views = m.list[:0], m.views[:0]
+}
+
+// Copy adds copying src to each of dsts, which have its size. src is read once.
+func (m *Moves) Copy(src View, dsts ...View) {
+	started := false
+	for _, dst := range dsts {
+		if nothingToCopy(dst, src) {
+			continue
+		}
+		if !started || m.list[len(m.list)-1].Dsts == driver.MaxMoveDsts {
+			m.list, m.views, started = append(m.list, driver.Move{Size: src.size, Srcs: 1}), append(m.views, src), true
+		}
+		m.list[len(m.list)-1].Dsts++
+		m.views = append(m.views, dst)
+	}
+}
+
+// Exchange adds copying each source to the destination of the same index, after both have been read. All four
+// have one size.
+func (m *Moves) Exchange(dsts, srcs [2]View) {
+	if srcs[0].size > 0 {
+		m.list = append(m.list, driver.Move{Size: srcs[0].size, Srcs: 2, Dsts: 2})
+		m.views = append(m.views, srcs[0], srcs[1], dsts[0], dsts[1])
+	}
+}
+
+// Bytes returns how many bytes the moves read and write.
+func (m *Moves) Bytes() (n int) {
+	for _, v := range m.views {
+		n += v.size
+	}
+	return n
+}
+
+// Move queues the moves, as one kernel if they are within a kernel's limits.
+func (s *SyncStream) Move(m *Moves) error {
+	if len(m.list) == 0 {
+		return nil
+	}
+	if err := s.begin(); err != nil {
+		return err
+	}
+	s.moves, s.addrs = s.moves[:0], s.addrs[:0]
+	at := 0
+	for _, move := range m.list {
+		views := m.views[at : at+move.Srcs+move.Dsts]
+		at += len(views)
+		if len(s.moves) == driver.MaxMoves || len(s.addrs)+len(views) > driver.MaxMoveOperands {
+			if err := s.launchMoves(); err != nil {
+				return err
+			}
+		}
+		s.moves = append(s.moves, move)
+		s.addAddrs(views)
+		s.counters.within.Add(int64(move.Size * move.Dsts))
+	}
+	return s.launchMoves()
+}
+
+func (s *SyncStream) launchMoves() error {
+	if len(s.moves) == 0 {
+		return nil
+	}
+	s.counters.deviceFolds.Add(1)
+	err := s.drv.Move(s.moves, s.addrs)
+	s.moves, s.addrs = s.moves[:0], s.addrs[:0]
+	return err
+}
+
+func (s *streamCore) addAddrs(views []View) {
+	for _, v := range views {
+		s.addrs = append(s.addrs, v.Addr())
+	}
+}
+
+// Resident reports whether v is device or managed memory that d's kernels can access.
+func (d *Device) Resident(v View) bool { return d.place(v) == costmodel.Resident }
