@@ -47,7 +47,7 @@ type agent struct {
 
 // runAgent runs an agent's child process. It returns once the supervisor has disconnected or timed
 // out, and no rank is left.
-func runAgent(setup agentArgs, parent parentLink) error {
+func runAgent(setup agentArgs, mpsDir string, parent parentLink) error {
 	if _, err := fmt.Print("\n", greeting, protocolVersion, "\n"); err != nil {
 		return err
 	}
@@ -63,10 +63,13 @@ func runAgent(setup agentArgs, parent parentLink) error {
 	if err := from.Decode(&a.assignment); err != nil {
 		return fmt.Errorf("reading the job from the launcher: %w", err)
 	}
+	if a.MPS && a.MPSDir == "" {
+		a.MPSDir = mpsDir
+	}
 	if spawner, err := a.prepare(); err != nil {
 		a.sendReport(report{Kind: reportSetupFailed, Text: err.Error()})
 	} else {
-		runRanks(spawner, receiveCommands(from), a.sendReport)
+		runRanks(spawner, a.MPSDir, receiveCommands(from), a.sendReport)
 		a.copying.Wait()
 	}
 	a.sendReport(report{Kind: reportPhase, Phase: phaseOutputDone})

@@ -39,3 +39,11 @@ func with(env []string, variables ...string) []string {
 	}
 	return env
 }
+
+// withDefault returns env with the variable added, unless it already has a value there.
+func withDefault(env []string, name, value string) []string {
+	if lookup(env, name) != "" {
+		return env
+	}
+	return with(env, name+"="+value)
+}

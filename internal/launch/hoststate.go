@@ -48,13 +48,14 @@ func (s *supervisor) startLocalHost(host *hostState) error {
 	for _, p := range s.job.Programs {
 		resolved = append(resolved, resolveHere(p))
 	}
-	spawner, err := newSpawner(s.assign(host), resolved, os.Stdin, s.output.open)
+	a := s.assign(host)
+	spawner, err := newSpawner(a, resolved, os.Stdin, s.output.open)
 	if err != nil {
 		return err
 	}
 	sendReport := s.reporter(host)
 	go func() {
-		runRanks(spawner, host.commands, sendReport)
+		runRanks(spawner, a.MPSDir, host.commands, sendReport)
 		sendReport(report{Kind: reportPhase, Phase: phaseOutputDone})
 	}()
 	return nil
@@ -71,7 +72,12 @@ func (s *supervisor) closeHosts() {
 }
 
 func (s *supervisor) assign(host *hostState) *assignment {
-	a := &assignment{Programs: s.job.Programs, BindCores: s.job.BindCores}
+	a := &assignment{Programs: s.job.Programs, BindCores: s.job.BindCores, MPS: s.job.MPS}
+	if a.MPS && !host.isRemote() {
+		// If the supervisor is killed, its parent kills both processes of this host's agent, and
+		// must then remove the directory for them.
+		a.MPSDir = s.mpsDir
+	}
 	for _, rank := range host.Ranks {
 		a.Seats = append(a.Seats, rankSpec{rank, s.job.ProgramOf(rank), s.hub.Identity(rank).Environ()})
 	}

@@ -21,6 +21,7 @@ type Job struct {
 	OutputDir string // where to keep a copy of each rank's output, if anywhere
 	KeepGoing bool   // let the others run on when a rank fails or a host is lost
 	Stage     bool   // copy this executable and the programs to hosts that lack them
+	MPS       bool   // run an MPS daemon on each host for the job
 
 	Timeout     time.Duration // how long the job may last, or 0 for ever
 	MetricsAddr string        // the host and port to serve metrics at, if any; see SuperviseWith

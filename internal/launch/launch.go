@@ -15,6 +15,9 @@
 // ranks' standard streams and their connections to the hub. An agent kills its ranks when that
 // connection closes or times out.
 //
+// In a job with MPS, each runner also starts NVIDIA's MPS daemon as its child, before it reports
+// that it is ready, and ends it after the last process of its ranks.
+//
 // Run and Supervise each take over their process's signals, children and standard streams, so
 // nothing here may run concurrently: call one of them, once, and exit with its result. The caller
 // must not change the slices of a Job after passing it to Run.

@@ -11,6 +11,8 @@ type assignment struct {
 	Seats     []rankSpec // the host's ranks, indexed by local rank
 	Programs  []Program
 	BindCores bool
+	MPS       bool
+	MPSDir    string // set for gompirun's own host only, since an agent elsewhere chooses its own
 
 	// For an agent only.
 	Dir       string   // gompirun's working directory
@@ -55,6 +57,7 @@ type report struct {
 	Status   int // an exit status, a wait status or a signal, as Kind says
 	Prompted bool
 	Text     string
+	MPS      bool // with phaseReady: the host's MPS daemon is running
 
 	from *hostState
 }

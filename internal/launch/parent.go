@@ -13,11 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A role tells the child process whether to run as the supervisor or as an agent. Exactly one field
-// is set.
+// A role tells the child process whether to run as the supervisor or as an agent. Exactly one of Job
+// and Agent is set.
 type role struct {
 	Job   *Job
 	Agent *agentArgs
+
+	// MPSDir is the directory to create if this host needs an MPS daemon. The parent chooses the
+	// name, so that it can remove the directory if the child is killed.
+	MPSDir string
 }
 
 // runParent starts the child process, forwards signals to it, and kills what is left of the job if
@@ -30,6 +34,8 @@ func runParent(r role, stdin uintptr) int {
 		signal.Notify(signals, syscall.SIGUSR1)
 	}
 	becomeSubreaper()
+	r.MPSDir = newMPSDirName()
+	defer os.RemoveAll(r.MPSDir)
 
 	pid, control, err := startChild(stdin)
 	if err != nil {
@@ -49,7 +55,7 @@ func runParent(r role, stdin uintptr) int {
 		return printError(fmt.Errorf("waiting for the job's supervisor: %w", err))
 	}
 	if ended.Signaled() || ended.ExitStatus() == exitGoPanic {
-		killAll(pid, func() { reap(func(int, syscall.WaitStatus) {}) })
+		killAll(pid, noSession, func() { reap(func(int, syscall.WaitStatus) {}) })
 	}
 	if ended.Signaled() {
 		printError(fmt.Errorf("the job's supervisor on %s %s", hostname(), describeExit(ended)))
@@ -139,7 +145,7 @@ func runChild(controlFD string, export Exporter) (int, error) {
 		}
 	}()
 	if r.Agent != nil {
-		return 0, runAgent(*r.Agent, parent)
+		return 0, runAgent(*r.Agent, r.MPSDir, parent)
 	}
-	return supervise(r.Job, parent, export)
+	return supervise(r.Job, r.MPSDir, parent, export)
 }

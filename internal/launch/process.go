@@ -17,18 +17,22 @@ const (
 
 type process struct{ pid, parent, group, session int }
 
+// noSession is not the ID of any session.
+const noSession = -1
+
 // jobProcesses lists the processes of the job, other than the caller: those in the supervisor's
 // session, the orphans that the caller has adopted from other sessions, and all their descendants.
 // It leaves out children that gompirun had before the job began, such as a shell's process
-// substitution, since those are in gompirun's own session.
-func jobProcesses(supervisor int) []process {
+// substitution, since those are in gompirun's own session. It also leaves out the processes of the
+// spared session, which may be noSession, and their descendants.
+func jobProcesses(supervisor, spared int) []process {
 	self := os.Getpid()
 	ownSession, _ := unix.Getsid(0)
 	var found []process
 	children := make(map[int][]process)
 	for _, p := range allProcesses() {
 		switch {
-		case p.pid == self:
+		case p.pid == self, p.session == spared:
 		case p.session == supervisor, p.parent == self && p.session != ownSession:
 			found = append(found, p)
 		default:
@@ -43,10 +47,10 @@ func jobProcesses(supervisor int) []process {
 
 // killAll kills the job's processes, again and again in case they fork, until
 // none is left that we have the right to kill. collect must reap our children.
-func killAll(supervisor int, collect func()) {
+func killAll(supervisor, spared int, collect func()) {
 	for deadline := time.Now().Add(killTimeout); time.Now().Before(deadline); {
 		killedAny := false
-		for _, p := range jobProcesses(supervisor) {
+		for _, p := range jobProcesses(supervisor, spared) {
 			if err := syscall.Kill(p.pid, syscall.SIGKILL); !errors.Is(err, syscall.EPERM) {
 				killedAny = true
 			}

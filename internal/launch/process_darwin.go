@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"errors"
 	"os"
 	"syscall"
 
@@ -12,6 +13,10 @@ import (
 func becomeSubreaper() bool { return false }
 
 func rankAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+func mpsAttributes() (*syscall.SysProcAttr, error) {
+	return nil, errors.New("--mps needs Linux, and this host runs macOS")
+}
 
 func ownExecutable() (string, error) { return os.Executable() }
 

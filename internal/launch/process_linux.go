@@ -20,6 +20,13 @@ func rankAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
+// mpsAttributes puts the MPS daemon in a session of its own, by which it and its server are told
+// apart from the ranks' processes. If the launcher and the supervisor are killed together, it gets
+// SIGTERM and not SIGKILL, since nothing else is left that could end its server.
+func mpsAttributes() (*syscall.SysProcAttr, error) {
+	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}, nil
+}
+
 // ownExecutable names this very file even if it has since been replaced.
 func ownExecutable() (string, error) {
 	const path = "/proc/self/exe"

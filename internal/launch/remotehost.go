@@ -94,6 +94,9 @@ func (r *remoteHost) serveAgent(sh *remoteShell) error {
 		if rep.Phase > phaseOutputDone || (rep.Kind == reportExit || rep.Kind == reportNotStarted) && !r.has(rep.Rank) {
 			return errors.New("its agent sent a malformed report")
 		}
+		if rep.Phase == phaseReady && r.assignment.MPS && !rep.MPS {
+			return errors.New("its gompirun is too old for --mps: install the same release, or use --stage")
+		}
 		r.wasReady = r.wasReady || rep.Phase >= phaseReady
 		r.sendReport(rep)
 		if rep.Phase == phaseOutputDone {

@@ -139,9 +139,12 @@ func (sh *remoteShell) describeEnd() string {
 }
 
 // quoteErrors returns the remote shell's standard error, if any, formatted to follow a message.
-func (sh *remoteShell) quoteErrors() string {
+func (sh *remoteShell) quoteErrors() string { return quoteOutput(sh.stderr.String()) }
+
+// quoteOutput formats another program's output to follow a message.
+func quoteOutput(text string) string {
 	var lines []string
-	for line := range strings.Lines(sh.stderr.String()) {
+	for line := range strings.Lines(text) {
 		line = strings.Map(func(r rune) rune {
 			if unicode.IsControl(r) {
 				return ' '

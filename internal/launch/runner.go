@@ -14,6 +14,7 @@ import (
 type rankRunner struct {
 	spawner    *spawner
 	sendReport func(report)
+	mps        *mpsDaemon // nil unless one has been started
 
 	waiting     []rankSpec  // not yet started
 	live        map[int]int // process ID to rank, until reaped
@@ -24,28 +25,35 @@ type rankRunner struct {
 }
 
 // runRanks runs the ranks of this host, and returns when no process is left. Their output may not
-// all have been delivered by then. The calling goroutine stays locked to its thread.
-func runRanks(s *spawner, commands <-chan command, sendReport func(report)) {
+// all have been delivered by then. The calling goroutine stays locked to its thread. Unless mpsDir
+// is empty, the ranks get an MPS daemon, which keeps its files there.
+func runRanks(s *spawner, mpsDir string, commands <-chan command, sendReport func(report)) {
 	// The kernel kills a rank when the thread that started it exits, so every
 	// rank is started from this one, which outlasts them all.
 	runtime.LockOSThread()
 	r := &rankRunner{spawner: s, sendReport: sendReport, waiting: s.ranks, live: make(map[int]int), isSubreaper: becomeSubreaper()}
-	r.enter(phaseReady)
-	r.watch(commands)
+	childExited := make(chan os.Signal, 1)
+	signal.Notify(childExited, syscall.SIGCHLD)
+	if mpsDir == "" || r.startMPS(mpsDir, commands) {
+		r.enter(phaseReady)
+		r.watch(commands, childExited)
+	}
 	s.stopStreams()
+	if r.mps != nil {
+		r.enter(phaseRanksExited) // so that the wait for the daemon does not count towards --timeout
+		r.stopMPS()
+	}
 	r.enter(phaseNoProcesses)
 }
 
 func (r *rankRunner) enter(p phase) {
 	if r.phase < p {
 		r.phase = p
-		r.sendReport(report{Kind: reportPhase, Phase: p})
+		r.sendReport(report{Kind: reportPhase, Phase: p, MPS: r.mps != nil})
 	}
 }
 
-func (r *rankRunner) watch(commands <-chan command) {
-	childExited := make(chan os.Signal, 1)
-	signal.Notify(childExited, syscall.SIGCHLD)
+func (r *rankRunner) watch(commands <-chan command, childExited <-chan os.Signal) {
 	always := make(chan struct{})
 	close(always)
 	for {
@@ -101,7 +109,7 @@ func (r *rankRunner) execute(cmd command) {
 		r.terminate()
 	case commandKill:
 		r.signalRanks(syscall.SIGKILL)
-		killAll(os.Getpid(), func() { r.reapRanks() })
+		killAll(os.Getpid(), r.mpsSession(), func() { r.reapRanks() })
 	}
 }
 
@@ -124,21 +132,26 @@ func (r *rankRunner) reapRanks() bool {
 		if rank, ok := r.live[pid]; ok {
 			delete(r.live, pid)
 			r.sendReport(report{Kind: reportExit, Rank: rank, Status: int(status), Prompted: r.signalled})
+		} else if r.mps != nil && r.mps.isRunningAs(pid) {
+			r.mpsExited(status)
 		}
 	})
 }
 
+// anyProcessLeft reports whether any rank or descendant of a rank is left. Having children says so
+// only if all orphans become our children, and if none of our children is the MPS daemon.
 func (r *rankRunner) anyProcessLeft() bool {
-	if r.reapRanks() {
-		return true
+	hasChildren := r.reapRanks()
+	if r.mps == nil && (hasChildren || r.isSubreaper) {
+		return hasChildren
 	}
-	return !r.isSubreaper && len(jobProcesses(os.Getpid())) > 0
+	return len(jobProcesses(os.Getpid(), r.mpsSession())) > 0
 }
 
-// terminate sends SIGTERM to every process, and wakes stopped ones so that they
-// can act on it.
+// terminate sends SIGTERM to every process except those of MPS, and wakes stopped
+// ones so that they can act on it.
 func (r *rankRunner) terminate() {
-	all := jobProcesses(os.Getpid())
+	all := jobProcesses(os.Getpid(), r.mpsSession())
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGCONT} {
 		r.signalRanks(sig)
 		for _, p := range all {

@@ -14,6 +14,7 @@ import (
 type supervisor struct {
 	parentLink
 	job      *Job
+	mpsDir   string // see role.MPSDir
 	hub      *bootstrap.Hub
 	output   *output
 	states   *rankStates
@@ -29,11 +30,11 @@ type supervisor struct {
 	shells     sync.WaitGroup
 }
 
-func supervise(job *Job, parent parentLink, export Exporter) (int, error) {
+func supervise(job *Job, mpsDir string, parent parentLink, export Exporter) (int, error) {
 	if err := checkFileLimit(job.Ranks, job.extraFiles()); err != nil {
 		return 0, err
 	}
-	s := &supervisor{parentLink: parent, job: job, states: newRankStates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
+	s := &supervisor{parentLink: parent, job: job, mpsDir: mpsDir, states: newRankStates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
 	var err error
 	if s.hub, err = bootstrap.NewHub(job.Ranks); err != nil {
 		return 0, err
