@@ -12,7 +12,7 @@ import (
 	"github.com/gompirun/gompi/internal/launch"
 )
 
-// describe writes a row for each program on each host.
+// describe writes a row for each program on each host, and then a line about MPS if the job uses it.
 func describe(w io.Writer, job launch.Job) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "HOST\tVIA\tRANKS\tPROGRAM")
@@ -31,6 +31,9 @@ func describe(w io.Writer, job launch.Job) error {
 				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", h.Name, via, ranklist.Column(ranks), showWords(job.Programs[i].Argv...))
 			}
 		}
+	}
+	if job.MPS {
+		fmt.Fprintln(table, "Each host runs a private MPS daemon for the job.")
 	}
 	return table.Flush()
 }

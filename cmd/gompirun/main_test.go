@@ -29,6 +29,9 @@ func TestMain(m *testing.M) {
 	if name := filepath.Base(os.Args[0]); name == "gompirun" || len(os.Args) > 1 && strings.HasPrefix(os.Args[1], "--internal-") {
 		main()
 	}
+	if filepath.Base(os.Args[0]) == mpsControl {
+		os.Exit(mockMPSControl(os.Args[1:]))
+	}
 	if len(os.Args) > 2 && os.Args[1] == "role" {
 		os.Exit(playRole(os.Args[2], os.Args[3:]))
 	}
@@ -42,6 +45,7 @@ func TestMain(m *testing.M) {
 	check(os.Unsetenv("GOMAXPROCS"))
 	check(os.Unsetenv("SLURM_JOB_ID"))
 	prepareHosts(dir)
+	prepareMPS(dir)
 	check(flag.Set("test.parallel", "6")) // most of these tests only wait
 	m.Run()
 	failOnRaceReports(raceLog)

@@ -84,6 +84,7 @@ func (o *options) table(s *section) []option {
 		valueOption("metrics-addr", func(v string) (err error) { o.job.MetricsAddr, err = parseMetricsAddr(v); return err }),
 		switchOption("tag-output prepend-rank l", &o.job.TagOutput),
 		switchOption("stage", &o.job.Stage),
+		switchOption("mps", &o.job.MPS),
 		switchOption("keep-going", &o.job.KeepGoing),
 		switchOption("oversubscribe allow-run-as-root", new(bool)),
 		switchOption("dry-run", &o.dryRun),

@@ -12,6 +12,7 @@ Runs the ranks of one job: here, on the hosts given, or in a Slurm allocation.
   --stage                copy gompirun and the program to hosts that lack them
   --rsh COMMAND          reach hosts with this in place of ssh
   --bind-to core|none    confine each rank to its share of cores (default none)
+  --mps                  let ranks share a GPU through a private MPS daemon
   --tag-output           start each line of output with its rank, as "[2] "
   --output-filename DIR  also keep output in DIR/rank.N/stdout and stderr
   --keep-going           let the other ranks go on when one fails
@@ -19,7 +20,6 @@ Runs the ranks of one job: here, on the hosts given, or in a Slurm allocation.
   --metrics-addr PORT    serve Prometheus metrics on loopback, or at HOST:PORT
   --dry-run              print where ranks would run, and start nothing
   --info, --version      describe this machine's devices; print the version
-
 Examples:
   gompirun -n 4 ./kmeans photo.jpg
   gompirun -H node1:4,node2:4 --stage -n 1 ./server : -n 7 ./worker --fast
