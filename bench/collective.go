@@ -76,12 +76,17 @@ func (b *collectiveBench) checked(ctx context.Context, a *arena, sc sweepCase) (
 	if err := o.fill(a, b.inPlace); err != nil {
 		return nil, err
 	}
-	element, args := elements[k.Type.Kind], call{kind: b.kind, op: opOf(k), dst: o.dst, src: o.src, with: produced(k)}
-	if err := element.collective(ctx, c, args)(1); err != nil {
+	element := elements[k.Type.Kind]
+	loopOf := func(args call) loop { return element.collective(ctx, c, args) }
+	args := call{kind: b.kind, op: opOf(k), dst: o.dst, src: o.src, with: produced(k)}
+	if err := loopOf(args)(1); err != nil {
+		return nil, err
+	}
+	if err := o.verify(); err != nil {
 		return nil, err
 	}
 	args.produce = b.produce
-	return element.collective(ctx, c, args), o.verify()
+	return a.loopToTime(ctx, sc.memory, o.layout(b.inPlace), args, loopOf)
 }
 
 func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r collectiveRow, err error) {

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -25,9 +26,10 @@ const (
 	deviceMemory  memory = "device"
 	pinnedMemory  memory = "pinned"
 	managedMemory memory = "managed"
+	poolMemory    memory = "pool" // from accel.AllocAsync
 )
 
-var allMemories = []memory{hostMemory, sharedMemory, deviceMemory, pinnedMemory, managedMemory}
+var allMemories = []memory{hostMemory, sharedMemory, deviceMemory, pinnedMemory, managedMemory, poolMemory}
 
 func (m memory) needsDevice() bool { return m != hostMemory && m != sharedMemory }
 
@@ -36,6 +38,7 @@ type arena struct {
 	comm   *comm.Comm    // for shared memory
 	device *accel.Device // for the kinds that need one
 	held   []accel.Buffer[byte]
+	pool   pool // holds the operands in pool memory
 }
 
 func (a *arena) alloc(m memory, size int) (offload.View, error) {
@@ -52,6 +55,8 @@ func (a *arena) alloc(m memory, size int) (offload.View, error) {
 		b, err = accel.AllocPinned[byte](a.device, size)
 	case managedMemory:
 		b, err = accel.AllocManaged[byte](a.device, size)
+	case poolMemory:
+		return a.pool.allocNow(a.device, size)
 	}
 	if err != nil {
 		return offload.View{}, err
@@ -78,12 +83,22 @@ func (a *arena) destination(m memory, size int) (offload.View, error) {
 	return v, overwrite(v, poison)
 }
 
+// loopToTime returns the loop to time, given the arguments of the checked call. In pool memory it
+// frees that call's operands, and every call of the loop gets new ones from lay.
+func (a *arena) loopToTime(ctx context.Context, m memory, lay layout, args call, loopOf func(call) loop) (loop, error) {
+	if m == poolMemory {
+		return a.pool.renewing(ctx, lay, args, loopOf)
+	}
+	return loopOf(args), nil
+}
+
 // freeInto frees all operands, and joins any error from that to *err.
 func (a *arena) freeInto(err *error) {
 	for _, b := range a.held {
 		*err = errors.Join(*err, b.Free())
 	}
 	a.held = nil
+	*err = errors.Join(*err, a.pool.free())
 }
 
 // pageAligned returns Go memory that is aligned as the peers' operands are.

@@ -31,32 +31,46 @@ func (b *messageBench) run(ctx context.Context, out *report) error {
 	return b.runCases(ctx, out, b.time)
 }
 
-func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r messageRow, err error) {
+// checked makes one call and verifies its result. It returns the loop to time.
+func (b *messageBench) checked(ctx context.Context, a *arena, sc sweepCase) (_ loop, err error) {
 	c, k := a.comm, sc.kernel
 	args := call{with: produced(k)}
-	if args.src, err = a.source(sc.memory, sc.bytes, k, c.Rank()); err != nil {
-		return r, err
+	args.src, err = a.source(sc.memory, sc.bytes, k, c.Rank())
+	if err != nil {
+		return nil, err
 	}
-	if args.dst, err = a.destination(sc.memory, sc.bytes); err != nil {
-		return r, err
+	args.dst, err = a.destination(sc.memory, sc.bytes)
+	if err != nil {
+		return nil, err
 	}
-	loopOf, waysPerCall := elements[k.Type.Kind].pingpong, 2.0
+	exchange := elements[k.Type.Kind].pingpong
 	if b.atOnce {
-		loopOf, waysPerCall = elements[k.Type.Kind].sendrecv, 1
+		exchange = elements[k.Type.Kind].sendrecv
 	}
-	if err := loopOf(ctx, c, args)(1); err != nil {
-		return r, err
+	loopOf := func(args call) loop { return exchange(ctx, c, args) }
+	if err := loopOf(args)(1); err != nil {
+		return nil, err
 	}
 	if err := verify(args.dst, input(k, 1-c.Rank()), k); err != nil {
-		return r, err
+		return nil, err
 	}
-
 	args.produce = b.produce
-	seconds, err := measure(timeTogether(ctx, c), loopOf(ctx, c, args), b.batch)
+	return a.loopToTime(ctx, sc.memory, separate(sc.bytes, sc.bytes), args, loopOf)
+}
+
+func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r messageRow, err error) {
+	l, err := b.checked(ctx, a, sc)
 	if err != nil {
 		return r, err
 	}
-	oneWay := seconds / waysPerCall
+	c, k := a.comm, sc.kernel
+	oneWay, err := measure(timeTogether(ctx, c), l, b.batch)
+	if err != nil {
+		return r, err
+	}
+	if !b.atOnce {
+		oneWay /= 2
+	}
 	return messageRow{
 		Memory: sc.memory, Device: nameOfDevice(a.device), Type: nameOf(k.Type.Kind), Produce: b.produce,
 		Bytes: sc.bytes, Micros: micros(oneWay), Bandwidth: gigabytesPerSecond(float64(sc.bytes), oneWay),

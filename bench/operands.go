@@ -27,29 +27,57 @@ func (o *operands) block(v offload.View, i int) offload.View { return v.Range(i*
 // input returns one period of a block of a rank's source.
 func (o *operands) input(rank, block int) []byte { return input(o.kernel, block*o.ranks+rank) }
 
+// An allocator returns an operand of some bytes.
+type allocator func(size int) (offload.View, error)
+
+// A layout allocates the operands of one call. An operand that the rank does not have is empty.
+type layout func(alloc allocator) (dst, src offload.View, err error)
+
+// separate returns the layout of two operands that do not overlap. A size of 0 leaves one out.
+func separate(dstSize, srcSize int) layout {
+	return func(alloc allocator) (dst, src offload.View, err error) {
+		if srcSize > 0 {
+			src, err = alloc(srcSize)
+		}
+		if dstSize > 0 && err == nil {
+			dst, err = alloc(dstSize)
+		}
+		return dst, src, err
+	}
+}
+
+// overlapping is the layout of a call in place, in which the larger operand contains the other.
+func (o *operands) overlapping(alloc allocator) (dst, src offload.View, err error) {
+	whole, err := alloc(o.blocks(o.SrcCut || o.DstCut) * o.bytes)
+	switch {
+	case err != nil:
+		return dst, src, err
+	case o.SrcCut && !o.DstCut:
+		return o.block(whole, o.rank), whole, nil
+	case o.DstCut && !o.SrcCut:
+		return whole, o.block(whole, o.rank), nil
+	}
+	return whole, whole, nil
+}
+
+// layout returns the layout of this rank's operands.
+func (o *operands) layout(inPlace bool) layout {
+	var dstSize, srcSize int
+	if o.Gets(o.rank, 0) {
+		dstSize = o.blocks(o.DstCut) * o.bytes
+	}
+	if o.Gives(o.rank, 0) {
+		srcSize = o.blocks(o.SrcCut) * o.bytes
+	}
+	if inPlace && dstSize > 0 && srcSize > 0 {
+		return o.overlapping
+	}
+	return separate(dstSize, srcSize)
+}
+
 // fill gets the buffers from an arena, and loads the source.
 func (o *operands) fill(a *arena, inPlace bool) (err error) {
-	gives, gets := o.Gives(o.rank, 0), o.Gets(o.rank, 0)
-	if inPlace && gives && gets {
-		var whole offload.View
-		if whole, err = a.destination(o.memory, o.blocks(o.SrcCut || o.DstCut)*o.bytes); err != nil {
-			return err
-		}
-		o.src, o.dst = whole, whole
-		switch {
-		case o.SrcCut && !o.DstCut:
-			o.dst = o.block(whole, o.rank)
-		case o.DstCut && !o.SrcCut:
-			o.src = o.block(whole, o.rank)
-		}
-	} else {
-		if gives {
-			o.src, err = a.alloc(o.memory, o.blocks(o.SrcCut)*o.bytes)
-		}
-		if gets && err == nil {
-			o.dst, err = a.destination(o.memory, o.blocks(o.DstCut)*o.bytes)
-		}
-	}
+	o.dst, o.src, err = o.layout(inPlace)(func(size int) (offload.View, error) { return a.destination(o.memory, size) })
 	for i := 0; err == nil && i < o.src.Size()/o.bytes; i++ {
 		err = load(o.block(o.src, i), o.input(o.rank, i))
 	}
