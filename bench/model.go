@@ -28,6 +28,7 @@ var placements = []placement{
 	{"pinned", deviceMemory, pinnedMemory},
 	{"pageable", deviceMemory, hostMemory},
 	{"host", hostMemory, hostMemory},
+	{"pool", poolMemory, poolMemory},
 }
 
 // A modelPath is a path of the cost model, under the name of the transport that the benchmark
@@ -66,7 +67,7 @@ func (b *modelBench) declare(f *flag.FlagSet) {
 	b.job.declare(f)
 	single(f, &b.device, "device", "cuda", "the `device`: "+deviceUsage+", or :rank for one each", parseDevice)
 	list(f, &b.paths, "path", "all", "a `list` of local, shm and tcp, or all", namesOrAll([]modelPath{localPath, shmPath, tcpPath}))
-	list(f, &b.placements, "placement", "all", "a `list` of device, pinned, pageable and host, or all", namesOrAll(placements))
+	list(f, &b.placements, "placement", "all", "a `list` of device, pinned, pageable, host and pool, or all", namesOrAll(placements))
 	single(f, &b.smallest, "min", "8", "the first `size`; each next one is 4 times as large", parseSize)
 	single(f, &b.largest, "max", "256M", "the last `size`", parseSize)
 	single(f, &b.cell, "cell", "100ms", "about how long to time each cell, as a `time`; large sizes take longer", parseDuration)

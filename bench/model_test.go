@@ -15,7 +15,7 @@ func TestModelOnEveryPath(t *testing.T) {
 	tables := linesOf[tableNote](t, output, `"record":"table"`)
 	cells := linesOf[modelRow](t, output, `"record":"cell"`)
 	summaries := linesOf[summary](t, output, `"record":"summary"`)
-	if len(tables) != 3 || len(cells) != 3*4*2 || !slices.Equal(summaries, []summary{summarise(cells)}) {
+	if len(tables) != 3 || len(cells) != 3*5*2 || !slices.Equal(summaries, []summary{summarise(cells)}) {
 		t.Fatalf("printed\n%s", output)
 	}
 	for i, r := range cells {
@@ -23,7 +23,7 @@ func TestModelOnEveryPath(t *testing.T) {
 			t.Errorf("the settings were not forced, or not timed: %+v", r)
 		}
 		// The lines hold all that it takes to make the estimates again.
-		path := costmodel.Medium(i / 8)
+		path := costmodel.Medium(i / 10)
 		m := costmodel.Reduction{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Medium: path, Ranks: r.Ranks, SharedGPU: r.Ranks > 1}
 		if costs := tables[path].Table.Estimate(m); r.Path != []string{"local", "shm", "tcp"}[path] || micros(costs.Host) != r.HostEstimate || micros(costs.Device) != r.DeviceEstimate {
 			t.Errorf("the table gives %+v for %+v", costs, r)
@@ -31,7 +31,8 @@ func TestModelOnEveryPath(t *testing.T) {
 	}
 	for i, want := range map[int]string{
 		0: "2 device; 1 device", 2: "1 pinned, 1 device; 1 device", 4: "1 pageable, 1 device; 1 device", 6: "2 pageable; 1 pageable",
-		8: "1 device; 1 device", 10: "1 device; 1 pinned", 12: "1 device; 1 pageable", 14: "1 pageable; 1 pageable",
+		10: "1 device; 1 device", 12: "1 device; 1 pinned", 14: "1 device; 1 pageable", 16: "1 pageable; 1 pageable",
+		8: "2 device; 1 device", 18: "1 device; 1 device",
 	} {
 		if r := cells[i]; r.Sources.String()+"; "+r.Destinations.String() != want {
 			t.Errorf("%s, %s: from %v to %v, want %s", r.Path, r.Placement, r.Sources, r.Destinations, want)
