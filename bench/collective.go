@@ -96,7 +96,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	}
 	c := a.comm
 	var route comm.Route
-	seconds, err := measure(timeTogether(ctx, c), recordRoute(l, c, &route), b.batch)
+	seconds, moved, err := measureWithTraffic(ctx, c, a.device, recordRoute(l, c, &route), b.batch)
 	if err != nil {
 		return r, err
 	}
@@ -105,7 +105,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 		InPlace: b.inPlace, Produce: b.produce, Bytes: sc.bytes, Micros: micros(seconds),
 		AlgorithmBandwidth: gigabytesPerSecond(float64(sc.bytes), seconds),
 		BusBandwidth:       gigabytesPerSecond(float64(sc.bytes)*busFactor(b.kind, c.Size()), seconds),
-		Transport:          route.Transport, Algorithm: route.Algorithm, Operator: route.Operator,
+		Transport:          route.Transport, Algorithm: route.Algorithm, Operator: route.Operator, traffic: moved,
 	}
 	if sc.kernel != nil {
 		r.Type = nameOf(sc.kernel.Type.Kind)
@@ -155,13 +155,14 @@ type collectiveRow struct {
 	Transport          string  `json:"transport"`
 	Algorithm          string  `json:"algorithm"`
 	Operator           string  `json:"operator"`
+	traffic
 }
 
 func (r collectiveRow) cells() []cell {
-	return []cell{
+	return r.appendCell([]cell{
 		{"ranks", 5, strconv.Itoa(r.Ranks)}, {"memory", -7, string(r.Memory)}, {"type", -10, r.Type}, {"op", -6, r.Op},
 		{"size", 9, formatSize(r.Bytes)}, {"µs", 9, figure(r.Micros)},
 		{"alg GB/s", 8, figure(r.AlgorithmBandwidth)}, {"bus GB/s", 8, figure(r.BusBandwidth)},
 		{"transport", -9, r.Transport}, {"algorithm", -12, r.Algorithm}, {"operator", -8, r.Operator},
-	}
+	})
 }

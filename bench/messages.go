@@ -64,7 +64,7 @@ func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r mess
 		return r, err
 	}
 	c, k := a.comm, sc.kernel
-	oneWay, err := measure(timeTogether(ctx, c), l, b.batch)
+	oneWay, moved, err := measureWithTraffic(ctx, c, a.device, l, b.batch)
 	if err != nil {
 		return r, err
 	}
@@ -75,6 +75,7 @@ func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r mess
 		Memory: sc.memory, Device: nameOfDevice(a.device), Type: nameOf(k.Type.Kind), Produce: b.produce,
 		Bytes: sc.bytes, Micros: micros(oneWay), Bandwidth: gigabytesPerSecond(float64(sc.bytes), oneWay),
 		Transport: c.LastRoute().Transport, // the timer's collectives use the same transport as the messages
+		traffic:   moved,
 	}, nil
 }
 
@@ -87,11 +88,12 @@ type messageRow struct {
 	Micros    float64 `json:"us"`
 	Bandwidth float64 `json:"gb_per_s"`
 	Transport string  `json:"transport"`
+	traffic
 }
 
 func (r messageRow) cells() []cell {
-	return []cell{
+	return r.appendCell([]cell{
 		{"memory", -7, string(r.Memory)}, {"type", -10, r.Type}, {"size", 9, formatSize(r.Bytes)},
 		{"one-way µs", 10, figure(r.Micros)}, {"GB/s", 8, figure(r.Bandwidth)}, {"transport", -9, r.Transport},
-	}
+	})
 }
