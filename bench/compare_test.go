@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -80,6 +81,7 @@ func TestCompareReportsFailures(t *testing.T) {
 		{broken, fine, fine, "shm", "out of order", 1},
 		{fine, fine, fine, "shm,quickly", "after the path, want", 2},
 		{fine, fine, fine, "shm,4,pingpong", "takes 2 ranks", 2},
+		{fine, fine, fine, "--batch 10 shm", "not a time above zero", 2},
 	} {
 		_, stderr, status := compare(t, installFakes(t, c.ours, c.ompi, c.mpich), "--rounds 1 "+c.line)
 		if status != c.status || !strings.Contains(stderr, c.says) {
@@ -89,13 +91,43 @@ func TestCompareReportsFailures(t *testing.T) {
 }
 
 func TestCompareDrivesGompibench(t *testing.T) {
-	dir := installFakes(t, "exec '"+must(os.Executable())+`' "$@" -batch 1ns`, timing("1", "1"), timing("2", "2"))
-	stdout, stderr, status := compare(t, dir, "--rounds 1 shm,produce,shared tcp,pingpong")
+	dir := installFakes(t, "exec '"+must(os.Executable())+`' "$@"`, timing("1", "1"), timing("2", "2"))
+	stdout, stderr, status := compare(t, dir, "--rounds 1 --batch 1us shm,produce,shared tcp,pingpong")
 	if status != 0 || !strings.Contains(stdout, "1 KiB") || strings.Count(stdout, "geometric mean") != 2 {
 		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
 	}
 	log := string(must(os.ReadFile(filepath.Join(dir, "log"))))
-	if !strings.Contains(log, "gompibench pingpong -n 2 -transport tcp") || !strings.Contains(log, "mpi_reduce_bench pingpong host 8 1024") {
+	if !strings.Contains(log, "gompibench pingpong -n 2 -transport tcp") || !strings.Contains(log, "-batch 1000ns") ||
+		!strings.Contains(log, "mpi_reduce_bench pingpong host 8 1024 batch=1e-06") {
 		t.Errorf("ran\n%s", log)
+	}
+}
+
+func TestAPeerLosesOnlyTheOperationThatFails(t *testing.T) {
+	const failsInGather = `for word; do case $word in
+		gather) echo 'rank 1: wrong result' >&2; exit 1;;
+		bcast|alltoall) for size in 8 1024; do echo '{"collective":"'$word'","bytes":'$size',"us":2}'; done;;
+	esac; done`
+	dir := installFakes(t, timing("1", "1"), failsInGather, timing("3", "3"))
+	stdout, stderr, status := compare(t, dir, "--json --rounds 2 tcp,inplace,bcast,gather,alltoall")
+	type line struct {
+		Case, Failed, Reason string
+		Least                float64
+	}
+	got := slices.Concat(linesOf[line](t, stdout, `"least"`), linesOf[line](t, stdout, `"failed"`))
+	want := []line{
+		{Case: "tcp,inplace,bcast", Least: 2}, {Case: "tcp,inplace,gather", Least: 3}, {Case: "tcp,inplace,alltoall", Least: 2},
+		{Case: "tcp,inplace,gather", Failed: "Open MPI", Reason: "timed 0 of 2 sizes: wrong result"},
+		{Case: "tcp,inplace,gather", Failed: "Open MPI+UCC", Reason: "timed 0 of 2 sizes: wrong result"},
+	}
+	if status != 0 || !slices.Equal(got, want) {
+		t.Errorf("status %d, %v, want %v\n%s", status, got, want, stderr)
+	}
+	var runs []string
+	for _, match := range regexp.MustCompile(`btl.* inplace (.*) host`).FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join(dir, "log")))), -1) {
+		runs = append(runs, match[1])
+	}
+	if want := []string{"bcast gather alltoall", "gather alltoall", "alltoall", "bcast alltoall"}; !slices.Equal(runs, want) {
+		t.Errorf("Open MPI ran %q, want %q", runs, want)
 	}
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import subprocess
 from dataclasses import dataclass, field
@@ -13,27 +14,42 @@ PEERS: str = os.environ.get("PEERS", os.path.expanduser("~/.cache/gompi-peers"))
 Times = dict[int, float]
 
 
+# The exit status of timeout, and of mpi_reduce_bench at its limit.
+TIMED_OUT: int = 124
+
+
 @dataclass(frozen=True)
 class Run:
     """What one run of a benchmark gave. One that fails may have timed some sizes."""
 
-    times: Times
+    times: dict[str, Times]  # by operation, or under "" for lines that name none
     failure: str  # empty after success
+    timed_out: bool
+
+    def of(self, operation: str) -> Times:
+        return self.times.get(operation) or self.times.get("", {})
 
 
-def run(command: list[str], env: dict[str, str], seconds: float) -> Run:
-    """Runs a benchmark that prints JSON lines, for at most so many seconds."""
-    limited = ["timeout", "--foreground", "-k", "2", str(seconds), *command]
+def run(command: list[str], env: dict[str, str], seconds: float, operations: int = 1) -> Run:
+    """Runs a benchmark that prints JSON lines, for at most so many seconds for each operation."""
+    limited = ["timeout", "--foreground", "-k", "2", str(seconds * operations), *command]
     done = subprocess.run(
         limited, env=os.environ | env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
-    rows = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{") and line.endswith("}")]
+    times: dict[str, Times] = {}
+    for line in done.stdout.splitlines():
+        if line.startswith("{") and line.endswith("}"):
+            row = json.loads(line)
+            times.setdefault(row.get("collective", ""), {})[row["bytes"]] = row["us"]
     failure = ""
-    if done.returncode == 124:
+    if done.returncode == TIMED_OUT:
         failure = f"stopped after {seconds:g} s"
     elif done.returncode:
-        failure = f"exit status {done.returncode}\n{done.stderr.strip()[-1000:]}".strip()
-    return Run({row["bytes"]: row["us"] for row in rows}, failure)
+        errors = done.stderr.strip()
+        # The launcher's own report of an abort would push the program's reason out of the excerpt.
+        reason = "wrong result" if ": wrong result" in errors else f"exit status {done.returncode}"
+        failure = f"{reason}\n{errors[-1000:]}".strip()
+    return Run(times, failure, done.returncode == TIMED_OUT)
 
 
 @dataclass(frozen=True)
@@ -51,15 +67,16 @@ class Peer:
     def installed(self) -> bool:
         return os.path.exists(self.program("mpi_reduce_bench"))
 
-    def run(self, ranks: int, args: list[str], seconds: float) -> Run:
-        """Runs mpi_reduce_bench with args."""
+    def run(self, ranks: int, args: list[str], seconds: float, operations: int = 1) -> Run:
+        """Runs mpi_reduce_bench with args, which name so many operations."""
         crowded = ranks > len(os.sched_getaffinity(0))
         if self.installation == "ompi":
             placing = "--allow-run-as-root" + (" --oversubscribe --mca mpi_yield_when_idle 1" if crowded else "")
         else:
             placing = "" if crowded else "-bind-to core"
         launcher = [self.program("mpiexec"), "-n", str(ranks), *placing.split(), *self.flags.split()]
-        return run([*launcher, self.program("mpi_reduce_bench"), *args], self.env, seconds)
+        limit = [f"limit={math.ceil(seconds)}"] if operations > 1 else []
+        return run([*launcher, self.program("mpi_reduce_bench"), *args, *limit], self.env, seconds, operations)
 
 
 OB1: str = "--mca pml ob1 --mca btl "
@@ -84,6 +101,7 @@ BY_PATH: dict[str, list[Peer]] = {
     ],
     "cuda": [
         Peer("Open MPI", "ompi", CUDA + OB1 + "self,sm"),
+        Peer("Open MPI+IPC", "ompi", CUDA + OB1 + "self,smcuda"),
         Peer("Open MPI+UCC", "ompi", CUDA + UCC, {"UCX_TLS": "self,sm,cuda_copy,cuda_ipc"}),
     ],
 }
