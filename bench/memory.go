@@ -26,10 +26,11 @@ const (
 	deviceMemory  memory = "device"
 	pinnedMemory  memory = "pinned"
 	managedMemory memory = "managed"
-	poolMemory    memory = "pool" // from accel.AllocAsync
+	poolMemory    memory = "pool"   // from accel.AllocAsync
+	mappedMemory  memory = "mapped" // device memory that cannot be exported, as from cuMemMap
 )
 
-var allMemories = []memory{hostMemory, sharedMemory, deviceMemory, pinnedMemory, managedMemory, poolMemory}
+var allMemories = []memory{hostMemory, sharedMemory, deviceMemory, pinnedMemory, managedMemory, poolMemory, mappedMemory}
 
 func (m memory) needsDevice() bool { return m != hostMemory && m != sharedMemory }
 
@@ -55,6 +56,10 @@ func (a *arena) alloc(m memory, size int) (offload.View, error) {
 		b, err = accel.AllocPinned[byte](a.device, size)
 	case managedMemory:
 		b, err = accel.AllocManaged[byte](a.device, size)
+	case mappedMemory:
+		var v offload.View
+		v, err = opaque.Unwrap(a.device).AllocUnshared(size)
+		b = bufferOf[byte](v)
 	case poolMemory:
 		return a.pool.allocNow(a.device, size)
 	}

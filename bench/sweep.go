@@ -47,7 +47,7 @@ func (s *sweep[R]) declareJob(f *flag.FlagSet) {
 
 func (s *sweep[R]) declareOperands(f *flag.FlagSet, sizes string) {
 	s.declareTypes(f)
-	list(f, &s.memories, "memory", string(hostMemory), "a `list` of host (slices), shared (comm.Alloc), device, pinned, managed and pool (AllocAsync for each call), or all", namesOrAll(allMemories))
+	list(f, &s.memories, "memory", string(hostMemory), "a `list` of host (slices), shared (comm.Alloc), device, pinned, managed, pool (AllocAsync for each call) and mapped (cuMemMap), or all", namesOrAll(allMemories))
 	single(f, &s.device, "device", "", "the `device`: "+deviceUsage+", or :rank for one each (default cuda, if one is needed)", parseDevice)
 	list(f, &s.sizes, "sizes", sizes, sizesUsage, parseSizes)
 	f.BoolVar(&s.produce, "produce", false, "overwrite the source before every call, and time that too")
