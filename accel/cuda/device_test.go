@@ -17,7 +17,7 @@ func TestBadArguments(t *testing.T) {
 	sum, avg := kernel(t, fold.Float32, fold.Sum), kernel(t, fold.BFloat16, fold.Avg)
 	user := &fold.Kernel{Type: sum.Type, Code: fold.User, Name: "mine"}
 	good, odd := []driver.Addr{256}, []driver.Addr{256, 258}
-	_, exportErr := d.Export(driver.Allocation{Kind: driver.DeviceMemory, Origin: driver.Pooled})
+	_, exportErr := d.Export(driver.Allocation{Kind: driver.DeviceMemory, Origin: driver.Unshared})
 	_, adoptErr := d.AdoptStream(streamPerThread)
 	for i, c := range []struct {
 		err         error
@@ -32,14 +32,12 @@ func TestBadArguments(t *testing.T) {
 		{s.Fold(avg, fold.Pass{}, good, good, 1), "over 0 ranks", false},
 		{s.Copy(256, 512, -1), "count of -1", false},
 		{s.Fill(256, 0, 3, 1), "width of 3", false},
-		{s.Free(driver.Allocation{Origin: driver.Allocated}), "not from a pool", false},
 		{s.Record(&event{context: 1}), "another device", false},
 		{s.Wait(nil), "another back end", false},
-		{second(s.Alloc(0)), "must be positive", false},
+		{second(d.AllocUnshared(0)), "must be positive", false},
 		{second(d.Alloc(driver.DeviceMemory, -1)), "must be positive", false},
-		{d.Release(driver.Allocation{Origin: driver.Pooled}), "not allocated, pinned or imported", false},
+		{d.Release(driver.Allocation{}), "not allocated, pinned or imported", false},
 		{d.Advise(256, 1, 99), "advice 99", true},
-		{d.TrimPool(0), "stream-ordered memory", true},
 		{exportErr, "no plain device allocation", true},
 		{adoptErr, "per-thread stream", true},
 	} {

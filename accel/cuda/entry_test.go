@@ -8,23 +8,35 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"testing"
 	"unsafe"
 
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/kernels"
 )
 
+// parameterSizes is how many bytes the host prepares for the one parameter of each form.
+var parameterSizes = [forms]uintptr{
+	twoSources:  unsafe.Sizeof(foldArgs{}),
+	manySources: unsafe.Sizeof(partsArgs{}),
+	scan:        unsafe.Sizeof(foldArgs{}),
+	fewMoves:    smallMoves * (unsafe.Sizeof(move{}) + 3*unsafe.Sizeof(driver.Addr(0))),
+	manyMoves:   unsafe.Sizeof(moveArgs{}),
+}
+
 func TestImagesHoldExactlyTheEntries(t *testing.T) {
-	families, byIndex := map[string][]string{}, map[int]entry{}
+	families, byIndex := map[string]map[string]int{}, map[int]entry{}
 	for e := range allEntries {
 		other, seen := byIndex[e.index()]
 		if e.index() >= entries || seen && other != e {
 			t.Fatalf("%s has index %d of %d, as has %s", e.name(), e.index(), entries, other.name())
 		}
-		if !seen {
-			byIndex[e.index()] = e
-			families[e.family()] = append(families[e.family()], e.name())
+		byIndex[e.index()] = e
+		if families[e.family()] == nil {
+			families[e.family()] = map[string]int{}
 		}
+		families[e.family()][e.name()] = int(parameterSizes[e.form])
 	}
 	for family, want := range families {
 		image, err := kernels.Image(family)
@@ -33,33 +45,36 @@ func TestImagesHoldExactlyTheEntries(t *testing.T) {
 		}
 		targets := unpack(image)
 		names := slices.Sorted(maps.Keys(targets))
-		if !slices.Equal(names, []string{"compute_75", "sm_100", "sm_120", "sm_80", "sm_90"}) {
+		if !slices.Equal(names, []string{"compute_75", "sm_100", "sm_120", "sm_75", "sm_80", "sm_90"}) {
 			t.Errorf("%s is compiled for %v", family, names)
 		}
-		slices.Sort(want)
 		for target, code := range targets {
-			got := ptxEntries(code)
-			if target != "compute_75" {
+			var got map[string]int
+			if target == "compute_75" {
+				got = ptxEntries(code)
+			} else {
 				got = elfEntries(t, code)
 			}
-			slices.Sort(got)
-			if !slices.Equal(got, want) {
+			if !maps.Equal(got, want) {
 				t.Errorf("%s for %s has\n%v, want\n%v", family, target, got, want)
 			}
 		}
 	}
 }
 
-// ptxEntries lists the kernels whose one parameter has the size of foldArgs.
-func ptxEntries(ptx []byte) (names []string) {
-	pattern := fmt.Sprintf(`\.entry (\w+)\(\s*\.param \.align 8 \.b8 \w+\[%d\]\s*\)`, unsafe.Sizeof(foldArgs{}))
-	for _, match := range regexp.MustCompile(pattern).FindAllSubmatch(ptx, -1) {
-		names = append(names, string(match[1]))
+var ptxEntry = regexp.MustCompile(`\.entry (\w+)\(\s*\.param \.align 8 \.b8 \w+\[(\d+)\]\s*\)`)
+
+// ptxEntries returns the size of the one parameter of each kernel.
+func ptxEntries(ptx []byte) map[string]int {
+	sizes := map[string]int{}
+	for _, match := range ptxEntry.FindAllSubmatch(ptx, -1) {
+		sizes[string(match[1])], _ = strconv.Atoi(string(match[2])) // it is all digits
 	}
-	return names
+	return sizes
 }
 
-func elfEntries(t *testing.T, cubin []byte) (names []string) {
+// elfEntries is ptxEntries for machine code.
+func elfEntries(t *testing.T, cubin []byte) map[string]int {
 	// Some targets keep a CUDA version where package elf insists on that of ELF.
 	binary.LittleEndian.PutUint32(cubin[20:], uint32(elf.EV_CURRENT))
 	f, err := elf.NewFile(bytes.NewReader(cubin))
@@ -70,12 +85,34 @@ func elfEntries(t *testing.T, cubin []byte) (names []string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	sizes := map[string]int{}
 	for _, s := range symbols {
 		if elf.ST_TYPE(s.Info) == elf.STT_FUNC && elf.ST_BIND(s.Info) == elf.STB_GLOBAL {
-			names = append(names, s.Name)
+			sizes[s.Name] = parameterSize(t, f.Section(".nv.info."+s.Name))
 		}
 	}
-	return names
+	return sizes
+}
+
+// parameterSize reads a kernel's attributes. Each is a format, a name and a 16-bit value, which in
+// one format is the length of the data that follows.
+func parameterSize(t *testing.T, attributes *elf.Section) int {
+	const formatWithData, nameParameterSize = 4, 0x19
+	rest, err := attributes.Data()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for len(rest) > 0 {
+		format, name, value := rest[0], rest[1], int(binary.LittleEndian.Uint16(rest[2:]))
+		if name == nameParameterSize {
+			return value
+		}
+		rest = rest[4:]
+		if format == formatWithData {
+			rest = rest[value:]
+		}
+	}
+	return 0
 }
 
 // unpack returns the members of a fat binary by target. Each has a header, and then an LZ4 block.

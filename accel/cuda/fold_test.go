@@ -97,10 +97,8 @@ func TestLongCompositionRunsInPieces(t *testing.T) {
 	r := newFixture(t)
 	s := shape{sources: 17, destinations: 2, count: scratchLimit/2/4 + 777, inPlace: true}
 	r.fold(r.alloc(driver.DeviceMemory, 256<<20), kernel(t, fold.BFloat16, fold.Avg), fold.Pass{Ranks: 17}, s)
-	used, _, err := r.device.PoolUsage()
-	r.must(err)
-	if used != 0 {
-		t.Errorf("%d bytes of temporaries are still in use", used)
+	if spare := r.device.(*device).temporaries.spare; len(spare) != 1 || spare[0].size > scratchLimit {
+		t.Errorf("the temporaries that were given back are %+v, want one of at most %d bytes", spare, scratchLimit)
 	}
 }
 

@@ -46,7 +46,7 @@ func TestPacketsAreAlignedAndAsManyAsPossible(t *testing.T) {
 		if a.packets != packets || a.packets*lanes+a.loose != n || a.head > a.loose {
 			t.Fatalf("%d elements became %d packets of %d and %d loose, %d ahead; want %d packets", n, a.packets, lanes, a.loose, a.head, packets)
 		}
-		if blocks := a.blocks(); blocks < 1 || blocks >= 1<<31 {
+		if blocks := (grid{threads: a.threads(), blockThreads: blockThreads}).blocks(); blocks < 1 || blocks >= 1<<31 {
 			t.Fatalf("a grid of %d blocks", blocks)
 		}
 	})

@@ -46,8 +46,9 @@ func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	k, err := fold.Lookup(fold.Float32, fold.Sum)
 	must(t, err)
 	onDevice := costmodel.PlaceCounts{costmodel.Resident: 1}
-	m := costmodel.Reduction{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Medium: costmodel.Links, Ranks: 2}
+	m := costmodel.Reduction{Kernel: k, Bytes: 8, Srcs: onDevice, Dsts: onDevice, Medium: costmodel.Links, Ranks: 2, Slab: 1 << 20}
 	s := newSpy(t)
+	s.timeSliced = true
 	_, first := s.open(t, 0)
 	alone, err := first.Estimate(m)
 	must(t, err)
@@ -56,8 +57,9 @@ func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	must(t, err)
 
 	table := tableOf(t, first)
+	m.Sharers = 1
 	wantAlone := table.Estimate(m)
-	m.SharedGPU = true
+	m.Sharers, m.TimeSliced = 2, true
 	if wantTogether := table.Estimate(m); alone != wantAlone || together != wantTogether || alone == together {
 		t.Errorf("alone %v and together %v, want %v and %v", alone, together, wantAlone, wantTogether)
 	}

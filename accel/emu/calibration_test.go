@@ -55,9 +55,9 @@ func TestGoroutinesShareOneCalibration(t *testing.T) {
 			t.Errorf("goroutine %d has a table of its own", i)
 		}
 	}
-	// Each calibration makes one stream. A release may wait for a stream that waits for the table.
-	if streams, releases := s.streams.Load(), s.releases.Load(); streams != 1 || releases != 0 {
-		t.Errorf("%d streams and %d releases, want 1 and 0", streams, releases)
+	// Each calibration makes one stream, and gives back one chunk of the pool. It keeps its pinned memory.
+	if streams, releases := s.streams.Load(), s.releases.Load(); streams != 1 || releases != 1 {
+		t.Errorf("%d streams and %d releases, want 1 and 1", streams, releases)
 	}
 	if pool, err := gpu.PoolUsage(); err != nil || pool.Reserved != 0 {
 		t.Errorf("calibration left the pool with %+v, %v", pool, err)
@@ -93,9 +93,9 @@ func TestCalibrationMakesDo(t *testing.T) {
 		prepare func(*testing.T, *spy)
 		cached  int
 	}{
-		"without a pool": {func(_ *testing.T, s *spy) { s.noPool = true }, 1},
+		"with all that it needs": {func(*testing.T, *spy) {}, 1},
 		// Such a table understates the device, so it is not for other jobs.
-		"on a device that is nearly full": {func(_ *testing.T, s *spy) { s.maxPooled = 8 << 20 }, 0},
+		"on a device that is nearly full": {func(_ *testing.T, s *spy) { s.maxAlloc = 8 << 20 }, 0},
 		"without a cache": {func(t *testing.T, _ *spy) {
 			for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "TMPDIR"} {
 				t.Setenv(variable, os.DevNull)

@@ -42,14 +42,7 @@ func TestFreshMemoryIsPoisoned(t *testing.T) {
 	huge := r.alloc(5 << 30)
 	r.expectBytes(huge.Addr, poisonEdge, poisonByte)
 	r.expectBytes(huge.Addr+5<<30-poisonEdge, poisonEdge, poisonByte)
-
-	r.must(r.device.SetPoolLimit(1 << 20))
-	for range 2 {
-		b := r.allocated(r.stream.Alloc(1000))
-		r.expectBytes(b.Addr, b.Size, poisonByte)
-		r.must(r.stream.Fill(b.Addr, 0, 1, b.Size))
-		r.must(r.stream.Free(b))
-	}
+	r.expectBytes(r.unshared(1000).Addr, 1000, poisonByte)
 }
 
 func TestCapacity(t *testing.T) {
@@ -57,19 +50,18 @@ func TestCapacity(t *testing.T) {
 	all := r.alloc(deviceMemory)
 	_, err := same.device.Alloc(driver.DeviceMemory, 1)
 	r.expect("one more byte", err, driver.ErrOutOfMemory)
-	_, err = r.stream.Alloc(1)
-	r.expect("one more byte from the pool", err, driver.ErrOutOfMemory)
+	_, err = r.device.AllocUnshared(1)
+	r.expect("one more byte of unshared memory", err, driver.ErrOutOfMemory)
 	_, err = r.device.Alloc(driver.PinnedMemory, 1<<60)
 	r.expect("more than the host has", err, driver.ErrOutOfMemory)
 	other.alloc(1)
 	r.must(r.device.Release(all))
 
-	// What the pool keeps gives way to other sizes, and to plain allocations.
-	r.must(r.device.SetPoolLimit(deviceMemory))
-	for _, size := range []int{5 << 30, 6 << 30} {
-		r.must(r.stream.Free(r.allocated(r.stream.Alloc(size))))
-		r.must(finish(r.stream.Done))
-	}
+	// Both sorts of device memory come out of one budget, and go back to it.
+	all = r.unshared(deviceMemory)
+	_, err = r.device.Alloc(driver.DeviceMemory, 1)
+	r.expect("one byte more than the unshared memory", err, driver.ErrOutOfMemory)
+	r.must(r.device.Release(all))
 	r.alloc(deviceMemory)
 }
 
@@ -132,8 +124,7 @@ func TestCloseWaitsForQueuedWork(t *testing.T) {
 func TestCloseReclaimsWhatIsLeft(t *testing.T) {
 	r := newFixture(t, 3)
 	r.alloc(1 << 20)
-	r.allocated(r.stream.Alloc(1 << 20))
-	r.must(r.stream.Free(r.allocated(r.stream.Alloc(1 << 20))))
+	r.unshared(1 << 20)
 	r.block(r.stream)
 	r.expect("Close", r.device.Close(), errLeak)
 	if free, err := newFixture(t, 3).device.FreeMemory(); free != deviceMemory || err != nil {

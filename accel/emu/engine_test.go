@@ -10,5 +10,5 @@ import (
 
 func TestEngine(t *testing.T) {
 	t.Cleanup(func() { goleak.VerifyNone(t) })
-	acceltest.Run(t, Open, deviceCount)
+	acceltest.Run(t, Open, count(t))
 }

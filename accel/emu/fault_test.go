@@ -53,20 +53,10 @@ var mistakes = []struct {
 		}
 		return nil
 	}},
-	{"pooled, too early", errIllegalAddress, "before its stream", func(r *fixture, _ driver.Allocation) error {
-		other := r.newStream()
-		r.block(other)
-		return r.stream.Fill(r.allocated(other.Alloc(8)).Addr, 0, 1, 8)
-	}},
-	{"pooled, freed too early", errIllegalAddress, "before its stream", func(r *fixture, _ driver.Allocation) error {
-		other := r.newStream()
-		r.block(other)
-		return r.stream.Free(r.allocated(other.Alloc(8)))
-	}},
-	{"pooled, too late", errIllegalAddress, "is freed", func(r *fixture, _ driver.Allocation) error {
-		b := r.allocated(r.stream.Alloc(8))
-		r.must(r.stream.Free(b))
-		r.allocated(r.stream.Alloc(8))
+	{"unshared and released", errIllegalAddress, "is freed", func(r *fixture, _ driver.Allocation) error {
+		b := r.unshared(8)
+		r.must(r.device.Release(b))
+		r.unshared(8)
 		return r.stream.Fill(b.Addr, 0, 1, 8)
 	}},
 	{"overlapping copy", errOverlap, "copy", func(r *fixture, b driver.Allocation) error { return r.stream.Copy(b.Addr, b.Addr+9, 10) }},
@@ -143,37 +133,34 @@ func TestFailureSpreads(t *testing.T) {
 
 func TestBadArgumentsLeaveTheDeviceUsable(t *testing.T) {
 	r, peer := newFixture(t, 0), newFixture(t, 1)
-	b, gone, pooled, twice := r.alloc(64), r.alloc(64), r.allocated(r.stream.Alloc(64)), r.allocated(r.stream.Alloc(64))
+	b, gone, unshared, twice := r.alloc(64), r.alloc(64), r.unshared(64), r.unshared(64)
 	r.must(r.device.Release(gone))
+	r.must(r.device.Release(twice))
 	release := r.block(r.stream)
-	r.must(r.stream.Free(twice))
 	part, one := b, []driver.Addr{b.Addr}
 	part.Size--
 	only := func(_ driver.Allocation, err error) error { return err }
 	_, adoptErr := r.device.AdoptStream(peer.stream.Handle())
 	for name, err := range map[string]error{
-		"no bytes":                only(r.device.Alloc(driver.DeviceMemory, 0)),
-		"no kind":                 only(r.device.Alloc(0, 1)),
-		"negative, on a stream":   only(r.stream.Alloc(-1)),
-		"pinning nil":             only(r.device.Pin(nil, 1, false)),
-		"releasing twice":         r.device.Release(gone),
-		"releasing a part":        r.device.Release(part),
-		"releasing pooled memory": r.device.Release(pooled),
-		"releasing a peer's":      peer.device.Release(b),
-		"freeing plain memory":    r.stream.Free(b),
-		"freeing twice":           r.stream.Free(twice),
-		"unknown advice":          r.device.Advise(b.Addr, 1, 99),
-		"negative limit":          r.device.SetPoolLimit(-1),
-		"negative trim":           r.device.TrimPool(-1),
-		"negative copy":           r.stream.Copy(b.Addr, b.Addr, -1),
-		"width 3":                 r.stream.Fill(b.Addr, 0, 3, 1),
-		"overflowing count":       r.sum(fold.Int64, fold.Pass{}, 1<<61, b.Addr, b.Addr),
-		"no sources":              r.sum(fold.Int64, fold.Pass{}, 1, b.Addr),
-		"no kernel":               r.stream.Fold(nil, fold.Pass{}, one, one, 1),
-		"no ranks":                r.stream.Fold(r.kernel(fold.Int8, fold.Avg), fold.Pass{}, one, one, 1),
-		"a peer's event":          r.stream.Record(peer.newEvent()),
-		"no event":                r.stream.Wait(nil),
-		"a peer's stream":         adoptErr,
+		"no bytes":              only(r.device.Alloc(driver.DeviceMemory, 0)),
+		"no kind":               only(r.device.Alloc(0, 1)),
+		"negative and unshared": only(r.device.AllocUnshared(-1)),
+		"pinning nil":           only(r.device.Pin(nil, 1, false)),
+		"releasing twice":       r.device.Release(gone),
+		"releasing a part":      r.device.Release(part),
+		"a peer's unshared":     peer.device.Release(unshared),
+		"releasing a peer's":    peer.device.Release(b),
+		"unshared, twice":       r.device.Release(twice),
+		"unknown advice":        r.device.Advise(b.Addr, 1, 99),
+		"negative copy":         r.stream.Copy(b.Addr, b.Addr, -1),
+		"width 3":               r.stream.Fill(b.Addr, 0, 3, 1),
+		"overflowing count":     r.sum(fold.Int64, fold.Pass{}, 1<<61, b.Addr, b.Addr),
+		"no sources":            r.sum(fold.Int64, fold.Pass{}, 1, b.Addr),
+		"no kernel":             r.stream.Fold(nil, fold.Pass{}, one, one, 1),
+		"no ranks":              r.stream.Fold(r.kernel(fold.Int8, fold.Avg), fold.Pass{}, one, one, 1),
+		"a peer's event":        r.stream.Record(peer.newEvent()),
+		"no event":              r.stream.Wait(nil),
+		"a peer's stream":       adoptErr,
 	} {
 		r.expect(name, err, errInvalid)
 	}

@@ -28,6 +28,13 @@ func newFixture(t *testing.T, index int) *fixture {
 	return r
 }
 
+func count(t *testing.T) int {
+	t.Helper()
+	n, err := Count()
+	must(t, err)
+	return n
+}
+
 func (r *fixture) must(err error) {
 	r.Helper()
 	if err != nil {
@@ -66,6 +73,11 @@ func (r *fixture) allocated(b driver.Allocation, err error) driver.Allocation {
 func (r *fixture) alloc(size int) driver.Allocation {
 	r.Helper()
 	return r.allocated(r.device.Alloc(driver.DeviceMemory, size))
+}
+
+func (r *fixture) unshared(size int) driver.Allocation {
+	r.Helper()
+	return r.allocated(r.device.AllocUnshared(size))
 }
 
 // block keeps s from running until the result is called.

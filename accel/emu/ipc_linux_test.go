@@ -50,14 +50,15 @@ func TestImportWithinTheProcess(t *testing.T) {
 	r.expect("a copy between two names of one allocation", finish(r.stream.Done), errOverlap)
 }
 
-func TestAnotherProcessesHandleIsImportedOnce(t *testing.T) {
+func TestEachImportOfAHandleIsReleasedAlone(t *testing.T) {
 	r := newFixture(t, 0)
 	h := r.exportAsStranger(r.alloc(8))
-	first := r.allocated(r.device.Import(h, 8))
-	_, err := r.device.Import(h, 8)
-	r.expect("a second import", err, errInvalid)
+	first, second := r.allocated(r.device.Import(h, 8)), r.allocated(r.device.Import(h, 8))
+	r.must(r.stream.Upload(first.Addr, []byte{5, 5}))
 	r.must(r.device.Release(first))
-	r.expectBytes(r.allocated(r.device.Import(h, 8)).Addr, 8, poisonByte)
+	r.expectBytes(second.Addr, 2, 5)
+	r.must(r.device.Release(second))
+	r.expectBytes(r.allocated(r.device.Import(h, 8)).Addr, 2, 5)
 }
 
 func TestImportOutlivesItsOwner(t *testing.T) {
@@ -101,7 +102,7 @@ func TestStaleHandles(t *testing.T) {
 func TestOnlyPlainDeviceMemoryIsExported(t *testing.T) {
 	r := newFixture(t, 0)
 	for name, b := range map[string]driver.Allocation{
-		"pooled":   r.allocated(r.stream.Alloc(8)),
+		"unshared": r.unshared(8),
 		"pinned":   r.allocated(r.device.Alloc(driver.PinnedMemory, 8)),
 		"a pin":    r.allocated(r.device.Pin(pointer(make([]byte, 64)), 64, false)),
 		"managed":  r.allocated(r.device.Alloc(driver.ManagedMemory, 8)),

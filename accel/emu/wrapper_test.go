@@ -23,8 +23,8 @@ type spy struct {
 
 	folds, releases, streams atomic.Int64
 
-	noPool     bool
-	maxPooled  int // the largest pooled allocation, if not 0
+	maxAlloc   int // the largest allocation of device memory, if not 0
+	timeSliced bool
 	noPinned   atomic.Bool
 	failCopies atomic.Bool
 	notReady   atomic.Bool // to load defined operators
@@ -37,7 +37,7 @@ func newSpy(t *testing.T) *spy {
 }
 
 // inAnotherProcess returns the same device as another process would see it.
-func (s *spy) inAnotherProcess() *spy { return &spy{id: s.id} }
+func (s *spy) inAnotherProcess() *spy { return &spy{id: s.id, timeSliced: s.timeSliced} }
 
 // open opens the spy until the test ends. Spies of different indexes are open side by side.
 func (s *spy) open(t *testing.T, index int) (*accel.Device, *offload.Device) {
@@ -60,12 +60,12 @@ func must(t *testing.T, err error) {
 
 func (s *spy) Info() driver.Info {
 	info := s.Device.Info()
-	info.UUID = s.id
+	info.UUID, info.TimeSliced = s.id, s.timeSliced
 	return info
 }
 
 func (s *spy) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
-	if kind == driver.PinnedMemory && s.noPinned.Load() {
+	if kind == driver.PinnedMemory && s.noPinned.Load() || kind == driver.DeviceMemory && s.maxAlloc != 0 && size > s.maxAlloc {
 		return driver.Allocation{}, driver.ErrOutOfMemory
 	}
 	return s.Device.Alloc(kind, size)
@@ -78,20 +78,6 @@ func (s *spy) Release(b driver.Allocation) error {
 	return s.Device.Release(b)
 }
 
-func (s *spy) PoolUsage() (used, reserved int64, err error) {
-	if s.noPool {
-		return 0, 0, driver.ErrUnsupported
-	}
-	return s.Device.PoolUsage()
-}
-
-func (s *spy) SetPoolLimit(bytes int64) error {
-	if s.noPool {
-		return driver.ErrUnsupported
-	}
-	return s.Device.SetPoolLimit(bytes)
-}
-
 func (s *spy) NewStream() (driver.Stream, error) {
 	s.streams.Add(1)
 	inner, err := s.Device.NewStream()
@@ -101,16 +87,6 @@ func (s *spy) NewStream() (driver.Stream, error) {
 type spyStream struct {
 	driver.Stream
 	spy *spy
-}
-
-func (s spyStream) Alloc(size int) (driver.Allocation, error) {
-	switch {
-	case s.spy.noPool:
-		return driver.Allocation{}, driver.ErrUnsupported
-	case s.spy.maxPooled != 0 && size > s.spy.maxPooled:
-		return driver.Allocation{}, driver.ErrOutOfMemory
-	}
-	return s.Stream.Alloc(size)
 }
 
 func (s spyStream) Copy(dst, src driver.Addr, size int) error {

@@ -80,7 +80,6 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"CloseStream", testCloseStream},
 		{"NoAllocation", testNoAllocation},
 		{"Goroutines", testGoroutines},
-		{"Pool", testPool},
 		{"UserKernel", testUserKernel},
 		{"DefinedOperations", testDefinedOperations},
 		{"DefinedAtRandom", testDefinedAtRandom},

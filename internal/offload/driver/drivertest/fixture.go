@@ -77,13 +77,11 @@ func (r *fixture) releaseAtEnd(b driver.Allocation) {
 	atEnd(r.T, func() error { return errors.Join(poll(r.stream.Done), r.device.Release(b)) })
 }
 
-// pooled returns an allocation that any stream may use.
-func (r *fixture) pooled(size int) driver.Allocation {
+func (r *fixture) unshared(size int) driver.Allocation {
 	r.Helper()
-	b, err := r.stream.Alloc(size)
+	b, err := r.device.AllocUnshared(size)
 	r.must(err)
-	atEnd(r.T, func() error { return errors.Join(r.stream.Free(b), poll(r.stream.Done)) })
-	r.sync()
+	r.releaseAtEnd(b)
 	return b
 }
 
@@ -91,10 +89,10 @@ func (r *fixture) pooled(size int) driver.Allocation {
 func (r *fixture) places(size int) map[string]driver.Allocation {
 	r.Helper()
 	return map[string]driver.Allocation{
-		"device":  r.alloc(driver.DeviceMemory, size),
-		"pinned":  r.alloc(driver.PinnedMemory, size),
-		"managed": r.alloc(driver.ManagedMemory, size),
-		"pooled":  r.pooled(size),
+		"device":   r.alloc(driver.DeviceMemory, size),
+		"pinned":   r.alloc(driver.PinnedMemory, size),
+		"managed":  r.alloc(driver.ManagedMemory, size),
+		"unshared": r.unshared(size),
 	}
 }
 

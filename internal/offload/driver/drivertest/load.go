@@ -51,7 +51,6 @@ func testGoroutines(r *fixture) {
 	count := func() error {
 		return r.stream.Fold(sum, fold.Pass{}, []driver.Addr{counter.Addr}, []driver.Addr{counter.Addr, one.Addr}, 1)
 	}
-	r.keepPool()
 	var group sync.WaitGroup
 	for id := range goroutines {
 		group.Go(func() {
@@ -83,17 +82,19 @@ func callAcrossThreads(d driver.Device, id, rounds int, shared func() error) (er
 		return err
 	}
 	defer func() { err = errors.Join(err, poll(s.Done), d.Release(out)) }()
+	b, err := d.AllocUnshared(2 * size)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, poll(s.Done), d.Release(b)) }()
+	move := []driver.Move{{Size: size, Srcs: 1, Dsts: 1}}
 
 	for round := range rounds {
 		value := byte(id + round)
-		b, err := s.Alloc(size)
-		if err != nil {
-			return err
-		}
-		_, lookupErr := d.Lookup(out.Addr)
-		err = errors.Join(lookupErr, s.Fill(b.Addr, uint32(value), 1, size), double(s, b.Addr, b.Addr, size))
+		err := errors.Join(checkLookup(d, out), s.Fill(b.Addr, uint32(value), 1, size), double(s, b.Addr, b.Addr, size))
 		time.Sleep(time.Duration(id) * time.Microsecond)
-		err = errors.Join(err, s.Copy(out.Addr, b.Addr, size), s.Free(b), s.Record(e), s.Wait(e), shared())
+		err = errors.Join(err, s.Move(move, []driver.Addr{b.Addr, at(b, size)}), s.Copy(out.Addr, at(b, size), size),
+			s.Record(e), s.Wait(e), shared())
 		runtime.Gosched()
 		if err := errors.Join(err, poll(e.Done)); err != nil {
 			return err

@@ -51,20 +51,20 @@ func testAlloc(r *fixture) {
 		b, err := r.device.Alloc(kind, 4<<20)
 		r.must(err)
 		r.must(r.device.Release(b))
-		if found, err := r.device.Lookup(b.Addr); err == nil {
+		if found, err := r.device.Lookup(b.Addr, 1); err == nil {
 			r.Errorf("Lookup finds %+v after its release", found)
 		}
 	}
 
 	pageable := make([]byte, 1<<20)
 	for _, addr := range []driver.Addr{0, 4096, driver.Addr(uintptr(pointer(pageable)))} {
-		if found, err := r.device.Lookup(addr); err == nil {
+		if found, err := r.device.Lookup(addr, 1); err == nil {
 			r.Errorf("Lookup(%#x) finds %+v where nothing is allocated", addr, found)
 		}
 	}
 }
 
-// checkFresh checks what Device.Alloc or Stream.Alloc returned.
+// checkFresh checks what Alloc or AllocUnshared returned.
 func (r *fixture) checkFresh(b driver.Allocation, kind driver.Kind, origin driver.Origin, size int) {
 	r.Helper()
 	if b.Addr == 0 || b.Addr%256 != 0 || b.Size != size || b.Kind != kind || b.Origin != origin ||
@@ -73,16 +73,16 @@ func (r *fixture) checkFresh(b driver.Allocation, kind driver.Kind, origin drive
 	}
 }
 
-// checkLookup looks b up by its first, middle and last byte. A driver may round the size
-// up, and need only know the origin of pooled memory.
+// checkLookup looks b up from its first, middle and last byte to its end. A driver may round the size
+// up, and need only know the origin of unshared memory.
 func checkLookup(d driver.Device, b driver.Allocation) error {
 	for _, offset := range []int{0, b.Size / 2, b.Size - 1} {
-		got, err := d.Lookup(at(b, offset))
+		got, err := d.Lookup(at(b, offset), b.Size-offset)
 		if err != nil {
 			return fmt.Errorf("byte %d of %+v: %w", offset, b, err)
 		}
 		if got.Addr != b.Addr || got.Host != b.Host || got.Size < b.Size || got.Kind != b.Kind ||
-			(got.Origin == driver.Pooled) != (b.Origin == driver.Pooled) {
+			(got.Origin == driver.Unshared) != (b.Origin == driver.Unshared) {
 			return fmt.Errorf("looking up byte %d of %+v gives %+v", offset, b, got)
 		}
 	}
@@ -117,10 +117,10 @@ func testOutOfMemory(r *fixture) {
 	kept := r.allocWith(driver.DeviceMemory, data)
 	size := 2 * int(r.device.Info().Memory)
 	if _, err := r.device.Alloc(driver.DeviceMemory, size); !errors.Is(err, driver.ErrOutOfMemory) {
-		r.Errorf("Device.Alloc of %d bytes: got %v, want ErrOutOfMemory", size, err)
+		r.Errorf("Alloc of %d bytes: got %v, want ErrOutOfMemory", size, err)
 	}
-	if _, err := r.stream.Alloc(size); !errors.Is(err, driver.ErrOutOfMemory) {
-		r.Errorf("Stream.Alloc of %d bytes: got %v, want ErrOutOfMemory", size, err)
+	if _, err := r.device.AllocUnshared(size); !errors.Is(err, driver.ErrOutOfMemory) {
+		r.Errorf("AllocUnshared of %d bytes: got %v, want ErrOutOfMemory", size, err)
 	}
 	for name, b := range r.places(len(data)) {
 		r.must(double(r.stream, b.Addr, kept.Addr, len(data)))
@@ -237,12 +237,8 @@ func testSecondOpening(r *fixture) {
 		if got, want := other.device.Info(), r.device.Info(); got != want {
 			r.Errorf("the second opening is %+v, the first %+v", got, want)
 		}
-		usedBefore, _ := r.poolUsage()
 		for _, b := range other.places(1 << 20) {
 			r.must(checkLookup(r.device, b))
-		}
-		if used, _ := r.poolUsage(); used != usedBefore {
-			r.Errorf("use of the pool went from %d to %d through another opening", usedBefore, used)
 		}
 	})
 	r.must(double(r.stream, mine.Addr, mine.Addr, len(data)))

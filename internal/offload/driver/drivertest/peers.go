@@ -23,11 +23,6 @@ func testPeers(r *fixture) {
 func testPeer(r, peer *fixture) {
 	data := noise(4099, 1)
 	theirs := peer.places(len(data))
-	for _, name := range []string{"device", "pooled"} {
-		if found, err := r.device.Lookup(theirs[name].Addr); err == nil {
-			r.Errorf("Lookup finds %+v, the %s memory of another device", found, name)
-		}
-	}
 	r.must(checkLookup(r.device, theirs["pinned"]))
 
 	reaches := r.device.Reach(peer.device)
@@ -35,8 +30,14 @@ func testPeer(r, peer *fixture) {
 		r.Errorf("Reach gives %v and then %v", reaches, again)
 	}
 	r.Logf("reaches: %v", reaches)
+	for _, name := range []string{"device", "unshared"} {
+		if found, err := r.device.Lookup(theirs[name].Addr, len(data)); err == nil {
+			r.Errorf("Lookup finds %+v, the %s memory of another device", found, name)
+		}
+	}
 	if reaches {
-		theirs["newer device"], theirs["newer pooled"] = peer.alloc(driver.DeviceMemory, len(data)), peer.pooled(len(data))
+		delete(theirs, "unshared")
+		theirs["newer device"] = peer.alloc(driver.DeviceMemory, len(data))
 	} else {
 		theirs = map[string]driver.Allocation{"pinned": theirs["pinned"]}
 	}
