@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
@@ -147,9 +148,9 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 	}
 
 	m := g.device.Describe(g.kernel, dst, srcs)
-	m.Medium = costmodel.Medium(g.path)
 	if g.path != localPath {
-		m.Ranks = g.ranks
+		m = g.device.DescribeRank(g.kernel, dst, srcs[0], costmodel.Medium(g.path), g.ranks)
+		m.Slab = schedule.Slab(g.ranks)
 	}
 	costs, err := g.device.Estimate(m)
 	r = modelRow{

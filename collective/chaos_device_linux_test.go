@@ -55,6 +55,12 @@ func untilOneIsKilled(pick reduce.Op) func(context.Context, *comm.Comm, *accel.D
 				time.AfterFunc(30*time.Millisecond, killThisProcess)
 			}
 		}
+		// A dead rank's memory returns to the device only when nobody maps it. The other survivor's is one mapping.
+		for imports := &inner(c).Env().Endpoint.Imports; imports.Len() > 1; time.Sleep(time.Millisecond) {
+			if ctx.Err() != nil {
+				return errors.New("the dead rank's buffer is still mapped")
+			}
+		}
 		// The survivor's own device still works.
 		return errors.Join(ranktest.Says(err, comm.ErrPeerLost, fmt.Sprint("rank ", victim.Index)), accel.Fill(x, 1), x.Free())
 	}

@@ -115,6 +115,37 @@ func TestRandomProgramsOnDevices(t *testing.T) {
 	})
 }
 
+// With every operand on a device, each collective takes the path with kernels.
+func TestRandomProgramsInDeviceMemory(t *testing.T) {
+	needSharedMemory(t)
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		for _, c := range []struct{ ranks, maxBytes, slab int }{{3, 32 << 10, 1024}, {2, 4 << 20, 0}} {
+			p := program{seed: 6, steps: scaled(48), maxBytes: c.maxBytes, places: ranktest.DevicePlaces}.withFreshSeed(t)
+			job := ranktest.Job{Ranks: c.ranks, Adjust: withSlab(c.slab)}
+			job.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+				p.device = d
+				return p.run(ctx, c)
+			}))
+		}
+	})
+}
+
+func TestRandomProgramsInTheMemoryOfSeveralDevices(t *testing.T) {
+	needSharedMemory(t)
+	for _, links := range []string{"all", "0-1,1-2", "none"} {
+		t.Run(links, func(t *testing.T) {
+			t.Setenv("GOMPI_EMU_LINKS", links)
+			p := program{seed: 7, steps: scaled(48), maxBytes: 16 << 10, places: ranktest.DevicePlaces}.withFreshSeed(t)
+			job := ranktest.Job{Ranks: 4, Config: comm.Config{Offload: "device"}, Adjust: withSlab(1024)}
+			job.Run(t, ranktest.OnDevice(emu.Open, func(rank int) int { return rank % 3 }, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+				own := p
+				own.device = d
+				return own.run(ctx, c)
+			}))
+		})
+	}
+}
+
 func TestRandomProgramsOnDevicesAcrossHosts(t *testing.T) {
 	needSharedMemory(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {

@@ -45,7 +45,7 @@ func TestEachRouteMovesTheBytesAsFewTimesAsItCan(t *testing.T) {
 		{"a neighbour copies a long loan", route{neighbour, device, device, long}, moves{within: long, rts: 1, cts: 1}},
 		{"a neighbour copies a loan to its host memory", route{neighbour, device, host, long}, moves{down: long, rts: 1, cts: 1}},
 		{"a rank lends even managed memory to itself", route{self, managed, device, long}, moves{within: long, rts: 1, cts: 1}},
-		{"managed memory goes through lent pieces", route{neighbour, managed, device, long}, moves{within: 2 * long, rts: 1, cts: 2}},
+		{"managed memory goes through a lent piece", route{neighbour, managed, device, long}, moves{within: 2 * long, rts: 1, cts: 1}},
 		{"pieces for host memory are not lent", route{neighbour, managed, host, long}, moves{down: long, payload: true, rts: 1, cts: 2}},
 		{"a short host message is eager", route{remote, host, host, maxEager}, moves{payload: true}},
 		{"a long host message is one piece", route{remote, host, host, long}, moves{payload: true, rts: 1, cts: 1}},
@@ -69,6 +69,36 @@ func TestEachRouteMovesTheBytesAsFewTimesAsItCan(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Two pieces may be lent at once when the sender finds that it has no slab to lend.
+func TestLongMessagesOfManagedMemory(t *testing.T) {
+	const size = lentPieceSize + short
+	want := bytes.Repeat(content[:4099], size/4099+1)[:size]
+	for lends, expected := range map[bool]moves{true: {within: 2 * size, cts: 2}, false: {up: size, down: size, cts: 4}} {
+		var s spy
+		j := newJob(t, options{where: neighbour, capacity: 2 * long, wrap: s.wrap})
+		if !lends {
+			j.from.Exporter = refusingExporter{j.from.Exporter}
+		}
+		src, dst := j.buffer(managed, want), j.buffer(device, make([]byte, size))
+		before := j.device.Counters()
+		j.finish(nil, j.send(0, src), j.recv(0, dst))
+		after := j.device.Counters()
+		got := moves{up: after.Up - before.Up, down: after.Down - before.Down, within: after.Within - before.Within, cts: s.frames[cts].Load()}
+		if got != expected || !j.holds(dst, want) {
+			t.Errorf("lending %t: the message is damaged, or has moved %+v, want %+v", lends, got, expected)
+		}
+		j.checkReleased()
+	}
+}
+
+// refusingExporter names the GPU of a buffer, and exports nothing.
+type refusingExporter struct{ Exporter }
+
+func (x refusingExporter) Export(v offload.View) (offload.Ref, bool) {
+	ref, _ := x.Exporter.Export(v)
+	return offload.Ref{GPU: ref.GPU}, false
 }
 
 func TestRecvViaLeavesAHostMessageInHostMemory(t *testing.T) {

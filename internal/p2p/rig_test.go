@@ -194,10 +194,12 @@ type exporter struct {
 
 func (x *exporter) Export(v offload.View) (offload.Ref, bool) { return offload.Export(v, x) }
 
-func (x *exporter) Recall(id uint64) {
+func (x *exporter) Recall(id uint64) (unmapped bool) {
+	unmapped = true
 	for _, e := range x.job.endpoints {
-		e.Imports.Drop(x.rank, id)
+		unmapped = e.Imports.Drop(x.rank, id) && unmapped
 	}
+	return unmapped
 }
 
 func check(t testing.TB, err error) {

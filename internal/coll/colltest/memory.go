@@ -49,7 +49,7 @@ type GPU struct {
 	before offload.Counters
 }
 
-// OpenGPU opens an emulated device until the test ends. Devices 0 and 1 can reach each other's
+// OpenGPU opens an emulated device until the test ends. By default devices 0 and 1 can reach each other's
 // memory, and so can devices 2 and 3.
 func OpenGPU(t testing.TB, index int) *GPU {
 	t.Helper()
@@ -67,6 +67,18 @@ func (g *GPU) Exportable(size int) (offload.View, error) {
 // Managed allocates device memory that cannot be exported.
 func (g *GPU) Managed(size int) (offload.View, error) {
 	return g.device.Alloc(driver.ManagedMemory, size)
+}
+
+// Unshared allocates device memory that neither other processes nor other devices can map.
+func (g *GPU) Unshared(size int) (offload.View, error) { return g.device.AllocUnshared(size) }
+
+// Pooled allocates device memory from the pool.
+func (g *GPU) Pooled(size int) (offload.View, error) {
+	s, err := g.device.DefaultStream()
+	if err != nil {
+		return offload.View{}, err
+	}
+	return s.Alloc(size)
 }
 
 // Work is what a device has been asked to do. The first three fields count bytes.

@@ -53,7 +53,8 @@ func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
 	x, c := f.executors[0], f.calls(allreduce(slab, gpu.Exportable))[0]
 	l := &x.lanes[0]
 	x.call, x.open = *c, 1
-	if err := errors.Join(x.prepare(f.schedule(0, c, doubling), f.policy), l.open(), l.takeSlab(f.ctx)); err != nil {
+	x.prepare(f.schedule(0, c, doubling), f.policy)
+	if err := errors.Join(l.open(), l.takeSlab(f.ctx)); err != nil {
 		t.Fatal(err)
 	}
 	if l.state != staging || len(l.transfers) != 1 || l.transfers[0].sends {
@@ -83,11 +84,29 @@ func TestABlockIsCopiedToTheHostOnce(t *testing.T) {
 }
 
 // Each rank copies the other's vector to a temporary, and folds that with its own.
-func TestLargeTemporariesAreOnTheDevice(t *testing.T) {
-	const large, small = 128 << 10, 128<<10 - width
+func TestTemporariesAreOnTheDeviceAmongNeighbours(t *testing.T) {
+	const large = 128 << 10
 	gpu := colltest.OpenGPU(t, 0)
 	f := newFixture(t, p2ptest.Neighbours, 2, large)
 	f.policy = colltest.Policy(settings.Device)
-	f.expectWork(allreduce(large, gpu.Exportable), doubling, gpu, colltest.Work{Within: 2 * large, Kernels: 2})
-	f.expectWork(allreduce(small, gpu.Exportable), doubling, gpu, colltest.Work{Up: 2 * small, Down: 2 * small, Kernels: 2})
+	for _, size := range []int64{width, large} {
+		f.expectWork(allreduce(int(size), gpu.Exportable), doubling, gpu, colltest.Work{Within: 2 * size, Kernels: 2})
+	}
+	// The sender stages what it cannot lend.
+	f.expectWork(allreduce(large, gpu.Unshared), doubling, gpu, colltest.Work{Within: 4 * large, Kernels: 2})
+}
+
+// Either way a temporary crosses the bus once, by a copy or by the kernel's reading it.
+func TestOnlyLargeTemporariesAreOnTheDeviceBetweenHosts(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	f := newFixture(t, p2ptest.OnOwnHosts, 2, deviceTempFrom)
+	f.policy = colltest.Policy(settings.Device)
+	for size, want := range map[int]bool{deviceTempFrom: true, deviceTempFrom - width: false} {
+		x, c := f.executors[0], f.calls(allreduce(size, gpu.Exportable))[0]
+		x.call = *c
+		x.prepare(f.schedule(0, c, doubling), f.policy)
+		if got := x.lanes[0].wantsDeviceTemps(); got != want {
+			t.Errorf("temporaries of %d bytes are on the device: %t", size, got)
+		}
+	}
 }

@@ -44,7 +44,7 @@ func TestAllRanksDeclineTogether(t *testing.T) {
 		f.expect(colltest.Case{Kind: kind, Count: 10, Memory: in(colltest.Heap, gpu.Exportable, colltest.Heap)}, Declined, 2)
 		f.expect(allreduce(width), Tiny, 1) // the ranks are still in step
 	}
-	f.expect(colltest.Case{Kind: coll.Allgather, Count: 10, Memory: in(gpu.Exportable, gpu.Managed)}, Declined, 1)
+	f.expect(colltest.Case{Kind: coll.ReduceScatter, Count: 10, Memory: in(gpu.Exportable, gpu.Managed)}, Declined, 1) // the policy forbids kernels
 }
 
 func TestASettingThatNamesAScheduleLeavesTheBoardUnused(t *testing.T) {

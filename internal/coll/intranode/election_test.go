@@ -66,16 +66,15 @@ func TestAWrongGuessChangesTheRuleOnAllRanks(t *testing.T) {
 	const leader = 1
 	f := newFixture(t, 3)
 	for i, step := range []struct {
-		outcome   byte
+		outcome   outcome
 		byArrival bool
 	}{{wrongGuess, true}, {0, true}, {wrongGuess, false}} {
 		colltest.AllAre(t, colltest.Each(3, func(rank int) error {
-			r, outcome := f.runners[rank], byte(0)
+			r, own := f.runners[rank], outcome(0)
 			if rank == leader {
-				outcome = step.outcome
+				own = step.outcome
 			}
-			r.election.leaders = []int{leader}
-			_, err := r.shareOutcomes(f.ctx, new(call.Call), OneGPU, outcome)
+			_, err := r.shareOutcomes(f.ctx, new(call.Call), own)
 			if r.election.byArrival != step.byArrival {
 				t.Errorf("after step %d, rank %d has byArrival %v", i, rank, r.election.byArrival)
 			}
@@ -130,6 +129,29 @@ func TestOnlyASlowKernelOfAContestedLeaderIsAWrongGuess(t *testing.T) {
 		f.runWithLast(t, step.last, allreduce(400, gpu.Exportable))
 		if got := f.runners[0].election.byArrival; got != step.byArrival {
 			t.Fatalf("after call %d, the leader is chosen by arrival: %t", i, got)
+		}
+	}
+}
+
+func TestIdleRanksAreNotElected(t *testing.T) {
+	slots := proposals("aaa", "132")
+	proposalIn(slots[1]).idle = true
+	e := election{launched: make([]bool, len(slots))}
+	e.elect(slots, 0)
+	if !slices.Equal(e.leaders, []int{2}) {
+		t.Errorf("the leaders are %v, want the last to arrive of those that have operands", e.leaders)
+	}
+}
+
+// A new leader means that the GPU is switched to another process, which the hint on MPS counts.
+func TestOnlyTheRanksOfAGPUSeeItsLeaderChange(t *testing.T) {
+	for rank, want := range []bool{true, true, false} {
+		e := election{launched: make([]bool, 3), byArrival: true}
+		e.elect(proposals("aab", "123"), rank)
+		first := e.changed
+		e.elect(proposals("aab", "213"), rank)
+		if first || e.changed != want {
+			t.Errorf("rank %d saw a change in the first call: %t, and in the second: %t", rank, first, e.changed)
 		}
 	}
 }

@@ -98,8 +98,8 @@ func (f *fixture) runAll(calls []*call.Call) []error {
 	return colltest.Each(len(calls), func(rank int) error { return f.runRank(rank, calls[rank]) })
 }
 
-// outcome is how a call ran.
-type outcome struct {
+// report says how a call ran.
+type report struct {
 	path   Path
 	side   offload.Side
 	rounds int
@@ -107,14 +107,14 @@ type outcome struct {
 }
 
 // run runs a call that must succeed in the same way on all ranks, and checks its operands afterwards.
-func (f *fixture) run(c colltest.Case, gpus ...*colltest.GPU) outcome {
+func (f *fixture) run(c colltest.Case, gpus ...*colltest.GPU) report {
 	f.t.Helper()
 	calls, before := f.calls(c), f.rounds()
 	for _, g := range gpus {
 		g.Work()
 	}
 	colltest.AllAre(f.t, f.runAll(calls), nil)
-	o := outcome{path: f.paths[0], side: f.sides[0], rounds: f.rounds() - before}
+	o := report{path: f.paths[0], side: f.sides[0], rounds: f.rounds() - before}
 	for _, g := range gpus {
 		o.work = append(o.work, g.Work())
 	}
@@ -132,7 +132,7 @@ func (f *fixture) run(c colltest.Case, gpus ...*colltest.GPU) outcome {
 }
 
 // expect is run for a call that must take a certain path in a certain number of rounds.
-func (f *fixture) expect(c colltest.Case, path Path, rounds int, gpus ...*colltest.GPU) outcome {
+func (f *fixture) expect(c colltest.Case, path Path, rounds int, gpus ...*colltest.GPU) report {
 	f.t.Helper()
 	o := f.run(c, gpus...)
 	if o.path != path || o.rounds != rounds {
@@ -141,7 +141,7 @@ func (f *fixture) expect(c colltest.Case, path Path, rounds int, gpus ...*collte
 	return o
 }
 
-func (o outcome) expectWork(t *testing.T, side offload.Side, want ...colltest.Work) {
+func (o report) expectWork(t *testing.T, side offload.Side, want ...colltest.Work) {
 	t.Helper()
 	if o.side != side || !slices.Equal(o.work, want) {
 		t.Errorf("the side was %v and the GPUs did %+v, want %v and %+v", o.side, o.work, side, want)

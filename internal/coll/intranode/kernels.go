@@ -84,10 +84,10 @@ func (q *kernelQueue) foldSlice(c *call.Call, chunk int) error {
 func (q *kernelQueue) foldOwnBlocks(k *fold.Kernel, chunk int) (err error) {
 	width := k.Type.Size
 	for to := range q.members {
-		dst := q.dst(0, to, chunk)
-		if !q.isLocal(to) || dst.Size() == 0 {
+		if _, size := q.extent(&q.members[to].dst, 0, chunk); size == 0 || !q.isLocal(to) {
 			continue
 		}
+		dst := q.dst(0, to, chunk)
 		q.bytes += (len(q.members) + 1) * dst.Size()
 		first, uniform := q.findBlock(to, chunk)
 		if uniform {

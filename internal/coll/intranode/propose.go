@@ -53,11 +53,8 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 	}
 	costs, gpus, resident := r.combineProposals()
 	refusal := r.unreachable[gpus]
-	switch {
-	case refusal != 0 && !(resident && refusal.leavesSomePairs()):
+	if refusal != 0 && !(resident && refusal.leavesSomePairs()) {
 		costs.Device = math.Inf(1)
-	case resident && !math.IsInf(costs.Device, 1):
-		costs.Host = math.Inf(1) // operands that are all on devices stay there
 	}
 	onDevice := costs.Device < costs.Host
 	if reduces(c.Kind) || c.Kernel != nil && onDevice {
@@ -173,6 +170,9 @@ func (r *Runner) combineProposals() (costs costmodel.Costs, gpus uint32, residen
 			r.sharers++
 		}
 		resident = resident && p.src.resident && p.dst.resident
+	}
+	if resident && !math.IsInf(costs.Device, 1) {
+		costs.Host = math.Inf(1) // operands that are all on devices stay there
 	}
 	return costs, gpus, resident
 }

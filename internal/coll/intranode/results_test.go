@@ -57,25 +57,50 @@ func TestReductionsOnEachHostPath(t *testing.T) {
 	}
 }
 
-// Kernels do every collective but those with private lengths and an all-to-all in place.
-func TestEveryCollectiveOnDevices(t *testing.T) {
+func TestEveryCollectiveIsOneKernelOnEachGPU(t *testing.T) {
 	first, second := colltest.OpenGPU(t, 0), colltest.OpenGPU(t, 1)
-	for path, memory := range map[Path][]colltest.Memory{OneGPU: in(first.Exportable), EachGPU: in(first.Exportable, second.Exportable)} {
+	for path, memory := range map[Path][]colltest.Memory{OneGPU: in(first.Exportable, first.Pooled), EachGPU: in(first.Pooled, second.Exportable, second.Pooled)} {
 		f := onDevices(t, 3)
-		for _, c := range everyKind(3, 100, memory...)[1:] { // a barrier has no operands
-			want := path
-			if c.Kind.Shape().Lengths == coll.Private || c.Kind == coll.Alltoall && c.InPlace {
-				want = Declined
-			}
+		for _, c := range everyKind(3, 200, memory...)[1:] { // a barrier has no operands
 			o := f.run(c, first, second)
-			if o.path != want {
-				t.Errorf("%v took path %d, want %d", c, o.path, want)
+			if o.path != path {
+				t.Errorf("%v took path %d, want %d", c, o.path, path)
 			}
 			for _, w := range o.work {
-				if w.Up+w.Down+w.Within != 0 {
-					t.Errorf("%v made copies: %+v", c, o.work)
+				if w.Up+w.Down != 0 || w.Kernels > 1 || c.Kind.Shape().Folds && w.Within != 0 {
+					t.Errorf("%v made the GPUs do %+v", c, o.work)
 				}
 			}
+		}
+	}
+}
+
+func TestEveryCollectiveIsStagedOnTheDevice(t *testing.T) {
+	first, second := colltest.OpenGPU(t, 0), colltest.OpenGPU(t, 1)
+	for _, memory := range [][]colltest.Memory{
+		in(first.Unshared), in(first.Managed, first.Exportable, first.Unshared), in(first.Unshared, second.Managed), in(first.Exportable, second.Unshared),
+	} {
+		f := onDevices(t, 3, smallSizes)
+		for _, count := range []int{1, 3*chunk/width + 1} {
+			for _, c := range everyKind(3, count, memory...)[1:] {
+				o := f.run(c, first, second)
+				if first, second := o.work[0], o.work[1]; o.path != OneGPU && o.path != EachGPU || first.Up+first.Down+second.Up+second.Down != 0 {
+					t.Errorf("%v took path %d, and the GPUs did %+v", c, o.path, o.work)
+				}
+			}
+		}
+	}
+}
+
+// A kernel takes 16 sources and 100 moves.
+func TestMoreRanksThanOneKernelTakes(t *testing.T) {
+	const ranks = 18
+	gpu := colltest.OpenGPU(t, 0)
+	f := onDevices(t, ranks)
+	for kind, kernels := range map[coll.Kind]int64{coll.Alltoall: 4, coll.Allgather: 2, coll.ReduceScatter: ranks, coll.Exscan: ranks - 1} {
+		c := colltest.Case{Kind: kind, Count: 5, InPlace: kind == coll.Exscan, Memory: in(gpu.Pooled)}
+		if o := f.expect(c, OneGPU, 2, gpu); o.work[0].Kernels != kernels {
+			t.Errorf("%v took %d kernels, want %d", c, o.work[0].Kernels, kernels)
 		}
 	}
 }

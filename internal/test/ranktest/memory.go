@@ -9,6 +9,8 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Place is a kind of memory that an operand can be in.
@@ -23,12 +25,15 @@ const (
 	InPinned  Place = "pinned"
 	InManaged Place = "managed"
 	InWrapped Place = "wrapped"
+	// InUnshared is device memory that cannot be exported, as from cuMemMap.
+	InUnshared Place = "unshared"
 )
 
 // Places to draw from.
 var (
-	HostPlaces = []Place{InSlice, InShared}
-	AllPlaces  = []Place{InSlice, InShared, InDevice, InDevice, InPool, InPinned, InManaged, InWrapped}
+	HostPlaces   = []Place{InSlice, InShared}
+	AllPlaces    = []Place{InSlice, InShared, InDevice, InDevice, InPool, InPinned, InManaged, InWrapped, InUnshared}
+	DevicePlaces = []Place{InDevice, InPool, InManaged, InWrapped, InUnshared}
 )
 
 // Memory allocates operands. Its device may be nil if they are all on the host.
@@ -62,10 +67,15 @@ func (m Memory) alloc(ctx context.Context, c *comm.Comm, where Place, size int) 
 			b, err = accel.AllocAsync[byte](s, size)
 			err = errors.Join(err, s.Sync(ctx))
 		}
-	case InWrapped:
-		owner, err := accel.Alloc[byte](m.Device, size)
+	case InUnshared:
+		var v offload.View
+		v, err = opaque.Unwrap(m.Device).AllocUnshared(size)
+		*opaque.Unwrap(&b) = v
+	case InWrapped: // a tensor in an arena, as frameworks have them
+		const offset = 512
+		owner, err := accel.Alloc[byte](m.Device, offset+size+offset)
 		if err == nil {
-			b, err = accel.Wrap[byte](m.Device, owner.Addr(), size)
+			b, err = accel.Wrap[byte](m.Device, owner.Addr()+offset, size)
 		}
 		return b, func() error { return errors.Join(b.Free(), owner.Free()) }, err
 	}
