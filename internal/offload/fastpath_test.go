@@ -12,22 +12,6 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-const testSize = 4096
-
-func allocOn(t *testing.T, d *Device, kind driver.Kind) View {
-	t.Helper()
-	v, err := d.Alloc(kind, testSize)
-	check(t, err)
-	return v
-}
-
-func withStream(t *testing.T, d *Device, use func(s *SyncStream)) {
-	s, err := d.AcquireStream()
-	check(t, err)
-	defer func() { check(t, s.Release()) }()
-	use(s)
-}
-
 func TestASyncStreamAndItsBuffersAreReused(t *testing.T) {
 	d, f := openFake(t, 0)
 	x, pageable := allocOn(t, d, driver.DeviceMemory), BytesView(make([]byte, testSize))
@@ -86,43 +70,41 @@ func TestFreeingPoolMemoryDoesNotWait(t *testing.T) {
 		}
 	}
 	withStream(t, d, func(s *SyncStream) {
-		f.expectCalls(t, "a SyncStream", driverCalls{poolFree: 1}, allocAndFree(s.Alloc, s.Free))
+		f.expectCalls(t, "a SyncStream", driverCalls{alloc: 1}, allocAndFree(s.Alloc, s.Free))
 	})
-	s, err := d.NewStream()
-	check(t, err)
-	f.expectCalls(t, "a Stream", driverCalls{poolFree: 1}, allocAndFree(s.Alloc, s.Free))
+	s := newStream(t, d)
+	f.expectCalls(t, "a Stream", driverCalls{}, allocAndFree(s.Alloc, s.Free))
 }
 
 func TestSyncReusesItsEventAndSparesFreeTheWait(t *testing.T) {
 	d, f := openFake(t, 0)
-	x, y := allocOn(t, d, driver.DeviceMemory), allocOn(t, d, driver.DeviceMemory)
-	s, err := d.NewStream()
-	check(t, err)
+	x, y, s := allocOn(t, d, driver.DeviceMemory), allocOn(t, d, driver.DeviceMemory), newStream(t, d)
 	copyAndSync := func() { check(t, errors.Join(s.Copy(x, y), s.Sync(t.Context()))) }
-	f.expectCalls(t, "the first Sync", driverCalls{newEvent: 1, record: 1}, copyAndSync)
-	f.expectCalls(t, "the second Sync", driverCalls{record: 1}, copyAndSync)
-	f.expectCalls(t, "a Free after Sync", driverCalls{}, func() { check(t, Free(x)) })
+	whileBusy := func() {
+		s.drv.(*fakeStream).add(func() bool { return f.calls.record > 0 }) // it is done once Sync has recorded an event
+		copyAndSync()
+		f.isIdle() // this removes the barrier, which would not hold once the counts are reset
+	}
+	f.expectCalls(t, "a Sync of an idle stream", driverCalls{done: 1}, copyAndSync)
+	f.expectCalls(t, "the first Sync of a busy stream", driverCalls{done: 1, newEvent: 1, record: 1}, whileBusy)
+	f.expectCalls(t, "the second", driverCalls{done: 1, record: 1}, whileBusy)
+	f.expectCalls(t, "a Free after Sync", driverCalls{release: 1}, func() { check(t, Free(x)) })
 }
-
-type noImporters struct{}
-
-func (noImporters) Recall(uint64) {}
 
 func TestAnAllocationIsExportedAndMappedOnce(t *testing.T) {
 	d, f := openFake(t, 0)
-	x := allocOn(t, d, driver.DeviceMemory)
-	var imports Imports
-	defer imports.Close()
+	x, n := allocOn(t, d, driver.DeviceMemory), newNeighbour(t)
 	mapHalves := func() {
-		for _, offset := range []int{0, testSize / 2} {
-			ref, _ := Export(x.Range(offset, testSize/2), noImporters{})
-			_, err := imports.View(d, 1, &ref, testSize/2)
-			check(t, err)
+		first, second := n.use(t, x.Range(0, testSize/2)), n.use(t, x.Range(testSize/2, testSize/2))
+		if second.Addr() != first.Addr()+testSize/2 || second.Size() != testSize/2 {
+			t.Errorf("the halves are at %#x and %#x, and the second has %d bytes", first.Addr(), second.Addr(), second.Size())
 		}
 	}
-	f.expectCalls(t, "mapping two halves", driverCalls{export: 1, imports: 1}, mapHalves)
-	imports.DropOwner(1)
-	f.expectCalls(t, "mapping them after they were dropped", driverCalls{imports: 1}, mapHalves)
+	f.expectCalls(t, "the owner", driverCalls{export: 1}, func() {
+		n.fake.expectCalls(t, "mapping two halves", driverCalls{imports: 1}, mapHalves)
+		n.imports.DropOwner(ownerRank)
+		n.fake.expectCalls(t, "mapping them after they were dropped", driverCalls{imports: 1}, mapHalves)
+	})
 }
 
 func TestPeerAccessIsAskedForOnce(t *testing.T) {
@@ -145,8 +127,8 @@ func TestTrivialHostFoldsAreNotEstimated(t *testing.T) {
 	if p.HostSuffices(sum, 16<<10) {
 		t.Error("a fold of 16 KiB goes to the host without an estimate")
 	}
-	c, err := p.Estimate(d, costmodel.Reduction{Kernel: sum, Bytes: 8 << 10, Srcs: costmodel.PlaceCounts{costmodel.Pageable: 2}})
-	if err != nil || c != (costmodel.Costs{Device: math.Inf(1)}) {
-		t.Errorf("a fold of 8 KiB costs %+v, %v; want the device ruled out", c, err)
+	c := p.Estimate(d, costmodel.Reduction{Kernel: sum, Bytes: 8 << 10, Srcs: costmodel.PlaceCounts{costmodel.Pageable: 2}})
+	if c != (costmodel.Costs{Device: math.Inf(1)}) {
+		t.Errorf("a fold of 8 KiB costs %+v, want the device ruled out", c)
 	}
 }

@@ -124,6 +124,13 @@ func allocated(t *testing.T, v offload.View) bool {
 	return err == nil
 }
 
+// poolIsInUse reports whether the pool of v's device has handed out any memory.
+func poolIsInUse(t *testing.T, v offload.View) bool {
+	used, _, _, err := v.Device().Pool()
+	succeeds(t, err)
+	return used > 0
+}
+
 func TestHeldDeviceMemoryIsReleasedByTheLastDrop(t *testing.T) {
 	d := openEmu(t)
 	stream, err := d.NewStream()
@@ -131,25 +138,28 @@ func TestHeldDeviceMemoryIsReleasedByTheLastDrop(t *testing.T) {
 	syncStream, err := d.AcquireStream()
 	succeeds(t, err)
 	defer func() { succeeds(t, syncStream.Release()) }()
-	allocs := map[string]func(int) (offload.View, error){
-		"allocated": func(size int) (offload.View, error) { return d.Alloc(driver.DeviceMemory, size) },
-		"pooled":    stream.Alloc,
+	origins := map[string]struct {
+		alloc     func(int) (offload.View, error)
+		allocated func(*testing.T, offload.View) bool
+	}{
+		"allocated": {func(size int) (offload.View, error) { return d.Alloc(driver.DeviceMemory, size) }, allocated},
+		"pooled":    {stream.Alloc, poolIsInUse},
 	}
 	frees := map[string]func(offload.View) error{"Free": offload.Free, "Stream.Free": stream.Free, "SyncStream.Free": syncStream.Free}
-	for origin, alloc := range allocs {
+	for origin, o := range origins {
 		for name, free := range frees {
 			t.Run(origin+"/"+name, func(t *testing.T) {
-				v, err := alloc(heldSize)
+				v, err := o.alloc(heldSize)
 				succeeds(t, err)
 				succeeds(t, errors.Join(v.Hold(), v.Hold(), free(v)))
 				expectFreed(t, v)
 				v.Drop()
 				succeeds(t, errors.Join(stream.Sync(t.Context()), syncStream.Wait()))
-				if !allocated(t, v) {
+				if !o.allocated(t, v) {
 					t.Fatal("the memory was released while it was held")
 				}
 				v.Drop()
-				for start := time.Now(); allocated(t, v); time.Sleep(100 * time.Microsecond) {
+				for start := time.Now(); o.allocated(t, v); time.Sleep(100 * time.Microsecond) {
 					if time.Since(start) > time.Minute {
 						t.Fatal("the last Drop does not release the memory")
 					}

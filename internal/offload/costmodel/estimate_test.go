@@ -8,6 +8,8 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 )
 
+const sampleSlab = 512 << 10
+
 func sumOf(t *testing.T, kind fold.Kind) *fold.Kernel {
 	t.Helper()
 	k, err := fold.Lookup(kind, fold.Sum)
@@ -32,8 +34,13 @@ func everyMessage(k *fold.Kernel) (all []Reduction) {
 				all = append(all, Reduction{Kernel: k, Dsts: tally(dst), Srcs: tally(src, other)})
 			}
 			for _, ranks := range []int{2, 7} {
-				for _, shared := range []bool{false, true} {
-					m := Reduction{Kernel: k, Dsts: tally(dst), Srcs: tally(src), Ranks: ranks, SharedGPU: shared}
+				for _, m := range []Reduction{
+					{Sharers: 1},
+					{Sharers: 2, Neighbours: 1},
+					{Sharers: ranks, TimeSliced: true},
+					{Sharers: ranks, TimeSliced: true, Neighbours: ranks - 1},
+				} {
+					m.Kernel, m.Dsts, m.Srcs, m.Ranks, m.Slab = k, tally(dst), tally(src), ranks, sampleSlab
 					for _, m.Medium = range []Medium{Links, Board} {
 						all = append(all, m)
 					}
@@ -121,9 +128,9 @@ func TestEachOperatorWinsSomewhere(t *testing.T) {
 		{"large, pinned", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, true},
 		{"large, pageable", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, false},
 		{"large, pageable, slow on the host", Reduction{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
-		{"neighbours on one device", Reduction{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Medium: Board, Ranks: 2, SharedGPU: true}, true},
-		{"neighbours on the host", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Board, Ranks: 2, SharedGPU: true}, false},
-		{"host operands over links", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Links, Ranks: 2}, false},
+		{"neighbours on one device", Reduction{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Medium: Board, Ranks: 2, Sharers: 2, TimeSliced: true}, true},
+		{"neighbours on the host", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Board, Ranks: 2, Sharers: 2, TimeSliced: true}, false},
+		{"host operands over links", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Links, Ranks: 2, Slab: sampleSlab}, false},
 	} {
 		if costs := sample().Estimate(c.m); (costs.Device < costs.Host) != c.device {
 			t.Errorf("%s: %+v", c.what, costs)
@@ -156,9 +163,9 @@ func TestEveryMeasurementCounts(t *testing.T) {
 }
 
 func TestSharingADeviceCostsSwitches(t *testing.T) {
-	m := Reduction{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Medium: Links, Ranks: 2}
+	m := Reduction{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Medium: Links, Ranks: 2, Slab: sampleSlab}
 	alone := sample().Estimate(m)
-	m.SharedGPU = true
+	m.Sharers, m.TimeSliced = 2, true
 	if shared := sample().Estimate(m); shared.Host < alone.Host+ContextSwitch || shared.Device < alone.Device+ContextSwitch {
 		t.Errorf("alone %v, shared %v", alone, shared)
 	}
