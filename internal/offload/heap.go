@@ -8,7 +8,8 @@ import (
 // A heap divides chunks of memory into blocks. It does the pool's bookkeeping, and calls no driver.
 //
 // Invariant: a free block is in the list of its after.stream, which is nil if any stream may use it. Two
-// adjacent free blocks belong to different streams, or one of them has become idle since it was freed.
+// adjacent free blocks are in different lists. An idle block is never added to a stream's, because a stream that
+// is far behind would then keep a whole chunk from the others for each block that it frees.
 type heap struct {
 	free           map[*Stream][]*block // each list is sorted by size, and then by address
 	used, reserved int64
@@ -79,10 +80,34 @@ func (h *heap) take(s *Stream, size, maxChunk int) *block {
 		}
 	}
 	if best == nil {
-		return nil
+		return h.takeRun(s, size, maxChunk)
 	}
 	h.remove(best)
 	return h.split(best, size)
+}
+
+// takeRun is take from adjacent blocks, of which each is idle or was freed on s.
+func (h *heap) takeRun(s *Stream, size, maxChunk int) *block {
+	usable := func(b *block) bool { return b != nil && b.isFree && (b.after.stream == nil || b.after.stream == s) }
+	for _, first := range h.free[s] {
+		if usable(first.before) {
+			first = first.before
+		}
+		total := 0
+		for b := first; usable(b) && total < size; b = b.behind {
+			total += b.size
+		}
+		if total < size || first.owner.mem.Size > maxChunk {
+			continue
+		}
+		h.remove(first)
+		for first.size < size {
+			h.remove(first.behind)
+			first.absorbNext(first.behind.after) // whatever is left over is part of the last block
+		}
+		return h.split(first, size)
+	}
+	return nil
 }
 
 // give frees a block that is unused from a point of a stream on, or at once if that is the zero use.
@@ -92,26 +117,25 @@ func (h *heap) give(b *block, after use) {
 	h.merge(b)
 }
 
-// merge joins b, which is in no list, with the free blocks beside it that are idle or of the same stream.
+// merge joins b, which is in no list, with the free blocks beside it that belong in the same list.
 func (h *heap) merge(b *block) {
-	joins := func(other *block) bool {
-		return other != nil && other.isFree && (other.after.stream == nil || other.after.stream == b.after.stream)
-	}
-	for joins(b.behind) {
+	joins := func(other *block) bool { return other != nil && other.isFree && other.after.stream == b.after.stream }
+	later := func(other *block) use { return use{b.after.stream, max(b.after.seq, other.after.seq)} }
+	if joins(b.behind) {
 		h.remove(b.behind)
-		b.absorbNext(b.after.stream)
+		b.absorbNext(later(b.behind))
 	}
-	for joins(b.before) {
+	if joins(b.before) {
 		h.remove(b.before)
-		b.before.absorbNext(b.after.stream)
+		b.before.absorbNext(later(b.before))
 		b = b.before
 	}
 	h.insert(b)
 }
 
-func (b *block) absorbNext(owner *Stream) {
+func (b *block) absorbNext(after use) {
 	next := b.behind
-	b.size, b.behind, b.after = b.size+next.size, next.behind, use{owner, max(b.after.seq, next.after.seq)}
+	b.size, b.behind, b.after = b.size+next.size, next.behind, after
 	if b.behind != nil {
 		b.behind.before = b
 	}
