@@ -48,10 +48,12 @@ func (v View) Exportable() bool {
 // Export returns a reference by which the importers can map v, which is device or managed memory, and reports
 // whether the driver allows that. If not, the reference names only the GPU. All views of one allocation
 // of the driver share a mapping, which is recalled from the importers before that is released.
+//
+// v itself may be marked as freed: a collective on a stream runs after the Free that was queued behind it.
 func Export(v View, to Importers) (Ref, bool) {
 	d := v.Device()
 	ref := Ref{GPU: d.info.UUID, NoPeers: !d.hasPeerAccess()}
-	if !v.Exportable() || v.Readable() != nil {
+	if !v.Exportable() {
 		return ref, false
 	}
 	root := v.owner.root
