@@ -70,7 +70,7 @@ func (d *Device) calibrate() (_ *costmodel.Table, fullSize bool, err error) {
 // withOperands allocates a stream and operands, runs measure with them, and frees the device's
 // part again. The calibration that it returns can still measure the host.
 //
-// It never calls the driver's Release, which may wait for all the device's streams, because one
+// It never waits long for the driver's Release, which may wait for all the device's streams, because one
 // of them may be waiting for the caller. So device memory comes from the pool, and pinned memory
 // is kept until the device closes.
 func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err error) {
@@ -107,7 +107,7 @@ func (c *calibration) reserve(d *Device) (release func() error, err error) {
 	}
 	c.device = v.owner.mem
 	return func() error {
-		defer d.trimPool(reserved)
+		defer d.trimInPassing(reserved)
 		return errors.Join(poll(context.Background(), c.stream), Free(v))
 	}, nil
 }

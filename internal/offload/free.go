@@ -14,6 +14,9 @@ const (
 	// blockedWait is how long a call waits for memory to be unmapped or released before it leaves that to a
 	// goroutine. The driver does neither while a stream waits for a collective, which may be waiting for the caller.
 	blockedWait = 5 * time.Millisecond
+	// trimWait is how long a call that trims the pool in passing waits for the driver to release the chunks.
+	// That may take until all streams are idle, which the caller has not asked to wait for.
+	trimWait = 100 * time.Millisecond
 	// roomWait is how long an allocation on a full device waits for frees that are under way.
 	roomWait = 2 * time.Second
 )
@@ -148,10 +151,10 @@ func (d *Device) releaseLater(release func()) {
 }
 
 // awaitUnlessBlocked waits for a goroutine that releases memory of d, and reports whether it is done. After
-// blockedWait, it stops as soon as a stream waits for a collective.
-func (d *Device) awaitUnlessBlocked(done func() bool) bool {
+// blockedWait, it stops as soon as a stream waits for a collective. It also stops when ctx ends.
+func (d *Device) awaitUnlessBlocked(ctx context.Context, done func() bool) bool {
 	deadline := backoff.Now() + blockedWait
-	_ = poll(context.Background(), condition(func() bool { // cannot fail
+	_ = poll(ctx, condition(func() bool { // the result says whether ctx has ended too soon
 		return done() || d.blockedStreams.Load() > 0 && backoff.Now() > deadline
 	}))
 	return done()

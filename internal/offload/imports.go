@@ -186,7 +186,7 @@ func (m *Imports) dropIf(match func(importKey) bool) (unmapped bool) {
 		if v.owner.markFreed() {
 			go m.unmap(key, v)
 		}
-		if key.device.awaitUnlessBlocked(v.owner.released.Load) {
+		if key.device.awaitUnlessBlocked(context.Background(), v.owner.released.Load) {
 			m.forget(key, v)
 		} else {
 			unmapped = false

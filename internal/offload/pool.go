@@ -113,12 +113,22 @@ func (p *pool) catchUp() (allIdle bool) {
 // driver cannot release anything, so that is left to a later wait.
 func (d *Device) limitPool() {
 	if p := &d.pool; p.overfull.Load() && d.blockedStreams.Load() == 0 {
-		d.trimPool(math.MaxInt64)
+		d.trimInPassing(math.MaxInt64)
 	}
 }
 
-// trimPool releases idle chunks until the pool holds at most keep bytes, and at most its limit.
-func (d *Device) trimPool(keep int64) {
+// trimInPassing trims the pool for a caller that must not wait for other streams to finish.
+func (d *Device) trimInPassing(keep int64) {
+	if done := d.trimPool(keep); done != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), trimWait)
+		defer cancel()
+		d.awaitUnlessBlocked(ctx, done.Load)
+	}
+}
+
+// trimPool starts releasing idle chunks until the pool holds at most keep bytes, and at most its limit. The
+// result is set when that is done, and is nil if there is nothing to release.
+func (d *Device) trimPool(keep int64) *atomic.Bool {
 	p := &d.pool
 	p.mu.Lock()
 	pending := p.settle()
@@ -126,16 +136,16 @@ func (d *Device) trimPool(keep int64) {
 	p.overfull.Store(p.reserved > p.limit && len(pending) > 0)
 	p.mu.Unlock()
 	if len(chunks) == 0 {
-		return
+		return nil
 	}
-	var done atomic.Bool
+	done := new(atomic.Bool)
 	d.releaseLater(func() {
 		defer done.Store(true)
 		for _, chunk := range chunks {
 			_ = Free(chunk) // the device may be closing, and have freed it
 		}
 	})
-	d.awaitUnlessBlocked(done.Load)
+	return done
 }
 
 // withRoom calls alloc. If the device is full, it makes what room it can and calls alloc again. For that
@@ -149,7 +159,7 @@ func (d *Device) withRoom(size int, alloc func() (View, error)) (View, error) {
 	defer cancel()
 	// After a timeout, there may still be enough room.
 	_ = poll(ctx, condition(func() bool { return d.pool.catchUp() || d.blockedStreams.Load() > 0 }))
-	d.trimPool(0)
+	d.trimInPassing(0)
 	_ = poll(ctx, condition(func() bool { return d.pendingReleases.Load() == 0 }))
 	return alloc()
 }
@@ -204,6 +214,8 @@ func (d *Device) TrimPool(keep int64) error {
 	}
 	defer d.guard.Release()
 	d.pool.catchUp()
-	d.trimPool(keep)
+	if done := d.trimPool(keep); done != nil {
+		d.awaitUnlessBlocked(context.Background(), done.Load)
+	}
 	return nil
 }

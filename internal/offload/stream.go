@@ -173,6 +173,7 @@ func (s *Stream) noteProgress() {
 	}
 	defer s.guard.Release()
 	if queued, idle, _ := s.isIdle(); idle { // the stream's next wait reports a failure
+		hostOrder.Load()
 		s.markComplete(queued)
 		return
 	}
@@ -184,6 +185,7 @@ func (s *Stream) noteProgress() {
 		if done, _ := s.probe.Done(); !done {
 			return
 		}
+		hostOrder.Load()
 		s.markComplete(s.probed)
 		s.device.releaseEvent(s.probe)
 	}
