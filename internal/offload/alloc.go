@@ -27,6 +27,7 @@ type allocation struct {
 	// of one, and other memory from the driver is its own.
 	root      *allocation
 	block     *block // if it is from the pool
+	isChunk   bool   // a root of the pool
 	wraps     int    // of a root; under the device's mu
 	holdsRoot bool   // a wrap that has been freed holds its root until it is released
 
@@ -109,7 +110,7 @@ func (d *Device) allocBy(kind driver.Kind, size int, alloc func(size int) (drive
 		if err != nil {
 			return View{}, d.allocError(kind, size, err)
 		}
-		return d.registerRoot(mem), nil
+		return d.registerRoot(&allocation{mem: mem}), nil
 	}
 	if kind == driver.PinnedMemory {
 		return try()
@@ -117,13 +118,12 @@ func (d *Device) allocBy(kind driver.Kind, size int, alloc func(size int) (drive
 	return d.withRoom(size, try)
 }
 
-func (d *Device) registerRoot(mem driver.Allocation) View {
-	a := &allocation{mem: mem}
+func (d *Device) registerRoot(a *allocation) View {
 	a.root = a
 	v := d.register(a)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.roots[mem.Addr] = a
+	d.roots[a.mem.Addr] = a
 	return v
 }
 

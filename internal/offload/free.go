@@ -44,7 +44,8 @@ func (a *allocation) markFreed() bool {
 }
 
 // Free waits for the streams that use v's allocation, and then frees it. If requests hold it, that
-// happens when the last of them has ended, and Free does not wait, unless another library owns it.
+// happens when the last of them has ended, and Free does not wait, unless v wraps memory of another
+// library or of the pool.
 func Free(v View) error {
 	a, err := v.beginFree()
 	if a == nil {

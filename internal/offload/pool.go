@@ -74,7 +74,7 @@ func (d *Device) takeBlock(s *Stream, size int) (*block, error) {
 	if err != nil {
 		return nil, err
 	}
-	chunk := d.registerRoot(mem)
+	chunk := d.registerRoot(&allocation{mem: mem, isChunk: true})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.grow(chunk, size), nil

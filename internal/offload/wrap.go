@@ -76,9 +76,10 @@ func (d *Device) removeRoot(root *allocation) (removed bool) {
 }
 
 // awaitOwnerMayFree returns when the owner of a wrap that has been marked as freed may free the memory as far
-// as requests are concerned. If that owner is the engine, it only has to hold the memory for them.
+// as requests are concerned. If that owner is the engine, it only has to hold the memory for them. That does
+// not do for the pool, which hands a freed block out again whether or not its chunk is held.
 func (a *allocation) awaitOwnerMayFree() {
-	a.holdsRoot = a.root != nil && !a.root.wrapped && a.root.hold() == nil
+	a.holdsRoot = a.root != nil && !a.root.wrapped && !a.root.isChunk && a.root.hold() == nil
 	if !a.holdsRoot {
 		_ = poll(context.Background(), condition(func() bool { return a.holds.Load() == 0 })) // cannot fail
 	}
