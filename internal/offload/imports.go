@@ -66,8 +66,8 @@ type Loan struct {
 
 // Borrow maps what a neighbour offers on d.
 func (m *Imports) Borrow(d *Device, o Offer) (Loan, error) {
-	if r := o.Ref; r.Offset < 0 || r.Size < 0 || r.Offset > r.Size-int64(o.Size) {
-		return Loan{}, fmt.Errorf("%d bytes at offset %d lie outside an allocation of %d", o.Size, r.Offset, r.Size)
+	if err := o.checkWithin(o.Ref.Size); err != nil {
+		return Loan{}, err
 	}
 	if !o.Lease.Acquire(o.Number) {
 		return Loan{}, ErrRevoked
@@ -77,7 +77,19 @@ func (m *Imports) Borrow(d *Device, o Offer) (Loan, error) {
 		o.Lease.Release()
 		return Loan{}, err
 	}
-	return Loan{v.Range(int(o.Ref.Offset), o.Size), o.Lease}, nil
+	loan := Loan{v.Range(int(o.Ref.Offset), o.Size), o.Lease}
+	if err := o.checkWithin(int64(v.size)); err != nil { // an earlier ref with this ID gave the mapping its size
+		loan.Return()
+		return Loan{}, err
+	}
+	return loan, nil
+}
+
+func (o Offer) checkWithin(size int64) error {
+	if offset := o.Ref.Offset; size <= 0 || o.Size < 0 || offset < 0 || offset > size-int64(o.Size) {
+		return fmt.Errorf("%d bytes at offset %d lie outside an allocation of %d", o.Size, offset, size)
+	}
+	return nil
 }
 
 // BorrowOwn is Borrow for memory of this process, which needs no mapping.
