@@ -24,6 +24,7 @@ type gpuLock struct {
 const (
 	calibrationByte = iota // whoever is measuring holds it
 	hintByte               // whoever has logged the hint on sharing holds it
+	_                      // Linux would join a user's lock with an adjacent one, and then it would not be counted
 	firstUserByte          // each user holds one byte from here on
 	lockBytes       = 512
 )
