@@ -61,6 +61,33 @@ func TestASyncStreamDoesNotAllocate(t *testing.T) {
 	}
 }
 
+func TestKernelsOfManyOperandsDoNotAllocate(t *testing.T) {
+	d, _ := openFake(t, 0)
+	sum, x := sumKernel(fold.Float32), allocOn(t, d, driver.DeviceMemory)
+	for _, operands := range []int{driver.MaxOperands, driver.MaxMoves + 1} {
+		var views []View
+		var moves Moves
+		for i := range operands {
+			views = append(views, x.Range(8*i, 8))
+		}
+		dsts, parts := []View{views[0].Range(0, 4), views[1].Range(4, 4)}, []driver.Part{{First: 0, Count: 1}, {First: 1, Count: 1}}
+		n := testing.AllocsPerRun(10, func() {
+			withStream(t, d, func(s *SyncStream) {
+				moves.Reset()
+				for i, v := range views {
+					moves.Copy(v, x.Range(testSize/2+8*i, 8))
+				}
+				check(t, s.Move(&moves))
+				check(t, s.FoldParts(sum, dsts, views, parts))
+				check(t, s.Scan(sum, views, views))
+			})
+		})
+		if n != 0 {
+			t.Errorf("kernels of %d operands made %v allocations", operands, n)
+		}
+	}
+}
+
 func TestFreeingPoolMemoryDoesNotWait(t *testing.T) {
 	d, f := openFake(t, 0)
 	allocAndFree := func(alloc func(int) (View, error), free func(View) error) func() {
