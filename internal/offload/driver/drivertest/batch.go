@@ -52,7 +52,7 @@ func nameOf(k *fold.Kernel) string { return k.Type.Name + "-" + k.Name }
 
 // An arena is an allocation with many operands in it, and the host's copy of its contents.
 type arena struct {
-	kind          driver.Kind
+	alloc         func(size int) driver.Allocation
 	block         driver.Allocation
 	before, after []byte
 }
@@ -81,14 +81,38 @@ type call struct {
 	dsts, srcs []place
 }
 
-// A batch runs many folds between one upload and one download, which keeps a GPU busy.
+// The arenas of a batch.
+const (
+	deviceArena = iota
+	pinnedArena
+	managedArena
+	unsharedArena
+	arenaCount
+)
+
+// A batch runs many kernels between one upload and one download, which keeps a GPU busy.
 type batch struct {
-	arenas [2]arena // device and pinned
+	arenas [arenaCount]arena
 	owner  *fixture // of the allocations
 }
 
 func (r *fixture) newBatch() *batch {
-	return &batch{owner: r, arenas: [2]arena{{kind: driver.DeviceMemory}, {kind: driver.PinnedMemory}}}
+	of := func(kind driver.Kind) arena {
+		return arena{alloc: func(size int) driver.Allocation { return r.alloc(kind, size) }}
+	}
+	return &batch{owner: r, arenas: [...]arena{
+		deviceArena:   of(driver.DeviceMemory),
+		pinnedArena:   of(driver.PinnedMemory),
+		managedArena:  of(driver.ManagedMemory),
+		unsharedArena: {alloc: r.unshared},
+	}}
+}
+
+// reset forgets every operand.
+func (b *batch) reset() {
+	for i := range b.arenas {
+		b.arenas[i].before = b.arenas[i].before[:0]
+	}
 }
 
 // An oracle says what is wrong with the result of folding srcs.
@@ -127,7 +151,7 @@ func (b *batch) check(k *fold.Kernel, shapes []shape, verify oracle) {
 		}
 		err := verify(k, c.pass, srcs, results)
 		if err == nil {
-			err = c.checkStrayWrites()
+			err = checkStrayWrites(c.dsts, c.srcs)
 		}
 		if err != nil {
 			wrong++
@@ -149,11 +173,11 @@ func (b *batch) check(k *fold.Kernel, shapes []shape, verify oracle) {
 
 // checkStrayWrites puts back what the destinations held, and then looks for changes in and
 // around the operands.
-func (c call) checkStrayWrites() error {
-	for _, p := range c.dsts {
+func checkStrayWrites(dsts, srcs []place) error {
+	for _, p := range dsts {
 		copy(p.after(), p.before())
 	}
-	for i, p := range slices.Concat(c.srcs, c.dsts[:c.fresh]) {
+	for i, p := range slices.Concat(srcs, dsts) {
 		around := place{p.arena, span{p.offset - margin, p.size + 2*margin}}
 		if offset := firstDifference(around.after(), around.before()); offset >= 0 {
 			return fmt.Errorf("byte %d of operand %d, which has %d, has changed", offset-margin, i, p.size)
@@ -164,17 +188,15 @@ func (c call) checkStrayWrites() error {
 
 // layOut gives every operand its place and every source its values.
 func (b *batch) layOut(k *fold.Kernel, shapes []shape) []call {
-	for i := range b.arenas {
-		b.arenas[i].before = b.arenas[i].before[:0]
-	}
+	b.reset()
 	calls := make([]call, len(shapes))
 	for n, s := range shapes {
 		c := &calls[n]
 		c.shape = s
 		locate := func(operand int, partial bool) place {
-			a := &b.arenas[0]
+			a := &b.arenas[deviceArena]
 			if cyclic(s.pinned, operand) {
-				a = &b.arenas[1]
+				a = &b.arenas[pinnedArena]
 			}
 			return a.add(s.count*width(k, partial), cyclic(s.skews, operand)*alignment(k, partial))
 		}
@@ -206,40 +228,49 @@ func cyclic[T any](values []T, i int) (value T) {
 
 func (b *batch) run(k *fold.Kernel, calls []call) {
 	r := b.owner
-	must := func(what string, err error) {
-		if err != nil {
-			r.Fatalf("%s, %s: %v", nameOf(k), what, err)
-		}
-	}
-	for i := range b.arenas {
-		a := &b.arenas[i]
-		if len(a.before) > a.block.Size {
-			a.block = r.alloc(a.kind, 2*len(a.before))
-		}
-		if len(a.before) > 0 {
-			must("upload", r.stream.Upload(a.block.Addr, a.before))
-		}
-	}
+	b.upload(nameOf(k))
 	for _, c := range calls {
-		var addrs []driver.Addr
-		for _, p := range slices.Concat(c.dsts, c.srcs) {
-			addrs = append(addrs, p.addr())
-		}
+		addrs := addresses(slices.Concat(c.dsts, c.srcs))
 		passed := slices.Clone(addrs)
 		if err := r.stream.Fold(k, c.pass, passed[:len(c.dsts)], passed[len(c.dsts):], c.count); err != nil {
-			must(c.String(), err)
+			b.must(nameOf(k), c.String(), err)
 		}
 		if !slices.Equal(passed, addrs) {
 			r.Fatalf("%s, %v: Fold changed its caller's slices", nameOf(k), c.shape)
 		}
 		clear(passed) // the back end may not keep them
 	}
-	must("running", poll(r.stream.Done))
+	b.download(nameOf(k))
+}
+
+func (b *batch) must(name, what string, err error) {
+	if err != nil {
+		b.owner.Fatalf("%s, %s: %v", name, what, err)
+	}
+}
+
+// upload gives the operands their addresses and their contents.
+func (b *batch) upload(name string) {
+	for i := range b.arenas {
+		a := &b.arenas[i]
+		if len(a.before) > a.block.Size {
+			a.block = a.alloc(2 * len(a.before))
+		}
+		if len(a.before) > 0 {
+			b.must(name, "upload", b.owner.stream.Upload(a.block.Addr, a.before))
+		}
+	}
+}
+
+// download waits for the kernels and reads the arenas back.
+func (b *batch) download(name string) {
+	s := b.owner.stream
+	b.must(name, "running", poll(s.Done))
 	for i := range b.arenas {
 		a := &b.arenas[i]
 		a.after = slices.Grow(a.after[:0], len(a.before))[:len(a.before)]
 		if len(a.after) > 0 {
-			must("download", r.stream.Download(a.after, a.block.Addr))
+			b.must(name, "download", s.Download(a.after, a.block.Addr))
 		}
 	}
 }

@@ -20,6 +20,7 @@ const (
 const (
 	importMemory = iota + 1 // and keep it
 	doubleAll               // give the checksum of each import, and then double it in place
+	releaseOldest
 	releaseAll
 )
 
@@ -85,6 +86,9 @@ func (im *importer) answer(req request) reply {
 		err = im.importMemory(req.Handle, req.Size)
 	case doubleAll:
 		rep.Checksums, err = im.doubleAll()
+	case releaseOldest:
+		err = im.device.Release(im.blocks[0])
+		im.blocks = im.blocks[1:]
 	case releaseAll:
 		err = im.releaseAll()
 	}
@@ -109,6 +113,9 @@ func (im *importer) importMemory(h driver.Handle, size int) error {
 func (im *importer) doubleAll() (checksums []uint32, err error) {
 	for _, b := range im.blocks {
 		data := make([]byte, b.Size)
+		if err := checkLookup(im.device, b); err != nil {
+			return nil, err
+		}
 		if err := errors.Join(im.stream.Download(data, b.Addr), double(im.stream, b.Addr, b.Addr, b.Size)); err != nil {
 			return nil, err
 		}

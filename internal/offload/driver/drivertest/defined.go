@@ -82,3 +82,27 @@ func testLoad(r *fixture) {
 		r.Error("an operator is not ready though no stream is blocked")
 	}
 }
+
+func testLoadBuiltIn(r *fixture) {
+	load := func(r *fixture, k *fold.Kernel) {
+		if ready, err := r.device.Load(k); !ready || err != nil {
+			r.Errorf("loading %s gives %v, %v", nameOf(k), ready, err)
+		}
+	}
+	r.run("FirstUse", func(r *fixture) {
+		fresh, k := r.newFixture(r.T, r.openDevice(r.T, 0)), r.sumOf(fold.Float32)
+		load(fresh, k)
+		load(fresh, k)
+		fresh.newBatch().check(k, sourceShapes(k, []int{2, 3}, someVectors(k)), againstReference)
+	})
+	r.run("WhileBlocked", func(r *fixture) {
+		g := r.newBlocker()
+		defer g.block(r.stream, unblockAfter)()
+		for _, k := range fold.Builtins() {
+			load(r, k)
+		}
+		if !g.blocked() {
+			r.Error("Load waited for an Await")
+		}
+	})
+}

@@ -123,6 +123,13 @@ func testLarge(r *fixture) {
 		r.must(r.stream.Fill(a.Addr, 0x900|uint32(width), width, size/width))
 		r.expectTiles("the fill", slab, a.Addr, size, bytes.Repeat(value, period), sameBytes)
 	}
+	r.must(r.stream.Move([]driver.Move{{Size: size, Srcs: 1, Dsts: 1}}, []driver.Addr{b.Addr, a.Addr}))
+	r.expectTiles("the move", slab, a.Addr, size, pattern, sameBytes)
+
+	// This part begins past what 32 bits can count.
+	part := driver.Part{First: 1<<32 + 3, Count: 37}
+	r.must(r.stream.FoldParts(r.sumOf(fold.Uint8), []driver.Addr{slab.Addr}, []driver.Addr{a.Addr, b.Addr}, []driver.Part{part}))
+	r.expect("the part", slab.Addr, doubled(bytes.Repeat(pattern, 2)[part.First%period:][:part.Count]))
 }
 
 // allocAnywhere returns device memory of this device or, if that is full, of one that it reaches.

@@ -17,21 +17,32 @@ func testNoAllocation(r *fixture) {
 		r.Skip("promised on real hardware, and measurable without the race detector")
 	}
 	const size = 256
-	b, word := r.allocWith(driver.DeviceMemory, filled(2*size, 0)), r.allocWith(driver.PinnedMemory, filled(4, 0))
+	b, word := r.allocWith(driver.DeviceMemory, filled(4*size, 0)), r.allocWith(driver.PinnedMemory, filled(4, 0))
 	e, k := r.newEvent(), r.sumOf(fold.Float32)
 	dsts, srcs := []driver.Addr{b.Addr}, make([]driver.Addr, 8)
 	for i := range srcs {
 		srcs[i] = at(b, size)
 	}
+	// Every move copies the same byte to a place of its own.
+	var moves []driver.Move
+	var operands []driver.Addr
+	for i := range driver.MaxMoves {
+		moves, operands = append(moves, driver.Move{Size: 1, Srcs: 1, Dsts: 1}), append(operands, at(b, size), at(b, i))
+	}
+	results, parts := []driver.Addr{b.Addr, at(b, 2*size), at(b, 3*size)}, []driver.Part{{Count: 5}, {First: 5, Count: 1}, {First: 6, Count: 50}}
 	for name, call := range map[string]func() error{
-		"Copy":        func() error { return r.stream.Copy(b.Addr, at(b, size), size) },
-		"Fold of 2":   func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs[:2], size/4) },
-		"Fold of 8":   func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs, size/4) },
-		"Record":      func() error { return r.stream.Record(e) },
-		"Signal":      func() error { return r.stream.Signal(word.Addr, 1) },
-		"Await":       func() error { return r.stream.Await(word.Addr, 0) },
-		"Stream.Done": func() error { _, err := r.stream.Done(); return err },
-		"Event.Done":  func() error { _, err := e.Done(); return err },
+		"Copy":         func() error { return r.stream.Copy(b.Addr, at(b, size), size) },
+		"Fold of 2":    func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs[:2], size/4) },
+		"Fold of 8":    func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs, size/4) },
+		"Move of 2":    func() error { return r.stream.Move(moves[:2], operands[:4]) },
+		"Move of most": func() error { return r.stream.Move(moves, operands) },
+		"FoldParts":    func() error { return r.stream.FoldParts(k, results, srcs, parts) },
+		"Scan":         func() error { return r.stream.Scan(k, results, srcs[:3], size/4) },
+		"Record":       func() error { return r.stream.Record(e) },
+		"Signal":       func() error { return r.stream.Signal(word.Addr, 1) },
+		"Await":        func() error { return r.stream.Await(word.Addr, 0) },
+		"Stream.Done":  func() error { _, err := r.stream.Done(); return err },
+		"Event.Done":   func() error { _, err := e.Done(); return err },
 	} {
 		if n := testing.AllocsPerRun(r.scale(10, 100, 100), func() { r.must(call()) }); n != 0 {
 			r.Errorf("%s allocates %v times a call", name, n)

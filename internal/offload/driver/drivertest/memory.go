@@ -64,6 +64,35 @@ func testAlloc(r *fixture) {
 	}
 }
 
+// testUnshared cannot try to use the memory from another device, which would fault.
+func testUnshared(r *fixture) {
+	var blocks []driver.Allocation
+	for i, size := range []int{1, 1, 257, 2 << 20, 2<<20 + 3} {
+		b := r.unshared(size)
+		r.checkFresh(b, driver.DeviceMemory, driver.Unshared, size)
+		r.must(r.stream.Upload(b.Addr, noise(size, uint64(i))))
+		blocks = append(blocks, b)
+	}
+	for i, b := range blocks {
+		r.must(checkLookup(r.device, b))
+		found, err := r.device.Lookup(b.Addr, b.Size)
+		r.must(err)
+		for _, described := range []driver.Allocation{b, found} {
+			if _, err := r.device.Export(described); !errors.Is(err, driver.ErrUnsupported) {
+				r.Errorf("exporting %+v: got %v, want ErrUnsupported", described, err)
+			}
+		}
+		r.expect(fmt.Sprintf("%+v", b), b.Addr, noise(b.Size, uint64(i)))
+	}
+
+	b, err := r.device.AllocUnshared(3 << 20)
+	r.must(err)
+	r.must(r.device.Release(b))
+	if found, err := r.device.Lookup(b.Addr, 1); err == nil {
+		r.Errorf("Lookup finds %+v after its release", found)
+	}
+}
+
 // checkFresh checks what Alloc or AllocUnshared returned.
 func (r *fixture) checkFresh(b driver.Allocation, kind driver.Kind, origin driver.Origin, size int) {
 	r.Helper()
@@ -101,14 +130,19 @@ func (r *fixture) freeMemory() int64 {
 
 func testFreeMemory(r *fixture) {
 	const size = 512 << 20
-	before := r.freeMemory()
-	b, err := r.device.Alloc(driver.DeviceMemory, size)
-	r.must(err)
-	during := r.freeMemory()
-	r.must(r.device.Release(b))
-	// The margin is for the driver's own use of memory.
-	if after := r.freeMemory(); before-during < size/2 || after-during < size/2 {
-		r.Errorf("free memory before, during and after an allocation of %d: %d, %d, %d", size, before, during, after)
+	for name, alloc := range map[string]func() (driver.Allocation, error){
+		"Alloc":         func() (driver.Allocation, error) { return r.device.Alloc(driver.DeviceMemory, size) },
+		"AllocUnshared": func() (driver.Allocation, error) { return r.device.AllocUnshared(size) },
+	} {
+		before := r.freeMemory()
+		b, err := alloc()
+		r.must(err)
+		during := r.freeMemory()
+		r.must(r.device.Release(b))
+		// The margin is for the driver's own use of memory.
+		if after := r.freeMemory(); before-during < size/2 || after-during < size/2 {
+			r.Errorf("free memory before, during and after %s of %d: %d, %d, %d", name, size, before, during, after)
+		}
 	}
 }
 

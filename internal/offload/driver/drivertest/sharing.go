@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -110,6 +111,7 @@ func testSharing(r *fixture) {
 		c.share(r, 0, b)
 		c.share(r, 0, b)
 	})
+	r.run("TwoImportsAtOnce", func(r *fixture) { testTwoImports(r, c) })
 	r.run("SmallBlocks", func(r *fixture) {
 		// A driver carves these from one larger piece. Those in between stay private.
 		var exported, private []driver.Allocation
@@ -139,11 +141,41 @@ func testSharing(r *fixture) {
 			b := r.alloc(driver.DeviceMemory, 4099)
 			if r.devices[index].Reach(r.device) {
 				c.share(r, index, b)
+				testImportsOnTwoDevices(r, c, index, b)
 			} else if rep := c.try(r, r.export(b, index)); !rep.Unsupported {
 				r.Errorf("importing from a device out of reach gives %q, want ErrUnsupported", rep.Error)
 			}
 		})
 	}
+}
+
+// testTwoImports has the child import a handle twice. Either import lasts until it is released itself.
+func testTwoImports(r *fixture, c *child) {
+	data := noise(2<<20+5, 1)
+	b := r.allocWith(driver.DeviceMemory, data)
+	defer c.ask(r, request{Action: releaseAll})
+	req := r.export(b, 0)
+	c.ask(r, req)
+	c.ask(r, req)
+	got := c.ask(r, request{Action: doubleAll}).Checksums
+	if want := []uint32{crc32.ChecksumIEEE(data), crc32.ChecksumIEEE(doubled(data))}; !slices.Equal(got, want) {
+		r.Errorf("the child sees the checksums %x, want %x: the second import must show the work on the first", got, want)
+	}
+	r.expect("the work through both imports", b.Addr, doubled(doubled(data)))
+	c.ask(r, request{Action: releaseOldest})
+	c.exchange(r, 0, 2, b)
+}
+
+// testImportsOnTwoDevices has the child import b on its own device and on another at the same time.
+func testImportsOnTwoDevices(r *fixture, c *child, other int, b driver.Allocation) {
+	for _, device := range []int{0, other} {
+		defer c.ask(r, request{Action: releaseAll, Device: device})
+		c.ask(r, r.export(b, device))
+	}
+	c.exchange(r, 0, 1, b)
+	c.exchange(r, other, 2, b)
+	c.ask(r, request{Action: releaseAll})
+	c.exchange(r, other, 3, b)
 }
 
 // testChurn allocates, shares and frees, so that addresses come back with new memory

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -194,4 +195,38 @@ func testCloseStream(r *fixture) {
 	g.unblock()
 	r.must(poll(e.Done))
 	r.expect("work queued before Close", b.Addr, filled(blockedWorkSize, 6))
+}
+
+// testManySourcesOnTwoStreams has folds for which a back end may need temporaries. A stream must neither
+// wait for those of a blocked one, nor share them once both run.
+func testManySourcesOnTwoStreams(r *fixture) {
+	const rounds, first, second = 10, driver.MaxOperands + 1, 2*driver.MaxOperands + 3
+	size := r.scale(4099, 64<<10, 4<<20)
+	x, y := noise(size, 1), noise(size, 2)
+	a, b := r.allocWith(driver.DeviceMemory, x), r.allocWith(driver.DeviceMemory, y)
+	other, sum, g := r.newStream(), r.sumOf(fold.Uint8), r.newBlocker()
+	// multiply queues a sum of n times the block, and returns n. An odd n loses no bits.
+	multiply := func(s driver.Stream, block driver.Allocation, n int) byte {
+		srcs := slices.Repeat([]driver.Addr{block.Addr}, n)
+		r.must(s.Fold(sum, fold.Pass{}, srcs[:1], srcs, size))
+		return byte(n)
+	}
+
+	defer g.block(r.stream, unblockAfter)()
+	xTimes := multiply(r.stream, a, second)
+	yTimes := multiply(other, b, first)
+	r.must(poll(other.Done))
+	r.expectBlocked("the first stream", r.stream.Done)
+	r.must(other.Await(g.mem.Addr, 1))
+	for range rounds {
+		xTimes *= multiply(r.stream, a, first)
+		yTimes *= multiply(other, b, second)
+	}
+	g.unblock()
+	r.must(poll(other.Done))
+	for i := range size {
+		x[i], y[i] = x[i]*xTimes, y[i]*yTimes
+	}
+	r.expect("the first stream's result", a.Addr, x)
+	r.expect("the second stream's result", b.Addr, y)
 }
