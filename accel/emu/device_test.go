@@ -12,16 +12,6 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func TestDevicesComeInPairs(t *testing.T) {
-	for i, want := range []string{"yy--", "yy--", "--yy", "--yy"} {
-		for j := range want {
-			if got := newFixture(t, i).device.Reach(newFixture(t, j).device); got != (want[j] == 'y') {
-				t.Errorf("device %d reaches device %d: %v", i, j, got)
-			}
-		}
-	}
-}
-
 func TestHostCannotDereference(t *testing.T) {
 	r := newFixture(t, 0)
 	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory} {

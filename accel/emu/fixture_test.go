@@ -110,6 +110,16 @@ func (r *fixture) sum(kind fold.Kind, pass fold.Pass, count int, dst driver.Addr
 	return r.stream.Fold(r.kernel(kind, fold.Sum), pass, []driver.Addr{dst}, srcs, count)
 }
 
+// sumParts folds parts of one source of int32.
+func (r *fixture) sumParts(dsts []driver.Addr, src driver.Addr, parts ...driver.Part) error {
+	return r.stream.FoldParts(r.kernel(fold.Int32, fold.Sum), dsts, []driver.Addr{src}, parts)
+}
+
+// scan sums sources of ten int32.
+func (r *fixture) scan(dsts []driver.Addr, srcs ...driver.Addr) error {
+	return r.stream.Scan(r.kernel(fold.Int32, fold.Sum), dsts, srcs, 10)
+}
+
 func hostBytes(b driver.Allocation) []byte { return space.inSlot(b.Addr).bytes }
 
 func finish(done func() (bool, error)) error {

@@ -3,6 +3,7 @@ package emu
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
@@ -29,7 +30,7 @@ func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []dri
 	}
 	var launch kernel
 	for i, p := range parts {
-		if p.First < 0 || p.Count <= 0 {
+		if p.First < 0 || p.Count <= 0 || p.Count > math.MaxInt/k.Type.Size-p.First {
 			return s.device.wrap(call, fmt.Errorf("a part of %d elements from %d on: %w", p.Count, p.First, errInvalid))
 		}
 		dst := elements(k, false, dsts[i:i+1], driver.Part{Count: p.Count})

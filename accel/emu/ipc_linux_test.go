@@ -1,6 +1,7 @@
 package emu
 
 import (
+	"errors"
 	"os"
 	"testing"
 
@@ -59,6 +60,30 @@ func TestEachImportOfAHandleIsReleasedAlone(t *testing.T) {
 	r.expectBytes(second.Addr, 2, 5)
 	r.must(r.device.Release(second))
 	r.expectBytes(r.allocated(r.device.Import(h, 8)).Addr, 2, 5)
+}
+
+func TestImportedMemoryStaysOnItsOwnersDevice(t *testing.T) {
+	for name, export := range exporters {
+		t.Run(name, func(t *testing.T) {
+			r, peer := newFixture(t, 0), newFixture(t, 1)
+			h := export(r, r.alloc(100))
+			here, there := r.allocated(r.device.Import(h, 100)), peer.allocated(peer.device.Import(h, 100))
+			r.expectTraffic("an import on the same device", nil, func() error { return r.stream.Fill(here.Addr, 0, 1, 100) })
+			peer.expectTraffic("an import on a peer", map[link]int64{{0, 1}: 30, {1, 0}: 30 + 7}, func() error {
+				return errors.Join(peer.stream.Copy(there.Addr, there.Addr+50, 30), peer.stream.Fill(there.Addr, 0, 1, 7))
+			})
+		})
+	}
+}
+
+func TestImportFollowsTheLinks(t *testing.T) {
+	setTopology(t, "8", "0+7")
+	r := newFixture(t, 7)
+	h := r.exportAsStranger(r.alloc(8))
+	linked := newFixture(t, 0)
+	linked.expectBytes(linked.allocated(linked.device.Import(h, 8)).Addr, 8, poisonByte)
+	_, err := newFixture(t, 6).device.Import(h, 8)
+	r.expect("without a link", err, driver.ErrUnsupported)
 }
 
 func TestImportOutlivesItsOwner(t *testing.T) {

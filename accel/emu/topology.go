@@ -33,7 +33,7 @@ func readTopology() (t topology, err error) {
 		}
 	}
 	text := os.Getenv(linksVariable)
-	groups := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	groups := strings.ToLower(strings.TrimSpace(text))
 	switch groups {
 	case "":
 		groups = defaultLinks
@@ -66,8 +66,8 @@ func parseGroup(group string) (members []int, ok bool) {
 		if !isRange {
 			to = from
 		}
-		first, firstErr := strconv.Atoi(from)
-		last, lastErr := strconv.Atoi(to)
+		first, firstErr := strconv.Atoi(strings.TrimSpace(from))
+		last, lastErr := strconv.Atoi(strings.TrimSpace(to))
 		if firstErr != nil || lastErr != nil || first > last || last >= maxDevices {
 			return nil, false
 		}
