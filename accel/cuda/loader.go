@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -39,12 +40,12 @@ func (l *loader) function(c *call, e entry) uintptr {
 
 // load loads the entries that fold a built-in operator's elements to elements.
 func (l *loader) load(context uintptr, k *fold.Kernel) error {
-	v := variantOf(k, fold.Pass{})
-	if l.functions[v.entry(twoSources).index()].Load() != 0 {
+	v, all := variantOf(k, fold.Pass{}), [...]form{twoSources, manySources, scan}
+	if !slices.ContainsFunc(all[:], func(f form) bool { return l.functions[v.entry(f).index()].Load() == 0 }) {
 		return nil
 	}
 	c := begin(context)
-	for _, f := range [...]form{scan, manySources, twoSources} {
+	for _, f := range all {
 		l.function(c, v.entry(f))
 	}
 	return c.end()

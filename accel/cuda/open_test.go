@@ -42,6 +42,26 @@ func TestNoVisibleGPU(t *testing.T) {
 	}
 }
 
+// The driver is told to ignore machine code, and not to compile PTX either. That is how a GPU
+// that the images have no code for looks to a driver that is too old for their PTX.
+func TestKernelsThatCannotBeLoadedAreExplained(t *testing.T) {
+	if os.Getenv("CUDA_FORCE_PTX_JIT") != "1" || os.Getenv("CUDA_DISABLE_PTX_JIT") != "1" {
+		needGPU(t)
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "CUDA_FORCE_PTX_JIT=1", "CUDA_DISABLE_PTX_JIT=1", "CUDA_CACHE_DISABLE=1")
+		if out, err := child.CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, out)
+		}
+		return
+	}
+	for range 2 { // a refusal leaves nothing behind that a second try would find
+		d, err := Open(0)
+		if d != nil || !errors.Is(err, accel.ErrNoDevice) || !strings.Contains(err.Error(), "with its PTX compiler enabled") {
+			t.Fatalf("Open gives %v, %v, want ErrNoDevice that says what the driver lacks", d, err)
+		}
+	}
+}
+
 func TestOpeningsShareOneDevice(t *testing.T) {
 	needGPU(t)
 	r := fixture{tb: t}

@@ -38,6 +38,16 @@ func TestNoCallWaitsForAHeldStream(t *testing.T) {
 	for _, k := range fold.Builtins() {
 		queued("the first use of a kernel", r.stream.Fold(k, fold.Pass{Ranks: 1}, blocks[:1], blocks[:1], 1))
 	}
+	avg := kernel(t, fold.Float16, fold.Avg)
+	queued("the first scan", r.stream.Scan(avg, blocks[:1], blocks[:1], 1))
+	queued("the first fold of parts", r.stream.FoldParts(avg, blocks[:1], blocks[:1], []driver.Part{{Count: 1}}))
+	for _, dsts := range []int{1, 3 * smallMoves} {
+		operands := make([]driver.Addr, 1+dsts)
+		for i := range operands {
+			operands[i] = blocks[0] + driver.Addr(i)
+		}
+		queued("the first move", r.stream.Move([]driver.Move{{Size: 1, Srcs: 1, Dsts: dsts}}, operands))
+	}
 	many := slices.Repeat(blocks[:1], 3*maxOperands)
 	queued("a fold with temporaries", r.stream.Fold(kernel(t, fold.Int8, fold.Sum), fold.Pass{}, many, many, size))
 	for _, src := range blocks {
@@ -69,6 +79,7 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 	r.must(err)
 	defer event.Close()
 	k, operands := kernel(t, fold.Float32, fold.Sum), slices.Repeat([]driver.Addr{x}, 2*maxOperands)
+	moves, parts := []driver.Move{{Size: 64, Srcs: 1, Dsts: 1}}, []driver.Part{{Count: 16}}
 	allocs := testing.AllocsPerRun(100, func() {
 		r.must(r.stream.Signal(host, 1))
 		r.must(r.stream.Await(host, 1))
@@ -76,6 +87,9 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 		r.must(r.stream.Copy(host+64, host, 64))
 		r.must(r.stream.Fold(k, fold.Pass{}, operands[:1], operands[:2], 16))
 		r.must(r.stream.Fold(k, fold.Pass{}, operands, operands, 16))
+		r.must(r.stream.Move(moves, operands[:2]))
+		r.must(r.stream.FoldParts(k, operands[:1], operands[:3], parts))
+		r.must(r.stream.Scan(k, operands[:1], operands[:1], 16))
 		r.must(r.stream.Record(event))
 		r.must(r.stream.Wait(event))
 		_, err := event.Done()
