@@ -63,7 +63,11 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"OutOfMemory", testOutOfMemory},
 		{"GoMemory", testGoMemory},
 		{"Pool", testPool},
+		{"PoolBlocks", testPoolBlocks},
+		{"PoolReuse", testPoolReuse},
+		{"PoolHandOver", testPoolHandOver},
 		{"FreeInFlight", testFreeInFlight},
+		{"FreeBesideAnotherStream", testFreeBesideAnotherStream},
 		{"Copy", testCopy},
 		{"Chain", testChain},
 		{"Memmove", testMemmove},
@@ -80,6 +84,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"BoundedStaging", testBoundedStaging},
 		{"StagesOverlap", testStagesOverlap},
 		{"Peers", testPeers},
+		{"UnsharedPeer", testUnsharedPeer},
 		{"Goroutines", testGoroutines},
 	} {
 		t.Run(test.name, func(t *testing.T) {

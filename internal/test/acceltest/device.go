@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -182,4 +184,23 @@ func testPeers(r *fixture) {
 			r.Errorf("after the free, %v has %+v, %v", peer, pool, err)
 		}
 	}
+}
+
+// testUnsharedPeer copies memory that only its own device maps, as a framework's may be. Peer access does not
+// extend to it, so it goes through the host.
+func testUnsharedPeer(r *fixture) {
+	if len(r.devices) < 2 {
+		r.Skip("there is one device")
+	}
+	peer, values := r.devices[1], noise(pipelinedSize, 4)
+	owner, err := opaque.Unwrap(peer).AllocUnshared(pipelinedSize)
+	r.must(err)
+	r.atEnd(func() error { return offload.Free(owner) })
+	src, err := accel.Wrap[byte](peer, uintptr(owner.Addr()), pipelinedSize)
+	r.must(err)
+	r.atEnd(src.Free)
+	write(r, src, values)
+	dst := alloc[byte](r, device, pipelinedSize)
+	r.expectMoved("a copy", r.device, accel.Stats{ToDevice: pipelinedSize}, func() { copyIn(r, queued, dst, src) })
+	expect(r, "a copy", dst, values)
 }

@@ -151,6 +151,10 @@ func testWrap(r *fixture) {
 		r.expectError(what+", misaligned", errorOf(accel.Wrap[int32](r.device, owner.Addr()+2, 1)), "multiple of 4")
 	}
 	for _, addr := range []uintptr{0, 4096} {
+		empty, err := accel.Wrap[int32](r.device, addr, 0)
+		r.must(err)
+		copyIn(r, queued, pooled.Slice(0, 0), empty)
+		r.must(empty.Free())
 		r.expectError("an unknown address", errorOf(accel.Wrap[byte](r.device, addr, 1)), fmt.Sprintf("%#x", addr), r.device.String())
 	}
 	for index := 1; index < len(r.devices); index++ {
