@@ -49,7 +49,8 @@ func obtain[T any](call string, n int, get func(size int) (offload.View, error))
 }
 
 // AllocAsync returns n elements of device memory, with undefined values, for work that is
-// ordered after this point of s. They come from the device's pool; see [Device.PoolUsage].
+// ordered after this point of s. They come from the device's pool; see [Device.PoolUsage]. In
+// collectives and messages they are as fast as memory from [Alloc].
 func AllocAsync[T any](s *Stream, n int) (Buffer[T], error) {
 	if s == nil {
 		return Buffer[T]{}, describe("alloc", errNilStream)
@@ -82,8 +83,12 @@ func pin[T any](d *Device, s []T, readOnly bool) (Buffer[T], error) {
 }
 
 // Wrap returns a buffer of the n elements at a device address that another library allocated. The
-// driver must know the whole range. That library still owns the memory, and freeing the buffer
-// does not free it. Free the buffer before the owner frees the memory.
+// whole range must be mapped, unless n is 0. That library still owns the memory, and freeing the
+// buffer does not free it. The owner may free it once [Buffer.Free] has returned for every buffer
+// that wraps it, so Free waits for the requests that use such a buffer.
+//
+// All buffers within one allocation share the mappings that other ranks make of it, until the last
+// is freed. If tensors of an arena are wrapped for each call, keep one buffer of that arena alive.
 func Wrap[T any](d *Device, addr uintptr, n int) (Buffer[T], error) {
 	if d == nil {
 		return Buffer[T]{}, describe("wrap", errNilDevice)

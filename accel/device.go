@@ -59,7 +59,7 @@ func (d *Device) FreeMemory() (int64, error) {
 }
 
 // CanAccess reports whether d's copies and kernels can use peer's memory in place.
-// If not, the data goes through pinned host memory.
+// If not, as when GOMPI_PEER_ACCESS is off, the data goes through pinned host memory.
 func (d *Device) CanAccess(peer *Device) bool { return d.engine().Reaches(peer.engine()) }
 
 // PoolUsage describes the memory behind [AllocAsync], in bytes.
@@ -76,8 +76,9 @@ func (d *Device) PoolUsage() (PoolUsage, error) {
 }
 
 // SetPoolLimit sets how many bytes the pool may keep. Unused memory above the limit is released
-// by the time the stream that freed it has been synchronised. The limit does not apply to memory
-// in use.
+// by the time the stream that freed it has been synchronised, or later if another stream is then
+// waiting for a collective. The limit does not apply to memory in use. The pool takes memory from
+// the device in chunks of 2 MiB or more, and releases a chunk only when all of it is unused.
 func (d *Device) SetPoolLimit(bytes int64) error {
 	if bytes < 0 {
 		return fmt.Errorf("set pool limit: %d bytes is negative", bytes)
@@ -100,7 +101,7 @@ type Stats struct {
 	ToHost       int64 // bytes to host memory, copied or written by a kernel
 	WithinDevice int64 // bytes copied from device memory to device memory
 	Staged       int64 // bytes that the host copied between pageable memory and pinned slabs
-	Kernels      int64 // folds on the device
+	Kernels      int64 // folds on the device, and launches that move the blocks of a collective
 	StagingHeld  int64 // bytes of slabs and scratch buffers that are allocated now
 }
 

@@ -20,8 +20,9 @@ type Config struct {
 	// Init fails unless all ranks can share memory.
 	Transport string
 	// Offload (GOMPI_OFFLOAD) is auto, host or device: who does the arithmetic. With auto
-	// the bandwidth model chooses for each message. The host does it whatever the setting
-	// where no device can. It also holds for the reductions of package accel.
+	// the bandwidth model chooses for each message, but operands that are all on the GPUs of
+	// one host stay there. The host does it whatever the setting where no device can. It also
+	// holds for the reductions of package accel.
 	Offload string
 	// SIMD (GOMPI_SIMD) is auto, avx512, avx2 or none. It holds for the whole process.
 	SIMD string

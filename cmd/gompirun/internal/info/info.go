@@ -45,7 +45,10 @@ func Write(w io.Writer) error {
 	describeNodes(&b, nodes)
 	fmt.Fprintf(&b, "shm        %s\n", works(shmem.Create(1)))
 	fmt.Fprintf(&b, "tcp        %s\n", works(netauth.Listen()))
-	emulated, _ := emu.Count() // it cannot fail
+	emulated, err := emu.Count()
+	if err != nil {
+		return err
+	}
 	fmt.Fprintf(&b, "emu        %d devices, in software\n", emulated)
 	gpus, err := cuda.Count()
 	if err != nil {
@@ -76,6 +79,9 @@ func describe(b *strings.Builder, d *accel.Device) error {
 	info := d.Info()
 	fmt.Fprintf(b, "%-10s %s, %.0f GiB, peak %.0f GB/s, driver %s, %s\n",
 		d, info.Name, float64(info.Memory)/(1<<30), info.PeakBandwidth/1e9, info.Driver, info.UUID)
+	if !opaque.Unwrap(d).Info().TimeSliced {
+		fmt.Fprintf(b, "%-10s under MPS\n", "")
+	}
 	t, err := opaque.Unwrap(d).Table()
 	if err != nil {
 		return err
