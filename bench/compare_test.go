@@ -131,3 +131,14 @@ func TestAPeerLosesOnlyTheOperationThatFails(t *testing.T) {
 		t.Errorf("Open MPI ran %q, want %q", runs, want)
 	}
 }
+
+func TestAPeerThatSkipsASizeIsNotRunAgain(t *testing.T) {
+	const skipsInBcast = `printf 'a warning '; echo '{"collective":"bcast","bytes":8,"us":2}'
+	for size in 8 1024; do echo '{"collective":"gather","bytes":'$size',"us":2}'; done`
+	dir := installFakes(t, timing("1", "1"), timing("3", "3"), skipsInBcast)
+	_, stderr, status := compare(t, dir, "--rounds 1 tcp,bcast,gather")
+	runs := strings.Count(string(must(os.ReadFile(filepath.Join(dir, "log")))), "mpich/bin/mpiexec")
+	if status != 0 || runs != 1 || !strings.Contains(stderr, "bcast: MPICH timed 1 of 2") {
+		t.Errorf("status %d after %d runs:\n%s", status, runs, stderr)
+	}
+}

@@ -40,11 +40,13 @@ class Contender:
             times[operation] = run.of(operation)
             if len(times[operation]) == self.sizes:
                 continue
+            went_on = any(later in run.times for later in operations[index + 1 :])
             # An earlier operation may have done the damage, so a crash counts only in a new process.
-            if index > 0 and not run.timed_out:
+            if index > 0 and not run.timed_out and not went_on:
                 return operations[index:]
             self.fail(operation, len(times[operation]), run.failure)
-            return operations[index + 1 :]
+            if not went_on:
+                return operations[index + 1 :]
         if run.failure:
             self.fail(operations[-1], self.sizes, run.failure)
         return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import subprocess
 from dataclasses import dataclass, field
 
@@ -37,10 +38,10 @@ def run(command: list[str], env: dict[str, str], seconds: float, operations: int
         limited, env=os.environ | env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
     times: dict[str, Times] = {}
-    for line in done.stdout.splitlines():
-        if line.startswith("{") and line.endswith("}"):
-            row = json.loads(line)
-            times.setdefault(row.get("collective", ""), {})[row["bytes"]] = row["us"]
+    # A library's own messages can share a line with a result.
+    for text in re.findall(r'\{".*\}', done.stdout):
+        row = json.loads(text)
+        times.setdefault(row.get("collective", ""), {})[row["bytes"]] = row["us"]
     failure = ""
     if done.returncode == TIMED_OUT:
         failure = f"stopped after {seconds:g} s"

@@ -17,7 +17,8 @@ import (
 const (
 	// calibrationWait bounds the wait for another process that is measuring the same GPU.
 	calibrationWait = 2 * time.Second
-	// measureAgain is how long a device that could not be measured is left alone.
+	// measureAgain is how long a device that could not be measured is left alone, and how long its first
+	// provisional measurements are used.
 	measureAgain = 10 * time.Second
 )
 
@@ -30,6 +31,26 @@ type modelState struct {
 
 	failedUntil   atomic.Int64 // the backoff.Now until which estimates do not try to measure
 	failureLogged atomic.Bool
+
+	// Measurements of a device that is busy or nearly full are provisional. They are not stored, and are made
+	// again after a time that doubles.
+	expires  atomic.Int64 // the backoff.Now at which that is due, or 0
+	renewals int          // under mu
+}
+
+// markProvisional sets the time at which the measurements are made again. The caller holds s.mu.
+func (s *modelState) markProvisional() {
+	if s.expires.Load() == 0 {
+		s.expires.Store(int64(backoff.Now() + measureAgain<<s.renewals))
+	}
+}
+
+// current returns the table, unless there is none or it has expired.
+func (s *modelState) current() *costmodel.Table {
+	if expires := s.expires.Load(); expires != 0 && int64(backoff.Now()) >= expires {
+		return nil
+	}
+	return s.table.Load()
 }
 
 // errUnmeasured stands for an earlier failure to measure a device.
@@ -70,11 +91,10 @@ func (d *Device) load(k *fold.Kernel) error {
 	return err
 }
 
-// Table returns the device's measurements: from the cache, or else by making them. Of
-// the processes that share a GPU, one measures while the others wait for its result.
+// Table returns the device's measurements: from the cache, or else by making them.
 func (d *Device) Table() (*costmodel.Table, error) {
 	state := &d.model
-	if t := state.table.Load(); t != nil {
+	if t := state.current(); t != nil {
 		return t, nil
 	}
 	if !d.guard.Acquire() {
@@ -83,29 +103,56 @@ func (d *Device) Table() (*costmodel.Table, error) {
 	defer d.guard.Release()
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	if t := state.table.Load(); t != nil {
+	if t := state.current(); t != nil {
 		return t, nil
 	}
-	cache := costmodel.UserCache()
-	key := costmodel.Key{
+	earlier := state.table.Load()
+	if earlier != nil {
+		state.expires.Store(0) // other goroutines keep using it meanwhile
+		state.renewals++
+	}
+	t, provisional, err := d.loadOrMeasure()
+	switch {
+	case err == nil:
+		state.table.Store(t)
+		state.rates.Clear()
+	case earlier == nil:
+		return nil, fmt.Errorf("measuring %v: %w", d, err)
+	default:
+		t, provisional = earlier, true
+	}
+	if provisional {
+		state.markProvisional()
+	}
+	return t, nil
+}
+
+// loadOrMeasure returns a new table. Of the processes that share a GPU, one measures while the others wait for
+// its result.
+func (d *Device) loadOrMeasure() (_ *costmodel.Table, provisional bool, err error) {
+	cache, key, peak := costmodel.UserCache(), d.tableKey(), d.info.PeakBandwidth
+	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak) {
+		return t, false, nil
+	}
+	defer d.sharing.lock.lockCalibration(calibrationWait)()
+	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak) {
+		return t, false, nil
+	}
+	t, fullSize, err := d.calibrate()
+	if err != nil {
+		return nil, false, err
+	}
+	if !fullSize || t.Disturbed(peak) {
+		t.ReplaceDisturbedRates(peak)
+		return t, true, nil
+	}
+	_ = cache.Save(key, t, time.Now()) // if that fails, the next process measures again
+	return t, false, nil
+}
+
+func (d *Device) tableKey() costmodel.Key {
+	return costmodel.Key{
 		GPU: d.info.Name, UUID: fmt.Sprintf("%x", d.info.UUID), Driver: d.info.Driver,
 		CPU: cpuinfo.CPU(), SIMD: fold.Active().String(), Threads: threads(),
 	}
-	t := cache.Load(key, time.Now())
-	if t == nil {
-		defer d.sharing.lock.lockCalibration(calibrationWait)()
-		t = cache.Load(key, time.Now())
-	}
-	if t == nil {
-		measured, fullSize, err := d.calibrate()
-		if err != nil {
-			return nil, fmt.Errorf("measuring %v: %w", d, err)
-		}
-		t = measured
-		if fullSize {
-			_ = cache.Save(key, t, time.Now()) // if that fails, the next process measures again
-		}
-	}
-	state.table.Store(t)
-	return t, nil
 }

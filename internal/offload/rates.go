@@ -37,6 +37,12 @@ func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, err
 	c, err := d.withOperands(func(c *calibration) {
 		c.Launch = t.Launch
 		r.Device = c.deviceRate(k)
+		// The operator itself may be slow, so a sum has to show whether the device is busy.
+		peak := d.info.PeakBandwidth
+		if costmodel.RateIsDisturbed(r.Device, peak) && costmodel.RateIsDisturbed(c.deviceRate(sumKernel(fold.Float32)), peak) {
+			r.Device = t.DeviceRate[costmodel.WidthIndex(k.Type.Size)]
+			state.markProvisional()
+		}
 	})
 	if err != nil {
 		return r, fmt.Errorf("measuring operator %q on %v: %w", k.Name, d, err)

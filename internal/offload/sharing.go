@@ -43,11 +43,8 @@ func (d *Device) users() int {
 // TookASwitch reports whether work that reads and writes this many bytes has taken so long that the GPU
 // must have been switched from another process.
 func (d *Device) TookASwitch(took time.Duration, bytes int) bool {
-	const (
-		efficiency  = 0.8  // the share of the peak bandwidth that a kernel reaches
-		assumedPeak = 1e12 // for a device that does not tell its own
-	)
-	expected := float64(bytes) / (efficiency * cmp.Or(d.info.PeakBandwidth, assumedPeak))
+	const assumedPeak = 1e12 // for a device that does not tell its own
+	expected := float64(bytes) / (costmodel.Efficiency * cmp.Or(d.info.PeakBandwidth, assumedPeak))
 	return took.Seconds() > expected+costmodel.ContextSwitch/2
 }
 
