@@ -49,6 +49,7 @@ type device struct {
 	defined          compiler
 	awaits           awaits
 	temporaries      temporaries
+	notices          notices
 	reached          sync.Map // *device to bool
 }
 
@@ -76,7 +77,7 @@ func openDevice(index int) (driver.Device, error) {
 	if err := c.end(); err != nil {
 		return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
 	}
-	if err := d.loadFirstImage(); err != nil {
+	if err := d.prepareMoves(); err != nil {
 		_ = d.Close() // the first failure says more
 		return nil, fmt.Errorf("cuda: opening device %d: %w", index, err)
 	}
@@ -91,6 +92,17 @@ func explainMode(mode int, mps bool, err error) error {
 			"give each rank a GPU of its own, or share it with gompirun --mps (%w): %w", err, driver.ErrNoDevice)
 	case err != nil && mode == modeProhibited:
 		return fmt.Errorf("the GPU's compute mode prohibits its use: choose another with CUDA_VISIBLE_DEVICES (%w): %w", err, driver.ErrNoDevice)
+	}
+	return err
+}
+
+func (d *device) prepareMoves() error {
+	if err := d.loadFirstImage(); err != nil {
+		return err
+	}
+	words, err := d.Alloc(driver.PinnedMemory, noticeSlots*cacheLine)
+	if err == nil {
+		d.notices.init(words)
 	}
 	return err
 }
@@ -156,6 +168,9 @@ func (d *device) Close() error {
 	d.defined.unload(c)
 	d.awaits.sweep(c)
 	d.temporaries.free(c)
+	if words := d.notices.memory.Host; words != nil {
+		c.cleanup(cuMemFreeHost, uintptr(words))
+	}
 	err := c.end()
 	released := run(noContext, cuDevicePrimaryCtxRelease, d.handle)
 	if err == nil {

@@ -21,7 +21,7 @@ var parameterSizes = [forms]uintptr{
 	twoSources:  unsafe.Sizeof(foldArgs{}),
 	manySources: unsafe.Sizeof(partsArgs{}),
 	scan:        unsafe.Sizeof(foldArgs{}),
-	fewMoves:    smallMoves * (unsafe.Sizeof(move{}) + 3*unsafe.Sizeof(driver.Addr(0))),
+	fewMoves:    unsafe.Sizeof(notice{}) + smallMoves*(unsafe.Sizeof(move{})+3*unsafe.Sizeof(driver.Addr(0))),
 	manyMoves:   unsafe.Sizeof(moveArgs{}),
 }
 

@@ -21,8 +21,9 @@ type move struct {
 // moveArgs has space for either MoveArgs of kernels/src/move.cu. Their moves start at the same place, and the
 // addresses of the small one follow its last move.
 type moveArgs struct {
-	moves [driver.MaxMoves]move
-	_     [driver.MaxMoveOperands]driver.Addr
+	notice notice
+	moves  [driver.MaxMoves]move
+	_      [driver.MaxMoveOperands]driver.Addr
 }
 
 // set describes the moves, and returns the entry that takes them and the work of an average one.
@@ -31,7 +32,7 @@ func (a *moveArgs) set(moves []driver.Move, operands []driver.Addr) (_ entry, th
 	if len(moves) <= smallMoves && len(operands) <= 3*smallMoves {
 		e, capacity = entry{form: fewMoves}, smallMoves
 	}
-	addresses := unsafe.Add(unsafe.Pointer(a), uintptr(capacity)*unsafe.Sizeof(move{}))
+	addresses := unsafe.Add(unsafe.Pointer(&a.moves), uintptr(capacity)*unsafe.Sizeof(move{}))
 	copy(unsafe.Slice((*driver.Addr)(addresses), 3*capacity), operands)
 	first := 0
 	for i, m := range moves {
@@ -64,6 +65,14 @@ func (s *stream) Move(moves []driver.Move, operands []driver.Addr) error {
 	c := begin(s.device.context)
 	e, threads := c.move.set(moves, operands)
 	g := grid{threads: threads, rows: len(moves), blockThreads: blockThreads}
-	streamCall{s, c}.start(s.device.kernels.function(c, e), g, ref(&c.move))
+	function := s.device.kernels.function(c, e)
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	c.move.notice = s.nextNotice(g)
+	streamCall{s, c}.start(function, g, ref(&c.move))
+	s.expectsNotice = c.err == nil && c.move.notice.word != 0
+	if s.expectsNotice {
+		s.slot.latest = c.move.notice
+	}
 	return c.end()
 }

@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -19,6 +20,10 @@ type stream struct {
 	device  *device
 	handle  uintptr
 	adopted bool
+
+	moving        sync.Mutex  // held while a move is launched; guards the rest
+	slot          *noticeSlot // nil until a move has needed one
+	expectsNotice bool        // of the latest move
 }
 
 func (d *device) NewStream() (driver.Stream, error) {
@@ -79,6 +84,7 @@ func (s *stream) Await(word driver.Addr, value uint32) error {
 func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQuery, s.handle) }
 
 func (s *stream) Close() error {
+	s.releaseSlot()
 	c := begin(s.device.context)
 	s.device.awaits.remove(c, s)
 	if !s.adopted {

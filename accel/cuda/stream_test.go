@@ -88,6 +88,7 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 		r.must(r.stream.Fold(k, fold.Pass{}, operands[:1], operands[:2], 16))
 		r.must(r.stream.Fold(k, fold.Pass{}, operands, operands, 16))
 		r.must(r.stream.Move(moves, operands[:2]))
+		r.stream.Notice()
 		r.must(r.stream.FoldParts(k, operands[:1], operands[:3], parts))
 		r.must(r.stream.Scan(k, operands[:1], operands[:1], 16))
 		r.must(r.stream.Record(event))

@@ -15,6 +15,7 @@ type stream struct {
 	queue   *queue
 	adopted bool
 	closed  atomic.Bool
+	notice  atomic.Pointer[atomic.Bool] // of the latest move
 }
 
 var (

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"runtime"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -55,7 +57,23 @@ func (s *stream) Move(moves []driver.Move, addrs []driver.Addr) error {
 		k.add(dsts, srcs, moveBytes)
 		addrs = addrs[m.Srcs+m.Dsts:]
 	}
-	return s.launch("move", k)
+	arrived := new(atomic.Bool)
+	k.add(nil, nil, func(_, _ [][]byte) { arrived.Store(true) })
+	err := s.launch("move", k)
+	if err == nil {
+		s.notice.Store(arrived)
+	}
+	return err
+}
+
+// Notice has a notice for every move. As on a GPU, it arrives before the stream is done.
+func (s *stream) Notice() (expected, arrived bool) {
+	notice := s.notice.Load()
+	if notice != nil && !notice.Load() {
+		runtime.Gosched() // as in Done
+		return true, false
+	}
+	return notice != nil, notice != nil
 }
 
 func moveBytes(dsts, srcs [][]byte) {

@@ -36,6 +36,8 @@ type fakeStream struct {
 	driver.Stream
 	device   *fakeDevice
 	barriers barriers
+
+	losesNotices bool
 }
 
 func (s *fakeStream) add(more ...func() bool) {
@@ -52,6 +54,11 @@ func (s *fakeStream) Fill(_ driver.Addr, _ uint32, _, _ int) error { return s.ke
 
 func (s *fakeStream) Move(moves []driver.Move, operands []driver.Addr) error {
 	return driver.CheckMoves(moves, len(operands))
+}
+
+func (s *fakeStream) Notice() (expected, arrived bool) {
+	s.device.locked(func() { arrived = s.barriers.passed() && !s.losesNotices })
+	return true, arrived
 }
 
 func (s *fakeStream) Fold(_ *fold.Kernel, _ fold.Pass, _, _ []driver.Addr, _ int) error {

@@ -82,6 +82,36 @@ func (s *SyncStream) launchMoves() error {
 	s.counters.deviceFolds.Add(1)
 	err := s.drv.Move(s.moves, s.addrs)
 	s.moves, s.addrs = s.moves[:0], s.addrs[:0]
+	s.endWithMove(err)
+	return err
+}
+
+// endWithMove lets Done rely on the notice of a move, unless that could not be queued.
+func (s *SyncStream) endWithMove(err error) {
+	s.moved = 0
+	if err == nil {
+		s.moved = s.queued
+	}
+}
+
+// shortMove is the longest copy that a move does sooner than the driver's Copy, because of its notice.
+const shortMove = 8 << 20
+
+// isShortMove reports whether a copy within d's memory is best done by a move. That is slow unless it can
+// access whole words.
+func (d *Device) isShortMove(dst, src View) bool {
+	own := func(v View) bool { return v.Kind() == driver.DeviceMemory && v.Device() == d }
+	overlaps, _ := Overlap(dst, src)
+	return src.size > 0 && src.size <= shortMove && own(dst) && own(src) && !overlaps && (dst.Addr()-src.Addr())%4 == 0
+}
+
+// moveShort queues a copy for which isShortMove holds.
+func (s *SyncStream) moveShort(dst, src View) error {
+	s.moves = append(s.moves[:0], driver.Move{Size: src.size, Srcs: 1, Dsts: 1})
+	s.addrs = append(s.addrs[:0], src.Addr(), dst.Addr())
+	s.counters.within.Add(int64(src.size))
+	err := s.drv.Move(s.moves, s.addrs)
+	s.endWithMove(err)
 	return err
 }
 

@@ -22,6 +22,8 @@ type SyncStream struct {
 
 	queued uint64 // operations begun
 	synced uint64 // operations known to be complete
+	moved  uint64 // the latest operation that has ended with a move
+	polls  int    // for a notice
 
 	marks   [depth]driver.Event // by index; created on first use
 	work    work                // reused, since an operation's tasks have run once it is queued
@@ -102,9 +104,22 @@ func (s *SyncStream) close() error {
 // Device returns the stream's device.
 func (s *SyncStream) Device() *Device { return s.device }
 
+// pollsPerQuery is how often Done looks for a notice before it asks the driver, which only has to tell it of
+// a failure.
+const pollsPerQuery = 256
+
 // Done reports whether all the work queued so far is complete. It calls the driver only if
 // something was queued since it last reported true.
 func (s *SyncStream) Done() (bool, error) {
+	if s.moved == s.queued && s.synced != s.queued {
+		expected, arrived := s.drv.Notice()
+		s.polls++
+		if arrived {
+			s.synced = s.queued
+		} else if expected && s.polls%pollsPerQuery != 0 {
+			return false, nil
+		}
+	}
 	if s.synced == s.queued {
 		return true, nil
 	}
@@ -131,6 +146,9 @@ func (s *SyncStream) begin() error {
 func (s *SyncStream) Copy(dst, src View) error {
 	if err := s.begin(); err != nil {
 		return err
+	}
+	if s.device.isShortMove(dst, src) {
+		return s.moveShort(dst, src)
 	}
 	return s.queueCopy(dst, src)
 }

@@ -19,9 +19,35 @@ struct Move {
   uint8_t unit, head, loose;
 };
 
+// A Notice asks the kernel to store value to a word of host memory when its work is done,
+// unless word is 0. Kernels that may run at the same time have different slots.
+struct Notice {
+  uint64_t word;
+  uint32_t value, slot;
+};
+
+constexpr int NoticeSlots = 64;
+
+// The blocks of a slot's kernel that have finished. The last one leaves it at 0.
+__device__ uint32_t finishedBlocks[NoticeSlots];
+
+// The fences order the writes of every block before the notice.
+INLINE void notify(const Notice& notice) {
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  uint32_t others = gridDim.x * gridDim.y - 1;
+  if (others > 0) {
+    __threadfence();
+    if (atomicInc(&finishedBlocks[notice.slot], others) != others) return;
+  }
+  __threadfence_system();
+  *reinterpret_cast<volatile uint32_t*>(notice.word) = notice.value;
+}
+
 // MoveArgs is mirrored by moveArgs in accel/cuda.
 template <int Moves>
 struct MoveArgs {
+  Notice notice;
   Move moves[Moves];
   uint64_t addresses[3 * Moves];
 };
@@ -60,6 +86,7 @@ INLINE void move(const MoveArgs<Moves>& args) {
   if (blockIdx.x == 0 && threadIdx.x < m.loose) {
     moveOne<uint8_t>(m, operands, threadIdx.x < m.head ? threadIdx.x : threadIdx.x + m.units * m.unit);
   }
+  if (args.notice.word != 0) notify(args.notice);
 }
 
 // The entries are named for the most moves that they take. A launch copies the whole

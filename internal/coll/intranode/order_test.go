@@ -50,6 +50,7 @@ func (d *recordingDevice) Move(moves []driver.Move, operands []driver.Addr) erro
 
 func (d *recordingDevice) NewStream() (driver.Stream, error) { return d, nil }
 func (d *recordingDevice) Release(driver.Allocation) error   { return nil }
+func (d *recordingDevice) Notice() (expected, arrived bool)  { return false, false }
 func (d *recordingDevice) Done() (bool, error)               { return true, nil }
 func (d *recordingDevice) Close() error                      { return nil }
 

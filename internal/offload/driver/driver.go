@@ -181,7 +181,7 @@ type Part struct{ First, Count int }
 // Stream is a queue of work that runs in order, some time after the calls that queue
 // it return. Addresses must be ones that its device can reach. A failure of queued
 // work is reported by Done and by Event.Done. In steady state Copy, Move, the folds, Record,
-// Signal, Await and Done do not allocate on real hardware.
+// Signal, Await, Notice and Done do not allocate on real hardware.
 type Stream interface {
 	// Handle is what the back end's own API calls this stream.
 	Handle() uintptr
@@ -192,6 +192,10 @@ type Stream interface {
 	// holds the sources and then the destinations of each in turn, at most MaxMoveOperands in all.
 	// A destination either is a source of its own move or overlaps no other operand.
 	Move(moves []Move, operands []Addr) error
+	// Notice reports whether the latest Move that was queued will itself tell the host that it has
+	// finished, and whether it has done so. The results of all work up to that Move are then complete,
+	// although Done may not say so yet. If the work fails, no notice arrives.
+	Notice() (expected, arrived bool)
 	// Fill writes count copies of the low width (1, 2 or 4) bytes of value to dst,
 	// which is aligned to width.
 	Fill(dst Addr, value uint32, width, count int) error

@@ -72,6 +72,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"SecondOpening", testSecondOpening},
 		{"Copy", testCopy},
 		{"Move", testMove},
+		{"Notice", testNotice},
 		{"Fill", testFill},
 		{"Pageable", testPageable},
 		{"Order", testOrder},
