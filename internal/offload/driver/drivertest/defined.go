@@ -66,8 +66,12 @@ func testLoad(r *fixture) {
 	held, err := r.device.NewStream()
 	r.must(err)
 	end := r.newEvent()
-	r.must(errors.Join(held.Await(word.Addr, 1), held.Record(end), held.Close()))
+	r.must(errors.Join(held.Await(word.Addr, 1), held.Record(end)))
 	timer := time.AfterFunc(timeout/10, func() { hostWord(word, 0).Store(1) })
+	r.must(held.Close())
+	if hostWord(word, 0).Load() != 0 {
+		r.Skip("closing a stream waits for its work, as under a sanitizer")
+	}
 	late := exprtest.Random(1001 * exprtest.Layouts)
 	if !load(early) {
 		r.Error("an operator that was resolved before the Await is not ready")

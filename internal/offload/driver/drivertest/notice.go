@@ -88,7 +88,7 @@ func testNoticeOfAClosedStream(r *fixture) {
 	first, second := r.newBlocker(), r.newBlocker()
 	closed, err := r.device.NewStream()
 	r.must(err)
-	defer first.block(closed, unblockAfter)()
+	defer first.block(closed, shortWait)()
 	r.must(copyByMove(closed, at(x, 1), x.Addr, 1))
 	r.must(closed.Record(reached))
 	r.must(closed.Close())
