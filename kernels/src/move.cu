@@ -31,17 +31,19 @@ constexpr int NoticeSlots = 64;
 // The blocks of a slot's kernel that have finished. The last one leaves it at 0.
 __device__ uint32_t finishedBlocks[NoticeSlots];
 
-// The fences order the writes of every block before the notice.
+// Each block releases its writes to the last one, which releases them all to the host. These
+// orders are cheaper than __threadfence and __threadfence_system, which are sequentially consistent.
 INLINE void notify(const Notice& notice) {
   __syncthreads();
   if (threadIdx.x != 0) return;
-  uint32_t others = gridDim.x * gridDim.y - 1;
+  uint32_t others = gridDim.x * gridDim.y - 1, finished = 0;
   if (others > 0) {
-    __threadfence();
-    if (atomicInc(&finishedBlocks[notice.slot], others) != others) return;
+    asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(finished)
+                 : "l"(&finishedBlocks[notice.slot]), "r"(others)
+                 : "memory");
   }
-  __threadfence_system();
-  *reinterpret_cast<volatile uint32_t*>(notice.word) = notice.value;
+  if (finished == others) asm volatile("st.release.sys.u32 [%0], %1;" ::"l"(notice.word), "r"(notice.value) : "memory");
 }
 
 // MoveArgs is mirrored by moveArgs in accel/cuda.

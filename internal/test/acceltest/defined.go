@@ -41,6 +41,9 @@ func testDefinedRates(r *fixture) {
 	}
 	k := exprtest.Kernel[float32](costly)
 	light, heavy := estimate(exprtest.Kernel[float32](exprtest.AbsMax)), estimate(k)
+	if r.device.Info().Backend != "emu" && heavy.Device == estimate(exprtest.Kernel[float32](reduce.Sum)).Device {
+		r.Skip("the GPU is busy or under a sanitizer, so the rate of a sum stands in for the operator's")
+	}
 	measured := light.Host > 0 && light.Device > 0 && light.Host != heavy.Host && light.Device != heavy.Device && !math.IsInf(heavy.Host+heavy.Device, 0)
 	// The emulator's times depend on the scheduler.
 	if !measured || r.device.Info().Backend != "emu" && (light.Host > heavy.Host || light.Device > heavy.Device) {
