@@ -85,7 +85,8 @@ func pin[T any](d *Device, s []T, readOnly bool) (Buffer[T], error) {
 // Wrap returns a buffer of the n elements at a device address that another library allocated. The
 // whole range must be mapped, unless n is 0. That library still owns the memory, and freeing the
 // buffer does not free it. The owner may free it once [Buffer.Free] has returned for every buffer
-// that wraps it, so Free waits for the requests that use such a buffer.
+// that wraps it, so Free waits for the requests that use such a buffer. No other rank accesses the
+// memory after that, but one whose stream waits for a collective unmaps it only later.
 //
 // All buffers within one allocation share the mappings that other ranks make of it, until the last
 // is freed. If tensors of an arena are wrapped for each call, keep one buffer of that arena alive.

@@ -55,6 +55,9 @@ func (b Buffer[T]) Elems() []T {
 // Free releases what an Alloc function, [Pin] or [Wrap] returned, first waiting for the
 // streams that have work queued on it. It needs the whole buffer, not a slice. Freeing
 // a buffer from [Host], or the zero Buffer, does nothing.
+//
+// Memory that a request still uses is released when that request ends. For a buffer from Wrap, Free
+// waits until then, so finish or cancel the request first.
 func (b Buffer[T]) Free() error { return describe("free", offload.Free(b.view())) }
 
 // Kind is a kind of memory.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
@@ -117,6 +118,7 @@ func readLinks() (all linkBytes) {
 type usage struct {
 	links  linkBytes
 	toHost int64
+	route  comm.Route
 }
 
 // eachPattern runs every pattern on fresh operands in a place, and passes what it has moved to check. The
@@ -129,11 +131,13 @@ func eachPattern(ctx context.Context, c *comm.Comm, d *accel.Device, place rankt
 		if err := errors.Join(xErr, yErr); err != nil {
 			return err
 		}
-		before := usage{readLinks(), d.Stats().ToHost}
-		if err := errors.Join(collective.Barrier(ctx, c), p.run(ctx, c, x.Buffer, y.Buffer), collective.Barrier(ctx, c)); err != nil {
+		before := usage{links: readLinks(), toHost: d.Stats().ToHost}
+		err := errors.Join(collective.Barrier(ctx, c), p.run(ctx, c, x.Buffer, y.Buffer))
+		route := c.LastRoute()
+		if err := errors.Join(err, collective.Barrier(ctx, c)); err != nil {
 			return err
 		}
-		u := usage{readLinks(), d.Stats().ToHost - before.toHost}
+		u := usage{readLinks(), d.Stats().ToHost - before.toHost, route}
 		for from := range u.links {
 			for to := range u.links {
 				u.links[from][to] -= before.links[from][to]
@@ -212,6 +216,38 @@ func TestOnlyAPairWithoutPeerAccessGoesThroughTheHost(t *testing.T) {
 			return fmt.Errorf("%d bytes went to the host, and over the links %v; want one block to each", u.toHost, u.links[c.Rank()])
 		}
 		return nil
+	})
+}
+
+// GPU 0 has no links, so its broadcast maps nothing. That says nothing of the other pairs.
+func TestACallThatNeedsOnlyMissingLinksLeavesTheOthersInUse(t *testing.T) {
+	const ranks = 4
+	needSharedMemory(t)
+	t.Setenv("GOMPI_EMU_LINKS", "1-3")
+	ranktest.Run(t, ranks, comm.Config{Offload: "device"}, ranktest.OnDevice(emu.Open, ranktest.Own, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+		x, err := accel.Alloc[byte](d, ranks*patternBlock)
+		if err != nil {
+			return err
+		}
+		before := emu.Traffic(1, 2)
+		err = errors.Join(collective.Bcast(ctx, c, x, 0), collective.Allreduce(ctx, c, x, x, reduce.Max), collective.Barrier(ctx, c))
+		if got := emu.Traffic(1, 2) - before; err == nil && got < 2*patternBlock {
+			err = fmt.Errorf("a link carried %d bytes, want the allreduce's two blocks", got)
+		}
+		return err
+	}))
+}
+
+// Only GPU 0 has links.
+func TestCallsWithARootNeedOnlyItsLinks(t *testing.T) {
+	onOwnGPUs(t, 3, "0+1,0+2", comm.Config{}, func(_ *comm.Comm, p pattern, u usage) error {
+		if !slices.Contains([]string{"bcast", "gather", "gatherv", "scatter", "scatterv"}, p.name) {
+			return nil
+		}
+		if u.route.Algorithm != "sliced" {
+			return fmt.Errorf("the route is %v, want a kernel on each GPU", u.route)
+		}
+		return noBytesToTheHost(p, u)
 	})
 }
 

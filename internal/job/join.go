@@ -113,6 +113,7 @@ func (j *Job) openMessaging() error {
 		Heartbeat: j.Config.Heartbeat, Stall: j.Config.Stall, Logger: j.Logger,
 	})
 	j.Endpoint, endpoint.Exporter = endpoint, j.Control
+	endpoint.Imports.Logger = j.Logger
 	return nil
 }
 

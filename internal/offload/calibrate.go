@@ -41,19 +41,7 @@ type calibration struct {
 	failure     error
 }
 
-// Calibrate measures the device and the host afresh.
-func (d *Device) Calibrate() (*costmodel.Table, error) {
-	if !d.guard.Acquire() {
-		return nil, ErrClosed
-	}
-	defer d.guard.Release()
-	d.model.mu.Lock()
-	defer d.model.mu.Unlock()
-	t, _, err := d.calibrate()
-	return t, err
-}
-
-// calibrate also reports whether the device had room for full-sized operands.
+// calibrate measures the device and the host, and reports whether the device had room for full-sized operands.
 func (d *Device) calibrate() (_ *costmodel.Table, fullSize bool, err error) {
 	c, err := d.withOperands(func(c *calibration) {
 		c.measureDevice()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -24,6 +25,9 @@ var (
 // buffer until every loan of it has been returned. To end a failed call it revokes the lease, and waits until
 // the lease has no loans or the borrower has died. A mapping is never closed while it is on loan.
 type Imports struct {
+	// Logger, if not nil, is told once of each pair that the driver refuses.
+	Logger *slog.Logger
+
 	mu          sync.Mutex
 	mapped      map[importKey]View
 	unreachable map[pair]bool
@@ -129,6 +133,9 @@ func (m *Imports) hold(d *Device, owner int, ref *Ref) (View, error) {
 	v, err := d.importMemory(ref)
 	if errors.Is(err, driver.ErrUnsupported) {
 		m.unreachable[pair{d, owner, ref.GPU}] = true
+		if m.Logger != nil {
+			m.Logger.Info("data between two ranks' GPUs goes through the host", "peer", owner, "cause", err)
+		}
 		return View{}, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	if err != nil {

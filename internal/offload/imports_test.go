@@ -3,6 +3,7 @@ package offload
 import (
 	"errors"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -228,7 +229,8 @@ func TestAPassingFailureToImportIsTriedAgain(t *testing.T) {
 func TestALastingFailureToImportIsRememberedForItsPair(t *testing.T) {
 	x, n := lent(t)
 	offer := n.offer(n.export(t, x), testSize)
-	n.fake.importErr = driver.ErrUnsupported
+	p, log := logPolicy(t)
+	n.imports.Logger, n.fake.importErr = p.log, driver.ErrUnsupported
 	expectIs(t, "the first try", n.try(t, n.device, offer), ErrUnreachable)
 	n.fake.importErr = nil
 	another := n.export(t, allocOn(t, x.Device(), driver.DeviceMemory))
@@ -238,6 +240,9 @@ func TestALastingFailureToImportIsRememberedForItsPair(t *testing.T) {
 	})
 	if !n.imports.Unreachable(n.device, ownerRank, offer.Ref) {
 		t.Error("the pair is not known to be unreachable")
+	}
+	if strings.Count(log.String(), "goes through the host") != 1 {
+		t.Errorf("want the refusal logged once, and the log is %q", log)
 	}
 
 	third, _ := openFake(t, 1)

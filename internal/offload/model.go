@@ -127,8 +127,8 @@ func (d *Device) Table() (*costmodel.Table, error) {
 	return t, nil
 }
 
-// loadOrMeasure returns a new table. Of the processes that share a GPU, one measures while the others wait for
-// its result.
+// loadOrMeasure returns a new table. Of the processes that share a GPU, one measures while the others wait, and
+// they take its result unless that is provisional.
 func (d *Device) loadOrMeasure() (_ *costmodel.Table, provisional bool, err error) {
 	cache, key, peak := costmodel.UserCache(), d.tableKey(), d.info.PeakBandwidth
 	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak) {

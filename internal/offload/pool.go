@@ -36,6 +36,7 @@ type pool struct {
 	heap
 	limit    int64
 	overfull atomic.Bool // a chunk may be idle, or become so, while the pool is over its limit
+	outgrown atomic.Bool // the pool has grown past its limit since an allocation last trimmed it
 }
 
 func roundUp(size, step int) int { return (size + step - 1) / step * step }
@@ -77,7 +78,9 @@ func (d *Device) takeBlock(s *Stream, size int) (*block, error) {
 	chunk := d.registerRoot(&allocation{mem: mem, isChunk: true})
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.grow(chunk, size), nil
+	b := p.grow(chunk, size)
+	p.outgrown.Store(p.reserved > p.limit)
+	return b, nil
 }
 
 func (p *pool) take(s *Stream, size, maxChunk int) *block {
@@ -114,6 +117,15 @@ func (p *pool) catchUp() (allIdle bool) {
 func (d *Device) limitPool() {
 	if p := &d.pool; p.overfull.Load() && d.blockedStreams.Load() == 0 {
 		d.trimInPassing(math.MaxInt64)
+	}
+}
+
+// releaseOutgrown starts trimming a pool that has grown past its limit. A program that never synchronises
+// a stream would otherwise keep every chunk that has become too small for it. The caller holds no stream's lock.
+func (d *Device) releaseOutgrown() {
+	if p := &d.pool; p.outgrown.Load() && d.blockedStreams.Load() == 0 && p.outgrown.Swap(false) {
+		p.catchUp()
+		d.trimPool(math.MaxInt64)
 	}
 }
 
@@ -166,6 +178,7 @@ func (d *Device) withRoom(size int, alloc func() (View, error)) (View, error) {
 
 // Alloc returns device memory for work that is ordered after this point of the stream.
 func (s *Stream) Alloc(size int) (View, error) {
+	defer s.device.releaseOutgrown()
 	return s.device.withRoom(size, func() (View, error) {
 		if err := s.begin(); err != nil {
 			return View{}, err

@@ -218,6 +218,21 @@ func TestThePoolReleasesWhatIsIdleAndOverItsLimit(t *testing.T) {
 	})
 }
 
+func TestAGrowingPoolReleasesWhatItHasOutgrownWithoutASync(t *testing.T) {
+	const largest = 12
+	d, f := openFake(t, 0)
+	check(t, d.SetPoolLimit(wholeChunk))
+	s := newStream(t, d)
+	for n := 1; n <= largest; n++ {
+		check(t, s.Free(allocPooled(t, s, n*wholeChunk)))
+	}
+	expectPool(t, "at the end", d, 0, largest*wholeChunk)
+	eventually(t, "the driver has the rest back", func() bool {
+		free, _ := f.FreeMemory()
+		return free == fakeMemory-largest*wholeChunk
+	})
+}
+
 func TestTrimmingRecallsAChunk(t *testing.T) {
 	d, f := openFake(t, 0)
 	s, n := newStream(t, d), newNeighbour(t)

@@ -3,9 +3,13 @@ package offload
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
+
+// freeStall is how long the Free of a wrap waits for requests before it says so. Tests shorten it.
+var freeStall = 10 * time.Second
 
 // Wrap returns a view of size bytes that another library allocated. The driver must know the
 // range, unless it is empty.
@@ -22,10 +26,31 @@ func (d *Device) Wrap(addr driver.Addr, size int) (View, error) {
 		return View{}, fmt.Errorf("address %#x is not memory of %v: %w", addr, d, err)
 	}
 	offset := int(addr - mem.Addr)
-	if size > mem.Size-offset {
-		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, mem.Size-offset)
+	left := mem.Size - offset
+	if buffer, pooled := d.pooledAt(mem, addr); pooled {
+		left = buffer.Size - int(addr-buffer.Addr)
+	}
+	if size > left {
+		return View{}, fmt.Errorf("%d bytes at %#x run past their allocation, which has %d left there", size, addr, left)
 	}
 	return d.register(&allocation{mem: mem, wrapped: true, root: d.rootForWrap(mem)}).Range(offset, size), nil
+}
+
+// pooledAt reports whether mem is a chunk of the pool. If so, it returns the buffer that holds addr, or an empty
+// one at addr.
+func (d *Device) pooledAt(mem driver.Allocation, addr driver.Addr) (buffer driver.Allocation, pooled bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	root := d.roots[mem.Addr]
+	if root == nil || !root.isChunk {
+		return buffer, false
+	}
+	for a := range d.live {
+		if a.block != nil && addr-a.mem.Addr < driver.Addr(a.mem.Size) {
+			return a.mem, true
+		}
+	}
+	return driver.Allocation{Addr: addr}, true
 }
 
 // rootForWrap returns the root that all wraps of mem share. For another library's memory the first wrap
@@ -80,7 +105,13 @@ func (d *Device) removeRoot(root *allocation) (removed bool) {
 // not do for the pool, which hands a freed block out again whether or not its chunk is held.
 func (a *allocation) awaitOwnerMayFree() {
 	a.holdsRoot = a.root != nil && !a.root.wrapped && !a.root.isChunk && a.root.hold() == nil
-	if !a.holdsRoot {
-		_ = poll(context.Background(), condition(func() bool { return a.holds.Load() == 0 })) // cannot fail
+	if a.holdsRoot || a.holds.Load() == 0 {
+		return
 	}
+	if p, err := ProcessPolicy(); err == nil {
+		defer time.AfterFunc(freeStall, func() {
+			p.log.Warn("freeing a wrapped buffer waits for a request that uses it: finish or cancel that request first", "device", a.device.String())
+		}).Stop()
+	}
+	_ = poll(context.Background(), condition(func() bool { return a.holds.Load() == 0 })) // cannot fail
 }

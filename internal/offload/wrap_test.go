@@ -2,10 +2,14 @@ package offload
 
 import (
 	"errors"
+	"log/slog"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/settings"
 )
 
 const arenaSize = 16 * testSize
@@ -244,5 +248,51 @@ func TestAnEmptyWrapNeedsNoMemory(t *testing.T) {
 			t.Errorf("an empty wrap at %#x has %d bytes on %v, or is exported", addr, v.Size(), v.Device())
 		}
 		check(t, Free(v))
+	}
+}
+
+func TestAWrapOfPoolMemoryStaysWithinItsBuffer(t *testing.T) {
+	const size = 100
+	d, _ := openFake(t, 0)
+	s := newStream(t, d)
+	freed, v := allocPooled(t, s, size), allocPooled(t, s, size)
+	allocPooled(t, s, size)
+	check(t, s.Free(freed))
+	whole, err := d.Wrap(v.Addr()+1, size-1)
+	check(t, errors.Join(err, Free(whole)))
+	for what, r := range map[string]struct {
+		addr driver.Addr
+		size int
+	}{"one byte too long": {v.Addr() + 1, size}, "just behind it": {v.Addr() + size, 1}, "a freed buffer": {freed.Addr(), 1}} {
+		if _, err := d.Wrap(r.addr, r.size); err == nil || !strings.Contains(err.Error(), "run past") {
+			t.Errorf("%s: got %v", what, err)
+		}
+	}
+}
+
+// lineWriter sends each line of a log to a channel.
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
+}
+
+func TestAFreeThatWaitsLongForARequestSaysSo(t *testing.T) {
+	defer func(usual time.Duration) { freeStall = usual }(freeStall)
+	freeStall = time.Millisecond
+	lines := make(lineWriter, 1)
+	SetProcessPolicy(NewPolicy(settings.Auto, slog.New(slog.NewTextHandler(lines, nil))))
+	defer SetProcessPolicy(nil)
+	d, f := openFake(t, 0)
+	a := foreignArena(t, d, f)
+	v := a.wrap(t, d, 0)
+	check(t, v.Hold())
+	result := start(func() error { return Free(v) })
+	eventually(t, "Free logs a warning", func() bool { return len(lines) > 0 })
+	v.Drop()
+	check(t, errors.Join(await(t, "Free", result), a.free()))
+	if line := <-lines; !strings.Contains(line, "waits for a request") {
+		t.Errorf("the log has %q", line)
 	}
 }

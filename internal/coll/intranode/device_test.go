@@ -139,9 +139,10 @@ func TestAFailedMappingFallsBackAndIsRemembered(t *testing.T) {
 	f.expect(c, Whole, 2, first, far).expectWork(t, offload.HostSide, copied, copied)
 	f.expect(allreduce(400, first.Exportable, near.Exportable), EachGPU, 3)
 
+	// Another collective may not need the pair, so each call takes a round to find out.
 	f, c.Kind = onDevices(t, 2), coll.Allgather
 	f.expect(c, Declined, 2)
-	f.expect(c, Declined, 1)
+	f.expect(c, Declined, 2)
 }
 
 func TestAScheduleKeepsTheDeviceIfSomePairsReachEachOther(t *testing.T) {

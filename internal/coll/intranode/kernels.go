@@ -29,6 +29,16 @@ func (q *kernelQueue) isLocal(member int) bool {
 	return q.members[member].gpu == q.members[q.leader].gpu
 }
 
+// pullsFrom reports whether a member's source has bytes for a destination on this GPU.
+func (q *kernelQueue) pullsFrom(from int) bool {
+	for to := range q.members {
+		if _, size := q.members[from].src.block(to); size > 0 && q.members[to].dst.size > 0 && q.isLocal(to) {
+			return true
+		}
+	}
+	return false
+}
+
 // queue queues the kernel for one chunk.
 func (q *kernelQueue) queue(c *call.Call, chunk int) error {
 	defer q.reset()

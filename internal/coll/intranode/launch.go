@@ -55,7 +55,7 @@ func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device) (p
 	if leads && result == 0 {
 		q := &r.kernels
 		q.operands, q.stream, q.leader, q.slice, q.slices = o, r.stream, r.rank, slice, len(leaders)
-		result = r.borrowOperands(d)
+		result = r.borrowOperands(d, c.Kind.Shape().Folds)
 	}
 	path = OneGPU
 	if len(leaders) > 1 {
@@ -107,7 +107,7 @@ func (r *Runner) runChunk(ctx context.Context, c *call.Call, chunk int, leads, c
 
 // borrowOperands maps what this leader's kernels access of the other members: their operands, or else the scratch
 // memory that they have published in this round.
-func (r *Runner) borrowOperands(d *offload.Device) (result outcome) {
+func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) {
 	o, q := &r.operands, &r.kernels
 	for i := range o.members {
 		if i == r.rank {
@@ -123,11 +123,13 @@ func (r *Runner) borrowOperands(d *offload.Device) (result outcome) {
 			return loan.View
 		}
 		m := &o.members[i]
-		writes := m.dst.size > 0 && (q.isLocal(i) || !o.ownGPUOnly)
-		if m.src.staged || m.dst.staged && writes {
-			m.scratch = borrow(scratchIn(r.board.Slots()[i]), o.layOutScratch(m))
+		needed := folds || q.pullsFrom(i)
+		reads, writes := m.src.size > 0 && needed, m.dst.size > 0 && (q.isLocal(i) || !o.ownGPUOnly && needed)
+		scratchSize := o.layOutScratch(m)
+		if reads && m.src.staged || writes && m.dst.staged {
+			m.scratch = borrow(scratchIn(r.board.Slots()[i]), scratchSize)
 		}
-		if m.src.size > 0 && !m.src.staged {
+		if reads && !m.src.staged {
 			m.src.view = borrow(&m.src.ref, m.src.size)
 		}
 		if writes && !m.dst.staged {
@@ -146,7 +148,6 @@ func (r *Runner) outcomeOf(err error) outcome {
 	case err == nil:
 		return 0
 	case errors.Is(err, offload.ErrUnreachable):
-		r.cfg.Logger.Info("data between two ranks' GPUs goes through the host", "cause", err)
 		return failed | unreachable
 	case !r.warned && !errors.Is(err, offload.ErrRevoked):
 		r.warned = true

@@ -52,7 +52,10 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 		return Whole.interrupted(err)
 	}
 	costs, gpus, resident := r.combineProposals()
-	refusal := r.unreachable[gpus]
+	var refusal outcome
+	if reduces(c.Kind) {
+		refusal = r.unreachable[gpus]
+	}
 	if refusal != 0 && !(resident && refusal.leavesSomePairs()) {
 		costs.Device = math.Inf(1)
 	}
@@ -69,7 +72,7 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 			}
 			refusal = result
 		}
-		if refusal&unreachable != 0 {
+		if refusal&unreachable != 0 && reduces(c.Kind) {
 			r.unreachable[gpus] = refusal
 		}
 		if resident && refusal.leavesSomePairs() {

@@ -61,16 +61,19 @@ type Config struct {
 
 // Runner runs the collectives of a communicator that has a board.
 type Runner struct {
-	cfg         Config
-	board       *shmem.Board
-	mappings    *shmem.Mappings
-	rank, size  int
-	limits      limits
-	election    election
-	now         func() time.Duration // the clock that times kernels for the election
-	unreachable map[uint32]outcome   // why a launch on some GPUs can never work, by their checksum
-	sharers     int                  // the members that were on this rank's GPU in the latest proposals, or 0
-	warned      bool                 // of a failure to map that may pass
+	cfg        Config
+	board      *shmem.Board
+	mappings   *shmem.Mappings
+	rank, size int
+	limits     limits
+	election   election
+	now        func() time.Duration // the clock that times kernels for the election
+	sharers    int                  // the members that were on this rank's GPU in the latest proposals, or 0
+	warned     bool                 // of a failure to map that may pass
+
+	// unreachable says why a reduction on some GPUs can never be launched, by their checksum. A reduction needs
+	// every pair of them. Other collectives need only some pairs, and so each call finds out for itself.
+	unreachable map[uint32]outcome
 
 	// The state of the running call.
 	firstRound bool
