@@ -1,6 +1,7 @@
 package collective_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -249,6 +250,28 @@ func TestCallsWithARootNeedOnlyItsLinks(t *testing.T) {
 		}
 		return noBytesToTheHost(p, u)
 	})
+}
+
+// Ranks 0 and 1 share a GPU and have blocks only for rank 2, so only the exchange reads their sources there.
+func TestAnExchangeInPlaceWithAnotherGPUAlone(t *testing.T) {
+	needSharedMemory(t)
+	ranktest.Run(t, 3, comm.Config{}, ranktest.OnDevice(emu.Open, func(rank int) int { return rank / 2 }, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+		blocks := func(values ...byte) (all []byte) {
+			for _, v := range values {
+				all = append(all, bytes.Repeat([]byte{v}, patternBlock)...)
+			}
+			return all
+		}
+		counts, before, after := []int{0, 0, patternBlock}, blocks(byte(c.Rank())), blocks(byte(2+c.Rank()))
+		if c.Rank() == 2 {
+			counts, before, after = []int{patternBlock, patternBlock, 0}, blocks(2, 3), blocks(0, 1)
+		}
+		x, err := ranktest.Memory{Device: d}.Operand(ctx, c, ranktest.InDevice, 8, before)
+		if err != nil {
+			return err
+		}
+		return errors.Join(collective.Alltoallv(ctx, c, x.Buffer, x.Buffer, counts, counts), x.Holds(nil, after))
+	}))
 }
 
 func TestWithPeerAccessOffNoLinkCarriesAnything(t *testing.T) {

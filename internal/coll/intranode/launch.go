@@ -123,7 +123,8 @@ func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) 
 			return loan.View
 		}
 		m := &o.members[i]
-		needed := folds || q.pullsFrom(i)
+		mayExchange := q.isLocal(i) && !o.ownGPUOnly // with a member on another GPU
+		needed := folds || mayExchange || q.pullsFrom(i)
 		reads, writes := m.src.size > 0 && needed, m.dst.size > 0 && (q.isLocal(i) || !o.ownGPUOnly && needed)
 		scratchSize := o.layOutScratch(m)
 		if reads && m.src.staged || writes && m.dst.staged {

@@ -71,13 +71,18 @@ func (o *operands) read(c *call.Call, slots []*shmem.Slot, rank int, leaders []i
 		}
 	}
 	o.members[rank].src.view, o.members[rank].dst.view = c.Src, c.Dst
-	o.ownGPUOnly = len(leaders) == 1 || !(s.Folds && !s.SrcCut || s.SrcCut && s.DstCut && anyInPlace)
+	foldsSlices, exchanges := s.Folds && !s.SrcCut, s.SrcCut && s.DstCut && anyInPlace
+	o.ownGPUOnly = len(leaders) == 1 || !foldsSlices && !exchanges
 
 	// What only its own rank accesses need not be staged.
 	for _, leader := range leaders {
 		m := &o.members[leader]
-		m.src.staged = m.src.staged && !(m.src.resident && len(leaders) == 1)
-		m.dst.staged = m.dst.staged && !(m.dst.resident && o.ownGPUOnly)
+		if m.src.resident && len(leaders) == 1 {
+			m.src.staged = false
+		}
+		if m.dst.resident && o.ownGPUOnly {
+			m.dst.staged = false
+		}
 	}
 	o.anyStaged, o.step, o.chunks = false, longest, 1
 	for i := range o.members {

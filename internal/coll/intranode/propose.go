@@ -56,7 +56,7 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 	if reduces(c.Kind) {
 		refusal = r.unreachable[gpus]
 	}
-	if refusal != 0 && !(resident && refusal.leavesSomePairs()) {
+	if refusal != 0 && (!resident || !refusal.leavesSomePairs()) {
 		costs.Device = math.Inf(1)
 	}
 	onDevice := costs.Device < costs.Host
@@ -89,7 +89,7 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 // estimate returns what the call costs on either side, if d is the device for this rank's operands.
 func (r *Runner) estimate(c *call.Call, d *offload.Device, policy *offload.Policy) (costmodel.Reduction, costmodel.Costs) {
 	// Kernels do the other collectives only on operands that are on devices. A schedule does the rest better.
-	if !reduces(c.Kind) && !(isResident(d, c.Src) && isResident(d, c.Dst) && r.startsFit(c)) {
+	if !reduces(c.Kind) && (!isResident(d, c.Src) || !isResident(d, c.Dst) || !r.startsFit(c)) {
 		return costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}
 	}
 	if c.Kernel == nil {
