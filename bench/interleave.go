@@ -13,7 +13,8 @@ type timedLoop struct {
 	cold  float64   // the seconds that its first call took
 	means []float64 // the seconds per call of each of its batches
 
-	calls int // in a batch
+	calls int  // in a batch
+	slow  bool // one call takes over a tenth of the budget, so it gets no warm-up
 }
 
 // interleave times one batch of each loop in every round, so that a drift in the machine's
@@ -28,13 +29,16 @@ func interleave(t timer, rivals []*timedLoop, budget time.Duration) error {
 		if err != nil {
 			return err
 		}
-		r.means = []float64{r.cold, mean}
+		r.means, r.slow = []float64{r.cold, mean}, mean > budget.Seconds()/10
 		round += mean * float64(r.calls)
+		if !r.slow {
+			round += mean
+		}
 	}
 	rounds := min(max(int(budget.Seconds()/round), minRounds), maxRounds) | 1
 	for _, r := range rivals {
 		// The two calls made so far count as batches only if the call is too slow to repeat.
-		if r.calls > 1 || rounds > minRounds {
+		if !r.slow || rounds > minRounds {
 			r.means = nil
 		}
 	}
@@ -67,7 +71,7 @@ func (r *timedLoop) calibrate(t timer, seconds float64) (float64, error) {
 
 func (r *timedLoop) batch(t timer) error {
 	// The previous loop has left the caches and the device in another state, so warm them up.
-	if r.calls > 1 {
+	if !r.slow {
 		if err := r.loop(1); err != nil {
 			return err
 		}

@@ -85,3 +85,30 @@ func TestInterleavingKeepsToItsBudget(t *testing.T) {
 		}
 	}
 }
+
+// A call is quicker right after one of another loop, which has left the caches in another state.
+func TestABatchOfOneCallIsWarmedUpToo(t *testing.T) {
+	const steady = 4e-3
+	clock, previous := 0.0, -1
+	rivals := make([]*timedLoop, 3)
+	for i := range rivals {
+		rivals[i] = &timedLoop{cold: steady, loop: func(calls int) error {
+			clock += steady * float64(calls)
+			if previous != i {
+				clock -= steady / 2
+			}
+			previous = i
+			return nil
+		}}
+	}
+	check(interleave(func(l loop, calls int) (float64, error) {
+		start := clock
+		err := l(calls)
+		return (clock - start) / float64(calls), err
+	}, rivals, 100*time.Millisecond))
+	for i, r := range rivals {
+		if r.calls != 1 || !near(slices.Min(r.means)/steady, 1) {
+			t.Errorf("loop %d has batches of %d calls, which took %v", i, r.calls, r.means)
+		}
+	}
+}

@@ -10,8 +10,11 @@ func TestATableShowsThatTheGPUWasBusy(t *testing.T) {
 		t.Error("the sample counts as disturbed")
 	}
 	for name, disturb := range map[string]func(*Table){
-		"a rate":            func(t *Table) { t.DeviceRate[Widths-1] = 308e9 },
-		"the launch":        func(t *Table) { t.Launch += timeSlice },
+		"a rate":     func(t *Table) { t.DeviceRate[Widths-1] = 308e9 },
+		"the launch": func(t *Table) { t.Launch += timeSlice },
+		"every short step": func(t *Table) {
+			t.Launch, t.Down = ContextSwitch, line(ContextSwitch, 45e9)
+		},
 		"a small upload":    func(t *Table) { t.Up[0] += timeSlice },
 		"the longest read":  func(t *Table) { t.Read[len(Sizes)-1] += timeSlice },
 		"the longest write": func(t *Table) { t.Write[len(Sizes)-1] += timeSlice },
