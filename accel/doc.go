@@ -15,7 +15,7 @@
 // slabs. A stream keeps its slabs until it closes. For blocking calls a device keeps as many sets
 // of slabs as there have been concurrent calls. A set takes under 20 MiB, however long the
 // buffers are. Device memory that other ranks cannot map, such as managed memory, is copied through
-// device memory that they can, of which a set keeps under 128 MiB.
+// device memory that they can. That takes up to 64 MiB at a time, and is kept with such a set.
 //
 // Everything may be called from any goroutine. As with slices, work that writes a
 // buffer must be ordered with other work on the same elements.
