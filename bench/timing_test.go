@@ -44,6 +44,15 @@ func TestAllRanksGetOneTime(t *testing.T) {
 	}
 }
 
+// timeBy returns a timer that reads a clock which the loops advance.
+func timeBy(clock *float64) timer {
+	return func(l loop, calls int) (float64, error) {
+		start := *clock
+		err := l(calls)
+		return (*clock - start) / float64(calls), err
+	}
+}
+
 // simulate interleaves calls of the given seconds on a clock of its own, on a machine
 // that gets slower by drift each second. It returns their medians and the time spent.
 func simulate(budget time.Duration, drift float64, seconds ...float64) (medians []float64, clock float64) {
@@ -54,11 +63,7 @@ func simulate(budget time.Duration, drift float64, seconds ...float64) (medians 
 			return nil
 		}})
 	}
-	check(interleave(func(l loop, calls int) (float64, error) {
-		start := clock
-		err := l(calls)
-		return (clock - start) / float64(calls), err
-	}, rivals, budget))
+	check(interleave(timeBy(&clock), rivals, budget))
 	for _, r := range rivals {
 		medians = append(medians, median(r.means))
 	}
@@ -101,11 +106,7 @@ func TestABatchOfOneCallIsWarmedUpToo(t *testing.T) {
 			return nil
 		}}
 	}
-	check(interleave(func(l loop, calls int) (float64, error) {
-		start := clock
-		err := l(calls)
-		return (clock - start) / float64(calls), err
-	}, rivals, 100*time.Millisecond))
+	check(interleave(timeBy(&clock), rivals, 100*time.Millisecond))
 	for i, r := range rivals {
 		if r.calls != 1 || !near(slices.Min(r.means)/steady, 1) {
 			t.Errorf("loop %d has batches of %d calls, which took %v", i, r.calls, r.means)

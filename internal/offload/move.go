@@ -75,23 +75,20 @@ func (s *SyncStream) Move(m *Moves) error {
 	return s.launchMoves()
 }
 
+// launchMoves is queueMoves for the blocks of a collective, whose kernels are counted.
 func (s *SyncStream) launchMoves() error {
-	if len(s.moves) == 0 {
-		return nil
-	}
 	s.counters.deviceFolds.Add(1)
-	err := s.drv.Move(s.moves, s.addrs)
-	s.moves, s.addrs = s.moves[:0], s.addrs[:0]
-	s.endWithMove(err)
-	return err
+	return s.queueMoves()
 }
 
-// endWithMove lets Done rely on the notice of a move, unless that could not be queued.
-func (s *SyncStream) endWithMove(err error) {
-	s.moved = 0
+// queueMoves queues s.moves on s.addrs as one kernel, and empties both. If that works, Done can rely on its notice.
+func (s *SyncStream) queueMoves() error {
+	err := s.drv.Move(s.moves, s.addrs)
+	s.moves, s.addrs, s.moved = s.moves[:0], s.addrs[:0], 0
 	if err == nil {
 		s.moved = s.queued
 	}
+	return err
 }
 
 // shortMove is the longest copy that a move does sooner than the driver's Copy, because of its notice.
@@ -110,9 +107,7 @@ func (s *SyncStream) moveShort(dst, src View) error {
 	s.moves = append(s.moves[:0], driver.Move{Size: src.size, Srcs: 1, Dsts: 1})
 	s.addrs = append(s.addrs[:0], src.Addr(), dst.Addr())
 	s.counters.within.Add(int64(src.size))
-	err := s.drv.Move(s.moves, s.addrs)
-	s.endWithMove(err)
-	return err
+	return s.queueMoves()
 }
 
 func (s *streamCore) addAddrs(views []View) {
