@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
 
@@ -40,6 +41,26 @@ func (b Buffer[T]) Slice(lo, hi int) Buffer[T] {
 		panic(fmt.Sprintf("accel: slice bounds [%d:%d] are out of range for a buffer of %d elements", lo, hi, b.Len()))
 	}
 	return bufferOf[T](b.view().Range(lo*sizeOf[T](), (hi-lo)*sizeOf[T]()))
+}
+
+// View returns the bytes of b as elements of another type. They must make whole elements, and be
+// aligned as To is. Freeing either buffer frees both.
+func View[To, From any](b Buffer[From]) (Buffer[To], error) {
+	if err := errors.Join(checkType[To](), checkType[From](), b.view().Readable()); err != nil {
+		return Buffer[To]{}, describe("view", err)
+	}
+	var element To
+	v, start := b.view(), uintptr(b.view().Pointer())
+	if v.Device() != nil {
+		start = uintptr(v.Addr())
+	}
+	switch align := unsafe.Alignof(element); {
+	case v.Size()%sizeOf[To]() != 0:
+		return Buffer[To]{}, fmt.Errorf("view: %d bytes are no whole number of %T, which has %d", v.Size(), element, sizeOf[To]())
+	case v.Size() > 0 && start%align != 0:
+		return Buffer[To]{}, fmt.Errorf("view: the buffer does not start at a multiple of %d bytes, as %T must", align, element)
+	}
+	return bufferOf[To](v), nil
 }
 
 // Elems returns the elements, or nil if they are in device memory or have been freed.

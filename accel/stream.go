@@ -2,6 +2,7 @@ package accel
 
 import (
 	"context"
+	"time"
 
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/opaque"
@@ -23,7 +24,8 @@ func (d *Device) NewStream() (*Stream, error) {
 }
 
 // DefaultStream returns the stream that comes with the device and closes with it. With
-// CUDA it is not the null stream, which is AdoptStream(0).
+// CUDA it is not the null stream, which is AdoptStream(0). Unlike other streams, it can be used
+// again once Sync has returned the failure of a collective or of other work on the host.
 func (d *Device) DefaultStream() (*Stream, error) {
 	s, err := d.engine().DefaultStream()
 	return opaque.Wrap[Stream](s), describe("default stream", err)
@@ -46,6 +48,16 @@ func (s *Stream) Handle() uintptr { return s.engine().Handle() }
 
 // Sync waits for the work queued so far. If ctx ends first, the work goes on.
 func (s *Stream) Sync(ctx context.Context) error { return describe("sync", s.engine().Sync(ctx)) }
+
+// Status returns one word of pinned memory, which is 0 until the stream fails. Work that is queued
+// behind a failed collective still runs, and finds the word set. It stays valid until the device
+// closes, and is not to be written or freed.
+//
+// A GPU reads host memory slowly, so a kernel of many blocks should read a copy in device memory.
+func (s *Stream) Status() (Buffer[uint32], error) {
+	v, err := s.engine().Status()
+	return bufferOf[uint32](v), describe("status", err)
+}
 
 // Record makes e stand for the work queued on s so far. They must belong to the same device.
 func (s *Stream) Record(e *Event) error {
@@ -80,6 +92,22 @@ func (e *Event) engine() *offload.Event { return opaque.Unwrap(e) }
 func (d *Device) NewEvent() (*Event, error) {
 	e, err := d.engine().NewEvent()
 	return opaque.Wrap[Event](e), describe("new event", err)
+}
+
+// NewTimedEvent returns an event for [Event.Since]. Recording it takes the device a little longer.
+func (d *Device) NewTimedEvent() (*Event, error) {
+	e, err := d.engine().NewTimedEvent()
+	return opaque.Wrap[Event](e), describe("new event", err)
+}
+
+// Since returns the time that passed on the device from start to e. Both are timed events of one
+// device, and have been reached.
+func (e *Event) Since(start *Event) (time.Duration, error) {
+	if e == nil || start == nil {
+		return 0, describe("time events", errNilEvent)
+	}
+	elapsed, err := e.engine().Since(start.engine())
+	return elapsed, describe("time events", err)
 }
 
 // Test reports, without waiting, whether the event has been reached.

@@ -12,7 +12,6 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -225,7 +224,10 @@ func TestEnqueueOnManyStreams(t *testing.T) {
 	for _, name := range []string{"one communicator", "a communicator each, in opposite orders"} {
 		t.Run(name, func(t *testing.T) {
 			onStreams(t, 2, func(r streamRank) {
-				streams := opaque.Unwrap(r.d).Info().MaxBlockedStreams
+				streams := 40 // more than any device has hardware queues
+				if name != "one communicator" {
+					streams = 2
+				}
 				lanes, x := make([]streamRank, streams), make([]ints, streams)
 				apart := name != "one communicator"
 				for i := range lanes {
@@ -244,11 +246,7 @@ func TestEnqueueOnManyStreams(t *testing.T) {
 						lanes[i].enqueueSum(x[i], x[i])
 					}
 				}
-				r.inTurn(0, func() {
-					queue()
-					p, err := collective.PlanBarrier(r.c)
-					r.check(err, ranktest.Says(p.Enqueue(r.s), nil, fmt.Sprintf("on %d streams at a time", streams)))
-				}, queue)
+				r.inTurn(0, queue, queue)
 				for i, lane := range lanes {
 					lane.finds(x[i], int32(2*i))
 				}

@@ -15,6 +15,8 @@ import (
 // Run, Start and Enqueue each take the communicator's next place in the order of collectives
 // before they return, and match any form of the same collective on other ranks. Several runs
 // may be in flight, also of one plan: they are carried out one after another.
+//
+// [Plan.Bind] makes the runs faster, independent of that order, and fit for graphs.
 type Plan struct{ planBox }
 
 type planBox = opaque.Box[communicator.Plan]
@@ -23,6 +25,19 @@ type planBox = opaque.Box[communicator.Plan]
 type Request = comm.Request
 
 func (p *Plan) inner() *communicator.Plan { return opaque.Unwrap(p) }
+
+// Bind is a collective call: all ranks bind their plans in the same order. It checks once that the
+// plans match, chooses the route, and maps the buffers. Binding a plan again does nothing.
+//
+// From then on the plan's runs match only the runs of the plans that it was bound with, in any
+// form. They take no place in the communicator's order, so bound plans may run in any order and at
+// the same time. A run allocates nothing, can be captured in a graph, and need not wait for a rank
+// that it has no data for or from. If all ranks are on one host and all operands are in device
+// memory, a run is the work of the GPUs alone. A failure of a run breaks the communicator.
+//
+// A bound plan holds shared memory and mappings until it or its communicator is closed. Freeing a
+// buffer of it, or closing the buffers' device, makes later runs an error on all ranks.
+func (p *Plan) Bind(ctx context.Context) error { return p.inner().Bind(ctx) }
 
 // Run is the blocking call.
 func (p *Plan) Run(ctx context.Context) error { return p.inner().Run(ctx) }
@@ -36,16 +51,18 @@ func (p *Plan) Start() (Request, error) {
 
 // Enqueue returns at once. The collective begins when the work queued on s so far is
 // complete, and later work begins when it is. Meanwhile s is held by the driver, and no
-// kernel spins.
+// kernel spins. Nothing that releases s needs this process to call the driver, so the caller may go
+// on to launch kernels, load libraries and free memory.
 //
-// A GPU has only so many queues, so collectives can wait on only 2 of a device's streams at a
-// time, and Enqueue on one more is an error. Package cuda says how to raise that to 14.
+// Any number of streams works if all ranks enqueue in the same order. If they do not, each stream
+// that is held needs a hardware queue of its own: see docs/gpu.md.
 //
 // If the collective fails, so does s, and its waits and its Close return the error. To give up
 // on a collective that is queued, close its communicator.
 func (p *Plan) Enqueue(s *accel.Stream) error { return p.inner().Enqueue(opaque.Unwrap(s)) }
 
-// Close makes later runs an error. Those in flight go on.
+// Close makes later runs an error. Those in flight go on. A graph that has the plan
+// must not be launched again.
 func (p *Plan) Close() error {
 	p.inner().Close()
 	return nil

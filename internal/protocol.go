@@ -12,7 +12,7 @@ import "embed"
 //go:embed coll/*[^t].go
 //go:embed coll/algorithm/*[^t].go coll/algorithm/cost.go
 //go:embed coll/call/*[^t].go
-//go:embed coll/executor/*[^t].go
+//go:embed coll/executor/*[^t].go coll/executor/layout.go
 //go:embed coll/intranode/*[^t].go
 //go:embed coll/schedule/*[^t].go coll/schedule/placement.go
 //go:embed communicator/*[^t].go communicator/init.go communicator/request.go communicator/split.go

@@ -20,8 +20,11 @@ type call struct {
 	in      [8]uint32
 	out     [8]uintptr
 	refs    [8]uintptr // an array of pointers to other fields
-	fold    partsArgs
+	fold    guardedArgs
 	move    moveArgs
+	flags   [maxFlagOps]memoryOp
+	relaxed bool   // the thread is in the relaxed capture mode
+	mode    uint32 // the capture mode that it had before
 	pinner  runtime.Pinner
 }
 
@@ -44,6 +47,10 @@ func begin(context uintptr) *call {
 
 // end finishes a call, which must not be used again, and returns its first failure.
 func (c *call) end() error {
+	if c.relaxed {
+		c.relaxed = false
+		c.cleanup(cuThreadExchangeStreamCaptureMode, ref(&c.mode))
+	}
 	if c.context != noContext {
 		c.cleanup(cuCtxPopCurrent, ref(&c.out[0]))
 	}
@@ -55,7 +62,13 @@ func (c *call) end() error {
 }
 
 // try runs a function whatever has failed before, and leaves the result to the caller.
+//
+// In the default capture mode, a thread that allocates or queries spoils the captures of all other threads.
 func (c *call) try(s *symbol, args ...uintptr) result {
+	if !s.captureSafe && !c.relaxed && c.context != noContext {
+		c.mode = captureRelaxed
+		c.relaxed = c.try(cuThreadExchangeStreamCaptureMode, ref(&c.mode)) == success
+	}
 	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
 }
 

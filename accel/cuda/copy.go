@@ -20,7 +20,7 @@ func (s *stream) Copy(dst, src driver.Addr, size int) error {
 	c := begin(s.device.context)
 	if c.onHost(dst) && c.onHost(src) {
 		// The driver's copy from host to host makes its caller wait for the stream.
-		streamCall{s, c}.launch(copyBytes, []driver.Addr{dst}, []driver.Addr{src}, size)
+		streamCall{stream: s, call: c}.launch(copyBytes, []driver.Addr{dst}, []driver.Addr{src}, size)
 	} else {
 		c.do(cuMemcpyAsync, uintptr(dst), uintptr(src), uintptr(size), s.handle)
 	}

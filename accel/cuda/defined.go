@@ -3,7 +3,6 @@ package cuda
 import (
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"unique"
 	"unsafe"
 
@@ -13,8 +12,9 @@ import (
 )
 
 var generator = ptx.Generator{Threads: blockThreads, MaxOperands: maxOperands, Args: ptx.Layout{
-	Size: unsafe.Sizeof(foldArgs{}),
-	Head: unsafe.Offsetof(foldArgs{}.head), Packets: unsafe.Offsetof(foldArgs{}.packets), Loose: unsafe.Offsetof(foldArgs{}.loose),
+	Size:    unsafe.Sizeof(foldArgs{}),
+	Verdict: unsafe.Offsetof(foldArgs{}.verdict),
+	Head:    unsafe.Offsetof(foldArgs{}.head), Packets: unsafe.Offsetof(foldArgs{}.packets), Loose: unsafe.Offsetof(foldArgs{}.loose),
 	Sources: unsafe.Offsetof(foldArgs{}.sources), Destinations: unsafe.Offsetof(foldArgs{}.destinations),
 	Src: unsafe.Offsetof(foldArgs{}.src), Dst: unsafe.Offsetof(foldArgs{}.dst),
 }}
@@ -35,9 +35,8 @@ func (k *compiled) function(sources int) uintptr {
 
 // A compiler has the driver compile defined operators for one device, when first used.
 type compiler struct {
-	mu       sync.Mutex   // serialises compiling
-	programs sync.Map     // ir.Program.Key to *compiled
-	mark     atomic.Int64 // for fold.ProgramsSince
+	mu       sync.Mutex // serialises compiling
+	programs sync.Map   // ir.Program.Key to *compiled
 }
 
 func (cc *compiler) find(key unique.Handle[string]) *compiled {
@@ -53,11 +52,6 @@ func (cc *compiler) load(c *call, p *ir.Program) *compiled {
 	}
 	cc.mu.Lock()
 	defer cc.mu.Unlock()
-	return cc.compile(c, p)
-}
-
-// compile compiles and loads p, unless that has been done. The caller holds mu.
-func (cc *compiler) compile(c *call, p *ir.Program) *compiled {
 	if k := cc.find(p.Key); k != nil {
 		return k
 	}
@@ -77,39 +71,13 @@ func (cc *compiler) compile(c *call, p *ir.Program) *compiled {
 	return k
 }
 
-// loadUsed loads every operator that the process has passed to any call so far, unless a stream
-// is blocked. It runs before each Await, because a program that always has a blocked stream would
-// have no other chance to load them.
-func (cc *compiler) loadUsed(c *call, pending *awaits) {
-	programs, mark := fold.ProgramsSince(cc.mark.Load())
-	if mark == cc.mark.Load() || c.err != nil {
-		return
-	}
-	cc.mu.Lock()
-	defer cc.mu.Unlock()
-	pending.ifNoneBlocked(c, func() {
-		for _, p := range programs {
-			cc.compile(c, p)
-			c.err = nil // a fold that needs it tries again, and reports the failure
-		}
-		cc.mark.Store(mark)
-	})
-}
-
-func (d *device) Load(k *fold.Kernel) (bool, error) {
+func (d *device) Load(k *fold.Kernel) error {
 	if k.Program == nil {
-		err := d.kernels.load(d.context, k)
-		return err == nil, err
+		return d.kernels.load(d.context, k)
 	}
-	cc := &d.defined
-	if cc.find(k.Program.Key) != nil {
-		return true, nil
-	}
-	cc.mu.Lock()
-	defer cc.mu.Unlock()
 	c := begin(d.context)
-	d.awaits.ifNoneBlocked(c, func() { cc.compile(c, k.Program) })
-	return cc.find(k.Program.Key) != nil, c.end()
+	d.defined.load(c, k.Program)
+	return c.end()
 }
 
 func (cc *compiler) unload(c *call) {

@@ -15,6 +15,7 @@ const backend = "cuda"
 
 // Values of CUdevice_attribute.
 const (
+	attrMultiprocessors  = 16
 	attrComputeMode      = 20
 	attrPCIBus           = 33
 	attrPCIDevice        = 34
@@ -47,7 +48,8 @@ type device struct {
 	node             int  // the NUMA node that it is attached to, or -1
 	kernels          loader
 	defined          compiler
-	awaits           awaits
+	multiprocessors  int
+	modules          sync.Map // the *Module of each user's image that is loaded
 	temporaries      temporaries
 	notices          notices
 	reached          sync.Map // *device to bool
@@ -142,7 +144,8 @@ func (d *device) describe(c *call) {
 	d.concurrentAccess = d.attribute(c, attrConcurrentAccess) != 0
 	c.out[0] = 0
 	mps := c.try(cuDeviceGetAttribute, ref(&c.out[0]), attrMPS, d.handle) == success && c.out[0] != 0
-	d.info.TimeSliced, d.info.MaxBlockedStreams = !mps, maxBlockedStreams(mps)
+	d.info.TimeSliced = !mps
+	d.multiprocessors = d.attribute(c, attrMultiprocessors)
 	pci := fmt.Sprintf("%04x:%02x:%02x.0", d.attribute(c, attrPCIDomain), d.attribute(c, attrPCIBus), d.attribute(c, attrPCIDevice))
 	d.node = numa.OfDevice(os.DirFS("/"), pci)
 
@@ -166,7 +169,9 @@ func (d *device) Close() error {
 	c.do(cuCtxSynchronize) // closed streams may still be running kernels
 	d.kernels.unload(c)
 	d.defined.unload(c)
-	d.awaits.sweep(c)
+	for m := range d.modules.Range {
+		m.(*Module).unload(c)
+	}
 	d.temporaries.free(c)
 	if words := d.notices.memory.Host; words != nil {
 		c.cleanup(cuMemFreeHost, uintptr(words))

@@ -93,18 +93,6 @@ func TestComputeModesAreExplained(t *testing.T) {
 	}
 }
 
-func TestBlockedStreamsLeaveQueuesFree(t *testing.T) {
-	for queues, want := range map[string][2]int{ // without MPS, and with it
-		"": {2, 1}, "many": {2, 1}, "0": {2, 1}, "-4": {2, 1},
-		"1": {0, 0}, "2": {1, 1}, "7": {1, 1}, "8": {2, 2}, "32": {14, 14}, "128": {14, 14},
-	} {
-		t.Setenv(queuesVariable, queues)
-		if got := [2]int{maxBlockedStreams(false), maxBlockedStreams(true)}; got != want {
-			t.Errorf("%s=%q: got %v, want %v", queuesVariable, queues, got, want)
-		}
-	}
-}
-
 func TestNoConcurrentManagedAccessIsExplained(t *testing.T) {
 	d := &device{info: driver.Info{Name: "Orin"}}
 	s := &stream{device: d}

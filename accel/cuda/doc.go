@@ -21,12 +21,8 @@
 // all the device's streams. It can also wait when memory is freed or unpinned, except for
 // stream-ordered frees.
 //
-// A GPU's streams share a few hardware queues, and a stream that waits for a collective blocks
-// its queue. So collectives can wait on 2 streams at a time with the driver's default of 8
-// queues, and on 14 with CUDA_DEVICE_MAX_CONNECTIONS=32. Under MPS the default is 2 queues, which
-// allow one such stream, and gompirun --mps raises it to 8. A stream also blocks its queue while it
-// waits for an event of such a stream, or for host work that was queued on it. Keep the number of
-// all these streams below the number of queues.
+// [Load] loads a program's own kernels, and [Do] calls other CUDA libraries. docs/gpu.md says how
+// they go together with collectives.
 //
 // This package's tests skip what needs a GPU when there is none, and fail instead if
 // GOMPI_REQUIRE_GPU=1.

@@ -85,17 +85,28 @@ func (v variant) alignment(size int) uint64 {
 	return uint64(min(size, 8))
 }
 
-// A form is one of the kernels that a variant has, or one of the two that move bytes.
+// A form is one of the kernels that a variant has, or one of those that need no operator.
 type form uint8
 
 const (
 	twoSources  form = iota // or one
 	manySources             // up to maxOperands, and it also folds parts
 	scan                    // only for the stage whole
+	guardedFold             // as manySources, and only for the variants that have a guard
 	fewMoves
 	manyMoves
+	fewGuardedMoves
+	manyGuardedMoves
+	guardEnter
+	guardLeave
 	forms
 )
+
+// hasGuard reports whether the variant has the form guardedFold.
+func (v variant) hasGuard() bool {
+	integer := v.kind >= fold.Int8 && v.kind <= fold.Uint64
+	return v.program == nil && v.stage == whole && (v.code == fold.Sum || v.code == fold.Avg && !integer)
+}
 
 func formFor(sources int) form {
 	if sources > 2 {
@@ -124,9 +135,13 @@ func (e entry) index() int {
 }
 
 func (e entry) name() string {
-	last := [forms]string{twoSources: "2", manySources: "16", scan: "scan", fewMoves: "8", manyMoves: "100"}[e.form]
+	last := [forms]string{
+		twoSources: "2", manySources: "16", scan: "scan", guardedFold: "guarded",
+		fewMoves: "move_8", manyMoves: "move_100", fewGuardedMoves: "move_8_guarded", manyGuardedMoves: "move_100_guarded",
+		guardEnter: "guard_enter", guardLeave: "guard_leave",
+	}[e.form]
 	if e.form >= fewMoves {
-		return "move_" + last
+		return last
 	}
 	suffix := [stages]string{toPartial: "_topartial", fromPartial: "_frompartial"}[e.stage]
 	return fmt.Sprintf("%v_%v%s_%s", e.code, e.kind, suffix, last)
@@ -150,13 +165,18 @@ func (e entry) family() string {
 
 // allEntries yields every entry, some more than once.
 func allEntries(yield func(entry) bool) {
-	if !yield(moveEntries[0]) || !yield(moveEntries[1]) {
-		return
+	for f := fewMoves; f < forms; f++ {
+		if !yield(entry{form: f}) {
+			return
+		}
 	}
 	for _, k := range fold.Builtins() {
 		for _, pass := range []fold.Pass{{}, {ToPartial: true}, {FromPartial: true}, {FromPartial: true, ToPartial: true}} {
 			v := variantOf(k, pass)
 			if !yield(v.entry(twoSources)) || !yield(v.entry(manySources)) || pass == (fold.Pass{}) && !yield(v.entry(scan)) {
+				return
+			}
+			if v.hasGuard() && !yield(v.entry(guardedFold)) {
 				return
 			}
 		}

@@ -16,13 +16,20 @@ import (
 	"github.com/gompirun/gompi/kernels"
 )
 
+const fewMovesSize = unsafe.Offsetof(moveArgs{}.moves) + smallMoves*(unsafe.Sizeof(move{})+3*unsafe.Sizeof(driver.Addr(0)))
+
 // parameterSizes is how many bytes the host prepares for the one parameter of each form.
 var parameterSizes = [forms]uintptr{
-	twoSources:  unsafe.Sizeof(foldArgs{}),
-	manySources: unsafe.Sizeof(partsArgs{}),
-	scan:        unsafe.Sizeof(foldArgs{}),
-	fewMoves:    unsafe.Sizeof(notice{}) + smallMoves*(unsafe.Sizeof(move{})+3*unsafe.Sizeof(driver.Addr(0))),
-	manyMoves:   unsafe.Sizeof(moveArgs{}),
+	twoSources:       unsafe.Sizeof(foldArgs{}),
+	manySources:      unsafe.Sizeof(partsArgs{}),
+	scan:             unsafe.Sizeof(foldArgs{}),
+	guardedFold:      unsafe.Sizeof(guardedArgs{}),
+	fewMoves:         fewMovesSize,
+	manyMoves:        unsafe.Sizeof(moveArgs{}),
+	fewGuardedMoves:  fewMovesSize,
+	manyGuardedMoves: unsafe.Sizeof(moveArgs{}),
+	guardEnter:       unsafe.Sizeof(driver.Guard{}),
+	guardLeave:       unsafe.Sizeof(driver.Guard{}),
 }
 
 func TestImagesHoldExactlyTheEntries(t *testing.T) {

@@ -18,6 +18,7 @@ const (
 	invalidDevice               result = 101
 	invalidContext              result = 201
 	peerAccessUnsupported       result = 217
+	notFound                    result = 500
 	notReady                    result = 600
 	peerAccessAlreadyEnabled    result = 704
 	tooManyPeers                result = 711

@@ -10,27 +10,27 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
+func (s *kernelQueue) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
 	if err := checkFold(k, pass, dsts, srcs, count); err != nil || count == 0 {
 		return err
 	}
-	c := begin(s.device.context)
-	q := streamCall{s, c}
-	if max(len(dsts), len(srcs)) <= maxOperands {
-		q.launch(variantOf(k, pass), dsts, srcs, count)
-		return c.end()
+	v, fits := variantOf(k, pass), max(len(dsts), len(srcs)) <= maxOperands
+	q := s.begin(fits && v.hasGuard())
+	if fits {
+		q.launch(v, dsts, srcs, count)
+		return s.end(q)
 	}
 	p := compositions.Get().(*composition)
 	p.plan(k, pass, dsts, srcs, count, scratchLimit)
-	s.device.temporaries.with(q, p.scratchBytes(), func(scratch driver.Addr) {
+	s.stream.device.temporaries.with(q, p.scratchBytes(), func(scratch driver.Addr) {
 		p.scratch = scratch
 		p.run(q.launch)
 	})
 	compositions.Put(p)
-	return c.end()
+	return s.end(q)
 }
 
-func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
+func (s *kernelQueue) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
 	pass := fold.Pass{Ranks: len(srcs)}
 	if err := checkOneLaunch(k, pass, dsts, srcs, len(parts)); err != nil {
 		return err
@@ -38,31 +38,29 @@ func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []dri
 	if slices.ContainsFunc(parts, func(p driver.Part) bool { return p.First < 0 || p.Count <= 0 }) {
 		return errors.New("cuda: a part of a fold is empty, or starts before its sources")
 	}
-	c, v := begin(s.device.context), variantOf(k, pass)
-	g := grid{threads: c.fold.setParts(v, dsts, srcs, parts), rows: len(parts), blockThreads: blockThreads}
-	streamCall{s, c}.start(s.device.kernels.function(c, v.entry(manySources)), g, ref(&c.fold))
-	return c.end()
+	v := variantOf(k, pass)
+	q := s.begin(v.hasGuard())
+	threads := q.call.fold.setParts(v, dsts, srcs, parts)
+	q.startFold(q.function(v, manySources), q.grid(threads, len(parts)))
+	return s.end(q)
 }
 
-func (s *stream) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error {
+func (s *kernelQueue) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error {
 	pass := fold.Pass{Ranks: len(srcs)}
 	if err := cmp.Or(checkOneLaunch(k, pass, dsts, srcs, len(srcs)), checkCount(count)); err != nil || count == 0 {
 		return err
 	}
-	c, v := begin(s.device.context), variantOf(k, pass)
-	c.fold.set(v, dsts, srcs, count)
-	g := grid{threads: c.fold.threads(), rows: 1, blockThreads: scanThreads, sharedBytes: len(srcs) * scanThreads * packetBytes}
-	streamCall{s, c}.start(s.device.kernels.function(c, v.entry(scan)), g, ref(&c.fold))
-	return c.end()
+	q, v := s.begin(false), variantOf(k, pass)
+	q.call.fold.set(v, dsts, srcs, count)
+	g := grid{threads: q.call.fold.threads(), rows: 1, blockThreads: scanThreads, sharedBytes: len(srcs) * scanThreads * packetBytes}
+	q.startFold(q.function(v, scan), g)
+	return s.end(q)
 }
 
 // checkOneLaunch is checkFold for a fold that has the given number of results, and cannot be composed.
 func checkOneLaunch(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, results int) error {
-	switch {
-	case k.Program != nil:
-		return fmt.Errorf("cuda: operator %s is not built in: %w", k.Name, driver.ErrUnsupported)
-	case len(dsts) != results || max(len(dsts), len(srcs)) > maxOperands:
-		return fmt.Errorf("cuda: a fold of %d sources to %d results in %d destinations", len(srcs), results, len(dsts))
+	if err := driver.CheckOneKernel(k, len(dsts), len(srcs), results); err != nil {
+		return fmt.Errorf("cuda: %w", err)
 	}
 	return checkFold(k, pass, dsts, srcs, 0)
 }

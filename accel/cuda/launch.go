@@ -1,6 +1,8 @@
 package cuda
 
 import (
+	"cmp"
+
 	"github.com/gompirun/gompi/accel/cuda/internal/ptx"
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -17,12 +19,17 @@ const (
 	blockThreads = 256
 	scanThreads  = 128 // ScanThreads of kernels/src/fold.cuh
 	maxBlocks    = 1 << 20
+
+	guardedThreads = 512
+	guardedBlocks  = 2 // for each multiprocessor
 )
 
-// extent, foldArgs and partsArgs are Extent, Args and PartsArgs of kernels/src/fold.cuh, which explains the fields.
+// extent, foldArgs, partsArgs and guardedArgs are Extent, Args, PartsArgs and GuardedArgs of
+// kernels/src/fold.cuh, which explains the fields.
 type extent struct{ head, packets, loose uint64 }
 
 type foldArgs struct {
+	verdict driver.Addr
 	extent
 	ranks                 uint64
 	sources, destinations uint32
@@ -32,6 +39,11 @@ type foldArgs struct {
 type partsArgs struct {
 	foldArgs
 	parts [maxOperands]part
+}
+
+type guardedArgs struct {
+	partsArgs
+	guard driver.Guard
 }
 
 type part struct {
@@ -107,31 +119,63 @@ type grid struct {
 	threads      uint64 // in each row
 	rows         int
 	blockThreads uint64
-	sharedBytes  int // of a block
+	sharedBytes  int    // of a block
+	limit        uint64 // of the blocks in a row, or 0 for maxBlocks
 }
 
 func (g grid) blocks() uint64 {
-	return min(max(g.threads+g.blockThreads-1, g.blockThreads)/g.blockThreads, maxBlocks)
+	return min(max(g.threads+g.blockThreads-1, g.blockThreads)/g.blockThreads, cmp.Or(g.limit, maxBlocks))
 }
 
 // A streamCall launches kernels on a stream as part of a call.
 type streamCall struct {
 	stream *stream
 	call   *call
+
+	// At most one of these is set.
+	guard   *driver.Guard // for a kernel that has a guard of its own
+	verdict driver.Addr   // for kernels between guardEnter and guardLeave
 }
 
 func (q streamCall) launch(v variant, dsts, srcs []driver.Addr, count int) {
 	c := q.call
 	var function uintptr
 	if v.program == nil {
-		function = q.stream.device.kernels.function(c, v.entry(formFor(len(srcs))))
+		function = q.function(v, formFor(len(srcs)))
 		c.fold.set(v, dsts, srcs, count)
 		c.fold.parts[0] = part{extent: c.fold.extent}
 	} else if k := q.stream.device.defined.load(c, v.program); k != nil {
 		function = k.function(len(srcs))
 		c.fold.setDefined(uint64(v.srcSize), uint64(k.lanes), dsts, srcs, uint64(count))
 	}
-	q.start(function, grid{threads: c.fold.threads(), rows: 1, blockThreads: blockThreads}, ref(&c.fold))
+	q.startFold(function, q.grid(c.fold.threads(), 1))
+}
+
+// function returns a variant's kernel of a form, or the one with a guard if the call needs that.
+func (q streamCall) function(v variant, f form) uintptr {
+	if q.guard != nil {
+		f = guardedFold
+	}
+	return q.stream.device.kernels.function(q.call, v.entry(f))
+}
+
+// grid returns the shape of a fold or a move. Under a guard each block has to wait for the verdict and to count
+// itself, so there are no more of them than fill the GPU.
+func (q streamCall) grid(threads uint64, rows int) grid {
+	if q.guard == nil {
+		return grid{threads: threads, rows: rows, blockThreads: blockThreads}
+	}
+	limit := max(guardedBlocks*q.stream.device.multiprocessors/rows, 1)
+	return grid{threads: threads, rows: rows, blockThreads: guardedThreads, limit: uint64(limit)}
+}
+
+// startFold launches a kernel whose argument is, or starts, the call's fold.
+func (q streamCall) startFold(function uintptr, g grid) {
+	q.call.fold.verdict = q.verdict
+	if q.guard != nil {
+		q.call.fold.guard = *q.guard
+	}
+	q.start(function, g, ref(&q.call.fold))
 }
 
 // start launches a kernel whose one argument is a field of the call.

@@ -39,7 +39,7 @@ func bind(lookup library) (version, error) {
 	var missing error
 	for _, s := range symbols {
 		var err error
-		if s.addr, err = lookup(s.name); err != nil && missing == nil {
+		if s.addr, err = lookup(s.name); err != nil && missing == nil && !s.optional {
 			missing = fmt.Errorf("%s lacks %s", libraryName, s.name)
 		}
 	}

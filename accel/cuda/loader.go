@@ -13,7 +13,6 @@ import (
 // A loader brings kernels onto one device when they are first used.
 type loader struct {
 	functions [entries]atomic.Uintptr // 0 until loaded; read without the lock
-	complete  atomic.Bool
 
 	mu      sync.Mutex
 	modules map[string]uintptr // by family
@@ -71,17 +70,12 @@ func (l *loader) module(c *call, family string) uintptr {
 	return m
 }
 
-// loadAll leaves nothing to be loaded later.
-func (l *loader) loadAll(c *call) {
-	if l.complete.Load() {
-		return
-	}
+func (d *device) LoadBuiltIn() error {
+	c := begin(d.context)
 	for e := range allEntries {
-		l.function(c, e)
+		d.kernels.function(c, e)
 	}
-	if c.err == nil {
-		l.complete.Store(true)
-	}
+	return c.end()
 }
 
 func (l *loader) unload(c *call) {

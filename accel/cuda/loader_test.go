@@ -12,9 +12,7 @@ func TestLoadCompletesWhatAFoldHasLoaded(t *testing.T) {
 	r.must(r.stream.Fill(x[0], 0, 4, 1))
 	r.must(r.stream.Fold(k, fold.Pass{}, x, x, 1))
 	r.wait()
-	if ready, err := d.Load(k); !ready || err != nil {
-		t.Fatalf("Load gives %v, %v", ready, err)
-	}
+	r.must(d.Load(k))
 	for _, f := range []form{twoSources, manySources, scan} {
 		if e := variantOf(k, fold.Pass{}).entry(f); d.kernels.functions[e.index()].Load() == 0 {
 			t.Errorf("%s is not loaded", e.name())

@@ -5,7 +5,6 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
@@ -82,7 +81,6 @@ func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocati
 	return b, nil
 }
 
-// Release waits, outside the driver, until no stream is blocked: see awaits.
 func (d *device) Release(b driver.Allocation) error {
 	release, addr := cuMemFree, uintptr(b.Addr)
 	switch {
@@ -98,23 +96,13 @@ func (d *device) Release(b driver.Allocation) error {
 	default:
 		return fmt.Errorf("cuda: the allocation at %#x was not allocated, pinned or imported by a device", b.Addr)
 	}
-	for w := (backoff.Waiter{}); ; {
-		c, released := begin(d.context), false
-		d.awaits.ifNoneBlocked(c, func() {
-			if b.Origin == driver.Unshared {
-				d.unmap(c, b)
-			} else {
-				c.do(release, addr)
-			}
-			released = true
-		})
-		if err := c.end(); released || err != nil {
-			return err
-		}
-		if w.Pause() {
-			w.Sleep()
-		}
+	c := begin(d.context)
+	if b.Origin == driver.Unshared {
+		d.unmap(c, b)
+	} else {
+		c.do(release, addr)
 	}
+	return c.end()
 }
 
 func (d *device) Advise(addr driver.Addr, size int, advice driver.Advice) error {

@@ -21,9 +21,11 @@ type move struct {
 // moveArgs has space for either MoveArgs of kernels/src/move.cu. Their moves start at the same place, and the
 // addresses of the small one follow its last move.
 type moveArgs struct {
-	notice notice
-	moves  [driver.MaxMoves]move
-	_      [driver.MaxMoveOperands]driver.Addr
+	guard   driver.Guard
+	verdict driver.Addr
+	notice  notice
+	moves   [driver.MaxMoves]move
+	_       [driver.MaxMoveOperands]driver.Addr
 }
 
 // set describes the moves, and returns the entry that takes them and the work of an average one.
@@ -58,21 +60,29 @@ func moveOf(m driver.Move, first int, operands []driver.Addr) move {
 	}
 }
 
-func (s *stream) Move(moves []driver.Move, operands []driver.Addr) error {
+func (k *kernelQueue) Move(moves []driver.Move, operands []driver.Addr) error {
 	if err := driver.CheckMoves(moves, len(operands)); err != nil || len(moves) == 0 {
 		return err
 	}
-	c := begin(s.device.context)
+	q := k.begin(true)
+	s, c := q.stream, q.call
 	e, threads := c.move.set(moves, operands)
-	g := grid{threads: threads, rows: len(moves), blockThreads: blockThreads}
+	g := q.grid(threads, len(moves))
+	if q.guard != nil {
+		e.form += fewGuardedMoves - fewMoves
+		c.move.guard = *q.guard
+	}
 	function := s.device.kernels.function(c, e)
 	s.moving.Lock()
 	defer s.moving.Unlock()
-	c.move.notice = s.nextNotice(g)
-	streamCall{s, c}.start(function, g, ref(&c.move))
+	c.move.verdict, c.move.notice = q.verdict, notice{}
+	if k.kernels == 0 {
+		c.move.notice = s.nextNotice(g)
+	}
+	q.start(function, g, ref(&c.move))
 	s.expectsNotice = c.err == nil && c.move.notice.word != 0
 	if s.expectsNotice {
 		s.slot.latest = c.move.notice
 	}
-	return c.end()
+	return k.end(q)
 }

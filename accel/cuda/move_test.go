@@ -49,7 +49,7 @@ func TestUnitsAreAlignedAndAsWideAsPossible(t *testing.T) {
 
 // The argument is read here as the kernel reads it, by the offsets of kernels/src/move.cu.
 func TestMoveArgumentsAreLaidOutForTheirEntry(t *testing.T) {
-	const noticeBytes, moveBytes, addressBytes = 16, 16, 8
+	const headBytes, moveBytes, addressBytes = 56, 16, 8
 	var a moveArgs // it is used again and again, as that of a call is
 	rapid.Check(t, func(t *rapid.T) {
 		var moves []driver.Move
@@ -72,7 +72,7 @@ func TestMoveArgumentsAreLaidOutForTheirEntry(t *testing.T) {
 		if e.name() != name {
 			t.Fatalf("%d moves with %d operands go to %s, want %s", n, len(operands), e.name(), name)
 		}
-		le, raw := binary.LittleEndian, unsafe.Slice((*byte)(unsafe.Pointer(&a)), parameterSizes[e.form])[noticeBytes:]
+		le, raw := binary.LittleEndian, unsafe.Slice((*byte)(unsafe.Pointer(&a)), parameterSizes[e.form])[headBytes:]
 		var total uint64
 		for i, m := range moves {
 			b, its := raw[i*moveBytes:], operands[:m.Srcs+m.Dsts]

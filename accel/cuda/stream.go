@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -21,9 +22,18 @@ type stream struct {
 	handle  uintptr
 	adopted bool
 
+	kernelQueue
+	guarded kernelQueue
+
 	moving        sync.Mutex  // held while a move is launched; guards the rest
 	slot          *noticeSlot // nil until a move has needed one
 	expectsNotice bool        // of the latest move
+}
+
+func (d *device) newStream(handle uintptr, adopted bool) *stream {
+	s := &stream{device: d, handle: handle, adopted: adopted}
+	s.kernelQueue.stream = s
+	return s
 }
 
 func (d *device) NewStream() (driver.Stream, error) {
@@ -32,7 +42,7 @@ func (d *device) NewStream() (driver.Stream, error) {
 	if err := c.end(); err != nil {
 		return nil, err
 	}
-	return &stream{device: d, handle: handle}, nil
+	return d.newStream(handle, false), nil
 }
 
 func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
@@ -46,7 +56,7 @@ func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
 	if err := c.end(); err != nil {
 		return nil, fmt.Errorf("cuda: adopting stream %#x: %w", handle, err)
 	}
-	return &stream{device: d, handle: handle, adopted: true}, nil
+	return d.newStream(handle, true), nil
 }
 
 func (s *stream) Handle() uintptr { return s.handle }
@@ -71,13 +81,32 @@ func (s *stream) Signal(word driver.Addr, value uint32) error {
 	return run(s.device.context, cuStreamWriteValue32, s.handle, uintptr(word), uintptr(value), writeAfterFence)
 }
 
-// Await first loads every kernel. Loading an image later would wait for all the context's
-// streams, including this one, which may be blocked until the loading goroutine unblocks it.
 func (s *stream) Await(word driver.Addr, value uint32) error {
+	return run(s.device.context, cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast)
+}
+
+// memoryOp is CUstreamBatchMemOpParams for a wait or a write, with the default flags.
+type memoryOp struct {
+	operation uint64
+	address   driver.Addr
+	value     uint64
+	_         [3]uint64
+}
+
+// maxFlagOps is the size of a batch, which the driver limits to 255.
+const maxFlagOps = 32
+
+// memoryOperations has the CUstreamBatchMemOpType of each kind.
+var memoryOperations = [...]uint64{driver.AwaitFlag: 4, driver.StoreFlag: 5, driver.StoreLowHalf: 2}
+
+func (s *stream) Flags(ops []driver.FlagOp) error {
 	c := begin(s.device.context)
-	s.device.kernels.loadAll(c)
-	s.device.defined.loadUsed(c, &s.device.awaits)
-	s.device.awaits.add(c, s, func() { c.do(cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast) })
+	for batch := range slices.Chunk(ops, maxFlagOps) {
+		for i, op := range batch {
+			c.flags[i] = memoryOp{operation: memoryOperations[op.Kind], address: op.Flag, value: op.Value}
+		}
+		c.do(cuStreamBatchMemOp, s.handle, uintptr(len(batch)), ref(&c.flags), 0)
+	}
 	return c.end()
 }
 
@@ -86,7 +115,6 @@ func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQ
 func (s *stream) Close() error {
 	s.releaseSlot()
 	c := begin(s.device.context)
-	s.device.awaits.remove(c, s)
 	if !s.adopted {
 		c.cleanup(cuStreamDestroy, s.handle)
 	}

@@ -24,6 +24,7 @@ func TestNoCallWaitsForAHeldStream(t *testing.T) {
 	flag := r.alloc(driver.PinnedMemory, 4)
 	word := (*atomic.Uint32)(flag.Host)
 	word.Store(0)
+	r.must(r.device.LoadBuiltIn())
 	r.must(r.stream.Await(flag.Addr, 1))
 	defer word.Store(1)
 	defer time.AfterFunc(10*time.Second, func() { word.Store(1) }).Stop()

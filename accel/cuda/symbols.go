@@ -4,6 +4,9 @@ package cuda
 type symbol struct {
 	name string
 	addr uintptr // set once, by loadDriver
+
+	optional    bool // addr stays 0 if the driver lacks it
+	captureSafe bool // it may be called while any thread captures a stream, in any mode
 }
 
 var symbols []*symbol
@@ -14,12 +17,24 @@ func need(name string) *symbol {
 	return s
 }
 
+func needSafe(name string) *symbol {
+	s := need(name)
+	s.captureSafe = true
+	return s
+}
+
+func want(name string) *symbol {
+	s := need(name)
+	s.optional = true
+	return s
+}
+
 // The names are those that cuda.h of CUDA 12 binds. The driver also exports the unversioned
 // name of each _v2 function, with other arguments or behaviour: cuMemAlloc takes 32-bit sizes.
 var (
 	cuInit             = need("cuInit")
 	cuDriverGetVersion = need("cuDriverGetVersion")
-	cuGetErrorName     = need("cuGetErrorName")
+	cuGetErrorName     = needSafe("cuGetErrorName")
 
 	cuDeviceGetCount          = need("cuDeviceGetCount")
 	cuDeviceGet               = need("cuDeviceGet")
@@ -30,8 +45,8 @@ var (
 	cuDeviceCanAccessPeer     = need("cuDeviceCanAccessPeer")
 	cuDevicePrimaryCtxRetain  = need("cuDevicePrimaryCtxRetain")
 	cuDevicePrimaryCtxRelease = need("cuDevicePrimaryCtxRelease_v2")
-	cuCtxPushCurrent          = need("cuCtxPushCurrent_v2")
-	cuCtxPopCurrent           = need("cuCtxPopCurrent_v2")
+	cuCtxPushCurrent          = needSafe("cuCtxPushCurrent_v2")
+	cuCtxPopCurrent           = needSafe("cuCtxPopCurrent_v2")
 	cuCtxSynchronize          = need("cuCtxSynchronize")
 	cuCtxEnablePeerAccess     = need("cuCtxEnablePeerAccess")
 
@@ -46,7 +61,7 @@ var (
 	cuMemHostGetDevicePointer = need("cuMemHostGetDevicePointer_v2")
 	cuMemAdvise               = need("cuMemAdvise")
 	cuMemPrefetchAsync        = need("cuMemPrefetchAsync")
-	cuPointerGetAttributes    = need("cuPointerGetAttributes")
+	cuPointerGetAttributes    = needSafe("cuPointerGetAttributes")
 	cuIpcGetMemHandle         = need("cuIpcGetMemHandle")
 	cuIpcOpenMemHandle        = need("cuIpcOpenMemHandle_v2")
 	cuIpcCloseMemHandle       = need("cuIpcCloseMemHandle")
@@ -60,26 +75,40 @@ var (
 	cuMemUnmap                    = need("cuMemUnmap")
 	cuMemSetAccess                = need("cuMemSetAccess")
 
-	cuMemcpyAsync    = need("cuMemcpyAsync")
-	cuMemsetD8Async  = need("cuMemsetD8Async")
-	cuMemsetD16Async = need("cuMemsetD16Async")
-	cuMemsetD32Async = need("cuMemsetD32Async")
+	cuMemcpyAsync    = needSafe("cuMemcpyAsync")
+	cuMemsetD8Async  = needSafe("cuMemsetD8Async")
+	cuMemsetD16Async = needSafe("cuMemsetD16Async")
+	cuMemsetD32Async = needSafe("cuMemsetD32Async")
 
 	cuStreamCreate       = need("cuStreamCreate")
 	cuStreamDestroy      = need("cuStreamDestroy_v2")
 	cuStreamGetCtx       = need("cuStreamGetCtx")
 	cuStreamQuery        = need("cuStreamQuery")
 	cuStreamSynchronize  = need("cuStreamSynchronize")
-	cuStreamWaitEvent    = need("cuStreamWaitEvent")
-	cuStreamWaitValue32  = need("cuStreamWaitValue32_v2")
-	cuStreamWriteValue32 = need("cuStreamWriteValue32_v2")
+	cuStreamWaitEvent    = needSafe("cuStreamWaitEvent")
+	cuStreamWaitValue32  = needSafe("cuStreamWaitValue32_v2")
+	cuStreamWriteValue32 = needSafe("cuStreamWriteValue32_v2")
+	cuStreamBatchMemOp   = needSafe("cuStreamBatchMemOp_v2")
+	cuEventElapsedTime   = need("cuEventElapsedTime")
 	cuEventCreate        = need("cuEventCreate")
 	cuEventDestroy       = need("cuEventDestroy_v2")
-	cuEventRecord        = need("cuEventRecord")
+	cuEventRecord        = needSafe("cuEventRecord")
 	cuEventQuery         = need("cuEventQuery")
 
+	cuThreadExchangeStreamCaptureMode = needSafe("cuThreadExchangeStreamCaptureMode")
+	cuStreamBeginCapture              = need("cuStreamBeginCapture_v2")
+	cuStreamEndCapture                = need("cuStreamEndCapture")
+	cuStreamGetCaptureInfo            = needSafe("cuStreamGetCaptureInfo_v2")
+	cuGraphInstantiate                = need("cuGraphInstantiateWithFlags")
+	cuGraphLaunch                     = needSafe("cuGraphLaunch")
+	cuGraphDestroy                    = need("cuGraphDestroy")
+	cuGraphExecDestroy                = need("cuGraphExecDestroy")
+
+	cuFuncGetParamInfo  = want("cuFuncGetParamInfo") // since CUDA 12.4
+	cuFuncSetAttribute  = need("cuFuncSetAttribute")
 	cuModuleLoadData    = need("cuModuleLoadData")
+	cuModuleLoadDataEx  = need("cuModuleLoadDataEx")
 	cuModuleUnload      = need("cuModuleUnload")
 	cuModuleGetFunction = need("cuModuleGetFunction")
-	cuLaunchKernel      = need("cuLaunchKernel")
+	cuLaunchKernel      = needSafe("cuLaunchKernel")
 )

@@ -11,8 +11,9 @@ import (
 // temporaries holds the scratch memory of compositions. It is kept until the device closes, since freeing
 // it would wait for all streams.
 type temporaries struct {
-	mu    sync.Mutex
-	spare []temporary
+	mu       sync.Mutex
+	spare    []temporary
+	captured map[uint64][]temporary // by the capture whose graph uses them
 }
 
 type temporary struct {
@@ -29,7 +30,8 @@ func (t *temporaries) with(q streamCall, size int, use func(driver.Addr)) {
 		return
 	}
 	c := q.call
-	x, found := t.take(q, size)
+	capture := q.stream.capture(c)
+	x, found := t.take(q, size, capture != 0)
 	if !found {
 		x.size = 1 << bits.Len(uint(size-1))
 		x.addr = c.create(cuMemAlloc, uintptr(x.size))
@@ -37,6 +39,8 @@ func (t *temporaries) with(q streamCall, size int, use func(driver.Addr)) {
 	}
 	if c.err == nil {
 		use(driver.Addr(x.addr))
+	}
+	if x.event != 0 && capture == 0 {
 		c.cleanup(cuEventRecord, x.event, q.stream.handle)
 	}
 	if x.event == 0 {
@@ -48,15 +52,31 @@ func (t *temporaries) with(q streamCall, size int, use func(driver.Addr)) {
 	x.stream = q.stream
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.spare = append(t.spare, x)
+	if capture == 0 {
+		t.spare = append(t.spare, x)
+		return
+	}
+	if t.captured == nil {
+		t.captured = map[uint64][]temporary{}
+	}
+	x.stream = nil
+	t.captured[capture] = append(t.captured[capture], x)
 }
 
-// take removes a temporary that the stream can use without waiting for another.
-func (t *temporaries) take(q streamCall, size int) (_ temporary, found bool) {
+// endGraph makes the temporaries of a capture spare, since no launch of its graph is pending or to come.
+func (t *temporaries) endGraph(capture uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.spare = append(t.spare, t.captured[capture]...)
+	delete(t.captured, capture)
+}
+
+// take removes a temporary that the stream can use without waiting for another. A graph may be launched on any.
+func (t *temporaries) take(q streamCall, size int, forGraph bool) (_ temporary, found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, x := range t.spare {
-		if x.size >= size && (x.stream == q.stream || q.call.try(cuEventQuery, x.event) == success) {
+		if x.size >= size && (x.stream == q.stream && !forGraph || q.call.try(cuEventQuery, x.event) == success) {
 			t.spare = slices.Delete(t.spare, i, i+1)
 			return x, true
 		}
@@ -65,6 +85,9 @@ func (t *temporaries) take(q streamCall, size int) (_ temporary, found bool) {
 }
 
 func (t *temporaries) free(c *call) {
+	for capture := range t.captured {
+		t.endGraph(capture)
+	}
 	for _, x := range t.spare {
 		c.cleanup(cuEventDestroy, x.event)
 		c.cleanup(cuMemFree, x.addr)

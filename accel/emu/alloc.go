@@ -41,6 +41,7 @@ func (d *device) alloc(kind driver.Kind, origin driver.Origin, size int, from *b
 
 // checkSize checks what every call that makes an allocation needs.
 func (d *device) checkSize(size int) error {
+	d.enter()
 	switch {
 	case d.closed.Load():
 		return errClosed
@@ -75,13 +76,13 @@ func (d *device) Pin(p unsafe.Pointer, size int, readOnly bool) (driver.Allocati
 	return b.Allocation, nil
 }
 
-// Release does not wait for the streams, so work that still needs the allocation fails.
+// Release waits only for held streams, so other work that still needs the allocation fails.
 func (d *device) Release(desc driver.Allocation) error {
 	b, err := d.lookupOwn(desc)
 	if err != nil {
 		return d.wrap("release", err)
 	}
-	b.release()
+	d.afterHeldStreams(nil, b.release)
 	return nil
 }
 

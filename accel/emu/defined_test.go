@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/exprtest"
 )
 
@@ -28,11 +29,17 @@ func TestHostStandsInUntilAnOperatorIsLoaded(t *testing.T) {
 		}
 		return s.folds.Load() - before
 	}
-	s.notReady.Store(true)
+	// The operator misses its chance to be loaded before the stream is held.
+	held, err := opaque.Unwrap(x.Device()).NewStream()
+	release := make(chan error)
+	s.failLoads.Store(true)
+	must(t, errors.Join(err, held.CallFunc(func(error) error { return <-release })))
+	s.failLoads.Store(false)
 	if n := folds(settings.Auto) + folds(settings.Device); n != 0 {
 		t.Errorf("%d folds on a device that is not ready", n)
 	}
-	s.notReady.Store(false)
+	close(release)
+	must(t, held.Close())
 	if forced, measuring, later := folds(settings.Device), folds(settings.Auto), folds(settings.Auto); forced != 1 || measuring < 2 || later > 1 {
 		t.Errorf("%d folds when forced, %d when first weighed and %d later: want 1, several and at most 1", forced, measuring, later)
 	}

@@ -38,8 +38,11 @@ type device struct {
 	index   int
 	linked  [maxDevices]bool        // what Reach can enable
 	peers   [maxDevices]atomic.Bool // what Reach has enabled
-	objects atomic.Int64            // open streams and events
+	objects atomic.Int64            // open streams, events and graphs
 	closed  atomic.Bool
+
+	exclusion
+	scheduler scheduler
 
 	mu      sync.Mutex // orders the start of a worker with Close
 	workers sync.WaitGroup
@@ -57,20 +60,21 @@ func open(index int) (driver.Device, error) {
 	if index < 0 || index >= t.devices {
 		return nil, fmt.Errorf("emu: device %d (there are 0 to %d): %w", index, t.devices-1, driver.ErrNoDevice)
 	}
-	return &device{index: index, linked: t.linked[index], failed: make(chan struct{})}, nil
+	d := &device{index: index, linked: t.linked[index], failed: make(chan struct{})}
+	d.scheduler.queues = make([]hardwareQueue, t.queues)
+	return d, nil
 }
 
 func (d *device) Info() driver.Info {
 	uuid := driver.UUID([]byte("gompi emu device"))
 	uuid[len(uuid)-1] = byte(d.index)
 	return driver.Info{
-		Backend:           "emu",
-		Index:             d.index,
-		Name:              "Emulated device",
-		UUID:              uuid,
-		Driver:            "1.0",
-		Memory:            deviceMemory,
-		MaxBlockedStreams: 14, // as on a GPU with CUDA_DEVICE_MAX_CONNECTIONS=32
+		Backend: "emu",
+		Index:   d.index,
+		Name:    "Emulated device",
+		UUID:    uuid,
+		Driver:  "1.0",
+		Memory:  deviceMemory,
 	}
 }
 

@@ -9,42 +9,49 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// Await yields for awaitSpin, and then sleeps for awaitSleep between reads of its word.
-const (
-	awaitSpin  = 500 * time.Microsecond
-	awaitSleep = 100 * time.Microsecond
-)
-
 // A mark is a point in a queue.
 type mark struct {
 	reached chan struct{}
-	err     error // the device's failure by then; set before reached is closed
+	at      time.Time // set before reached is closed
+	err     error     // the device's failure by then; set before reached is closed
 }
 
 func newMark() *mark { return &mark{reached: make(chan struct{})} }
 
 func (m *mark) reach(err error) {
-	m.err = err
+	m.at, m.err = time.Now(), err
 	close(m.reached)
 }
 
 type event struct {
-	device *device
-	latest atomic.Pointer[mark]
-	closed atomic.Bool
+	device   *device
+	latest   atomic.Pointer[mark]
+	captured atomic.Pointer[capturedMark] // in place of latest
+	timed    bool
+	closed   atomic.Bool
 }
 
-func (d *device) NewEvent() (driver.Event, error) {
+func (d *device) NewEvent() (driver.Event, error) { return d.newEvent(false) }
+
+func (d *device) NewTimedEvent() (driver.Event, error) { return d.newEvent(true) }
+
+func (d *device) newEvent(timed bool) (driver.Event, error) {
+	d.enter()
 	if d.closed.Load() {
 		return nil, d.wrap("new event", errClosed)
 	}
 	d.objects.Add(1)
-	return &event{device: d}, nil
+	return &event{device: d, timed: timed}, nil
 }
 
 func (e *event) Done() (bool, error) {
 	if e.closed.Load() {
 		return false, e.device.wrap("event done", errClosed)
+	}
+	e.device.enter()
+	if m := e.captured.Load(); m != nil {
+		_ = m.capture.origin.spoil() // it is an error also after the capture
+		return false, e.device.wrap("event done", errNotCapturable)
 	}
 	m := e.latest.Load()
 	if m == nil {
@@ -57,6 +64,22 @@ func (e *event) Done() (bool, error) {
 		runtime.Gosched() // as in stream.Done
 		return false, nil
 	}
+}
+
+func (e *event) Since(start driver.Event) (time.Duration, error) {
+	var at [2]time.Time
+	for i, end := range [...]driver.Event{start, e} {
+		ours, err := openEvent(end)
+		if err != nil {
+			return 0, e.device.wrap("since", err)
+		}
+		m := ours.latest.Load()
+		if done, _ := ours.Done(); !done || m == nil || !ours.timed || ours.device != e.device {
+			return 0, e.device.wrap("since", fmt.Errorf("an event is untimed, not reached or of another device: %w", errInvalid))
+		}
+		at[i] = m.at
+	}
+	return at[1].Sub(at[0]), nil
 }
 
 func (e *event) Close() error {
@@ -86,6 +109,11 @@ func (s *stream) Record(e driver.Event) error {
 	if err != nil {
 		return s.device.wrap("record", err)
 	}
+	captured := s.queue.captured()
+	ours.captured.Store(captured)
+	if captured != nil {
+		return nil
+	}
 	m := newMark()
 	if err := s.push(task{call: "record", mark: m}); err != nil {
 		return err
@@ -99,9 +127,15 @@ func (s *stream) Wait(e driver.Event) error {
 	if err != nil {
 		return s.device.wrap("wait", err)
 	}
+	if m := ours.captured.Load(); m != nil {
+		return s.device.wrap("wait", s.queue.join(m))
+	}
 	m := ours.latest.Load()
 	if m == nil {
 		return s.push(task{call: "wait"})
+	}
+	if err := s.queue.spoil(); err != nil {
+		return s.device.wrap("wait", err)
 	}
 	return s.push(task{call: "wait", run: func() error {
 		select {
@@ -111,53 +145,4 @@ func (s *stream) Wait(e driver.Event) error {
 			return nil
 		}
 	}})
-}
-
-func (s *stream) Signal(addr driver.Addr, value uint32) error {
-	o := locate(addr, 4, 4).ofKind(driver.PinnedMemory).written()
-	// This does not use s.access, which checks the operand again afterwards: the host may free
-	// the word as soon as it sees the value.
-	return s.push(task{call: "signal", run: func() error {
-		return withAccess(func() error {
-			b, err := o.resolve(s.device)
-			if err == nil {
-				word(b).Store(value)
-			}
-			return err
-		})
-	}})
-}
-
-func (s *stream) Await(addr driver.Addr, value uint32) error {
-	o := locate(addr, 4, 4).ofKind(driver.PinnedMemory)
-	return s.push(task{call: "await", run: func() error { return s.queue.device.await(o, value) }})
-}
-
-// await polls, since another process may be the one to write the word.
-func (d *device) await(o operand, value uint32) error {
-	var now uint32
-	load := func() error {
-		b, err := o.resolve(d)
-		if err == nil {
-			now = word(b).Load()
-		}
-		return err
-	}
-	for began := time.Now(); ; {
-		if err := withAccess(load); err != nil {
-			return err
-		}
-		switch {
-		case int32(now-value) >= 0:
-			return nil
-		case d.err() != nil:
-			return d.err()
-		case d.closed.Load() && o.allocation.device == d:
-			return o.fault(errIllegalAddress, "belongs to the device, which is closing")
-		case time.Since(began) < awaitSpin:
-			runtime.Gosched()
-		default:
-			time.Sleep(awaitSleep)
-		}
-	}
 }

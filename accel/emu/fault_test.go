@@ -44,7 +44,9 @@ var mistakes = []struct {
 		return r.stream.Fill(b.Addr, 0, 1, 1)
 	}},
 	{"released with work queued, and the address reused", errIllegalAddress, "is freed", func(r *fixture, b driver.Allocation) error {
-		defer r.block(r.stream)()
+		busy := make(chan error)
+		defer close(busy)
+		r.must(r.stream.(*stream).push(task{call: "kernel", run: func() error { return <-busy }}))
 		r.must(r.stream.Fill(b.Addr, 0, 1, 1))
 		r.must(r.device.Release(b))
 		for range quarantine {

@@ -2,6 +2,7 @@ package emu
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"unsafe"
@@ -10,7 +11,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
+func (q *kernelQueue) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {
+	s := q.stream
 	if err := checkFold(k, pass, len(dsts), len(srcs)); err != nil {
 		return s.device.wrap("fold", err)
 	}
@@ -20,10 +22,11 @@ func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, 
 	var launch kernel
 	all := driver.Part{Count: count}
 	launch.add(elements(k, pass.ToPartial, dsts, all), elements(k, pass.FromPartial, srcs, all), folding(k, pass, count))
-	return s.launch("fold", launch)
+	return q.launchFold(k, "fold", launch)
 }
 
-func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
+func (q *kernelQueue) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
+	s := q.stream
 	const call = "fold parts"
 	if err := checkOneKernel(k, len(dsts), len(srcs), len(parts)); err != nil {
 		return s.device.wrap(call, err)
@@ -36,10 +39,11 @@ func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []dri
 		dst := elements(k, false, dsts[i:i+1], driver.Part{Count: p.Count})
 		launch.add(dst, elements(k, false, srcs, p), folding(k, fold.Pass{Ranks: len(srcs)}, p.Count))
 	}
-	return s.launch(call, launch)
+	return q.launchFold(k, call, launch)
 }
 
-func (s *stream) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error {
+func (q *kernelQueue) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error {
+	s := q.stream
 	if err := checkOneKernel(k, len(dsts), len(srcs), len(srcs)); err != nil {
 		return s.device.wrap("scan", err)
 	}
@@ -57,7 +61,11 @@ func (s *stream) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error
 			folding(k, fold.Pass{Ranks: i + 1}, count)(dsts[i:i+1], kept[:i+1])
 		}
 	})
-	return s.launch("scan", launch)
+	return q.launchFold(k, "scan", launch)
+}
+
+func (q *kernelQueue) launchFold(k *fold.Kernel, call string, launch kernel) error {
+	return cmp.Or(q.stream.device.Load(k), q.launch(call, launch))
 }
 
 func folding(k *fold.Kernel, pass fold.Pass, count int) func(dsts, srcs [][]byte) {
@@ -71,9 +79,6 @@ func pointers(operands [][]byte) []unsafe.Pointer {
 	}
 	return all
 }
-
-// Load has nothing to do, since a defined operator runs on its own simulator.
-func (d *device) Load(*fold.Kernel) (bool, error) { return true, nil }
 
 func checkFold(k *fold.Kernel, pass fold.Pass, dsts, srcs int) error {
 	switch {
@@ -91,15 +96,14 @@ func checkFold(k *fold.Kernel, pass fold.Pass, dsts, srcs int) error {
 
 // checkOneKernel is checkFold for a fold that has the given number of results, and is a single kernel on a GPU.
 func checkOneKernel(k *fold.Kernel, dsts, srcs, results int) error {
-	switch err := checkFold(k, fold.Pass{Ranks: srcs}, dsts, srcs); {
-	case err != nil:
+	if err := checkFold(k, fold.Pass{Ranks: srcs}, dsts, srcs); err != nil {
 		return err
-	case k.Program != nil:
-		return fmt.Errorf("the operator %s is not built in: %w", k.Name, driver.ErrUnsupported)
-	case dsts != results || max(dsts, srcs) > driver.MaxOperands:
-		return fmt.Errorf("%d sources, %d results and %d destinations: %w", srcs, results, dsts, errInvalid)
 	}
-	return nil
+	err := driver.CheckOneKernel(k, dsts, srcs, results)
+	if err != nil && k.Program == nil {
+		return fmt.Errorf("%w: %w", err, errInvalid)
+	}
+	return err
 }
 
 // elements locates some elements or partial results of k in each of the operands.

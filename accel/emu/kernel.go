@@ -25,8 +25,8 @@ func (k *kernel) add(dsts, srcs []operand, run func(dsts, srcs [][]byte)) {
 	k.steps = append(k.steps, step{first, len(dsts), len(k.operands), run})
 }
 
-func (s *stream) launch(call string, k kernel) error {
-	return s.push(s.access(call, func(b [][]byte) error {
+func (q *kernelQueue) launch(call string, k kernel) error {
+	return q.push(q.stream.access(call, func(b [][]byte) error {
 		if err := k.checkOverlap(b); err != nil {
 			return err
 		}

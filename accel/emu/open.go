@@ -14,8 +14,8 @@ func Open(index int) (*accel.Device, error) {
 	return opaque.Wrap[accel.Device](d), err
 }
 
-// Count returns the number of emulated devices. It fails only if GOMPI_EMU_DEVICES or
-// GOMPI_EMU_LINKS has a bad value.
+// Count returns the number of emulated devices. It fails only if one of the package's
+// environment variables has a bad value.
 func Count() (int, error) {
 	t, err := readTopology()
 	if err != nil {

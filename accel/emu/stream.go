@@ -1,6 +1,7 @@
 package emu
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 // A stream is a handle on a queue, which it either owns or has adopted.
 type stream struct {
+	kernelQueue
 	device  *device
 	queue   *queue
 	adopted bool
@@ -29,8 +31,7 @@ func (d *device) NewStream() (driver.Stream, error) {
 	}
 	q := &queue{device: d, handle: lastHandle.Add(0x100)}
 	queues.Store(q.handle, q)
-	d.objects.Add(1)
-	return &stream{device: d, queue: q}, nil
+	return d.newStream(q, false), nil
 }
 
 func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
@@ -42,8 +43,15 @@ func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
 	if !ok || q.device.index != d.index {
 		return nil, d.wrap("adopt stream", fmt.Errorf("%#x is not a stream of this device: %w", handle, errInvalid))
 	}
+	return d.newStream(q, true), nil
+}
+
+func (d *device) newStream(q *queue, adopted bool) *stream {
+	d.enter()
 	d.objects.Add(1)
-	return &stream{device: d, queue: q, adopted: true}, nil
+	s := &stream{device: d, queue: q, adopted: adopted}
+	s.kernelQueue.stream = s
+	return s
 }
 
 func (s *stream) Handle() uintptr { return s.queue.handle }
@@ -64,7 +72,8 @@ func (s *stream) push(t task) error {
 }
 
 func (s *stream) Done() (bool, error) {
-	if err := s.usable(); err != nil {
+	s.device.enter()
+	if err := cmp.Or(s.usable(), s.queue.spoil()); err != nil {
 		return false, s.device.wrap("stream done", err)
 	}
 	if s.queue.pending.Load() > 0 {

@@ -13,24 +13,25 @@ const (
 
 	devicesVariable = "GOMPI_EMU_DEVICES"
 	defaultDevices  = 4
+	queuesVariable  = "GOMPI_EMU_QUEUES"
+	maxQueues       = 32 // as on a GPU
 	linksVariable   = "GOMPI_EMU_LINKS"
 	defaultLinks    = "0-1,2-3,4-5,6-7"
 )
 
-// topology says how many devices there are, and which can reach which.
+// topology says how many devices there are, how many hardware queues each has, and which can reach which.
 type topology struct {
-	devices int
-	linked  [maxDevices][maxDevices]bool
+	devices, queues int
+	linked          [maxDevices][maxDevices]bool
 }
 
 // readTopology returns what the environment asks for.
 func readTopology() (t topology, err error) {
-	t.devices = defaultDevices
-	if text := strings.TrimSpace(os.Getenv(devicesVariable)); text != "" {
-		t.devices, err = strconv.Atoi(text)
-		if err != nil || t.devices < 1 || t.devices > maxDevices {
-			return t, fmt.Errorf("emu: %s is %q: want a number from 1 to %d", devicesVariable, text, maxDevices)
-		}
+	if t.devices, err = readCount(devicesVariable, defaultDevices, maxDevices); err != nil {
+		return t, err
+	}
+	if t.queues, err = readCount(queuesVariable, maxQueues, maxQueues); err != nil {
+		return t, err
 	}
 	text := os.Getenv(linksVariable)
 	groups := strings.ToLower(strings.TrimSpace(text))
@@ -57,6 +58,18 @@ func readTopology() (t topology, err error) {
 		t.linked[index][index] = true
 	}
 	return t, nil
+}
+
+func readCount(variable string, unset, most int) (int, error) {
+	text := strings.TrimSpace(os.Getenv(variable))
+	if text == "" {
+		return unset, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > most {
+		return 0, fmt.Errorf("emu: %s is %q: want a number from 1 to %d", variable, text, most)
+	}
+	return n, nil
 }
 
 // parseGroup reads indexes and ranges of them, with + between.

@@ -41,7 +41,8 @@ func (s *stream) Copy(dst, src driver.Addr, size int) error {
 	}, locate(dst, size, 1).written(), locate(src, size, 1)))
 }
 
-func (s *stream) Move(moves []driver.Move, addrs []driver.Addr) error {
+func (q *kernelQueue) Move(moves []driver.Move, addrs []driver.Addr) error {
+	s := q.stream
 	if err := driver.CheckMoves(moves, len(addrs)); err != nil {
 		return s.device.wrap("move", fmt.Errorf("%w: %w", err, errInvalid))
 	}
@@ -57,16 +58,20 @@ func (s *stream) Move(moves []driver.Move, addrs []driver.Addr) error {
 		k.add(dsts, srcs, moveBytes)
 		addrs = addrs[m.Srcs+m.Dsts:]
 	}
+	if q.guard != nil {
+		s.notice.Store(nil)
+		return q.launch("move", k)
+	}
 	arrived := new(atomic.Bool)
 	k.add(nil, nil, func(_, _ [][]byte) { arrived.Store(true) })
-	err := s.launch("move", k)
+	err := q.launch("move", k)
 	if err == nil {
 		s.notice.Store(arrived)
 	}
 	return err
 }
 
-// Notice has a notice for every move. As on a GPU, it arrives before the stream is done.
+// Notice has a notice for every move without a guard. As on a GPU, it arrives before the stream is done.
 func (s *stream) Notice() (expected, arrived bool) {
 	notice := s.notice.Load()
 	if notice != nil && !notice.Load() {

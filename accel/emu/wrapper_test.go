@@ -27,7 +27,7 @@ type spy struct {
 	timeSliced bool
 	noPinned   atomic.Bool
 	failCopies atomic.Bool
-	notReady   atomic.Bool // to load defined operators
+	failLoads  atomic.Bool
 }
 
 // newSpy returns a device that has never been measured.
@@ -71,7 +71,12 @@ func (s *spy) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
 	return s.Device.Alloc(kind, size)
 }
 
-func (s *spy) Load(*fold.Kernel) (bool, error) { return !s.notReady.Load(), nil }
+func (s *spy) Load(k *fold.Kernel) error {
+	if s.failLoads.Load() {
+		return errInjected
+	}
+	return s.Device.Load(k)
+}
 
 func (s *spy) Release(b driver.Allocation) error {
 	s.releases.Add(1)

@@ -30,6 +30,7 @@ const (
 	Scan
 	Exscan
 	Split
+	Bind
 	Kinds
 )
 
@@ -83,6 +84,7 @@ var shapes = [Kinds]Shape{
 	Scan:           {Name: "scan", Flow: Inclusive, Folds: true},
 	Exscan:         {Name: "exscan", Flow: Exclusive, Folds: true},
 	Split:          {Name: "split", DstCut: true}, // an allgather that never matches one that a user calls
+	Bind:           {Name: "bind", DstCut: true},  // and another
 }
 
 // Shape returns the description of one of the collectives.
@@ -111,6 +113,9 @@ func (s *Shape) Sources(rank, size, root int) (first, end int) {
 	}
 	return 0, size
 }
+
+// Rooted reports whether the collective has a root.
+func (s *Shape) Rooted() bool { return s.Flow == ToRoot || s.Flow == FromRoot }
 
 // Gives reports whether a rank has a source.
 func (s *Shape) Gives(rank, root int) bool { return s.Flow != FromRoot || rank == root }

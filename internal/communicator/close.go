@@ -66,7 +66,11 @@ func (c *Comm) close() error {
 	for _, other := range c.siblings.takeAll() {
 		errs = append(errs, other.Close())
 	}
-	return errors.Join(append(errs, c.leave(), c.env.Job.Close())...)
+	errs = append(errs, c.leave())
+	if c.env.Probes != nil {
+		c.env.Probes.Close()
+	}
+	return errors.Join(append(errs, c.env.Job.Close())...)
 }
 
 // leave ends all calls on the communicator, and frees what it holds. Collectives that have not
@@ -75,12 +79,16 @@ func (c *Comm) leave() error {
 	var listed control.WaitState
 	c.watchdog.Block(&listed, closeWait{c})
 	defer listed.End()
+	plansErr := c.plans.closeAll()
 	c.references.Close()
+	if b := c.serves.Load(); b != nil {
+		b.end()
+	}
 	c.endTurns()
 	undelivered := c.finishSends()
 	c.messages.Close()
 	c.references.Wait()
-	err := errors.Join(undelivered, c.closeBoard())
+	err := errors.Join(plansErr, undelivered, c.closeBoard(), c.enqueuer.close())
 	c.watchdog.Close()
 	c.worker.stop()
 	if c.intranode != nil {

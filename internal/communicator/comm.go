@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/intranode"
@@ -32,6 +33,10 @@ type Comm struct {
 	messages  *p2p.Context
 	watchdog  *control.Watchdog
 	worker    worker
+	enqueuer  enqueuer
+	plans     boundPlans                // that are bound on it
+	serves    atomic.Pointer[boundPlan] // the one that it has been made for, or nil
+	checked   atomic.Bool               // all its further collectives are runs of that plan
 
 	// A call that is not a collective holds a reference while it uses the links or the board.
 	references guard.Guard
@@ -40,10 +45,11 @@ type Comm struct {
 	closeOnce sync.Once
 
 	// These belong to the collective whose turn it is.
-	policy    *offload.Policy
-	intranode *intranode.Runner // nil without a board
-	scheduler *scheduler        // nil until a schedule runs
-	route     call.Route
+	policy     *offload.Policy
+	hostPolicy offload.Policy    // for a call that may not use a driver
+	intranode  *intranode.Runner // nil without a board
+	scheduler  *scheduler        // nil until a schedule runs
+	route      call.Route
 }
 
 // newComm returns the communicator of a group, whose board is nil if it has none.
@@ -51,13 +57,13 @@ func newComm(env *Env, s *siblings, g *group.Group, board *shmem.Board) *Comm {
 	e := env.Endpoint
 	c := &Comm{
 		env: env, siblings: s, group: g, board: board, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
-		policy: offload.NewPolicy(env.Offload, env.Logger),
 	}
+	c.SetPolicy(offload.NewPolicy(env.Offload, env.Logger))
 	c.changed.L = &c.mu
 	if board != nil {
 		c.intranode = intranode.New(intranode.Config{
 			Group: g, Comm: c, Board: board, Segment: env.Topology.Segment,
-			Exporter: e.Exporter, Imports: &e.Imports, Waited: &e.Waited, Logger: env.Logger,
+			Exporter: e.Exporter, Imports: &e.Imports, Probes: env.Probes, Waited: &e.Waited, Logger: env.Logger,
 			Sizes: env.Sizes.Board, Algorithm: env.Algorithm, Crowded: env.Topology.Crowded,
 		})
 	}
@@ -95,10 +101,17 @@ func (c *Comm) Local() (rank, size int) {
 
 // SetPolicy changes how later collectives choose between the host and a device. No collective may be
 // running.
-func (c *Comm) SetPolicy(p *offload.Policy) { c.policy = p }
+func (c *Comm) SetPolicy(p *offload.Policy) {
+	c.policy, c.hostPolicy = p, p.OnHost()
+}
 
 // Route returns how the latest collective ran. No collective may be running.
-func (c *Comm) Route() call.Route { return c.route }
+func (c *Comm) Route() call.Route {
+	if b := c.plans.latest.Load(); b != nil && b.after.Load() == c.issued.Load() {
+		return b.own.route
+	}
+	return c.route
+}
 
 var errNoComm = errors.New("the context is nil, or the communicator is not one from Init")
 

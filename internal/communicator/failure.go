@@ -95,6 +95,9 @@ func (c *Comm) Fail(err error) error {
 	if cause == nil {
 		return fault.ErrClosed
 	}
+	if first {
+		c.failRelatives(cause)
+	}
 	if first && c.board == nil {
 		c.watchdog.Announce(f)
 	}
@@ -111,7 +114,16 @@ func (c *Comm) Fail(err error) error {
 
 // RecordFault breaks the communicator on this rank because another has reported a fault. The next call
 // or check finds it.
-func (c *Comm) RecordFault(f *fault.Fault) { _, _ = c.record(f) }
+func (c *Comm) RecordFault(f *fault.Fault) {
+	if cause, first := c.record(f); first && c.hasRelatives() {
+		go c.failRelatives(cause) // that waits for other ranks
+	}
+}
+
+// failAfterStream breaks the communicator because a stream has failed before it came to a call.
+func (c *Comm) failAfterStream(call string, err error) error {
+	return c.Fail(fault.OnStream(c.group.Rank, c.group.Members, call, err))
+}
 
 // record makes f the cause, unless this rank or the board already has one. It returns the cause, and
 // whether this rank has only now learnt of it. The cause is nil if the communicator was closed unbroken.

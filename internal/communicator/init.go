@@ -27,6 +27,7 @@ type Env struct {
 	Control  *control.Plane
 	Meter    *meter.Meter
 	Logger   *slog.Logger
+	Probes   *intranode.Probes // nil unless the rank has shared memory
 
 	Offload, Algorithm string // values of the settings
 	Sizes              Sizes
@@ -59,9 +60,13 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 	if err != nil {
 		return nil, err
 	}
+	var probes *intranode.Probes
+	if t := &j.Topology; t.Segment != nil {
+		probes = intranode.NewProbes(t.Rank, t.Card, &j.Endpoint.Imports)
+	}
 	world, err := NewWorld(&Env{
 		Job: j, Topology: &j.Topology, Endpoint: j.Endpoint, Control: j.Control, Meter: &j.Meter, Logger: j.Logger,
-		Offload: j.Config.Offload, Algorithm: j.Config.Algorithm, Sizes: sizes,
+		Offload: j.Config.Offload, Algorithm: j.Config.Algorithm, Sizes: sizes, Probes: probes,
 	})
 	if err != nil {
 		return nil, errors.Join(err, j.Close())
@@ -71,6 +76,9 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 	}
 	offload.SetProcessPolicy(world.policy)
 	offload.SetPeerAccess(j.Config.PeerAccess)
+	if probes != nil {
+		probes.Start()
+	}
 	return world, nil
 }
 

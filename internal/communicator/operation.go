@@ -56,7 +56,7 @@ func (op *operation) start(c *Comm, m *Message, w *p2p.Waiter) {
 	op.verb, op.peer, op.tag, op.width, op.capacity = m.Verb, m.Peer, m.Tag, m.Width, m.Buffer.Size()
 	t := &op.transfer
 	t.Peer, t.Tag, t.Waiter, t.Detached = c.rankOf(m.Peer), int64(m.Tag), w, w == nil
-	t.Paired = m.paired
+	t.Paired, t.Held, t.NoDriver = m.paired, m.relayed, m.relayed
 	switch m.Verb {
 	case Send:
 		c.messages.Send(t, m.Buffer)

@@ -3,8 +3,8 @@ package communicator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/coll/call"
@@ -14,10 +14,14 @@ import (
 
 // Plan is a checked call that can be carried out again and again.
 type Plan struct {
-	_      [0]func() // not comparable, so that any field may be added
-	comm   *Comm
-	call   call.Call
-	closed atomic.Bool
+	_       [0]func() // not comparable, so that any field may be added
+	comm    *Comm
+	call    call.Call
+	closed  atomic.Bool
+	staging *offload.Staging // under the enqueuer's lock; nil until it is needed
+
+	binding sync.Mutex // held during Bind
+	bound   atomic.Pointer[boundPlan]
 }
 
 // Plan checks a call, and keeps it.
@@ -54,6 +58,9 @@ func (p *Plan) ready(err error) error {
 	default:
 		err = p.call.Usable()
 	}
+	if b := p.bound.Load(); b != nil && err == nil {
+		err = b.Usable()
+	}
 	return p.comm.CallError(p.call.Kind.String(), err)
 }
 
@@ -66,52 +73,94 @@ func (p *Plan) Run(ctx context.Context) error {
 	if err := p.ready(bad); err != nil {
 		return err
 	}
-	return p.comm.holdAndRun(ctx, &p.call)
+	if b := p.bound.Load(); b != nil {
+		return b.run(ctx)
+	}
+	return p.run(ctx)
+}
+
+func (p *Plan) run(ctx context.Context) error {
+	args := p.call // a copy, since other runs may be reading it
+	return p.comm.holdAndRun(ctx, &args)
 }
 
 // Start gives the call its sequence number, and has a goroutine carry it out.
-func (p *Plan) Start() (Request, error) {
+func (p *Plan) Start() (r Request, err error) {
 	if err := p.ready(nil); err != nil {
-		return Request{}, err
+		return r, err
 	}
 	if err := p.call.Hold(); err != nil {
-		return Request{}, p.ready(err)
+		return r, p.ready(err)
 	}
-	seq, err := p.comm.worker.push(p)
+	started := p
+	if b := p.bound.Load(); b != nil {
+		b.noteRun()
+		started = b.plan
+	}
+	seq, err := started.comm.worker.push(started)
 	if err != nil {
 		p.call.Drop()
-		return Request{}, p.ready(err)
+		return r, p.ready(err)
 	}
-	return Request{plan: p, seq: seq}, nil
+	return Request{plan: started, seq: seq}, nil
+}
+
+// begin does the part of Start that gives a run its place.
+func (p *Plan) begin() (s startedPlan, err error) {
+	c, b := p.comm, p.comm.serves.Load()
+	s.plan = p
+	switch {
+	case b != nil && b.onDevices:
+		s.seq, s.run, err = b.start()
+	case c.enqueuer.used.Load() && p.call.OnDevice() && (b == nil || !b.replayed.Foreign()):
+		s.seq, s.outcome, err = p.startOnStream()
+	default:
+		s.seq = c.nextSeq()
+	}
+	return s, err
+}
+
+// complete does the rest, on the worker's goroutine.
+func (s *startedPlan) complete() error {
+	c := s.plan.comm
+	if s.outcome != nil {
+		return <-s.outcome
+	}
+	if b := c.serves.Load(); b != nil && b.onDevices {
+		return b.wait(context.Background(), s.run)
+	}
+	args := s.plan.call
+	args.HostOnly = c.enqueuer.used.Load() && !args.OnDevice() // an enqueued collective may come to wait for it
+	return c.runRecovering(s.seq, &args)
 }
 
 // Enqueue gives the call its sequence number, and has it carried out in the order of a stream's work.
 func (p *Plan) Enqueue(s *offload.Stream) error {
 	var bad error
 	if s == nil || s.Device() == nil {
-		bad = errors.New("the stream is nil, or does not belong to a device")
+		bad = errNoStream
 	}
 	if err := p.ready(bad); err != nil {
 		return err
 	}
-	return p.comm.CallError(p.call.Kind.String(), s.Call((*queuedPlan)(p), p.call.Dst, p.call.Src))
-}
-
-// queuedPlan is a plan as a stream sees it.
-type queuedPlan Plan
-
-func (q *queuedPlan) Queued() uint64 { return q.comm.nextSeq() }
-
-func (q *queuedPlan) Call(seq uint64, streamFailure error) error {
-	if streamFailure != nil {
-		_ = q.comm.Fail(fmt.Errorf("a stream failed before its %v: %w", q.call.Kind, streamFailure)) // run returns it
+	var err error
+	if b := p.bound.Load(); b != nil {
+		err = b.enqueue(s)
+	} else {
+		_, err = p.enqueue(s)
 	}
-	return q.comm.runRecovering(seq, &q.call)
+	return p.comm.CallError(p.call.Kind.String(), err)
 }
+
+var errNoStream = errors.New("the stream is nil, or does not belong to a device")
 
 // Close makes later runs an error.
 func (p *Plan) Close() {
-	if p != nil {
-		p.closed.Store(true)
+	if p == nil {
+		return
+	}
+	p.closed.Store(true)
+	if b := p.bound.Load(); b != nil {
+		b.Close()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
@@ -68,7 +69,7 @@ func (f splitFault) run(t *testing.T) {
 	}
 	onAll(worlds, func(rank int, c *Comm) {
 		step := -2
-		child, err := c.split(t.Context(), 0, 0, func(ctx context.Context, mine entry) ([]entry, uint64, error) {
+		child, err := c.split(t.Context(), coll.Split, 0, 0, func(ctx context.Context, mine entry) ([]entry, uint64, error) {
 			step += 2
 			if step == 2 && mine[0] != noBoard && (!f.dies || f.victim != rank) {
 				boardIsFree = markBoard(t, c, mine[0], size)

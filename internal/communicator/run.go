@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/intranode"
@@ -124,8 +123,12 @@ func (c *Comm) failAfterPanic() {
 // reports whether the board carried the data.
 func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err error) {
 	path, side := intranode.Declined, offload.HostSide
+	policy := c.policy
+	if args.HostOnly {
+		policy = &c.hostPolicy
+	}
 	if c.intranode != nil {
-		path, side, err = c.intranode.Run(ctx, args, c.policy)
+		path, side, err = c.intranode.Run(ctx, args, policy)
 	}
 	route := &c.route
 	route.Transport, route.Operator = c.transport, none
@@ -134,12 +137,12 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 		route.Algorithm, onBoard = path.Algorithm(), true
 	case c.group.Size() == 1:
 		route.Transport, route.Algorithm = none, none
-		side, err = c.runAlone(args)
+		side, err = runAlone(args, policy)
 	default:
 		if c.scheduler == nil {
 			c.scheduler = newScheduler(c)
 		}
-		route.Algorithm, side, err = c.scheduler.run(ctx, args, c.policy, side == offload.DeviceSide)
+		route.Algorithm, side, err = c.scheduler.run(ctx, args, policy, side == offload.DeviceSide)
 	}
 	if args.Kernel != nil {
 		route.Operator = side.String()
@@ -163,18 +166,4 @@ func (c *Comm) dispatchAndCount(ctx context.Context, args *call.Call, stopwatch 
 	}
 	c.env.Meter.Count(&counted)
 	return nil
-}
-
-// runAlone carries out a call on a communicator of one rank.
-func (c *Comm) runAlone(args *call.Call) (offload.Side, error) {
-	switch {
-	case args.Dst.Size() == 0:
-	case args.Kernel == nil:
-		return offload.HostSide, offload.Copy(args.Dst, args.Src)
-	case args.OnDevice() || !c.policy.HostSuffices(args.Kernel, args.Src.Size()):
-		return offload.Reduce(c.policy, args.Kernel, args.Dst, []offload.View{args.Src})
-	default:
-		args.Kernel.Fold(fold.Pass{Ranks: 1}, []unsafe.Pointer{args.Dst.Pointer()}, []unsafe.Pointer{args.Src.Pointer()}, args.Count)
-	}
-	return offload.HostSide, nil
 }

@@ -2,6 +2,7 @@ package communicator
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/algorithm"
@@ -15,15 +16,21 @@ import (
 // maxSchedules bounds the cache of schedules. Both their size and their number grow with the ranks.
 const maxSchedules = 256
 
-// scheduler chooses an algorithm for each call, builds its schedule once, and runs that. It belongs to
-// the collective whose turn it is.
+// scheduler runs each call by the schedule that its chooser gives. It belongs to the collective whose turn it is.
 type scheduler struct {
+	*chooser
+	executor *executor.Executor
+}
+
+// chooser chooses an algorithm for each call, and builds its schedule once.
+type chooser struct {
+	slabSize   int
+	checked    *atomic.Bool // the ranks' calls are known to match
 	rank, size int
 	setting    string // the value of settings.Algorithm
 	placement  *schedule.Placement
 	machine    *algorithm.Machine
 	cache      map[scheduleKey]*schedule.Schedule
-	executor   *executor.Executor
 }
 
 type scheduleKey struct {
@@ -34,17 +41,23 @@ type scheduleKey struct {
 }
 
 func newScheduler(c *Comm) *scheduler {
+	s := &scheduler{chooser: newChooser(c)}
+	s.executor = executor.New(c.group, c, c.env.Endpoint, s.slabSize)
+	return s
+}
+
+func newChooser(c *Comm) *chooser {
 	g, env := c.group, c.env
 	labels := make([]int, g.Size())
 	for member, rank := range g.Members {
 		labels[member] = env.Topology.Labels[rank]
 	}
 	placement := schedule.Place(labels)
-	return &scheduler{
+	return &chooser{
 		rank: g.Rank, size: g.Size(), setting: env.Algorithm,
 		placement: placement, machine: algorithm.NewMachine(algorithm.DefaultNetwork, placement),
 		cache:    map[scheduleKey]*schedule.Schedule{},
-		executor: executor.New(g, c, env.Endpoint, min(schedule.Slab(g.Size()), env.Sizes.MaxSlab)),
+		slabSize: min(schedule.Slab(g.Size()), env.Sizes.MaxSlab), checked: &c.checked,
 	}
 }
 
@@ -57,17 +70,21 @@ func (s *scheduler) run(ctx context.Context, args *call.Call, policy *offload.Po
 		onDevice := policy.OnDevice()
 		setting, policy = settings.Direct, &onDevice
 	}
+	name, steps := s.choose(args, setting)
+	side, err := s.executor.Run(ctx, args, steps, policy)
+	return name, side, err
+}
+
+func (s *chooser) choose(args *call.Call, setting string) (name string, steps *schedule.Schedule) {
 	shape, blockBytes := args.Kind.Shape(), args.Count*args.Width()
 	if shape.Lengths == coll.Known {
 		blockBytes /= s.size
 	}
 	a := algorithm.Choose(setting, args.Kind, s.machine, blockBytes)
-	steps := s.scheduleFor(scheduleKey{a, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut})
-	side, err := s.executor.Run(ctx, args, steps, policy)
-	return a.Name, side, err
+	return a.Name, s.scheduleFor(scheduleKey{a, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut})
 }
 
-func (s *scheduler) scheduleFor(key scheduleKey) *schedule.Schedule {
+func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
 	steps := s.cache[key]
 	if steps == nil {
 		if len(s.cache) >= maxSchedules {
@@ -75,6 +92,9 @@ func (s *scheduler) scheduleFor(key scheduleKey) *schedule.Schedule {
 		}
 		problem := schedule.Problem{Placement: s.placement, Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace}
 		steps = schedule.Build(key.algorithm.Record, problem)
+		if s.checked.Load() && key.kind.Shape().Rooted() {
+			steps.DropEmptyMessages()
+		}
 		s.cache[key] = steps
 	}
 	return steps

@@ -29,7 +29,8 @@ type Message struct {
 	Width     int // the bytes of an element
 	Peer, Tag int // these may be match.AnyPeer and match.AnyTag, except in a send
 
-	paired *p2p.Request // in the send of a Sendrecv with one peer, its receive
+	paired  *p2p.Request // in the send of a Sendrecv with one peer, its receive
+	relayed bool         // a stream is held for it, and keeps its buffer
 }
 
 // Status has the fields of comm.Status.

@@ -35,10 +35,14 @@ type entry [3]int64
 type allgatherFunc func(ctx context.Context, mine entry) (all []entry, seq uint64, err error)
 
 func (c *Comm) allgather(ctx context.Context, mine entry) (all []entry, seq uint64, err error) {
+	return c.allgatherAs(ctx, coll.Split, mine)
+}
+
+func (c *Comm) allgatherAs(ctx context.Context, kind coll.Kind, mine entry) (all []entry, seq uint64, err error) {
 	all = make([]entry, c.group.Size())
 	all[c.group.Rank] = mine
 	v := offload.HostView(unsafe.Pointer(&all[0]), len(all)*int(unsafe.Sizeof(mine)))
-	args := call.Call{Kind: coll.Split, Dst: v, Src: v}
+	args := call.Call{Kind: kind, Dst: v, Src: v}
 	if args.Type, err = fold.TypeOf[entry](); err == nil {
 		err = c.check(ctx, &args)
 	}
@@ -51,15 +55,15 @@ func (c *Comm) allgather(ctx context.Context, mine entry) (all []entry, seq uint
 
 // Split returns the communicator of the ranks that pass this colour, or nil for a negative one.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
-	return c.split(ctx, color, key, c.allgather)
+	return c.split(ctx, coll.Split, color, key, c.allgather)
 }
 
 // split takes the context and the board of each new communicator from its first member. The context
 // comes with the first allgather, and no rank finishes the second before all have begun it. So when a
 // rank has the communicator, every member expects it, or has given it up.
-func (c *Comm) split(ctx context.Context, color, key int, allgather allgatherFunc) (*Comm, error) {
+func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgather allgatherFunc) (*Comm, error) {
 	if err := c.acquire(ctx); err != nil {
-		return nil, c.CallError(coll.Split.String(), err)
+		return nil, c.CallError(kind.String(), err)
 	}
 	defer c.release()
 	choices, seq, err := allgather(ctx, entry{int64(color), int64(key), int64(c.env.Control.NewContext())})
@@ -94,8 +98,12 @@ func (c *Comm) split(ctx context.Context, color, key int, allgather allgatherFun
 	if err != nil {
 		return nil, err
 	}
-	child, err := c.newChild(fmt.Sprintf("%s/%d:%d", c.group.Name, seq, color), newContext, ranks, boards[first][0])
-	return child, c.CallError(coll.Split.String(), err)
+	name := fmt.Sprintf("%s/%d:%d", c.group.Name, seq, color)
+	if kind == coll.Bind {
+		name = fmt.Sprintf("%s/plan%d", c.group.Name, seq)
+	}
+	child, err := c.newChild(name, newContext, ranks, boards[first][0])
+	return child, c.CallError(kind.String(), err)
 }
 
 // SplitByHost splits c into one communicator for each host.

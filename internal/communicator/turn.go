@@ -43,6 +43,15 @@ func (c *Comm) Activity() control.Activity {
 	return control.Activity{Seq: s.seq(), Kind: coll.Kind(s >> 8), Running: s&running != 0}
 }
 
+// lastEnded returns the sequence number of the latest collective that is over.
+func (c *Comm) lastEnded() uint64 {
+	a := c.Activity()
+	if a.Running {
+		return a.Seq - 1
+	}
+	return a.Seq
+}
+
 // nextSeq returns the sequence number of a new collective, which must then call beginTurn.
 func (c *Comm) nextSeq() uint64 { return c.issued.Add(1) }
 

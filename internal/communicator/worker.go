@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/fifo"
 )
@@ -15,11 +16,12 @@ import (
 type worker struct {
 	finished atomic.Uint64 // the sequence number of the latest collective that it has ended
 
+	pushing sync.Mutex // held while a run takes its place, so that the queue is in that order
+
 	mu       sync.Mutex
 	queue    fifo.Queue[startedPlan]
 	latest   uint64        // the sequence number of the latest collective that has been started
 	work     chan struct{} // nil until the goroutine runs
-	stopped  bool
 	waiters  planWaiters
 	done     map[uint64]chan struct{} // for those of its collectives that have been asked for one
 	failedAt uint64                   // the first collective that failed, or 0; all later ones fail too
@@ -30,6 +32,10 @@ type worker struct {
 type startedPlan struct {
 	plan *Plan
 	seq  uint64
+
+	// At most one of these is set, if a stream carries out the run.
+	run     offload.Run
+	outcome <-chan error
 }
 
 func signal(c chan struct{}) {
@@ -40,26 +46,32 @@ func signal(c chan struct{}) {
 }
 
 func (w *worker) push(p *Plan) (seq uint64, err error) {
+	if err := p.comm.acquire(context.Background()); err != nil {
+		return 0, err
+	}
+	defer p.comm.release()
+	w.pushing.Lock()
+	defer w.pushing.Unlock()
+	s, err := p.begin()
+	if err != nil {
+		return 0, err
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.stopped {
-		return 0, fault.ErrClosed
-	}
 	if w.work == nil {
 		w.work = make(chan struct{}, 1)
 		w.running.Go(w.serve)
 	}
-	seq = p.comm.nextSeq()
-	w.latest = seq
-	w.queue.Push(startedPlan{p, seq})
+	w.latest = s.seq
+	w.queue.Push(s)
 	signal(w.work)
-	return seq, nil
+	return s.seq, nil
 }
 
 func (w *worker) serve() {
 	for range w.work {
 		for s, ok := w.next(); ok; s, ok = w.next() {
-			err := s.plan.comm.runRecovering(s.seq, &s.plan.call)
+			err := s.complete()
 			s.plan.call.Drop()
 			w.finish(s.seq, err)
 		}
@@ -76,7 +88,7 @@ func (w *worker) finish(seq uint64, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err != nil && w.failedAt == 0 {
-		w.failedAt, w.cause = seq, errors.Unwrap(err)
+		w.failedAt, w.cause = seq, causeOf(err)
 	}
 	w.finished.Store(seq)
 	w.waiters.wake(seq)
@@ -84,6 +96,14 @@ func (w *worker) finish(seq uint64, err error) {
 		close(done)
 		delete(w.done, seq)
 	}
+}
+
+// causeOf returns what a collective's error wraps.
+func causeOf(err error) error {
+	if e, ok := errors.AsType[*fault.Error](err); ok {
+		return e.Err
+	}
+	return err
 }
 
 // InBackground reports whether a started collective has not finished, and no call waits for it.
@@ -160,10 +180,10 @@ func (w *worker) await(ctx context.Context, seq uint64) error {
 	return nil
 }
 
-// stop ends the goroutine, whose remaining plans fail because their communicator is closed.
+// stop ends the goroutine, whose remaining plans fail because their communicator is closed. No push is
+// under way.
 func (w *worker) stop() {
 	w.mu.Lock()
-	w.stopped = true
 	if w.work != nil {
 		close(w.work)
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -32,7 +33,8 @@ type Fault struct {
 	err  error
 }
 
-// difference is how the call of the fault's rank differs from another's.
+// difference is how the call of the fault's rank differs from another's. If the rank is lost,
+// there is only other, which is its rank in the job.
 type difference struct {
 	field, value string
 	other        int
@@ -58,7 +60,18 @@ func Lost(member, worldRank int, how string) *Fault {
 	if worldRank != member {
 		who += fmt.Sprintf(" (world rank %d)", worldRank)
 	}
-	return &Fault{Rank: member, text: fmt.Sprintf("%s %s: %v", who, how, ErrPeerLost), err: ErrPeerLost}
+	return &Fault{member, difference{other: worldRank}, fmt.Sprintf("%s %s: %v", who, how, ErrPeerLost), ErrPeerLost}
+}
+
+// OnStream is the fault of a rank whose stream has failed with err before it came to a call. members has the ranks in
+// the job of the call's communicator. If err is about a lost rank, so is the result, in that communicator's numbers.
+func OnStream(rank int, members []int, call string, err error) *Fault {
+	f, isFault := errors.AsType[*Fault](err)
+	if !isFault || !errors.Is(f, ErrPeerLost) {
+		return GaveUp(rank, fmt.Errorf("a stream failed before its %s: %w", call, err))
+	}
+	text := fmt.Sprintf("world rank %d is lost, which made a stream of rank %d fail before its %s: %v", f.other, rank, call, err)
+	return &Fault{slices.Index(members, f.other), difference{other: f.other}, text, ErrPeerLost}
 }
 
 // The fields of a call in which ranks can differ.

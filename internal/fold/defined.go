@@ -17,37 +17,37 @@ func Define(name string, typ *Type, p *ir.Program, combine func(dst, x, y unsafe
 	return Op{code: Defined, user: &userOp{name: name, kernel: k}}
 }
 
-// used lists the programs of the operators that Resolve has accepted, in that order.
+// used lists the defined operators that Resolve has accepted, in that order.
 var used struct {
-	mu       sync.Mutex
-	programs []weak.Pointer[ir.Program]
-	count    atomic.Int64 // len(programs), for reading without mu
+	mu      sync.Mutex
+	kernels []weak.Pointer[Kernel]
+	count   atomic.Int64 // len(kernels), for reading without mu
 }
 
-// markUsed adds the operator's program to the list, and then lets Resolve take its fast path for
+// markUsed adds a defined operator to the list, and then lets Resolve take its fast path for
 // the operator.
 func (u *userOp) markUsed() {
 	used.mu.Lock()
 	defer used.mu.Unlock()
-	if p := u.kernel.Program; p != nil && !u.used.Load() {
-		used.programs = append(used.programs, weak.Make(p))
+	if u.kernel.Program != nil && !u.used.Load() {
+		used.kernels = append(used.kernels, weak.Make(u.kernel))
 		used.count.Add(1)
 	}
 	u.used.Store(true)
 }
 
-// ProgramsSince returns the programs of the defined operators that were first resolved after
+// DefinedSince returns the kernels of the defined operators that were first resolved after
 // the call that returned mark, and that still exist. The first mark is 0.
-func ProgramsSince(mark int64) (programs []*ir.Program, next int64) {
+func DefinedSince(mark int64) (kernels []*Kernel, next int64) {
 	if used.count.Load() == mark {
 		return nil, mark
 	}
 	used.mu.Lock()
 	defer used.mu.Unlock()
-	for _, w := range used.programs[mark:] {
-		if p := w.Value(); p != nil {
-			programs = append(programs, p)
+	for _, w := range used.kernels[mark:] {
+		if k := w.Value(); k != nil {
+			kernels = append(kernels, k)
 		}
 	}
-	return programs, used.count.Load()
+	return kernels, used.count.Load()
 }

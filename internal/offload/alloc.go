@@ -34,9 +34,10 @@ type allocation struct {
 	holds       atomic.Int32 // requests that own some of it
 	releaseOwed atomic.Bool  // it was freed while it was held
 
-	mu     sync.Mutex
-	uses   []use
-	export *export // of a root
+	mu       sync.Mutex
+	uses     []use
+	bindings []*Binding // whose operands are in it
+	export   *export    // of a root
 }
 
 // use records that operation number seq of a stream reads or writes an allocation.
@@ -155,13 +156,16 @@ func (d *Device) Pin(v View, readOnly bool) (View, error) {
 	return d.register(a), nil
 }
 
-// recordUse records that the operation being queued uses the views, so that Free waits for it.
+// recordUse records that the operation being queued uses the views, so that Free waits for it. A graph
+// does that when it is launched.
 func (s *Stream) recordUse(views ...View) error {
 	for _, v := range views {
 		if v.owner == nil {
 			continue
 		}
-		if err := v.owner.usedBy(s); err != nil {
+		if s.capture != 0 {
+			s.device.noteCaptured(s.capture, v.owner)
+		} else if err := v.owner.usedBy(s); err != nil {
 			return err
 		}
 	}

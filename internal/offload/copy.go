@@ -37,6 +37,9 @@ func Copy(dst, src View) error {
 
 // Copy queues copying src to dst, which has the same size. They may overlap.
 func (s *Stream) Copy(dst, src View) error {
+	if d := s.device; d.cannotReach(dst) || d.cannotReach(src) {
+		return s.copyUnreachable(dst, src)
+	}
 	if err := s.begin(); err != nil {
 		return err
 	}
@@ -45,6 +48,14 @@ func (s *Stream) Copy(dst, src View) error {
 		return err
 	}
 	return s.queueCopy(dst, src)
+}
+
+// copyUnreachable has another device do the copy, or each side's device its half.
+func (s *Stream) copyUnreachable(dst, src View) error {
+	if d := DeviceFor(dst, src); !d.cannotReach(dst) && !d.cannotReach(src) {
+		return s.On(d, func(other *Stream) error { return other.Copy(dst, src) })
+	}
+	return s.throughHost([]View{dst, src}, 1, func(piece []View) error { return s.Copy(piece[0], piece[1]) })
 }
 
 func (s *Stream) queueCopy(dst, src View) error {
@@ -67,6 +78,7 @@ func (s *streamCore) copy(w *work, dst, src View) error {
 	switch {
 	case some && to && from:
 		return s.copyOverlapping(dst, src)
+	case !some && !to && !from && s.host.captured() && w.operands[0].place == costmodel.Pinned && w.operands[1].place == costmodel.Pinned:
 	case some || !to && !from:
 		return s.runOnHost(w, (*work).copyWhole)
 	}
@@ -112,6 +124,10 @@ func (s *streamCore) copyOverlapping(dst, src View) (err error) {
 
 // Fill queues filling dst with copies of element.
 func (s *Stream) Fill(dst View, element []byte) error {
+	if s.device.cannotReach(dst) {
+		own := bytes.Clone(element) // so that the caller's does not escape to the heap
+		return s.On(dst.Device(), func(other *Stream) error { return other.Fill(dst, own) })
+	}
 	if err := s.begin(); err != nil {
 		return err
 	}
@@ -137,7 +153,15 @@ func (s *streamCore) fill(dst View, element []byte, queueCopy func(dst, src View
 	// Copy the first elements from the host, and then keep doubling the filled part.
 	const seedSize = 64 << 10
 	seed := bytes.Repeat(element, max(min(dst.size, seedSize)/len(element), 1))
-	err := queueCopy(dst.Range(0, len(seed)), BytesView(seed))
+	var err error
+	if p := s.device.place(dst); s.host.captured() && (p == costmodel.Resident || p == costmodel.Pinned) {
+		seed = seed[:len(element)] // a graph cannot read Go memory, so each byte is a fill
+		for i := 0; i < len(seed) && err == nil; i++ {
+			err = s.drv.Fill(dst.Addr()+driver.Addr(i), uint32(seed[i]), 1, 1)
+		}
+	} else {
+		err = queueCopy(dst.Range(0, len(seed)), BytesView(seed))
+	}
 	for done := len(seed); done < dst.size && err == nil; done *= 2 {
 		size := min(done, dst.size-done)
 		err = queueCopy(dst.Range(done, size), dst.Range(0, size))
@@ -154,6 +178,9 @@ func (s *Stream) Prefetch(v View, toHost bool) error {
 		return err
 	}
 	defer s.end()
+	if s.capture != 0 {
+		return notCapturable("a prefetch")
+	}
 	if err := s.recordUse(v); err != nil || v.size == 0 {
 		return err
 	}

@@ -18,6 +18,7 @@ type streamCore struct {
 	host     hostQueue // the stream that embeds this core
 
 	failure atomic.Pointer[error]
+	status  atomic.Pointer[atomic.Uint32] // set with failure; nil unless a Stream has been asked for it
 
 	slabMemory View
 	outgrown   []View        // earlier, smaller staging buffers; freed when the stream closes
@@ -34,6 +35,8 @@ type streamCore struct {
 // An operation that the device does alone never uses these methods. The last two order the pool with
 // the stream.
 type hostQueue interface {
+	// captured reports whether the operation is being recorded in a graph, in which the host can take no part.
+	captured() bool
 	// reserve allocates the memory that the other methods need.
 	reserve() error
 	// mark returns the current end of the device's work. The result is valid until the next

@@ -26,12 +26,17 @@ type Device struct {
 	roots         map[driver.Addr]*allocation // by the address at which each starts
 	streams       map[*Stream]struct{}
 	events        map[*Event]struct{}
-	idle          []*SyncStream  // for AcquireStream
-	spareEvents   []driver.Event // for fences
+	graphs        map[*Graph]struct{}
+	capturing     map[uint64]*Graph // by the driver's number of the capture
+	idle          []*SyncStream     // for AcquireStream
+	spareEvents   []driver.Event    // for fences
 	reach         map[*Device]bool
 	defaultStream *Stream
 
-	blockedStreams  atomic.Int32 // streams that wait for a host function
+	held            held
+	bindings        atomic.Pointer[[]*Binding] // replaced under mu
+	replays         replays
+	lines           lines
 	pendingReleases atomic.Int32 // goroutines that are to release device memory
 	pool            pool
 	sharing         sharing
@@ -40,9 +45,10 @@ type Device struct {
 }
 
 var registry struct {
-	mu    sync.Mutex
-	open  []*Device
-	first atomic.Pointer[Device]
+	mu       sync.Mutex
+	open     []*Device
+	first    atomic.Pointer[Device]
+	watchers map[*func(*Device)]struct{}
 }
 
 // Open returns the process's handle on a device, calling open unless it is open
@@ -68,12 +74,49 @@ func Open(backend string, index int, open func() (driver.Device, error)) (*Devic
 		drv: drv, info: drv.Info(), opens: 1, peerAccess: peerAccess,
 		live: map[*allocation]struct{}{}, roots: map[driver.Addr]*allocation{}, streams: map[*Stream]struct{}{},
 		events: map[*Event]struct{}{}, reach: map[*Device]bool{},
+		graphs: map[*Graph]struct{}{}, capturing: map[uint64]*Graph{},
 	}
 	d.pool.limit = d.info.Memory / defaultPoolDivisor
 	d.sharing.lock = openGPULock(d.info.UUID)
 	registry.open = append(registry.open, d)
-	registry.first.Store(registry.open[0])
+	openDevicesChanged()
 	return d, nil
+}
+
+// openDevicesChanged is called with registry.mu held.
+func openDevicesChanged() {
+	var first *Device
+	if len(registry.open) > 0 {
+		first = registry.open[0]
+	}
+	registry.first.Store(first)
+	for watcher := range registry.watchers {
+		(*watcher)(onlyDevice())
+	}
+}
+
+func onlyDevice() *Device {
+	if len(registry.open) != 1 {
+		return nil
+	}
+	return registry.open[0]
+}
+
+// WatchOnlyDevice calls f now, and whenever a device has been opened or is about to close, until stop. f gets
+// the process's only device, or nil if there are none or several. It must not open or close one.
+func WatchOnlyDevice(f func(only *Device)) (stop func()) {
+	registry.mu.Lock()
+	defer registry.mu.Unlock()
+	if registry.watchers == nil {
+		registry.watchers = map[*func(*Device)]struct{}{}
+	}
+	registry.watchers[&f] = struct{}{}
+	f(onlyDevice())
+	return func() {
+		registry.mu.Lock()
+		defer registry.mu.Unlock()
+		delete(registry.watchers, &f)
+	}
 }
 
 // Default returns the device that has been open longest, or nil. It serves operations
@@ -123,10 +166,8 @@ func (d *Device) Close() error {
 		return nil
 	}
 	registry.open = slices.DeleteFunc(registry.open, func(o *Device) bool { return o == d })
-	registry.first.Store(nil)
-	if len(registry.open) > 0 {
-		registry.first.Store(registry.open[0])
-	}
+	openDevicesChanged()
+	errs := d.closeReplayed()
 	// Streams of other devices may still be using this one's memory, and need the device open to
 	// do so.
 	for _, a := range snapshot(d, d.live) {
@@ -135,7 +176,6 @@ func (d *Device) Close() error {
 	d.guard.Close()
 	d.guard.Wait()
 
-	var errs []error
 	for _, s := range snapshot(d, d.streams) {
 		errs = append(errs, s.close())
 	}
@@ -175,6 +215,15 @@ func removeFrom[K comparable](d *Device, set map[K]struct{}, key K) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(set, key)
+}
+
+// Driver calls f with the device's driver, for a back end's own functions. The device stays open meanwhile.
+func (d *Device) Driver(f func(driver.Device) error) error {
+	if !d.guard.Acquire() {
+		return ErrClosed
+	}
+	defer d.guard.Release()
+	return f(d.drv)
 }
 
 // Info describes the device.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/sys/guard"
@@ -17,24 +18,37 @@ type Event struct {
 	device *Device
 	drv    driver.Event
 	guard  guard.Guard
+	timed  bool
 
 	// Invariant: if at has the same value before and after a driver call on the event, the call's
 	// result is about that Record.
-	at        atomic.Pointer[use] // the latest Record; nil before the first, and during one
+	at        atomic.Pointer[eventPoint] // the latest Record; nil before the first, and during one
 	recording sync.Mutex
 }
 
+// eventPoint is where an event has been recorded.
+type eventPoint struct {
+	use
+	counter  streamCounter // to wait for before the event
+	captured bool
+}
+
 // NewEvent returns an event that counts as reached until it is recorded.
-func (d *Device) NewEvent() (*Event, error) {
+func (d *Device) NewEvent() (*Event, error) { return d.newEvent(false, d.drv.NewEvent) }
+
+// NewTimedEvent returns an event that also records when it is reached.
+func (d *Device) NewTimedEvent() (*Event, error) { return d.newEvent(true, d.drv.NewTimedEvent) }
+
+func (d *Device) newEvent(timed bool, create func() (driver.Event, error)) (*Event, error) {
 	if !d.guard.Acquire() {
 		return nil, ErrClosed
 	}
 	defer d.guard.Release()
-	drv, err := d.drv.NewEvent()
+	drv, err := create()
 	if err != nil {
 		return nil, err
 	}
-	e := &Event{device: d, drv: drv}
+	e := &Event{device: d, drv: drv, timed: timed}
 	addTo(d, d.events, e)
 	return e, nil
 }
@@ -47,9 +61,12 @@ func (s *Stream) Record(e *Event) error {
 	return s.withEvent(e, func() error {
 		e.recording.Lock()
 		defer e.recording.Unlock()
-		at := &use{s, s.queued.Load()}
+		at := &eventPoint{use: use{s, s.queued.Load()}, captured: s.capture != 0}
 		e.at.Store(nil)
 		err := s.drv.Record(e.drv)
+		if err == nil {
+			at.counter, err = s.signalIfHeld()
+		}
 		if err == nil {
 			e.at.Store(at)
 		}
@@ -64,8 +81,17 @@ func (s *Stream) WaitEvent(e *Event) error {
 	}
 	return s.withEvent(e, func() error {
 		at := e.at.Load()
+		if at != nil && !at.captured && s.capture != 0 {
+			return notCapturable("a wait for an event that was recorded outside the capture")
+		}
+		if at != nil && at.counter.word != 0 && e.device == s.device && at.stream != s {
+			s.lastHold = s.queued.Load()
+			if err := s.drv.Await(at.counter.word, at.counter.value); err != nil {
+				return err
+			}
+		}
 		err := s.drv.Wait(e.drv)
-		if err == nil && at != nil && at == e.at.Load() && at.stream != s {
+		if err == nil && at != nil && at == e.at.Load() && at.stream != s && !at.captured {
 			at.stream.addDependent(s, at.seq)
 		}
 		return err
@@ -91,9 +117,12 @@ func (e *Event) Done() (bool, error) {
 	}
 	defer e.guard.Release()
 	at := e.at.Load()
+	if at != nil && at.captured {
+		return false, errors.New("the event was last recorded in a capture, where it only orders the graph's streams")
+	}
 	done, err := e.drv.Done()
 	if at != nil && (done || err != nil) {
-		if err = at.stream.waitResult(context.Background(), err); err == nil && at == e.at.Load() {
+		if err = at.stream.waitResult(context.Background(), at.seq, err); err == nil && at == e.at.Load() {
 			at.stream.markComplete(at.seq)
 		}
 	}
@@ -102,6 +131,27 @@ func (e *Event) Done() (bool, error) {
 
 // Wait waits until the event is reached.
 func (e *Event) Wait(ctx context.Context) error { return poll(ctx, e) }
+
+// Since returns the time from another timed event to this one. Both have been reached.
+func (e *Event) Since(start *Event) (time.Duration, error) {
+	for _, end := range [...]*Event{start, e} {
+		if !end.guard.Acquire() {
+			return 0, ErrClosed
+		}
+		defer end.guard.Release()
+		switch done, err := end.Done(); {
+		case err != nil:
+			return 0, err
+		case !end.timed:
+			return 0, errors.New("an event does not record the time: get it from NewTimedEvent")
+		case end.device != e.device:
+			return 0, fmt.Errorf("the events are of %v and of %v", start.device, e.device)
+		case !done || end.at.Load() == nil:
+			return 0, errors.New("an event has not been recorded, or not reached: wait for it first")
+		}
+	}
+	return e.drv.Since(start.drv)
+}
 
 // Close releases the event.
 func (e *Event) Close() error {
@@ -135,6 +185,9 @@ func (s *Stream) fence(ctx context.Context) (driver.Event, uint64, error) {
 
 // recordFence is fence for a caller that holds s.mu.
 func (s *Stream) recordFence() (driver.Event, uint64, error) {
+	if s.isCaptured() {
+		return nil, 0, errInCapture
+	}
 	e, err := s.device.acquireEvent()
 	if err != nil {
 		return nil, 0, err

@@ -17,9 +17,54 @@ type dependents struct {
 	failedAt uint64 // the operation whose host work failed, or 0
 }
 
-// fail marks the stream as failed, permanently. Queued host work is skipped, and waits return
-// err.
-func (s *streamCore) fail(err error) { s.failure.CompareAndSwap(nil, &err) }
+// fail marks the stream as failed. Queued host work is skipped, and waits return err.
+func (s *streamCore) fail(err error) {
+	s.failure.CompareAndSwap(nil, &err)
+	if word := s.status.Load(); word != nil {
+		word.Store(1)
+	}
+}
+
+// pastFailure is a failure that a stream has recovered from, and the operations that it concerns.
+type pastFailure struct {
+	err         error
+	first, last uint64
+}
+
+// recoverIfDefault makes the default stream usable again, if Sync is about to return its failure and it is idle.
+// Nobody could close and replace that stream.
+func (s *Stream) recoverIfDefault(reported error) {
+	if failure := s.failed(); failure == nil || !errors.Is(reported, failure) || !s.isDefault() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isCaptured() {
+		return
+	}
+	if idle, err := s.drv.Done(); !idle || err != nil {
+		return
+	}
+	f := &s.dependents
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s.recovered.Store(&pastFailure{reported, f.failedAt, s.queued.Add(1) - 1})
+	s.markComplete(s.queued.Load())
+	f.failedAt = 0
+	s.failure.Store(nil)
+	if word := s.status.Load(); word != nil {
+		word.Store(0)
+	}
+}
+
+// failureOf returns the failure that a wait for operation number seq must report, or nil.
+func (s *Stream) failureOf(seq uint64) error {
+	err := s.failed()
+	if past := s.recovered.Load(); past != nil && past.first <= seq && seq <= past.last {
+		return past.err
+	}
+	return err
+}
 
 func (s *streamCore) failed() error {
 	if err := s.failure.Load(); err != nil {
@@ -33,12 +78,17 @@ func (s *Stream) failFrom(seq uint64, err error) {
 	s.fail(err)
 	f := &s.dependents
 	f.mu.Lock()
-	waiting := f.latest
+	waiting, first := f.latest, f.failedAt == 0
 	f.latest = nil
-	if f.failedAt == 0 {
+	if first {
 		f.failedAt = seq
 	}
 	f.mu.Unlock()
+	if bindings := s.device.bindings.Load(); first && bindings != nil {
+		for _, b := range *bindings {
+			b.streamFailed(s, err)
+		}
+	}
 	for dependent, latest := range waiting {
 		if latest >= seq {
 			dependent.failFrom(1, err)
@@ -58,9 +108,10 @@ func (s *Stream) addDependent(dependent *Stream, seq uint64) {
 		f.latest = map[*Stream]uint64{}
 	}
 	f.latest[dependent] = max(f.latest[dependent], seq)
+	err := s.failureOf(seq)
 	f.mu.Unlock()
-	if failedAt != 0 && seq >= failedAt {
-		dependent.failFrom(1, s.failed())
+	if err != nil && seq >= failedAt {
+		dependent.failFrom(1, err)
 	}
 }
 
@@ -72,20 +123,20 @@ func (s *Stream) isOrderedAfter(u use) bool {
 	return f.latest[s] >= u.seq
 }
 
-// waitResult returns the result of a wait that ended with err. If the stream has failed, it first
-// waits until the gate's goroutine has stopped using the caller's memory.
-func (s *Stream) waitResult(ctx context.Context, err error) error {
+// waitResult returns the result of a wait for operation number seq that ended with err.
+// If the stream has failed, it first waits until the gate's goroutine has stopped using the caller's memory.
+func (s *Stream) waitResult(ctx context.Context, seq uint64, err error) error {
 	hostOrder.Load()
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return err
 	}
 	if err != nil {
-		s.fail(err)
+		s.failFrom(s.synced.Load()+1, err)
 	}
-	if err = s.failed(); err != nil {
+	if s.failed() != nil {
 		s.gate.Load().drain()
 	}
-	return err
+	return s.failureOf(seq)
 }
 
 // failOn fails the stream if err is not nil, and returns err. It is called when an operation may

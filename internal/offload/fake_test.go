@@ -58,7 +58,7 @@ func openFake(t *testing.T, index int, changes ...func(*driver.Info)) (*Device, 
 
 func newFake(index int) *fakeDevice {
 	return &fakeDevice{
-		info: driver.Info{Backend: "fake", Index: index, UUID: newGPU(), Memory: fakeMemory, MaxBlockedStreams: 8},
+		info: driver.Info{Backend: "fake", Index: index, UUID: newGPU(), Memory: fakeMemory},
 		live: map[driver.Addr]driver.Allocation{}, streams: map[*fakeStream]bool{},
 	}
 }
@@ -126,8 +126,9 @@ func deviceBytes(a driver.Allocation) int64 {
 	return int64(a.Size)
 }
 
-func (f *fakeDevice) Info() driver.Info               { return f.info }
-func (f *fakeDevice) Load(*fold.Kernel) (bool, error) { return true, nil }
+func (f *fakeDevice) Info() driver.Info       { return f.info }
+func (f *fakeDevice) Load(*fold.Kernel) error { return nil }
+func (f *fakeDevice) LoadBuiltIn() error      { return nil }
 
 func (f *fakeDevice) FreeMemory() (int64, error) {
 	f.mu.Lock()

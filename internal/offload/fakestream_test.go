@@ -18,6 +18,7 @@ func (b *barriers) passed() bool {
 }
 
 type fakeEvent struct {
+	driver.Event
 	device   *fakeDevice
 	barriers barriers
 }
@@ -70,6 +71,8 @@ func (s *fakeStream) FoldParts(_ *fold.Kernel, _, _ []driver.Addr, _ []driver.Pa
 }
 
 func (s *fakeStream) Scan(_ *fold.Kernel, _, _ []driver.Addr, _ int) error { return s.kernel() }
+
+func (s *fakeStream) Capture() (uint64, error) { return 0, nil }
 
 func (s *fakeStream) Record(e driver.Event) error {
 	s.device.locked(func() {

@@ -55,23 +55,20 @@ func keepBusy(t *testing.T, s *Stream) (finish func()) {
 	return finish
 }
 
-// collective is a host function that returns once its channel is closed.
-type collective chan struct{}
-
-func (collective) Queued() uint64 { return 0 }
-
-func (c collective) Call(uint64, error) error {
-	<-c
-	return nil
-}
-
 // holdByCollective has s wait for a collective until finish is called or the test ends.
 func holdByCollective(t *testing.T, s *Stream, operands ...View) (finish func()) {
 	t.Helper()
-	c := make(collective)
+	c := make(chan struct{})
 	finish = sync.OnceFunc(func() { close(c) })
 	t.Cleanup(finish)
-	check(t, s.Call(c, operands...))
+	o, err := s.Begin(operands...)
+	check(t, err)
+	defer o.End()
+	check(t, o.Reserve(nil))
+	check(t, o.Call(plainHostFunc(func(error) error {
+		<-c
+		return nil
+	}), 0, nil))
 	return finish
 }
 

@@ -14,7 +14,7 @@ import (
 // fold queues a fold of operands that are not empty, and describes it in w.
 func (s *streamCore) fold(w *work, side Side, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) error {
 	if side == DeviceSide && k.Program != nil {
-		ready, err := s.device.drv.Load(k)
+		ready, err := s.device.loadDefined(k)
 		if err != nil {
 			return fmt.Errorf("operator %q: %w", k.Name, err)
 		}
@@ -49,9 +49,19 @@ func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Reduc
 
 // Reduce queues folding srcs into dst, on the side that p chooses.
 func (s *Stream) Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) error {
+	if s.device.cannotReach(dst) || slices.ContainsFunc(srcs, s.device.cannotReach) {
+		return s.throughHost(append([]View{dst}, srcs...), k.Type.Size, func(piece []View) error { return s.Reduce(p, k, piece[0], piece[1:]) })
+	}
 	side := HostSide
-	if dst.size > 0 {
+	switch {
+	case dst.size == 0:
+	case !s.isCaptured():
 		side = p.Choose(s.device, s.device.Describe(k, dst, srcs))
+	case k.Code != fold.User: // only a kernel can be replayed
+		side = DeviceSide
+		if !s.device.CanLaunch(k) {
+			return notCapturable(fmt.Sprintf("operator %q, which cannot be loaded while a stream is held", k.Name))
+		}
 	}
 	if err := s.begin(); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
@@ -33,6 +34,7 @@ func (v View) beginFree() (*allocation, error) {
 	case !a.markFreed():
 		return nil, fmt.Errorf("%w already", ErrFreed)
 	}
+	a.closeBindings()
 	return a, nil
 }
 
@@ -60,11 +62,14 @@ func (s *Stream) Free(v View) error {
 		return ErrClosed
 	}
 	defer s.guard.Release()
+	if s.isCaptured() {
+		return notCapturable("a free")
+	}
 	a, err := v.beginFree()
 	if a == nil {
 		return err
 	}
-	if !s.isFromPool(a) {
+	if !s.isFromPool(a) || a.awaitsCapture() {
 		a.mu.Lock()
 		a.uses = append(a.uses, use{s, s.queued.Add(1)})
 		a.mu.Unlock()
@@ -106,9 +111,32 @@ func (a *allocation) awaitUsers() {
 	}
 }
 
+// awaitsCapture reports whether work on a may be pending on a stream that is being captured. Nobody can wait for
+// that stream until the capture ends.
+func (a *allocation) awaitsCapture() bool {
+	a.mu.Lock()
+	uses := slices.Clone(a.uses)
+	a.mu.Unlock()
+	return slices.ContainsFunc(uses, func(u use) bool { return !u.complete() && u.stream.isCaptured() })
+}
+
+// isOwn reports whether nobody but the engine knows when a's memory is released. Where that could have to wait for
+// the caller of Free, it is left to a goroutine.
+func (a *allocation) isOwn() bool {
+	return a.device != nil && !a.wrapped && a.mem.Origin != driver.Pinned && a.mem.Origin != driver.Imported
+}
+
 // waitAndRelease waits for the streams and importers that use a, and releases it. The caller has
 // marked it as freed.
 func (a *allocation) waitAndRelease() error {
+	d := a.device
+	if a.isOwn() && a.awaitsCapture() {
+		d.releaseLater(func() {
+			a.awaitUsers()
+			_ = a.waitAndRelease() // Free has returned, so there is no caller to report a failure to
+		})
+		return nil
+	}
 	a.awaitUsers()
 	if a.export != nil && !a.recallOwn() {
 		return nil
@@ -124,11 +152,6 @@ func (a *allocation) release() error {
 		return a.free()
 	}
 	d := a.device
-	defer removeFrom(d, d.live, a)
-	defer a.released.Store(true)
-	if a.pinner != nil {
-		defer a.pinner.Unpin()
-	}
 	switch {
 	case a.wrapped:
 		a.releaseWrap()
@@ -137,9 +160,36 @@ func (a *allocation) release() error {
 		d.limitPool()
 	case a.mem.Size > 0:
 		d.removeRoot(a)
-		return d.drv.Release(a.mem)
+		return a.releaseToDriver()
 	}
+	a.markReleased()
 	return nil
+}
+
+func (a *allocation) releaseToDriver() (err error) {
+	d, released := a.device, false
+	release := func() error { return d.drv.Release(a.mem) }
+	_ = poll(context.Background(), condition(func() bool { // cannot fail
+		released = d.ifNoneHeld(func() { err = release() })
+		return released || a.isOwn() && d.waitsForPeer()
+	}))
+	if released {
+		a.markReleased()
+		return err
+	}
+	d.releaseLater(func() {
+		_ = d.WhenNoneHeld(release) // Free has returned, so there is no caller to report a failure to
+		a.markReleased()
+	})
+	return nil
+}
+
+func (a *allocation) markReleased() {
+	if a.pinner != nil {
+		a.pinner.Unpin()
+	}
+	a.released.Store(true)
+	removeFrom(a.device, a.device.live, a)
 }
 
 // releaseLater runs release on a goroutine, for which an allocation on a full device waits.
@@ -156,7 +206,7 @@ func (d *Device) releaseLater(release func()) {
 func (d *Device) awaitUnlessBlocked(ctx context.Context, done func() bool) bool {
 	deadline := backoff.Now() + blockedWait
 	_ = poll(ctx, condition(func() bool { // the result says whether ctx has ended too soon
-		return done() || d.blockedStreams.Load() > 0 && backoff.Now() > deadline
+		return done() || backoff.Now() > deadline && d.waitsForPeer()
 	}))
 	return done()
 }

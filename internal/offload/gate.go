@@ -1,9 +1,8 @@
 package offload
 
 import (
-	"cmp"
 	"context"
-	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +16,7 @@ type gateEntry struct {
 	task
 	hostFunc    HostFunc
 	number, seq uint64
+	relay       Relay
 }
 
 // hostOrder is accessed around every task and after every wait. The race detector cannot see the
@@ -34,6 +34,8 @@ type gate struct {
 	words              View
 	reached, completed *atomic.Uint32
 	lastMark, pushed   uint32 // under the stream's mu
+	guardState         View   // under the stream's mu; empty until the stream has launched kernels for a host function
+	serving            Relay  // of the host function that runs
 
 	mu      sync.Mutex
 	queue   fifo.Queue[gateEntry]
@@ -41,13 +43,20 @@ type gate struct {
 	start   func() // serve, bound once so that starting it allocates nothing
 }
 
-const wordGap = 128 // the two words do not share a cache line
+// The two words do not share a cache line. The words of the gate's guard follow them.
+const wordGap, guardWordsAt = 128, 2 * 128
 
 func (s *Stream) ensureGate() (*gate, error) {
+	if s.capture != 0 {
+		return nil, notCapturable("work that the host takes part in, as it does for Go memory, reduce.Func and another device's memory")
+	}
+	if err := s.device.loadBeforeHold(); err != nil {
+		return nil, err
+	}
 	if g := s.gate.Load(); g != nil {
 		return g, nil
 	}
-	words, err := s.device.alloc(driver.PinnedMemory, 2*wordGap)
+	words, err := s.device.alloc(driver.PinnedMemory, guardWordsAt+driver.GuardLine)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +71,9 @@ func (s *Stream) ensureGate() (*gate, error) {
 	return g, nil
 }
 
-// reserve, mark, firstMark, run and await implement hostQueue with the gate.
+// captured, reserve, mark, firstMark, run and await implement hostQueue with the gate.
+
+func (s *Stream) captured() bool { return s.capture != 0 }
 
 func (s *Stream) reserve() error {
 	_, err := s.ensureGate()
@@ -74,17 +85,23 @@ func (s *Stream) mark(int) (mark, error) {
 	if err != nil {
 		return 0, err
 	}
-	g.lastMark++
-	if g.lastMark == 0 { // the counter has wrapped, and the zero mark is reserved
+	m := g.takeMarks(1)
+	return mark(m), s.drv.Signal(g.words.Addr(), m)
+}
+
+// takeMarks returns the first of n consecutive marks.
+func (g *gate) takeMarks(n int) uint32 {
+	if g.lastMark == math.MaxUint32 { // the counter wraps, and a task that follows the zero mark does not wait
 		g.lastMark++
 	}
-	return mark(g.lastMark), s.drv.Signal(g.words.Addr(), g.lastMark)
+	g.lastMark += uint32(n)
+	return g.lastMark - uint32(n) + 1
 }
 
 func (s *Stream) firstMark() (mark, error) { return s.mark(0) }
 
 func (s *Stream) run(t task) error {
-	s.gate.Load().push(gateEntry{task: t})
+	s.gate.Load().push(gateEntry{task: t}, 1)
 	return nil
 }
 
@@ -93,57 +110,17 @@ func (s *Stream) await() error {
 	return s.drv.Await(g.words.Addr()+wordGap, g.pushed)
 }
 
-func (g *gate) push(t gateEntry) {
-	g.pushed++
+// push adds an entry that raises completed by the given number.
+func (g *gate) push(t gateEntry, steps int) {
+	d := g.stream.device
+	d.held.add(&d.held.entries)
+	g.pushed += uint32(steps)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queue.Push(t)
 	if !g.running {
 		g.running = true
 		go g.start()
-	}
-}
-
-// HostFunc is work that runs on the host in a stream's order, as with cudaLaunchHostFunc. Later
-// work on the stream waits for it.
-type HostFunc interface {
-	// Queued is called when the work is added to the stream. Its result is passed to Call.
-	Queued() (number uint64)
-	// Call is made once for each Queued, also if the stream has failed meanwhile. An error
-	// fails the stream.
-	Call(number uint64, streamFailure error) error
-}
-
-// Call queues a host function that uses the views.
-func (s *Stream) Call(c HostFunc, views ...View) error {
-	if err := s.begin(); err != nil {
-		return err
-	}
-	defer s.end()
-	var m mark
-	err := cmp.Or(s.beginCall(), s.recordUse(views...))
-	if err == nil {
-		m, err = s.mark(0)
-	}
-	if err != nil {
-		s.endCall()
-		return err
-	}
-	s.gate.Load().push(gateEntry{task{after: m}, c, c.Queued(), s.queued.Load()})
-	return s.failOn(s.await())
-}
-
-func (s *Stream) beginCall() error {
-	if d := s.device; s.calls.Add(1) == 1 && int(d.blockedStreams.Add(1)) > d.info.MaxBlockedStreams {
-		return fmt.Errorf("%v can have collectives waiting on %d streams at a time, and more could deadlock it: "+
-			"use fewer streams, or with CUDA set CUDA_DEVICE_MAX_CONNECTIONS=32", d, d.info.MaxBlockedStreams)
-	}
-	return nil
-}
-
-func (s *Stream) endCall() {
-	if s.calls.Add(-1) == 0 {
-		s.device.blockedStreams.Add(-1)
 	}
 }
 
@@ -157,19 +134,35 @@ func (g *gate) serve() {
 			}
 		}
 		hostOrder.Add(1)
+		completed := g.completed.Load() + 1
 		if t.hostFunc != nil {
-			if err := t.hostFunc.Call(t.number, s.failed()); err != nil {
-				s.failFrom(t.seq, err)
-			}
-			s.endCall()
+			completed = g.call(&t)
 		} else if s.failed() == nil {
 			if err := t.runRecovering(); err != nil {
 				s.failFrom(t.work.seq, err)
 			}
 		}
 		hostOrder.Add(1)
-		g.completed.Add(1)
+		g.completed.Store(completed)
+		s.device.held.entries.Add(-1)
 	}
+}
+
+// call runs a host function, and returns the value of completed that ends its last hold.
+func (g *gate) call(t *gateEntry) uint32 {
+	s := g.stream
+	g.serving = t.relay
+	if err := t.hostFunc.Call(t.number, &g.serving, s.failed()); err != nil {
+		s.failFrom(t.seq, err)
+		g.guardWords().Abort.Store(1)
+	}
+	g.serving = Relay{}
+	s.device.held.calls.Add(-1)
+	return t.relay.firstHold + uint32(t.relay.steps)
+}
+
+func (g *gate) guardWords() *driver.GuardWords {
+	return (*driver.GuardWords)(g.words.Range(guardWordsAt, driver.GuardLine).host)
 }
 
 func (g *gate) next() (t gateEntry, ok bool) {

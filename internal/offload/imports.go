@@ -107,6 +107,28 @@ func BorrowOwn(v View, lease Lease, number uint64) (Loan, error) {
 	return Loan{v, lease}, nil
 }
 
+// Keep lets go of the lease, and keeps the mapping until Return. The borrower must otherwise make sure that it
+// accesses the memory only while the owner expects that.
+func (l *Loan) Keep() {
+	l.lease.Release()
+	l.lease = noLease{}
+}
+
+type noLease struct{}
+
+func (noLease) Acquire(uint64) bool { return true }
+func (noLease) Release()            {}
+
+// CanMap reports whether d can map a neighbour's allocation. It leaves no mapping behind.
+func (m *Imports) CanMap(d *Device, owner int, ref *Ref) bool {
+	v, err := m.hold(d, owner, ref)
+	if err == nil {
+		v.Drop()
+		m.Drop(owner, ref.ID)
+	}
+	return err == nil
+}
+
 // Return ends the loan, unless there is none. No queued work may still use it.
 func (l *Loan) Return() {
 	if l.lease != nil {

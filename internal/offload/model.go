@@ -87,8 +87,7 @@ func (d *Device) load(k *fold.Kernel) error {
 		return ErrClosed
 	}
 	defer d.guard.Release()
-	_, err := d.drv.Load(k)
-	return err
+	return d.drv.Load(k)
 }
 
 // Table returns the device's measurements: from the cache, or else by making them.

@@ -118,3 +118,6 @@ func (s *streamCore) addAddrs(views []View) {
 
 // Resident reports whether v is device or managed memory that d's kernels can access.
 func (d *Device) Resident(v View) bool { return d.place(v) == costmodel.Resident }
+
+// Holds reports whether v is empty, or is device or managed memory that d's kernels can access. d may be nil.
+func (d *Device) Holds(v View) bool { return v.size == 0 || d != nil && v.OnDevice() && d.Resident(v) }

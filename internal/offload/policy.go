@@ -84,6 +84,14 @@ func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 // OnDevice returns a policy that logs as p does, and chooses the device wherever it can.
 func (p *Policy) OnDevice() Policy { return Policy{settings.Device, p.log, p.debug} }
 
+// OnHost returns a policy that logs as p does, and never calls a driver.
+func (p *Policy) OnHost() Policy { return Policy{settings.Host, p.log, p.debug} }
+
+// AllowsDevice reports whether a device may do a collective that has this operator, or none.
+func (p *Policy) AllowsDevice(k *fold.Kernel) bool {
+	return k == nil || p.mode != settings.Host && k.Code != fold.User
+}
+
 // Estimate returns the cost of m on each side. If one side is ruled out, it costs infinity and
 // the other costs zero. That is so of a device that cannot be measured. d is nil in a process that has no device.
 func (p *Policy) Estimate(d *Device, m costmodel.Reduction) costmodel.Costs {

@@ -115,7 +115,7 @@ func (p *pool) catchUp() (allIdle bool) {
 // limitPool trims the pool to its limit after a wait for a stream. While a stream waits for a collective the
 // driver cannot release anything, so that is left to a later wait.
 func (d *Device) limitPool() {
-	if p := &d.pool; p.overfull.Load() && d.blockedStreams.Load() == 0 {
+	if p := &d.pool; p.overfull.Load() && !d.waitsForPeer() {
 		d.trimInPassing(math.MaxInt64)
 	}
 }
@@ -123,7 +123,7 @@ func (d *Device) limitPool() {
 // releaseOutgrown starts trimming a pool that has grown past its limit. A program that never synchronises
 // a stream would otherwise keep every chunk that has become too small for it. The caller holds no stream's lock.
 func (d *Device) releaseOutgrown() {
-	if p := &d.pool; p.outgrown.Load() && d.blockedStreams.Load() == 0 && p.outgrown.Swap(false) {
+	if p := &d.pool; p.outgrown.Load() && !d.waitsForPeer() && p.outgrown.Swap(false) {
 		p.catchUp()
 		d.trimPool(math.MaxInt64)
 	}
@@ -170,7 +170,7 @@ func (d *Device) withRoom(size int, alloc func() (View, error)) (View, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), roomWait)
 	defer cancel()
 	// After a timeout, there may still be enough room.
-	_ = poll(ctx, condition(func() bool { return d.pool.catchUp() || d.blockedStreams.Load() > 0 }))
+	_ = poll(ctx, condition(func() bool { return d.pool.catchUp() || d.waitsForPeer() }))
 	d.trimInPassing(0)
 	_ = poll(ctx, condition(func() bool { return d.pendingReleases.Load() == 0 }))
 	return alloc()
@@ -194,7 +194,12 @@ func (s *Stream) Alloc(size int) (View, error) {
 
 // allocPooled and freePooled are the part of hostQueue that uses the pool. The caller holds s.mu.
 
-func (s *Stream) allocPooled(size int) (View, error) { return s.device.allocPooled(s, size) }
+func (s *Stream) allocPooled(size int) (View, error) {
+	if s.capture != 0 {
+		return View{}, notCapturable("memory from the pool, which AllocAsync and a copy between overlapping ranges take")
+	}
+	return s.device.allocPooled(s, size)
+}
 
 func (s *Stream) freePooled(a *allocation) {
 	removeFrom(s.device, s.device.live, a)

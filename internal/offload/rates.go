@@ -31,7 +31,7 @@ func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, err
 		return r.(costmodel.Rates), nil
 	}
 	var r costmodel.Rates
-	if ready, err := d.drv.Load(k); !ready {
+	if ready, err := d.loadDefined(k); !ready {
 		return r, err
 	}
 	c, err := d.withOperands(func(c *calibration) {

@@ -22,16 +22,23 @@ type Stream struct {
 	guard guard.Guard
 	mu    sync.Mutex // held while one operation is being queued
 
-	queued       atomic.Uint64 // operations begun
-	synced       atomic.Uint64 // operations known to be complete
-	pendingFrees atomic.Int32  // frees that a goroutine has not finished yet
-	calls        atomic.Int32  // host functions that are queued or running
+	queued       atomic.Uint64               // operations begun
+	synced       atomic.Uint64               // operations known to be complete
+	pendingFrees atomic.Int32                // frees that a goroutine has not finished yet
+	recovered    atomic.Pointer[pastFailure] // of the default stream
 	dependents   dependents
+	detours      detours
 	gate         atomic.Pointer[gate] // nil until the first host work
 
 	// Under mu: an event that noteProgress has recorded behind operation number probed, or nil.
 	probe  driver.Event
 	probed uint64
+
+	// Under mu.
+	capture    uint64 // the driver's number of the capture that the present operation is recorded in, or 0
+	lastHold   uint64 // the latest operation that may wait for a peer
+	counter    streamCounter
+	statusWord View
 }
 
 // NewStream returns a stream that is ordered with no other.
@@ -106,10 +113,15 @@ func (s *Stream) begin() error {
 	}
 	s.mu.Lock()
 	s.queued.Add(1)
-	return nil
+	var err error
+	if s.capture, err = s.drv.Capture(); err != nil {
+		s.end()
+	}
+	return err
 }
 
 func (s *Stream) end() {
+	s.capture = 0
 	s.mu.Unlock()
 	s.guard.Release()
 }
@@ -125,6 +137,7 @@ func (s *Stream) Sync(ctx context.Context) error {
 	}
 	defer s.guard.Release()
 	if err := s.sync(ctx); err != nil {
+		s.recoverIfDefault(err)
 		return err
 	}
 	if s.pendingFrees.Load() != 0 {
@@ -147,7 +160,10 @@ func (s *Stream) sync(ctx context.Context) error {
 			s.device.releaseEvent(e)
 		}
 	}
-	if err = s.waitResult(ctx, err); err == nil {
+	if errors.Is(err, errInCapture) {
+		return err
+	}
+	if err = s.waitResult(ctx, queued, err); err == nil {
 		s.markComplete(queued)
 	}
 	return err
@@ -161,6 +177,9 @@ func (s *Stream) isIdle() (queued uint64, idle bool, err error) {
 	}
 	defer s.mu.Unlock()
 	queued = s.queued.Load()
+	if s.isCaptured() {
+		return queued, false, errInCapture
+	}
 	idle, err = s.drv.Done()
 	return queued, idle, err
 }
@@ -206,7 +225,8 @@ func (s *Stream) waitIdle() {
 		return
 	}
 	defer s.guard.Release()
-	_ = s.sync(context.Background()) // the stream keeps a failure for its owner's next wait
+	// The stream keeps a failure for its owner's next wait.
+	_ = poll(context.Background(), condition(func() bool { return !errors.Is(s.sync(context.Background()), errInCapture) }))
 }
 
 // allComplete is the value of synced once a stream is closed.
@@ -214,16 +234,22 @@ const allComplete = ^uint64(0)
 
 // Close waits for the stream's work, and releases it.
 func (s *Stream) Close() error {
-	s.device.mu.Lock()
-	isDefault := s == s.device.defaultStream
-	s.device.mu.Unlock()
-	if isDefault {
+	if s.isDefault() {
 		return errors.New("the default stream closes with its device")
 	}
 	if s.guard.Closed() {
 		return ErrClosed
 	}
+	if s.isCaptured() {
+		return errInCapture
+	}
 	return s.close()
+}
+
+func (s *Stream) isDefault() bool {
+	s.device.mu.Lock()
+	defer s.device.mu.Unlock()
+	return s == s.device.defaultStream
 }
 
 func (s *Stream) close() error {
@@ -239,8 +265,10 @@ func (s *Stream) close() error {
 	}
 	if g := s.gate.Load(); g != nil {
 		g.drain()
-		s.outgrown = append(s.outgrown, g.words)
+		s.outgrown = append(s.outgrown, g.words, g.guardState)
 	}
+	s.detours.close()
+	s.device.lines.giveCounter(s.counter)
 	errs = append(errs, s.freeStaging()...)
 	errs = append(errs, s.drv.Close())
 	defer removeFrom(s.device, s.device.streams, s)

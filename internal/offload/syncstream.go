@@ -206,6 +206,8 @@ func (s *SyncStream) Free(v View) error {
 // The methods below implement hostQueue. Marks are driver events, and tasks run on the caller's
 // goroutine, so the device never has to wait for one.
 
+func (s *SyncStream) captured() bool { return false }
+
 func (s *SyncStream) reserve() error { return nil }
 
 func (s *SyncStream) mark(index int) (mark, error) {

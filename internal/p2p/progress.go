@@ -58,6 +58,20 @@ func (e *Endpoint) Progress() Result {
 	return e.progress()
 }
 
+// ProgressWithoutDriver is Progress for a goroutine that a held stream waits for. It leaves the copies of device
+// memory to others. Such a goroutine must not park either, since the one that polls for it may be kept in the driver.
+func (e *Endpoint) ProgressWithoutDriver() Result {
+	if e.posters.Load() != 0 || !e.mu.TryLock() {
+		return Idle
+	}
+	defer e.mu.Unlock()
+	result := e.pass()
+	if e.tasks.Load() == 0 {
+		e.noteDriven()
+	}
+	return result
+}
+
 func (e *Endpoint) progress() (result Result) {
 	if e.tasks.Load() > 0 {
 		result = Copying

@@ -58,6 +58,8 @@ func (e *Endpoint) beginRendezvous(r *Request, id uint64, theirs flags, l *loan,
 	}
 	p.receives.Set(match.Numbered(id), r)
 	switch {
+	case l != nil && l.kind == deviceLoan && r.NoDriver:
+		e.askForBytes(r)
 	case l != nil && l.kind == deviceLoan:
 		pc := e.newPiece(r, 0, r.wanted)
 		pc.loan = *l

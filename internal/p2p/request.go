@@ -43,6 +43,8 @@ type Request struct {
 	Paired *Request
 	// Held says that the caller keeps the buffer from being released. Otherwise the request does.
 	Held bool
+	// NoDriver says that a receive to host memory must not borrow device memory, since that calls the driver.
+	NoDriver bool
 
 	InView bool // the message went to the view of RecvVia, and not to its host memory
 	Size   int  // of the message; a shorter buffer gets only the start of it

@@ -11,7 +11,8 @@ import (
 )
 
 // A board consists of one page of common state, and then a region for each member. A region
-// has a page of that member's state, and two slots, which successive rounds use in turn.
+// has a page of that member's state, and two slots, which successive rounds use in turn. The
+// pages for MapWords come last, and are not reserved on the world's board.
 //
 // Invariant: a member writes its slot of round n+1 only after all members have published
 // round n. Each of them did so after it had finished reading round n-1, which is what that
@@ -40,6 +41,8 @@ const (
 type boardState struct {
 	sleepers     atomic.Int32
 	firstToBreak atomic.Int32 // 1 + the member that broke the board first
+	_            [line - 8]byte
+	holder       atomic.Int32 // 1 + the member that holds the lock, or 0
 }
 
 type memberState struct {
@@ -48,6 +51,7 @@ type memberState struct {
 	_         [line - 4]byte
 	causeSize uint32
 	cause     [MaxCause]byte
+	bulletin  Bulletin
 }
 
 // Slot is what a member publishes in one round. The body follows the header in memory.
@@ -82,7 +86,9 @@ func memberExtent(member, slotSize int) Extent {
 	return Extent{wholePages(page) + int64(member)*size, size}
 }
 
-func boardSize(members, slotSize int) int64 { return memberExtent(members, slotSize).Offset }
+func boardSize(members, slotSize int) int64 {
+	return memberExtent(members, slotSize).Offset + wholePages(int64(wordsSize(members)))
+}
 
 // NewBoard reserves a board, and returns where it is. It is freed once each member has closed it or
 // has been reclaimed.

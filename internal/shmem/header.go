@@ -18,6 +18,7 @@ type rankHeader struct {
 	closed  atomic.Uint32
 	reclaim atomic.Uint32 // 0, reclaimBegun or reclaimDone
 	_       [line - 8]byte
+	card    Card
 	freed   freeLog
 	leases  Leases
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "formats.cuh"
+#include "guard.cuh"
 #include "operators.cuh"
 
 constexpr int MaxOperands = 16;
@@ -20,6 +21,7 @@ struct Extent {
 
 // Args is mirrored by foldArgs in accel/cuda.
 struct Args {
+  uint64_t verdict;
   Extent extent;
   uint64_t ranks;
   uint32_t sources, destinations;
@@ -36,6 +38,12 @@ struct Part {
 struct PartsArgs {
   Args args;
   Part parts[MaxOperands];
+};
+
+// GuardedArgs is mirrored by guardedArgs in accel/cuda.
+struct GuardedArgs {
+  PartsArgs all;
+  Guard guard;
 };
 
 // In a scan, each thread keeps what it has read of every source here, so that it reads
@@ -163,9 +171,11 @@ INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
 // These two entries are named for the most sources that they take.
 #define FOLDS(name, Op, In, Out)                                          \
   KERNEL name##_2(const __grid_constant__ Args args) {                    \
+    if (skips(args.verdict)) return;                                      \
     fold<Op, In, Out, Entry::Two>(args, args.extent, 0);                  \
   }                                                                       \
   KERNEL name##_16(const __grid_constant__ PartsArgs all) {               \
+    if (skips(all.args.verdict)) return;                                  \
     const Part& part = all.parts[blockIdx.y];                             \
     fold<Op, In, Out, Entry::Many>(all.args, part.extent, part.first);    \
   }
@@ -175,5 +185,16 @@ INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
   FOLDS(name, Op, Format, Format)                                         \
   extern "C" __global__ void __launch_bounds__(ScanThreads, 4)            \
       name##_scan(const __grid_constant__ Args args) {                    \
+    if (skips(args.verdict)) return;                                      \
     fold<Op, Format, Format, Entry::Scan>(args, args.extent, 0);          \
+  }
+
+// Sums, and averages of floats, have an entry with a guard of its own, which saves two launches.
+#define GUARDED(name, Op, Format)                                                      \
+  extern "C" __global__ void __launch_bounds__(MaxThreads, 1)                          \
+      name##_guarded(const __grid_constant__ GuardedArgs args) {                       \
+    guarded(args.guard, [&] {                                                          \
+      const Part& part = args.all.parts[blockIdx.y];                                   \
+      fold<Op, Format, Format, Entry::Many>(args.all.args, part.extent, part.first);   \
+    });                                                                                \
   }

@@ -13,12 +13,14 @@
   INTEGER(And, u) INTEGER(Or, u) INTEGER(Xor, u)                \
   INTEGER(BitAnd, u) INTEGER(BitOr, u) INTEGER(BitXor, u)       \
   INTEGER(Min, u) INTEGER(Max, u) INTEGER(Avg, u)               \
-  INTEGER(Min, s) INTEGER(Max, s) INTEGER(Avg, s)
+  INTEGER(Min, s) INTEGER(Max, s) INTEGER(Avg, s)               \
+  GUARDED(Sum_##u, Sum<u##_t>, Integer<u##_t>)
 
 // Complex sums and averages are those of twice as many floats.
 #define FLOATS(type, complex, T)                                                    \
   PLAIN(Sum, type, T) PLAIN(Prod, type, T) PLAIN(Min, type, T) PLAIN(Max, type, T)  \
-  PLAIN(Avg, type, T) PLAIN(Prod, complex, Complex<T>)
+  PLAIN(Avg, type, T) PLAIN(Prod, complex, Complex<T>)                              \
+  GUARDED(Sum_##type, Sum<T>, Plain<T>) GUARDED(Avg_##type, Avg<T>, Plain<T>)
 
 // From partial results to partial results is a fold of float32, and an average that is
 // still partial is a sum.
@@ -29,7 +31,8 @@
   FINISHING(Op, type, F) FOLDS(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
 #define NARROW_FLOATS(type, F)                                                        \
   PASSES(Sum, type, F) PASSES(Prod, type, F) PASSES(Min, type, F) PASSES(Max, type, F) \
-  FINISHING(Avg, type, F)
+  FINISHING(Avg, type, F)                                                             \
+  GUARDED(Sum_##type, Sum<float>, Narrow<F>) GUARDED(Avg_##type, Avg<float>, Narrow<F>)
 
 #define LOCS(type, V)                                   \
   ENTRIES(MinLoc_##type, Min<Loc<V>>, Plain<Loc<V>>)    \

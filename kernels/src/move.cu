@@ -3,7 +3,7 @@
 // One thread reads a unit from every source of a move before it writes that unit to any
 // destination, and no other thread touches it. So a destination may be a source.
 
-#include "lanes.cuh"
+#include "guard.cuh"
 
 constexpr int MaxThreads = 512;
 
@@ -49,6 +49,8 @@ INLINE void notify(const Notice& notice) {
 // MoveArgs is mirrored by moveArgs in accel/cuda.
 template <int Moves>
 struct MoveArgs {
+  Guard guard;  // of the entries that have one
+  uint64_t verdict;
   Notice notice;
   Move moves[Moves];
   uint64_t addresses[3 * Moves];
@@ -88,16 +90,29 @@ INLINE void move(const MoveArgs<Moves>& args) {
   if (blockIdx.x == 0 && threadIdx.x < m.loose) {
     moveOne<uint8_t>(m, operands, threadIdx.x < m.head ? threadIdx.x : threadIdx.x + m.units * m.unit);
   }
-  if (args.notice.word != 0) notify(args.notice);
 }
 
 // The entries are named for the most moves that they take. A launch copies the whole
 // argument, so the small one starts sooner. The large one's is just under the 4 KiB
 // that every driver allows.
-#define ENTRY(Moves)                                                 \
-  extern "C" __global__ void __launch_bounds__(MaxThreads)           \
-      move_##Moves(const __grid_constant__ MoveArgs<Moves> args) {   \
-    move(args);                                                      \
+#define ENTRY(Moves)                                                          \
+  extern "C" __global__ void __launch_bounds__(MaxThreads)                    \
+      move_##Moves(const __grid_constant__ MoveArgs<Moves> args) {            \
+    if (skips(args.verdict)) return;                                          \
+    move(args);                                                               \
+    if (args.notice.word != 0) notify(args.notice);                           \
+  }                                                                           \
+  extern "C" __global__ void __launch_bounds__(MaxThreads)                    \
+      move_##Moves##_guarded(const __grid_constant__ MoveArgs<Moves> args) {  \
+    guarded(args.guard, [&] { move(args); });                                 \
   }
 ENTRY(8)
 ENTRY(100)
+
+// These come before and after work that is several kernels, or one that has no guard of its
+// own. Each is one block of two warps.
+extern "C" __global__ void guard_enter(const __grid_constant__ Guard guard) { arrive(guard, true); }
+
+extern "C" __global__ void guard_leave(const __grid_constant__ Guard guard) {
+  leave(guard, !skips(stateOf(guard, guard.rank) + VerdictAt));
+}

@@ -70,6 +70,7 @@ var (
 		coll.Scan:           scans,
 		coll.Exscan:         scans,
 		coll.Split:          allgathers,
+		coll.Bind:           allgathers,
 	}
 )
 

@@ -72,7 +72,7 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
 	places = append(places, inBlocks(64, 8))
 	for k := coll.Barrier; k < coll.Kinds; k++ {
-		if k != coll.Alltoallv && k.Shape().Lengths != coll.Equal || k == coll.Split {
+		if k != coll.Alltoallv && k.Shape().Lengths != coll.Equal || k >= coll.Split {
 			continue // they share schedules and costs with others
 		}
 		t.Run(k.String(), func(t *testing.T) {

@@ -27,6 +27,12 @@ type Call struct {
 
 	// Seq is the collective's sequence number on its communicator, set when its turn comes.
 	Seq uint64
+	// HostOnly says that the rank would rather not use a device for the arithmetic, whatever the policy.
+	HostOnly bool
+	// Relay is set if a stream is held for the call, which must then not call the driver. Operands on a device
+	// are in the relay's slabs, unless the rank has offered them to its neighbours.
+	Relay *offload.Relay
+	Offer []byte // what such a rank has offered, or nil
 }
 
 // Counts holds the elements in each block of the operands that have a block for each rank.

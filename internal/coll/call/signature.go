@@ -82,7 +82,7 @@ func (c *Call) Describe() string {
 	if c.Kernel != nil {
 		text += ", " + c.Kernel.Name
 	}
-	if s.Flow == coll.ToRoot || s.Flow == coll.FromRoot {
+	if s.Rooted() {
 		text += fmt.Sprintf(", root %d", c.Root)
 	}
 	return text

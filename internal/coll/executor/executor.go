@@ -57,12 +57,10 @@ type Executor struct {
 	schedule *schedule.Schedule
 	side     offload.Side
 	device   *offload.Device // nil if neither an operand nor the arithmetic needs one
-	width    int             // bytes of an element
-	extents  [schedule.Temp][]extent
-	perSlab  int // elements
-	slabs    int
+	layout
 	open     int // the number of lanes in use
 	next     int // the first slab that no lane has taken
+	released int // the steps of the call's relay that are complete
 }
 
 // New returns the executor of a communicator. The slab size, in bytes, is the same on all members.
@@ -107,7 +105,7 @@ func (x *Executor) Release(cause error) (err error) {
 	for i := range x.lanes[:x.open] {
 		err = cmp.Or(err, x.lanes[i].close())
 	}
-	x.open, x.call.Dst, x.call.Src = 0, offload.View{}, offload.View{}
+	x.open, x.call.Dst, x.call.Src, x.call.Relay = 0, offload.View{}, offload.View{}, nil
 	return err
 }
 
@@ -131,66 +129,21 @@ func Memory(s *schedule.Schedule, ranks, block int) int {
 	return lanes * (len(s.Temps)*roundUp(slab) + (out+in)*slab + transfers*int(unsafe.Sizeof(transfer{})))
 }
 
-// extent is the elements of an operand that make up a block.
-type extent struct{ first, count int }
-
-// findBlocks finds the blocks of the operands, and returns the length of the longest.
-func (x *Executor) findBlocks() (longest int) {
-	c := &x.call
-	s := c.Kind.Shape()
-	for area, blocks := range x.schedule.Blocks {
-		each := c.Count
-		if blocks > 1 {
-			each = (c.Count + blocks - 1) / blocks
-			if each > align*align {
-				each = roundUp(each) // blocks are then as aligned as their vector
-			}
-		}
-		extents := x.extents[area][:0]
-		for i := range blocks {
-			var e extent
-			switch {
-			case !s.SrcCut && !s.DstCut:
-				e.first = min(i*each, c.Count)
-				e.count = min(each, c.Count-e.first)
-			case schedule.Area(area) == schedule.In:
-				e.first, e.count = c.SrcBlock(i)
-			default:
-				e.first, e.count = c.DstBlock(i)
-			}
-			extents, longest = append(extents, e), max(longest, e.count)
-		}
-		x.extents[area] = extents
-	}
-	return longest
-}
-
 func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) {
 	c, ranks := &x.call, x.group.Size()
 	x.schedule, x.side, x.device = s, offload.HostSide, nil
-	x.width, x.perSlab, x.slabs, x.next = c.Width(), 0, 1, 0
-	longest := x.findBlocks()
-	if longest == 0 {
+	x.next, x.released = 0, 0
+	x.layout.set(c, s, x.slabSize)
+	if x.perSlab == 0 || c.Relay != nil {
 		return
 	}
-	// A slab must also fit as partial results, which may be wider than the elements.
-	widest := x.width
-	if c.Kernel != nil {
-		widest = c.Kernel.PartialSize
-	}
-	x.perSlab = longest
-	if longest*widest > x.slabSize {
-		x.perSlab = max(x.slabSize/widest, 1)
-		x.slabs = (longest + x.perSlab - 1) / x.perSlab
-	}
-
 	if !c.OnDevice() && (c.Kernel == nil || policy.HostSuffices(c.Kernel, c.Src.Size())) {
 		return
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
 	if c.Kernel != nil {
 		m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks)
-		m.Neighbours, m.Slab = x.neighbours, max(x.slabSize*x.width/widest, x.width)
+		m.Neighbours, m.Slab = x.neighbours, max(x.slabSize*x.width/x.widest, x.width)
 		x.side = policy.Choose(d, m)
 	}
 	if c.OnDevice() || x.side == offload.DeviceSide {
@@ -220,6 +173,7 @@ func (x *Executor) run(ctx context.Context, lanes []lane) error {
 			return nil
 		}
 		if moved {
+			x.releaseSteps(lanes)
 			x.resetWait(&w)
 		}
 		if err := x.pause(ctx, &w, lanes, copying); err != nil {
@@ -241,11 +195,15 @@ func (x *Executor) resetWait(w *wait) {
 }
 
 // pause returns when a lane may be able to advance. A device cannot wake the goroutine, so it does not park
-// while one is copying.
+// while one is copying, nor if a stream is held for it.
 func (x *Executor) pause(ctx context.Context, w *wait, lanes []lane, copying bool) error {
+	progress := (*p2p.Endpoint).Progress
+	if x.call.Relay != nil {
+		progress, copying = (*p2p.Endpoint).ProgressWithoutDriver, true
+	}
 	if copying {
 		w.device.Counter = &x.endpoint.Waited
-		if x.endpoint.Progress() >= p2p.Moved {
+		if progress(x.endpoint) >= p2p.Moved {
 			w.device.Reset()
 			return nil
 		}

@@ -41,9 +41,12 @@ func (l *lane) waitsForDevice() bool { return l.state == betweenSlabs || l.state
 func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 	for l.state != finished {
 		var ready bool
-		if l.state == transferring {
+		switch {
+		case l.state == transferring:
 			ready, err = l.transferred(ctx)
-		} else {
+		case l.state == betweenSlabs && l.stream == nil:
+			ready, err = l.slabIsReady()
+		default:
 			ready, err = l.deviceIdle()
 		}
 		if !ready || err != nil {

@@ -132,7 +132,9 @@ func (l *lane) bind() {
 				continue
 			}
 			*b = block{host: v.Range(first*l.width, count*l.width), count: count}
-			if v.OnDevice() {
+			if v.OnDevice() && c.Relay != nil {
+				b.host = l.relayed(ref, count)
+			} else if v.OnDevice() {
 				b.host, b.device, b.deviceValid = take(l.scratch, count, l.width), b.host, ref.Area == schedule.In
 				at += l.space(ref, l.width)
 			}

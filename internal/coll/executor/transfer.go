@@ -127,7 +127,7 @@ func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
 	l.transfers = l.transfers[:n+1]
 	t, g := l.transfers[n], l.group
 	t.member, t.refs, t.sends, t.complete = step.Peer, step.Refs, sends, false
-	t.Waiter, t.Held = &l.waiter, true
+	t.Waiter, t.Held, t.NoDriver = &l.waiter, true, l.call.Relay != nil
 	t.Peer, t.Tag = g.Members[step.Peer], match.CollectiveTag(l.call.Seq, l.slab)
 	return t
 }

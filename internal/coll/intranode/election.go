@@ -55,3 +55,16 @@ func (e *election) elect(slots []*shmem.Slot, rank int) (contested bool) {
 	}
 	return contested
 }
+
+// electCaller picks one leader for all GPUs, among the ranks that have not enqueued the call. It keeps the previous
+// one if it can.
+func (e *election) electCaller(slots []*shmem.Slot) {
+	leader := -1
+	for member, s := range slots {
+		if !proposalIn(s).enqueued && (leader < 0 || e.launched[member]) {
+			leader = member
+		}
+	}
+	clear(e.launched)
+	e.leaders, e.launched[leader], e.changed = append(e.leaders[:0], leader), true, false
+}

@@ -47,7 +47,10 @@ func (b *pinnedBuffer) onHost(v offload.View) offload.View {
 
 // stageOnHost reduces on the host operands that may be in device memory.
 func (r *Runner) stageOnHost(ctx context.Context, c *call.Call, d *offload.Device) (path Path, err error) {
-	chunks := chunking{min(max(r.limits.chunk/c.Type.Size, 1)*c.Type.Size, c.Src.Size()), c.Src.Size()}
+	chunks := r.chunksOf(c)
+	if c.Relay != nil {
+		return r.relayOnHost(ctx, c, chunks)
+	}
 	var buffers [2]pinnedBuffer
 	defer func() {
 		for _, b := range buffers {
@@ -83,6 +86,40 @@ func (r *Runner) stageOnHost(ctx context.Context, c *call.Call, d *offload.Devic
 		}
 		if err == nil {
 			err = b.download(chunks.of(c.Src, i+len(buffers)))
+		}
+	}
+	return path, err
+}
+
+func (r *Runner) chunksOf(c *call.Call) chunking {
+	return chunking{min(max(r.limits.chunk/c.Type.Size, 1)*c.Type.Size, c.Src.Size()), c.Src.Size()}
+}
+
+// Staging returns how the device operands of a call reach the host if a stream is held for it, or nil if a schedule
+// then runs the call. Any goroutine may call it.
+func (r *Runner) Staging(c *call.Call) *offload.Staging {
+	if !r.fits(c) || !reduces(c.Kind) {
+		return nil
+	}
+	staging := offload.NewStaging(max(r.chunksOf(c).step, 1))
+	staging.Add(c.Dst, c.Src)
+	return staging
+}
+
+// relayOnHost is stageOnHost for a call whose copies have been queued already.
+func (r *Runner) relayOnHost(ctx context.Context, c *call.Call, chunks chunking) (path Path, err error) {
+	for i := 0; i < chunks.count() && err == nil; i++ {
+		err = r.cfg.Comm.Check(ctx)
+		if err == nil && c.OnDevice() {
+			err = c.Relay.Await(i)
+		}
+		if err == nil {
+			dst, src := chunks.of(c.Dst, i), chunks.of(c.Src, i)
+			dst, src = c.Relay.OnHost(dst, 0, i*chunks.step), c.Relay.OnHost(src, 0, i*chunks.step)
+			path, err = r.staged(ctx, c, dst.Pointer(), src.Pointer(), src.Size()/c.Type.Size)
+		}
+		if err == nil {
+			c.Relay.Release(i + 1)
 		}
 	}
 	return path, err

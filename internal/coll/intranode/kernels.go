@@ -39,6 +39,14 @@ func (q *kernelQueue) pullsFrom(from int) bool {
 	return false
 }
 
+// accesses reports whether the leader's kernels read another member's source, and write its destination.
+func (q *kernelQueue) accesses(member int, folds bool) (reads, writes bool) {
+	m, local := &q.members[member], q.isLocal(member)
+	mayExchange := local && !q.ownGPUOnly // with a member on another GPU
+	needed := folds || mayExchange || q.pullsFrom(member)
+	return m.src.size > 0 && needed, m.dst.size > 0 && (local || !q.ownGPUOnly && needed)
+}
+
 // queue queues the kernel for one chunk.
 func (q *kernelQueue) queue(c *call.Call, chunk int) error {
 	defer q.reset()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shmem"
 )
 
 // An outcome is what a rank publishes after a step of a launch, as bits.
@@ -29,7 +28,12 @@ func (o outcome) leavesSomePairs() bool { return o&mappedSome != 0 }
 // If the path is Declined, nothing has been written, and the outcome says why.
 // Cost: one round for each chunk, one more if an operand is staged, and one more on several GPUs.
 func (r *Runner) launch(ctx context.Context, c *call.Call, d *offload.Device) (path Path, result outcome, err error) {
-	contested := r.election.elect(r.board.Slots(), r.rank)
+	contested := false
+	if r.mode == offeredMode {
+		r.election.electCaller(r.board.Slots())
+	} else {
+		contested = r.election.elect(r.board.Slots(), r.rank)
+	}
 	leaders, o := r.election.leaders, &r.operands
 	slice := slices.Index(leaders, r.rank)
 	leads := slice >= 0
@@ -113,9 +117,8 @@ func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) 
 		if i == r.rank {
 			continue
 		}
-		borrow := func(ref *offload.Ref, size int) offload.View {
-			offer := offload.Offer{Owner: r.cfg.Group.Members[i], Ref: ref, Size: size, Lease: r.board.Lease(), Number: shmem.BoardLease}
-			loan, err := r.cfg.Imports.Borrow(d, offer)
+		take := func(ref *offload.Ref, size int) offload.View {
+			loan, err := borrow(&r.cfg, d, i, ref, size)
 			result |= r.outcomeOf(err)
 			if err == nil {
 				q.loans = append(q.loans, loan)
@@ -123,18 +126,16 @@ func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) 
 			return loan.View
 		}
 		m := &o.members[i]
-		mayExchange := q.isLocal(i) && !o.ownGPUOnly // with a member on another GPU
-		needed := folds || mayExchange || q.pullsFrom(i)
-		reads, writes := m.src.size > 0 && needed, m.dst.size > 0 && (q.isLocal(i) || !o.ownGPUOnly && needed)
+		reads, writes := q.accesses(i, folds)
 		scratchSize := o.layOutScratch(m)
 		if reads && m.src.staged || writes && m.dst.staged {
-			m.scratch = borrow(scratchIn(r.board.Slots()[i]), scratchSize)
+			m.scratch = take(scratchIn(r.board.Slots()[i]), scratchSize)
 		}
 		if reads && !m.src.staged {
-			m.src.view = borrow(&m.src.ref, m.src.size)
+			m.src.view = take(&m.src.ref, m.src.size)
 		}
 		if writes && !m.dst.staged {
-			m.dst.view = borrow(&m.dst.ref, m.dst.size)
+			m.dst.view = take(&m.dst.ref, m.dst.size)
 		}
 	}
 	if len(q.loans) > 0 && q.slices > 1 {

@@ -65,6 +65,9 @@ func (o *operands) read(c *call.Call, slots []*shmem.Slot, rank int, leaders []i
 	for i, slot := range slots {
 		p, m := proposalIn(slot), &o.members[i]
 		m.gpu, m.inPlace, m.src.export, m.dst.export = p.gpu, p.inPlace, p.src, p.dst
+		if len(leaders) == 1 {
+			m.gpu = proposalIn(slots[leaders[0]]).gpu // its kernels do the work of all GPUs
+		}
 		longest, anyInPlace = max(longest, p.longest), anyInPlace || p.inPlace
 		if leads || i == rank {
 			m.readStarts(c, slot, len(slots))

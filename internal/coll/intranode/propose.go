@@ -23,6 +23,8 @@ type proposal struct {
 	backend  uint32 // a checksum of its name
 	idle     bool   // the rank has no bytes to give or get, and so needs no GPU
 	inPlace  bool
+	enqueued bool  // the rank can call no driver
+	launched bool  // it has enqueued the kernels for all ranks
 	arrived  int64 // by the wall clock, which all processes share
 	longest  int   // the bytes of its longest block
 	src, dst export
@@ -36,6 +38,9 @@ type export struct {
 	staged   bool // other processes cannot map it
 }
 
+// proposalSize includes the starts.
+func proposalSize(ranks int) int { return int(unsafe.Sizeof(proposal{})) + 2*(ranks+1)*lengthSize }
+
 func proposalIn(s *shmem.Slot) *proposal { return (*proposal)(s.Body()) }
 
 // startsIn returns the starts that follow a proposal. Each list has one more entry, for the end of the last block.
@@ -46,8 +51,12 @@ func startsIn(s *shmem.Slot, ranks int) (src, dst []int) {
 
 // withDevices has the ranks agree on the side that does the work, and runs the call there.
 func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.Policy) (Path, error) {
-	d := offload.DeviceFor(c.Src, c.Dst)
-	m := r.propose(c, d, policy)
+	var d *offload.Device
+	if c.Relay == nil {
+		d = offload.DeviceFor(c.Src, c.Dst)
+	}
+	m, own := r.estimate(c, d, policy)
+	r.exposed = propose(r.board.NextSlot(), &r.cfg, c, d, own) || r.exposed
 	if agreed, err := r.round(ctx, c); !agreed {
 		return Whole.interrupted(err)
 	}
@@ -89,7 +98,7 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 // estimate returns what the call costs on either side, if d is the device for this rank's operands.
 func (r *Runner) estimate(c *call.Call, d *offload.Device, policy *offload.Policy) (costmodel.Reduction, costmodel.Costs) {
 	// Kernels do the other collectives only on operands that are on devices. A schedule does the rest better.
-	if !reduces(c.Kind) && (!isResident(d, c.Src) || !isResident(d, c.Dst) || !r.startsFit(c)) {
+	if c.Relay != nil || !reduces(c.Kind) && (!d.Holds(c.Src) || !d.Holds(c.Dst) || !r.startsFit(c)) {
 		return costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}
 	}
 	if c.Kernel == nil {
@@ -100,52 +109,45 @@ func (r *Runner) estimate(c *call.Call, d *offload.Device, policy *offload.Polic
 	return m, policy.Estimate(d, m)
 }
 
-func isResident(d *offload.Device, v offload.View) bool {
-	return v.Size() == 0 || v.OnDevice() && d.Resident(v)
-}
-
 // startsFit reports whether a slot has space for what follows the proposal.
 func (r *Runner) startsFit(c *call.Call) bool {
-	return c.Kind.Shape().Lengths != coll.Private || int(unsafe.Sizeof(proposal{}))+2*(r.size+1)*lengthSize <= r.board.SlotSize()
+	return c.Kind.Shape().Lengths != coll.Private || proposalSize(r.size) <= r.board.SlotSize()
 }
 
-// propose writes this rank's proposal for the next round, and returns what its estimates are for.
-func (r *Runner) propose(c *call.Call, d *offload.Device, policy *offload.Policy) costmodel.Reduction {
-	m, costs := r.estimate(c, d, policy)
-	slot := r.board.NextSlot()
-	mine := proposalIn(slot)
+// propose writes a rank's proposal to a slot, and reports whether it has exported an operand.
+func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, costs costmodel.Costs) (exported bool) {
+	mine, size := proposalIn(slot), cfg.Group.Size()
 	*mine = proposal{costs: costs, idle: c.Src.Size()+c.Dst.Size() == 0, inPlace: c.InPlace}
-	mine.src.resident, mine.dst.resident = isResident(d, c.Src), isResident(d, c.Dst)
+	mine.src.resident, mine.dst.resident = d.Holds(c.Src), d.Holds(c.Dst)
 	if d != nil && !mine.idle {
 		info := d.Info()
 		mine.gpu, mine.backend = info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
 	}
 	if math.IsInf(costs.Device, 1) {
-		return m
+		return false
 	}
-	r.export(d, c.Src, &mine.src)
-	r.export(d, c.Dst, &mine.dst)
+	mine.src.set(cfg.Exporter, d, c.Src)
+	mine.dst.set(cfg.Exporter, d, c.Dst)
 	mine.arrived = time.Now().UnixNano()
 	s := c.Kind.Shape()
-	for member := range r.size {
+	for member := range size {
 		_, sent := c.SrcBlock(member)
 		_, received := c.DstBlock(member)
 		mine.longest = max(mine.longest, max(sent, received)*c.Type.Size)
 	}
 	if s.Lengths == coll.Private {
-		src, dst := startsIn(slot, r.size)
-		appendStarts(src[:0], s.SrcCut, c.Src.Size(), r.size, c.Type.Size, c.SrcBlock)
-		appendStarts(dst[:0], s.DstCut, c.Dst.Size(), r.size, c.Type.Size, c.DstBlock)
+		src, dst := startsIn(slot, size)
+		appendStarts(src[:0], s.SrcCut, c.Src.Size(), size, c.Type.Size, c.SrcBlock)
+		appendStarts(dst[:0], s.DstCut, c.Dst.Size(), size, c.Type.Size, c.DstBlock)
 	}
-	return m
+	return mine.src.ref.ID != 0 || mine.dst.ref.ID != 0
 }
 
-// export fills in how the other ranks can map v, or that they cannot.
-func (r *Runner) export(d *offload.Device, v offload.View, e *export) {
+// set fills in how the other ranks can map v, or that they cannot.
+func (e *export) set(exporter Exporter, d *offload.Device, v offload.View) {
 	exported := false
 	if v.Size() > 0 && d.CanExport(v) {
-		r.exposed = true
-		e.ref, exported = r.cfg.Exporter.Export(v)
+		e.ref, exported = exporter.Export(v)
 	}
 	e.size, e.staged = v.Size(), v.Size() > 0 && !exported
 }

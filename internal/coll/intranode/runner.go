@@ -50,6 +50,7 @@ type Config struct {
 	Segment  *shmem.Segment
 	Exporter Exporter
 	Imports  *offload.Imports
+	Probes   *Probes // may be nil, and enqueued calls then go through the host
 	Waited   *backoff.Counter
 	Logger   *slog.Logger
 
@@ -107,6 +108,7 @@ const (
 	zeroCopyMode mode = iota + 1 // the operands are in memory that neighbours can map
 	stagedMode                   // they are in other host memory
 	deviceMode                   // a device may take part
+	offeredMode                  // the rank has enqueued the call, and has offered its operands to the others
 )
 
 // reduces reports whether a collective folds the whole sources of all ranks to one result.
@@ -120,7 +122,7 @@ func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) 
 		return Declined, offload.HostSide, nil
 	}
 	r.firstRound, r.exposed, r.side = true, false, offload.HostSide
-	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
+	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && c.Offer == nil && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
 		r.mode = stagedMode
 		path, err = r.tiny(ctx, c)
 	} else {
@@ -147,6 +149,8 @@ func (r *Runner) fits(c *call.Call) bool {
 
 func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) mode {
 	switch {
+	case c.Offer != nil:
+		return offeredMode
 	case c.Src.Size()+c.Dst.Size() == 0:
 		return stagedMode
 	case c.OnDevice():
@@ -170,6 +174,8 @@ func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Po
 	switch {
 	case r.mode == zeroCopyMode:
 		return r.zeroCopy(ctx, c)
+	case r.mode == offeredMode:
+		return r.withOffers(ctx, c)
 	case r.mode == deviceMode:
 		return r.withDevices(ctx, c, policy)
 	case c.Type != nil && !reduces(c.Kind):

@@ -66,6 +66,15 @@ type Schedule struct {
 // Partial reports whether a block holds partial results.
 func (s *Schedule) Partial(r Ref) bool { return r.Area == Temp && s.Temps[r.Index].Partial }
 
+// DropEmptyMessages removes the messages that only synchronise.
+func (s *Schedule) DropEmptyMessages() {
+	isEmpty := func(t Transfer) bool { return len(t.Refs) == 0 }
+	for i := range s.Rounds {
+		r := &s.Rounds[i]
+		r.Sends, r.Recvs = slices.DeleteFunc(r.Sends, isEmpty), slices.DeleteFunc(r.Recvs, isEmpty)
+	}
+}
+
 // Peers returns the ranks that the schedule sends to or receives from, in ascending order.
 func (s *Schedule) Peers() (peers []int) {
 	for _, r := range s.Rounds {

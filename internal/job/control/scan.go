@@ -13,6 +13,9 @@ const scanAfter = 150 * time.Millisecond
 // noReply stands for the kind of a reply that has not come in time.
 const noReply kind = 0
 
+// SetUnsynchronised says that a member may finish a collective, and close, before others have called it.
+func (w *Watchdog) SetUnsynchronised() { w.unsynchronised.Store(true) }
+
 // scan breaks the communicator if a member has gone without finishing a collective. Each waiting rank
 // checks the members that follow it, up to the next one that is waiting too.
 func (w *Watchdog) scan(seq uint64) {

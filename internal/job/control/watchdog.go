@@ -31,12 +31,13 @@ type Watchdog struct {
 	comm     Comm
 	messages *p2p.Context
 
-	collective collectiveWait // belongs to the goroutine that runs the communicator's collective
-	senders    senders        // belongs to the monitor
-	scanning   atomic.Bool
-	failing    atomic.Bool // the monitor has found a reason to break the communicator
-	blamed     atomic.Bool
-	announced  atomic.Pointer[announcement]
+	collective     collectiveWait // belongs to the goroutine that runs the communicator's collective
+	senders        senders        // belongs to the monitor
+	scanning       atomic.Bool
+	unsynchronised atomic.Bool
+	failing        atomic.Bool // the monitor has found a reason to break the communicator
+	blamed         atomic.Bool
+	announced      atomic.Pointer[announcement]
 
 	mu       sync.Mutex
 	peers    map[int]*memberState // by member
@@ -93,7 +94,7 @@ func (w *Watchdog) WatchCollective(c *call.Call, waited time.Duration, missing [
 	}
 	if pinged {
 		p.listWait(&s.WaitState, inCollective, waited, Wait{Watchdog: w, Call: w.describe(c), Missing: slices.Clone(missing)})
-		if waited >= scanAfter && !w.scanning.Swap(true) {
+		if waited >= scanAfter && !w.unsynchronised.Load() && !w.scanning.Swap(true) {
 			seq := c.Seq
 			p.tasks.Go(func() { w.scan(seq) })
 		}

@@ -60,6 +60,9 @@ func (t *Topology) Closed(rank int) bool { return t.Segment.Closed(t.local(rank)
 // Reclaimed reports whether the shared memory of a neighbour has been given back after its death.
 func (t *Topology) Reclaimed(rank int) bool { return t.Segment.Reclaimed(t.local(rank)) }
 
+// Card returns the card of a neighbour, or of the rank itself.
+func (t *Topology) Card(rank int) *shmem.Card { return t.Segment.Card(t.local(rank)) }
+
 // Leases returns the leases that a neighbour or this rank grants, and nil for other ranks.
 func (t *Topology) Leases(rank int) *shmem.Leases {
 	switch {

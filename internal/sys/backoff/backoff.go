@@ -175,7 +175,10 @@ func (w *Waiter) Waited() time.Duration { return w.waited }
 
 // Sleep sleeps for a small share of the time waited so far. It is for waits in which
 // nobody can wake the caller.
-func (w *Waiter) Sleep() { sleep(min(w.waited/32, MaxSleep/4)) }
+func (w *Waiter) Sleep() { sleep(w.SleepTime()) }
+
+// SleepTime returns how long Sleep would sleep.
+func (w *Waiter) SleepTime() time.Duration { return min(w.waited/32, MaxSleep/4) }
 
 // Rest sleeps for a time that may be well under a millisecond.
 func Rest(d time.Duration) { sleep(d) }

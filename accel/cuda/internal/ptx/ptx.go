@@ -38,6 +38,7 @@ type Generator struct {
 // Layout has the size of the kernels' argument, and the offsets of its fields.
 type Layout struct {
 	Size                  uintptr
+	Verdict               uintptr // the address of a guard's verdict, or 0
 	Head, Packets, Loose  uintptr // 64 bits each
 	Sources, Destinations uintptr // 32 bits each
 	Src, Dst              uintptr // arrays of addresses
@@ -81,6 +82,7 @@ func (k *kernel) walk(lanes int) {
 		return k.make(b, "ld.param."+b.bits(), address{"args", int(offset)})
 	}
 	special := func(name register) register { return k.make(word, "mov.u32", name) }
+	k.obey(field(wide, k.Args.Verdict))
 	head, packets, loose := field(wide, k.Args.Head), field(wide, k.Args.Packets), field(wide, k.Args.Loose)
 	k.sources, k.destinations = field(word, k.Args.Sources), field(word, k.Args.Destinations)
 	threads := special("%ntid.x")
@@ -99,6 +101,16 @@ func (k *kernel) walk(lanes int) {
 		k.fold(k.newPiece(element, 1, k.program.Align))
 	})
 	k.do("ret")
+}
+
+// obey ends the thread if there is a verdict, and it is not Work of kernels/src/guard.cuh.
+func (k *kernel) obey(verdict register) {
+	const work = 1
+	begin := k.newLabel()
+	k.branch(k.make(flag, "setp.eq.u64", verdict, number(0)), begin)
+	k.branch(k.make(flag, "setp.eq.u32", k.make(word, "ld.global.u32", address{verdict, 0}), number(work)), begin)
+	k.do("ret")
+	k.place(begin)
 }
 
 // fold reads a piece of every source before it writes any destination, and no other thread

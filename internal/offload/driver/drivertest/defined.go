@@ -3,7 +3,6 @@ package drivertest
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -54,56 +53,31 @@ func testDefinedShapes(r *fixture) {
 	}
 }
 
-// testLoad loads operators while a stream is blocked, on the goroutine that will unblock it.
+// testLoad checks that an operator which has been loaded waits for no held stream.
 func testLoad(r *fixture) {
-	load := func(k *fold.Kernel) bool {
-		ready, err := r.device.Load(k)
-		r.must(err)
-		return ready
+	k, g := exprtest.Random(1000*exprtest.Layouts), r.newBlocker()
+	x := []driver.Addr{r.allocWith(driver.DeviceMemory, filled(k.Type.Size, 0)).Addr}
+	r.must(r.device.Load(k))
+	defer g.block(r.stream, unblockAfter)()
+	r.must(errors.Join(r.device.Load(k), r.stream.Fold(k, fold.Pass{}, x, x, 1)))
+	if !g.blocked() {
+		r.Error("a loaded operator waited for a held stream")
 	}
-	early, word := exprtest.Random(1000*exprtest.Layouts), r.alloc(driver.PinnedMemory, 4)
-	hostWord(word, 0).Store(0)
-	held, err := r.device.NewStream()
-	r.must(err)
-	end := r.newEvent()
-	r.must(errors.Join(held.Await(word.Addr, 1), held.Record(end)))
-	timer := time.AfterFunc(timeout/10, func() { hostWord(word, 0).Store(1) })
-	r.must(held.Close())
-	if hostWord(word, 0).Load() != 0 {
-		r.Skip("closing a stream waits for its work, as under a sanitizer")
-	}
-	late := exprtest.Random(1001 * exprtest.Layouts)
-	if !load(early) {
-		r.Error("an operator that was resolved before the Await is not ready")
-	}
-	r.Logf("one that was resolved after it is ready: %v", load(late))
-	if !timer.Stop() {
-		r.Error("Load waited for an Await")
-	}
-	hostWord(word, 0).Store(1)
-	r.must(poll(end.Done))
-	if !load(late) {
-		r.Error("an operator is not ready though no stream is blocked")
-	}
+	g.unblock()
+	r.sync()
 }
 
 func testLoadBuiltIn(r *fixture) {
-	load := func(r *fixture, k *fold.Kernel) {
-		if ready, err := r.device.Load(k); !ready || err != nil {
-			r.Errorf("loading %s gives %v, %v", nameOf(k), ready, err)
-		}
-	}
 	r.run("FirstUse", func(r *fixture) {
 		fresh, k := r.newFixture(r.T, r.openDevice(r.T, 0)), r.sumOf(fold.Float32)
-		load(fresh, k)
-		load(fresh, k)
+		r.must(errors.Join(fresh.device.Load(k), fresh.device.Load(k)))
 		fresh.newBatch().check(k, sourceShapes(k, []int{2, 3}, someVectors(k)), againstReference)
 	})
 	r.run("WhileBlocked", func(r *fixture) {
 		g := r.newBlocker()
 		defer g.block(r.stream, unblockAfter)()
 		for _, k := range fold.Builtins() {
-			load(r, k)
+			r.must(r.device.Load(k))
 		}
 		if !g.blocked() {
 			r.Error("Load waited for an Await")

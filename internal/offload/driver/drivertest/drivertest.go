@@ -55,6 +55,11 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 	if len(s.devices) == 0 {
 		t.Fatal("the back end has no devices")
 	}
+	for _, d := range s.devices {
+		if err := d.LoadBuiltIn(); err != nil {
+			t.Fatal(err)
+		}
+	}
 	s.hardware = s.devices[0].Info().Backend != "emu"
 	s.small = testing.Short() || !s.hardware && raceDetector()
 
@@ -80,6 +85,10 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"ManySourcesOnTwoStreams", testManySourcesOnTwoStreams},
 		{"Events", testEvents},
 		{"SignalAwait", testSignalAwait},
+		{"Flags", testFlags},
+		{"Guard", testGuard},
+		{"Capture", testCapture},
+		{"TimedEvents", testTimedEvents},
 		{"AdoptStream", testAdoptStream},
 		{"CloseStream", testCloseStream},
 		{"NoAllocation", testNoAllocation},

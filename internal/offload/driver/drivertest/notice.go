@@ -81,9 +81,6 @@ func testNoticesOfManyStreams(r *fixture) {
 
 // testNoticeOfAClosedStream checks that a notice which is still to come is not taken for a later stream's.
 func testNoticeOfAClosedStream(r *fixture) {
-	if r.device.Info().MaxBlockedStreams < 2 {
-		r.Skip("only one stream may be blocked")
-	}
 	x, reached := r.alloc(driver.DeviceMemory, 4), r.newEvent()
 	first, second := r.newBlocker(), r.newBlocker()
 	closed, err := r.device.NewStream()

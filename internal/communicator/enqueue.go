@@ -1,0 +1,240 @@
+package communicator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/executor"
+	"github.com/gompirun/gompi/internal/coll/intranode"
+	"github.com/gompirun/gompi/internal/offload"
+)
+
+// enqueuer queues a communicator's collectives on streams. All that a collective needs of the driver is done before
+// Enqueue returns. A goroutine of the stream later takes the collective's turn, and works on words and host memory.
+type enqueuer struct {
+	used atomic.Bool
+
+	mu         sync.Mutex          // held from when a call takes its sequence number until it has been queued
+	neighbours *intranode.Enqueuer // these are nil until they are needed
+	chooser    *chooser
+	alone      offload.Recording
+	streams    map[*offload.Device]*offload.Stream // for started collectives
+
+	spareMu sync.Mutex
+	spare   []*enqueuedRun
+}
+
+// enqueuedRun is one run of a plan on a stream, as a host function.
+type enqueuedRun struct {
+	comm  *Comm
+	call  call.Call
+	offer intranode.Offer
+}
+
+var errUnbound = fmt.Errorf("a plan that has not been bound %w, since the ranks agree on each of its runs anew: call Bind first", offload.ErrNotCapturable)
+
+// enqueue queues a run of a plan that is not bound, or of one whose communicator is its own.
+func (p *Plan) enqueue(s *offload.Stream) (seq uint64, err error) {
+	if s.Reaches(p.call.Dst, p.call.Src) {
+		return p.enqueueOn(s)
+	}
+	return p.enqueueByDetour(s)
+}
+
+func (p *Plan) enqueueByDetour(s *offload.Stream) (seq uint64, err error) {
+	isDst := func(i int) bool { return i == 0 }
+	err = s.Detour([]offload.View{p.call.Dst, p.call.Src}, isDst, func(s *offload.Stream, views []offload.View) (err error) {
+		reached := p
+		if views[0] != p.call.Dst || views[1] != p.call.Src {
+			reached = &Plan{comm: p.comm, call: p.call}
+			reached.call.Dst, reached.call.Src = views[0], views[1]
+		}
+		seq, err = reached.enqueueOn(s)
+		return err
+	})
+	return seq, err
+}
+
+func (p *Plan) enqueueOn(s *offload.Stream) (seq uint64, err error) {
+	c, q := p.comm, &p.comm.enqueuer
+	if err := c.acquire(context.Background()); err != nil {
+		return 0, err
+	}
+	defer c.release()
+	o, err := s.Begin(p.call.Dst, p.call.Src)
+	if err != nil {
+		return 0, err
+	}
+	defer o.End()
+	b := c.serves.Load()
+	switch {
+	case o.Captured() && b == nil:
+		return 0, errUnbound
+	case o.Captured():
+		return 0, o.Replay(&b.replayed)
+	}
+	if err := o.Reserve(nil); err != nil {
+		return 0, err
+	}
+	q.used.Store(true)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	run := q.newRun(p)
+	if b == nil || !b.replayed.Foreign() {
+		run.call.Seq = c.nextSeq()
+	}
+	seq = run.call.Seq
+	return seq, run.queue(o, p, b == nil)
+}
+
+// queue queues a run that has taken its place. What goes wrong from here on breaks the communicator, and the stream
+// reports it.
+func (run *enqueuedRun) queue(o *offload.Operation, p *Plan, mayOffer bool) error {
+	c, q, seq := run.comm, &run.comm.enqueuer, run.call.Seq
+	var err error
+	onDevice := false
+	switch {
+	case !mayOffer || c.Err() != nil:
+	case c.intranode != nil:
+		if q.neighbours == nil {
+			q.neighbours = c.intranode.NewEnqueuer()
+		}
+		if onDevice, err = q.neighbours.Publish(o, &run.call, c.policy, c.lastEnded(), &run.offer); onDevice {
+			run.call.Offer = run.offer.Call.Offer
+			return run.offer.Queue(o, &p.call, seq, run)
+		}
+	case c.group.Size() == 1 && p.call.OnDevice():
+		if onDevice, err = recordAlone(&p.call, o.Device(), c.policy, &q.alone); onDevice && err == nil {
+			err = o.ReserveLaunch()
+		}
+		if onDevice && err == nil {
+			return o.CallAndLaunch(run, seq, &q.alone)
+		}
+	}
+	staging := p.stagingLocked()
+	if err == nil {
+		err = o.Reserve(staging)
+	}
+	if err != nil {
+		_, staging = c.Fail(err), nil
+	}
+	return o.Call(run, seq, staging)
+}
+
+// stagingLocked returns how the plan's device operands reach the host, or nil if it has none. The caller holds the
+// enqueuer's lock.
+func (p *Plan) stagingLocked() *offload.Staging {
+	c, q := p.comm, &p.comm.enqueuer
+	if p.staging != nil || !p.call.OnDevice() {
+		return p.staging
+	}
+	if c.group.Size() == 1 {
+		p.staging = stagingAlone(&p.call)
+	} else if c.intranode != nil {
+		p.staging = c.intranode.Staging(&p.call)
+	}
+	if p.staging == nil {
+		if q.chooser == nil {
+			q.chooser = newChooser(c)
+		}
+		_, steps := q.chooser.choose(&p.call, q.chooser.setting)
+		p.staging = executor.Staging(&p.call, steps, q.chooser.slabSize)
+	}
+	return p.staging
+}
+
+func (q *enqueuer) newRun(p *Plan) *enqueuedRun {
+	q.spareMu.Lock()
+	defer q.spareMu.Unlock()
+	if len(q.spare) == 0 {
+		q.spare = append(q.spare, new(enqueuedRun))
+	}
+	run := q.spare[len(q.spare)-1]
+	q.spare = q.spare[:len(q.spare)-1]
+	run.comm, run.call = p.comm, p.call
+	return run
+}
+
+// maxSpareRuns bounds what a burst of calls leaves behind.
+const maxSpareRuns = 1024
+
+// Call carries out the run. Its sequence number is 0 if it has not taken one yet.
+func (run *enqueuedRun) Call(seq uint64, r *offload.Relay, streamFailure error) error {
+	c, q := run.comm, &run.comm.enqueuer
+	if seq == 0 {
+		seq = c.nextSeq()
+	}
+	err := c.runRelayed(seq, &run.call, r, streamFailure)
+	for i := range run.offer.Loans {
+		run.offer.Loans[i].Return()
+	}
+	*run = enqueuedRun{offer: intranode.Offer{Loans: run.offer.Loans[:0]}}
+	q.spareMu.Lock()
+	defer q.spareMu.Unlock()
+	if len(q.spare) < maxSpareRuns {
+		q.spare = append(q.spare, run)
+	}
+	return err
+}
+
+// runRelayed carries out a call for which a stream is held.
+func (c *Comm) runRelayed(seq uint64, args *call.Call, r *offload.Relay, streamFailure error) error {
+	if streamFailure != nil {
+		_ = c.failAfterStream(args.Kind.String(), streamFailure) // run returns it
+	}
+	args.Relay, args.HostOnly = r, true
+	return c.runRecovering(seq, args)
+}
+
+// startOnStream enqueues a started collective on a stream of the communicator's own, and returns a channel for its
+// outcome. On the worker's goroutine it would call the driver later, and a collective that is enqueued behind it
+// would depend on that.
+func (p *Plan) startOnStream() (seq uint64, outcome <-chan error, err error) {
+	s, err := p.comm.enqueuer.streamOf(offload.DeviceFor(p.call.Src, p.call.Dst))
+	if err == nil {
+		seq, err = p.enqueue(s)
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	ended := make(chan error, 1)
+	err = s.CallFunc(func(failure error) error {
+		ended <- failure
+		return nil
+	})
+	if err != nil { // the stream has failed, and goes through what has been queued without waiting
+		go func() { ended <- errors.Join(p.comm.Fail(err), s.Sync(context.Background())) }()
+	}
+	return seq, ended, nil
+}
+
+func (q *enqueuer) streamOf(d *offload.Device) (s *offload.Stream, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.streams == nil {
+		q.streams = map[*offload.Device]*offload.Stream{}
+	}
+	if q.streams[d] == nil {
+		q.streams[d], err = d.NewStream()
+	}
+	return q.streams[d], err
+}
+
+// close is called when no collective has a turn or is being queued.
+func (q *enqueuer) close() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, s := range q.streams {
+		if s != nil {
+			_ = s.Close() // its requests report a failure, and its device may have closed it
+		}
+	}
+	if q.neighbours == nil {
+		return nil
+	}
+	return q.neighbours.Close()
+}

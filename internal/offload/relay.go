@@ -1,0 +1,162 @@
+package offload
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// HostFunc is work that runs on the host in a stream's order, as with cudaLaunchHostFunc. Later work on the
+// stream waits for it. It may wait for other processes, and never calls the driver.
+type HostFunc interface {
+	// Call is made once for each time that the work is queued, also if the stream has failed meanwhile. An error
+	// fails the stream. r is valid until Call returns.
+	Call(number uint64, r *Relay, streamFailure error) error
+}
+
+// Staging says how device memory passes through pinned slabs while a host function runs. It has blocks, and step i
+// covers the bytes from i*step up to (i+1)*step of each. It does not change once it is in use.
+type Staging struct {
+	step, steps int
+	blocks      []stagedBlock
+	slabSize    int
+}
+
+type stagedBlock struct {
+	src, dst View
+	at       int // in a slab
+}
+
+// NewStaging returns a staging that has no blocks yet. step is positive.
+func NewStaging(step int) *Staging { return &Staging{step: step, steps: 1} }
+
+// Add adds a block that starts as a copy of src, and is copied to dst afterwards, and returns its index. Either
+// is left out unless it is on a device. If both are, they have one size.
+func (g *Staging) Add(dst, src View) int {
+	const align = 256
+	b := stagedBlock{at: g.slabSize}
+	if src.OnDevice() {
+		b.src = src
+	}
+	if dst.OnDevice() {
+		b.dst = dst
+	}
+	size := max(b.src.size, b.dst.size)
+	g.blocks, g.slabSize = append(g.blocks, b), g.slabSize+roundUp(min(size, g.step), align)
+	g.steps = max(g.steps, (size+g.step-1)/g.step)
+	return len(g.blocks) - 1
+}
+
+// Step returns the bytes of each block that a step covers.
+func (g *Staging) Step() int { return g.step }
+
+func (g *Staging) slabBytes() int { return g.slabSize * min(depth, g.steps) }
+
+// noStaging is for a host function whose operands are all on the host.
+var noStaging = NewStaging(1)
+
+// Relay is the host's end of the device work that was queued with a host function. That work has steps. The device
+// marks the start of each, and is later held until the host has released it.
+type Relay struct {
+	*Staging
+	slabs                View
+	stream               *Stream
+	reached, completed   *atomic.Uint32
+	firstMark, firstHold uint32 // the values of those words before the first step
+	steps                int
+}
+
+// Ready reports whether the device has reached a step, whose sources are then in its slab. It returns an error
+// if the device never will.
+func (r *Relay) Ready(step int) (bool, error) {
+	if int32(r.reached.Load()-r.firstMark) <= int32(step) {
+		return false, r.stream.failed()
+	}
+	hostOrder.Add(1)
+	return true, nil
+}
+
+// Await waits until a step is Ready.
+func (r *Relay) Await(step int) error { return poll(context.Background(), relayStep{r, step}) }
+
+type relayStep struct {
+	relay *Relay
+	step  int
+}
+
+func (s relayStep) Done() (bool, error) { return s.relay.Ready(s.step) }
+
+// Release lets the device go on with the steps before this one. The last is released when the host function has
+// returned.
+func (r *Relay) Release(steps int) {
+	hostOrder.Add(1)
+	r.completed.Store(r.firstHold + uint32(min(steps, r.steps-1)))
+}
+
+// Launches reports whether kernels were queued with the host function.
+func (r *Relay) Launches() bool { return r.steps != r.Staging.steps }
+
+// Launch lets the kernels run that were queued with the host function, and waits for them.
+func (r *Relay) Launch() error {
+	r.stream.gate.Load().guardWords().Abort.Store(0)
+	r.Release(1)
+	return r.Await(1)
+}
+
+// Part returns the slab's memory for size bytes of a block from an offset on, which lie within one step.
+func (r *Relay) Part(block, offset, size int) View {
+	if size == 0 {
+		return View{}
+	}
+	return r.slabs.Range(offset/r.step%depth*r.slabSize+r.blocks[block].at+offset%r.step, size)
+}
+
+// OnHost returns the memory in which the host finds v, which is the part of a block from an offset on.
+func (r *Relay) OnHost(v View, block, offset int) View {
+	if !v.OnDevice() {
+		return v
+	}
+	return r.Part(block, offset, v.size)
+}
+
+// queue queues the device's end of a relay that stages. words has the word that is reached, and completed
+// follows at wordGap.
+func (r *Relay) queue(words driver.Addr) (err error) {
+	s := r.stream
+	for i := 0; i < r.steps+depth-1 && err == nil; i++ {
+		if i < r.steps {
+			if err = r.copyStep(i, true); err == nil {
+				err = s.drv.Signal(words, r.firstMark+uint32(i+1))
+			}
+		}
+		if old := i - (depth - 1); old >= 0 && err == nil {
+			if err = s.drv.Await(words+wordGap, r.firstHold+uint32(old+1)); err == nil {
+				err = r.copyStep(old, false)
+			}
+		}
+	}
+	return err
+}
+
+// copyStep queues the copies of a step's sources to its slab, or else of its destinations from there.
+func (r *Relay) copyStep(step int, sources bool) error {
+	for i, b := range r.blocks {
+		v, offset := b.dst, step*r.step
+		if sources {
+			v = b.src
+		}
+		if offset >= v.size {
+			continue
+		}
+		size := min(r.step, v.size-offset)
+		dst, src := v.Range(offset, size), r.Part(i, offset, size)
+		if sources {
+			dst, src = src, dst
+		}
+		if err := r.stream.deviceCopy(dst, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,296 @@
+package offload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/fifo"
+)
+
+// ReplayedFunc is a host function that graphs replay.
+type ReplayedFunc interface {
+	HostFunc
+	// Usable returns an error if the function cannot run any more.
+	Usable() error
+	// NextNumber returns the number of a new call.
+	NextNumber() uint64
+}
+
+// Replayed is a host function with its staging, and the captures that have recorded it. It is safe for
+// concurrent use.
+type Replayed struct {
+	Func    ReplayedFunc
+	Staging *Staging // may be nil
+
+	mu      sync.Mutex
+	sites   captureSites
+	replays map[uint64]*replay // by capture
+	foreign atomic.Bool
+}
+
+// replay is a host function in one graph. Its relay has words and slabs of its own. Each run counts its steps from
+// zero, so that the graph has only constants: the host clears reached, and the graph clears completed.
+type replay struct {
+	of      *Replayed
+	capture uint64
+	memory  View // the words, and then the slabs
+	relay   Relay
+	foreign bool // another library launches the graph
+	runs    int  // in each launch
+
+	serving atomic.Bool
+	start   func() // serve, bound once so that starting it allocates nothing
+
+	mu       sync.Mutex
+	launched fifo.Queue[launchedRun]
+}
+
+type launchedRun struct {
+	use
+	number uint64
+	origin *Stream
+}
+
+// Foreign reports whether another library has captured the function. Its replays take their numbers when they
+// begin, so a call that may be queued behind one must do so too.
+func (f *Replayed) Foreign() bool { return f.foreign.Load() }
+
+// Replay records a host function in the graph that is being captured.
+func (o *Operation) Replay(f *Replayed) error {
+	s := o.stream()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := f.replays[s.capture]
+	if r == nil {
+		var err error
+		if r, err = f.newReplay(s); err != nil {
+			return err
+		}
+	}
+	if _, err := f.sites.add(s); err != nil {
+		return err
+	}
+	r.runs++
+	words := r.memory.Addr()
+	return s.failOn(cmp.Or(r.relay.queue(words), s.drv.Signal(words+wordGap, 0)))
+}
+
+func (f *Replayed) newReplay(s *Stream) (*replay, error) {
+	d, staging := s.device, cmp.Or(f.Staging, noStaging)
+	if err := d.loadBeforeHold(); err != nil {
+		return nil, err
+	}
+	memory, err := d.alloc(driver.PinnedMemory, 2*wordGap+staging.slabBytes())
+	if err != nil {
+		return nil, err
+	}
+	d.counters.staging.Add(int64(memory.size))
+	clear(memory.Bytes()[:2*wordGap])
+	r := &replay{of: f, capture: s.capture, memory: memory, relay: Relay{
+		Staging: staging, slabs: memory.Range(2*wordGap, staging.slabBytes()), stream: s, steps: staging.steps,
+		reached: (*atomic.Uint32)(memory.host), completed: (*atomic.Uint32)(memory.Range(wordGap, 4).host),
+	}}
+	r.start, r.foreign = r.serve, !d.addPart(s.capture, r)
+	if r.foreign {
+		f.foreign.Store(true)
+	}
+	if f.replays == nil {
+		f.replays = map[uint64]*replay{}
+	}
+	f.replays[s.capture] = r
+	d.replays.add(r)
+	return r, nil
+}
+
+// Close waits for the streams that other libraries have captured the function on, and releases what their graphs
+// need. The engine's own graphs do that when they close.
+func (f *Replayed) Close() {
+	f.mu.Lock()
+	var foreign []*replay
+	for _, r := range f.replays {
+		if r.foreign {
+			foreign = append(foreign, r)
+		}
+	}
+	f.mu.Unlock()
+	for _, r := range foreign {
+		r.relay.stream.waitIdle()
+		r.endGraph()
+	}
+}
+
+func (r *replay) lockOrder() uint64 { return 0 }
+
+func (r *replay) checkLaunch() error { return r.of.Func.Usable() }
+
+func (r *replay) beforeLaunch(s, origin *Stream) error {
+	d := s.device
+	for range r.runs {
+		d.held.add(&d.held.calls)
+		r.mu.Lock()
+		r.launched.Push(launchedRun{use{s, s.queued.Load()}, r.of.Func.NextNumber(), origin})
+		r.mu.Unlock()
+	}
+	d.replays.hurry()
+	return nil
+}
+
+func (r *replay) afterLaunch(*Stream) error { return nil }
+
+func (r *replay) endGraph() {
+	d := r.memory.Device()
+	if !d.replays.remove(r) {
+		return
+	}
+	_ = poll(context.Background(), condition(func() bool { return r.serving.CompareAndSwap(false, true) })) // cannot fail
+	// The device has not reached these runs, and never will.
+	for run, ok := r.nextRun(); ok; run, ok = r.nextRun() {
+		_ = r.of.Func.Call(run.number, &r.relay, cmp.Or(run.stream.failed(), errors.New("its graph was closed")))
+		d.held.calls.Add(-1)
+	}
+	r.of.mu.Lock()
+	delete(r.of.replays, r.capture)
+	delete(r.of.sites, r.capture)
+	r.of.mu.Unlock()
+	d.counters.staging.Add(-int64(r.memory.size))
+	_ = Free(r.memory) // a device that cannot free has failed, and says so to its users
+}
+
+func (r *replay) nextRun() (launchedRun, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.launched.Pop()
+}
+
+// serve carries out one run, whose first step the device has reached.
+func (r *replay) serve() {
+	d, relay := r.memory.Device(), r.relay
+	run, launched := r.nextRun()
+	if !launched {
+		d.held.calls.Add(1) // the stream is held already, so there is nothing to keep out
+		run = launchedRun{use{relay.stream, relay.stream.queued.Load()}, r.of.Func.NextNumber(), relay.stream}
+	}
+	relay.stream = run.stream
+	hostOrder.Add(1)
+	if err := r.of.Func.Call(run.number, &relay, run.stream.failed()); err != nil {
+		run.stream.failFrom(run.seq, err)
+		run.origin.fail(err)
+		r.relay.stream.fail(err)
+	}
+	// After a failure the device still has steps to go through.
+	relay.Release(relay.steps)
+	_ = poll(context.Background(), condition(func() bool { // cannot fail
+		return relay.reached.Load() == uint32(relay.steps) || !d.replays.has(r)
+	}))
+	relay.reached.Store(0)
+	d.held.calls.Add(-1)
+	hostOrder.Add(1)
+	relay.completed.Store(uint32(relay.steps))
+	r.serving.Store(false)
+	d.replays.hurry()
+}
+
+// replays is the set of a device's host functions in graphs. While there are any, a goroutine watches their words,
+// since nothing else tells of another library's launches.
+type replays struct {
+	mu      sync.Mutex
+	all     []*replay
+	polling bool
+	wake    chan struct{}
+}
+
+func (p *replays) add(r *replay) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.all = append(p.all, r)
+	if p.wake == nil {
+		p.wake = make(chan struct{}, 1)
+	}
+	if !p.polling {
+		p.polling = true
+		go p.poll()
+	}
+}
+
+func (p *replays) has(r *replay) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.all, r)
+}
+
+// remove reports whether r was in the set. Its words are not read again.
+func (p *replays) remove(r *replay) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := len(p.all)
+	p.all = slices.DeleteFunc(p.all, func(other *replay) bool { return other == r })
+	p.hurry()
+	return len(p.all) < before
+}
+
+func (p *replays) closeAll() {
+	p.mu.Lock()
+	all := slices.Clone(p.all)
+	p.mu.Unlock()
+	for _, r := range all {
+		r.relay.stream.waitIdle()
+		r.endGraph()
+	}
+}
+
+// hurry has the goroutine poll at its full rate for a while.
+func (p *replays) hurry() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (p *replays) poll() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for w := (backoff.Waiter{}); ; {
+		started, more := p.startReached()
+		switch {
+		case !more:
+			return
+		case started:
+			w.Reset()
+			runtime.Gosched()
+		case !w.Pause():
+		case len(p.wake) == 0 && w.SleepTime() < time.Millisecond: // shorter than a timer can wait
+			w.Sleep()
+		default:
+			timer.Reset(w.SleepTime())
+			select {
+			case <-p.wake:
+				w.Reset()
+			case <-timer.C:
+			}
+		}
+	}
+}
+
+// startReached starts serving the runs that the device has reached, and reports whether there were any, and
+// whether the goroutine is still needed.
+func (p *replays) startReached() (started, more bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.all {
+		if !r.serving.Load() && r.relay.reached.Load() != 0 {
+			r.serving.Store(true)
+			started = true
+			go r.start()
+		}
+	}
+	p.polling = len(p.all) > 0
+	return started, p.polling
+}
