@@ -1,10 +1,7 @@
 package collective_test
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,94 +9,14 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
-
-// streamPatience is how long a rank waits for its streams before it calls that a hang.
-const streamPatience = 90 * time.Second
-
-// A streamRank is a process with a device and a stream. Its first error ends it, since closing
-// a device would wait for streams that may be held.
-type streamRank struct {
-	ctx context.Context
-	c   *comm.Comm
-	d   *accel.Device
-	s   *accel.Stream
-}
-
-func (r streamRank) check(errs ...error) {
-	if err := errors.Join(errs...); err != nil {
-		panic(fmt.Sprintf("rank %d: %v", r.c.Rank(), err))
-	}
-}
-
-// onStreams runs body on each back end and transport, with a process for each rank.
-func onStreams(t *testing.T, ranks int, body func(r streamRank)) {
-	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
-		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
-			cfg.Offload = "device"
-			ranktest.Job{Ranks: ranks, Config: cfg}.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
-				// Not a deadline, since a call into the driver may be what hangs.
-				defer time.AfterFunc(streamPatience, func() {
-					debug.SetTraceback("all")
-					panic("the rank hangs")
-				}).Stop()
-				s, err := d.NewStream()
-				if err == nil {
-					body(streamRank{ctx, c, d, s})
-				}
-				return err
-			}))
-		})
-	})
-}
-
-// filled returns device memory with n copies of a value.
-func (r streamRank) filled(n int, value int32) ints {
-	x, err := accel.Alloc[int32](r.d, n)
-	r.check(err, accel.Fill(x, value))
-	return x
-}
-
-// pooled is filled in the stream's order.
-func (r streamRank) pooled(n int, value int32) ints {
-	x, err := accel.AllocAsync[int32](r.s, n)
-	r.check(err, accel.FillAsync(r.s, x, value))
-	return x
-}
-
-func (r streamRank) enqueueSum(dst, src ints) {
-	p, err := collective.PlanAllreduce(r.c, dst, src, reduce.Sum)
-	r.check(err, p.Enqueue(r.s), p.Close())
-}
-
-// finds waits for the stream, and checks that all of x is a value.
-func (r streamRank) finds(x ints, want int32) {
-	r.check(r.s.Sync(r.ctx))
-	r.check(holds(x, stretched([]int32{want}, x.Len())...))
-}
-
-// inTurn has one rank do its part before the other begins its own.
-func (r streamRank) inTurn(first int, early, late func()) {
-	if r.c.Rank() == first {
-		early()
-		r.check(letGo(r.ctx, r.c))
-		return
-	}
-	r.check(holdBack(r.ctx, r.c))
-	late()
-}
 
 var streamLengths = []int{3, 300_000}
 
 func TestEnqueueEveryCollective(t *testing.T) {
 	onStreams(t, 3, func(r streamRank) {
-		onDevice := func(values []int32) (ints, error) {
-			x := r.filled(len(values), 0)
-			return x, accel.Copy(x, accel.Host(values))
-		}
-		for _, place := range []placer{onDevice, onHost} {
+		for _, place := range []placer{r.onDevice, onHost} {
 			for _, stretch := range []int{1, 20_001} {
 				r.check(eachLiteral(r.c, stretch, place, func(l literal, o operands) error {
 					p, err := l.plan(o)
@@ -163,6 +80,23 @@ func TestEnqueueFixesTheOrder(t *testing.T) {
 		r.inTurn(0, queue, queue)
 		r.check(expect(r.ctx, r.c, reduce.Sum, 3, 7, 14), request.Wait(r.ctx), holds(started, 10, 10))
 		r.finds(x, 4)
+	})
+}
+
+// Each collective takes the previous one's result, which another stream or the host has yet to copy.
+func TestEnqueuedCollectivesOnDifferentStreamsFollowEachOther(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		other := r.newStream()
+		for _, x := range []ints{r.filled(300_000, 1), r.managed(300_000, 1)} {
+			queue := func() {
+				r.enqueueSum(x, x)
+				other.enqueueSum(x, x)
+				r.enqueueSum(x, x)
+			}
+			r.inTurn(0, queue, queue)
+			r.check(collective.Allreduce(r.ctx, r.c, x, x, reduce.Sum))
+			r.finds(x, 16)
+		}
 	})
 }
 

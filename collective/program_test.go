@@ -182,6 +182,12 @@ func (p program) run(ctx context.Context, c *comm.Comm) (err error) {
 			dst = src
 		}
 		inPlace, form := own.IntN(3) == 0 || problem.kind == coll.Bcast, own.IntN(4)
+		switch common.IntN(6) {
+		case 0:
+			form += boundForms
+		case 1:
+			form = 3 // the last rank to enqueue launches only if all do
+		}
 		if err := p.step(ctx, c, problem, dst, src, inPlace, form, own); err != nil {
 			return fmt.Errorf("seed %d, step %d: %v of %v %s by %s from %s to %s, in place %v, form %d, by %v: %w", p.seed, step, problem.kind,
 				problem.counts[c.Rank()], problem.kernel.Type.Name, problem.kernel.Name, src, dst, inPlace, form, c.LastRoute(), err)
@@ -223,8 +229,11 @@ func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, f
 
 var errDamaged = errors.New("a buffer is wrong")
 
-// call makes a call in one of its four forms.
-func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form int) error {
+// boundForms is added to a form for a plan that is bound first. A graph then takes the place of the plain call.
+const boundForms = 4
+
+// call makes a call in one of its forms.
+func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form int) (err error) {
 	if form == 0 {
 		return inner(c).Run(ctx, args)
 	}
@@ -233,8 +242,21 @@ func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form i
 		return err
 	}
 	plan := opaque.Wrap[collective.Plan](made)
+	if form >= boundForms {
+		if err := plan.Bind(ctx); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, plan.Close()) }()
+		form -= boundForms
+	}
 	switch {
-	case form == 1:
+	case form == 0 && p.device != nil:
+		g, err := p.stream.Capture(func() error { return plan.Enqueue(p.stream) })
+		if err != nil {
+			return err
+		}
+		return errors.Join(g.Launch(p.stream), p.stream.Sync(ctx), g.Close())
+	case form <= 1:
 		return plan.Run(ctx)
 	case form == 2 || p.device == nil:
 		r, err := plan.Start()

@@ -209,5 +209,11 @@ func (r *replayedPlan) Usable() error {
 func (r *replayedPlan) NextNumber() uint64 { return r.own.nextSeq() }
 
 func (r *replayedPlan) Call(seq uint64, relay *offload.Relay, streamFailure error) error {
-	return r.own.enqueuer.newRun(r.plan).Call(seq, relay, streamFailure)
+	run := r.own.enqueuer.newRun(r.plan)
+	run.call.Seq, run.call.KeepsTurn = seq, r.replayed.Staging != nil
+	return run.Call(relay, streamFailure)
 }
+
+func (r *replayedPlan) Open(seq uint64) { r.own.awaitPrevious(seq, r.plan.call.Kind) }
+
+func (r *replayedPlan) Close() { r.own.endTurn() }

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/offload"
@@ -22,17 +21,17 @@ type enqueuer struct {
 	neighbours *intranode.Enqueuer // these are nil until they are needed
 	chooser    *chooser
 	alone      offload.Recording
+	latest     queuedAt
 	streams    map[*offload.Device]*offload.Stream // for started collectives
 
 	spareMu sync.Mutex
 	spare   []*enqueuedRun
 }
 
-// enqueuedRun is one run of a plan on a stream, as a host function.
-type enqueuedRun struct {
-	comm  *Comm
-	call  call.Call
-	offer intranode.Offer
+// queuedAt is where a collective has been enqueued.
+type queuedAt struct {
+	stream *offload.Operation
+	seq    uint64
 }
 
 var errUnbound = fmt.Errorf("a plan that has not been bound %w, since the ranks agree on each of its runs anew: call Bind first", offload.ErrNotCapturable)
@@ -85,17 +84,18 @@ func (p *Plan) enqueueOn(s *offload.Stream) (seq uint64, err error) {
 	defer q.mu.Unlock()
 	run := q.newRun(p)
 	if b == nil || !b.replayed.Foreign() {
-		run.call.Seq = c.nextSeq()
+		seq = c.nextSeq()
 	}
-	seq = run.call.Seq
-	return seq, run.queue(o, p, b == nil)
+	run.call.Seq = seq
+	return seq, q.queue(o, p, run, b == nil)
 }
 
 // queue queues a run that has taken its place. What goes wrong from here on breaks the communicator, and the stream
 // reports it.
-func (run *enqueuedRun) queue(o *offload.Operation, p *Plan, mayOffer bool) error {
-	c, q, seq := run.comm, &run.comm.enqueuer, run.call.Seq
-	var err error
+func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOffer bool) (err error) {
+	c, seq := p.comm, run.call.Seq
+	follows := seq != 0 && (q.latest == queuedAt{o, seq - 1} || c.lastEnded() == seq-1)
+	q.latest = queuedAt{o, seq}
 	onDevice := false
 	switch {
 	case !mayOffer || c.Err() != nil:
@@ -103,16 +103,19 @@ func (run *enqueuedRun) queue(o *offload.Operation, p *Plan, mayOffer bool) erro
 		if q.neighbours == nil {
 			q.neighbours = c.intranode.NewEnqueuer()
 		}
-		if onDevice, err = q.neighbours.Publish(o, &run.call, c.policy, c.lastEnded(), &run.offer); onDevice {
+		onDevice, err = q.neighbours.Publish(o, &run.call, c.policy, c.lastEnded(), &run.offer)
+		if onDevice {
 			run.call.Offer = run.offer.Call.Offer
-			return run.offer.Queue(o, &p.call, seq, run)
+			src, dst := run.offer.Stages()
+			return run.queueInTurn(o, src && !follows, dst, func() error { return run.offer.Queue(o, &p.call, run) })
 		}
 	case c.group.Size() == 1 && p.call.OnDevice():
-		if onDevice, err = recordAlone(&p.call, o.Device(), c.policy, &q.alone); onDevice && err == nil {
+		onDevice, err = recordAlone(&p.call, o.Device(), c.policy, &q.alone)
+		if onDevice && err == nil {
 			err = o.ReserveLaunch()
 		}
 		if onDevice && err == nil {
-			return o.CallAndLaunch(run, seq, &q.alone)
+			return o.CallAndLaunch(run, &q.alone)
 		}
 	}
 	staging := p.stagingLocked()
@@ -122,7 +125,7 @@ func (run *enqueuedRun) queue(o *offload.Operation, p *Plan, mayOffer bool) erro
 	if err != nil {
 		_, staging = c.Fail(err), nil
 	}
-	return o.Call(run, seq, staging)
+	return run.queueInTurn(o, p.call.Src.OnDevice() && !follows, p.call.Dst.OnDevice(), func() error { return o.Call(run, staging) })
 }
 
 // stagingLocked returns how the plan's device operands reach the host, or nil if it has none. The caller holds the
@@ -145,49 +148,6 @@ func (p *Plan) stagingLocked() *offload.Staging {
 		p.staging = executor.Staging(&p.call, steps, q.chooser.slabSize)
 	}
 	return p.staging
-}
-
-func (q *enqueuer) newRun(p *Plan) *enqueuedRun {
-	q.spareMu.Lock()
-	defer q.spareMu.Unlock()
-	if len(q.spare) == 0 {
-		q.spare = append(q.spare, new(enqueuedRun))
-	}
-	run := q.spare[len(q.spare)-1]
-	q.spare = q.spare[:len(q.spare)-1]
-	run.comm, run.call = p.comm, p.call
-	return run
-}
-
-// maxSpareRuns bounds what a burst of calls leaves behind.
-const maxSpareRuns = 1024
-
-// Call carries out the run. Its sequence number is 0 if it has not taken one yet.
-func (run *enqueuedRun) Call(seq uint64, r *offload.Relay, streamFailure error) error {
-	c, q := run.comm, &run.comm.enqueuer
-	if seq == 0 {
-		seq = c.nextSeq()
-	}
-	err := c.runRelayed(seq, &run.call, r, streamFailure)
-	for i := range run.offer.Loans {
-		run.offer.Loans[i].Return()
-	}
-	*run = enqueuedRun{offer: intranode.Offer{Loans: run.offer.Loans[:0]}}
-	q.spareMu.Lock()
-	defer q.spareMu.Unlock()
-	if len(q.spare) < maxSpareRuns {
-		q.spare = append(q.spare, run)
-	}
-	return err
-}
-
-// runRelayed carries out a call for which a stream is held.
-func (c *Comm) runRelayed(seq uint64, args *call.Call, r *offload.Relay, streamFailure error) error {
-	if streamFailure != nil {
-		_ = c.failAfterStream(args.Kind.String(), streamFailure) // run returns it
-	}
-	args.Relay, args.HostOnly = r, true
-	return c.runRecovering(seq, args)
 }
 
 // startOnStream enqueues a started collective on a stream of the communicator's own, and returns a channel for its

@@ -83,12 +83,14 @@ func (c *Comm) run(ctx context.Context, seq uint64, args *call.Call) error {
 
 // runInTurn carries out a call whose turn has begun, and ends the turn.
 func (c *Comm) runInTurn(ctx context.Context, args *call.Call) error {
-	returned := false
+	returned, keepsTurn := false, false
 	defer func() {
 		if !returned {
 			c.failAfterPanic()
 		}
-		c.endTurn()
+		if !keepsTurn {
+			c.endTurn()
+		}
 	}()
 	err := c.Check(ctx)
 	switch stopwatch := c.env.Meter.Stopwatch(); {
@@ -98,7 +100,7 @@ func (c *Comm) runInTurn(ctx context.Context, args *call.Call) error {
 	default:
 		_, err = c.dispatch(ctx, args)
 	}
-	returned = true
+	returned, keepsTurn = true, args.KeepsTurn && err == nil
 	if err != nil {
 		return c.Fail(err) // before the next collective has its turn
 	}

@@ -88,11 +88,11 @@ func (g transferGroup) queue(s *offload.Stream, buffers []offload.View) error {
 	if err := o.Reserve(staging); err != nil {
 		return err
 	}
-	return o.Call(g, 0, staging)
+	return o.Call(g, staging)
 }
 
 // Call carries out the transfers. If one fails, the others that have begun are still completed.
-func (g transferGroup) Call(_ uint64, r *offload.Relay, streamFailure error) (err error) {
+func (g transferGroup) Call(r *offload.Relay, streamFailure error) (err error) {
 	if streamFailure != nil {
 		g.fail(streamFailure)
 		return streamFailure

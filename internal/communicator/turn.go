@@ -61,7 +61,7 @@ func (c *Comm) beginTurn(ctx context.Context, seq uint64, kind coll.Kind) error 
 	if c.tryBeginTurn(seq, kind) {
 		return nil
 	}
-	return c.awaitTurn(ctx, seq, kind)
+	return c.awaitTurn(ctx, seq, kind, true)
 }
 
 func (c *Comm) tryBeginTurn(seq uint64, kind coll.Kind) bool {
@@ -69,7 +69,15 @@ func (c *Comm) tryBeginTurn(seq uint64, kind coll.Kind) bool {
 	return s.seq() == seq-1 && s&(running|ended) == 0 && c.state.CompareAndSwap(uint64(s), uint64(runningState(seq, kind)))
 }
 
-func (c *Comm) awaitTurn(ctx context.Context, seq uint64, kind coll.Kind) error {
+// awaitPrevious returns when the collectives before one have ended, or never will.
+func (c *Comm) awaitPrevious(seq uint64, kind coll.Kind) {
+	if c.lastEnded() != seq-1 {
+		_ = c.awaitTurn(context.Background(), seq, kind, false) // beginTurn returns the same
+	}
+}
+
+// awaitTurn waits until a collective can have its turn, and begins that if asked to.
+func (c *Comm) awaitTurn(ctx context.Context, seq uint64, kind coll.Kind, begins bool) error {
 	if ctx.Done() != nil {
 		defer context.AfterFunc(ctx, func() { _ = c.Fail(ctx.Err()) })()
 	}
@@ -80,7 +88,7 @@ func (c *Comm) awaitTurn(ctx context.Context, seq uint64, kind coll.Kind) error 
 	defer c.waiting.Add(-1)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for !c.tryBeginTurn(seq, kind) {
+	for begins && !c.tryBeginTurn(seq, kind) || !begins && c.lastEnded() != seq-1 {
 		if c.closing() {
 			return fault.ErrClosed
 		}

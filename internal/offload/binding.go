@@ -80,6 +80,7 @@ type Binding struct {
 	own     *Stream // for runs that the host waits for; nil until the first
 
 	latest atomic.Uint64 // the Run that was queued last
+	over   atomic.Uint64 // a ticket up to which the runs are known to be over, for when the words have been freed
 
 	bindingState
 }
@@ -280,11 +281,17 @@ func (b *Binding) afterLaunch(s *Stream) error {
 
 // isOver reports whether a run has ended, or has been released after a failure.
 func (b *Binding) isOver(run Run) bool {
-	if !b.mapped.Acquire() {
+	if b.over.Load() >= run.Ticket() || !b.mapped.Acquire() {
 		return true
 	}
 	defer b.mapped.Release()
-	return b.words.isOver(run)
+	if !b.words.isOver(run) {
+		return false
+	}
+	for old := b.over.Load(); old < run.Ticket() && !b.over.CompareAndSwap(old, run.Ticket()); {
+		old = b.over.Load()
+	}
+	return true
 }
 
 // Pending reports whether a run has been queued, or a replay has begun, that has not ended.
@@ -293,7 +300,7 @@ func (b *Binding) Pending() bool {
 		return false
 	}
 	defer b.mapped.Release()
-	return !b.words.isOver(Run(b.latest.Load())) || b.words.inRun() && !b.released.Load()
+	return !b.isOver(Run(b.latest.Load())) || b.words.inRun() && !b.released.Load()
 }
 
 // Wait waits for a run that Start has queued. If ctx ends first, that fails the plan.

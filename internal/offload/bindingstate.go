@@ -27,7 +27,8 @@ var errBindingClosed = errors.New("the plan is closed")
 // bindingState is who uses a Binding, and how it has ended.
 type bindingState struct {
 	cause     atomic.Pointer[error] // why it has been aborted
-	released  atomic.Bool           // its waits have been ended
+	released  atomic.Bool           // its streams have been failed, and its waits are being ended
+	stored    atomic.Bool           // the words say so
 	succeeded atomic.Uint64         // the last ticket before that
 	closed    chan struct{}
 
@@ -189,6 +190,7 @@ func (b *Binding) awaitKernels() {
 // keepReleasing lasts until the binding's memory is about to be freed. It fails the streams only once one is held,
 // so that no kernel sees its status word change.
 func (b *Binding) keepReleasing() {
+	wake := b.closed
 	for pause := releaseEvery / 128; !b.mapped.Closed(); pause = min(2*pause, releaseEvery) {
 		if !b.released.Load() && (b.words.inRun() || b.isClosed() || b.allFailed()) {
 			b.succeeded.Store(b.words.lastOver())
@@ -199,8 +201,13 @@ func (b *Binding) keepReleasing() {
 		}
 		if b.released.Load() {
 			b.words.release()
+			b.stored.Store(true)
 		}
-		backoff.Rest(pause)
+		select {
+		case <-wake:
+			wake = nil
+		case <-time.After(pause):
+		}
 	}
 }
 
@@ -288,9 +295,14 @@ func (b *Binding) Drain() {
 
 // Close releases the binding once its streams are done with it, and does not wait for that. It is called once. The
 // caller has drained or aborted it, unless only another library's replays can be left, which are aborted.
+//
+// The caller may then free the words' pages, after which the device no longer sees what the host stores.
 func (b *Binding) Close() {
 	b.Refuse()
 	close(b.closed)
+	if b.cause.Load() != nil {
+		_ = poll(context.Background(), condition(b.stored.Load)) // cannot fail
+	}
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)

@@ -189,6 +189,7 @@ func (w *bindingWords) abort() {
 
 // release ends all waits of this rank's streams. Kernels that are still queued undo a part of that.
 func (w *bindingWords) release() {
+	w.mine.Abort.Store(1)
 	w.eachFlag(w.parts.Rank, func(upper *atomic.Uint32) { upper.Store(releasedHalf) })
 	upperHalf(&w.mine.Flag).Store(releasedHalf)
 	for _, word := range [...]*atomic.Uint64{&w.mine.Finished, &w.mine.Exited, w.settled} {

@@ -99,7 +99,7 @@ func handOver(from, to *Stream) error {
 
 type plainHostFunc func(streamFailure error) error
 
-func (f plainHostFunc) Call(_ uint64, _ *Relay, streamFailure error) error { return f(streamFailure) }
+func (f plainHostFunc) Call(_ *Relay, streamFailure error) error { return f(streamFailure) }
 
 // CallFunc queues a host function that has no operands.
 func (s *Stream) CallFunc(f func(streamFailure error) error) error {
@@ -111,7 +111,7 @@ func (s *Stream) CallFunc(f func(streamFailure error) error) error {
 	if err := o.Reserve(nil); err != nil {
 		return err
 	}
-	return o.Call(plainHostFunc(f), 0, nil)
+	return o.Call(plainHostFunc(f), nil)
 }
 
 // throughHost queues a copy or a fold of which some operands are out of the stream's reach, piece by piece. The first

@@ -68,7 +68,7 @@ func holdByCollective(t *testing.T, s *Stream, operands ...View) (finish func())
 	check(t, o.Call(plainHostFunc(func(error) error {
 		<-c
 		return nil
-	}), 0, nil))
+	}), nil))
 	return finish
 }
 

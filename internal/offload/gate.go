@@ -14,9 +14,9 @@ import (
 // gateEntry is an entry of a gate's queue: a task, or a host function.
 type gateEntry struct {
 	task
-	hostFunc    HostFunc
-	number, seq uint64
-	relay       Relay
+	hostFunc HostFunc
+	seq      uint64
+	relay    Relay
 }
 
 // hostOrder is accessed around every task and after every wait. The race detector cannot see the
@@ -152,7 +152,7 @@ func (g *gate) serve() {
 func (g *gate) call(t *gateEntry) uint32 {
 	s := g.stream
 	g.serving = t.relay
-	if err := t.hostFunc.Call(t.number, &g.serving, s.failed()); err != nil {
+	if err := t.hostFunc.Call(&g.serving, s.failed()); err != nil {
 		s.failFrom(t.seq, err)
 		g.guardWords().Abort.Store(1)
 	}

@@ -87,9 +87,9 @@ func (o *Operation) Reserve(staging *Staging) error {
 }
 
 // Call queues a host function, for which Reserve has succeeded. It is called even if Call fails.
-func (o *Operation) Call(f HostFunc, number uint64, staging *Staging) error {
+func (o *Operation) Call(f HostFunc, staging *Staging) error {
 	staging = cmp.Or(staging, noStaging)
-	r := o.push(f, number, staging, staging.steps)
+	r := o.push(f, staging, staging.steps)
 	return o.failOn(r.queue(o.gate.Load().words.Addr()))
 }
 
@@ -110,8 +110,8 @@ func (o *Operation) ReserveLaunch() error {
 
 // CallAndLaunch is Call for a host function that lets some kernels run, with Relay.Launch. If it fails before
 // that, they do nothing.
-func (o *Operation) CallAndLaunch(f HostFunc, number uint64, kernels *Recording) error {
-	g, r := o.gate.Load(), o.push(f, number, noStaging, 2)
+func (o *Operation) CallAndLaunch(f HostFunc, kernels *Recording) error {
+	g, r := o.gate.Load(), o.push(f, noStaging, 2)
 	words := g.words.Addr()
 	hold := func(step uint32) error {
 		return cmp.Or(o.drv.Signal(words, r.firstMark+step), o.drv.Await(words+wordGap, r.firstHold+step))
@@ -125,7 +125,7 @@ func (o *Operation) CallAndLaunch(f HostFunc, number uint64, kernels *Recording)
 
 // push gives a host function to the gate. That comes before the device's part is queued, since the driver makes
 // a caller wait for the stream when its queue is full.
-func (o *Operation) push(f HostFunc, number uint64, staging *Staging, steps int) Relay {
+func (o *Operation) push(f HostFunc, staging *Staging, steps int) Relay {
 	s, g := o.stream(), o.gate.Load()
 	first := g.takeMarks(steps)
 	r := Relay{
@@ -134,6 +134,6 @@ func (o *Operation) push(f HostFunc, number uint64, staging *Staging, steps int)
 	}
 	s.device.held.add(&s.device.held.calls)
 	s.lastHold = s.queued.Load()
-	g.push(gateEntry{task{after: mark(first)}, f, number, s.lastHold, r}, steps)
+	g.push(gateEntry{task{after: mark(first)}, f, s.lastHold, r}, steps)
 	return r
 }

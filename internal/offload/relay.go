@@ -12,7 +12,7 @@ import (
 type HostFunc interface {
 	// Call is made once for each time that the work is queued, also if the stream has failed meanwhile. An error
 	// fails the stream. r is valid until Call returns.
-	Call(number uint64, r *Relay, streamFailure error) error
+	Call(r *Relay, streamFailure error) error
 }
 
 // Staging says how device memory passes through pinned slabs while a host function runs. It has blocks, and step i

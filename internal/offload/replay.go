@@ -17,11 +17,16 @@ import (
 
 // ReplayedFunc is a host function that graphs replay.
 type ReplayedFunc interface {
-	HostFunc
+	// Call is that of a HostFunc, for the call with a number.
+	Call(number uint64, r *Relay, streamFailure error) error
 	// Usable returns an error if the function cannot run any more.
 	Usable() error
 	// NextNumber returns the number of a new call.
 	NextNumber() uint64
+	// If there is a staging, Open is called before the device copies any of it. Close is called after all of it, if
+	// Call has succeeded.
+	Open(number uint64)
+	Close()
 }
 
 // Replayed is a host function with its staging, and the captures that have recorded it. It is safe for
@@ -43,10 +48,12 @@ type replay struct {
 	capture uint64
 	memory  View // the words, and then the slabs
 	relay   Relay
-	foreign bool // another library launches the graph
-	runs    int  // in each launch
+	foreign bool   // another library launches the graph
+	runs    int    // in each launch
+	holds   uint32 // in each run: the relay's steps, and if it stages, one before them and one after
 
 	serving atomic.Bool
+	served  Relay  // of the run that is being served
 	start   func() // serve, bound once so that starting it allocates nothing
 
 	mu       sync.Mutex
@@ -80,7 +87,13 @@ func (o *Operation) Replay(f *Replayed) error {
 	}
 	r.runs++
 	words := r.memory.Addr()
-	return s.failOn(cmp.Or(r.relay.queue(words), s.drv.Signal(words+wordGap, 0)))
+	hold := func(number uint32) error {
+		if f.Staging == nil {
+			return nil
+		}
+		return cmp.Or(s.drv.Signal(words, number), s.drv.Await(words+wordGap, number))
+	}
+	return s.failOn(cmp.Or(hold(1), r.relay.queue(words), hold(r.holds), s.drv.Signal(words+wordGap, 0)))
 }
 
 func (f *Replayed) newReplay(s *Stream) (*replay, error) {
@@ -98,6 +111,10 @@ func (f *Replayed) newReplay(s *Stream) (*replay, error) {
 		Staging: staging, slabs: memory.Range(2*wordGap, staging.slabBytes()), stream: s, steps: staging.steps,
 		reached: (*atomic.Uint32)(memory.host), completed: (*atomic.Uint32)(memory.Range(wordGap, 4).host),
 	}}
+	r.holds = uint32(staging.steps)
+	if f.Staging != nil {
+		r.holds, r.relay.firstMark, r.relay.firstHold = r.holds+2, 1, 1
+	}
 	r.start, r.foreign = r.serve, !d.addPart(s.capture, r)
 	if r.foreign {
 		f.foreign.Store(true)
@@ -172,30 +189,45 @@ func (r *replay) nextRun() (launchedRun, bool) {
 
 // serve carries out one run, whose first step the device has reached.
 func (r *replay) serve() {
-	d, relay := r.memory.Device(), r.relay
+	d, relay := r.memory.Device(), &r.served
+	*relay = r.relay
 	run, launched := r.nextRun()
 	if !launched {
 		d.held.calls.Add(1) // the stream is held already, so there is nothing to keep out
 		run = launchedRun{use{relay.stream, relay.stream.queued.Load()}, r.of.Func.NextNumber(), relay.stream}
 	}
 	relay.stream = run.stream
+	f, stages := r.of.Func, r.of.Staging != nil
 	hostOrder.Add(1)
-	if err := r.of.Func.Call(run.number, &relay, run.stream.failed()); err != nil {
+	if stages {
+		f.Open(run.number)
+		relay.Release(0)
+	}
+	err := f.Call(run.number, relay, run.stream.failed())
+	if err != nil {
 		run.stream.failFrom(run.seq, err)
 		run.origin.fail(err)
 		r.relay.stream.fail(err)
 	}
-	// After a failure the device still has steps to go through.
-	relay.Release(relay.steps)
-	_ = poll(context.Background(), condition(func() bool { // cannot fail
-		return relay.reached.Load() == uint32(relay.steps) || !d.replays.has(r)
-	}))
+	hostOrder.Add(1)
+	relay.completed.Store(r.holds - 1)
+	_ = poll(context.Background(), (*replayEnd)(r)) // cannot fail
+	if stages && err == nil {
+		f.Close()
+	}
 	relay.reached.Store(0)
 	d.held.calls.Add(-1)
 	hostOrder.Add(1)
-	relay.completed.Store(uint32(relay.steps))
+	relay.completed.Store(r.holds)
 	r.serving.Store(false)
 	d.replays.hurry()
+}
+
+// replayEnd is done when the device has come to the last hold of a run, or the replay has been given up.
+type replayEnd replay
+
+func (r *replayEnd) Done() (bool, error) {
+	return r.relay.reached.Load() == r.holds || !r.memory.Device().replays.has((*replay)(r)), nil
 }
 
 // replays is the set of a device's host functions in graphs. While there are any, a goroutine watches their words,

@@ -33,6 +33,8 @@ type Call struct {
 	// are in the relay's slabs, unless the rank has offered them to its neighbours.
 	Relay *offload.Relay
 	Offer []byte // what such a rank has offered, or nil
+	// KeepsTurn says that the stream has yet to copy the result, so the caller ends the turn of a call that succeeds.
+	KeepsTurn bool
 }
 
 // Counts holds the elements in each block of the operands that have a block for each rank.

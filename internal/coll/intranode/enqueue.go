@@ -237,9 +237,14 @@ func (q *Enqueuer) lead(o *offload.Operation, c *call.Call, offer *Offer) error 
 	return err
 }
 
+// Stages reports whether the stream copies the source to a stand-in, and the destination from one.
+func (offer *Offer) Stages() (src, dst bool) {
+	return offer.stand.src.Size() > 0, offer.stand.dst.Size() > 0
+}
+
 // Queue queues the device's part of an offered call, with the host function that runs it. f is called even after a
 // failure, and the offer is not used after that.
-func (offer *Offer) Queue(o *offload.Operation, c *call.Call, seq uint64, f offload.HostFunc) (err error) {
+func (offer *Offer) Queue(o *offload.Operation, c *call.Call, f offload.HostFunc) (err error) {
 	stand, kernels := offer.stand, offer.Kernels
 	offer.stand = standIns{}
 	defer stand.free(o)
@@ -247,9 +252,9 @@ func (offer *Offer) Queue(o *offload.Operation, c *call.Call, seq uint64, f offl
 		err = o.Copy(stand.src, c.Src)
 	}
 	if kernels != nil {
-		err = cmp.Or(err, o.CallAndLaunch(f, seq, kernels))
+		err = cmp.Or(err, o.CallAndLaunch(f, kernels))
 	} else {
-		err = cmp.Or(err, o.Call(f, seq, nil))
+		err = cmp.Or(err, o.Call(f, nil))
 	}
 	if stand.dst.Size() > 0 && err == nil {
 		err = o.Copy(c.Dst, stand.dst)
