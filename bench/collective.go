@@ -2,7 +2,9 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"flag"
+	"slices"
 	"strconv"
 
 	"github.com/gompirun/gompi/collective"
@@ -25,12 +27,13 @@ type collectiveBench struct {
 	sweep[collectiveRow]
 	kind    coll.Kind
 	inPlace bool
+	form    form
 }
 
 func collectiveCommands() (all []command) {
 	for _, k := range timedKinds {
 		summary := "time " + k.String()
-		if flow := k.Shape().Flow; flow == coll.ToRoot || flow == coll.FromRoot {
+		if k.Shape().Rooted() {
 			summary += ", with rank 0 as the root"
 		}
 		all = append(all, command{k.String(), summary, func(c *options) benchmark {
@@ -47,6 +50,8 @@ func (b *collectiveBench) declare(f *flag.FlagSet) {
 		return
 	}
 	b.declareOperands(f, peerSizes)
+	single(f, &b.form, "form", blockingForm.String(), "the `form`: blocking; or on a stream, enqueue, bound (after Bind) or graph (bound, and replayed)",
+		oneOf(blockingForm, enqueueForm, boundForm, graphForm))
 	if b.kind != coll.Bcast {
 		f.BoolVar(&b.inPlace, "inplace", false, "pass one buffer as source and destination")
 	}
@@ -55,6 +60,16 @@ func (b *collectiveBench) declare(f *flag.FlagSet) {
 		single(f, &b.config.Offload, "offload", "", "the `operator`: auto, host or device (default $GOMPI_OFFLOAD)", settings.Offload.Resolve)
 		single(f, &b.config.SIMD, "simd", "", "auto, or a SIMD `level` (default $GOMPI_SIMD)", settings.SIMD.Resolve)
 	}
+}
+
+func (b *collectiveBench) prepare() (int, error) {
+	if b.form != blockingForm && b.device.backend == "" {
+		b.device.backend = "cuda"
+	}
+	if b.form != blockingForm && slices.Contains(b.memories, poolMemory) {
+		return 0, errors.New("a plan keeps its buffers, and -memory pool takes new ones for each call: use -form blocking")
+	}
+	return b.sweep.prepare()
 }
 
 func (b *collectiveBench) run(ctx context.Context, out *report) error {
@@ -77,16 +92,29 @@ func (b *collectiveBench) checked(ctx context.Context, a *arena, sc sweepCase) (
 		return nil, err
 	}
 	element := elements[k.Type.Kind]
-	loopOf := func(args call) loop { return element.collective(ctx, c, args) }
 	args := call{kind: b.kind, op: opOf(k), dst: o.dst, src: o.src, with: produced(k)}
-	if err := loopOf(args)(1); err != nil {
-		return nil, err
+	first, err := b.loop(ctx, a, element, args)
+	if err == nil {
+		err = first(1)
 	}
-	if err := o.verify(); err != nil {
+	if err == nil {
+		err = o.verify()
+	}
+	if err != nil {
 		return nil, err
 	}
 	args.produce = b.produce
-	return a.loopToTime(ctx, sc.memory, o.layout(b.inPlace), args, loopOf)
+	if b.form != blockingForm {
+		return b.loop(ctx, a, element, args)
+	}
+	return a.loopToTime(ctx, sc.memory, o.layout(b.inPlace), args, func(args call) loop { return element.collective(ctx, c, args) })
+}
+
+func (b *collectiveBench) loop(ctx context.Context, a *arena, e element, args call) (loop, error) {
+	if b.form == blockingForm {
+		return e.collective(ctx, a.comm, args), nil
+	}
+	return a.onStream(ctx, b.form, e, args)
 }
 
 func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r collectiveRow, err error) {
@@ -102,7 +130,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	}
 	r = collectiveRow{
 		Collective: b.kind.String(), Ranks: c.Size(), Memory: sc.memory, Device: nameOfDevice(a.device), Type: none, Op: none,
-		InPlace: b.inPlace, Produce: b.produce, Bytes: sc.bytes, Micros: micros(seconds),
+		InPlace: b.inPlace, Form: b.form, Produce: b.produce, Bytes: sc.bytes, Micros: micros(seconds),
 		AlgorithmBandwidth: gigabytesPerSecond(float64(sc.bytes), seconds),
 		BusBandwidth:       gigabytesPerSecond(float64(sc.bytes)*busFactor(b.kind, c.Size()), seconds),
 		Transport:          route.Transport, Algorithm: route.Algorithm, Operator: route.Operator, traffic: moved,
@@ -147,6 +175,7 @@ type collectiveRow struct {
 	Type               string  `json:"type"`
 	Op                 string  `json:"op"`
 	InPlace            bool    `json:"inplace"`
+	Form               form    `json:"form,omitempty"` // unless it is blocking
 	Produce            bool    `json:"produce"`
 	Bytes              int     `json:"bytes"`
 	Micros             float64 `json:"us"`

@@ -25,7 +25,7 @@ func installFakes(t *testing.T, ours, ompi, mpich string) string {
 	dir := t.TempDir()
 	for name, body := range map[string]string{
 		"gompibench": ours, "ompi/bin/mpiexec": ompi, "mpich/bin/mpiexec": mpich,
-		"ompi/bin/mpi_reduce_bench": "", "mpich/bin/mpi_reduce_bench": "",
+		"ompi/bin/mpi_reduce_bench": "", "mpich/bin/mpi_reduce_bench": "", "nccl/bin/nccl_bench": ompi,
 	} {
 		path := filepath.Join(dir, name)
 		check(os.MkdirAll(filepath.Dir(path), 0o700))
@@ -100,6 +100,23 @@ func TestCompareDrivesGompibench(t *testing.T) {
 	if !strings.Contains(log, "gompibench pingpong -n 2 -transport tcp") || !strings.Contains(log, "-batch 1000ns") ||
 		!strings.Contains(log, "mpi_reduce_bench pingpong host 8 1024 batch=1e-06") {
 		t.Errorf("ran\n%s", log)
+	}
+}
+
+func TestCompareOnAStream(t *testing.T) {
+	dir := installFakes(t, timing("1", "1"), timing("2", "2"), "")
+	stdout, stderr, status := compare(t, dir, "--rounds 1 stream,produce graph,4")
+	if status != 0 || strings.Count(stdout, "NCCL") != 4 {
+		t.Errorf("status %d:\n%s%s", status, stdout, stderr)
+	}
+	log := string(must(os.ReadFile(filepath.Join(dir, "log"))))
+	for _, want := range []string{"-form bound -produce", "nccl_bench 2 produce allreduce cuda 8 1024", "-form graph", "nccl_bench 4 graph allreduce"} {
+		if !strings.Contains(log, want) {
+			t.Errorf("no command has %q:\n%s", want, log)
+		}
+	}
+	if _, stderr, status := compare(t, dir, "stream,bcast"); status != 2 || !strings.Contains(stderr, "only allreduce") {
+		t.Errorf("another operation gives status %d: %s", status, stderr)
 	}
 }
 

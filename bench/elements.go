@@ -20,6 +20,7 @@ import (
 type element interface {
 	apply(op reduce.Op, dst offload.View, srcs []offload.View) loop
 	collective(ctx context.Context, c *comm.Comm, call call) loop
+	plan(c *comm.Comm, call call) (*collective.Plan, error)
 	pingpong(ctx context.Context, c *comm.Comm, call call) loop
 	sendrecv(ctx context.Context, c *comm.Comm, call call) loop
 }

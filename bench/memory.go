@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -39,7 +41,8 @@ type arena struct {
 	comm   *comm.Comm    // for shared memory
 	device *accel.Device // for the kinds that need one
 	held   []accel.Buffer[byte]
-	pool   pool // holds the operands in pool memory
+	open   []io.Closer // plans and graphs that use them
+	pool   pool        // holds the operands in pool memory
 }
 
 func (a *arena) alloc(m memory, size int) (offload.View, error) {
@@ -99,10 +102,13 @@ func (a *arena) loopToTime(ctx context.Context, m memory, lay layout, args call,
 
 // freeInto frees all operands, and joins any error from that to *err.
 func (a *arena) freeInto(err *error) {
+	for _, c := range slices.Backward(a.open) {
+		*err = errors.Join(*err, c.Close())
+	}
 	for _, b := range a.held {
 		*err = errors.Join(*err, b.Free())
 	}
-	a.held = nil
+	a.held, a.open = nil, nil
 	*err = errors.Join(*err, a.pool.free())
 }
 

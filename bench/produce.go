@@ -52,6 +52,14 @@ func overwrite(v offload.View, b byte) error {
 	}
 }
 
+// overwriteAsync queues an overwrite.
+func overwriteAsync(s *accel.Stream, v offload.View, b byte) error {
+	if v.Size()%4 == 0 {
+		return accel.FillAsync(s, bufferOf[uint32](v), uint32(b)*0x01010101)
+	}
+	return accel.FillAsync(s, bufferOf[byte](v), b)
+}
+
 // memsetByBlocks fills s in portable Go. It copies blocks of 64 bytes, because the compiler
 // turns a loop over bytes into wide stores only when it writes zeros.
 func memsetByBlocks(s []byte, b byte) {

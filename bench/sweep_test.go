@@ -25,6 +25,16 @@ func TestEveryCollectiveHasACommand(t *testing.T) {
 	}
 }
 
+func TestEveryFormOfACollective(t *testing.T) {
+	for i, k := range timedKinds[:len(timedKinds)-1] {
+		f := []form{enqueueForm, boundForm, graphForm}[i%3]
+		output := succeed(t, fmt.Sprint(k, " -batch 1ns -format json -produce -memory device -device emu -sizes 4K -form ", f))
+		if got := linesOf[collectiveRow](t, output, ""); len(got) != 1 || got[0].Form != f || got[0].Micros <= 0 {
+			t.Errorf("%v printed\n%s", k, output)
+		}
+	}
+}
+
 func TestOperandsAreRightOnlyAfterTheCall(t *testing.T) {
 	sc := sweepCase{hostMemory, must(fold.Lookup(fold.Int32, fold.Sum)), 400}
 	ranktest.Run(t, 3, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
@@ -17,15 +18,21 @@ func TestPlansAllocateNothing(t *testing.T) {
 		ranktest.Job{Ranks: 3, Config: cfg}.Spawn(t, func(ctx context.Context, c *comm.Comm) (found error) {
 			measure := func(l literal, o operands) error {
 				p, err := l.plan(o)
+				bound, boundErr := l.plan(o)
+				err = errors.Join(err, boundErr, bound.Bind(ctx))
 				for _, form := range []struct {
 					name string
 					run  func() error
-				}{{"Run", func() error { return p.Run(ctx) }}, {"Start", func() error { return startAndWait(ctx, p) }}} {
+				}{
+					{"Run", func() error { return p.Run(ctx) }}, {"Start", func() error { return startAndWait(ctx, p) }},
+					{"bound Run", func() error { return bound.Run(ctx) }}, {"bound Start", func() error { return startAndWait(ctx, bound) }},
+				} {
 					run := func() { err = errors.Join(err, form.run()) }
 					for range 5 {
 						run()
 					}
-					if n := testing.AllocsPerRun(25, run); n != 0 {
+					// The buffers for early messages grow for a while.
+					if n := min(testing.AllocsPerRun(16, run), testing.AllocsPerRun(16, run)); n != 0 {
 						found = errors.Join(found, fmt.Errorf("%s, stretched by %d: %v allocations a %s", l.name, o.stretch, n, form.name))
 					}
 				}
@@ -34,5 +41,29 @@ func TestPlansAllocateNothing(t *testing.T) {
 			err := errors.Join(eachLiteral(c, 1, onHost, measure), eachLiteral(c, 70_000, onHost, measure))
 			return errors.Join(err, found)
 		})
+	})
+}
+
+// The emulated device allocates for all its work, so only a GPU can show this.
+func TestBoundPlansOnAGPUAllocateNothing(t *testing.T) {
+	ranktest.NeedGPU(t)
+	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
+		ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, withStream(cuda.Open, ranktest.First, func(r streamRank) {
+			x := r.filled(300_000, 0)
+			p := r.boundSum(x, x)
+			g := r.capture(func() error { return p.Enqueue(r.s) })
+			for name, run := range map[string]func(){
+				"Run":     func() { r.check(p.Run(r.ctx)) },
+				"Enqueue": func() { r.check(p.Enqueue(r.s), r.s.Sync(r.ctx)) },
+				"Launch":  func() { r.check(g.Launch(r.s), r.s.Sync(r.ctx)) },
+			} {
+				for range 5 {
+					run()
+				}
+				if n := testing.AllocsPerRun(25, run); n != 0 {
+					r.check(fmt.Errorf("%v allocations a %s", n, name))
+				}
+			}
+		}))
 	})
 }

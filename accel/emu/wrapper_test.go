@@ -21,7 +21,7 @@ type spy struct {
 	driver.Device
 	id driver.UUID // its own, so that no other test's process seems to share it
 
-	folds, releases, streams atomic.Int64
+	awaits, folds, releases, streams atomic.Int64
 
 	maxAlloc   int // the largest allocation of device memory, if not 0
 	timeSliced bool
@@ -99,6 +99,11 @@ func (s spyStream) Copy(dst, src driver.Addr, size int) error {
 		return errInjected
 	}
 	return s.Stream.Copy(dst, src, size)
+}
+
+func (s spyStream) Await(word driver.Addr, value uint32) error {
+	s.spy.awaits.Add(1)
+	return s.Stream.Await(word, value)
 }
 
 func (s spyStream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) error {

@@ -15,6 +15,9 @@ COLLECTIVES: tuple[str, ...] = (
 MESSAGES: tuple[str, ...] = ("sendrecv", "pingpong")
 OPERATIONS: tuple[str, ...] = MESSAGES + COLLECTIVES
 MODIFIERS: tuple[str, ...] = ("produce", "inplace", "shared")
+# gompibench's form for each path that is on a stream.
+FORMS: dict[str, str] = {"stream": "bound", "graph": "graph"}
+ON_GPU: tuple[str, ...] = ("cuda", *FORMS)
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,14 @@ class Case:
         return ",".join([*(word for word in self.text.split(",") if word not in (*OPERATIONS, "all")), operation])
 
     def our_args(self, operation: str, sizes: list[int], batch_ns: int | None) -> list[str]:
-        memory = "device" if self.path == "cuda" else "shared" if "shared" in self.modifiers else "host"
+        memory = "device" if self.path in ON_GPU else "shared" if "shared" in self.modifiers else "host"
         # A broadcast has one buffer anyway.
         flags = self.modifiers & ({"produce"} if operation == "bcast" else {"produce", "inplace"})
         return [
             operation,
             *("-n", str(self.ranks), "-transport", "tcp" if self.path == "tcp" else "shm", "-memory", memory),
             *("-sizes", ",".join(map(str, sizes)), "-format", "json"),
+            *(("-form", FORMS[self.path]) if self.path in FORMS else ()),
             *(f"-{word}" for word in sorted(flags)),
             *(("-batch", f"{batch_ns}ns") if batch_ns else ()),
         ]
@@ -47,7 +51,7 @@ class Case:
         return [
             *sorted(self.modifiers - {"shared"}),
             *operations,
-            "cuda" if self.path == "cuda" else "host",
+            "cuda" if self.path in ON_GPU else "host",
             *map(str, sizes),
             *((f"batch={batch_ns / 1e9:g}",) if batch_ns else ()),
         ]
@@ -68,8 +72,10 @@ def parse(text: str) -> Case:
     known = (*MODIFIERS, *OPERATIONS, "all")
     if not words.issubset(known) or len(counts) > 1:
         raise argparse.ArgumentTypeError(f"{text!r}: after the path, want a number of ranks or {', '.join(known)}")
-    if path == "cuda" and "shared" in words:
-        raise argparse.ArgumentTypeError(f"{text!r}: shared is host memory, and cuda is device memory")
+    if path in ON_GPU and "shared" in words:
+        raise argparse.ArgumentTypeError(f"{text!r}: shared is host memory, and {path} is device memory")
+    if path in FORMS and words - {*MODIFIERS, "allreduce"}:
+        raise argparse.ArgumentTypeError(f"{text!r}: on a stream, only allreduce is compared")
     ranks = counts[0] if counts else 2
     allows_messages = ranks == 2 and "inplace" not in words
     if words.intersection(MESSAGES) and not allows_messages:

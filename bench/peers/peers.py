@@ -66,10 +66,13 @@ class Peer:
         return f"{PEERS}/{self.installation}/bin/{name}"
 
     def installed(self) -> bool:
-        return os.path.exists(self.program("mpi_reduce_bench"))
+        return os.path.exists(self.program("nccl_bench" if self.installation == "nccl" else "mpi_reduce_bench"))
 
     def run(self, ranks: int, args: list[str], seconds: float, operations: int = 1) -> Run:
-        """Runs mpi_reduce_bench with args, which name so many operations."""
+        """Runs the peer's benchmark with args, which name so many operations."""
+        if self.installation == "nccl":
+            env = self.env | (NCCL_MANY_RANKS if ranks > 2 else {})
+            return run([self.program("nccl_bench"), str(ranks), *self.flags.split(), *args], env, seconds)
         crowded = ranks > len(os.sched_getaffinity(0))
         if self.installation == "ompi":
             placing = "--allow-run-as-root" + (" --oversubscribe --mca mpi_yield_when_idle 1" if crowded else "")
@@ -88,6 +91,9 @@ UCC: str = (
 CUDA: str = "--mca opal_cuda_support 1 "
 UCX_TCP: dict[str, str] = {"UCX_TLS": "self,tcp", "UCX_NET_DEVICES": "lo"}
 UCX_SHM: dict[str, str] = {"UCX_TLS": "self,sm"}
+NCCL_ONE_GPU: dict[str, str] = {"NCCL_MULTI_RANK_GPU_ENABLE": "1"}
+# Its kernels wait for each other, so those of all ranks must fit on the GPU at once.
+NCCL_MANY_RANKS: dict[str, str] = {"NCCL_MAX_CTAS": "32", "NCCL_NVLS_ENABLE": "0"}
 
 BY_PATH: dict[str, list[Peer]] = {
     "shm": [
@@ -105,4 +111,6 @@ BY_PATH: dict[str, list[Peer]] = {
         Peer("Open MPI+IPC", "ompi", CUDA + OB1 + "self,smcuda"),
         Peer("Open MPI+UCC", "ompi", CUDA + UCC, {"UCX_TLS": "self,sm,cuda_copy,cuda_ipc"}),
     ],
+    "stream": [Peer("NCCL", "nccl", "", NCCL_ONE_GPU)],
+    "graph": [Peer("NCCL", "nccl", "graph", NCCL_ONE_GPU)],
 }

@@ -72,8 +72,8 @@ func (b *boundPlan) noteRun() {
 }
 
 func (b *boundPlan) run(ctx context.Context) error {
-	b.noteRun()
 	if !b.onDevices {
+		b.noteRun()
 		return b.plan.run(ctx)
 	}
 	args := &b.plan.call
@@ -95,6 +95,7 @@ func (b *boundPlan) run(ctx context.Context) error {
 // start queues a run on devices for which the host will wait, and returns its number.
 func (b *boundPlan) start() (number uint64, run offload.Run, err error) {
 	if b.binding == nil {
+		b.noteRun()
 		return b.idleRuns.Add(1), 0, nil
 	}
 	run, err = b.binding.Start()
@@ -113,11 +114,12 @@ func (b *boundPlan) wait(ctx context.Context, run offload.Run) error {
 }
 
 func (b *boundPlan) enqueue(s *offload.Stream) (err error) {
-	b.noteRun()
 	switch {
 	case !b.onDevices:
+		b.noteRun()
 		_, err = b.plan.enqueue(s)
 	case b.binding == nil:
+		b.noteRun()
 	case s.Device() == b.binding.Device():
 		err = b.binding.Enqueue(s)
 	default:
@@ -188,6 +190,8 @@ func (o *bindingOwner) StreamFailed(err error) {
 	_ = o.own.failAfterStream(o.plan.call.Kind.String(), err)
 }
 
+func (o *bindingOwner) Queued() { (*boundPlan)(o).noteRun() }
+
 func (o *bindingOwner) Close() { (*boundPlan)(o).Close() }
 
 func (o *bindingOwner) Alive(rank int) bool {
@@ -206,7 +210,10 @@ func (r *replayedPlan) Usable() error {
 	return r.own.CallError(r.plan.call.Kind.String(), (*boundPlan)(r).Usable())
 }
 
-func (r *replayedPlan) NextNumber() uint64 { return r.own.nextSeq() }
+func (r *replayedPlan) NextNumber() uint64 {
+	(*boundPlan)(r).noteRun()
+	return r.own.nextSeq()
+}
 
 func (r *replayedPlan) Call(seq uint64, relay *offload.Relay, streamFailure error) error {
 	run := r.own.enqueuer.newRun(r.plan)

@@ -94,7 +94,6 @@ func (p *Plan) Start() (r Request, err error) {
 	}
 	started := p
 	if b := p.bound.Load(); b != nil {
-		b.noteRun()
 		started = b.plan
 	}
 	seq, err := started.comm.worker.push(started)
@@ -109,6 +108,9 @@ func (p *Plan) Start() (r Request, err error) {
 func (p *Plan) begin() (s startedPlan, err error) {
 	c, b := p.comm, p.comm.serves.Load()
 	s.plan = p
+	if b != nil && !b.onDevices {
+		b.noteRun()
+	}
 	switch {
 	case b != nil && b.onDevices:
 		s.seq, s.run, err = b.start()

@@ -16,6 +16,10 @@ import (
 // maxSchedules bounds the cache of schedules. Both their size and their number grow with the ranks.
 const maxSchedules = 256
 
+// synchroniseEvery is how often the ranks of a bound plan that has a root wait for each other all the same. That bounds
+// how far one gets ahead, and so the memory for its messages.
+const synchroniseEvery = 8
+
 // scheduler runs each call by the schedule that its chooser gives. It belongs to the collective whose turn it is.
 type scheduler struct {
 	*chooser
@@ -38,6 +42,7 @@ type scheduleKey struct {
 	kind      coll.Kind
 	root      int
 	inPlace   bool
+	dataOnly  bool // it has no messages that only synchronise
 }
 
 func newScheduler(c *Comm) *scheduler {
@@ -81,7 +86,8 @@ func (s *chooser) choose(args *call.Call, setting string) (name string, steps *s
 		blockBytes /= s.size
 	}
 	a := algorithm.Choose(setting, args.Kind, s.machine, blockBytes)
-	return a.Name, s.scheduleFor(scheduleKey{a, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut})
+	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
+	return a.Name, s.scheduleFor(scheduleKey{a, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, dataOnly})
 }
 
 func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
@@ -92,7 +98,7 @@ func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
 		}
 		problem := schedule.Problem{Placement: s.placement, Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace}
 		steps = schedule.Build(key.algorithm.Record, problem)
-		if s.checked.Load() && key.kind.Shape().Rooted() {
+		if key.dataOnly {
 			steps.DropEmptyMessages()
 		}
 		s.cache[key] = steps

@@ -18,6 +18,8 @@ type BindingOwner interface {
 	Fail(err error)
 	// StreamFailed is Fail for a stream that has failed before it came to a run.
 	StreamFailed(err error)
+	// Queued is called for each run that is queued, also by the launch of a graph.
+	Queued()
 	// Close closes the plan. It does not wait for its runs.
 	Close()
 	// Alive reports whether a rank's process may still exist.
@@ -202,6 +204,7 @@ func (b *Binding) queue(s *Stream, holds bool) (run Run, err error) {
 	if err != nil {
 		s.failFrom(s.queued.Load(), err)
 	}
+	b.owner.Queued()
 	return run, err
 }
 
@@ -260,23 +263,6 @@ func (b *Binding) queueWork(s *Stream, ticket uint64, holds bool) (err error) {
 func (b *Binding) settle(s *Stream, run Run) error {
 	b.ops = append(b.ops[:0], driver.FlagOp{Kind: driver.StoreFlag, Flag: b.words.addr(b.words.settled), Value: run.Ticket()})
 	return s.drv.Flags(b.ops)
-}
-
-func (b *Binding) beforeLaunch(s, origin *Stream) error {
-	b.queuing.Lock() // until afterLaunch
-	if err := b.checkLaunch(); err != nil {
-		return err
-	}
-	_, err := b.beginRun(s, origin, true)
-	return err
-}
-
-func (b *Binding) afterLaunch(s *Stream) error {
-	defer b.queuing.Unlock()
-	if b.orders != s || b.isClosed() {
-		return nil
-	}
-	return b.settle(s, Run(b.latest.Load()))
 }
 
 // isOver reports whether a run has ended, or has been released after a failure.

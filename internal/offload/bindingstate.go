@@ -87,7 +87,7 @@ func (b *Binding) addCapture(s *Stream) error {
 	b.mu.Lock()
 	first, err := b.sites.add(s)
 	b.mu.Unlock()
-	if !first || b.device.addPart(s.capture, boundPart{b, s.capture}) {
+	if err != nil || b.device.withGraph(s.capture, func(g *Graph) { b.addToGraph(g, s.capture, first) }) {
 		return err
 	}
 	b.mu.Lock()
@@ -98,15 +98,47 @@ func (b *Binding) addCapture(s *Stream) error {
 	return nil
 }
 
+func (b *Binding) addToGraph(g *Graph, capture uint64, first bool) {
+	if first {
+		g.addPart(&boundPart{Binding: b, capture: capture})
+	}
+	for _, part := range g.parts {
+		if p, ok := part.(*boundPart); ok && p.Binding == b {
+			p.runs++
+		}
+	}
+}
+
 // boundPart is a Binding in a graph.
 type boundPart struct {
 	*Binding
 	capture uint64
+	runs    int // in each launch
 }
 
-func (p boundPart) lockOrder() uint64 { return uint64(p.parts.Words.Addr()) }
+func (p *boundPart) beforeLaunch(s, origin *Stream) error {
+	p.queuing.Lock() // until afterLaunch
+	if err := p.checkLaunch(); err != nil {
+		return err
+	}
+	for range p.runs {
+		p.owner.Queued()
+	}
+	_, err := p.beginRun(s, origin, true)
+	return err
+}
 
-func (p boundPart) endGraph() {
+func (p *boundPart) afterLaunch(s *Stream) error {
+	defer p.queuing.Unlock()
+	if p.orders != s || p.isClosed() {
+		return nil
+	}
+	return p.settle(s, Run(p.latest.Load()))
+}
+
+func (p *boundPart) lockOrder() uint64 { return uint64(p.parts.Words.Addr()) }
+
+func (p *boundPart) endGraph() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.sites, p.capture)

@@ -137,12 +137,9 @@ func (d *Device) noteCaptured(capture uint64, a *allocation) {
 	})
 }
 
-// addPart adds a collective to the graph of a capture, and reports false if that is another library's.
-func (d *Device) addPart(capture uint64, part graphPart) bool {
-	return d.withGraph(capture, func(g *Graph) {
-		g.parts = append(g.parts, part)
-		slices.SortStableFunc(g.parts, func(a, b graphPart) int { return cmp.Compare(a.lockOrder(), b.lockOrder()) })
-	})
+func (g *Graph) addPart(part graphPart) {
+	g.parts = append(g.parts, part)
+	slices.SortStableFunc(g.parts, func(a, b graphPart) int { return cmp.Compare(a.lockOrder(), b.lockOrder()) })
 }
 
 // Launch queues the graph's work on a stream, behind its earlier launches.

@@ -115,7 +115,7 @@ func (f *Replayed) newReplay(s *Stream) (*replay, error) {
 	if f.Staging != nil {
 		r.holds, r.relay.firstMark, r.relay.firstHold = r.holds+2, 1, 1
 	}
-	r.start, r.foreign = r.serve, !d.addPart(s.capture, r)
+	r.start, r.foreign = r.serve, !d.withGraph(s.capture, func(g *Graph) { g.addPart(r) })
 	if r.foreign {
 		f.foreign.Store(true)
 	}

@@ -20,11 +20,16 @@ type Opener func(index int) (*accel.Device, error)
 func OnEachBackend(t *testing.T, test func(t *testing.T, open Opener)) {
 	t.Run("emu", func(t *testing.T) { test(t, emu.Open) })
 	t.Run("cuda", func(t *testing.T) {
-		if _, err := cuda.Count(); errors.Is(err, accel.ErrNoDevice) && os.Getenv("GOMPI_REQUIRE_GPU") != "1" {
-			t.Skip(err)
-		}
+		NeedGPU(t)
 		test(t, cuda.Open)
 	})
+}
+
+// NeedGPU skips the test without a GPU, unless GOMPI_REQUIRE_GPU is 1.
+func NeedGPU(t *testing.T) {
+	if _, err := cuda.Count(); errors.Is(err, accel.ErrNoDevice) && os.Getenv("GOMPI_REQUIRE_GPU") != "1" {
+		t.Skip(err)
+	}
 }
 
 // OnDevice returns a body that opens the device that pick names, runs body, and closes it.

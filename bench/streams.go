@@ -1,0 +1,111 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/collective"
+	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
+)
+
+// form is how a collective is called.
+type form string
+
+const (
+	blockingForm form = ""
+	enqueueForm  form = "enqueue" // a plan on a stream
+	boundForm    form = "bound"   // the same after Bind
+	graphForm    form = "graph"   // the same, captured
+)
+
+func (f form) String() string { return cmp.Or(string(f), "blocking") }
+
+// callsInGraph is that of peers/nccl_bench.c too.
+const callsInGraph = 16
+
+func (elementOf[T]) plan(c *comm.Comm, call call) (*collective.Plan, error) {
+	dst, src := bufferOf[T](call.dst), bufferOf[T](call.src)
+	switch call.kind {
+	case coll.Allreduce:
+		return collective.PlanAllreduce(c, dst, src, call.op)
+	case coll.Reduce:
+		return collective.PlanReduce(c, dst, src, call.op, 0)
+	case coll.ReduceScatter:
+		return collective.PlanReduceScatter(c, dst, src, call.op)
+	case coll.Scan:
+		return collective.PlanScan(c, dst, src, call.op)
+	case coll.Exscan:
+		return collective.PlanExscan(c, dst, src, call.op)
+	case coll.Bcast:
+		return collective.PlanBcast(c, dst, 0)
+	case coll.Gather:
+		return collective.PlanGather(c, dst, src, 0)
+	case coll.Scatter:
+		return collective.PlanScatter(c, dst, src, 0)
+	case coll.Allgather:
+		return collective.PlanAllgather(c, dst, src)
+	case coll.Alltoall:
+		return collective.PlanAlltoall(c, dst, src)
+	}
+	panic("bench: no plan for " + call.kind.String())
+}
+
+// onStream returns a loop that queues all its calls on the device's stream, and then waits once. The arena closes
+// what it needs.
+func (a *arena) onStream(ctx context.Context, f form, e element, args call) (loop, error) {
+	s, err := a.device.DefaultStream()
+	if err != nil {
+		return nil, err
+	}
+	p, err := e.plan(a.comm, args)
+	if err != nil {
+		return nil, err
+	}
+	a.open = append(a.open, p)
+	if f != enqueueForm {
+		if err := p.Bind(ctx); err != nil {
+			return nil, err
+		}
+	}
+	queue := func(calls int) (err error) {
+		for ; calls > 0 && err == nil; calls-- {
+			if args.produce {
+				err = overwriteAsync(s, args.src, args.with)
+			}
+			if err == nil {
+				err = p.Enqueue(s)
+			}
+		}
+		return err
+	}
+	if f == graphForm {
+		if queue, err = a.captured(s, queue); err != nil {
+			return nil, err
+		}
+	}
+	return func(calls int) error { return errors.Join(queue(calls), s.Sync(ctx)) }, nil
+}
+
+// captured returns a function that queues as many calls as queue would, by launching graphs.
+func (a *arena) captured(s *accel.Stream, queue loop) (loop, error) {
+	sizes := [...]int{callsInGraph, 1}
+	var graphs [len(sizes)]*accel.Graph
+	for i, calls := range sizes {
+		var err error
+		if graphs[i], err = s.Capture(func() error { return queue(calls) }); err != nil {
+			return nil, err
+		}
+		a.open = append(a.open, graphs[i])
+	}
+	return func(calls int) (err error) {
+		for i, size := range sizes {
+			for ; calls >= size && err == nil; calls -= size {
+				err = graphs[i].Launch(s)
+			}
+		}
+		return err
+	}, nil
+}
