@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
@@ -12,70 +12,73 @@ import (
 
 // A bucket is a stretch of the gradient that one collective averages.
 type bucket struct {
-	start        int
-	host, device accel.Buffer[reduce.BFloat16]
-	average      *collective.Plan
-	done         *accel.Event
+	start   int
+	average *collective.Plan
 }
 
-// An averager averages a network's gradient over all ranks, bucket by bucket, on one stream.
-// Its device memory is freed when the device is closed.
-type averager struct {
+// A trainer queues the steps of one rank, and averages the gradient over all ranks bucket by bucket.
+// Its plans last until the communicator is closed.
+type trainer struct {
 	*network
-	stream  *accel.Stream
-	buckets []bucket // from the end of the gradient, which is complete first
-	queued  int      // of them, in this step
+	rank        int
+	buckets     []bucket      // from the end of the gradient, which is complete first
+	collectives *accel.Stream // the network's stream, or a second one
+	event       *accel.Event
+	status      accel.Buffer[uint32] // of the network's stream
 }
 
-func newAverager(world *comm.Comm, d *accel.Device, n *network, bucketLen int) (*averager, error) {
-	stream, streamErr := d.NewStream()
-	host, hostErr := accel.AllocPinned[reduce.BFloat16](d, len(n.params))
-	device, deviceErr := accel.Alloc[reduce.BFloat16](d, len(n.params))
-	err := errors.Join(streamErr, hostErr, deviceErr)
-	a := &averager{network: n, stream: stream}
-	for end := len(n.params); end > 0 && err == nil; end -= bucketLen {
-		start := max(end-bucketLen, 0)
-		b := bucket{start: start, host: host.Slice(start, end), device: device.Slice(start, end)}
-		if b.average, err = collective.PlanAllreduce(world, b.device, b.device, reduce.Avg); err == nil {
-			b.done, err = d.NewEvent()
+// newTrainer is a collective call.
+func newTrainer(ctx context.Context, world *comm.Comm, t task, n *network) (tr *trainer, err error) {
+	tr = &trainer{network: n, rank: world.Rank(), collectives: n.stream}
+	for end := n.gradient.Len(); end > 0; end -= t.bucket {
+		b := bucket{start: max(end-t.bucket, 0)}
+		part := n.gradient.Slice(b.start, end)
+		if b.average, err = collective.PlanAllreduce(world, part, part, reduce.Avg); err != nil {
+			return nil, err
 		}
-		a.buckets = append(a.buckets, b)
+		if err := b.average.Bind(ctx); err != nil {
+			return nil, err
+		}
+		tr.buckets = append(tr.buckets, b)
 	}
-	return a, err
-}
-
-// queue enqueues the buckets that are complete, and does not wait for them. A model that is
-// computed on the device would launch its kernels on the stream in place of the two copies.
-func (a *averager) queue(completeFrom int) error {
-	for ; a.queued < len(a.buckets) && a.buckets[a.queued].start >= completeFrom; a.queued++ {
-		b := &a.buckets[a.queued]
-		narrow(b.host.Elems(), a.gradient[b.start:])
-		if err := errors.Join(
-			accel.CopyAsync(a.stream, b.device, b.host),
-			b.average.Enqueue(a.stream),
-			accel.CopyAsync(a.stream, b.host, b.device),
-			a.stream.Record(b.done),
-		); err != nil {
-			return err
+	if t.streams == 2 {
+		if tr.collectives, err = t.device.NewStream(); err != nil {
+			return nil, err
 		}
 	}
-	return nil
+	if tr.event, err = t.device.NewEvent(); err != nil {
+		return nil, err
+	}
+	tr.status, err = n.stream.Status()
+	return tr, err
 }
 
-// step trains on one batch. The buckets of the last layers are averaged while the host
-// computes the gradient of the first layers. The buckets of the first layers are averaged
-// while the host updates the parameters of the last.
-func (a *averager) step(ctx context.Context, rank, step int) error {
-	a.forward(rank, step)
-	a.queued = 0
-	if err := a.backward(a.queue); err != nil {
+// queueStep queues the training on one batch. It waits for nothing, so it can be captured. With two
+// streams, the buckets of the last layers are averaged while the first layers' gradient is computed.
+func (tr *trainer) queueStep() error {
+	left := tr.buckets
+	average := func(completeFrom int) (err error) {
+		for ; len(left) > 0 && left[0].start >= completeFrom && err == nil; left = left[1:] {
+			err = cmp.Or(tr.order(tr.stream, tr.collectives), left[0].average.Enqueue(tr.collectives))
+		}
 		return err
 	}
-	for _, b := range a.buckets {
-		if err := b.done.Wait(ctx); err != nil {
-			return err
-		}
-		a.descend(b.start, b.host.Elems())
+	if err := cmp.Or(tr.forward(tr.rank), tr.backward(average), tr.order(tr.collectives, tr.stream)); err != nil {
+		return err
 	}
-	return nil
+	// Work behind a failed collective still runs, so the update checks the stream's status. It
+	// reads a copy, since the word is in host memory, which a GPU reads slowly.
+	if err := accel.CopyAsync(tr.stream, tr.failed, tr.status); err != nil {
+		return err
+	}
+	return tr.kernels.update(tr.stream, tr.network)
+}
+
+// order makes later work on second wait for the work queued on first so far. A wait is for the
+// event's latest Record, so one event serves every time.
+func (tr *trainer) order(first, second *accel.Stream) error {
+	if first == second {
+		return nil
+	}
+	return cmp.Or(first.Record(tr.event), second.WaitEvent(tr.event))
 }

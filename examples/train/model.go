@@ -1,138 +1,107 @@
 package main
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 
+	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/reduce"
 )
 
-// The network learns a function of a point in the square from -1 to 1.
-const inputs = 2
-
-func target(x, y float64) float64 { return math.Sin(3*x) * math.Cos(2*y) }
+const momentum float32 = 0.9
 
 // A layer has a row of parameters for each output: a weight for each input, and a bias.
 type layer struct {
-	start int       // of its parameters among the network's
-	in    []float32 // for each sample, the inputs and a 1 for the bias
-	slope []float32 // for each sample, the derivative of the loss by each output's sum
+	batch, inputs, outputs int
 
-	inputs, outputs int
+	start    int // of its parameters among the network's
+	params   accel.Buffer[float32]
+	gradient accel.Buffer[reduce.BFloat16]
+	in       accel.Buffer[float32] // for each sample, the inputs and a 1 for the bias
+	slope    accel.Buffer[float32] // for each sample, the derivative of the loss by each output's sum
 }
 
-func (l *layer) row(params []float32, output int) []float32 {
-	return params[l.start+output*(l.inputs+1):][:l.inputs+1]
-}
-
-func (l *layer) sample(i int) []float32 { return l.in[i*(l.inputs+1):][:l.inputs+1] }
-
-// A network has layers of tanh units, and a last layer with one linear unit.
+// A network learns sin(3x)cos(2y) for x and y from -1 to 1. It has layers of tanh units, and a
+// last layer with one linear unit. Its buffers are in device memory, until the device is closed.
 type network struct {
-	layers                     []layer
-	batch                      int
-	params, gradient, velocity []float32
+	kernels kernels
+	stream  *accel.Stream // on which it computes
+	layers  []*layer
+	rate    float32
+
+	params, velocity accel.Buffer[float32]
+	gradient         accel.Buffer[reduce.BFloat16]
+	targets          accel.Buffer[float32] // for each sample, the output to learn
+	step             accel.Buffer[uint32]  // counted on the device, since a graph's arguments are fixed
+	failed           accel.Buffer[uint32]  // not 0 if the gradient must not be used
 }
 
 // newNetwork returns the same network on every rank.
-func newNetwork(t task) *network {
-	n, random := &network{batch: t.batch}, rand.New(rand.NewPCG(1, 1))
-	for i, in := 0, inputs; i <= t.layers; i, in = i+1, t.width {
-		out := t.width
+func newNetwork(t task) (n *network, err error) {
+	n = &network{kernels: t.kernels, rate: 1 / float32(max(t.width, 32))} // a wide layer's units add up their steps
+	var initial []float32
+	random := rand.New(rand.NewPCG(1, 1))
+	for i, inputs := 0, 2; i <= t.layers; i, inputs = i+1, t.width {
+		l := &layer{batch: t.batch, inputs: inputs, outputs: t.width, start: len(initial)}
 		if i == t.layers {
-			out = 1
+			l.outputs = 1
 		}
-		n.layers = append(n.layers, layer{len(n.params), make([]float32, t.batch*(in+1)), make([]float32, t.batch*out), in, out})
-		for range out * (in + 1) {
-			n.params = append(n.params, float32(random.NormFloat64()/math.Sqrt(float64(in))))
+		for range l.outputs * (inputs + 1) {
+			initial = append(initial, float32(random.NormFloat64()/math.Sqrt(float64(inputs))))
+		}
+		n.layers = append(n.layers, l)
+	}
+	d := t.device
+	if err := cmp.Or(
+		alloc(d, &n.params, len(initial), 0),
+		alloc(d, &n.velocity, len(initial), 0),
+		alloc(d, &n.gradient, len(initial), reduce.BFloat16{}),
+		alloc(d, &n.targets, t.batch, 0),
+		alloc(d, &n.step, 1, 0),
+		alloc(d, &n.failed, 1, 0),
+		accel.Copy(n.params, accel.Host(initial)),
+	); err != nil {
+		return nil, err
+	}
+	for _, l := range n.layers {
+		end := l.start + l.outputs*(l.inputs+1)
+		l.params, l.gradient = n.params.Slice(l.start, end), n.gradient.Slice(l.start, end)
+		if err := cmp.Or(alloc(d, &l.in, l.batch*(l.inputs+1), 1), alloc(d, &l.slope, l.batch*l.outputs, 0)); err != nil {
+			return nil, err
 		}
 	}
-	n.gradient, n.velocity = make([]float32, len(n.params)), make([]float32, len(n.params))
-	return n
+	n.stream, err = d.NewStream()
+	return n, err
 }
 
-// forward draws the batch that a rank sees at a step, and returns its mean squared error.
-func (n *network) forward(rank, step int) (loss float64) {
-	random := rand.New(rand.NewPCG(uint64(rank), uint64(step)))
+// alloc sets *b to count copies of value in device memory.
+func alloc[T any](d *accel.Device, b *accel.Buffer[T], count int, value T) (err error) {
+	if *b, err = accel.Alloc[T](d, count); err != nil {
+		return err
+	}
+	return accel.Fill(*b, value)
+}
+
+// forward queues drawing a rank's batch, and passing it through the layers.
+func (n *network) forward(rank int) error {
 	last := len(n.layers) - 1
-	for i := range n.batch {
-		x, y := 2*random.Float64()-1, 2*random.Float64()-1
-		copy(n.layers[0].sample(i), []float32{float32(x), float32(y), 1})
-		for j, l := range n.layers[:last] {
-			next := n.layers[j+1].sample(i)
-			for o := range l.outputs {
-				next[o] = float32(math.Tanh(float64(dot(l.row(n.params, o), l.sample(i)))))
-			}
-			next[l.outputs] = 1
-		}
-		l := &n.layers[last]
-		miss := float64(dot(l.row(n.params, 0), l.sample(i))) - target(x, y)
-		l.slope[i] = float32(2 * miss / float64(n.batch))
-		loss += miss * miss / float64(n.batch)
+	err := n.kernels.draw(n.stream, n, rank)
+	for i, l := range n.layers[:last] {
+		err = cmp.Or(err, n.kernels.activate(n.stream, l, n.layers[i+1]))
 	}
-	return loss
+	return cmp.Or(err, n.kernels.score(n.stream, n.layers[last], n.targets))
 }
 
-// backward computes the gradient of the latest batch's loss, from the last layer to the first.
-// After each layer it calls ready with the index from which the gradient is complete.
-func (n *network) backward(ready func(from int) error) error {
-	clear(n.gradient)
-	for j := len(n.layers) - 1; j >= 0; j-- {
-		l := &n.layers[j]
-		for i := range n.batch {
-			for o := range l.outputs {
-				addScaled(l.row(n.gradient, o), l.slope[i*l.outputs+o], l.sample(i))
-			}
-		}
-		if err := ready(l.start); err != nil {
-			return err
-		}
-		if j > 0 {
-			n.propagate(&n.layers[j-1], l)
+// backward queues computing the gradient of the batch's loss, from the last layer to the first.
+// After each layer it calls ready with the index from which the gradient will then be complete.
+func (n *network) backward(ready func(from int) error) (err error) {
+	for i := len(n.layers) - 1; i >= 0 && err == nil; i-- {
+		l := n.layers[i]
+		err = cmp.Or(n.kernels.differentiate(n.stream, l), ready(l.start))
+		if i > 0 && err == nil {
+			err = n.kernels.propagate(n.stream, l, n.layers[i-1])
 		}
 	}
-	return nil
-}
-
-// propagate finds the slopes of a layer from those of the one above it.
-func (n *network) propagate(below, l *layer) {
-	clear(below.slope)
-	for i := range n.batch {
-		slope := below.slope[i*l.inputs:][:l.inputs]
-		for o := range l.outputs {
-			addScaled(slope, l.slope[i*l.outputs+o], l.row(n.params, o))
-		}
-		for k, a := range l.sample(i)[:l.inputs] {
-			slope[k] *= 1 - a*a
-		}
-	}
-}
-
-// descend moves the parameters from some index on against their mean gradient, with momentum.
-func (n *network) descend(from int, mean []reduce.BFloat16) {
-	const momentum = 0.9
-	rate := 1 / float32(max(n.layers[0].outputs, 32)) // a wide layer's units add up their steps
-	for i, g := range mean {
-		n.velocity[from+i] = momentum*n.velocity[from+i] + g.Float32()
-		n.params[from+i] -= rate * n.velocity[from+i]
-	}
-}
-
-func narrow(dst []reduce.BFloat16, src []float32) {
-	for i := range dst {
-		dst[i] = reduce.NewBFloat16(src[i])
-	}
-}
-
-func dot(x, y []float32) (sum float32) {
-	for i := range x {
-		sum += x[i] * y[i]
-	}
-	return sum
-}
-
-func addScaled(dst []float32, scale float32, src []float32) {
-	for i := range dst {
-		dst[i] += scale * src[i]
-	}
+	return err
 }
