@@ -47,7 +47,7 @@ func (g *Graph) Launch(s *Stream) error {
 	return describe("launch", opaque.Unwrap(g).Launch(s.engine()))
 }
 
-// Close waits for the graph's launches, and releases it.
+// Close releases the graph. Launches that are queued go on.
 func (g *Graph) Close() error {
 	if g == nil {
 		return nil

@@ -115,6 +115,53 @@ func TestAHeldStreamNeedsNoDriverForAnEarlierStart(t *testing.T) {
 	})
 }
 
+func TestAHeldStreamNeedsNoDriverForAnEarlierStartOfABoundPlan(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		x := r.filled(100_000, 0)
+		p := r.boundSum(x, x)
+		r.behindALatePeer(func() func() {
+			r.check(accel.Fill(x, 1))
+			request, err := p.Start()
+			r.check(err, p.Enqueue(r.s))
+			return func() {
+				r.check(request.Wait(r.ctx))
+				r.finds(x, 4)
+			}
+		})
+	})
+}
+
+func TestAHeldStreamNeedsNoDriverForAnEarlierStartOnTheHost(t *testing.T) {
+	amongNeighbours(t, 2, func(r streamRank) {
+		r.stillWorks()
+		x, y := r.filled(100, 1), r.filled(100, 1)
+		var request comm.Request
+		r.inTurn(0, func() { r.enqueueSum(x, x) }, func() {
+			var err error
+			x = accel.Host(stretched([]int32{1}, 100))
+			request, err = r.planSum(x, x).Start()
+			r.check(err)
+		})
+		r.enqueueSum(y, y)
+		r.freeInTheDriver()
+		if r.c.Rank() == 1 {
+			r.check(request.Wait(r.ctx))
+		}
+		r.finds(x, 2)
+		r.finds(y, 2)
+	})
+}
+
+func TestEnqueueWithAHostBlockThatIsLongerThanThoseOnTheDevice(t *testing.T) {
+	onStreams(t, 3, func(r streamRank) {
+		counts := []int{10, 4 << 20, 10}
+		dst := accel.Host(make([]int32, 4<<20+20))
+		p, err := collective.PlanAllgatherv(r.c, dst, r.filled(counts[r.c.Rank()], 7), counts)
+		r.check(err, p.Enqueue(r.s))
+		r.finds(dst, 7)
+	})
+}
+
 func TestAFirstLaunchBehindACollective(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 		ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, withStream(emu.Open, ranktest.First, func(r streamRank) {

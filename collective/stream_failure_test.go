@@ -142,6 +142,63 @@ func TestAFailureThatCrossesCommunicatorsBlamesTheDeadRank(t *testing.T) {
 	})
 }
 
+// Rank 1 lives, and makes no call before rank 0 has been released.
+func TestADeadPeerReleasesAStreamThatWaitsForAnother(t *testing.T) {
+	needSharedMemory(t)
+	for name, hold := range map[string]func(r streamRank){
+		"after it has arrived": func(r streamRank) {
+			x := r.filled(10, 1)
+			p := r.boundSum(x, x)
+			if r.c.Rank() != 1 {
+				r.check(p.Enqueue(r.s))
+			}
+		},
+		"in a group of two communicators": func(r streamRank) {
+			pair, err := r.c.Split(r.ctx, r.c.Rank()/2, 0)
+			r.check(err)
+			if r.c.Rank() == 0 {
+				r.check(comm.Enqueue(r.s, comm.RecvOp(r.c, r.filled(10, 0), 2, 0), comm.RecvOp(pair, r.filled(10, 0), 1, 0)))
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withOneKilled(t, ranktest.Job{Ranks: 3, Config: comm.Config{Offload: "device"}}, withStream(emu.Open, ranktest.First, func(r streamRank) {
+				living := r
+				var err error
+				living.c, err = r.c.Split(r.ctx, r.c.Rank()/2, 0)
+				r.check(err)
+				hold(r)
+				r.check(meet(r.ctx, r.c))
+				if r.c.Rank() == 2 {
+					time.Sleep(lateness)
+					die()
+				}
+				living.inTurn(0, func() { r.check(blames(r.s.Close(), 2)) }, func() {})
+			}))
+		})
+	}
+}
+
+func TestAFailureSetsTheStatusOfEveryStreamInAGraph(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		doomed, joined, x := r.apart(), r.newStream(), r.filled(10, 1)
+		p := doomed.boundSum(x, x)
+		status, statusErr := joined.s.Status()
+		seen, seenErr := accel.Alloc[uint32](r.d, 1)
+		e, err := r.d.NewEvent()
+		r.check(statusErr, seenErr, err)
+		g := doomed.capture(func() error {
+			return errors.Join(p.Enqueue(doomed.s), doomed.s.Record(e), joined.s.WaitEvent(e),
+				accel.CopyAsync(joined.s, seen, status), joined.s.Record(e), doomed.s.WaitEvent(e))
+		})
+		r.inTurn(0, func() { r.check(g.Launch(doomed.s)) }, func() { r.check(doomed.c.Close()) })
+		if r.c.Rank() == 0 {
+			asInts, err := accel.View[int32](seen)
+			r.check(err, blames(doomed.s.Close(), 1), blames(joined.s.Close(), 1), holds(asInts, 1))
+		}
+	})
+}
+
 // Otherwise the peer would add up what the failed work has left in the buffer.
 func TestAStreamThatFailsGivesNoPeerItsData(t *testing.T) {
 	panics := reduce.Func("panics", func(_, _, _ []int32) {

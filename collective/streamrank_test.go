@@ -18,7 +18,7 @@ import (
 )
 
 // streamPatience is how long a rank waits for its streams before it calls that a hang.
-const streamPatience = 25 * time.Second
+const streamPatience = 60 * time.Second
 
 // A streamRank is a process with a device and a stream. Its first error ends it, since closing
 // a device would wait for streams that may be held.

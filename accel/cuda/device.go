@@ -26,6 +26,7 @@ const (
 	attrCapabilityMinor  = 76
 	attrConcurrentAccess = 89
 	attrReadOnlyPinning  = 113
+	attr64BitMemoryOps   = 122
 	attrMPS              = 133 // older drivers do not know it
 )
 
@@ -44,6 +45,7 @@ type device struct {
 	handle           uintptr // CUdevice
 	context          uintptr
 	readOnlyPinning  bool
+	hasFlags         bool
 	concurrentAccess bool // to managed memory, by the GPU and the host
 	node             int  // the NUMA node that it is attached to, or -1
 	kernels          loader
@@ -141,6 +143,7 @@ func (d *device) describe(c *call) {
 	transfers := 2e3 * float64(d.attribute(c, attrMemoryKilohertz))
 	d.info.PeakBandwidth = transfers * float64(d.attribute(c, attrMemoryBusBits)) / 8
 	d.readOnlyPinning = d.attribute(c, attrReadOnlyPinning) != 0
+	d.hasFlags = d.attribute(c, attr64BitMemoryOps) != 0
 	d.concurrentAccess = d.attribute(c, attrConcurrentAccess) != 0
 	c.out[0] = 0
 	mps := c.try(cuDeviceGetAttribute, ref(&c.out[0]), attrMPS, d.handle) == success && c.out[0] != 0

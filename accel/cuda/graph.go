@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	captureRelaxed = 2 // CU_STREAM_CAPTURE_MODE_RELAXED, in which a capture is not tied to a thread
-	streamLegacy   = 1 // the handle CU_STREAM_LEGACY, for which 0 stands too
+	captureRelaxed     = 2 // CU_STREAM_CAPTURE_MODE_RELAXED, in which a capture is not tied to a thread
+	captureInvalidated = 2 // CU_STREAM_CAPTURE_STATUS_INVALIDATED
+	streamLegacy       = 1 // the handle CU_STREAM_LEGACY, for which 0 stands too
 )
 
 // A graph implements driver.Graph.
@@ -19,12 +20,15 @@ type graph struct {
 }
 
 func (s *stream) BeginCapture() error {
-	return run(s.device.context, cuStreamBeginCapture, s.handle, captureRelaxed)
+	c := begin(s.device.context)
+	c.do(cuStreamBeginCapture, s.handle, captureRelaxed)
+	s.begun = s.capture(c)
+	return c.end()
 }
 
 func (s *stream) EndCapture() (driver.Graph, error) {
 	c := begin(s.device.context)
-	g := &graph{device: s.device, capture: s.capture(c)}
+	g := &graph{device: s.device, capture: s.begun}
 	c.out[1] = 0
 	c.cleanup(cuStreamEndCapture, s.handle, ref(&c.out[1]))
 	if captured := c.out[1]; captured != 0 {
@@ -38,9 +42,8 @@ func (s *stream) EndCapture() (driver.Graph, error) {
 	return g, nil
 }
 
-// Capture needs no current context, since the streams that do cannot be captured.
 func (s *stream) Capture() (uint64, error) {
-	c := begin(noContext)
+	c := begin(s.device.context)
 	id := s.capture(c)
 	return id, c.end()
 }
@@ -50,6 +53,9 @@ func (s *stream) capture(c *call) uint64 {
 	*status, *id = 0, 0
 	if s.handle <= streamLegacy || !c.do(cuStreamGetCaptureInfo, s.handle, ref(status), ref(id), 0, 0, 0) || *status == 0 {
 		return 0
+	}
+	if *status == captureInvalidated {
+		c.fail(errors.New("cuda: an earlier call has spoilt the stream's capture"))
 	}
 	return uint64(*id) + 1 // the driver gives no number for a capture that has been spoilt
 }

@@ -21,6 +21,7 @@ type stream struct {
 	device  *device
 	handle  uintptr
 	adopted bool
+	begun   uint64 // the number of the latest capture from BeginCapture
 
 	kernelQueue
 	guarded kernelQueue
@@ -100,6 +101,9 @@ const maxFlagOps = 32
 var memoryOperations = [...]uint64{driver.AwaitFlag: 4, driver.StoreFlag: 5, driver.StoreLowHalf: 2}
 
 func (s *stream) Flags(ops []driver.FlagOp) error {
+	if !s.device.hasFlags {
+		return fmt.Errorf("cuda: waiting on a stream for a 64-bit word: %w", driver.ErrUnsupported)
+	}
 	c := begin(s.device.context)
 	for batch := range slices.Chunk(ops, maxFlagOps) {
 		for i, op := range batch {

@@ -81,6 +81,7 @@ func (b *boundPlan) bind(ctx context.Context) error {
 		c.enqueuer.mu.Unlock()
 	}
 	c.serves.Store(b)
+	offload.Attach(b, args.Dst, args.Src)
 	return b.parent.plans.add(b)
 }
 
@@ -147,6 +148,9 @@ func (c *Comm) bindToDevices(ctx context.Context, args call.Call) (*intranode.Bo
 	}
 	if err != nil {
 		go parts.Release() // that waits for held streams
+		if errors.Is(err, driver.ErrUnsupported) {
+			return nil, nil
+		}
 		return nil, err
 	}
 	clear(parts.Words.Bytes())

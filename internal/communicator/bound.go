@@ -156,6 +156,7 @@ func (b *boundPlan) Close() {
 func (b *boundPlan) end() {
 	b.closed.Store(true)
 	b.parent.plans.remove(b)
+	offload.Detach(b, b.plan.call.Dst, b.plan.call.Src)
 	if b.replayed.Foreign() {
 		go b.replayed.Close()
 	}

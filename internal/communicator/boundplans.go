@@ -167,21 +167,27 @@ func (b *boundPlan) watch() (listed bool) {
 	return true
 }
 
-// findLost returns a member that is gone, and without which a run that waits cannot end.
+// findLost returns a member that has died, or that has left and without which a run that waits cannot end.
 func (b *boundPlan) findLost(missing []int) (member int, lost bool) {
 	c := b.own
-	if len(missing) == 0 || b.binding.Aborted() { // a rank has arrived, and has not finished its part
-		missing = b.members
+	for member := range c.Size() {
+		if member == c.Rank() || c.Alive(member) {
+			continue
+		}
+		died := !c.env.Topology.Alive(c.group.Members[member]) && !c.board.Left(member)
+		if died || b.binding.Aborted() {
+			return member, true
+		}
+		if !slices.Contains(missing, member) {
+			continue
+		}
+		// The member may have done its part and left since the words were read.
+		again, _ := b.binding.Stuck(nil)
+		if slices.ContainsFunc(again, func(rank int) bool { return b.members[rank] == member }) {
+			return member, true
+		}
 	}
-	i := slices.IndexFunc(missing, func(member int) bool { return member != c.Rank() && !c.Alive(member) })
-	if i < 0 {
-		return 0, false
-	}
-	// The member may have done its part and left since the words were read.
-	member = missing[i]
-	again, stuck := b.binding.Stuck(nil)
-	needed := slices.ContainsFunc(again, func(rank int) bool { return b.members[rank] == member })
-	return member, stuck && (needed || b.binding.Aborted() || !c.board.Left(member))
+	return 0, false
 }
 
 // retireIfLeft unmaps the memory of members that have closed the plan.

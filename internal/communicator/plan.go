@@ -114,12 +114,25 @@ func (p *Plan) begin() (s startedPlan, err error) {
 	switch {
 	case b != nil && b.onDevices:
 		s.seq, s.run, err = b.start()
-	case c.enqueuer.used.Load() && p.call.OnDevice() && (b == nil || !b.replayed.Foreign()):
+	case p.startsOnStream(b):
 		s.seq, s.outcome, err = p.startOnStream()
 	default:
 		s.seq = c.nextSeq()
 	}
 	return s, err
+}
+
+// startsOnStream reports whether Start enqueues the plan on a stream. Otherwise the worker may call the driver later,
+// on which a collective that is enqueued behind it must not depend. A communicator that has seen no Enqueue keeps to
+// the worker, so that a program which holds no streams gets none held. b is nil unless the plan is bound.
+func (p *Plan) startsOnStream(b *boundPlan) bool {
+	c := p.comm
+	if b != nil {
+		return p.call.OnDevice() && !b.replayed.Foreign()
+	}
+	// A neighbour that offers its device memory has this rank use its own device too.
+	mayUseDevice := p.call.OnDevice() || c.intranode != nil && p.call.Type != nil && offload.Default() != nil
+	return mayUseDevice && c.enqueuer.used.Load()
 }
 
 // complete does the rest, on the worker's goroutine.

@@ -91,7 +91,7 @@ func (g transferGroup) queue(s *offload.Stream, buffers []offload.View) error {
 	return o.Call(g, staging)
 }
 
-// Call carries out the transfers. If one fails, the others that have begun are still completed.
+// Call carries out the transfers. If one breaks its communicator, so do the others.
 func (g transferGroup) Call(r *offload.Relay, streamFailure error) (err error) {
 	if streamFailure != nil {
 		g.fail(streamFailure)
@@ -125,6 +125,9 @@ func (g transferGroup) Call(r *offload.Relay, streamFailure error) (err error) {
 				return false
 			}
 			_, result := op.result(ctx)
+			if result != nil && op.comm.Err() != nil { // the others could wait for ranks that never hear of it
+				g.fail(result)
+			}
 			err = cmp.Or(err, result)
 			return true
 		})
@@ -149,7 +152,7 @@ func pauseFor(ops []*operation, pause *backoff.Waiter) {
 	}
 }
 
-// fail breaks the communicators of transfers that will never begin, for which their peers would wait.
+// fail breaks the communicators of transfers that will never complete, for which their peers would wait.
 func (g transferGroup) fail(err error) {
 	for _, t := range g {
 		_ = t.Comm.failAfterStream(t.Message.Verb.String(), err) // the stream reports err

@@ -14,14 +14,13 @@ import (
 
 // BindingOwner is the bound plan that a Binding works for. Its methods are called from any goroutine.
 type BindingOwner interface {
+	BoundPlan
 	// Fail breaks the plan's communicator, and calls Abort.
 	Fail(err error)
 	// StreamFailed is Fail for a stream that has failed before it came to a run.
 	StreamFailed(err error)
 	// Queued is called for each run that is queued, also by the launch of a graph.
 	Queued()
-	// Close closes the plan. It does not wait for its runs.
-	Close()
 	// Alive reports whether a rank's process may still exist.
 	Alive(rank int) bool
 }
@@ -97,13 +96,14 @@ func (r Run) Ticket() uint64 { return uint64(r >> 1) }
 func (r Run) settles() bool { return r&1 != 0 }
 
 // PrepareBinding loads what d needs before it can hold a stream, and gives the parts a State for up to so many ranks.
+// It returns driver.ErrUnsupported if d has no flags.
 func (d *Device) PrepareBinding(p *BindingParts, ranks int) (err error) {
 	s, err := d.AcquireStream()
 	if err != nil {
 		return err
 	}
 	if p.State, err = d.alloc(driver.DeviceMemory, driver.GuardStateSize(ranks)); err == nil {
-		err = cmp.Or(d.loadBeforeHold(), s.Fill(p.State, []byte{0}))
+		err = cmp.Or(s.drv.Flags(nil), d.loadBeforeHold(), s.Fill(p.State, []byte{0}))
 	}
 	return cmp.Or(err, s.Release())
 }
@@ -113,7 +113,6 @@ func (d *Device) NewBinding(p *BindingParts, owner BindingOwner) *Binding {
 	b := &Binding{parts: p, device: d, owner: owner, words: newBindingWords(p)}
 	b.closed = make(chan struct{})
 	d.changeBindings(func(all []*Binding) []*Binding { return append(all, b) })
-	b.eachOperand(func(a *allocation) { a.bindings = append(a.bindings, b) })
 	return b
 }
 
@@ -126,26 +125,6 @@ func (d *Device) changeBindings(change func([]*Binding) []*Binding) {
 	}
 	all = change(all)
 	d.bindings.Store(&all)
-}
-
-func (b *Binding) eachOperand(change func(*allocation)) {
-	for _, v := range [...]View{b.parts.Dst, b.parts.Src} {
-		if v.size > 0 {
-			v.owner.mu.Lock()
-			change(v.owner)
-			v.owner.mu.Unlock()
-		}
-	}
-}
-
-// closeBindings closes the plans that are bound to memory which is being freed, so that their other ranks unmap it.
-func (a *allocation) closeBindings() {
-	a.mu.Lock()
-	bindings := slices.Clone(a.bindings)
-	a.mu.Unlock()
-	for _, b := range bindings {
-		b.owner.Close()
-	}
 }
 
 // Device returns the device whose streams can run the binding.
@@ -192,7 +171,7 @@ func (b *Binding) queue(s *Stream, holds bool) (run Run, err error) {
 	}
 	settles := !p.Meets || p.DstScratch.size > 0
 	holds = holds || settles
-	if run, err = b.beginRun(s, s, settles); err == nil {
+	if run, err = b.beginRun(s, nil, settles); err == nil {
 		err = b.queueWork(s, run.Ticket(), holds)
 	}
 	if err == nil && settles {
@@ -208,8 +187,8 @@ func (b *Binding) queue(s *Stream, holds bool) (run Run, err error) {
 	return run, err
 }
 
-// beginRun gives a run its ticket, and has s wait for the previous one.
-func (b *Binding) beginRun(s, origin *Stream, settles bool) (Run, error) {
+// beginRun gives a run its ticket, and has s wait for the previous one. g is nil unless it is being launched.
+func (b *Binding) beginRun(s *Stream, g *Graph, settles bool) (Run, error) {
 	previous := Run(b.latest.Load())
 	run := Run(previous.Ticket()+1) << 1
 	if settles {
@@ -219,7 +198,7 @@ func (b *Binding) beginRun(s, origin *Stream, settles bool) (Run, error) {
 	b.latest.Store(uint64(run))
 	b.device.held.mu.RUnlock()
 	s.lastHold = s.queued.Load()
-	b.addUser(s, origin, run)
+	b.addUser(s, g, run)
 	ordered := b.orders == s || b.isOver(previous)
 	b.orders = s
 	if ordered {
@@ -286,7 +265,7 @@ func (b *Binding) Pending() bool {
 		return false
 	}
 	defer b.mapped.Release()
-	return !b.isOver(Run(b.latest.Load())) || b.words.inRun() && !b.released.Load()
+	return !b.isOver(Run(b.latest.Load())) || b.isForeign.Load() && b.words.inRun() && !b.released.Load()
 }
 
 // Wait waits for a run that Start has queued. If ctx ends first, that fails the plan.

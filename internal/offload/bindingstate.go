@@ -3,7 +3,6 @@ package offload
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,6 +29,7 @@ type bindingState struct {
 	released  atomic.Bool           // its streams have been failed, and its waits are being ended
 	stored    atomic.Bool           // the words say so
 	succeeded atomic.Uint64         // the last ticket before that
+	isForeign atomic.Bool           // another library has captured it
 	closed    chan struct{}
 
 	mu      sync.Mutex
@@ -39,10 +39,11 @@ type bindingState struct {
 	refusal error     // why it takes no more runs
 }
 
-// bindingUser is a stream, and its latest run. origin is where that was captured, or the stream itself.
+// bindingUser is a stream, and its latest run, which may be the launch of a graph.
 type bindingUser struct {
-	stream, origin *Stream
-	run            Run
+	stream *Stream
+	graph  *Graph
+	run    Run
 }
 
 func (b *Binding) isClosed() bool {
@@ -69,11 +70,11 @@ func (b *Binding) checkLaunch() error {
 }
 
 // addUser notes a run that is being queued on s.
-func (b *Binding) addUser(s, origin *Stream, run Run) {
+func (b *Binding) addUser(s *Stream, g *Graph, run Run) {
 	_ = b.parts.Words.owner.usedBy(s) // the words are freed only when no run can be queued
 	b.mu.Lock()
-	b.users = slices.DeleteFunc(b.users, func(u bindingUser) bool { return u.stream == s && u.origin == origin || b.isOver(u.run) })
-	b.users = append(b.users, bindingUser{s, origin, run})
+	b.users = slices.DeleteFunc(b.users, func(u bindingUser) bool { return u.stream == s && u.graph == g || b.isOver(u.run) })
+	b.users = append(b.users, bindingUser{s, g, run})
 	b.mu.Unlock()
 	if err := s.failed(); err != nil { // since it began the operation
 		b.owner.StreamFailed(err)
@@ -92,6 +93,7 @@ func (b *Binding) addCapture(s *Stream) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.isForeign.Store(true)
 	if !slices.Contains(b.foreign, s) {
 		b.foreign = append(b.foreign, s)
 	}
@@ -116,7 +118,7 @@ type boundPart struct {
 	runs    int // in each launch
 }
 
-func (p *boundPart) beforeLaunch(s, origin *Stream) error {
+func (p *boundPart) beforeLaunch(s *Stream, g *Graph) error {
 	p.queuing.Lock() // until afterLaunch
 	if err := p.checkLaunch(); err != nil {
 		return err
@@ -124,7 +126,7 @@ func (p *boundPart) beforeLaunch(s, origin *Stream) error {
 	for range p.runs {
 		p.owner.Queued()
 	}
-	_, err := p.beginRun(s, origin, true)
+	_, err := p.beginRun(s, g, true)
 	return err
 }
 
@@ -153,9 +155,9 @@ func (b *Binding) affected() []*Stream {
 		if b.isOver(u.run) {
 			continue
 		}
-		streams = append(streams, u.stream, u.origin)
-		if u.run.settles() {
-			streams = slices.AppendSeq(streams, maps.Values(b.sites))
+		streams = append(streams, u.stream)
+		if u.graph != nil {
+			streams = append(streams, u.graph.streams...)
 		}
 	}
 	return streams
@@ -288,7 +290,7 @@ func (b *Binding) returnLoans() {
 	p.Words.owner.awaitUsers()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.foreign) == 0 {
+	if !b.isForeign.Load() {
 		p.StateLoan.Return()
 	}
 }
@@ -303,9 +305,8 @@ func (b *Binding) awaitQueuing() {
 func (b *Binding) Refuse() (pending bool) {
 	b.mu.Lock()
 	b.refusal = errBindingClosed
-	foreign := len(b.foreign) > 0
 	b.mu.Unlock()
-	if foreign || !b.queuing.TryLock() {
+	if b.isForeign.Load() || !b.queuing.TryLock() {
 		return true
 	}
 	defer b.queuing.Unlock()
@@ -348,12 +349,21 @@ func (b *Binding) Close() {
 				b.release()
 				return
 			case <-tick:
-				if b.words.inRun() {
-					b.Abort(errBindingClosed)
-				}
+				b.endWaits()
 			}
 		}
 	}()
+}
+
+// endWaits lets the streams of a closed binding go on. One may not yet have seen that its last run is over, in
+// words that have since been cleared.
+func (b *Binding) endWaits() {
+	switch {
+	case !b.isForeign.Load() && b.cause.Load() == nil && !b.Pending():
+		b.words.release()
+	case b.words.inRun():
+		b.Abort(errBindingClosed)
+	}
 }
 
 func (b *Binding) release() {
@@ -362,9 +372,6 @@ func (b *Binding) release() {
 	if b.own != nil {
 		_ = b.own.close() // the failure of a run has been reported
 	}
-	b.eachOperand(func(a *allocation) {
-		a.bindings = slices.DeleteFunc(a.bindings, func(other *Binding) bool { return other == b })
-	})
 	b.mu.Lock()
 	b.parts.returnLoans()
 	b.parts.StateLoan.Return()

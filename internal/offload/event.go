@@ -29,8 +29,8 @@ type Event struct {
 // eventPoint is where an event has been recorded.
 type eventPoint struct {
 	use
-	counter  streamCounter // to wait for before the event
-	captured bool
+	counter streamCounter // to wait for before the event
+	capture uint64        // that it was recorded in, or 0
 }
 
 // NewEvent returns an event that counts as reached until it is recorded.
@@ -61,7 +61,7 @@ func (s *Stream) Record(e *Event) error {
 	return s.withEvent(e, func() error {
 		e.recording.Lock()
 		defer e.recording.Unlock()
-		at := &eventPoint{use: use{s, s.queued.Load()}, captured: s.capture != 0}
+		at := &eventPoint{use: use{s, s.queued.Load()}, capture: s.capture}
 		e.at.Store(nil)
 		err := s.drv.Record(e.drv)
 		if err == nil {
@@ -81,7 +81,7 @@ func (s *Stream) WaitEvent(e *Event) error {
 	}
 	return s.withEvent(e, func() error {
 		at := e.at.Load()
-		if at != nil && !at.captured && s.capture != 0 {
+		if at != nil && at.capture == 0 && s.capture != 0 {
 			return notCapturable("a wait for an event that was recorded outside the capture")
 		}
 		if at != nil && at.counter.word != 0 && e.device == s.device && at.stream != s {
@@ -91,7 +91,10 @@ func (s *Stream) WaitEvent(e *Event) error {
 			}
 		}
 		err := s.drv.Wait(e.drv)
-		if err == nil && at != nil && at == e.at.Load() && at.stream != s && !at.captured {
+		if err == nil && at != nil && at.capture != 0 {
+			s.noteJoined(at.capture)
+		}
+		if err == nil && at != nil && at == e.at.Load() && at.stream != s && at.capture == 0 {
 			at.stream.addDependent(s, at.seq)
 		}
 		return err
@@ -117,7 +120,7 @@ func (e *Event) Done() (bool, error) {
 	}
 	defer e.guard.Release()
 	at := e.at.Load()
-	if at != nil && at.captured {
+	if at != nil && at.capture != 0 {
 		return false, errors.New("the event was last recorded in a capture, where it only orders the graph's streams")
 	}
 	done, err := e.drv.Done()

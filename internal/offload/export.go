@@ -97,7 +97,7 @@ func (a *allocation) recallOwn() bool {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for !e.recall() {
+		for !e.recall() && !d.guard.Closed() { // a neighbour whose stream is held may need the caller of Close
 			time.Sleep(recallAgain)
 		}
 	}()

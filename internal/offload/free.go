@@ -34,7 +34,7 @@ func (v View) beginFree() (*allocation, error) {
 	case !a.markFreed():
 		return nil, fmt.Errorf("%w already", ErrFreed)
 	}
-	a.closeBindings()
+	a.closePlans()
 	return a, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -33,7 +34,9 @@ func (s *Stream) isCaptured() bool {
 type Graph struct {
 	_      [0]func() // not comparable, so that any field may be added
 	device *Device
-	origin *Stream
+	closed atomic.Bool
+	// streams are those that it was captured on, which fail with it. They do not change after the capture.
+	streams []*Stream
 
 	mu          sync.Mutex
 	drv         driver.Graph // nil during the capture, and once it is closed
@@ -49,7 +52,7 @@ type graphPart interface {
 	// checkLaunch returns an error if it cannot run any more.
 	checkLaunch() error
 	// beforeLaunch and afterLaunch are called around each launch, with s.mu held.
-	beforeLaunch(s, origin *Stream) error
+	beforeLaunch(s *Stream, g *Graph) error
 	afterLaunch(s *Stream) error
 	// endGraph is called when the graph has closed, and none of its launches is pending.
 	endGraph()
@@ -58,7 +61,7 @@ type graphPart interface {
 // Capture returns the graph of what queue queues on s, and on the streams that it joins to s with events.
 func (s *Stream) Capture(queue func() error) (g *Graph, err error) {
 	d := s.device
-	g = &Graph{device: d, origin: s}
+	g = &Graph{device: d, streams: []*Stream{s}}
 	id, err := s.beginCapture(g)
 	if err != nil {
 		return nil, err
@@ -137,6 +140,15 @@ func (d *Device) noteCaptured(capture uint64, a *allocation) {
 	})
 }
 
+// noteJoined notes that s has joined a capture.
+func (s *Stream) noteJoined(capture uint64) {
+	s.device.withGraph(capture, func(g *Graph) {
+		if !slices.Contains(g.streams, s) {
+			g.streams = append(g.streams, s)
+		}
+	})
+}
+
 func (g *Graph) addPart(part graphPart) {
 	g.parts = append(g.parts, part)
 	slices.SortStableFunc(g.parts, func(a, b graphPart) int { return cmp.Compare(a.lockOrder(), b.lockOrder()) })
@@ -149,7 +161,7 @@ func (g *Graph) Launch(s *Stream) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.drv == nil {
+	if g.closed.Load() {
 		return ErrClosed
 	}
 	if s.isCaptured() {
@@ -182,7 +194,7 @@ func (g *Graph) Launch(s *Stream) error {
 func (g *Graph) queue(s *Stream) (err error) {
 	for _, p := range g.parts {
 		s.lastHold = g.latest.seq
-		err = cmp.Or(err, p.beforeLaunch(s, g.origin))
+		err = cmp.Or(err, p.beforeLaunch(s, g))
 	}
 	if err == nil {
 		err = s.drv.Launch(g.drv)
@@ -196,26 +208,32 @@ func (g *Graph) queue(s *Stream) (err error) {
 	return err
 }
 
-// Close waits for the graph's launches, and releases it.
+// Close releases the graph once its launches are over. It does not wait for them, since only their whole stream could
+// be waited for, and that may be held.
 func (g *Graph) Close() error {
-	g.mu.Lock()
-	closed := g.drv == nil
-	g.mu.Unlock()
-	if closed {
+	if g.closed.Swap(true) {
 		return ErrClosed
 	}
-	return g.close()
+	if u := g.latestLaunch(); u.stream == nil || u.complete() {
+		return g.close()
+	}
+	g.device.releaseLater(func() { _ = g.close() }) // Close has returned, so there is no caller to report a failure to
+	return nil
+}
+
+func (g *Graph) latestLaunch() use {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.latest
 }
 
 func (g *Graph) close() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if u := g.latest; u.stream != nil && !u.complete() {
-		if u.stream.isCaptured() {
-			return errInCapture
-		}
+	g.closed.Store(true)
+	if u := g.latestLaunch(); u.stream != nil && !u.complete() {
 		u.stream.waitIdle()
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	defer removeFrom(g.device, g.device.graphs, g)
 	for _, p := range g.parts {
 		p.endGraph()
@@ -234,6 +252,9 @@ func (d *Device) closeReplayed() (errs []error) {
 		errs = append(errs, g.close())
 	}
 	d.replays.closeAll()
+	for _, a := range snapshot(d, d.live) {
+		a.closePlans()
+	}
 	if bindings := d.bindings.Load(); bindings != nil {
 		for _, b := range *bindings {
 			b.owner.Close()

@@ -68,9 +68,9 @@ type Relay struct {
 }
 
 // Ready reports whether the device has reached a step, whose sources are then in its slab. It returns an error
-// if the device never will.
+// if the device never will. Blocks in host memory may go on past the last step.
 func (r *Relay) Ready(step int) (bool, error) {
-	if int32(r.reached.Load()-r.firstMark) <= int32(step) {
+	if int32(r.reached.Load()-r.firstMark) <= int32(min(step, r.steps-1)) {
 		return false, r.stream.failed()
 	}
 	hostOrder.Add(1)

@@ -63,7 +63,17 @@ type replay struct {
 type launchedRun struct {
 	use
 	number uint64
-	origin *Stream
+	graph  *Graph // nil if another library has launched it
+}
+
+func (run launchedRun) fail(err error) {
+	run.stream.failFrom(run.seq, err)
+	if run.graph == nil {
+		return
+	}
+	for _, s := range run.graph.streams {
+		s.fail(err)
+	}
 }
 
 // Foreign reports whether another library has captured the function. Its replays take their numbers when they
@@ -148,12 +158,12 @@ func (r *replay) lockOrder() uint64 { return 0 }
 
 func (r *replay) checkLaunch() error { return r.of.Func.Usable() }
 
-func (r *replay) beforeLaunch(s, origin *Stream) error {
+func (r *replay) beforeLaunch(s *Stream, g *Graph) error {
 	d := s.device
 	for range r.runs {
 		d.held.add(&d.held.calls)
 		r.mu.Lock()
-		r.launched.Push(launchedRun{use{s, s.queued.Load()}, r.of.Func.NextNumber(), origin})
+		r.launched.Push(launchedRun{use{s, s.queued.Load()}, r.of.Func.NextNumber(), g})
 		r.mu.Unlock()
 	}
 	d.replays.hurry()
@@ -194,7 +204,7 @@ func (r *replay) serve() {
 	run, launched := r.nextRun()
 	if !launched {
 		d.held.calls.Add(1) // the stream is held already, so there is nothing to keep out
-		run = launchedRun{use{relay.stream, relay.stream.queued.Load()}, r.of.Func.NextNumber(), relay.stream}
+		run = launchedRun{use{relay.stream, relay.stream.queued.Load()}, r.of.Func.NextNumber(), nil}
 	}
 	relay.stream = run.stream
 	f, stages := r.of.Func, r.of.Staging != nil
@@ -205,9 +215,7 @@ func (r *replay) serve() {
 	}
 	err := f.Call(run.number, relay, run.stream.failed())
 	if err != nil {
-		run.stream.failFrom(run.seq, err)
-		run.origin.fail(err)
-		r.relay.stream.fail(err)
+		run.fail(err)
 	}
 	hostOrder.Add(1)
 	relay.completed.Store(r.holds - 1)

@@ -41,7 +41,8 @@ type Stream interface {
 	// Await blocks later work until int32(*word - value) >= 0, for a word of
 	// PinnedMemory. No kernel spins meanwhile.
 	Await(word Addr, value uint32) error
-	// Flags queues operations on flags, in their order.
+	// Flags queues operations on flags, in their order. A device that has no flags returns ErrUnsupported, also
+	// for no operations.
 	Flags(ops []FlagOp) error
 
 	// BeginCapture has later work recorded in place of queued. So is that of a stream which waits for an event
