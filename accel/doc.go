@@ -34,7 +34,7 @@ var (
 	ErrOutOfMemory = errOutOfMemory()
 	// ErrFreed means that a buffer was used, or freed, after it had been freed.
 	ErrFreed = errFreed()
-	// ErrClosed means that a device, stream or event was used after it had been closed.
+	// ErrClosed means that a device, stream, event or graph was used after it had been closed.
 	ErrClosed = errClosed()
 )
 

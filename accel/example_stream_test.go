@@ -142,3 +142,50 @@ func ExampleEvent() {
 	fmt.Println(must(e.Test()), x.Elems())
 	// Output: true [9 9 9]
 }
+
+func ExampleStream_Capture() {
+	gpu := must(emu.Open(0))
+	defer gpu.Close()
+	s := must(gpu.DefaultStream())
+
+	x := must(accel.AllocPinned[int32](gpu, 1))
+	x.Elems()[0] = 1
+	double := must(s.Capture(func() error { return accel.ReduceAsync(s, reduce.Sum, x, x, x) }))
+	defer double.Close()
+	for range 3 {
+		check(double.Launch(s))
+	}
+	check(s.Sync(context.Background()))
+	fmt.Println(x.Elems())
+	// Output: [8]
+}
+
+func ExampleStream_Status() {
+	gpu := must(emu.Open(0))
+	defer gpu.Close()
+	s := must(gpu.DefaultStream())
+
+	status := must(s.Status())
+	var failed []uint32
+	check(emu.Launch(s, func() {
+		if failed[0] == 0 {
+			fmt.Println("updating the weights")
+		}
+	}, emu.Slice(&failed, status)))
+	check(s.Sync(context.Background()))
+	// Output: updating the weights
+}
+
+func ExampleEvent_Since() {
+	gpu := must(emu.Open(0))
+	defer gpu.Close()
+	s := must(gpu.DefaultStream())
+
+	start, end := must(gpu.NewTimedEvent()), must(gpu.NewTimedEvent())
+	check(s.Record(start))
+	check(accel.FillAsync(s, must(accel.Alloc[float32](gpu, 1<<20)), 1))
+	check(s.Record(end))
+	check(end.Wait(context.Background()))
+	fmt.Println("the fill took some time:", must(end.Since(start)) > 0)
+	// Output: the fill took some time: true
+}

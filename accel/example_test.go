@@ -246,3 +246,9 @@ func ExampleDevice_PoolUsage() {
 	// {Used:0 Reserved:67108864 Limit:1073741824}
 	// {Used:0 Reserved:0 Limit:1073741824}
 }
+
+func ExampleView() {
+	bits := must(accel.View[uint32](accel.Host([]float32{1, -2})))
+	fmt.Printf("%x\n", bits.Elems())
+	// Output: [3f800000 c0000000]
+}

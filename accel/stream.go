@@ -53,6 +53,8 @@ func (s *Stream) Sync(ctx context.Context) error { return describe("sync", s.eng
 // behind a failed collective still runs, and finds the word set. It stays valid until the device
 // closes, and is not to be written or freed.
 //
+// A failure in a graph sets the words of all the streams that it was captured on.
+//
 // A GPU reads host memory slowly, so a kernel of many blocks should read a copy in device memory.
 func (s *Stream) Status() (Buffer[uint32], error) {
 	v, err := s.engine().Status()

@@ -4,6 +4,7 @@
 // operators and roots; otherwise they get [comm.ErrMismatch]. No rank returns before all
 // have called. Collectives on one communicator run one at a time, in the order of their
 // calls, so goroutines that do not agree on an order each need a communicator of their own.
+// The runs of a plan after [Plan.Bind] are the exception to all of this.
 //
 // Buffers may be in host or device memory, mixed freely within a call and between ranks. One
 // that a rank does not use, such as dst off the root of a Gather, may be the zero Buffer. Work

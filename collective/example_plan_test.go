@@ -1,6 +1,7 @@
 package collective_test
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/gompirun/gompi/accel"
@@ -65,6 +66,37 @@ func ExamplePlan_Enqueue() {
 	must(stream.Sync(ctx)) // the only wait
 	fmt.Println(mean)
 	// Output: [0.5 0.5 0.5]
+}
+
+// A bound plan can be captured, and replayed with the work around it.
+func ExamplePlan_Bind() {
+	ctx, world := join()
+	defer world.Close()
+	gpu, err := emu.Open(0) // or cuda.Open
+	must(err)
+	defer gpu.Close()
+	stream, err := gpu.DefaultStream()
+	must(err)
+
+	x, err := accel.Alloc[int32](gpu, 1)
+	must(err)
+	must(accel.Fill(x, 1))
+	largest, err := collective.PlanAllreduce(world, x, x, reduce.Max)
+	must(err)
+	must(largest.Bind(ctx))
+	step, err := stream.Capture(func() error {
+		return errors.Join(accel.ReduceAsync(stream, reduce.Sum, x, x, x), largest.Enqueue(stream))
+	})
+	must(err)
+	defer step.Close()
+	for range 10 {
+		must(step.Launch(stream))
+	}
+	result := make([]int32, 1)
+	must(accel.CopyAsync(stream, accel.Host(result), x))
+	must(stream.Sync(ctx))
+	fmt.Println(result)
+	// Output: [1024]
 }
 
 func ExamplePlan_Close() {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/comm"
 )
 
@@ -201,4 +202,25 @@ func ExampleRequest_Status() {
 	must(r.Wait(ctx))
 	fmt.Printf("%+v\n", r.Status())
 	// Output: {Source:0 Tag:9 Len:2}
+}
+
+// Each rank passes a buffer on round a ring, in the order of a stream's work.
+func ExampleEnqueue() {
+	ctx, world := join()
+	defer world.Close()
+	gpu, err := emu.Open(0) // or cuda.Open
+	must(err)
+	defer gpu.Close()
+	stream, err := gpu.DefaultStream()
+	must(err)
+
+	left, right := (world.Rank()+world.Size()-1)%world.Size(), (world.Rank()+1)%world.Size()
+	out, err := accel.Alloc[int32](gpu, 2)
+	must(err)
+	in := make([]int32, 2)
+	must(accel.FillAsync(stream, out, 7))
+	must(comm.Enqueue(stream, comm.SendOp(world, out, right, 0), comm.RecvOp(world, accel.Host(in), left, 0)))
+	must(stream.Sync(ctx))
+	fmt.Println(in)
+	// Output: [7 7]
 }

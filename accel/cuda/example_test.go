@@ -1,9 +1,11 @@
 package cuda_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/cuda"
@@ -41,4 +43,34 @@ func ExampleCount() {
 		return
 	}
 	fmt.Println("GPUs:", n)
+}
+
+func ExampleLoad() {
+	gpu, err := cuda.Open(0)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer gpu.Close()
+
+	// nvcc --ptx of: extern "C" __global__ void scale(float *x, float by, int n)
+	ptx, err := os.ReadFile("scale.ptx")
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	module, err := cuda.Load(gpu, ptx)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	const n = 1000
+	scale, kernelErr := module.Kernel("scale")
+	s, streamErr := gpu.DefaultStream()
+	x, allocErr := accel.Alloc[float32](gpu, n)
+	fmt.Println(errors.Join(kernelErr, streamErr, allocErr,
+		accel.FillAsync(s, x, 3),
+		scale.Launch(s, cuda.Cover(n), cuda.Ptr(x), cuda.Val(float32(0.5)), cuda.Val(int32(n))),
+		s.Sync(context.Background()),
+	))
 }

@@ -75,7 +75,9 @@ func Load(d *accel.Device, image []byte) (m *Module, err error) {
 // checkImage refuses a binary that has been cut short. The driver is told no length, and would read past its end.
 func checkImage(image []byte) error {
 	order, size := binary.LittleEndian, uint64(1)
-	switch header := append(image[:min(len(image), 64):min(len(image), 64)], make([]byte, 64)...); string(header[:4]) {
+	header := make([]byte, 64)
+	copy(header, image)
+	switch string(header[:4]) {
 	case "\x7fELF": // the tables of segments and of sections come last
 		table := func(offset, entry int) uint64 {
 			return order.Uint64(header[offset:]) + uint64(order.Uint16(header[entry:]))*uint64(order.Uint16(header[entry+2:]))

@@ -33,7 +33,7 @@ type stream struct {
 
 func (d *device) newStream(handle uintptr, adopted bool) *stream {
 	s := &stream{device: d, handle: handle, adopted: adopted}
-	s.kernelQueue.stream = s
+	s.stream = s
 	return s
 }
 

@@ -1,6 +1,8 @@
 package emu_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -23,4 +25,29 @@ func ExampleOpen() {
 func ExampleCount() {
 	fmt.Println(emu.Count())
 	// Output: 4 <nil>
+}
+
+func ExampleLaunch() {
+	gpu, err := emu.Open(0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer gpu.Close()
+	s, streamErr := gpu.DefaultStream()
+	x, allocErr := accel.Alloc[int](gpu, 4)
+
+	var elems []int
+	squares := func() {
+		for i := range elems {
+			elems[i] = i * i
+		}
+	}
+	result := make([]int, 4)
+	err = errors.Join(streamErr, allocErr,
+		emu.Launch(s, squares, emu.Slice(&elems, x)),
+		accel.CopyAsync(s, accel.Host(result), x),
+		s.Sync(context.Background()),
+	)
+	fmt.Println(result, err)
+	// Output: [0 1 4 9] <nil>
 }

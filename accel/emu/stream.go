@@ -50,7 +50,7 @@ func (d *device) newStream(q *queue, adopted bool) *stream {
 	d.enter()
 	d.objects.Add(1)
 	s := &stream{device: d, queue: q, adopted: adopted}
-	s.kernelQueue.stream = s
+	s.stream = s
 	return s
 }
 

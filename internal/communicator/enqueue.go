@@ -96,7 +96,7 @@ func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOff
 	c, seq := p.comm, run.call.Seq
 	follows := seq != 0 && (q.latest == queuedAt{o, seq - 1} || c.lastEnded() == seq-1)
 	q.latest = queuedAt{o, seq}
-	onDevice := false
+	var onDevice bool
 	switch {
 	case !mayOffer || c.Err() != nil:
 	case c.intranode != nil:

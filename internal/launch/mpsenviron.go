@@ -8,7 +8,7 @@ const (
 	queuesVariable  = "CUDA_DEVICE_MAX_CONNECTIONS"
 
 	// queuesWithoutMPS is how many hardware queues the driver gives a process by default. It gives
-	// an MPS client only 2, with which a program that uses two streams can hang.
+	// an MPS client only 2, so a held stream would often hold up the work of another.
 	queuesWithoutMPS = "8"
 )
 

@@ -133,7 +133,7 @@ func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) {
 	c, ranks := &x.call, x.group.Size()
 	x.schedule, x.side, x.device = s, offload.HostSide, nil
 	x.next, x.released = 0, 0
-	x.layout.set(c, s, x.slabSize)
+	x.set(c, s, x.slabSize)
 	if x.perSlab == 0 || c.Relay != nil {
 		return
 	}

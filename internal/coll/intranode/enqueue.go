@@ -182,7 +182,8 @@ func (q *Enqueuer) awaitOthers(seq uint64) {
 		if found == len(q.slots)-1 || err != nil || now > end {
 			return
 		}
-		for backoff.Now() < now+time.Microsecond { // the others need the lock
+		for next := now + time.Microsecond; now < next; { // the others need the lock
+			now = backoff.Now()
 		}
 	}
 }
