@@ -102,32 +102,17 @@ func TestAHeldStreamNeedsNoDriverForAnEarlierStart(t *testing.T) {
 	onStreams(t, 2, func(r streamRank) {
 		r.stillWorks()
 		x := r.filled(100_000, 0)
-		p := r.planSum(x, x)
-		r.behindALatePeer(func() func() {
-			r.check(accel.Fill(x, 1))
-			request, err := p.Start()
-			r.check(err, p.Enqueue(r.s))
-			return func() {
-				r.check(request.Wait(r.ctx))
-				r.finds(x, 4)
-			}
-		})
-	})
-}
-
-func TestAHeldStreamNeedsNoDriverForAnEarlierStartOfABoundPlan(t *testing.T) {
-	onStreams(t, 2, func(r streamRank) {
-		x := r.filled(100_000, 0)
-		p := r.boundSum(x, x)
-		r.behindALatePeer(func() func() {
-			r.check(accel.Fill(x, 1))
-			request, err := p.Start()
-			r.check(err, p.Enqueue(r.s))
-			return func() {
-				r.check(request.Wait(r.ctx))
-				r.finds(x, 4)
-			}
-		})
+		for _, p := range []*collective.Plan{r.planSum(x, x), r.boundSum(x, x)} {
+			r.behindALatePeer(func() func() {
+				r.check(accel.Fill(x, 1))
+				request, err := p.Start()
+				r.check(err, p.Enqueue(r.s))
+				return func() {
+					r.check(request.Wait(r.ctx))
+					r.finds(x, 4)
+				}
+			})
+		}
 	})
 }
 
