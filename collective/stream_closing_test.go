@@ -55,7 +55,7 @@ func TestClosingADeviceWaitsForNoHeldPeer(t *testing.T) {
 		r = r.newStream()
 		x := r.filled(100, 1)
 		barrier, err := collective.PlanBarrier(c)
-		r.check(err, r.boundSum(x, x).Run(ctx))
+		r.check(err, r.planSum(x, x).Run(ctx))
 		r.inTurn(1, func() { r.check(barrier.Enqueue(r.s)) }, func() { r.check(d.Close(), barrier.Run(ctx)) })
 		if c.Rank() == 1 {
 			r.check(r.s.Sync(ctx), d.Close())

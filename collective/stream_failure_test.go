@@ -1,6 +1,7 @@
 package collective_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,6 +96,35 @@ func TestADeadPeerReleasesEveryHeldStream(t *testing.T) {
 					withOneKilled(t, ranktest.Job{Ranks: 3, Config: cfg}, withStream(open, ranktest.First, func(r streamRank) { r.untilTheLastDies(form) }))
 				})
 			}
+		})
+	})
+}
+
+// The rank is killed wherever it happens to be, which may be in its kernel. The others launch until they get an error.
+func TestARankIsKilledAmidReplays(t *testing.T) {
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
+			cfg.Offload = "device"
+			withOneKilled(t, ranktest.Job{Ranks: 3, Config: cfg}, withStream(open, ranktest.First, func(r streamRank) {
+				x := r.filled(10_000, 0)
+				p := r.boundSum(x, x)
+				g := r.capture(func() error { return errors.Join(accel.FillAsync(r.s, x, 1), p.Enqueue(r.s)) })
+				r.check(g.Launch(r.s))
+				r.finds(x, 3)
+				r.check(meet(r.ctx, r.c))
+				if r.c.Rank() == 2 {
+					time.AfterFunc(lateness, die)
+				}
+				var err error
+				for err == nil {
+					for i := 0; i < 10_000 && err == nil; i++ {
+						err = g.Launch(r.s)
+					}
+					err = cmp.Or(r.s.Sync(r.ctx), err)
+				}
+				r.check(blames(err, 2))
+				_ = r.s.Close() // it has failed too, unless a launch was refused first
+			}))
 		})
 	})
 }

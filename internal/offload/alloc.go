@@ -34,10 +34,12 @@ type allocation struct {
 	holds       atomic.Int32 // requests that own some of it
 	releaseOwed atomic.Bool  // it was freed while it was held
 
-	mu     sync.Mutex
-	uses   []use
-	plans  []BoundPlan // whose operands are in it
-	export *export     // of a root
+	mu    sync.Mutex
+	uses  []use
+	plans []BoundPlan // whose operands are in it
+	// isGuardState says that neighbours' kernels may access it for as long as they have it mapped.
+	isGuardState bool
+	export       *export // of a root
 }
 
 // use records that operation number seq of a stream reads or writes an allocation.

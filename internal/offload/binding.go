@@ -103,6 +103,7 @@ func (d *Device) PrepareBinding(p *BindingParts, ranks int) (err error) {
 		return err
 	}
 	if p.State, err = d.alloc(driver.DeviceMemory, driver.GuardStateSize(ranks)); err == nil {
+		p.State.owner.isGuardState = true
 		err = cmp.Or(s.drv.Flags(nil), d.loadBeforeHold(), s.Fill(p.State, []byte{0}))
 	}
 	return cmp.Or(err, s.Release())

@@ -97,7 +97,8 @@ func (a *allocation) recallOwn() bool {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for !e.recall() && !d.guard.Closed() { // a neighbour whose stream is held may need the caller of Close
+		// A neighbour cannot unmap while its stream is held, and that stream may need the caller of Device.Close.
+		for !e.recall() && (a.isGuardState || !d.guard.Closed()) {
 			time.Sleep(recallAgain)
 		}
 	}()

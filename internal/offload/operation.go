@@ -90,7 +90,8 @@ func (o *Operation) Reserve(staging *Staging) error {
 func (o *Operation) Call(f HostFunc, staging *Staging) error {
 	staging = cmp.Or(staging, noStaging)
 	r := o.push(f, staging, staging.steps)
-	return o.failOn(r.queue(o.gate.Load().words.Addr()))
+	words := o.gate.Load().words.Addr()
+	return o.failOn(r.queue(words, func(completed uint32) error { return o.drv.Await(words+wordGap, completed) }))
 }
 
 // ReserveLaunch is Reserve for CallAndLaunch.

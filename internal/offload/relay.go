@@ -120,18 +120,18 @@ func (r *Relay) OnHost(v View, block, offset int) View {
 	return r.Part(block, offset, v.size)
 }
 
-// queue queues the device's end of a relay that stages. words has the word that is reached, and completed
-// follows at wordGap.
-func (r *Relay) queue(words driver.Addr) (err error) {
+// queue queues the device's end of a relay that stages. reached is the address of that word, and hold queues a wait
+// for a value of completed.
+func (r *Relay) queue(reached driver.Addr, hold func(completed uint32) error) (err error) {
 	s := r.stream
 	for i := 0; i < r.steps+depth-1 && err == nil; i++ {
 		if i < r.steps {
 			if err = r.copyStep(i, true); err == nil {
-				err = s.drv.Signal(words, r.firstMark+uint32(i+1))
+				err = s.drv.Signal(reached, r.firstMark+uint32(i+1))
 			}
 		}
 		if old := i - (depth - 1); old >= 0 && err == nil {
-			if err = s.drv.Await(words+wordGap, r.firstHold+uint32(old+1)); err == nil {
+			if err = hold(r.firstHold + uint32(old+1)); err == nil {
 				err = r.copyStep(old, false)
 			}
 		}

@@ -43,6 +43,9 @@ type Replayed struct {
 
 // replay is a host function in one graph. Its relay has words and slabs of its own. Each run counts its steps from
 // zero, so that the graph has only constants: the host clears reached, and the graph clears completed.
+//
+// Invariant: completed is the lower half of a flag. The upper half is zero until a run fails, and then ends every
+// hold, of that run and of all that are queued.
 type replay struct {
 	of      *Replayed
 	capture uint64
@@ -58,6 +61,7 @@ type replay struct {
 
 	mu       sync.Mutex
 	launched fifo.Queue[launchedRun]
+	failure  atomic.Pointer[error] // set under mu
 }
 
 type launchedRun struct {
@@ -96,19 +100,22 @@ func (o *Operation) Replay(f *Replayed) error {
 		return err
 	}
 	r.runs++
-	words := r.memory.Addr()
+	reached, completed := r.memory.Addr(), r.memory.Addr()+wordGap
 	hold := func(number uint32) error {
+		return s.drv.Flags([]driver.FlagOp{{Kind: driver.AwaitFlag, Flag: completed, Value: uint64(number)}})
+	}
+	holdIfStaged := func(number uint32) error {
 		if f.Staging == nil {
 			return nil
 		}
-		return cmp.Or(s.drv.Signal(words, number), s.drv.Await(words+wordGap, number))
+		return cmp.Or(s.drv.Signal(reached, number), hold(number))
 	}
-	return s.failOn(cmp.Or(hold(1), r.relay.queue(words), hold(r.holds), s.drv.Signal(words+wordGap, 0)))
+	return s.failOn(cmp.Or(holdIfStaged(1), r.relay.queue(reached, hold), holdIfStaged(r.holds), s.drv.Signal(completed, 0)))
 }
 
 func (f *Replayed) newReplay(s *Stream) (*replay, error) {
 	d, staging := s.device, cmp.Or(f.Staging, noStaging)
-	if err := d.loadBeforeHold(); err != nil {
+	if err := cmp.Or(s.drv.Flags(nil), d.loadBeforeHold()); err != nil {
 		return nil, err
 	}
 	memory, err := d.alloc(driver.PinnedMemory, 2*wordGap+staging.slabBytes())
@@ -160,11 +167,14 @@ func (r *replay) checkLaunch() error { return r.of.Func.Usable() }
 
 func (r *replay) beforeLaunch(s *Stream, g *Graph) error {
 	d := s.device
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if failure := r.failure.Load(); failure != nil {
+		return *failure
+	}
 	for range r.runs {
 		d.held.add(&d.held.calls)
-		r.mu.Lock()
 		r.launched.Push(launchedRun{use{s, s.queued.Load()}, r.of.Func.NextNumber(), g})
-		r.mu.Unlock()
 	}
 	d.replays.hurry()
 	return nil
@@ -178,17 +188,25 @@ func (r *replay) endGraph() {
 		return
 	}
 	_ = poll(context.Background(), condition(func() bool { return r.serving.CompareAndSwap(false, true) })) // cannot fail
-	// The device has not reached these runs, and never will.
-	for run, ok := r.nextRun(); ok; run, ok = r.nextRun() {
-		_ = r.of.Func.Call(run.number, &r.relay, cmp.Or(run.stream.failed(), errors.New("its graph was closed")))
-		d.held.calls.Add(-1)
-	}
+	r.failLaunched(errors.New("its graph was closed"))                                                      // the device has not reached these, and never will
 	r.of.mu.Lock()
 	delete(r.of.replays, r.capture)
 	delete(r.of.sites, r.capture)
 	r.of.mu.Unlock()
 	d.counters.staging.Add(-int64(r.memory.size))
 	_ = Free(r.memory) // a device that cannot free has failed, and says so to its users
+}
+
+// failLaunched fails the runs that have been launched and not served, and takes no more.
+func (r *replay) failLaunched(err error) {
+	r.mu.Lock()
+	r.failure.CompareAndSwap(nil, &err)
+	r.mu.Unlock()
+	for run, ok := r.nextRun(); ok; run, ok = r.nextRun() {
+		run.fail(err)
+		_ = r.of.Func.Call(run.number, &r.relay, run.stream.failed()) // it returns that failure
+		r.memory.Device().held.calls.Add(-1)
+	}
 }
 
 func (r *replay) nextRun() (launchedRun, bool) {
@@ -213,14 +231,19 @@ func (r *replay) serve() {
 		f.Open(run.number)
 		relay.Release(0)
 	}
-	err := f.Call(run.number, relay, run.stream.failed())
-	if err != nil {
+	if err := f.Call(run.number, relay, run.stream.failed()); err != nil {
 		run.fail(err)
+		r.failLaunched(err)
+		d.held.calls.Add(-1)
+		hostOrder.Add(1)
+		(*atomic.Uint32)(r.memory.Range(wordGap+4, 4).host).Store(releasedHalf)
+		r.serving.Store(false)
+		return
 	}
 	hostOrder.Add(1)
 	relay.completed.Store(r.holds - 1)
 	_ = poll(context.Background(), (*replayEnd)(r)) // cannot fail
-	if stages && err == nil {
+	if stages {
 		f.Close()
 	}
 	relay.reached.Store(0)
@@ -325,7 +348,7 @@ func (p *replays) startReached() (started, more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.all {
-		if !r.serving.Load() && r.relay.reached.Load() != 0 {
+		if !r.serving.Load() && r.failure.Load() == nil && r.relay.reached.Load() != 0 {
 			r.serving.Store(true)
 			started = true
 			go r.start()
