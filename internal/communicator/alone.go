@@ -53,7 +53,7 @@ func relayAlone(args *call.Call, policy *offload.Policy) (side offload.Side, err
 
 // recordAlone records the kernel of such a call, and reports whether d can do it without the host.
 func recordAlone(args *call.Call, d *offload.Device, policy *offload.Policy, kernels *offload.Recording) (ok bool, err error) {
-	if !d.Holds(args.Dst) || !d.Holds(args.Src) || !policy.AllowsDevice(args.Kernel) || !d.CanLaunch(args.Kernel) {
+	if !args.CanRunOn(d, policy) {
 		return false, nil
 	}
 	s := kernels.Reset(d)

@@ -254,9 +254,7 @@ func (b *Binding) isOver(run Run) bool {
 	if !b.words.isOver(run) {
 		return false
 	}
-	for old := b.over.Load(); old < run.Ticket() && !b.over.CompareAndSwap(old, run.Ticket()); {
-		old = b.over.Load()
-	}
+	raise(&b.over, run.Ticket())
 	return true
 }
 

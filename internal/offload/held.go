@@ -16,8 +16,8 @@ import (
 // something else. So the engine makes those calls only while no stream is held.
 type held struct {
 	mu      sync.RWMutex // locked for such a call, and read-locked to count a hold
-	entries atomic.Int32 // of all gates, and replays that are being served
-	calls   atomic.Int32 // those of them that may wait for a peer
+	entries atomic.Int32 // of all gates
+	calls   atomic.Int32 // host functions, of gates and of graphs, which may wait for a peer
 
 	builtIn atomic.Bool  // all built-in kernels are loaded
 	defined sync.Map     // the ir.Program.Key of each defined operator that is

@@ -31,9 +31,9 @@ type stagedBlock struct {
 // NewStaging returns a staging that has no blocks yet. step is positive.
 func NewStaging(step int) *Staging { return &Staging{step: step, steps: 1} }
 
-// Add adds a block that starts as a copy of src, and is copied to dst afterwards, and returns its index. Either
+// Add adds a block that starts as a copy of src, and is copied to dst afterwards. Either
 // is left out unless it is on a device. If both are, they have one size.
-func (g *Staging) Add(dst, src View) int {
+func (g *Staging) Add(dst, src View) {
 	const align = 256
 	b := stagedBlock{at: g.slabSize}
 	if src.OnDevice() {
@@ -45,7 +45,6 @@ func (g *Staging) Add(dst, src View) int {
 	size := max(b.src.size, b.dst.size)
 	g.blocks, g.slabSize = append(g.blocks, b), g.slabSize+roundUp(min(size, g.step), align)
 	g.steps = max(g.steps, (size+g.step-1)/g.step)
-	return len(g.blocks) - 1
 }
 
 // Step returns the bytes of each block that a step covers.

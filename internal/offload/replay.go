@@ -188,7 +188,8 @@ func (r *replay) endGraph() {
 		return
 	}
 	_ = poll(context.Background(), condition(func() bool { return r.serving.CompareAndSwap(false, true) })) // cannot fail
-	r.failLaunched(errors.New("its graph was closed"))                                                      // the device has not reached these, and never will
+	// The device has not reached the runs that are left, and never will.
+	r.failLaunched(errors.New("its graph was closed"))
 	r.of.mu.Lock()
 	delete(r.of.replays, r.capture)
 	delete(r.of.sites, r.capture)
@@ -236,7 +237,7 @@ func (r *replay) serve() {
 		r.failLaunched(err)
 		d.held.calls.Add(-1)
 		hostOrder.Add(1)
-		(*atomic.Uint32)(r.memory.Range(wordGap+4, 4).host).Store(releasedHalf)
+		upperHalf((*atomic.Uint64)(r.memory.Range(wordGap, 8).host)).Store(releasedHalf)
 		r.serving.Store(false)
 		return
 	}

@@ -212,9 +212,12 @@ func (s *Stream) noteProgress() {
 }
 
 // markComplete notes that the operations up to number seq are done.
-func (s *Stream) markComplete(seq uint64) {
-	for old := s.synced.Load(); old < seq && !s.synced.CompareAndSwap(old, seq); {
-		old = s.synced.Load()
+func (s *Stream) markComplete(seq uint64) { raise(&s.synced, seq) }
+
+// raise sets a counter to value, unless it is higher already.
+func raise(counter *atomic.Uint64, value uint64) {
+	for old := counter.Load(); old < value && !counter.CompareAndSwap(old, value); {
+		old = counter.Load()
 	}
 }
 

@@ -110,3 +110,9 @@ func (c *Call) Divisor(rank, size int) int {
 
 // Route says how a collective was carried out, in the values that the settings take.
 type Route struct{ Transport, Algorithm, Operator string }
+
+// CanRunOn reports whether d's kernels can do this rank's part without the host. It loads a defined operator if it
+// can. d may be nil if the call has an operand.
+func (c *Call) CanRunOn(d *offload.Device, policy *offload.Policy) bool {
+	return d.Holds(c.Src) && d.Holds(c.Dst) && policy.AllowsDevice(c.Kernel) && d.CanLaunch(c.Kernel)
+}

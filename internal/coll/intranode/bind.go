@@ -106,7 +106,7 @@ func (b *binder) logFallback(cause error) {
 func (b *binder) prepare(policy *offload.Policy) (err error) {
 	c, p := &b.call, b.bound.Parts
 	d := offload.DeviceFor(c.Src, c.Dst)
-	if !d.Holds(c.Src) || !d.Holds(c.Dst) || !policy.AllowsDevice(c.Kernel) || !d.CanLaunch(c.Kernel) {
+	if !c.CanRunOn(d, policy) {
 		return errNotResident
 	}
 	b.bound.Device = d

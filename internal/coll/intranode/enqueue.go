@@ -97,8 +97,7 @@ func (q *Enqueuer) Publish(o *offload.Operation, c *call.Call, policy *offload.P
 // wantsToOffer reports whether this rank, if it is the first, chooses to offer its operands.
 func (q *Enqueuer) wantsToOffer(d *offload.Device, c *call.Call, policy *offload.Policy) bool {
 	cfg := q.cfg
-	if cfg.Probes == nil || !d.Holds(c.Src) || !d.Holds(c.Dst) || c.Count == 0 && c.Counts == nil ||
-		!policy.AllowsDevice(c.Kernel) || !d.CanLaunch(c.Kernel) {
+	if cfg.Probes == nil || c.Count == 0 && c.Counts == nil || !c.CanRunOn(d, policy) {
 		return false
 	}
 	// Of any two other members, one must be on this rank's GPU or have found out the same.

@@ -12,14 +12,12 @@ type Guard struct {
 	State Addr // GuardStateSize bytes of DeviceMemory, which all ranks share and which start as zeros
 	// Ticket is what the rank's Finished and Exited get. If it is 0, its Flag gets 1 instead.
 	Ticket      uint64
-	Rank, Ranks uint32
+	Rank, Ranks uint32 // there are fewer than 2¹⁶ ranks
 }
 
 const (
 	// GuardLine is the size of GuardWords.
 	GuardLine = 128
-	// MaxGuardRanks is the most ranks of a guard.
-	MaxGuardRanks = 1<<16 - 1
 	// AbortedRun is the Begun of a rank that has found its Abort set.
 	AbortedRun = 1 << 16
 )
