@@ -32,6 +32,36 @@ func TestAGraphOnTwoStreamsReplaysOnNewData(t *testing.T) {
 	})
 }
 
+// Every replay adds to a total, so one that went on before the result was there would leave a wrong one.
+func TestReplaysOfRanksThatTakeTurnsToBeLate(t *testing.T) {
+	amongNeighbours(t, 3, func(r streamRank) {
+		const runsInGraph = 6
+		launches := 10
+		if r.d.Info().Backend != "emu" {
+			launches = 300
+		}
+		for _, n := range []int{3, 20_000} {
+			x, one, sum, total, spare := r.filled(n, 0), r.filled(n, 1), r.filled(n, 0), r.filled(n, 0), r.filled(50_000, 0)
+			p := r.boundSum(sum, x)
+			g := r.capture(func() (err error) {
+				for run := range runsInGraph {
+					if run/2 == r.c.Rank() {
+						err = errors.Join(err, accel.FillAsync(r.s, spare, 1))
+					}
+					err = errors.Join(err, accel.ReduceAsync(r.s, reduce.Sum, x, x, one), p.Enqueue(r.s), accel.ReduceAsync(r.s, reduce.Sum, total, total, sum))
+				}
+				return err
+			})
+			for range launches {
+				r.check(g.Launch(r.s))
+			}
+			runs := launches * runsInGraph
+			r.finds(total, int32(r.c.Size()*runs*(runs+1)/2))
+			r.check(g.Close(), p.Close())
+		}
+	})
+}
+
 // captureInTheDriver captures the rank's stream as another library would.
 func (r streamRank) captureInTheDriver(queue func()) (g driver.Graph) {
 	r.onDriver(driver.Stream.BeginCapture)

@@ -39,10 +39,14 @@ func begin(context uintptr) *call {
 	c.context, c.err = noContext, nil
 	clear(c.out[:])
 	runtime.LockOSThread()
+	c.push(context)
+	return c
+}
+
+func (c *call) push(context uintptr) {
 	if context != noContext && c.do(cuCtxPushCurrent, context) {
 		c.context = context
 	}
-	return c
 }
 
 // end finishes a call, which must not be used again, and returns its first failure.
@@ -62,14 +66,36 @@ func (c *call) end() error {
 }
 
 // try runs a function whatever has failed before, and leaves the result to the caller.
-//
-// In the default capture mode, a thread that allocates or queries spoils the captures of all other threads.
 func (c *call) try(s *symbol, args ...uintptr) result {
-	if !s.captureSafe && !c.relaxed && c.context != noContext {
+	if !s.captureSafe && c.context != noContext {
+		c.relax()
+	}
+	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
+}
+
+// relax reports whether the thread is now in the relaxed capture mode. In the default mode, a thread that
+// allocates or queries spoils the captures of all other threads.
+func (c *call) relax() bool {
+	if !c.relaxed {
 		c.mode = captureRelaxed
 		c.relaxed = c.try(cuThreadExchangeStreamCaptureMode, ref(&c.mode)) == success
 	}
-	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
+	return c.relaxed
+}
+
+// ask is try for a function that only reports on the stream or the event that is its first argument. The driver
+// knows the context of such a handle, and pushing it takes longer than the question. So ask pushes it only if
+// the driver fails without, and for the legacy stream, of which each context has one.
+func (c *call) ask(context uintptr, s *symbol, args ...uintptr) result {
+	if c.context == noContext {
+		if args[0] > streamLegacy && (s.captureSafe || c.relax()) {
+			if r := c.try(s, args...); r == success || r == notReady {
+				return r
+			}
+		}
+		c.push(context)
+	}
+	return c.try(s, args...)
 }
 
 // do runs a function unless an earlier one failed, and reports whether all is well.
@@ -127,8 +153,8 @@ func run(context uintptr, s *symbol, args ...uintptr) error {
 
 // query calls a driver function that reports whether a stream or an event is done.
 func query(context uintptr, s *symbol, handle uintptr) (bool, error) {
-	c := begin(context)
-	r := c.try(s, handle)
+	c := begin(noContext)
+	r := c.ask(context, s, handle)
 	if r != notReady {
 		c.check(s, r)
 	}

@@ -10,10 +10,11 @@ type kernelQueue struct {
 	stream          *stream
 	guard           driver.Guard
 	kernels, queued int // of the guarded work
+	then            []driver.FlagOp
 }
 
-func (s *stream) Guarded(g driver.Guard, n int) driver.Kernels {
-	s.guarded = kernelQueue{stream: s, guard: g, kernels: n}
+func (s *stream) Guarded(g driver.Guard, n int, then []driver.FlagOp) driver.Kernels {
+	s.guarded = kernelQueue{stream: s, guard: g, kernels: n, then: then}
 	return &s.guarded
 }
 
@@ -34,11 +35,15 @@ func (k *kernelQueue) begin(hasGuard bool) streamCall {
 }
 
 func (k *kernelQueue) end(q streamCall) error {
-	if q.verdict != 0 {
-		k.queued++
-		if k.queued == k.kernels {
+	if k.kernels == 0 {
+		return q.call.end()
+	}
+	k.queued++
+	if k.queued == k.kernels {
+		if q.verdict != 0 {
 			q.startAlone(guardLeave, k.guard)
 		}
+		q.queueFlags(k.then)
 	}
 	return q.call.end()
 }

@@ -49,7 +49,7 @@ func TestUnitsAreAlignedAndAsWideAsPossible(t *testing.T) {
 
 // The argument is read here as the kernel reads it, by the offsets of kernels/src/move.cu.
 func TestMoveArgumentsAreLaidOutForTheirEntry(t *testing.T) {
-	const headBytes, moveBytes, addressBytes = 56, 16, 8
+	const headBytes, moveBytes, addressBytes = 64, 16, 8
 	var a moveArgs // it is used again and again, as that of a call is
 	rapid.Check(t, func(t *rapid.T) {
 		var moves []driver.Move

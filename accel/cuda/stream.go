@@ -105,13 +105,18 @@ func (s *stream) Flags(ops []driver.FlagOp) error {
 		return fmt.Errorf("cuda: waiting on a stream for a 64-bit word: %w", driver.ErrUnsupported)
 	}
 	c := begin(s.device.context)
+	streamCall{stream: s, call: c}.queueFlags(ops)
+	return c.end()
+}
+
+func (q streamCall) queueFlags(ops []driver.FlagOp) {
+	c := q.call
 	for batch := range slices.Chunk(ops, maxFlagOps) {
 		for i, op := range batch {
 			c.flags[i] = memoryOp{operation: memoryOperations[op.Kind], address: op.Flag, value: op.Value}
 		}
-		c.do(cuStreamBatchMemOp, s.handle, uintptr(len(batch)), ref(&c.flags), 0)
+		c.do(cuStreamBatchMemOp, q.stream.handle, uintptr(len(batch)), ref(&c.flags), 0)
 	}
-	return c.end()
 }
 
 func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQuery, s.handle) }

@@ -2,6 +2,7 @@ package emu
 
 import (
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -12,6 +13,7 @@ type kernelQueue struct {
 	stream          *stream
 	guard           *guard
 	kernels, queued int // of the guarded work
+	then            []driver.FlagOp
 }
 
 // guard does what kernels/src/guard.cuh does.
@@ -23,14 +25,15 @@ type guard struct {
 
 // guardState is a line of a guard's state. The first has the arrivals, and one for each rank follows.
 type guardState struct {
-	arrivals atomic.Uint32 // the runs so far in the upper half, and the ranks that have arrived since
-	works    atomic.Bool
-	ticket   atomic.Uint64
-	_        [driver.GuardLine - 16]byte
+	arrivals    atomic.Uint32 // the runs so far in the upper half, and the ranks that have arrived since
+	works       atomic.Bool
+	ticket      atomic.Uint64
+	abortReadAt atomic.Int64
+	_           [driver.GuardLine - 24]byte
 }
 
-func (s *stream) Guarded(g driver.Guard, n int) driver.Kernels {
-	return &kernelQueue{stream: s, kernels: n, guard: &guard{
+func (s *stream) Guarded(g driver.Guard, n int, then []driver.FlagOp) driver.Kernels {
+	return &kernelQueue{stream: s, kernels: n, then: then, guard: &guard{
 		Guard: g, device: s.device,
 		words: locate(g.Words, int(g.Ranks)*driver.GuardLine, 8).ofKind(driver.PinnedMemory).written(),
 		state: locate(g.State, driver.GuardStateSize(int(g.Ranks)), 8).written(),
@@ -61,7 +64,10 @@ func (k *kernelQueue) push(t task) error {
 		}
 		return err
 	}
-	return k.stream.push(t)
+	if err := k.stream.push(t); err != nil || !last {
+		return err
+	}
+	return k.stream.Flags(k.then)
 }
 
 func (g *guard) access(use func(words []driver.GuardWords, state []guardState)) error {
@@ -80,8 +86,11 @@ func (g *guard) access(use func(words []driver.GuardWords, state []guardState)) 
 
 func (g *guard) enter(words []driver.GuardWords, state []guardState) {
 	mine, own := &words[g.Rank], &state[1+g.Rank]
-	aborted := mine.Abort.Load() != 0
+	aborted := g.isAborted(mine, own)
 	own.ticket.Store(g.Ticket)
+	if g.Ticket == 0 {
+		mine.Flag.And(0xffffffff << 32)
+	}
 	before := state[0].arrivals.Add(1) - 1
 	run, last := (before>>16+1)&0xffff, before&0xffff == g.Ranks-1
 	if last {
@@ -95,6 +104,18 @@ func (g *guard) enter(words []driver.GuardWords, state []guardState) {
 		mine.Busy.Store(1)
 	}
 	mine.Begun.Store(run)
+}
+
+func (g *guard) isAborted(mine *driver.GuardWords, own *guardState) bool {
+	now := time.Now().UnixNano()
+	if uint64(now-own.abortReadAt.Load()) < uint64(g.AbortLag) {
+		return false
+	}
+	if mine.Abort.Load() != 0 {
+		return true
+	}
+	own.abortReadAt.Store(now)
+	return false
 }
 
 func (g *guard) leave(words []driver.GuardWords, state []guardState) {

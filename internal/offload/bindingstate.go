@@ -12,6 +12,10 @@ import (
 )
 
 const (
+	// abortLag is the AbortLag of ranks that meet. It is ten short runs, so few of those read the abort word.
+	abortLag = 100 * time.Microsecond
+	// abortDelay is how long the host allows for that, by a clock that is not the device's.
+	abortDelay = 2 * abortLag
 	// abortGrace is how long a kernel that has just missed the abort may take to say that it works. That covers
 	// the time slices of several processes.
 	abortGrace = 20 * time.Millisecond
@@ -78,6 +82,7 @@ func (b *Binding) addUser(s *Stream, g *Graph, run Run) {
 	b.mu.Unlock()
 	if err := s.failed(); err != nil { // since it began the operation
 		b.owner.StreamFailed(err)
+		time.Sleep(abortDelay)
 	}
 	if b.released.Load() {
 		s.failFrom(s.queued.Load(), *b.cause.Load())

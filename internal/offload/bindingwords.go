@@ -2,6 +2,7 @@ package offload
 
 import (
 	"cmp"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -55,8 +56,10 @@ func newBindingWords(p *BindingParts) bindingWords {
 		return driver.FlagOp{Kind: kind, Flag: w.addr(flag), Value: value}
 	}
 	if p.Meets {
-		w.guard = driver.Guard{Words: p.Words.Addr(), State: cmp.Or(p.StateLoan.View, p.State).Addr(), Rank: uint32(me), Ranks: uint32(n)}
-		w.closing = []driver.FlagOp{op(driver.AwaitFlag, &w.mine.Flag, 1), op(driver.StoreLowHalf, &w.mine.Flag, 0)}
+		w.guard = driver.Guard{
+			Words: p.Words.Addr(), State: cmp.Or(p.StateLoan.View, p.State).Addr(), AbortLag: abortLag, Rank: uint32(me), Ranks: uint32(n),
+		}
+		w.closing = []driver.FlagOp{op(driver.AwaitFlag, &w.mine.Flag, 1)}
 		return w
 	}
 	w.guard = driver.Guard{Words: p.Words.Addr() + driver.Addr(me*driver.GuardLine), State: p.State.Addr(), Ranks: 1}
@@ -79,9 +82,7 @@ func newBindingWords(p *BindingParts) bindingWords {
 	w.opening = exchange(awaitingServed, w.ready, p.Servers, p.Served)
 	w.closing = exchange(awaitingServers, w.done, p.Served, p.Servers)
 	if !p.Kernels.Empty() { // their guard sets its flag only if they have worked
-		w.closing = append([]driver.FlagOp{
-			op(driver.StoreFlag, w.phase, awaitingServers), op(driver.AwaitFlag, &w.mine.Flag, 1), op(driver.StoreLowHalf, &w.mine.Flag, 0),
-		}, w.closing[1:]...)
+		w.closing = slices.Insert(w.closing, 1, op(driver.AwaitFlag, &w.mine.Flag, 1))
 	}
 	return w
 }

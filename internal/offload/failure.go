@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // dependents holds the streams that have waited for events of one stream, each with the number of
@@ -15,6 +19,8 @@ type dependents struct {
 	mu       sync.Mutex
 	latest   map[*Stream]uint64
 	failedAt uint64 // the operation whose host work failed, or 0
+
+	abortedAt atomic.Int64 // when the failure has aborted the stream's bindings, by backoff.Now
 }
 
 // fail marks the stream as failed. Queued host work is skipped, and waits return err.
@@ -84,16 +90,29 @@ func (s *Stream) failFrom(seq uint64, err error) {
 		f.failedAt = seq
 	}
 	f.mu.Unlock()
-	if bindings := s.device.bindings.Load(); first && bindings != nil {
-		for _, b := range *bindings {
-			b.streamFailed(s, err)
-		}
-	}
+	s.abortBindings(first, err)
 	for dependent, latest := range waiting {
 		if latest >= seq {
 			dependent.failFrom(1, err)
 		}
 	}
+}
+
+// abortBindings fails the plans that have runs pending on a stream that has failed, if this is the first call. It
+// returns when their kernels can no longer miss that, since the caller may then release the stream.
+func (s *Stream) abortBindings(first bool, err error) {
+	bindings, abortedAt := s.device.bindings.Load(), &s.dependents.abortedAt
+	if bindings == nil || len(*bindings) == 0 {
+		return
+	}
+	if first {
+		abortedAt.Store(int64(backoff.Now())) // for the calls that come meanwhile
+		for _, b := range *bindings {
+			b.streamFailed(s, err)
+		}
+		abortedAt.Store(int64(backoff.Now()))
+	}
+	time.Sleep(time.Duration(abortedAt.Load()) + abortDelay - backoff.Now())
 }
 
 // addDependent notes that dependent waits for operation number seq of s.

@@ -119,7 +119,7 @@ func (o *Operation) CallAndLaunch(f HostFunc, kernels *Recording) error {
 	}
 	err := hold(1)
 	if err == nil {
-		err = kernels.queue(&o.streamCore, driver.Guard{Words: words + guardWordsAt, State: g.guardState.Addr(), Ranks: 1})
+		err = kernels.queue(&o.streamCore, driver.Guard{Words: words + guardWordsAt, State: g.guardState.Addr(), Ranks: 1}, nil)
 	}
 	return o.failOn(cmp.Or(err, hold(2)))
 }

@@ -114,5 +114,9 @@ ENTRY(100)
 extern "C" __global__ void guard_enter(const __grid_constant__ Guard guard) { arrive(guard, true); }
 
 extern "C" __global__ void guard_leave(const __grid_constant__ Guard guard) {
-  leave(guard, !skips(stateOf(guard, guard.rank) + VerdictAt));
+  uint64_t at = stateOf(guard, guard.rank) + VerdictAt;
+  uint32_t verdict = load<uint32_t>(at);
+  __syncthreads();
+  if (threadIdx.x == 0) store(at, 0u);
+  leave(guard, verdict);
 }

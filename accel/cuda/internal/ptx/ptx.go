@@ -103,12 +103,13 @@ func (k *kernel) walk(lanes int) {
 	k.do("ret")
 }
 
-// obey ends the thread if there is a verdict, and it is not Work of kernels/src/guard.cuh.
+// obey ends the thread if there is a verdict, and it lacks Work of kernels/src/guard.cuh.
 func (k *kernel) obey(verdict register) {
-	const work = 1
+	const work = 1 << 14
 	begin := k.newLabel()
 	k.branch(k.make(flag, "setp.eq.u64", verdict, number(0)), begin)
-	k.branch(k.make(flag, "setp.eq.u32", k.make(word, "ld.global.u32", address{verdict, 0}), number(work)), begin)
+	works := k.make(word, "and.b32", k.make(word, "ld.global.u32", address{verdict, 0}), number(work))
+	k.branch(k.make(flag, "setp.ne.u32", works, number(0)), begin)
 	k.do("ret")
 	k.place(begin)
 }

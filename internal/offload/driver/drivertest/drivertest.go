@@ -87,6 +87,8 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"SignalAwait", testSignalAwait},
 		{"Flags", testFlags},
 		{"Guard", testGuard},
+		{"AbortLag", testAbortLag},
+		{"GuardInAGraph", testGuardInAGraph},
 		{"Capture", testCapture},
 		{"TimedEvents", testTimedEvents},
 		{"AdoptStream", testAdoptStream},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
@@ -119,7 +120,7 @@ func (r *fixture) checkGuard(w guardedWork, size int) {
 				words[rank].Abort.Store(1)
 			}
 			g := driver.Guard{Words: memory.Addr, State: state.Addr, Ticket: ticket(rank, run), Rank: uint32(rank), Ranks: ranks}
-			r.must(w.queue(r.stream.Guarded(g, w.kernels), dst.Addr, src.Addr, size))
+			r.must(w.queue(r.stream.Guarded(g, w.kernels, nil), dst.Addr, src.Addr, size))
 		}
 		ended := run
 		if aborts {
@@ -135,10 +136,72 @@ func (r *fixture) checkGuard(w guardedWork, size int) {
 			if aborts && rank == last {
 				expected[0] = driver.AbortedRun
 			}
-			got := [...]uint64{uint64(x.Begun.Load()), uint64(x.Ended.Load()), uint64(x.Busy.Load()), x.Flag.Swap(0), x.Finished.Load(), x.Exited.Load()}
+			got := [...]uint64{uint64(x.Begun.Load()), uint64(x.Ended.Load()), uint64(x.Busy.Load()), x.Flag.Load(), x.Finished.Load(), x.Exited.Load()}
 			if got != expected {
 				r.Fatalf("after run %d the words of rank %d are %#x, want %#x", run, rank, got, expected)
 			}
+		}
+	}
+}
+
+// A guardedPair is the memory of two ranks' guards. Their work doubles x.
+type guardedPair struct {
+	guards [2]driver.Guard
+	words  []driver.GuardWords
+	x      driver.Addr
+	size   int
+}
+
+func (r *fixture) newGuardedPair(size int) *guardedPair {
+	p := &guardedPair{x: r.allocWith(driver.DeviceMemory, filled(size, 1)).Addr, size: size}
+	memory := r.allocWith(driver.PinnedMemory, filled(len(p.guards)*driver.GuardLine, 0))
+	state := r.allocWith(driver.DeviceMemory, filled(driver.GuardStateSize(len(p.guards)), 0))
+	p.words = unsafe.Slice((*driver.GuardWords)(memory.Host), len(p.guards))
+	for rank := range p.guards {
+		p.guards[rank] = driver.Guard{Words: memory.Addr, State: state.Addr, Rank: uint32(rank), Ranks: uint32(len(p.guards))}
+	}
+	return p
+}
+
+func (r *fixture) arrive(s driver.Stream, p *guardedPair, rank int, then ...driver.FlagOp) {
+	r.must(s.Guarded(p.guards[rank], 1, then).Fold(r.sumOf(fold.Uint8), fold.Pass{Ranks: 2}, []driver.Addr{p.x}, []driver.Addr{p.x, p.x}, p.size))
+}
+
+func testAbortLag(r *fixture) {
+	p := r.newGuardedPair(64)
+	run := func(what string, lag time.Duration, want byte) {
+		for rank := range p.guards {
+			p.guards[rank].AbortLag = lag
+			r.arrive(r.stream, p, rank)
+		}
+		r.expect(what, p.x, filled(p.size, want))
+	}
+	run("the first run", time.Hour, 2)
+	p.words[1].Abort.Store(1)
+	run("a run within the lag, which does not read the abort word", time.Hour, 4)
+	time.Sleep(2 * time.Millisecond)
+	run("a run after the lag", time.Millisecond, 4)
+	run("a run just after that one", time.Millisecond, 4)
+}
+
+// Only the guard clears its flag. A wait that saw the previous run's would let the stream go on without a result.
+func testGuardInAGraph(r *fixture) {
+	for _, size := range []int{64, 64 << 10} {
+		p, early := r.newGuardedPair(size), r.newStream()
+		r.must(r.device.LoadBuiltIn())
+		flag := p.guards[0].Words + driver.Addr(unsafe.Offsetof(p.words[0].Flag))
+		r.must(early.BeginCapture())
+		r.arrive(early, p, 0, driver.FlagOp{Kind: driver.AwaitFlag, Flag: flag, Value: 1})
+		g, err := early.EndCapture()
+		r.must(err)
+		atEnd(r.T, g.Close)
+		for run := 1; run <= 3; run++ {
+			r.must(early.Launch(g))
+			r.must(poll(func() (bool, error) { return p.words[0].Begun.Load() == uint32(run), nil }))
+			r.expectBlocked("a run at which one rank has arrived", early.Done)
+			r.arrive(r.stream, p, 1)
+			r.must(poll(early.Done))
+			r.expect("the result", p.x, filled(size, 1<<run))
 		}
 	}
 }
