@@ -33,8 +33,7 @@ func (p *Plan) inner() *communicator.Plan { return opaque.Unwrap(p) }
 // form. They take no place in the communicator's order, so bound plans may run in any order and at
 // the same time. A run allocates nothing, can be captured in a graph, and need not wait for a rank
 // that it has no data for or from. If all ranks are on one host and all operands are in device
-// memory, a run is the work of the GPUs alone. Start does allocate if device operands go through the
-// host. A failure of a run breaks the communicator.
+// memory, a run is the work of the GPUs alone. A failure of a run breaks the communicator.
 //
 // A bound plan holds shared memory and mappings until it or its communicator is closed. Freeing a
 // buffer of it, or closing the buffers' device, makes later runs an error on all ranks.

@@ -54,6 +54,7 @@ func TestBoundPlansOnAGPUAllocateNothing(t *testing.T) {
 			g := r.capture(func() error { return p.Enqueue(r.s) })
 			for name, run := range map[string]func(){
 				"Run":     func() { r.check(p.Run(r.ctx)) },
+				"Start":   func() { r.check(startAndWait(r.ctx, p)) },
 				"Enqueue": func() { r.check(p.Enqueue(r.s), r.s.Sync(r.ctx)) },
 				"Launch":  func() { r.check(g.Launch(r.s), r.s.Sync(r.ctx)) },
 			} {

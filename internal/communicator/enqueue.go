@@ -150,10 +150,25 @@ func (p *Plan) stagingLocked() *offload.Staging {
 	return p.staging
 }
 
-// startOnStream enqueues a started collective on a stream of the communicator's own, and returns a channel for its
-// outcome. On the worker's goroutine it would call the driver later, and a collective that is enqueued behind it
-// would depend on that.
-func (p *Plan) startOnStream() (seq uint64, outcome <-chan error, err error) {
+// outcome is a host function that reports how the work before it has ended.
+type outcome chan error
+
+var outcomes = sync.Pool{New: func() any { return make(outcome, 1) }}
+
+func (o outcome) Call(_ *offload.Relay, streamFailure error) error {
+	o <- streamFailure
+	return nil
+}
+
+// await waits for the report. The outcome must not be used again.
+func (o outcome) await() error {
+	defer outcomes.Put(o)
+	return <-o
+}
+
+// startOnStream enqueues a started collective on a stream of the communicator's own. On the worker's goroutine it
+// would call the driver later, and a collective that is enqueued behind it would depend on that.
+func (p *Plan) startOnStream() (seq uint64, _ outcome, err error) {
 	s, err := p.comm.enqueuer.streamOf(offload.DeviceFor(p.call.Src, p.call.Dst))
 	if err == nil {
 		seq, err = p.enqueue(s)
@@ -161,13 +176,11 @@ func (p *Plan) startOnStream() (seq uint64, outcome <-chan error, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	ended := make(chan error, 1)
-	err = s.CallFunc(func(failure error) error {
-		ended <- failure
-		return nil
-	})
-	if err != nil { // the stream has failed, and goes through what has been queued without waiting
-		go func() { ended <- errors.Join(p.comm.Fail(err), s.Sync(context.Background())) }()
+	ended := outcomes.Get().(outcome)
+	if err := s.Call(ended); err != nil { // the stream has failed, and goes through what has been queued without waiting
+		failed := make(outcome, 1) // since the stream may still report to ended
+		go func() { failed <- errors.Join(p.comm.Fail(err), s.Sync(context.Background())) }()
+		return seq, failed, nil
 	}
 	return seq, ended, nil
 }

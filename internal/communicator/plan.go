@@ -139,7 +139,7 @@ func (p *Plan) startsOnStream(b *boundPlan) bool {
 func (s *startedPlan) complete() error {
 	c := s.plan.comm
 	if s.outcome != nil {
-		return <-s.outcome
+		return s.outcome.await()
 	}
 	if b := c.serves.Load(); b != nil && b.onDevices {
 		return b.wait(context.Background(), s.run)

@@ -35,7 +35,7 @@ type startedPlan struct {
 
 	// At most one of these is set, if a stream carries out the run.
 	run     offload.Run
-	outcome <-chan error
+	outcome outcome
 }
 
 func signal(c chan struct{}) {

@@ -101,8 +101,11 @@ type plainHostFunc func(streamFailure error) error
 
 func (f plainHostFunc) Call(_ *Relay, streamFailure error) error { return f(streamFailure) }
 
-// CallFunc queues a host function that has no operands.
-func (s *Stream) CallFunc(f func(streamFailure error) error) error {
+// CallFunc is Call for a plain function.
+func (s *Stream) CallFunc(f func(streamFailure error) error) error { return s.Call(plainHostFunc(f)) }
+
+// Call queues a host function that has no operands.
+func (s *Stream) Call(f HostFunc) error {
 	o, err := s.Begin()
 	if err != nil {
 		return err
@@ -111,7 +114,7 @@ func (s *Stream) CallFunc(f func(streamFailure error) error) error {
 	if err := o.Reserve(nil); err != nil {
 		return err
 	}
-	return o.Call(plainHostFunc(f), nil)
+	return o.Call(f, nil)
 }
 
 // throughHost queues a copy or a fold of which some operands are out of the stream's reach, piece by piece. The first
