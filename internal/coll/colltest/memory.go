@@ -59,6 +59,34 @@ func OpenGPU(t testing.TB, index int) *GPU {
 	return &GPU{device: opaque.Unwrap(d)}
 }
 
+// timeSliced is a device that says it runs one process at a time.
+type timeSliced struct{ driver.Device }
+
+func (d timeSliced) Info() driver.Info {
+	info := d.Device.Info()
+	info.Backend, info.TimeSliced = "sliced", true
+	return info
+}
+
+func (timeSliced) Close() error { return nil }
+
+// TimeSliced returns the same GPU as it would be without MPS.
+func (g *GPU) TimeSliced(t testing.TB) *GPU {
+	t.Helper()
+	var sliced timeSliced
+	must(t, g.device.Driver(func(d driver.Device) error {
+		sliced.Device = d
+		return nil
+	}))
+	d, err := offload.Open("sliced", g.device.Info().Index, func() (driver.Device, error) { return sliced, nil })
+	must(t, err)
+	t.Cleanup(func() { must(t, d.Close()) })
+	return &GPU{device: d}
+}
+
+// Device returns the engine's device.
+func (g *GPU) Device() *offload.Device { return g.device }
+
 // Exportable allocates device memory that neighbours can map.
 func (g *GPU) Exportable(size int) (offload.View, error) {
 	return g.device.Alloc(driver.DeviceMemory, size)

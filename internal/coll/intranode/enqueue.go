@@ -31,7 +31,8 @@ type Enqueuer struct {
 	cfg    *Config
 	rings  offerRings
 	slots  []*shmem.Slot
-	led    bool // the previous call
+	led    bool          // the previous call
+	grace  time.Duration // leaderGrace, except in tests
 
 	recorder
 	kernels offload.Recording
@@ -39,7 +40,7 @@ type Enqueuer struct {
 
 // NewEnqueuer returns the enqueuer that goes with a runner.
 func (r *Runner) NewEnqueuer() *Enqueuer {
-	return &Enqueuer{runner: r, cfg: &r.cfg, rings: newOfferRings(&r.cfg), slots: make([]*shmem.Slot, r.size)}
+	return &Enqueuer{runner: r, cfg: &r.cfg, rings: newOfferRings(&r.cfg), slots: make([]*shmem.Slot, r.size), grace: leaderGrace}
 }
 
 // Close frees the enqueuer's shared memory. The rank has left the board.
@@ -174,7 +175,7 @@ func (q *Enqueuer) findOthers(seq uint64) (route mode, found int, err error) {
 
 // awaitOthers waits, for at most leaderGrace, until all other ranks have published a call.
 func (q *Enqueuer) awaitOthers(seq uint64) {
-	for end := backoff.Now() + leaderGrace; !backoff.Crowded() && q.lock() == nil; {
+	for end := backoff.Now() + q.grace; !backoff.Crowded() && q.lock() == nil; {
 		_, found, err := q.findOthers(seq)
 		q.cfg.Board.Unlock()
 		now := backoff.Now()

@@ -1,0 +1,69 @@
+package intranode
+
+import (
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/shmem"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+// enqueuers returns one for each rank, all on the same GPU.
+func (f *fixture) enqueuers(gpu *colltest.GPU) (all []*Enqueuer) {
+	cards := make([]shmem.Card, len(f.runners))
+	for rank, r := range f.runners {
+		r.cfg.Probes = NewProbes(rank, func(rank int) *shmem.Card { return &cards[rank] }, r.cfg.Imports)
+		r.cfg.Probes.show(gpu.Device())
+		f.t.Cleanup(r.cfg.Probes.Close)
+		all = append(all, r.NewEnqueuer())
+	}
+	return all
+}
+
+// publish publishes a call whose predecessors have ended, and reports whether the rank would launch its kernels.
+func (f *fixture) publish(q *Enqueuer, gpu *colltest.GPU, c *call.Call, seq uint64) (leads bool, err error) {
+	s, err := gpu.Device().NewStream()
+	if err != nil {
+		return false, err
+	}
+	o, err := s.Begin()
+	if err != nil {
+		return false, err
+	}
+	defer o.End()
+	var offer Offer
+	c.Seq = seq
+	_, err = q.Publish(o, c, f.policy, seq-1, &offer)
+	for i := range offer.Loans {
+		offer.Loans[i].Return()
+	}
+	return offer.Kernels != nil, err
+}
+
+func TestTheLeaderOfATimeSlicedGPUWaitsToLeadAgain(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0).TimeSliced(t)
+	f := onDevices(t, 2)
+	all, calls := f.enqueuers(gpu), f.calls(allreduce(chunk, gpu.Exportable))
+	all[1].grace = time.Minute
+	for rank, q := range all {
+		if leads, err := f.publish(q, gpu, calls[rank], 1); err != nil || leads != (rank == 1) {
+			t.Fatalf("in the first call, rank %d leads: %v, with the error %v", rank, leads, err)
+		}
+	}
+	defer backoff.SetCrowded(backoff.Crowded())
+	backoff.SetCrowded(false)
+	var late sync.WaitGroup
+	defer late.Wait()
+	late.Go(func() {
+		time.Sleep(20 * time.Millisecond)
+		if leads, err := f.publish(all[0], gpu, calls[0], 2); err != nil || leads {
+			t.Errorf("in the second call, the late rank leads: %v, with the error %v", leads, err)
+		}
+	})
+	if leads, err := f.publish(all[1], gpu, calls[1], 2); err != nil || !leads {
+		t.Errorf("in the second call, the early rank leads: %v, with the error %v", leads, err)
+	}
+}
