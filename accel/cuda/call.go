@@ -14,18 +14,19 @@ import (
 // was given. No other Go memory may be passed. Outputs narrower than a word land in the
 // low half of a zeroed one, since both architectures are little-endian.
 type call struct {
-	context uintptr // pushed by begin, or noContext
-	err     error
-	args    [14]uintptr
-	in      [8]uint32
-	out     [8]uintptr
-	refs    [8]uintptr // an array of pointers to other fields
-	fold    guardedArgs
-	move    moveArgs
-	flags   [maxFlagOps]memoryOp
-	relaxed bool   // the thread is in the relaxed capture mode
-	mode    uint32 // the capture mode that it had before
-	pinner  runtime.Pinner
+	context  uintptr // that has been pushed, or noContext
+	deferred uintptr // the context that is pushed when a function needs it, or noContext
+	err      error
+	args     [14]uintptr
+	in       [8]uint32
+	out      [8]uintptr
+	refs     [8]uintptr // an array of pointers to other fields
+	fold     guardedArgs
+	move     moveArgs
+	flags    [maxFlagOps]memoryOp
+	relaxed  bool   // the thread is in the relaxed capture mode
+	mode     uint32 // the capture mode that it had before
+	pinner   runtime.Pinner
 }
 
 const noContext = 0
@@ -39,18 +40,36 @@ func begin(context uintptr) *call {
 	c.context, c.err = noContext, nil
 	clear(c.out[:])
 	runtime.LockOSThread()
-	c.push(context)
+	if context != noContext {
+		c.push(context)
+	}
+	return c
+}
+
+// beginOnHandle is begin for a call on a stream or an event, other than the legacy stream. Pushing and popping
+// the context takes half a microsecond, and recent drivers find it from the handle. NVIDIA does not promise
+// that, so a function that fails without the context is called again with it.
+func beginOnHandle(context uintptr) *call {
+	if !findsContexts {
+		return begin(context)
+	}
+	c := begin(noContext)
+	c.deferred = context
 	return c
 }
 
 func (c *call) push(context uintptr) {
-	if context != noContext && c.do(cuCtxPushCurrent, context) {
+	c.deferred = noContext
+	r := c.invoke(cuCtxPushCurrent, context)
+	if r == success {
 		c.context = context
 	}
+	c.check(cuCtxPushCurrent, r)
 }
 
 // end finishes a call, which must not be used again, and returns its first failure.
 func (c *call) end() error {
+	c.deferred = noContext
 	if c.relaxed {
 		c.relaxed = false
 		c.cleanup(cuThreadExchangeStreamCaptureMode, ref(&c.mode))
@@ -67,10 +86,18 @@ func (c *call) end() error {
 
 // try runs a function whatever has failed before, and leaves the result to the caller.
 func (c *call) try(s *symbol, args ...uintptr) result {
+	if c.deferred != noContext {
+		if s.findsContext && (s.captureSafe || c.relax()) {
+			if r := c.invoke(s, args...); r == success || r == notReady {
+				return r
+			}
+		}
+		c.push(c.deferred)
+	}
 	if !s.captureSafe && c.context != noContext {
 		c.relax()
 	}
-	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
+	return c.invoke(s, args...)
 }
 
 // relax reports whether the thread is now in the relaxed capture mode. In the default mode, a thread that
@@ -78,24 +105,13 @@ func (c *call) try(s *symbol, args ...uintptr) result {
 func (c *call) relax() bool {
 	if !c.relaxed {
 		c.mode = captureRelaxed
-		c.relaxed = c.try(cuThreadExchangeStreamCaptureMode, ref(&c.mode)) == success
+		c.relaxed = c.invoke(cuThreadExchangeStreamCaptureMode, ref(&c.mode)) == success
 	}
 	return c.relaxed
 }
 
-// ask is try for a function that only reports on the stream or the event that is its first argument. The driver
-// knows the context of such a handle, and pushing it takes longer than the question. So ask pushes it only if
-// the driver fails without, and for the legacy stream, of which each context has one.
-func (c *call) ask(context uintptr, s *symbol, args ...uintptr) result {
-	if c.context == noContext {
-		if args[0] > streamLegacy && (s.captureSafe || c.relax()) {
-			if r := c.try(s, args...); r == success || r == notReady {
-				return r
-			}
-		}
-		c.push(context)
-	}
-	return c.try(s, args...)
+func (c *call) invoke(s *symbol, args ...uintptr) result {
+	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
 }
 
 // do runs a function unless an earlier one failed, and reports whether all is well.
@@ -146,15 +162,18 @@ func cPointer(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Po
 
 // run calls one driver function in the given context.
 func run(context uintptr, s *symbol, args ...uintptr) error {
-	c := begin(context)
+	return begin(context).endWith(s, args...)
+}
+
+// endWith runs a last function, and ends the call.
+func (c *call) endWith(s *symbol, args ...uintptr) error {
 	c.do(s, args...)
 	return c.end()
 }
 
-// query calls a driver function that reports whether a stream or an event is done.
-func query(context uintptr, s *symbol, handle uintptr) (bool, error) {
-	c := begin(noContext)
-	r := c.ask(context, s, handle)
+// endWithQuery is endWith for a function that reports whether a stream or an event is done.
+func (c *call) endWithQuery(s *symbol, handle uintptr) (bool, error) {
+	r := c.try(s, handle)
 	if r != notReady {
 		c.check(s, r)
 	}

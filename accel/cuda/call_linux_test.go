@@ -3,9 +3,16 @@
 package cuda
 
 import (
+	"bytes"
+	"errors"
+	"slices"
 	"testing"
+	"unsafe"
 
 	"github.com/ebitengine/purego"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // fakeFunction stands in for a function of the driver until the test ends. It must not run beside a real call.
@@ -15,12 +22,14 @@ func fakeFunction(t *testing.T, s *symbol, f func() result) {
 	s.addr = purego.NewCallback(f)
 }
 
-func TestAQueryPushesItsContextOnlyIfItHasTo(t *testing.T) {
-	const context, ordinary = 0x100, 0x200
+func TestACallOnAStreamPushesItsContextOnlyIfItHasTo(t *testing.T) {
 	var pushes, pops, exchanges int
 	var refuses *symbol // without a context
-	counting := func(s *symbol, calls *int, otherwise result) {
+	fake := func(s *symbol, calls *int, otherwise result) {
 		fakeFunction(t, s, func() result {
+			if s == cuStreamQuery && exchanges != 1 {
+				t.Error("the query is not made in the relaxed capture mode")
+			}
 			if refuses == s && pushes == pops {
 				return invalidContext
 			}
@@ -28,35 +37,84 @@ func TestAQueryPushesItsContextOnlyIfItHasTo(t *testing.T) {
 			return otherwise
 		})
 	}
-	counting(cuCtxPushCurrent, &pushes, success)
-	counting(cuCtxPopCurrent, &pops, success)
-	counting(cuThreadExchangeStreamCaptureMode, &exchanges, success)
-	fakeFunction(t, cuStreamQuery, func() result {
-		if exchanges != 1 {
-			t.Error("the query is not made in the relaxed capture mode")
-		}
-		if refuses == cuStreamQuery && pushes == 0 {
-			return invalidContext
-		}
-		return notReady
-	})
+	fake(cuCtxPushCurrent, &pushes, success)
+	fake(cuCtxPopCurrent, &pops, success)
+	fake(cuThreadExchangeStreamCaptureMode, &exchanges, success)
+	fake(cuStreamQuery, new(int), notReady)
+	defer func(before bool) { findsContexts = before }(findsContexts)
+	const ordinary = 0x200
 	for _, c := range []struct {
-		name    string
-		handle  uintptr
-		refuses *symbol
-		pushes  int
+		name          string
+		handle        uintptr
+		old, captured bool
+		refuses       *symbol
+		pushes        int
 	}{
-		{"an ordinary stream", ordinary, nil, 0},
-		{"the legacy stream", streamLegacy, nil, 1},
-		{"a driver that needs a context for the query", ordinary, cuStreamQuery, 1},
-		{"one that needs it for the capture mode", ordinary, cuThreadExchangeStreamCaptureMode, 1},
+		{name: "an ordinary stream", handle: ordinary},
+		{name: "the legacy stream", handle: streamLegacy, pushes: 1},
+		{name: "a captured stream", handle: ordinary, captured: true, pushes: 1},
+		{name: "an old driver", handle: ordinary, old: true, pushes: 1},
+		{name: "a driver that refuses the query", handle: ordinary, refuses: cuStreamQuery, pushes: 1},
+		{name: "one that refuses the capture mode", handle: ordinary, refuses: cuThreadExchangeStreamCaptureMode, pushes: 1},
 	} {
-		pushes, pops, exchanges, refuses = 0, 0, 0, c.refuses
-		if done, err := query(context, cuStreamQuery, c.handle); done || err != nil {
+		pushes, pops, exchanges, refuses, findsContexts = 0, 0, 0, c.refuses, !c.old
+		s := (&device{context: 0x100}).newStream(c.handle, true)
+		s.captured.Store(c.captured)
+		if done, err := s.Done(); done || err != nil {
 			t.Errorf("%s: the query gives %v, %v", c.name, done, err)
 		}
 		if pushes != c.pushes || pops != c.pushes || exchanges != 2 {
 			t.Errorf("%s: %d pushes, %d pops and %d exchanges, want %d, %[5]d and 2", c.name, pushes, pops, exchanges, c.pushes)
 		}
 	}
+}
+
+var (
+	cuCtxCreate  = need("cuCtxCreate_v2")
+	cuCtxDestroy = need("cuCtxDestroy_v2")
+)
+
+// useHandles calls each function that finds its context, and checks what they have done.
+func (r fixture) useHandles(x, flags driver.Allocation, e driver.Event) {
+	const size = 64
+	_, err := r.stream.Capture()
+	r.must(errors.Join(err,
+		r.stream.Fill(x.Addr, 1, 1, size), r.stream.Fill(x.Addr, 0x0202, 2, size/4), r.stream.Fill(x.Addr, 0x03030303, 4, size/16),
+		r.stream.Fold(kernel(r.tb, fold.Uint8, fold.Sum), fold.Pass{Ranks: 2}, []driver.Addr{flags.Addr + size}, []driver.Addr{x.Addr, x.Addr}, size),
+		r.stream.Signal(flags.Addr, 1), r.stream.Await(flags.Addr, 1),
+		r.stream.Flags([]driver.FlagOp{{Kind: driver.StoreFlag, Flag: flags.Addr, Value: 7}}), r.stream.Record(e)))
+	r.wait()
+	done, err := e.Done()
+	r.must(err)
+	got := unsafe.Slice((*byte)(flags.Host), 2*size)
+	want := slices.Concat([]byte{7}, make([]byte, size-1), bytes.Repeat([]byte{6}, size/4), bytes.Repeat([]byte{4}, size/4), bytes.Repeat([]byte{2}, size/2))
+	if !done || !bytes.Equal(got, want) {
+		r.tb.Errorf("the event is done: %v; the memory is %v, want %v", done, got, want)
+	}
+	clear(got)
+}
+
+func TestCallsOnAStreamWorkInAnyCurrentContext(t *testing.T) {
+	r := newFixture(t)
+	x, flags := r.alloc(driver.DeviceMemory, 64), r.alloc(driver.PinnedMemory, 128)
+	clear(unsafe.Slice((*byte)(flags.Host), 128))
+	e, err := r.device.NewEvent()
+	r.must(errors.Join(err, r.device.LoadBuiltIn()))
+	defer func() { r.must(e.Close()) }()
+
+	t.Run("None", func(t *testing.T) {
+		if findsContexts {
+			fakeFunction(t, cuCtxPushCurrent, func() result {
+				t.Error("a call has pushed its context")
+				return invalidContext
+			})
+		}
+		r.in(t).useHandles(x, flags, e)
+	})
+	t.Run("Another", func(t *testing.T) {
+		c := begin(noContext)
+		other := c.create(cuCtxCreate, 0, r.device.(*device).handle) // which makes it current
+		defer func() { r.in(t).must(c.endWith(cuCtxDestroy, other)) }()
+		r.in(t).useHandles(x, flags, e)
+	})
 }

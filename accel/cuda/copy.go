@@ -42,7 +42,7 @@ func (s *stream) Fill(dst driver.Addr, value uint32, width, count int) error {
 	if count <= 0 {
 		return checkCount(count)
 	}
-	return run(s.device.context, memset, uintptr(dst), uintptr(value), uintptr(count), s.handle)
+	return s.call().endWith(memset, uintptr(dst), uintptr(value), uintptr(count), s.handle)
 }
 
 func (s *stream) Prefetch(addr driver.Addr, size int, toHost bool) error {

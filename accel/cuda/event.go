@@ -26,7 +26,9 @@ func (d *device) newEvent(flags uintptr) (driver.Event, error) {
 	return &event{context: d.context, handle: handle}, nil
 }
 
-func (e *event) Done() (bool, error) { return query(e.context, cuEventQuery, e.handle) }
+func (e *event) Done() (bool, error) {
+	return beginOnHandle(e.context).endWithQuery(cuEventQuery, e.handle)
+}
 
 func (e *event) Since(start driver.Event) (time.Duration, error) {
 	first, ok := start.(*event)

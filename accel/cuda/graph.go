@@ -43,7 +43,7 @@ func (s *stream) EndCapture() (driver.Graph, error) {
 }
 
 func (s *stream) Capture() (uint64, error) {
-	c := begin(noContext)
+	c := s.call()
 	id := s.capture(c)
 	return id, c.end()
 }
@@ -51,10 +51,11 @@ func (s *stream) Capture() (uint64, error) {
 func (s *stream) capture(c *call) uint64 {
 	status, id := &c.out[2], &c.out[3]
 	*status, *id = 0, 0
-	if s.handle > streamLegacy && c.err == nil {
-		c.check(cuStreamGetCaptureInfo, c.ask(s.device.context, cuStreamGetCaptureInfo, s.handle, ref(status), ref(id), 0, 0, 0))
+	captured := s.handle > streamLegacy && c.do(cuStreamGetCaptureInfo, s.handle, ref(status), ref(id), 0, 0, 0) && *status != 0
+	if s.captured.Load() != captured {
+		s.captured.Store(captured)
 	}
-	if c.err != nil || *status == 0 {
+	if !captured {
 		return 0
 	}
 	if *status == captureInvalidated {

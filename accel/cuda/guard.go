@@ -10,17 +10,16 @@ type kernelQueue struct {
 	stream          *stream
 	guard           driver.Guard
 	kernels, queued int // of the guarded work
-	then            []driver.FlagOp
 }
 
-func (s *stream) Guarded(g driver.Guard, n int, then []driver.FlagOp) driver.Kernels {
-	s.guarded = kernelQueue{stream: s, guard: g, kernels: n, then: then}
+func (s *stream) Guarded(g driver.Guard, n int) driver.Kernels {
+	s.guarded = kernelQueue{stream: s, guard: g, kernels: n}
 	return &s.guarded
 }
 
 // begin starts the call that queues one of the kernels, and end finishes it.
 func (k *kernelQueue) begin(hasGuard bool) streamCall {
-	q := streamCall{stream: k.stream, call: begin(k.stream.device.context)}
+	q := streamCall{stream: k.stream, call: k.stream.call()}
 	switch {
 	case k.kernels == 0:
 	case k.kernels == 1 && hasGuard:
@@ -35,15 +34,11 @@ func (k *kernelQueue) begin(hasGuard bool) streamCall {
 }
 
 func (k *kernelQueue) end(q streamCall) error {
-	if k.kernels == 0 {
-		return q.call.end()
-	}
-	k.queued++
-	if k.queued == k.kernels {
-		if q.verdict != 0 {
+	if q.verdict != 0 {
+		k.queued++
+		if k.queued == k.kernels {
 			q.startAlone(guardLeave, k.guard)
 		}
-		q.queueFlags(k.then)
 	}
 	return q.call.end()
 }

@@ -31,12 +31,12 @@ func TestSumsAndMovesAreOneLaunchWithTheirGuard(t *testing.T) {
 	for code, want := range map[fold.Code]int{fold.Sum: 1, fold.Avg: 1, fold.Max: 3} {
 		for _, kind := range []fold.Kind{fold.Float32, fold.BFloat16} {
 			k := kernel(t, kind, code)
-			if got := r.launches(func() error { return r.stream.Guarded(g, 1, nil).Fold(k, fold.Pass{Ranks: 2}, x, x, 100) }); got != want {
+			if got := r.launches(func() error { return r.stream.Guarded(g, 1).Fold(k, fold.Pass{Ranks: 2}, x, x, 100) }); got != want {
 				t.Errorf("%s of %s is %d launches, want %d", k.Name, k.Type.Name, got, want)
 			}
 		}
 	}
-	if got := r.launches(func() error { return r.stream.Guarded(g, 1, nil).Move([]driver.Move{{Size: 100, Srcs: 1, Dsts: 1}}, x) }); got != 1 {
+	if got := r.launches(func() error { return r.stream.Guarded(g, 1).Move([]driver.Move{{Size: 100, Srcs: 1, Dsts: 1}}, x) }); got != 1 {
 		t.Errorf("a move is %d launches, want 1", got)
 	}
 }

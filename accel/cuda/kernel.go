@@ -105,7 +105,7 @@ func (k *Kernel) launch(s *offload.Stream, g Grid, args []Arg) error {
 		return err
 	}
 	defer o.End()
-	c := begin(k.module.device.context)
+	c := o.Driver().(*stream).call()
 	for i, a := range args {
 		address := &words[len(args)+i]
 		switch {

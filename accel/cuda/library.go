@@ -10,7 +10,12 @@ import (
 const (
 	libraryName   = "libcuda.so.1"
 	oldestVersion = version(12000)
+	// findsContextsFrom is the oldest version that has been seen to take a call's context from its stream or event.
+	findsContextsFrom = version(13000)
 )
+
+// findsContexts is set once, by loadDriver.
+var findsContexts bool
 
 // A version is the newest CUDA release that a driver supports, as 1000*major + 10*minor.
 type version int32
@@ -18,7 +23,11 @@ type version int32
 func (v version) String() string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10) }
 
 // loadDriver binds the symbols and initialises the driver. It must succeed before any call.
-var loadDriver = sync.OnceValues(func() (version, error) { return load(openLibrary) })
+var loadDriver = sync.OnceValues(func() (version, error) {
+	v, err := load(openLibrary)
+	findsContexts = v >= findsContextsFrom
+	return v, err
+})
 
 // A library finds the address of a function by name.
 type library func(symbol string) (uintptr, error)

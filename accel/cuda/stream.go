@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -18,10 +19,11 @@ const (
 
 // A stream implements driver.Stream.
 type stream struct {
-	device  *device
-	handle  uintptr
-	adopted bool
-	begun   uint64 // the number of the latest capture from BeginCapture
+	device   *device
+	handle   uintptr
+	adopted  bool
+	begun    uint64      // the number of the latest capture from BeginCapture
+	captured atomic.Bool // when the driver was last asked
 
 	kernelQueue
 	guarded kernelQueue
@@ -60,6 +62,14 @@ func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
 	return d.newStream(handle, true), nil
 }
 
+// call begins a call on the stream. In a capture it has the context at once, since a failure would spoil that.
+func (s *stream) call() *call {
+	if s.handle <= streamLegacy || s.captured.Load() {
+		return begin(s.device.context)
+	}
+	return beginOnHandle(s.device.context)
+}
+
 func (s *stream) Handle() uintptr { return s.handle }
 
 func (s *stream) Record(e driver.Event) error {
@@ -67,7 +77,7 @@ func (s *stream) Record(e driver.Event) error {
 	if !ok || ev.context != s.device.context {
 		return errors.New("cuda: recording an event of another device")
 	}
-	return run(ev.context, cuEventRecord, ev.handle, s.handle)
+	return s.call().endWith(cuEventRecord, ev.handle, s.handle)
 }
 
 func (s *stream) Wait(e driver.Event) error {
@@ -79,11 +89,11 @@ func (s *stream) Wait(e driver.Event) error {
 }
 
 func (s *stream) Signal(word driver.Addr, value uint32) error {
-	return run(s.device.context, cuStreamWriteValue32, s.handle, uintptr(word), uintptr(value), writeAfterFence)
+	return s.call().endWith(cuStreamWriteValue32, s.handle, uintptr(word), uintptr(value), writeAfterFence)
 }
 
 func (s *stream) Await(word driver.Addr, value uint32) error {
-	return run(s.device.context, cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast)
+	return s.call().endWith(cuStreamWaitValue32, s.handle, uintptr(word), uintptr(value), waitAtLeast)
 }
 
 // memoryOp is CUstreamBatchMemOpParams for a wait or a write, with the default flags.
@@ -104,22 +114,17 @@ func (s *stream) Flags(ops []driver.FlagOp) error {
 	if !s.device.hasFlags {
 		return fmt.Errorf("cuda: waiting on a stream for a 64-bit word: %w", driver.ErrUnsupported)
 	}
-	c := begin(s.device.context)
-	streamCall{stream: s, call: c}.queueFlags(ops)
-	return c.end()
-}
-
-func (q streamCall) queueFlags(ops []driver.FlagOp) {
-	c := q.call
+	c := s.call()
 	for batch := range slices.Chunk(ops, maxFlagOps) {
 		for i, op := range batch {
 			c.flags[i] = memoryOp{operation: memoryOperations[op.Kind], address: op.Flag, value: op.Value}
 		}
-		c.do(cuStreamBatchMemOp, q.stream.handle, uintptr(len(batch)), ref(&c.flags), 0)
+		c.do(cuStreamBatchMemOp, s.handle, uintptr(len(batch)), ref(&c.flags), 0)
 	}
+	return c.end()
 }
 
-func (s *stream) Done() (bool, error) { return query(s.device.context, cuStreamQuery, s.handle) }
+func (s *stream) Done() (bool, error) { return s.call().endWithQuery(cuStreamQuery, s.handle) }
 
 func (s *stream) Close() error {
 	s.releaseSlot()

@@ -5,8 +5,9 @@ type symbol struct {
 	name string
 	addr uintptr // set once, by loadDriver
 
-	optional    bool // addr stays 0 if the driver lacks it
-	captureSafe bool // it may be called while any thread captures a stream, in any mode
+	optional     bool // addr stays 0 if the driver lacks it
+	captureSafe  bool // it may be called while any thread captures a stream, in any mode
+	findsContext bool // from its stream or event, where the driver findsContexts
 }
 
 var symbols []*symbol
@@ -20,6 +21,11 @@ func need(name string) *symbol {
 func needSafe(name string) *symbol {
 	s := need(name)
 	s.captureSafe = true
+	return s
+}
+
+func onHandle(s *symbol) *symbol {
+	s.findsContext = true
 	return s
 }
 
@@ -76,29 +82,29 @@ var (
 	cuMemSetAccess                = need("cuMemSetAccess")
 
 	cuMemcpyAsync    = needSafe("cuMemcpyAsync")
-	cuMemsetD8Async  = needSafe("cuMemsetD8Async")
-	cuMemsetD16Async = needSafe("cuMemsetD16Async")
-	cuMemsetD32Async = needSafe("cuMemsetD32Async")
+	cuMemsetD8Async  = onHandle(needSafe("cuMemsetD8Async"))
+	cuMemsetD16Async = onHandle(needSafe("cuMemsetD16Async"))
+	cuMemsetD32Async = onHandle(needSafe("cuMemsetD32Async"))
 
 	cuStreamCreate       = need("cuStreamCreate")
 	cuStreamDestroy      = need("cuStreamDestroy_v2")
 	cuStreamGetCtx       = need("cuStreamGetCtx")
-	cuStreamQuery        = need("cuStreamQuery")
+	cuStreamQuery        = onHandle(need("cuStreamQuery"))
 	cuStreamSynchronize  = need("cuStreamSynchronize")
 	cuStreamWaitEvent    = needSafe("cuStreamWaitEvent")
-	cuStreamWaitValue32  = needSafe("cuStreamWaitValue32_v2")
-	cuStreamWriteValue32 = needSafe("cuStreamWriteValue32_v2")
-	cuStreamBatchMemOp   = needSafe("cuStreamBatchMemOp_v2")
+	cuStreamWaitValue32  = onHandle(needSafe("cuStreamWaitValue32_v2"))
+	cuStreamWriteValue32 = onHandle(needSafe("cuStreamWriteValue32_v2"))
+	cuStreamBatchMemOp   = onHandle(needSafe("cuStreamBatchMemOp_v2"))
 	cuEventElapsedTime   = need("cuEventElapsedTime")
 	cuEventCreate        = need("cuEventCreate")
 	cuEventDestroy       = need("cuEventDestroy_v2")
-	cuEventRecord        = needSafe("cuEventRecord")
-	cuEventQuery         = need("cuEventQuery")
+	cuEventRecord        = onHandle(needSafe("cuEventRecord"))
+	cuEventQuery         = onHandle(need("cuEventQuery"))
 
 	cuThreadExchangeStreamCaptureMode = needSafe("cuThreadExchangeStreamCaptureMode")
 	cuStreamBeginCapture              = need("cuStreamBeginCapture_v2")
 	cuStreamEndCapture                = need("cuStreamEndCapture")
-	cuStreamGetCaptureInfo            = needSafe("cuStreamGetCaptureInfo_v2")
+	cuStreamGetCaptureInfo            = onHandle(needSafe("cuStreamGetCaptureInfo_v2"))
 	cuGraphInstantiate                = need("cuGraphInstantiateWithFlags")
 	cuGraphLaunch                     = needSafe("cuGraphLaunch")
 	cuGraphDestroy                    = need("cuGraphDestroy")
@@ -110,5 +116,5 @@ var (
 	cuModuleLoadDataEx  = need("cuModuleLoadDataEx")
 	cuModuleUnload      = need("cuModuleUnload")
 	cuModuleGetFunction = need("cuModuleGetFunction")
-	cuLaunchKernel      = needSafe("cuLaunchKernel")
+	cuLaunchKernel      = onHandle(needSafe("cuLaunchKernel"))
 )

@@ -13,7 +13,6 @@ type kernelQueue struct {
 	stream          *stream
 	guard           *guard
 	kernels, queued int // of the guarded work
-	then            []driver.FlagOp
 }
 
 // guard does what kernels/src/guard.cuh does.
@@ -32,8 +31,8 @@ type guardState struct {
 	_           [driver.GuardLine - 24]byte
 }
 
-func (s *stream) Guarded(g driver.Guard, n int, then []driver.FlagOp) driver.Kernels {
-	return &kernelQueue{stream: s, kernels: n, then: then, guard: &guard{
+func (s *stream) Guarded(g driver.Guard, n int) driver.Kernels {
+	return &kernelQueue{stream: s, kernels: n, guard: &guard{
 		Guard: g, device: s.device,
 		words: locate(g.Words, int(g.Ranks)*driver.GuardLine, 8).ofKind(driver.PinnedMemory).written(),
 		state: locate(g.State, driver.GuardStateSize(int(g.Ranks)), 8).written(),
@@ -64,10 +63,7 @@ func (k *kernelQueue) push(t task) error {
 		}
 		return err
 	}
-	if err := k.stream.push(t); err != nil || !last {
-		return err
-	}
-	return k.stream.Flags(k.then)
+	return k.stream.push(t)
 }
 
 func (g *guard) access(use func(words []driver.GuardWords, state []guardState)) error {

@@ -211,22 +211,28 @@ func (b *Binding) beginRun(s *Stream, g *Graph, settles bool) (Run, error) {
 // queueWork queues the work of a run, whose ticket is 0 in a graph.
 func (b *Binding) queueWork(s *Stream, ticket uint64, holds bool) (err error) {
 	p, w := b.parts, &b.words
+	then := func(ops []driver.FlagOp) {
+		if err == nil && len(ops) > 0 {
+			err = s.drv.Flags(ops)
+		}
+	}
 	if p.SrcScratch.size > 0 {
 		err = s.deviceCopy(p.SrcScratch, p.Src)
 	}
-	if err == nil && len(w.opening) > 0 {
-		err = s.drv.Flags(w.opening)
-	}
-	g, closing := w.guard, w.closing
-	if p.Meets && ticket != 0 {
-		g.Ticket, closing = ticket, nil
-		if holds {
-			b.ops = append(b.ops[:0], driver.FlagOp{Kind: driver.AwaitFlag, Flag: w.addr(&w.mine.Finished), Value: ticket})
-			closing = b.ops
-		}
+	then(w.opening)
+	g := w.guard
+	if p.Meets {
+		g.Ticket = ticket
 	}
 	if err == nil {
-		err = p.Kernels.queue(&s.streamCore, g, closing)
+		err = p.Kernels.queue(&s.streamCore, g)
+	}
+	switch {
+	case !p.Meets || ticket == 0:
+		then(w.closing)
+	case holds:
+		b.ops = append(b.ops[:0], driver.FlagOp{Kind: driver.AwaitFlag, Flag: w.addr(&w.mine.Finished), Value: ticket})
+		then(b.ops)
 	}
 	if err == nil && p.DstScratch.size > 0 {
 		err = s.deviceCopy(p.Dst, p.DstScratch)

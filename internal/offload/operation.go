@@ -119,7 +119,7 @@ func (o *Operation) CallAndLaunch(f HostFunc, kernels *Recording) error {
 	}
 	err := hold(1)
 	if err == nil {
-		err = kernels.queue(&o.streamCore, driver.Guard{Words: words + guardWordsAt, State: g.guardState.Addr(), Ranks: 1}, nil)
+		err = kernels.queue(&o.streamCore, driver.Guard{Words: words + guardWordsAt, State: g.guardState.Addr(), Ranks: 1})
 	}
 	return o.failOn(cmp.Or(err, hold(2)))
 }

@@ -26,18 +26,15 @@ func (r *Recording) Reset(d *Device) *SyncStream {
 // Empty reports whether there are no kernels.
 func (r *Recording) Empty() bool { return len(r.recorder.launches) == 0 }
 
-// queue queues the kernels on a stream, and then some operations on flags.
-func (r *Recording) queue(s *streamCore, g driver.Guard, then []driver.FlagOp) (err error) {
+// queue queues the kernels on a stream.
+func (r *Recording) queue(s *streamCore, g driver.Guard) (err error) {
 	launches := r.recorder.launches
 	if len(launches) == 0 {
-		if len(then) == 0 {
-			return nil
-		}
-		return s.drv.Flags(then)
+		return nil
 	}
 	s.counters.deviceFolds.Add(int64(len(launches)))
 	s.counters.within.Add(r.counters.within.Load())
-	to := s.drv.Guarded(g, len(launches), then)
+	to := s.drv.Guarded(g, len(launches))
 	for i := 0; i < len(launches) && err == nil; i++ {
 		switch l := &launches[i]; {
 		case l.kernel == nil:

@@ -25,9 +25,8 @@ type Stream interface {
 	// which is aligned to width.
 	Fill(dst Addr, value uint32, width, count int) error
 	// Guarded returns the queue for the stream's next n > 0 kernels, none of which is empty. They work only if
-	// g lets them. The last is followed by Flags(then), which costs less that way. Until it is queued, the
-	// caller leaves then unchanged, and makes no other call that queues work on the stream.
-	Guarded(g Guard, n int, then []FlagOp) Kernels
+	// g lets them. Until the last is queued, the caller makes no other call that queues work on the stream.
+	Guarded(g Guard, n int) Kernels
 	// Prefetch migrates managed memory to the stream's device, or to the host.
 	Prefetch(addr Addr, size int, toHost bool) error
 

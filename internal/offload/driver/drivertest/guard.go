@@ -120,7 +120,7 @@ func (r *fixture) checkGuard(w guardedWork, size int) {
 				words[rank].Abort.Store(1)
 			}
 			g := driver.Guard{Words: memory.Addr, State: state.Addr, Ticket: ticket(rank, run), Rank: uint32(rank), Ranks: ranks}
-			r.must(w.queue(r.stream.Guarded(g, w.kernels, nil), dst.Addr, src.Addr, size))
+			r.must(w.queue(r.stream.Guarded(g, w.kernels), dst.Addr, src.Addr, size))
 		}
 		ended := run
 		if aborts {
@@ -163,8 +163,8 @@ func (r *fixture) newGuardedPair(size int) *guardedPair {
 	return p
 }
 
-func (r *fixture) arrive(s driver.Stream, p *guardedPair, rank int, then ...driver.FlagOp) {
-	r.must(s.Guarded(p.guards[rank], 1, then).Fold(r.sumOf(fold.Uint8), fold.Pass{Ranks: 2}, []driver.Addr{p.x}, []driver.Addr{p.x, p.x}, p.size))
+func (r *fixture) arrive(s driver.Stream, p *guardedPair, rank int) {
+	r.must(s.Guarded(p.guards[rank], 1).Fold(r.sumOf(fold.Uint8), fold.Pass{Ranks: 2}, []driver.Addr{p.x}, []driver.Addr{p.x, p.x}, p.size))
 }
 
 func testAbortLag(r *fixture) {
@@ -191,7 +191,8 @@ func testGuardInAGraph(r *fixture) {
 		r.must(r.device.LoadBuiltIn())
 		flag := p.guards[0].Words + driver.Addr(unsafe.Offsetof(p.words[0].Flag))
 		r.must(early.BeginCapture())
-		r.arrive(early, p, 0, driver.FlagOp{Kind: driver.AwaitFlag, Flag: flag, Value: 1})
+		r.arrive(early, p, 0)
+		r.must(early.Flags([]driver.FlagOp{{Kind: driver.AwaitFlag, Flag: flag, Value: 1}}))
 		g, err := early.EndCapture()
 		r.must(err)
 		atEnd(r.T, g.Close)
