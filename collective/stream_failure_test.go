@@ -35,6 +35,13 @@ func die() {
 	select {}
 }
 
+// boundToFail returns once all ranks have bound a sum, so that its failure cannot reach one that is still in Bind.
+func (r streamRank) boundToFail(doomed streamRank, x ints) *collective.Plan {
+	p := doomed.boundSum(x, x)
+	r.check(meet(r.ctx, r.c))
+	return p
+}
+
 // blames returns an error unless err says that a member is lost.
 func blames(err error, member int, words ...string) error {
 	if e, ok := errors.AsType[*comm.Error](err); !ok || e.Rank != member {
@@ -212,7 +219,7 @@ func TestADeadPeerReleasesAStreamThatWaitsForAnother(t *testing.T) {
 func TestAFailureSetsTheStatusOfEveryStreamInAGraph(t *testing.T) {
 	onStreams(t, 2, func(r streamRank) {
 		doomed, joined, x := r.apart(), r.newStream(), r.filled(10, 1)
-		p := doomed.boundSum(x, x)
+		p := r.boundToFail(doomed, x)
 		status, statusErr := joined.s.Status()
 		seen, seenErr := accel.Alloc[uint32](r.d, 1)
 		e, err := r.d.NewEvent()
@@ -237,7 +244,7 @@ func TestAStreamThatFailsGivesNoPeerItsData(t *testing.T) {
 	})
 	onStreams(t, 2, func(r streamRank) {
 		doomed, x := r.apart(), r.filled(10, 1)
-		p := doomed.boundSum(x, x)
+		p := r.boundToFail(doomed, x)
 		if r.c.Rank() == 0 {
 			r.check(accel.ReduceAsync(doomed.s, panics, x, x, x))
 		}
@@ -267,7 +274,7 @@ func TestGivingUpOnABoundPlan(t *testing.T) {
 			},
 		} {
 			doomed := r.apart()
-			p := doomed.boundSum(x, x)
+			p := r.boundToFail(doomed, x)
 			r.inTurn(0, func() { r.check(giveUp(doomed, p)) }, func() {
 				r.check(ranktest.Says(p.Run(r.ctx), comm.ErrBroken, "rank 0"), ranktest.Says(doomed.c.Err(), comm.ErrBroken))
 			})

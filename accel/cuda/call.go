@@ -6,7 +6,7 @@ import (
 	"unsafe"
 )
 
-// A call is a sequence of driver functions on one thread, with one context current. After the
+// A call is a sequence of driver functions on one thread, in one context. After the
 // first failure the rest are skipped, and end reports it.
 //
 // Invariant: C sees Go memory only while it is alive and cannot move. That holds for the
@@ -58,13 +58,14 @@ func beginOnHandle(context uintptr) *call {
 	return c
 }
 
-func (c *call) push(context uintptr) {
+func (c *call) push(context uintptr) result {
 	c.deferred = noContext
 	r := c.invoke(cuCtxPushCurrent, context)
 	if r == success {
 		c.context = context
 	}
 	c.check(cuCtxPushCurrent, r)
+	return r
 }
 
 // end finishes a call, which must not be used again, and returns its first failure.
@@ -92,7 +93,9 @@ func (c *call) try(s *symbol, args ...uintptr) result {
 				return r
 			}
 		}
-		c.push(c.deferred)
+		if r := c.push(c.deferred); r != success {
+			return r
+		}
 	}
 	if !s.captureSafe && c.context != noContext {
 		c.relax()

@@ -84,7 +84,7 @@ func (g *guard) enter(words []driver.GuardWords, state []guardState) {
 	mine, own := &words[g.Rank], &state[1+g.Rank]
 	aborted := g.isAborted(mine, own)
 	own.ticket.Store(g.Ticket)
-	if g.Ticket == 0 {
+	if isLast := state[0].arrivals.Load()&0xffff == g.Ranks-1; g.Ticket == 0 && (aborted || !isLast) {
 		mine.Flag.And(0xffffffff << 32)
 	}
 	before := state[0].arrivals.Add(1) - 1

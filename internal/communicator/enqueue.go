@@ -177,12 +177,18 @@ func (p *Plan) startOnStream() (seq uint64, _ outcome, err error) {
 		return 0, nil, err
 	}
 	ended := outcomes.Get().(outcome)
-	if err := s.Call(ended); err != nil { // the stream has failed, and goes through what has been queued without waiting
-		failed := make(outcome, 1) // since the stream may still report to ended
-		go func() { failed <- errors.Join(p.comm.Fail(err), s.Sync(context.Background())) }()
-		return seq, failed, nil
+	if refusal := s.Call(ended); refusal != nil {
+		ended = p.outcomeOfFailed(s, refusal) // a new one, since the stream may still report to the other
 	}
 	return seq, ended, nil
+}
+
+// outcomeOfFailed reports the failure of a stream once it has gone through what has been queued, which it does without
+// waiting.
+func (p *Plan) outcomeOfFailed(s *offload.Stream, err error) outcome {
+	ended := make(outcome, 1)
+	go func() { ended <- errors.Join(p.comm.Fail(err), s.Sync(context.Background())) }()
+	return ended
 }
 
 func (q *enqueuer) streamOf(d *offload.Device) (s *offload.Stream, err error) {

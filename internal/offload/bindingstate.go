@@ -81,8 +81,8 @@ func (b *Binding) addUser(s *Stream, g *Graph, run Run) {
 	b.users = append(b.users, bindingUser{s, g, run})
 	b.mu.Unlock()
 	if err := s.failed(); err != nil { // since it began the operation
-		b.owner.StreamFailed(err)
-		time.Sleep(abortDelay)
+		b.failAfterStream(err)
+		awaitSpread()
 	}
 	if b.released.Load() {
 		s.failFrom(s.queued.Load(), *b.cause.Load())
@@ -171,8 +171,13 @@ func (b *Binding) affected() []*Stream {
 // streamFailed fails the plan if s may have a run pending, which would give the other ranks wrong data.
 func (b *Binding) streamFailed(s *Stream, err error) {
 	if b.cause.Load() == nil && slices.Contains(b.affected(), s) {
-		b.owner.StreamFailed(err)
+		b.failAfterStream(err)
 	}
+}
+
+func (b *Binding) failAfterStream(err error) {
+	b.owner.StreamFailed(err)
+	b.Abort(err) // another goroutine may have failed the plan, and not yet have come to this
 }
 
 // Stuck reports whether a stream waits in the same run as at the previous call. If so, it appends the ranks that
@@ -191,6 +196,8 @@ func (b *Binding) Stuck(missing []int) (_ []int, stuck bool) {
 // Abort ends the binding on all ranks, without the driver. A stream of this rank that waits in a run, now or later,
 // fails with the cause and is released.
 func (b *Binding) Abort(cause error) {
+	spread.underWay.Add(1)
+	defer spread.underWay.Add(-1)
 	if !b.mapped.Acquire() {
 		return
 	}
@@ -199,6 +206,7 @@ func (b *Binding) Abort(cause error) {
 		return
 	}
 	b.words.abort()
+	raise(&spread.abortedAt, uint64(backoff.Now()))
 	go func() {
 		defer b.mapped.Release()
 		b.awaitKernels()
@@ -239,6 +247,7 @@ func (b *Binding) keepReleasing() {
 			go b.returnLoans()
 		}
 		if b.released.Load() {
+			awaitSpread()
 			b.words.release()
 			b.stored.Store(true)
 		}
@@ -257,7 +266,9 @@ func (b *Binding) allFailed() bool {
 
 func (b *Binding) failStreams() {
 	for _, s := range b.affected() {
-		s.failFrom(s.synced.Load()+1, *b.cause.Load())
+		if !s.dependents.hasFailed() { // or else it knows better which operations have not
+			s.failFrom(s.synced.Load()+1, *b.cause.Load())
+		}
 	}
 }
 

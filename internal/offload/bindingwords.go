@@ -178,7 +178,7 @@ func (w *bindingWords) eachFlag(rank int, f func(upper *atomic.Uint32)) {
 	}
 }
 
-// abort keeps every rank from beginning the work of a run, and from seeing one end whose work has not been done.
+// abort keeps every rank from seeing a run end whose work has not been done, and after abortLag from beginning such work.
 func (w *bindingWords) abort() {
 	for rank := range w.all {
 		w.eachFlag(rank, func(upper *atomic.Uint32) { upper.CompareAndSwap(0, blockedHalf) })

@@ -18,9 +18,7 @@ import (
 type dependents struct {
 	mu       sync.Mutex
 	latest   map[*Stream]uint64
-	failedAt uint64 // the operation whose host work failed, or 0
-
-	abortedAt atomic.Int64 // when the failure has aborted the stream's bindings, by backoff.Now
+	failedAt uint64 // the first operation whose host work failed or was skipped, or 0
 }
 
 // fail marks the stream as failed. Queued host work is skipped, and waits return err.
@@ -56,7 +54,7 @@ func (s *Stream) recoverIfDefault(reported error) {
 	defer f.mu.Unlock()
 	s.recovered.Store(&pastFailure{reported, f.failedAt, s.queued.Add(1) - 1})
 	s.markComplete(s.queued.Load())
-	f.failedAt = 0
+	f.failedAt, f.latest = 0, nil
 	s.failure.Store(nil)
 	if word := s.status.Load(); word != nil {
 		word.Store(0)
@@ -79,40 +77,59 @@ func (s *streamCore) failed() error {
 	return nil
 }
 
-// failFrom fails s, and the streams that wait for its operation number seq or a later one.
-func (s *Stream) failFrom(seq uint64, err error) {
-	s.fail(err)
-	f := &s.dependents
-	f.mu.Lock()
-	waiting, first := f.latest, f.failedAt == 0
-	f.latest = nil
-	if first {
-		f.failedAt = seq
-	}
-	f.mu.Unlock()
-	s.abortBindings(first, err)
-	for dependent, latest := range waiting {
-		if latest >= seq {
-			dependent.failFrom(1, err)
-		}
-	}
+// spread tells whether failures have reached all that they concern. Streams of different devices can wait for each
+// other, so there is one for the process.
+var spread struct {
+	underWay  atomic.Int32  // calls of failFrom and of Binding.Abort
+	abortedAt atomic.Uint64 // when the latest binding was aborted, by backoff.Now
 }
 
-// abortBindings fails the plans that have runs pending on a stream that has failed, if this is the first call. It
-// returns when their kernels can no longer miss that, since the caller may then release the stream.
-func (s *Stream) abortBindings(first bool, err error) {
-	bindings, abortedAt := s.device.bindings.Load(), &s.dependents.abortedAt
-	if bindings == nil || len(*bindings) == 0 {
-		return
-	}
-	if first {
-		abortedAt.Store(int64(backoff.Now())) // for the calls that come meanwhile
+// awaitSpread comes between a failure and the release of a stream, whose buffers may then hold anything. It returns
+// when the streams that wait for that one have failed too, and no kernel of a bound plan can miss its abort.
+func awaitSpread() {
+	_ = poll(context.Background(), condition(func() bool { return spread.underWay.Load() == 0 })) // cannot fail
+	time.Sleep(time.Duration(spread.abortedAt.Load()) + abortDelay - backoff.Now())
+}
+
+// failFrom fails s, the plans that have runs pending on it, and the streams that wait for its operation number seq or
+// a later one.
+func (s *Stream) failFrom(seq uint64, err error) {
+	spread.underWay.Add(1)
+	defer spread.underWay.Add(-1)
+	s.fail(err)
+	waiting, first := s.dependents.takeFrom(seq)
+	if bindings := s.device.bindings.Load(); first && bindings != nil {
 		for _, b := range *bindings {
 			b.streamFailed(s, err)
 		}
-		abortedAt.Store(int64(backoff.Now()))
 	}
-	time.Sleep(time.Duration(abortedAt.Load()) + abortDelay - backoff.Now())
+	for _, dependent := range waiting {
+		dependent.failFrom(1, err)
+	}
+}
+
+// takeFrom notes that operation number seq has failed, and reports whether none had before. It removes and returns
+// the streams that wait for it or a later one.
+func (f *dependents) takeFrom(seq uint64) (waiting []*Stream, first bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	first = f.failedAt == 0
+	if first || seq < f.failedAt {
+		f.failedAt = seq
+	}
+	for dependent, latest := range f.latest {
+		if latest >= seq {
+			waiting = append(waiting, dependent)
+			delete(f.latest, dependent)
+		}
+	}
+	return waiting, first
+}
+
+func (f *dependents) hasFailed() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.failedAt != 0
 }
 
 // addDependent notes that dependent waits for operation number seq of s.

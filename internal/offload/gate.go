@@ -101,7 +101,7 @@ func (g *gate) takeMarks(n int) uint32 {
 func (s *Stream) firstMark() (mark, error) { return s.mark(0) }
 
 func (s *Stream) run(t task) error {
-	s.gate.Load().push(gateEntry{task: t}, 1)
+	s.gate.Load().push(gateEntry{task: t, seq: t.work.seq}, 1)
 	return nil
 }
 
@@ -139,8 +139,12 @@ func (g *gate) serve() {
 			completed = g.call(&t)
 		} else if s.failed() == nil {
 			if err := t.runRecovering(); err != nil {
-				s.failFrom(t.work.seq, err)
+				s.failFrom(t.seq, err)
 			}
+		}
+		if err := s.failed(); err != nil {
+			s.failFrom(t.seq, err) // it may have failed at a later operation, and this one has been skipped
+			awaitSpread()
 		}
 		hostOrder.Add(1)
 		g.completed.Store(completed)

@@ -235,6 +235,7 @@ func (r *replay) serve() {
 	if err := f.Call(run.number, relay, run.stream.failed()); err != nil {
 		run.fail(err)
 		r.failLaunched(err)
+		awaitSpread()
 		d.held.calls.Add(-1)
 		hostOrder.Add(1)
 		upperHalf((*atomic.Uint64)(r.memory.Range(wordGap, 8).host)).Store(releasedHalf)

@@ -135,6 +135,7 @@ __device__ __noinline__ void leave(Guard g, uint32_t verdict) {
   uint64_t ticket = rank < min(told, warpSize) ? ticketOf(g, rank) : 0;
   __syncthreads();
   if (threadIdx.x >= warpSize || !__any_sync(~0u, threadIdx.x == 0 && isLastBlock(g, verdict))) return;
+  __syncwarp();  // the vote orders no memory
 #pragma unroll 1
   while (rank < told) {
     post(wordsOf(g, rank) + (ticket != 0 ? FinishedAt : FlagAt), ticket != 0 ? ticket : 1);

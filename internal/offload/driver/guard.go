@@ -31,14 +31,14 @@ const (
 func GuardStateSize(ranks int) int { return (1 + ranks) * GuardLine }
 
 // GuardWords is what a guard and the host tell each other about one rank. It starts as zeros. Work on the same
-// GPU that follows a wait for Flag or Finished sees the run's results. The stores arrive in no order. The
-// host and the stream need not clear Flag: a wait that follows the rank's kernels does not see the previous run's.
+// GPU that follows a wait for Flag or Finished sees the run's results. The stores arrive in no order. In a
+// run without a ticket, the rank's kernels clear the lower half of Flag unless they do the work themselves.
 type GuardWords struct {
 	Abort    atomic.Uint32 // set by the host
 	Begun    atomic.Uint32 // the latest run at which the rank has arrived, counted from 1 and modulo 2¹⁶
 	Ended    atomic.Uint32 // the latest whose work is done
 	Busy     atomic.Uint32 // 1 while this rank does the work
-	Flag     atomic.Uint64 // in a run without a ticket, its lower half is 1 only when the work is done
+	Flag     atomic.Uint64 // set when the work is done
 	Finished atomic.Uint64 // set when the work is done
 	Exited   atomic.Uint64 // set when the rank's own kernels no longer use State
 	_        [GuardLine - 40]byte
