@@ -128,7 +128,7 @@ func tapLink(t *testing.T, link string) func() bool {
 		}
 		for packet := make([]byte, 128<<10); ; {
 			n, err := unix.Read(fd, packet)
-			if err != nil || bytes.Contains(packet[:n], []byte(marker)) {
+			if err != nil || bytes.Contains(packet[:n], marker("once")) {
 				return err == nil
 			}
 		}

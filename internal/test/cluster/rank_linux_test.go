@@ -18,9 +18,11 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
-// marker is part of the ranks' data, so it shows on the network unless the traffic is
-// encrypted.
-const marker = "these bytes are a rank's own data"
+// marker is part of the data of ranks in a role, so it shows on the network unless the traffic is encrypted.
+// Roles differ, since the sockets of a job whose link was cut go on sending after the job has ended.
+func marker(role string) []byte {
+	return []byte("these bytes are the data of a rank that runs " + role)
+}
 
 // playRank prints the rank, its host and a digest of its sums. In the role "forever" it then
 // starts a child and goes on reducing; in "linger" it does neither, and never exits.
@@ -41,7 +43,7 @@ func playRank(role string) error {
 	if err != nil {
 		return err
 	}
-	text := accel.Host(bytes.Repeat([]byte(marker), 100))
+	text := accel.Host(bytes.Repeat(marker(role), 100))
 	if err := collective.Allreduce(ctx, world, text, text, reduce.BitOr); err != nil {
 		return err
 	}
