@@ -69,6 +69,38 @@ func TestACallOnAStreamPushesItsContextOnlyIfItHasTo(t *testing.T) {
 	}
 }
 
+func TestTheDriverIsAskedOnlyAboutAStreamThatCanBeInACapture(t *testing.T) {
+	asked := 0
+	for _, s := range []*symbol{cuCtxPushCurrent, cuCtxPopCurrent, cuStreamWaitEvent} {
+		fakeFunction(t, s, func() result { return success })
+	}
+	fakeFunction(t, cuStreamGetCaptureInfo, func() result {
+		asked++
+		return success
+	})
+	expect := func(what string, s *stream, want int) {
+		t.Helper()
+		asked = 0
+		for range 3 {
+			if id, err := s.Capture(); id != 0 || err != nil {
+				t.Fatalf("%s is in the capture %d, with the error %v", what, id, err)
+			}
+		}
+		if asked != want {
+			t.Errorf("the driver is asked %d times about %s, want %d", asked, what, want)
+		}
+	}
+	d := &device{context: 0x100}
+	s := d.newStream(0x200, false)
+	expect("a new stream", s, 0)
+	if err := s.Wait(&event{}); err != nil {
+		t.Fatal(err)
+	}
+	expect("one that has waited for an event", s, 1)
+	expect("an adopted one", d.newStream(s.Handle(), true), 3)
+	expect("one whose handle has been given out", s, 3)
+}
+
 var (
 	cuCtxCreate  = need("cuCtxCreate_v2")
 	cuCtxDestroy = need("cuCtxDestroy_v2")
@@ -101,6 +133,7 @@ func TestCallsOnAStreamWorkInAnyCurrentContext(t *testing.T) {
 	e, err := r.device.NewEvent()
 	r.must(errors.Join(err, r.device.LoadBuiltIn()))
 	defer func() { r.must(e.Close()) }()
+	r.stream.Handle() // so that Capture asks the driver
 
 	t.Run("None", func(t *testing.T) {
 		if findsContexts {

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -19,9 +20,22 @@ type graph struct {
 	capture uint64
 }
 
+// captureState is what a stream knows of its captures. Every operation has to find out whether it is in one, and asking
+// the driver takes a quarter of a microsecond. That is needless while nothing can have put the stream in a capture.
+//
+// Invariant: unless the stream is exposed, it is in no capture while chances equals ruledOut.
+type captureState struct {
+	exposed  atomic.Bool   // other libraries may have its handle
+	chances  atomic.Uint64 // the calls that may have put it in a capture, each counted once it has returned
+	ruledOut atomic.Uint64 // chances, as it was before the driver has said that there is none
+	captured atomic.Bool   // when the driver was last asked
+	begun    uint64        // the number of the latest capture from BeginCapture
+}
+
 func (s *stream) BeginCapture() error {
 	c := begin(s.device.context)
 	c.do(cuStreamBeginCapture, s.handle, captureRelaxed)
+	s.chances.Add(1)
 	s.begun = s.capture(c)
 	return c.end()
 }
@@ -43,9 +57,17 @@ func (s *stream) EndCapture() (driver.Graph, error) {
 }
 
 func (s *stream) Capture() (uint64, error) {
+	chances := s.chances.Load()
+	if chances == s.ruledOut.Load() && !s.exposed.Load() {
+		return 0, nil
+	}
 	c := s.call()
 	id := s.capture(c)
-	return id, c.end()
+	err := c.end()
+	if id == 0 && err == nil {
+		s.ruledOut.Store(chances)
+	}
+	return id, err
 }
 
 func (s *stream) capture(c *call) uint64 {

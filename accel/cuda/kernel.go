@@ -105,7 +105,8 @@ func (k *Kernel) launch(s *offload.Stream, g Grid, args []Arg) error {
 		return err
 	}
 	defer o.End()
-	c := o.Driver().(*stream).call()
+	on := o.Driver().(*stream)
+	c := on.call()
 	for i, a := range args {
 		address := &words[len(args)+i]
 		switch {
@@ -120,7 +121,7 @@ func (k *Kernel) launch(s *offload.Stream, g Grid, args []Arg) error {
 	}
 	k.allowShared(c, g.SharedBytes)
 	c.do(cuLaunchKernel, k.function, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5],
-		uintptr(g.SharedBytes), o.Driver().Handle(), pin(c, &words[0]), 0)
+		uintptr(g.SharedBytes), on.handle, pin(c, &words[0]), 0)
 	if isResult(c.err, invalidValue) {
 		c.err = fmt.Errorf("%w: the GPU or the kernel may not take the grid %+v", c.err, g)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -19,11 +18,11 @@ const (
 
 // A stream implements driver.Stream.
 type stream struct {
-	device   *device
-	handle   uintptr
-	adopted  bool
-	begun    uint64      // the number of the latest capture from BeginCapture
-	captured atomic.Bool // when the driver was last asked
+	device  *device
+	handle  uintptr
+	adopted bool
+
+	captureState
 
 	kernelQueue
 	guarded kernelQueue
@@ -36,6 +35,7 @@ type stream struct {
 func (d *device) newStream(handle uintptr, adopted bool) *stream {
 	s := &stream{device: d, handle: handle, adopted: adopted}
 	s.stream = s
+	s.exposed.Store(adopted)
 	return s
 }
 
@@ -70,7 +70,10 @@ func (s *stream) call() *call {
 	return beginOnHandle(s.device.context)
 }
 
-func (s *stream) Handle() uintptr { return s.handle }
+func (s *stream) Handle() uintptr {
+	s.exposed.Store(true)
+	return s.handle
+}
 
 func (s *stream) Record(e driver.Event) error {
 	ev, ok := e.(*event)
@@ -85,6 +88,7 @@ func (s *stream) Wait(e driver.Event) error {
 	if !ok {
 		return errors.New("cuda: waiting for an event of another back end")
 	}
+	defer s.chances.Add(1) // the event may have been recorded in a capture
 	return run(s.device.context, cuStreamWaitEvent, s.handle, ev.handle, 0)
 }
 
