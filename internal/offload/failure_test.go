@@ -42,10 +42,7 @@ func (slowOwner) Alive(int) bool { return true }
 // pendingOn returns a binding that the failure of s concerns.
 func pendingOn(t *testing.T, s *Stream, owner BindingOwner) *Binding {
 	d := s.device
-	words, err := d.Alloc(driver.PinnedMemory, BindingWordsSize(1))
-	check(t, err)
-	clear(words.Bytes())
-	b := d.NewBinding(&BindingParts{Ranks: 1, Meets: true, Words: words, State: allocOn(t, d, driver.DeviceMemory)}, owner)
+	b := d.NewBinding(&BindingParts{Ranks: 1, Meets: true, Words: pinnedWords(t, d, 1), State: allocOn(t, d, driver.DeviceMemory)}, owner)
 	b.foreign = []*Stream{s}
 	t.Cleanup(b.Close)
 	return b

@@ -159,3 +159,15 @@ func TestTrivialHostFoldsAreNotEstimated(t *testing.T) {
 		t.Errorf("a fold of 8 KiB costs %+v, want the device ruled out", c)
 	}
 }
+
+// The conformance suite shows what a guard does with a lag, and that it clears its flag.
+func TestRanksThatMeetLeaveTheAbortWordAndTheFlagToTheirGuard(t *testing.T) {
+	d, _ := openFake(t, 0)
+	w := newBindingWords(&BindingParts{Ranks: 2, Meets: true, Words: pinnedWords(t, d, 2), State: allocOn(t, d, driver.DeviceMemory)})
+	if w.guard.AbortLag <= 0 {
+		t.Error("every run reads the abort word")
+	}
+	if len(w.opening) != 0 || len(w.closing) != 1 || w.closing[0].Kind != driver.AwaitFlag {
+		t.Errorf("a run in a graph has %v before its kernel and %v after it, want only a wait after it", w.opening, w.closing)
+	}
+}

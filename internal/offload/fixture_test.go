@@ -25,6 +25,15 @@ func allocOn(t *testing.T, d *Device, kind driver.Kind) View {
 	return v
 }
 
+// pinnedWords returns the Words of a binding.
+func pinnedWords(t *testing.T, d *Device, ranks int) View {
+	t.Helper()
+	words, err := d.Alloc(driver.PinnedMemory, BindingWordsSize(ranks))
+	check(t, err)
+	clear(words.Bytes())
+	return words
+}
+
 func newStream(t *testing.T, d *Device) *Stream {
 	t.Helper()
 	s, err := d.NewStream()
