@@ -22,8 +22,18 @@ type Topology struct {
 	Segment *shmem.Segment
 	// Crowded says that the ranks of this machine outnumber its cores.
 	Crowded bool
+	// Network is the same on all ranks. It is zero if all ranks are neighbours.
+	Network Network
 
 	ownLeases shmem.Leases // a rank without a Segment still lends device memory to itself
+}
+
+// Network holds what a message between hosts costs, in picoseconds. The figures are integers, so that all ranks
+// compute the same costs from them on any processor.
+type Network struct {
+	Latency int64 // from a message's last byte leaving one rank to its arrival at the other
+	Message int64 // between two short messages that a rank sends, or two that it receives
+	Byte    int64 // for each byte of a long message
 }
 
 // LocalRank returns the index of a rank in t.Local, and whether it is there.
