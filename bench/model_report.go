@@ -69,6 +69,8 @@ type modelRow struct {
 	Type            string                `json:"type"`
 	Op              string                `json:"op"`
 	Bytes           int                   `json:"bytes"`
+	NetworkLatency  float64               `json:"network_latency_s,omitempty"`
+	NetworkByte     float64               `json:"network_byte_s,omitempty"`
 	HostEstimate    float64               `json:"host_estimate_us"`
 	DeviceEstimate  float64               `json:"device_estimate_us"`
 	Host            outcome               `json:"host"`

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
@@ -150,11 +151,12 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 	m := g.device.Describe(g.kernel, dst, srcs)
 	if g.path != localPath {
 		m = g.device.DescribeRank(g.kernel, dst, srcs[0], costmodel.Medium(g.path), g.ranks)
-		m.Slab = schedule.Slab(g.ranks)
+		m.Slab, m.Network = modelSlab(g.ranks), opaque.Unwrap(g.comm).Env().Network()
 	}
 	costs, err := g.device.Estimate(m)
 	r = modelRow{
 		Record: cellRecord, Path: g.path.String(), Ranks: g.ranks, Placement: p.name, Sources: m.Srcs, Destinations: m.Dsts,
+		NetworkLatency: m.Network.Latency, NetworkByte: m.Network.Byte,
 		Type: nameOf(g.kernel.Type.Kind), Op: nameOf(g.kernel.Code), Bytes: size,
 		HostEstimate: micros(costs.Host), DeviceEstimate: micros(costs.Device),
 	}
@@ -176,4 +178,11 @@ func (g *rig) check(l loop, dst offload.View) (float64, error) {
 		return 0, err
 	}
 	return seconds, verify(dst, g.want, g.kernel)
+}
+
+// modelSlab returns the slab of a long allreduce on ranks that each have a host of their own.
+func modelSlab(ranks int) int {
+	const long = 1 << 30
+	m := algorithm.NewMachine(algorithm.NetworkWith(usualLink), schedule.OnePerHost(ranks), schedule.MaxSlab)
+	return m.Pipeline(m.Choose(settings.Direct, coll.Allreduce, long), coll.Allreduce, long).Slab
 }

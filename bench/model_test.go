@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 )
@@ -26,7 +25,8 @@ func TestModelOnEveryPath(t *testing.T) {
 		// The lines hold all that it takes to make the estimates again.
 		path := costmodel.Medium(i / 10)
 		m := costmodel.Reduction{Kernel: float32Sum, Bytes: r.Bytes, Srcs: r.Sources, Dsts: r.Destinations, Medium: path, Ranks: r.Ranks}
-		m.Sharers, m.Slab = r.Ranks, schedule.Slab(r.Ranks)
+		m.Sharers, m.Slab = r.Ranks, modelSlab(r.Ranks)
+		m.Network = costmodel.Network{Latency: r.NetworkLatency, Byte: r.NetworkByte}
 		if costs := tables[path].Table.Estimate(m); r.Path != []string{"local", "shm", "tcp"}[path] || micros(costs.Host) != r.HostEstimate || micros(costs.Device) != r.DeviceEstimate {
 			t.Errorf("the table gives %+v for %+v", costs, r)
 		}

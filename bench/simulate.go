@@ -27,6 +27,9 @@ const (
 	maxBandwidth = 1000
 )
 
+// usualLink is about what TCP costs between two hosts of a cluster.
+var usualLink = algorithm.Link{Latency: 2e6, Message: 6e6, Byte: 300}
+
 // simulateBench predicts the time of collectives on a cluster that the flags describe.
 type simulateBench struct {
 	*options
@@ -39,7 +42,7 @@ type simulateBench struct {
 }
 
 func (b *simulateBench) declare(f *flag.FlagSet) {
-	b.network = algorithm.DefaultNetwork
+	b.network = algorithm.NetworkWith(usualLink)
 	far := &b.network.InterNode
 	list(f, &b.collectives, "collective", "allreduce", "a `list` of collectives, or all", namesOrAll(timedKinds))
 	list(f, &b.ranks, "n", "16,256,4096,65536", "a `list` of numbers of ranks", each(wholeNumber(2, maxModelled)))
@@ -117,23 +120,21 @@ func (b *simulateBench) place(ranks int) *schedule.Placement {
 }
 
 func (b *simulateBench) runOn(p *schedule.Placement, out *report) error {
-	// A job does not measure its network. It chooses algorithms by the default network's
-	// costs.
-	usual, given := algorithm.NewMachine(algorithm.DefaultNetwork, p), algorithm.NewMachine(b.network, p)
+	m := algorithm.NewMachine(b.network, p, schedule.MaxSlab)
 	for _, k := range b.collectives {
 		needs := map[*algorithm.Algorithm][]usage{}
 		for i, bytes := range b.sizesOf(k) {
-			a := algorithm.Choose(b.setting, k, usual, bytes)
+			a := m.Choose(b.setting, k, bytes)
 			if needs[a] == nil {
-				needs[a] = usageOf(a, schedule.Problem{Placement: p, Kind: k}, b.sizesOf(k))
+				needs[a] = usageOf(m, p, a, k, b.sizesOf(k))
 			}
 			fastest := slices.MinFunc(algorithm.For(k), func(x, y *algorithm.Algorithm) int {
-				return cmp.Compare(x.Cost(given, int64(bytes)), y.Cost(given, int64(bytes)))
+				return cmp.Compare(m.Cost(x, k, bytes), m.Cost(y, k, bytes))
 			})
 			err := out.add(modelledRow{
 				Record: "modelled", Collective: k.String(), Ranks: p.Size(), Hosts: len(p.Hosts), Bytes: bytes,
-				Algorithm: a.Name, Micros: modelledMicros(a.Cost(given, int64(bytes))), usage: needs[a][i],
-				Fastest: fastest.Name, FastestMicros: modelledMicros(fastest.Cost(given, int64(bytes))),
+				Algorithm: a.Name, Micros: modelledMicros(m.Cost(a, k, bytes)), usage: needs[a][i],
+				Fastest: fastest.Name, FastestMicros: modelledMicros(m.Cost(fastest, k, bytes)),
 			})
 			if err != nil {
 				return err
@@ -157,22 +158,23 @@ type usage struct {
 	Memory      int `json:"memory_bytes"`
 }
 
-// usageOf returns the usage for each size. It only builds the schedules of the ranks that are
-// likely to need most: the root, those at the ends of its host, and those of the last
-// subtrees.
-func usageOf(a *algorithm.Algorithm, p schedule.Problem, sizes []int) []usage {
+// usageOf returns the usage for each size, with the operands on the host or on a device, whichever needs more. It only
+// builds the schedules of the ranks that are likely to need most: the root, those at the ends of its host, and those of
+// the last subtrees.
+func usageOf(m *algorithm.Machine, p *schedule.Placement, a *algorithm.Algorithm, k coll.Kind, sizes []int) []usage {
 	needs, ranks, first := make([]usage, len(sizes)), p.Size(), p.Hosts[0]
 	sample := []int{0, 1, first[len(first)-1], ranks / 2, ranks - 1}
 	slices.Sort(sample)
-	for _, p.Rank = range slices.Compact(sample) {
-		s := schedule.Build(a.Record, p)
-		remote := slices.DeleteFunc(s.Peers(), func(peer int) bool { return p.HostOf[peer] == p.HostOf[p.Rank] })
-		for i, block := range sizes {
-			if !p.Kind.Shape().SrcCut {
-				blocks := s.Blocks[schedule.In]
-				block = (block + blocks - 1) / blocks
+	for _, rank := range slices.Compact(sample) {
+		s := m.Schedule(a, schedule.Problem{Kind: k, Rank: rank})
+		remote := slices.DeleteFunc(s.Peers(), func(peer int) bool { return p.HostOf[s.Hosts[peer][0]] == p.HostOf[rank] })
+		for i, bytes := range sizes {
+			pipeline, block := m.Pipeline(a, k, bytes), bytes
+			if !k.Shape().SrcCut {
+				block = (bytes + s.Blocks[schedule.In] - 1) / s.Blocks[schedule.In]
 			}
-			needs[i] = usage{max(needs[i].Connections, len(remote)), max(needs[i].Memory, executor.Memory(s, ranks, block))}
+			memory := max(executor.Memory(s, pipeline, block, false), executor.Memory(s, pipeline, block, true))
+			needs[i] = usage{max(needs[i].Connections, len(remote)), max(needs[i].Memory, memory)}
 		}
 	}
 	return needs

@@ -14,20 +14,27 @@ func modelled(t *testing.T, flags string) []modelledRow {
 
 func TestSimulateOnCasesWorkedOut(t *testing.T) {
 	const network = " -latency 10us -overhead 1us -bandwidth 1"
-	record := executor.Memory(&schedule.Schedule{Rounds: []schedule.Round{{Sends: make([]schedule.Transfer, 1)}}}, 2, 0)
+	// A rank has a record for each block, and for each transfer of a round.
+	memory := func(temps, transfers int) int {
+		s := &schedule.Schedule{
+			Placement: schedule.OnePerHost(1), Temps: make([]schedule.TempBlock, temps),
+			Rounds: []schedule.Round{{Sends: make([]schedule.Transfer, transfers)}},
+		}
+		return executor.Memory(s, schedule.Pipeline{Slab: 1, Lanes: 1}, 0, false)
+	}
 	for flags, want := range map[string]struct {
 		algorithm string
 		us        float64
 		usage
 	}{
 		// There are 16 rounds with a peer on either side, and in the last the two are the same
-		// rank. The memory includes a record for each of a round's transfers.
-		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, usage{31, 2 * record}},
-		// 10 rounds that each fold two vectors, in three temporaries.
-		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), usage{10, 3*256 + 2*record}},
+		// rank.
+		"-collective barrier -n 65536 -per-host 1": {"doubling", 16 * 11, usage{31, memory(2, 2)}},
+		// 10 rounds that each fold two vectors, in three temporaries. Operands on a device have a copy each.
+		"-n 1024 -per-host 1 -sizes 256": {"doubling", 10 * (11 + 0.256 + 0.01024), usage{10, 5*256 + memory(5, 2)}},
 		// In each of two rounds, 16 blocks of 64 KiB leave a host. A rank stores blocks from 7
-		// others.
-		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, usage{4, 7<<16 + 14*record}},
+		// others, and has copies of the 16 that its operands have on a device.
+		"-n 8 -per-host 4 -cyclic -sizes 512K -algorithm direct": {"direct", 2*(11+1048.576) + 10.48576, usage{4, 23<<16 + memory(23, 14)}},
 	} {
 		rows := modelled(t, flags+network)
 		if len(rows) != 1 || rows[0].Algorithm != want.algorithm || !near(*rows[0].Micros, want.us) || rows[0].usage != want.usage {

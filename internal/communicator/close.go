@@ -70,6 +70,9 @@ func (c *Comm) close() error {
 	if c.env.Probes != nil {
 		c.env.Probes.Close()
 	}
+	if c.env.Windows != nil {
+		errs = append(errs, c.env.Windows.Close())
+	}
 	return errors.Join(append(errs, c.env.Job.Close())...)
 }
 

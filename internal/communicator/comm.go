@@ -19,7 +19,6 @@ import (
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
-	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
@@ -28,8 +27,7 @@ type Comm struct {
 	env       *Env
 	siblings  *siblings
 	group     *group.Group
-	transport string       // the slowest one that the members need
-	board     *shmem.Board // nil unless there are several members, and all are neighbours
+	transport string // the slowest one that the members need
 	messages  *p2p.Context
 	watchdog  *control.Watchdog
 	worker    worker
@@ -40,6 +38,7 @@ type Comm struct {
 
 	// A call that is not a collective holds a reference while it uses the links or the board.
 	references guard.Guard
+	hostBoards
 	turns
 	failure
 	closeOnce sync.Once
@@ -47,26 +46,21 @@ type Comm struct {
 	// These belong to the collective whose turn it is.
 	policy     *offload.Policy
 	hostPolicy offload.Policy    // for a call that may not use a driver
-	intranode  *intranode.Runner // nil without a board
+	intranode  *intranode.Runner // nil unless all members are on one board
+	stage      *intranode.Stage  // nil unless only some of them are on this rank's
 	scheduler  *scheduler        // nil until a schedule runs
 	route      call.Route
 }
 
-// newComm returns the communicator of a group, whose board is nil if it has none.
-func newComm(env *Env, s *siblings, g *group.Group, board *shmem.Board) *Comm {
+// newComm returns the communicator of a group.
+func newComm(env *Env, s *siblings, g *group.Group, boards hostBoards) *Comm {
 	e := env.Endpoint
 	c := &Comm{
-		env: env, siblings: s, group: g, board: board, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
+		env: env, siblings: s, group: g, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
 	}
 	c.SetPolicy(offload.NewPolicy(env.Offload, env.Logger))
 	c.changed.L = &c.mu
-	if board != nil {
-		c.intranode = intranode.New(intranode.Config{
-			Group: g, Comm: c, Board: board, Segment: env.Topology.Segment,
-			Exporter: e.Exporter, Imports: &e.Imports, Probes: env.Probes, Waited: &e.Waited, Logger: env.Logger,
-			Sizes: env.Sizes.Board, Algorithm: env.Algorithm, Crowded: env.Topology.Crowded,
-		})
-	}
+	c.useBoards(boards)
 	c.watchdog = env.Control.Register(g, c)
 	return c
 }

@@ -144,8 +144,8 @@ func (p *Plan) stagingLocked() *offload.Staging {
 		if q.chooser == nil {
 			q.chooser = newChooser(c)
 		}
-		_, steps := q.chooser.choose(&p.call, q.chooser.setting)
-		p.staging = executor.Staging(&p.call, steps, q.chooser.slabSize)
+		chosen, steps := q.chooser.choose(&p.call, q.chooser.setting)
+		p.staging = executor.Staging(&p.call, steps, c.group.Rank, chosen.pipeline.Slab)
 	}
 	return p.staging
 }

@@ -21,8 +21,8 @@ import (
 // have closed the link because of that failure, and the message about it may still be on its way.
 const causeWait = 50 * time.Millisecond
 
-// failure is the failure state of a communicator. If the members have a board, they all get the first
-// cause from it. Otherwise the control plane carries causes, and ranks that fail at the same moment may
+// failure is the failure state of a communicator. The members that share a board all get the first
+// cause from it. Between hosts the control plane carries causes, and hosts that fail at the same moment may
 // each keep their own.
 type failure struct {
 	cause atomic.Pointer[fault.Fault]
@@ -70,14 +70,14 @@ func (c *Comm) Watch(ctx context.Context, args call.Call, waited time.Duration, 
 	return c.watchdog.WatchCollective(&args, waited, missing)
 }
 
-// Alive reports whether a member of a communicator that has a board has neither closed it, nor failed
+// Alive reports whether a member that shares this rank's board has neither closed the communicator, nor failed
 // to create it, nor died.
 func (c *Comm) Alive(member int) bool {
-	return !c.board.Left(member) && !c.watchdog.PeerClosed(member) && c.env.Topology.Alive(c.group.Members[member])
+	return !c.hasLeft(member) && !c.watchdog.PeerClosed(member) && c.env.Topology.Alive(c.group.Members[member])
 }
 
 // Lost returns the cause to report for a member of which Alive has reported false.
-func (c *Comm) Lost(member int) error { return c.watchdog.Departed(member, c.board.Left(member)) }
+func (c *Comm) Lost(member int) error { return c.watchdog.Departed(member, c.hasLeft(member)) }
 
 // Fail breaks the communicator on all its ranks permanently. It returns the first cause, which is err
 // unless another came before it. err may be nil if the communicator is known to be broken.
@@ -98,7 +98,7 @@ func (c *Comm) Fail(err error) error {
 	if first {
 		c.failRelatives(cause)
 	}
-	if first && c.board == nil {
+	if first && !c.allOnBoard() && f == cause { // otherwise the neighbour that has broken the board does
 		c.watchdog.Announce(f)
 	}
 	c.messages.Fail(cause) // only now, since a goroutine that this wakes may end the process
@@ -169,8 +169,8 @@ func (c *Comm) MessageFailed(ctx context.Context, member int, err error) error {
 	case errors.Is(err, fault.ErrClosed) || c.closing():
 		return fault.ErrClosed
 	}
-	// With a board there is no need to wait: a cause is on the board before any of its effects.
-	for end := backoff.Now() + causeWait; c.board == nil && c.Check(ctx) == nil && backoff.Now() < end; {
+	// With one board there is no need to wait: a cause is on the board before any of its effects.
+	for end := backoff.Now() + causeWait; !c.allOnBoard() && c.Check(ctx) == nil && backoff.Now() < end; {
 		time.Sleep(time.Millisecond)
 	}
 	switch cause := c.Err(); {

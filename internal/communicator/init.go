@@ -19,7 +19,7 @@ import (
 	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
-// Env is what all the communicators of one rank have in common. It does not change.
+// Env is what all the communicators of one rank have in common. It does not change after NewWorld.
 type Env struct {
 	Job      Job
 	Topology *topology.Topology
@@ -27,7 +27,9 @@ type Env struct {
 	Control  *control.Plane
 	Meter    *meter.Meter
 	Logger   *slog.Logger
-	Probes   *intranode.Probes // nil unless the rank has shared memory
+	// These are nil unless the rank has shared memory.
+	Probes  *intranode.Probes
+	Windows *intranode.Windows
 
 	Offload, Algorithm string // values of the settings
 	Sizes              Sizes
@@ -46,12 +48,12 @@ type Job interface {
 // Sizes are the sizes in bytes by which collectives divide their data. They are part of the protocol.
 type Sizes struct {
 	Board intranode.Sizes
-	// MaxSlab is the slab of a schedule on few ranks. More ranks use a smaller one.
+	// MaxSlab is the longest slab of a schedule.
 	MaxSlab int
 }
 
 // DefaultSizes returns the sizes that have measured best.
-func DefaultSizes() Sizes { return Sizes{Board: intranode.DefaultSizes(), MaxSlab: schedule.Slab(1)} }
+func DefaultSizes() Sizes { return Sizes{Board: intranode.DefaultSizes(), MaxSlab: schedule.MaxSlab} }
 
 // Init joins the job, and returns the communicator of all its ranks.
 func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Sizes) (_ *Comm, err error) {
@@ -83,14 +85,15 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 }
 
 // NewWorld returns the communicator of all ranks. Each rank calls it once.
-func NewWorld(env *Env) (_ *Comm, err error) {
+func NewWorld(env *Env) (*Comm, error) {
 	t := env.Topology
 	g := group.World(t.Rank, t.Size)
-	var board *shmem.Board
-	if t.AllNeighbours(g.Members) {
-		if board, err = t.Segment.Board(shmem.WorldBoardAt, g.Size(), g.Rank, shmem.WorldSlotSize); err != nil {
-			return nil, err
-		}
+	if t.Segment != nil {
+		env.Windows = intranode.NewWindows(t.Segment)
 	}
-	return newComm(env, &siblings{open: map[*Comm]bool{}}, g, board), nil
+	boards, err := env.mapBoards(g.Members, shmem.WorldSlotSize, func(int) (int64, bool) { return shmem.WorldBoardAt, true })
+	if err != nil {
+		return nil, err
+	}
+	return newComm(env, &siblings{open: map[*Comm]bool{}}, g, boards), nil
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
@@ -28,13 +30,20 @@ type scheduler struct {
 
 // chooser chooses an algorithm for each call, and builds its schedule once.
 type chooser struct {
-	slabSize   int
 	checked    *atomic.Bool // the ranks' calls are known to match
 	rank, size int
 	setting    string // the value of settings.Algorithm
-	placement  *schedule.Placement
 	machine    *algorithm.Machine
+	latest     [coll.Kinds]choice
 	cache      map[scheduleKey]*schedule.Schedule
+}
+
+// choice is how a collective runs on blocks of some size under a setting.
+type choice struct {
+	setting    string
+	blockBytes int
+	algorithm  *algorithm.Algorithm
+	pipeline   schedule.Pipeline
 }
 
 type scheduleKey struct {
@@ -46,23 +55,25 @@ type scheduleKey struct {
 }
 
 func newScheduler(c *Comm) *scheduler {
-	s := &scheduler{chooser: newChooser(c)}
-	s.executor = executor.New(c.group, c, c.env.Endpoint, s.slabSize)
-	return s
+	return &scheduler{newChooser(c), executor.New(c.group, c, c.env.Endpoint, c.stage, c.env.Network())}
+}
+
+// Network returns the figures of the job's network as the offload model takes them.
+func (env *Env) Network() costmodel.Network {
+	const picosecond = 1e-12
+	n := env.Topology.Network
+	return costmodel.Network{Latency: float64(n.Latency+n.Message) * picosecond, Byte: float64(n.Byte) * picosecond}
 }
 
 func newChooser(c *Comm) *chooser {
-	g, env := c.group, c.env
-	labels := make([]int, g.Size())
-	for member, rank := range g.Members {
-		labels[member] = env.Topology.Labels[rank]
+	network := algorithm.NetworkWith(algorithm.Link(c.env.Topology.Network))
+	if c.env.Topology.Network == (topology.Network{}) { // the ranks are neighbours, even if they have no board
+		network.InterNode = network.IntraNode
 	}
-	placement := schedule.Place(labels)
 	return &chooser{
-		rank: g.Rank, size: g.Size(), setting: env.Algorithm,
-		placement: placement, machine: algorithm.NewMachine(algorithm.DefaultNetwork, placement),
-		cache:    map[scheduleKey]*schedule.Schedule{},
-		slabSize: min(schedule.Slab(g.Size()), env.Sizes.MaxSlab), checked: &c.checked,
+		rank: c.group.Rank, size: c.group.Size(), setting: c.env.Algorithm, checked: &c.checked,
+		machine: algorithm.NewMachine(network, schedule.Place(c.labels), c.env.Sizes.MaxSlab),
+		cache:   map[scheduleKey]*schedule.Schedule{},
 	}
 }
 
@@ -75,19 +86,23 @@ func (s *scheduler) run(ctx context.Context, args *call.Call, policy *offload.Po
 		onDevice := policy.OnDevice()
 		setting, policy = settings.Direct, &onDevice
 	}
-	name, steps := s.choose(args, setting)
-	side, err := s.executor.Run(ctx, args, steps, policy)
-	return name, side, err
+	chosen, steps := s.choose(args, setting)
+	side, err := s.executor.Run(ctx, args, steps, chosen.pipeline, policy)
+	return chosen.algorithm.Name, side, err
 }
 
-func (s *chooser) choose(args *call.Call, setting string) (name string, steps *schedule.Schedule) {
+func (s *chooser) choose(args *call.Call, setting string) (*choice, *schedule.Schedule) {
 	shape, blockBytes := args.Kind.Shape(), args.Count*args.Width()
 	if shape.Lengths == coll.Known {
 		blockBytes /= s.size
 	}
-	a := algorithm.Choose(setting, args.Kind, s.machine, blockBytes)
+	c := &s.latest[args.Kind]
+	if c.setting != setting || c.blockBytes != blockBytes {
+		a := s.machine.Choose(setting, args.Kind, blockBytes)
+		*c = choice{setting, blockBytes, a, s.machine.Pipeline(a, args.Kind, blockBytes)}
+	}
 	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
-	return a.Name, s.scheduleFor(scheduleKey{a, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, dataOnly})
+	return c, s.scheduleFor(scheduleKey{c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, dataOnly})
 }
 
 func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
@@ -96,8 +111,8 @@ func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
 		if len(s.cache) >= maxSchedules {
 			clear(s.cache)
 		}
-		problem := schedule.Problem{Placement: s.placement, Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace}
-		steps = schedule.Build(key.algorithm.Record, problem)
+		problem := schedule.Problem{Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace}
+		steps = s.machine.Schedule(key.algorithm, problem)
 		if key.dataOnly {
 			steps.DropEmptyMessages()
 		}

@@ -18,14 +18,6 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shmem"
-)
-
-const (
-	// slotSize is that of every board but the world's. It is smaller, since there may be many.
-	slotSize = 64 << 10
-	// noBoard stands for the place of the board of a communicator that has none.
-	noBoard = 0
 )
 
 // entry is what a rank tells all others in each of the two allgathers of a split.
@@ -58,8 +50,8 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	return c.split(ctx, coll.Split, color, key, c.allgather)
 }
 
-// split takes the context and the board of each new communicator from its first member. The context
-// comes with the first allgather, and no rank finishes the second before all have begun it. So when a
+// split takes the context of each new communicator from its first member, and each board from the first on that host.
+// The context comes with the first allgather, and no rank finishes the second before all have begun it. So when a
 // rank has the communicator, every member expects it, or has given it up.
 func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgather allgatherFunc) (*Comm, error) {
 	if err := c.acquire(ctx); err != nil {
@@ -85,16 +77,10 @@ func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgat
 		ranks = append(ranks, c.group.Members[member])
 	}
 
-	first := members[0]
-	newContext := uint64(choices[first][2])
+	newContext := uint64(choices[members[0]][2])
 	done := c.env.Control.Expect(newContext)
 	defer done()
-	board := control.Board{At: noBoard}
-	if first == c.group.Rank {
-		board = c.reserveBoard(ranks)
-		c.watchdog.KeepBoard(newContext, ranks, board)
-	}
-	boards, _, err := allgather(ctx, entry{board.At})
+	boards, _, err := allgather(ctx, entry{c.reserveHostBoard(newContext, ranks)})
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +88,7 @@ func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgat
 	if kind == coll.Bind {
 		name = fmt.Sprintf("%s/plan%d", c.group.Name, seq)
 	}
-	child, err := c.newChild(name, newContext, ranks, boards[first][0])
+	child, err := c.newChild(name, newContext, ranks, func(first int) int64 { return boards[members[first]][0] })
 	return child, c.CallError(kind.String(), err)
 }
 
@@ -137,7 +123,11 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.newChild(shrunkName(c.group.Name), s.Context, s.Members, s.BoardAt)
+	child, err := c.newChild(shrunkName(c.group.Name), s.Context, s.Members, func(int) int64 { return s.BoardAt })
+	if err == nil {
+		child.addBoards(ctx)
+	}
+	return child, err
 }
 
 // shrunkName returns "world/shrunk" for "world", "world/shrunk2" for that, and so on.
@@ -153,41 +143,11 @@ func shrunkName(parent string) string {
 	return parent + suffix
 }
 
-// reserveBoard reserves the board of a new communicator of some ranks, if it can have one.
-func (c *Comm) reserveBoard(ranks []int) control.Board {
-	if len(ranks) < 2 || !c.env.Topology.AllNeighbours(ranks) {
-		return control.Board{At: noBoard}
-	}
-	segment, logger := c.env.Topology.Segment, c.env.Logger
-	locals := make([]int, len(ranks))
-	for member, rank := range ranks {
-		locals[member], _ = c.env.Topology.LocalRank(rank)
-	}
-	at, err := segment.NewBoard(len(ranks), slotSize)
-	if err == nil {
-		err = segment.SetBoardMembers(at, locals)
-	}
-	if err != nil {
-		logger.Warn("no shared memory for a new communicator's board: its collectives will be slower", "cause", err)
-		return control.Board{At: noBoard}
-	}
-	return control.Board{At: at, Free: func() {
-		if err := segment.FreeBoard(at); err != nil {
-			logger.Warn("the shared memory of a closed communicator's board stays reserved", "cause", err)
-		}
-	}}
-}
-
-// newChild returns a communicator that its members have agreed on. If this rank cannot map the board,
-// the communicator is broken from the start. The caller holds a reference on c.
-func (c *Comm) newChild(name string, context uint64, ranks []int, boardAt int64) (*Comm, error) {
-	g := group.New(name, context, ranks, c.env.Topology.Rank)
-	var board *shmem.Board
-	var mapErr error
-	if boardAt != noBoard {
-		board, mapErr = c.env.Topology.Segment.Board(boardAt, g.Size(), g.Rank, slotSize)
-	}
-	child := newComm(c.env, c.siblings, g, board)
+// newChild returns a communicator that its members have agreed on. boardOf gives the place of a host's board by its first
+// member. If this rank cannot map its own, the communicator is broken from the start. The caller holds a reference on c.
+func (c *Comm) newChild(name string, context uint64, ranks []int, boardOf func(first int) int64) (*Comm, error) {
+	boards, mapErr := c.env.mapBoards(ranks, slotSize, func(first int) (int64, bool) { return boardOf(first), boardOf(first) != noBoard })
+	child := newComm(c.env, c.siblings, group.New(name, context, ranks, c.env.Topology.Rank), boards)
 	if mapErr != nil {
 		_ = child.Fail(mapErr) // its first call returns the error
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
 // A board consists of one page of common state, and then a region for each member. A region
@@ -32,7 +33,7 @@ const (
 	// BoardLease is the number under which the members' leases are open.
 	BoardLease = 1
 
-	// WorldBoardAt is where the board of all ranks is, which Open reserves.
+	// WorldBoardAt is where the board of all neighbours is, which Open reserves.
 	WorldBoardAt = 0
 	// WorldSlotSize is the size of that board's slots.
 	WorldSlotSize = 256 << 10
@@ -117,6 +118,11 @@ func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 		return nil, err
 	}
 	mem, err := s.cache.mmap(extent)
+	if err == nil && at == WorldBoardAt && me != s.local { // Open has reserved another region, since a local rank has no segment
+		if err = fill(s.file, memberExtent(me, slotSize), limits.Memory{}); err != nil {
+			err = errors.Join(err, unix.Munmap(mem))
+		}
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.leaveBoard(at, me))
 	}

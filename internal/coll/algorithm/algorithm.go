@@ -1,10 +1,10 @@
 // Package algorithm holds the algorithms that run as schedules, and chooses among them.
 //
-// In every algorithm, each rank depends on a message from every other rank, directly or
-// through others. So no rank can finish a call that another rank made with different
-// arguments.
+// In every algorithm, each host depends on a message from every other host, directly or
+// through others. The ranks of a host compare their calls on its board. So no rank can finish a
+// call that another rank made with different arguments.
 //
-// The functions have no side effects and may run concurrently.
+// A Machine belongs to one goroutine at a time. Everything else may be used concurrently.
 package algorithm
 
 import (
@@ -13,58 +13,57 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// Algorithm is one way to carry out a collective.
+// Algorithm is one way to carry out a collective. Several may have the same name.
 type Algorithm struct {
 	Name   string
-	Record func(*schedule.Builder)
-	// Cost returns its time in picoseconds, for blocks of n bytes.
-	Cost func(m *Machine, n int64) int64
+	record func(*schedule.Builder)
+	traits traits
 }
 
+type traits uint8
+
+const (
+	byHost    traits = 1 << iota // it uses the hosts' boards; otherwise every rank counts as a host
+	boardless                    // it is chosen only where the algorithms that use boards cannot
+)
+
 var (
-	halvingAlgorithm  = &Algorithm{settings.Halving, halving, halvingCost}
-	doublingAlgorithm = &Algorithm{settings.Doubling, doubling, perSlab(doublingCost)}
-	reduceScatters    = []*Algorithm{
-		{settings.Doubling, doubling, perSlab(reduceScatterDoublingCost)},
-		{settings.Direct, flat(hierarchical), perSlab(reduceScatterDirectCost)},
-		{settings.Hierarchical, hierarchical, perSlab(reduceScatterHierarchicalCost)},
+	doublingAlgorithm     = &Algorithm{settings.Doubling, doubling, byHost}
+	directAlgorithm       = &Algorithm{settings.Direct, hierarchical, boardless}
+	hierarchicalAlgorithm = &Algorithm{settings.Hierarchical, hierarchical, byHost}
+	halvingAlgorithm      = &Algorithm{settings.Halving, halving, byHost}
+	pairwiseAlgorithm     = &Algorithm{settings.Direct, pairwise, 0}
+
+	reduces = []*Algorithm{
+		doublingAlgorithm, directAlgorithm, hierarchicalAlgorithm, halvingAlgorithm, {settings.Hierarchical, exchangeWhole, byHost},
 	}
-	pairwiseAlgorithm = &Algorithm{settings.Direct, pairwise, perSlab(pairwiseCost)}
-	allgathers        = []*Algorithm{
-		{settings.Doubling, bruckAllgather, perSlab(bruckAllgatherCost)},
-		pairwiseAlgorithm,
-		{settings.Hierarchical, hierarchicalAllgather, perSlab(hierarchicalAllgatherCost)},
+	reduceScatters = []*Algorithm{doublingAlgorithm, directAlgorithm, hierarchicalAlgorithm}
+	allgathers     = []*Algorithm{
+		{settings.Doubling, bruckAllgather, byHost},
+		{settings.Direct, pairwise, boardless},
+		{settings.Hierarchical, hierarchicalAllgather, byHost},
 	}
-	scans           = []*Algorithm{{settings.Doubling, scan, perSlab(scanCost)}}
-	linearAlgorithm = &Algorithm{settings.Direct, pairwise, perSlab(linearCost)}
+	scans = []*Algorithm{{settings.Doubling, scan, 0}}
 
 	byKind = [coll.Kinds][]*Algorithm{
-		coll.Barrier: {{settings.Doubling, dissemination, disseminationCost}},
-		coll.Allreduce: {
-			doublingAlgorithm,
-			{settings.Direct, flat(hierarchical), perSlabOfVector(directCost)},
-			{settings.Hierarchical, hierarchical, perSlabOfVector(hierarchicalCost)},
-			halvingAlgorithm,
-		},
-		coll.Reduce: {
-			doublingAlgorithm,
-			{settings.Direct, flat(hierarchical), perSlabOfVector(directReduceCost)},
-			{settings.Hierarchical, hierarchical, perSlabOfVector(hierarchicalReduceCost)},
-			halvingAlgorithm,
-		},
+		coll.Barrier:   {{settings.Doubling, dissemination, byHost}},
+		coll.Allreduce: reduces,
+		coll.Reduce:    reduces,
 		coll.Bcast: {
-			{settings.Doubling, binomialBcast, perSlab(binomialBcastCost)},
-			{settings.Direct, flat(scatterBcast), perSlabOfVector(directBcastCost)},
-			{settings.Hierarchical, scatterBcast, perSlabOfVector(hierarchicalBcastCost)},
+			{settings.Doubling, binomialBcast, byHost},
+			{settings.Direct, scatterBcast, boardless},
+			{settings.Hierarchical, scatterBcast, byHost},
 		},
-		coll.Gather:         {{settings.Doubling, binomialGather, perSlab(binomialCost)}, linearAlgorithm},
-		coll.Gatherv:        {linearAlgorithm},
-		coll.Scatter:        {{settings.Doubling, binomialScatter, perSlab(binomialCost)}, linearAlgorithm},
-		coll.Scatterv:       {linearAlgorithm},
-		coll.Allgather:      allgathers,
-		coll.Allgatherv:     allgathers,
-		coll.Alltoall:       {{settings.Doubling, bruckAlltoall, perSlab(bruckAlltoallCost)}, pairwiseAlgorithm},
-		coll.Alltoallv:      {{settings.Direct, pairwise, perSlab(alltoallvCost)}},
+		coll.Gather:     {{settings.Doubling, binomialGather, 0}, pairwiseAlgorithm},
+		coll.Gatherv:    {pairwiseAlgorithm},
+		coll.Scatter:    {{settings.Doubling, binomialScatter, 0}, pairwiseAlgorithm},
+		coll.Scatterv:   {pairwiseAlgorithm},
+		coll.Allgather:  allgathers,
+		coll.Allgatherv: allgathers,
+		coll.Alltoall: {
+			{settings.Doubling, bruckAlltoall, 0}, pairwiseAlgorithm, {settings.Hierarchical, hierarchicalAlltoall, byHost},
+		},
+		coll.Alltoallv:      {pairwiseAlgorithm},
 		coll.ReduceScatter:  reduceScatters,
 		coll.ReduceScatterv: reduceScatters,
 		coll.Scan:           scans,
@@ -75,48 +74,48 @@ var (
 )
 
 // For returns the algorithms of a collective. If any of them has each rank talk to only O(log
-// p) peers, it is the first.
+// p) peers, the first does.
 func For(k coll.Kind) []*Algorithm { return byKind[k] }
 
 // Names returns the names of the algorithms.
-func Names() (names []string) {
-	for _, a := range byKind[coll.Allreduce] { // Allreduce has an algorithm of every name
-		names = append(names, a.Name)
-	}
-	return names
+func Names() []string {
+	return []string{settings.Doubling, settings.Direct, settings.Hierarchical, settings.Halving}
 }
 
-// Up to maxShortBytes in a block, Choose takes the algorithm with O(log p) peers and ignores
-// the costs. The costs leave out connecting to a peer, which takes as long as a hundred
-// messages.
-const maxShortBytes = 256
+// The costs leave out connecting to a peer, which takes as long as a hundred messages. So for blocks of up to
+// maxShortBytes, an algorithm in which each host talks to all others is chosen only on up to maxShortHosts.
+const maxShortBytes, maxShortHosts = 256, 16
 
-// Choose returns the algorithm that a setting names, or else the cheapest for blocks of
-// this many bytes.
-func Choose(setting string, k coll.Kind, m *Machine, bytes int) *Algorithm {
+// Choose returns the cheapest algorithm for blocks of this many bytes, of those that a setting names if it names any.
+func (m *Machine) Choose(setting string, k coll.Kind, bytes int) *Algorithm {
+	if a := m.cheapest(k, bytes, func(a *Algorithm) bool { return a.Name == setting }); a != nil {
+		return a
+	}
 	all := byKind[k]
-	for _, a := range all {
-		if a.Name == setting {
-			return a
+	if len(all) == 1 {
+		return all[0]
+	}
+	return m.cheapest(k, bytes, func(a *Algorithm) bool {
+		return !m.wastesBoards(a, k) && (bytes > maxShortBytes || a == all[0] || len(m.placement(a, k).Hosts) <= maxShortHosts)
+	})
+}
+
+// wastesBoards reports whether an algorithm does rank by rank what another does through the boards. Its costs leave out
+// that it loses zero copy, and that all ranks on a GPU then launch kernels.
+func (m *Machine) wastesBoards(a *Algorithm, k coll.Kind) bool {
+	return a.traits&boardless != 0 && m.placement(byKind[k][0], k) != m.flat
+}
+
+// cheapest returns nil if no algorithm is eligible.
+func (m *Machine) cheapest(k coll.Kind, bytes int, eligible func(*Algorithm) bool) (best *Algorithm) {
+	var least int64
+	for _, a := range byKind[k] {
+		if !eligible(a) {
+			continue
 		}
-	}
-	best := all[0]
-	if bytes <= maxShortBytes || len(all) == 1 {
-		return best
-	}
-	least := best.Cost(m, int64(bytes))
-	for _, a := range all[1:] {
-		if time := a.Cost(m, int64(bytes)); time < least {
+		if time := m.Cost(a, k, bytes); best == nil || time < least {
 			best, least = a, time
 		}
 	}
 	return best
-}
-
-// flat returns a variant of an algorithm that treats every rank as if it had its own host.
-func flat(algorithm func(*schedule.Builder)) func(*schedule.Builder) {
-	return func(b *schedule.Builder) {
-		b.Placement = schedule.OnePerHost(b.Size())
-		algorithm(b)
-	}
 }

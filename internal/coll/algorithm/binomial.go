@@ -6,34 +6,34 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// shift records a round in which every rank sends to rank+by and receives from rank-by, modulo
-// p. After a shift by each power of two below p, every rank depends on all others.
+// shift records a round in which every host sends to host+by and receives from host-by, modulo
+// their number h. After a shift by each power of two below h, every host depends on all others.
 func shift(b *schedule.Builder, by int, send, recv []schedule.Ref) {
-	b.Send(b.Wrap(b.Rank+by), send...)
-	b.Recv(b.Wrap(b.Rank-by), recv...)
+	b.Send(b.Wrap(b.Host+by), send...)
+	b.Recv(b.Wrap(b.Host-by), recv...)
 	b.EndRound()
 }
 
 // dissemination is the dissemination barrier. Its messages carry no data.
-// Cost: ceil(log2 p) rounds.
+// Cost: ceil(log2 h) rounds on h hosts.
 func dissemination(b *schedule.Builder) {
-	for mask := 1; mask < b.Size(); mask *= 2 {
+	for mask := 1; mask < len(b.Hosts); mask *= 2 {
 		shift(b, mask, nil, nil)
 	}
 }
 
 // binomialBcast sends from the root down a binomial tree.
-// Cost: ceil(log2 p) rounds, each carrying the whole vector.
+// Cost: ceil(log2 h) rounds on h hosts, each carrying the whole vector.
 func binomialBcast(b *schedule.Builder) {
-	me, p := b.Wrap(b.Rank-b.Root), b.Size()
+	me, hosts := b.Wrap(b.Host-b.HostOf[b.Root]), len(b.Hosts)
 	vector := []schedule.Ref{b.Out(0)}
 	if me == 0 {
-		vector[0] = b.In(0)
+		vector[0] = rootBlock(b, 0)
 	}
-	for mask := 1; mask < p; mask *= 2 {
+	for mask := 1; mask < hosts; mask *= 2 {
 		var send, recv []schedule.Ref
 		switch {
-		case me < mask && me+mask < p:
+		case me < mask && me+mask < hosts:
 			send = vector
 		case me >= mask && me < 2*mask:
 			recv = vector

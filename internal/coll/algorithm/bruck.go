@@ -2,20 +2,22 @@ package algorithm
 
 import "github.com/gompirun/gompi/internal/coll/schedule"
 
-// bruckAllgather is Bruck's allgather. Each rank holds consecutive blocks, starting with its
-// own, and every round doubles their number.
-// Cost: ceil(log2 p) rounds, in which a rank receives each block once.
+// bruckAllgather is Bruck's allgather. Each host holds the blocks of consecutive hosts, starting
+// with its own, and every round doubles their number.
+// Cost: ceil(log2 h) rounds on h hosts, in which a host receives each block once.
 func bruckAllgather(b *schedule.Builder) {
-	p := b.Size()
-	blocks := []schedule.Ref{b.In(0)}
-	for i := 1; i < p; i++ {
-		blocks = append(blocks, b.Out(b.Wrap(b.Rank+i)))
+	hosts := len(b.Hosts)
+	blocks := sourcesOf(b)
+	ends := []int{0, len(blocks)} // of the blocks of the first so many hosts
+	for i := 1; i < hosts; i++ {
+		blocks = append(blocks, resultsFrom(b, b.Wrap(b.Host+i))...)
+		ends = append(ends, len(blocks))
 	}
-	for mask := 1; mask < p; mask *= 2 {
-		count := min(mask, p-mask)
-		shift(b, -mask, blocks[:count], blocks[mask:][:count])
+	for mask := 1; mask < hosts; mask *= 2 {
+		count := min(mask, hosts-mask)
+		shift(b, -mask, blocks[:ends[count]], blocks[ends[mask]:ends[mask+count]])
 	}
-	b.Copy(b.Out(b.Rank), b.In(0))
+	copyOwnSources(b)
 }
 
 // bruckAlltoall is Bruck's all-to-all. A block reaches its destination in several hops, one

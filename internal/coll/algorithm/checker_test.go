@@ -15,17 +15,17 @@ var (
 	errPeer     = errors.New("names an invalid peer")
 	errMessage  = errors.New("sends more or fewer blocks than its peer receives")
 	errRace     = errors.New("receives into a block that another transfer of the round uses")
-	errUnheard  = errors.New("finishes without having heard from every rank")
-	errCut      = errors.New("divides its operands into other blocks than rank 0 does")
+	errUnheard  = errors.New("finishes without having heard from every host")
+	errCut      = errors.New("divides its operands into other blocks than host 0 does")
 )
 
-// rankState is the state of one rank that runs its schedule. Sends are synchronous: a transfer
-// completes only when both ranks have reached the round that has it.
-type rankState struct {
+// hostState is the state of one host that runs its schedule. Sends are synchronous: a transfer
+// completes only when both hosts have reached the round that has it.
+type hostState struct {
 	*memory
 	round, waiting int
 	sends, recvs   [][][]schedule.Ref // the round's unmatched transfers, by peer
-	// heard is the set of ranks that this rank depends on. A rank joins its own set once it
+	// heard is the set of hosts that this host depends on. A host joins its own set once it
 	// has checked all the lengths that only it knows. What arrives during a round is kept in
 	// hearing, and is only passed on from the next round.
 	heard, hearing big.Int
@@ -33,8 +33,8 @@ type rankState struct {
 }
 
 type checker struct {
-	ranks   []*rankState
-	ready   []*rankState // whose transfers have all ended
+	hosts   []*hostState
+	ready   []*hostState // whose transfers have all ended
 	written blockSet
 }
 
@@ -56,14 +56,14 @@ func (s *blockSet) clear() {
 	}
 }
 
-// check runs the schedules of all ranks on symbols, and returns the first fault.
+// check runs the schedules of all hosts on symbols, and returns the first fault.
 func check(w *world) error {
 	c := new(checker)
-	for rank := range w.Size() {
-		c.ranks = append(c.ranks, newRankState(w, rank))
+	for host := range len(w.Hosts) {
+		c.hosts = append(c.hosts, newHostState(w, host))
 	}
-	for _, r := range c.ranks {
-		if r.Blocks != c.ranks[0].Blocks {
+	for _, r := range c.hosts {
+		if r.steps.Blocks != c.hosts[0].steps.Blocks {
 			return r.wrap(errCut)
 		}
 		if err := c.begin(r); err != nil {
@@ -73,7 +73,7 @@ func check(w *world) error {
 	for len(c.ready) > 0 {
 		r := c.ready[0]
 		c.ready = c.ready[1:]
-		for _, f := range r.Rounds[r.round].Folds {
+		for _, f := range r.steps.Rounds[r.round].Folds {
 			if err := r.fold(f); err != nil {
 				return r.wrap(err)
 			}
@@ -83,23 +83,23 @@ func check(w *world) error {
 			return err
 		}
 	}
-	if i := slices.IndexFunc(c.ranks, func(r *rankState) bool { return r.round < len(r.Rounds) }); i >= 0 {
-		return c.ranks[i].wrap(errDeadlock)
+	if i := slices.IndexFunc(c.hosts, func(r *hostState) bool { return r.round < len(r.steps.Rounds) }); i >= 0 {
+		return c.hosts[i].wrap(errDeadlock)
 	}
-	for _, r := range c.ranks {
+	for _, r := range c.hosts {
 		if err := r.verify(); err != nil {
 			return r.wrap(err)
 		}
-		if int(r.heard.Add(&r.heard, big.NewInt(1)).TrailingZeroBits()) != w.Size() {
+		if int(r.heard.Add(&r.heard, big.NewInt(1)).TrailingZeroBits()) != len(w.Hosts) {
 			return r.wrap(errUnheard)
 		}
 	}
 	return nil
 }
 
-func newRankState(w *world, rank int) *rankState {
-	r := &rankState{memory: newMemory(w, rank), sends: make([][][]schedule.Ref, w.Size()), recvs: make([][][]schedule.Ref, w.Size())}
-	for i, round := range r.Rounds {
+func newHostState(w *world, host int) *hostState {
+	r := &hostState{memory: newMemory(w, host), sends: make([][][]schedule.Ref, len(w.Hosts)), recvs: make([][][]schedule.Ref, len(w.Hosts))}
+	for i, round := range r.steps.Rounds {
 		if w.Lengths == coll.Private && slices.ContainsFunc(round.Recvs, func(t schedule.Transfer) bool { return len(t.Refs) > 0 }) {
 			r.checkedAfter = i + 1
 		}
@@ -107,29 +107,29 @@ func newRankState(w *world, rank int) *rankState {
 	return r
 }
 
-func (r *rankState) wrap(err error) error {
-	return fmt.Errorf("rank %d, in round %d, %w", r.rank, r.round, err)
+func (r *hostState) wrap(err error) error {
+	return fmt.Errorf("host %d, in round %d, %w", r.steps.Host, r.round, err)
 }
 
-// begin posts a rank's next round.
-func (c *checker) begin(r *rankState) error {
+// begin posts a host's next round.
+func (c *checker) begin(r *hostState) error {
 	r.heard.Or(&r.heard, &r.hearing)
 	if r.round >= r.checkedAfter {
-		r.heard.SetBit(&r.heard, r.rank, 1)
+		r.heard.SetBit(&r.heard, r.steps.Host, 1)
 	}
-	if r.round == len(r.Rounds) {
+	if r.round == len(r.steps.Rounds) {
 		return nil
 	}
-	round := r.Rounds[r.round]
+	round := r.steps.Rounds[r.round]
 	if err := c.races(r, round); err != nil {
 		return r.wrap(err)
 	}
 	r.waiting = len(round.Sends) + len(round.Recvs) + 1
 	for i, t := range slices.Concat(round.Sends, round.Recvs) {
-		if t.Peer < 0 || t.Peer >= r.Size() || t.Peer == r.rank {
+		if t.Peer < 0 || t.Peer >= len(r.Hosts) || t.Peer == r.steps.Host {
 			return r.wrap(errPeer)
 		}
-		from, to := r, c.ranks[t.Peer]
+		from, to := r, c.hosts[t.Peer]
 		if i < len(round.Sends) {
 			r.sends[t.Peer] = append(r.sends[t.Peer], t.Refs)
 		} else {
@@ -144,31 +144,34 @@ func (c *checker) begin(r *rankState) error {
 	return nil
 }
 
-func (c *checker) races(r *rankState, round schedule.Round) error {
+func (c *checker) races(r *hostState, round schedule.Round) error {
 	c.written.clear()
 	for _, t := range round.Recvs {
 		for _, ref := range t.Refs {
-			if c.written.has(r.alias(ref)) {
+			if c.written.has(ref) {
 				return errRace
 			}
-			c.written.add(r.alias(ref))
+			c.written.add(ref)
+			for _, shared := range r.aliases(ref) {
+				c.written.add(shared)
+			}
 		}
 	}
 	for _, t := range round.Sends {
-		if slices.ContainsFunc(t.Refs, func(ref schedule.Ref) bool { return c.written.has(r.alias(ref)) }) {
+		if slices.ContainsFunc(t.Refs, c.written.has) {
 			return errRace
 		}
 	}
 	return nil
 }
 
-// match carries out the next transfer from one rank to another, if both have posted it.
-func (c *checker) match(from, to *rankState) error {
-	sends, recvs := from.sends[to.rank], to.recvs[from.rank]
+// match carries out the next transfer from one host to another, if both have posted it.
+func (c *checker) match(from, to *hostState) error {
+	sends, recvs := from.sends[to.steps.Host], to.recvs[from.steps.Host]
 	if len(sends) == 0 || len(recvs) == 0 {
 		return nil
 	}
-	from.sends[to.rank], to.recvs[from.rank] = sends[1:], recvs[1:]
+	from.sends[to.steps.Host], to.recvs[from.steps.Host] = sends[1:], recvs[1:]
 	if len(sends[0]) != len(recvs[0]) {
 		return from.wrap(errMessage)
 	}
@@ -187,7 +190,7 @@ func (c *checker) match(from, to *rankState) error {
 	return nil
 }
 
-func (c *checker) complete(r *rankState) {
+func (c *checker) complete(r *hostState) {
 	r.waiting--
 	if r.waiting == 0 {
 		c.ready = append(c.ready, r)

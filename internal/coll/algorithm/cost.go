@@ -3,145 +3,158 @@ package algorithm
 import (
 	"math"
 	"math/bits"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// A cost returns a time in picoseconds, for blocks of n bytes. The functions that are named
-// after an algorithm give the time of one slab.
-type cost = func(m *Machine, n int64) int64
+const (
+	// An area of a lane has about laneArea bytes. Where its slabs would then be shorter than shortSlab, it
+	// may have up to wideLaneArea.
+	laneArea, wideLaneArea, shortSlab = 2 << 20, 4 << 20, 4 << 10
+	// allLanes bounds the bytes of an area in all of a rank's lanes, and allLanesBlocks their blocks.
+	allLanes, allLanesBlocks = 8 << 20, 1 << 16
+	minLanes, deviceLanes    = 2, 4
+	// eagerSlab is the longest message that is sent without a round trip before it. It bounds the slabs on networks
+	// whose latency is above the time of farBytes.
+	eagerSlab, farBytes = 256 << 10, 64 << 10
+	// minShare is the least part of a source that is worth another rank of the host.
+	minShare = 64 << 10
+	// trackTime is the picoseconds that a rank takes to find a block of one of its neighbours.
+	trackTime = 2e4
+)
 
-// perSlab extends the cost of one slab to blocks of any length, by adding up their slabs. It
-// ignores that the executor overlaps two slabs. The sum saturates at the largest int64.
-func perSlab(one cost) cost {
-	return func(m *Machine, n int64) int64 {
-		if n <= m.slab {
-			return one(m, n)
+// slabTime is what one slab costs, in picoseconds.
+type slabTime struct {
+	whole int64 // from its start to its end
+	port  int64 // for which a host's network port is busy in one direction
+	rank  int64 // for which each of a host's ranks is busy
+	lane  int64 // for which one lane of each rank is taken
+}
+
+// busy returns the least time between two slabs. The port and the ranks work at the same time, but not perfectly so.
+func (t slabTime) busy() int64 { return max(t.port, t.rank) + min(t.port, t.rank)/4 }
+
+// roundTime returns how long a round takes a host for a slab of n bytes, and for how much of that its rank is busy. Only
+// the first slab has the messages that just synchronise.
+func (m *Machine) roundTime(r *roundLoad, n int64, first bool) (whole, busy int64) {
+	folds := r.folded * n * m.Fold
+	if !first && r.near.blocks+r.far.blocks == 0 {
+		return folds, folds
+	}
+	sending := m.sendTime(r.near, m.IntraNode, n) + r.near.blocks*n*m.IntraNode.Byte + m.sendTime(r.far, m.InterNode, n)
+	switch far := m.InterNode; {
+	case r.far.transfers > 0:
+		last := r.far.blocks * n / r.far.transfers * far.Byte
+		whole = far.Latency + max(sending+last, far.Message+max(r.out, r.in)*n*far.Byte)
+	case r.near.transfers > 0:
+		whole = m.IntraNode.Latency + sending
+	}
+	return whole + folds, sending + folds
+}
+
+// sendTime returns how long a rank takes to make the messages of some transfers, and to take apart as many.
+func (m *Machine) sendTime(t traffic, l Link, n int64) int64 {
+	if n >= schedule.UnpackedFrom {
+		return max(t.blocks, t.transfers) * l.Message
+	}
+	return t.transfers*l.Message + 2*t.packed*n*m.Fold
+}
+
+// slabTime returns the times of a slab of n bytes. The whole lies between the time of the slowest host, which leaves
+// out that it waits for others, and the sum of each round's slowest, which is too long if the hosts' rounds do not line up.
+func (m *Machine) slabTime(p *profile, n int64, first bool) (t slabTime) {
+	var board, slowestHost int64
+	for i := range p.hosts {
+		h := &p.hosts[i]
+		copies, tracking := h.copied*n*m.IntraNode.Byte, h.tracked*trackTime
+		var whole, out, in int64
+		if h.sharers > 1 {
+			whole = copies + tracking + 2*(m.IntraNode.Latency+h.sharers*m.IntraNode.Message)
 		}
-		full := (n - 1) / m.slab
-		over, time := bits.Mul64(uint64(full), uint64(one(m, m.slab)))
-		if over != 0 || time > math.MaxInt64/2 {
-			return math.MaxInt64
+		board = max(board, whole)
+		busy := tracking
+		for j := range h.rounds {
+			r := &h.rounds[j]
+			time, work := m.roundTime(r, n, first)
+			whole, busy, out, in = whole+time, busy+work, out+r.out, in+r.in
 		}
-		return int64(time) + one(m, n-full*m.slab)
+		t.port, t.rank = max(t.port, max(out, in)*n*m.InterNode.Byte), max(t.rank, copies+busy/h.sharers)
+		t.lane, slowestHost = max(t.lane, whole/h.sharers), max(slowestHost, whole)
 	}
-}
-
-// perSlabOfVector returns the cost of a whole vector of n bytes, for an algorithm that divides
-// the vector into a block for each rank and then works slab by slab.
-func perSlabOfVector(one cost) cost {
-	all := perSlab(one)
-	return func(m *Machine, n int64) int64 { return all(m, (n+m.ranks-1)/m.ranks) }
-}
-
-// fanOut returns the time of a round in which a rank sends, or receives, many messages of n
-// bytes. Of these, near stay within its host and far go to other hosts. All the ranks of its
-// host together put crossing messages on the network.
-func (m *Machine) fanOut(near, far, crossing, n int64) int64 {
-	busy := near*(m.IntraNode.Message+n*m.IntraNode.Byte) + far*m.InterNode.Message
-	switch {
-	case far > 0:
-		return m.InterNode.Latency + max(busy+n*m.InterNode.Byte, m.InterNode.Message+crossing*n*m.InterNode.Byte)
-	case near > 0:
-		return m.IntraNode.Latency + busy
-	}
-	return 0
-}
-
-func (m *Machine) allToAll(n int64) int64 {
-	on := func(host int64) int64 { return m.fanOut(host-1, m.ranks-host, m.fromRanks, n) }
-	return max(on(m.host.least), on(m.host.most))
-}
-
-func (m *Machine) rootToAll(n int64) int64 {
-	return m.fanOut(m.rootHost-1, m.ranks-m.rootHost, m.ranks-m.rootHost, n)
-}
-
-func disseminationCost(m *Machine, _ int64) int64 { return m.allgather.fixed }
-
-func doublingCost(m *Machine, n int64) int64 {
-	return m.exchange.of(n) + m.leaderBcast.of(n) + 2*m.exchange.count*n*m.Fold
-}
-
-var halvingSlabs = perSlab(func(m *Machine, n int64) int64 {
-	oneWay := m.halve.of(n)
-	return max(oneWay, m.remainder.of(n)) + oneWay + m.remainder.of(n) + m.halveFolds*n*m.Fold
-})
-
-func halvingCost(m *Machine, n int64) int64 {
-	blocks := int64(numOwners(int(m.ranks)))
-	return halvingSlabs(m, (n+blocks-1)/blocks)
-}
-
-func reduceScatterDoublingCost(m *Machine, n int64) int64 {
-	return doublingCost(m, m.ranks*n) + 2*(m.exchange.count+m.leaderBcast.count)*m.ranks*n*m.Fold
-}
-
-func scanCost(m *Machine, n int64) int64 {
-	time := m.exchange.of(n) + (4*m.exchange.count-2)*n*m.Fold
-	if m.ranks&(m.ranks-1) != 0 {
-		time += disseminationCost(m, 0)
-	}
-	return time
-}
-
-func reduceScatterDirectCost(m *Machine, n int64) int64 { return m.allToAll(n) + m.ranks*n*m.Fold }
-
-func reduceScatterHierarchicalCost(m *Machine, n int64) int64 {
-	remote := m.ranks - m.host.least
-	in := func(subtree int64) (time int64) {
-		share := (m.ranks + subtree - 1) / subtree
-		if subtree > 1 {
-			time = m.fanOut(m.ranks-share, 0, 0, n) + m.ranks*n*m.Fold
+	t.whole = board
+	for j := range p.rounds {
+		var slowest int64
+		for i := range p.hosts {
+			if rounds := p.hosts[i].rounds; j < len(rounds) {
+				time, _ := m.roundTime(&rounds[j], n, first)
+				slowest = max(slowest, time)
+			}
 		}
-		far := min((remote+subtree-1)/subtree, share-1)
-		return time + m.fanOut(share-1-far, far, m.fromSubtrees, n)
+		t.whole += slowest
 	}
-	return max(in(m.subtree.least), in(m.subtree.most)) + m.subtrees*n*m.Fold
+	t.whole = (t.whole + slowestHost) / 2
+	return t
 }
 
-func allgatherByHostCost(m *Machine, n int64) int64 {
-	on := func(host int64) int64 {
-		carried := (m.ranks - 1) / host
-		return m.fanOut(0, max(m.hosts-1, carried), m.fromHosts, n) + m.fanOut((carried+1)*(host-1), 0, 0, n)
+func ceilDiv(a, b int64) int64 { return (a-1)/b + 1 }
+
+// slab returns the slab for blocks of n bytes.
+func (m *Machine) slab(p *profile, n int64) int64 {
+	slab := min(max(laneArea/p.width, min(shortSlab, wideLaneArea/p.width), 1), int64(m.maxSlab))
+	if far := m.InterNode; len(m.hosts.Hosts) > 1 && far.Latency > farBytes*far.Byte {
+		slab = min(slab, eagerSlab)
 	}
-	return max(on(m.host.least), on(m.host.most))
+	if p.sharers > 1 {
+		slab = min(slab, max(ceilDiv(max(n, 1), p.sharers)+cacheLine-1, minShare/p.cut))
+	}
+	if slab > cacheLine {
+		slab -= slab % cacheLine
+	}
+	return slab
 }
 
-func directCost(m *Machine, n int64) int64 { return reduceScatterDirectCost(m, n) + m.allToAll(n) }
+const cacheLine = 64
 
-func hierarchicalCost(m *Machine, n int64) int64 {
-	return reduceScatterHierarchicalCost(m, n) + allgatherByHostCost(m, n)
+// lanes returns how many lanes a rank needs to keep the network busy, and how many it has memory for.
+func (m *Machine) lanes(p *profile, slab int64) (needed, most int64) {
+	t := m.slabTime(p, slab, false)
+	most = max(min(allLanes/(p.width*slab), allLanesBlocks/p.width, schedule.MaxLanes), 1)
+	return min(max(2*t.lane/(t.busy()+1), minLanes), most), most
 }
 
-func directReduceCost(m *Machine, n int64) int64 {
-	return reduceScatterDirectCost(m, n) + m.rootToAll(n)
+// blockBytes returns the length of the blocks into which an algorithm divides those of a collective.
+func (p *profile) blockBytes(bytes int) int64 { return (int64(bytes) + p.cut - 1) / p.cut }
+
+// Pipeline returns how an algorithm runs on a collective's blocks of this many bytes.
+func (m *Machine) Pipeline(a *Algorithm, k coll.Kind, bytes int) schedule.Pipeline {
+	p := m.profile(a, k)
+	slab := m.slab(p, p.blockBytes(bytes))
+	lanes, most := m.lanes(p, slab)
+	return schedule.Pipeline{Slab: int(slab), Lanes: int(lanes), DeviceLanes: int(min(max(lanes, deviceLanes), most))}
 }
 
-func hierarchicalReduceCost(m *Machine, n int64) int64 {
-	return reduceScatterHierarchicalCost(m, n) + m.rootToAll(n)
-}
-
-func pairwiseCost(m *Machine, n int64) int64 { return m.allToAll(n) + n*m.Fold }
-
-func alltoallvCost(m *Machine, n int64) int64 { return pairwiseCost(m, n) + disseminationCost(m, 0) }
-
-func linearCost(m *Machine, n int64) int64 {
-	return m.rootToAll(n) + n*m.Fold + disseminationCost(m, 0)
-}
-
-func hierarchicalAllgatherCost(m *Machine, n int64) int64 {
-	return allgatherByHostCost(m, n) + n*m.Fold
-}
-
-func bruckAllgatherCost(m *Machine, n int64) int64 { return m.allgather.of(n) + n*m.Fold }
-
-func bruckAlltoallCost(m *Machine, n int64) int64 { return m.alltoall.of(n) + m.ranks*n*m.Fold }
-
-func binomialCost(m *Machine, n int64) int64 { return m.gather.of(n) + n*m.Fold }
-
-func binomialBcastCost(m *Machine, n int64) int64 { return m.bcast.of(n) }
-
-func directBcastCost(m *Machine, n int64) int64 { return m.rootToAll(n) + m.allToAll(n) }
-
-func hierarchicalBcastCost(m *Machine, n int64) int64 {
-	return m.rootToAll(n) + allgatherByHostCost(m, n)
+// Cost returns the picoseconds that an algorithm takes for a collective's blocks of this many bytes. It saturates at the
+// largest int64. The first slab takes its whole time, and each further one as long as it keeps the host busy.
+func (m *Machine) Cost(a *Algorithm, k coll.Kind, bytes int) int64 {
+	p := m.profile(a, k)
+	n := p.blockBytes(bytes)
+	slab := m.slab(p, n)
+	first := m.slabTime(p, min(n, slab), true).whole
+	if n <= slab {
+		return first
+	}
+	lanes, _ := m.lanes(p, slab)
+	t := m.slabTime(p, slab, false)
+	each := t.busy()
+	if s := k.Shape(); s.Folds || !s.Rooted() { // otherwise the data flows one way, and latency delays it only once
+		each = max(each, t.lane/lanes)
+	}
+	high, low := bits.Mul64(uint64(n-slab), uint64(each))
+	if high < uint64(slab) {
+		if rest, _ := bits.Div64(high, low, uint64(slab)); rest <= math.MaxInt64/2 {
+			return first + int64(rest)
+		}
+	}
+	return math.MaxInt64
 }

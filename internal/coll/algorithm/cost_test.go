@@ -19,16 +19,19 @@ func TestSimulatorOnCasesWorkedOut(t *testing.T) {
 		place     *schedule.Placement
 		n, want   int64
 	}{
-		"three rounds":     {coll.Barrier, 0, schedule.OnePerHost(8), 0, 3 * 1100},
-		"an exchange":      {coll.Allreduce, 0, schedule.OnePerHost(2), 50, 1100 + 500 + 200},
-		"neighbours":       {coll.Allreduce, 0, inBlocks(2, 2), 50, 10 + 50 + 200},
-		"a shared port":    {coll.Allreduce, 0, inBlocks(4, 2), 50, 260 + 1100 + 2*500 + 200},
-		"a busy sender":    {coll.Alltoall, 1, schedule.OnePerHost(4), 1, 3*100 + 10 + 1000 + 2},
-		"a busy port":      {coll.Alltoall, 1, schedule.OnePerHost(4), 50, 100 + 3*500 + 1000 + 100},
-		"a slab and a bit": {coll.Allreduce, 0, schedule.OnePerHost(2), 512<<10 + 1, 2*1100 + (512<<10+1)*14},
+		"three rounds": {coll.Barrier, 0, schedule.OnePerHost(8), 0, 3 * 1100},
+		"an exchange":  {coll.Allreduce, 0, schedule.OnePerHost(2), 50, 1100 + 500 + 200},
+		"neighbours":   {coll.Allreduce, 0, inBlocks(2, 2), 50, 10 + 50 + 200},
+		// Each board step is a copy, the flags, and the blocks that the carrier finds.
+		"two boards":    {coll.Allreduce, 0, inBlocks(4, 2), 50, 2*(50+13) + 3*trackTime + 200 + 1100 + 500 + 200},
+		"a shared port": {coll.Allgather, 1, inBlocks(4, 2), 50, 100 + 4*500 + 1000 + 100},
+		"a busy sender": {coll.Alltoall, 1, schedule.OnePerHost(4), 1, 3*100 + 10 + 1000 + 2},
+		"a busy port":   {coll.Alltoall, 1, schedule.OnePerHost(4), 50, 100 + 3*500 + 1000 + 100},
+		// The second slab is on the wire while the first arrives and is folded.
+		"two slabs": {coll.Allreduce, 0, schedule.OnePerHost(2), 2 * 1024, 1100 + 2*1024*10 + 1024*4},
 	} {
 		w := build(For(c.kind)[c.algorithm], schedule.Problem{Placement: c.place, Kind: c.kind})
-		if got := simulate(w, net, c.n); got != c.want {
+		if got := simulate(w, NewMachine(net, c.place, 1024), schedule.Pipeline{Slab: 1024, Lanes: 2}, c.n); got != c.want {
 			t.Errorf("%s: took %d, want %d", name, got, c.want)
 		}
 	}
@@ -62,15 +65,10 @@ func (r *ratios) expectWithin(t *testing.T, name string, worst, typical float64)
 	}
 }
 
-var (
-	slow = Network{IntraNode: DefaultNetwork.IntraNode, InterNode: Link{5e7, 6e6, 8000}, Fold: DefaultNetwork.Fold}
-	fast = Network{IntraNode: DefaultNetwork.IntraNode, InterNode: Link{1e6, 5e5, 40}, Fold: DefaultNetwork.Fold}
-)
-
 func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
-	networks := []Network{DefaultNetwork, DefaultNetwork, slow, fast}
+	networks := []Network{usual, distant, usual, slow, fast}
 	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
-	places = append(places, inBlocks(64, 8))
+	places = append(places, inBlocks(32, 8))
 	for k := coll.Barrier; k < coll.Kinds; k++ {
 		if k != coll.Alltoallv && k.Shape().Lengths != coll.Equal || k >= coll.Split {
 			continue // they share schedules and costs with others
@@ -100,7 +98,7 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 // compare adds to errs the ratio of each algorithm's cost to its simulated time. It adds to
 // regrets the ratio of the chosen algorithm's simulated time to the best one.
 func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
-	m, all := NewMachine(net, p.Placement), For(p.Kind)
+	m, all := NewMachine(net, p.Placement, schedule.MaxSlab), For(p.Kind)
 	worlds, times := make([]*world, len(all)), make([]int64, len(all))
 	for i, a := range all {
 		worlds[i] = build(a, p)
@@ -109,56 +107,84 @@ func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
 		if p.Kind == coll.Barrier {
 			n = 0
 		}
-		where := func() string { return fmt.Sprintf("%d bytes of %v over %v", n, worlds[0], net.InterNode) }
+		where := func() string { return fmt.Sprintf("%d bytes of %v over %v", n, p.HostOf, net.InterNode) }
 		for i, a := range all {
-			times[i] = simulate(worlds[i], net, n)
-			errs[i].add(float64(a.Cost(m, n))/float64(times[i]), where)
+			times[i] = simulate(worlds[i], m, m.Pipeline(a, p.Kind, int(n)), n)
+			errs[i].add(float64(m.Cost(a, p.Kind, int(n)))/float64(times[i]), where)
 		}
-		chosen := slices.Index(all, Choose(settings.Auto, p.Kind, m, int(n)))
-		regrets.add(float64(times[chosen])/float64(slices.Min(times)), where)
+		chosen := times[slices.Index(all, m.Choose(settings.Auto, p.Kind, int(n)))]
+		best := chosen
+		for i, a := range all {
+			if !m.wastesBoards(a, p.Kind) {
+				best = min(best, times[i])
+			}
+		}
+		regrets.add(float64(chosen)/float64(best), where)
 	}
 }
 
 func TestChoices(t *testing.T) {
-	pair, cluster := NewMachine(DefaultNetwork, schedule.OnePerHost(2)), NewMachine(DefaultNetwork, inBlocks(1<<16, 8))
+	on := func(net Network, p *schedule.Placement) *Machine { return NewMachine(net, p, schedule.MaxSlab) }
+	pair, cluster := on(usual, schedule.OnePerHost(2)), on(usual, inBlocks(1<<16, 8))
 	for _, c := range []struct {
 		setting  string
+		kind     coll.Kind
 		m        *Machine
 		from, to int
 		want     string
 	}{
-		{settings.Auto, pair, 1, 256 << 10, settings.Doubling},
-		{settings.Auto, pair, 1 << 20, 1 << 40, settings.Direct},
-		{settings.Auto, cluster, 1, 2 << 10, settings.Doubling},
-		{settings.Auto, cluster, 64 << 10, 64 << 20, settings.Halving},
-		{settings.Auto, cluster, 1 << 30, 1 << 40, settings.Hierarchical},
-		{settings.Direct, pair, 1, 1 << 20, settings.Direct},
-		{settings.Sliced, pair, 1, 1 << 10, settings.Doubling},
+		{settings.Auto, coll.Allreduce, pair, 1, 256 << 10, settings.Doubling},
+		{settings.Auto, coll.Allreduce, pair, 4 << 20, 1 << 40, settings.Direct},
+		{settings.Auto, coll.Allreduce, cluster, 1, 2 << 10, settings.Doubling},
+		{settings.Auto, coll.Allreduce, cluster, 64 << 10, 64 << 20, settings.Halving},
+		{settings.Direct, coll.Allreduce, pair, 1, 1 << 20, settings.Direct},
+		{settings.Sliced, coll.Allreduce, pair, 1, 1 << 10, settings.Doubling},
+		// The same hosts on two networks.
+		{settings.Auto, coll.Allreduce, on(usual, inBlocks(16, 2)), 1, 1 << 10, settings.Doubling},
+		{settings.Auto, coll.Allreduce, on(distant, inBlocks(16, 2)), 1, 1 << 10, settings.Hierarchical},
+		// The host with two subtrees owns the whole vector, and so sends it only once.
+		{settings.Auto, coll.Allreduce, on(usual, inBlocks(4, 3)), 4 << 20, 1 << 40, settings.Hierarchical},
+		{settings.Auto, coll.Alltoall, on(usual, inBlocks(16, 4)), 1, 512, settings.Hierarchical},
+		{settings.Auto, coll.Alltoall, on(usual, inBlocks(16, 4)), 1 << 20, 1 << 30, settings.Direct},
 	} {
 		for bytes := c.to; bytes >= c.from; bytes = bytes * 7 / 8 {
-			if got := Choose(c.setting, coll.Allreduce, c.m, bytes).Name; got != c.want {
-				t.Errorf("%s for %d bytes on %d ranks is %s, want %s", c.setting, bytes, c.m.ranks, got, c.want)
+			if got := c.m.Choose(c.setting, c.kind, bytes).Name; got != c.want {
+				t.Errorf("%s for a %v of %d bytes on %d ranks is %s, want %s", c.setting, c.kind, bytes, c.m.hosts.Size(), got, c.want)
 			}
 		}
 	}
 }
 
+func TestALongWayIsFilledWithShortSlabs(t *testing.T) {
+	pipeline := func(net Network) schedule.Pipeline {
+		return NewMachine(net, schedule.OnePerHost(2), schedule.MaxSlab).Pipeline(doublingAlgorithm, coll.Allreduce, 1<<30)
+	}
+	if got, want := pipeline(usual), (schedule.Pipeline{Slab: schedule.MaxSlab, Lanes: minLanes, DeviceLanes: deviceLanes}); got != want {
+		t.Errorf("the usual network has %+v, want %+v", got, want)
+	}
+	link := distant.InterNode
+	if p := pipeline(distant); p.Slab != eagerSlab || int64(p.Slab*p.Lanes)*link.Byte < 2*link.Latency {
+		t.Errorf("%+v does not cover a round trip with messages that need none", p)
+	}
+}
+
 func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
-	for _, place := range []*schedule.Placement{schedule.OnePerHost(2), schedule.OnePerHost(1 << 16), cyclic(1<<16-1, 2)} {
-		m := NewMachine(DefaultNetwork, place)
+	worst := NetworkWith(Link{1e12, 1e9, 1e6})
+	for _, place := range []*schedule.Placement{schedule.OnePerHost(2), inBlocks(4096, 8), cyclic(4095, 2)} {
+		m := NewMachine(worst, place, schedule.MaxSlab)
 		for k, a := range eachAlgorithm {
 			before := int64(1)
-			for n := int64(1); n > 0; n *= 2 {
-				time := a.Cost(m, n)
+			for n := 1; n < 1<<60; n *= 2 {
+				time := m.Cost(a, k, n)
 				if time < before {
-					t.Fatalf("%s %v on %d ranks costs %d for %d bytes, and %d for half", a.Name, k, m.ranks, time, n, before)
+					t.Fatalf("%s %v on %d ranks costs %d for %d bytes, and %d for half", a.Name, k, place.Size(), time, n, before)
 				}
 				before = time
 			}
-			if Choose(settings.Auto, k, m, maxShortBytes) != For(k)[0] {
+			if len(place.Hosts) > maxShortHosts && m.Choose(settings.Auto, k, maxShortBytes) != For(k)[0] {
 				t.Errorf("a small %v does not keep to the first algorithm", k)
 			}
-			if testing.AllocsPerRun(3, func() { Choose(settings.Auto, k, m, 1<<20) }) != 0 {
+			if testing.AllocsPerRun(3, func() { m.Choose(settings.Auto, k, 1<<20) }) != 0 {
 				t.Errorf("choosing for %v allocates", k)
 			}
 		}

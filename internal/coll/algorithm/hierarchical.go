@@ -1,178 +1,206 @@
 package algorithm
 
 import (
-	"slices"
-
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// hierarchical makes each rank the owner of one block. The owner collects a partial result of
-// its block from each subtree that lies within a host, reduces these, and sends the result to
-// the ranks that need it. The ranks of a host share that host's work evenly.
+// hierarchical gives each block to a host as its owner. The owner collects a partial result of
+// the block from each subtree that lies within another host, folds these with the sources of its
+// own ranks, and sends the result to the hosts that need it.
 //
-// Cost: a block crosses the network once from each subtree and once to each host. Where no
-// ranks are neighbours that is two rounds of p-1 messages, and as few bytes as any
-// algorithm moves.
+// Cost: a block crosses the network once from each subtree and once to each host. That is two
+// rounds of h-1 messages on h hosts, and as few bytes as any algorithm moves.
 func hierarchical(b *schedule.Builder) {
+	owners := b.HostOf
 	if !b.SrcCut {
-		b.Cut(b.Size())
+		owners = ownersOfVector(b)
+		b.Cut(len(owners))
 	}
-	result := b.Result(b.Rank)
-	foldSubtrees(b, result, schedule.Subtree{Size: b.Size()}, b.Subtrees, collectPartials(b))
-	switch {
-	case b.Kind == coll.Allreduce:
-		allgatherByHost(b, result, b.Out)
-	case b.Kind == coll.Reduce && b.Rank != b.Root:
-		b.Send(b.Root, result)
-	case b.Kind == coll.Reduce:
-		for step := 1; step < b.Size(); step++ {
-			b.Recv(b.Wrap(b.Root+step), b.Out(b.Wrap(b.Root+step)))
+	owned := make([][]*sum, len(b.Hosts))
+	for block, host := range owners {
+		owned[host] = append(owned[host], ownSum(b, block))
+		if host != b.Host {
+			owned[host][len(owned[host])-1].merge(b)
 		}
 	}
-}
-
-// reducerOf returns the rank that reduces a block within a subtree. That is the block's owner
-// if the owner is in the subtree.
-func reducerOf(t schedule.Subtree, block int) int {
-	return t.First + ((block-t.First)%t.Size+t.Size)%t.Size
-}
-
-// collectPartials reduces every block within each of the placement's subtrees, and sends the
-// partial results to the blocks' owners. It returns those for this rank's block, by subtree. A
-// subtree of one rank sends plain elements, and not partial results.
-func collectPartials(b *schedule.Builder) []schedule.Ref {
-	me := b.Rank
-	mine := b.Subtrees[slices.IndexFunc(b.Subtrees, func(t schedule.Subtree) bool { return t.Has(me) })]
-	parts := map[int][]schedule.Ref{} // the operands of each block that this rank reduces
-	for block := range b.Size() {
-		if to := reducerOf(mine, block); to != me {
-			b.Send(to, b.In(block))
-			continue
-		}
-		for from := mine.First; mine.Has(from); from++ {
-			part := b.In(block)
-			if from != me {
-				part = b.Temp(part)
-				b.Recv(from, part)
-			}
-			parts[block] = append(parts[block], part)
-		}
+	for step := range staggered(len(b.Hosts)) {
+		to, from := b.Wrap(b.Host+step), b.Wrap(b.Host-step)
+		b.Send(to, blocksOf(owned[to])...)
+		receiveSums(b, owned[b.Host], from, from, from+1)
 	}
-	for block := range b.Size() {
-		if srcs := parts[block]; len(srcs) > 1 {
-			parts[block] = []schedule.Ref{b.Partial(b.In(block))}
-			b.Fold(parts[block][0], srcs...)
-		}
-	}
-
-	for step := range staggered(b.Size()) {
-		if owner := b.Wrap(me + step); parts[owner] != nil {
-			b.Send(owner, parts[owner]...)
-		}
-	}
-	collected := make([]schedule.Ref, len(b.Subtrees))
-	for i, t := range b.Subtrees {
-		switch {
-		case t == mine:
-			collected[i] = parts[me][0]
-			continue
-		case t.Size == 1:
-			collected[i] = b.Temp(b.In(me))
-		default:
-			collected[i] = b.Partial(b.In(me))
-		}
-		b.Recv(reducerOf(t, me), collected[i])
-	}
-	return collected
-}
-
-// foldSubtrees reduces tree to dst, given the values of the subtrees that make it up.
-func foldSubtrees(b *schedule.Builder, dst schedule.Ref, tree schedule.Subtree, subtrees []schedule.Subtree, values []schedule.Ref) {
-	// A single fold has the right order if all subtrees are equally large. The last may also
-	// be smaller, as long as its value is a partial result like the others.
-	first, last := subtrees[0], subtrees[len(subtrees)-1]
-	uneven := slices.ContainsFunc(subtrees[:len(subtrees)-1], func(t schedule.Subtree) bool { return t.Size != first.Size })
-	if !uneven && last.Size <= first.Size && (last.Size == 1) == (first.Size == 1) {
-		b.Fold(dst, values...)
+	results := finishSums(b, owned[b.Host])
+	b.EndRound()
+	if b.SrcCut {
 		return
 	}
-	reduced := func(half schedule.Subtree, lo, hi int) schedule.Ref {
-		if hi-lo == 1 && half.Size > 1 {
-			return values[lo]
+	gets := func(host int) bool { return b.Kind == coll.Allreduce || host == b.HostOf[b.Root] }
+	for step := range staggered(len(b.Hosts)) {
+		if to := b.Wrap(b.Host + step); gets(to) && len(results) > 0 {
+			b.Send(to, results...)
 		}
-		partial := b.Partial(values[lo])
-		foldSubtrees(b, partial, half, subtrees[lo:hi], values[lo:hi])
-		return partial
-	}
-	left, right := tree.Halves()
-	middle := slices.IndexFunc(subtrees, func(t schedule.Subtree) bool { return t.First == right.First })
-	b.Fold(dst, reduced(left, 0, middle), reduced(right, middle, len(subtrees)))
-}
-
-// allgatherByHost sends each rank's own block to all other ranks. The block goes to one rank
-// of each other host, which forwards it to its neighbours. into says where this rank stores
-// another rank's block.
-func allgatherByHost(b *schedule.Builder, own schedule.Ref, into func(block int) schedule.Ref) {
-	me, here := b.Rank, b.HostOf[b.Rank]
-	forwarder := func(host, block int) int {
-		if b.HostOf[block] == host {
-			return block
-		}
-		return b.Hosts[host][block%len(b.Hosts[host])]
-	}
-	places := make([]schedule.Ref, b.Size())
-	for block := range places {
-		if block == me {
-			places[block] = own
-		} else {
-			places[block] = into(block)
-		}
-	}
-	for step := 1; step < len(b.Hosts); step++ {
-		b.Send(forwarder((here+step)%len(b.Hosts), me), own)
-	}
-	for block, place := range places {
-		if block != me && forwarder(here, block) == me {
-			b.Recv(block, place)
-		}
-	}
-	b.EndRound()
-	for block, place := range places {
-		if from := forwarder(here, block); from != me {
-			b.Recv(from, place)
-			continue
-		}
-		for _, to := range b.Hosts[here] {
-			if to != me {
-				b.Send(to, place)
+		if from := b.Wrap(b.Host - step); gets(b.Host) && len(owned[from]) > 0 {
+			var theirs []schedule.Ref
+			for _, s := range owned[from] {
+				theirs = append(theirs, b.Out(s.block))
 			}
+			b.Recv(from, theirs...)
 		}
 	}
 }
 
-// hierarchicalAllgather sends each block once to every host, where it is forwarded to the
-// other ranks.
-func hierarchicalAllgather(b *schedule.Builder) {
-	allgatherByHost(b, b.In(0), b.Out)
-	b.Copy(b.Out(b.Rank), b.In(0))
+// ownersOfVector returns the owner of each block into which a vector is divided. Hosts get a block each, unless
+// there are two. A host sends one partial result for each of its subtrees where it does not own a block, and just
+// the result where it does. So two hosts send equally much if the share of each is its subtrees less one.
+func ownersOfVector(b *schedule.Builder) (owners []int) {
+	if len(b.Hosts) != 2 || len(b.Subtrees) == 2 {
+		for host := range b.Hosts {
+			owners = append(owners, host)
+		}
+		return owners
+	}
+	shares := len(b.Subtrees) - 2
+	blocks := 4
+	first := (2*blocks*(len(subtreesOf(b, 0, 1))-1) + shares) / (2 * shares) // rounded
+	for blocks > 1 && first%2 == 0 {
+		blocks, first = blocks/2, first/2
+	}
+	owners = make([]int, blocks)
+	for block := first; block < blocks; block++ {
+		owners[block] = 1
+	}
+	return owners
 }
 
-// scatterBcast scatters the root's vector in blocks, and then runs an allgather. The root
-// receives the blocks too, but only so that it depends on every rank.
+// exchangeWhole has every host send its sum of the whole vector to all others, and fold them all.
 //
-// Cost: the root sends the vector about twice, however many ranks there are.
+// Cost: one round of h-1 messages on h hosts, which suits short vectors where the latency is high.
+func exchangeWhole(b *schedule.Builder) {
+	sums := ownSums(b, 1)
+	mergeSums(b, sums)
+	mine := blocksOf(sums)
+	for step := range staggered(len(b.Hosts)) {
+		from := b.Wrap(b.Host - step)
+		b.Send(b.Wrap(b.Host+step), mine...)
+		receiveSums(b, sums, from, from, from+1)
+	}
+	finishSums(b, sums)
+}
+
+// sourcesOf names the one block of the source of each of this host's ranks.
+func sourcesOf(b *schedule.Builder) (refs []schedule.Ref) {
+	for _, rank := range b.Ranks() {
+		refs = append(refs, b.InOf(rank, 0))
+	}
+	return refs
+}
+
+// resultsFrom names the blocks of an allgather's result that come from a host.
+func resultsFrom(b *schedule.Builder, host int) (refs []schedule.Ref) {
+	for _, rank := range b.Hosts[host] {
+		refs = append(refs, b.Out(rank))
+	}
+	return refs
+}
+
+// copyOwnSources completes an allgather with the blocks of this host.
+func copyOwnSources(b *schedule.Builder) {
+	for _, rank := range b.Ranks() {
+		b.Copy(b.Out(rank), b.InOf(rank, 0))
+	}
+}
+
+// hierarchicalAllgather sends the blocks of a host once to every other.
+//
+// Cost: one round of h-1 messages on h hosts.
+func hierarchicalAllgather(b *schedule.Builder) {
+	mine := sourcesOf(b)
+	for step := range staggered(len(b.Hosts)) {
+		from := b.Wrap(b.Host - step)
+		b.Send(b.Wrap(b.Host+step), mine...)
+		b.Recv(from, resultsFrom(b, from)...)
+	}
+	copyOwnSources(b)
+}
+
+// hierarchicalAlltoall sends all the blocks that go from one host to another as one transfer. On a host of several
+// ranks, it needs Out to be other memory than In.
+//
+// Cost: one round of h-1 messages on h hosts.
+func hierarchicalAlltoall(b *schedule.Builder) {
+	var copies [][2]schedule.Ref
+	for step := range staggered(len(b.Hosts)) {
+		to, from := b.Wrap(b.Host+step), b.Wrap(b.Host-step)
+		var send, recv []schedule.Ref
+		for _, sender := range b.Ranks() {
+			for _, receiver := range b.Hosts[to] {
+				send = append(send, b.InOf(sender, receiver))
+			}
+		}
+		for _, sender := range b.Hosts[from] {
+			for _, receiver := range b.Ranks() {
+				dst := b.OutOf(receiver, sender)
+				if b.InPlace && len(b.Ranks()) == 1 {
+					copies = append(copies, [2]schedule.Ref{dst, b.Temp(dst)})
+					dst = copies[len(copies)-1][1]
+				}
+				recv = append(recv, dst)
+			}
+		}
+		b.Send(to, send...)
+		b.Recv(from, recv...)
+	}
+	for _, sender := range b.Ranks() {
+		for _, receiver := range b.Ranks() {
+			b.Copy(b.OutOf(receiver, sender), b.InOf(sender, receiver))
+		}
+	}
+	for _, c := range copies {
+		b.Copy(c[0], c[1])
+	}
+}
+
+// rootBlock returns a block of a broadcast on the root's host, after it has given it to the other ranks there.
+func rootBlock(b *schedule.Builder, block int) schedule.Ref {
+	if len(b.Ranks()) == 1 {
+		return b.In(block)
+	}
+	b.Copy(b.Out(block), b.InOf(b.Root, block))
+	return b.Out(block)
+}
+
+// scatterBcast scatters the root's vector in blocks among the other hosts, which then run an allgather. They also
+// send the root's host an empty message, so that it depends on them.
+//
+// Cost: two rounds, in which no host sends more than the vector.
 func scatterBcast(b *schedule.Builder) {
-	b.Cut(b.Size())
-	if b.Rank != b.Root {
-		b.Recv(b.Root, b.Out(b.Rank))
+	root, blocks := b.HostOf[b.Root], max(len(b.Hosts)-1, 1)
+	blockOf := func(host int) int { return b.Wrap(host-root) - 1 }
+	b.Cut(blocks)
+	if b.Host == root {
+		vector := make([]schedule.Ref, blocks)
+		for block := range vector {
+			vector[block] = rootBlock(b, block)
+		}
+		for step := 1; step < len(b.Hosts); step++ {
+			b.Send(b.Wrap(root+step), vector[step-1])
+		}
 		b.EndRound()
-		allgatherByHost(b, b.Out(b.Rank), b.Out)
+		for step := 1; step < len(b.Hosts); step++ {
+			b.Recv(b.Wrap(root + step))
+		}
 		return
 	}
-	for step := 1; step < b.Size(); step++ {
-		b.Send(b.Wrap(b.Root+step), b.In(b.Wrap(b.Root+step)))
-	}
+	mine := b.Out(blockOf(b.Host))
+	b.Recv(root, mine)
 	b.EndRound()
-	allgatherByHost(b, b.In(b.Root), func(block int) schedule.Ref { return b.Temp(b.In(block)) })
+	b.Send(root)
+	for step := range staggered(len(b.Hosts)) {
+		if to := b.Wrap(b.Host + step); to != root {
+			b.Send(to, mine)
+		}
+		if from := b.Wrap(b.Host - step); from != root {
+			b.Recv(from, b.Out(blockOf(from)))
+		}
+	}
 }

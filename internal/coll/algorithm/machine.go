@@ -1,6 +1,11 @@
 package algorithm
 
-import "github.com/gompirun/gompi/internal/coll/schedule"
+import (
+	"slices"
+
+	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+)
 
 // Link holds what messages cost, in picoseconds. They are integers so that every rank
 // computes the same costs, on any processor.
@@ -16,63 +21,59 @@ type Network struct {
 	Fold                 int64 // for each byte of a source that is folded or copied
 }
 
-// DefaultNetwork has the approximate costs of shared memory within a host and TCP between hosts.
-var DefaultNetwork = Network{IntraNode: Link{2e5, 1e5, 100}, InterNode: Link{2e6, 6e6, 300}, Fold: 20}
+// NetworkWith returns the costs of hosts that are joined by a link. Those within a host are approximate constants.
+func NetworkWith(between Link) Network {
+	return Network{IntraNode: Link{2e5, 1e5, 100}, InterNode: between, Fold: 20}
+}
 
-// Machine holds a network, and the figures that the cost functions need about a placement of
-// ranks on it.
+// maxHostBlocks bounds the blocks of all the sources of a host, where each has one for every rank. A rank keeps track of
+// all of them, so beyond that the ranks work without the board.
+const maxHostBlocks = 1 << 14
+
+// Machine is a placement of ranks on a network.
 type Machine struct {
 	Network
-	ranks, hosts, subtrees int64
-	slab                   int64
-	rootHost               int64  // the ranks on rank 0's host; costs assume that rank 0 is the root
-	host, subtree          minMax // the fewest and the most ranks in one
-
-	// The most blocks that enter or leave one host, when each rank gets one from every
-	// rank, subtree or host.
-	fromRanks, fromSubtrees, fromHosts int64
-
-	// The rounds of the algorithms in which a rank sends at most one message in a round.
-	exchange, leaderBcast, bcast, gather, allgather, alltoall, halve, remainder rounds
-	halveFolds                                                                  int64 // blocks
+	hosts, flat *schedule.Placement // they are the same if every rank has a host of its own
+	maxSlab     int
+	fullest     int   // the most ranks on a host
+	sampled     []int // the hosts whose schedules stand for those of all
+	profiles    map[profileKey]*profile
 }
 
-type minMax struct{ least, most int64 }
-
-func (e *minMax) add(n int64) {
-	e.most = max(e.most, n)
-	if e.least == 0 || n < e.least {
-		e.least = n
+// NewMachine returns the machine of a placement, on which slabs have at most maxSlab bytes. It takes O(p log p) time.
+func NewMachine(net Network, p *schedule.Placement, maxSlab int) *Machine {
+	m := &Machine{Network: net, hosts: p, flat: p, maxSlab: maxSlab, profiles: map[profileKey]*profile{}}
+	if len(p.Hosts) < p.Size() {
+		m.flat = schedule.OnePerHost(p.Size())
 	}
-}
-
-// rounds holds the time of a number of rounds, as a linear function of the bytes in a block.
-type rounds struct{ count, fixed, perByte int64 }
-
-func (r *rounds) of(n int64) int64 { return r.fixed + n*r.perByte }
-
-// NewMachine returns the machine of a placement. It takes O(p log p) time.
-func NewMachine(net Network, p *schedule.Placement) *Machine {
-	m := &Machine{
-		Network: net, ranks: int64(p.Size()), hosts: int64(len(p.Hosts)), subtrees: int64(len(p.Subtrees)),
-		slab: int64(schedule.Slab(p.Size())), rootHost: int64(len(p.Hosts[0])),
-	}
-	subtreesOn := make([]int64, m.hosts)
+	ranks, subtrees := make([]int, len(p.Hosts)), make([]int, len(p.Hosts))
 	for _, t := range p.Subtrees {
-		m.subtree.add(int64(t.Size))
-		subtreesOn[p.HostOf[t.First]]++
+		ranks[p.HostOf[t.First]] += t.Size
+		subtrees[p.HostOf[t.First]]++
 	}
-	for host, ranks := range p.Hosts {
-		here, subtrees := int64(len(ranks)), subtreesOn[host]
-		others := m.ranks - here
-		m.host.add(here)
-		m.fromRanks = max(m.fromRanks, here*others)
-		m.fromSubtrees = max(m.fromSubtrees, subtrees*others, here*(m.subtrees-subtrees))
-		m.fromHosts = max(m.fromHosts, others, here*(m.hosts-1))
+	m.fullest = slices.Max(ranks)
+	// In the algorithms that treat hosts differently, the first and the last have most to do.
+	m.sampled = []int{
+		0, len(p.Hosts) - 1,
+		slices.Index(ranks, m.fullest), slices.Index(ranks, slices.Min(ranks)), slices.Index(subtrees, slices.Max(subtrees)),
 	}
-	t := roundCounter{Network: net, hostOf: p.HostOf, out: make([]int64, m.hosts), in: make([]int64, m.hosts)}
-	m.countShifts(t)
-	m.countDoubling(t)
-	m.countHalving(t)
+	slices.Sort(m.sampled)
+	m.sampled = slices.Compact(m.sampled)
 	return m
+}
+
+// placement returns the placement for which an algorithm records its schedules. If all ranks are on one host, a
+// schedule runs only what their board cannot.
+func (m *Machine) placement(a *Algorithm, k coll.Kind) *schedule.Placement {
+	tooMany := k.Shape().SrcCut && m.fullest*m.hosts.Size() > maxHostBlocks
+	if a.traits&byHost == 0 || len(m.hosts.Hosts) == 1 || tooMany {
+		return m.flat
+	}
+	return m.hosts
+}
+
+// Schedule returns the schedule of a rank. It fills in the problem's placement.
+func (m *Machine) Schedule(a *Algorithm, p schedule.Problem) *schedule.Schedule {
+	p.Placement = m.placement(a, p.Kind)
+	return schedule.Build(a.record, p)
 }

@@ -71,11 +71,12 @@ func TestMutatedSchedulesFail(t *testing.T) {
 		for k, a := range eachAlgorithm {
 			p := schedule.Problem{Placement: place, Kind: k, Root: when(isRooted(k), 2)}
 			w := build(a, p)
+			p.Placement = w.Placement
 			for rank, original := range w.schedules {
-				p.Rank = rank
+				p.Rank = w.Hosts[rank][0]
 				for round := range original.Rounds {
 					for step := range p.Size() {
-						s := schedule.Build(a.Record, p)
+						s := schedule.Build(a.record, p)
 						w.schedules[rank] = s
 						if !mutate(s, &s.Rounds[round], step) {
 							continue
@@ -157,7 +158,38 @@ func TestFaultyAlgorithmsFail(t *testing.T) {
 		"equal lengths assumed": {coll.Alltoallv, 3, bruckAlltoall, errLength},
 		"absent operand":        {coll.Gather, 2, bruckAllgather, errAbsent},
 	} {
-		w := build(&Algorithm{Record: c.record}, schedule.Problem{Placement: schedule.OnePerHost(c.ranks), Kind: c.kind})
+		w := build(&Algorithm{record: c.record}, schedule.Problem{Placement: schedule.OnePerHost(c.ranks), Kind: c.kind})
+		if err := check(w); !errors.Is(err, c.want) {
+			t.Errorf("%s: got %v, want %v", name, err, c.want)
+		}
+	}
+}
+
+// Each of these algorithms has one fault that only a host with several ranks shows.
+func TestFaultyStepsOnABoardFail(t *testing.T) {
+	for name, c := range map[string]struct {
+		kind   coll.Kind
+		labels []int
+		record func(*schedule.Builder)
+		want   error
+	}{
+		"a host folds ranks that are no subtree": {coll.Allreduce, []int{0, 1, 0, 1}, func(b *schedule.Builder) {
+			sums := []schedule.Ref{b.Partial(b.In(0)), b.Partial(b.In(0))}
+			b.Fold(sums[b.Host], sourcesOf(b)...)
+			b.Send(1-b.Host, sums[b.Host])
+			b.Recv(1-b.Host, sums[1-b.Host])
+			b.Fold(b.Out(0), sums...)
+		}, errResult},
+		"a neighbour's source is sent after the result has overwritten it": {coll.Allgather, []int{0, 0, 1}, func(b *schedule.Builder) {
+			copyOwnSources(b)
+			hierarchicalAllgather(b)
+		}, errUndefined},
+		"the root's neighbours get nothing": {coll.Bcast, []int{0, 0, 1}, func(b *schedule.Builder) {
+			blocks := [][]schedule.Ref{{b.In(0)}, nil, {b.Out(0)}}
+			shift(b, 1, blocks[b.Host], blocks[b.Host+1])
+		}, errResult},
+	} {
+		w := build(&Algorithm{record: c.record, traits: byHost}, schedule.Problem{Placement: schedule.Place(c.labels), Kind: c.kind})
 		if err := check(w); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}

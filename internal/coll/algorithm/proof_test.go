@@ -10,7 +10,6 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/schedule"
-	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/test/seed"
 )
 
@@ -32,7 +31,7 @@ var placementsOf = func() (all [maxRanks + 1]func() []*schedule.Placement) {
 func problems(k coll.Kind, a *Algorithm, ranks int, fresh uint64) (all []schedule.Problem) {
 	const few = 10
 	places, roots, s := placementsOf[ranks](), 1, k.Shape()
-	if a.Name != settings.Hierarchical && !exhaustive { // no other looks at the placement
+	if a.traits&byHost == 0 { // no other looks at the placement
 		places = places[len(places)-1:]
 	}
 	if isRooted(k) {
@@ -102,9 +101,10 @@ func TestTheFirstAlgorithmHasFewPeers(t *testing.T) {
 		for _, ranks := range []int{2, 3, 31, 32, 33, 63, 64, 127, 1000, 1023, 1024} {
 			// A scan has one peer for each bit, and two more to agree.
 			limit := 3 * bits.Len(uint(ranks-1))
-			p := schedule.Problem{Placement: inBlocks(ranks, 8), Kind: k, Root: when(isRooted(k), ranks/3)}
+			m := NewMachine(usual, inBlocks(ranks, 8), schedule.MaxSlab)
+			p := schedule.Problem{Kind: k, Root: when(isRooted(k), ranks/3)}
 			for ; p.Rank < ranks; p.Rank += 1 + ranks/100*7 {
-				if peers := schedule.Build(For(k)[0].Record, p).Peers(); len(peers) > limit || len(peers) == 0 {
+				if peers := m.Schedule(For(k)[0], p).Peers(); len(peers) > limit || len(peers) == 0 {
 					t.Fatalf("%v: rank %d of %d has the peers %v", k, p.Rank, ranks, peers)
 				}
 			}

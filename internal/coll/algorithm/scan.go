@@ -56,7 +56,7 @@ func scan(b *schedule.Builder) {
 // the left. It returns the new prefix.
 func prepend(b *schedule.Builder, total schedule.Ref, prefix []schedule.Ref, mask int) []schedule.Ref {
 	if mask > 1 && prefix != nil {
-		prefix = toPartial(b, prefix)
+		prefix = toPartial(b, prefix[0])
 	}
 	dst := b.Out(0)
 	if b.Rank >= 2*mask {
@@ -64,4 +64,23 @@ func prepend(b *schedule.Builder, total schedule.Ref, prefix []schedule.Ref, mas
 	}
 	b.Fold(dst, append([]schedule.Ref{total}, prefix...)...)
 	return []schedule.Ref{dst}
+}
+
+// toPartial converts a block of the source to partial results. It returns any other block as it is.
+func toPartial(b *schedule.Builder, value schedule.Ref) []schedule.Ref {
+	if value.Area != schedule.In {
+		return []schedule.Ref{value}
+	}
+	partial := b.Partial(value)
+	b.Fold(partial, value)
+	return []schedule.Ref{partial}
+}
+
+// foldPair folds this rank's block and a peer's to dst, with the lower rank's on the left.
+func foldPair(b *schedule.Builder, dst, mine schedule.Ref, peer int, theirs schedule.Ref) schedule.Ref {
+	if peer < b.Rank {
+		mine, theirs = theirs, mine
+	}
+	b.Fold(dst, mine, theirs)
+	return dst
 }

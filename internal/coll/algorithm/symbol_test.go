@@ -50,65 +50,85 @@ func documentedOrder(trees []uint64) uint64 {
 	return trees[0]
 }
 
-// memory holds the blocks of one rank. It checks a call in place and a call with separate
-// buffers at once: every result must be written, and writing it destroys the block of the
-// source that could be the same memory.
+// memory holds the blocks of one host. It checks a call in place and a call with separate
+// buffers at once: every result must be written, and writing it destroys the blocks of the
+// sources that could be the same memory.
 type memory struct {
 	*world
-	*schedule.Schedule
-	rank   int
+	steps  *schedule.Schedule
 	blocks [schedule.Areas][]value
 }
 
-func newMemory(w *world, rank int) *memory {
-	m := &memory{world: w, Schedule: w.schedules[rank], rank: rank}
+func newMemory(w *world, host int) *memory {
+	s := w.schedules[host]
+	m := &memory{world: w, steps: s}
 	if w.Kind == coll.Barrier {
 		return m
 	}
-	for block := 0; w.Gives(rank, w.Root) && block < m.Blocks[schedule.In]; block++ {
-		m.blocks[schedule.In] = append(m.blocks[schedule.In], value{raw, block, leaf(rank)})
+	m.blocks[schedule.In], m.blocks[schedule.Temp] = make([]value, s.Len(schedule.In)), make([]value, len(s.Temps))
+	for local, rank := range s.Ranks() {
+		for block := 0; w.Gives(rank, w.Root) && block < s.Blocks[schedule.In]; block++ {
+			m.blocks[schedule.In][local*s.Blocks[schedule.In]+block] = value{raw, block, leaf(rank)}
+		}
+		if w.Gets(rank, w.Root) && (w.Kind != coll.Bcast || rank != w.Root) {
+			m.blocks[schedule.Out] = make([]value, s.Len(schedule.Out))
+		}
 	}
-	if w.Gets(rank, w.Root) && (w.Kind != coll.Bcast || rank != w.Root) {
-		m.blocks[schedule.Out] = make([]value, m.Blocks[schedule.Out])
-	}
-	m.blocks[schedule.Temp] = make([]value, len(m.Temps))
 	return m
 }
 
-// alias returns the block of In that a block of Out is the same memory as in a call in place.
-// It returns any other block as it is.
-func (m *memory) alias(r schedule.Ref) schedule.Ref {
-	switch {
-	case r.Area != schedule.Out || m.blocks[schedule.In] == nil:
-	case m.SrcCut && m.DstCut && !m.InPlace:
-	case m.SrcCut == m.DstCut:
-		return schedule.Ref{Area: schedule.In, Index: r.Index}
-	case m.SrcCut:
-		return schedule.Ref{Area: schedule.In, Index: m.rank}
-	case r.Index == m.rank:
-		return schedule.Ref{Area: schedule.In}
+// owner returns the rank that a block of In or Out belongs to, and which of its blocks it is.
+func (m *memory) owner(r schedule.Ref) (rank, block int) {
+	local, block := m.steps.Locate(r)
+	return m.steps.Ranks()[local], block
+}
+
+// aliases returns the blocks of In that a block of Out may be the same memory as.
+func (m *memory) aliases(r schedule.Ref) (all []schedule.Ref) {
+	if r.Area != schedule.Out || !m.has(r) || m.Kind == coll.Bcast {
+		return nil
 	}
-	return r
+	s := m.steps
+	local, block := s.Locate(r)
+	in := func(local, block int) schedule.Ref {
+		return schedule.Ref{Area: schedule.In, Index: local*s.Blocks[schedule.In] + block}
+	}
+	switch {
+	case m.SrcCut && m.DstCut:
+		if m.InPlace && len(s.Ranks()) == 1 { // on a board, its results are staged
+			all = append(all, in(0, block))
+		}
+	case m.SrcCut:
+		all = append(all, in(local, s.Ranks()[local]))
+	case !m.DstCut:
+		for local := range s.Ranks() {
+			all = append(all, in(local, block))
+		}
+	case m.HostOf[block] == s.Host:
+		all = append(all, in(m.Local[block], 0))
+	}
+	return all
 }
 
 // length returns a number that two blocks share only if they are always equally long.
 func (m *memory) length(r schedule.Ref) int {
 	if r.Area == schedule.Temp {
-		r = m.Temps[r.Index].Like
+		r = m.steps.Temps[r.Index].Like
 	}
+	rank, block := m.owner(r)
 	switch {
 	case !m.SrcCut && !m.DstCut:
-		return r.Index
+		return block
 	case m.Lengths == coll.Equal:
 		return 0
 	case m.SrcCut && m.DstCut && r.Area == schedule.In:
-		return m.rank*m.Size() + r.Index
+		return rank*m.Size() + block
 	case m.SrcCut && m.DstCut:
-		return r.Index*m.Size() + m.rank
+		return block*m.Size() + rank
 	case m.SrcCut == (r.Area == schedule.In):
-		return r.Index
+		return block
 	}
-	return m.rank
+	return rank
 }
 
 var (
@@ -141,13 +161,14 @@ func (m *memory) write(r schedule.Ref, v value, length int) error {
 		return errAbsent
 	case r.Area == schedule.In:
 		return errSource
-	case m.Partial(r) != (v.form == partial):
+	case m.steps.Partial(r) != (v.form == partial):
 		return errForm
 	case m.length(r) != length:
 		return errLength
 	}
-	shared := m.alias(r)
-	m.blocks[shared.Area][shared.Index] = value{}
+	for _, shared := range m.aliases(r) {
+		m.blocks[shared.Area][shared.Index] = value{}
+	}
 	m.blocks[r.Area][r.Index] = v
 	return nil
 }
@@ -176,35 +197,39 @@ func (m *memory) fold(f schedule.Fold) error {
 	first.tree = documentedOrder(trees)
 	if m.Folds {
 		first.form = final
-		if m.Partial(f.Dst) {
+		if m.steps.Partial(f.Dst) {
 			first.form = partial
 		}
 	}
 	return m.write(f.Dst, first, m.length(f.Srcs[0]))
 }
 
-// verify compares the rank's result with the definition of the collective.
+// verify compares the results of the host's ranks with the definition of the collective.
 func (m *memory) verify() error {
-	if m.blocks[schedule.Out] == nil {
-		return nil
-	}
-	var trees []uint64
-	for from, end := m.Sources(m.rank, m.Size(), m.Root); from < end; from++ {
-		trees = append(trees, leaf(from))
-	}
-	want := value{form: raw, tree: documentedOrder(trees)}
-	if m.Folds {
-		want.form = final
-	}
+	var want value
 	for i, got := range m.blocks[schedule.Out] {
+		rank, block := m.owner(schedule.Ref{Area: schedule.Out, Index: i})
+		if m.Flow == coll.ToRoot {
+			rank = m.Root
+		}
+		if i == 0 { // where a host has several ranks, their results come from the same ranks
+			var trees []uint64
+			for from, end := m.Sources(rank, m.Size(), m.Root); from < end; from++ {
+				trees = append(trees, leaf(from))
+			}
+			want = value{form: raw, tree: documentedOrder(trees)}
+		}
+		if m.Folds {
+			want.form = final
+		}
 		switch {
 		case m.SrcCut:
-			want.block = m.rank
+			want.block = rank
 		case !m.DstCut:
-			want.block = i
+			want.block = block
 		}
 		if m.DstCut {
-			want.tree = leaf(i)
+			want.tree = leaf(block)
 		}
 		if got != want {
 			return fmt.Errorf("%w in block %d", errResult, i)

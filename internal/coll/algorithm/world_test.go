@@ -8,17 +8,20 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// world holds one collective call, and the schedules of all its ranks.
+// world holds one collective call, and the schedules of all its hosts.
 type world struct {
-	schedule.Problem
+	schedule.Problem // with the placement that the schedules are for
 	*coll.Shape
 	schedules []*schedule.Schedule
 }
 
+// build records the schedules that an algorithm has on the problem's placement.
 func build(a *Algorithm, p schedule.Problem) *world {
+	p.Placement = NewMachine(usual, p.Placement, schedule.MaxSlab).placement(a, p.Kind)
 	w := &world{Problem: p, Shape: p.Kind.Shape()}
-	for p.Rank = range p.Size() {
-		w.schedules = append(w.schedules, schedule.Build(a.Record, p))
+	for _, ranks := range p.Hosts {
+		p.Rank = ranks[0]
+		w.schedules = append(w.schedules, schedule.Build(a.record, p))
 	}
 	return w
 }
@@ -26,6 +29,13 @@ func build(a *Algorithm, p schedule.Problem) *world {
 func (w *world) String() string {
 	return fmt.Sprintf("%v on hosts %v, root %d, in place %t", w.Kind, w.HostOf, w.Root, w.InPlace)
 }
+
+var (
+	usual   = NetworkWith(Link{2e6, 6e6, 300})
+	slow    = NetworkWith(Link{5e7, 6e6, 8000})
+	fast    = NetworkWith(Link{1e6, 5e5, 40})
+	distant = NetworkWith(Link{1e9, 6e6, 800})
+)
 
 func isRooted(k coll.Kind) bool {
 	return k.Shape().Flow == coll.ToRoot || k.Shape().Flow == coll.FromRoot

@@ -2,7 +2,8 @@
 //
 // It divides the blocks into slabs, and runs the whole schedule on each slab. A few slabs are in
 // flight at a time, each in a lane of its own, so that messages, copies and arithmetic overlap in
-// bounded memory.
+// bounded memory. Where a schedule is that of a host with several ranks, they take the slabs in
+// turn, and reach each other's operands through their board.
 //
 // An Executor belongs to the goroutine that runs its communicator's collective. Nobody accesses
 // the call's buffers once Run has returned, also after an error.
@@ -13,9 +14,9 @@ import (
 	"context"
 	"slices"
 	"time"
-	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/offload"
@@ -23,10 +24,6 @@ import (
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
-
-// With hostLanes, a rank folds one slab while the next is on its way. With deviceLanes, the copies
-// from and to the device overlap too.
-const hostLanes, deviceLanes = 2, 4
 
 // Comm is the failure state of the communicator that an Executor works for.
 type Comm interface {
@@ -47,46 +44,47 @@ type Executor struct {
 	endpoint   *p2p.Endpoint
 	messages   *p2p.Context
 	waiter     p2p.Waiter // for all transfers
-	slabSize   int
-	neighbours int // the other members that share memory with this one
-	lanes      [deviceLanes]lane
+	neighbours int        // the other members that share memory with this one
+	network    costmodel.Network
+	lanes      []*lane
 	missing    []int
+	board
 
 	// The state of the running call. It is a copy, so that the caller's can stay on its stack.
 	call     call.Call
 	schedule *schedule.Schedule
+	pipeline schedule.Pipeline
 	side     offload.Side
-	device   *offload.Device // nil if neither an operand nor the arithmetic needs one
+	device   *offload.Device // nil if no lane needs one
 	layout
 	open     int // the number of lanes in use
-	next     int // the first slab that no lane has taken
+	inFlight int // the most slabs of the host, and so the distance between those of a lane
 	released int // the steps of the call's relay that are complete
 }
 
-// New returns the executor of a communicator. The slab size, in bytes, is the same on all members.
-func New(g *group.Group, comm Comm, e *p2p.Endpoint, slabSize int) *Executor {
-	x := &Executor{group: g, comm: comm, endpoint: e, messages: e.Context(g.Context), slabSize: slabSize}
+// New returns the executor of a communicator. stage is nil unless the rank has a board with only some of the members.
+func New(g *group.Group, comm Comm, e *p2p.Endpoint, stage *intranode.Stage, network costmodel.Network) *Executor {
+	x := &Executor{group: g, comm: comm, endpoint: e, messages: e.Context(g.Context), network: network}
+	x.stage = stage
 	for member, rank := range g.Members {
 		if member != g.Rank && e.CanLendTo(rank) {
 			x.neighbours++
 		}
-	}
-	for i := range x.lanes {
-		x.lanes[i].Executor = x
 	}
 	return x
 }
 
 // Run carries out a checked call by a schedule, and returns the side that policy chose for the
 // arithmetic. An error has broken the communicator.
-func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, policy *offload.Policy) (offload.Side, error) {
-	x.call = *c
-	x.prepare(s, policy)
-	x.open = min(x.slabs, hostLanes)
-	if x.device != nil {
-		x.open = min(x.slabs, deviceLanes)
+func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, p schedule.Pipeline, policy *offload.Policy) (offload.Side, error) {
+	x.begin(c, s, p)
+	var err error
+	if len(s.Ranks()) > 1 {
+		err = x.runOnBoard(ctx, policy)
+	} else {
+		x.prepareAlone(policy)
+		err = x.run(ctx)
 	}
-	err := x.run(ctx, x.lanes[:x.open])
 	if err != nil {
 		err = x.comm.Fail(err) // first, so that the peers hear of the cause before its effects
 	}
@@ -96,95 +94,132 @@ func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, 
 	return x.side, err
 }
 
+func (x *Executor) begin(c *call.Call, s *schedule.Schedule, p schedule.Pipeline) {
+	x.call, x.schedule, x.pipeline = *c, s, p
+	x.side, x.device, x.released = offload.HostSide, nil, 0
+	x.set(c, s, x.group.Rank, p.Slab)
+}
+
 // Release ends all use of the call's buffers. Run calls it, unless it panics. cause is what has broken the
 // communicator, or nil if the call has succeeded.
-func (x *Executor) Release(cause error) (err error) {
+func (x *Executor) Release(cause error) error {
 	if cause != nil {
 		x.messages.Fail(cause)
 	}
-	for i := range x.lanes[:x.open] {
-		err = cmp.Or(err, x.lanes[i].close())
+	err := x.closeLanes()
+	if x.onBoard {
+		x.onBoard, x.progress = false, x.progress[:0]
+		err = cmp.Or(err, x.stage.Close(cause != nil))
 	}
-	x.open, x.call.Dst, x.call.Src, x.call.Relay = 0, offload.View{}, offload.View{}, nil
+	x.call.Dst, x.call.Src, x.call.Relay = offload.View{}, offload.View{}, nil
 	return err
 }
 
-// Memory returns about how many bytes, beyond the operands, it takes to run a schedule on host
-// operands whose blocks have the given size in bytes.
-func Memory(s *schedule.Schedule, ranks, block int) int {
-	packed := func(transfers []schedule.Transfer) (blocks int) {
-		for _, t := range transfers {
-			if len(t.Refs) > 1 {
-				blocks += len(t.Refs)
-			}
-		}
-		return blocks
+func (x *Executor) closeLanes() (err error) {
+	for _, l := range x.lanes[:x.open] {
+		err = cmp.Or(err, l.close())
 	}
-	var out, in, transfers int
-	for _, r := range s.Rounds {
-		out, in, transfers = max(out, packed(r.Sends)), max(in, packed(r.Recvs)), max(transfers, len(r.Sends)+len(r.Recvs))
-	}
-	full := schedule.Slab(ranks)
-	slab, lanes := min(full, block), min(hostLanes, max((block+full-1)/full, 1))
-	return lanes * (len(s.Temps)*roundUp(slab) + (out+in)*slab + transfers*int(unsafe.Sizeof(transfer{})))
+	x.open = 0
+	return err
 }
 
-func (x *Executor) prepare(s *schedule.Schedule, policy *offload.Policy) {
-	c, ranks := &x.call, x.group.Size()
-	x.schedule, x.side, x.device = s, offload.HostSide, nil
-	x.next, x.released = 0, 0
-	x.set(c, s, x.slabSize)
+// prepareAlone prepares a call for a rank that is the only one of its schedule.
+func (x *Executor) prepareAlone(policy *offload.Policy) {
+	x.chooseSide(policy, x.call.Dst, x.call.Src)
+	x.inFlight = x.pipeline.Lanes
+	if x.device != nil {
+		x.inFlight = x.pipeline.DeviceLanes
+	}
+	for slab := range min(x.inFlight, x.slabs) {
+		x.addLane(slab, true, true)
+	}
+}
+
+// addLane adds the lane that begins with a slab.
+func (x *Executor) addLane(slab int, carries, folds bool) {
+	if x.open == len(x.lanes) {
+		x.lanes = append(x.lanes, &lane{Executor: x})
+	}
+	l, sharers := x.lanes[x.open], len(x.schedule.Ranks())
+	l.slab, l.carrier, l.index, l.carries, l.folds = slab, slab%sharers, slab/sharers, carries, folds
+	x.open++
+}
+
+// chooseSide sets the side and the device for lanes that work on operands like dst and src.
+func (x *Executor) chooseSide(policy *offload.Policy, dst, src offload.View) {
+	c, onDevice := &x.call, dst.OnDevice() || src.OnDevice()
 	if x.perSlab == 0 || c.Relay != nil {
 		return
 	}
-	if !c.OnDevice() && (c.Kernel == nil || policy.HostSuffices(c.Kernel, c.Src.Size())) {
+	if !onDevice && (c.Kernel == nil || policy.HostSuffices(c.Kernel, src.Size())) {
 		return
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
 	if c.Kernel != nil {
-		m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Links, ranks)
-		m.Neighbours, m.Slab = x.neighbours, max(x.slabSize*x.width/x.widest, x.width)
+		m := d.DescribeRank(c.Kernel, dst, src, costmodel.Links, x.group.Size())
+		m.Neighbours, m.Slab, m.Network = x.neighbours, max(x.pipeline.Slab*x.width/x.widest, x.width), x.network
 		x.side = policy.Choose(d, m)
 	}
-	if c.OnDevice() || x.side == offload.DeviceSide {
+	if onDevice || x.side == offload.DeviceSide {
 		x.device = d
 	}
 }
 
-func (x *Executor) run(ctx context.Context, lanes []lane) error {
-	for i := range lanes {
-		if err := lanes[i].open(); err != nil {
+func (x *Executor) run(ctx context.Context) error {
+	for _, l := range x.lanes[:x.open] {
+		if err := l.open(); err != nil {
 			return err
 		}
 	}
 	var w wait
 	defer x.resetWait(&w)
 	for {
-		busy, moved, copying := false, false, false
-		for i := range lanes {
-			l := &lanes[i]
-			advanced, err := l.advance(ctx)
-			if err != nil {
-				return err
-			}
-			busy, moved, copying = busy || l.state != finished, moved || advanced, copying || l.waitsForDevice()
+		moved, err := x.advanceAll(ctx)
+		if err != nil {
+			return err
+		}
+		busy := x.onBoard && x.collected < x.slabs && !x.short
+		polling := busy
+		for _, l := range x.lanes[:x.open] {
+			busy, polling = busy || l.state != finished, polling || l.needsPolling()
 		}
 		if !busy {
 			return nil
 		}
 		if moved {
-			x.releaseSteps(lanes)
+			x.releaseSteps()
 			x.resetWait(&w)
 		}
-		if err := x.pause(ctx, &w, lanes, copying); err != nil {
+		if err := x.pause(ctx, &w, polling); err != nil {
 			return err
 		}
 	}
 }
 
+// advanceAll does what it can without waiting, and reports whether it did anything.
+func (x *Executor) advanceAll(ctx context.Context) (moved bool, err error) {
+	if x.onBoard {
+		if err := x.stage.Acquire(); err != nil {
+			return false, err
+		}
+		defer x.stage.Release() // also if a user's operator panics
+		if moved, err = x.exchangeWithBoard(ctx); err != nil {
+			return false, err
+		}
+	}
+	for _, l := range x.lanes[:x.open] {
+		advanced, err := l.advance(ctx)
+		if err != nil {
+			return false, err
+		}
+		moved = moved || advanced
+	}
+	return moved, nil
+}
+
 // wait is the state of a call since a lane last advanced.
 type wait struct {
-	device backoff.Waiter // while a lane waits for its device
+	device backoff.Waiter // while the rank waits for a device or a neighbour
 	since  time.Duration  // when the wait was first watched, or 0
 }
 
@@ -194,14 +229,14 @@ func (x *Executor) resetWait(w *wait) {
 	w.since = 0
 }
 
-// pause returns when a lane may be able to advance. A device cannot wake the goroutine, so it does not park
-// while one is copying, nor if a stream is held for it.
-func (x *Executor) pause(ctx context.Context, w *wait, lanes []lane, copying bool) error {
+// pause returns when a lane may be able to advance. Neither a device nor a word on the board can wake the goroutine,
+// so it does not park while it is polling those, nor if a stream is held for it.
+func (x *Executor) pause(ctx context.Context, w *wait, polling bool) error {
 	progress := (*p2p.Endpoint).Progress
 	if x.call.Relay != nil {
-		progress, copying = (*p2p.Endpoint).ProgressWithoutDriver, true
+		progress, polling = (*p2p.Endpoint).ProgressWithoutDriver, true
 	}
-	if copying {
+	if polling {
 		w.device.Counter = &x.endpoint.Waited
 		if progress(x.endpoint) >= p2p.Moved {
 			w.device.Reset()
@@ -215,10 +250,10 @@ func (x *Executor) pause(ctx context.Context, w *wait, lanes []lane, copying boo
 	}
 	now := backoff.Now()
 	w.since = cmp.Or(w.since, now)
-	if err := x.watch(ctx, lanes, now-w.since); err != nil {
+	if err := x.watch(ctx, now-w.since); err != nil {
 		return err
 	}
-	if copying {
+	if polling {
 		w.device.Sleep()
 	} else {
 		x.endpoint.Park(ctx, &x.waiter, backoff.MaxSleep)
@@ -226,10 +261,15 @@ func (x *Executor) pause(ctx context.Context, w *wait, lanes []lane, copying boo
 	return nil
 }
 
-func (x *Executor) watch(ctx context.Context, lanes []lane, waited time.Duration) error {
+func (x *Executor) watch(ctx context.Context, waited time.Duration) error {
 	x.missing = x.missing[:0]
-	for i := range lanes {
-		for _, t := range lanes[i].transfers {
+	if x.onBoard {
+		if err := x.watchNeighbours(); err != nil {
+			return err
+		}
+	}
+	for _, l := range x.lanes[:x.open] {
+		for _, t := range l.transfers {
 			if !t.complete {
 				x.missing = append(x.missing, t.member)
 			}

@@ -56,13 +56,14 @@ func TestACutLinkIsBlamedOnItsPeer(t *testing.T) {
 // sendToRankZero returns a broadcast from rank 1, whose message holds the source some number of times.
 // Rank 1 waits for nothing.
 func sendToRankZero(copies int) recorder {
-	return func(b *schedule.Builder) {
+	record := func(b *schedule.Builder) {
 		if b.Rank == 0 {
 			b.Recv(1, b.Out(0))
 		} else {
 			b.Send(0, slices.Repeat([]schedule.Ref{b.In(0)}, copies)...)
 		}
 	}
+	return func(p schedule.Problem) *schedule.Schedule { return schedule.Build(record, p) }
 }
 
 func bcastFromRankOne(bytes int) colltest.Case {

@@ -23,13 +23,13 @@ func TestOneSlabIsInFlightInEachLane(t *testing.T) {
 		x, calls, stalled := f.executors[0], f.calls(c), make(chan struct{})
 		before := x.endpoint.Traffic()[0].Sent
 		check := sync.OnceFunc(func() {
-			if sent := int(x.endpoint.Traffic()[0].Sent-before) / (slab + header); sent != lanes || x.next != lanes {
-				t.Errorf("%d slabs were begun and %d were sent, want %d", x.next, sent, lanes)
+			if sent := int(x.endpoint.Traffic()[0].Sent-before) / (slab + header); sent != lanes {
+				t.Errorf("%d slabs were sent, want %d", sent, lanes)
 			}
 			close(stalled)
 		})
 		f.comms[0].OnWatch = func([]int) error {
-			if !slices.ContainsFunc(x.lanes[:x.open], func(l lane) bool { return l.waitsForDevice() }) {
+			if !slices.ContainsFunc(x.lanes[:x.open], (*lane).needsPolling) {
 				check()
 			}
 			return nil
@@ -51,9 +51,9 @@ func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
 	gpu := colltest.OpenGPU(t, 0)
 	f := newFixture(t, p2ptest.OnOwnHosts, 2, slab)
 	x, c := f.executors[0], f.calls(allreduce(slab, gpu.Exportable))[0]
-	l := &x.lanes[0]
-	x.call, x.open = *c, 1
-	x.prepare(f.schedule(0, c, doubling), f.policy)
+	x.begin(c, f.schedule(0, c, doubling), f.pipeline)
+	x.prepareAlone(f.policy)
+	l := x.lanes[0]
 	if err := errors.Join(l.open(), l.takeSlab(f.ctx)); err != nil {
 		t.Fatal(err)
 	}
@@ -103,8 +103,8 @@ func TestOnlyLargeTemporariesAreOnTheDeviceBetweenHosts(t *testing.T) {
 	f.policy = colltest.Policy(settings.Device)
 	for size, want := range map[int]bool{deviceTempFrom: true, deviceTempFrom - width: false} {
 		x, c := f.executors[0], f.calls(allreduce(size, gpu.Exportable))[0]
-		x.call = *c
-		x.prepare(f.schedule(0, c, doubling), f.policy)
+		x.begin(c, f.schedule(0, c, doubling), f.pipeline)
+		x.prepareAlone(f.policy)
 		if got := x.lanes[0].wantsDeviceTemps(); got != want {
 			t.Errorf("temporaries of %d bytes are on the device: %t", size, got)
 		}

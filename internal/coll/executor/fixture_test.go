@@ -2,23 +2,30 @@ package executor
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/p2p/link/linktest"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
 const (
-	width = colltest.Width
-	slab  = 256 // bytes, unless a test needs larger slabs
+	width       = colltest.Width
+	slab        = 256 // bytes, unless a test needs larger slabs
+	deviceLanes = 4
 )
 
 // fixture is the executors of all the members of one communicator.
@@ -30,6 +37,8 @@ type fixture struct {
 	comms     []*colltest.Comm
 	executors []*Executor
 	placement *schedule.Placement
+	pipeline  schedule.Pipeline
+	shared    []colltest.Memory // by rank, if there are boards
 	seq       uint64
 	sides     []offload.Side // of each rank's latest call
 }
@@ -42,22 +51,65 @@ func newFixture(t *testing.T, place hosts, size, slabSize int) *fixture {
 	f := &fixture{
 		t: t, ctx: colltest.Context(t), policy: colltest.Policy(settings.Host), fabric: linktest.NewFabric(64 << 10),
 		comms: colltest.Comms(size), sides: make([]offload.Side, size),
+		placement: schedule.OnePerHost(size), pipeline: schedule.Pipeline{Slab: slabSize, Lanes: 2, DeviceLanes: deviceLanes},
 	}
 	for rank, r := range place(t, size, f.fabric) {
-		f.executors = append(f.executors, New(group.World(rank, size), f.comms[rank], r.Endpoint, slabSize))
-		f.placement = schedule.Place(r.Topology.Labels)
+		f.executors = append(f.executors, New(group.World(rank, size), f.comms[rank], r.Endpoint, nil, costmodel.Network{}))
 	}
 	return f
 }
 
-// recorder records the schedule of a rank.
-type recorder = func(*schedule.Builder)
+// onBoards is newFixture for ranks whose hosts have boards. A letter of the placement is the host of a rank.
+func onBoards(t *testing.T, placement string, slabSize int) *fixture {
+	labels := make([]int, len(placement))
+	for rank := range labels {
+		labels[rank] = strings.IndexByte(placement, placement[rank])
+	}
+	var ranks []p2ptest.Rank
+	f := newFixture(t, func(t testing.TB, _ int, fabric *linktest.Fabric) []p2ptest.Rank {
+		ranks = p2ptest.OnHosts(t, labels, fabric)
+		return ranks
+	}, len(labels), slabSize)
+	f.placement = schedule.Place(labels)
+	for rank, r := range ranks {
+		members, segment, e := r.Topology.Local, r.Topology.Segment, r.Endpoint
+		f.shared = append(f.shared, colltest.Shared(segment))
+		if len(members) == 1 {
+			continue
+		}
+		board, err := segment.Board(shmem.WorldBoardAt, len(members), f.placement.Local[rank], shmem.WorldSlotSize)
+		if err != nil {
+			t.Fatal(err)
+		}
+		windows := intranode.NewWindows(segment)
+		t.Cleanup(func() {
+			if err := errors.Join(windows.Close(), board.Close()); err != nil {
+				t.Error(err)
+			}
+		})
+		f.comms[rank].Board = board
+		f.executors[rank].stage = intranode.NewStage(intranode.Config{
+			Group: f.executors[rank].group, Comm: f.comms[rank], Board: board, Segment: segment, Windows: windows,
+			Exporter: e.Exporter, Imports: &e.Imports, Waited: &e.Waited, Logger: slog.New(slog.DiscardHandler),
+		}, members)
+	}
+	return f
+}
 
-// named returns the algorithm of a collective that has this name.
+// recorder returns the schedule of a rank.
+type recorder = func(schedule.Problem) *schedule.Schedule
+
+func recorderOf(a *algorithm.Algorithm) recorder {
+	return func(p schedule.Problem) *schedule.Schedule {
+		return algorithm.NewMachine(algorithm.Network{}, p.Placement, schedule.MaxSlab).Schedule(a, p)
+	}
+}
+
+// named returns the first algorithm of a collective that has this name.
 func named(kind coll.Kind, name string) recorder {
 	for _, a := range algorithm.For(kind) {
 		if a.Name == name {
-			return a.Record
+			return recorderOf(a)
 		}
 	}
 	panic(kind.String() + " has no algorithm " + name)
@@ -81,12 +133,12 @@ func (f *fixture) calls(c colltest.Case) []*call.Call {
 }
 
 func (f *fixture) schedule(rank int, c *call.Call, record recorder) *schedule.Schedule {
-	return schedule.Build(record, schedule.Problem{Placement: f.placement, Kind: c.Kind, Rank: rank, Root: c.Root, InPlace: c.InPlace})
+	return record(schedule.Problem{Placement: f.placement, Kind: c.Kind, Rank: rank, Root: c.Root, InPlace: c.InPlace})
 }
 
 // runRank runs the call of one rank.
 func (f *fixture) runRank(rank int, c *call.Call, record recorder) (err error) {
-	f.sides[rank], err = f.executors[rank].Run(f.ctx, c, f.schedule(rank, c, record), f.policy)
+	f.sides[rank], err = f.executors[rank].Run(f.ctx, c, f.schedule(rank, c, record), f.pipeline, f.policy)
 	return err
 }
 

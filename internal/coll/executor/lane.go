@@ -23,8 +23,14 @@ type lane struct {
 	*Executor
 	memory
 
+	// A lane is one of its carrier's, which sends and receives its messages. The arithmetic is done by the same rank, or
+	// else by the leader of that rank's GPU. Each of the two then has a lane, and they take turns.
+	carrier, index int
+	carries, folds bool
+
 	state       state
-	slab, round int
+	slab, round int         // between slabs, slab is the next
+	unannounced bool        // the rank has yet to tell its neighbours that the previous slab is done
 	transfers   []*transfer // of this round; unused ones follow within its capacity
 	completed   int         // how many of them have completed, which come first
 	receiving   bool        // the round's receives are posted
@@ -33,23 +39,18 @@ type lane struct {
 
 	pointers []unsafe.Pointer
 	views    []offload.View
+	moves    offload.Moves
 }
 
-func (l *lane) waitsForDevice() bool { return l.state == betweenSlabs || l.state == staging }
+// needsPolling reports whether the lane waits for a device or a neighbour, and not for messages.
+func (l *lane) needsPolling() bool {
+	return l.state == betweenSlabs || l.state == staging || l.state == transferring && !l.carries
+}
 
 // advance does all that it can without waiting, and reports whether it did anything.
 func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 	for l.state != finished {
-		var ready bool
-		switch {
-		case l.state == transferring:
-			ready, err = l.transferred(ctx)
-		case l.state == betweenSlabs && l.stream == nil:
-			ready, err = l.slabIsReady()
-		default:
-			ready, err = l.deviceIdle()
-		}
-		if !ready || err != nil {
+		if ready, err := l.ready(ctx); !ready || err != nil {
 			return moved, err
 		}
 		moved = true
@@ -57,7 +58,7 @@ func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 		case betweenSlabs:
 			err = l.takeSlab(ctx)
 		case staging:
-			l.post()
+			err = l.beginTransfers()
 		default:
 			err = l.finishRound()
 		}
@@ -68,13 +69,34 @@ func (l *lane) advance(ctx context.Context) (moved bool, err error) {
 	return moved, nil
 }
 
+// ready reports whether the lane can leave its state.
+func (l *lane) ready(ctx context.Context) (bool, error) {
+	switch {
+	case l.state == transferring && l.carries:
+		return l.transferred(ctx)
+	case l.state == transferring:
+		return l.reached(&l.words().carried), nil
+	case l.state == staging && !l.folds:
+		return l.reached(&l.words().staged), nil
+	}
+	if idle, err := l.deviceIdle(); !idle || err != nil || l.state == staging {
+		return idle, err
+	}
+	switch {
+	case l.onBoard:
+		return l.membersAreReady()
+	case l.slab >= l.slabs:
+		return true, nil
+	}
+	return l.slabIsRelayed(l.slab)
+}
+
 func (l *lane) takeSlab(ctx context.Context) error {
-	if l.next == l.slabs {
+	if l.slab >= l.slabs {
 		l.state = finished
 		return nil
 	}
-	l.slab, l.round = l.next, 0
-	l.next++
+	l.round = 0
 	if l.slab > 0 {
 		if err := l.comm.Check(ctx); err != nil {
 			return err
@@ -82,6 +104,14 @@ func (l *lane) takeSlab(ctx context.Context) error {
 	}
 	l.bind()
 	return l.beginRound()
+}
+
+func (l *lane) beginTransfers() error {
+	l.state = transferring
+	if !l.carries {
+		return l.handOver(&l.words().staged)
+	}
+	return l.post()
 }
 
 // beginRound has the device copy to the host what the host needs in the round.
@@ -98,7 +128,7 @@ func (l *lane) beginRound() error {
 	}
 	// A message that finds its receive posted need not be copied.
 	idle, err := l.deviceIdle()
-	if idle {
+	if idle && l.carries {
 		l.postReceives()
 	}
 	for _, t := range r.Sends {
@@ -119,8 +149,15 @@ func (l *lane) beginRound() error {
 }
 
 func (l *lane) finishRound() error {
-	for i := range l.schedule.Rounds[l.round].Folds {
-		if err := l.fold(&l.schedule.Rounds[l.round].Folds[i]); err != nil {
+	folds := l.schedule.Rounds[l.round].Folds
+	if !l.folds {
+		folds = nil
+		if err := l.handOver(&l.words().carried); err != nil {
+			return err
+		}
+	}
+	for i := range folds {
+		if err := l.fold(&folds[i]); err != nil {
 			return err
 		}
 	}
@@ -128,8 +165,9 @@ func (l *lane) finishRound() error {
 	if l.round < len(l.schedule.Rounds) {
 		return l.beginRound()
 	}
-	l.state = betweenSlabs
-	return l.uploadResult()
+	err := l.uploadResult()
+	l.state, l.slab, l.unannounced = betweenSlabs, l.slab+l.inFlight, l.folds
+	return err
 }
 
 func (l *lane) fold(f *schedule.Fold) error {
@@ -185,7 +223,7 @@ func (l *lane) close() error {
 			_ = l.endpoint.Poll(ctx, &l.waiter) || l.endpoint.Park(ctx, &l.waiter, 0)
 		}
 	}
-	l.state, l.transfers = finished, l.transfers[:0]
+	l.state, l.transfers, l.unannounced = finished, l.transfers[:0], false
 	clear(l.pointers)
 	clear(l.views)
 	return l.release()

@@ -1,60 +1,120 @@
 package executor
 
 import (
+	"slices"
+
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/offload"
 )
 
 // layout says how a call's operands are divided into blocks, and those into slabs.
 type layout struct {
-	width, widest int // bytes of an element, and of that or a partial result
-	extents       [schedule.Temp][]extent
-	perSlab       int // elements; 0 if the call has none
+	width, widest int                     // bytes of an element, and of that or a partial result
+	extents       [schedule.Temp][]extent // of all ranks of the host
+	perSlab       int                     // elements; 0 if the call has none
 	slabs         int
-}
-
-func (x *layout) set(c *call.Call, s *schedule.Schedule, slabSize int) {
-	x.width, x.widest, x.slabs = c.Width(), c.Width(), 1
-	if c.Kernel != nil {
-		x.widest = c.Kernel.PartialSize
-	}
-	longest := x.findBlocks(c, s.Blocks)
-	x.perSlab = longest
-	if longest*x.widest > slabSize {
-		x.perSlab = max(slabSize/x.widest, 1)
-		x.slabs = (longest + x.perSlab - 1) / x.perSlab
-	}
+	local         int  // this rank's place among those of its host
+	sharesBlocks  bool // each of its blocks of Out is the same memory as that of In
 }
 
 // extent is the elements of an operand that make up a block.
 type extent struct{ first, count int }
 
+func (x *layout) set(c *call.Call, s *schedule.Schedule, rank, slabSize int) {
+	x.width, x.widest, x.slabs, x.local = c.Width(), c.Width(), 1, s.Local[rank]
+	if c.Kernel != nil {
+		x.widest = c.Kernel.PartialSize
+	}
+	longest := x.findBlocks(c, s)
+	x.perSlab = longest
+	if longest*x.widest > slabSize {
+		x.perSlab = max(slabSize/x.widest, 1)
+		x.slabs = (longest + x.perSlab - 1) / x.perSlab
+	}
+	_, same := offload.Overlap(c.Dst, c.Src)
+	x.sharesBlocks = same && slices.Equal(x.own(s, schedule.In), x.own(s, schedule.Out))
+}
+
+// firstOf returns the index of the first block of In or Out that belongs to one of the host's ranks.
+func firstOf(s *schedule.Schedule, area schedule.Area, local int) int {
+	if area == schedule.Out && s.SameResult {
+		return 0
+	}
+	return local * s.Blocks[area]
+}
+
+// own returns the blocks of this rank's source or destination.
+func (x *layout) own(s *schedule.Schedule, area schedule.Area) []extent {
+	return x.extents[area][firstOf(s, area, x.local):][:s.Blocks[area]]
+}
+
 // findBlocks finds the blocks of the operands, and returns the length of the longest.
-func (x *layout) findBlocks(c *call.Call, counts [schedule.Temp]int) (longest int) {
-	s := c.Kind.Shape()
-	for area, blocks := range counts {
+func (x *layout) findBlocks(c *call.Call, s *schedule.Schedule) (longest int) {
+	shape, ranks := c.Kind.Shape(), s.Ranks()
+	for area := range schedule.Temp {
 		each := c.Count
-		if blocks > 1 {
+		if blocks := s.Blocks[area]; blocks > 1 {
 			each = (c.Count + blocks - 1) / blocks
 			if each > align*align {
 				each = roundUp(each) // blocks are then as aligned as their vector
 			}
 		}
 		extents := x.extents[area][:0]
-		for i := range blocks {
-			var e extent
-			switch {
-			case !s.SrcCut && !s.DstCut:
-				e.first = min(i*each, c.Count)
-				e.count = min(each, c.Count-e.first)
-			case schedule.Area(area) == schedule.In:
-				e.first, e.count = c.SrcBlock(i)
-			default:
-				e.first, e.count = c.DstBlock(i)
+		for _, rank := range ranks[:s.Len(area)/s.Blocks[area]] {
+			for i := range s.Blocks[area] {
+				var e extent
+				switch isIn := area == schedule.In; {
+				case !shape.SrcCut && !shape.DstCut:
+					e.first = min(i*each, c.Count)
+					e.count = min(each, c.Count-e.first)
+				case isIn && (shape.SrcCut || len(ranks) == 1):
+					e.first, e.count = c.SrcBlock(i)
+				case isIn: // a neighbour's source is as long as its block of the result
+					_, e.count = c.DstBlock(rank)
+				case shape.DstCut || len(ranks) == 1:
+					e.first, e.count = c.DstBlock(i)
+				default:
+					_, e.count = c.SrcBlock(rank)
+				}
+				extents, longest = append(extents, e), max(longest, e.count)
 			}
-			extents, longest = append(extents, e), max(longest, e.count)
 		}
 		x.extents[area] = extents
 	}
 	return longest
+}
+
+// inSlab returns the elements of its operand that a block of In or Out has in a slab.
+func (x *layout) inSlab(r schedule.Ref, slab int) (first, count int) {
+	e := x.extents[r.Area][r.Index]
+	skip := min(slab*x.perSlab, e.count)
+	return e.first + skip, min(x.perSlab, e.count-skip)
+}
+
+// part returns the bytes that a block has in a slab, of the operand v that it belongs to.
+func (x *layout) part(v offload.View, r schedule.Ref, slab int) offload.View {
+	first, count := x.inSlab(r, slab)
+	return v.Range(first*x.width, count*x.width)
+}
+
+// longest returns how many elements any slab of a block of In or Out has at most.
+func (x *layout) longest(r schedule.Ref) int { return min(x.perSlab, x.extents[r.Area][r.Index].count) }
+
+// space returns how many bytes are enough for any slab of a block as long as r.
+func (x *layout) space(r schedule.Ref, width int) int { return roundUp(x.longest(r) * width) }
+
+func (x *layout) tempWidth(t schedule.TempBlock) int {
+	if t.Partial {
+		return x.widest
+	}
+	return x.width
+}
+
+// tempSpace returns the bytes of all temporaries of a slab.
+func (x *layout) tempSpace(s *schedule.Schedule) (bytes int) {
+	for _, t := range s.Temps {
+		bytes += x.space(t.Like, x.tempWidth(t))
+	}
+	return bytes
 }

@@ -21,6 +21,7 @@ const (
 type block struct {
 	host, device           offload.View // device is empty unless there are two copies
 	hostValid, deviceValid bool         // which of two copies hold the latest contents
+	neighbours             bool         // host is a neighbour's memory, which no message may be sent from
 	count                  int
 }
 
@@ -55,48 +56,48 @@ func (l *lane) block(r schedule.Ref) *block { return &l.blocks[r.Area][r.Index] 
 
 func roundUp(bytes int) int { return (bytes + align - 1) / align * align }
 
-func (l *lane) tempWidth(t schedule.TempBlock) int {
-	if t.Partial && l.width > 0 {
-		return l.call.Kernel.PartialSize
-	}
-	return l.width
-}
-
 // open acquires the memory that the lane needs for the call.
 func (l *lane) open() (err error) {
-	s, c := l.schedule, &l.call
+	s := l.schedule
 	l.state = betweenSlabs
-	for area, n := range [...]int{s.Blocks[schedule.In], s.Blocks[schedule.Out], len(s.Temps)} {
-		l.blocks[area] = slices.Grow(l.blocks[area][:0], n)[:n]
+	for area := range schedule.Areas {
+		l.blocks[area] = slices.Grow(l.blocks[area][:0], s.Len(area))[:s.Len(area)]
 	}
-	temps := 0
-	for _, t := range s.Temps {
-		temps += l.space(t.Like, l.tempWidth(t))
+	if l.device != nil && l.folds {
+		if l.stream, err = l.device.AcquireStream(); err != nil {
+			return err
+		}
 	}
-	if l.device == nil {
+	temps := l.tempSpace(s)
+	switch size := temps + l.copySpace(); {
+	case l.onBoard && !l.short:
+		l.scratch, err = l.laneInWindow()
+	case l.stream != nil:
+		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, size)
+	default:
 		if len(l.heap) < temps+align {
 			l.heap = make([]byte, temps+align)
 		}
 		skip := int(-uintptr(unsafe.Pointer(&l.heap[0])) % align)
 		l.scratch = offload.BytesView(l.heap[skip:])
-		return nil
 	}
-	if l.stream, err = l.device.AcquireStream(); err != nil {
-		return err
-	}
-	hostCopies := 0
-	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
-		for i := 0; v.OnDevice() && i < s.Blocks[area]; i++ {
-			hostCopies += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
-		}
-	}
-	if l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+hostCopies); err != nil {
-		return err
-	}
-	if temps > 0 && l.wantsDeviceTemps() {
+	if err == nil && temps > 0 && l.stream != nil && l.wantsDeviceTemps() {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}
-	return nil
+	return err
+}
+
+// copySpace returns the bytes of the copies that a lane with a stream has on the host, of blocks of In and Out.
+func (l *lane) copySpace() (bytes int) {
+	if l.onBoard {
+		return l.laneSize - l.resultsAt
+	}
+	for area, v := range [...]offload.View{schedule.In: l.call.Src, schedule.Out: l.call.Dst} {
+		for i := 0; v.OnDevice() && i < l.schedule.Blocks[area]; i++ {
+			bytes += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
+		}
+	}
+	return bytes
 }
 
 // wantsDeviceTemps reports whether the temporaries should have a copy on the device. Among neighbours, that
@@ -110,48 +111,32 @@ func (l *lane) wantsDeviceTemps() bool {
 
 // bind points the blocks at the lane's slab.
 func (l *lane) bind() {
-	c, at := &l.call, 0
-	take := func(from offload.View, count, width int) offload.View { return from.Range(at, count*width) }
+	at := 0
 	for i, t := range l.schedule.Temps {
-		_, count := l.extent(t.Like)
+		_, count := l.inSlab(t.Like, l.slab)
 		width := l.tempWidth(t)
 		b := &l.blocks[schedule.Temp][i]
-		*b = block{host: take(l.scratch, count, width), count: count}
+		*b = block{host: l.scratch.Range(at, count*width), count: count}
 		if l.temps.Size() > 0 {
-			b.device = take(l.temps, count, width)
+			b.device = l.temps.Range(at, count*width)
 		}
 		at += l.space(t.Like, width)
 	}
-	for area, v := range [...]offload.View{schedule.In: c.Src, schedule.Out: c.Dst} {
+	if l.onBoard {
+		l.bindToBoard()
+		return
+	}
+	for area := range schedule.Temp {
 		for i := range l.blocks[area] {
-			ref := schedule.Ref{Area: schedule.Area(area), Index: i}
-			b := l.block(ref)
-			first, count := l.extent(ref)
-			if v.Size() == 0 {
-				*b = block{}
-				continue
-			}
-			*b = block{host: v.Range(first*l.width, count*l.width), count: count}
-			if v.OnDevice() && c.Relay != nil {
-				b.host = l.relayed(ref, count)
-			} else if v.OnDevice() {
-				b.host, b.device, b.deviceValid = take(l.scratch, count, l.width), b.host, ref.Area == schedule.In
+			ref := schedule.Ref{Area: area, Index: i}
+			b, v := l.block(ref), l.ownPart(ref, l.slab)
+			*b = block{host: v, count: v.Size() / max(l.width, 1)}
+			if v.OnDevice() {
+				b.host, b.device, b.deviceValid = l.scratch.Range(at, v.Size()), v, area == schedule.In
 				at += l.space(ref, l.width)
 			}
 		}
 	}
-}
-
-// extent returns the elements of its operand that a block has in the lane's slab.
-func (l *lane) extent(r schedule.Ref) (first, count int) {
-	e := l.extents[r.Area][r.Index]
-	skip := min(l.slab*l.perSlab, e.count)
-	return e.first + skip, min(l.perSlab, e.count-skip)
-}
-
-// space returns how many bytes are enough for any slab of a block as long as r.
-func (l *lane) space(r schedule.Ref, width int) int {
-	return roundUp(min(l.perSlab, l.extents[r.Area][r.Index].count) * width)
 }
 
 func (l *lane) deviceIdle() (bool, error) {
@@ -187,6 +172,9 @@ func (l *lane) uploadResult() error {
 			return err
 		}
 	}
+	if l.onBoard && l.stage.Device() != nil {
+		return l.deliverOnDevice()
+	}
 	return nil
 }
 
@@ -194,6 +182,9 @@ func (l *lane) uploadResult() error {
 func (l *lane) release() (err error) {
 	clear(l.blocks[schedule.In])
 	clear(l.blocks[schedule.Out])
+	if l.onBoard {
+		l.scratch = offload.View{}
+	}
 	if l.stream != nil {
 		err = errors.Join(l.stream.Free(l.temps), l.stream.Release())
 		l.stream, l.temps = nil, offload.View{}

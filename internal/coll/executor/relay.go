@@ -1,8 +1,6 @@
 package executor
 
 import (
-	"slices"
-
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/offload"
@@ -13,10 +11,10 @@ import (
 const relaySteps, maxStep = 8, 4 << 20
 
 // Staging returns how the device operands of a call reach the host, if a stream is held while a schedule runs it.
-// Its blocks are those of In, and then those of Out.
-func Staging(c *call.Call, s *schedule.Schedule, slabSize int) *offload.Staging {
+// Its blocks are those of the rank's source, and then those of its destination.
+func Staging(c *call.Call, s *schedule.Schedule, rank, slabSize int) *offload.Staging {
 	var x layout
-	x.set(c, s, slabSize)
+	x.set(c, s, rank, slabSize)
 	slab := max(x.perSlab*x.width, 1)
 	slabs := max(min(x.slabs/relaySteps, maxStep/(slab*max(s.Blocks[schedule.In], s.Blocks[schedule.Out], 1))), 1)
 	staging := offload.NewStaging(slabs * slab)
@@ -26,56 +24,66 @@ func Staging(c *call.Call, s *schedule.Schedule, slabSize int) *offload.Staging 
 		}
 		return v.Range(e.first*x.width, e.count*x.width)
 	}
-	shared := x.sharesBlocks(c)
-	for _, e := range x.extents[schedule.In] {
+	for _, e := range x.own(s, schedule.In) {
 		var dst offload.View
-		if shared {
+		if x.sharesBlocks {
 			dst = part(c.Dst, e)
 		}
 		staging.Add(dst, part(c.Src, e))
 	}
-	for i := 0; i < len(x.extents[schedule.Out]) && !shared; i++ {
-		staging.Add(part(c.Dst, x.extents[schedule.Out][i]), offload.View{})
+	if !x.sharesBlocks {
+		for _, e := range x.own(s, schedule.Out) {
+			staging.Add(part(c.Dst, e), offload.View{})
+		}
 	}
 	return staging
-}
-
-// sharesBlocks reports whether each block of Out is the same memory as that of In. They then are so in a relay too.
-func (x *layout) sharesBlocks(c *call.Call) bool {
-	_, same := offload.Overlap(c.Dst, c.Src)
-	return same && slices.Equal(x.extents[schedule.In], x.extents[schedule.Out])
 }
 
 // stepOf returns the step of the call's relay that has a slab.
 func (x *Executor) stepOf(slab int) int { return slab * x.perSlab * x.width / x.call.Relay.Step() }
 
-// slabIsReady reports whether the device has copied the next slab, if it has to.
-func (x *Executor) slabIsReady() (bool, error) {
-	if x.call.Relay == nil || x.next == x.slabs || !x.call.OnDevice() {
+// relays reports whether the call has operands in the slabs of a relay.
+func (x *Executor) relays() bool { return x.call.Relay != nil && x.call.OnDevice() }
+
+// slabIsRelayed reports whether the device has copied a slab, if it has to.
+func (x *Executor) slabIsRelayed(slab int) (bool, error) {
+	if !x.relays() {
 		return true, nil
 	}
-	return x.call.Relay.Ready(x.stepOf(x.next))
+	return x.call.Relay.Ready(x.stepOf(slab))
 }
 
-// relayed returns the relay's memory for the lane's slab of a block.
-func (l *lane) relayed(r schedule.Ref, count int) offload.View {
-	index := r.Index
-	if r.Area == schedule.Out && !l.sharesBlocks(&l.call) {
-		index += len(l.extents[schedule.In])
+// ownPart returns where this rank finds a slab of one of its own blocks: in the operand, or in the relay.
+func (x *Executor) ownPart(r schedule.Ref, slab int) offload.View {
+	v := x.call.Src
+	if r.Area == schedule.Out {
+		v = x.call.Dst
 	}
-	return l.call.Relay.Part(index, l.slab*l.perSlab*l.width, count*l.width)
+	if v.Size() == 0 {
+		return offload.View{}
+	}
+	v = x.part(v, r, slab)
+	if x.call.Relay == nil {
+		return v
+	}
+	_, index := x.schedule.Locate(r)
+	if r.Area == schedule.Out && !x.sharesBlocks {
+		index += x.schedule.Blocks[schedule.In]
+	}
+	return x.call.Relay.OnHost(v, index, slab*x.perSlab*x.width)
 }
 
 // releaseSteps lets the device copy the results of the steps whose slabs are all complete.
-func (x *Executor) releaseSteps(lanes []lane) {
-	if x.call.Relay == nil || !x.call.OnDevice() {
+func (x *Executor) releaseSteps() {
+	if !x.relays() {
 		return
 	}
-	first := x.next
-	for i := range lanes {
-		if l := &lanes[i]; l.state == staging || l.state == transferring {
-			first = min(first, l.slab)
-		}
+	first := x.slabs
+	for _, l := range x.lanes[:x.open] {
+		first = min(first, l.slab)
+	}
+	if x.onBoard {
+		first = x.collected
 	}
 	if steps := x.stepOf(first); steps > x.released {
 		x.released = steps

@@ -1,22 +1,19 @@
 package executor
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/colltest"
-	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
 func TestEveryAlgorithmOnTheHost(t *testing.T) {
-	for _, labels := range [][]int{{0, 1}, {0, 0, 0, 1, 1}} {
-		t.Run(fmt.Sprint(len(labels), " ranks"), func(t *testing.T) {
-			f := newFixture(t, p2ptest.OnOwnHosts, len(labels), slab)
-			f.placement = schedule.Place(labels)
+	for _, placement := range []string{"ab", "aaabb"} {
+		t.Run(placement, func(t *testing.T) {
+			f := onBoards(t, placement, slab)
 			for kind := coll.Barrier; kind < coll.Kinds; kind++ {
 				c, s := colltest.Case{Kind: kind}, kind.Shape()
 				if s.Flow == coll.ToRoot || s.Flow == coll.FromRoot {
@@ -25,11 +22,11 @@ func TestEveryAlgorithmOnTheHost(t *testing.T) {
 				for _, a := range algorithm.For(kind) {
 					for _, count := range []int{0, 1, 2*slab/width + 3} {
 						c.Count, c.InPlace = count, false
-						f.run(c, a.Record)
+						f.run(c, recorderOf(a))
 					}
 					if s.Folds && !s.SrcCut || kind == coll.Alltoall {
 						c.InPlace = true
-						f.run(c, a.Record)
+						f.run(c, recorderOf(a))
 					}
 				}
 			}

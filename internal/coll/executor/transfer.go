@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/gompirun/gompi/internal/coll/call"
@@ -26,10 +27,10 @@ type transfer struct {
 
 // lends reports whether a send is of device memory to a neighbour, whose device can copy it.
 func (l *lane) lends(t schedule.Transfer) bool {
-	if len(t.Refs) != 1 || l.call.Kernel != nil && l.side == offload.HostSide {
+	if len(t.Refs) != 1 || l.onBoard || l.call.Kernel != nil && l.side == offload.HostSide {
 		return false
 	}
-	return l.block(t.Refs[0]).latest().OnDevice() && l.endpoint.CanLendTo(l.group.Members[t.Peer])
+	return l.block(t.Refs[0]).latest().OnDevice() && l.endpoint.CanLendTo(l.group.Members[l.schedule.Carrier(t.Peer, l.slab)])
 }
 
 func (l *lane) size(refs []schedule.Ref) (bytes int) {
@@ -39,12 +40,32 @@ func (l *lane) size(refs []schedule.Ref) (bytes int) {
 	return bytes
 }
 
-// packBuffer returns an empty slice with the capacity for all the messages that have several blocks.
+// messagesOf yields the blocks of each message of a transfer.
+func (l *lane) messagesOf(t schedule.Transfer) iter.Seq[[]schedule.Ref] {
+	return func(yield func([]schedule.Ref) bool) {
+		if len(t.Refs) < 2 || l.perSlab*l.width < schedule.UnpackedFrom {
+			yield(t.Refs)
+			return
+		}
+		for i := range t.Refs {
+			if !yield(t.Refs[i : i+1]) {
+				return
+			}
+		}
+	}
+}
+
+// packs reports whether a message is sent from a copy of its blocks, or received into one.
+func (l *lane) packs(refs []schedule.Ref) bool { return len(refs) != 1 || l.block(refs[0]).neighbours }
+
+// packBuffer returns an empty slice with the capacity for all the messages that are packed.
 func (l *lane) packBuffer(buffer *[]byte, transfers []schedule.Transfer) []byte {
 	bytes := 0
 	for _, t := range transfers {
-		if len(t.Refs) > 1 {
-			bytes += l.size(t.Refs)
+		for refs := range l.messagesOf(t) {
+			if l.packs(refs) {
+				bytes += l.size(refs)
+			}
 		}
 	}
 	if bytes > cap(*buffer) {
@@ -53,34 +74,39 @@ func (l *lane) packBuffer(buffer *[]byte, transfers []schedule.Transfer) []byte 
 	return *buffer
 }
 
-func (l *lane) post() {
-	l.state = transferring
+func (l *lane) post() error {
 	sends := l.schedule.Rounds[l.round].Sends
 	packed := l.packBuffer(&l.outgoing, sends)
 	for _, step := range sends {
-		t := l.newTransfer(step, true)
-		if t == nil {
-			continue
-		}
-		var v offload.View
-		switch {
-		case l.stream != nil && l.lends(step):
-			v = l.block(step.Refs[0]).device
-		case len(step.Refs) == 1:
-			v = l.block(step.Refs[0]).host
-		default:
-			for _, ref := range step.Refs {
-				packed = append(packed, l.block(ref).host.Bytes()...)
+		for refs := range l.messagesOf(step) {
+			var v offload.View
+			switch {
+			case l.stream != nil && l.lends(step):
+				v = l.block(refs[0]).device
+			case !l.packs(refs):
+				v = l.block(refs[0]).host
+			default:
+				for _, ref := range refs {
+					packed = append(packed, l.block(ref).host.Bytes()...)
+				}
+				v, packed = offload.BytesView(packed), packed[len(packed):]
 			}
-			v, packed = offload.BytesView(packed), packed[len(packed):]
+			if l.onBoard {
+				if err := l.stage.CheckMemory(); err != nil {
+					return err
+				}
+			}
+			if t := l.newTransfer(step.Peer, refs, true); t != nil {
+				*(*call.Signature)(t.Metadata[:]) = l.call.Signature
+				binary.LittleEndian.PutUint64(t.Metadata[call.SignatureSize:], uint64(l.wholeLength(refs)))
+				l.messages.Send(&t.Request, v)
+			}
 		}
-		*(*call.Signature)(t.Metadata[:]) = l.call.Signature
-		binary.LittleEndian.PutUint64(t.Metadata[call.SignatureSize:], uint64(l.wholeLength(step.Refs)))
-		l.messages.Send(&t.Request, v)
 	}
 	if !l.receiving {
 		l.postReceives()
 	}
+	return nil
 }
 
 func (l *lane) wholeLength(refs []schedule.Ref) int {
@@ -99,25 +125,27 @@ func (l *lane) postReceives() {
 	recvs := l.schedule.Rounds[l.round].Recvs
 	packed := l.packBuffer(&l.incoming, recvs)
 	for _, step := range recvs {
-		t := l.newTransfer(step, false)
-		switch {
-		case t == nil:
-		case len(step.Refs) == 1:
-			b := l.block(step.Refs[0])
-			t.into = b.host
-			l.messages.RecvVia(&t.Request, b.forDevice(), b.host.Bytes())
-		default:
-			size := l.size(step.Refs)
-			t.into, packed = offload.BytesView(packed[:size]), packed[size:size]
-			l.messages.Recv(&t.Request, t.into)
+		for refs := range l.messagesOf(step) {
+			t := l.newTransfer(step.Peer, refs, false)
+			switch {
+			case t == nil:
+			case !l.packs(refs):
+				b := l.block(refs[0])
+				t.into = b.host
+				l.messages.RecvVia(&t.Request, b.forDevice(), b.host.Bytes())
+			default:
+				size := l.size(refs)
+				t.into, packed = offload.BytesView(packed[:size]), packed[size:size]
+				l.messages.Recv(&t.Request, t.into)
+			}
 		}
 	}
 }
 
 // newTransfer returns nil for blocks that end before this slab. The first slab's messages
 // go even when empty, since they carry the signature.
-func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
-	if l.slab > 0 && l.size(step.Refs) == 0 {
+func (l *lane) newTransfer(host int, refs []schedule.Ref, sends bool) *transfer {
+	if l.slab > 0 && l.size(refs) == 0 {
 		return nil
 	}
 	n := len(l.transfers)
@@ -126,9 +154,9 @@ func (l *lane) newTransfer(step schedule.Transfer, sends bool) *transfer {
 	}
 	l.transfers = l.transfers[:n+1]
 	t, g := l.transfers[n], l.group
-	t.member, t.refs, t.sends, t.complete = step.Peer, step.Refs, sends, false
+	t.member, t.refs, t.sends, t.complete = l.schedule.Carrier(host, l.slab), refs, sends, false
 	t.Waiter, t.Held, t.NoDriver = &l.waiter, true, l.call.Relay != nil
-	t.Peer, t.Tag = g.Members[step.Peer], match.CollectiveTag(l.call.Seq, l.slab)
+	t.Peer, t.Tag = g.Members[t.member], match.CollectiveTag(l.call.Seq, l.slab)
 	return t
 }
 

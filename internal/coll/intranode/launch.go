@@ -3,21 +3,10 @@ package intranode
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
-)
-
-// An outcome is what a rank publishes after a step of a launch, as bits.
-type outcome byte
-
-const (
-	failed      outcome = 1 << iota // it could not map an operand, or get a stream or scratch memory
-	unreachable                     // it will never be able to map an operand
-	mappedSome                      // it is one of several leaders, and has mapped another member's operand
-	wrongGuess                      // it had to wait for the GPU, and the other rule would have picked another rank
 )
 
 // leavesSomePairs reports whether, after a failure, some pairs of members can still copy from GPU to GPU.
@@ -144,20 +133,6 @@ func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) 
 	return result
 }
 
-// outcomeOf returns the outcome of a step that needs the driver and has a fallback, and logs a failure.
-func (r *Runner) outcomeOf(err error) outcome {
-	switch {
-	case err == nil:
-		return 0
-	case errors.Is(err, offload.ErrUnreachable):
-		return failed | unreachable
-	case !r.warned && !errors.Is(err, offload.ErrRevoked):
-		r.warned = true
-		r.cfg.Logger.Warn("a collective on device memory takes a slower route, and the next will try again", "cause", err)
-	}
-	return failed
-}
-
 func (r *Runner) returnLoans() {
 	q := &r.kernels
 	for i := range q.loans {
@@ -166,22 +141,13 @@ func (r *Runner) returnLoans() {
 	q.loans = q.loans[:0]
 }
 
-// shareOutcomes publishes this rank's outcome, and returns those of all ranks together.
+// shareOutcomes is outcomeRound for a launch, whose outcome may change the rule of the election.
 func (r *Runner) shareOutcomes(ctx context.Context, c *call.Call, own outcome) (all outcome, err error) {
-	r.board.NextSlot().Header[outcomeAt] = byte(own)
-	if err := r.laterRound(ctx, c); err != nil {
-		return 0, err
-	}
-	for _, s := range r.board.Slots() {
-		all |= outcome(s.Header[outcomeAt])
-	}
+	all, err = r.outcomeRound(ctx, c, own)
 	if all&wrongGuess != 0 {
 		r.election.byArrival = !r.election.byArrival
 	}
-	if all&failed != 0 {
-		return all, r.cfg.Comm.Err() // a broken board is what revokes a lease
-	}
-	return all, nil
+	return all, err
 }
 
 // endLaunch ends all use of the operands by this rank's GPU, and returns the call's error.

@@ -120,8 +120,7 @@ func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, cos
 	*mine = proposal{costs: costs, idle: c.Src.Size()+c.Dst.Size() == 0, inPlace: c.InPlace}
 	mine.src.resident, mine.dst.resident = d.Holds(c.Src), d.Holds(c.Dst)
 	if d != nil && !mine.idle {
-		info := d.Info()
-		mine.gpu, mine.backend = info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
+		mine.gpu, mine.backend = identify(d)
 	}
 	if math.IsInf(costs.Device, 1) {
 		return false
@@ -141,6 +140,12 @@ func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, cos
 		appendStarts(dst[:0], s.DstCut, c.Dst.Size(), size, c.Type.Size, c.DstBlock)
 	}
 	return mine.src.ref.ID != 0 || mine.dst.ref.ID != 0
+}
+
+// identify returns a device's GPU, and a checksum of the name of its back end.
+func identify(d *offload.Device) (gpu driver.UUID, backend uint32) {
+	info := d.Info()
+	return info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
 }
 
 // set fills in how the other ranks can map v, or that they cannot.

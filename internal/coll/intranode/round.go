@@ -2,6 +2,8 @@ package intranode
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
@@ -16,6 +18,30 @@ const (
 	outcomeAt = modeAt + 1
 )
 
+// rounds is one rank's end of the rounds on a board. In its methods, members are numbered by their place on the board.
+type rounds struct {
+	cfg        Config
+	board      *shmem.Board
+	mappings   *shmem.Mappings
+	members    []int // their numbers in the communicator
+	rank, size int
+	warned     bool // of a failure to map that may pass
+
+	// The state of the running call.
+	firstRound bool
+	mode       mode
+	exposed    bool // neighbours may be accessing its buffers
+	side       offload.Side
+	missing    []int
+}
+
+func newRounds(cfg Config, members []int) rounds {
+	return rounds{
+		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(),
+		members: members, rank: slices.Index(members, cfg.Group.Rank), size: len(members),
+	}
+}
+
 func signatureOf(s *shmem.Slot) *call.Signature { return (*call.Signature)(s.Header[:]) }
 
 // round publishes this rank's next slot, and waits for the slots of all others. The first round of
@@ -23,7 +49,7 @@ func signatureOf(s *shmem.Slot) *call.Signature { return (*call.Signature)(s.Hea
 //
 // It reports whether the call can go on. That is false with an error, and also if the modes differ,
 // in which case r.mode is the one to start again in.
-func (r *Runner) round(ctx context.Context, c *call.Call) (agreed bool, err error) {
+func (r *rounds) round(ctx context.Context, c *call.Call) (agreed bool, err error) {
 	b, first := r.board, r.firstRound
 	if first {
 		mine := b.NextSlot()
@@ -45,7 +71,7 @@ func (r *Runner) round(ctx context.Context, c *call.Call) (agreed bool, err erro
 			continue
 		}
 		if *signatureOf(s) != c.Signature {
-			return false, c.Mismatch(r.rank, member, signatureOf(s))
+			return false, c.Mismatch(r.cfg.Group.Rank, r.members[member], signatureOf(s))
 		}
 		if theirs := mode(s.Header[modeAt]); theirs != r.mode {
 			r.mode, agreed = max(r.mode, theirs), false
@@ -55,14 +81,14 @@ func (r *Runner) round(ctx context.Context, c *call.Call) (agreed bool, err erro
 }
 
 // laterRound runs a round that is not the first of its call, so that the modes cannot differ.
-func (r *Runner) laterRound(ctx context.Context, c *call.Call) error {
+func (r *rounds) laterRound(ctx context.Context, c *call.Call) error {
 	_, err := r.round(ctx, c)
 	return err
 }
 
 // chunkRound runs the round for the bytes of a long call that start at an offset. It checks for
 // cancellation once in every checkEvery bytes, since a rank that never waits would not notice it.
-func (r *Runner) chunkRound(ctx context.Context, c *call.Call, offset, bytes int) (agreed bool, err error) {
+func (r *rounds) chunkRound(ctx context.Context, c *call.Call, offset, bytes int) (agreed bool, err error) {
 	if offset/checkEvery != (offset+bytes)/checkEvery {
 		if err := r.cfg.Comm.Check(ctx); err != nil {
 			return false, err
@@ -71,12 +97,51 @@ func (r *Runner) chunkRound(ctx context.Context, c *call.Call, offset, bytes int
 	return r.round(ctx, c)
 }
 
+// An outcome is what a rank publishes after a step of a launch, as bits.
+type outcome byte
+
+const (
+	failed      outcome = 1 << iota // it could not map an operand, or get a stream or scratch memory
+	unreachable                     // it will never be able to map an operand
+	mappedSome                      // it is one of several leaders, and has mapped another member's operand
+	wrongGuess                      // it had to wait for the GPU, and the other rule would have picked another rank
+)
+
+// outcomeOf returns the outcome of a step that needs the driver and has a fallback, and logs a failure.
+func (r *rounds) outcomeOf(err error) outcome {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, offload.ErrUnreachable):
+		return failed | unreachable
+	case !r.warned && !errors.Is(err, offload.ErrRevoked):
+		r.warned = true
+		r.cfg.Logger.Warn("a collective on device memory takes a slower route, and the next will try again", "cause", err)
+	}
+	return failed
+}
+
+// outcomeRound publishes this rank's outcome, and returns those of all ranks together.
+func (r *rounds) outcomeRound(ctx context.Context, c *call.Call, own outcome) (all outcome, err error) {
+	r.board.NextSlot().Header[outcomeAt] = byte(own)
+	if err := r.laterRound(ctx, c); err != nil {
+		return 0, err
+	}
+	for _, s := range r.board.Slots() {
+		all |= outcome(s.Header[outcomeAt])
+	}
+	if all&failed != 0 {
+		return all, r.cfg.Comm.Err() // a broken board is what revokes a lease
+	}
+	return all, nil
+}
+
 // kernelSpins is how many times longer a rank spins for a slot that may be published only after a
 // kernel. A short kernel takes ten microseconds, and yielding during those delays the result.
 const kernelSpins = 64
 
 // await waits for the slot of a member. Those of all earlier members have arrived.
-func (r *Runner) await(ctx context.Context, c *call.Call, member int, s *shmem.Slot) error {
+func (r *rounds) await(ctx context.Context, c *call.Call, member int, s *shmem.Slot) error {
 	b, spins := r.board, backoff.SpinCount()
 	if r.side == offload.DeviceSide {
 		spins *= kernelSpins
@@ -103,7 +168,7 @@ func (r *Runner) await(ctx context.Context, c *call.Call, member int, s *shmem.S
 }
 
 // watch returns an error if one of the members from first on will never publish its slot.
-func (r *Runner) watch(ctx context.Context, c *call.Call, first int, waiter *backoff.Waiter) error {
+func (r *rounds) watch(ctx context.Context, c *call.Call, first int, waiter *backoff.Waiter) error {
 	b := r.board
 	r.missing = r.missing[:0]
 	for member := first; member < r.size; member++ {
@@ -112,10 +177,10 @@ func (r *Runner) watch(ctx context.Context, c *call.Call, first int, waiter *bac
 			continue
 		}
 		// The member may have published, finished and left since the check above.
-		if !r.cfg.Comm.Alive(member) && !b.Arrived(s) {
-			return r.cfg.Comm.Lost(member)
+		if !r.cfg.Comm.Alive(r.members[member]) && !b.Arrived(s) {
+			return r.cfg.Comm.Lost(r.members[member])
 		}
-		r.missing = append(r.missing, member)
+		r.missing = append(r.missing, r.members[member])
 	}
 	if len(r.missing) == 0 {
 		return nil
@@ -124,10 +189,10 @@ func (r *Runner) watch(ctx context.Context, c *call.Call, first int, waiter *bac
 }
 
 // AwaitAccesses waits, on a broken board, until no neighbour accesses this rank's buffers.
-func (r *Runner) AwaitAccesses() {
+func (r *rounds) AwaitAccesses() {
 	var waiter backoff.Waiter
 	for member := 0; r.exposed && member < r.size; member++ {
-		for member != r.rank && !r.board.Revoke(member) && r.cfg.Comm.Alive(member) {
+		for member != r.rank && !r.board.Revoke(member) && r.cfg.Comm.Alive(r.members[member]) {
 			if waiter.Pause() {
 				waiter.Sleep()
 			}

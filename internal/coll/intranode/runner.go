@@ -1,9 +1,11 @@
-// Package intranode runs collectives among ranks that are all neighbours, without messages. Each
-// rank publishes on their board either its operand, a chunk at a time, or where the others can
-// find the operand.
+// Package intranode does what collectives do among neighbours, without messages. Each rank publishes
+// on their board either its operand, a chunk at a time, or where the others can find the operand.
 //
-// A Runner belongs to the goroutine that runs its communicator's collective. Nobody accesses the
-// call's buffers once Run has returned, also after an error.
+// A Runner runs whole collectives on a communicator whose ranks are all neighbours. On any other, a
+// Stage gives the schedule of a host access to the operands of all its ranks.
+//
+// Either belongs to the goroutine that runs its communicator's collective. Nobody accesses the
+// call's buffers once that has ended, also after an error.
 package intranode
 
 import (
@@ -20,7 +22,7 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// Comm is the failure state of the communicator that a Runner works for.
+// Comm is the failure state of the communicator that a Runner or a Stage works for.
 type Comm interface {
 	// Err returns what has broken the communicator, or nil.
 	Err() error
@@ -42,7 +44,7 @@ type Exporter interface {
 	Export(v offload.View) (offload.Ref, bool)
 }
 
-// Config is what a Runner is made from.
+// Config is what a Runner or a Stage is made from.
 type Config struct {
 	Group    *group.Group
 	Comm     Comm
@@ -50,7 +52,8 @@ type Config struct {
 	Segment  *shmem.Segment
 	Exporter Exporter
 	Imports  *offload.Imports
-	Probes   *Probes // may be nil, and enqueued calls then go through the host
+	Probes   *Probes  // may be nil, and enqueued calls then go through the host
+	Windows  *Windows // for a Stage
 	Waited   *backoff.Counter
 	Logger   *slog.Logger
 
@@ -60,40 +63,35 @@ type Config struct {
 	Crowded   bool   // the ranks outnumber the cores
 }
 
-// Runner runs the collectives of a communicator that has a board.
+// Runner runs the collectives of a communicator whose members are all on one board.
 type Runner struct {
-	cfg        Config
-	board      *shmem.Board
-	mappings   *shmem.Mappings
-	rank, size int
-	limits     limits
-	election   election
-	now        func() time.Duration // the clock that times kernels for the election
-	sharers    int                  // the members that were on this rank's GPU in the latest proposals, or 0
-	warned     bool                 // of a failure to map that may pass
+	rounds
+	limits   limits
+	election election
+	now      func() time.Duration // the clock that times kernels for the election
+	sharers  int                  // the members that were on this rank's GPU in the latest proposals, or 0
 
 	// unreachable says why a reduction on some GPUs can never be launched, by their checksum. A reduction needs
 	// every pair of them. Other collectives need only some pairs, and so each call finds out for itself.
 	unreachable map[uint32]outcome
 
 	// The state of the running call.
-	firstRound bool
-	mode       mode
-	exposed    bool // neighbours may be accessing its buffers
-	side       offload.Side
 	dsts, srcs []unsafe.Pointer
 	operands   operands
 	kernels    kernelQueue
 	staging    offload.Moves
 	stream     *offload.SyncStream // nil unless the rank has work for its GPU
-	missing    []int
 }
 
 // New returns the runner of a communicator.
 func New(cfg Config) *Runner {
 	n := cfg.Group.Size()
+	members := make([]int, n)
+	for member := range members {
+		members[member] = member
+	}
 	return &Runner{
-		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(), rank: cfg.Group.Rank, size: n, limits: newLimits(cfg),
+		rounds: newRounds(cfg, members), limits: newLimits(cfg),
 		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
 		election: election{launched: make([]bool, n)}, now: backoff.Now, unreachable: map[uint32]outcome{},
 	}

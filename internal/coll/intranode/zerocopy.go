@@ -24,7 +24,7 @@ type locations struct{ dst, src location }
 
 func locationsIn(s *shmem.Slot) *locations { return (*locations)(s.Body()) }
 
-func (r *Runner) mappable(v offload.View) bool {
+func (r *rounds) mappable(v offload.View) bool {
 	s, _ := v.Shared()
 	return s != nil && s.Segment == r.cfg.Segment.ID()
 }
@@ -127,7 +127,7 @@ func (r *Runner) mapOperands(c *call.Call) (dsts []unsafe.Pointer, err error) {
 	return dsts, nil
 }
 
-func (r *Runner) mapOperand(l location, size int) (unsafe.Pointer, error) {
+func (r *rounds) mapOperand(l location, size int) (unsafe.Pointer, error) {
 	b, err := r.mappings.Map(l.extent)
 	if err != nil {
 		return nil, err

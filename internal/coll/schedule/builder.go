@@ -2,7 +2,7 @@ package schedule
 
 import "github.com/gompirun/gompi/internal/coll"
 
-// Problem holds all that one rank's schedule depends on.
+// Problem holds all that the schedule of a rank's host depends on.
 type Problem struct {
 	*Placement
 	Kind       coll.Kind
@@ -10,17 +10,21 @@ type Problem struct {
 	InPlace    bool
 }
 
-// Builder records the schedule of one rank.
+// Builder records the schedule of one host.
 type Builder struct {
 	Problem
 	*coll.Shape
+	Host int
+
 	schedule Schedule
 	round    Round
+	free     map[TempBlock][]int // the temporaries that may be used again
 }
 
 // Build runs an algorithm on a problem, and returns the schedule that it records.
 func Build(algorithm func(*Builder), p Problem) *Schedule {
-	b := &Builder{Problem: p, Shape: p.Kind.Shape(), schedule: Schedule{Blocks: [Temp]int{1, 1}}}
+	b := &Builder{Problem: p, Shape: p.Kind.Shape(), Host: p.HostOf[p.Rank], free: map[TempBlock][]int{}}
+	b.schedule = Schedule{Placement: p.Placement, Host: b.Host, Blocks: [Temp]int{1, 1}, SameResult: !b.SrcCut}
 	if b.SrcCut {
 		b.schedule.Blocks[In] = b.Size()
 	}
@@ -32,29 +36,39 @@ func Build(algorithm func(*Builder), p Problem) *Schedule {
 	return &b.schedule
 }
 
-// HasResult reports whether the collective gives a rank a result. Other ranks have no Out.
-func (b *Builder) HasResult(rank int) bool { return b.Gets(rank, b.Root) }
+// Ranks returns the ranks of the host.
+func (b *Builder) Ranks() []int { return b.schedule.Ranks() }
 
-// Wrap returns rank modulo the number of ranks. The argument may be negative.
-func (b *Builder) Wrap(rank int) int { return (rank%b.Size() + b.Size()) % b.Size() }
+// Wrap returns host modulo the number of hosts. The argument may be negative.
+func (b *Builder) Wrap(host int) int { return (host%len(b.Hosts) + len(b.Hosts)) % len(b.Hosts) }
 
 // Cut divides In and Out evenly into the given number of blocks. It is for collectives whose
 // operands do not already have a block for each rank.
 func (b *Builder) Cut(blocks int) { b.schedule.Blocks = [Temp]int{blocks, blocks} }
 
-// In names a block of the source.
+// In names a block of the source of the host's first rank.
 func (b *Builder) In(block int) Ref { return Ref{In, block} }
 
-// Out names a block of the destination.
+// InOf names a block of the source of one of the host's ranks.
+func (b *Builder) InOf(rank, block int) Ref {
+	return Ref{In, b.Local[rank]*b.schedule.Blocks[In] + block}
+}
+
+// Out names a block of the result that the host's ranks have in common.
 func (b *Builder) Out(block int) Ref { return Ref{Out, block} }
 
+// OutOf names a block of the destination of one of the host's ranks, where each gets a result of its own.
+func (b *Builder) OutOf(rank, block int) Ref {
+	return Ref{Out, b.Local[rank]*b.schedule.Blocks[Out] + block}
+}
+
 // Result returns where to store the reduction of a block of In. That is a block of Out if the
-// result is for this rank, and otherwise a new temporary block.
+// result is for this host, and otherwise a temporary block.
 func (b *Builder) Result(block int) Ref {
 	switch {
-	case b.SrcCut && block == b.Rank:
-		return b.Out(0)
-	case !b.SrcCut && b.HasResult(b.Rank):
+	case b.SrcCut && b.HostOf[block] == b.Host:
+		return b.OutOf(block, 0)
+	case !b.SrcCut && (b.Flow != coll.ToRoot || b.HostOf[b.Root] == b.Host):
 		return b.Out(block)
 	}
 	return b.Temp(b.In(block))
@@ -71,8 +85,23 @@ func (b *Builder) temp(t TempBlock) Ref {
 	if t.Like.Area == Temp {
 		t.Like = b.schedule.Temps[t.Like.Index].Like
 	}
+	if free := b.free[t]; len(free) > 0 {
+		b.free[t] = free[:len(free)-1]
+		return Ref{Temp, free[len(free)-1]}
+	}
 	b.schedule.Temps = append(b.schedule.Temps, t)
 	return Ref{Temp, len(b.schedule.Temps) - 1}
+}
+
+// Free lets Temp and Partial return some blocks again, which only the next fold still reads. It ignores
+// those that are not temporary.
+func (b *Builder) Free(blocks ...Ref) {
+	for _, r := range blocks {
+		if r.Area == Temp {
+			t := b.schedule.Temps[r.Index]
+			b.free[t] = append(b.free[t], r.Index)
+		}
+	}
 }
 
 // Send adds a send to the round. A transfer after a fold starts a new round.

@@ -2,9 +2,10 @@ package schedule
 
 import "math/bits"
 
-// Placement says which ranks of a group are neighbours. It does not change once made.
+// Placement says which ranks of a group share a board, and so count as one host. It does not change once made.
 type Placement struct {
 	HostOf []int   // by rank
+	Local  []int   // by rank, its index among those of its host
 	Hosts  [][]int // their ranks, ascending
 	// Subtrees divides the ranks, in ascending order, into the largest subtrees of the
 	// reduction tree whose ranks are all on one host. A host can reduce each of them to one
@@ -15,9 +16,9 @@ type Placement struct {
 // Subtree is a range of consecutive ranks that form a subtree of the reduction tree.
 type Subtree struct{ First, Size int }
 
-// Place returns the placement in which ranks with equal labels are neighbours.
+// Place returns the placement in which ranks with equal labels are on one host.
 func Place(labels []int) *Placement {
-	p := &Placement{HostOf: make([]int, len(labels))}
+	p := &Placement{HostOf: make([]int, len(labels)), Local: make([]int, len(labels))}
 	hosts := map[int]int{}
 	for rank, label := range labels {
 		host, ok := hosts[label]
@@ -25,7 +26,8 @@ func Place(labels []int) *Placement {
 			host, hosts[label] = len(p.Hosts), len(p.Hosts)
 			p.Hosts = append(p.Hosts, nil)
 		}
-		p.HostOf[rank], p.Hosts[host] = host, append(p.Hosts[host], rank)
+		p.HostOf[rank], p.Local[rank] = host, len(p.Hosts[host])
+		p.Hosts[host] = append(p.Hosts[host], rank)
 	}
 	p.divide(Subtree{0, len(labels)})
 	return p
@@ -61,5 +63,5 @@ func (t Subtree) Halves() (left, right Subtree) {
 	return Subtree{t.First, half}, Subtree{t.First + half, t.Size - half}
 }
 
-// Has reports whether a rank is one of the subtree's.
-func (t Subtree) Has(rank int) bool { return rank >= t.First && rank < t.First+t.Size }
+// End returns the rank after the subtree's last.
+func (t Subtree) End() int { return t.First + t.Size }

@@ -1,5 +1,9 @@
-// Package schedule holds one rank's steps in a collective as data, with no addresses,
+// Package schedule holds one host's steps in a collective as data, with no addresses,
 // types or I/O.
+//
+// The steps may read the source of any of the host's ranks, and what they write to Out reaches
+// all those that get that result. The host's board carries that out. An algorithm that works
+// rank by rank is given a placement in which every rank is a host.
 //
 // A Builder belongs to one goroutine. A Schedule does not change once it is built.
 package schedule
@@ -11,8 +15,8 @@ type Area uint8
 
 // The areas.
 const (
-	In   Area = iota // the caller's source, which is only read
-	Out              // the caller's destination
+	In   Area = iota // the sources of the host's ranks, one after another; they are only read
+	Out              // their destinations, or just one if all get the same result
 	Temp             // the executor's own memory
 	Areas
 )
@@ -29,11 +33,10 @@ type TempBlock struct {
 	Partial bool // it holds partial results, and not elements
 }
 
-// Transfer is a send or a receive of one message, which consists of the blocks in Refs. A
-// message without blocks only synchronises. The sends and receives between two ranks are
-// matched in order.
+// Transfer is a send or a receive of the blocks in Refs. One without blocks only synchronises.
+// The sends and receives between two hosts are matched in order.
 type Transfer struct {
-	Peer int
+	Peer int // a host
 	Refs []Ref
 }
 
@@ -52,15 +55,38 @@ type Round struct {
 	Folds        []Fold
 }
 
-// Schedule lists one rank's rounds. It must also give the right result when In and Out are the
+// Schedule lists one host's rounds. It must also give the right result when In and Out are the
 // same memory. Only an all-to-all may look at Problem.InPlace, and record different rounds for
 // that case.
 type Schedule struct {
-	// Blocks says how many blocks In and Out have. Unless the collective gives an operand a
-	// block for each rank, its blocks are equally long.
+	*Placement
+	Host int
+	// Blocks says how many blocks one rank's source and destination have. Unless the collective
+	// gives an operand a block for each rank, its blocks are equally long.
 	Blocks [Temp]int
-	Temps  []TempBlock
-	Rounds []Round
+	// SameResult says that Out is one destination, which stands for those of all ranks.
+	SameResult bool
+	Temps      []TempBlock
+	Rounds     []Round
+}
+
+// Ranks returns the ranks of the host.
+func (s *Schedule) Ranks() []int { return s.Hosts[s.Host] }
+
+// Len returns how many blocks an area has.
+func (s *Schedule) Len(a Area) int {
+	switch {
+	case a == Temp:
+		return len(s.Temps)
+	case a == Out && s.SameResult:
+		return s.Blocks[Out]
+	}
+	return len(s.Ranks()) * s.Blocks[a]
+}
+
+// Locate returns which of the host's ranks a block of In or Out belongs to, and which of that rank's blocks it is.
+func (s *Schedule) Locate(r Ref) (local, block int) {
+	return r.Index / s.Blocks[r.Area], r.Index % s.Blocks[r.Area]
 }
 
 // Partial reports whether a block holds partial results.
@@ -75,7 +101,7 @@ func (s *Schedule) DropEmptyMessages() {
 	}
 }
 
-// Peers returns the ranks that the schedule sends to or receives from, in ascending order.
+// Peers returns the hosts that the schedule sends to or receives from, in ascending order.
 func (s *Schedule) Peers() (peers []int) {
 	for _, r := range s.Rounds {
 		for _, t := range slices.Concat(r.Sends, r.Recvs) {

@@ -27,7 +27,7 @@ func (t *Table) Estimate(m Reduction) Costs {
 	case Board:
 		return Costs{e.boardOnHost(), e.boardOnDevice()}
 	case Links:
-		return Costs{e.linksOnHost(), e.linksOnDevice()}
+		return Costs{e.linksOnHost() + e.travel(), e.linksOnDevice() + e.travel()}
 	}
 	return Costs{e.localOnHost(), e.localOnDevice()}
 }
@@ -200,10 +200,18 @@ func (e *estimator) boardOnDevice() float64 {
 // wire returns the time that the host spends sending and receiving a piece. A rank sends and
 // receives it about twice, or once if it has a single peer. The transport copies it at each end,
 // and unlike in the measurement of Wire those copies do not stay within one cache. Shared memory costs
-// only the copies.
+// only the copies. On a network that is slower than those copies, the piece takes as long as it is on that.
 func (e *estimator) wire(size float64) float64 {
 	peers, remote := float64(e.Ranks-1), float64(e.Ranks-1-e.Neighbours)
-	return 2 * (remote*e.Wire.At(size) + peers*2*e.oneCore(size)) / float64(e.Ranks)
+	return 2 * max(remote*e.Wire.At(size)+peers*2*e.oneCore(size), remote*size*e.Network.Byte) / float64(e.Ranks)
+}
+
+// travel returns the time that a message is on its way between hosts, beyond that of the loopback socket which wire has.
+func (e *estimator) travel() float64 {
+	if e.Neighbours == e.Ranks-1 {
+		return 0
+	}
+	return max(e.Network.Latency-e.Wire[0], 0)
 }
 
 func (e *estimator) linksOnHost() float64 {

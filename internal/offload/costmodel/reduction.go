@@ -66,6 +66,13 @@ type Reduction struct {
 	// These are for the medium Links.
 	Neighbours int // the other ranks that messages reach through shared memory
 	Slab       int // how many bytes go to one rank in one step
+	Network    Network
+}
+
+// Network is what the job has measured between its hosts. It is zero if all ranks are neighbours.
+type Network struct {
+	Latency float64 // the seconds that a short message takes
+	Byte    float64 // and that each further byte does
 }
 
 // Rates are the speeds of one operator, in the units of Table.HostRate and Table.DeviceRate.

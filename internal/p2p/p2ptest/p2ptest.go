@@ -30,9 +30,19 @@ func OnOwnHosts(t testing.TB, size int, fabric *linktest.Fabric) []Rank {
 // Neighbours returns ranks that share a segment, and so can have boards and lend device memory. Their
 // messages still go through the fabric. It skips the test on a system without shared memory.
 func Neighbours(t testing.TB, size int, fabric *linktest.Fabric) []Rank {
-	topologies, labels := make([]*topology.Topology, size), make([]int, size)
-	for rank, segment := range linktest.Segments(t, size) {
-		topologies[rank] = &topology.Topology{Rank: rank, Size: size, Local: allRanks(size), Labels: labels, Segment: segment}
+	return OnHosts(t, make([]int, size), fabric)
+}
+
+// OnHosts is Neighbours for several hosts. A rank's label is the lowest rank of its host.
+func OnHosts(t testing.TB, labels []int, fabric *linktest.Fabric) []Rank {
+	topologies, hosts := make([]*topology.Topology, len(labels)), map[int][]int{}
+	for rank, label := range labels {
+		hosts[label] = append(hosts[label], rank)
+	}
+	for _, ranks := range hosts {
+		for local, segment := range linktest.Segments(t, len(ranks)) {
+			topologies[ranks[local]] = &topology.Topology{Rank: ranks[local], Size: len(labels), Local: ranks, Labels: labels, Segment: segment}
+		}
 	}
 	return connect(t, topologies, fabric)
 }

@@ -71,7 +71,7 @@ const importRules = `
 	# The two ways to run a collective. Neither knows the job or the communicator.
 	NONE < internal/communicator/group;
 	internal/coll/call, internal/communicator/group, internal/shmem < internal/coll/intranode;
-	internal/coll/call, internal/communicator/group, internal/coll/schedule, internal/p2p < internal/coll/executor;
+	internal/coll/intranode, internal/coll/schedule, internal/p2p < internal/coll/executor;
 
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
 	internal/shmem, internal/p2p/link < internal/job/topology;

@@ -1,0 +1,103 @@
+package intranode
+
+import (
+	"errors"
+	"math/bits"
+	"sync"
+
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+// minWindow keeps a program whose vectors grow from leaving many small windows behind.
+const minWindow = 256 << 10
+
+// A window is shared memory in which a rank stages the slabs of one call, for its neighbours to read.
+type window struct {
+	bytes  []byte
+	extent shmem.Extent
+}
+
+// Windows holds the windows of a rank, which all its communicators share, and its mappings of its neighbours'. None
+// is freed before Close, so mapping and pinning one is needed only once. It is safe for concurrent use.
+type Windows struct {
+	segment *shmem.Segment
+
+	mu       sync.Mutex
+	all      []window
+	idle     []window
+	mappings *shmem.Mappings
+	mapped   map[shmem.Extent][]byte
+	pinned   map[pinKey]offload.View
+}
+
+type pinKey struct {
+	extent shmem.Extent
+	device *offload.Device
+}
+
+// NewWindows returns the windows of a rank, which has none yet.
+func NewWindows(s *shmem.Segment) *Windows {
+	return &Windows{segment: s, mappings: s.NewMappings(), mapped: map[shmem.Extent][]byte{}, pinned: map[pinKey]offload.View{}}
+}
+
+// take returns a window of at least size bytes, which is the caller's until it calls give.
+func (w *Windows) take(size int) (window, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i := len(w.idle) - 1; i >= 0; i-- {
+		if taken := w.idle[i]; len(taken.bytes) >= size {
+			w.idle = append(w.idle[:i], w.idle[i+1:]...)
+			return taken, nil
+		}
+	}
+	b, extent, err := w.segment.Alloc(max(1<<bits.Len(uint(size-1)), minWindow))
+	if err != nil {
+		return window{}, err
+	}
+	w.all, w.mapped[extent] = append(w.all, window{b, extent}), b
+	return window{b, extent}, nil
+}
+
+// give takes back a window that no neighbour accesses any more.
+func (w *Windows) give(idle window) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.idle = append(w.idle, idle)
+}
+
+// view returns the window of this rank or of a neighbour. If d is not nil, it is pinned for d where that is possible.
+func (w *Windows) view(e shmem.Extent, d *offload.Device) (_ offload.View, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	b := w.mapped[e]
+	if b == nil {
+		if b, err = w.mappings.Map(e); err != nil {
+			return offload.View{}, err
+		}
+		w.mapped[e] = b
+	}
+	if d == nil {
+		return offload.BytesView(b), nil
+	}
+	v, known := w.pinned[pinKey{e, d}]
+	if !known {
+		if v, err = d.Pin(offload.BytesView(b), false); err != nil {
+			v = offload.BytesView(b) // the engine then copies through pinned memory of its own
+		}
+		w.pinned[pinKey{e, d}] = v
+	}
+	return v, nil
+}
+
+// Close frees the windows. No collective is running.
+func (w *Windows) Close() (err error) {
+	for _, v := range w.pinned {
+		_ = offload.Free(v) // a device that has been closed has unpinned it
+	}
+	w.mappings.Close()
+	for _, own := range w.all {
+		err = errors.Join(err, w.segment.Free(own.bytes, own.extent))
+	}
+	return err
+}
