@@ -1,5 +1,6 @@
 // Package job is the wire-up of a rank. It exchanges addresses with the other ranks of the job, finds
-// its neighbours, and opens the transports and the control plane. Close takes them down again.
+// its neighbours, opens the transports and the control plane, and measures the network. Close takes
+// them down again.
 //
 // Join, Start and Close are called by one goroutine, in that order. The other methods may run
 // concurrently. A Job keeps no caller's buffer.
@@ -17,7 +18,8 @@ import (
 	"github.com/gompirun/gompi/internal/p2p"
 )
 
-// Job is one rank's part of a job. Its exported fields do not change after Join.
+// Job is one rank's part of a job. Its exported fields do not change after Join, except that Start
+// sets Topology.Network.
 type Job struct {
 	Config   Config // resolved
 	Logger   *slog.Logger

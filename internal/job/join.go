@@ -117,12 +117,14 @@ func (j *Job) openMessaging() error {
 	return nil
 }
 
-// Start begins to accept the connections of other ranks, and ends start-up. If it fails, the caller
-// still calls Close.
+// Start begins to accept the connections of other ranks, measures the network, and ends start-up. If it
+// fails, the caller still calls Close.
 func (j *Job) Start(ctx context.Context) error {
 	ctx, cancel := context.WithDeadline(ctx, j.initDeadline)
 	defer cancel()
-	j.network.serve(j.Control.Serve)
+	if err := j.serveAndMeasure(ctx); err != nil {
+		return err
+	}
 	if err := j.session.FinishStartup(ctx); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -26,6 +27,9 @@ type Platform interface {
 	CreateSegment(locals int) (*os.File, error)
 	// FetchSegment gets the shared memory from the rank that has made it.
 	FetchSegment(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (*os.File, error)
+	// FixedNetwork returns the figures to use in place of measured ones, if there are any. It must give the same
+	// answer on all ranks.
+	FixedNetwork() (n topology.Network, ok bool)
 }
 
 // Location is where a rank runs.
@@ -61,3 +65,5 @@ func (operatingSystem) CreateSegment(locals int) (*os.File, error) { return shme
 func (operatingSystem) FetchSegment(ctx context.Context, addr string, secret netauth.Secret, hello netauth.Hello) (*os.File, error) {
 	return shmem.Fetch(ctx, addr, secret, hello)
 }
+
+func (operatingSystem) FixedNetwork() (topology.Network, bool) { return topology.Network{}, false }

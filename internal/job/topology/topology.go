@@ -22,7 +22,7 @@ type Topology struct {
 	Segment *shmem.Segment
 	// Crowded says that the ranks of this machine outnumber its cores.
 	Crowded bool
-	// Network is the same on all ranks. It is zero if all ranks are neighbours.
+	// Network is measured at the end of start-up, and is the same on all ranks. It is zero if all ranks are neighbours.
 	Network Network
 
 	ownLeases shmem.Leases // a rank without a Segment still lends device memory to itself

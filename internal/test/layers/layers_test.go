@@ -74,12 +74,13 @@ const importRules = `
 	internal/coll/intranode, internal/coll/schedule, internal/p2p < internal/coll/executor;
 
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
-	internal/shmem, internal/p2p/link < internal/job/topology;
+	internal/shmem, internal/p2p/link < internal/job/topology < internal/job/netcost;
 	NONE < internal/job/control/agreement;
 	internal/job/control/agreement, internal/job/topology, internal/p2p, internal/coll/call, internal/communicator/group
 	< internal/job/control;
 	NONE < internal;
-	internal, internal/bootstrap/launcher, internal/job/control, internal/p2p, internal/meter, transport/shm, transport/tcp
+	internal, internal/bootstrap/launcher, internal/job/control, internal/job/netcost, internal/p2p, internal/meter,
+	transport/shm, transport/tcp
 	< internal/job;
 	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm < internal/communicator;
 

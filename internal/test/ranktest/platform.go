@@ -1,6 +1,7 @@
 package ranktest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -55,7 +57,13 @@ func SmallSizes(slab int) communicator.Sizes {
 // platform wraps the real platform to give a rank its surroundings.
 type platform struct {
 	job.Platform
-	rank Rank
+	rank    Rank
+	network topology.Network
+}
+
+// FixedNetwork keeps the choice of algorithms from depending on the load of the machine.
+func (p platform) FixedNetwork() (topology.Network, bool) {
+	return cmp.Or(p.network, topology.Network{Latency: 2e6, Message: 6e6, Byte: 300}), true
 }
 
 func (p platform) Place(engine string) (launcher.Place, error) {

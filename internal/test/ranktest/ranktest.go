@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
@@ -27,6 +28,9 @@ type Body func(ctx context.Context, c *comm.Comm) error
 type Job struct {
 	Ranks  int
 	Config comm.Config
+	// Network is what the ranks take for the cost of messages between hosts, which they do not measure. If it is
+	// zero, Latency is 2 µs, Message is 6 µs, and Byte is 300 ps.
+	Network topology.Network
 	// Adjust, if not nil, changes the configuration and the surroundings of one rank.
 	Adjust func(rank int, r *Rank)
 }
@@ -74,7 +78,7 @@ func (j Job) rank(id bootstrap.Identity, body Body) error {
 	if j.Adjust != nil {
 		j.Adjust(id.Rank, &r)
 	}
-	c, err := communicator.Init(ctx, job.Config(r.Config), platform{job.OS(), r}, r.sizes())
+	c, err := communicator.Init(ctx, job.Config(r.Config), platform{job.OS(), r, j.Network}, r.sizes())
 	if err != nil {
 		return fmt.Errorf("init: %w", err)
 	}
