@@ -13,6 +13,7 @@ import (
 // The rank that measures sends requests on the first link. The first byte of each is one of these.
 const (
 	echo   byte = iota // the peer sends the request back
+	ignore             // the peer only reads it
 	stream             // the peer writes to all links until they are closed
 )
 
@@ -24,6 +25,9 @@ const (
 	// have taken maxTripTime, there may be fewer.
 	minTrips, maxTrips    = 9, 100
 	tripTime, maxTripTime = time.Millisecond, 200 * time.Millisecond
+
+	// burst is few enough messages for TCP's first window.
+	burst = 8
 
 	// piece is how much of the stream is written or read at a time.
 	piece = 256 << 10
@@ -37,7 +41,7 @@ func (p *Pair) Measure(ctx context.Context) (n topology.Network, err error) {
 	if err := p.dial(ctx); err != nil {
 		return n, fmt.Errorf("connecting: %w", err)
 	}
-	roundTrip, message, err := p.timeRoundTrips(ctx)
+	roundTrip, message, err := p.timeShortMessages(ctx)
 	if err != nil {
 		return n, fmt.Errorf("timing short messages: %w", err)
 	}
@@ -51,11 +55,11 @@ func (p *Pair) Measure(ctx context.Context) (n topology.Network, err error) {
 	return n, nil
 }
 
-// timeRoundTrips returns the time of a round trip, and the part of it that this rank spends in writing one
-// message and reading one.
-func (p *Pair) timeRoundTrips(ctx context.Context) (roundTrip, message time.Duration, err error) {
-	var trips, calls []time.Duration
-	for first := backoff.Now(); ; {
+// timeShortMessages returns the time of a round trip, and the time that this rank spends in writing one message
+// and reading one.
+func (p *Pair) timeShortMessages(ctx context.Context) (roundTrip, message time.Duration, err error) {
+	var trips, writes, reads []time.Duration
+	for first, enough := backoff.Now(), false; !enough; {
 		r, began := request{echo}, backoff.Now()
 		writing, err := p.transfer(ctx, r[:], true)
 		if err != nil {
@@ -66,11 +70,20 @@ func (p *Pair) timeRoundTrips(ctx context.Context) (roundTrip, message time.Dura
 			return 0, 0, err
 		}
 		now := backoff.Now()
-		trips, calls = append(trips, now-began), append(calls, writing+reading)
-		if spent := now - first; len(trips) == maxTrips || len(trips) >= minTrips && spent >= tripTime || spent >= maxTripTime {
-			return lowerQuartile(trips), lowerQuartile(calls), nil
-		}
+		trips, writes, reads = append(trips, now-began), append(writes, writing), append(reads, reading)
+		spent := now - first
+		enough = len(trips) == maxTrips || len(trips) >= minTrips && spent >= tripTime || spent >= maxTripTime
 	}
+	// A write that follows a long wait is several times as slow as one that follows another write.
+	for range burst {
+		r := request{ignore}
+		writing, err := p.transfer(ctx, r[:], true)
+		if err != nil {
+			return 0, 0, err
+		}
+		writes = append(writes, writing)
+	}
+	return lowerQuartile(trips), lowerQuartile(writes) + lowerQuartile(reads), nil
 }
 
 // lowerQuartile is not moved by other work on the machine, unless that delays most of the samples.
@@ -140,7 +153,7 @@ func (p *Pair) pass(ctx context.Context, b []byte, write bool) (moved int, err e
 func (p *Pair) Answer(ctx context.Context) {
 	var r request
 	err := p.awaitLinks(ctx)
-	for err == nil && r[0] == echo {
+	for err == nil && r[0] != stream {
 		if _, err = p.transfer(ctx, r[:], false); err == nil && r[0] == echo {
 			_, err = p.transfer(ctx, r[:], true)
 		}

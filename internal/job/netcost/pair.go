@@ -80,7 +80,13 @@ func (p *Pair) pause(ctx context.Context, moved int, write bool) error {
 		p.waiter.Reset()
 		return ctx.Err()
 	}
-	switch p.waiter.Next() {
+	// A waiter counts many polls before it first reads the clock. That many system calls would keep a peer
+	// on the same core from answering, for several times as long as a round trip takes.
+	step := backoff.PollAgain
+	for waited := p.waiter.Waited(); step == backoff.PollAgain && p.waiter.Waited() == waited; {
+		step = p.waiter.Next()
+	}
+	switch step {
 	case backoff.PollAgain:
 	case backoff.Nap:
 		p.sleep(backoff.NapLimit(), write)

@@ -19,7 +19,7 @@ const (
 	// have passed, but for no longer than maxStreamTime.
 	maxWindows                = 12
 	streamTrips               = 20
-	streamTime, maxStreamTime = 90 * time.Millisecond, 500 * time.Millisecond
+	streamTime, maxStreamTime = 70 * time.Millisecond, 500 * time.Millisecond
 )
 
 // windows finds the rate of a stream from the times at which its bytes arrive, which it divides into windows.
