@@ -8,8 +8,8 @@ import (
 
 func TestACPUQuotaCountsAsCrowding(t *testing.T) {
 	quota := func(cgroup string, cores int) limits.Quota { return limits.Quota{Cgroup: cgroup, Cores: cores} }
-	rank := func(machine string, quotas ...limits.Quota) peerInfo {
-		return peerInfo{Location: Location{Machine: machine}, Cores: []byte{0xff}, Quotas: quotas}
+	rank := func(kernel string, quotas ...limits.Quota) peerInfo {
+		return peerInfo{Location: Location{Kernel: kernel}, Cores: []byte{0xff}, Quotas: quotas}
 	}
 	for name, c := range map[string]struct {
 		peers []peerInfo
@@ -26,5 +26,14 @@ func TestACPUQuotaCountsAsCrowding(t *testing.T) {
 		if got := crowded(c.peers, "a"); got != c.want {
 			t.Errorf("%s: crowded is %t", name, got)
 		}
+	}
+}
+
+func TestContainersOfOneKernelCrowdEachOther(t *testing.T) {
+	rank := func(machine string) peerInfo {
+		return peerInfo{Location: Location{Kernel: "k", Machine: machine}, Cores: []byte{0b11}}
+	}
+	if peers := []peerInfo{rank("a"), rank("b"), rank("c")}; crowded(peers[:2], "k") || !crowded(peers, "k") {
+		t.Error("want three ranks on two cores to be crowded, and not two")
 	}
 }

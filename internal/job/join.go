@@ -87,7 +87,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 			return err
 		}
 	}
-	j.Topology.Crowded = crowded(n.peers, mine.Machine)
+	j.Topology.Crowded = crowded(n.peers, mine.Kernel)
 	backoff.SetCrowded(j.Topology.Crowded)
 	if err := j.findNeighbours(ctx, server); err != nil {
 		return err

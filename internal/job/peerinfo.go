@@ -140,13 +140,13 @@ func checkAgreement(peers []peerInfo) error {
 	return nil
 }
 
-// crowded reports whether a machine has more ranks than they have cores between them, or some of them
+// crowded reports whether a kernel runs more ranks than they have cores between them, or some of them
 // share a CPU quota of fewer cores than they are.
-func crowded(peers []peerInfo, machine string) bool {
+func crowded(peers []peerInfo, kernel string) bool {
 	var cores, some big.Int
 	ranks, sharing := 0, map[string]int{}
 	for _, p := range peers {
-		if p.Machine != machine {
+		if p.Kernel != kernel {
 			continue
 		}
 		cores.Or(&cores, some.SetBytes(p.Cores))

@@ -57,7 +57,7 @@ func FuzzPeerInfo(f *testing.F) {
 		if err := checkAgreement(peers); err != nil || len(c.Addrs) > netauth.MaxAddrs {
 			t.Errorf("%d addresses, %v", len(c.Addrs), err)
 		}
-		if len(c.Cores) == 0 && !crowded(peers, c.Machine) {
+		if len(c.Cores) == 0 && !crowded(peers, c.Kernel) {
 			t.Error("two ranks without a core are not crowded")
 		}
 	})

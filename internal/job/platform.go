@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/job/topology"
@@ -35,7 +36,8 @@ type Platform interface {
 // Location is where a rank runs.
 type Location struct {
 	Name    string // the host name, for messages
-	Machine string // equal for ranks that compete for cores and share a loopback interface
+	Kernel  string `json:",omitempty"` // equal for ranks that compete for cores, such as those in containers
+	Machine string // equal for those of them that share a loopback interface
 	Host    string // equal for ranks that try to be neighbours
 }
 
@@ -53,7 +55,8 @@ func (operatingSystem) Logger(level string) *slog.Logger { return settings.Logge
 func (operatingSystem) Location() Location {
 	name, _ := os.Hostname() // ranks without a name count as one host
 	machine := cmp.Or(shmem.Locality(), name)
-	return Location{Name: name, Machine: machine, Host: machine}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // only Linux has it
+	return Location{Name: name, Kernel: cmp.Or(strings.TrimSpace(string(boot)), machine), Machine: machine, Host: machine}
 }
 
 func (operatingSystem) ListenExternal(b netauth.Binding) (*netauth.Listener, error) {

@@ -133,6 +133,7 @@ func (p *Pair) timeStream(ctx context.Context, roundTrip time.Duration) (int64, 
 }
 
 // pass writes b to each link or reads into it from each, as far as that goes without waiting, and then pauses.
+// It passes b as a frame's head and not as its body, for which a transport might open more sockets.
 func (p *Pair) pass(ctx context.Context, b []byte, write bool) (moved int, err error) {
 	for _, l := range p.links {
 		move := l.Read

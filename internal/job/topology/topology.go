@@ -20,7 +20,7 @@ type Topology struct {
 	Labels []int
 	// Segment is nil if the rank has no shared memory.
 	Segment *shmem.Segment
-	// Crowded says that the ranks of this machine outnumber its cores.
+	// Crowded says that the ranks of this machine, in all its network namespaces, outnumber its cores.
 	Crowded bool
 	// Network is measured at the end of start-up, and is the same on all ranks. It is zero if all ranks are neighbours.
 	Network Network

@@ -82,6 +82,7 @@ func (p platform) Logger(level string) *slog.Logger {
 
 func (p platform) Location() job.Location {
 	l := p.Platform.Location()
+	l.Kernel += p.rank.Machine
 	l.Machine += p.rank.Machine
 	l.Host = l.Machine + " " + p.rank.Host
 	return l
