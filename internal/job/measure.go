@@ -87,7 +87,7 @@ func (j *Job) serveAndMeasure(ctx context.Context) (err error) {
 			"peer", m.peer, "host", j.network.HostName(m.peer), "cause", m.err)
 	}
 	j.Logger.Info("the network between hosts", "latency", time.Duration(t.Network.Latency/1000),
-		"message", time.Duration(t.Network.Message/1000), "MB/s", 1e6/max(t.Network.Byte, 1),
+		"message", time.Duration(t.Network.Message/1000), "MB/s", float64(1e7/max(t.Network.Byte, 1))/10,
 		"took", time.Since(began).Round(time.Microsecond))
 	return nil
 }
@@ -111,7 +111,7 @@ func (j *Job) openMeasurement(pairs []rankPair) (m measurement) {
 		networks[flow] = n.forTransport(len(providers) + flow)
 	}
 	tcp := slices.IndexFunc(providers, func(p link.Provider) bool { return p.Traits().Name == settings.TCP })
-	m.pair, m.err = netcost.Open(providers[tcp], rank, m.peer, networks)
+	m.pair, m.err = netcost.Open(providers[tcp], link.Resources{Rank: rank}, m.peer, networks)
 	return m
 }
 

@@ -24,7 +24,8 @@ type Pair struct {
 
 // Open prepares a link on each of some networks, and listens on them. Each link has a transport of its own,
 // since a transport makes only one link to a peer.
-func Open(provider link.Provider, rank, peer int, networks []link.Network) (*Pair, error) {
+// It replaces the Network, Events and Poller of r.
+func Open(provider link.Provider, r link.Resources, peer int, networks []link.Network) (*Pair, error) {
 	poller, err := link.NewPoller()
 	if err != nil {
 		return nil, err
@@ -32,8 +33,8 @@ func Open(provider link.Provider, rank, peer int, networks []link.Network) (*Pai
 	p := &Pair{peer: peer, poller: poller}
 	for _, network := range networks {
 		f := &flow{settled: make(chan struct{})}
-		f.transport, err = provider.Open(link.Resources{Rank: rank, Network: network, Events: f, Poller: poller})
-		if err != nil {
+		r.Network, r.Events, r.Poller = network, f, poller
+		if f.transport, err = provider.Open(r); err != nil {
 			return nil, errors.Join(err, p.Close())
 		}
 		p.flows = append(p.flows, f)
