@@ -1,12 +1,14 @@
 GO ?= go
 # Cases for `make compare`, such as: make compare CASES='shm,4,produce cuda'
 CASES ?=
+# Flags and placements for `make compare-hosts`, such as: make compare-hosts HOSTS='-rate 1gbit aabb abcd'
+HOSTS ?= -delay 1ms aabb
 # Tests for `make test-cluster`, such as: make test-cluster TESTS=SameBits/srun
 TESTS ?=
 # The last release. `make test-release` checks that the working tree keeps what it offered.
 RELEASE := 809f45fd6b00fa7f9e531a015a2f8b14459262b1
 
-.PHONY: soak test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare
+.PHONY: soak test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -71,3 +73,9 @@ generate:
 compare: build
 	bench/peers/install
 	bench/peers/compare $(CASES)
+
+# gompi's algorithms and Open MPI, on hosts in namespaces with emulated links. It needs root.
+compare-hosts: build
+	bench/peers/install
+	CGO_ENABLED=0 $(GO) build -o bin/hosts-compare ./bench/hosts/compare
+	bin/hosts-compare $(HOSTS)

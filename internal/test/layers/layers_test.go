@@ -112,6 +112,7 @@ const importRules = `
 
 	# Benchmarks, examples and generators.
 	NONE < bench/internal/chart, kernels/internal/generate;
+	BASE < bench/hosts/compare, bench/hosts/delay;
 	LIBRARY, internal/launch, internal/fold/foldtest, bench/internal/chart < bench < cmd/gompibench;
 
 	LIBRARY
