@@ -24,6 +24,7 @@ import "embed"
 //go:embed job/control/*[^t].go
 //go:embed job/control/agreement/*[^t].go
 //go:embed job/netcost/*[^t].go
+//go:embed job/control/overlay/*[^t].go
 //go:embed job/topology/*[^t].go
 //go:embed offload/*[^t].go offload/event.go offload/export.go offload/host.go
 //go:embed offload/costmodel/*[^t].go

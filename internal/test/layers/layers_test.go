@@ -75,7 +75,7 @@ const importRules = `
 
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
 	internal/shmem, internal/p2p/link < internal/job/topology < internal/job/netcost;
-	NONE < internal/job/control/agreement;
+	NONE < internal/job/control/overlay < internal/job/control/agreement;
 	internal/job/control/agreement, internal/job/topology, internal/p2p, internal/coll/call, internal/communicator/group
 	< internal/job/control;
 	NONE < internal;
