@@ -50,7 +50,8 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 		return nil, startError(err)
 	}
 	j.network = newNetwork(place.Rank, binding, cfg, j.Logger)
-	j.session.AbortPeers = j.network.sendAbort
+	j.network.aborter = newAborter(j.network, place.Size)
+	j.session.AbortPeers = j.network.aborter.send
 	if err := j.wireUp(ctx, parameters); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}

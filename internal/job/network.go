@@ -37,6 +37,7 @@ type network struct {
 	logger      *slog.Logger
 
 	// Start-up sets these.
+	aborter    *aborter
 	peers      []peerInfo
 	secret     netauth.Secret
 	listener   net.Listener                         // nil in a job of one rank
@@ -92,7 +93,7 @@ func (n *network) serve(serveControl func(peer int, c net.Conn)) {
 		case hello.Purpose == forControl:
 			serveControl(peer, c)
 		case hello.Purpose == forAbort:
-			receiveAbort(c)
+			n.aborter.receive(c)
 		}
 	}
 	if l := n.listener; l != nil {
