@@ -47,9 +47,10 @@ test-peers:
 	bench/peers/install
 	GOMPI_TEST_PEERS=1 $(GO) test -count 1 -timeout 30m ./internal/test/e2e
 
-# 64 processes, and the memory that a rank needs.
+# 64 processes, the memory that a rank needs, and the connections that a failure takes.
 test-scale:
 	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/test/e2e
+	GOMPI_TEST_SCALE=1 $(GO) test -count 1 ./internal/job/control/... ./internal/communicator
 
 # How soon failures are noticed, and what waiting and messages cost. It needs a quiet machine.
 test-timing:

@@ -235,22 +235,49 @@ func (c *Context) blamed() int {
 	return c.lostSenders[0]
 }
 
-// PeerErr returns why no more messages will come from a peer, or nil. With connect it makes the link to the
-// peer, so that a later call can tell if the link has ended.
-func (c *Context) PeerErr(rank int, connect bool) error {
+// PeerErr returns why no more messages will come from a peer, or nil.
+func (c *Context) PeerErr(rank int) error {
 	e := c.endpoint
 	e.lock()
 	defer e.mu.Unlock()
 	if c.err != nil {
 		return nil
 	}
-	if connect {
-		return c.connect(rank).err
-	}
 	if ch := c.existing(rank); ch != nil {
 		return ch.err
 	}
 	return e.peer(rank).err
+}
+
+// KnownPeer is a peer that has a link, or of which it is known that no more messages will come.
+type KnownPeer struct {
+	Rank int
+	Err  error // why none will come, or nil
+}
+
+// KnownPeers returns those peers in ascending order, whether or not they have the context. There are none once the
+// context has failed.
+func (c *Context) KnownPeers() (found []KnownPeer) {
+	e := c.endpoint
+	e.lock()
+	defer e.mu.Unlock()
+	if c.err != nil {
+		return nil
+	}
+	for _, p := range e.known {
+		err := p.err
+		if ch := c.channels[p.rank]; ch != nil {
+			err = ch.err
+		}
+		if err == nil && !p.linked() && p.state != Present {
+			err = ErrPeerGone
+		}
+		if err != nil || p.linked() {
+			found = append(found, KnownPeer{p.rank, err})
+		}
+	}
+	slices.SortFunc(found, func(a, b KnownPeer) int { return a.Rank - b.Rank })
+	return found
 }
 
 // Awaited is a peer, or AnyPeer, that requests wait for or that Peek has asked about.

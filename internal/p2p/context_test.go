@@ -171,7 +171,7 @@ func TestSayClosedFailsRequestsAfterWhatWasSent(t *testing.T) {
 	j.from.SayClosed(1, 0)
 	j.finish(ErrPeerClosed, never, j.recv(1, space(1)))
 	j.finish(nil, s, j.recv(0, dst))
-	if err := j.in.PeerErr(0, false); !errors.Is(err, ErrPeerClosed) || !j.holds(dst, content) {
+	if err := j.in.PeerErr(0); !errors.Is(err, ErrPeerClosed) || !j.holds(dst, content) {
 		t.Errorf("the message is damaged, or PeerErr is %v", err)
 	}
 	j.useContext(1)

@@ -149,7 +149,7 @@ func TestAPassReadsOnlyTheLinksThatAreNeeded(t *testing.T) {
 	var s spy
 	j := newJob(t, options{ranks: ranks, wrap: s.wrap})
 	for rank := range ranks {
-		check(t, j.in.PeerErr(rank, true))
+		j.to.Link(rank)
 	}
 	j.settle()
 	for _, c := range []struct {

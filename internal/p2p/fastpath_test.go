@@ -61,7 +61,7 @@ func TestAPingPongOnTheFastPathMakesNoRequests(t *testing.T) {
 func TestTheFastPathLeavesOtherMessagesAlone(t *testing.T) {
 	j := newRingPair(t)
 	other := j.to.Context(1)
-	check(t, other.PeerErr(0, true))
+	j.to.Link(0)
 	got := make([]byte, 4)
 	if !j.out.TrySend(1, 5, []byte("mine")) {
 		t.Fatal("the send did not take the fast path")

@@ -137,7 +137,7 @@ func TestOnePassFindsAMessageOfAnyPeerThatHasSentOneBefore(t *testing.T) {
 	j := newJob(t, options{ranks: ranks})
 	recv(j.in, match.AnyPeer, 9, space(0)) // so that there always is a request for any peer
 	for rank := range ranks {
-		check(t, j.in.PeerErr(rank, true))
+		j.to.Link(rank)
 	}
 	j.settle()
 	for rank := range ranks {

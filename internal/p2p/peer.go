@@ -108,6 +108,24 @@ func (p *peer) advanceState(s PeerState) {
 	}
 }
 
+// Link asks for the link to a rank, whose end then shows whether that has closed or died.
+func (e *Endpoint) Link(rank int) {
+	e.lock()
+	defer e.mu.Unlock()
+	if !e.flushing {
+		e.connect(rank)
+	}
+}
+
+// Linked reports whether the link to a rank has been made or is being made.
+func (e *Endpoint) Linked(rank int) bool {
+	e.lock()
+	defer e.mu.Unlock()
+	return e.peers[rank] != nil && e.peers[rank].linked()
+}
+
+func (p *peer) linked() bool { return p.dialled && p.err == nil }
+
 // connect returns a peer whose link has been made, has failed or is being made.
 func (e *Endpoint) connect(rank int) *peer {
 	p := e.peer(rank)

@@ -37,7 +37,7 @@ func TestWhatAPeerSentBeforeItEndedArrives(t *testing.T) {
 			if state := j.to.PeerState(0); state != c.want || !j.holds(dst, content) {
 				t.Errorf("the peer's state is %d, want %d; or a message is damaged", state, c.want)
 			}
-			if _, _, err := j.to.Context(3).Peek(match.Key{}); !errors.Is(err, ErrPeerGone) || !errors.Is(j.to.Context(4).PeerErr(0, false), ErrPeerGone) {
+			if _, _, err := j.to.Context(3).Peek(match.Key{}); !errors.Is(err, ErrPeerGone) || !errors.Is(j.to.Context(4).PeerErr(0), ErrPeerGone) {
 				t.Errorf("Peek returns the error %v, or PeerErr another", err)
 			}
 		})
@@ -60,10 +60,11 @@ func TestAPeerStateOnlyAdvances(t *testing.T) {
 func TestADeadPeerIsFoundByDialling(t *testing.T) {
 	j := newPair(t, remote)
 	j.fabric.Kill(1) // without a link, nothing shows whether it has closed
-	if err := j.out.PeerErr(1, false); err != nil || j.from.PeerState(1) != Present {
+	if err := j.out.PeerErr(1); err != nil || j.from.PeerState(1) != Present {
 		t.Fatalf("without a link, PeerErr is %v", err)
 	}
-	eventually(t, "the dial to fail", func() bool { return errors.Is(j.out.PeerErr(1, true), ErrPeerGone) })
+	j.from.Link(1)
+	eventually(t, "the dial to fail", func() bool { return errors.Is(j.out.PeerErr(1), ErrPeerGone) })
 	if state := j.from.PeerState(1); state != Gone {
 		t.Errorf("the peer's state is %d", state)
 	}

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"slices"
 	"time"
 )
 
@@ -22,21 +21,23 @@ type reservation struct {
 	ranks []int
 	// parent is the communicator that was split, or nil after a shrink.
 	parent Comm
-	// settled reports whether a rank has either learnt of the new communicator or will never make it.
-	settled func(rank int) bool
+	// unsettled returns those of some ranks that have not learnt of the new communicator, and may still make it.
+	unsettled func(ranks []int) []int
 }
 
 // KeepBoard says that this rank has reserved a board for some ranks in a split of w's communicator,
 // and that it expects the context. The plane frees the board if a failure keeps the members from it.
 func (w *Watchdog) KeepBoard(context uint64, ranks []int, b Board) {
 	p := w.plane
-	p.keepBoard(context, reservation{Board: b, ranks: ranks, parent: w.comm, settled: func(rank int) bool {
+	p.keepBoard(context, reservation{Board: b, ranks: ranks, parent: w.comm, unsettled: func(ranks []int) []int {
 		// The split has failed here. A rank that knows that begins no further collective on the parent.
 		cause := w.comm.Cause()
-		if cause != nil {
-			p.request(rank, message{kind: commBroken, context: w.group.Context, body: cause.Encode()})
+		if cause == nil {
+			return ranks
 		}
-		return cause != nil
+		return p.ranksWithout(ranks, message{kind: commBroken, context: w.group.Context, body: cause.Encode()}, func(reply message) bool {
+			return reply.kind == ack || reply.kind == commClosed
+		})
 	}})
 }
 
@@ -68,7 +69,7 @@ func (p *Plane) reclaimUnused(context uint64) {
 	b, ok := p.takeBoard(context)
 	if ok {
 		p.tasks.Go(func() {
-			if p.awaitAll(b.ranks, b.settled) {
+			if p.awaitAll(b.ranks, b.unsettled) {
 				p.freeWhenClosed(context, b)
 			}
 		})
@@ -85,25 +86,32 @@ func (p *Plane) reclaimClosed(context uint64, broken bool) {
 }
 
 func (p *Plane) freeWhenClosed(context uint64, b reservation) {
-	closed := func(rank int) bool {
-		kind := p.request(rank, message{kind: ping, context: context}).kind
-		return kind == commClosed || kind == gone
+	open := func(ranks []int) []int {
+		return p.ranksWithout(ranks, message{kind: progressQuery, context: context}, func(reply message) bool { return reply.kind == commClosed })
 	}
-	if p.awaitAll(b.ranks, closed) {
+	if p.awaitAll(b.ranks, open) {
 		b.Free()
 	}
 }
 
-// awaitAll asks about some ranks until a condition has held for each. It reports false if the plane is
+// ranksWithout returns those of some ranks that are not gone, and whose replies to a request are not as wanted.
+func (p *Plane) ranksWithout(ranks []int, request message, wanted func(reply message) bool) (left []int) {
+	for i, reply := range p.askAll(question{request, untilSilent, ranks}) {
+		if reply.kind != gone && !wanted(reply) {
+			left = append(left, ranks[i])
+		}
+	}
+	return left
+}
+
+// awaitAll narrows some ranks down, again and again, until none is left. It reports false if the plane is
 // closed first.
-func (p *Plane) awaitAll(ranks []int, holds func(rank int) bool) bool {
+func (p *Plane) awaitAll(ranks []int, narrow func(ranks []int) []int) bool {
 	ctx := p.tasks.Context()
 	for pause := minPause; ; pause = min(2*pause, time.Second) {
-		first := slices.IndexFunc(ranks, func(rank int) bool { return !holds(rank) })
-		if first < 0 {
+		if ranks = narrow(ranks); len(ranks) == 0 {
 			return ctx.Err() == nil
 		}
-		ranks = ranks[first:]
 		select {
 		case <-ctx.Done():
 			return false

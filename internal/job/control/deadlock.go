@@ -71,7 +71,7 @@ func (p *Plane) blockage() (b blockage) {
 func (w *Wait) need() need {
 	n := need{Any: w.Any}
 	for _, member := range w.Missing {
-		if rank := w.Watchdog.group.Members[member]; !w.Any || w.Watchdog.messages.PeerErr(rank, false) == nil {
+		if rank := w.Watchdog.group.Members[member]; !w.Any || w.Watchdog.maySend(rank) {
 			n.Ranks = append(n.Ranks, rank)
 		}
 	}
@@ -79,6 +79,11 @@ func (w *Wait) need() need {
 		n.Ranks = n.Ranks[:min(len(n.Ranks), maxSearched)]
 	}
 	return n
+}
+
+// maySend reports whether a rank is not known to have closed the communicator or to be gone.
+func (w *Watchdog) maySend(rank int) bool {
+	return w.messages.PeerErr(rank) == nil && !w.presence.hasEnded(rank)
 }
 
 // waitGraph holds the blockages of ranks.
@@ -106,14 +111,10 @@ func (p *Plane) explore() waitGraph {
 
 // queryBlockage returns the blockage of a rank, which is none if it does not reply.
 func (p *Plane) queryBlockage(rank int) (b blockage) {
-	select {
-	case reply := <-p.startRequest(rank, message{kind: waitQuery}):
-		if json.Unmarshal(reply.body, &b) == nil {
-			return b
-		}
-	case <-time.After(replyWait):
+	if reply := p.askRouted(rank, message{kind: waitQuery}, replyWait); json.Unmarshal(reply.body, &b) != nil {
+		return blockage{}
 	}
-	return blockage{}
+	return b
 }
 
 func (b blockage) ranks() (all []int) {
@@ -176,7 +177,7 @@ func (p *Plane) reportDeadlock() {
 		statuses = append(statuses, fmt.Sprintf("world rank %d is %s", rank, graph[rank].Status))
 	}
 	report := fmt.Appendf(nil, "%s -> %s\n%s", shortList(ranks, " -> "), ranks[0], shortList(statuses, "; "))
-	p.request(circle[first], message{kind: deadlockFound, body: report})
+	p.askRouted(circle[first], message{kind: deadlockFound, body: report}, untilSilent)
 }
 
 // loggedDeadlock identifies a circle during one blockage of the rank that has logged it.

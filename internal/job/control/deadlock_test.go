@@ -122,7 +122,7 @@ func TestWhichWaitsOfARankArePartOfADeadlock(t *testing.T) {
 		ranks := newSteppedRanks(t, 3)
 		ranks[2].world.Close()
 		ranks[1].receive(match.AnyPeer, 0)
-		ranks[1].stepUntil(t, "it knows", func() bool { return ranks[1].world.messages.PeerErr(2, false) != nil })
+		ranks[1].stepUntil(t, "it knows", func() bool { return !ranks[1].world.maySend(2) })
 		ranks[1].block(fromAny(ranks[1]))
 		ranks[0].block(ranks[0].waitFor("recv", 1))
 		if report := ranks[0].deadlockReport(); !strings.Contains(report, `circle="0 -> 1 -> 0"`) {

@@ -96,20 +96,33 @@ func (p *Plane) askWitnesses(rank int) {
 	asked := p.witnessesOf(rank)
 	replies := make(chan message, len(asked))
 	for _, witness := range asked {
-		p.tasks.Go(func() { replies <- p.request(witness, message{kind: departureQuery, number: uint64(rank)}) })
-	}
-	expired := time.After(2 * pingEvery)
-	for range asked {
-		select {
-		case reply := <-replies:
-			if s := p2p.PeerState(reply.number); reply.kind == ack && (s == p2p.Left || s == p2p.Died) {
-				p.cfg.Endpoint.SetPeerState(rank, s)
-				return
-			}
-		case <-expired:
+		ask := func() {
+			replies <- p.askRouted(witness, message{kind: departureQuery, number: uint64(rank)}, 2*pingEvery)
+		}
+		if !p.tasks.Go(ask) {
 			return
 		}
 	}
+	for range asked {
+		reply := <-replies
+		if s := p2p.PeerState(reply.number); reply.kind == ack && (s == p2p.Left || s == p2p.Died) {
+			p.cfg.Endpoint.SetPeerState(rank, s)
+			return
+		}
+	}
+}
+
+// shownByLink returns the state of a rank that no longer listens, once the link to it has ended if there is one.
+func (p *Plane) shownByLink(rank int) p2p.PeerState {
+	e := p.cfg.Endpoint
+	if p.cfg.Topology.IsNeighbour(rank) {
+		return p.witnessed(rank)
+	}
+	for end := time.Now().Add(pingEvery); e.PeerState(rank) < p2p.Left && e.Linked(rank) && time.Now().Before(end); {
+		e.DrainAll()
+		time.Sleep(time.Millisecond)
+	}
+	return e.PeerState(rank)
 }
 
 func howGone(s p2p.PeerState) string {

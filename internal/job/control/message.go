@@ -1,6 +1,7 @@
 package control
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 
@@ -11,18 +12,36 @@ import (
 type kind uint8
 
 const (
-	// ack replies that the rank is there. After a ping or a statusQuery, the number is the
-	// communicator's activity.
-	ack kind = iota + 1
+	// noReply stands for a reply that has not come. It is never sent.
+	noReply kind = iota
+	// ack replies that the rank is there.
+	ack
 	// commClosed replies that the rank has closed the communicator.
 	commClosed
 	// gone stands in for the reply of a rank that has closed or died.
 	gone
-	// commBroken carries the fault that has broken a communicator. It is a request or a reply.
+	// slow stands in for the reply of a rank that has given none for as long as a survey waits.
+	slow
+	// silent stands in for the reply of a rank that has given none for the heartbeat.
+	silent
+	// commBroken carries the fault that has broken a communicator. It is a request or a reply. As a request it
+	// is a notice, whose number is passOn if it is being flooded.
 	commBroken
-	// ping asks whether the rank has the communicator, and what its latest collective is.
-	ping
-	// poke is a ping to a rank that the sender waits for. It also asks that all links be read, and that
+	// memberDied is a notice that is always flooded. The body is the rank that has died.
+	memberDied
+	// relayStart asks that a question be put to some ranks. The body is the question, and the number identifies it
+	// among the sender's. The reply is that of a relayPoll.
+	relayStart
+	// relayPoll asks for the replies so far to the question with the given number. The number of the reply is
+	// relayEnded if there will be no more.
+	relayPoll
+	// progressQuery asks how far the rank has got with the collective that has the given sequence number. The
+	// reply is a commBroken without a body if the communicator is broken.
+	progressQuery
+	// presenceQuery asks whether the rank has the communicator. The number of the reply may be isWatcher. If the
+	// rank is gone, it is its p2p.PeerState, as far as its link has shown that.
+	presenceQuery
+	// poke pings a rank that the sender waits for. It also asks that all links be read, and that
 	// a closed communicator be announced on the link, behind its messages. If the sender waits in a
 	// collective, the number is the collective's sequence number, and the body is its signature.
 	poke
@@ -39,14 +58,31 @@ const (
 	// is stillMapped if that has to wait.
 	recall
 	// reportStall asks for a report on the collective with the given sequence number. The body
-	// describes that collective.
+	// describes that collective. The number of the reply is passOn if the rank sees to it.
 	reportStall
 	// statusQuery asks what the rank is doing. The body of the reply says so.
 	statusQuery
-	// shrinkStep is a request or a reply of package agreement. The number is its kind, and the body is
-	// its decision.
+	// shrinkStep is a request or a reply of package agreement, which is its body.
 	shrinkStep
 )
+
+// canBeRelayed reports whether a request means the same whichever rank it comes from.
+func (k kind) canBeRelayed() bool {
+	switch k {
+	case commBroken, memberDied, progressQuery, presenceQuery, departureQuery, waitQuery, deadlockFound, reportStall, statusQuery, shrinkStep:
+		return true
+	}
+	return false
+}
+
+// passOn asks a member to pass a notice on. As the number of the reply, it says that the member does.
+const passOn = 1
+
+// relayEnded replies to a relayPoll that the survey has ended.
+const relayEnded = 1
+
+// isWatcher replies to a presenceQuery that the rank surveys the members that follow it.
+const isWatcher = 1
 
 // recallAll is the number of a recall that is for all the sender's allocations.
 const recallAll = 0
@@ -65,7 +101,7 @@ type message struct {
 
 const (
 	fixedSize = 16
-	// maxBody has space for one bit for each of a million ranks.
+	// maxBody has space for a question to half of the largest job, with one bit for each rank in its request.
 	maxBody = 129 << 10
 )
 
@@ -73,11 +109,29 @@ func bodySizes(k kind) (least, greatest int, ok bool) {
 	return fixedSize, fixedSize + maxBody, k >= ack && k <= shrinkStep
 }
 
-func (m message) write(w io.Writer) error {
+func (m message) equal(other message) bool {
+	return m.kind == other.kind && m.context == other.context && m.number == other.number && bytes.Equal(m.body, other.body)
+}
+
+func (m message) encode() []byte {
 	body := binary.BigEndian.AppendUint64(make([]byte, 0, fixedSize+len(m.body)), m.context)
 	body = binary.BigEndian.AppendUint64(body, m.number)
-	_, err := w.Write(wire.Message[kind]{Kind: m.kind, Body: append(body, m.body...)}.Encode())
+	return wire.Message[kind]{Kind: m.kind, Body: append(body, m.body...)}.Encode()
+}
+
+func (m message) write(w io.Writer) error {
+	_, err := w.Write(m.encode())
 	return err
+}
+
+func encodeRank(rank int) []byte { return binary.BigEndian.AppendUint32(nil, uint32(rank)) }
+
+// decodeRank undoes encodeRank, and reports whether the result is a rank in a job of some size.
+func decodeRank(b []byte, size int) (rank int, ok bool) {
+	if len(b) != 4 || binary.BigEndian.Uint32(b) >= uint32(size) {
+		return 0, false
+	}
+	return int(binary.BigEndian.Uint32(b)), true
 }
 
 func readMessage(r io.Reader) (message, error) {

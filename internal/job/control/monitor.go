@@ -114,7 +114,7 @@ func (w *Watchdog) survey(now time.Duration) bool {
 		switch {
 		case a.Peer == match.AnyPeer:
 			w.senders.noteAwaited(now, a.Idle)
-		case a.Idle == 0 || p.checkNeighbour(a.Peer) || a.Idle < quietTicks || w.messages.PeerErr(a.Peer, false) != nil:
+		case a.Idle == 0 || p.checkNeighbour(a.Peer) || a.Idle < quietTicks || w.messages.PeerErr(a.Peer) != nil:
 		default:
 			member := w.group.Member(a.Peer)
 			if err := w.checkHeartbeat(member); err != nil {

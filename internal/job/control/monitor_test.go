@@ -83,6 +83,7 @@ func TestAnySourceFailsWithinASecondOfADeathWhileOthersKeepSending(t *testing.T)
 			t.Fatal("while all ranks live:", r.Err)
 		}
 	}
+	master.stepUntil(t, "there is a link", func() bool { return receiveOne().Err != nil || master.cfg.Endpoint.Linked(2) })
 	ranks[2].die() // it has never sent anything
 	until(t, "the link has shown the death", func() bool {
 		master.cfg.Endpoint.DrainAll()
@@ -99,9 +100,9 @@ func TestAnySourceFailsWithinASecondOfADeathWhileOthersKeepSending(t *testing.T)
 
 func TestAnySourceFailsOnlyWhenAllOthersHaveClosed(t *testing.T) {
 	ranks := newSteppedRanks(t, 3)
-	r, messages := ranks[0].receive(match.AnyPeer, 0), ranks[0].world.messages
+	r := ranks[0].receive(match.AnyPeer, 0)
 	ranks[1].world.Close()
-	ranks[0].stepUntil(t, "the first has closed", func() bool { return messages.PeerErr(1, false) != nil })
+	ranks[0].stepUntil(t, "the first has closed", func() bool { return ranks[0].world.presence.hasEnded(1) })
 	for range 3 * grace / busyTick {
 		ranks[0].step(busyTick)
 	}

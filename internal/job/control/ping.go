@@ -9,25 +9,6 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// announceWait bounds how long a failing call waits until the other ranks have heard the cause.
-const announceWait = 50 * time.Millisecond
-
-// announcement is the broadcast of what has broken a communicator.
-type announcement struct {
-	sentAt time.Duration
-	heard  <-chan struct{}
-}
-
-// await returns once all have heard the announcement, or once it is as old as limit.
-func (a *announcement) await(limit time.Duration) {
-	expired := time.NewTimer(a.sentAt + limit - backoff.Now())
-	defer expired.Stop()
-	select {
-	case <-a.heard:
-	case <-expired.C:
-	}
-}
-
 // memberState is what control messages have told of one member.
 type memberState struct {
 	seq       uint64 // of the collective that it last said it waits in
@@ -70,7 +51,7 @@ func (w *Watchdog) notePing(rank int, seq uint64, signature call.Signature) {
 	s.seq, s.signature = seq, signature
 }
 
-// startPing sends a ping or a poke to a member, unless the last one has no reply yet or was sent less than
+// startPing sends a poke to a member, unless the last one has no reply yet or was sent less than
 // gap ago. It reports whether it has.
 func (w *Watchdog) startPing(member int, m message, gap time.Duration) bool {
 	w.mu.Lock()
@@ -83,7 +64,9 @@ func (w *Watchdog) startPing(member int, m message, gap time.Duration) bool {
 	w.plane.tasks.Go(func() {
 		reply := w.plane.request(w.group.Members[member], m)
 		if reply.kind == commBroken {
-			w.comm.RecordFault(fault.Decode(reply.body))
+			cause := fault.Decode(reply.body)
+			w.passOnCause(cause)
+			w.comm.RecordFault(cause)
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -121,18 +104,14 @@ func (w *Watchdog) Unreachable(member int, reason string) *fault.Fault {
 
 // checkHeartbeat returns the fault of a member whose host is silent, or nil.
 func (w *Watchdog) checkHeartbeat(member int) error {
-	if p := w.plane; p.timedOut(w.group.Members[member]) {
-		return w.Unreachable(member, fmt.Sprintf("no heartbeat for %v", p.cfg.Heartbeat))
+	if w.plane.timedOut(w.group.Members[member]) {
+		return w.noHeartbeat(member)
 	}
 	return nil
 }
 
-// Announce tells the other members what has broken the communicator, and waits briefly for their
-// replies.
-func (w *Watchdog) Announce(f *fault.Fault) {
-	a := &announcement{backoff.Now(), w.plane.broadcast(w.group.Members, message{kind: commBroken, context: w.group.Context, body: f.Encode()})}
-	w.announced.Store(a)
-	a.await(announceWait)
+func (w *Watchdog) noHeartbeat(member int) error {
+	return w.Unreachable(member, fmt.Sprintf("no heartbeat for %v", w.plane.cfg.Heartbeat))
 }
 
 // Blame tells the launcher, the first time that it is called, which member has been lost.

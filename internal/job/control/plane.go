@@ -2,8 +2,11 @@
 // device memory, and lets the survivors of a communicator agree on who they are.
 //
 // Its messages travel on connections of their own, which goroutines serve, so a rank answers
-// whatever its program is doing. Methods may run concurrently unless they say otherwise. Nothing
-// here keeps a caller's buffer.
+// whatever its program is doing. A rank connects only to the peers that it waits for, to its neighbours,
+// and to the O(log P) ranks that package overlay joins it to. Whatever concerns more ranks is a notice or
+// a survey, which those pass on.
+//
+// Methods may run concurrently unless they say otherwise. Nothing here keeps a caller's buffer.
 package control
 
 import (
@@ -52,7 +55,7 @@ type Plane struct {
 	tasks *guard.Tasks
 
 	conns       sync.Map     // from connKey to *conn
-	undelivered atomic.Int32 // broadcasts that Drain waits for
+	undelivered atomic.Int32 // deliveries that Drain waits for
 	heartbeats  heartbeats
 	exported    atomic.Bool // neighbours may have mapped device memory of this rank
 	unmapped    sync.Map    // has the dead neighbours whose device memory has been unmapped
@@ -62,6 +65,7 @@ type Plane struct {
 	registry registry
 	waits    waits
 	shrinks  shrinks
+	relays   relays
 }
 
 // New returns the control plane of a rank.
@@ -77,6 +81,7 @@ func newPlane(cfg Config) *Plane {
 	p.registry.open = map[uint64]*Watchdog{}
 	p.waits.all = map[*WaitState]*longWait{}
 	p.shrinks.byContext = map[uint64]*shrinkState{}
+	p.relays.running = map[relayKey]*relayed{}
 	p.monitor.wake = make(chan struct{}, 1)
 	return p
 }

@@ -30,26 +30,12 @@ type Comm interface {
 
 // Activity describes the latest collective that has begun on a communicator.
 type Activity struct {
-	Seq     uint64    // 0 before the first
-	Kind    coll.Kind // not sent to other ranks
+	Seq     uint64 // 0 before the first
+	Kind    coll.Kind
 	Running bool
 }
 
 func (a Activity) String() string { return fmt.Sprintf("%v #%d", a.Kind, a.Seq) }
-
-// in reports whether the collective with this sequence number is running.
-func (a Activity) in(seq uint64) bool { return a.Running && a.Seq == seq }
-
-func (a Activity) encode() uint64 {
-	if a.Running {
-		return a.Seq<<1 | 1
-	}
-	return a.Seq << 1
-}
-
-func decodeActivity(number uint64) Activity {
-	return Activity{Seq: number >> 1, Running: number&1 != 0}
-}
 
 // registry holds the communicators that a rank has or may still make.
 type registry struct {
@@ -160,7 +146,10 @@ func (p *Plane) appendOpen(all []*Watchdog) []*Watchdog {
 // Close discards the communicator's messages. From then on the plane replies that it is closed, and so is
 // any communicator that a cancelled Shrink of it would have returned.
 func (w *Watchdog) Close() {
-	p, context, broken := w.plane, w.group.Context, w.comm.Cause() != nil
+	p, context, cause := w.plane, w.group.Context, w.comm.Cause()
+	if cause != nil {
+		w.passOnCause(cause)
+	}
 	if a := w.announced.Load(); a != nil {
 		a.await(replyWait) // a member that has not heard the cause would blame this rank for having closed
 	}
@@ -169,5 +158,5 @@ func (w *Watchdog) Close() {
 	p.registry.mu.Lock()
 	delete(p.registry.open, context)
 	p.registry.mu.Unlock()
-	p.reclaimClosed(context, broken)
+	p.reclaimClosed(context, cause != nil)
 }

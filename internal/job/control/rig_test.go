@@ -1,7 +1,9 @@
 package control
 
 import (
+	"io"
 	"log/slog"
+	"net"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,13 +19,20 @@ import (
 // hangTimeout turns a hang into a failure.
 const hangTimeout = 30 * time.Second
 
-// fakeComm is a communicator that only keeps its cause.
+// fakeComm is a communicator that only keeps what it is told.
 type fakeComm struct {
 	cause      atomic.Pointer[fault.Fault]
 	background atomic.Bool
+	activity   atomic.Pointer[Activity]
 }
 
-func (c *fakeComm) Activity() Activity         { return Activity{} }
+func (c *fakeComm) Activity() Activity {
+	if a := c.activity.Load(); a != nil {
+		return *a
+	}
+	return Activity{}
+}
+
 func (c *fakeComm) InBackground() bool         { return c.background.Load() }
 func (c *fakeComm) Cause() *fault.Fault        { return c.cause.Load() }
 func (c *fakeComm) RecordFault(f *fault.Fault) { c.cause.CompareAndSwap(nil, f) }
@@ -100,6 +109,11 @@ func until(t *testing.T, what string, condition func() bool) {
 			t.Fatal("still waiting until ", what)
 		}
 	}
+}
+
+// stop makes the rank accept connections and never reply, as a stopped process or a silent host seems to.
+func (r *testRank) stop() {
+	r.network.Listen(r.rank, func(_ int, c net.Conn) { _, _ = io.Copy(io.Discard, c) })
 }
 
 // die makes the rank look dead to all others.

@@ -30,7 +30,8 @@ type conn struct {
 
 	pendingSince atomic.Int64 // when the request was made that has no reply yet, or 0
 	// limit is the error of the latest attempt, if a limit of this process has caused it.
-	limit atomic.Pointer[error]
+	limit   atomic.Pointer[error]
+	refused atomic.Bool // the peer has been found not to listen
 }
 
 func (p *Plane) conn(key connKey) *conn {
@@ -41,17 +42,35 @@ func (p *Plane) conn(key connKey) *conn {
 	return c.(*conn)
 }
 
+// peekConn returns the connection for the requests to a peer, or nil if none has been made.
+func (p *Plane) peekConn(peer int) *conn {
+	found, _ := p.conns.Load(connKey{peer: peer})
+	c, _ := found.(*conn)
+	return c
+}
+
 // pendingSince returns since when a request to a peer has had no reply, or 0.
 func (p *Plane) pendingSince(peer int) time.Duration {
-	return time.Duration(p.conn(connKey{peer: peer}).pendingSince.Load())
+	if c := p.peekConn(peer); c != nil {
+		return time.Duration(c.pendingSince.Load())
+	}
+	return 0
 }
 
 // localCause returns the limit of this process that keeps a request from reaching a peer, or nil.
 func (p *Plane) localCause(peer int) error {
-	if err := p.conn(connKey{peer: peer}).limit.Load(); err != nil {
-		return *err
+	if c := p.peekConn(peer); c != nil {
+		if err := c.limit.Load(); err != nil {
+			return *err
+		}
 	}
 	return nil
+}
+
+// hasRefused reports whether a request has found that a peer no longer listens.
+func (p *Plane) hasRefused(peer int) bool {
+	c := p.peekConn(peer)
+	return c != nil && c.refused.Load()
 }
 
 // request returns a peer's reply to m. It keeps trying until the peer is gone or the plane is
@@ -73,6 +92,7 @@ func (p *Plane) request(peer int, m message) message {
 			return reply
 		}
 		if netauth.PeerIsGone(err) {
+			c.refused.Store(true)
 			break
 		}
 		if limits.Reached(err) {
@@ -125,30 +145,35 @@ func (p *Plane) startRequest(peer int, m message) <-chan message {
 	return reply
 }
 
-// broadcast sends m to some ranks, leaving out this one. It returns a channel that is closed when
-// each has replied or is gone.
-func (p *Plane) broadcast(ranks []int, m message) <-chan struct{} {
-	var pending atomic.Int32
+// deliver runs send on another goroutine, for which Drain waits. It returns a channel that is closed when send
+// has returned.
+func (p *Plane) deliver(send func()) <-chan struct{} {
 	done := make(chan struct{})
 	finish := func() {
-		if pending.Add(-1) == 0 {
-			p.undelivered.Add(-1)
-			close(done)
-		}
+		p.undelivered.Add(-1)
+		close(done)
 	}
 	p.undelivered.Add(1)
-	pending.Store(int32(len(ranks)) + 1)
+	if !p.tasks.Go(func() { send(); finish() }) {
+		finish()
+	}
+	return done
+}
+
+// broadcast sends m directly to a few ranks, leaving out this one. It returns a channel that is closed when
+// each has replied or is gone.
+func (p *Plane) broadcast(ranks []int, m message) <-chan struct{} {
+	var replies []<-chan message
 	for _, peer := range ranks {
-		started := peer != p.rank && p.tasks.Go(func() {
-			p.request(peer, m)
-			finish()
-		})
-		if !started {
-			finish()
+		if peer != p.rank {
+			replies = append(replies, p.startRequest(peer, m))
 		}
 	}
-	finish()
-	return done
+	return p.deliver(func() {
+		for _, reply := range replies {
+			<-reply
+		}
+	})
 }
 
 // heartbeats distinguishes a silent peer from this process having been stopped. Its fields are readings
@@ -167,14 +192,21 @@ func (p *Plane) noteRunning() time.Duration {
 	return now
 }
 
-// timedOut reports whether a rank on another host has left a request without a reply for longer
-// than the heartbeat. Time in which this process made no such check does not count, since it may
-// have been stopped itself.
-func (p *Plane) timedOut(peer int) bool {
-	h, now := &p.heartbeats, p.noteRunning()
-	if _, local := p.cfg.Topology.LocalRank(peer); local {
-		return false
+// unanswered returns for how long a request to a peer has had no reply. Time in which this process made no
+// such check does not count, since it may have been stopped itself.
+func (p *Plane) unanswered(peer int) time.Duration {
+	now, since := p.noteRunning(), p.pendingSince(peer)
+	if since == 0 || p.localCause(peer) != nil {
+		return 0
 	}
-	since := p.pendingSince(peer)
-	return since != 0 && p.localCause(peer) == nil && now-max(since, time.Duration(h.checkingSince.Load())) > p.cfg.Heartbeat
+	return now - max(since, time.Duration(p.heartbeats.checkingSince.Load()))
+}
+
+// isSilent reports whether a rank has left a request without a reply for longer than the heartbeat.
+func (p *Plane) isSilent(peer int) bool { return p.unanswered(peer) > p.cfg.Heartbeat }
+
+// timedOut reports whether a rank is silent and on another host.
+func (p *Plane) timedOut(peer int) bool {
+	_, local := p.cfg.Topology.LocalRank(peer)
+	return p.isSilent(peer) && !local
 }

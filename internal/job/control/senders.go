@@ -2,19 +2,20 @@ package control
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/gompirun/gompi/internal/job/control/overlay"
 	"github.com/gompirun/gompi/internal/p2p"
 )
 
 const (
-	// sendersEvery is the time between two checks of all members. They are checked in every tick while the first
-	// links to them are being made, just after one has gone, and during the grace.
+	// sendersEvery is the time between two checks of all members, and between two surveys of them. They are checked
+	// in every tick during the first survey, just after one has gone, and during the grace.
 	sendersEvery = 100 * time.Millisecond
-	// connectAfter is how long requests for any peer are in use before links are made to all members that
-	// are not neighbours, whose ends then show deaths.
-	connectAfter = 100 * time.Millisecond
+	// surveyAfter is how long requests for any peer are in use before the members are surveyed.
+	surveyAfter = 100 * time.Millisecond
 	// grace is how long such requests go on after a death, or after all other members have closed. A program
 	// whose workers exit without Close once they have sent their results still gets those of the others.
 	grace = 400 * time.Millisecond
@@ -26,11 +27,11 @@ type senders struct {
 	firstUse, lastUse time.Duration
 	idleTicks         int // for which such requests have waited without any being matched
 	nextCheck         time.Duration
+	lastSurvey        time.Duration
 	firstDeath        time.Duration
 	gone              int           // the number of members that have died or closed
 	lastChange        time.Duration // when that last grew
 	lost              int           // the number of ranks that the endpoint has been told of
-	nextRemote        int           // the member whose turn it is to be pinged for its heartbeat
 }
 
 func (s *senders) noteAwaited(now time.Duration, idleTicks int) {
@@ -40,27 +41,41 @@ func (s *senders) noteAwaited(now time.Duration, idleTicks int) {
 	s.lastUse, s.idleTicks = now, idleTicks
 }
 
-// census is the other members of a communicator by what they can still send. It holds ranks of the job.
+// census is the other members of a communicator that will send no more. It holds ranks of the job.
 type census struct {
-	present, closed, dead, cutOff []int
-	cutOffErr                     error // of the first that is cut off
+	closed       map[int]error // with the error of a request for each
+	dead, cutOff []int
+	cutOffErr    error // of the first that is cut off
+	unread       []int // they have closed the communicator, and their links may still hold messages
 }
 
-func (w *Watchdog) takeCensus(connect bool) (c census) {
-	p := w.plane
-	for _, rank := range w.group.Members {
-		if rank == p.rank {
-			continue
+// takeCensus combines what the endpoint knows with what the surveys have found.
+func (w *Watchdog) takeCensus() census {
+	p, g := w.plane, w.group
+	isOther := func(rank int) bool { return rank != p.rank && g.Members[g.Member(rank)] == rank }
+	for _, rank := range p.cfg.Topology.Local {
+		if isOther(rank) {
+			p.checkNeighbour(rank)
 		}
-		p.checkNeighbour(rank)
-		switch err := w.messages.PeerErr(rank, connect && !p.cfg.Topology.IsNeighbour(rank)); {
+	}
+	c := census{closed: w.presence.endedRanks()}
+	for _, peer := range w.messages.KnownPeers() {
+		rank, err := peer.Rank, peer.Err
+		hasClosed := errors.Is(c.closed[rank], p2p.ErrPeerClosed)
+		switch {
+		case !isOther(rank):
 		case err == nil:
-			c.present = append(c.present, rank)
-		case errors.Is(err, p2p.ErrPeerGone) && w.hasDiedByNow(rank):
+			delete(c.closed, rank)
+			if hasClosed {
+				c.unread = append(c.unread, rank)
+			}
+		case errors.Is(err, p2p.ErrPeerGone) && !hasClosed && w.hasDiedByNow(rank):
+			delete(c.closed, rank)
 			c.dead = append(c.dead, rank)
 		case errors.Is(err, p2p.ErrPeerGone) || errors.Is(err, p2p.ErrPeerClosed):
-			c.closed = append(c.closed, rank)
+			c.closed[rank] = err
 		default:
+			delete(c.closed, rank)
 			c.cutOff = append(c.cutOff, rank)
 			if c.cutOffErr == nil {
 				c.cutOffErr = err
@@ -88,54 +103,57 @@ func (w *Watchdog) checkSenders(now time.Duration) {
 	}
 	s.nextCheck = now + sendersEvery
 	w.plane.drainIfDue(drainEvery)
-	inUse := s.lastUse == now
-	c := w.takeCensus(s.lastUse-s.firstUse >= connectAfter)
+	inUse, c := s.lastUse == now, w.takeCensus()
 	if gone := len(c.dead) + len(c.closed); gone > s.gone {
 		s.gone, s.lastChange = gone, now
 	}
 	if len(c.dead) > 0 && s.firstDeath == 0 {
 		s.firstDeath = now
+		if w.isLarge() && !w.plane.cfg.Topology.AllNeighbours(w.group.Members) {
+			w.announceDeath(c.dead[0])
+		}
 	}
-	if now-max(s.firstUse+connectAfter, s.lastChange) < sendersEvery || len(c.dead) > s.lost {
+	if now-max(s.firstUse+surveyAfter, s.lastChange) < sendersEvery || len(c.dead) > s.lost {
 		s.nextCheck = now
 	}
-	switch lost := slices.Concat(c.cutOff, c.dead); {
+	switch lost, others := slices.Concat(c.cutOff, c.dead), w.group.Size()-1; {
 	case len(lost) > s.lost && len(c.cutOff) > 0:
 		s.lost = len(lost)
 		w.messages.LoseSenders(lost, c.cutOffErr)
 	case len(lost) > s.lost && now-s.firstDeath >= grace:
 		s.lost = len(lost)
 		w.messages.LoseSenders(lost, p2p.ErrPeerGone)
+	case len(lost)+len(c.closed)+len(c.unread) < others:
+		w.surveySendersIfDue(now)
 	case !inUse:
-	case len(c.present) > 0:
-		w.pingSenders(c.present)
-	case len(lost) == 0 && len(c.closed) > 0 && time.Duration(s.idleTicks)*busyTick >= grace:
-		last := c.closed[len(c.closed)-1]
-		w.messages.FailWildcards(last, w.messages.PeerErr(last, false))
+	case len(c.unread) > 0:
+		w.pokeUnread(c.unread)
+	case len(lost) == 0 && others > 0 && time.Duration(s.idleTicks)*busyTick >= grace:
+		last := slices.Max(slices.Collect(maps.Keys(c.closed)))
+		w.messages.FailWildcards(last, c.closed[last])
 	}
 }
 
-// pingSenders finds out whether the ranks that may still send have closed, and whether their hosts are silent.
-func (w *Watchdog) pingSenders(present []int) {
-	s, g := &w.senders, w.group
-	if s.idleTicks >= quietTicks {
-		// Only the closing of all of them matters, so it is enough to ask the first until they have closed.
-		for _, rank := range present[:min(len(present), pokesPerTick)] {
-			w.startPoke(g.Member(rank), pingEvery)
-		}
-	}
-	var remote []int
-	for _, rank := range present {
-		if _, local := w.plane.cfg.Topology.LocalRank(rank); local {
-			continue
-		}
-		remote = append(remote, g.Member(rank))
-		if err := w.checkHeartbeat(g.Member(rank)); err != nil {
+// pokeUnread asks the first few of some ranks to say on their links that they have closed the communicator.
+func (w *Watchdog) pokeUnread(ranks []int) {
+	for _, rank := range ranks[:min(len(ranks), overlay.Direct)] {
+		member := w.group.Member(rank)
+		w.startPoke(member, pingEvery)
+		if err := w.checkHeartbeat(member); err != nil {
 			w.failSoon(err)
 		}
 	}
-	if len(remote) > 0 && s.lastUse-s.firstUse >= connectAfter {
-		s.nextRemote++
-		w.startPoke(remote[s.nextRemote%len(remote)], pingEvery)
+}
+
+// surveySendersIfDue has the members surveyed if requests for any peer have been in use since the last time.
+// Neighbours need that only while those requests wait.
+func (w *Watchdog) surveySendersIfDue(now time.Duration) {
+	s := &w.senders
+	if s.lastUse <= s.lastSurvey || s.lastUse-s.firstUse < surveyAfter || now-s.lastSurvey < sendersEvery {
+		return
+	}
+	if s.idleTicks >= quietTicks || !w.plane.cfg.Topology.AllNeighbours(w.group.Members) {
+		s.lastSurvey = now
+		w.startPresenceSurvey()
 	}
 }

@@ -37,7 +37,9 @@ func (p *Plane) handle(peer int, m message) message {
 			return message{kind: ack, number: stillMapped}
 		}
 	case m.kind == statusQuery:
-		return p.statusReply(w)
+		return message{kind: ack, body: []byte("is " + p.Status())}
+	case m.kind == relayStart || m.kind == relayPoll:
+		return p.handleRelay(peer, m)
 	case m.kind == waitQuery:
 		return message{kind: ack, body: p.blockage().encode()}
 	case m.kind == deadlockFound:
@@ -50,21 +52,38 @@ func (p *Plane) handle(peer int, m message) message {
 		return p.handleShrink(m, closed)
 	case closed:
 		return message{kind: commClosed}
+	case m.kind == memberDied:
+		return p.handleDeath(w, m)
 	case w == nil && m.kind == commBroken:
 		p.recordEarlyFault(m.context, fault.Decode(m.body))
-	case w == nil: // this rank may still create the communicator
+	case w != nil: // otherwise this rank may still create the communicator
+		return w.handle(peer, m)
+	}
+	return message{kind: ack}
+}
+
+// handle acts on a request about an open communicator.
+func (w *Watchdog) handle(peer int, m message) message {
+	switch {
+	case m.kind == commBroken && m.number == passOn:
+		w.passOnFault(fault.Decode(m.body))
+		return message{kind: ack, number: passOn}
 	case m.kind == commBroken:
 		w.comm.RecordFault(fault.Decode(m.body))
 	case m.kind == reportStall:
 		w.startStallReport(m.number, string(m.body))
-	case m.kind == ping || m.kind == poke:
+		return message{kind: ack, number: passOn}
+	case m.kind == progressQuery:
+		return w.progressReply(m.number)
+	case m.kind == presenceQuery:
+		return w.presence.reply()
+	case m.kind == poke:
 		if cause := w.comm.Cause(); cause != nil {
 			return message{kind: commBroken, body: cause.Encode()}
 		}
 		if len(m.body) == call.SignatureSize {
 			w.notePing(peer, m.number, call.Signature(m.body))
 		}
-		return message{kind: ack, number: w.comm.Activity().encode()}
 	}
 	return message{kind: ack}
 }

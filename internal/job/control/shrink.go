@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job/control/agreement"
+	"github.com/gompirun/gompi/internal/job/control/overlay"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
@@ -130,53 +131,67 @@ func (s *shrinker) propose(members []int) {
 	}
 	board := s.ReserveBoard(ranks)
 	d := agreement.Decision{Context: p.NewContext(), BoardAt: board.At, Members: agreement.SetOf(members...)}
-	p.keepBoard(d.Context, reservation{Board: board, ranks: ranks, settled: func(rank int) bool {
-		kind := decodeStep(p.request(rank, encodeStep(parent, agreement.Message{Kind: agreement.Query}))).Kind
-		return kind == agreement.Decided || kind == agreement.Gone
+	p.keepBoard(d.Context, reservation{Board: board, ranks: ranks, unsettled: func(ranks []int) []int {
+		return p.ranksWithout(ranks, encodeStep(parent, agreement.Message{Kind: agreement.Query}), func(reply message) bool {
+			kind := decodeStep(reply).Kind
+			return kind == agreement.Decided || kind == agreement.Gone
+		})
 	}})
-	p.withShrinkState(parent, func(state *shrinkState) {
-		state.proposed = d.Context
-		state.member.Propose(d)
-	})
+	p.withShrinkState(parent, func(state *shrinkState) { state.proposed = d.Context })
+	p.withMember(parent, func(m *agreement.Member) { m.Propose(d) })
 }
 
-// gather returns the replies of some members to a request. A member whose host is silent counts as gone.
+// gather returns the replies of some members to a request.
 func (s *shrinker) gather(ctx context.Context, request agreement.Message, members []int) ([]agreement.Message, error) {
 	if err := s.stopped(ctx); err != nil {
 		return nil, err
 	}
-	p, ranks, m := s.plane, s.Group.Members, encodeStep(s.Group.Context, request)
-	pending, replies := make([]<-chan message, len(members)), make([]agreement.Message, len(members))
+	q := question{encodeStep(s.Group.Context, request), untilSilent, make([]int, len(members))}
 	for i, member := range members {
-		if !p.timedOut(ranks[member]) {
-			pending[i] = p.startRequest(ranks[member], m)
-		}
+		q.ranks[i] = s.Group.Members[member]
 	}
-	for i := 0; i < len(members); {
-		if pending[i] == nil || p.timedOut(ranks[members[i]]) {
-			replies[i].Kind = agreement.Gone
-			i++
-			continue
-		}
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	round := s.plane.startSurvey(asking, q, overlay.Parts(len(members)))
+	for {
 		select {
-		case reply := <-pending[i]:
-			replies[i] = decodeStep(reply)
-			i++
+		case <-round.done:
+			return s.steps(request, q.ranks, round.result()), s.stopped(ctx)
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-s.tick.C:
-			missing := []int{members[i]}
-			for j := i + 1; j < len(members); j++ {
-				if pending[j] != nil && len(pending[j]) == 0 {
-					missing = append(missing, members[j])
-				}
+		}
+		var missing []int
+		replies, _ := round.soFar()
+		for i, reply := range replies {
+			if reply.kind == noReply {
+				missing = append(missing, members[i])
 			}
+		}
+		if missing != nil {
 			if err := s.watch(ctx, missing); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return replies, s.stopped(ctx)
+}
+
+// steps decodes the replies of some ranks to a request. A silent rank on another host counts as gone. One on this
+// host is waited for, but it is not followed, since the others may go on without it.
+func (s *shrinker) steps(request agreement.Message, ranks []int, replies []message) []agreement.Message {
+	steps := make([]agreement.Message, len(replies))
+	for i, reply := range replies {
+		_, local := s.plane.cfg.Topology.LocalRank(ranks[i])
+		switch {
+		case reply.kind == silent && (!local || request.Kind == agreement.Query):
+			steps[i].Kind = agreement.Gone
+		case i > 0 && reply.kind == shrinkStep && reply.equal(replies[i-1]):
+			steps[i] = steps[i-1] // decoding would copy the decision for each rank
+		default:
+			steps[i] = decodeStep(reply)
+		}
+	}
+	return steps
 }
 
 // pause waits before the next round.

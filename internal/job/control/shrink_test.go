@@ -3,7 +3,6 @@ package control
 import (
 	"context"
 	"errors"
-	"io"
 	"net"
 	"reflect"
 	"slices"
@@ -53,7 +52,7 @@ func (r *testRank) callAndCancel(t *testing.T) {
 // expectPingReply checks the kind of a peer's reply to a ping.
 func (r *testRank) expectPingReply(t *testing.T, peer int, context uint64, want kind) {
 	t.Helper()
-	if got := r.request(peer, message{kind: ping, context: context}).kind; got != want {
+	if got := r.request(peer, message{kind: presenceQuery, context: context}).kind; got != want {
 		t.Errorf("the reply of rank %d about context %#x is of kind %d, want %d", peer, context, got, want)
 	}
 }
@@ -129,15 +128,13 @@ func TestTheOthersFinishWhereverTheProposerStops(t *testing.T) {
 }
 
 func TestWatchIsCalledInEveryWaitAndEndsTheCall(t *testing.T) {
-	silence := func(r *testRank) {
-		r.network.Listen(r.rank, func(_ int, c net.Conn) { _, _ = io.Copy(io.Discard, c) })
-	}
+	silence := (*testRank).stop
 	silenceOnProposal := func(r *testRank) {
 		r.callAndCancel(t)
 		r.network.Listen(r.rank, func(peer int, c net.Conn) {
 			for {
 				m, err := readMessage(c)
-				if err != nil || decodeStep(m).Kind == agreement.Query && r.handle(peer, m).write(c) != nil {
+				if err != nil || decodeStep(m).Kind != agreement.Propose && r.handle(peer, m).write(c) != nil {
 					return
 				}
 			}

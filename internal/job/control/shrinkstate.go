@@ -86,12 +86,12 @@ func (p *Plane) handleShrink(m message, closed bool) message {
 }
 
 func encodeStep(context uint64, step agreement.Message) message {
-	return message{shrinkStep, context, uint64(step.Kind), step.Decision.Encode()}
+	return message{kind: shrinkStep, context: context, body: step.Encode()}
 }
 
 func decodeStep(m message) agreement.Message {
 	if m.kind == gone {
 		return agreement.Message{Kind: agreement.Gone}
 	}
-	return agreement.Message{Kind: agreement.Kind(m.number), Decision: agreement.Decode(m.body)}
+	return agreement.Decode(m.body)
 }

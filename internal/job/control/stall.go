@@ -2,105 +2,98 @@ package control
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault/ranklist"
+	"github.com/gompirun/gompi/internal/job/control/overlay"
 )
 
 // replyWait is how long a stall report waits for a rank, which may be stopped.
 const replyWait = time.Second
 
-// requestStallReport asks the first member that replies to log the stall of a collective. All waiting
-// ranks ask the same member, so the job logs the stall once.
+// requestStallReport has the stall of a collective logged, once for all ranks that wait in it.
 func (w *Watchdog) requestStallReport(c *call.Call) {
-	p := w.plane
-	m := message{reportStall, w.group.Context, c.Seq, fmt.Appendf(nil, "%s has waited %v", w.describe(c), p.cfg.Stall)}
-	p.tasks.Go(func() {
-		for _, rank := range w.group.Members {
-			select {
-			case reply := <-p.startRequest(rank, m):
-				if reply.kind == ack {
-					return
-				}
-			case <-time.After(replyWait):
-			}
-		}
-	})
+	w.startStallReport(c.Seq, fmt.Sprintf("%s has waited %v", w.describe(c), w.plane.cfg.Stall))
 }
 
-// startStallReport starts logging the stall of a collective, unless this rank has done so already.
+// startStallReport starts passing the stall of a collective to an earlier member, or logging it if none of those
+// replies, unless this rank has done so already.
 func (w *Watchdog) startStallReport(seq uint64, headline string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.reported < seq {
 		w.reported = seq
-		w.plane.tasks.Go(func() { w.logStall(seq, headline) })
+		w.plane.tasks.Go(func() {
+			if !w.passToEarlier(message{reportStall, w.group.Context, seq, []byte(headline)}) {
+				w.logStall(seq, headline)
+			}
+		})
 	}
+}
+
+// passToEarlier reports whether an earlier member sees to a request. It asks this member's parent, and then ever
+// wider ranges of members.
+func (w *Watchdog) passToEarlier(request message) bool {
+	taken := func(first, end int) bool {
+		replies := w.plane.askAll(question{request, replyWait, w.group.Members[first:end]})
+		return slices.ContainsFunc(replies, func(reply message) bool { return reply.kind == ack && reply.number == passOn })
+	}
+	for end := w.group.Rank; end > 0; end = overlay.Parent(end) {
+		if parent := overlay.Parent(end); taken(parent, parent+1) || taken(parent+1, end) {
+			return true
+		}
+	}
+	return false
 }
 
 // logStall logs which members have arrived in a collective, and what the others are doing.
 func (w *Watchdog) logStall(seq uint64, headline string) {
 	p, g := w.plane, w.group
-	replies := w.queryStatus(allMembers(g.Size()))
+	progress := make([]uint64, g.Size())
+	progress[g.Rank] = w.comm.Activity().progressIn(seq)
+	w.seek(message{kind: progressQuery, context: g.Context, number: seq}, replyWait, g.Size(), func(member int, reply message) bool {
+		progress[member] = reply.number
+		return false
+	})
+	if !slices.Contains(progress, running) {
+		return
+	}
 	var arrived, missing []int
-	var statuses []string
-	stillWaiting := false
-	for member, reply := range replies {
-		if activity := decodeActivity(reply.number); activity.Seq >= seq {
+	for member, got := range progress {
+		if got == notCalled {
+			missing = append(missing, member)
+		} else {
 			arrived = append(arrived, member)
-			stillWaiting = stillWaiting || activity.in(seq)
-			continue
 		}
-		missing = append(missing, member)
-		statuses = append(statuses, w.lastSeen(member, reply))
 	}
-	if stillWaiting {
-		p.cfg.Logger.Warn(headline, "arrived", ranklist.Phrase(arrived), "missing", ranklist.Phrase(missing), "last_seen", shortList(statuses, "; "))
+	if lastSeen := w.listLastSeen(missing); p.tasks.Context().Err() == nil {
+		p.cfg.Logger.Warn(headline, "arrived", ranklist.Phrase(arrived), "missing", ranklist.Phrase(missing), "last_seen", lastSeen)
 	}
 }
 
-func allMembers(size int) []int {
-	members := make([]int, size)
-	for member := range members {
-		members[member] = member
+// listLastSeen says what the first few of some members are doing.
+func (w *Watchdog) listLastSeen(members []int) string {
+	p, statuses := w.plane, make([]string, len(members))
+	q := question{request: message{kind: statusQuery}, wait: replyWait}
+	for _, member := range members[:min(len(members), maxListed)] {
+		q.ranks = append(q.ranks, w.group.Members[member])
 	}
-	return members
-}
-
-// queryStatus returns the reply of each of some members to a statusQuery. For one that does not reply in
-// time, the body says what is known instead.
-func (w *Watchdog) queryStatus(members []int) []message {
-	p, g := w.plane, w.group
-	pending, replies := make([]<-chan message, len(members)), make([]message, len(members))
-	for i, member := range members {
-		pending[i] = p.startRequest(g.Members[member], message{kind: statusQuery, context: g.Context})
-	}
-	expired := make(chan struct{})
-	defer time.AfterFunc(replyWait, func() { close(expired) }).Stop()
-	for i, member := range members {
-		reply := &replies[i]
-		select {
-		case *reply = <-pending[i]:
-		case <-expired:
-			if len(pending[i]) > 0 {
-				*reply = <-pending[i]
-			}
-		}
-		switch limit := p.localCause(g.Members[member]); {
+	for i, reply := range p.askAll(q) {
+		rank, status := q.ranks[i], string(reply.body)
+		switch limit := p.localCause(rank); {
+		case reply.kind == ack:
 		case reply.kind == gone:
-			reply.body = []byte(howGone(p.departure(g.Members[member])))
-		case reply.kind == noReply && limit != nil:
-			reply.body = fmt.Append(nil, "cannot be asked, since this rank has reached a limit: ", limit)
-		case reply.kind == noReply:
-			reply.body = []byte("does not answer: it may be stopped")
+			status = howGone(p.departure(rank))
+		case limit != nil:
+			status = fmt.Sprint("cannot be asked, since this rank has reached a limit: ", limit)
+		default:
+			status = "does not answer: it may be stopped"
 		}
+		statuses[i] = fmt.Sprintf("rank %d on %s %s", members[i], p.cfg.Job.HostName(rank), status)
 	}
-	return replies
-}
-
-func (w *Watchdog) lastSeen(member int, reply message) string {
-	return fmt.Sprintf("rank %d on %s %s", member, w.plane.cfg.Job.HostName(w.group.Members[member]), reply.body)
+	return shortList(statuses, "; ")
 }
 
 // logStalledWaits logs waits other than those in collectives, the longest first. Each rank logs its own.
@@ -113,12 +106,14 @@ func (p *Plane) logStalledWaits(waits []describedWait) {
 	if unmatched := unmatchedOf(waits); unmatched != "" {
 		details = append(details, "unmatched", unmatched)
 	}
-	asked, statuses := first.Missing[:min(len(first.Missing), maxListed)], make([]string, len(first.Missing))
-	for i, reply := range first.Watchdog.queryStatus(asked) {
-		statuses[i] = first.Watchdog.lastSeen(asked[i], reply)
+	asked := first.Missing
+	if first.Any && len(asked) > maxListed {
+		// Many ranks may wait for any member, so each asks those that follow it.
+		next, _ := slices.BinarySearch(asked, first.Watchdog.group.Rank)
+		asked = slices.Concat(asked[next:], asked[:next])
 	}
-	if len(statuses) > 0 {
-		details = append(details, "last_seen", shortList(statuses, "; "))
+	if len(asked) > 0 {
+		details = append(details, "last_seen", first.Watchdog.listLastSeen(asked))
 	}
 	if p.tasks.Context().Err() == nil {
 		p.cfg.Logger.Warn(fmt.Sprintf("%s has waited %v", first.callAndCaller(), p.cfg.Stall), details...)

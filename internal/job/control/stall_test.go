@@ -9,6 +9,14 @@ import (
 	"github.com/gompirun/gompi/internal/coll"
 )
 
+func allMembers(size int) []int {
+	members := make([]int, size)
+	for member := range members {
+		members[member] = member
+	}
+	return members
+}
+
 func expectWords(t *testing.T, text string, words ...string) {
 	t.Helper()
 	for _, w := range words {

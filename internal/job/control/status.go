@@ -115,15 +115,6 @@ func unmatchedOf(waits []describedWait) string {
 	return shortList(items, "; ")
 }
 
-// statusReply answers a statusQuery. w is nil if this rank does not have the communicator.
-func (p *Plane) statusReply(w *Watchdog) message {
-	reply := message{kind: ack, body: []byte("is " + p.Status())}
-	if w != nil {
-		reply.number = w.comm.Activity().encode()
-	}
-	return reply
-}
-
 func shortList(items []string, separator string) string {
 	if len(items) > maxListed {
 		items = append(items[:maxListed:maxListed], fmt.Sprintf("%d more", len(items)-maxListed))

@@ -33,15 +33,20 @@ type Watchdog struct {
 
 	collective     collectiveWait // belongs to the goroutine that runs the communicator's collective
 	senders        senders        // belongs to the monitor
+	presence       presence
 	scanning       atomic.Bool
 	unsynchronised atomic.Bool
 	failing        atomic.Bool // the monitor has found a reason to break the communicator
 	blamed         atomic.Bool
+
+	announcing     sync.Once
 	announced      atomic.Pointer[announcement]
+	passingOn      atomic.Bool // a flooded notice of a fault has arrived
+	deathAnnounced atomic.Bool
 
 	mu       sync.Mutex
 	peers    map[int]*memberState // by member
-	reported uint64               // the latest collective whose stall this rank has logged
+	reported uint64               // the latest collective whose stall this rank has logged or passed on
 }
 
 // collectiveWait is the watchdog's state for the running collective.

@@ -66,8 +66,8 @@ func TestTheWatchOfACollectiveHasAClosedCommunicatorAnnouncedOnTheLink(t *testin
 	ranks := newRanks(t, 2)
 	ranks[1].world.Close()
 	messages, giveUp := ranks[0].world.messages, time.Now().Add(hangTimeout)
-	err := ranks[0].watchUntil(signed(t, coll.Barrier), func() bool { return messages.PeerErr(1, false) != nil || time.Now().After(giveUp) })
-	if got := messages.PeerErr(1, false); err != nil || !errors.Is(got, p2p.ErrPeerClosed) {
+	err := ranks[0].watchUntil(signed(t, coll.Barrier), func() bool { return messages.PeerErr(1) != nil || time.Now().After(giveUp) })
+	if got := messages.PeerErr(1); err != nil || !errors.Is(got, p2p.ErrPeerClosed) {
 		t.Errorf("the channel has the error %v, and the watch %v", got, err)
 	}
 }

@@ -35,6 +35,7 @@ func (m *model) explore() (int, error) {
 			canFinish = append(canFinish, at)
 		}
 		m.successors(s, func(st step, next state) {
+			next = m.withoutSpentRequests(next)
 			if next == s {
 				return
 			}

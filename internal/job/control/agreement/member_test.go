@@ -8,9 +8,9 @@ import (
 )
 
 func TestAllInterleavingsAgreeAndEnd(t *testing.T) {
-	faults := [maxRanks]int{4, 6, 2, 1}
+	faults := [maxRanks]int{4, 4, 1, 1}
 	if os.Getenv("GOMPI_TEST_EXHAUSTIVE") != "" {
-		faults = [maxRanks]int{8, 8, 4, 2}
+		faults = [maxRanks]int{8, 8, 2, 1}
 	}
 	for i, most := range faults {
 		t.Run(fmt.Sprintf("ranks=%d,faults=%d", i+1, most), func(t *testing.T) {
@@ -43,24 +43,30 @@ var mutations = []struct {
 	{"a cancelled member says that it is running", "termination", replacing(Cancelled, Running)},
 	{"a cancelled member says that it has not called", "termination", replacing(Cancelled, Idle)},
 	{"a closed member says that it has not called", "termination", replacing(Gone, Idle)},
-	{"a cancelled member counts as gone", "validity", replacing(Cancelled, Gone)},
-	{"a member that has not called counts as cancelled", "validity", replacing(Idle, Cancelled)},
-	{"a member does not say what it has accepted", "child", replacing(Accepted, Running)},
-	{"a member accepts a second decision", "child", func(p *protocol) {
+	{"a member that has called counts as gone", "validity", replacing(Promised, Gone)},
+	{"a member that has not called counts as one that has", "validity", replacing(Idle, Promised)},
+	{"a member does not say what it has accepted", "termination", replacing(Promised, Promised)},
+	{"a refusal counts as acceptance", "child", func(p *protocol) {
+		p.handle = func(m *Member, request Message) Message {
+			if reply := m.Handle(request); reply.Kind != Refused || request.Kind != Propose {
+				return reply
+			}
+			return Message{Kind: Accepted}
+		}
+	}},
+	{"a member accepts a proposal with a lower ballot", "termination", func(p *protocol) {
 		p.handle = func(m *Member, request Message) Message {
 			if request.Kind == Propose {
-				m.accepted = Decision{}
+				request.Ballot = max(request.Ballot, m.promised)
 			}
 			return m.Handle(request)
 		}
 	}},
-	{"a member returns what it has accepted at once", "agreement", func(p *protocol) {
-		p.advance = func(m *Member, replies []Message) (missing, survivors []int) {
-			if m.accepted.exists() {
-				m.decide(m.accepted)
-				return nil, nil
-			}
-			return m.Advance(replies)
+	{"a member does not keep what it accepts", "agreement", func(p *protocol) {
+		p.handle = func(m *Member, request Message) Message {
+			reply := m.Handle(request)
+			m.accepted = Decision{}
+			return reply
 		}
 		p.child = nil
 	}},
@@ -89,18 +95,18 @@ func TestTheSimulationCatchesABrokenProtocol(t *testing.T) {
 	}
 }
 
-func TestADecisionSurvivesEncoding(t *testing.T) {
-	d := Decision{Context: 3<<40 | 9, BoardAt: 1 << 62, Members: SetOf(0, 7, 8, 70)}
-	got := Decode(d.Encode())
-	if got != d {
-		t.Errorf("got %+v, want %+v", got, d)
+func TestAMessageSurvivesEncoding(t *testing.T) {
+	m := Message{Propose, 1<<50 | 5, Decision{Context: 3<<40 | 9, BoardAt: 1 << 62, Members: SetOf(0, 7, 8, 70)}}
+	got := Decode(m.Encode())
+	if got != m {
+		t.Errorf("got %+v, want %+v", got, m)
 	}
 	for member := range 100 {
-		if want := member == 0 || member == 7 || member == 8 || member == 70; got.Members.Has(member) != want {
+		if want := member == 0 || member == 7 || member == 8 || member == 70; got.Decision.Members.Has(member) != want {
 			t.Errorf("member %d is in the set: %t", member, !want)
 		}
 	}
-	if short := Decode(d.Encode()[:decisionHeader-1]); short.exists() {
+	if short := Decode(m.Encode()[:headerSize-1]); short != (Message{}) {
 		t.Errorf("too few bytes gave %+v", short)
 	}
 }

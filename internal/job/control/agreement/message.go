@@ -8,7 +8,9 @@ type Kind uint8
 const (
 	// Query asks how far a member has got. It changes nothing.
 	Query Kind = iota + 1
-	// Propose asks a member to accept a decision, unless it has accepted one.
+	// Survey asks a member what it has accepted, and to refuse lower ballots from now on.
+	Survey
+	// Propose asks a member to accept a decision.
 	Propose
 
 	// Idle replies that the member has not called Shrink.
@@ -17,8 +19,12 @@ const (
 	Running
 	// Cancelled replies that the member has called Shrink, and that the call has ended without a result.
 	Cancelled
-	// Accepted replies to Propose with the first decision that was proposed to the member.
+	// Promised replies to Survey with the decision that the member has accepted, if any.
+	Promised
+	// Accepted replies to Propose that the member holds the decision.
 	Accepted
+	// Refused replies to Survey or Propose with the highest ballot that the member knows of.
+	Refused
 	// Decided replies with the decision that the member's Shrink has returned.
 	Decided
 	// Gone replies that the member has closed the communicator. It also stands in for the reply of
@@ -26,10 +32,11 @@ const (
 	Gone
 )
 
-// Message is a request or a reply. Only Propose, Accepted and Decided have a Decision.
+// Message is a request or a reply.
 type Message struct {
 	Kind     Kind
-	Decision Decision
+	Ballot   uint64   // of Survey, Propose and Refused
+	Decision Decision // of Propose, Promised and Decided
 }
 
 // Decision describes the new communicator. The zero value stands for none.
@@ -41,22 +48,25 @@ type Decision struct {
 
 func (d Decision) exists() bool { return d.Context != 0 }
 
-// An encoded decision is the context (8 bytes), the board (8), and a bit for each old member.
-const decisionHeader = 16
+// An encoded message is the kind (1 byte), the ballot (8), the context (8), the board (8), and a bit for each
+// old member.
+const headerSize = 25
 
-// Encode returns the bytes of d.
-func (d Decision) Encode() []byte {
-	b := binary.LittleEndian.AppendUint64(nil, d.Context)
-	b = binary.LittleEndian.AppendUint64(b, uint64(d.BoardAt))
-	return append(b, d.Members...)
+// Encode returns the bytes of m.
+func (m Message) Encode() []byte {
+	b := binary.LittleEndian.AppendUint64([]byte{byte(m.Kind)}, m.Ballot)
+	b = binary.LittleEndian.AppendUint64(b, m.Decision.Context)
+	b = binary.LittleEndian.AppendUint64(b, uint64(m.Decision.BoardAt))
+	return append(b, m.Decision.Members...)
 }
 
-// Decode undoes Encode. It returns the zero Decision if b is too short.
-func Decode(b []byte) Decision {
-	if len(b) < decisionHeader {
-		return Decision{}
+// Decode undoes Encode. It returns the zero Message if b is too short.
+func Decode(b []byte) Message {
+	if len(b) < headerSize {
+		return Message{}
 	}
-	return Decision{binary.LittleEndian.Uint64(b), int64(binary.LittleEndian.Uint64(b[8:])), Set(b[decisionHeader:])}
+	word := binary.LittleEndian.Uint64
+	return Message{Kind(b[0]), word(b[1:]), Decision{word(b[9:]), int64(word(b[17:])), Set(b[headerSize:])}}
 }
 
 // Set has a bit for each member. It is a string so that it is comparable and cannot change.

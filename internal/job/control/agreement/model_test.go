@@ -9,7 +9,7 @@ import "fmt"
 //     So a member may act on a request and die before its reply has been read.
 //   - A rank that has all the replies of its round advances.
 //   - A rank dies, closes, or is cancelled. These are the faults.
-//   - A proposal arrives whose sender has meanwhile had a fault.
+//   - A survey or a proposal arrives whose sender has meanwhile had a fault.
 
 const maxRanks = 4
 
@@ -25,11 +25,17 @@ func (r rank) gone() bool { return r.dead || r.member.closed }
 // state is that of a whole job. Its ranks and decisions are indices into the model's tables.
 type state struct {
 	ranks    [maxRanks]uint16
-	late     [maxRanks]uint8 // for each receiver, a bit for each rank whose decision is on its way there
-	proposed [maxRanks]uint8 // for each rank, a bit for each member of the decision that it has made
-	called   uint8           // a bit for each rank that has called Shrink
-	result   uint8           // the context of the first result
+	late     [maxRanks][2]lateRequest // for each sender, its latest survey and its latest proposal
+	proposed [maxRanks]uint8          // for each rank, a bit for each member of the decision that it has made
+	called   uint8                    // a bit for each rank that has called Shrink
+	result   uint8                    // the context of the first result
 	faults   uint8
+}
+
+// lateRequest is a request that is still on its way to some ranks.
+type lateRequest struct {
+	ballot, context uint8
+	to              uint8 // a bit for each
 }
 
 // step names a transition.
@@ -54,7 +60,7 @@ const (
 
 func (s step) String() string {
 	return fmt.Sprint(s.rank, [...]string{
-		" calls", fmt.Sprint(" asks ", s.to), " advances", " retries", fmt.Sprint("'s decision reaches ", s.to),
+		" calls", fmt.Sprint(" asks ", s.to), " advances", " retries", fmt.Sprint("'s request reaches ", s.to),
 		" dies", " closes", " is cancelled",
 	}[s.verb])
 }
@@ -132,14 +138,7 @@ func (s state) decisionOf(i int) Decision {
 func (m *model) successors(s state, visit func(step, state)) {
 	for i := range m.size {
 		r, me := m.ranks[s.ranks[i]], uint8(i)
-		for from := range m.size {
-			if s.late[i]>>from&1 != 0 {
-				next, receiver := s, r
-				m.deliver(&receiver, Message{Propose, s.decisionOf(from)})
-				next.late[i] &^= 1 << from
-				visit(step{arrivesLate, uint8(from), me}, m.with(next, i, receiver))
-			}
-		}
+		m.deliverLate(s, i, visit)
 		if r.dead {
 			continue
 		}
@@ -159,6 +158,43 @@ func (m *model) successors(s state, visit func(step, state)) {
 	}
 }
 
+func (m *model) deliverLate(s state, to int, visit func(step, state)) {
+	for from := range m.size {
+		for slot, late := range s.late[from] {
+			if late.to>>to&1 == 0 {
+				continue
+			}
+			next, receiver, request := s, m.ranks[s.ranks[to]], Message{Kind: Survey, Ballot: uint64(late.ballot)}
+			if late.context != 0 {
+				request.Kind, request.Decision = Propose, s.decisionOf(int(late.context)-1)
+			}
+			m.deliver(&receiver, request)
+			next.late[from][slot].to &^= 1 << to
+			visit(step{arrivesLate, uint8(from), uint8(to)}, m.with(next, to, receiver))
+		}
+	}
+}
+
+// withoutSpentRequests drops the late requests that can no longer change their receivers, so that fewer states differ.
+func (m *model) withoutSpentRequests(s state) state {
+	for from := range m.size {
+		for slot := range s.late[from] {
+			late := &s.late[from][slot]
+			for to := 0; late.to>>to != 0; to++ {
+				r := &m.ranks[s.ranks[to]]
+				if r.gone() || r.member.phase == decided || late.context == 0 && uint64(late.ballot) <= r.member.promised ||
+					late.context != 0 && r.member.accepted.exists() && uint64(late.ballot) <= r.member.promised {
+					late.to &^= 1 << to
+				}
+			}
+			if late.to == 0 {
+				*late = lateRequest{}
+			}
+		}
+	}
+	return s
+}
+
 func (m *model) deliver(to *rank, request Message) Message {
 	if to.dead {
 		return Message{Kind: Gone}
@@ -174,12 +210,11 @@ func (m *model) runRound(s state, i int, visit func(step, state)) {
 		after, ok := m.exchanges[key]
 		if !ok {
 			sender, other := m.ranks[s.ranks[i]], m.ranks[s.ranks[to]]
-			receiver := &other
-			if to == i {
-				receiver = &sender
+			sender.replies[position] = m.deliver(&other, round.request)
+			if sender.member.phase == following && m.changesNothing(sender) {
+				sender.replies[position] = Message{} // as if it had advanced, so that fewer states differ
 			}
-			sender.replies[position] = m.deliver(receiver, round.request)
-			after = [2]uint16{m.indexOf(sender), m.indexOf(*receiver)}
+			after = [2]uint16{m.indexOf(sender), m.indexOf(other)}
 			m.exchanges[key] = after
 		}
 		next := s
@@ -192,6 +227,9 @@ func (m *model) runRound(s state, i int, visit func(step, state)) {
 	r := m.ranks[s.ranks[i]]
 	_, survivors := m.advance(&r.member, r.replies[:len(round.to)])
 	r.replies = [maxRanks]Message{}
+	if int(r.member.ballot)/m.size > 2*(m.maxFaults+1) {
+		m.violation = fmt.Errorf("termination: rank %d is refused again and again", i)
+	}
 	if survivors != nil {
 		if s.proposed[i] != 0 {
 			m.violation = fmt.Errorf("validity: rank %d makes a second decision", i)
@@ -205,13 +243,26 @@ func (m *model) runRound(s state, i int, visit func(step, state)) {
 	visit(step{advances, uint8(i), 0}, m.with(s, i, r))
 }
 
+// changesNothing reports whether the reply of its leader leaves a member as it is.
+func (m *model) changesNothing(r rank) bool {
+	advanced := r.member
+	m.advance(&advanced, r.replies[:1])
+	return advanced == r.member
+}
+
 func (m *model) injectFaults(s state, i int, visit func(step, state)) {
 	r := m.ranks[s.ranks[i]]
 	s.faults++
 	if r.member.running {
 		round := m.roundOf(s.ranks[i])
-		if round.request.Kind == Propose && r.replies[0].Kind == 0 {
-			s.late[round.to[0]] |= 1 << (round.request.Decision.Context - 1)
+		late := lateRequest{ballot: uint8(round.request.Ballot), context: uint8(round.request.Decision.Context)}
+		for position, to := range round.to {
+			if kind := r.replies[position].Kind; kind == 0 || kind == Idle {
+				late.to |= 1 << to
+			}
+		}
+		if round.request.Kind != Query && late.to != 0 {
+			s.late[i][round.request.Kind-Survey] = late
 		}
 		r.replies = [maxRanks]Message{}
 		m.cancel(&r.member)

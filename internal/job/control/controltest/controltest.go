@@ -15,12 +15,13 @@ type Network struct {
 	mu      sync.Mutex
 	servers map[int]func(peer int, c net.Conn)
 	blamed  map[int]int
+	dialled map[[2]int]bool // by the rank that has dialled and the peer
 	serving sync.WaitGroup
 }
 
 // NewNetwork returns a network on which no rank listens yet.
 func NewNetwork() *Network {
-	return &Network{servers: map[int]func(int, net.Conn){}, blamed: map[int]int{}}
+	return &Network{servers: map[int]func(int, net.Conn){}, blamed: map[int]int{}, dialled: map[[2]int]bool{}}
 }
 
 // Listen has the connections to a rank passed to serve, which is its plane's Serve.
@@ -44,6 +45,20 @@ func (n *Network) Blamed(by int) (rank int, ok bool) {
 	return rank, ok
 }
 
+// MostPeers returns the most peers that any rank has dialled, and the most that have dialled any rank. Dials that
+// were refused count too.
+func (n *Network) MostPeers() (dialled, dialledBy int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	from, to := map[int]int{}, map[int]int{}
+	for pair := range n.dialled {
+		from[pair[0]]++
+		to[pair[1]]++
+		dialled, dialledBy = max(dialled, from[pair[0]]), max(dialledBy, to[pair[1]])
+	}
+	return dialled, dialledBy
+}
+
 // Rank is one rank's access to a network. It implements control.Job.
 type Rank struct {
 	Network *Network
@@ -55,6 +70,7 @@ func (r Rank) DialControl(_ context.Context, peer int) (net.Conn, error) {
 	n := r.Network
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.dialled[[2]int{r.Rank, peer}] = true
 	serve := n.servers[peer]
 	if serve == nil {
 		return nil, syscall.ECONNREFUSED
