@@ -20,7 +20,7 @@ import (
 // These tests have so many ranks that relays are used. They mostly sleep, so they run in parallel.
 const largeSize, hostSize = 48, 8
 
-// shortHeartbeat gives the least patience. No rank that runs takes that long to reply.
+// shortHeartbeat gives the least patience, and is still far longer than a rank that runs takes to reply.
 const shortHeartbeat = 2 * time.Second
 
 // newLargeJob returns all ranks, and those that still run after fail has been called for those that it names.
@@ -202,6 +202,31 @@ func TestAnySourceBlamesTheSilentRankAndNotThoseBehindIt(t *testing.T) {
 	awaitAnyPeer(t, running[0])
 	until(t, "the communicator is broken", func() bool { return running[0].comm.Cause() != nil })
 	expectWords(t, running[0].comm.Cause().Error(), "rank 40 on host40 cannot be reached (no heartbeat for 2s)")
+}
+
+// busy makes a rank take longer than the patience of the others over each reply.
+func (r *testRank) busy() {
+	r.network.Listen(r.rank, func(peer int, c net.Conn) {
+		for {
+			m, err := readMessage(c)
+			time.Sleep(r.patience() + 3*checkEvery)
+			if err != nil || r.handle(peer, m).write(c) != nil {
+				return
+			}
+		}
+	})
+}
+
+func TestARankThatIsAlwaysSlowIsHeardInTheEnd(t *testing.T) {
+	t.Parallel()
+	ranks := makeRanks(t, 2, func(cfg Config) *Plane {
+		cfg.Heartbeat = 15 * time.Second
+		return New(cfg)
+	})
+	ranks[0].busy()
+	expectShrunk(t, Survivors{Context: firstContextOf(0), BoardAt: 2, Members: []int{0, 1}}, ranks...)
+	ranks[0].world.Close()
+	awaitAnyPeer(t, ranks[1])(p2p.ErrPeerClosed)
 }
 
 func TestAnEarlyRankFindsADeathThatNobodyWaitsFor(t *testing.T) {

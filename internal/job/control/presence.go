@@ -51,6 +51,12 @@ func (s *presence) hasEnded(rank int) bool {
 	return s.ended[rank] != nil
 }
 
+func (s *presence) countEnded() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.ended)
+}
+
 // endedRanks returns a copy of ended that is not nil.
 func (s *presence) endedRanks() map[int]error {
 	s.mu.Lock()
@@ -129,6 +135,9 @@ func (w *Watchdog) notePresence(member int, reply message) (reliable bool) {
 	case reply.kind == silent && !local:
 		w.failSoon(w.noHeartbeat(member))
 	case reply.kind == silent || reply.kind == slow:
+		if w.group.Size()-w.presence.countEnded() <= overlay.Direct {
+			w.startPoke(member, pingEvery) // it may have closed, and be too busy to say so within any survey
+		}
 		return !local
 	case reply.kind == noReply:
 		if limit := p.localCause(rank); limit != nil && !p.cfg.Topology.IsNeighbour(rank) {

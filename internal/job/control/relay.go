@@ -61,7 +61,8 @@ func (p *Plane) startRelayLocked(key relayKey, encoded []byte) *relayed {
 	}
 	ctx, cancel := context.WithCancel(p.tasks.Context())
 	r := &relayed{cancel: cancel, expiry: time.AfterFunc(relayLife, func() { p.endRelay(key) })}
-	if all := (overlay.Span{End: len(q.ranks)}); q.ranks[0] == p.rank {
+	if q.ranks[0] == p.rank {
+		all := overlay.Span{End: len(q.ranks)}
 		r.survey = p.startSurvey(ctx, q, append(all.Children(), all.Head()))
 	} else {
 		r.survey = p.startRouted(ctx, q)

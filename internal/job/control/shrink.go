@@ -64,7 +64,7 @@ func (p *Plane) Shrink(ctx context.Context, c ShrinkCall) (Survivors, error) {
 	if !begun {
 		return Survivors{}, errShrunk
 	}
-	s := shrinker{ShrinkCall: c, plane: p, start: backoff.Now(), tick: time.NewTicker(checkEvery)}
+	s := shrinker{ShrinkCall: c, plane: p, start: backoff.Now(), tick: time.NewTicker(checkEvery), lateAfter: p.patience()}
 	defer s.tick.Stop()
 	d, err := s.agree(ctx)
 	if err != nil {
@@ -93,6 +93,8 @@ type shrinker struct {
 	plane *Plane
 	start time.Duration
 	tick  *time.Ticker
+	// lateAfter is how long a Query waits for a member. It grows, so that a busy member's reply is not always missed.
+	lateAfter time.Duration
 }
 
 // agree runs the rounds of the agreement until it has a result.
@@ -112,6 +114,9 @@ func (s *shrinker) agree(ctx context.Context) (result agreement.Decision, err er
 		})
 		if survivors != nil {
 			s.propose(survivors)
+		}
+		if missing != nil && request.Kind == agreement.Query && replies[slices.Index(to, missing[0])].Kind == agreement.Late {
+			s.lateAfter *= 2
 		}
 		if missing != nil {
 			if err := s.pause(ctx, missing); err != nil {
@@ -147,6 +152,9 @@ func (s *shrinker) gather(ctx context.Context, request agreement.Message, member
 		return nil, err
 	}
 	q := question{encodeStep(s.Group.Context, request), untilSilent, make([]int, len(members))}
+	if request.Kind == agreement.Query {
+		q.wait = s.lateAfter
+	}
 	for i, member := range members {
 		q.ranks[i] = s.Group.Members[member]
 	}
@@ -185,6 +193,8 @@ func (s *shrinker) steps(request agreement.Message, ranks []int, replies []messa
 		switch {
 		case reply.kind == silent && (!local || request.Kind == agreement.Query):
 			steps[i].Kind = agreement.Gone
+		case reply.kind == slow:
+			steps[i].Kind = agreement.Late
 		case i > 0 && reply.kind == shrinkStep && reply.equal(replies[i-1]):
 			steps[i] = steps[i-1] // decoding would copy the decision for each rank
 		default:

@@ -68,7 +68,8 @@ func (w *Watchdog) logStall(seq uint64, headline string) {
 			arrived = append(arrived, member)
 		}
 	}
-	if lastSeen := w.listLastSeen(missing); p.tasks.Context().Err() == nil {
+	lastSeen := w.listLastSeen(missing)
+	if p.tasks.Context().Err() == nil {
 		p.cfg.Logger.Warn(headline, "arrived", ranklist.Phrase(arrived), "missing", ranklist.Phrase(missing), "last_seen", lastSeen)
 	}
 }

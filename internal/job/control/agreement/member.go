@@ -190,9 +190,9 @@ func lacking(kind Kind, asked []int, replies []Message) (members []int) {
 }
 
 // follow makes the first of the members asked that may still get a result the leader. If there is none, it
-// widens the search.
+// widens the search. It waits for a late member only if no earlier one can be followed.
 func (m *Member) follow(asked []int, replies []Message) (missing []int) {
-	i := slices.IndexFunc(replies, func(reply Message) bool { return reply.Kind != Gone && reply.Kind != Cancelled })
+	i := slices.IndexFunc(replies, func(reply Message) bool { return reply.Kind != Gone && reply.Kind != Cancelled && reply.Kind != Late })
 	switch {
 	case i >= 0:
 		m.phase, m.leader = following, asked[i]
@@ -201,6 +201,8 @@ func (m *Member) follow(asked []int, replies []Message) (missing []int) {
 		m.phase, m.leader = searching, 0
 	case m.from > 0:
 		m.phase, m.leader, m.from = searching, 0, overlay.Parent(m.from)
+	case indexOf(replies, Late) >= 0:
+		return []int{asked[indexOf(replies, Late)]}
 	default:
 		m.lead()
 	}

@@ -95,6 +95,35 @@ func TestTheSimulationCatchesABrokenProtocol(t *testing.T) {
 	}
 }
 
+func TestALateMemberIsWaitedForOnlyIfNoOtherCanBeFollowed(t *testing.T) {
+	for name, c := range map[string]struct {
+		kinds []Kind // of the members before member 7
+		want  int    // the one that it waits for
+	}{
+		"its parent is late":       {[]Kind{Running, Running, Running, Running, Gone, Running, Late}, 5},
+		"only the first one runs":  {[]Kind{Running, Late, Gone, Late, Late, Cancelled, Late}, 0},
+		"all others have given up": {[]Kind{Gone, Cancelled, Gone, Late, Gone, Gone, Gone}, 3},
+	} {
+		var m Member
+		m.Begin(7, 8)
+		var missing []int
+		for missing == nil {
+			request, to := m.Round()
+			if request.Kind != Query {
+				t.Fatalf("%s: it has taken the lead", name)
+			}
+			replies := make([]Message, len(to))
+			for i, member := range to {
+				replies[i].Kind = c.kinds[member]
+			}
+			missing, _ = m.Advance(replies)
+		}
+		if len(missing) != 1 || missing[0] != c.want {
+			t.Errorf("%s: it waits for %v, want %d", name, missing, c.want)
+		}
+	}
+}
+
 func TestAMessageSurvivesEncoding(t *testing.T) {
 	m := Message{Propose, 1<<50 | 5, Decision{Context: 3<<40 | 9, BoardAt: 1 << 62, Members: SetOf(0, 7, 8, 70)}}
 	got := Decode(m.Encode())

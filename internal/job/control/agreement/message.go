@@ -30,6 +30,8 @@ const (
 	// Gone replies that the member has closed the communicator. It also stands in for the reply of
 	// a member that has died.
 	Gone
+	// Late stands in for the reply to a Query that has not come soon. The member may turn out to be gone.
+	Late
 )
 
 // Message is a request or a reply.
