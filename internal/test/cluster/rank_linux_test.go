@@ -25,7 +25,8 @@ func marker(role string) []byte {
 }
 
 // playRank prints the rank, its host and a digest of its sums. In the role "forever" it then
-// starts a child and goes on reducing; in "linger" it does neither, and never exits.
+// starts a child and goes on reducing; in "linger" it does neither, and never exits. For "survive",
+// see that function.
 func playRank(role string) error {
 	if role == "linger" {
 		time.Sleep(2 * timeout)
@@ -35,6 +36,9 @@ func playRank(role string) error {
 	world, err := comm.Init(ctx, comm.Config{})
 	if err != nil {
 		return err
+	}
+	if role == "survive" {
+		return survive(ctx, world)
 	}
 	sum, err := digestSums(func(n int) ([]float32, error) {
 		x := operand(world.Rank(), n)
