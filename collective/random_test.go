@@ -155,6 +155,24 @@ func TestRandomProgramsOnDevicesAcrossHosts(t *testing.T) {
 	})
 }
 
+// With every operand on a device, the leaders of each host's GPUs launch for all.
+func TestRandomProgramsInDeviceMemoryAcrossHosts(t *testing.T) {
+	needSharedMemory(t)
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		for _, c := range []struct {
+			hosts          string
+			maxBytes, slab int
+		}{{"aaabb", 32 << 10, 1024}, {"abab", 3 << 20, 0}} {
+			p := program{seed: 8, steps: scaled(40), maxBytes: c.maxBytes, places: ranktest.DevicePlaces}.withFreshSeed(t)
+			job := ranktest.Job{Ranks: len(c.hosts), Config: comm.Config{Offload: "device"}, Adjust: placed(c.hosts, c.slab)}
+			job.Spawn(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+				p.device = d
+				return p.run(ctx, c)
+			}))
+		}
+	})
+}
+
 func TestRandomProgramsOnSeveralDevices(t *testing.T) {
 	for name, pick := range map[string]func(int) int{
 		"within reach": func(rank int) int { return rank % 2 },

@@ -2,6 +2,7 @@ package communicator
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
@@ -34,15 +35,36 @@ func TestNeighboursUseABoardAlsoAfterSplitAndShrink(t *testing.T) {
 	checkBoard(t, shrink(t, worlds[0], worlds[2]), true)
 }
 
-func TestAPartOfTheWorldHasABoardIfAllItsMembersAreNeighbours(t *testing.T) {
-	ranks := p2ptest.Neighbours(t, 4, newFabric())
-	for _, r := range ranks {
-		r.Topology.Labels = []int{0, 0, 2, 2}
+// checkSenders runs an allreduce, and checks which members have sent messages.
+func checkSenders(t *testing.T, comms []*Comm, want ...int) {
+	t.Helper()
+	onAll(comms, func(_ int, c *Comm) {
+		before := bytesSent(c)
+		checkSum(t, c)
+		if sent := bytesSent(c) - before; (sent > 0) != slices.Contains(want, c.Rank()) {
+			t.Errorf("member %d of %s has sent %d bytes; want only %v to send", c.Rank(), c.group.Name, sent, want)
+		}
+	})
+}
+
+func TestEachHostHasABoardAlsoAfterSplitAndShrink(t *testing.T) {
+	worlds := newWorlds(t, p2ptest.OnHosts(t, []int{0, 0, 0, 3, 3, 5}, newFabric()))
+	checkSenders(t, worlds, 0, 3, 5)
+	checkSenders(t, split(t, worlds, reversed), 0, 1, 3)
+	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return min(rank/3, 1) - rank/5*2, 0 })[:5], true)
+	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return rank % 3, 0 }), false)
+	succeeds(t, worlds[0].Close())
+	checkSenders(t, shrink(t, worlds[1:]...), 0, 2, 4)
+}
+
+// The rank that finds a fault tells its neighbours through their board, and the other hosts by the control plane.
+func TestAFaultReachesTheBoardsOfAllHosts(t *testing.T) {
+	worlds := newWorlds(t, p2ptest.OnHosts(t, []int{0, 0, 2, 2}, newFabric()))
+	failsWith(t, worlds[1].Fail(errFirst), errFirst)
+	for _, c := range worlds {
+		until(c.board.Broken)
+		failsSaying(t, c.Failure(), errFirst.Error())
 	}
-	worlds := newWorlds(t, ranks)
-	checkBoard(t, worlds, false)
-	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return rank / 2, 0 }), true)
-	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return rank % 2, 0 }), false)
 }
 
 func TestAScheduleIsBuiltOnceForEachKindAndRoot(t *testing.T) {

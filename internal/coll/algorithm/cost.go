@@ -43,7 +43,8 @@ func (m *Machine) roundTime(r *roundLoad, n int64, first bool) (whole, busy int6
 		return folds, folds
 	}
 	sending := m.sendTime(r.near, m.IntraNode, n) + r.near.blocks*n*m.IntraNode.Byte + m.sendTime(r.far, m.InterNode, n)
-	switch far := m.InterNode; {
+	far := m.InterNode
+	switch {
 	case r.far.transfers > 0:
 		last := r.far.blocks * n / r.far.transfers * far.Byte
 		whole = far.Latency + max(sending+last, far.Message+max(r.out, r.in)*n*far.Byte)

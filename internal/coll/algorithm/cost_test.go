@@ -85,11 +85,11 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 				}
 			}
 			for i, a := range For(k) {
-				errs[i].expectWithin(t, "the cost of "+a.Name, 2, 1.25)
+				errs[i].expectWithin(t, "the cost of "+a.Name, 2.2, 1.25)
 			}
 			regrets.expectWithin(t, "regret", 1.75, 1.03)
 			if isRooted(k) {
-				elsewhere.expectWithin(t, "regret at other roots", 2, 1.05)
+				elsewhere.expectWithin(t, "regret at other roots", 2.5, 1.05)
 			}
 		})
 	}

@@ -69,11 +69,11 @@ func (l *lane) open() (err error) {
 		}
 	}
 	temps := l.tempSpace(s)
-	switch size := temps + l.copySpace(); {
+	switch {
 	case l.onBoard && !l.short:
 		l.scratch, err = l.laneInWindow()
 	case l.stream != nil:
-		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, size)
+		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+l.copySpace())
 	default:
 		if len(l.heap) < temps+align {
 			l.heap = make([]byte, temps+align)

@@ -49,7 +49,8 @@ func packing(transfers []schedule.Transfer, slab int, fromBoard bool, sent map[i
 				packed++
 			}
 		}
-		if messages++; !together {
+		messages++
+		if !together {
 			messages += max(len(t.Refs)-1, 0)
 		}
 	}

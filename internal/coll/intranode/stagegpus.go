@@ -64,7 +64,8 @@ func (s *Stage) offerScratch(e *export, size int) error {
 	if mine.Scratch, err = stream.Scratch(offload.DeviceScratch, size); err != nil {
 		return err
 	}
-	if e.set(s.cfg.Exporter, stream.Device(), mine.Scratch); e.staged {
+	e.set(s.cfg.Exporter, stream.Device(), mine.Scratch)
+	if e.staged {
 		return errScratch
 	}
 	return nil
@@ -113,7 +114,8 @@ func (s *Stage) borrowAll() (err error) {
 			}
 			return loan.View
 		}
-		if m, offer := &s.all[local], gpuOfferIn(slot); local != s.rank {
+		if local != s.rank {
+			m, offer := &s.all[local], gpuOfferIn(slot)
 			m.Src, m.Dst, m.Scratch = take(&offer.src), take(&offer.dst), take(&offer.scratch)
 		}
 	}
