@@ -37,6 +37,9 @@ type Config struct {
 func (c Config) resolved() (Config, error) {
 	var errs [12]error
 	c.Transport, errs[0] = c.resolvedTransport()
+	if errs[0] == nil {
+		errs[0] = c.checkTransports()
+	}
 	c.Offload, errs[1] = settings.Offload.Resolve(c.Offload)
 	c.SIMD, errs[2] = settings.SIMD.Resolve(c.SIMD)
 	c.Algorithm, errs[3] = settings.Algorithm.Resolve(c.Algorithm)

@@ -103,7 +103,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 func (j *Job) openMessaging() error {
 	t := &j.Topology
 	endpoint, err := p2p.Open(p2p.Config{
-		Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(), Neighbours: t, Segment: t.Segment,
+		Rank: t.Rank, Size: t.Size, Providers: j.Config.providers(), Neighbours: t, Segment: t.Segment, Logger: j.Logger,
 		Access: func(i int) (link.Memory, link.Network) { return t.LinkMemory(i), j.network.forTransport(i) },
 	})
 	if err != nil {

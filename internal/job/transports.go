@@ -35,6 +35,14 @@ func (c Config) providers() (all []link.Provider) {
 
 func nameOf(t *transport.Transport) string { return (*opaque.Unwrap(t)).Traits().Name }
 
+// checkTransports checks the options of all transports, and the variables behind those.
+func (c Config) checkTransports() (err error) {
+	for _, p := range c.providers() {
+		err = errors.Join(err, p.Check())
+	}
+	return err
+}
+
 // resolvedTransport returns the value of settings.Transport that the fields and the variable give.
 func (c Config) resolvedTransport() (string, error) {
 	if c.Links == nil {
@@ -43,9 +51,6 @@ func (c Config) resolvedTransport() (string, error) {
 	provider := *opaque.Unwrap(c.Links)
 	if provider == nil {
 		return "", errors.New("Config.Links is not a transport from shm.New or tcp.New")
-	}
-	if err := provider.Check(); err != nil {
-		return "", err
 	}
 	given := nameOf(c.Links)
 	name, err := settings.Transport.Resolve(cmp.Or(c.Transport, given))

@@ -11,7 +11,9 @@
 package p2p
 
 import (
+	"cmp"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -52,6 +54,7 @@ type Config struct {
 	Access     func(provider int) (link.Memory, link.Network)
 	Neighbours Neighbours
 	Segment    *shmem.Segment // nil if the rank has no shared memory
+	Logger     *slog.Logger   // for the transports; it may be nil
 }
 
 // Endpoint is one rank's end of all its links.
@@ -106,7 +109,7 @@ func Open(cfg Config) (*Endpoint, error) {
 	}
 	e.poller, e.background.wake = poller, make(chan struct{}, 1)
 	backoff.CountRank(1)
-	resources := link.Resources{Rank: cfg.Rank, Events: (*events)(e), Poller: poller}
+	resources := link.Resources{Rank: cfg.Rank, Size: cfg.Size, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), Events: (*events)(e), Poller: poller}
 	e.lock() // a peer may connect as soon as one transport is open
 	for i, p := range cfg.Providers {
 		if cfg.Access != nil {

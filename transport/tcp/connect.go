@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
@@ -55,8 +56,11 @@ type socketTransport struct {
 	dialling   *guard.Tasks
 	handshakes *handshakes
 
+	striping atomic.Int32 // the links that have or want stripes to send on
+
 	mu     sync.Mutex
-	states map[int]progress // by peer
+	states map[int]progress  // by peer
+	links  map[linkID]*joins // of the links that are open
 }
 
 func (t *socketTransport) Reaches(peer int) bool { return peer != t.Rank }
@@ -161,6 +165,10 @@ func (t *socketTransport) accept(peer int, c net.Conn) {
 	if err != nil {
 		return // the peer dials again if it can
 	}
+	if g == stripeMark {
+		t.acceptStripe(peer, c)
+		return
+	}
 	defer t.handshakes.begin(peer, g)()
 	t.handshakes.awaitEarlier(peer, g)
 	answer := t.answer(peer, g)
@@ -203,12 +211,12 @@ func (t *socketTransport) answer(peer int, g link.Generation) byte {
 
 // handOver makes c the link to a peer. Both ranks have chosen it, so no other of its generation follows.
 func (t *socketTransport) handOver(peer int, g link.Generation, c net.Conn) {
-	l, err := newSocketLink(c, t.options, t.Poller)
+	s, err := newSocket(c, t.options, t.Poller)
 	if err != nil {
 		t.fail(peer, g, err)
 		return
 	}
-	t.Events.Connected(peer, g, l)
+	t.Events.Connected(peer, g, t.newLink(linkID{peer, g}, s))
 }
 
 // fail gives up the connection that both ranks had chosen.

@@ -1,139 +1,113 @@
 package tcp
 
 import (
-	"fmt"
-	"io"
-	"net"
-	"os"
-	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// socketLink is a link over a nonblocking socket that Go's network poller knows nothing of. Its
-// caller polls it, which is over twice as fast as parking in the network poller.
-type socketLink struct {
-	fd     int
-	iov    [2]unix.Iovec
-	tls    *tlsStream // nil without TLS
-	poller *link.Poller
+const (
+	// longWrite is the least body that is a sign of a large transfer.
+	longWrite = 32 << 10
+	// upkeepEvery is how often a link with stripes attends to the sockets that it is not reading.
+	upkeepEvery = 500 * time.Microsecond
+)
+
+// peerLink is the link to one peer. Without stripes, its calls go straight to the primary.
+type peerLink struct {
+	linkID
+	transport *socketTransport
+	in        inbound
+	out       outbound
+	joins     joins
+	scaling
+
+	err        error // of a socket that is not being read; Read returns it after all that has arrived
+	nextUpkeep time.Duration
+	pollFDs    []unix.PollFd
 }
 
-// newSocketLink takes the socket out of c, which it closes.
-func newSocketLink(c net.Conn, options Options, poller *link.Poller) (*socketLink, error) {
-	defer c.Close()
-	encrypted, usesTLS := c.(*netauth.TLSConn)
-	if usesTLS {
-		c = encrypted.Socket()
-	}
-	socket, ok := c.(*net.TCPConn)
-	if !ok {
-		return nil, fmt.Errorf("a %T has no TCP socket", c)
-	}
-	if err := options.apply(socket); err != nil {
-		return nil, err
-	}
-	fd, err := duplicate(socket)
-	if err != nil {
-		return nil, err
-	}
-	if to, ok := c.RemoteAddr().(*net.TCPAddr); ok && to.IP.IsLoopback() {
-		stopPacing(fd)
-	}
-	l := &socketLink{fd: fd, poller: poller}
-	if usesTLS {
-		l.tls = newTLSStream(encrypted, l)
-	}
-	return l, nil
+func (t *socketTransport) newLink(id linkID, primary *socket) *peerLink {
+	l := &peerLink{linkID: id, transport: t}
+	l.in.primary, l.in.joins, l.out.primary, l.tuner.fixed = primary, &l.joins, primary, t.options.Sockets
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.links[id] = &l.joins
+	return l
 }
 
-func (o Options) apply(socket *net.TCPConn) (err error) {
-	if o.SendBuffer > 0 {
-		err = socket.SetWriteBuffer(o.SendBuffer)
+// sendsPlainly reports whether the outgoing direction has no stripes, and none are on their way.
+func (l *peerLink) sendsPlainly() bool { return len(l.out.open) == 0 && !l.dialling && l.err == nil }
+
+func (l *peerLink) Write(head, body []byte) (int, error) {
+	long := len(body) >= longWrite && l.tuner.fixed != 1
+	if !long && l.sendsPlainly() {
+		return l.out.primary.Write(head, body)
 	}
-	if o.ReceiveBuffer > 0 && err == nil {
-		err = socket.SetReadBuffer(o.ReceiveBuffer)
+	began := backoff.Now()
+	if !l.sendsPlainly() {
+		l.upkeep(began)
 	}
-	return err
+	if l.err != nil {
+		return 0, l.err
+	}
+	var n int
+	if n, l.err = l.out.write(head, body); long && n > 0 && l.err == nil {
+		l.noteLongWrite(began, backoff.Now())
+	}
+	return n, l.err
 }
 
-func duplicate(socket *net.TCPConn) (fd int, err error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return 0, err
+func (l *peerLink) Read(first, second []byte) (int, error) {
+	n, err := l.in.read(first, second)
+	if n > 0 || err != nil || l.in.current == nil && l.sendsPlainly() {
+		return n, err
 	}
-	var dupErr error
-	if err := raw.Control(func(s uintptr) { fd, dupErr = unix.FcntlInt(s, unix.F_DUPFD_CLOEXEC, 0) }); err != nil {
-		return 0, err
-	}
-	return fd, os.NewSyscallError("fcntl", dupErr)
-}
-
-func (l *socketLink) Write(head, body []byte) (int, error) {
-	if l.tls != nil {
-		return l.tls.write(head, body)
-	}
-	return l.writePlain(head, body)
-}
-
-func (l *socketLink) writePlain(head, body []byte) (int, error) {
-	n, err := l.send(head, body)
-	return outcome("send", n, err)
-}
-
-func (l *socketLink) Read(first, second []byte) (int, error) {
-	if l.tls != nil {
-		return l.tls.read(first, second)
-	}
-	return l.readPlain(first, second)
-}
-
-func (l *socketLink) readPlain(first, second []byte) (int, error) {
-	n, err := l.recv(first, second)
-	if n == 0 && err == 0 {
-		return 0, io.EOF
-	}
-	return outcome("recv", n, err)
-}
-
-func outcome(call string, n int, err syscall.Errno) (int, error) {
-	switch err {
-	case 0:
-		return n, nil
-	case unix.EAGAIN, unix.EINTR:
+	if l.upkeep(backoff.Now()); l.err == nil {
 		return 0, nil
 	}
-	return 0, os.NewSyscallError(call, err)
+	// If the failure is that the peer has closed, its last bytes may have arrived since the read above.
+	if n, err = l.in.read(first, second); n > 0 || err != nil {
+		return n, err
+	}
+	return 0, l.err
 }
 
-func (l *socketLink) Records() link.Records { return nil }
-
-func (l *socketLink) Watch(write bool) {
-	if l.tls != nil {
-		buffered, backlog := l.tls.state()
-		if buffered {
-			l.poller.Ready()
-		}
-		write = write || backlog
+// upkeep does the work that moves no bytes of the stream, if it is due.
+func (l *peerLink) upkeep(now time.Duration) {
+	if now < l.nextUpkeep || l.err != nil {
+		return
 	}
-	l.poller.Add(l.fd, write)
+	l.nextUpkeep = now + upkeepEvery
+	if l.pollFDs, l.err = l.out.listen(l.pollFDs); l.err == nil {
+		l.err = l.rescale(now)
+	}
 }
 
-// Undelivered counts what the peer has not acknowledged. Closing while the peer still writes would reset
-// the connection, and lose those bytes.
-func (l *socketLink) Undelivered() int {
-	if l.tls != nil {
-		return l.tls.undelivered()
+func (l *peerLink) Records() link.Records { return nil }
+
+func (l *peerLink) Watch(write bool) {
+	l.in.watch(write && l.out.current == nil)
+	l.out.watch(write)
+	l.nextUpkeep = 0 // a failure that ends the sleep must be found at once
+	if l.err != nil {
+		l.transport.Poller.Ready()
 	}
-	return unsent(l.fd)
 }
 
-func (l *socketLink) Close() error {
-	if l.tls != nil {
-		l.tls.stop()
-	}
-	return os.NewSyscallError("close", unix.Close(l.fd))
+func (l *peerLink) Undelivered() int { return l.out.undelivered() }
+
+func (l *peerLink) Close() error {
+	t := l.transport
+	t.mu.Lock()
+	delete(t.links, l.linkID)
+	t.mu.Unlock()
+	l.stopScaling()
+	l.joins.close()
+	l.in.closeStripes()
+	l.out.closeAll()
+	return l.out.primary.Close()
 }

@@ -36,7 +36,7 @@ func TestBufferSizesReachBothSockets(t *testing.T) {
 			if runtime.GOOS == "linux" {
 				want *= 2 // the kernel adds as much again for its bookkeeping
 			}
-			if got, err := unix.GetsockoptInt(end.Link.(*socketLink).fd, unix.SOL_SOCKET, option); got != want {
+			if got, err := unix.GetsockoptInt(end.Link.(*peerLink).out.primary.fd, unix.SOL_SOCKET, option); got != want {
 				t.Errorf("socket option %d is %d, %v; want %d", option, got, err, want)
 			}
 		}
@@ -57,7 +57,7 @@ func TestATLSLinkEncryptsAndRefusesForeignBytes(t *testing.T) {
 	a.WriteAll(t, []byte(text))
 	onWire := make([]byte, 1000)
 	for n := 0; n < len(text); {
-		more, err := b.Link.(*socketLink).readPlain(onWire[n:], nil)
+		more, err := b.Link.(*peerLink).out.primary.readPlain(onWire[n:], nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -66,7 +66,7 @@ func TestATLSLinkEncryptsAndRefusesForeignBytes(t *testing.T) {
 	if strings.Contains(string(onWire), text[:12]) || strings.Contains(string(onWire), text[20:]) {
 		t.Error("the text is visible on the wire")
 	}
-	if _, err := b.Link.(*socketLink).writePlain([]byte(text), nil); err != nil {
+	if _, err := b.Link.(*peerLink).out.primary.writePlain([]byte(text), nil); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := a.ReadAll(t, len(text)); len(got) > 0 || err == nil || errors.Is(err, io.EOF) {
@@ -95,7 +95,7 @@ func TestATLSRecordIsUndeliveredUntilItsLastByteArrives(t *testing.T) {
 	const size = 500
 	for records := 1; records <= 2; records++ {
 		a, b := pair(t, provider{}, true)
-		socket := a.Link.(*socketLink)
+		socket := a.Link.(*peerLink).out.primary
 		stream := socket.tls
 		_, err := stream.tls.Write(make([]byte, size))
 		check(t, err)

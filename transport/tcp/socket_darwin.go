@@ -9,18 +9,18 @@ import (
 
 // send and recv use the first buffer that is not empty: a short transfer is allowed.
 
-func (l *socketLink) send(head, body []byte) (int, syscall.Errno) {
+func (s *socket) send(head, body []byte) (int, syscall.Errno) {
 	if len(head) == 0 {
 		head = body
 	}
-	return withErrno(unix.Write(l.fd, head))
+	return withErrno(unix.Write(s.fd, head))
 }
 
-func (l *socketLink) recv(first, second []byte) (int, syscall.Errno) {
+func (s *socket) recv(first, second []byte) (int, syscall.Errno) {
 	if len(first) == 0 {
 		first = second
 	}
-	return withErrno(unix.Read(l.fd, first))
+	return withErrno(unix.Read(s.fd, first))
 }
 
 func withErrno(n int, err error) (int, syscall.Errno) {
@@ -36,3 +36,9 @@ func unsent(fd int) int {
 }
 
 func stopPacing(int) {}
+
+// A link has one socket here, so the functions that only stripes need are never called.
+const canStripe = false
+
+func readUsage(int) usage { return usage{} }
+func limitQueue(int, int) {}

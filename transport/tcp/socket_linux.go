@@ -2,6 +2,7 @@ package tcp
 
 import (
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -10,28 +11,28 @@ import (
 // The socket never blocks, so these calls bypass the scheduler. Invariant: iov points
 // at a caller's buffers only during a call.
 
-func (l *socketLink) send(head, body []byte) (int, syscall.Errno) {
-	return l.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.MSG_NOSIGNAL, head, body)
+func (s *socket) send(head, body []byte) (int, syscall.Errno) {
+	return s.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.MSG_NOSIGNAL, head, body)
 }
 
-func (l *socketLink) recv(first, second []byte) (int, syscall.Errno) {
-	return l.transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, 0, first, second)
+func (s *socket) recv(first, second []byte) (int, syscall.Errno) {
+	return s.transfer(unix.SYS_RECVFROM, unix.SYS_RECVMSG, 0, first, second)
 }
 
-func (l *socketLink) transfer(single, vectored, flags uintptr, a, b []byte) (int, syscall.Errno) {
+func (s *socket) transfer(single, vectored, flags uintptr, a, b []byte) (int, syscall.Errno) {
 	if len(a) == 0 {
 		a, b = b, nil
 	}
 	if len(b) == 0 {
-		n, _, errno := unix.RawSyscall6(single, uintptr(l.fd), uintptr(unsafe.Pointer(&a[0])), uintptr(len(a)), flags, 0, 0)
+		n, _, errno := unix.RawSyscall6(single, uintptr(s.fd), uintptr(unsafe.Pointer(&a[0])), uintptr(len(a)), flags, 0, 0)
 		return int(n), errno
 	}
-	l.iov[0].Base, l.iov[1].Base = &a[0], &b[0]
-	l.iov[0].SetLen(len(a))
-	l.iov[1].SetLen(len(b))
-	msg := unix.Msghdr{Iov: &l.iov[0], Iovlen: 2}
-	n, _, errno := unix.RawSyscall(vectored, uintptr(l.fd), uintptr(unsafe.Pointer(&msg)), flags)
-	l.iov[0].Base, l.iov[1].Base = nil, nil
+	s.iov[0].Base, s.iov[1].Base = &a[0], &b[0]
+	s.iov[0].SetLen(len(a))
+	s.iov[1].SetLen(len(b))
+	msg := unix.Msghdr{Iov: &s.iov[0], Iovlen: 2}
+	n, _, errno := unix.RawSyscall(vectored, uintptr(s.fd), uintptr(unsafe.Pointer(&msg)), flags)
+	s.iov[0].Base, s.iov[1].Base = nil, nil
 	return int(n), errno
 }
 
@@ -45,4 +46,27 @@ func unsent(fd int) int {
 // kernel has Reno, and it keeps no timers and no model of the path.
 func stopPacing(fd int) {
 	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // or else it is only slower
+}
+
+// canStripe says that the system reports what striping needs to know of a socket.
+const canStripe = true
+
+// readUsage returns the kernel's counts for a socket. Those that the kernel does not keep are zero.
+func readUsage(fd int) usage {
+	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err != nil {
+		return usage{}
+	}
+	return usage{
+		acked:        int64(info.Bytes_acked),
+		busy:         time.Duration(info.Busy_time) * time.Microsecond,
+		receiverFull: time.Duration(info.Rwnd_limited) * time.Microsecond,
+		roundTrip:    time.Duration(info.Min_rtt) * time.Microsecond,
+		queued:       info.Notsent_bytes > 0,
+	}
+}
+
+// limitQueue makes a socket refuse writes while it holds some bytes that it has not yet sent.
+func limitQueue(fd, bytes int) {
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) // or else a slow stripe is given up later
 }

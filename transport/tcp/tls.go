@@ -37,8 +37,8 @@ type tlsStream struct {
 	pause time.Duration // the timer's delay, or 0 if it is not running
 }
 
-func newTLSStream(c *netauth.TLSConn, socket *socketLink) *tlsStream {
-	w := &recordIO{socket: socket}
+func newTLSStream(c *netauth.TLSConn, s *socket) *tlsStream {
+	w := &recordIO{socket: s}
 	c.Redirect(w)
 	return &tlsStream{tls: c.Conn, records: w}
 }
@@ -159,7 +159,7 @@ func (c *tlsStream) stop() {
 // recordIO is what crypto/tls reads and writes records on. It never waits: a read fails with
 // errWouldBlock, and writes collect in out.
 type recordIO struct {
-	socket     *socketLink
+	socket     *socket
 	out        []byte
 	lastRecord int // its length; crypto/tls writes each record in one call
 }

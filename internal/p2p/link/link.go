@@ -10,6 +10,7 @@ package link
 import (
 	"context"
 	"io/fs"
+	"log/slog"
 	"net"
 )
 
@@ -45,6 +46,8 @@ type Traits struct {
 // its links are closed.
 type Resources struct {
 	Rank    int
+	Size    int // the number of ranks in the job
+	Logger  *slog.Logger
 	Memory  Memory // nil if the rank has no neighbours
 	Network Network
 	Events  Events

@@ -37,8 +37,12 @@ func NewPoller() (*Poller, error) {
 }
 
 // Add makes the next Sleep return when fd is readable, or, if write is set, writable.
-func (p *Poller) Add(fd int, write bool) {
-	events := int16(unix.POLLIN)
+func (p *Poller) Add(fd int, write bool) { p.add(fd, unix.POLLIN, write) }
+
+// AddOutput is Add for a socket that is not being read. Its failure ends the Sleep, and bytes that arrive do not.
+func (p *Poller) AddOutput(fd int, write bool) { p.add(fd, 0, write) }
+
+func (p *Poller) add(fd int, events int16, write bool) {
 	if write {
 		events |= unix.POLLOUT
 	}

@@ -7,6 +7,7 @@ package linktest
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -65,7 +66,7 @@ func TwoRanks(t testing.TB, useTLS bool) (ranks [2]*Rank) {
 		})
 		networks[rank] = &loopback{rank: rank, secret: secret, tls: useTLS, listener: listener, all: &networks}
 		r := &Rank{peer: 1 - rank, events: make(chan event, 8), listener: listener}
-		r.Resources = link.Resources{Rank: rank, Network: networks[rank], Events: r, Poller: poller}
+		r.Resources = link.Resources{Rank: rank, Size: len(ranks), Logger: slog.New(slog.DiscardHandler), Network: networks[rank], Events: r, Poller: poller}
 		ranks[rank] = r
 	}
 	if shmem.Locality() != "" {

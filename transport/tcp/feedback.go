@@ -1,0 +1,69 @@
+package tcp
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+var errStripeCut = errors.New("one of the sockets to the peer has been cut")
+
+// listen takes in what has happened on the sockets that the link only writes to: reports, failures, and the
+// ends of retired stripes. It polls them all with one system call, for which it uses and returns fds.
+func (o *outbound) listen(fds []unix.PollFd) ([]unix.PollFd, error) {
+	fds = append(fds[:0], unix.PollFd{Fd: int32(o.primary.fd)})
+	for _, s := range o.open {
+		fd := unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN}
+		if s.ended {
+			fd.Events = 0
+		}
+		fds = append(fds, fd)
+	}
+	if _, err := unix.Poll(fds, 0); err != nil && !errors.Is(err, unix.EINTR) {
+		return fds, os.NewSyscallError("poll", err)
+	}
+	if slices.ContainsFunc(fds, func(fd unix.PollFd) bool { return fd.Revents&^unix.POLLIN != 0 }) {
+		return fds, errStripeCut
+	}
+	for i, s := range o.open {
+		if fds[1+i].Revents == 0 {
+			continue
+		}
+		if err := o.readReports(s); err != nil {
+			return fds, err
+		}
+	}
+	o.open = slices.DeleteFunc(o.open, o.closeIfDone)
+	return fds, nil
+}
+
+func (o *outbound) readReports(s *outStripe) error {
+	for {
+		n, err := s.Read(o.reports[:], nil)
+		for _, report := range o.reports[:n] {
+			o.followed = true
+			o.slowDown(s, float64(report)/256)
+		}
+		switch {
+		// A peer that has followed the stream notices by itself if a stripe ends too early. It may also have
+		// closed the link, and its last bytes may still be on their way on other sockets.
+		case errors.Is(err, io.EOF) && o.followed:
+			s.ended = true
+			return nil
+		case n < len(o.reports):
+			return err
+		}
+	}
+}
+
+// closeIfDone closes a stripe if both ranks have finished with it, and reports whether it has.
+func (o *outbound) closeIfDone(s *outStripe) bool {
+	if !s.ended || s == o.current || slices.Contains(o.live, s) || slices.Contains(o.leaving, s) || s.undeliveredBefore(s.written) > 0 {
+		return false
+	}
+	closeStripe(s.socket)
+	return true
+}

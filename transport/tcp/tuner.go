@@ -1,0 +1,158 @@
+package tcp
+
+import "time"
+
+const (
+	// A rate is measured over a window in which the sockets were busy for minWindow, which is several ticks of the
+	// clock that the kernel counts that time with, and for windowTrips round trips, and delivered windowBytes.
+	minWindow   = 40 * time.Millisecond
+	windowTrips = 8
+	windowBytes = 256 << 10
+
+	// A trial begins with firstStripes, after limitedWindows in a row in which the network has limited the primary.
+	firstStripes   = 8
+	limitedWindows = 2
+	// The stripes are kept if neededWins of trialWindows are minGain times as fast as the primary was.
+	trialWindows = 6
+	neededWins   = 2
+	minGain      = 1.5
+	// Their number is doubled if each still carries over growAbove of what the primary did.
+	growAbove = 1.0 / 3
+
+	// Stripes are given up after a time, to find out whether they are still needed: after trialLife if the trial has not
+	// ended, after longLife if they were clearGain times as fast, and otherwise after shortLife. The last two, and
+	// the pause after a trial that has failed, grow fourfold each time, up to maxLife.
+	clearGain  = 3
+	trialLife  = 10 * time.Second
+	shortLife  = 2 * time.Second
+	longLife   = time.Minute
+	firstPause = 2 * time.Second
+	maxLife    = 10 * time.Minute
+)
+
+// usage is what the kernel has counted for a socket, or what that has grown by for one or several.
+type usage struct {
+	acked        int64
+	busy         time.Duration // with bytes that were not yet acknowledged
+	receiverFull time.Duration // the part of busy in which the peer's receive window was the limit
+	roundTrip    time.Duration // the shortest ever
+	queued       bool          // there are bytes that have not been sent
+}
+
+func (u usage) since(earlier usage) usage {
+	u.acked, u.busy, u.receiverFull = u.acked-earlier.acked, u.busy-earlier.busy, u.receiverFull-earlier.receiverFull
+	return u
+}
+
+// window adds up the usage for one measurement.
+type window struct {
+	usage
+	writing         time.Duration // in calls of Write
+	samples, queued int
+}
+
+// add reports whether the window is complete.
+func (w *window) add(u usage, writing time.Duration) bool {
+	w.acked, w.busy, w.receiverFull, w.writing = w.acked+u.acked, w.busy+u.busy, w.receiverFull+u.receiverFull, w.writing+writing
+	w.samples++
+	if u.queued {
+		w.queued++
+	}
+	return w.acked >= windowBytes && w.busy >= max(minWindow, windowTrips*u.roundTrip)
+}
+
+// networkLimited reports whether bytes had to wait, and neither for the receiver nor for this rank's processor.
+func (w *window) networkLimited() bool {
+	return 2*w.queued > w.samples && 4*w.receiverFull < w.busy && 3*w.writing < w.busy
+}
+
+// tuner chooses the number of sockets for one direction of a link. It does no I/O.
+type tuner struct {
+	fixed  int           // the number that was set, or 0
+	wanted int           // the number of stripes, or 0 for the primary alone
+	until  time.Duration // the end of the stripes' life, or without stripes that of the pause
+
+	window        window
+	limited       int     // windows in a row in which the network has limited the primary
+	single, best  float64 // the highest rates of the primary and of the stripes, in bytes a second
+	windows, wins int     // since the number last changed; and since the trial began
+	failures      int     // trials in a row that have failed
+	successes     int
+}
+
+func grown(d time.Duration, times int) time.Duration { return min(d<<(2*min(times, 8)), maxLife) }
+
+// measuring reports whether the tuner has a use for samples.
+func (t *tuner) measuring(now time.Duration) bool {
+	if t.wanted == 0 {
+		return now >= t.until
+	}
+	return t.fixed == 0 && t.windows < trialWindows
+}
+
+// proven reports whether the stripes have been set, or have been found to be faster.
+func (t *tuner) proven() bool { return t.wanted > 0 && (t.fixed > 0 || t.wins >= neededWins) }
+
+// samplePrimary takes in the usage of the primary after a long write.
+func (t *tuner) samplePrimary(u usage, writing, now time.Duration) {
+	if t.fixed > 0 {
+		t.wanted = t.fixed
+		return
+	}
+	if !t.window.add(u, writing) {
+		return
+	}
+	w := t.window
+	t.window = window{}
+	if !w.networkLimited() {
+		t.limited, t.single = 0, 0
+		return
+	}
+	t.single = max(t.single, float64(w.acked)/(w.busy-w.receiverFull).Seconds())
+	if t.limited++; t.limited == limitedWindows {
+		t.wanted, t.until = firstStripes, now+trialLife
+	}
+}
+
+// sampleStripes takes in the usage of all stripes together after a long write.
+func (t *tuner) sampleStripes(u usage, stripes int, now time.Duration) {
+	if !t.window.add(u, 0) {
+		return
+	}
+	rate := float64(t.window.acked) / t.window.busy.Seconds()
+	t.window, t.best = window{}, max(t.best, rate)
+	t.windows++
+	if rate >= minGain*t.single {
+		t.wins++
+	}
+	switch {
+	case !t.proven():
+		if t.windows == trialWindows {
+			t.giveUp(now)
+			return
+		}
+	case t.best >= clearGain*t.single:
+		t.until = now + grown(longLife, t.successes)
+	default:
+		t.until = now + grown(shortLife, t.successes)
+	}
+	if rate > max(growAbove*float64(stripes), minGain)*t.single && t.wanted < min(2*stripes, maxStripes) {
+		t.wanted, t.windows = min(2*stripes, maxStripes), 0
+	}
+}
+
+// giveUp goes back to the primary, and pauses before the next trial.
+func (t *tuner) giveUp(now time.Duration) {
+	*t = tuner{fixed: t.fixed, until: now + grown(firstPause, t.failures), failures: t.failures + 1}
+}
+
+// expire goes back to the primary if the life of the stripes is over.
+func (t *tuner) expire(now time.Duration) {
+	switch {
+	case t.wanted == 0 || t.fixed > 0 || now < t.until:
+	case t.proven():
+		*t = tuner{successes: t.successes + 1}
+	default:
+		t.giveUp(now)
+	}
+}
