@@ -4,7 +4,7 @@ import "slices"
 
 const (
 	// One report takes away at most maxCut of a stripe's weight, so that a single delay does not retire it.
-	maxCut = 0.75
+	maxCut = 0.4
 	// A stripe whose weight falls below minWeight is retired. The mean weight is 1.
 	minWeight = 1.0 / 8
 )

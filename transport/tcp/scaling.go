@@ -110,7 +110,7 @@ func (l *peerLink) dialMissing(now time.Duration) {
 	switch {
 	case target > l.dialledFor:
 		l.dialledFor, l.redials = target, 0
-	case target > 1 && (target <= len(l.out.live) || now < l.dialledAt+grown(firstRedial, l.redials)):
+	case target > 1 && (target <= len(l.out.live) || !l.tuner.proven() || now < l.dialledAt+grown(firstRedial, l.redials)):
 		return
 	default:
 		l.redials++

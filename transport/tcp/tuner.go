@@ -16,8 +16,8 @@ const (
 	trialWindows = 6
 	neededWins   = 2
 	minGain      = 1.5
-	// Their number is doubled if each still carries over growAbove of what the primary did.
-	growAbove = 1.0 / 3
+	// Their number is doubled or quadrupled if each still carries these parts of what the primary did.
+	doubleAbove, quadrupleAbove = 1.0 / 3, 1.0 / 2
 
 	// Stripes are given up after a time, to find out whether they are still needed: after trialLife if the trial has not
 	// ended, after longLife if they were clearGain times as fast, and otherwise after shortLife. The last two, and
@@ -136,8 +136,19 @@ func (t *tuner) sampleStripes(u usage, stripes int, now time.Duration) {
 	default:
 		t.until = now + grown(shortLife, t.successes)
 	}
-	if rate > max(growAbove*float64(stripes), minGain)*t.single && t.wanted < min(2*stripes, maxStripes) {
-		t.wanted, t.windows = min(2*stripes, maxStripes), 0
+	if rate >= minGain*t.single && 2*stripes > t.wanted {
+		t.grow(rate / t.single / float64(stripes))
+	}
+}
+
+// grow asks for more stripes if each has carried a large part of what the primary did.
+func (t *tuner) grow(part float64) {
+	switch {
+	case t.wanted == maxStripes:
+	case part > quadrupleAbove:
+		t.wanted, t.windows = min(4*t.wanted, maxStripes), 0
+	case part > doubleAbove:
+		t.wanted, t.windows = min(2*t.wanted, maxStripes), 0
 	}
 }
 
