@@ -7,8 +7,10 @@ const (
 	reportEvery = 10 * time.Millisecond
 	// A longer pause between two records counts as maxPause, unless a stripe has caused it.
 	maxPause = time.Millisecond
-	// The usual transit time follows about the last usualOver records.
-	usualOver = 32
+	// The usual transit time follows about the last usualOver records that were waited for.
+	usualOver = 16
+	// A stripe that has held up the stream for severeHold gets severeReport, whatever the part of the time.
+	severeHold = 40 * time.Millisecond
 )
 
 // delays finds the stripes that hold up the stream. A stripe does so while the receiver waits for a record on it
@@ -30,7 +32,9 @@ func (d *delays) note(slot uint8, sent microseconds, waited, now time.Duration) 
 	}
 	excess := transit - d.usual
 	held := min(max(time.Duration(excess)*time.Microsecond, 0), waited)
-	d.usual += excess / usualOver
+	if waited > 0 { // otherwise it may have arrived long ago
+		d.usual += excess / usualOver
+	}
 	d.held[slot] += held
 	d.elapsed += held + min(now-d.last-held, maxPause)
 	d.last = now
@@ -40,7 +44,10 @@ func (d *delays) note(slot uint8, sent microseconds, waited, now time.Duration) 
 // takeReports returns the report for each slot, and begins the next round.
 func (d *delays) takeReports() (reports [slots]byte) {
 	for slot, held := range d.held {
-		reports[slot] = byte(min(256*held/d.elapsed, 255))
+		reports[slot] = byte(min(256*held/d.elapsed, severeReport-1))
+		if held >= severeHold {
+			reports[slot] = severeReport
+		}
 	}
 	d.elapsed, d.held = 0, [slots]time.Duration{}
 	return reports

@@ -45,7 +45,7 @@ func (o *outbound) readReports(s *outStripe) error {
 		n, err := s.Read(o.reports[:], nil)
 		for _, report := range o.reports[:n] {
 			o.followed = true
-			o.slowDown(s, float64(report)/256)
+			o.slowDown(s, report)
 		}
 		switch {
 		// A peer that has followed the stream notices by itself if a stripe ends too early. It may also have

@@ -138,7 +138,8 @@ func (in *inbound) readRecords(first, second []byte) (total int) {
 		}
 		fromFirst := min(n, len(first))
 		first, second, total = first[fromFirst:], second[n-fromFirst:], total+n
-		if in.record.length -= n; in.record.length == 0 {
+		in.record.length -= n
+		if in.record.length == 0 {
 			in.endRecord()
 		}
 		// A short message is seldom followed at once by another, so no read is spent on finding that out.

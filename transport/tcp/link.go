@@ -54,11 +54,12 @@ func (l *peerLink) Write(head, body []byte) (int, error) {
 	if l.err != nil {
 		return 0, l.err
 	}
-	var n int
-	if n, l.err = l.out.write(head, body); long && n > 0 && l.err == nil {
+	n, err := l.out.write(head, body)
+	if long && n > 0 && err == nil {
 		l.noteLongWrite(began, backoff.Now())
 	}
-	return n, l.err
+	l.err = err
+	return n, err
 }
 
 func (l *peerLink) Read(first, second []byte) (int, error) {
@@ -66,7 +67,8 @@ func (l *peerLink) Read(first, second []byte) (int, error) {
 	if n > 0 || err != nil || l.in.current == nil && l.sendsPlainly() {
 		return n, err
 	}
-	if l.upkeep(backoff.Now()); l.err == nil {
+	l.upkeep(backoff.Now())
+	if l.err == nil {
 		return 0, nil
 	}
 	// If the failure is that the peer has closed, its last bytes may have arrived since the read above.
@@ -82,9 +84,14 @@ func (l *peerLink) upkeep(now time.Duration) {
 		return
 	}
 	l.nextUpkeep = now + upkeepEvery
-	if l.pollFDs, l.err = l.out.listen(l.pollFDs); l.err == nil {
-		l.err = l.rescale(now)
+	before := len(l.out.live)
+	if l.pollFDs, l.err = l.out.listen(l.pollFDs); l.err != nil {
+		return
 	}
+	if len(l.out.live) < before {
+		l.tuner.noteRetired()
+	}
+	l.err = l.rescale(now)
 }
 
 func (l *peerLink) Records() link.Records { return nil }

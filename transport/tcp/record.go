@@ -18,8 +18,10 @@ import (
 // The receiver closes a stripe that is retired, and the sender closes it after that. The receiver also writes
 // single bytes on stripes, the reports. The first is a 0 on the lead, and says that it has read the primary up to the
 // move. Until then the sender may not go back there. Any other tells the sender how much that stripe has held up the
-// stream, in 256ths of the time.
+// stream, in 256ths of the time, or is severeReport.
 const (
+	severeReport = 255
+
 	maxStripes = 32
 	// slots leaves room for as many stripes that are retired and not yet closed.
 	slots    = 2 * maxStripes

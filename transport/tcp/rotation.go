@@ -3,8 +3,10 @@ package tcp
 import "slices"
 
 const (
-	// One report takes away at most maxCut of a stripe's weight, so that a single delay does not retire it.
+	// One report takes away at most maxCut of a stripe's weight, so that a short delay does not retire it.
 	maxCut = 0.4
+	// A severe report takes away severeCut.
+	severeCut = 0.9
 	// A stripe whose weight falls below minWeight is retired. The mean weight is 1.
 	minWeight = 1.0 / 8
 )
@@ -32,13 +34,17 @@ func (r *rotation) after(s *outStripe) *outStripe {
 	return r.live[(slices.Index(r.live, s)+1)%len(r.live)]
 }
 
-// slowDown shortens the turns of a stripe that has held up the stream for a part of the time, and lengthens those
+// slowDown shortens the turns of a stripe that is reported to hold up the stream, and lengthens those
 // of the others. The weights settle where all stripes hold it up equally.
-func (r *rotation) slowDown(s *outStripe, part float64) {
+func (r *rotation) slowDown(s *outStripe, report byte) {
 	if !slices.Contains(r.live, s) {
 		return
 	}
-	s.weight *= 1 - min(part, maxCut)
+	if report == severeReport {
+		s.weight *= 1 - severeCut
+	} else {
+		s.weight *= 1 - min(float64(report)/256, maxCut)
+	}
 	if s.weight < minWeight {
 		r.retire(s)
 	}

@@ -12,17 +12,24 @@ const (
 	// A trial begins with firstStripes, after limitedWindows in a row in which the network has limited the primary.
 	firstStripes   = 8
 	limitedWindows = 2
+	// A window does not count if it is slower than one in which the processor was the limit, since the flow is then
+	// known to carry more. That knowledge fades by a factor with each window.
+	peakFades = 0.99
 	// The stripes are kept if neededWins of trialWindows are minGain times as fast as the primary was.
 	trialWindows = 6
 	neededWins   = 2
 	minGain      = 1.5
+	// The windows begin anew when a slow stripe is retired, up to maxRestarts times.
+	maxRestarts = 4
 	// Their number is doubled or quadrupled if each still carries these parts of what the primary did.
-	doubleAbove, quadrupleAbove = 1.0 / 3, 1.0 / 2
+	doubleAbove, quadrupleAbove = 0.25, 0.4
+	// The measuring ends when the number has stayed the same for settleWindows.
+	settleWindows = 24
 
 	// Stripes are given up after a time, to find out whether they are still needed: after trialLife if the trial has not
 	// ended, after longLife if they were clearGain times as fast, and otherwise after shortLife. The last two, and
 	// the pause after a trial that has failed, grow fourfold each time, up to maxLife.
-	clearGain  = 3
+	clearGain  = 4
 	trialLife  = 10 * time.Second
 	shortLife  = 2 * time.Second
 	longLife   = time.Minute
@@ -61,9 +68,15 @@ func (w *window) add(u usage, writing time.Duration) bool {
 	return w.acked >= windowBytes && w.busy >= max(minWindow, windowTrips*u.roundTrip)
 }
 
+// rate returns the bytes a second while the sockets were busy.
+func (w *window) rate() float64 { return float64(w.acked) / w.busy.Seconds() }
+
+// processorLimited reports whether writing took much of the time. A rank also has to read, and to use what it reads.
+func (w *window) processorLimited() bool { return 3*w.writing >= w.busy }
+
 // networkLimited reports whether bytes had to wait, and neither for the receiver nor for this rank's processor.
 func (w *window) networkLimited() bool {
-	return 2*w.queued > w.samples && 4*w.receiverFull < w.busy && 3*w.writing < w.busy
+	return 2*w.queued > w.samples && 4*w.receiverFull < w.busy && !w.processorLimited()
 }
 
 // tuner chooses the number of sockets for one direction of a link. It does no I/O.
@@ -74,6 +87,8 @@ type tuner struct {
 
 	window        window
 	limited       int     // windows in a row in which the network has limited the primary
+	peak          float64 // the rate of the primary when the processor was the limit
+	restarts      int
 	single, best  float64 // the highest rates of the primary and of the stripes, in bytes a second
 	windows, wins int     // since the number last changed; and since the trial began
 	failures      int     // trials in a row that have failed
@@ -87,7 +102,7 @@ func (t *tuner) measuring(now time.Duration) bool {
 	if t.wanted == 0 {
 		return now >= t.until
 	}
-	return t.fixed == 0 && t.windows < trialWindows
+	return t.fixed == 0 && t.windows < settleWindows
 }
 
 // proven reports whether the stripes have been set, or have been found to be faster.
@@ -104,12 +119,17 @@ func (t *tuner) samplePrimary(u usage, writing, now time.Duration) {
 	}
 	w := t.window
 	t.window = window{}
-	if !w.networkLimited() {
+	t.peak *= peakFades
+	if w.processorLimited() {
+		t.peak = max(t.peak, w.rate())
+	}
+	if !w.networkLimited() || w.rate() < t.peak {
 		t.limited, t.single = 0, 0
 		return
 	}
 	t.single = max(t.single, float64(w.acked)/(w.busy-w.receiverFull).Seconds())
-	if t.limited++; t.limited == limitedWindows {
+	t.limited++
+	if t.limited == limitedWindows {
 		t.wanted, t.until = firstStripes, now+trialLife
 	}
 }
@@ -119,7 +139,7 @@ func (t *tuner) sampleStripes(u usage, stripes int, now time.Duration) {
 	if !t.window.add(u, 0) {
 		return
 	}
-	rate := float64(t.window.acked) / t.window.busy.Seconds()
+	rate := t.window.rate()
 	t.window, t.best = window{}, max(t.best, rate)
 	t.windows++
 	if rate >= minGain*t.single {
@@ -152,9 +172,17 @@ func (t *tuner) grow(part float64) {
 	}
 }
 
+// noteRetired says that a slow stripe has been retired, so that the windows so far do not show what stripes can do.
+func (t *tuner) noteRetired() {
+	if t.wanted > 0 && t.restarts < maxRestarts {
+		t.window, t.windows = window{}, 0
+		t.restarts++
+	}
+}
+
 // giveUp goes back to the primary, and pauses before the next trial.
 func (t *tuner) giveUp(now time.Duration) {
-	*t = tuner{fixed: t.fixed, until: now + grown(firstPause, t.failures), failures: t.failures + 1}
+	*t = tuner{fixed: t.fixed, peak: t.peak, until: now + grown(firstPause, t.failures), failures: t.failures + 1}
 }
 
 // expire goes back to the primary if the life of the stripes is over.
