@@ -37,7 +37,7 @@ test-cluster: build
 	CGO_ENABLED=0 $(GO) test -c -o bin/cluster.test ./internal/test/cluster
 	internal/test/cluster/lab run bin/cluster.test -test.v -test.timeout 10m -test.run '$(TESTS)' -gompirun bin/gompirun
 
-# A thousand jobs in which a rank is killed, cancelled, stopped or disconnected, and the simulation of Shrink with more faults.
+# A thousand jobs in which a rank is killed, cancelled, stopped, disconnected or has a stripe cut, and the simulation of Shrink with more faults.
 soak:
 	GOMPI_TEST_EXHAUSTIVE=1 $(GO) test -v -count 1 -timeout 30m -run TestAllInterleavings ./internal/job/control/agreement
 	GOMPI_TEST_CHAOS=1000 $(GO) test -count 1 -timeout 30m -run TestChaos ./collective

@@ -55,7 +55,7 @@ func (r *chaosRank) amidClose(ctx context.Context, world *comm.Comm) error {
 	if r.worldRank == r.victim && closeErr == nil && sendErr == nil {
 		fmt.Println(deliveryPromised)
 	}
-	if r.worldRank == r.victim && r.mishap == disconnect {
+	if r.worldRank == r.victim && r.mishap.resets() {
 		sendErr = nil
 	}
 	return errors.Join(r.unexplainedInClose(closeErr), sendErr, calls.Wait())
@@ -68,7 +68,7 @@ func (r *chaosRank) unexplainedInClose(err error) error {
 	if r.worldRank != r.victim {
 		said = fmt.Sprint("messages to rank ", r.victim, said)
 	}
-	if r.mishap == disconnect && ranktest.Says(err, nil, said) == nil {
+	if r.mishap.resets() && ranktest.Says(err, nil, said) == nil {
 		return nil
 	}
 	return err
@@ -76,11 +76,12 @@ func (r *chaosRank) unexplainedInClose(err error) error {
 
 // awaitOthersOnVictim keeps the victim from going on before all others have got this far.
 func (r *chaosRank) awaitOthersOnVictim(ctx context.Context, world *comm.Comm) error {
+	const tag = 99 // no scenario uses it
 	if r.worldRank != r.victim {
-		return comm.Send(ctx, world, accel.Buffer[byte]{}, r.victim, 0)
+		return comm.Send(ctx, world, accel.Buffer[byte]{}, r.victim, tag)
 	}
 	for range world.Size() - 1 {
-		if _, err := comm.Recv(ctx, world, accel.Buffer[byte]{}, comm.AnySource, 0); err != nil {
+		if _, err := comm.Recv(ctx, world, accel.Buffer[byte]{}, comm.AnySource, tag); err != nil {
 			return err
 		}
 	}

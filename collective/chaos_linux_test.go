@@ -20,6 +20,7 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/internal/test/seed"
+	"github.com/gompirun/gompi/transport/tcp"
 )
 
 // scenario is what the ranks are doing when a mishap happens to one of them.
@@ -48,24 +49,29 @@ type chaos struct {
 	hosts     string
 	transport string
 	device    bool
+	striped   bool // links spread their large transfers over several sockets
 	victim    int
 }
 
 func newChaos(round int, seed uint64) chaos {
-	random, mishaps := rand.New(rand.NewPCG(seed, 99)), []mishap{kill, cancel, disconnect, kill, stop, cancel, kill}
+	random, mishaps := rand.New(rand.NewPCG(seed, 99)), []mishap{kill, cancel, disconnect, kill, stop, cancel, kill, cutStripe}
 	c := chaos{
 		scenario: scenarios[round%len(scenarios)], mishap: mishaps[round%len(mishaps)],
 		seed: seed, hosts: []string{"aa", "aaa", "aaaa", "aaaaa", "aabb", "ababc"}[random.IntN(6)],
 		transport: []string{"auto", "auto", "tcp"}[random.IntN(3)], device: random.IntN(3) == 0,
 	}
 	c.victim = random.IntN(len(c.hosts))
+	c.striped = random.IntN(3) == 0
+	if c.mishap == cutStripe {
+		c.transport, c.striped = "tcp", true
+	}
 	return c
 }
 
-// TestChaos runs as many rounds as GOMPI_TEST_CHAOS says. Any 35 in a row have each mishap in each scenario,
+// TestChaos runs as many rounds as GOMPI_TEST_CHAOS says. Any 40 in a row have each mishap in each scenario,
 // and every third has a fresh seed.
 func TestChaos(t *testing.T) {
-	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("GOMPI_TEST_CHAOS"), strconv.Itoa(scaled(35))))
+	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("GOMPI_TEST_CHAOS"), strconv.Itoa(scaled(40))))
 	if err != nil {
 		t.Fatal("GOMPI_TEST_CHAOS:", err)
 	}
@@ -86,9 +92,12 @@ func TestChaos(t *testing.T) {
 
 func (c chaos) run(t *testing.T) {
 	job := ranktest.Job{Ranks: len(c.hosts), Config: comm.Config{Transport: c.transport}, Adjust: placed(c.hosts, 0)}
+	if c.striped {
+		job.Config.Links = tcp.New(tcp.Options{Sockets: 3})
+	}
 	outcomes, all := job.Outcomes(t, c.rank), ""
-	t.Logf("%s amid %s: %d ranks on the hosts %s, transport %s, device %t, victim %d",
-		c.mishap, c.scenario, job.Ranks, c.hosts, c.transport, c.device, c.victim)
+	t.Logf("%s amid %s: %d ranks on the hosts %s, transport %s, striped %t, device %t, victim %d",
+		c.mishap, c.scenario, job.Ranks, c.hosts, c.transport, c.striped, c.device, c.victim)
 	for rank, o := range outcomes {
 		if killed := c.mishap == kill && rank == c.victim; killed && o.Status != -1 || !killed && o.Status != 0 {
 			t.Errorf("rank %d ended with status %d:\n%s", rank, o.Status, o.Output)
@@ -126,6 +135,9 @@ func (c chaos) rank(ctx context.Context, world *comm.Comm) (err error) {
 		r.program.places = ranktest.AllPlaces
 	}
 	if err := r.findVictim(ctx, world); err != nil {
+		return err
+	}
+	if err := r.openStripes(ctx, world); err != nil {
 		return err
 	}
 	err = errors.Join(c.scenario.run(r, ctx, world), r.unexplainedInClose(world.Close()))

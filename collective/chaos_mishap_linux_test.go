@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/reduce"
 )
 
 // mishap is what happens to the victim of a round.
@@ -24,7 +25,29 @@ const (
 	stop       mishap = "stop"       // its process is stopped for a while
 	disconnect mishap = "disconnect" // all its connections are reset
 	cancel     mishap = "cancel"     // the context of its calls is cancelled
+	cutStripe  mishap = "cut stripe" // one of the sockets over which it spreads its large transfers is reset
 )
+
+// resets reports whether the mishap breaks connections of a rank that lives on.
+func (m mishap) resets() bool { return m == disconnect || m == cutStripe }
+
+// openStripes exchanges large blocks until all ranks have stripes, if one is to be cut.
+func (r *chaosRank) openStripes(ctx context.Context, world *comm.Comm) (err error) {
+	if r.mishap != cutStripe {
+		return nil
+	}
+	size := world.Size() * 128 << 10
+	in, out := accel.Host(make([]byte, size)), accel.Host(make([]byte, size))
+	for open := false; !open && err == nil; {
+		if err = collective.Alltoall(ctx, world, in, out); err == nil {
+			open, err = collective.AllreduceValue(ctx, world, ranktest.Stripes() >= 2*(world.Size()-1), reduce.And)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return r.awaitOthersOnVictim(ctx, world)
+}
 
 // findVictim gives the rank after the victim the victim's process, if that is to be stopped.
 func (r *chaosRank) findVictim(ctx context.Context, world *comm.Comm) error {
@@ -65,6 +88,8 @@ func (r *chaosRank) schedule(ctx context.Context) (context.Context, <-chan struc
 			killThisProcess()
 		case r.mishap == disconnect:
 			ranktest.ResetConnections()
+		case r.mishap == cutStripe:
+			ranktest.ResetOneStripe()
 		}
 	})
 	return ctx, over
@@ -93,7 +118,7 @@ func (r *chaosRank) unexplained(c *comm.Comm, err error) error {
 	case cause == nil || errors.Is(err, errDamaged) || !errors.Is(err, comm.ErrBroken):
 	case r.mishap == kill && errors.Is(err, comm.ErrPeerLost) && cause.Rank == victim,
 		r.mishap == cancel && errors.Is(err, context.Canceled) && cause.Rank == victim,
-		r.mishap == disconnect && errors.Is(err, comm.ErrPeerLost):
+		r.mishap.resets() && errors.Is(err, comm.ErrPeerLost):
 		return nil
 	}
 	return fmt.Errorf("the mishap does not explain the error: %w", err)

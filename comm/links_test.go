@@ -61,10 +61,14 @@ func TestBadLinksAreExplained(t *testing.T) {
 		"Config.Links is not a transport from":                             {Links: new(transport.Transport)},
 		"shm.Options.RingSize is 1000: want a power of two":                {Links: shm.New(shm.Options{RingSize: 1000})},
 		"tcp.Options has SendBuffer -1":                                    {Links: tcp.New(tcp.Options{SendBuffer: -1})},
+		"tcp.Options.Sockets is 33":                                        {Links: tcp.New(tcp.Options{Sockets: 33})},
 	} {
 		_, err := comm.Init(t.Context(), cfg)
 		wantError(t, err, want)
 	}
+	t.Setenv("GOMPI_TCP_SOCKETS", "many")
+	_, err := comm.Init(t.Context(), comm.Config{})
+	wantError(t, err, `GOMPI_TCP_SOCKETS is "many": want auto or a number from 1 to 32`)
 }
 
 func TestRanksMustAgreeOnTheRingSize(t *testing.T) {

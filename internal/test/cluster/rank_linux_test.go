@@ -40,6 +40,9 @@ func playRank(role string) error {
 	if role == "survive" {
 		return survive(ctx, world)
 	}
+	if role == "stripes" {
+		return loseAStripe(ctx, world)
+	}
 	sum, err := digestSums(func(n int) ([]float32, error) {
 		x := operand(world.Rank(), n)
 		return x, collective.Allreduce(ctx, world, accel.Host(x), accel.Host(x), reduce.Sum)
