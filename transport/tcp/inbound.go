@@ -88,15 +88,15 @@ func (in *inbound) follow() (changed bool, err error) {
 		in.lead = &inStripe{socket: in.joins.take(leadSlot)}
 	}
 	lead := in.lead
-	started, err := lead.fill(startSize)
+	var started bool
+	started, in.err = lead.fill(startSize)
 	switch {
-	case errors.Is(err, io.EOF) && len(lead.ahead) == 0: // the peer has not used it
+	case errors.Is(in.err, io.EOF) && len(lead.ahead) == 0: // the peer has not used it
 		closeStripe(lead.socket)
-		in.lead = nil
+		in.lead, in.err = nil, nil
 		return true, nil
-	case err != nil:
-		in.err = err
-		return true, nil
+	case in.err != nil:
+		return true, nil //nolint:nilerr // read returns it after another look at the primary
 	case !started && errors.Is(in.primaryErr, io.EOF):
 		return false, nil // the start or the end of the lead is on its way
 	case !started || binary.BigEndian.Uint64(lead.ahead) > uint64(in.primaryRead):

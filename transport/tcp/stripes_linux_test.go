@@ -168,7 +168,7 @@ func TestTheStreamSurvivesChangesOfItsSockets(t *testing.T) {
 				t.Errorf("got %d of %d bytes, which are equal: %t, and the error %v", len(got), len(data), bytes.Equal(got, data), err)
 			}
 		})
-		defer a.CloseLink()
+		defer func() { check(t, a.CloseLink()) }()
 		for round := range slices.Chunk(data, 3*part) {
 			dialNow(l)
 			a.WriteAll(t, round[:part])
