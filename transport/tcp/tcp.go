@@ -42,7 +42,7 @@ const (
 	readAhead = 32 << 10
 )
 
-//go:embed *[^t].go connect.go
+//go:embed *[^t].go connect.go socket.go
 var source embed.FS
 
 type provider Options
