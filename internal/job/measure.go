@@ -111,7 +111,7 @@ func (j *Job) openMeasurement(pairs []rankPair) (m measurement) {
 		networks[flow] = n.forTransport(len(providers) + flow)
 	}
 	tcp := slices.IndexFunc(providers, func(p link.Provider) bool { return p.Traits().Name == settings.TCP })
-	m.pair, m.err = netcost.Open(providers[tcp], link.Resources{Rank: rank}, m.peer, networks)
+	m.pair, m.err = netcost.Open(providers[tcp], link.Resources{Rank: rank, Size: j.Topology.Size, Logger: j.Logger}, m.peer, networks)
 	return m
 }
 
