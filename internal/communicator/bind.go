@@ -42,6 +42,7 @@ func (p *Plan) Bind(ctx context.Context) error {
 	b := &boundPlan{parent: c, own: own, plan: &Plan{comm: own, call: p.call}}
 	if err := b.bind(ctx); err != nil {
 		cause := c.Fail(own.Fail(causeOf(err)))
+		defer b.mapped.unmap()
 		return errors.Join(c.CallError(coll.Bind.String(), cause), own.Close())
 	}
 	p.bound.Store(b)
@@ -67,6 +68,9 @@ func (b *boundPlan) bind(ctx context.Context) error {
 		return err
 	}
 	bound, err := c.bindToDevices(ctx, *args)
+	if err == nil {
+		err = b.delegate(ctx)
+	}
 	c.endTurn()
 	if err != nil {
 		return err

@@ -30,7 +30,9 @@ type boundPlan struct {
 	idleRuns  atomic.Uint64
 	watched   watchedPlan
 
-	replayed offload.Replayed // unless it is on devices
+	// These are for a plan that is not on devices.
+	replayed offload.Replayed
+	mapped   mappedOperands
 }
 
 func (b *boundPlan) useDevices(bound *intranode.Bound) {
@@ -117,7 +119,7 @@ func (b *boundPlan) enqueue(s *offload.Stream) (err error) {
 	switch {
 	case !b.onDevices:
 		b.noteRun()
-		_, err = b.plan.enqueue(s)
+		_, err = b.plan.enqueue(s, 0)
 	case b.binding == nil:
 		b.noteRun()
 	case s.Device() == b.binding.Device():
@@ -218,7 +220,7 @@ func (r *replayedPlan) NextNumber() uint64 {
 
 func (r *replayedPlan) Call(seq uint64, relay *offload.Relay, streamFailure error) error {
 	run := r.own.enqueuer.newRun(r.plan)
-	run.call.Seq, run.call.KeepsTurn = seq, r.replayed.Staging != nil
+	run.call.Seq, run.call.KeepsTurn = seq, r.replayed.Opens()
 	return run.Call(relay, streamFailure)
 }
 

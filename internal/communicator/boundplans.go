@@ -18,7 +18,7 @@ import (
 const watchEvery = 10 * time.Millisecond
 
 // boundPlans is the plans that are bound on a communicator. No goroutine takes part in a run on devices, so while there
-// are such plans, one watches them for lost peers and stalls.
+// are such plans, one watches them for lost peers and stalls. It also unmaps the operands of neighbours that have left.
 type boundPlans struct {
 	latest atomic.Pointer[boundPlan] // to have run
 
@@ -28,6 +28,8 @@ type boundPlans struct {
 	stop     chan struct{} // nil unless the goroutine runs
 	watching sync.WaitGroup
 }
+
+func (b *boundPlan) needsWatching() bool { return b.binding != nil || len(b.mapped.loans) > 0 }
 
 // watchedPlan is that goroutine's state for one plan.
 type watchedPlan struct {
@@ -44,7 +46,7 @@ func (p *boundPlans) add(b *boundPlan) error {
 		return fault.ErrClosed
 	}
 	p.all = append(p.all, b)
-	if b.binding != nil && p.stop == nil {
+	if b.needsWatching() && p.stop == nil {
 		stop := make(chan struct{})
 		p.stop = stop
 		p.watching.Go(func() { p.watch(stop) })
@@ -63,7 +65,7 @@ func (p *boundPlans) remove(b *boundPlan) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.all = slices.DeleteFunc(p.all, func(other *boundPlan) bool { return other == b })
-	if p.stop != nil && !slices.ContainsFunc(p.all, func(b *boundPlan) bool { return b.binding != nil }) {
+	if p.stop != nil && !slices.ContainsFunc(p.all, (*boundPlan).needsWatching) {
 		close(p.stop)
 		p.stop = nil
 	}
@@ -115,7 +117,7 @@ func (p *boundPlans) watch(stop <-chan struct{}) {
 		}
 		plans = p.appendAll(plans[:0])
 		for _, b := range plans {
-			if running && b.binding != nil && b.watch() {
+			if running && b.needsWatching() && b.watch() {
 				listed[b] = true
 			}
 		}
@@ -137,6 +139,10 @@ func (b *boundPlan) watch() (listed bool) {
 		return false
 	}
 	defer c.release()
+	if b.binding == nil {
+		b.unmapIfLeft()
+		return false
+	}
 	stuck := false
 	if c.Err() == nil {
 		w.missing, stuck = b.binding.Stuck(w.missing[:0])

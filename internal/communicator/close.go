@@ -91,6 +91,9 @@ func (c *Comm) leave() error {
 	undelivered := c.finishSends()
 	c.messages.Close()
 	c.references.Wait()
+	if b := c.serves.Load(); b != nil {
+		b.mapped.unmap()
+	}
 	err := errors.Join(plansErr, undelivered, c.closeBoard(), c.enqueuer.close())
 	c.watchdog.Close()
 	c.worker.stop()

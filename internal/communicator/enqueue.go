@@ -36,12 +36,25 @@ type queuedAt struct {
 
 var errUnbound = fmt.Errorf("a plan that has not been bound %w, since the ranks agree on each of its runs anew: call Bind first", offload.ErrNotCapturable)
 
-// enqueue queues a run of a plan that is not bound, or of one whose communicator is its own.
-func (p *Plan) enqueue(s *offload.Stream) (seq uint64, err error) {
-	if s.Reaches(p.call.Dst, p.call.Src) {
-		return p.enqueueOn(s)
+// enqueue queues a run of a plan that is not bound, or of one whose communicator is its own. taken is its sequence
+// number, or 0 if it has none yet.
+func (p *Plan) enqueue(s *offload.Stream, taken uint64) (seq uint64, err error) {
+	switch {
+	case p.delegates() && s.Device() != offload.DeviceFor(p.call.Src, p.call.Dst):
+		return p.enqueueOnOwnDevice(s)
+	case s.Reaches(p.call.Dst, p.call.Src):
+		return p.enqueueOn(s, taken)
 	}
 	return p.enqueueByDetour(s)
+}
+
+// enqueueOnOwnDevice is for a plan whose neighbours' operands are mapped on the device of its own.
+func (p *Plan) enqueueOnOwnDevice(s *offload.Stream) (seq uint64, err error) {
+	err = s.On(offload.DeviceFor(p.call.Src, p.call.Dst), func(s *offload.Stream) (err error) {
+		seq, err = p.enqueueOn(s, 0)
+		return err
+	})
+	return seq, err
 }
 
 func (p *Plan) enqueueByDetour(s *offload.Stream) (seq uint64, err error) {
@@ -52,13 +65,13 @@ func (p *Plan) enqueueByDetour(s *offload.Stream) (seq uint64, err error) {
 			reached = &Plan{comm: p.comm, call: p.call}
 			reached.call.Dst, reached.call.Src = views[0], views[1]
 		}
-		seq, err = reached.enqueueOn(s)
+		seq, err = reached.enqueueOn(s, 0)
 		return err
 	})
 	return seq, err
 }
 
-func (p *Plan) enqueueOn(s *offload.Stream) (seq uint64, err error) {
+func (p *Plan) enqueueOn(s *offload.Stream, taken uint64) (seq uint64, err error) {
 	c, q := p.comm, &p.comm.enqueuer
 	if err := c.acquire(context.Background()); err != nil {
 		return 0, err
@@ -83,7 +96,8 @@ func (p *Plan) enqueueOn(s *offload.Stream) (seq uint64, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	run := q.newRun(p)
-	if b == nil || !b.replayed.Foreign() {
+	seq = taken
+	if seq == 0 && (b == nil || !b.replayed.Foreign()) {
 		seq = c.nextSeq()
 	}
 	run.call.Seq = seq
@@ -125,6 +139,9 @@ func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOff
 	if err != nil {
 		_, staging = c.Fail(err), nil
 	}
+	if p.delegates() { // all its device work is within its turn
+		return o.Call(run, staging)
+	}
 	return run.queueInTurn(o, p.call.Src.OnDevice() && !follows, p.call.Dst.OnDevice(), func() error { return o.Call(run, staging) })
 }
 
@@ -132,7 +149,7 @@ func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOff
 // enqueuer's lock.
 func (p *Plan) stagingLocked() *offload.Staging {
 	c, q := p.comm, &p.comm.enqueuer
-	if p.staging != nil || !p.call.OnDevice() {
+	if p.staging != nil || p.delegates() || !p.call.OnDevice() {
 		return p.staging
 	}
 	if c.group.Size() == 1 {
@@ -168,10 +185,10 @@ func (o outcome) await() error {
 
 // startOnStream enqueues a started collective on a stream of the communicator's own. On the worker's goroutine it
 // would call the driver later, and a collective that is enqueued behind it would depend on that.
-func (p *Plan) startOnStream() (seq uint64, _ outcome, err error) {
+func (p *Plan) startOnStream(taken uint64) (seq uint64, _ outcome, err error) {
 	s, err := p.comm.enqueuer.streamOf(offload.DeviceFor(p.call.Src, p.call.Dst))
 	if err == nil {
-		seq, err = p.enqueue(s)
+		seq, err = p.enqueue(s, taken)
 	}
 	if err != nil {
 		return 0, nil, err

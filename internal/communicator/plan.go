@@ -73,10 +73,28 @@ func (p *Plan) Run(ctx context.Context) error {
 	if err := p.ready(bad); err != nil {
 		return err
 	}
-	if b := p.bound.Load(); b != nil {
+	switch b := p.bound.Load(); {
+	case b == nil:
+		return p.run(ctx)
+	case b.plan.delegates():
+		return p.startAndWait(ctx)
+	default:
 		return b.run(ctx)
 	}
-	return p.run(ctx)
+}
+
+func (p *Plan) startAndWait(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		own := p.bound.Load().own
+		return own.CallError(p.call.Kind.String(), own.Fail(err))
+	}
+	r, err := p.Start()
+	if err != nil {
+		return err
+	}
+	r.awaitPlan(ctx)
+	_, err = r.result(ctx)
+	return err
 }
 
 func (p *Plan) run(ctx context.Context) error {
@@ -115,7 +133,7 @@ func (p *Plan) begin() (s startedPlan, err error) {
 	case b != nil && b.onDevices:
 		s.seq, s.run, err = b.start()
 	case p.startsOnStream(b):
-		s.seq, s.outcome, err = p.startOnStream()
+		s.seq, s.outcome, err = p.startOnStream(0)
 	default:
 		s.seq = c.nextSeq()
 	}
@@ -144,6 +162,13 @@ func (s *startedPlan) complete() error {
 	if b := c.serves.Load(); b != nil && b.onDevices {
 		return b.wait(context.Background(), s.run)
 	}
+	if s.plan.delegates() {
+		_, ended, err := s.plan.startOnStream(s.seq)
+		if err != nil {
+			return c.Fail(err) // later runs cannot have their turns
+		}
+		return ended.await()
+	}
 	args := s.plan.call
 	args.HostOnly = c.enqueuer.used.Load() && !args.OnDevice() // an enqueued collective may come to wait for it
 	return c.runRecovering(s.seq, &args)
@@ -162,7 +187,7 @@ func (p *Plan) Enqueue(s *offload.Stream) error {
 	if b := p.bound.Load(); b != nil {
 		err = b.enqueue(s)
 	} else {
-		_, err = p.enqueue(s)
+		_, err = p.enqueue(s, 0)
 	}
 	return p.comm.CallError(p.call.Kind.String(), err)
 }

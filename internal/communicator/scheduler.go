@@ -51,6 +51,7 @@ type scheduleKey struct {
 	kind      coll.Kind
 	root      int
 	inPlace   bool
+	merged    bool
 	dataOnly  bool // it has no messages that only synchronise
 }
 
@@ -102,7 +103,7 @@ func (s *chooser) choose(args *call.Call, setting string) (*choice, *schedule.Sc
 		*c = choice{setting, blockBytes, a, s.machine.Pipeline(a, args.Kind, blockBytes)}
 	}
 	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
-	return c, s.scheduleFor(scheduleKey{c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, dataOnly})
+	return c, s.scheduleFor(scheduleKey{c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, args.Delegation != nil, dataOnly})
 }
 
 func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
@@ -111,7 +112,7 @@ func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
 		if len(s.cache) >= maxSchedules {
 			clear(s.cache)
 		}
-		problem := schedule.Problem{Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace}
+		problem := schedule.Problem{Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace, Merged: key.merged}
 		steps = s.machine.Schedule(key.algorithm, problem)
 		if key.dataOnly {
 			steps.DropEmptyMessages()

@@ -158,15 +158,11 @@ func (g *gate) call(t *gateEntry) uint32 {
 	g.serving = t.relay
 	if err := t.hostFunc.Call(&g.serving, s.failed()); err != nil {
 		s.failFrom(t.seq, err)
-		g.guardWords().Abort.Store(1)
+		t.relay.abort.Store(1)
 	}
 	g.serving = Relay{}
 	s.device.held.calls.Add(-1)
 	return t.relay.firstHold + uint32(t.relay.steps)
-}
-
-func (g *gate) guardWords() *driver.GuardWords {
-	return (*driver.GuardWords)(g.words.Range(guardWordsAt, driver.GuardLine).host)
 }
 
 func (g *gate) next() (t gateEntry, ok bool) {

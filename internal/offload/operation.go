@@ -83,13 +83,16 @@ func (o *Operation) Reserve(staging *Staging) error {
 		return err
 	}
 	_, err := o.slabs(staging.slabBytes())
+	if err == nil && staging.guarded {
+		err = o.ReserveLaunch()
+	}
 	return err
 }
 
 // Call queues a host function, for which Reserve has succeeded. It is called even if Call fails.
 func (o *Operation) Call(f HostFunc, staging *Staging) error {
 	staging = cmp.Or(staging, noStaging)
-	r := o.push(f, staging, staging.steps)
+	r := o.push(f, staging, staging.relaySteps())
 	words := o.gate.Load().words.Addr()
 	return o.failOn(r.queue(words, func(completed uint32) error { return o.drv.Await(words+wordGap, completed) }))
 }
@@ -119,7 +122,7 @@ func (o *Operation) CallAndLaunch(f HostFunc, kernels *Recording) error {
 	}
 	err := hold(1)
 	if err == nil {
-		err = kernels.queue(&o.streamCore, driver.Guard{Words: words + guardWordsAt, State: g.guardState.Addr(), Ranks: 1})
+		err = kernels.queue(&o.streamCore, r.guard)
 	}
 	return o.failOn(cmp.Or(err, hold(2)))
 }
@@ -133,6 +136,7 @@ func (o *Operation) push(f HostFunc, staging *Staging, steps int) Relay {
 		Staging: staging, slabs: s.slabMemory, stream: s, reached: g.reached, completed: g.completed,
 		firstMark: first - 1, firstHold: g.pushed, steps: steps,
 	}
+	r.useGuard(g.words.Range(guardWordsAt, driver.GuardLine), g.guardState)
 	s.device.held.add(&s.device.held.calls)
 	s.lastHold = s.queued.Load()
 	g.push(gateEntry{task{after: mark(first)}, f, s.lastHold, r}, steps)

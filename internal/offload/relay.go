@@ -1,9 +1,11 @@
 package offload
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
@@ -21,11 +23,16 @@ type Staging struct {
 	step, steps int
 	blocks      []stagedBlock
 	slabSize    int
+	guarded     bool
 }
 
 type stagedBlock struct {
 	src, dst View
-	at       int // in a slab
+	at, step int // in a slab
+
+	// These are for a guarded staging.
+	kernel     *fold.Kernel // not nil if the block starts as the partial results of srcs
+	srcs, dsts []View
 }
 
 // NewStaging returns a staging that has no blocks yet. step is positive.
@@ -34,20 +41,24 @@ func NewStaging(step int) *Staging { return &Staging{step: step, steps: 1} }
 // Add adds a block that starts as a copy of src, and is copied to dst afterwards. Either
 // is left out unless it is on a device. If both are, they have one size.
 func (g *Staging) Add(dst, src View) {
-	const align = 256
-	b := stagedBlock{at: g.slabSize}
+	b := stagedBlock{step: g.step}
 	if src.OnDevice() {
 		b.src = src
 	}
 	if dst.OnDevice() {
 		b.dst = dst
 	}
-	size := max(b.src.size, b.dst.size)
-	g.blocks, g.slabSize = append(g.blocks, b), g.slabSize+roundUp(min(size, g.step), align)
-	g.steps = max(g.steps, (size+g.step-1)/g.step)
+	g.add(b, max(b.src.size, b.dst.size))
 }
 
-// Step returns the bytes of each block that a step covers.
+func (g *Staging) add(b stagedBlock, size int) {
+	const align = 256
+	b.at = g.slabSize
+	g.blocks, g.slabSize = append(g.blocks, b), g.slabSize+roundUp(min(size, b.step), align)
+	g.steps = max(g.steps, (size+b.step-1)/b.step)
+}
+
+// Step returns the bytes of each block that a step covers. In a block of partial results, it covers as many elements.
 func (g *Staging) Step() int { return g.step }
 
 func (g *Staging) slabBytes() int { return g.slabSize * min(depth, g.steps) }
@@ -63,13 +74,19 @@ type Relay struct {
 	stream               *Stream
 	reached, completed   *atomic.Uint32
 	firstMark, firstHold uint32 // the values of those words before the first step
-	steps                int
+	steps                int    // with those of a guard
+	guard                driver.Guard
+	abort                *atomic.Uint32 // of the guard
 }
 
 // Ready reports whether the device has reached a step, whose sources are then in its slab. It returns an error
 // if the device never will. Blocks in host memory may go on past the last step.
 func (r *Relay) Ready(step int) (bool, error) {
-	if int32(r.reached.Load()-r.firstMark) <= int32(min(step, r.steps-1)) {
+	return r.hasReached(min(step+r.lead(), r.steps-1-r.lead()))
+}
+
+func (r *Relay) hasReached(mark int) (bool, error) {
+	if int32(r.reached.Load()-r.firstMark) <= int32(mark) {
 		return false, r.stream.failed()
 	}
 	hostOrder.Add(1)
@@ -90,7 +107,7 @@ func (s relayStep) Done() (bool, error) { return s.relay.Ready(s.step) }
 // returned.
 func (r *Relay) Release(steps int) {
 	hostOrder.Add(1)
-	r.completed.Store(r.firstHold + uint32(min(steps, r.steps-1)))
+	r.completed.Store(r.firstHold + uint32(min(steps+r.lead(), r.steps-1)))
 }
 
 // Launches reports whether kernels were queued with the host function.
@@ -98,7 +115,7 @@ func (r *Relay) Launches() bool { return r.steps != r.Staging.steps }
 
 // Launch lets the kernels run that were queued with the host function, and waits for them.
 func (r *Relay) Launch() error {
-	r.stream.gate.Load().guardWords().Abort.Store(0)
+	r.abort.Store(0)
 	r.Release(1)
 	return r.Await(1)
 }
@@ -108,7 +125,8 @@ func (r *Relay) Part(block, offset, size int) View {
 	if size == 0 {
 		return View{}
 	}
-	return r.slabs.Range(offset/r.step%depth*r.slabSize+r.blocks[block].at+offset%r.step, size)
+	b := &r.blocks[block]
+	return r.slabs.Range(offset/b.step%depth*r.slabSize+b.at+offset%b.step, size)
 }
 
 // OnHost returns the memory in which the host finds v, which is the part of a block from an offset on.
@@ -122,18 +140,26 @@ func (r *Relay) OnHost(v View, block, offset int) View {
 // queue queues the device's end of a relay that stages. reached is the address of that word, and hold queues a wait
 // for a value of completed.
 func (r *Relay) queue(reached driver.Addr, hold func(completed uint32) error) (err error) {
-	s := r.stream
-	for i := 0; i < r.steps+depth-1 && err == nil; i++ {
-		if i < r.steps {
-			if err = r.copyStep(i, true); err == nil {
-				err = s.drv.Signal(reached, r.firstMark+uint32(i+1))
+	s, lead, steps := r.stream, r.lead(), r.Staging.steps
+	signal := func(mark int) error { return s.drv.Signal(reached, r.firstMark+uint32(mark+1)) }
+	await := func(mark int) error { return hold(r.firstHold + uint32(mark+1)) }
+	if r.guarded {
+		err = cmp.Or(signal(0), await(0))
+	}
+	for i := 0; i < steps+depth-1 && err == nil; i++ {
+		if i < steps {
+			if err = cmp.Or(r.copyStep(i, true), r.foldStep(i)); err == nil {
+				err = signal(lead + i)
 			}
 		}
 		if old := i - (depth - 1); old >= 0 && err == nil {
-			if err = hold(r.firstHold + uint32(old+1)); err == nil {
-				err = r.copyStep(old, false)
+			if err = await(lead + old); err == nil {
+				err = cmp.Or(r.copyStep(old, false), r.spreadStep(old))
 			}
 		}
+	}
+	if r.guarded && err == nil {
+		err = cmp.Or(signal(r.steps-1), await(r.steps-1))
 	}
 	return err
 }

@@ -23,7 +23,7 @@ type ReplayedFunc interface {
 	Usable() error
 	// NextNumber returns the number of a new call.
 	NextNumber() uint64
-	// If there is a staging, Open is called before the device copies any of it. Close is called after all of it, if
+	// If there is a staging that is not guarded, Open is called before the device copies any of it. Close is called after all of it, if
 	// Call has succeeded.
 	Open(number uint64)
 	Close()
@@ -47,13 +47,14 @@ type Replayed struct {
 // Invariant: completed is the lower half of a flag. The upper half is zero until a run fails, and then ends every
 // hold, of that run and of all that are queued.
 type replay struct {
-	of      *Replayed
-	capture uint64
-	memory  View // the words, and then the slabs
-	relay   Relay
-	foreign bool   // another library launches the graph
-	runs    int    // in each launch
-	holds   uint32 // in each run: the relay's steps, and if it stages, one before them and one after
+	of         *Replayed
+	capture    uint64
+	memory     View // the words, those of the guard, and then the slabs
+	guardState View // empty unless the staging is guarded
+	relay      Relay
+	foreign    bool   // another library launches the graph
+	runs       int    // in each launch
+	holds      uint32 // in each run: the relay's steps, and if it opens, one before them and one after
 
 	serving atomic.Bool
 	served  Relay  // of the run that is being served
@@ -84,6 +85,9 @@ func (run launchedRun) fail(err error) {
 // begin, so a call that may be queued behind one must do so too.
 func (f *Replayed) Foreign() bool { return f.foreign.Load() }
 
+// Opens reports whether the function's Open and Close are called.
+func (f *Replayed) Opens() bool { return f.Staging != nil && !f.Staging.guarded }
+
 // Replay records a host function in the graph that is being captured.
 func (o *Operation) Replay(f *Replayed) error {
 	s := o.stream()
@@ -99,18 +103,25 @@ func (o *Operation) Replay(f *Replayed) error {
 	if _, err := f.sites.add(s); err != nil {
 		return err
 	}
+	relay := r.relay
+	relay.stream = s // the capture may have several
 	r.runs++
 	reached, completed := r.memory.Addr(), r.memory.Addr()+wordGap
 	hold := func(number uint32) error {
 		return s.drv.Flags([]driver.FlagOp{{Kind: driver.AwaitFlag, Flag: completed, Value: uint64(number)}})
 	}
 	holdIfStaged := func(number uint32) error {
-		if f.Staging == nil {
+		if !f.Opens() {
 			return nil
 		}
 		return cmp.Or(s.drv.Signal(reached, number), hold(number))
 	}
-	return s.failOn(cmp.Or(holdIfStaged(1), r.relay.queue(reached, hold), holdIfStaged(r.holds), s.drv.Signal(completed, 0)))
+	if r.guardState.size > 0 {
+		if err := s.failOn(s.drv.Fill(r.guardState.Addr(), 0, 1, r.guardState.size)); err != nil {
+			return err
+		}
+	}
+	return s.failOn(cmp.Or(holdIfStaged(1), relay.queue(reached, hold), holdIfStaged(r.holds), s.drv.Signal(completed, 0)))
 }
 
 func (f *Replayed) newReplay(s *Stream) (*replay, error) {
@@ -118,18 +129,27 @@ func (f *Replayed) newReplay(s *Stream) (*replay, error) {
 	if err := cmp.Or(s.drv.Flags(nil), d.loadBeforeHold()); err != nil {
 		return nil, err
 	}
-	memory, err := d.alloc(driver.PinnedMemory, 2*wordGap+staging.slabBytes())
+	const slabsAt = 2 * guardWordsAt
+	memory, err := d.alloc(driver.PinnedMemory, slabsAt+staging.slabBytes())
 	if err != nil {
 		return nil, err
 	}
+	var guardState View
+	if staging.guarded {
+		if guardState, err = d.alloc(driver.DeviceMemory, driver.GuardStateSize(1)); err != nil {
+			go func() { _ = Free(memory) }() // that waits for held streams, and err comes first
+			return nil, err
+		}
+	}
 	d.counters.staging.Add(int64(memory.size))
-	clear(memory.Bytes()[:2*wordGap])
-	r := &replay{of: f, capture: s.capture, memory: memory, relay: Relay{
-		Staging: staging, slabs: memory.Range(2*wordGap, staging.slabBytes()), stream: s, steps: staging.steps,
+	clear(memory.Bytes()[:slabsAt])
+	r := &replay{of: f, capture: s.capture, memory: memory, guardState: guardState, relay: Relay{
+		Staging: staging, slabs: memory.Range(slabsAt, staging.slabBytes()), stream: s, steps: staging.relaySteps(),
 		reached: (*atomic.Uint32)(memory.host), completed: (*atomic.Uint32)(memory.Range(wordGap, 4).host),
 	}}
-	r.holds = uint32(staging.steps)
-	if f.Staging != nil {
+	r.relay.useGuard(memory.Range(guardWordsAt, driver.GuardLine), guardState)
+	r.holds = uint32(r.relay.steps)
+	if f.Opens() {
 		r.holds, r.relay.firstMark, r.relay.firstHold = r.holds+2, 1, 1
 	}
 	r.start, r.foreign = r.serve, !d.withGraph(s.capture, func(g *Graph) { g.addPart(r) })
@@ -195,7 +215,7 @@ func (r *replay) endGraph() {
 	delete(r.of.sites, r.capture)
 	r.of.mu.Unlock()
 	d.counters.staging.Add(-int64(r.memory.size))
-	_ = Free(r.memory) // a device that cannot free has failed, and says so to its users
+	_ = errors.Join(Free(r.memory), Free(r.guardState)) // a device that cannot free has failed, and says so to its users
 }
 
 // failLaunched fails the runs that have been launched and not served, and takes no more.
@@ -226,13 +246,14 @@ func (r *replay) serve() {
 		run = launchedRun{use{relay.stream, relay.stream.queued.Load()}, r.of.Func.NextNumber(), nil}
 	}
 	relay.stream = run.stream
-	f, stages := r.of.Func, r.of.Staging != nil
+	f, stages := r.of.Func, r.of.Opens()
 	hostOrder.Add(1)
 	if stages {
 		f.Open(run.number)
 		relay.Release(0)
 	}
 	if err := f.Call(run.number, relay, run.stream.failed()); err != nil {
+		relay.abort.Store(1)
 		run.fail(err)
 		r.failLaunched(err)
 		awaitSpread()

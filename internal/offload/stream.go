@@ -35,10 +35,11 @@ type Stream struct {
 	probed uint64
 
 	// Under mu.
-	capture    uint64 // the driver's number of the capture that the present operation is recorded in, or 0
-	lastHold   uint64 // the latest operation that may wait for a peer
-	counter    streamCounter
-	statusWord View
+	capture     uint64 // the driver's number of the capture that the present operation is recorded in, or 0
+	lastHold    uint64 // the latest operation that may wait for a peer
+	counter     streamCounter
+	statusWord  View
+	stepKernels *stepKernels // nil until a guarded staging has been queued
 }
 
 // NewStream returns a stream that is ordered with no other.

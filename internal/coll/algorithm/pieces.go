@@ -21,11 +21,13 @@ type sum struct {
 	pieces []piece
 }
 
-// ownSum returns the sum of a block over the ranks of this host, of which nothing has been folded yet.
+// ownSum returns the sum of a block over the ranks of this host, as their sources have it.
 func ownSum(b *schedule.Builder, block int) *sum {
 	s := &sum{block: block}
 	for _, rank := range b.Ranks() {
-		s.pieces = append(s.pieces, piece{schedule.Subtree{First: rank, Size: 1}, b.InOf(rank, block)})
+		if size := b.RanksIn(rank); size > 0 {
+			s.pieces = append(s.pieces, piece{schedule.Subtree{First: rank, Size: size}, b.InOf(rank, block)})
+		}
 	}
 	return s
 }

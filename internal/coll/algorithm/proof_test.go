@@ -40,6 +40,9 @@ func problems(k coll.Kind, a *Algorithm, ranks int, fresh uint64) (all []schedul
 	for _, p := range places {
 		for root := range roots {
 			all = append(all, schedule.Problem{Placement: p, Kind: k, Root: root})
+			if s.Folds && a.traits&byHost != 0 && len(p.Subtrees) < ranks {
+				all = append(all, schedule.Problem{Placement: p, Kind: k, Root: root, Merged: true})
+			}
 			if s.SrcCut && s.DstCut { // the checker tries the others both ways at once
 				all = append(all, schedule.Problem{Placement: p, Kind: k, InPlace: true})
 			}

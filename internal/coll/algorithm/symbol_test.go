@@ -67,8 +67,16 @@ func newMemory(w *world, host int) *memory {
 	}
 	m.blocks[schedule.In], m.blocks[schedule.Temp] = make([]value, s.Len(schedule.In)), make([]value, len(s.Temps))
 	for local, rank := range s.Ranks() {
-		for block := 0; w.Gives(rank, w.Root) && block < s.Blocks[schedule.In]; block++ {
-			m.blocks[schedule.In][local*s.Blocks[schedule.In]+block] = value{raw, block, leaf(rank)}
+		var trees []uint64
+		for i := range s.RanksIn(local) {
+			trees = append(trees, leaf(rank+i))
+		}
+		for block := 0; w.Gives(rank, w.Root) && trees != nil && block < s.Blocks[schedule.In]; block++ {
+			v := value{raw, block, documentedOrder(slices.Clone(trees))}
+			if len(trees) > 1 {
+				v.form = partial
+			}
+			m.blocks[schedule.In][local*s.Blocks[schedule.In]+block] = v
 		}
 		if w.Gets(rank, w.Root) && (w.Kind != coll.Bcast || rank != w.Root) {
 			m.blocks[schedule.Out] = make([]value, s.Len(schedule.Out))

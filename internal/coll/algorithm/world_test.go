@@ -20,14 +20,15 @@ func build(a *Algorithm, p schedule.Problem) *world {
 	p.Placement = NewMachine(usual, p.Placement, schedule.MaxSlab).placement(a, p.Kind)
 	w := &world{Problem: p, Shape: p.Kind.Shape()}
 	for _, ranks := range p.Hosts {
-		p.Rank = ranks[0]
+		// Each host decides for itself whether it merges beforehand.
+		p.Rank, p.Merged = ranks[0], w.Merged && ranks[0]%3 != 2
 		w.schedules = append(w.schedules, schedule.Build(a.record, p))
 	}
 	return w
 }
 
 func (w *world) String() string {
-	return fmt.Sprintf("%v on hosts %v, root %d, in place %t", w.Kind, w.HostOf, w.Root, w.InPlace)
+	return fmt.Sprintf("%v on hosts %v, root %d, in place %t, merged %t", w.Kind, w.HostOf, w.Root, w.InPlace, w.Merged)
 }
 
 var (

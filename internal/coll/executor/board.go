@@ -80,12 +80,17 @@ func (x *Executor) runOnBoard(ctx context.Context, policy *offload.Policy) error
 			x.addLane(slab, carries, folds)
 		}
 	}
-	if x.open > 0 || !x.short {
-		if err := x.run(ctx); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case x.call.Delegation != nil:
+		err = x.runDelegated(ctx)
+	case x.open > 0 || !x.short:
+		err = x.run(ctx)
 	}
-	if err := x.closeLanes(); err != nil {
+	if err == nil {
+		err = x.closeLanes()
+	}
+	if err != nil {
 		return err
 	}
 	if err := x.stage.Finish(ctx); err != nil || !x.short {
@@ -107,7 +112,8 @@ func (x *Executor) layOutBoard() (window int) {
 			start := at
 			for i := range s.Blocks[area] {
 				places = append(places, at)
-				at += x.longest(schedule.Ref{Area: area, Index: first + i}) * x.width
+				r := schedule.Ref{Area: area, Index: first + i}
+				at += x.longest(r) * x.widthOf(r)
 			}
 			if area == schedule.In {
 				x.sourceSize = max(x.sourceSize, roundUp(at))
@@ -133,7 +139,8 @@ func (x *Executor) layOutBoard() (window int) {
 			}
 		}
 	}
-	if x.short = x.slabs == 1 && max(x.sourceSize, x.resultSize) <= x.stage.SlotWindow(); x.short {
+	x.short = x.slabs == 1 && max(x.sourceSize, x.resultSize) <= x.stage.SlotWindow() && x.call.Delegation == nil
+	if x.short {
 		return 0
 	}
 	return x.laneAt((x.inFlight + len(s.Ranks()) - 1) / len(s.Ranks()))

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
@@ -14,15 +15,23 @@ import (
 const bypassFrom = 8 << 20
 
 // gets reports whether one of the host's ranks has a destination.
-func (x *Executor) gets(local int) bool {
-	rank := x.schedule.Ranks()[local]
-	return x.call.Delivers(rank) && (x.call.Kind != coll.Bcast || rank != x.call.Root)
+func gets(c *call.Call, s *schedule.Schedule, local int) bool {
+	rank := s.Ranks()[local]
+	return c.Delivers(rank) && (c.Kind != coll.Bcast || rank != c.Root)
+}
+
+// widthOf returns the bytes of an element of a block of In or Out.
+func (x *Executor) widthOf(r schedule.Ref) int {
+	if x.schedule.Partial(r) {
+		return x.widest
+	}
+	return x.width
 }
 
 // staged returns a block of a slab in an area that starts at an offset of some memory.
 func (x *Executor) staged(in offload.View, offset int, r schedule.Ref, slab int) offload.View {
 	_, count := x.inSlab(r, slab)
-	return in.Range(offset+x.at[r.Area][r.Index], count*x.width)
+	return in.Range(offset+x.at[r.Area][r.Index], count*x.widthOf(r))
 }
 
 // ringAt returns where a slab of a rank's source is staged: in its scratch memory, or else in its window.
@@ -45,7 +54,7 @@ func (x *Executor) source(r schedule.Ref, slab int) offload.View {
 	local, _ := x.schedule.Locate(r)
 	m := x.stage.Member(local)
 	switch {
-	case !x.call.Kind.Shape().Gives(x.schedule.Ranks()[local], x.call.Root):
+	case !x.call.Kind.Shape().Gives(x.schedule.Ranks()[local], x.call.Root) || x.schedule.RanksIn(local) == 0:
 		return offload.View{}
 	case local == x.local && x.readsOwnSource(slab):
 		return x.ownPart(r, slab)
@@ -86,7 +95,7 @@ func (x *Executor) receivers(r schedule.Ref) (first, end int) {
 		first, _ = x.schedule.Locate(r)
 		return first, first + 1
 	}
-	for end = len(x.schedule.Ranks()); first < end && !x.gets(first); {
+	for end = len(x.schedule.Ranks()); first < end && !gets(&x.call, x.schedule, first); {
 		first++
 	}
 	return first, end
@@ -140,7 +149,7 @@ func (l *lane) deliverOnDevice() error {
 		first, end := l.receivers(ref)
 		l.views = l.views[:0]
 		for local := first + 1; local < end; local++ {
-			if l.gets(local) {
+			if gets(&l.call, l.schedule, local) {
 				l.views = append(l.views, l.resultOnDevice(local, ref, l.slab))
 			}
 		}

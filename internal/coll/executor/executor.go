@@ -91,6 +91,9 @@ func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, 
 	if releaseErr := x.Release(err); releaseErr != nil && err == nil {
 		err = x.comm.Fail(releaseErr)
 	}
+	if s.Merged != nil {
+		return offload.DeviceSide, err // it has done most of the arithmetic
+	}
 	return x.side, err
 }
 
@@ -98,6 +101,9 @@ func (x *Executor) begin(c *call.Call, s *schedule.Schedule, p schedule.Pipeline
 	x.call, x.schedule, x.pipeline = *c, s, p
 	x.side, x.device, x.released = offload.HostSide, nil, 0
 	x.set(c, s, x.group.Rank, p.Slab)
+	if d := c.Delegation; d != nil {
+		x.call.Src, x.call.Dst = ownOf(d.Srcs), ownOf(d.Dsts)
+	}
 }
 
 // Release ends all use of the call's buffers. Run calls it, unless it panics. cause is what has broken the
@@ -111,7 +117,7 @@ func (x *Executor) Release(cause error) error {
 		x.onBoard, x.progress = false, x.progress[:0]
 		err = cmp.Or(err, x.stage.Close(cause != nil))
 	}
-	x.call.Dst, x.call.Src, x.call.Relay = offload.View{}, offload.View{}, nil
+	x.call.Dst, x.call.Src, x.call.Relay, x.call.Delegation = offload.View{}, offload.View{}, nil, nil
 	return err
 }
 

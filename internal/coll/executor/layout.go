@@ -33,7 +33,7 @@ func (x *layout) set(c *call.Call, s *schedule.Schedule, rank, slabSize int) {
 		x.slabs = (longest + x.perSlab - 1) / x.perSlab
 	}
 	_, same := offload.Overlap(c.Dst, c.Src)
-	x.sharesBlocks = same && slices.Equal(x.own(s, schedule.In), x.own(s, schedule.Out))
+	x.sharesBlocks = same && c.Delegation == nil && slices.Equal(x.own(s, schedule.In), x.own(s, schedule.Out))
 }
 
 // firstOf returns the index of the first block of In or Out that belongs to one of the host's ranks.

@@ -11,32 +11,37 @@ import (
 const relaySteps, maxStep = 8, 4 << 20
 
 // Staging returns how the device operands of a call reach the host, if a stream is held while a schedule runs it.
-// Its blocks are those of the rank's source, and then those of its destination.
+// Its blocks are those of the rank's source, and then those of its destination. It is nil if the rank's neighbours stage all.
 func Staging(c *call.Call, s *schedule.Schedule, rank, slabSize int) *offload.Staging {
 	var x layout
 	x.set(c, s, rank, slabSize)
 	slab := max(x.perSlab*x.width, 1)
 	slabs := max(min(x.slabs/relaySteps, maxStep/(slab*max(s.Blocks[schedule.In], s.Blocks[schedule.Out], 1))), 1)
-	staging := offload.NewStaging(slabs * slab)
-	part := func(v offload.View, e extent) offload.View {
-		if v.Size() == 0 {
-			return v
-		}
-		return v.Range(e.first*x.width, e.count*x.width)
+	if c.Delegation != nil {
+		return x.delegatedStaging(c, s, slabs*slab)
 	}
+	staging := offload.NewStaging(slabs * slab)
 	for _, e := range x.own(s, schedule.In) {
 		var dst offload.View
 		if x.sharesBlocks {
-			dst = part(c.Dst, e)
+			dst = x.whole(c.Dst, e)
 		}
-		staging.Add(dst, part(c.Src, e))
+		staging.Add(dst, x.whole(c.Src, e))
 	}
 	if !x.sharesBlocks {
 		for _, e := range x.own(s, schedule.Out) {
-			staging.Add(part(c.Dst, e), offload.View{})
+			staging.Add(x.whole(c.Dst, e), offload.View{})
 		}
 	}
 	return staging
+}
+
+// whole returns all slabs of a block of an operand, which may be empty.
+func (x *layout) whole(v offload.View, e extent) offload.View {
+	if v.Size() == 0 {
+		return v
+	}
+	return v.Range(e.first*x.width, e.count*x.width)
 }
 
 // stepOf returns the step of the call's relay that has a slab.
@@ -62,15 +67,15 @@ func (x *Executor) ownPart(r schedule.Ref, slab int) offload.View {
 	if v.Size() == 0 {
 		return offload.View{}
 	}
-	v = x.part(v, r, slab)
-	if x.call.Relay == nil {
-		return v
+	if x.call.Relay == nil || !v.OnDevice() {
+		return x.part(v, r, slab)
 	}
 	_, index := x.schedule.Locate(r)
 	if r.Area == schedule.Out && !x.sharesBlocks {
 		index += x.schedule.Blocks[schedule.In]
 	}
-	return x.call.Relay.OnHost(v, index, slab*x.perSlab*x.width)
+	_, count := x.inSlab(r, slab)
+	return x.call.Relay.Part(index, slab*x.perSlab*x.widthOf(r), count*x.widthOf(r))
 }
 
 // releaseSteps lets the device copy the results of the steps whose slabs are all complete.

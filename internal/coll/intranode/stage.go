@@ -85,7 +85,7 @@ func (s *Stage) windowIn(slot *shmem.Slot) offload.View {
 // Open begins a call, in which each member has a window of the given size. If that is 0, it has the one in its
 // slot, which it writes before Agree, and which the others read afterwards.
 func (s *Stage) Open(c *call.Call, window int) (err error) {
-	s.call, s.exposed, s.side = c, false, offload.HostSide
+	s.call, s.exposed, s.side = c, c.Delegation != nil, offload.HostSide
 	if window > 0 {
 		s.window, err = s.cfg.Windows.take(window)
 	}

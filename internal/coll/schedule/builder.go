@@ -8,6 +8,9 @@ type Problem struct {
 	Kind       coll.Kind
 	Rank, Root int
 	InPlace    bool
+	// Merged says that each subtree within this host has been folded already. The source of its first rank then holds
+	// the partial results, unless that is its only rank.
+	Merged bool
 }
 
 // Builder records the schedule of one host.
@@ -31,6 +34,14 @@ func Build(algorithm func(*Builder), p Problem) *Schedule {
 	if b.DstCut {
 		b.schedule.Blocks[Out] = b.Size()
 	}
+	if p.Merged && b.Folds {
+		b.schedule.Merged = make([]int, len(b.Ranks()))
+		for _, t := range p.Subtrees {
+			if p.HostOf[t.First] == b.Host {
+				b.schedule.Merged[p.Local[t.First]] = t.Size
+			}
+		}
+	}
 	algorithm(b)
 	b.EndRound()
 	return &b.schedule
@@ -38,6 +49,9 @@ func Build(algorithm func(*Builder), p Problem) *Schedule {
 
 // Ranks returns the ranks of the host.
 func (b *Builder) Ranks() []int { return b.schedule.Ranks() }
+
+// RanksIn returns how many ranks' sources that of one of the host's ranks stands for.
+func (b *Builder) RanksIn(rank int) int { return b.schedule.RanksIn(b.Local[rank]) }
 
 // Wrap returns host modulo the number of hosts. The argument may be negative.
 func (b *Builder) Wrap(host int) int { return (host%len(b.Hosts) + len(b.Hosts)) % len(b.Hosts) }

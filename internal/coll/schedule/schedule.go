@@ -66,8 +66,10 @@ type Schedule struct {
 	Blocks [Temp]int
 	// SameResult says that Out is one destination, which stands for those of all ranks.
 	SameResult bool
-	Temps      []TempBlock
-	Rounds     []Round
+	// Merged is nil unless the problem is. It then holds RanksIn for each of the host's ranks.
+	Merged []int
+	Temps  []TempBlock
+	Rounds []Round
 }
 
 // Ranks returns the ranks of the host.
@@ -90,7 +92,21 @@ func (s *Schedule) Locate(r Ref) (local, block int) {
 }
 
 // Partial reports whether a block holds partial results.
-func (s *Schedule) Partial(r Ref) bool { return r.Area == Temp && s.Temps[r.Index].Partial }
+func (s *Schedule) Partial(r Ref) bool {
+	if r.Area == In && s.Merged != nil {
+		local, _ := s.Locate(r)
+		return s.Merged[local] > 1
+	}
+	return r.Area == Temp && s.Temps[r.Index].Partial
+}
+
+// RanksIn returns how many ranks' sources that of the host's rank at a place stands for, which may be none.
+func (s *Schedule) RanksIn(local int) int {
+	if s.Merged == nil {
+		return 1
+	}
+	return s.Merged[local]
+}
 
 // DropEmptyMessages removes the messages that only synchronise.
 func (s *Schedule) DropEmptyMessages() {
