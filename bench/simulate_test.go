@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"os"
 	"strings"
 	"testing"
 
+	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
@@ -60,6 +62,26 @@ func TestSimulateSaysThatItModels(t *testing.T) {
 	for _, want := range []string{"Modelled, not measured", "0.01 GB/s", "modelled µs", "over 50 days"} {
 		if !strings.Contains(output, want) {
 			t.Errorf("no %q in\n%s", want, output)
+		}
+	}
+}
+
+// The whole of it takes minutes, and is part of make test-scale.
+func TestStagingStaysUnder64MiB(t *testing.T) {
+	cases := []string{"-collective allreduce -n 65536", "-collective alltoall,reducescatter,allgather -n 256"}
+	if os.Getenv("GOMPI_TEST_SCALE") != "" {
+		cases = nil
+		for _, placement := range []string{"-per-host 1", "-per-host 8", "-per-host 8 -cyclic", "-per-host 96"} {
+			for _, name := range append(algorithm.Names(), "auto") {
+				cases = append(cases, "-collective all -n 256,2048,65536 -algorithm "+name+" "+placement)
+			}
+		}
+	}
+	for _, flags := range cases {
+		for _, r := range modelled(t, flags+" -sizes 8,4K,1M,1G") {
+			if r.Memory >= 64<<20 {
+				t.Errorf("%s: %+v", flags, r)
+			}
 		}
 	}
 }

@@ -24,8 +24,7 @@ func hierarchical(b *schedule.Builder) {
 			owned[host][len(owned[host])-1].merge(b)
 		}
 	}
-	for step := range staggered(len(b.Hosts)) {
-		to, from := b.Wrap(b.Host+step), b.Wrap(b.Host-step)
+	for to, from := range eachPeer(b) {
 		b.Send(to, blocksOf(owned[to])...)
 		receiveSums(b, owned[b.Host], from, from, from+1)
 	}
@@ -35,11 +34,11 @@ func hierarchical(b *schedule.Builder) {
 		return
 	}
 	gets := func(host int) bool { return b.Kind == coll.Allreduce || host == b.HostOf[b.Root] }
-	for step := range staggered(len(b.Hosts)) {
-		if to := b.Wrap(b.Host + step); gets(to) && len(results) > 0 {
+	for to, from := range eachPeer(b) {
+		if gets(to) && len(results) > 0 {
 			b.Send(to, results...)
 		}
-		if from := b.Wrap(b.Host - step); gets(b.Host) && len(owned[from]) > 0 {
+		if gets(b.Host) && len(owned[from]) > 0 {
 			var theirs []schedule.Ref
 			for _, s := range owned[from] {
 				theirs = append(theirs, b.Out(s.block))
@@ -79,9 +78,8 @@ func exchangeWhole(b *schedule.Builder) {
 	sums := ownSums(b, 1)
 	mergeSums(b, sums)
 	mine := blocksOf(sums)
-	for step := range staggered(len(b.Hosts)) {
-		from := b.Wrap(b.Host - step)
-		b.Send(b.Wrap(b.Host+step), mine...)
+	for to, from := range eachPeer(b) {
+		b.Send(to, mine...)
 		receiveSums(b, sums, from, from, from+1)
 	}
 	finishSums(b, sums)
@@ -115,9 +113,8 @@ func copyOwnSources(b *schedule.Builder) {
 // Cost: one round of h-1 messages on h hosts.
 func hierarchicalAllgather(b *schedule.Builder) {
 	mine := sourcesOf(b)
-	for step := range staggered(len(b.Hosts)) {
-		from := b.Wrap(b.Host - step)
-		b.Send(b.Wrap(b.Host+step), mine...)
+	for to, from := range eachPeer(b) {
+		b.Send(to, mine...)
 		b.Recv(from, resultsFrom(b, from)...)
 	}
 	copyOwnSources(b)
@@ -129,8 +126,7 @@ func hierarchicalAllgather(b *schedule.Builder) {
 // Cost: one round of h-1 messages on h hosts.
 func hierarchicalAlltoall(b *schedule.Builder) {
 	var copies [][2]schedule.Ref
-	for step := range staggered(len(b.Hosts)) {
-		to, from := b.Wrap(b.Host+step), b.Wrap(b.Host-step)
+	for to, from := range eachPeer(b) {
 		var send, recv []schedule.Ref
 		for _, sender := range b.Ranks() {
 			for _, receiver := range b.Hosts[to] {
@@ -195,11 +191,11 @@ func scatterBcast(b *schedule.Builder) {
 	b.Recv(root, mine)
 	b.EndRound()
 	b.Send(root)
-	for step := range staggered(len(b.Hosts)) {
-		if to := b.Wrap(b.Host + step); to != root {
+	for to, from := range eachPeer(b) {
+		if to != root {
 			b.Send(to, mine)
 		}
-		if from := b.Wrap(b.Host - step); from != root {
+		if from != root {
 			b.Recv(from, b.Out(blockOf(from)))
 		}
 	}

@@ -7,13 +7,22 @@ import (
 	"github.com/gompirun/gompi/internal/coll/schedule"
 )
 
-// staggered yields the distances from 1 to p-1, starting at p/2. If it started at 1, the ranks
-// of a host would finish the fast sends to their neighbours at different steps, and then all
-// send to the same remote rank at once.
-func staggered(p int) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for i := range p {
-			if step := (p/2 + i) % p; step > 0 && !yield(step) {
+// maxRoundPeers bounds the messages that a rank has under way for one slab, and so its memory for them.
+const maxRoundPeers = 256
+
+// eachPeer yields every other host once as one to send to, and once as one to receive from. It ends the round after every
+// maxRoundPeers of them.
+//
+// It starts half way round. If it started with the next rank, the ranks of a host would finish the fast sends to their
+// neighbours at different steps, and then all send to the same remote rank at once.
+func eachPeer(b *schedule.Builder) iter.Seq2[int, int] {
+	return func(yield func(to, from int) bool) {
+		hosts := len(b.Hosts)
+		for i := range hosts {
+			if i > 0 && i%maxRoundPeers == 0 {
+				b.EndRound()
+			}
+			if step := (hosts/2 + i) % hosts; step > 0 && !yield(b.Wrap(b.Host+step), b.Wrap(b.Host-step)) {
 				return
 			}
 		}
@@ -41,11 +50,11 @@ func pairwise(b *schedule.Builder) {
 	if feeds(me, me) {
 		copies = append(copies, [2]schedule.Ref{block(b.Out, b.DstCut, me), block(b.In, b.SrcCut, me)})
 	}
-	for step := range staggered(b.Size()) {
-		if to := b.Wrap(me + step); feeds(me, to) {
+	for to, from := range eachPeer(b) {
+		if feeds(me, to) {
 			b.Send(to, block(b.In, b.SrcCut, to))
 		}
-		if from := b.Wrap(me - step); feeds(from, me) {
+		if feeds(from, me) {
 			dst := block(b.Out, b.DstCut, from)
 			if b.InPlace && b.SrcCut && b.DstCut {
 				copies = append(copies, [2]schedule.Ref{dst, b.Temp(dst)})

@@ -96,6 +96,22 @@ func TestHalvingOnMoreRanksThanBlocks(t *testing.T) {
 	}
 }
 
+func TestMorePeersThanARoundHas(t *testing.T) {
+	place := inBlocks(2*maxRoundPeers+6, 2)
+	for _, c := range []struct {
+		kind      coll.Kind
+		algorithm int
+	}{{coll.Allreduce, 2}, {coll.Reduce, 2}, {coll.Allreduce, 4}, {coll.Bcast, 2}, {coll.Allgather, 2}, {coll.Gatherv, 0}} {
+		if err := check(build(For(c.kind)[c.algorithm], schedule.Problem{Placement: place, Kind: c.kind})); err != nil {
+			t.Errorf("%v: %v", c, err)
+		}
+	}
+	w := build(pairwiseAlgorithm, schedule.Problem{Placement: schedule.OnePerHost(maxRoundPeers + 2), Kind: coll.Alltoallv, InPlace: true})
+	if err, first := check(w), w.schedules[0].Rounds[0]; err != nil || len(first.Sends) > maxRoundPeers {
+		t.Errorf("the first round of an alltoallv has %d sends: %v", len(first.Sends), err)
+	}
+}
+
 func TestTheFirstAlgorithmHasFewPeers(t *testing.T) {
 	for k := coll.Barrier; k < coll.Kinds; k++ {
 		if k.Shape().Lengths == coll.Private {
