@@ -25,14 +25,20 @@ func (o *outbound) listen(fds []unix.PollFd) ([]unix.PollFd, error) {
 	if _, err := unix.Poll(fds, 0); err != nil && !errors.Is(err, unix.EINTR) {
 		return fds, os.NewSyscallError("poll", err)
 	}
-	if slices.ContainsFunc(fds, func(fd unix.PollFd) bool { return fd.Revents&^unix.POLLIN != 0 }) {
+	if fds[0].Revents != 0 {
 		return fds, errStripeCut
 	}
 	for i, s := range o.open {
-		if fds[1+i].Revents == 0 {
+		events := fds[1+i].Revents
+		if events == 0 {
 			continue
 		}
-		if err := o.readReports(s); err != nil {
+		err := o.readReports(s)
+		// The peer's kernel forgets a closed socket after a minute, and then answers a keepalive probe with a reset.
+		if events&^unix.POLLIN != 0 && !o.isDone(s) {
+			err = errStripeCut
+		}
+		if err != nil {
 			return fds, err
 		}
 	}
@@ -49,8 +55,9 @@ func (o *outbound) readReports(s *outStripe) error {
 		}
 		switch {
 		// A peer that has followed the stream notices by itself if a stripe ends too early. It may also have
-		// closed the link, and its last bytes may still be on their way on other sockets.
-		case errors.Is(err, io.EOF) && o.followed:
+		// closed the link, and its last bytes may still be on their way on other sockets. The end of a
+		// retired stripe may overtake the first report, which is on the lead.
+		case errors.Is(err, io.EOF) && (o.followed || o.isRetired(s)):
 			s.ended = true
 			return nil
 		case n < len(o.reports):
@@ -59,9 +66,19 @@ func (o *outbound) readReports(s *outStripe) error {
 	}
 }
 
-// closeIfDone closes a stripe if both ranks have finished with it, and reports whether it has.
+// isRetired reports whether a stripe has had its last record, and a header says so to the peer.
+func (o *outbound) isRetired(s *outStripe) bool {
+	return s != o.current && !slices.Contains(o.live, s) && !slices.Contains(o.leaving, s)
+}
+
+// isDone reports whether both ranks have finished with a stripe.
+func (o *outbound) isDone(s *outStripe) bool {
+	return s.ended && o.isRetired(s) && s.undeliveredBefore(s.written) == 0
+}
+
+// closeIfDone closes a stripe if it is done, and reports whether it has.
 func (o *outbound) closeIfDone(s *outStripe) bool {
-	if !s.ended || s == o.current || slices.Contains(o.live, s) || slices.Contains(o.leaving, s) || s.undeliveredBefore(s.written) > 0 {
+	if !o.isDone(s) {
 		return false
 	}
 	closeStripe(s.socket)

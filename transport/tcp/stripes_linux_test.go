@@ -294,6 +294,63 @@ func TestASocketThatIsCutEndsTheLinkAtBothEnds(t *testing.T) {
 	}
 }
 
+// awaitEvent waits until poll reports an event for a socket.
+func awaitEvent(t *testing.T, s *socket, event int16) {
+	until(t, "the socket has the event", func() bool {
+		fds := []unix.PollFd{{Fd: int32(s.fd), Events: event}}
+		_, _ = unix.Poll(fds, 0) // after an error there is no event, and it is called again
+		return fds[0].Revents&event != 0
+	})
+}
+
+// retireUnnoticed retires a stripe and has the peer close it, while the sender does no upkeep.
+func retireUnnoticed(t *testing.T, a, b *linktest.End, s *outStripe) {
+	l := inner(a)
+	l.nextUpkeep = backoff.Now() + time.Hour
+	l.out.retire(s)
+	move(t, a, b, []byte("the header of this retires it"))
+	awaitEvent(t, s.socket, unix.POLLRDHUP)
+}
+
+func TestARetiredStripeMayBeResetAfterItsEnd(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+		a, b := stripedPair(t, fourSockets, useTLS)
+		l := inner(a)
+		s := l.out.live[2]
+		// The peer's kernel forgets the closed socket, and then resets the sender's at its next keepalive probe.
+		// By default that takes over a minute.
+		check(t, unix.SetsockoptInt(inner(b).joins.offered[s.slot].fd, unix.IPPROTO_TCP, unix.TCP_LINGER2, -1))
+		check(t, unix.SetsockoptInt(s.fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 1))
+		retireUnnoticed(t, a, b, s)
+		awaitEvent(t, s.socket, unix.POLLHUP)
+		upkeepNow(l)
+		if l.err != nil || slices.Contains(l.out.open, s) {
+			t.Fatalf("the link has %d sockets open, and the error %v", len(l.out.open), l.err)
+		}
+		move(t, a, b, randomBytes(1<<20))
+	})
+}
+
+func TestARetiredStripeMayEndBeforeTheFirstReportArrives(t *testing.T) {
+	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+		a, b := pair(t, fourSockets, useTLS)
+		l := inner(a)
+		dialNow(l)
+		lead, s := l.out.live[0], l.out.live[2]
+		retireUnnoticed(t, a, b, s)
+		until(t, "the report is taken away, as if its packet were lost", func() bool {
+			n, err := lead.Read(make([]byte, 64), nil)
+			check(t, err)
+			return n > 0
+		})
+		upkeepNow(l)
+		if l.err != nil || slices.Contains(l.out.open, s) {
+			t.Fatalf("the link has %d sockets open, and the error %v", len(l.out.open), l.err)
+		}
+		move(t, a, b, randomBytes(1<<20))
+	})
+}
+
 func TestAllThatFollowsAnUndeliveredByteIsUndelivered(t *testing.T) {
 	withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
 		a, b := pair(t, fourSockets, useTLS)
