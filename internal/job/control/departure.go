@@ -143,9 +143,8 @@ func (w *Watchdog) HasDied(member int) bool {
 // Departed returns the fault of a member that is gone. closed says that it is known to have closed the
 // communicator.
 func (w *Watchdog) Departed(member int, closed bool) *fault.Fault {
-	rank := w.group.Members[member]
 	if closed || w.PeerClosed(member) {
-		return fault.Lost(member, rank, fault.Closed)
+		return w.lost(member, fault.Closed)
 	}
-	return fault.Lost(member, rank, howGone(w.plane.departure(rank)))
+	return w.lost(member, howGone(w.plane.departure(w.group.Members[member])))
 }

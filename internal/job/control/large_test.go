@@ -114,6 +114,20 @@ func TestARankThatClosesPassesOnACauseThatNoNoticeHasBrought(t *testing.T) {
 	expectCause(t, ranks, f)
 }
 
+func TestARankThatIsPassingOnAFaultDoesNotBlameThoseThatExitBecauseOfIt(t *testing.T) {
+	t.Parallel()
+	const silentRank, exited = 6, 20
+	all, _ := newLargeJob(t, time.Hour, func(rank int) bool { return rank == silentRank }, (*testRank).stop)
+	f, w := fault.Lost(silentRank, silentRank, "is silent"), all[silentRank-1].world
+	all[exited].die() // it has had the cause from its board
+	w.handle(0, message{kind: commBroken, number: passOn, body: f.Encode()})
+	for _, got := range []*fault.Fault{w.Departed(exited, false), w.Departed(exited, true), w.Unreachable(exited, "reset")} {
+		if got.Error() != f.Error() {
+			t.Errorf("the cause is %q, want %q", got, f)
+		}
+	}
+}
+
 func TestTheRanksThatRunAgreeOnEachOther(t *testing.T) {
 	t.Parallel()
 	for how, fail := range map[string]func(*testRank){"dead": (*testRank).die, "stopped": (*testRank).stop, "closed": closeWorld} {

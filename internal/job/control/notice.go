@@ -51,7 +51,7 @@ func (w *Watchdog) announce(f *fault.Fault) *announcement {
 // passOnFault acts on a notice that is being flooded. The fault is recorded only after the next members have heard
 // it, or have had the time to, since the program may exit as soon as it knows.
 func (w *Watchdog) passOnFault(f *fault.Fault) {
-	if w.passingOn.Swap(true) {
+	if !w.passingOn.CompareAndSwap(nil, f) {
 		return
 	}
 	a := w.announce(f)
@@ -59,6 +59,15 @@ func (w *Watchdog) passOnFault(f *fault.Fault) {
 		a.await(announceWait)
 		w.comm.RecordFault(f)
 	})
+}
+
+// lost returns the fault of a member that is gone or cannot be reached, unless a notice has brought an earlier one,
+// which may not be recorded yet. The member may have exited because of that, since a board tells it without delay.
+func (w *Watchdog) lost(member int, how string) *fault.Fault {
+	if f := w.passingOn.Load(); f != nil {
+		return f
+	}
+	return fault.Lost(member, w.group.Members[member], how)
 }
 
 // passOnCause passes on a cause that has come in another way than by a notice, for the rank that has found it may

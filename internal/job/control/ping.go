@@ -99,7 +99,7 @@ func (w *Watchdog) Poke(member int) error {
 // Unreachable returns the fault of a member that cannot be reached for the given reason.
 func (w *Watchdog) Unreachable(member int, reason string) *fault.Fault {
 	rank := w.group.Members[member]
-	return fault.Lost(member, rank, "on "+w.plane.cfg.Job.HostName(rank)+" cannot be reached ("+reason+")")
+	return w.lost(member, "on "+w.plane.cfg.Job.HostName(rank)+" cannot be reached ("+reason+")")
 }
 
 // checkHeartbeat returns the fault of a member whose host is silent, or nil.

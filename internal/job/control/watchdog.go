@@ -9,6 +9,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -41,7 +42,7 @@ type Watchdog struct {
 
 	announcing     sync.Once
 	announced      atomic.Pointer[announcement]
-	passingOn      atomic.Bool // a flooded notice of a fault has arrived
+	passingOn      atomic.Pointer[fault.Fault] // that of the first flooded notice
 	deathAnnounced atomic.Bool
 
 	mu       sync.Mutex
