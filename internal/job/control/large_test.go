@@ -108,10 +108,12 @@ func TestAFaultIsPassedOnByRanksThatKnowItAlready(t *testing.T) {
 
 func TestARankThatClosesPassesOnACauseThatNoNoticeHasBrought(t *testing.T) {
 	t.Parallel()
-	ranks, f := newRanks(t, largeSize), fault.Lost(0, 0, fault.Died)
-	ranks[5].comm.RecordFault(f)
-	ranks[5].world.Close()
-	expectCause(t, ranks, f)
+	for _, size := range []int{hostSize, largeSize} {
+		ranks, f := newRanks(t, size), fault.Lost(0, 0, fault.Died)
+		ranks[5].comm.RecordFault(f)
+		ranks[5].world.Close()
+		expectCause(t, ranks, f)
+	}
 }
 
 func TestARankThatIsPassingOnAFaultDoesNotBlameThoseThatExitBecauseOfIt(t *testing.T) {

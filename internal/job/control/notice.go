@@ -71,9 +71,10 @@ func (w *Watchdog) lost(member int, how string) *fault.Fault {
 }
 
 // passOnCause passes on a cause that has come in another way than by a notice, for the rank that has found it may
-// have died before it could send one. Neighbours have it from their board.
+// have died before it could send one. Neighbours have it from their board. The sender of a notice tells all members of
+// a small communicator itself.
 func (w *Watchdog) passOnCause(f *fault.Fault) {
-	if w.isLarge() && !w.plane.cfg.Topology.AllNeighbours(w.group.Members) {
+	if (w.isLarge() || !w.notified.Load()) && !w.plane.cfg.Topology.AllNeighbours(w.group.Members) {
 		w.announce(f)
 	}
 }

@@ -69,6 +69,7 @@ func (w *Watchdog) handle(peer int, m message) message {
 		w.passOnFault(fault.Decode(m.body))
 		return message{kind: ack, number: passOn}
 	case m.kind == commBroken:
+		w.notified.Store(true)
 		w.comm.RecordFault(fault.Decode(m.body))
 	case m.kind == reportStall:
 		w.startStallReport(m.number, string(m.body))

@@ -43,6 +43,7 @@ type Watchdog struct {
 	announcing     sync.Once
 	announced      atomic.Pointer[announcement]
 	passingOn      atomic.Pointer[fault.Fault] // that of the first flooded notice
+	notified       atomic.Bool                 // a notice of a fault has arrived that is not flooded
 	deathAnnounced atomic.Bool
 
 	mu       sync.Mutex
