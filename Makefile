@@ -51,6 +51,7 @@ test-peers:
 test-scale:
 	GOMPI_TEST_SCALE=1 $(GO) test -v -count 1 -timeout 30m ./internal/test/e2e
 	GOMPI_TEST_SCALE=1 $(GO) test -count 1 ./internal/job/control/... ./internal/communicator
+	GOMPI_TEST_SCALE=1 $(GO) test -count 1 -timeout 30m -run TestStaging ./bench
 
 # How soon failures are noticed, and what waiting and messages cost. It needs a quiet machine.
 test-timing:

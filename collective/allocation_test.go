@@ -34,20 +34,26 @@ func TestHostAllreduceAllocatesNothing(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 		for ranks := 1; ranks <= 3; ranks++ {
 			t.Run(fmt.Sprint(ranks), func(t *testing.T) {
-				ranktest.Job{Ranks: ranks, Config: cfg}.Spawn(t, func(ctx context.Context, c *comm.Comm) error {
-					for _, n := range []int{2, 4 << 10, 400 << 10} {
-						shared, err := comm.Alloc[float32](c, n)
-						if err == nil {
-							dst, src := accel.Host(make([]float32, n)), accel.Host(make([]float32, n))
-							err = errors.Join(allocatesNothing(ctx, c, dst, src), allocatesNothing(ctx, c, shared, shared))
-						}
-						if err != nil {
-							return err
-						}
-					}
-					return nil
-				})
+				ranktest.Job{Ranks: ranks, Config: cfg}.Spawn(t, noSizeAllocates)
 			})
 		}
 	})
+	t.Run("across hosts", func(t *testing.T) {
+		needSharedMemory(t)
+		ranktest.Job{Ranks: 3, Adjust: placed("aab", 0)}.Spawn(t, noSizeAllocates)
+	})
+}
+
+func noSizeAllocates(ctx context.Context, c *comm.Comm) error {
+	for _, n := range []int{2, 4 << 10, 400 << 10} {
+		shared, err := comm.Alloc[float32](c, n)
+		if err == nil {
+			dst, src := accel.Host(make([]float32, n)), accel.Host(make([]float32, n))
+			err = errors.Join(allocatesNothing(ctx, c, dst, src), allocatesNothing(ctx, c, shared, shared))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

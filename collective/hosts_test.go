@@ -182,3 +182,41 @@ func TestFreeingABufferThatANeighbourStages(t *testing.T) {
 		r.check(meet(r.ctx, r.c))
 	}))
 }
+
+// The second call pins its window while the driver keeps it waiting for the stream of the first, which needs a window too.
+func TestAHeldStreamNeedsNoDriverForItsWindow(t *testing.T) {
+	onHosts(t, "aab", 0, func(r streamRank) {
+		const n = 600_000
+		other, x, y, short := r.apart(), r.filled(n, 1), r.filled(n, 1), r.filled(10, 1)
+		r.check(collective.Allreduce(r.ctx, other.c, short, short, addInGo), meet(r.ctx, r.c))
+		done := make(chan error, 1)
+		time.AfterFunc(lateness, func() { done <- collective.Allreduce(r.ctx, other.c, y, y, addInGo) })
+		if r.c.Rank() == 2 {
+			time.Sleep(4 * lateness)
+		}
+		r.enqueueSum(x, x)
+		if r.c.Rank() == 0 {
+			r.freeInTheDriver()
+		}
+		r.finds(x, 3)
+		r.check(<-done)
+		r.finds(y, 3)
+	})
+}
+
+func TestABrokenPlanKeepsNoMemoryOfADeadNeighbourMapped(t *testing.T) {
+	needSharedMemory(t)
+	withOneKilled(t, jobOnHosts("baa", 0), withStream(emu.Open, ranktest.First, func(r streamRank) {
+		x := r.filled(1000, 1)
+		p := r.boundSum(x, x)
+		r.check(p.Run(r.ctx), meet(r.ctx, r.c))
+		if r.c.Rank() == 2 {
+			time.Sleep(lateness)
+			die()
+		}
+		r.check(blames(p.Run(r.ctx), 2))
+		for inner(r.c).Env().Endpoint.Imports.Len() > 0 {
+			time.Sleep(time.Millisecond)
+		}
+	}))
+}

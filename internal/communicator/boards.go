@@ -1,7 +1,8 @@
 package communicator
 
 import (
-	"context"
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/gompirun/gompi/internal/coll/intranode"
@@ -14,10 +15,14 @@ const (
 	slotSize = 64 << 10
 	// noBoard stands for the place of a board that a host does not have.
 	noBoard = 0
+	// lostBoard stands for that of one which the other hosts expect it to have, and which could not be reserved.
+	lostBoard = -1
 )
 
+var errNoBoard = errors.New("its host has no shared memory left for the new communicator's board")
+
 // hostBoards says which members of a communicator share a board. The members on a host have one if there are several,
-// unless the host had no memory for it. It does not change once the communicator has been returned to the program.
+// unless the host had no memory for it. It does not change.
 type hostBoards struct {
 	labels  []int        // by member; they are equal for those that share a board
 	board   *shmem.Board // nil if this rank has none
@@ -67,34 +72,29 @@ func (env *Env) mapBoards(ranks []int, slotSize int, placeOf func(first int) (at
 			b.onBoard = append(b.onBoard, member)
 		}
 	}
-	if len(b.onBoard) > 1 {
-		at, _ := placeOf(b.onBoard[0])
-		b.board, err = env.Topology.Segment.Board(at, len(b.onBoard), slices.Index(b.onBoard, me), slotSize)
+	if len(b.onBoard) == 1 {
+		return b, nil
 	}
+	at, _ := placeOf(b.onBoard[0])
+	if at == lostBoard {
+		return b, errNoBoard
+	}
+	b.board, err = env.Topology.Segment.Board(at, len(b.onBoard), slices.Index(b.onBoard, me), slotSize)
 	return b, err
 }
 
-// useBoards gives a new communicator its boards.
-func (c *Comm) useBoards(b hostBoards) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.hostBoards, c.scheduler = b, nil
-	if b.board == nil {
-		return
-	}
-	if cause := c.Cause(); cause != nil && !b.board.Broken() {
-		b.board.Break(cause.Encode())
-	}
+// openBoard prepares the collectives of a new communicator whose rank has a board.
+func (c *Comm) openBoard() {
 	env, e := c.env, c.env.Endpoint
 	cfg := intranode.Config{
-		Group: c.group, Comm: c, Board: b.board, Segment: env.Topology.Segment, Windows: env.Windows,
+		Group: c.group, Comm: c, Board: c.board, Segment: env.Topology.Segment, Windows: env.Windows,
 		Exporter: e.Exporter, Imports: &e.Imports, Probes: env.Probes, Waited: &e.Waited, Logger: env.Logger,
 		Sizes: env.Sizes.Board, Algorithm: env.Algorithm, Crowded: env.Topology.Crowded,
 	}
-	if b.allOnBoard() {
+	if c.allOnBoard() {
 		c.intranode = intranode.New(cfg)
 	} else {
-		c.stage = intranode.NewStage(cfg, b.onBoard)
+		c.stage = intranode.NewStage(cfg, c.onBoard)
 	}
 }
 
@@ -135,28 +135,36 @@ func (c *Comm) reserveHostBoard(context uint64, ranks []int) int64 {
 	return board.At
 }
 
-// addBoards gives its boards to a communicator from Shrink that spans hosts. The survivors' agreement has space for only
-// one. If this fails, the communicator is broken.
-func (c *Comm) addBoards(ctx context.Context) {
-	ranks := c.group.Members
-	firsts := c.env.firstNeighbours(ranks)
-	hosts := 0
-	for member, first := range firsts {
-		if first == member {
-			hosts++
+// boardsAfterShrink returns the boards of the communicator that the survivors of c have agreed on. If they span hosts,
+// a host has a board if it has one in c, so that no rank has to wait for another.
+func (c *Comm) boardsAfterShrink(context uint64, ranks []int, agreedAt int64) (hostBoards, error) {
+	if c.env.Topology.AllNeighbours(ranks) {
+		return c.env.mapBoards(ranks, slotSize, func(int) (int64, bool) { return agreedAt, agreedAt != noBoard })
+	}
+	sharing := make([]int, c.Size()) // by label
+	for _, label := range c.labels {
+		sharing[label]++
+	}
+	hadBoard := func(rank int) bool { return sharing[c.labels[c.group.Member(rank)]] > 1 }
+	at := int64(lostBoard)
+	if here := c.env.neighboursAmong(ranks); len(here) > 1 && c.board != nil {
+		at = c.successor(context, here)
+	}
+	return c.env.mapBoards(ranks, slotSize, func(first int) (int64, bool) { return at, hadBoard(ranks[first]) })
+}
+
+// successor returns the place of the board of this host's survivors, or lostBoard. Whichever of them comes first reserves
+// it, and names it on the board of c.
+func (c *Comm) successor(context uint64, here []int) int64 {
+	word := c.board.Successor()
+	if word.Load() == noBoard {
+		switch board := c.reserveBoard(here); {
+		case board.At == noBoard:
+		case word.CompareAndSwap(noBoard, board.At):
+			c.watchdog.KeepBoard(context, here, board)
+		default:
+			board.Free()
 		}
 	}
-	if hosts == 1 || hosts == len(ranks) || c.acquire(ctx) != nil {
-		return
-	}
-	defer c.release()
-	places, _, err := c.allgather(ctx, entry{c.reserveHostBoard(c.group.Context, ranks)})
-	if err != nil {
-		return
-	}
-	boards, err := c.env.mapBoards(ranks, slotSize, func(first int) (int64, bool) { return places[first][0], places[first][0] != noBoard })
-	c.useBoards(boards)
-	if err != nil {
-		_ = c.Fail(err) // its first call returns the error
-	}
+	return cmp.Or(word.Load(), lostBoard)
 }

@@ -140,7 +140,7 @@ func (b *boundPlan) watch() (listed bool) {
 	}
 	defer c.release()
 	if b.binding == nil {
-		b.unmapIfLeft()
+		b.unmapIfOver()
 		return false
 	}
 	stuck := false

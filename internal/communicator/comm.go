@@ -56,11 +56,13 @@ type Comm struct {
 func newComm(env *Env, s *siblings, g *group.Group, boards hostBoards) *Comm {
 	e := env.Endpoint
 	c := &Comm{
-		env: env, siblings: s, group: g, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
+		env: env, siblings: s, group: g, hostBoards: boards, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
 	}
 	c.SetPolicy(offload.NewPolicy(env.Offload, env.Logger))
 	c.changed.L = &c.mu
-	c.useBoards(boards)
+	if c.board != nil {
+		c.openBoard()
+	}
 	c.watchdog = env.Control.Register(g, c)
 	return c
 }

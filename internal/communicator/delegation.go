@@ -51,10 +51,11 @@ func (b *boundPlan) delegate(ctx context.Context) (err error) {
 // delegates reports whether the plan's runs need a stream, in whichever form they are made.
 func (p *Plan) delegates() bool { return p.call.Delegation != nil }
 
-// unmapIfLeft unmaps the neighbours' operands once one of them has closed the plan, which it does before it frees them.
+// unmapIfOver unmaps the neighbours' operands once one of them has closed the plan, which it does before it frees them,
+// or once the plan can have no more runs.
 // The caller holds a reference on the plan's communicator.
-func (b *boundPlan) unmapIfLeft() {
-	if c := b.own; slices.ContainsFunc(c.onBoard, c.hasLeft) {
+func (b *boundPlan) unmapIfOver() {
+	if c := b.own; slices.ContainsFunc(c.onBoard, c.hasLeft) || c.Cause() != nil && !c.Activity().Running {
 		b.mapped.unmap()
 	}
 }

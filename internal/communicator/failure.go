@@ -98,8 +98,8 @@ func (c *Comm) Fail(err error) error {
 	if first {
 		c.failRelatives(cause)
 	}
-	if first && !c.allOnBoard() && f == cause { // otherwise the neighbour that has broken the board does
-		c.watchdog.Announce(f)
+	if first && !c.allOnBoard() { // also of a neighbour's fault, since this rank may exit before that one has told anybody
+		c.watchdog.Announce(cause)
 	}
 	c.messages.Fail(cause) // only now, since a goroutine that this wakes may end the process
 	switch {

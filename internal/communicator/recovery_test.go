@@ -176,6 +176,14 @@ func TestARankWhoseShrinkWasCancelledCanJoinTheOthersOrClose(t *testing.T) {
 	}
 }
 
+func TestTheBoardsOfHostsWaitForNoRankWhoseShrinkWasCancelled(t *testing.T) {
+	worlds := newWorlds(t, p2ptest.OnHosts(t, []int{0, 0, 2, 2}, newFabric()))
+	_, err := worlds[0].Shrink(endedContext(t))
+	failsWith(t, err, context.Canceled)
+	others := shrink(t, worlds[1:]...)
+	checkSenders(t, append(shrink(t, worlds[0]), others...), 0, 2)
+}
+
 func TestTheNamesOfShrunkCommunicatorsStayShort(t *testing.T) {
 	for parent, want := range map[string]string{
 		"world":             "world/shrunk",

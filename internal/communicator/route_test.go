@@ -7,6 +7,8 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/coll/schedule"
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -55,6 +57,18 @@ func TestEachHostHasABoardAlsoAfterSplitAndShrink(t *testing.T) {
 	checkBoard(t, split(t, worlds, func(rank int) (int, int) { return rank % 3, 0 }), false)
 	succeeds(t, worlds[0].Close())
 	checkSenders(t, shrink(t, worlds[1:]...), 0, 2, 4)
+}
+
+// The board would hold many slabs, each of at least one element.
+func TestElementsThatAreLongerThanASlabGoWithoutTheBoard(t *testing.T) {
+	c := newWorlds(t, p2ptest.OnHosts(t, []int{0, 0, 2}, newFabric()))[0]
+	chooser := newChooser(c)
+	for width, ranks := range map[int]int{8: 2, 2 * schedule.MaxSlab: 1} {
+		args := &call.Call{Kind: coll.Allgather, Type: &fold.Type{Size: width}, Count: 4 * schedule.MaxSlab / width}
+		if _, steps := chooser.choose(args, settings.Auto); len(steps.Ranks()) != ranks {
+			t.Errorf("elements of %d bytes have a schedule for the ranks %v", width, steps.Ranks())
+		}
+	}
 }
 
 // The rank that finds a fault tells its neighbours through their board, and the other hosts by the control plane.

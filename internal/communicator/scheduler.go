@@ -34,19 +34,23 @@ type chooser struct {
 	rank, size int
 	setting    string // the value of settings.Algorithm
 	machine    *algorithm.Machine
+	flat       *algorithm.Machine // without boards; nil until it is needed
+	maxSlab    int
 	latest     [coll.Kinds]choice
 	cache      map[scheduleKey]*schedule.Schedule
 }
 
 // choice is how a collective runs on blocks of some size under a setting.
 type choice struct {
-	setting    string
-	blockBytes int
-	algorithm  *algorithm.Algorithm
-	pipeline   schedule.Pipeline
+	setting           string
+	blockBytes, width int
+	machine           *algorithm.Machine
+	algorithm         *algorithm.Algorithm
+	pipeline          schedule.Pipeline
 }
 
 type scheduleKey struct {
+	machine   *algorithm.Machine
 	algorithm *algorithm.Algorithm
 	kind      coll.Kind
 	root      int
@@ -72,7 +76,7 @@ func newChooser(c *Comm) *chooser {
 		network.InterNode = network.IntraNode
 	}
 	return &chooser{
-		rank: c.group.Rank, size: c.group.Size(), setting: c.env.Algorithm, checked: &c.checked,
+		rank: c.group.Rank, size: c.group.Size(), setting: c.env.Algorithm, checked: &c.checked, maxSlab: c.env.Sizes.MaxSlab,
 		machine: algorithm.NewMachine(network, schedule.Place(c.labels), c.env.Sizes.MaxSlab),
 		cache:   map[scheduleKey]*schedule.Schedule{},
 	}
@@ -98,12 +102,28 @@ func (s *chooser) choose(args *call.Call, setting string) (*choice, *schedule.Sc
 		blockBytes /= s.size
 	}
 	c := &s.latest[args.Kind]
-	if c.setting != setting || c.blockBytes != blockBytes {
-		a := s.machine.Choose(setting, args.Kind, blockBytes)
-		*c = choice{setting, blockBytes, a, s.machine.Pipeline(a, args.Kind, blockBytes)}
+	if c.setting != setting || c.blockBytes != blockBytes || c.width != args.Width() {
+		*c = choice{setting: setting, blockBytes: blockBytes, width: args.Width()}
+		c.chooseOn(s.machine, args.Kind)
+		// A slab has at least one element, and a board has many slabs in flight.
+		if c.width > c.pipeline.Slab {
+			c.chooseOn(s.withoutBoards(), args.Kind)
+		}
 	}
 	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
-	return c, s.scheduleFor(scheduleKey{c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, args.Delegation != nil, dataOnly})
+	return c, s.scheduleFor(scheduleKey{c.machine, c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, args.Delegation != nil, dataOnly})
+}
+
+func (c *choice) chooseOn(m *algorithm.Machine, k coll.Kind) {
+	c.machine, c.algorithm = m, m.Choose(c.setting, k, c.blockBytes)
+	c.pipeline = m.Pipeline(c.algorithm, k, c.blockBytes)
+}
+
+func (s *chooser) withoutBoards() *algorithm.Machine {
+	if s.flat == nil {
+		s.flat = algorithm.NewMachine(s.machine.Network, schedule.OnePerHost(s.size), s.maxSlab)
+	}
+	return s.flat
 }
 
 func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
@@ -113,7 +133,7 @@ func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {
 			clear(s.cache)
 		}
 		problem := schedule.Problem{Kind: key.kind, Rank: s.rank, Root: key.root, InPlace: key.inPlace, Merged: key.merged}
-		steps = s.machine.Schedule(key.algorithm, problem)
+		steps = key.machine.Schedule(key.algorithm, problem)
 		if key.dataOnly {
 			steps.DropEmptyMessages()
 		}

@@ -80,7 +80,7 @@ func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgat
 	newContext := uint64(choices[members[0]][2])
 	done := c.env.Control.Expect(newContext)
 	defer done()
-	boards, _, err := allgather(ctx, entry{c.reserveHostBoard(newContext, ranks)})
+	places, _, err := allgather(ctx, entry{c.reserveHostBoard(newContext, ranks)})
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,11 @@ func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgat
 	if kind == coll.Bind {
 		name = fmt.Sprintf("%s/plan%d", c.group.Name, seq)
 	}
-	child, err := c.newChild(name, newContext, ranks, func(first int) int64 { return boards[members[first]][0] })
+	boards, mapErr := c.env.mapBoards(ranks, slotSize, func(first int) (int64, bool) {
+		at := places[members[first]][0]
+		return at, at != noBoard
+	})
+	child, err := c.newChild(group.New(name, newContext, ranks, c.env.Topology.Rank), boards, mapErr)
 	return child, c.CallError(kind.String(), err)
 }
 
@@ -123,11 +127,8 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	child, err := c.newChild(shrunkName(c.group.Name), s.Context, s.Members, func(int) int64 { return s.BoardAt })
-	if err == nil {
-		child.addBoards(ctx)
-	}
-	return child, err
+	boards, mapErr := c.boardsAfterShrink(s.Context, s.Members, s.BoardAt)
+	return c.newChild(group.New(shrunkName(c.group.Name), s.Context, s.Members, c.env.Topology.Rank), boards, mapErr)
 }
 
 // shrunkName returns "world/shrunk" for "world", "world/shrunk2" for that, and so on.
@@ -143,11 +144,10 @@ func shrunkName(parent string) string {
 	return parent + suffix
 }
 
-// newChild returns a communicator that its members have agreed on. boardOf gives the place of a host's board by its first
-// member. If this rank cannot map its own, the communicator is broken from the start. The caller holds a reference on c.
-func (c *Comm) newChild(name string, context uint64, ranks []int, boardOf func(first int) int64) (*Comm, error) {
-	boards, mapErr := c.env.mapBoards(ranks, slotSize, func(first int) (int64, bool) { return boardOf(first), boardOf(first) != noBoard })
-	child := newComm(c.env, c.siblings, group.New(name, context, ranks, c.env.Topology.Rank), boards)
+// newChild returns a communicator that its members have agreed on. If mapErr says that this rank could not map its
+// board, the communicator is broken from the start. The caller holds a reference on c.
+func (c *Comm) newChild(g *group.Group, boards hostBoards, mapErr error) (*Comm, error) {
+	child := newComm(c.env, c.siblings, g, boards)
 	if mapErr != nil {
 		_ = child.Fail(mapErr) // its first call returns the error
 	}

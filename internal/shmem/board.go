@@ -44,6 +44,7 @@ type boardState struct {
 	firstToBreak atomic.Int32 // 1 + the member that broke the board first
 	_            [line - 8]byte
 	holder       atomic.Int32 // 1 + the member that holds the lock, or 0
+	successor    atomic.Int64 // see Successor
 }
 
 type memberState struct {
@@ -217,6 +218,10 @@ func (b *Board) Lease() *Lease { return &b.members[b.me].lease }
 // Revoke revokes a member's lease on a board that is broken, and reports whether the member has stopped
 // accessing the operands of the others. If so, it never will again.
 func (b *Board) Revoke(member int) (unused bool) { return b.members[member].lease.Revoke() }
+
+// Successor returns the word by which the members that outlive a board agree on the place of the next. It starts as 0.
+// Any goroutine may use it.
+func (b *Board) Successor() *atomic.Int64 { return &b.state.successor }
 
 // Left reports whether a member has closed the board.
 func (b *Board) Left(member int) bool { return b.members[member].left.Load() != 0 }

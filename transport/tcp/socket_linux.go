@@ -53,8 +53,10 @@ const canStripe = true
 
 // readUsage returns the kernel's counts for a socket. Those that the kernel does not keep are zero.
 func readUsage(fd int) usage {
-	info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-	if err != nil {
+	var info unix.TCPInfo // unix.GetsockoptTCPInfo would allocate it
+	size := uint32(unsafe.Sizeof(info))
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.IPPROTO_TCP, unix.TCP_INFO, uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	if errno != 0 {
 		return usage{}
 	}
 	return usage{

@@ -43,7 +43,10 @@ type Call struct {
 // Delegation is the device memory that one rank's stream stages for its host, in a call that spans hosts. The first rank
 // of each subtree within the host folds its sources. The first rank that gets a result copies it to the others that get
 // the same. Each list starts with the rank's own operand, and is empty if it has none, or if another rank stages it.
-type Delegation struct{ Srcs, Dsts []offload.View }
+type Delegation struct {
+	Srcs, Dsts []offload.View
+	Exposed    bool // another rank stages one of its operands
+}
 
 // Counts holds the elements in each block of the operands that have a block for each rank.
 type Counts struct {

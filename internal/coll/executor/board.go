@@ -229,6 +229,9 @@ func (l *lane) reached(word *atomic.Uint64) bool {
 
 // watchNeighbours adds the ranks of the host that this one waits for to x.missing. It returns an error if one is gone.
 func (x *Executor) watchNeighbours() error {
+	if err := x.stage.CheckMemory(); err != nil { // the progress of one that has died may read as zeros
+		return err
+	}
 	for local, rank := range x.schedule.Ranks() {
 		if local == x.local || x.short || !x.awaitsNeighbour(local) {
 			continue

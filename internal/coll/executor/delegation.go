@@ -74,10 +74,12 @@ func ownOf(operands []offload.View) offload.View {
 // runDelegated runs the lanes while the rank's stream may access its neighbours' operands. All ranks of the host have
 // come to the call, and none leaves it before this has returned.
 func (x *Executor) runDelegated(ctx context.Context) error {
-	if err := x.stage.Acquire(); err != nil {
-		return err
+	if d := x.call.Delegation; len(d.Srcs) > 1 || len(d.Dsts) > 1 {
+		if err := x.stage.Acquire(); err != nil {
+			return err
+		}
+		defer x.stage.Release()
 	}
-	defer x.stage.Release()
 	x.call.Relay.Begin()
 	err := x.run(ctx)
 	if err == nil {

@@ -59,8 +59,9 @@ func newFixture(t *testing.T, place hosts, size, slabSize int) *fixture {
 	return f
 }
 
-// onBoards is newFixture for ranks whose hosts have boards. A letter of the placement is the host of a rank.
-func onBoards(t *testing.T, placement string, slabSize int) *fixture {
+// onBoards is newFixture for ranks whose hosts have boards. A letter of the placement is the host of a rank. The
+// boards of the first ranks are in the given segments.
+func onBoards(t *testing.T, placement string, slabSize int, segments ...*shmem.Segment) *fixture {
 	labels := make([]int, len(placement))
 	for rank := range labels {
 		labels[rank] = strings.IndexByte(placement, placement[rank])
@@ -73,6 +74,9 @@ func onBoards(t *testing.T, placement string, slabSize int) *fixture {
 	f.placement = schedule.Place(labels)
 	for rank, r := range ranks {
 		members, segment, e := r.Topology.Local, r.Topology.Segment, r.Endpoint
+		if rank < len(segments) {
+			segment = segments[rank]
+		}
 		f.shared = append(f.shared, colltest.Shared(segment))
 		if len(members) == 1 {
 			continue

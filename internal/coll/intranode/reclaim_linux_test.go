@@ -2,13 +2,10 @@ package intranode
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/coll/colltest"
 	"github.com/gompirun/gompi/internal/fault"
@@ -24,38 +21,10 @@ func orFatal(t *testing.T, err error) {
 	}
 }
 
-// withDeadOwner returns segments for some members, and memory for each. That of the last lies in the range
-// of local rank 0, which holds no lock and therefore counts as dead.
-func withDeadOwner(t *testing.T, members int) (segments []*shmem.Segment, memory []colltest.Memory) {
-	file, err := shmem.Create(members + 1)
-	orFatal(t, err)
-	defer file.Close()
-	for member := range members {
-		fd, err := unix.Dup(int(file.Fd()))
-		orFatal(t, err)
-		s, err := shmem.Open(os.NewFile(uintptr(fd), "segment"), member+1, members+1, shmem.WorldSlotSize)
-		orFatal(t, err)
-		t.Cleanup(func() { s.Close() })
-		segments, memory = append(segments, s), append(memory, colltest.Shared(s))
-	}
-	// The ranges of local ranks are equally far apart, so two of them tell where that of rank 0 is.
-	first, _ := memory[0].Alloc(t, 1).Shared()
-	second, _ := memory[1].Alloc(t, 1).Shared()
-	next, last := shmem.Extent{Offset: 2*first.Offset - second.Offset, Size: 1 << 20}, segments[members-1]
-	mappings := last.NewMappings()
-	t.Cleanup(mappings.Close)
-	memory[members-1] = func(size int) (offload.View, error) {
-		next.Offset += next.Size
-		b, err := mappings.Map(next)
-		return offload.SharedView(b, size, offload.Shared{Segment: last.ID(), Offset: next.Offset, Size: next.Size, Release: func() error { return nil }}), err
-	}
-	return segments, memory
-}
-
 // Rank 2 folds its slice and publishes its last round. Its memory is then reclaimed while rank 0 is held
 // inside its operator, so that rank 0 goes on to read zeros, and to write wrong sums to rank 1.
 func TestNoRankReturnsAResultFoldedFromReclaimedMemory(t *testing.T) {
-	segments, memory := withDeadOwner(t, 3)
+	segments, memory := colltest.WithDeadOwner(t, 3)
 	f := newFixture(t, 3, smallSizes, func(cfg *Config) { cfg.Segment = segments[cfg.Group.Rank] })
 	calls := f.calls(allreduce(3*1024, memory...))
 	var folding [3]atomic.Bool

@@ -85,7 +85,7 @@ func (s *Stage) windowIn(slot *shmem.Slot) offload.View {
 // Open begins a call, in which each member has a window of the given size. If that is 0, it has the one in its
 // slot, which it writes before Agree, and which the others read afterwards.
 func (s *Stage) Open(c *call.Call, window int) (err error) {
-	s.call, s.exposed, s.side = c, c.Delegation != nil, offload.HostSide
+	s.call, s.exposed, s.side = c, c.Delegation != nil && c.Delegation.Exposed, offload.HostSide
 	if window > 0 {
 		s.window, err = s.cfg.Windows.take(window)
 	}
@@ -153,9 +153,9 @@ func (s *Stage) Agree(ctx context.Context, folders int) (agreed bool, err error)
 	return true, nil
 }
 
-func (s *Stage) mapWindow(m *Member, e shmem.Extent) (err error) {
-	m.window, m.mapped = e, e
-	m.Window, err = s.cfg.Windows.view(e, nil)
+func (s *Stage) mapWindow(m *Member, e shmem.Extent) error {
+	b, err := s.cfg.Windows.bytesOf(e)
+	m.Window, m.window, m.mapped = offload.BytesView(b), e, e
 	return err
 }
 
@@ -173,7 +173,7 @@ func (s *Stage) PinnedWindow(local int, d *offload.Device) (offload.View, error)
 	if m := &s.all[local]; m.window.Size == 0 {
 		return m.Window, nil
 	}
-	return s.cfg.Windows.view(s.all[local].window, d)
+	return s.cfg.Windows.pinnedFor(d, s.all[local].window)
 }
 
 // Stream returns a stream of the device that has the rank's operands. It lasts until Close.

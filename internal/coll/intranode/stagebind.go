@@ -63,8 +63,9 @@ func (s *Stage) bind(ctx context.Context, policy *offload.Policy, srcs, dsts []i
 		return views
 	}
 	d := &call.Delegation{
-		Srcs: mapAll(srcs, c.Src, func(o *gpuOffer) *export { return &o.src }),
-		Dsts: mapAll(dsts, c.Dst, func(o *gpuOffer) *export { return &o.dst }),
+		Srcs:    mapAll(srcs, c.Src, func(o *gpuOffer) *export { return &o.src }),
+		Dsts:    mapAll(dsts, c.Dst, func(o *gpuOffer) *export { return &o.dst }),
+		Exposed: len(srcs) == 0 && c.Src.Size() > 0 || len(dsts) == 0 && c.Dst.Size() > 0,
 	}
 	all, err = s.outcomeRound(ctx, c, own)
 	return d, all, err

@@ -28,7 +28,10 @@ type Windows struct {
 	idle     []window
 	mappings *shmem.Mappings
 	mapped   map[shmem.Extent][]byte
-	pinned   map[pinKey]offload.View
+
+	// The driver may keep the holder of this lock waiting for a held stream, whose goroutine needs the other.
+	pinning sync.Mutex
+	pinned  map[pinKey]offload.View
 }
 
 type pinKey struct {
@@ -66,20 +69,27 @@ func (w *Windows) give(idle window) {
 	w.idle = append(w.idle, idle)
 }
 
-// view returns the window of this rank or of a neighbour. If d is not nil, it is pinned for d where that is possible.
-func (w *Windows) view(e shmem.Extent, d *offload.Device) (_ offload.View, err error) {
+// bytesOf returns the window of this rank or of a neighbour. It does not call the driver.
+func (w *Windows) bytesOf(e shmem.Extent) (b []byte, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	b := w.mapped[e]
-	if b == nil {
-		if b, err = w.mappings.Map(e); err != nil {
-			return offload.View{}, err
-		}
+	if b = w.mapped[e]; b != nil {
+		return b, nil
+	}
+	if b, err = w.mappings.Map(e); err == nil {
 		w.mapped[e] = b
 	}
-	if d == nil {
-		return offload.BytesView(b), nil
+	return b, err
+}
+
+// pinnedFor is bytesOf for the copies of a device. It pins the window where that is possible.
+func (w *Windows) pinnedFor(d *offload.Device, e shmem.Extent) (offload.View, error) {
+	b, err := w.bytesOf(e)
+	if err != nil {
+		return offload.View{}, err
 	}
+	w.pinning.Lock()
+	defer w.pinning.Unlock()
 	v, known := w.pinned[pinKey{e, d}]
 	if !known {
 		if v, err = d.Pin(offload.BytesView(b), false); err != nil {
