@@ -3,7 +3,7 @@
 //
 // The packages below it carry collectives out. Package call holds one rank's arguments. Package
 // intranode runs a call on a board, if all ranks share memory. Otherwise package algorithm records
-// a schedule, and package executor runs that with messages.
+// a schedule for each host, and package executor runs that with messages and the host's board.
 package coll
 
 import "fmt"
