@@ -10,7 +10,6 @@ import (
 	"github.com/gompirun/gompi/internal/coll/colltest"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/shmem"
 )
 
 func orFatal(t *testing.T, err error) {
