@@ -3,6 +3,7 @@ package job
 import (
 	"testing"
 
+	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
@@ -35,5 +36,15 @@ func TestContainersOfOneKernelCrowdEachOther(t *testing.T) {
 	}
 	if peers := []peerInfo{rank("a"), rank("b"), rank("c")}; crowded(peers[:2], "k") || !crowded(peers, "k") {
 		t.Error("want three ranks on two cores to be crowded, and not two")
+	}
+}
+
+func TestAMessageCostsTwiceAsMuchIfAnyMachineIsCrowded(t *testing.T) {
+	on := func(kernel string) peerInfo { return peerInfo{Location: Location{Kernel: kernel}, Cores: []byte{1}} }
+	measured := topology.Network{Latency: 1, Message: 10, Byte: 100}
+	for message, peers := range map[int64][]peerInfo{10: {on("a"), on("b")}, 20: {on("a"), on("b"), on("b"), on("c"), on("c")}} {
+		if got := allowForCrowding(measured, peers); got != (topology.Network{Latency: 1, Message: message, Byte: 100}) {
+			t.Errorf("%d ranks get %+v, want a message of %d", len(peers), got, message)
+		}
 	}
 }

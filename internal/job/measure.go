@@ -140,7 +140,23 @@ func (j *Job) agreeOnNetwork(ctx context.Context, m *measurement) (topology.Netw
 		answering.Go(func() { m.pair.Answer(measuring) })
 	}
 	results, err := exchange(ctx, j.session, mine)
-	return netcost.Combine(results), err
+	return allowForCrowding(netcost.Combine(results), j.network.peers), err
+}
+
+// allowForCrowding doubles the time of a message if the ranks of any machine outnumber its cores. The pairs have measured
+// with a core for each end, whereas in a collective the two ends then take turns.
+func allowForCrowding(n topology.Network, peers []peerInfo) topology.Network {
+	byKernel := map[string][]peerInfo{}
+	for _, p := range peers {
+		byKernel[p.Kernel] = append(byKernel[p.Kernel], p)
+	}
+	for kernel, ranks := range byKernel {
+		if crowded(ranks, kernel) {
+			n.Message *= 2
+			break
+		}
+	}
+	return n
 }
 
 func (m *measurement) close() {
