@@ -1,6 +1,10 @@
 package tcp
 
-import "time"
+import (
+	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
 
 const (
 	// A rate is measured over a window in which the sockets were busy for minWindow, which is several ticks of the
@@ -12,6 +16,8 @@ const (
 	// A trial begins with firstStripes, after limitedWindows in a row in which the network has limited the primary.
 	firstStripes   = 8
 	limitedWindows = 2
+	// Where ranks outnumber cores, bytes also queue while the receiver waits for one, so it takes crowdedWindows.
+	crowdedWindows = 32
 	// A window does not count if it is slower than one in which the processor was the limit, since the flow is then
 	// known to carry more. That knowledge fades by a factor with each window.
 	peakFades = 0.99
@@ -129,7 +135,7 @@ func (t *tuner) samplePrimary(u usage, writing, now time.Duration) {
 	}
 	t.single = max(t.single, float64(w.acked)/(w.busy-w.receiverFull).Seconds())
 	t.limited++
-	if t.limited == limitedWindows {
+	if t.limited >= crowdedWindows || t.limited >= limitedWindows && !backoff.Crowded() {
 		t.wanted, t.until = firstStripes, now+trialLife
 	}
 }

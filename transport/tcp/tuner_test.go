@@ -3,6 +3,8 @@ package tcp
 import (
 	"testing"
 	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 const flowRate = 12.5e6
@@ -67,6 +69,18 @@ func TestNoTrialBeginsUnlessTheNetworkIsTheLimit(t *testing.T) {
 				break
 			}
 		}
+	}
+}
+
+func TestATrialTakesMoreWindowsWhereRanksOutnumberCores(t *testing.T) {
+	defer backoff.SetCrowded(backoff.Crowded())
+	backoff.SetCrowded(true)
+	var tuner tuned
+	tuner.run(crowdedWindows-1, 100*flowRate)
+	early := tuner.wanted
+	tuner.run(1, 100*flowRate)
+	if early != 0 || tuner.wanted != firstStripes {
+		t.Errorf("it wanted %d stripes before the last window, and %d after it", early, tuner.wanted)
 	}
 }
 

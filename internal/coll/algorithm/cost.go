@@ -102,7 +102,11 @@ func ceilDiv(a, b int64) int64 { return (a-1)/b + 1 }
 
 // slab returns the slab for blocks of n bytes.
 func (m *Machine) slab(p *profile, n int64) int64 {
-	slab := min(max(laneArea/p.width, min(shortSlab, wideLaneArea/p.width), 1), int64(m.maxSlab))
+	slab := max(laneArea/p.width, min(shortSlab, wideLaneArea/p.width), 1)
+	if p.cut&(p.cut-1) != 0 { // the blocks of a vector are rounded up, which must not leave a last slab of a few bytes
+		slab += slab / 32
+	}
+	slab = min(slab, int64(m.maxSlab))
 	if far := m.InterNode; len(m.hosts.Hosts) > 1 && far.Latency > farBytes*far.Byte {
 		slab = min(slab, eagerSlab)
 	}

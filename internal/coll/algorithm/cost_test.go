@@ -168,6 +168,14 @@ func TestALongWayIsFilledWithShortSlabs(t *testing.T) {
 	}
 }
 
+func TestAVectorOfARoundSizeLeavesNoSlabOfAFewBytes(t *testing.T) {
+	const others, rounding = 31, 64 * 4
+	m := NewMachine(usual, schedule.OnePerHost(others+1), schedule.MaxSlab)
+	if slab := m.Pipeline(m.Choose(settings.Direct, coll.Bcast, laneArea), coll.Bcast, laneArea).Slab; slab < laneArea/others+rounding {
+		t.Errorf("a slab of %d bytes is shorter than a block", slab)
+	}
+}
+
 func TestCostsNeitherOverflowNorAllocate(t *testing.T) {
 	worst := NetworkWith(Link{1e12, 1e9, 1e6})
 	for _, place := range []*schedule.Placement{schedule.OnePerHost(2), inBlocks(4096, 8), cyclic(4095, 2)} {
