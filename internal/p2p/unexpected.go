@@ -103,7 +103,8 @@ type freeList struct {
 }
 
 const (
-	maxFreeBytes  = 4 << 20
+	// maxFreeBytes is enough for all that the credit allows, with each message rounded up to its class.
+	maxFreeBytes  = 2 * totalCredit
 	smallestClass = 4
 )
 
@@ -131,9 +132,19 @@ func (l *freeList) get(size int) *message {
 	return m
 }
 
+// put keeps a message. A full list first drops the other classes, since it would otherwise never serve a program that has
+// moved on to another size.
 func (l *freeList) put(m *message) {
-	if cost := cap(m.bytes) + eagerOverhead; l.bytes+cost <= maxFreeBytes {
-		class := bits.TrailingZeros(uint(cap(m.bytes)))
+	class, cost := bits.TrailingZeros(uint(cap(m.bytes))), cap(m.bytes)+eagerOverhead
+	if cost > maxFreeBytes {
+		return
+	}
+	if l.bytes+cost > maxFreeBytes {
+		kept := l.classes[class]
+		*l = freeList{bytes: len(kept) * cost}
+		l.classes[class] = kept
+	}
+	if l.bytes+cost <= maxFreeBytes {
 		l.classes[class] = append(l.classes[class], m)
 		l.bytes += cost
 	}
