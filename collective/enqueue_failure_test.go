@@ -65,6 +65,15 @@ func TestEnqueuedCollectiveEndsWhenACommunicatorCloses(t *testing.T) {
 	})
 }
 
+// The call has run on a stream of the communicator's own, which is still open when the rank closes its device.
+func TestTheFailureOfAStartedCallIsNotReportedAgainByItsDevice(t *testing.T) {
+	amongNeighbours(t, 2, func(r streamRank) {
+		doomed, x := r.apart(), r.filled(1000+r.c.Rank(), 1)
+		doomed.stillWorks()
+		r.check(meet(r.ctx, r.c), ranktest.Says(startAndWait(r.ctx, doomed.planSum(x, x)), comm.ErrMismatch))
+	})
+}
+
 func TestEnqueueThatIsRefusedTakesNoPlace(t *testing.T) {
 	onStreams(t, 2, func(r streamRank) {
 		if r.c.Rank() == 0 {

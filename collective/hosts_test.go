@@ -56,6 +56,8 @@ func TestOneProcessOfEachHostLaunchesAndAVectorCrossesTheBusOnce(t *testing.T) {
 		}{
 			{"blocking", func() error { return collective.Allreduce(r.ctx, r.c, dst, src, reduce.Sum) }},
 			{"started", func() error { return startAndWait(r.ctx, plan) }},
+			{"enqueued", func() error { return r.enqueueOrRun(plan) }},
+			{"enqueued by some", func() error { return r.enqueueOrRun(plan, 0, 2, 5) }},
 			{"bound and run", func() error { return bound.Run(r.ctx) }},
 			{"bound and enqueued", func() error { return errors.Join(bound.Enqueue(r.s), r.s.Sync(r.ctx)) }},
 			{"bound and captured", func() error {

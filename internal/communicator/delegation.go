@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/offload"
 )
@@ -34,16 +33,15 @@ func (b *boundPlan) delegate(ctx context.Context) (err error) {
 	if c.stage == nil {
 		return nil
 	}
-	chooser := newChooser(c)
-	args.Seq, args.Delegation = c.issued.Load(), new(call.Delegation)
-	chosen, steps := chooser.choose(&args, chooser.setting)
-	srcs, dsts, worthIt := executor.Delegates(&args, steps, c.Rank())
-	if !worthIt {
+	args.Seq = c.issued.Load()
+	steps, pipeline := c.enqueuer.scheduleOf(c, &args, true)
+	if !executor.WorthDelegating(&args, steps) {
 		return nil
 	}
+	srcs, dsts := executor.Delegates(&args, steps, c.Rank())
 	if args.Delegation, b.mapped.loans, err = c.stage.Bind(ctx, &args, c.policy, srcs, dsts); args.Delegation != nil {
 		b.plan.call.Delegation = args.Delegation
-		b.plan.staging = executor.Staging(&args, steps, c.Rank(), chosen.pipeline.Slab)
+		b.plan.staging = executor.Staging(&args, steps, c.Rank(), pipeline.Slab)
 	}
 	return err
 }

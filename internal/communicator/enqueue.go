@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/executor"
 	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/offload"
@@ -18,11 +19,12 @@ type enqueuer struct {
 	used atomic.Bool
 
 	mu         sync.Mutex          // held from when a call takes its sequence number until it has been queued
-	neighbours *intranode.Enqueuer // these are nil until they are needed
-	chooser    *chooser
+	neighbours *intranode.Enqueuer // nil until it is needed
 	alone      offload.Recording
 	latest     queuedAt
 	streams    map[*offload.Device]*offload.Stream // for started collectives
+
+	planner
 
 	spareMu sync.Mutex
 	spare   []*enqueuedRun
@@ -113,13 +115,9 @@ func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOff
 	var onDevice bool
 	switch {
 	case !mayOffer || c.Err() != nil:
-	case c.intranode != nil:
-		if q.neighbours == nil {
-			q.neighbours = c.intranode.NewEnqueuer()
-		}
-		onDevice, err = q.neighbours.Publish(o, &run.call, c.policy, c.lastEnded(), &run.offer)
-		if onDevice {
-			run.call.Offer = run.offer.Call.Offer
+	case c.intranode != nil || c.stage != nil:
+		if onDevice, err = q.offer(o, c, &run.call, &run.offer); onDevice {
+			run.call.Offer, run.call.Delegation = run.offer.Call.Offer, run.offer.Call.Delegation
 			src, dst := run.offer.Stages()
 			return run.queueInTurn(o, src && !follows, dst, func() error { return run.offer.Queue(o, &p.call, run) })
 		}
@@ -145,6 +143,17 @@ func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOff
 	return run.queueInTurn(o, p.call.Src.OnDevice() && !follows, p.call.Dst.OnDevice(), func() error { return o.Call(run, staging) })
 }
 
+// offer tells the rank's neighbours that it enqueues a call, and reports whether it has filled in an offer of its operands.
+func (q *enqueuer) offer(o *offload.Operation, c *Comm, args *call.Call, offer *intranode.Offer) (offered bool, err error) {
+	if c.stage != nil {
+		return q.offerToStage(o, c, args, offer)
+	}
+	if q.neighbours == nil {
+		q.neighbours = c.intranode.NewEnqueuer()
+	}
+	return q.neighbours.Publish(o, args, c.policy, c.lastEnded(), offer)
+}
+
 // stagingLocked returns how the plan's device operands reach the host, or nil if it has none. The caller holds the
 // enqueuer's lock.
 func (p *Plan) stagingLocked() *offload.Staging {
@@ -158,11 +167,8 @@ func (p *Plan) stagingLocked() *offload.Staging {
 		p.staging = c.intranode.Staging(&p.call)
 	}
 	if p.staging == nil {
-		if q.chooser == nil {
-			q.chooser = newChooser(c)
-		}
-		chosen, steps := q.chooser.choose(&p.call, q.chooser.setting)
-		p.staging = executor.Staging(&p.call, steps, c.group.Rank, chosen.pipeline.Slab)
+		steps, pipeline := q.scheduleOf(c, &p.call, false)
+		p.staging = executor.Staging(&p.call, steps, c.group.Rank, pipeline.Slab)
 	}
 	return p.staging
 }
@@ -215,7 +221,7 @@ func (q *enqueuer) streamOf(d *offload.Device) (s *offload.Stream, err error) {
 		q.streams = map[*offload.Device]*offload.Stream{}
 	}
 	if q.streams[d] == nil {
-		q.streams[d], err = d.NewStream()
+		q.streams[d], err = d.NewPrivateStream()
 	}
 	return q.streams[d], err
 }
@@ -230,7 +236,7 @@ func (q *enqueuer) close() error {
 		}
 	}
 	if q.neighbours == nil {
-		return nil
+		return q.closeOffers()
 	}
 	return q.neighbours.Close()
 }

@@ -72,9 +72,7 @@ func (run *enqueuedRun) Call(r *offload.Relay, streamFailure error) error {
 	}
 	args.Relay, args.HostOnly = r, true
 	err := c.runRecovering(run.seq(), args)
-	for i := range run.offer.Loans {
-		run.offer.Loans[i].Return()
-	}
+	run.offer.ReturnLoans()
 	run.inTurn = err == nil
 	if !run.closes {
 		run.free()

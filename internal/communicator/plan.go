@@ -149,7 +149,7 @@ func (p *Plan) startsOnStream(b *boundPlan) bool {
 		return p.call.OnDevice() && !b.replayed.Foreign()
 	}
 	// A neighbour that offers its device memory has this rank use its own device too.
-	mayUseDevice := p.call.OnDevice() || c.intranode != nil && p.call.Type != nil && offload.Default() != nil
+	mayUseDevice := p.call.OnDevice() || c.board != nil && p.call.Type != nil && offload.Default() != nil
 	return mayUseDevice && c.enqueuer.used.Load()
 }
 

@@ -65,7 +65,7 @@ func TestElementsThatAreLongerThanASlabGoWithoutTheBoard(t *testing.T) {
 	chooser := newChooser(c)
 	for width, ranks := range map[int]int{8: 2, 2 * schedule.MaxSlab: 1} {
 		args := &call.Call{Kind: coll.Allgather, Type: &fold.Type{Size: width}, Count: 4 * schedule.MaxSlab / width}
-		if _, steps := chooser.choose(args, settings.Auto); len(steps.Ranks()) != ranks {
+		if _, steps := chooser.choose(args, settings.Auto, false); len(steps.Ranks()) != ranks {
 			t.Errorf("elements of %d bytes have a schedule for the ranks %v", width, steps.Ranks())
 		}
 	}

@@ -145,6 +145,9 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 			c.scheduler = newScheduler(c)
 		}
 		route.Algorithm, side, err = c.scheduler.run(ctx, args, policy, side == offload.DeviceSide)
+		if errors.Is(err, intranode.ErrOffered) {
+			side, err = offload.DeviceSide, c.joinOffers(ctx, *args)
+		}
 	}
 	if args.Kernel != nil {
 		route.Operator = side.String()

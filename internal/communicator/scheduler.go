@@ -91,12 +91,12 @@ func (s *scheduler) run(ctx context.Context, args *call.Call, policy *offload.Po
 		onDevice := policy.OnDevice()
 		setting, policy = settings.Direct, &onDevice
 	}
-	chosen, steps := s.choose(args, setting)
+	chosen, steps := s.choose(args, setting, args.Delegation != nil)
 	side, err := s.executor.Run(ctx, args, steps, chosen.pipeline, policy)
 	return chosen.algorithm.Name, side, err
 }
 
-func (s *chooser) choose(args *call.Call, setting string) (*choice, *schedule.Schedule) {
+func (s *chooser) choose(args *call.Call, setting string, delegated bool) (*choice, *schedule.Schedule) {
 	shape, blockBytes := args.Kind.Shape(), args.Count*args.Width()
 	if shape.Lengths == coll.Known {
 		blockBytes /= s.size
@@ -111,7 +111,7 @@ func (s *chooser) choose(args *call.Call, setting string) (*choice, *schedule.Sc
 		}
 	}
 	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
-	return c, s.scheduleFor(scheduleKey{c.machine, c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, args.Delegation != nil, dataOnly})
+	return c, s.scheduleFor(scheduleKey{c.machine, c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, delegated, dataOnly})
 }
 
 func (c *choice) chooseOn(m *algorithm.Machine, k coll.Kind) {

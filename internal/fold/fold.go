@@ -23,6 +23,10 @@ type Pass struct {
 	Bypass bool
 }
 
+// BypassFrom is the size from which a collective or a message writes its result past the cache, where it would only
+// displace other data.
+const BypassFrom = 8 << 20
+
 const (
 	cacheLine = 64
 	// alignFrom is the size in bytes from which it pays to start the vector stores on a cache

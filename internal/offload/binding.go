@@ -141,7 +141,7 @@ func (b *Binding) Enqueue(s *Stream) error {
 func (b *Binding) Start() (_ Run, err error) {
 	b.queuing.Lock()
 	if b.own == nil {
-		b.own, err = b.device.NewStream()
+		b.own, err = b.device.NewPrivateStream()
 	}
 	s := b.own
 	b.queuing.Unlock()

@@ -177,7 +177,9 @@ func (d *Device) Close() error {
 	d.guard.Wait()
 
 	for _, s := range snapshot(d, d.streams) {
-		errs = append(errs, s.close())
+		if err := s.close(); !s.private.Load() {
+			errs = append(errs, err)
+		}
 	}
 	for _, s := range d.idle { // every SyncStream is idle, since the guard has no references
 		errs = append(errs, s.close())

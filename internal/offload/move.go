@@ -5,7 +5,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// Moves is a list of copies that one kernel carries out, on memory that is resident on its device. A
+// Moves is a list of copies that one kernel carries out, on memory that is resident on its device or pinned. A
 // destination either is a source of its own copy or overlaps no other operand. The zero value is empty.
 type Moves struct {
 	list  []driver.Move

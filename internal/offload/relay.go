@@ -30,7 +30,7 @@ type stagedBlock struct {
 	src, dst View
 	at, step int // in a slab
 
-	// These are for a guarded staging.
+	// These are for a guarded staging, and only kernels access them.
 	kernel     *fold.Kernel // not nil if the block starts as the partial results of srcs
 	srcs, dsts []View
 }

@@ -1,7 +1,9 @@
 package offload
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/gompirun/gompi/internal/fold"
@@ -16,14 +18,22 @@ import (
 // NewGuardedStaging is NewStaging for a staging that is guarded. step is a whole number of elements.
 func NewGuardedStaging(step int) *Staging { return &Staging{step: step, steps: 1, guarded: true} }
 
-// AddFolded adds a block that starts as the partial results of some sources, which are resident on the device.
-func (g *Staging) AddFolded(k *fold.Kernel, srcs []View) {
+// AddSources adds a block that starts as a copy of one source, or as the partial results of several under k. They are
+// resident on the device, and may be the memory of other processes.
+func (g *Staging) AddSources(k *fold.Kernel, srcs []View) {
+	if len(srcs) == 1 {
+		g.add(stagedBlock{step: g.step, srcs: srcs}, srcs[0].size)
+		return
+	}
 	widened := func(bytes int) int { return bytes / k.Type.Size * k.PartialSize }
 	g.add(stagedBlock{step: widened(g.step), kernel: k, srcs: srcs}, widened(srcs[0].size))
 }
 
-// Spread has the destination of the latest block copied on to others, which are resident on the device.
-func (g *Staging) Spread(dsts []View) { g.blocks[len(g.blocks)-1].dsts = dsts }
+// AddDestinations adds a block that is copied afterwards to own, which is memory of this process or empty, and to others,
+// which may be that of other processes. All are resident on the device.
+func (g *Staging) AddDestinations(own View, others []View) {
+	g.add(stagedBlock{step: g.step, dst: own, dsts: others}, max(own.size, cmp.Or(others...).size))
+}
 
 // lead returns how many steps a relay has before those of the staging, and as many after them.
 func (g *Staging) lead() int {
@@ -110,39 +120,58 @@ func (r *Relay) partsOf(views []View, step int) []View {
 	return k.views
 }
 
-// foldStep queues the kernels that fold a step's sources to its slab.
+// foldStep queues the kernels that fold or copy a step's sources to its slab.
 func (r *Relay) foldStep(step int) error {
 	if !r.guarded {
 		return nil
 	}
-	recording := &r.kernels().recording
-	recorded := recording.Reset(r.stream.device)
+	k := r.kernels()
+	defer k.moves.Reset()
+	recorded, copied := k.recording.Reset(r.stream.device), 0
 	for i, b := range r.blocks {
-		if b.kernel == nil {
-			continue
-		}
 		srcs := r.partsOf(b.srcs, step)
-		dst := [...]View{r.Part(i, step*b.step, srcs[0].size/b.kernel.Type.Size*b.kernel.PartialSize)}
-		if err := recorded.Fold(DeviceSide, b.kernel, fold.Pass{ToPartial: true, Ranks: len(srcs)}, dst[:], srcs); err != nil {
-			return err
+		switch {
+		case len(srcs) == 1:
+			k.moves.Copy(srcs[0], r.Part(i, step*b.step, srcs[0].size))
+			copied += srcs[0].size
+		case len(srcs) > 1:
+			dst := [...]View{r.Part(i, step*b.step, srcs[0].size/b.kernel.Type.Size*b.kernel.PartialSize)}
+			if err := recorded.Fold(DeviceSide, b.kernel, fold.Pass{ToPartial: true, Ranks: len(srcs)}, dst[:], srcs); err != nil {
+				return err
+			}
+			r.stream.counters.down.Add(int64(dst[0].size))
 		}
-		r.stream.counters.down.Add(int64(dst[0].size))
 	}
-	return recording.queue(&r.stream.streamCore, r.guard)
+	return r.queueKernels(recorded, &r.stream.counters.down, copied)
 }
 
-// spreadStep queues the kernel that copies a step's destinations to the others.
+// spreadStep queues the kernel that copies a step's result to the destinations that copyStep leaves.
 func (r *Relay) spreadStep(step int) error {
 	if !r.guarded {
 		return nil
 	}
 	k := r.kernels()
 	defer k.moves.Reset()
-	for _, b := range r.blocks {
-		k.moves.Copy(r.stepOf(b.dst, step), r.partsOf(b.dsts, step)...)
+	fromSlab := 0
+	for i, b := range r.blocks {
+		src, dsts := r.stepOf(b.dst, step), r.partsOf(b.dsts, step)
+		if b.dst.size == 0 && len(dsts) > 0 {
+			src = r.Part(i, step*b.step, dsts[0].size)
+			fromSlab += src.size
+		}
+		k.moves.Copy(src, dsts...)
 	}
-	if err := k.recording.Reset(r.stream.device).Move(&k.moves); err != nil {
+	return r.queueKernels(k.recording.Reset(r.stream.device), &r.stream.counters.up, fromSlab)
+}
+
+// queueKernels queues a step's moves after what has been recorded. So many of their bytes cross the bus, and are added to
+// its counter.
+func (r *Relay) queueKernels(recorded *SyncStream, bus *atomic.Int64, crossing int) error {
+	k := r.kernels()
+	if err := recorded.Move(&k.moves); err != nil {
 		return err
 	}
+	bus.Add(int64(crossing))
+	k.recording.counters.within.Add(int64(-crossing))
 	return k.recording.queue(&r.stream.streamCore, r.guard)
 }

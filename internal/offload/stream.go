@@ -29,6 +29,7 @@ type Stream struct {
 	dependents   dependents
 	detours      detours
 	gate         atomic.Pointer[gate] // nil until the first host work
+	private      atomic.Bool          // see NewPrivateStream
 
 	// Under mu: an event that noteProgress has recorded behind operation number probed, or nil.
 	probe  driver.Event
@@ -44,6 +45,15 @@ type Stream struct {
 
 // NewStream returns a stream that is ordered with no other.
 func (d *Device) NewStream() (*Stream, error) { return d.newStream(d.drv.NewStream) }
+
+// NewPrivateStream returns a stream that the program does not see. Its users report its failure, so Device.Close does not.
+func (d *Device) NewPrivateStream() (*Stream, error) {
+	s, err := d.NewStream()
+	if err == nil {
+		s.private.Store(true)
+	}
+	return s, err
+}
 
 // AdoptStream queues work on a stream that somebody else owns.
 func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {

@@ -1,5 +1,7 @@
 package p2p
 
+import "github.com/gompirun/gompi/internal/fold"
+
 // While long bodies go both ways on a link that has Records, the rank reads and writes by turns, one record
 // at a time. The link can then reuse the memory that it has just read.
 
@@ -58,7 +60,7 @@ func (e *Endpoint) exchange(p *peer) int {
 		}
 		head, body = p.head, p.turn()
 	}
-	bypass := p.readingPiece != nil && p.readingPiece.size >= bypassFrom
+	bypass := p.readingPiece != nil && p.readingPiece.size >= fold.BypassFrom
 	read, written := p.records.Exchange(p.into, bypass, head, body)
 	p.into = p.into[read:]
 	if bypass {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 )
 
@@ -54,7 +55,7 @@ func TestTheTurnsOfABodyAreEquallyLong(t *testing.T) {
 }
 
 func TestOnlyALongMessageIsReadPastTheCache(t *testing.T) {
-	for size, want := range map[int]int64{bypassFrom - 1: 0, bypassFrom: bypassFrom} {
+	for size, want := range map[int]int64{fold.BypassFrom - 1: 0, fold.BypassFrom: fold.BypassFrom} {
 		j, got := newJob(t, options{rings: true}), make([]byte, size)
 		j.finish(nil, j.send(0, source(size)), j.recv(0, offload.BytesView(got)))
 		if !bytes.Equal(got, content[:size]) {

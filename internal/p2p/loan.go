@@ -15,8 +15,6 @@ const (
 	// lendFrom is the least message in shared memory that is lent. A shorter one takes less time to copy twice,
 	// through memory that stays in the cache, and needs no answer.
 	lendFrom = 256 << 10
-	// bypassFrom is the least message that is written past the cache, where it would only displace other data.
-	bypassFrom = 8 << 20
 )
 
 type loanKind uint8
@@ -190,7 +188,7 @@ func (e *Endpoint) borrowStep() {
 	r := e.borrowers.Pop()
 	p, part := r.channel.peer, r.host[r.moved:min(r.moved+maxData, r.wanted)]
 	switch {
-	case !e.copyHostLoan(p, r.loan, part, r.moved, r.wanted >= bypassFrom):
+	case !e.copyHostLoan(p, r.loan, part, r.moved, r.wanted >= fold.BypassFrom):
 		e.askForBytes(r)
 	case r.moved+len(part) == r.wanted:
 		e.acknowledge(r, r.id)

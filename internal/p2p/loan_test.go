@@ -3,6 +3,7 @@ package p2p
 import (
 	"testing"
 
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
 )
@@ -28,10 +29,10 @@ func TestSharedMemoryIsCopiedExactlyOnce(t *testing.T) {
 			j.receiver = receiver
 			j.useContext(0)
 			const offset = 24
-			all := j.buffer(shared, blank[:offset+bypassFrom])
-			src, dst := all.Range(offset, bypassFrom), j.buffer(host, blank)
+			all := j.buffer(shared, blank[:offset+fold.BypassFrom])
+			src, dst := all.Range(offset, fold.BypassFrom), j.buffer(host, blank)
 			j.write(src, content)
-			for _, size := range []int{lendFrom - 1, lendFrom, maxEager, maxEager + 1, maxData, maxData + 1, bypassFrom} {
+			for _, size := range []int{lendFrom - 1, lendFrom, maxEager, maxEager + 1, maxData, maxData + 1, fold.BypassFrom} {
 				for _, early := range []bool{false, true} {
 					borrowed, written := j.to.Counts().Borrowed, j.written()
 					j.transfer(src.Range(0, size), dst, dst.Size(), early)
@@ -41,7 +42,7 @@ func TestSharedMemoryIsCopiedExactlyOnce(t *testing.T) {
 					}
 				}
 			}
-			if bypassed := j.to.Counts().Bypassed; bypassed != 2*bypassFrom {
+			if bypassed := j.to.Counts().Bypassed; bypassed != 2*fold.BypassFrom {
 				t.Errorf("%d bytes have bypassed the cache, want those of the two longest messages", bypassed)
 			}
 			j.checkReleased()

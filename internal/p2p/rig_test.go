@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -36,7 +37,7 @@ const (
 var content, blank = randomBytes(1), randomBytes(2)
 
 func randomBytes(seed byte) []byte {
-	b := make([]byte, bypassFrom+short)
+	b := make([]byte, fold.BypassFrom+short)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(b) // it never fails
 	return b
 }

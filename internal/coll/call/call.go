@@ -35,17 +35,16 @@ type Call struct {
 	Offer []byte // what such a rank has offered, or nil
 	// KeepsTurn says that the stream has yet to copy the result, so the caller ends the turn of a call that succeeds.
 	KeepsTurn bool
-	// Delegation is not nil in a bound plan for which some ranks of this host stage the operands of the others. Such a
-	// call always has a Relay.
+	// Delegation is not nil if some ranks of this host stage the operands of the others. Such a call always has a Relay.
 	Delegation *Delegation
 }
 
-// Delegation is the device memory that one rank's stream stages for its host, in a call that spans hosts. The first rank
-// of each subtree within the host folds its sources. The first rank that gets a result copies it to the others that get
-// the same. Each list starts with the rank's own operand, and is empty if it has none, or if another rank stages it.
+// Delegation is the device memory that one rank's stream stages for its host, in a call that spans hosts. One rank stages all
+// the sources of a subtree, and one all the destinations that get the same result.
 type Delegation struct {
-	Srcs, Dsts []offload.View
-	Exposed    bool // another rank stages one of its operands
+	Srcs, Dsts []offload.View // by the ranks' places on the host; those that another rank stages are empty
+	Borrows    bool           // some are the memory of other ranks
+	Exposed    bool           // another rank stages one of this rank's operands
 }
 
 // Counts holds the elements in each block of the operands that have a block for each rank.

@@ -113,7 +113,7 @@ func (x *Executor) layOutBoard() (window int) {
 			for i := range s.Blocks[area] {
 				places = append(places, at)
 				r := schedule.Ref{Area: area, Index: first + i}
-				at += x.longest(r) * x.widthOf(r)
+				at += x.longest(r)
 			}
 			if area == schedule.In {
 				x.sourceSize = max(x.sourceSize, roundUp(at))
@@ -123,7 +123,7 @@ func (x *Executor) layOutBoard() (window int) {
 		}
 		x.at[area] = places
 	}
-	x.resultsAt = x.tempSpace(s)
+	x.resultsAt = x.tempSpace()
 	x.laneSize = x.resultsAt + x.resultSize
 	x.sentAt = slices.Grow(x.sentAt[:0], s.Len(schedule.In))[:s.Len(schedule.In)]
 	for i := range x.sentAt {
@@ -134,7 +134,7 @@ func (x *Executor) layOutBoard() (window int) {
 			for _, r := range t.Refs {
 				if r.Area == schedule.In && x.sentAt[r.Index] == notSent {
 					x.sentAt[r.Index] = x.laneSize
-					x.laneSize += x.space(r, x.width)
+					x.laneSize += x.space(r)
 				}
 			}
 		}

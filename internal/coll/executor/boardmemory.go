@@ -11,21 +11,10 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// bypassFrom is the size from which a result is written past the cache, where it would only displace other data.
-const bypassFrom = 8 << 20
-
 // gets reports whether one of the host's ranks has a destination.
 func gets(c *call.Call, s *schedule.Schedule, local int) bool {
 	rank := s.Ranks()[local]
 	return c.Delivers(rank) && (c.Kind != coll.Bcast || rank != c.Root)
-}
-
-// widthOf returns the bytes of an element of a block of In or Out.
-func (x *Executor) widthOf(r schedule.Ref) int {
-	if x.schedule.Partial(r) {
-		return x.widest
-	}
-	return x.width
 }
 
 // staged returns a block of a slab in an area that starts at an offset of some memory.
@@ -43,7 +32,7 @@ func (x *Executor) ringAt(slab int) int {
 	return progressSize + at
 }
 
-// readsOwnSource reports whether this rank has no need to stage its source for a slab.
+// readsOwnSource reports whether this rank folds a slab of the sources that it stages without copying them to a ring.
 func (x *Executor) readsOwnSource(slab int) bool {
 	reachable := !x.call.Src.OnDevice() || x.call.Relay != nil
 	return reachable && slab%len(x.schedule.Ranks()) == x.local
@@ -56,7 +45,7 @@ func (x *Executor) source(r schedule.Ref, slab int) offload.View {
 	switch {
 	case !x.call.Kind.Shape().Gives(x.schedule.Ranks()[local], x.call.Root) || x.schedule.RanksIn(local) == 0:
 		return offload.View{}
-	case local == x.local && x.readsOwnSource(slab):
+	case x.stages(schedule.In, local) && x.readsOwnSource(slab):
 		return x.ownPart(r, slab)
 	case m.Src.Size() > 0:
 		return x.part(m.Src, r, slab)
@@ -84,7 +73,7 @@ func (x *Executor) resultOnDevice(local int, r schedule.Ref, slab int) offload.V
 	if m.Dst.Size() > 0 {
 		return x.part(m.Dst, r, slab)
 	}
-	before := x.at[schedule.Out][firstOf(x.schedule, schedule.Out, local)]
+	before := x.at[schedule.Out][x.firstOf(schedule.Out, local)]
 	return x.staged(m.Scratch, x.inFlight*x.sourceSize+slab%x.inFlight*x.ownResultSize-before, r, slab)
 }
 
@@ -110,8 +99,7 @@ func (l *lane) bindToBoard() {
 		_, count := l.inSlab(ref, l.slab)
 		*b = block{count: count}
 		if !onGPUs {
-			local, _ := l.schedule.Locate(ref)
-			b.host, b.neighbours = l.source(ref, l.slab), local != l.local
+			b.host = l.source(ref, l.slab)
 			continue
 		}
 		if at := l.sentAt[i]; at != notSent {
@@ -197,22 +185,27 @@ func (x *Executor) windowFor(local int, operand offload.View) (offload.View, err
 	return x.stage.Member(local).Window, nil
 }
 
-// fill stages a slab of this rank's source, unless it is read where it is.
+// fill copies a slab of each source that this rank stages to the ring of that source's rank, unless it is read where it is.
 func (x *Executor) fill(slab int) (err error) {
 	mine := x.stage.Member(x.local)
 	if x.call.Src.Size() == 0 || mine.Src.Size() > 0 || x.readsOwnSource(slab) {
 		return nil
 	}
-	ring := mine.Scratch
-	if x.stage.Device() == nil {
-		if ring, err = x.windowFor(x.local, x.call.Src); err != nil {
+	for local := range x.stagedRanks(schedule.In) {
+		ring := mine.Scratch
+		if x.stage.Device() == nil {
+			if ring, err = x.windowFor(local, x.call.Src); err != nil {
+				return err
+			}
+		}
+		if err := x.copyOperand(schedule.In, local, slab, func(r schedule.Ref) offload.View { return x.staged(ring, x.ringAt(slab), r, slab) }); err != nil {
 			return err
 		}
 	}
-	return x.copyOwn(schedule.In, slab, func(r schedule.Ref) offload.View { return x.staged(ring, x.ringAt(slab), r, slab) })
+	return nil
 }
 
-// collect copies a slab of this rank's result to its destination, unless it is there already.
+// collect copies a slab of each result that this rank stages to its destination, unless it is there already.
 func (x *Executor) collect(slab int) (err error) {
 	var window offload.View
 	switch {
@@ -221,7 +214,7 @@ func (x *Executor) collect(slab int) (err error) {
 	case x.stage.Device() != nil && x.stage.Member(x.local).Dst.Size() > 0:
 		return nil
 	case x.stage.Device() != nil:
-		return x.copyOwn(schedule.Out, slab, func(r schedule.Ref) offload.View { return x.resultOnDevice(x.local, r, slab) })
+		return x.copyOperand(schedule.Out, x.local, slab, func(r schedule.Ref) offload.View { return x.resultOnDevice(x.local, r, slab) })
 	case x.short:
 		window = x.stage.Result(true)
 	default:
@@ -229,13 +222,18 @@ func (x *Executor) collect(slab int) (err error) {
 			return err
 		}
 	}
-	return x.copyOwn(schedule.Out, slab, func(r schedule.Ref) offload.View { return x.resultOnHost(window, r, slab) })
+	for local := range x.stagedRanks(schedule.Out) {
+		if err := x.copyOperand(schedule.Out, local, slab, func(r schedule.Ref) offload.View { return x.resultOnHost(window, r, slab) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// copyOwn copies a slab of this rank's source to where staged says, or one of its destination from there.
-func (x *Executor) copyOwn(area schedule.Area, slab int, staged func(schedule.Ref) offload.View) (err error) {
+// copyOperand copies a slab of a source that this rank stages to where staged says, or one of a destination from there.
+func (x *Executor) copyOperand(area schedule.Area, local, slab int, staged func(schedule.Ref) offload.View) (err error) {
 	var stream *offload.SyncStream
-	first, blocks := firstOf(x.schedule, area, x.local), x.schedule.Blocks[area]
+	first, blocks := x.firstOf(area, local), x.schedule.Blocks[area]
 	for i := range blocks {
 		ref := schedule.Ref{Area: area, Index: first + i}
 		dst, src := x.ownPart(ref, slab), staged(ref)
@@ -252,7 +250,7 @@ func (x *Executor) copyOwn(area schedule.Area, slab int, staged func(schedule.Re
 				return err
 			}
 		case dst.Pointer() != src.Pointer():
-			bypass := area == schedule.Out && x.call.Dst.Size() >= bypassFrom && !x.call.InPlace && !x.call.Dst.OnDevice()
+			bypass := area == schedule.Out && x.call.Dst.Size() >= fold.BypassFrom && !x.call.InPlace && !x.call.Dst.OnDevice()
 			fold.Copy(dst.Pointer(), src.Pointer(), src.Size(), bypass)
 		}
 	}

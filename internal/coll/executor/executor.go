@@ -12,6 +12,7 @@ package executor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -52,7 +53,6 @@ type Executor struct {
 
 	// The state of the running call. It is a copy, so that the caller's can stay on its stack.
 	call     call.Call
-	schedule *schedule.Schedule
 	pipeline schedule.Pipeline
 	side     offload.Side
 	device   *offload.Device // nil if no lane needs one
@@ -75,7 +75,7 @@ func New(g *group.Group, comm Comm, e *p2p.Endpoint, stage *intranode.Stage, net
 }
 
 // Run carries out a checked call by a schedule, and returns the side that policy chose for the
-// arithmetic. An error has broken the communicator.
+// arithmetic. An error has broken the communicator, unless it is intranode.ErrOffered.
 func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, p schedule.Pipeline, policy *offload.Policy) (offload.Side, error) {
 	x.begin(c, s, p)
 	var err error
@@ -84,6 +84,9 @@ func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, 
 	} else {
 		x.prepareAlone(policy)
 		err = x.run(ctx)
+	}
+	if errors.Is(err, intranode.ErrOffered) {
+		return x.side, cmp.Or(x.Release(nil), err)
 	}
 	if err != nil {
 		err = x.comm.Fail(err) // first, so that the peers hear of the cause before its effects
@@ -98,11 +101,11 @@ func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, 
 }
 
 func (x *Executor) begin(c *call.Call, s *schedule.Schedule, p schedule.Pipeline) {
-	x.call, x.schedule, x.pipeline = *c, s, p
+	x.call, x.pipeline = *c, p
 	x.side, x.device, x.released = offload.HostSide, nil, 0
 	x.set(c, s, x.group.Rank, p.Slab)
 	if d := c.Delegation; d != nil {
-		x.call.Src, x.call.Dst = ownOf(d.Srcs), ownOf(d.Dsts)
+		x.call.Src, x.call.Dst = cmp.Or(d.Srcs...), cmp.Or(d.Dsts...) // one of those that the rank stages
 	}
 }
 
@@ -172,8 +175,9 @@ func (x *Executor) chooseSide(policy *offload.Policy, dst, src offload.View) {
 }
 
 func (x *Executor) run(ctx context.Context) error {
+	outgoing, incoming := x.packSpace()
 	for _, l := range x.lanes[:x.open] {
-		if err := l.open(); err != nil {
+		if err := l.open(outgoing, incoming); err != nil {
 			return err
 		}
 	}

@@ -54,7 +54,7 @@ func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
 	x.begin(c, f.schedule(0, c, doubling), f.pipeline)
 	x.prepareAlone(f.policy)
 	l := x.lanes[0]
-	if err := errors.Join(l.open(), l.takeSlab(f.ctx)); err != nil {
+	if err := errors.Join(l.open(0, 0), l.takeSlab(f.ctx)); err != nil {
 		t.Fatal(err)
 	}
 	if l.state != staging || len(l.transfers) != 1 || l.transfers[0].sends {

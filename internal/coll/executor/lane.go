@@ -35,8 +35,6 @@ type lane struct {
 	completed   int         // how many of them have completed, which come first
 	receiving   bool        // the round's receives are posted
 
-	outgoing, incoming []byte // where messages of several blocks are packed
-
 	pointers []unsafe.Pointer
 	views    []offload.View
 	moves    offload.Moves

@@ -10,6 +10,7 @@ import (
 
 // layout says how a call's operands are divided into blocks, and those into slabs.
 type layout struct {
+	schedule      *schedule.Schedule
 	width, widest int                     // bytes of an element, and of that or a partial result
 	extents       [schedule.Temp][]extent // of all ranks of the host
 	perSlab       int                     // elements; 0 if the call has none
@@ -22,36 +23,36 @@ type layout struct {
 type extent struct{ first, count int }
 
 func (x *layout) set(c *call.Call, s *schedule.Schedule, rank, slabSize int) {
-	x.width, x.widest, x.slabs, x.local = c.Width(), c.Width(), 1, s.Local[rank]
+	x.schedule, x.width, x.widest, x.slabs, x.local = s, c.Width(), c.Width(), 1, s.Local[rank]
 	if c.Kernel != nil {
 		x.widest = c.Kernel.PartialSize
 	}
-	longest := x.findBlocks(c, s)
+	longest := x.findBlocks(c)
 	x.perSlab = longest
 	if longest*x.widest > slabSize {
 		x.perSlab = max(slabSize/x.widest, 1)
 		x.slabs = (longest + x.perSlab - 1) / x.perSlab
 	}
 	_, same := offload.Overlap(c.Dst, c.Src)
-	x.sharesBlocks = same && c.Delegation == nil && slices.Equal(x.own(s, schedule.In), x.own(s, schedule.Out))
+	x.sharesBlocks = same && c.Delegation == nil && slices.Equal(x.own(schedule.In), x.own(schedule.Out))
 }
 
 // firstOf returns the index of the first block of In or Out that belongs to one of the host's ranks.
-func firstOf(s *schedule.Schedule, area schedule.Area, local int) int {
-	if area == schedule.Out && s.SameResult {
+func (x *layout) firstOf(area schedule.Area, local int) int {
+	if area == schedule.Out && x.schedule.SameResult {
 		return 0
 	}
-	return local * s.Blocks[area]
+	return local * x.schedule.Blocks[area]
 }
 
 // own returns the blocks of this rank's source or destination.
-func (x *layout) own(s *schedule.Schedule, area schedule.Area) []extent {
-	return x.extents[area][firstOf(s, area, x.local):][:s.Blocks[area]]
+func (x *layout) own(area schedule.Area) []extent {
+	return x.extents[area][x.firstOf(area, x.local):][:x.schedule.Blocks[area]]
 }
 
 // findBlocks finds the blocks of the operands, and returns the length of the longest.
-func (x *layout) findBlocks(c *call.Call, s *schedule.Schedule) (longest int) {
-	shape, ranks := c.Kind.Shape(), s.Ranks()
+func (x *layout) findBlocks(c *call.Call) (longest int) {
+	s, shape, ranks := x.schedule, c.Kind.Shape(), x.schedule.Ranks()
 	for area := range schedule.Temp {
 		each := c.Count
 		if blocks := s.Blocks[area]; blocks > 1 {
@@ -85,9 +86,17 @@ func (x *layout) findBlocks(c *call.Call, s *schedule.Schedule) (longest int) {
 	return longest
 }
 
-// inSlab returns the elements of its operand that a block of In or Out has in a slab.
+// extentOf returns the elements of a block. Those of a temporary are those of the block that it is like.
+func (x *layout) extentOf(r schedule.Ref) extent {
+	if r.Area == schedule.Temp {
+		r = x.schedule.Temps[r.Index].Like
+	}
+	return x.extents[r.Area][r.Index]
+}
+
+// inSlab returns the elements of its operand that a block has in a slab.
 func (x *layout) inSlab(r schedule.Ref, slab int) (first, count int) {
-	e := x.extents[r.Area][r.Index]
+	e := x.extentOf(r)
 	skip := min(slab*x.perSlab, e.count)
 	return e.first + skip, min(x.perSlab, e.count-skip)
 }
@@ -98,23 +107,26 @@ func (x *layout) part(v offload.View, r schedule.Ref, slab int) offload.View {
 	return v.Range(first*x.width, count*x.width)
 }
 
-// longest returns how many elements any slab of a block of In or Out has at most.
-func (x *layout) longest(r schedule.Ref) int { return min(x.perSlab, x.extents[r.Area][r.Index].count) }
-
-// space returns how many bytes are enough for any slab of a block as long as r.
-func (x *layout) space(r schedule.Ref, width int) int { return roundUp(x.longest(r) * width) }
-
-func (x *layout) tempWidth(t schedule.TempBlock) int {
-	if t.Partial {
+// widthOf returns the bytes of an element of a block.
+func (x *layout) widthOf(r schedule.Ref) int {
+	if x.schedule.Partial(r) {
 		return x.widest
 	}
 	return x.width
 }
 
+// longest returns how many bytes any slab of a block has at most.
+func (x *layout) longest(r schedule.Ref) int {
+	return min(x.perSlab, x.extentOf(r).count) * x.widthOf(r)
+}
+
+// space is longest for a block that is followed by an aligned one.
+func (x *layout) space(r schedule.Ref) int { return roundUp(x.longest(r)) }
+
 // tempSpace returns the bytes of all temporaries of a slab.
-func (x *layout) tempSpace(s *schedule.Schedule) (bytes int) {
-	for _, t := range s.Temps {
-		bytes += x.space(t.Like, x.tempWidth(t))
+func (x *layout) tempSpace() (bytes int) {
+	for i := range x.schedule.Temps {
+		bytes += x.space(schedule.Ref{Area: schedule.Temp, Index: i})
 	}
 	return bytes
 }

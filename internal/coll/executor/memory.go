@@ -21,7 +21,6 @@ const (
 type block struct {
 	host, device           offload.View // device is empty unless there are two copies
 	hostValid, deviceValid bool         // which of two copies hold the latest contents
-	neighbours             bool         // host is a neighbour's memory, which no message may be sent from
 	count                  int
 }
 
@@ -48,16 +47,18 @@ type memory struct {
 	stream  *offload.SyncStream // nil unless the call has a device
 	scratch offload.View        // on the host: pinned if there is a stream
 	temps   offload.View        // on the device, from the stream's pool
-	heap    []byte              // backs scratch in calls without a device
 	blocks  [schedule.Areas][]block
+
+	outgoing, incoming []byte // empty, with the capacity for the messages of a round that are packed
+	heap               []byte // backs those, and scratch in calls without a device; it is kept for the next call
 }
 
 func (l *lane) block(r schedule.Ref) *block { return &l.blocks[r.Area][r.Index] }
 
 func roundUp(bytes int) int { return (bytes + align - 1) / align * align }
 
-// open acquires the memory that the lane needs for the call.
-func (l *lane) open() (err error) {
+// open acquires the memory that the lane needs for the call, in which it packs so many bytes in each direction.
+func (l *lane) open(outgoing, incoming int) (err error) {
 	s := l.schedule
 	l.state = betweenSlabs
 	for area := range schedule.Areas {
@@ -68,23 +69,36 @@ func (l *lane) open() (err error) {
 			return err
 		}
 	}
-	temps := l.tempSpace(s)
+	temps, tempsOnHeap := l.tempSpace(), 0
 	switch {
 	case l.onBoard && !l.short:
 		l.scratch, err = l.laneInWindow()
 	case l.stream != nil:
 		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+l.copySpace())
 	default:
-		if len(l.heap) < temps+align {
-			l.heap = make([]byte, temps+align)
-		}
-		skip := int(-uintptr(unsafe.Pointer(&l.heap[0])) % align)
-		l.scratch = offload.BytesView(l.heap[skip:])
+		tempsOnHeap = temps
 	}
+	if !l.carries {
+		outgoing, incoming = 0, 0
+	}
+	heap := l.alignedHeap(tempsOnHeap + outgoing + incoming)
+	if l.stream == nil && (!l.onBoard || l.short) {
+		l.scratch = offload.BytesView(heap[:temps])
+	}
+	l.outgoing, l.incoming = heap[tempsOnHeap:][:0:outgoing], heap[tempsOnHeap+outgoing:][:0:incoming]
 	if err == nil && temps > 0 && l.stream != nil && l.wantsDeviceTemps() {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}
 	return err
+}
+
+// alignedHeap returns at least so many bytes of the lane's heap. That at least doubles when it grows, so that calls which each
+// need a little more leave little garbage.
+func (l *lane) alignedHeap(size int) []byte {
+	if len(l.heap) < size+align {
+		l.heap = make([]byte, max(size+align, 2*len(l.heap)))
+	}
+	return l.heap[-uintptr(unsafe.Pointer(&l.heap[0]))%align:]
 }
 
 // copySpace returns the bytes of the copies that a lane with a stream has on the host, of blocks of In and Out.
@@ -94,7 +108,7 @@ func (l *lane) copySpace() (bytes int) {
 	}
 	for area, v := range [...]offload.View{schedule.In: l.call.Src, schedule.Out: l.call.Dst} {
 		for i := 0; v.OnDevice() && i < l.schedule.Blocks[area]; i++ {
-			bytes += l.space(schedule.Ref{Area: schedule.Area(area), Index: i}, l.width)
+			bytes += l.space(schedule.Ref{Area: schedule.Area(area), Index: i})
 		}
 	}
 	return bytes
@@ -112,15 +126,15 @@ func (l *lane) wantsDeviceTemps() bool {
 // bind points the blocks at the lane's slab.
 func (l *lane) bind() {
 	at := 0
-	for i, t := range l.schedule.Temps {
-		_, count := l.inSlab(t.Like, l.slab)
-		width := l.tempWidth(t)
-		b := &l.blocks[schedule.Temp][i]
+	for i := range l.schedule.Temps {
+		ref := schedule.Ref{Area: schedule.Temp, Index: i}
+		_, count := l.inSlab(ref, l.slab)
+		b, width := l.block(ref), l.widthOf(ref)
 		*b = block{host: l.scratch.Range(at, count*width), count: count}
 		if l.temps.Size() > 0 {
 			b.device = l.temps.Range(at, count*width)
 		}
-		at += l.space(t.Like, width)
+		at += l.space(ref)
 	}
 	if l.onBoard {
 		l.bindToBoard()
@@ -133,7 +147,7 @@ func (l *lane) bind() {
 			*b = block{host: v, count: v.Size() / max(l.width, 1)}
 			if v.OnDevice() {
 				b.host, b.device, b.deviceValid = l.scratch.Range(at, v.Size()), v, area == schedule.In
-				at += l.space(ref, l.width)
+				at += l.space(ref)
 			}
 		}
 	}

@@ -11,17 +11,21 @@ import (
 const relaySteps, maxStep = 8, 4 << 20
 
 // Staging returns how the device operands of a call reach the host, if a stream is held while a schedule runs it.
-// Its blocks are those of the rank's source, and then those of its destination. It is nil if the rank's neighbours stage all.
+// Its blocks are those of the rank's source, and then those of its destination. With a delegation they are all those of In and
+// then of Out, and it is nil if the rank's neighbours stage all.
 func Staging(c *call.Call, s *schedule.Schedule, rank, slabSize int) *offload.Staging {
 	var x layout
 	x.set(c, s, rank, slabSize)
 	slab := max(x.perSlab*x.width, 1)
-	slabs := max(min(x.slabs/relaySteps, maxStep/(slab*max(s.Blocks[schedule.In], s.Blocks[schedule.Out], 1))), 1)
-	if c.Delegation != nil {
-		return x.delegatedStaging(c, s, slabs*slab)
+	step := func(srcs, dsts int) int {
+		blocks := max(srcs*s.Blocks[schedule.In], dsts*s.Blocks[schedule.Out], 1)
+		return slab * max(min(x.slabs/relaySteps, maxStep/(slab*blocks)), 1)
 	}
-	staging := offload.NewStaging(slabs * slab)
-	for _, e := range x.own(s, schedule.In) {
+	if d := c.Delegation; d != nil {
+		return x.delegatedStaging(c, step(x.countDelegated(d, schedule.In), x.countDelegated(d, schedule.Out)))
+	}
+	staging := offload.NewStaging(step(1, 1))
+	for _, e := range x.own(schedule.In) {
 		var dst offload.View
 		if x.sharesBlocks {
 			dst = x.whole(c.Dst, e)
@@ -29,7 +33,7 @@ func Staging(c *call.Call, s *schedule.Schedule, rank, slabSize int) *offload.St
 		staging.Add(dst, x.whole(c.Src, e))
 	}
 	if !x.sharesBlocks {
-		for _, e := range x.own(s, schedule.Out) {
+		for _, e := range x.own(schedule.Out) {
 			staging.Add(x.whole(c.Dst, e), offload.View{})
 		}
 	}
@@ -58,7 +62,7 @@ func (x *Executor) slabIsRelayed(slab int) (bool, error) {
 	return x.call.Relay.Ready(x.stepOf(slab))
 }
 
-// ownPart returns where this rank finds a slab of one of its own blocks: in the operand, or in the relay.
+// ownPart returns where this rank finds a slab of a block that it stages: in the operand, or in the relay.
 func (x *Executor) ownPart(r schedule.Ref, slab int) offload.View {
 	v := x.call.Src
 	if r.Area == schedule.Out {
@@ -71,8 +75,12 @@ func (x *Executor) ownPart(r schedule.Ref, slab int) offload.View {
 		return x.part(v, r, slab)
 	}
 	_, index := x.schedule.Locate(r)
+	sources := x.schedule.Blocks[schedule.In]
+	if x.call.Delegation != nil {
+		index, sources = r.Index, x.schedule.Len(schedule.In)
+	}
 	if r.Area == schedule.Out && !x.sharesBlocks {
-		index += x.schedule.Blocks[schedule.In]
+		index += sources
 	}
 	_, count := x.inSlab(r, slab)
 	return x.call.Relay.Part(index, slab*x.perSlab*x.widthOf(r), count*x.widthOf(r))

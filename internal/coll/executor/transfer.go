@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
-	"slices"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/schedule"
@@ -41,9 +40,9 @@ func (l *lane) size(refs []schedule.Ref) (bytes int) {
 }
 
 // messagesOf yields the blocks of each message of a transfer.
-func (l *lane) messagesOf(t schedule.Transfer) iter.Seq[[]schedule.Ref] {
+func (x *Executor) messagesOf(t schedule.Transfer) iter.Seq[[]schedule.Ref] {
 	return func(yield func([]schedule.Ref) bool) {
-		if len(t.Refs) < 2 || l.perSlab*l.width < schedule.UnpackedFrom {
+		if len(t.Refs) < 2 || x.perSlab*x.width < schedule.UnpackedFrom {
 			yield(t.Refs)
 			return
 		}
@@ -55,29 +54,41 @@ func (l *lane) messagesOf(t schedule.Transfer) iter.Seq[[]schedule.Ref] {
 	}
 }
 
-// packs reports whether a message is sent from a copy of its blocks, or received into one.
-func (l *lane) packs(refs []schedule.Ref) bool { return len(refs) != 1 || l.block(refs[0]).neighbours }
+// packs reports whether a message is sent from a copy of its blocks, or received into one. None is sent from a neighbour's
+// memory.
+func (x *Executor) packs(refs []schedule.Ref) bool {
+	if len(refs) != 1 {
+		return true
+	}
+	if !x.onBoard || refs[0].Area != schedule.In || x.stage.Device() != nil {
+		return false
+	}
+	local, _ := x.schedule.Locate(refs[0])
+	return local != x.local && !x.stages(schedule.In, local)
+}
 
-// packBuffer returns an empty slice with the capacity for all the messages that are packed.
-func (l *lane) packBuffer(buffer *[]byte, transfers []schedule.Transfer) []byte {
-	bytes := 0
-	for _, t := range transfers {
-		for refs := range l.messagesOf(t) {
-			if l.packs(refs) {
-				bytes += l.size(refs)
+// packSpace returns the most bytes that a round packs of its sends, and of its receives.
+func (x *Executor) packSpace() (outgoing, incoming int) {
+	packed := func(transfers []schedule.Transfer) (bytes int) {
+		for _, t := range transfers {
+			for refs := range x.messagesOf(t) {
+				for i := 0; i < len(refs) && x.packs(refs); i++ {
+					bytes += x.longest(refs[i])
+				}
 			}
 		}
+		return bytes
 	}
-	if bytes > cap(*buffer) {
-		*buffer = slices.Grow(*buffer, bytes)
+	for i := range x.schedule.Rounds {
+		r := &x.schedule.Rounds[i]
+		outgoing, incoming = max(outgoing, packed(r.Sends)), max(incoming, packed(r.Recvs))
 	}
-	return *buffer
+	return outgoing, incoming
 }
 
 func (l *lane) post() error {
-	sends := l.schedule.Rounds[l.round].Sends
-	packed := l.packBuffer(&l.outgoing, sends)
-	for _, step := range sends {
+	packed := l.outgoing
+	for _, step := range l.schedule.Rounds[l.round].Sends {
 		for refs := range l.messagesOf(step) {
 			var v offload.View
 			switch {
@@ -113,18 +124,13 @@ func (l *lane) wholeLength(refs []schedule.Ref) int {
 	if len(refs) == 0 {
 		return 0
 	}
-	r := refs[0]
-	if r.Area == schedule.Temp {
-		r = l.schedule.Temps[r.Index].Like
-	}
-	return l.extents[r.Area][r.Index].count
+	return l.extentOf(refs[0]).count
 }
 
 func (l *lane) postReceives() {
 	l.receiving = true
-	recvs := l.schedule.Rounds[l.round].Recvs
-	packed := l.packBuffer(&l.incoming, recvs)
-	for _, step := range recvs {
+	packed := l.incoming
+	for _, step := range l.schedule.Rounds[l.round].Recvs {
 		for refs := range l.messagesOf(step) {
 			t := l.newTransfer(step.Peer, refs, false)
 			switch {

@@ -37,9 +37,7 @@ func (f *fixture) publish(q *Enqueuer, gpu *colltest.GPU, c *call.Call, seq uint
 	var offer Offer
 	c.Seq = seq
 	_, err = q.Publish(o, c, f.policy, seq-1, &offer)
-	for i := range offer.Loans {
-		offer.Loans[i].Return()
-	}
+	offer.ReturnLoans()
 	return offer.Kernels != nil, err
 }
 

@@ -9,9 +9,6 @@ import (
 
 const (
 	cacheLine = 64
-	// bypassFrom is the size from which a result is written past the cache, where it would only
-	// displace other data.
-	bypassFrom = 8 << 20
 	// checkEvery is how many bytes a rank works through between checks of its context.
 	checkEvery = 4 << 20
 	// slicedFrom is the size of all ranks' vectors together from which each rank folds one slice.

@@ -32,10 +32,10 @@ type offerRings struct {
 	extents   []shmem.Extent // of those
 }
 
-func newOfferRings(cfg *Config) offerRings {
-	size := int(unsafe.Offsetof(entry{}.slot)) + shmem.BodyOffset + proposalSize(cfg.Group.Size())
+func newOfferRings(cfg *Config, rank, bodySize int) offerRings {
+	size := int(unsafe.Offsetof(entry{}.slot)) + shmem.BodyOffset + bodySize
 	return offerRings{
-		board: cfg.Board, segment: cfg.Segment, mappings: cfg.Segment.NewMappings(), rank: cfg.Group.Rank,
+		board: cfg.Board, segment: cfg.Segment, mappings: cfg.Segment.NewMappings(), rank: rank,
 		entrySize: (size + cacheLine - 1) / cacheLine * cacheLine,
 	}
 }
@@ -44,9 +44,9 @@ func (o *offerRings) entryIn(ring []byte, seq uint64) *entry {
 	return (*entry)(unsafe.Pointer(&ring[int(seq%uint64(len(ring)/o.entrySize))*o.entrySize]))
 }
 
-// body returns the bytes of an entry's proposal.
-func (o *offerRings) body(e *entry) []byte {
-	return unsafe.Slice((*byte)(e.slot.Body()), o.entrySize-int(unsafe.Offsetof(e.slot))-shmem.BodyOffset)
+// body returns the bytes of the body of an entry's slot.
+func (o *offerRings) body(s *shmem.Slot) []byte {
+	return unsafe.Slice((*byte)(s.Body()), o.entrySize-int(unsafe.Offsetof(entry{}.slot))-shmem.BodyOffset)
 }
 
 var errTooFarAhead = errors.New("over a million collectives have been enqueued and have not ended")

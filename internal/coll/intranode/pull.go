@@ -61,7 +61,7 @@ func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
 func (r *Runner) writeResult(c *call.Call, at, step int) {
 	s := c.Kind.Shape()
 	lowest, end := s.Sources(r.rank, r.size, c.Root)
-	bypass := c.Dst.Size() >= bypassFrom && !c.InPlace
+	bypass := c.Dst.Size() >= fold.BypassFrom && !c.InPlace
 	for from := lowest; from < end; from++ {
 		first, n := c.DstBlock(from)
 		if n <= at {

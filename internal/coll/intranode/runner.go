@@ -86,15 +86,19 @@ type Runner struct {
 // New returns the runner of a communicator.
 func New(cfg Config) *Runner {
 	n := cfg.Group.Size()
-	members := make([]int, n)
-	for member := range members {
-		members[member] = member
-	}
 	return &Runner{
-		rounds: newRounds(cfg, members), limits: newLimits(cfg),
+		rounds: newRounds(cfg, firstIntegers(n)), limits: newLimits(cfg),
 		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
 		election: election{launched: make([]bool, n)}, now: backoff.Now, unreachable: map[uint32]outcome{},
 	}
+}
+
+func firstIntegers(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
+	}
+	return all
 }
 
 // mode is how a rank would like to run a call, judging by its own operands. It publishes that in

@@ -45,7 +45,8 @@ type Member struct {
 	mapped shmem.Extent // any of its memory that the rank has mapped
 }
 
-// The modes of a Stage. Since the highest counts, the GPUs do the work only if all members offer that.
+// The modes of a Stage. Since the highest counts, the GPUs do the work only if all members offer that. A call with a
+// delegation is in offeredMode, which is higher than both, and is otherwise like onHost.
 const (
 	onGPUs mode = iota + 1
 	onHost
@@ -113,6 +114,9 @@ func (s *Stage) resetOwn() *Member {
 func (s *Stage) OfferHost(sharesDst bool) {
 	c, mine, offer := s.call, s.resetOwn(), hostOfferIn(s.board.NextSlot())
 	s.firstRound, s.mode, s.side, s.device = true, onHost, offload.HostSide, nil
+	if c.Delegation != nil {
+		s.mode = offeredMode
+	}
 	*offer = hostOffer{window: s.window.extent}
 	if c.Src.Size() >= s.cfg.Sizes.ZeroCopyFrom && s.mappable(c.Src) {
 		offer.src, mine.Src, s.exposed = sharedOperand{locate(c.Src), c.Src.Size()}, c.Src, true
@@ -123,9 +127,13 @@ func (s *Stage) OfferHost(sharesDst bool) {
 }
 
 // Agree compares the members' calls, and maps what they have offered. It reports false if some have offered their GPUs,
-// and these cannot do the work. Only the first folders of the members need the operands of the others.
+// and these cannot do the work, or if some have yet to act on ErrOffered. Only the first folders of the members need the
+// operands of the others.
 func (s *Stage) Agree(ctx context.Context, folders int) (agreed bool, err error) {
 	if agreed, err := s.round(ctx, s.call); !agreed {
+		if err == nil && s.mode == offeredMode && s.call.Delegation == nil {
+			return false, ErrOffered
+		}
 		return false, err
 	}
 	if s.mode == onGPUs {

@@ -2,9 +2,11 @@ package intranode
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
 // Bind maps, for all runs of a call, the sources of some members and the destinations of others, by their places on the
@@ -32,9 +34,7 @@ func (s *Stage) bind(ctx context.Context, policy *offload.Policy, srcs, dsts []i
 	device := offload.DeviceFor(c.Src, c.Dst)
 	s.firstRound, s.mode, s.side, *offer = true, onHost, offload.HostSide, gpuOffer{}
 	if c.OnDevice() && c.CanRunOn(device, policy) {
-		offer.gpu, offer.backend = identify(device)
-		offer.src.set(s.cfg.Exporter, device, c.Src)
-		offer.dst.set(s.cfg.Exporter, device, c.Dst)
+		offer.set(s.cfg.Exporter, device, c)
 		if !offer.src.staged && !offer.dst.staged {
 			s.mode = onGPUs
 		}
@@ -42,30 +42,12 @@ func (s *Stage) bind(ctx context.Context, policy *offload.Policy, srcs, dsts []i
 	if agreed, err := s.round(ctx, c); !agreed || s.mode != onGPUs {
 		return nil, failed, err
 	}
-	var own outcome
-	mapAll := func(locals []int, mine offload.View, of func(*gpuOffer) *export) (views []offload.View) {
-		for _, local := range locals {
-			theirs := gpuOfferIn(s.board.Slots()[local])
-			e := of(theirs)
-			switch {
-			case local == s.rank:
-				views = append(views, mine)
-			case theirs.backend != offer.backend:
-				own = failed
-			case own == 0:
-				loan, err := borrow(&s.cfg, device, s.members[local], &e.ref, e.size)
-				if own = s.outcomeOf(err); own == 0 {
-					loan.Keep()
-					s.loans, views = append(s.loans, loan), append(views, loan.View)
-				}
-			}
-		}
-		return views
-	}
-	d := &call.Delegation{
-		Srcs:    mapAll(srcs, c.Src, func(o *gpuOffer) *export { return &o.src }),
-		Dsts:    mapAll(dsts, c.Dst, func(o *gpuOffer) *export { return &o.dst }),
-		Exposed: len(srcs) == 0 && c.Src.Size() > 0 || len(dsts) == 0 && c.Dst.Size() > 0,
+	var d *call.Delegation
+	own, slots := failed, s.board.Slots()
+	if !slices.ContainsFunc(slots, func(theirs *shmem.Slot) bool { return gpuOfferIn(theirs).backend != offer.backend }) {
+		m := delegator{cfg: &s.cfg, members: s.members, rank: s.rank, slots: slots}
+		d, err = m.delegation(device, c, srcs, dsts)
+		s.loans, own = m.loans, s.outcomeOf(err)
 	}
 	all, err = s.outcomeRound(ctx, c, own)
 	return d, all, err

@@ -41,7 +41,7 @@ func (r *Runner) tiny(ctx context.Context, c *call.Call) (Path, error) {
 
 // staged reduces host memory by copying it through the board.
 func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src unsafe.Pointer, count int) (path Path, err error) {
-	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= bypassFrom && dst != src && !c.Dst.OnDevice()}
+	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= fold.BypassFrom && dst != src && !c.Dst.OnDevice()}
 	if c.Src.Size() >= r.limits.slicedFrom && c.Kernel.Type.Size <= r.limits.slice {
 		path, err = r.sliced(ctx, c, pass, dst, src, count)
 	} else {

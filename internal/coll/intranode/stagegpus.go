@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -19,6 +20,14 @@ type gpuOffer struct {
 }
 
 func gpuOfferIn(s *shmem.Slot) *gpuOffer { return (*gpuOffer)(s.Body()) }
+
+// set describes the operands of a call, and leaves the rest empty.
+func (o *gpuOffer) set(exporter Exporter, d *offload.Device, c *call.Call) {
+	*o = gpuOffer{}
+	o.gpu, o.backend = identify(d)
+	o.src.set(exporter, d, c.Src)
+	o.dst.set(exporter, d, c.Dst)
+}
 
 // OfferDevice has the GPUs do the work, and reports false if this rank's cannot. An operand that the other members
 // cannot map is staged in scratch memory, which then has the given size.
@@ -38,10 +47,8 @@ func (s *Stage) OfferDevice(policy *offload.Policy, scratch int) bool {
 		}
 	}
 	mine, offer := s.resetOwn(), gpuOfferIn(s.board.NextSlot())
-	*offer = gpuOffer{window: s.window.extent}
-	offer.gpu, offer.backend = identify(d)
-	offer.src.set(s.cfg.Exporter, d, c.Src)
-	offer.dst.set(s.cfg.Exporter, d, c.Dst)
+	offer.set(s.cfg.Exporter, d, c)
+	offer.window = s.window.extent
 	if !offer.src.staged {
 		mine.Src = c.Src
 	}

@@ -52,7 +52,7 @@ func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
 	}
 	width := c.Kernel.Type.Size
 	first, count := evenly(c.Count, r.size).of(r.rank)
-	pass := fold.Pass{Ranks: r.size, Bypass: c.Src.Size() >= bypassFrom && c.Dst.Pointer() != c.Src.Pointer()}
+	pass := fold.Pass{Ranks: r.size, Bypass: c.Src.Size() >= fold.BypassFrom && c.Dst.Pointer() != c.Src.Pointer()}
 	for skip := first; count > 0; count -= skip {
 		advance(dsts, skip*width)
 		advance(r.srcs, skip*width)
