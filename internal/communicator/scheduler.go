@@ -34,19 +34,17 @@ type chooser struct {
 	rank, size int
 	setting    string // the value of settings.Algorithm
 	machine    *algorithm.Machine
-	flat       *algorithm.Machine // without boards; nil until it is needed
-	maxSlab    int
 	latest     [coll.Kinds]choice
 	cache      map[scheduleKey]*schedule.Schedule
 }
 
 // choice is how a collective runs on blocks of some size under a setting.
 type choice struct {
-	setting           string
-	blockBytes, width int
-	machine           *algorithm.Machine
-	algorithm         *algorithm.Algorithm
-	pipeline          schedule.Pipeline
+	setting                 string
+	blockBytes, width, root int
+	machine                 *algorithm.Machine
+	algorithm               *algorithm.Algorithm
+	pipeline                schedule.Pipeline
 }
 
 type scheduleKey struct {
@@ -76,7 +74,7 @@ func newChooser(c *Comm) *chooser {
 		network.InterNode = network.IntraNode
 	}
 	return &chooser{
-		rank: c.group.Rank, size: c.group.Size(), setting: c.env.Algorithm, checked: &c.checked, maxSlab: c.env.Sizes.MaxSlab,
+		rank: c.group.Rank, size: c.group.Size(), setting: c.env.Algorithm, checked: &c.checked,
 		machine: algorithm.NewMachine(network, schedule.Place(c.labels), c.env.Sizes.MaxSlab),
 		cache:   map[scheduleKey]*schedule.Schedule{},
 	}
@@ -102,12 +100,12 @@ func (s *chooser) choose(args *call.Call, setting string, delegated bool) (*choi
 		blockBytes /= s.size
 	}
 	c := &s.latest[args.Kind]
-	if c.setting != setting || c.blockBytes != blockBytes || c.width != args.Width() {
-		*c = choice{setting: setting, blockBytes: blockBytes, width: args.Width()}
-		c.chooseOn(s.machine, args.Kind)
+	if c.setting != setting || c.blockBytes != blockBytes || c.width != args.Width() || c.root != args.Root {
+		*c = choice{setting: setting, blockBytes: blockBytes, width: args.Width(), root: args.Root}
+		c.chooseOn(s.machine.For(args.Root, false), args.Kind)
 		// A slab has at least one element, and a board has many slabs in flight.
 		if c.width > c.pipeline.Slab {
-			c.chooseOn(s.withoutBoards(), args.Kind)
+			c.chooseOn(s.machine.For(args.Root, true), args.Kind)
 		}
 	}
 	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
@@ -117,13 +115,6 @@ func (s *chooser) choose(args *call.Call, setting string, delegated bool) (*choi
 func (c *choice) chooseOn(m *algorithm.Machine, k coll.Kind) {
 	c.machine, c.algorithm = m, m.Choose(c.setting, k, c.blockBytes)
 	c.pipeline = m.Pipeline(c.algorithm, k, c.blockBytes)
-}
-
-func (s *chooser) withoutBoards() *algorithm.Machine {
-	if s.flat == nil {
-		s.flat = algorithm.NewMachine(s.machine.Network, schedule.OnePerHost(s.size), s.maxSlab)
-	}
-	return s.flat
 }
 
 func (s *chooser) scheduleFor(key scheduleKey) *schedule.Schedule {

@@ -177,7 +177,8 @@ func (d *Device) Close() error {
 	d.guard.Wait()
 
 	for _, s := range snapshot(d, d.streams) {
-		if err := s.close(); !s.private.Load() {
+		err := s.close()
+		if !s.private.Load() {
 			errs = append(errs, err)
 		}
 	}

@@ -8,6 +8,8 @@
 package algorithm
 
 import (
+	"slices"
+
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/settings"
@@ -78,8 +80,13 @@ var (
 func For(k coll.Kind) []*Algorithm { return byKind[k] }
 
 // Names returns the names of the algorithms.
-func Names() []string {
-	return []string{settings.Doubling, settings.Direct, settings.Hierarchical, settings.Halving}
+func Names() (names []string) {
+	for _, a := range slices.Concat(byKind[:]...) {
+		if !slices.Contains(names, a.Name) {
+			names = append(names, a.Name)
+		}
+	}
+	return names
 }
 
 // The costs leave out connecting to a peer, which takes as long as a hundred messages. So for blocks of up to
@@ -88,12 +95,12 @@ const maxShortBytes, maxShortHosts = 256, 16
 
 // Choose returns the cheapest algorithm for blocks of this many bytes, of those that a setting names if it names any.
 func (m *Machine) Choose(setting string, k coll.Kind, bytes int) *Algorithm {
-	if a := m.cheapest(k, bytes, func(a *Algorithm) bool { return a.Name == setting }); a != nil {
-		return a
-	}
 	all := byKind[k]
 	if len(all) == 1 {
 		return all[0]
+	}
+	if a := m.cheapest(k, bytes, func(a *Algorithm) bool { return a.Name == setting }); a != nil {
+		return a
 	}
 	return m.cheapest(k, bytes, func(a *Algorithm) bool {
 		return !m.wastesBoards(a, k) && (bytes > maxShortBytes || a == all[0] || len(m.placement(a, k).Hosts) <= maxShortHosts)

@@ -15,8 +15,8 @@ const (
 	// allLanes bounds the bytes of an area in all of a rank's lanes, and allLanesBlocks their blocks.
 	allLanes, allLanesBlocks = 8 << 20, 1 << 16
 	minLanes, deviceLanes    = 2, 4
-	// eagerSlab is the longest message that is sent without a round trip before it. It bounds the slabs on networks
-	// whose latency is above the time of farBytes.
+	// eagerSlab bounds the slabs on networks whose latency is above the time of farBytes. In a small job a peer's credit
+	// covers a few of them, so they need no round trip first.
 	eagerSlab, farBytes = 256 << 10, 64 << 10
 	// minShare is the least part of a source that is worth another rank of the host.
 	minShare = 64 << 10

@@ -68,7 +68,7 @@ func (r *ratios) expectWithin(t *testing.T, name string, worst, typical float64)
 func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 	networks := []Network{usual, distant, usual, slow, fast}
 	places := slices.Concat(placements(2)[:2], placements(5), placements(16), placements(23))
-	places = append(places, inBlocks(32, 8))
+	places = append(places, inBlocks(64, 8))
 	for k := coll.Barrier; k < coll.Kinds; k++ {
 		if k != coll.Alltoallv && k.Shape().Lengths != coll.Equal || k >= coll.Split {
 			continue // they share schedules and costs with others
@@ -81,15 +81,16 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 				compare(p, net, errs, regrets)
 				p.Root = place.Size() * 2 / 3
 				if isRooted(k) {
-					compare(p, net, slices.Clone(errs), elsewhere) // costs are for root 0
+					compare(p, net, slices.Clone(errs), elsewhere) // the costs are those of a root like it
 				}
 			}
+			// The worst is halving on 23 ranks of one host, where each round has another busiest rank.
 			for i, a := range For(k) {
 				errs[i].expectWithin(t, "the cost of "+a.Name, 2.2, 1.25)
 			}
 			regrets.expectWithin(t, "regret", 1.75, 1.03)
 			if isRooted(k) {
-				elsewhere.expectWithin(t, "regret at other roots", 2.5, 1.05)
+				elsewhere.expectWithin(t, "regret at other roots", 2, 1.05)
 			}
 		})
 	}
@@ -98,7 +99,7 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 // compare adds to errs the ratio of each algorithm's cost to its simulated time. It adds to
 // regrets the ratio of the chosen algorithm's simulated time to the best one.
 func compare(p schedule.Problem, net Network, errs []ratios, regrets *ratios) {
-	m, all := NewMachine(net, p.Placement, schedule.MaxSlab), For(p.Kind)
+	m, all := NewMachine(net, p.Placement, schedule.MaxSlab).For(p.Root, false), For(p.Kind)
 	worlds, times := make([]*world, len(all)), make([]int64, len(all))
 	for i, a := range all {
 		worlds[i] = build(a, p)

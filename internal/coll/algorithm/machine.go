@@ -38,11 +38,22 @@ type Machine struct {
 	fullest     int   // the most ranks on a host
 	sampled     []int // the hosts whose schedules stand for those of all
 	profiles    map[profileKey]*profile
+
+	root     int  // of the schedules from which the costs are taken
+	noBoards bool // every algorithm works rank by rank
+	variants map[variant]*Machine
+}
+
+// variant tells apart the machines that For derives from one.
+type variant struct {
+	rootsHost int  // how many ranks it has
+	amid      bool // the root is not the first of them, so a tree of ranks does not line up with the hosts
+	noBoards  bool
 }
 
 // NewMachine returns the machine of a placement, on which slabs have at most maxSlab bytes. It takes O(p log p) time.
 func NewMachine(net Network, p *schedule.Placement, maxSlab int) *Machine {
-	m := &Machine{Network: net, hosts: p, flat: p, maxSlab: maxSlab, profiles: map[profileKey]*profile{}}
+	m := &Machine{Network: net, hosts: p, flat: p, maxSlab: maxSlab, profiles: map[profileKey]*profile{}, variants: map[variant]*Machine{}}
 	if len(p.Hosts) < p.Size() {
 		m.flat = schedule.OnePerHost(p.Size())
 	}
@@ -62,11 +73,33 @@ func NewMachine(net Network, p *schedule.Placement, maxSlab int) *Machine {
 	return m
 }
 
+// For returns the machine on which to choose how a collective with a root runs, with the boards or without. So that few sets of costs
+// are kept, the first or the middle rank of the first host that is as large as the root's stands for the root.
+func (m *Machine) For(root int, noBoards bool) *Machine {
+	hosts := m.hosts.Hosts
+	key := variant{len(hosts[m.hosts.HostOf[root]]), m.hosts.Local[root] > 0, noBoards}
+	if key == (variant{rootsHost: len(hosts[0])}) {
+		return m
+	}
+	if m.variants[key] == nil {
+		v, host := *m, slices.IndexFunc(hosts, func(ranks []int) bool { return len(ranks) == key.rootsHost })
+		v.root, v.noBoards, v.profiles, v.variants = hosts[host][0], noBoards, map[profileKey]*profile{}, nil
+		if key.amid {
+			v.root = hosts[host][key.rootsHost/2]
+		}
+		if !slices.Contains(m.sampled, host) {
+			v.sampled = append(slices.Clone(m.sampled), host)
+		}
+		m.variants[key] = &v
+	}
+	return m.variants[key]
+}
+
 // placement returns the placement for which an algorithm records its schedules. If all ranks are on one host, a
 // schedule runs only what their board cannot.
 func (m *Machine) placement(a *Algorithm, k coll.Kind) *schedule.Placement {
 	tooMany := k.Shape().SrcCut && m.fullest*m.hosts.Size() > maxHostBlocks
-	if a.traits&byHost == 0 || len(m.hosts.Hosts) == 1 || tooMany {
+	if a.traits&byHost == 0 || len(m.hosts.Hosts) == 1 || tooMany || m.noBoards {
 		return m.flat
 	}
 	return m.hosts

@@ -8,7 +8,7 @@ import (
 )
 
 // A profile counts what an algorithm does for one slab, in messages and blocks. It is taken from the schedules of a
-// few hosts, with rank 0 as the root, so all ranks get the same one.
+// few hosts, with the root of the machine, so all ranks get the same one.
 type profile struct {
 	cut     int64 // the blocks into which it divides a vector, or 1
 	width   int64 // the most blocks that a rank stages for each of its lanes, in any one area
@@ -65,10 +65,13 @@ func (m *Machine) profile(a *Algorithm, k coll.Kind) *profile {
 		if m.placement(a, k) != m.flat {
 			ranks = ranks[:1]
 		}
-		// Where each rank has a schedule of its own, one may have to stand for several. The first may be the root.
-		m.addSchedule(p, &p.hosts[i], m.Schedule(a, schedule.Problem{Kind: k, Rank: ranks[0]}), 1)
+		// Where each rank has a schedule of its own, one may have to stand for several. The root does not.
+		if at := slices.Index(ranks, m.root); at > 0 {
+			ranks = slices.Concat(ranks[at:], ranks[:at])
+		}
+		m.addSchedule(p, &p.hosts[i], m.Schedule(a, schedule.Problem{Kind: k, Root: m.root, Rank: ranks[0]}), 1)
 		for some := range slices.Chunk(ranks[1:], 1+len(ranks)*m.hosts.Size()/maxSampledBlocks) {
-			m.addSchedule(p, &p.hosts[i], m.Schedule(a, schedule.Problem{Kind: k, Rank: some[len(some)/2]}), int64(len(some)))
+			m.addSchedule(p, &p.hosts[i], m.Schedule(a, schedule.Problem{Kind: k, Root: m.root, Rank: some[len(some)/2]}), int64(len(some)))
 		}
 	}
 	for _, h := range p.hosts {

@@ -11,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -67,6 +68,31 @@ func TestLongBlocksOnBoards(t *testing.T) {
 	f := onBoards(t, "abab", long)
 	for _, kind := range []coll.Kind{coll.Allreduce, coll.ReduceScatter, coll.Allgather, coll.Alltoall} {
 		f.run(colltest.Case{Kind: kind, Count: (2*long + 8) / width}, named(kind, settings.Hierarchical))
+	}
+}
+
+// The carrier of an allgather sends the blocks of its two ranks, and receives two.
+func TestOnlyShortBlocksAndThoseOfNeighboursArePacked(t *testing.T) {
+	const short, long = schedule.UnpackedFrom - width, schedule.UnpackedFrom
+	for block, want := range map[int][2]int{short: {2 * short, 2 * short}, long: {long, 0}} {
+		f := onBoards(t, "abab", schedule.MaxSlab)
+		f.run(colltest.Case{Kind: coll.Allgather, Count: block / width}, named(coll.Allgather, settings.Hierarchical))
+		if l := f.executors[0].lanes[0]; [...]int{cap(l.outgoing), cap(l.incoming)} != want {
+			t.Errorf("with blocks of %d bytes, %d are packed and %d unpacked, want %v", block, cap(l.outgoing), cap(l.incoming), want)
+		}
+	}
+}
+
+// Otherwise a rank would hold the largest pack buffers of one collective beside the largest temporaries of another.
+func TestALaneKeepsOneAllocationForAllCollectives(t *testing.T) {
+	const block = 16 << 10
+	f := onBoards(t, "abab", schedule.MaxSlab)
+	f.run(colltest.Case{Kind: coll.Alltoall, Count: block / width}, named(coll.Alltoall, settings.Hierarchical))
+	l := f.executors[0].lanes[0]
+	packed := &l.outgoing[:1][0]
+	f.run(colltest.Case{Kind: coll.Scan, Count: block / width}, named(coll.Scan, settings.Doubling))
+	if l.scratch.Size() == 0 || &l.scratch.Bytes()[0] != packed {
+		t.Error("the temporaries of the scan are not where the all-to-all has packed its messages")
 	}
 }
 

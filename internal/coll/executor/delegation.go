@@ -91,7 +91,8 @@ func (x *layout) delegatedStaging(c *call.Call, step int) *offload.Staging {
 			var own offload.View // the engine may copy it without a kernel
 			var blocks []offload.View
 			for local := first; local < end; local++ {
-				if block := x.whole(operands[local], e); local == x.local && (ref.Area == schedule.Out || end == first+1) {
+				block := x.whole(operands[local], e)
+				if local == x.local && (ref.Area == schedule.Out || end == first+1) {
 					own = block
 				} else if block.Size() > 0 {
 					blocks = append(blocks, block)

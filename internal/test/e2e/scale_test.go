@@ -1,11 +1,12 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
-	"runtime"
 	"strconv"
 	"testing"
 
@@ -84,54 +85,81 @@ func TestSixtyFourProcessesFinishEveryCollective(t *testing.T) {
 	}
 }
 
-// kibibytes reads a field of /proc/PID/status.
-func kibibytes(status, field string) (int, error) {
-	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindStringSubmatch(status)
-	if match == nil {
-		return 0, fmt.Errorf("no %s in:\n%s", field, status)
+// kibibytes reads a field of a file in /proc/self.
+func kibibytes(file, field string) (int, error) {
+	text, err := os.ReadFile("/proc/self/" + file)
+	if err != nil {
+		return 0, err
 	}
-	return strconv.Atoi(match[1])
+	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(text)
+	if match == nil {
+		return 0, fmt.Errorf("no %s in:\n%s", field, text)
+	}
+	return strconv.Atoi(string(match[1]))
 }
 
-// overhead runs a collective of each family in place, on one buffer for each rank. It returns
-// the peak resident memory of any process, in MiB and without that buffer. This includes the
-// code, the Go runtime and all the shared memory that the process touched.
-func overhead(t *testing.T, n network, ranks, bytes int) (most float64) {
+// footprint is the most memory that a process has had, in KiB.
+type footprint struct {
+	before   int // resident before the first collective, with the runtime's records of the buffer
+	resident int // with the code, the Go runtime and all the shared memory that it has touched
+	shared   int // the part of that which is shared memory
+	share    int // the same, with each page divided among the processes that have touched it
+}
+
+// own counts a shared page once among all ranks. A rank reads the windows of all its neighbours, so their sum is what the
+// host holds, and not what each rank does.
+func (f footprint) own() int { return f.resident - f.shared + f.share }
+
+// update raises the footprint to the present one.
+func (f *footprint) update() error {
+	resident, residentErr := kibibytes("status", "VmHWM")
+	shared, sharedErr := kibibytes("status", "RssShmem")
+	share, err := kibibytes("smaps_rollup", "Pss_Shmem")
+	*f = footprint{cmp.Or(f.before, resident), resident, max(f.shared, shared), max(f.share, share)}
+	return errors.Join(residentErr, sharedErr, err)
+}
+
+const footprintFormat = "footprint %d %d %d %d\n"
+
+// overhead runs a collective of each family in place, on one buffer for each rank. It checks the memory that each process
+// has of its own, and returns the most MiB that the collectives have added to it.
+func overhead(t *testing.T, n network, ranks, bytes int) (added float64) {
 	t.Run(fmt.Sprintf("%d MiB on %d", bytes/mib, ranks), func(t *testing.T) {
 		outcomes := n.job(ranks, "auto").Outcomes(t, func(ctx context.Context, c *comm.Comm) error {
 			buffer := make([]int64, bytes/8)
 			for i := range buffer {
 				buffer[i] = -1 // so that all of it is resident throughout
 			}
+			var f footprint
+			if err := f.update(); err != nil {
+				return err
+			}
 			for _, k := range []coll.Kind{coll.Allreduce, coll.Reduce, coll.ReduceScatter, coll.Scan, coll.Bcast, coll.Gather, coll.Scatter, coll.Allgather, coll.Alltoall} {
-				if err := checked(ctx, c, sized(k, ranks, len(buffer), true), func(n int) []int64 { return buffer[:n] }); err != nil {
+				err := checked(ctx, c, sized(k, ranks, len(buffer), true), func(n int) []int64 { return buffer[:n] })
+				if err := errors.Join(err, f.update(), collective.Barrier(ctx, c)); err != nil {
 					return err
 				}
 			}
-			status, err := os.ReadFile("/proc/self/status")
-			var heap runtime.MemStats
-			runtime.ReadMemStats(&heap)
-			fmt.Printf("%sAllocated: %d kB\n", status, (int(heap.TotalAlloc)-bytes)>>10)
-			return err
+			fmt.Printf(footprintFormat, f.before, f.resident, f.shared, f.share)
+			return nil
 		})
-		var shared, allocated int // for the log
+		var most, resident float64
+		beyondBuffer := func(kib int) float64 { return float64(kib<<10-bytes) / mib }
 		for rank, o := range outcomes {
-			peak, err := kibibytes(o.Output, "VmHWM")
-			if o.Status != 0 || err != nil || peak<<10 < bytes {
+			var f footprint
+			_, err := fmt.Sscanf(o.Output, footprintFormat, &f.before, &f.resident, &f.shared, &f.share)
+			if o.Status != 0 || err != nil || f.resident<<10 < bytes {
 				t.Fatalf("rank %d ended with status %d:\n%s", rank, o.Status, o.Output)
 			}
-			if beyond := float64(peak<<10-bytes) / mib; beyond > most {
-				most = beyond
-				shared, _ = kibibytes(o.Output, "RssShmem")
-				allocated, _ = kibibytes(o.Output, "Allocated")
-			}
+			most, resident = max(most, beyondBuffer(f.own())), max(resident, beyondBuffer(f.resident))
+			added = max(added, float64(f.own()-f.before)/1024)
 		}
-		t.Logf("%.1f MiB beyond the buffer, of which %.1f are shared; %.1f were ever allocated", most, float64(shared)/1024, float64(allocated)/1024)
+		t.Logf("%.1f MiB beyond the buffer, of which the collectives took %.1f; %.1f if shared pages count in full", most, added, resident)
 		if most > 64 {
 			t.Error("that is more than 64 MiB")
 		}
 	})
-	return most
+	return added
 }
 
 // It needs about 6 GiB of free memory.
