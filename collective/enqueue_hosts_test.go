@@ -24,6 +24,22 @@ func (r streamRank) enqueueOrRun(p *collective.Plan, blockers ...int) error {
 	return errors.Join(p.Enqueue(r.s), r.s.Sync(r.ctx))
 }
 
+// haveAllEnqueue returns once every rank has enqueued a call, from when on those of a host offer each other their operands.
+func (r streamRank) haveAllEnqueue() {
+	x := r.filled(1, 1)
+	r.enqueueSum(x, x)
+	r.finds(x, int32(r.c.Size()))
+	r.check(meet(r.ctx, r.c))
+}
+
+// apartAndEnqueued is apart and haveAllEnqueue. No rank is still in the latter when another breaks the communicator.
+func (r streamRank) apartAndEnqueued() streamRank {
+	other := r.apart()
+	other.haveAllEnqueue()
+	r.check(meet(r.ctx, r.c))
+	return other
+}
+
 // inOrder has the ranks call f one after another, beginning with the given one.
 func (r streamRank) inOrder(first int, f func()) {
 	for i := range r.c.Size() {
@@ -37,6 +53,7 @@ func (r streamRank) inOrder(first int, f func()) {
 func TestEnqueueEveryCollectiveAcrossHosts(t *testing.T) {
 	for _, hosts := range []string{"aab", "aba"} {
 		onHosts(t, hosts, 4096, func(r streamRank) {
+			r.haveAllEnqueue()
 			onlyRank0 := []placer{r.onDevice, onHost, onHost}[r.c.Rank()]
 			for _, c := range []struct {
 				stretch  int
@@ -61,6 +78,7 @@ func TestEnqueueEveryCollectiveAcrossHosts(t *testing.T) {
 func TestTheLastRankOfAHostToEnqueueStagesAll(t *testing.T) {
 	const n, ahead = 1000, 70 // more than the first ring of offers holds
 	onHosts(t, "baaa", 0, func(r streamRank) {
+		r.haveAllEnqueue()
 		for last := 1; last < r.c.Size(); last++ {
 			x, before := r.filled(n, 1), r.d.Stats()
 			p, err := collective.PlanAllreduce(r.c, x, x, reduce.Max)
@@ -85,6 +103,7 @@ func TestTheLastRankOfAHostToEnqueueStagesAll(t *testing.T) {
 func TestAnEnqueuedAverageOfHalfFloatsAcrossHostsHasTheBitsOfOneOnTheHost(t *testing.T) {
 	const block = 3001
 	onHosts(t, "aabaa", 2048, func(r streamRank) {
+		r.haveAllEnqueue()
 		values := make([]reduce.BFloat16, r.c.Size()*block)
 		for i := range values {
 			values[i] = reduce.NewBFloat16(float32((i+1)*(r.c.Rank()+3)%1009) / 7)
@@ -109,6 +128,7 @@ func TestAnEnqueuedAverageOfHalfFloatsAcrossHostsHasTheBitsOfOneOnTheHost(t *tes
 
 func TestNoHeldStreamAcrossHostsNeedsTheDriver(t *testing.T) {
 	onHosts(t, "aab", 0, func(r streamRank) {
+		r.haveAllEnqueue()
 		const n = 600_000
 		for _, blockers := range [][]int{nil, {0}, {1}} {
 			x := r.filled(n, 0)
@@ -126,30 +146,71 @@ func TestNoHeldStreamAcrossHostsNeedsTheDriver(t *testing.T) {
 	})
 }
 
-// Rank 1 starts its first call before it has enqueued anything, so a goroutine finds the offer of rank 0. By then the
-// caller is waiting in Enqueue, for a stream that is full of later calls.
-func TestAStartedCallJoinsTheOffersWhileLaterOnesAreEnqueued(t *testing.T) {
+// Rank 1 starts its first call before it has enqueued anything, so a goroutine runs that. If rank 0 offered its operands, the
+// goroutine would have to queue work behind the stream that waits for it.
+func TestARankThatHasNotEnqueuedIsNotMadeToUseItsDevice(t *testing.T) {
+	t.Setenv("GOMPI_EMU_QUEUES", "1")
+	t.Setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1")
 	onHosts(t, "aab", 0, func(r streamRank) {
-		const later = 300
-		x, y := r.filled(100, 1), r.filled(100, 0)
-		if r.c.Rank() == 1 {
-			request, err := r.planSum(x, x).Start()
-			defer func() { r.check(err, request.Wait(r.ctx), holds(x, stretched([]int32{3}, 100)...)) }()
-		} else {
-			time.Sleep(lateness)
-			r.enqueueSum(x, x)
-		}
-		for range later {
+		x, y := r.filled(100, 1), r.filled(100, 1)
+		var request comm.Request
+		r.inOrder(1, func() {
+			if r.c.Rank() == 1 {
+				var err error
+				x = accel.Host(stretched([]int32{1}, 100))
+				request, err = r.planSum(x, x).Start()
+				r.check(err)
+			} else {
+				r.enqueueSum(x, x)
+			}
 			r.enqueueSum(y, y)
+		})
+		r.freeInTheDriver()
+		if r.c.Rank() == 1 {
+			r.check(request.Wait(r.ctx))
 		}
-		r.finds(y, 0)
+		r.finds(x, 3)
+		r.finds(y, 3)
+	})
+}
+
+func TestACallThatHasJoinedTheOffersIsCompleteThoughItsDeviceCloses(t *testing.T) {
+	needSharedMemory(t)
+	jobOnHosts("aab", 0).Spawn(t, func(ctx context.Context, c *comm.Comm) error {
+		d, err := emu.Open(0)
+		if err != nil {
+			return err
+		}
+		r := streamRank{ctx: ctx, c: c, d: d}.newStream()
+		r.check(meet(ctx, c))
+		r.haveAllEnqueue()
+		const n = 1 << 20
+		if c.Rank() != 1 {
+			x := r.filled(n, 1)
+			if c.Rank() == 2 { // it comes once rank 1 is closing its device
+				_, err = comm.Recv(ctx, c, ints{}, 1, 0)
+				time.Sleep(lateness)
+			}
+			r.enqueueSum(x, x)
+			r.finds(x, 3)
+			return errors.Join(err, d.Close())
+		}
+		x, closed, before := accel.Host(stretched([]int32{1}, n)), make(chan error), d.Stats().Kernels
+		go func() {
+			for d.Stats().Kernels == before { // until it has queued the work of its host
+				time.Sleep(time.Millisecond)
+			}
+			closed <- errors.Join(comm.Send(ctx, c, ints{}, 2, 0), d.Close())
+		}()
+		r.check(r.planSum(x, x).Run(ctx), holds(x, stretched([]int32{3}, n)...))
+		return <-closed
 	})
 }
 
 func TestCallsThatAreOfferedAcrossHostsAndDifferAreAMismatch(t *testing.T) {
 	onHosts(t, "baa", 0, func(r streamRank) {
 		for _, blocks := range []bool{false, true} {
-			doomed, x := r.apart(), r.filled(1000-r.c.Rank()/2*2, 1)
+			doomed, x := r.apartAndEnqueued(), r.filled(1000-r.c.Rank()/2*2, 1)
 			p := doomed.planSum(x, x)
 			r.inOrder(0, func() {
 				if r.c.Rank() < 2 || !blocks {
@@ -169,7 +230,7 @@ func TestCallsThatAreOfferedAcrossHostsAndDifferAreAMismatch(t *testing.T) {
 // Rank 0 has queued the kernels for rank 1, and waits for rank 2, which never comes.
 func TestACallThatHasJoinedTheOffersEndsWithItsContext(t *testing.T) {
 	onHosts(t, "aab", 0, func(r streamRank) {
-		doomed, x := r.apart(), r.filled(1000, 7)
+		doomed, x := r.apartAndEnqueued(), r.filled(1000, 7)
 		r.check(meet(r.ctx, r.c))
 		switch r.c.Rank() {
 		case 0:
@@ -201,7 +262,7 @@ func TestTheLeaderOfAFailedCallLeavesItsNeighboursAlone(t *testing.T) {
 					return collective.PlanReduce(c, x, x, reduce.Sum, 1-leader)
 				},
 			} {
-				doomed, x := r.apart(), r.filled(1000, int32(7+r.c.Rank()))
+				doomed, x := r.apartAndEnqueued(), r.filled(1000, int32(7+r.c.Rank()))
 				p, err := plan(doomed.c, x)
 				r.inOrder(leader+1, func() {
 					if r.c.Rank() < 3 {
@@ -227,6 +288,7 @@ func TestADeadLeaderReleasesTheStreamsOfItsNeighbours(t *testing.T) {
 	needSharedMemory(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		withOneKilled(t, jobOnHosts("baa", 0), withStream(open, ranktest.First, func(r streamRank) {
+			r.haveAllEnqueue()
 			x := r.filled(1<<20, 1)
 			r.inOrder(0, func() {
 				if r.c.Rank() > 0 {
@@ -259,7 +321,7 @@ func TestEnqueueAcrossHostsWithAGPUForEachRank(t *testing.T) {
 				setOffload(host, "host")
 				x := r.filled(n, 1)
 				p := r.planSum(x, x)
-				r.check(err, r.enqueueOrRun(p), meet(r.ctx, r.c))
+				r.check(err, r.enqueueOrRun(p), meet(r.ctx, r.c)) // each rank finds out that it reaches its neighbour
 				if work := r.workOfHost(host, func() error { return r.enqueueOrRun(p) }); work[1] != vectors*4*n || work[2] != work[1] {
 					r.check(fmt.Errorf("the host has copied %v bytes down and up, want %d vectors", work[1:], vectors))
 				}

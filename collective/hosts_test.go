@@ -65,7 +65,7 @@ func TestOneProcessOfEachHostLaunchesAndAVectorCrossesTheBusOnce(t *testing.T) {
 				return errors.Join(g.Launch(r.s), r.s.Sync(r.ctx), g.Close())
 			}},
 		} {
-			r.check(form.run(), accel.Fill(dst, 0)) // the first has the GPU measured
+			r.check(form.run(), accel.Fill(dst, 0)) // the first has the GPU measured, and shows that all ranks enqueue
 			if work, want := r.workOfHost(host, form.run), [...]int64{1, 4 * n, 4 * n}; work != want || r.c.LastRoute().Operator != "device" {
 				r.check(fmt.Errorf("%s, the processes that launch and the bytes down and up are %v, want %v", form.name, work, want))
 			}

@@ -243,6 +243,12 @@ func (s *Stream) waitIdle() {
 	_ = poll(context.Background(), condition(func() bool { return !errors.Is(s.sync(context.Background()), errInCapture) }))
 }
 
+// Drain waits for the stream's work, also while the stream is being closed, and returns its failure.
+func (s *Stream) Drain() error {
+	s.waitIdle()
+	return s.failed()
+}
+
 // allComplete is the value of synced once a stream is closed.
 const allComplete = ^uint64(0)
 

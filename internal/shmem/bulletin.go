@@ -8,7 +8,8 @@ import (
 // Bulletin is what a member of a board publishes outside the rounds, for collectives that it has enqueued. Only
 // that member writes it.
 type Bulletin struct {
-	ReachesAll atomic.Bool // its GPU can map the memory of all other members' GPUs
+	ReachesAll   atomic.Bool   // its GPU can map the memory of all other members' GPUs
+	EnqueuesFrom atomic.Uint64 // the first call across hosts that it has published, or 0
 	// The first RingCount of Rings are buffers from Segment.Alloc. The board's lock guards them.
 	RingCount int
 	Rings     [8]Extent

@@ -40,7 +40,7 @@ func (q *Enqueuer) Publish(o *offload.Operation, c *call.Call, policy *offload.P
 	if c.Type == nil || !q.runner.fits(c) || !q.runner.startsFit(c) {
 		return false, nil // on all ranks
 	}
-	offered, err = q.publish(o, c, policy, ended, offer, func() error { return q.lead(o, offer) })
+	offered, err = q.publish(o, c, q.wantsToOffer(o.Device(), c, policy), ended, offer, func() error { return q.lead(o, offer) })
 	if offered {
 		offer.Call.Offer = q.rings.body(q.slots[q.rank])
 	}

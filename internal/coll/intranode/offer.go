@@ -20,6 +20,16 @@ type Offer struct {
 	staging *offload.Staging // not nil if the rank stages the operands of all, in a call that spans hosts
 }
 
+// Reserve allocates what the stream needs to stage the operands of all. After an error the caller must break the communicator,
+// and the offer is not queued.
+func (offer *Offer) Reserve(o *offload.Operation) error {
+	err := o.Reserve(offer.staging)
+	if err != nil {
+		offer.stand.free(o)
+	}
+	return err
+}
+
 // ReturnLoans returns the loans, once the call has ended.
 func (offer *Offer) ReturnLoans() {
 	for i := range offer.Loans {

@@ -45,8 +45,9 @@ func newPublisher(r *rounds, bodySize int, describe func(*shmem.Slot, *call.Call
 func (q *publisher) Close() error { return q.rings.close() }
 
 // publish tells the neighbours that this rank enqueues a call, whose Seq is set, and reports whether it has filled in an offer.
-// The calls up to ended are over. If the rank is the last to make an offer, it calls lead while q.slots has all of them.
-func (q *publisher) publish(o *offload.Operation, c *call.Call, policy *offload.Policy, ended uint64, offer *Offer, lead func() error) (offered bool, err error) {
+// It chooses to offer if it is the first and wants to. The calls up to ended are over. If the rank is the last to make an
+// offer, it calls lead while q.slots has all of them.
+func (q *publisher) publish(o *offload.Operation, c *call.Call, wants bool, ended uint64, offer *Offer, lead func() error) (offered bool, err error) {
 	defer q.rings.trim()
 	mine, err := q.rings.take(c.Seq, ended)
 	if err != nil {
@@ -54,9 +55,8 @@ func (q *publisher) publish(o *offload.Operation, c *call.Call, policy *offload.
 	}
 	*signatureOf(&mine.slot) = c.Signature
 	q.slots[q.rank] = &mine.slot
-	d := o.Device()
-	prepared := q.wantsToOffer(d, c, policy) && q.prepare(o, c, mine, offer) == nil
-	if prepared && q.led && ended+1 == c.Seq && d.Info().TimeSliced {
+	prepared := wants && q.prepare(o, c, mine, offer) == nil
+	if prepared && q.led && ended+1 == c.Seq && o.Device().Info().TimeSliced {
 		q.awaitOthers(c.Seq)
 	}
 	q.led = false

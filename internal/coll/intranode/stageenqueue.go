@@ -3,6 +3,7 @@ package intranode
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll/call"
@@ -36,25 +37,35 @@ func (s *Stage) NewEnqueuer() *StageEnqueuer {
 }
 
 // Publish is Enqueuer.Publish for a call that is worth delegating. The call of the offer has a delegation, and staging gives
-// the device work for that.
+// the device work for that. Unless it fails, the caller then calls Offer.Reserve.
 func (q *StageEnqueuer) Publish(o *offload.Operation, c *call.Call, policy *offload.Policy, ended uint64, offer *Offer,
 	staging func(*call.Call) *offload.Staging,
 ) (offered bool, err error) {
-	offered, err = q.publish(o, c, policy, ended, offer, func() (err error) {
+	q.cfg.Board.Bulletin(q.rank).EnqueuesFrom.CompareAndSwap(0, c.Seq)
+	wants := q.wantsToOffer(o.Device(), c, policy) && q.allEnqueueBy(c.Seq)
+	offered, err = q.publish(o, c, wants, ended, offer, func() (err error) {
 		m := delegator{cfg: q.cfg, members: q.members, rank: q.rank, slots: q.slots, loans: offer.Loans}
 		offer.Call.Delegation, err = m.delegation(o.Device(), &offer.Call, q.places, q.places)
 		offer.Loans = m.loans
 		if errors.Is(err, offload.ErrRevoked) {
 			return cmp.Or(q.cfg.Comm.Err(), err)
 		}
-		if err != nil {
-			return err
+		if err == nil {
+			offer.staging = staging(&offer.Call)
 		}
-		offer.staging = staging(&offer.Call)
-		return o.Reserve(offer.staging)
+		return err
 	})
 	if offered && offer.Call.Delegation == nil {
 		offer.Call.Delegation = &q.idle
 	}
 	return offered, err
+}
+
+// allEnqueueBy reports whether every member has enqueued a call up to this one. Until then a member is not made to use its
+// device: its started calls run on a goroutine, which must not queue work behind the stream of its first enqueued one.
+func (q *StageEnqueuer) allEnqueueBy(seq uint64) bool {
+	return !slices.ContainsFunc(q.places, func(local int) bool {
+		from := q.cfg.Board.Bulletin(local).EnqueuesFrom.Load()
+		return from == 0 || from > seq
+	})
 }
