@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,8 @@ const (
 	longWrite = 32 << 10
 	// upkeepEvery is how often a link with stripes attends to the sockets that it is not reading.
 	upkeepEvery = 500 * time.Microsecond
+	// ackPatience is how long the end of a link waits for acknowledgements. Linux delays one by at most 200 ms.
+	ackPatience = 250 * time.Millisecond
 )
 
 // peerLink is the link to one peer. Without stripes, its calls go straight to the primary.
@@ -27,6 +30,7 @@ type peerLink struct {
 
 	err        error // of a socket that is not being read; Read returns it after all that has arrived
 	nextUpkeep time.Duration
+	endBy      time.Duration // when Read reports the end at the latest, or 0 until there is one
 	pollFDs    []unix.PollFd
 }
 
@@ -62,7 +66,22 @@ func (l *peerLink) Write(head, body []byte) (int, error) {
 	return n, err
 }
 
+// Read holds back the end of the link while another of its sockets may still acknowledge bytes. A peer that has read all and
+// closes the link ends the sockets one by one, and Undelivered would otherwise take those bytes for lost.
 func (l *peerLink) Read(first, second []byte) (int, error) {
+	n, err := l.read(first, second)
+	if err == nil {
+		return n, nil
+	}
+	now := backoff.Now()
+	l.endBy = cmp.Or(l.endBy, now+ackPatience)
+	if now < l.endBy && l.out.awaitsAcknowledgement() {
+		return n, nil
+	}
+	return n, err
+}
+
+func (l *peerLink) read(first, second []byte) (int, error) {
 	n, err := l.in.read(first, second)
 	if n > 0 || err != nil || l.in.current == nil && l.sendsPlainly() {
 		return n, err

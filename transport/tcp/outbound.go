@@ -131,6 +131,12 @@ func (o *outbound) undelivered() int {
 	return o.primary.Undelivered()
 }
 
+// awaitsAcknowledgement reports whether a socket that has not ended holds bytes which the peer has not acknowledged.
+func (o *outbound) awaitsAcknowledgement() bool {
+	awaits := func(s *socket) bool { return s.Undelivered() > 0 && !hasEnded(s.fd) }
+	return awaits(o.primary) || slices.ContainsFunc(o.open, func(s *outStripe) bool { return awaits(s.socket) })
+}
+
 // watch has the poller wait for the failure of any stripe, and if write is set for room on the current one.
 func (o *outbound) watch(write bool) {
 	for _, s := range o.open {

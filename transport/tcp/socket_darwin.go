@@ -42,3 +42,6 @@ const canStripe = false
 
 func readUsage(int) usage { return usage{} }
 func limitQueue(int, int) {}
+
+// hasEnded is asked only once a link has ended, and without stripes that is the end of its one socket.
+func hasEnded(int) bool { return true }

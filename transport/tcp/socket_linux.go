@@ -42,6 +42,13 @@ func unsent(fd int) int {
 	return int(n)
 }
 
+// hasEnded reports whether the peer has closed or reset a connection.
+func hasEnded(fd int) bool {
+	fds := [...]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}
+	n, _ := unix.Poll(fds[:], 0) // after an interruption the caller asks again
+	return n > 0
+}
+
 // stopPacing switches a socket on loopback, where there is no congestion to avoid, to Reno. Every
 // kernel has Reno, and it keeps no timers and no model of the path.
 func stopPacing(fd int) {

@@ -131,3 +131,31 @@ func TestAllThatFollowsAnUndeliveredByteIsUndelivered(t *testing.T) {
 		a.AwaitDelivery(t)
 	})
 }
+
+// The peer's stripes end before its primary does, which has yet to acknowledge what the peer reads from it.
+func TestTheEndOfOneSocketWaitsForTheAcknowledgementsOnAnother(t *testing.T) {
+	for _, peerReads := range []bool{true, false} {
+		withAndWithoutTLS(t, func(t *testing.T, useTLS bool) {
+			peer, a := stripedPair(t, fourSockets, useTLS)
+			l := inner(a)
+			l.tuner.until = time.Hour
+			if peerReads {
+				l.endBy = backoff.Now() + time.Hour
+			}
+			written := len(a.Fill(t))
+			inner(peer).out.closeAll()
+			until(t, "the stripe has ended", func() bool {
+				_, err := a.Read(make([]byte, 1), nil)
+				check(t, err)
+				return l.in.err != nil
+			})
+			if peerReads {
+				_, err := peer.ReadAll(t, written)
+				check(t, err)
+			}
+			if _, err := a.ReadAll(t, 1); err == nil || (a.Undelivered() == 0) != peerReads {
+				t.Errorf("with a peer that reads: %t, the link ends with %d bytes undelivered, and the error %v", peerReads, a.Undelivered(), err)
+			}
+		})
+	}
+}
