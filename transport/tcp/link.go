@@ -2,6 +2,8 @@ package tcp
 
 import (
 	"cmp"
+	"errors"
+	"io"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -67,11 +69,12 @@ func (l *peerLink) Write(head, body []byte) (int, error) {
 }
 
 // Read holds back the end of the link while another of its sockets may still acknowledge bytes. A peer that has read all and
-// closes the link ends the sockets one by one, and Undelivered would otherwise take those bytes for lost.
+// closes the link ends the sockets one by one, and Undelivered would otherwise take those bytes for lost. A failure is reported
+// at once, so that no further messages go into the link.
 func (l *peerLink) Read(first, second []byte) (int, error) {
 	n, err := l.read(first, second)
-	if err == nil {
-		return n, nil
+	if err == nil || !errors.Is(err, io.EOF) {
+		return n, err
 	}
 	now := backoff.Now()
 	l.endBy = cmp.Or(l.endBy, now+ackPatience)
