@@ -1,8 +1,6 @@
 package intranode
 
 import (
-	"cmp"
-	"errors"
 	"math"
 
 	"github.com/gompirun/gompi/internal/coll/call"
@@ -54,9 +52,6 @@ func (q *Enqueuer) lead(o *offload.Operation, offer *Offer) error {
 	err := q.record(q.cfg, o.Device(), &offer.Call, q.slots, leaders[:], &q.kernels, func(_ int, loan offload.Loan) {
 		offer.Loans = append(offer.Loans, loan)
 	})
-	if errors.Is(err, offload.ErrRevoked) {
-		return cmp.Or(q.cfg.Comm.Err(), err)
-	}
 	if err == nil {
 		err = o.ReserveLaunch()
 	}

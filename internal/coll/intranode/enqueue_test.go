@@ -1,12 +1,14 @@
 package intranode
 
 import (
+	"errors"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -63,5 +65,25 @@ func TestTheLeaderOfATimeSlicedGPUWaitsToLeadAgain(t *testing.T) {
 	})
 	if leads, err := f.publish(all[1], gpu, calls[1], 2); err != nil || !leads {
 		t.Errorf("in the second call, the early rank leads: %v, with the error %v", leads, err)
+	}
+}
+
+// A process that is killed loses its device memory before its neighbours can tell that it is gone.
+func TestALeaderThatCannotMapADyingRanksMemoryNamesThatRank(t *testing.T) {
+	gpu := colltest.OpenGPU(t, 0)
+	f := onDevices(t, 2)
+	all, calls := f.enqueuers(gpu), f.calls(allreduce(chunk, gpu.Exportable))
+	if _, err := f.publish(all[0], gpu, calls[0], 1); err != nil {
+		t.Fatal(err)
+	}
+	clear(proposalIn(all[0].slots[0]).src.ref.Handle[:])
+	asked := 0
+	f.comms[1].OnAlive = func(int) bool {
+		asked++
+		return asked < 3
+	}
+	_, err := f.publish(all[1], gpu, calls[1], 1)
+	if lost, ok := errors.AsType[*fault.Fault](err); !ok || lost.Rank != 0 || !errors.Is(err, fault.ErrPeerLost) {
+		t.Errorf("the error is %v, want the loss of rank 0", err)
 	}
 }

@@ -1,6 +1,7 @@
 package intranode
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,6 +15,9 @@ import (
 // leaderGrace is how long the rank that launched the previous call waits to be the last again, on a GPU that runs one
 // process at a time. It is well under the time of a switch to another process.
 const leaderGrace = 50 * time.Microsecond
+
+// exitTime is how long after a process has lost its device memory it may still seem to be alive.
+const exitTime = 500 * time.Millisecond
 
 // publisher lets the members of a board agree on the route of an enqueued call, without waiting for each other. In its
 // methods, members are numbered by their place on the board.
@@ -69,7 +73,7 @@ func (q *publisher) publish(o *offload.Operation, c *call.Call, wants bool, ende
 	if route == offeredMode && last && err == nil {
 		q.led = true
 		if err = q.prepareToLead(o, c, offer); err == nil {
-			err = lead()
+			err = q.explain(lead())
 		}
 	}
 	if route != offeredMode || err != nil {
@@ -200,4 +204,22 @@ func (q *publisher) prepareToLead(o *offload.Operation, c *call.Call, offer *Off
 		offer.Call = *c
 	}
 	return o.Load(c.Kernel)
+}
+
+// explain returns the cause to report for the outcome of leading. Unlike a blocking call, an enqueued one has no later round
+// that would find the owner of memory dead, if that is why it cannot be mapped.
+func (q *publisher) explain(err error) error {
+	failure, ok := errors.AsType[*mapError](err)
+	if !ok {
+		return err
+	}
+	for end := backoff.Now() + exitTime; backoff.Now() < end; backoff.Rest(time.Millisecond) {
+		if cause := q.cfg.Comm.Err(); cause != nil { // a broken board is what revokes a lease
+			return cause
+		}
+		if !q.cfg.Comm.Alive(failure.member) {
+			return q.cfg.Comm.Lost(failure.member)
+		}
+	}
+	return err
 }

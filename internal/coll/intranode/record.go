@@ -49,10 +49,22 @@ func (r *recorder) record(cfg *Config, d *offload.Device, c *call.Call, slots []
 
 // borrow maps memory of a member under the board's lease.
 func borrow(cfg *Config, d *offload.Device, member int, ref *offload.Ref, size int) (offload.Loan, error) {
-	return cfg.Imports.Borrow(d, offload.Offer{
+	loan, err := cfg.Imports.Borrow(d, offload.Offer{
 		Owner: cfg.Group.Members[member], Ref: ref, Size: size, Lease: cfg.Board.Lease(), Number: shmem.BoardLease,
 	})
+	if err != nil {
+		return loan, &mapError{err, member}
+	}
+	return loan, nil
 }
+
+// mapError is the failure to map the memory of a member.
+type mapError struct {
+	error
+	member int
+}
+
+func (e *mapError) Unwrap() error { return e.error }
 
 // standIns is device memory that takes the place of operands which the neighbours cannot map. Either may be empty,
 // and they are the same if the operands are.

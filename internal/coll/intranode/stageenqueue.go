@@ -1,7 +1,6 @@
 package intranode
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"unsafe"
@@ -47,9 +46,6 @@ func (q *StageEnqueuer) Publish(o *offload.Operation, c *call.Call, policy *offl
 		m := delegator{cfg: q.cfg, members: q.members, rank: q.rank, slots: q.slots, loans: offer.Loans}
 		offer.Call.Delegation, err = m.delegation(o.Device(), &offer.Call, q.places, q.places)
 		offer.Loans = m.loans
-		if errors.Is(err, offload.ErrRevoked) {
-			return cmp.Or(q.cfg.Comm.Err(), err)
-		}
 		if err == nil {
 			offer.staging = staging(&offer.Call)
 		}
