@@ -24,7 +24,7 @@ func (r streamRank) apart() streamRank {
 func (r streamRank) stillWorks() {
 	x := r.filled(100, 2)
 	r.enqueueSum(x, x)
-	r.finds(x, 4)
+	r.finds(x, int32(2*r.c.Size()))
 }
 
 func TestEnqueuedMismatchFailsTheStream(t *testing.T) {

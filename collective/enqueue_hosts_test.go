@@ -26,9 +26,7 @@ func (r streamRank) enqueueOrRun(p *collective.Plan, blockers ...int) error {
 
 // haveAllEnqueue returns once every rank has enqueued a call, from when on those of a host offer each other their operands.
 func (r streamRank) haveAllEnqueue() {
-	x := r.filled(1, 1)
-	r.enqueueSum(x, x)
-	r.finds(x, int32(r.c.Size()))
+	r.stillWorks()
 	r.check(meet(r.ctx, r.c))
 }
 

@@ -115,10 +115,10 @@ func (q *enqueuer) queue(o *offload.Operation, p *Plan, run *enqueuedRun, mayOff
 	var onDevice bool
 	switch {
 	case !mayOffer || c.Err() != nil:
-	case c.intranode != nil || c.stage != nil:
+	case c.board != nil:
 		if onDevice, err = q.offer(o, c, &run.call, &run.offer); onDevice {
 			run.call.Offer, run.call.Delegation = run.offer.Call.Offer, run.offer.Call.Delegation
-			src, dst := run.offer.Stages()
+			src, dst := run.offer.HasStandIns()
 			return run.queueInTurn(o, src && !follows, dst, func() error { return run.offer.Queue(o, &p.call, run) })
 		}
 	case c.group.Size() == 1 && p.call.OnDevice():

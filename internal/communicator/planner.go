@@ -39,22 +39,20 @@ func (p *planner) offerToStage(o *offload.Operation, c *Comm, args *call.Call, o
 	if !executor.WorthDelegating(args, steps) {
 		return false, nil
 	}
-	offered, err = p.publish(o, c, args, offer, func(delegated *call.Call) *offload.Staging {
-		return executor.Staging(delegated, steps, c.group.Rank, pipeline.Slab)
-	})
-	if offered {
-		err = offer.Reserve(o) // without the lock, since it may wait for a full stream
+	offered, err = p.publish(o, c, args, offer)
+	if offered && offer.Call.Delegation.Borrows { // without the lock, since it may wait for a full stream
+		err = offer.Stage(o, executor.Staging(&offer.Call, steps, c.group.Rank, pipeline.Slab))
 	}
 	return offered && err == nil, err
 }
 
-func (p *planner) publish(o *offload.Operation, c *Comm, args *call.Call, offer *intranode.Offer, staging func(*call.Call) *offload.Staging) (offered bool, err error) {
+func (p *planner) publish(o *offload.Operation, c *Comm, args *call.Call, offer *intranode.Offer) (offered bool, err error) {
 	p.offering.Lock()
 	defer p.offering.Unlock()
 	if p.offers == nil {
 		p.offers = c.stage.NewEnqueuer()
 	}
-	return p.offers.Publish(o, args, c.policy, c.lastEnded(), offer, staging)
+	return p.offers.Publish(o, args, c.policy, c.lastEnded(), offer)
 }
 
 // closeOffers is called when no collective has a turn or is being queued.

@@ -40,11 +40,12 @@ type chooser struct {
 
 // choice is how a collective runs on blocks of some size under a setting.
 type choice struct {
-	setting                 string
-	blockBytes, width, root int
-	machine                 *algorithm.Machine
-	algorithm               *algorithm.Algorithm
-	pipeline                schedule.Pipeline
+	setting           string
+	blockBytes, width int
+	rooted            *algorithm.Machine // for the call's root; machine is the same unless the call goes without the boards
+	machine           *algorithm.Machine
+	algorithm         *algorithm.Algorithm
+	pipeline          schedule.Pipeline
 }
 
 type scheduleKey struct {
@@ -99,10 +100,10 @@ func (s *chooser) choose(args *call.Call, setting string, delegated bool) (*choi
 	if shape.Lengths == coll.Known {
 		blockBytes /= s.size
 	}
-	c := &s.latest[args.Kind]
-	if c.setting != setting || c.blockBytes != blockBytes || c.width != args.Width() || c.root != args.Root {
-		*c = choice{setting: setting, blockBytes: blockBytes, width: args.Width(), root: args.Root}
-		c.chooseOn(s.machine.For(args.Root, false), args.Kind)
+	c, rooted := &s.latest[args.Kind], s.machine.For(args.Root, false)
+	if c.setting != setting || c.blockBytes != blockBytes || c.width != args.Width() || c.rooted != rooted {
+		*c = choice{setting: setting, blockBytes: blockBytes, width: args.Width(), rooted: rooted}
+		c.chooseOn(rooted, args.Kind)
 		// A slab has at least one element, and a board has many slabs in flight.
 		if c.width > c.pipeline.Slab {
 			c.chooseOn(s.machine.For(args.Root, true), args.Kind)

@@ -73,7 +73,7 @@ func (l *peerLink) Write(head, body []byte) (int, error) {
 // at once, so that no further messages go into the link.
 func (l *peerLink) Read(first, second []byte) (int, error) {
 	n, err := l.read(first, second)
-	if err == nil || !errors.Is(err, io.EOF) {
+	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
 	now := backoff.Now()

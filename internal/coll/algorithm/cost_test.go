@@ -84,7 +84,7 @@ func TestCostsAndChoicesFollowTheSimulator(t *testing.T) {
 					compare(p, net, slices.Clone(errs), elsewhere) // the costs are those of a root like it
 				}
 			}
-			// The worst is halving on 23 ranks of one host, where each round has another busiest rank.
+			// The worst is halving on 23 ranks of one host.
 			for i, a := range For(k) {
 				errs[i].expectWithin(t, "the cost of "+a.Name, 2.2, 1.25)
 			}

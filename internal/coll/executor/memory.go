@@ -69,23 +69,23 @@ func (l *lane) open(outgoing, incoming int) (err error) {
 			return err
 		}
 	}
-	temps, tempsOnHeap := l.tempSpace(), 0
-	switch {
-	case l.onBoard && !l.short:
-		l.scratch, err = l.laneInWindow()
-	case l.stream != nil:
-		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+l.copySpace())
-	default:
-		tempsOnHeap = temps
-	}
 	if !l.carries {
 		outgoing, incoming = 0, 0
 	}
-	heap := l.alignedHeap(tempsOnHeap + outgoing + incoming)
-	if l.stream == nil && (!l.onBoard || l.short) {
-		l.scratch = offload.BytesView(heap[:temps])
+	temps := l.tempSpace()
+	var heap []byte
+	switch {
+	case l.onBoard && !l.short:
+		l.scratch, err = l.laneInWindow()
+		heap = l.alignedHeap(outgoing + incoming)
+	case l.stream != nil:
+		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+l.copySpace())
+		heap = l.alignedHeap(outgoing + incoming)
+	default:
+		heap = l.alignedHeap(temps + outgoing + incoming)
+		l.scratch, heap = offload.BytesView(heap[:temps]), heap[temps:]
 	}
-	l.outgoing, l.incoming = heap[tempsOnHeap:][:0:outgoing], heap[tempsOnHeap+outgoing:][:0:incoming]
+	l.outgoing, l.incoming = heap[:0:outgoing], heap[outgoing:][:0:incoming]
 	if err == nil && temps > 0 && l.stream != nil && l.wantsDeviceTemps() {
 		l.temps, _ = l.stream.Alloc(temps) // on a full device, kernels read pinned memory
 	}

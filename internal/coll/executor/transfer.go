@@ -72,8 +72,11 @@ func (x *Executor) packSpace() (outgoing, incoming int) {
 	packed := func(transfers []schedule.Transfer) (bytes int) {
 		for _, t := range transfers {
 			for refs := range x.messagesOf(t) {
-				for i := 0; i < len(refs) && x.packs(refs); i++ {
-					bytes += x.longest(refs[i])
+				if !x.packs(refs) {
+					continue
+				}
+				for _, r := range refs {
+					bytes += x.longest(r)
 				}
 			}
 		}

@@ -20,10 +20,11 @@ type Offer struct {
 	staging *offload.Staging // not nil if the rank stages the operands of all, in a call that spans hosts
 }
 
-// Reserve allocates what the stream needs to stage the operands of all. After an error the caller must break the communicator,
-// and the offer is not queued.
-func (offer *Offer) Reserve(o *offload.Operation) error {
-	err := o.Reserve(offer.staging)
+// Stage has the rank stage the operands of all, and allocates what the stream needs for that. After an error the caller must
+// break the communicator, and the offer is not queued.
+func (offer *Offer) Stage(o *offload.Operation, staging *offload.Staging) error {
+	offer.staging = staging
+	err := o.Reserve(staging)
 	if err != nil {
 		offer.stand.free(o)
 	}
@@ -37,8 +38,8 @@ func (offer *Offer) ReturnLoans() {
 	}
 }
 
-// Stages reports whether the stream copies the source to a stand-in, and the destination from one.
-func (offer *Offer) Stages() (src, dst bool) {
+// HasStandIns reports whether the stream copies the source to a stand-in, and the destination from one.
+func (offer *Offer) HasStandIns() (src, dst bool) {
 	return offer.stand.src.Size() > 0, offer.stand.dst.Size() > 0
 }
 

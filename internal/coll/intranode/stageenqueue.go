@@ -35,20 +35,15 @@ func (s *Stage) NewEnqueuer() *StageEnqueuer {
 	}
 }
 
-// Publish is Enqueuer.Publish for a call that is worth delegating. The call of the offer has a delegation, and staging gives
-// the device work for that. Unless it fails, the caller then calls Offer.Reserve.
-func (q *StageEnqueuer) Publish(o *offload.Operation, c *call.Call, policy *offload.Policy, ended uint64, offer *Offer,
-	staging func(*call.Call) *offload.Staging,
-) (offered bool, err error) {
+// Publish is Enqueuer.Publish for a call that is worth delegating. The call of the offer has a delegation. If that borrows,
+// the rank leads, and the caller passes its device work to Offer.Stage.
+func (q *StageEnqueuer) Publish(o *offload.Operation, c *call.Call, policy *offload.Policy, ended uint64, offer *Offer) (offered bool, err error) {
 	q.cfg.Board.Bulletin(q.rank).EnqueuesFrom.CompareAndSwap(0, c.Seq)
 	wants := q.wantsToOffer(o.Device(), c, policy) && q.allEnqueueBy(c.Seq)
 	offered, err = q.publish(o, c, wants, ended, offer, func() (err error) {
 		m := delegator{cfg: q.cfg, members: q.members, rank: q.rank, slots: q.slots, loans: offer.Loans}
 		offer.Call.Delegation, err = m.delegation(o.Device(), &offer.Call, q.places, q.places)
 		offer.Loans = m.loans
-		if err == nil {
-			offer.staging = staging(&offer.Call)
-		}
 		return err
 	})
 	if offered && offer.Call.Delegation == nil {
