@@ -158,6 +158,9 @@ func overhead(t *testing.T, n network, ranks, bytes int) (added float64) {
 		if most > 64 {
 			t.Error("that is more than 64 MiB")
 		}
+		if readsManyWindows := n.hostOf != nil && ranks > 8; !readsManyWindows && resident > 64 {
+			t.Error("the resident size is more than 64 MiB")
+		}
 	})
 	return added
 }
