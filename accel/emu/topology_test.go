@@ -162,3 +162,26 @@ func TestOneKernelScansEightDevices(t *testing.T) {
 		r.expectBytes(addr, 3, byte(index+1))
 	}
 }
+
+// The move has many operands, so that counting and checking them takes long enough to be seen.
+func TestAtItsNoticeAMoveIsCountedAndItsMemoryCanBeReleased(t *testing.T) {
+	r, peer := newFixture(t, 0), newFixture(t, 1)
+	r.device.Reach(peer.device)
+	for range 100 {
+		theirs, before := peer.alloc(driver.MaxMoveDsts), Traffic(0, 1)
+		operands := []driver.Addr{r.alloc(1).Addr}
+		for i := range driver.MaxMoveDsts {
+			operands = append(operands, theirs.Addr+driver.Addr(i))
+		}
+		r.must(r.stream.Move([]driver.Move{{Size: 1, Srcs: 1, Dsts: driver.MaxMoveDsts}}, operands))
+		r.must(finish(func() (bool, error) {
+			_, arrived := r.stream.Notice()
+			return arrived, nil
+		}))
+		if got := Traffic(0, 1) - before; got != driver.MaxMoveDsts {
+			t.Fatalf("at the notice, %d of %d bytes are counted", got, driver.MaxMoveDsts)
+		}
+		r.must(peer.device.Release(theirs))
+		r.must(finish(r.stream.Done))
+	}
+}

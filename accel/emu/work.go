@@ -58,15 +58,12 @@ func (q *kernelQueue) Move(moves []driver.Move, addrs []driver.Addr) error {
 		k.add(dsts, srcs, moveBytes)
 		addrs = addrs[m.Srcs+m.Dsts:]
 	}
-	if q.guard != nil {
-		s.notice.Store(nil)
-		return q.launch("move", k)
+	if q.guard == nil {
+		k.notice = new(atomic.Bool)
 	}
-	arrived := new(atomic.Bool)
-	k.add(nil, nil, func(_, _ [][]byte) { arrived.Store(true) })
 	err := q.launch("move", k)
 	if err == nil {
-		s.notice.Store(arrived)
+		s.notice.Store(k.notice)
 	}
 	return err
 }
