@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"unsafe"
+
+	"github.com/gompirun/gompi/internal/p2p"
 )
 
 // farm is rank 0 with many receives from rank 1. The tag of each is its number.
@@ -37,6 +39,11 @@ func (f *farm) complete(r Request) {
 		f.worlds[0].makeProgress()
 		return r.ended()
 	})
+	// The progress goroutine may have ended the request, and not yet have added it to the search's queue. It holds
+	// the endpoint's lock until it has, and Watch takes that lock.
+	if f.worlds[0].env.Endpoint.Watch(&r.op.transfer, new(p2p.Waiter)) {
+		f.t.Fatal("a request that has ended can be watched")
+	}
 }
 
 func (f *farm) expect(want int) {
