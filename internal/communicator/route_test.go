@@ -71,6 +71,22 @@ func TestElementsThatAreLongerThanASlabGoWithoutTheBoard(t *testing.T) {
 	}
 }
 
+// The slabs and the credit are both divided among a rank's peers, by packages that do not know of each other.
+func TestASlabThatGoesToEveryPeerNeedsNoRendezvous(t *testing.T) {
+	const size = 2 << 20
+	for _, ranks := range []int{8, 13} {
+		onAll(onOwnHosts(t, ranks), func(rank int, c *Comm) {
+			c.env.Algorithm = settings.Direct
+			values := make([]int64, size/8)
+			args := sum(values, values)
+			succeeds(t, c.Run(t.Context(), &call.Call{Kind: coll.Bcast, Type: args.Type, Dst: args.Dst, Src: args.Src}))
+			if route, n := c.Route(), c.env.Endpoint.Counts().Rendezvous; route.Algorithm != settings.Direct || n != 0 {
+				t.Errorf("rank %d of %d took the route %+v, and %d of its sends needed a rendezvous", rank, ranks, route, n)
+			}
+		})
+	}
+}
+
 // The rank that finds a fault tells its neighbours through their board, and the other hosts by the control plane.
 func TestAFaultReachesTheBoardsOfAllHosts(t *testing.T) {
 	worlds := newWorlds(t, p2ptest.OnHosts(t, []int{0, 0, 2, 2}, newFabric()))

@@ -31,14 +31,15 @@ func (e *Endpoint) Traffic() []Traffic {
 
 // Counts says which paths an endpoint has taken.
 type Counts struct {
-	Requests  int64 // sends, receives and probes that did not take the fast path
-	Polls     int64 // passes over the links
-	Wakes     int64 // parked goroutines that were woken because a request was done
-	Borrowed  int64 // bytes that were copied straight from a neighbour's shared memory
-	Bypassed  int64 // bytes that were received with stores that bypass the cache
-	Exchanges int64 // steps that both read from a long body and wrote
-	Parked    int   // goroutines in Park now
-	Leases    int   // that are open now
+	Requests   int64 // sends, receives and probes that did not take the fast path
+	Rendezvous int64 // sends that began with an RTS
+	Polls      int64 // passes over the links
+	Wakes      int64 // parked goroutines that were woken because a request was done
+	Borrowed   int64 // bytes that were copied straight from a neighbour's shared memory
+	Bypassed   int64 // bytes that were received with stores that bypass the cache
+	Exchanges  int64 // steps that both read from a long body and wrote
+	Parked     int   // goroutines in Park now
+	Leases     int   // that are open now
 }
 
 // Counts returns the counts so far.

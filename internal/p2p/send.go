@@ -58,7 +58,7 @@ func (c *Context) Send(r *Request, v offload.View) {
 	if prepared.err != nil {
 		c.fail(prepared.err)
 	}
-	e.findCredit(r.Peer, v.Size())
+	e.findCredit(r.Peer, r.Tag, v.Size())
 	if c.begin(r, v, true) {
 		ch, detached := r.channel, r.Detached
 		r.Size, r.bounce = v.Size(), prepared.bounce
@@ -92,21 +92,33 @@ func (e *Endpoint) send(r *Request, ref *offload.Ref) {
 	if e.lend(r, ref) && r.first == eager {
 		r.first = lentEager
 	}
+	if r.first == rts {
+		e.counts.Rendezvous++
+	}
 	p.credit -= r.cost()
 	r.stage = queued
 	p.messages.Push(&r.queued, r)
 	e.flush(p)
 }
 
+// eagerLimit returns the longest message with a tag that may be eager. A user's leaves half of the credit to others. A
+// collective's may take all but the quarter that a receiver can hold back. Where a rank sends to all others, a slab
+// takes just over half.
+func (e *Endpoint) eagerLimit(tag int64) int {
+	if match.IsUserTag(tag) {
+		return min(maxEager, e.creditLimit/2-eagerOverhead)
+	}
+	return e.creditLimit - e.creditLimit/4 - eagerOverhead
+}
+
 // mayBeEager reports whether a message is short enough to be eager, and there is credit for it.
 func (e *Endpoint) mayBeEager(p *peer, tag int64, size int) bool {
-	cost := size + eagerOverhead
-	return cost <= min(p.credit, e.creditLimit/2) && (size <= maxEager || !match.IsUserTag(tag))
+	return size+eagerOverhead <= p.credit && size <= e.eagerLimit(tag)
 }
 
 // findCredit reads the link if the peer may have returned credit that a message needs.
-func (e *Endpoint) findCredit(rank, size int) {
-	if p, cost := e.peers[rank], size+eagerOverhead; p != nil && p.link != nil && cost > p.credit && cost <= e.creditLimit/2 {
+func (e *Endpoint) findCredit(rank int, tag int64, size int) {
+	if p := e.peers[rank]; p != nil && p.link != nil && size+eagerOverhead > p.credit && size <= e.eagerLimit(tag) {
 		e.drain(p, true)
 	}
 }

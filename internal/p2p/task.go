@@ -144,7 +144,7 @@ func (c *Context) prepareDeviceSend(r *Request, v offload.View) (p preparation) 
 		return p
 	}
 	e.lock()
-	e.findCredit(r.Peer, v.Size())
+	e.findCredit(r.Peer, r.Tag, v.Size())
 	if v.Size() <= maxEager && e.mayBeEager(e.peer(r.Peer), r.Tag, v.Size()) {
 		p.bounce = e.free.get(v.Size())
 	}

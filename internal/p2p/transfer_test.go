@@ -72,7 +72,7 @@ func TestOnlyLongMessagesWaitForTheirReceive(t *testing.T) {
 		tag            int64
 	}{
 		{"a user's message", 2, maxEager, 0},
-		{"a collective's message", 2, totalCredit/2 - eagerOverhead, match.CollectiveTag(1, 0)},
+		{"a collective's message", 2, totalCredit/4*3 - eagerOverhead, match.CollectiveTag(1, 0)},
 		{"the least credit", largeJob, leastCredit/2 - eagerOverhead, 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
