@@ -76,6 +76,22 @@ func TestADiallerThatIsNotAdmittedSeesADroppedHandshake(t *testing.T) {
 	}
 }
 
+func TestAPeerWhosePortAnotherJobHoldsIsGone(t *testing.T) {
+	for _, rank := range []int32{hello.To, hello.To + 1} {
+		l := listenLocal(t)
+		serve(t, l, NewSecret(), rank)
+		if _, err := Dial(t.Context(), Target{Addrs: []netip.AddrPort{l.Local}}, secret, hello); !PeerIsGone(err) {
+			t.Errorf("rank %d of another job gives %v", rank, err)
+		}
+	}
+	// A proxy may answer in place of a peer that lives.
+	for cause, want := range map[error]bool{ErrVersion: true, errNotGompi: false} {
+		if got := PeerIsGone(&UnreachableError{[]error{cause}}); got != want {
+			t.Errorf("%v shows that the peer is gone: %t, want %t", cause, got, want)
+		}
+	}
+}
+
 func TestARefusalDoesNotHideALimitOrADroppedHandshake(t *testing.T) {
 	for _, cause := range []error{syscall.EMFILE, io.EOF} {
 		if err := (&UnreachableError{[]error{syscall.ECONNREFUSED, cause}}); PeerIsGone(err) || !errors.Is(err, cause) {
