@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
@@ -174,7 +175,19 @@ func holds(b ints, want ...int32) error {
 	if err := accel.Copy(accel.Host(got), b); err != nil || slices.Equal(got, want) {
 		return err
 	}
-	return fmt.Errorf("got %d elements with the runs %v, want %d with %v", len(got), slices.Compact(got), len(want), slices.Compact(slices.Clone(want)))
+	return fmt.Errorf("got %s, want %s", runsOf(got), runsOf(want))
+}
+
+// runsOf describes elements by the length and the value of each run of equal ones.
+func runsOf(values []int32) string {
+	var runs []string
+	first := 0
+	for i, v := range values {
+		if i+1 == len(values) || values[i+1] != v {
+			runs, first = append(runs, fmt.Sprintf("%d of %d", i+1-first, v)), i+1
+		}
+	}
+	return "[" + strings.Join(runs, ", ") + "]"
 }
 
 // A placer returns a buffer with some elements.

@@ -57,8 +57,9 @@ func (r streamRank) untilTheLastDies(form string) {
 	last, x := r.c.Size()-1, r.filled(1000, 0)
 	status, err := r.s.Status()
 	seen, seenErr := accel.Alloc[uint32](r.d, runs)
+	goodRuns, eventErr := r.d.NewEvent()
 	p := r.planSum(x, x)
-	r.check(err, seenErr)
+	r.check(err, seenErr, eventErr)
 	if form != "unbound" {
 		r.check(p.Bind(r.ctx))
 	}
@@ -75,11 +76,12 @@ func (r streamRank) untilTheLastDies(form string) {
 	for i := 0; i < runs && (i < good || r.c.Rank() != last); i++ {
 		run()
 		r.check(accel.CopyAsync(r.s, seen.Slice(i, i+1), status))
+		if i == good-1 {
+			r.check(r.s.Record(goodRuns))
+		}
 	}
-	if r.c.Rank() == last {
-		r.check(r.s.Sync(r.ctx))
-	}
-	r.check(meet(r.ctx, r.c))
+	// A run that is over on the last rank can still fail on another, so all wait for theirs.
+	r.check(goodRuns.Wait(r.ctx), goodRuns.Close(), meet(r.ctx, r.c))
 	if r.c.Rank() == last {
 		time.Sleep(lateness)
 		die()
