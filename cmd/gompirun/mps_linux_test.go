@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -122,6 +123,9 @@ func TestMPSQuitsAfterTheRanks(t *testing.T) {
 	const waits = asClient + "echo $$; exec sleep 100"
 	signalled := func(sig syscall.Signal) func(*testing.T, string) mpsJob {
 		return func(t *testing.T, hosts string) mpsJob {
+			if sig == syscall.SIGHUP && signal.Ignored(sig) {
+				t.Skip("under nohup, gompirun ignores SIGHUP")
+			}
 			j := withMPS(t, hosts, waits)
 			j.start().readPIDs(2)
 			check(syscall.Kill(-j.Process.Pid, sig))
