@@ -159,26 +159,17 @@ func TestEveryWaitNamesARankThatHasClosed(t *testing.T) {
 	})
 }
 
-// useUpDescriptors leaves this process no descriptor to open, until restore is called.
-func useUpDescriptors(t *testing.T) (restore func()) {
-	restore = limitstest.Lower(t, syscall.RLIMIT_NOFILE, 64)
-	for {
-		if _, err := syscall.Dup(syscall.Stdin); err != nil {
-			return restore
-		}
-	}
-}
-
 func TestARankOutOfDescriptorsNamesTheLimitAndNoPeer(t *testing.T) {
 	t.Parallel()
 	ranktest.Job{Ranks: 2, Config: comm.Config{Transport: "tcp"}}.Spawn(t, func(ctx context.Context, world *comm.Comm) error {
 		if world.Rank() == 0 {
-			restore := useUpDescriptors(t)
+			// The standard streams take all three, so it does not help if Init's goroutines still close others.
+			restore := limitstest.Lower(t, syscall.RLIMIT_NOFILE, 3)
 			for _, err := range []error{comm.Send(ctx, world, one(0), 1, 0), errorOf(world.Shrink(ctx))} {
 				if errors.Is(err, comm.ErrPeerLost) {
 					return fmt.Errorf("a living rank is blamed: %w", err)
 				}
-				if err := ranktest.Says(err, syscall.EMFILE, "cannot connect to rank 1", "64 open files (ulimit -n)"); err != nil {
+				if err := ranktest.Says(err, syscall.EMFILE, "cannot connect to rank 1", "3 open files (ulimit -n)"); err != nil {
 					return err
 				}
 			}
