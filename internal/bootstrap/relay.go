@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/guard"
 	"github.com/gompirun/gompi/internal/wire"
 )
 
@@ -115,7 +116,7 @@ func fromChild(k kind) (lo, hi int, ok bool) { return numberSize, numberSize, k 
 
 func (r *relay) serve(c net.Conn, _ netauth.Hello) {
 	defer c.Close()
-	defer context.AfterFunc(r.ctx, func() { c.Close() })()
+	defer guard.CloseWhenDone(r.ctx, c)()
 	m, err := wire.Read(c, fromChild)
 	if err != nil {
 		return
@@ -175,7 +176,7 @@ func (c *Client) fetchFromParent(ctx context.Context, encodedContact string) (me
 		return message{}, err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	defer guard.CloseWhenDone(ctx, conn)()
 	if _, err := conn.Write(numberMessage(kindRound, c.round).Encode()); err != nil {
 		return message{}, err
 	}

@@ -32,7 +32,7 @@ func confirmSelection(ctx context.Context, c net.Conn, secret Secret, hello Hell
 // awaitSelection waits for the dialler to confirm that it keeps c, and starts TLS if hello asks for
 // it.
 func awaitSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello) (net.Conn, error) {
-	stop := context.AfterFunc(ctx, func() { c.Close() })
+	stop := guard.CloseWhenDone(ctx, c)
 	var word [1]byte
 	_, err := io.ReadFull(c, word[:])
 	switch {

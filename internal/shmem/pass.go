@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/guard"
 	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
@@ -51,7 +52,7 @@ func fetchOnce(ctx context.Context, addr string, secret netauth.Secret, hello ne
 	if err := netauth.Handshake(ctx, c, secret, hello); err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { c.Close() })()
+	defer guard.CloseWhenDone(ctx, c)()
 	control := make([]byte, unix.CmsgSpace(4))
 	_, n, flags, _, err := c.ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {

@@ -143,7 +143,7 @@ func (t *socketTransport) dial(ctx context.Context, peer int, g link.Generation)
 		return refused, err
 	}
 	defer c.Close()
-	defer context.AfterFunc(ctx, func() { c.Close() })()
+	defer guard.CloseWhenDone(ctx, c)()
 	defer t.handshakes.begin(peer, g)()
 	if err := binary.Write(c, binary.BigEndian, g); err != nil {
 		return refused, err

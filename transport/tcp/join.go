@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gompirun/gompi/internal/p2p/link"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // A rank that dials a stripe sends stripeMark in place of a generation, and then a joinRequest. The peer answers with
@@ -154,7 +155,7 @@ func (t *socketTransport) dialStripe(ctx context.Context, peer int, r joinReques
 		return nil, 0, err
 	}
 	defer c.Close()
-	defer context.AfterFunc(ctx, func() { c.Close() })()
+	defer guard.CloseWhenDone(ctx, c)()
 	hello := struct {
 		Mark    link.Generation
 		Request joinRequest

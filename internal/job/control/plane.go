@@ -126,4 +126,7 @@ func (p *Plane) Drain() {
 }
 
 // Close closes all connections, also those given to Serve, and waits for the plane's goroutines.
-func (p *Plane) Close() { p.tasks.Close() }
+func (p *Plane) Close() {
+	p.tasks.Close()
+	p.closeConns()
+}

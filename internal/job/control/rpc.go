@@ -9,6 +9,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/guard"
 	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
@@ -32,6 +33,25 @@ type conn struct {
 	// limit is the error of the latest attempt, if a limit of this process has caused it.
 	limit   atomic.Pointer[error]
 	refused atomic.Bool // the peer has been found not to listen
+}
+
+// close closes the socket, if there is one. The caller holds c.mu.
+func (c *conn) close() {
+	if c.socket != nil {
+		c.stopClosing()
+		c.socket.Close()
+		c.socket = nil
+	}
+}
+
+// closeConns waits until the connections for requests are closed, which the end of the plane's context has begun.
+func (p *Plane) closeConns() {
+	for _, found := range p.conns.Range {
+		c := found.(*conn)
+		c.mu.Lock()
+		c.close()
+		c.mu.Unlock()
+	}
 }
 
 func (p *Plane) conn(key connKey) *conn {
@@ -123,15 +143,13 @@ func (p *Plane) roundTrip(ctx context.Context, c *conn, peer int, m message) (re
 		if err != nil {
 			return reply, err
 		}
-		c.socket, c.stopClosing = socket, context.AfterFunc(ctx, func() { socket.Close() })
+		c.socket, c.stopClosing = socket, guard.CloseWhenDone(ctx, socket)
 	}
 	if err = m.write(c.socket); err == nil {
 		reply, err = readMessage(c.socket)
 	}
 	if err != nil {
-		c.stopClosing()
-		c.socket.Close()
-		c.socket = nil
+		c.close()
 	}
 	return reply, err
 }

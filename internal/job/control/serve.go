@@ -1,17 +1,17 @@
 package control
 
 import (
-	"context"
 	"net"
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // Serve replies to a peer's requests until the connection ends or the plane is closed.
 func (p *Plane) Serve(peer int, c net.Conn) {
-	defer context.AfterFunc(p.tasks.Context(), func() { c.Close() })()
+	defer guard.CloseWhenDone(p.tasks.Context(), c)()
 	for {
 		request, err := readMessage(c)
 		if err != nil || p.handle(peer, request).write(c) != nil {
