@@ -44,7 +44,6 @@ func (h *Hub) track(c net.Conn) bool {
 	defer h.mu.Unlock()
 	if !h.closed {
 		h.conns[c] = struct{}{}
-		h.running.Add(1)
 	}
 	return !h.closed
 }
@@ -57,7 +56,6 @@ func (h *Hub) untrack(c net.Conn) {
 	if len(h.conns) == 0 {
 		trySend(h.emptied, struct{}{})
 	}
-	h.running.Done()
 }
 
 // admit decides on a request to join, and returns the answer.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gompirun/gompi/internal/netauth"
 	"github.com/gompirun/gompi/internal/p2p/link"
-	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // minDialTimeout is how long the addresses of another machine have to answer, however short the
@@ -43,14 +42,14 @@ type network struct {
 	listener   net.Listener                         // nil in a job of one rank
 	acceptLink map[uint8]func(peer int, c net.Conn) // by purpose
 
-	serving *guard.Tasks
+	serving sync.WaitGroup
 	working sync.Map // from a Machine to the netip.Addr on which one of its ranks has answered
 }
 
 func newNetwork(rank int, binding netauth.Binding, cfg Config, logger *slog.Logger) *network {
 	return &network{
 		rank: rank, binding: binding, tls: cfg.TLS, dialTimeout: max(cfg.Heartbeat, minDialTimeout),
-		logger: logger, acceptLink: map[uint8]func(int, net.Conn){}, serving: guard.NewTasks(),
+		logger: logger, acceptLink: map[uint8]func(int, net.Conn){},
 	}
 }
 
@@ -97,13 +96,7 @@ func (n *network) serve(serveControl func(peer int, c net.Conn)) {
 		}
 	}
 	if l := n.listener; l != nil {
-		n.serving.Go(func() {
-			netauth.Serve(netauth.LogLimit(l, n.logger), n.secret, int32(n.rank), func(c net.Conn, hello netauth.Hello) {
-				if !n.serving.Go(func() { handle(c, hello) }) {
-					c.Close()
-				}
-			})
-		})
+		n.serving.Go(func() { netauth.Serve(netauth.LogLimit(l, n.logger), n.secret, int32(n.rank), handle) })
 	}
 }
 
@@ -119,7 +112,7 @@ func (n *network) stopListening() error {
 // close stops listening, and waits until all accepted connections have been handled.
 func (n *network) close() error {
 	err := n.stopListening()
-	n.serving.Close()
+	n.serving.Wait()
 	return err
 }
 

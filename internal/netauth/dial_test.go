@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -172,5 +173,26 @@ func TestTLSNoticesAChangedBit(t *testing.T) {
 	dialled := dialTarget(t, Target{Addrs: []netip.AddrPort{flip(dataAt, 1)}, TLS: true})
 	if got, err := carry(t, dialled, <-served, make([]byte, dataAt)); bytes.Contains(got, []byte{1}) || err == nil || errors.Is(err, io.EOF) {
 		t.Errorf("with changed data: %d bytes, %v", len(got), err)
+	}
+}
+
+func TestServeWaitsForItsHandlers(t *testing.T) {
+	l, began := listenLocal(t), make(chan struct{})
+	var ended atomic.Bool
+	served := inBackground(func() error {
+		Serve(l, secret, hello.To, func(c net.Conn, _ Hello) {
+			close(began)
+			time.Sleep(20 * time.Millisecond)
+			c.Close()
+			ended.Store(true)
+		})
+		return nil
+	})
+	dialTarget(t, Target{Addrs: []netip.AddrPort{l.Local}})
+	<-began
+	l.Close()
+	<-served
+	if !ended.Load() {
+		t.Error("Serve has returned before its handler")
 	}
 }

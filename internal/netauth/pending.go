@@ -1,6 +1,7 @@
 package netauth
 
 import (
+	"context"
 	"errors"
 	"net"
 	"slices"
@@ -17,16 +18,15 @@ const (
 
 // ServeHandshakes accepts connections until l is closed. It calls handle, on a new goroutine, with
 // each connection whose dialler proves that it holds the secret. From then on handle owns the
-// connection.
+// connection. Its context ends when l is closed.
 //
 // Handshakes run concurrently, for ten seconds at most, and use at most a quarter of the process's
 // descriptors. At that limit, a new connection replaces the oldest one that has sent no greeting,
 // so that idle unauthenticated clients cannot delay a rank. A rank whose connection is replaced dials
 // again: see Redial.
 //
-// ServeHandshakes returns after all handshakes have ended. It does not wait for handle,
-// whose goroutine may not even have started by then.
-func ServeHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn, Hello)) {
+// ServeHandshakes returns after all handshakes have ended, and all calls of handle.
+func ServeHandshakes(l net.Listener, s Secret, self int32, handle func(context.Context, net.Conn, Hello)) {
 	serveHandshakes(l, s, self, handle, handshakeLimit(), handshakeTimeout)
 }
 
@@ -38,11 +38,12 @@ func handshakeLimit() int {
 	return int(min(max(files.Cur/4, 1), maxHandshakes))
 }
 
-func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn, Hello), limit int, timeout time.Duration) {
+func serveHandshakes(l net.Listener, s Secret, self int32, handle func(context.Context, net.Conn, Hello), limit int, timeout time.Duration) {
 	var (
 		pending    pendingSet
 		handshakes sync.WaitGroup
 	)
+	ctx, cancel := context.WithCancel(context.Background())
 	for {
 		c, err := l.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -66,9 +67,10 @@ func serveHandshakes(l net.Listener, s Secret, self int32, handle func(net.Conn,
 				return
 			}
 			_ = c.SetDeadline(time.Time{})
-			go handle(c, h)
+			handle(ctx, c, h)
 		})
 	}
+	cancel()
 	pending.dropAll()
 	handshakes.Wait()
 }

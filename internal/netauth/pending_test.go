@@ -1,6 +1,7 @@
 package netauth
 
 import (
+	"context"
 	"io"
 	"net"
 	"testing"
@@ -12,7 +13,7 @@ import (
 func startServing(t *testing.T, s Secret, limit int, timeout time.Duration) net.Listener {
 	l := listen(t)
 	done := inBackground(func() error {
-		serveHandshakes(l, s, 0, func(c net.Conn, h Hello) {
+		serveHandshakes(l, s, 0, func(_ context.Context, c net.Conn, h Hello) {
 			_, _ = c.Write([]byte{byte(h.From)})
 			c.Close()
 		}, limit, timeout)

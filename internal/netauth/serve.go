@@ -50,26 +50,15 @@ func awaitSelection(ctx context.Context, c net.Conn, secret Secret, hello Hello)
 
 // Serve accepts the connections that Dial makes, until l is closed. It calls handle with each, on a
 // new goroutine, and from then on handle owns the connection. Unauthenticated clients are limited
-// as in ServeHandshakes. Serve does not wait for handle to return.
+// as in ServeHandshakes. Serve returns after all calls of handle.
 func Serve(l net.Listener, secret Secret, self int32, handle func(net.Conn, Hello)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var opening guard.Guard // counts the connections that are neither handed over nor closed
-	ServeHandshakes(l, secret, self, func(raw net.Conn, hello Hello) {
-		if !opening.Acquire() {
-			raw.Close()
-			return
-		}
+	ServeHandshakes(l, secret, self, func(ctx context.Context, raw net.Conn, hello Hello) {
 		c, err := awaitSelection(ctx, raw, secret, hello)
 		if err != nil {
 			raw.Close()
+			return
 		}
-		opening.Release()
-		if err == nil {
-			hello.Purpose &^= purposeTLS
-			handle(c, hello)
-		}
+		hello.Purpose &^= purposeTLS
+		handle(c, hello)
 	})
-	cancel()
-	opening.Close()
-	opening.Wait()
 }

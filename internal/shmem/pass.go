@@ -23,10 +23,10 @@ func NewAddress() string { return "@gompi-" + rand.Text() }
 // Listen opens the socket on which a rank hands out a segment.
 func Listen(addr string) (net.Listener, error) { return net.Listen("unix", addr) }
 
-// Serve passes file to every rank that proves the secret, until l is closed.
+// Serve passes file to every rank that proves the secret, until l is closed. It does not use file after it has returned.
 func Serve(l net.Listener, secret netauth.Secret, self int32, file *os.File) {
 	rights := unix.UnixRights(int(file.Fd()))
-	netauth.ServeHandshakes(l, secret, self, func(c net.Conn, _ netauth.Hello) {
+	netauth.ServeHandshakes(l, secret, self, func(_ context.Context, c net.Conn, _ netauth.Hello) {
 		defer c.Close()
 		if uc, ok := c.(*net.UnixConn); ok {
 			_, _, _ = uc.WriteMsgUnix([]byte{0}, rights, nil) // a rank that gets nothing asks again
