@@ -199,6 +199,8 @@ func (p backlogPattern) timer(ctx context.Context, world *comm.Comm, messages in
 		b := &backlog{ctx, c, accel.Host(make([]int, messages)), make([]comm.Request, 0, messages)}
 		recvs, sends := p.recvs(messages), p.sends(messages)
 		debug.FreeOSMemory() // so that neither size finds memory that the other has left
+		// The smaller size may end just before the first collection, which only the larger would then pay for.
+		defer debug.SetGCPercent(debug.SetGCPercent(-1))
 		seconds, err := timeTogether(ctx, world, func() error { return p.run(b, recvs, sends) })
 		return seconds, errors.Join(err, c.Close())
 	}
