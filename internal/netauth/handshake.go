@@ -11,6 +11,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 // The handshake is four messages of fixed size, with big-endian integers:
@@ -82,14 +84,9 @@ func handshake(ctx context.Context, c net.Conn, s Secret, exchange func() error)
 	if s == (Secret{}) {
 		return fmt.Errorf("handshake: %w", errNoSecret)
 	}
-	interrupted := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		_ = c.SetDeadline(time.Unix(1, 0))
-		close(interrupted)
-	})
+	stop := guard.AfterFunc(ctx, func() { _ = c.SetDeadline(time.Unix(1, 0)) })
 	err := exchange()
 	if !stop() {
-		<-interrupted
 		_ = c.SetDeadline(time.Time{})
 		if err != nil {
 			err = ctx.Err()

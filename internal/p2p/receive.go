@@ -243,11 +243,14 @@ func (e *Endpoint) discard(p *peer, h *header, closed bool) {
 	}
 }
 
+// creditBatch returns how much credit a receiver may owe before it has to return it.
+func (e *Endpoint) creditBatch() int { return e.creditLimit / 4 }
+
 // returnCredit notes that the credit of an eager message is owed to its sender. The next frame
-// carries it, and once a quarter of the limit is owed, a frame is queued for that alone.
+// carries it, and once a batch is owed, a frame is queued for that alone.
 func (e *Endpoint) returnCredit(p *peer, size int) {
 	p.creditOwed += size + eagerOverhead
-	if p.creditOwed >= e.creditLimit/4 && p.controls.Len() == 0 {
+	if p.creditOwed >= e.creditBatch() && p.controls.Len() == 0 {
 		p.push(control{kind: creditReturn})
 	}
 }

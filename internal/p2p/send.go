@@ -102,13 +102,13 @@ func (e *Endpoint) send(r *Request, ref *offload.Ref) {
 }
 
 // eagerLimit returns the longest message with a tag that may be eager. A user's leaves half of the credit to others. A
-// collective's may take all but the quarter that a receiver can hold back. Where a rank sends to all others, a slab
+// collective's may take all but the batch that a receiver can hold back. Where a rank sends to all others, a slab
 // takes just over half.
 func (e *Endpoint) eagerLimit(tag int64) int {
 	if match.IsUserTag(tag) {
 		return min(maxEager, e.creditLimit/2-eagerOverhead)
 	}
-	return e.creditLimit - e.creditLimit/4 - eagerOverhead
+	return e.creditLimit - e.creditBatch() - eagerOverhead
 }
 
 // mayBeEager reports whether a message is short enough to be eager, and there is credit for it.

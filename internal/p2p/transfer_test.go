@@ -82,6 +82,9 @@ func TestOnlyLongMessagesWaitForTheirReceive(t *testing.T) {
 			if !within.Done() || over.Done() {
 				t.Errorf("without a receive, the short send is done: %t, and the long one: %t", within.Done(), over.Done())
 			}
+			if n := j.out.endpoint.Counts().Rendezvous; n != 1 {
+				t.Errorf("%d sends are counted as a rendezvous, want only the long one", n)
+			}
 		})
 	}
 }
