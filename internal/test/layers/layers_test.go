@@ -37,6 +37,7 @@ const importRules = `
 	# Operators.
 	BASE
 	< internal/fold/ir, internal/fold/minifloat, internal/fold/simd
+	< internal/fold/exact
 	< internal/fold
 	< reduce;
 

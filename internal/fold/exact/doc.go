@@ -1,0 +1,2 @@
+// Package exact adds floats and their products without rounding.
+package exact
