@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/gompirun/gompi/accel"
@@ -8,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -34,9 +36,37 @@ func moving[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], root 
 func folding[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], op reduce.Op, root int) *arguments {
 	set(a, kind, dst, src, root)
 	if a.call.Kernel, a.err = fold.Resolve[T](*opaque.Unwrap(&op)); a.err == nil {
-		a.call.Type = a.call.Kernel.Type
+		a.call.Type = a.call.Kernel.Element
 	}
 	return a
+}
+
+// widening fills in one whose result is float32.
+func widening[T any](kind coll.Kind, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) *arguments {
+	a := folding(new(arguments), kind, accel.Buffer[T]{}, src, op, 0)
+	a.call.Variant, a.call.Dst = call.Wide, *opaque.Unwrap(&dst)
+	if a.err == nil {
+		a.call.Kernel, a.err = a.call.Kernel.Wide()
+	}
+	return a
+}
+
+// fusing fills in an allreduce of several buffers. If the call then has a Group, the caller releases or keeps that.
+func fusing[T any](dsts, srcs []accel.Buffer[T], op reduce.Op) *arguments {
+	a := folding(new(arguments), coll.Allreduce, accel.Buffer[T]{}, accel.Buffer[T]{}, op, 0)
+	a.call.Variant, a.err = call.Fused, cmp.Or(a.err, call.CheckGroupSize(len(dsts), len(srcs)))
+	if a.err == nil {
+		a.err = a.call.Fuse(viewsOf(dsts), viewsOf(srcs))
+	}
+	return a
+}
+
+func viewsOf[T any](buffers []accel.Buffer[T]) []offload.View {
+	views := make([]offload.View, len(buffers))
+	for i := range buffers {
+		views[i] = *opaque.Unwrap(&buffers[i])
+	}
+	return views
 }
 
 // counted returns the start of a collective whose blocks differ in length.
@@ -47,7 +77,7 @@ func counted(dst, src []int) *arguments {
 func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
 	inner := opaque.Unwrap(c)
 	if a.err != nil {
-		return inner.CallError(a.call.Kind.String(), a.err)
+		return inner.CallError(a.call.Name(), a.err)
 	}
 	return inner.Run(ctx, &a.call)
 }
@@ -55,7 +85,7 @@ func (a *arguments) run(ctx context.Context, c *comm.Comm) error {
 func (a *arguments) plan(c *comm.Comm) (*Plan, error) {
 	inner := opaque.Unwrap(c)
 	if a.err != nil {
-		return nil, inner.CallError(a.call.Kind.String(), a.err)
+		return nil, inner.CallError(a.call.Name(), a.err)
 	}
 	p, err := inner.Plan(&a.call)
 	return opaque.Wrap[Plan](p), err

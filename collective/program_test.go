@@ -2,6 +2,7 @@ package collective_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
@@ -36,6 +38,7 @@ type problem struct {
 	kind   coll.Kind
 	kernel *fold.Kernel
 	root   int
+	pieces []int      // the elements in each buffer of a fused call, or nil for any other
 	counts [][]int    // from one rank to another
 	blocks [][][]byte // likewise
 }
@@ -51,10 +54,20 @@ func (p *problem) scatters() bool {
 }
 
 func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
-	kernels := fold.Builtins()
+	kernels, derived := fold.Builtins(), fold.Derived()
 	p := &problem{kind: coll.Allreduce, kernel: kernels[random.IntN(len(kernels))]}
 	if random.IntN(5) > 0 {
 		p.kind += coll.Kind(random.IntN(int(coll.Exscan - coll.Barrier)))
+	}
+	if k := derived[random.IntN(len(derived))]; random.IntN(5) == 0 {
+		p.kernel = k
+		if k.IsWide() {
+			p.kind = []coll.Kind{coll.Allreduce, coll.ReduceScatter}[random.IntN(2)]
+		}
+	}
+	fused := !p.kernel.IsWide() && random.IntN(8) == 0
+	if fused {
+		p.kind = coll.Allreduce
 	}
 	if is(p.kind, coll.Reduce, coll.Bcast, coll.Gather, coll.Gatherv, coll.Scatter, coll.Scatterv) {
 		p.root = random.IntN(ranks)
@@ -88,7 +101,23 @@ func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
 			}
 		}
 	}
+	if fused {
+		p.pieces = cutUp(random, lengths[0])
+	}
 	return p
+}
+
+// cutUp returns some lengths, of which any may be 0, that add up to total.
+func cutUp(random *rand.Rand, total int) (lengths []int) {
+	ends := []int{0, total}
+	for range random.IntN(9) {
+		ends = append(ends, random.IntN(total+1))
+	}
+	slices.Sort(ends)
+	for i, end := range ends[1:] {
+		lengths = append(lengths, end-ends[i])
+	}
+	return lengths
 }
 
 // source returns a rank's src, or nil if it has none.
@@ -130,6 +159,9 @@ func (p *problem) arguments(rank int) call.Call {
 	if p.folds() {
 		args.Kernel = p.kernel
 	}
+	if p.kernel.IsWide() {
+		args.Variant = call.Wide
+	}
 	if is(p.kind, coll.Gatherv, coll.Scatterv, coll.Allgatherv, coll.Alltoallv, coll.ReduceScatterv) {
 		args.Counts = &call.Counts{Src: p.counts[rank]}
 		for from := range p.counts {
@@ -150,7 +182,7 @@ func (p *problem) inPlace(rank int) (before, after []byte, ok bool) {
 		}
 	}
 	switch {
-	case len(src) == 0 || len(dst) == 0 || p.kind == coll.Alltoallv && !square:
+	case len(src) == 0 || len(dst) == 0 || p.kernel.IsWide() || p.kind == coll.Alltoallv && !square:
 		return nil, nil, false
 	case len(src) > len(dst):
 		after = bytes.Clone(src)
@@ -188,9 +220,13 @@ func (p program) run(ctx context.Context, c *comm.Comm) (err error) {
 		case 1:
 			form = 3 // the last rank to enqueue launches only if all do
 		}
-		if err := p.step(ctx, c, problem, dst, src, inPlace, form, own); err != nil {
-			return fmt.Errorf("seed %d, step %d: %v of %v %s by %s from %s to %s, in place %v, form %d, by %v: %w", p.seed, step, problem.kind,
-				problem.counts[c.Rank()], problem.kernel.Type.Name, problem.kernel.Name, src, dst, inPlace, form, c.LastRoute(), err)
+		makeCall := p.step
+		if problem.pieces != nil {
+			makeCall = p.fusedStep
+		}
+		if err := makeCall(ctx, c, problem, dst, src, inPlace, form, own); err != nil {
+			return fmt.Errorf("seed %d, step %d: %v of %v %s in pieces %v, wide %t, by %s from %s to %s, in place %v, form %d, by %v: %w", p.seed, step, problem.kind,
+				problem.counts[c.Rank()], problem.kernel.Type.Name, problem.pieces, problem.kernel.IsWide(), problem.kernel.Name, src, dst, inPlace, form, c.LastRoute(), err)
 		}
 	}
 	return nil
@@ -208,7 +244,7 @@ func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, f
 	}
 	dst := src
 	if !inPlace {
-		if dst, err = memory.Operand(ctx, c, to, (1+own.IntN(8))*k.Type.Size, make([]byte, len(want))); err != nil {
+		if dst, err = memory.Operand(ctx, c, to, (1+own.IntN(8))*k.ResultSize, make([]byte, len(want))); err != nil {
 			return err
 		}
 	}
@@ -222,6 +258,54 @@ func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, f
 		damage = errors.Join(damage, src.Holds(nil, nil), src.Free())
 	}
 	if damage = errors.Join(damage, dst.Free()); damage != nil {
+		return errors.Join(err, errDamaged, damage)
+	}
+	return err
+}
+
+// fusedStep is step for a fused call. A rank may put some buffers elsewhere, or reduce only some in place.
+func (p program) fusedStep(ctx context.Context, c *comm.Comm, problem *problem, to, from ranktest.Place, inPlace bool, form int, own *rand.Rand) (err error) {
+	k, memory, varies := problem.kernel, ranktest.Memory{Device: p.device}, own.IntN(4) == 0
+	var damage error
+	operand := func(where ranktest.Place, contents []byte) (o ranktest.Operand) {
+		if varies && own.IntN(2) == 0 {
+			where = p.places[own.IntN(len(p.places))]
+		}
+		if err == nil {
+			o, err = memory.Operand(ctx, c, where, (1+own.IntN(8))*k.Type.Size, contents)
+		}
+		return o
+	}
+	input, want := problem.source(c.Rank()), problem.result(c.Rank())
+	var dsts, srcs []ranktest.Operand
+	var dstViews, srcViews []offload.View
+	for _, count := range problem.pieces {
+		src := operand(from, input[:count*k.Type.Size])
+		dst := src
+		if inPlace == (varies && own.IntN(2) == 0) {
+			dst = operand(to, make([]byte, count*k.Type.Size))
+			srcs = append(srcs, src)
+		}
+		dsts, input = append(dsts, dst), input[count*k.Type.Size:]
+		dstViews, srcViews = append(dstViews, *opaque.Unwrap(&dst.Buffer)), append(srcViews, *opaque.Unwrap(&src.Buffer))
+	}
+	args := problem.arguments(c.Rank())
+	args.Variant = call.Fused
+	if err = cmp.Or(err, args.Fuse(dstViews, srcViews)); err != nil {
+		return err
+	}
+	defer args.Group.Release()
+	err = p.call(ctx, c, &args, form)
+	for _, dst := range dsts {
+		if err == nil {
+			damage = errors.Join(damage, dst.Holds(k, want[:dst.Buffer.Len()]))
+		}
+		damage, want = errors.Join(damage, dst.Free()), want[dst.Buffer.Len():]
+	}
+	for _, src := range srcs {
+		damage = errors.Join(damage, src.Holds(nil, nil), src.Free())
+	}
+	if damage != nil {
 		return errors.Join(err, errDamaged, damage)
 	}
 	return err

@@ -22,6 +22,27 @@ func AllreduceValue[T any](ctx context.Context, c *comm.Comm, value T, op reduce
 	return x[0], err
 }
 
+// AllreduceMany is [Allreduce] from each of srcs to the buffer of dsts with the same index, as one
+// call. The results have the bits of separate calls. All ranks pass equally many buffers, at most
+// 65,536, and the same lengths. A destination may be its own source, and overlaps no other buffer.
+//
+// The buffers may be in any kinds of memory. Where the ranks can map each other's, they are
+// reduced where they are, on a GPU by one kernel.
+func AllreduceMany[T any](ctx context.Context, c *comm.Comm, dsts, srcs []accel.Buffer[T], op reduce.Op) error {
+	a := fusing(dsts, srcs, op)
+	if a.err == nil {
+		defer a.call.Group.Release()
+	}
+	return a.run(ctx, c)
+}
+
+// AllreduceWide is [Allreduce] of 16- or 8-bit floats without its final rounding: dst gets the
+// float32 result. op is a built-in operator or a [reduce.ScaledSum]. dst and src have equally
+// many elements, and do not overlap.
+func AllreduceWide[T any](ctx context.Context, c *comm.Comm, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) error {
+	return widening(coll.Allreduce, dst, src, op).run(ctx, c)
+}
+
 // Reduce is [Allreduce] with a result on the root alone.
 func Reduce[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op, root int) error {
 	return folding(new(arguments), coll.Reduce, dst, src, op, root).run(ctx, c)
@@ -31,6 +52,11 @@ func Reduce[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], 
 // has a block as long as dst for each rank.
 func ReduceScatter[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op) error {
 	return folding(new(arguments), coll.ReduceScatter, dst, src, op, 0).run(ctx, c)
+}
+
+// ReduceScatterWide is [ReduceScatter] with the float32 result of [AllreduceWide].
+func ReduceScatterWide[T any](ctx context.Context, c *comm.Comm, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) error {
+	return widening(coll.ReduceScatter, dst, src, op).run(ctx, c)
 }
 
 // ReduceScatterv is [ReduceScatter] with counts[r] elements in the block of rank r. All ranks

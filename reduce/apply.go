@@ -27,7 +27,7 @@ func Apply[T any](op Op, dst []T, srcs ...[]T) error {
 		return errors.New("reduce.Apply: no sources")
 	}
 	to := unsafe.Pointer(unsafe.SliceData(dst))
-	bytes := uintptr(len(dst) * k.Type.Size)
+	bytes := uintptr(len(dst) * k.Element.Size)
 	pointers := make([]unsafe.Pointer, 0, stackSources)
 	for i, src := range srcs {
 		if len(src) != len(dst) {
@@ -39,6 +39,6 @@ func Apply[T any](op Op, dst []T, srcs ...[]T) error {
 		}
 		pointers = append(pointers, from)
 	}
-	k.Fold(fold.Pass{Ranks: len(srcs)}, []unsafe.Pointer{to}, pointers, len(dst))
+	k.Fold(fold.Pass{Ranks: len(srcs)}, []unsafe.Pointer{to}, pointers, int(bytes)/k.Type.Size)
 	return nil
 }

@@ -28,11 +28,13 @@ type opBox = opaque.Box[fold.Op]
 // String returns the name of the operator, such as "Sum".
 func (op Op) String() string { return opaque.Unwrap(&op).String() }
 
-// The built-in operators. Each accepts named types over the types that it lists.
-// Floats include the 16- and 8-bit floats, which are reduced as float32 and
-// rounded once, at the end.
+// The built-in operators. Each accepts named types over the types that it lists, and
+// arrays of them, which it reduces element by element. Floats include the 16- and 8-bit
+// floats, which are reduced as float32 and rounded once, at the end. Another package's
+// type counts as one of those if its Float32 method decodes that format.
 var (
-	// Sum adds integers, floats or complex numbers. Integers wrap.
+	// Sum adds integers, floats or complex numbers. Integers wrap. It also merges
+	// [Accumulator] values.
 	Sum = builtin("Sum")
 	// Prod multiplies integers, floats or complex numbers. Integers wrap.
 	Prod = builtin("Prod")
@@ -63,6 +65,15 @@ var (
 	// MaxLoc chooses the [Loc] whose value Max would. Ties go to the lower index.
 	MaxLoc = builtin("MaxLoc")
 )
+
+// ScaledSum returns the operator that is [Sum] and then one multiplication by factor, such as
+// the inverse of a loss scale. It takes floats and complex numbers. The factor is rounded to
+// the type in which they are added, and the product of a 16- or 8-bit float is rounded to that
+// only afterwards. All ranks pass the same factor.
+//
+// A factor that is not finite, or that becomes infinite or zero by its rounding, is an error
+// from any call that is given the operator.
+func ScaledSum(factor float64) Op { return opaque.WrapValue[Op](fold.ScaledSum(factor)) }
 
 // builtin returns the built-in operator with a name.
 func builtin(name string) Op {

@@ -53,6 +53,7 @@ type device struct {
 	multiprocessors  int
 	modules          sync.Map // the *Module of each user's image that is loaded
 	temporaries      temporaries
+	tables           tables
 	notices          notices
 	reached          sync.Map // *device to bool
 }
@@ -176,6 +177,7 @@ func (d *device) Close() error {
 		m.(*Module).unload(c)
 	}
 	d.temporaries.free(c)
+	d.tables.free(c)
 	if words := d.notices.memory.Host; words != nil {
 		c.cleanup(cuMemFreeHost, uintptr(words))
 	}

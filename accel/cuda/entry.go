@@ -2,13 +2,14 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/ir"
 )
 
-// A stage says whether a fold's sources or its destinations are partial results. Only the 16- and
-// 8-bit floats have kernels for stages other than whole.
+// A stage says whether a fold's sources or its destinations are partial results, as the results of a
+// wide fold are too. Only the 16- and 8-bit floats have kernels for stages other than whole.
 type stage uint8
 
 const (
@@ -26,7 +27,8 @@ type variant struct {
 	stage            stage
 	srcSize, dstSize int // of the kernel's elements
 	scale            int // the kernel's elements in one of the caller's
-	ranks            int
+	ranks            int // 0 if an average multiplies by the factor
+	factor           float64
 	program          *ir.Program // of a defined operator, which has no entry
 }
 
@@ -36,18 +38,13 @@ var copyBytes = variant{kind: fold.Uint8, code: fold.BitOr, srcSize: 1, dstSize:
 // variantOf returns the variant, among those that kernels/src/matrix.cuh instantiates, that
 // computes k.
 func variantOf(k *fold.Kernel, pass fold.Pass) variant {
-	v := variant{kind: k.Type.Kind, code: k.Code, srcSize: k.Type.Size, dstSize: k.Type.Size, scale: 1, ranks: pass.Ranks}
+	v := variant{kind: k.Type.Kind, code: k.Code, scale: 1, ranks: k.Divisor(pass), factor: k.Factor}
+	v.dstSize, v.srcSize = k.Widths(pass)
 	if v.program = k.Program; v.program != nil {
 		return v
 	}
 	if v.code == fold.Avg && pass.ToPartial {
 		v.code = fold.Sum
-	}
-	if pass.FromPartial {
-		v.srcSize = k.PartialSize
-	}
-	if pass.ToPartial {
-		v.dstSize = k.PartialSize
 	}
 	switch v.kind {
 	case fold.Bool:
@@ -62,12 +59,12 @@ func variantOf(k *fold.Kernel, pass fold.Pass) variant {
 			v.srcSize, v.dstSize, v.scale = v.srcSize/2, v.dstSize/2, 2
 		}
 	case fold.Float16, fold.BFloat16, fold.Float8E4M3, fold.Float8E5M2:
-		switch {
-		case pass.FromPartial && pass.ToPartial:
+		switch wide := pass.ToPartial || k.IsWide(); {
+		case pass.FromPartial && wide:
 			v.kind = fold.Float32
 		case pass.FromPartial:
 			v.stage = fromPartial
-		case pass.ToPartial:
+		case wide:
 			v.stage = toPartial
 		}
 	}
@@ -90,7 +87,7 @@ type form uint8
 
 const (
 	twoSources  form = iota // or one
-	manySources             // up to maxOperands, and it also folds parts
+	manySources             // up to maxOperands, and it also folds parts and lists
 	scan                    // only for the stage whole
 	guardedFold             // as manySources, and only for the variants that have a guard
 	fewMoves
@@ -105,7 +102,7 @@ const (
 // hasGuard reports whether the variant has the form guardedFold.
 func (v variant) hasGuard() bool {
 	integer := v.kind >= fold.Int8 && v.kind <= fold.Uint64
-	return v.program == nil && v.stage == whole && (v.code == fold.Sum || v.code == fold.Avg && !integer)
+	return v.program == nil && v.stage != fromPartial && (v.code == fold.Sum || v.code == fold.Avg && !integer)
 }
 
 func formFor(sources int) form {
@@ -128,7 +125,7 @@ var moveEntries = [...]entry{{form: fewMoves}, {form: manyMoves}}
 func (v variant) entry(f form) entry { return entry{v.kind, v.code, v.stage, f} }
 
 // entries is how many values entry.index has.
-const entries = int(fold.LocFloat64+1) * int(fold.User) * int(stages) * int(forms)
+const entries = int(fold.Limb+1) * int(fold.User) * int(stages) * int(forms)
 
 func (e entry) index() int {
 	return ((int(e.kind)*int(fold.User)+int(e.code))*int(stages)+int(e.stage))*int(forms) + int(e.form)
@@ -170,10 +167,10 @@ func allEntries(yield func(entry) bool) {
 			return
 		}
 	}
-	for _, k := range fold.Builtins() {
+	for _, k := range slices.Concat(fold.Builtins(), fold.Derived()) {
 		for _, pass := range []fold.Pass{{}, {ToPartial: true}, {FromPartial: true}, {FromPartial: true, ToPartial: true}} {
 			v := variantOf(k, pass)
-			if !yield(v.entry(twoSources)) || !yield(v.entry(manySources)) || pass == (fold.Pass{}) && !yield(v.entry(scan)) {
+			if !yield(v.entry(twoSources)) || !yield(v.entry(manySources)) || v.stage == whole && pass == (fold.Pass{}) && !yield(v.entry(scan)) {
 				return
 			}
 			if v.hasGuard() && !yield(v.entry(guardedFold)) {

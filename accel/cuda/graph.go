@@ -50,7 +50,7 @@ func (s *stream) EndCapture() (driver.Graph, error) {
 		c.cleanup(cuGraphDestroy, captured)
 	}
 	if err := c.end(); err != nil {
-		s.device.temporaries.endGraph(g.capture)
+		g.releaseMemory()
 		return nil, err
 	}
 	return g, nil
@@ -95,6 +95,12 @@ func (s *stream) Launch(g driver.Graph) error {
 }
 
 func (g *graph) Close() error {
-	g.device.temporaries.endGraph(g.capture)
+	g.releaseMemory()
 	return run(g.device.context, cuGraphExecDestroy, g.exec)
+}
+
+// releaseMemory lets other work use the memory that the back end has given to the graph's kernels.
+func (g *graph) releaseMemory() {
+	g.device.temporaries.endGraph(g.capture)
+	g.device.tables.endGraph(g.capture)
 }

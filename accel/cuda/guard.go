@@ -18,8 +18,11 @@ func (s *stream) Guarded(g driver.Guard, n int) driver.Kernels {
 }
 
 // begin starts the call that queues one of the kernels, and end finishes it.
-func (k *kernelQueue) begin(hasGuard bool) streamCall {
-	q := streamCall{stream: k.stream, call: k.stream.call()}
+func (k *kernelQueue) begin(hasGuard bool) streamCall { return k.beginIn(k.stream.call(), hasGuard) }
+
+// beginIn is begin for a call that has been started.
+func (k *kernelQueue) beginIn(c *call, hasGuard bool) streamCall {
+	q := streamCall{stream: k.stream, call: c}
 	switch {
 	case k.kernels == 0:
 	case k.kernels == 1 && hasGuard:

@@ -2,8 +2,10 @@ package cuda
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/gompirun/gompi/accel/cuda/internal/ptx"
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
@@ -34,10 +36,13 @@ type foldArgs struct {
 	ranks                 uint64
 	sources, destinations uint32
 	src, dst              [maxOperands]driver.Addr
+	factor                uint64
 }
 
 type partsArgs struct {
 	foldArgs
+	table driver.Addr
+	rows  uint64
 	parts [maxOperands]part
 }
 
@@ -51,18 +56,26 @@ type part struct {
 	first uint64
 }
 
+// setVariant describes how a built-in fold finishes its results.
+func (a *foldArgs) setVariant(v variant) {
+	a.ranks, a.factor = uint64(v.ranks), uint64(math.Float32bits(float32(v.factor)))
+	if v.kind == fold.Float64 {
+		a.factor = math.Float64bits(v.factor)
+	}
+}
+
 // set describes a built-in fold of count of the caller's elements.
 func (a *foldArgs) set(v variant, dsts, srcs []driver.Addr, count int) {
-	a.ranks = uint64(v.ranks)
+	a.setVariant(v)
 	a.setOperands(dsts, srcs)
 	a.extent = v.partOf(dsts, srcs, driver.Part{Count: count}).extent
 }
 
 // setParts describes a built-in fold in which each part has a destination, and returns the work of an average part.
 func (a *partsArgs) setParts(v variant, dsts, srcs []driver.Addr, parts []driver.Part) (threads uint64) {
-	a.ranks = uint64(v.ranks)
+	a.setVariant(v)
 	a.setOperands(dsts, srcs)
-	a.destinations = 1
+	a.destinations, a.rows = 1, 0
 	for i, p := range parts {
 		a.parts[i] = v.partOf(dsts[i:i+1], srcs, p)
 		threads += a.parts[i].threads()
@@ -143,7 +156,7 @@ func (q streamCall) launch(v variant, dsts, srcs []driver.Addr, count int) {
 	if v.program == nil {
 		function = q.function(v, formFor(len(srcs)))
 		c.fold.set(v, dsts, srcs, count)
-		c.fold.parts[0] = part{extent: c.fold.extent}
+		c.fold.rows, c.fold.parts[0] = 0, part{extent: c.fold.extent}
 	} else if k := q.stream.device.defined.load(c, v.program); k != nil {
 		function = k.function(len(srcs))
 		c.fold.setDefined(uint64(v.srcSize), uint64(k.lanes), dsts, srcs, uint64(count))

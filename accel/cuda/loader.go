@@ -37,10 +37,13 @@ func (l *loader) function(c *call, e entry) uintptr {
 	return f
 }
 
-// load loads the entries that fold a built-in operator's elements to elements.
+// load loads the entries that fold a built-in operator's elements to results.
 func (l *loader) load(context uintptr, k *fold.Kernel) error {
-	v, all := variantOf(k, fold.Pass{}), [...]form{twoSources, manySources, scan}
-	if !slices.ContainsFunc(all[:], func(f form) bool { return l.functions[v.entry(f).index()].Load() == 0 }) {
+	v, all := variantOf(k, fold.Pass{}), []form{twoSources, manySources, scan}
+	if v.stage != whole {
+		all = all[:2]
+	}
+	if !slices.ContainsFunc(all, func(f form) bool { return l.functions[v.entry(f).index()].Load() == 0 }) {
 		return nil
 	}
 	c := begin(context)

@@ -20,9 +20,34 @@ func (q *kernelQueue) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.A
 		return err
 	}
 	var launch kernel
-	all := driver.Part{Count: count}
-	launch.add(elements(k, pass.ToPartial, dsts, all), elements(k, pass.FromPartial, srcs, all), folding(k, pass, count))
+	launch.addFold(k, pass, dsts, srcs, driver.Part{Count: count})
 	return q.launchFold(k, "fold", launch)
+}
+
+func (q *kernelQueue) FoldList(k *fold.Kernel, pass fold.Pass, list *driver.List) error {
+	const call = "fold list"
+	err := checkFold(k, pass, list.Dsts, list.Srcs)
+	if err == nil {
+		err = invalidIfBuiltIn(k, list.Check(k))
+	}
+	if err != nil {
+		return q.stream.device.wrap(call, err)
+	}
+	var launch kernel
+	for i, count := range list.Counts {
+		if err := q.stream.checkCount(call, count, k.PartialSize); err != nil {
+			return err
+		}
+		dsts, srcs := list.Vector(i)
+		launch.addFold(k, pass, dsts, srcs, driver.Part{Count: count})
+	}
+	return q.launchFold(k, call, launch)
+}
+
+// addFold adds the fold of a part of the sources.
+func (launch *kernel) addFold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, p driver.Part) {
+	dstSize, srcSize := k.Widths(pass)
+	launch.add(elements(k, dstSize, dsts, driver.Part{Count: p.Count}), elements(k, srcSize, srcs, p), folding(k, pass, p.Count))
 }
 
 func (q *kernelQueue) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
@@ -36,8 +61,7 @@ func (q *kernelQueue) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts 
 		if p.First < 0 || p.Count <= 0 || p.Count > math.MaxInt/k.Type.Size-p.First {
 			return s.device.wrap(call, fmt.Errorf("a part of %d elements from %d on: %w", p.Count, p.First, errInvalid))
 		}
-		dst := elements(k, false, dsts[i:i+1], driver.Part{Count: p.Count})
-		launch.add(dst, elements(k, false, srcs, p), folding(k, fold.Pass{Ranks: len(srcs)}, p.Count))
+		launch.addFold(k, fold.Pass{Ranks: len(srcs)}, dsts[i:i+1], srcs, p)
 	}
 	return q.launchFold(k, call, launch)
 }
@@ -52,7 +76,7 @@ func (q *kernelQueue) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) 
 	}
 	var launch kernel
 	all := driver.Part{Count: count}
-	launch.add(elements(k, false, dsts, all), elements(k, false, srcs, all), func(dsts, srcs [][]byte) {
+	launch.add(elements(k, k.Type.Size, dsts, all), elements(k, k.Type.Size, srcs, all), func(dsts, srcs [][]byte) {
 		kept := make([][]byte, len(srcs))
 		for i, src := range srcs {
 			kept[i] = bytes.Clone(src)
@@ -99,19 +123,20 @@ func checkOneKernel(k *fold.Kernel, dsts, srcs, results int) error {
 	if err := checkFold(k, fold.Pass{Ranks: srcs}, dsts, srcs); err != nil {
 		return err
 	}
-	err := driver.CheckOneKernel(k, dsts, srcs, results)
+	return invalidIfBuiltIn(k, driver.CheckOneKernel(k, dsts, srcs, results))
+}
+
+// invalidIfBuiltIn marks an error about the operands of one kernel. That about a defined operator says that it is
+// unsupported.
+func invalidIfBuiltIn(k *fold.Kernel, err error) error {
 	if err != nil && k.Program == nil {
 		return fmt.Errorf("%w: %w", err, errInvalid)
 	}
 	return err
 }
 
-// elements locates some elements or partial results of k in each of the operands.
-func elements(k *fold.Kernel, partial bool, addrs []driver.Addr, p driver.Part) []operand {
-	size := k.Type.Size
-	if partial {
-		size = k.PartialSize
-	}
+// elements locates some items of k, which have the given size, in each of the operands.
+func elements(k *fold.Kernel, size int, addrs []driver.Addr, p driver.Part) []operand {
 	align := min(size, 8)
 	switch {
 	case k.Program != nil:

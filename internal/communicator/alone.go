@@ -17,7 +17,7 @@ func runAlone(args *call.Call, policy *offload.Policy) (offload.Side, error) {
 		return relayAlone(args, policy)
 	case args.Kernel == nil:
 		return offload.HostSide, offload.Copy(args.Dst, args.Src)
-	case args.OnDevice() || !policy.HostSuffices(args.Kernel, args.Src.Size()):
+	case args.OnDevice() || args.Group != nil || !policy.HostSuffices(args.Kernel, args.Src.Size()):
 		return offload.Reduce(policy, args.Kernel, args.Dst, []offload.View{args.Src})
 	default:
 		args.Kernel.Fold(fold.Pass{Ranks: 1}, []unsafe.Pointer{args.Dst.Pointer()}, []unsafe.Pointer{args.Src.Pointer()}, args.Src.Size()/args.Width())
@@ -25,13 +25,15 @@ func runAlone(args *call.Call, policy *offload.Policy) (offload.Side, error) {
 	return offload.HostSide, nil
 }
 
-// stagingAlone returns how the device operands of such a call reach the host.
+// stepAlone returns how many elements of such a call go through the host at a time.
+func stepAlone(args *call.Call) int { return max(costmodel.Chunk/args.ResultWidth(), 1) }
+
+// stagingAlone returns how its device operands reach the host.
 func stagingAlone(args *call.Call) *offload.Staging {
-	staging := offload.NewStaging(max(costmodel.Chunk/args.Width(), 1) * args.Width())
-	if args.Dst.Size() > 0 {
-		staging.Add(args.Dst, args.Src)
+	if args.Dst.Size() == 0 {
+		return offload.NewStaging(1, 1)
 	}
-	return staging
+	return args.Staging(stepAlone(args))
 }
 
 // relayAlone is runAlone for a call whose device work has been queued already.
@@ -40,9 +42,10 @@ func relayAlone(args *call.Call, policy *offload.Policy) (side offload.Side, err
 	if r.Launches() {
 		return offload.DeviceSide, r.Launch()
 	}
-	for step, at := 0, 0; at < args.Dst.Size() && err == nil; step, at = step+1, at+r.Step() {
-		size, piece := min(r.Step(), args.Dst.Size()-at), *args
-		piece.Dst, piece.Src = r.OnHost(args.Dst.Range(at, size), 0, at), r.OnHost(args.Src.Range(at, size), 0, at)
+	total, each := args.Src.Size()/args.Width(), stepAlone(args)
+	for step := 0; step*each < total && err == nil; step++ {
+		piece := *args
+		piece.Dst, piece.Src = args.RelayedParts(step*each, min(each, total-step*each))
 		if err = r.Await(step); err == nil {
 			side, err = runAlone(&piece, policy)
 		}

@@ -81,15 +81,15 @@ func (b *boundPlan) run(ctx context.Context) error {
 	args := &b.plan.call
 	err := args.Hold()
 	if err != nil {
-		return b.own.CallError(args.Kind.String(), err)
+		return b.own.CallError(args.Name(), err)
 	}
 	defer args.Drop()
 	if err := ctx.Err(); err != nil {
-		return b.own.CallError(args.Kind.String(), b.own.Fail(err))
+		return b.own.CallError(args.Name(), b.own.Fail(err))
 	}
 	_, run, err := b.start()
 	if err != nil {
-		return b.own.CallError(args.Kind.String(), causeOf(err))
+		return b.own.CallError(args.Name(), causeOf(err))
 	}
 	return b.wait(ctx, run)
 }
@@ -181,7 +181,7 @@ func (b *boundPlan) abort(cause *fault.Fault) {
 	if b.own.closing() && cause.Rank == b.own.Rank() && errors.Is(cause, fault.ErrPeerLost) {
 		err = fault.ErrClosed
 	}
-	b.binding.Abort(fault.Wrap(b.plan.call.Kind.String(), b.own.group.Name, 0, err))
+	b.binding.Abort(fault.Wrap(b.plan.call.Name(), b.own.group.Name, 0, err))
 }
 
 // bindingOwner is a bound plan as its binding sees it.
@@ -190,7 +190,7 @@ type bindingOwner boundPlan
 func (o *bindingOwner) Fail(err error) { _ = o.own.Fail(err) }
 
 func (o *bindingOwner) StreamFailed(err error) {
-	_ = o.own.failAfterStream(o.plan.call.Kind.String(), err)
+	_ = o.own.failAfterStream(o.plan.call.Name(), err)
 }
 
 func (o *bindingOwner) Queued() { (*boundPlan)(o).noteRun() }
@@ -210,7 +210,7 @@ func (o *bindingOwner) Alive(rank int) bool {
 type replayedPlan boundPlan
 
 func (r *replayedPlan) Usable() error {
-	return r.own.CallError(r.plan.call.Kind.String(), (*boundPlan)(r).Usable())
+	return r.own.CallError(r.plan.call.Name(), (*boundPlan)(r).Usable())
 }
 
 func (r *replayedPlan) NextNumber() uint64 {

@@ -168,7 +168,7 @@ func (b *boundPlan) watch() (listed bool) {
 	}
 	args := &b.plan.call
 	c.watchdog.Follow(&w.listed, now-w.since, control.Wait{
-		Watchdog: c.watchdog, Call: fmt.Sprintf("bound %v on %s (%s)", args.Kind, c.group.Name, args.Describe()), Missing: slices.Clone(w.missing),
+		Watchdog: c.watchdog, Call: fmt.Sprintf("bound %s on %s (%s)", args.Name(), c.group.Name, args.Describe()), Missing: slices.Clone(w.missing),
 	})
 	return true
 }

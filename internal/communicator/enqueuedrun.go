@@ -68,7 +68,7 @@ func (run *enqueuedRun) seq() uint64 {
 func (run *enqueuedRun) Call(r *offload.Relay, streamFailure error) error {
 	c, args := run.comm, &run.call
 	if streamFailure != nil {
-		_ = c.failAfterStream(args.Kind.String(), streamFailure) // the run returns it
+		_ = c.failAfterStream(args.Name(), streamFailure) // the run returns it
 	}
 	args.Relay, args.HostOnly = r, true
 	err := c.runRecovering(run.seq(), args)

@@ -61,7 +61,7 @@ func (p *Plan) ready(err error) error {
 	if b := p.bound.Load(); b != nil && err == nil {
 		err = b.Usable()
 	}
-	return p.comm.CallError(p.call.Kind.String(), err)
+	return p.comm.CallError(p.call.Name(), err)
 }
 
 // Run carries out the call.
@@ -86,7 +86,7 @@ func (p *Plan) Run(ctx context.Context) error {
 func (p *Plan) startAndWait(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		own := p.bound.Load().own
-		return own.CallError(p.call.Kind.String(), own.Fail(err))
+		return own.CallError(p.call.Name(), own.Fail(err))
 	}
 	r, err := p.Start()
 	if err != nil {
@@ -189,7 +189,7 @@ func (p *Plan) Enqueue(s *offload.Stream) error {
 	} else {
 		_, err = p.enqueue(s, 0)
 	}
-	return p.comm.CallError(p.call.Kind.String(), err)
+	return p.comm.CallError(p.call.Name(), err)
 }
 
 var errNoStream = errors.New("the stream is nil, or does not belong to a device")

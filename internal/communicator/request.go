@@ -58,7 +58,7 @@ func (r Request) result(ctx context.Context) (Status, error) {
 	}
 	if r.plan != nil {
 		if cause := r.comm().worker.outcome(r.seq); cause != nil {
-			return Status{}, fault.Wrap(r.plan.call.Kind.String(), r.comm().group.Name, r.seq, cause)
+			return Status{}, fault.Wrap(r.plan.call.Name(), r.comm().group.Name, r.seq, cause)
 		}
 	}
 	return Status{}, nil

@@ -25,7 +25,7 @@ func (c *Comm) check(ctx context.Context, args *call.Call) error {
 		err = args.Check(c.group.Rank, c.group.Size())
 	}
 	if err != nil {
-		return c.CallError(args.Kind.String(), err)
+		return c.CallError(args.Name(), err)
 	}
 	return nil
 }
@@ -41,7 +41,7 @@ func (c *Comm) Run(ctx context.Context, args *call.Call) error {
 // holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile.
 func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
 	if err := args.Hold(); err != nil {
-		return c.CallError(args.Kind.String(), err)
+		return c.CallError(args.Name(), err)
 	}
 	defer args.Drop()
 	return c.run(ctx, c.nextSeq(), args)
@@ -53,7 +53,7 @@ func (c *Comm) runRecovering(seq uint64, args *call.Call) (err error) {
 	if args.Kernel != nil && args.Kernel.Code == fold.User {
 		defer func() {
 			if r := recover(); r != nil {
-				err = fault.Wrap(args.Kind.String(), c.group.Name, seq, fmt.Errorf("%w: %v", c.Fail(errPanic), r))
+				err = fault.Wrap(args.Name(), c.group.Name, seq, fmt.Errorf("%w: %v", c.Fail(errPanic), r))
 				c.env.Meter.Failed(err)
 			}
 		}()
@@ -76,7 +76,7 @@ func (c *Comm) run(ctx context.Context, seq uint64, args *call.Call) error {
 	}
 	if err != nil {
 		c.env.Meter.Failed(err)
-		return fault.Wrap(args.Kind.String(), c.group.Name, seq, err)
+		return fault.Wrap(args.Name(), c.group.Name, seq, err)
 	}
 	return nil
 }

@@ -68,7 +68,8 @@ func (g transferGroup) check() error {
 }
 
 func (g transferGroup) queue(s *offload.Stream, buffers []offload.View) error {
-	staging := offload.NewStaging(math.MaxInt32 << 16) // more than any buffer, so that there is one step
+	const step = math.MaxInt32 << 16 // more than any buffer, so that there is one step
+	staging := offload.NewStaging(step, step)
 	for i, v := range buffers {
 		var dst offload.View
 		if g[i].Message.Verb == Recv {

@@ -12,8 +12,8 @@ import (
 // Define returns an operator on typ that devices can run too. combine computes p on the host, for
 // n elements at each address, and follows the rules for the function of [Func].
 func Define(name string, typ *Type, p *ir.Program, combine func(dst, x, y unsafe.Pointer, n int)) Op {
-	k := &Kernel{Type: typ, Code: Defined, Name: name, ID: hashID(name + "\x00" + p.Key.Value()), PartialSize: typ.Size, Program: p}
-	k.combine = combine
+	k := newKernel(typ, Defined, name, hashID(name+"\x00"+p.Key.Value()))
+	k.Program, k.combine = p, combine
 	return Op{code: Defined, user: &userOp{name: name, kernel: k}}
 }
 

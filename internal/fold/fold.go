@@ -67,7 +67,7 @@ func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count 
 	v := &vectors{dsts, srcs}
 	var c call
 	c.k, c.pass, c.level = k, p, level
-	c.srcSize, c.dstSize = k.itemSize(p.FromPartial), k.itemSize(p.ToPartial)
+	c.dstSize, c.srcSize = k.Widths(p)
 	if level == None || count*k.Type.Size < simd.Granule || k.routines.of(true, true) == 0 {
 		c.inTiles(v, 0, count, false)
 		return
@@ -84,7 +84,7 @@ func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count 
 	}
 	if r := k.routines.of(p.FromPartial, p.ToPartial); r != 0 && len(srcs) <= simd.MaxSources {
 		var job simd.Job
-		job.Dsts, job.Srcs, job.Ranks, job.Bypass = dsts, srcs, p.Ranks, p.Bypass
+		job.Dsts, job.Srcs, job.Ranks, job.Factor, job.Bypass = dsts, srcs, k.Divisor(p), k.Factor, p.Bypass
 		job.DstOffset, job.SrcOffset = lo*c.dstSize, lo*c.srcSize
 		job.Run(level, r, (hi-lo)*c.srcSize)
 	} else if lo < hi {
@@ -93,14 +93,6 @@ func (k *Kernel) FoldAt(level Level, p Pass, dsts, srcs []unsafe.Pointer, count 
 	if hi < count {
 		c.inTiles(v, hi, count, false)
 	}
-}
-
-// itemSize returns the size of a partial result, or of an element.
-func (k *Kernel) itemSize(partial bool) int {
-	if partial {
-		return k.PartialSize
-	}
-	return k.Type.Size
 }
 
 // toCacheLine returns the distance from p up to the start of a cache line.

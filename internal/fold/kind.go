@@ -10,8 +10,8 @@ import (
 // Kind is the representation of an element, whatever Go calls its type.
 type Kind uint8
 
-// The kinds. Opaque is any other type without pointers, which only user
-// operators accept. int, uint and uintptr have the kind of their width.
+// The kinds. Opaque is any other type without pointers.
+// int, uint and uintptr have the kind of their width.
 const (
 	Opaque Kind = iota
 	Bool
@@ -35,6 +35,7 @@ const (
 	LocInt64
 	LocFloat32
 	LocFloat64
+	Limb // of an exact sum
 	kindCount
 )
 
@@ -51,6 +52,7 @@ var kinds = [kindCount]struct {
 	Float8E4M3: {"float8e4m3", 1}, Float8E5M2: {"float8e5m2", 1},
 	LocInt32: {"locint32", locSize}, LocInt64: {"locint64", locSize},
 	LocFloat32: {"locfloat32", locSize}, LocFloat64: {"locfloat64", locSize},
+	Limb: {"limb", 16},
 }
 
 // A Loc of any value type has this size, and its index at this offset.
@@ -91,6 +93,9 @@ const wideInt = strconv.IntSize / 64
 // small float is a struct around a minifloat pattern, and a Loc is a struct of
 // Value and Index.
 func kindOf(t reflect.Type) Kind {
+	if t == limbType {
+		return Limb
+	}
 	if t.Kind() != reflect.Struct {
 		return basicKinds[t.Kind()]
 	}

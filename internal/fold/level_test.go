@@ -53,14 +53,14 @@ func TestKernelsFindTheirRoutines(t *testing.T) {
 	if copyRoutine == 0 && len(Levels()) == 1 {
 		t.Skip("no assembly for this architecture")
 	}
-	for _, k := range Builtins() {
+	for _, k := range append(Builtins(), Derived()...) {
 		kind := k.Type.Kind
 		if kind >= LocInt32 || k.Code == Prod && (kind == Complex64 || kind == Complex128) {
 			continue
 		}
 		for _, from := range []bool{false, true} {
 			for _, to := range []bool{false, true} {
-				partly := kind <= Uint64 && k.Code == Avg && !to || (kind == Float8E4M3 || kind == Float8E5M2) && (!from || !to)
+				partly := kind <= Uint64 && k.Code == Avg && !to || (kind == Float8E4M3 || kind == Float8E5M2) && !to && !k.IsWide()
 				if found := k.routines.of(from, to) != 0; found == partly {
 					t.Errorf("%s on %v, from partial %v, to partial %v: routine found is %v", k.Name, kind, from, to, found)
 				}

@@ -23,7 +23,9 @@ type arithmetic struct {
 	// the values in the form that combine would leave, such as 0 or 1.
 	normalize combiner
 	divide    func(x unsafe.Pointer, n, ranks int)
-	narrow    converter
+	// multiply is what a scaled kernel does in place of divide. Only averages of floats have it.
+	multiply func(x unsafe.Pointer, n int, factor float64)
+	narrow   converter
 }
 
 // arithmeticOf is the operator-by-type table.
@@ -71,6 +73,8 @@ func arithmeticOf(kind Kind) map[Code]arithmetic {
 		return locOps[float32]()
 	case LocFloat64:
 		return locOps[float64]()
+	case Limb:
+		return map[Code]arithmetic{Sum: {combine: sumLimbs}}
 	default:
 		return nil
 	}
@@ -97,6 +101,9 @@ func integerOps[T integer, Wide int64 | uint64]() map[Code]arithmetic {
 func floatOps[T float]() map[Code]arithmetic {
 	ops := map[Code]arithmetic{}
 	addNumberOps[T, T](ops)
+	average := ops[Avg]
+	average.multiply = multiply[T]
+	ops[Avg] = average
 	return ops
 }
 
@@ -114,7 +121,11 @@ func complexOps[T float]() map[Code]arithmetic {
 	return map[Code]arithmetic{
 		Sum:  {combine: add},
 		Prod: {combine: complexProduct[T]},
-		Avg:  {combine: add, divide: func(x unsafe.Pointer, n, ranks int) { divide[T, T](x, 2*n, ranks) }},
+		Avg: {
+			combine:  add,
+			divide:   func(x unsafe.Pointer, n, ranks int) { divide[T, T](x, 2*n, ranks) },
+			multiply: func(x unsafe.Pointer, n int, factor float64) { multiply[T](x, 2*n, factor) },
+		},
 	}
 }
 

@@ -3,6 +3,7 @@ package fold
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"sync/atomic"
 	"unsafe"
@@ -45,8 +46,10 @@ func (c Code) String() string {
 
 // Op is an operator that is not yet tied to a type. The zero Op is invalid.
 type Op struct {
-	code Code    // below User, unless user is set
-	user *userOp // nil for a built-in operator
+	code   Code    // below User, unless user is set
+	scaled bool    // it is a ScaledSum
+	user   *userOp // nil for a built-in operator
+	factor uint64  // the bits of a ScaledSum's
 }
 
 // A userOp has either a kernel or the reason why it cannot be used.
@@ -77,7 +80,7 @@ func Func[T any](name string, f func(dst, x, y []T)) Op {
 	case err != nil:
 		user.err = fmt.Errorf("user operator %q: %w", name, err)
 	default:
-		user.kernel = &Kernel{Type: typ, Code: User, Name: name, ID: hashID(name), PartialSize: typ.Size}
+		user.kernel = newKernel(typ, User, name, hashID(name))
 		user.kernel.combine = func(dst, x, y unsafe.Pointer, n int) {
 			f(view[T](dst, n), view[T](x, n), view[T](y, n))
 		}
@@ -87,8 +90,11 @@ func Func[T any](name string, f func(dst, x, y []T)) Op {
 
 // String returns the operator's name.
 func (op Op) String() string {
-	if op.user != nil {
+	switch {
+	case op.user != nil:
 		return op.user.name
+	case op.scaled:
+		return scaledName(math.Float64frombits(op.factor))
 	}
 	return op.code.String()
 }

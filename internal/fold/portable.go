@@ -1,6 +1,10 @@
 package fold
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/fold/exact"
+)
 
 // The loops of the portable definition. Each operator has its own, because Go
 // does not inline an operator that is passed to a generic loop.
@@ -98,6 +102,20 @@ func divide[T, Wide number](x unsafe.Pointer, n, ranks int) {
 	a := view[T](x, n)
 	for i := range a {
 		a[i] = T(Wide(a[i]) / Wide(ranks))
+	}
+}
+
+func multiply[T float](x unsafe.Pointer, n int, factor float64) {
+	a, rounded := view[T](x, n), T(factor)
+	for i := range a {
+		a[i] *= rounded
+	}
+}
+
+func sumLimbs(dst, x, y unsafe.Pointer, n int) {
+	d, a, b := operands[exact.Limb](dst, x, y, n)
+	for i := range d {
+		d[i] = a[i].Plus(b[i])
 	}
 }
 

@@ -16,13 +16,17 @@ func (r *routines) of(fromPartial, toPartial bool) simd.Routine {
 
 // routinesOf finds a kernel's routines by their names, which consist of the
 // operator, the lanes of the sources, and those of the destinations if they differ.
-func routinesOf(kind Kind, code Code) (r routines) {
+func routinesOf(kind Kind, code Code, wide bool) (r routines) {
 	lanes := lanesOf(kind, code)
 	if lanes.element == "" {
 		return r
 	}
+	result := lanes.element
+	if wide {
+		result = lanes.partial
+	}
 	for from, src := range []string{lanes.element, lanes.partial} {
-		for to, dst := range []string{lanes.element, lanes.partial} {
+		for to, dst := range []string{result, lanes.partial} {
 			op := code
 			if code == Avg && to == 1 {
 				op = Sum

@@ -167,7 +167,8 @@ func (c *call) isPartial(srcs []unsafe.Pointer) bool { return len(srcs) == 1 && 
 // writes them to every destination.
 func (c *call) writeResults(v *vectors, root unsafe.Pointer) {
 	if c.finish != 0 {
-		args := simd.Job{Dsts: v.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Ranks: c.pass.Ranks, Bypass: c.bypass}
+		args := simd.Job{Dsts: v.dsts, Srcs: []unsafe.Pointer{root}, DstOffset: c.at * c.dstSize, Bypass: c.bypass}
+		args.Ranks, args.Factor = c.k.Divisor(c.pass), c.k.Factor
 		args.Run(c.level, c.finish, c.n*c.k.PartialSize)
 		return
 	}

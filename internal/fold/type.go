@@ -26,13 +26,14 @@ func TypeOf[T any]() (*Type, error) {
 }
 
 // An entry holds all that is known of one Go type. It is complete before it is
-// published and never changes afterwards, so readers need no lock.
+// published and only scaled changes afterwards, so readers need no lock.
 type entry struct {
 	key     uintptr
 	next    *entry // in the same bucket
 	typ     *Type
 	err     error
 	kernels [User]*Kernel // nil where the type lacks the operator
+	scaled  scaledKernels
 }
 
 var (
@@ -61,15 +62,16 @@ func entryOf[T any]() *entry {
 }
 
 func addEntry(key uintptr, t reflect.Type) *entry {
+	e := &entry{key: key}
+	if e.typ, e.err = describe(t); e.err == nil {
+		e.kernels = builtInKernels(t, e.typ) // without the lock, since it may call a method of t
+	}
 	bucketsMu.Lock()
 	defer bucketsMu.Unlock()
-	if e := findEntry(key); e != nil {
-		return e
+	if first := findEntry(key); first != nil {
+		return first
 	}
-	e := &entry{key: key, next: bucket(key).Load()}
-	if e.typ, e.err = describe(t); e.err == nil {
-		e.kernels = kernelsFor(e.typ)
-	}
+	e.next = bucket(key).Load()
 	bucket(key).Store(e)
 	return e
 }

@@ -20,6 +20,7 @@ type allocation struct {
 	pinner   *runtime.Pinner // for pinned Go memory
 	shared   *Shared
 	free     func() error // for owned host memory
+	list     *List        // if it is that of a list
 	freed    atomic.Bool
 	released atomic.Bool
 
@@ -37,6 +38,7 @@ type allocation struct {
 	mu    sync.Mutex
 	uses  []use
 	plans []BoundPlan // whose operands are in it
+	lists []*List     // that are tracked, and have a part in it
 	// isGuardState says that neighbours' kernels may access it for as long as they have it mapped.
 	isGuardState bool
 	export       *export // of a root

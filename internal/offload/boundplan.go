@@ -32,9 +32,8 @@ func changePlans(operands []View, change func([]BoundPlan) []BoundPlan) {
 }
 
 func (a *allocation) closePlans() {
-	a.mu.Lock()
-	plans := slices.Clone(a.plans)
-	a.mu.Unlock()
+	var plans []BoundPlan
+	a.withLists(func(a *allocation) { plans = append(plans, a.plans...) })
 	for _, p := range plans {
 		p.Close()
 	}

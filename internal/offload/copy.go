@@ -25,7 +25,9 @@ func Copy(dst, src View) error {
 		copy(dst.Bytes(), src.Bytes())
 		return nil
 	case !dst.OnDevice() && !src.OnDevice():
-		hostCopy(dst.host, src.host, src.size)
+		for to, from := range pairs(dst, src) {
+			hostCopy(to.host, from.host, from.size)
+		}
 		return nil
 	}
 	s, err := DeviceFor(dst, src).AcquireStream()
@@ -52,6 +54,9 @@ func (s *Stream) Copy(dst, src View) error {
 
 // copyUnreachable has another device do the copy, or each side's device its half.
 func (s *Stream) copyUnreachable(dst, src View) error {
+	if anyList(dst, src) {
+		return copyParts(dst, src, s.Copy)
+	}
 	if d := DeviceFor(dst, src); !d.cannotReach(dst) && !d.cannotReach(src) {
 		return s.On(d, func(other *Stream) error { return other.Copy(dst, src) })
 	}
@@ -62,7 +67,20 @@ func (s *Stream) queueCopy(dst, src View) error {
 	if nothingToCopy(dst, src) {
 		return nil
 	}
+	if s.device.isMixed(dst) || s.device.isMixed(src) {
+		return copyParts(dst, src, s.queueCopy)
+	}
 	return s.copy(s.newWork(), dst, src)
+}
+
+// copyParts copies to or from a list with one copy for each part.
+func copyParts(dst, src View, queueCopy func(dst, src View) error) error {
+	for to, from := range pairs(dst, src) {
+		if err := queueCopy(to, from); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func nothingToCopy(dst, src View) bool {

@@ -21,7 +21,10 @@ type streamCore struct {
 	status  atomic.Pointer[atomic.Uint32] // set with failure; nil unless a Stream has been asked for it
 
 	slabMemory View
-	outgrown   []View        // earlier, smaller staging buffers; freed when the stream closes
+	outgrown   []View // earlier, smaller staging buffers; freed when the stream closes
+	located    []View
+	list       driver.List
+	walk       Walk
 	addrs      []driver.Addr // reused for the operands of each kernel
 }
 

@@ -20,6 +20,9 @@ type detours struct {
 }
 
 func (d *Device) cannotReach(v View) bool {
+	if v.IsList() {
+		return slices.ContainsFunc(v.owner.list.samples, d.cannotReach)
+	}
 	return v.size > 0 && v.OnDevice() && d.place(v) != costmodel.Resident
 }
 

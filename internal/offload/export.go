@@ -24,6 +24,12 @@ type Ref struct {
 	NoPeers bool
 }
 
+// PartRef identifies a part of a list to another process.
+type PartRef struct {
+	Ref  Ref
+	Size int
+}
+
 // Importers is a set of processes that may import what is exported to it.
 type Importers interface {
 	// Recall asks them to unmap the allocation, and returns once none will access it again. It reports
@@ -40,8 +46,11 @@ type export struct {
 
 var lastExport atomic.Uint64
 
-// Exportable reports whether Export is likely to work on v.
+// Exportable reports whether Export is likely to work on v, or on each part of a list.
 func (v View) Exportable() bool {
+	if v.IsList() {
+		return v.owner.list.exportable
+	}
 	return v.Kind() == driver.DeviceMemory && v.owner.root != nil && v.owner.root.mem.Origin == driver.Allocated
 }
 

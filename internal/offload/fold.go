@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
@@ -32,7 +31,7 @@ func (s *streamCore) fold(w *work, side Side, k *fold.Kernel, pass fold.Pass, ds
 // Describe returns the cost model's description of a local fold, with the operands' places as d
 // sees them.
 func (d *Device) Describe(k *fold.Kernel, dst View, srcs []View) costmodel.Reduction {
-	m := costmodel.Reduction{Kernel: k, Bytes: dst.size}
+	m := costmodel.Reduction{Kernel: k, Bytes: srcs[0].size}
 	count := func(places *costmodel.PlaceCounts, peers *int, v View) {
 		place := d.place(v)
 		places[place]++
@@ -86,11 +85,7 @@ func Reduce(p *Policy, k *fold.Kernel, dst View, srcs []View) (Side, error) {
 		side = p.Choose(d, d.Describe(k, dst, srcs))
 	}
 	if side == HostSide && !needsDevice {
-		pointers := make([]unsafe.Pointer, len(all))
-		for i, v := range all {
-			pointers[i] = v.host
-		}
-		hostFold(k, pass, pointers[:1], pointers[1:], dst.size/k.Type.Size)
+		new(Walk).foldOnHost(k, pass, all[:1], srcs)
 		return side, nil
 	}
 	s, err := d.AcquireStream()

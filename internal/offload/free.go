@@ -42,7 +42,13 @@ func (v View) beginFree() (*allocation, error) {
 func (a *allocation) markFreed() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return !a.freed.Swap(true)
+	if a.freed.Swap(true) {
+		return false
+	}
+	for _, l := range a.lists {
+		a.takeOver(l)
+	}
+	return true
 }
 
 // Free waits for the streams that use v's allocation, and then frees it. If requests hold it, that
@@ -101,10 +107,7 @@ func (s *streamCore) isFromPool(a *allocation) bool {
 
 // awaitUsers waits for the work that is queued on a so far.
 func (a *allocation) awaitUsers() {
-	a.mu.Lock()
-	uses := slices.Clone(a.uses)
-	a.mu.Unlock()
-	for _, u := range uses {
+	for _, u := range a.pendingUses() {
 		if !u.complete() {
 			u.stream.waitIdle()
 		}
@@ -114,10 +117,7 @@ func (a *allocation) awaitUsers() {
 // awaitsCapture reports whether work on a may be pending on a stream that is being captured. Nobody can wait for
 // that stream until the capture ends.
 func (a *allocation) awaitsCapture() bool {
-	a.mu.Lock()
-	uses := slices.Clone(a.uses)
-	a.mu.Unlock()
-	return slices.ContainsFunc(uses, func(u use) bool { return !u.complete() && u.stream.isCaptured() })
+	return slices.ContainsFunc(a.pendingUses(), func(u use) bool { return !u.complete() && u.stream.isCaptured() })
 }
 
 // isOwn reports whether nobody but the engine knows when a's memory is released. Where that could have to wait for

@@ -159,6 +159,8 @@ func (g *gate) call(t *gateEntry) uint32 {
 	if err := t.hostFunc.Call(&g.serving, s.failed()); err != nil {
 		s.failFrom(t.seq, err)
 		t.relay.abort.Store(1)
+	} else {
+		g.serving.empty(t.relay.steps)
 	}
 	g.serving = Relay{}
 	s.device.held.calls.Add(-1)

@@ -34,7 +34,11 @@ func (v View) Drop() {
 }
 
 func (a *allocation) drop() {
-	if a.holds.Add(-1) == 0 && a.releaseOwed.Load() && a.releaseOwed.Swap(false) {
+	switch {
+	case a.holds.Add(-1) != 0:
+	case a.list != nil:
+		a.list.dropParts()
+	case a.releaseOwed.Load() && a.releaseOwed.Swap(false):
 		go func() { _ = a.waitAndRelease() }() // Free has returned, so there is no caller to report a failure to
 	}
 }
@@ -57,7 +61,7 @@ var errHeld = errors.New("the device stays open, since a request still owns a pi
 // A request that owns device memory fails instead, when it next needs the device.
 func (d *Device) checkNoPinnedHeld() error {
 	for _, a := range snapshot(d, d.live) {
-		if a.holds.Load() > 0 && a.mem.Kind == driver.PinnedMemory && a.pinner == nil && !a.wrapped {
+		if a.mem.Kind == driver.PinnedMemory && a.pinner == nil && !a.wrapped && a.isHeld() {
 			return errHeld
 		}
 	}

@@ -25,7 +25,7 @@ func hostCopy(dst, src unsafe.Pointer, size int) {
 // hostFold folds on the host. It spreads a large fold over several threads, unless the operator
 // is a user's function.
 func hostFold(k *fold.Kernel, pass fold.Pass, dsts, srcs []unsafe.Pointer, count int) {
-	dstWidth, srcWidth := widths(k, pass)
+	dstWidth, srcWidth := k.Widths(pass)
 	pass.Bypass = count*dstWidth >= bypassFrom
 	if k.Code == fold.User || !worthParallel(count*srcWidth) {
 		k.Fold(pass, dsts, srcs, count)

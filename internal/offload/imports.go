@@ -57,6 +57,7 @@ type Lease interface {
 type Offer struct {
 	Owner  int
 	Ref    *Ref
+	Parts  []PartRef // in place of Ref, for BorrowList
 	Size   int
 	Lease  Lease
 	Number uint64
@@ -87,6 +88,31 @@ func (m *Imports) Borrow(d *Device, o Offer) (Loan, error) {
 		return Loan{}, err
 	}
 	return loan, nil
+}
+
+// BorrowList is Borrow for a list.
+func (m *Imports) BorrowList(d *Device, o Offer) (loan Loan, err error) {
+	if !o.Lease.Acquire(o.Number) {
+		return Loan{}, ErrRevoked
+	}
+	l := new(List)
+	for i := 0; i < len(o.Parts) && err == nil; i++ {
+		part := o.Parts[i] // a copy, since the owner's memory may become zeros
+		var mapped Loan
+		if mapped, err = m.Borrow(d, Offer{Owner: o.Owner, Ref: &part.Ref, Size: part.Size, Lease: noLease{}}); mapped.size > 0 {
+			l.Append(mapped.View)
+		} else {
+			mapped.Return()
+		}
+	}
+	loan = Loan{l.View(), o.Lease}
+	if err == nil && loan.size != o.Size {
+		err = fmt.Errorf("the parts of a list of %d bytes have %d", o.Size, loan.size)
+	}
+	if err != nil {
+		loan.Return()
+	}
+	return loan, err
 }
 
 func (o Offer) checkWithin(size int64) error {
@@ -132,9 +158,20 @@ func (m *Imports) CanMap(d *Device, owner int, ref *Ref) bool {
 // Return ends the loan, unless there is none. No queued work may still use it.
 func (l *Loan) Return() {
 	if l.lease != nil {
-		l.Drop()
+		l.dropAll()
 		l.lease.Release()
 		*l = Loan{}
+	}
+}
+
+// dropAll drops the mapping, or those of all parts of a list.
+func (l *Loan) dropAll() {
+	if !l.IsList() {
+		l.Drop()
+		return
+	}
+	for _, part := range l.owner.list.parts {
+		part.Drop()
 	}
 }
 

@@ -1,6 +1,9 @@
 package offload
 
 import (
+	"math"
+	"slices"
+
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -10,6 +13,10 @@ import (
 type Moves struct {
 	list  []driver.Move
 	views []View // the sources and then the destinations of each
+
+	// These are reused for copies of lists.
+	walk  Walk
+	lists []View
 }
 
 // Reset empties the list, so that it keeps no memory alive.
@@ -20,6 +27,23 @@ func (m *Moves) Reset() {
 
 // Copy adds copying src to each of dsts, which have its size. src is read once.
 func (m *Moves) Copy(src View, dsts ...View) {
+	if !anyList(src) && !anyList(dsts...) {
+		m.copy(src, dsts)
+		return
+	}
+	dsts = slices.DeleteFunc(append(m.lists[:0], dsts...), func(dst View) bool { return nothingToCopy(dst, src) })
+	m.walk.Reset(1, 1, dsts, []View{src})
+	for size := m.walk.Next(math.MaxInt); size > 0; size = m.walk.Next(math.MaxInt) {
+		for i, head := range m.walk.heads[:len(dsts)] {
+			dsts[i] = head.Range(0, size)
+		}
+		m.copy(m.walk.heads[len(dsts)].Range(0, size), dsts)
+	}
+	clear(dsts)
+	m.lists = dsts
+}
+
+func (m *Moves) copy(src View, dsts []View) {
 	started := false
 	for _, dst := range dsts {
 		if nothingToCopy(dst, src) {
@@ -97,7 +121,7 @@ const shortMove = 8 << 20
 // isShortMove reports whether a copy within d's memory is best done by a move. That is slow unless it can
 // access whole words.
 func (d *Device) isShortMove(dst, src View) bool {
-	own := func(v View) bool { return v.Kind() == driver.DeviceMemory && v.Device() == d }
+	own := func(v View) bool { return v.Kind() == driver.DeviceMemory && v.Device() == d && !v.IsList() }
 	overlaps, _ := Overlap(dst, src)
 	return src.size > 0 && src.size <= shortMove && own(dst) && own(src) && !overlaps && (dst.Addr()-src.Addr())%4 == 0
 }

@@ -74,9 +74,10 @@ func (s *streamCore) devicePiece(w *work, piece int) error {
 	if w.kernel == nil {
 		return s.deviceCopy(w.location(&w.operands[0], piece), w.location(&w.operands[1], piece))
 	}
+	s.located = w.locate(s.located[:0], piece)
+	defer clear(s.located)
 	s.addrs = s.addrs[:0]
-	for i := range w.operands {
-		v := w.location(&w.operands[i], piece)
+	for i, v := range s.located {
 		s.addrs = append(s.addrs, v.Addr())
 		switch {
 		case v.Kind() != driver.PinnedMemory:
@@ -86,12 +87,18 @@ func (s *streamCore) devicePiece(w *work, piece int) error {
 			s.counters.up.Add(int64(v.size))
 		}
 	}
+	if anyList(s.located...) {
+		return s.foldLists(w.kernel, w.pass, s.located[:w.dsts], s.located[w.dsts:])
+	}
 	s.counters.deviceFolds.Add(1)
 	return s.drv.Fold(w.kernel, w.pass, s.addrs[:w.dsts], s.addrs[w.dsts:], w.elements(piece))
 }
 
 func (s *streamCore) deviceCopy(dst, src View) error {
 	s.counters.copied(dst, src)
+	if anyList(dst, src) {
+		return s.copyList(dst, src)
+	}
 	return s.drv.Copy(dst.Addr(), src.Addr(), src.size)
 }
 

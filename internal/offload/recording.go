@@ -39,6 +39,8 @@ func (r *Recording) queue(s *streamCore, g driver.Guard) (err error) {
 		switch l := &launches[i]; {
 		case l.kernel == nil:
 			err = to.Move(l.moves, l.dsts)
+		case l.list != nil:
+			err = to.FoldList(l.kernel, l.pass, l.list)
 		case l.parts != nil:
 			err = to.FoldParts(l.kernel, l.dsts, l.srcs, l.parts)
 		case l.scan:
@@ -70,6 +72,7 @@ type launch struct {
 	scan       bool
 	moves      []driver.Move
 	parts      []driver.Part
+	list       *driver.List
 }
 
 // keep returns a copy of values, which it appends to store.
@@ -94,6 +97,11 @@ func (r *recorder) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr
 
 func (r *recorder) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []driver.Part) error {
 	return r.add(launch{kernel: k, dsts: dsts, srcs: srcs, parts: keep(&r.parts, parts)})
+}
+
+func (r *recorder) FoldList(k *fold.Kernel, pass fold.Pass, list *driver.List) error {
+	kept := list.Clone()
+	return r.add(launch{kernel: k, pass: pass, list: &kept})
 }
 
 func (r *recorder) Scan(k *fold.Kernel, dsts, srcs []driver.Addr, count int) error {

@@ -18,12 +18,14 @@ type HostFunc interface {
 }
 
 // Staging says how device memory passes through pinned slabs while a host function runs. It has blocks, and step i
-// covers the bytes from i*step up to (i+1)*step of each. It does not change once it is in use.
+// covers the bytes from i*step up to (i+1)*step of each, where a destination's step may be longer than a source's. It does
+// not change once it is in use.
 type Staging struct {
-	step, steps int
-	blocks      []stagedBlock
-	slabSize    int
-	guarded     bool
+	step, dstStep, steps int
+	blocks               []stagedBlock
+	slabSize             int
+	guarded              bool
+	mixed                bool // some block is a list that also has parts on the host
 }
 
 type stagedBlock struct {
@@ -35,21 +37,24 @@ type stagedBlock struct {
 	srcs, dsts []View
 }
 
-// NewStaging returns a staging that has no blocks yet. step is positive.
-func NewStaging(step int) *Staging { return &Staging{step: step, steps: 1} }
+// NewStaging returns a staging that has no blocks yet. Both steps are positive.
+func NewStaging(step, dstStep int) *Staging { return &Staging{step: step, dstStep: dstStep, steps: 1} }
 
 // Add adds a block that starts as a copy of src, and is copied to dst afterwards. Either
-// is left out unless it is on a device. If both are, they have one size.
+// is left out unless it is on a device. If both are, they have one size and one step.
 func (g *Staging) Add(dst, src View) {
 	b := stagedBlock{step: g.step}
 	if src.OnDevice() {
 		b.src = src
 	}
 	if dst.OnDevice() {
-		b.dst = dst
+		b.dst, b.step = dst, g.dstStep
 	}
+	g.mixed = g.mixed || hasHostParts(b.src) || hasHostParts(b.dst)
 	g.add(b, max(b.src.size, b.dst.size))
 }
+
+func hasHostParts(v View) bool { return v.IsList() && v.owner.list.hasHost }
 
 func (g *Staging) add(b stagedBlock, size int) {
 	const align = 256
@@ -64,7 +69,7 @@ func (g *Staging) Step() int { return g.step }
 func (g *Staging) slabBytes() int { return g.slabSize * min(depth, g.steps) }
 
 // noStaging is for a host function whose operands are all on the host.
-var noStaging = NewStaging(1)
+var noStaging = NewStaging(1, 1)
 
 // Relay is the host's end of the device work that was queued with a host function. That work has steps. The device
 // marks the start of each, and is later held until the host has released it.
@@ -77,12 +82,17 @@ type Relay struct {
 	steps                int    // with those of a guard
 	guard                driver.Guard
 	abort                *atomic.Uint32 // of the guard
+	filled, emptied      int            // the steps whose host parts have been copied to their slab, and from it
 }
 
 // Ready reports whether the device has reached a step, whose sources are then in its slab. It returns an error
 // if the device never will. Blocks in host memory may go on past the last step.
 func (r *Relay) Ready(step int) (bool, error) {
-	return r.hasReached(min(step+r.lead(), r.steps-1-r.lead()))
+	ready, err := r.hasReached(min(step+r.lead(), r.steps-1-r.lead()))
+	for ; ready && r.mixed && r.filled <= step; r.filled++ {
+		_ = r.eachCopy(r.filled, true, copyHostParts) // cannot fail
+	}
+	return ready, err
 }
 
 func (r *Relay) hasReached(mark int) (bool, error) {
@@ -106,8 +116,29 @@ func (s relayStep) Done() (bool, error) { return s.relay.Ready(s.step) }
 // Release lets the device go on with the steps before this one. The last is released when the host function has
 // returned.
 func (r *Relay) Release(steps int) {
+	r.empty(steps)
 	hostOrder.Add(1)
 	r.completed.Store(r.firstHold + uint32(min(steps+r.lead(), r.steps-1)))
+}
+
+// empty copies the results of the steps before this one to the parts of lists that are on the host. For the last steps,
+// the caller of the host function does that once it has succeeded.
+func (r *Relay) empty(steps int) {
+	for ; r.mixed && r.emptied < steps; r.emptied++ {
+		_ = r.eachCopy(r.emptied, false, copyHostParts) // cannot fail
+	}
+}
+
+func copyHostParts(dst, src View) error {
+	if !hasHostParts(dst) && !hasHostParts(src) {
+		return nil
+	}
+	for to, from := range pairs(dst, src) {
+		if !to.OnDevice() && !from.OnDevice() {
+			CopyOnHost(to, from, false)
+		}
+	}
+	return nil
 }
 
 // Launches reports whether kernels were queued with the host function.
@@ -166,20 +197,35 @@ func (r *Relay) queue(reached driver.Addr, hold func(completed uint32) error) (e
 
 // copyStep queues the copies of a step's sources to its slab, or else of its destinations from there.
 func (r *Relay) copyStep(step int, sources bool) error {
+	return r.eachCopy(step, sources, func(dst, src View) error {
+		if !hasHostParts(dst) && !hasHostParts(src) {
+			return r.stream.deviceCopy(dst, src)
+		}
+		return copyParts(dst, src, func(to, from View) error {
+			if !to.OnDevice() && !from.OnDevice() {
+				return nil
+			}
+			return r.stream.deviceCopy(to, from)
+		})
+	})
+}
+
+// eachCopy calls move for each of a step's sources and its place in the slab, or else for each of its destinations.
+func (r *Relay) eachCopy(step int, sources bool, move func(dst, src View) error) error {
 	for i, b := range r.blocks {
-		v, offset := b.dst, step*r.step
+		v, offset := b.dst, step*b.step
 		if sources {
 			v = b.src
 		}
 		if offset >= v.size {
 			continue
 		}
-		size := min(r.step, v.size-offset)
+		size := min(b.step, v.size-offset)
 		dst, src := v.Range(offset, size), r.Part(i, offset, size)
 		if sources {
 			dst, src = src, dst
 		}
-		if err := r.stream.deviceCopy(dst, src); err != nil {
+		if err := move(dst, src); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,10 @@ import (
 // It has one more step at each end, so that all its device work lies between the host's calls of Begin and End. If the
 // host function fails without having called Begin, the kernels do nothing.
 
-// NewGuardedStaging is NewStaging for a staging that is guarded. step is a whole number of elements.
-func NewGuardedStaging(step int) *Staging { return &Staging{step: step, steps: 1, guarded: true} }
+// NewGuardedStaging is NewStaging for a staging that is guarded. The steps are a whole number of elements.
+func NewGuardedStaging(step, dstStep int) *Staging {
+	return &Staging{step: step, dstStep: dstStep, steps: 1, guarded: true}
+}
 
 // AddSources adds a block that starts as a copy of one source, or as the partial results of several under k. They are
 // resident on the device, and may be the memory of other processes.
@@ -32,7 +34,7 @@ func (g *Staging) AddSources(k *fold.Kernel, srcs []View) {
 // AddDestinations adds a block that is copied afterwards to own, which is memory of this process or empty, and to others,
 // which may be that of other processes. All are resident on the device.
 func (g *Staging) AddDestinations(own View, others []View) {
-	g.add(stagedBlock{step: g.step, dst: own, dsts: others}, max(own.size, cmp.Or(others...).size))
+	g.add(stagedBlock{step: g.dstStep, dst: own, dsts: others}, max(own.size, cmp.Or(others...).size))
 }
 
 // lead returns how many steps a relay has before those of the staging, and as many after them.
@@ -90,9 +92,9 @@ type relayEnd Relay
 func (r *relayEnd) Done() (bool, error) { return (*Relay)(r).hasReached(r.steps - 1) }
 
 // stepOf returns the bytes that a step covers of v, which are none if v ends before it.
-func (r *Relay) stepOf(v View, step int) View {
-	offset := min(step*r.step, v.size)
-	return v.Range(offset, min(r.step, v.size-offset))
+func stepOf(v View, step, stepSize int) View {
+	offset := min(step*stepSize, v.size)
+	return v.Range(offset, min(stepSize, v.size-offset))
 }
 
 // stepKernels is what a Stream needs to queue the kernels of one step.
@@ -111,11 +113,11 @@ func (r *Relay) kernels() *stepKernels {
 }
 
 // partsOf returns a step of each of some views. They are valid until its next call.
-func (r *Relay) partsOf(views []View, step int) []View {
+func (r *Relay) partsOf(views []View, step, stepSize int) []View {
 	k := r.kernels()
 	k.views = k.views[:0]
 	for _, v := range views {
-		k.views = append(k.views, r.stepOf(v, step))
+		k.views = append(k.views, stepOf(v, step, stepSize))
 	}
 	return k.views
 }
@@ -129,7 +131,7 @@ func (r *Relay) foldStep(step int) error {
 	defer k.moves.Reset()
 	recorded, copied := k.recording.Reset(r.stream.device), 0
 	for i, b := range r.blocks {
-		srcs := r.partsOf(b.srcs, step)
+		srcs := r.partsOf(b.srcs, step, r.step)
 		switch {
 		case len(srcs) == 1:
 			k.moves.Copy(srcs[0], r.Part(i, step*b.step, srcs[0].size))
@@ -154,7 +156,7 @@ func (r *Relay) spreadStep(step int) error {
 	defer k.moves.Reset()
 	fromSlab := 0
 	for i, b := range r.blocks {
-		src, dsts := r.stepOf(b.dst, step), r.partsOf(b.dsts, step)
+		src, dsts := stepOf(b.dst, step, b.step), r.partsOf(b.dsts, step, b.step)
 		if b.dst.size == 0 && len(dsts) > 0 {
 			src = r.Part(i, step*b.step, dsts[0].size)
 			fromSlab += src.size

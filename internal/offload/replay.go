@@ -263,6 +263,7 @@ func (r *replay) serve() {
 		r.serving.Store(false)
 		return
 	}
+	relay.empty(relay.steps)
 	hostOrder.Add(1)
 	relay.completed.Store(r.holds - 1)
 	_ = poll(context.Background(), (*replayEnd)(r)) // cannot fail

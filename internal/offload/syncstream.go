@@ -147,6 +147,9 @@ func (s *SyncStream) Copy(dst, src View) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
+	if s.device.isMixed(dst) || s.device.isMixed(src) {
+		return copyParts(dst, src, s.Copy)
+	}
 	if s.device.isShortMove(dst, src) {
 		return s.moveShort(dst, src)
 	}

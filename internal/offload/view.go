@@ -24,7 +24,7 @@ var (
 	errReadOnly = errors.New("buffer is pinned read-only")
 )
 
-// View is a range of bytes in host or device memory. The zero View is empty.
+// View is a range of bytes in host or device memory, or of a List. The zero View is empty.
 //
 // Invariant: host is nil, or points at size bytes; it never points past an allocation.
 type View struct {
@@ -75,7 +75,7 @@ func (v View) Kind() driver.Kind {
 	return v.owner.mem.Kind
 }
 
-// Addr returns the address at which devices see a view that has a Device.
+// Addr returns the address at which devices see a view that has a Device, and is no list.
 func (v View) Addr() driver.Addr { return v.owner.mem.Addr + driver.Addr(v.offset) }
 
 // OnDevice reports whether v is device or managed memory, which the engine reaches
@@ -106,13 +106,17 @@ func distance(a, b View) (int, bool) {
 	if a.host != nil && b.host != nil {
 		return int(uintptr(b.host) - uintptr(a.host)), true
 	}
+	if a.IsList() || b.IsList() {
+		return b.offset - a.offset, a.owner == b.owner
+	}
 	if a.host == nil && b.host == nil && a.Device().sameBackend(b.Device()) {
 		return int(b.Addr() - a.Addr()), true
 	}
 	return 0, false
 }
 
-// Overlap reports whether a and b share any bytes, and whether they are the same bytes.
+// Overlap reports whether a and b share any bytes, and whether they are the same bytes. It does not look into
+// the parts of different lists.
 func Overlap(a, b View) (some, all bool) {
 	d, ok := distance(a, b)
 	if !ok || a.size == 0 || b.size == 0 {

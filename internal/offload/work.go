@@ -1,8 +1,6 @@
 package offload
 
 import (
-	"unsafe"
-
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -29,7 +27,7 @@ type operand struct {
 }
 
 // work describes one copy or fold, cut into pieces whose staged operands fit in a slab. It does
-// not change once its first task is queued, except for pointers, which only tasks use.
+// not change once its first task is queued, except for located and walk, which only tasks use.
 type work struct {
 	counters *counters
 	seq      uint64       // the operation's number on its stream
@@ -42,13 +40,16 @@ type work struct {
 	perPiece int
 	slabs    View
 	slabSize int
-	pointers []unsafe.Pointer
+	located  []View
+	walk     Walk
 }
 
 // place says where v is, from d's point of view.
 func (d *Device) place(v View) costmodel.Place {
 	kind := v.Kind()
 	switch {
+	case v.IsList():
+		return d.placeOfList(v.owner.list)
 	case kind == driver.DeviceMemory && v.Device() != d && (v.owner.mem.Origin == driver.Unshared || !d.Reaches(v.Device())):
 		return costmodel.Foreign
 	case !d.sameBackend(v.Device()):
@@ -59,28 +60,16 @@ func (d *Device) place(v View) costmodel.Place {
 	return costmodel.Resident
 }
 
-// widths returns the bytes per element of a fold's destinations and sources.
-func widths(k *fold.Kernel, pass fold.Pass) (dst, src int) {
-	if k == nil {
-		return 1, 1
-	}
-	dst, src = k.Type.Size, k.Type.Size
-	if pass.ToPartial {
-		dst = k.PartialSize
-	}
-	if pass.FromPartial {
-		src = k.PartialSize
-	}
-	return dst, src
-}
-
 // init describes an operation on s. It reuses w's slices and keeps its sequence number.
 func (w *work) init(s *streamCore, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) {
-	dstWidth, srcWidth := widths(k, pass)
+	dstWidth, srcWidth := 1, 1
+	if k != nil {
+		dstWidth, srcWidth = k.Widths(pass)
+	}
 	count := srcs[0].size / srcWidth
 	*w = work{
 		counters: s.counters, kernel: k, pass: pass, count: count, perPiece: count, dsts: len(dsts),
-		seq: w.seq, operands: w.operands[:0], pointers: w.pointers[:0],
+		seq: w.seq, operands: w.operands[:0], located: w.located[:0], walk: w.walk,
 	}
 	for _, v := range dsts {
 		w.operands = append(w.operands, operand{view: v, width: dstWidth, place: s.device.place(v)})
@@ -93,7 +82,7 @@ func (w *work) init(s *streamCore, k *fold.Kernel, pass fold.Pass, dsts, srcs []
 // dropOperands keeps a description that will be reused from holding the caller's memory alive.
 func (w *work) dropOperands() {
 	clear(w.operands)
-	clear(w.pointers)
+	clear(w.located)
 }
 
 // assignStaging sets each operand's staging from its place, and reports whether any is staged.
@@ -150,6 +139,14 @@ func (w *work) location(o *operand, piece int) View {
 	return w.slabs.Range(piece%depth*w.slabSize+o.at, w.elements(piece)*o.width)
 }
 
+// locate appends the location of a piece of each operand.
+func (w *work) locate(views []View, piece int) []View {
+	for i := range w.operands {
+		views = append(views, w.location(&w.operands[i], piece))
+	}
+	return views
+}
+
 // stage handles the operands that are staged in the given way. It copies one piece of each source
 // into its slab or, if sources is false, one piece of each destination out of it.
 func (w *work) stage(how staging, sources bool, piece int, move func(dst, src View) error) error {
@@ -192,10 +189,7 @@ func (w *work) foldPiece(piece int) error {
 	if err := w.fillSlab(piece); err != nil {
 		return err
 	}
-	w.pointers = w.pointers[:0]
-	for i := range w.operands {
-		w.pointers = append(w.pointers, w.location(&w.operands[i], piece).host)
-	}
-	hostFold(w.kernel, w.pass, w.pointers[:w.dsts], w.pointers[w.dsts:], w.elements(piece))
+	w.located = w.locate(w.located[:0], piece)
+	w.walk.foldOnHost(w.kernel, w.pass, w.located[:w.dsts], w.located[w.dsts:])
 	return w.emptySlab(piece)
 }

@@ -19,13 +19,15 @@ struct Extent {
   uint64_t head, packets, loose;
 };
 
-// Args is mirrored by foldArgs in accel/cuda.
+// Args is mirrored by foldArgs in accel/cuda. If ranks is 0, an average multiplies by the float or
+// double whose bits are in factor.
 struct Args {
   uint64_t verdict;
   Extent extent;
   uint64_t ranks;
   uint32_t sources, destinations;
   uint64_t src[MaxOperands], dst[MaxOperands];
+  uint64_t factor;
 };
 
 struct Part {
@@ -35,8 +37,13 @@ struct Part {
 
 // PartsArgs is mirrored by partsArgs in accel/cuda. blockIdx.y is the part, and its fold
 // goes to the destination of that index. If there are several parts, args.destinations is 1.
+//
+// If rows is not 0, there is one part, whose first is 0, and the vectors are those of a table in
+// host memory. Each of its rows is an Extent, and then the addresses of the sources and of the
+// destinations.
 struct PartsArgs {
   Args args;
+  uint64_t table, rows;
   Part parts[MaxOperands];
 };
 
@@ -50,10 +57,15 @@ struct GuardedArgs {
 // none twice. The launch gives 16 bytes for each source and thread.
 extern __shared__ uint4 kept[];
 
+constexpr int ExtentWords = sizeof(Extent) / sizeof(uint64_t);
+
+// The row of a table that a block is working on.
+__shared__ uint64_t row[ExtentWords + 2 * MaxOperands];
+
 // An Entry is one of the kernels that a fold has.
 enum class Entry {
   Two,   // for up to two sources: it needs the fewest registers, so more of its threads are resident
-  Many,  // for any number, and for parts
+  Many,  // for any number, for parts, and for tables
   Scan,  // destination i gets the fold of sources 0 to i
 };
 
@@ -69,11 +81,15 @@ struct Piece {
   using Moved = std::conditional_t<Packed, Word<N * sizeof(T)>, T>;
 
   const Args& args;
+  bool inRow;  // the addresses are, and not in args
   uint64_t srcElement, dstElement;
 
+  INLINE uint64_t src(int i) const { return inRow ? row[ExtentWords + i] : args.src[i]; }
+  INLINE uint64_t dst(int i) const { return inRow ? row[ExtentWords + args.sources + i] : args.dst[i]; }
+
   static INLINE Moved<Src>& keptOf(int i) { return *reinterpret_cast<Moved<Src>*>(&kept[i * blockDim.x + threadIdx.x]); }
-  INLINE Moved<Src> fetch(int i) const { return load<Moved<Src>>(args.src[i] + srcElement * sizeof(Src)); }
-  INLINE void write(int i, Moved<Dst> x) const { store(args.dst[i] + dstElement * sizeof(Dst), x); }
+  INLINE Moved<Src> fetch(int i) const { return load<Moved<Src>>(src(i) + srcElement * sizeof(Src)); }
+  INLINE void write(int i, Moved<Dst> x) const { store(dst(i) + dstElement * sizeof(Dst), x); }
 
   static INLINE Values combine(Values x, Values y) {
     EACH(i, N) x.at[i] = Op::combine(x.at[i], y.at[i]);
@@ -129,7 +145,7 @@ struct Piece {
 
   INLINE Moved<Dst> result(int sources, uint64_t ranks) const {
     Values x = subtree<(E == Entry::Two ? 2 : MaxOperands)>(0, sources);
-    Op::finish(x, ranks);
+    Op::finish(x, ranks, args.factor);
     return bitCast<Moved<Dst>>(Out::encode(x));
   }
 
@@ -137,7 +153,7 @@ struct Piece {
     if constexpr (E == Entry::Scan) {
       keep();
 #pragma unroll 1
-      for (int i = 0; i < args.sources; i++) write(i, result(i + 1, i + 1));
+      for (int i = 0; i < args.sources; i++) write(i, result(i + 1, args.ranks == 0 ? 0 : i + 1));
     } else {
       Moved<Dst> x = result(args.sources, args.ranks);
       write(E == Entry::Many ? blockIdx.y : 0, x);
@@ -147,26 +163,52 @@ struct Piece {
   }
 };
 
-// fold works on the elements of an extent, which start at element first of the sources.
+// fold works on the elements of an extent, which start at element first of the sources. The threads
+// of the whole grid share them, or those of the block if they are a row.
 template <class Op, class In, class Out, Entry E>
-INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
+INLINE void fold(const Args& args, const Extent& extent, uint64_t first, bool inRow = false) {
   using Packet = Piece<Op, In, Out, E, true>;
   using Element = Piece<Op, In, Out, E, false>;
-  uint64_t stride = uint64_t(gridDim.x) * blockDim.x;
-  uint64_t i = uint64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  // These are read again for each use, which saves the registers that would hold them.
+  auto head = [&] { return inRow ? row[0] : extent.head; };
+  auto packets = [&] { return inRow ? row[1] : extent.packets; };
+  auto loose = [&] { return inRow ? row[2] : extent.loose; };
+  uint32_t stride = (inRow ? 1 : gridDim.x) * blockDim.x;
+  uint64_t i = (inRow ? 0 : blockIdx.x) * blockDim.x + threadIdx.x;
 #pragma unroll 1
-  for (; i < extent.packets; i += stride) {
-    uint64_t at = extent.head + i * Packet::N;
-    Packet{args, first + at, at}.fold();
+  for (; i < packets(); i += stride) {
+    uint64_t at = head() + i * Packet::N;
+    Packet{args, inRow, first + at, at}.fold();
   }
 #pragma unroll 1
-  for (i -= extent.packets; i < extent.loose; i += stride) {
-    uint64_t at = i < extent.head ? i : i + extent.packets * Packet::N;
-    Element{args, first + at, at}.fold();
+  for (i -= packets(); i < loose(); i += stride) {
+    uint64_t at = i < head() ? i : i + packets() * Packet::N;
+    Element{args, inRow, first + at, at}.fold();
   }
 }
 
+// foldMany works on the block's part, or on its rows of the table.
+template <class Op, class In, class Out>
+INLINE void foldMany(const PartsArgs& all) {
+  const Part& part = all.parts[blockIdx.y];
+  bool inRow = all.rows != 0;
+  uint32_t words = ExtentWords + all.args.sources + all.args.destinations, index = blockIdx.x;
+#pragma unroll 1
+  do {
+    if (inRow) {
+      __syncthreads();
+      if (threadIdx.x < words) row[threadIdx.x] = load<uint64_t>(all.table + (uint64_t(index) * words + threadIdx.x) * 8);
+      __syncthreads();
+    }
+    fold<Op, In, Out, Entry::Many>(all.args, part.extent, part.first, inRow);
+    index += gridDim.x;
+  } while (index < uint32_t(all.rows));
+}
+
 #define KERNEL extern "C" __global__ void __launch_bounds__(MaxThreads)
+
+// The compiler does not spill registers of such a kernel to make more of its blocks resident.
+#define LARGE_KERNEL extern "C" __global__ void __launch_bounds__(MaxThreads, 1)
 
 // These two entries are named for the most sources that they take.
 #define FOLDS(name, Op, In, Out)                                          \
@@ -174,10 +216,9 @@ INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
     if (skips(args.verdict)) return;                                      \
     fold<Op, In, Out, Entry::Two>(args, args.extent, 0);                  \
   }                                                                       \
-  KERNEL name##_16(const __grid_constant__ PartsArgs all) {               \
+  LARGE_KERNEL name##_16(const __grid_constant__ PartsArgs all) {         \
     if (skips(all.args.verdict)) return;                                  \
-    const Part& part = all.parts[blockIdx.y];                             \
-    fold<Op, In, Out, Entry::Many>(all.args, part.extent, part.first);    \
+    foldMany<Op, In, Out>(all);                                           \
   }
 
 // A fold from elements to elements also has a scan.
@@ -190,11 +231,7 @@ INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
   }
 
 // Sums, and averages of floats, have an entry with a guard of its own, which saves two launches.
-#define GUARDED(name, Op, Format)                                                      \
-  extern "C" __global__ void __launch_bounds__(MaxThreads, 1)                          \
-      name##_guarded(const __grid_constant__ GuardedArgs args) {                       \
-    guarded(args.guard, [&] {                                                          \
-      const Part& part = args.all.parts[blockIdx.y];                                   \
-      fold<Op, Format, Format, Entry::Many>(args.all.args, part.extent, part.first);   \
-    });                                                                                \
+#define GUARDED(name, Op, In, Out)                                        \
+  LARGE_KERNEL name##_guarded(const __grid_constant__ GuardedArgs args) { \
+    guarded(args.guard, [&] { foldMany<Op, In, Out>(args.all); });        \
   }

@@ -14,25 +14,26 @@
   INTEGER(BitAnd, u) INTEGER(BitOr, u) INTEGER(BitXor, u)       \
   INTEGER(Min, u) INTEGER(Max, u) INTEGER(Avg, u)               \
   INTEGER(Min, s) INTEGER(Max, s) INTEGER(Avg, s)               \
-  GUARDED(Sum_##u, Sum<u##_t>, Integer<u##_t>)
+  GUARDED(Sum_##u, Sum<u##_t>, Integer<u##_t>, Integer<u##_t>)
 
 // Complex sums and averages are those of twice as many floats.
 #define FLOATS(type, complex, T)                                                    \
   PLAIN(Sum, type, T) PLAIN(Prod, type, T) PLAIN(Min, type, T) PLAIN(Max, type, T)  \
   PLAIN(Avg, type, T) PLAIN(Prod, complex, Complex<T>)                              \
-  GUARDED(Sum_##type, Sum<T>, Plain<T>) GUARDED(Avg_##type, Avg<T>, Plain<T>)
+  GUARDED(Sum_##type, Sum<T>, Plain<T>, Plain<T>) GUARDED(Avg_##type, Avg<T>, Plain<T>, Plain<T>)
 
-// From partial results to partial results is a fold of float32, and an average that is
-// still partial is a sum.
-#define FINISHING(Op, type, F)                                       \
-  ENTRIES(Op##_##type, Op<float>, Narrow<F>)                         \
-  FOLDS(Op##_##type##_frompartial, Op<float>, Plain<float>, Narrow<F>)
-#define PASSES(Op, type, F) \
-  FINISHING(Op, type, F) FOLDS(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
+// From partial results to partial results is a fold of float32, and an average that is still
+// partial is a sum. A wide fold is one to partial results, in which an average does divide.
+#define PASSES(Op, type, F)                                              \
+  ENTRIES(Op##_##type, Op<float>, Narrow<F>)                             \
+  FOLDS(Op##_##type##_frompartial, Op<float>, Plain<float>, Narrow<F>)   \
+  FOLDS(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
+#define GUARDS(Op, type, F)                                              \
+  GUARDED(Op##_##type, Op<float>, Narrow<F>, Narrow<F>)                  \
+  GUARDED(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
 #define NARROW_FLOATS(type, F)                                                        \
   PASSES(Sum, type, F) PASSES(Prod, type, F) PASSES(Min, type, F) PASSES(Max, type, F) \
-  FINISHING(Avg, type, F)                                                             \
-  GUARDED(Sum_##type, Sum<float>, Narrow<F>) GUARDED(Avg_##type, Avg<float>, Narrow<F>)
+  PASSES(Avg, type, F) GUARDS(Sum, type, F) GUARDS(Avg, type, F)
 
 #define LOCS(type, V)                                   \
   ENTRIES(MinLoc_##type, Min<Loc<V>>, Plain<Loc<V>>)    \

@@ -11,7 +11,7 @@ struct Operator {
   using Value = Register<T>;
   static INLINE Value enter(Value x) { return x; }
   template <int N>
-  static INLINE void finish(Lanes<Value, N>&, uint64_t /* ranks */) {}
+  static INLINE void finish(Lanes<Value, N>&, uint64_t /* ranks */, uint64_t /* factor */) {}
 };
 
 // Sums and products of signed integers are instantiated as unsigned, so they wrap.
@@ -44,11 +44,12 @@ INLINE U quotient(U x, uint64_t ranks) {
 // divideByReciprocal divides by ranks > 0 with the bits of x / float(ranks), or else
 // reports that it cannot and leaves x alone. The compiler's division takes a reciprocal
 // for every lane, and a slow path for a zero in any: it cannot keep up with memory.
+// If ranks is 0, it multiplies by factor.
 template <int N>
-INLINE bool divideByReciprocal(Lanes<float, N>& x, uint64_t ranks) {
-  float divisor = ranks, reciprocal = 1 / divisor;
+INLINE bool divideByReciprocal(Lanes<float, N>& x, uint64_t ranks, float factor) {
+  float divisor = ranks, reciprocal = ranks == 0 ? factor : 1 / divisor;
   if ((ranks & (ranks - 1)) == 0) {
-    EACH(i, N) x.at[i] *= reciprocal;  // which is exact
+    EACH(i, N) x.at[i] *= reciprocal;  // that of a power of two is exact
     return true;
   }
   // One correction by the remainder makes the estimate the nearest float, provided that
@@ -67,9 +68,12 @@ INLINE bool divideByReciprocal(Lanes<float, N>& x, uint64_t ranks) {
 template <class T, bool = std::is_integral_v<T>>
 struct Avg : Sum<T> {
   template <int N>
-  static INLINE void finish(Lanes<T, N>& x, uint64_t ranks) {
+  static INLINE void finish(Lanes<T, N>& x, uint64_t ranks, uint64_t factor) {
     if constexpr (std::is_same_v<T, float>) {
-      if (divideByReciprocal(x, ranks)) return;
+      if (divideByReciprocal(x, ranks, bitCast<float>(uint32_t(factor)))) return;
+    } else if (ranks == 0) {
+      EACH(i, N) x.at[i] *= bitCast<double>(factor);
+      return;
     }
     EACH(i, N) x.at[i] /= T(ranks);
   }
@@ -83,7 +87,7 @@ struct Avg<T, true> : Operator<T> {
   static INLINE V combine(V x, V y) { return U(x) + U(y); }
 
   template <int N>
-  static INLINE void finish(Lanes<V, N>& x, uint64_t ranks) {
+  static INLINE void finish(Lanes<V, N>& x, uint64_t ranks, uint64_t /* factor */) {
     EACH(i, N) x.at[i] = divide(x.at[i], ranks);
   }
 

@@ -12,12 +12,15 @@ import (
 
 // Call is one rank's arguments.
 type Call struct {
-	Kind     coll.Kind
-	Type     *fold.Type   // nil for a barrier
+	Kind    coll.Kind
+	Variant Variant
+	// Type is nil for a barrier. If the kernel combines the parts of an element, Check changes it to the type of those.
+	Type     *fold.Type
 	Kernel   *fold.Kernel // nil unless the collective folds
 	Root     int          // 0 where there is none
 	Dst, Src offload.View
 	Counts   *Counts // nil unless the blocks' lengths vary
+	Group    *Group  // nil unless the call is Fused
 
 	// Check sets these. Count is the number of elements in a block. Where the lengths of blocks
 	// vary, it is their sum if all ranks know them, and otherwise 0.
@@ -38,6 +41,36 @@ type Call struct {
 	// Delegation is not nil if some ranks of this host stage the operands of the others. Such a call always has a Relay.
 	Delegation *Delegation
 }
+
+// Variant tells apart the public calls that are one kind of collective. Its values are part of the protocol.
+type Variant uint8
+
+// The variants.
+const (
+	Plain Variant = iota
+	Wide          // the kernel is
+	Fused         // the operands are the buffers of a Group
+	ExactSum
+	ExactDot
+)
+
+// nameOf returns what errors call a variant of a collective.
+func nameOf(kind coll.Kind, v Variant) string {
+	switch v {
+	case Wide:
+		return kind.String() + "wide"
+	case Fused:
+		return kind.String() + "many"
+	case ExactSum:
+		return "exactsum"
+	case ExactDot:
+		return "exactdot"
+	}
+	return kind.String()
+}
+
+// Name returns what errors call the collective.
+func (c *Call) Name() string { return nameOf(c.Kind, c.Variant) }
 
 // Delegation is the device memory that one rank's stream stages for its host, in a call that spans hosts. One rank stages all
 // the sources of a subtree, and one all the destinations that get the same result.
@@ -94,6 +127,19 @@ func (c *Call) Width() int {
 		return 0
 	}
 	return c.Type.Size
+}
+
+// ResultWidth returns the bytes of an element of the destination.
+func (c *Call) ResultWidth() int {
+	if c.Kernel == nil {
+		return c.Width()
+	}
+	return c.Kernel.ResultSize
+}
+
+// ResultPart is Part for a destination, which may be wider than the source.
+func (c *Call) ResultPart(v offload.View, first, count int) offload.View {
+	return v.Range(first*c.ResultWidth(), count*c.ResultWidth())
 }
 
 // Part returns some elements of an operand.

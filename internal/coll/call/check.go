@@ -16,7 +16,21 @@ func (c *Call) Check(rank, size int) error {
 		return err
 	}
 	c.sign()
+	if c.Kernel != nil && c.Kernel.Type != c.Type {
+		c.countScalars()
+	}
 	return nil
+}
+
+// countScalars makes a call on arrays one on the values in them.
+func (c *Call) countScalars() {
+	each := c.Type.Size / c.Kernel.Type.Size
+	c.Type, c.Count = c.Kernel.Type, c.Count*each
+	if c.Counts != nil {
+		for i := range c.Counts.srcStarts { // no collective that folds has blocks in its destination
+			c.Counts.srcStarts[i] *= each
+		}
+	}
 }
 
 func (c *Call) checkOperands(rank, size int) error {
@@ -40,7 +54,10 @@ func (c *Call) checkOperands(rank, size int) error {
 		return err
 	}
 	some, all := offload.Overlap(c.Dst, c.Src)
-	c.InPlace = some
+	if c.Variant == Wide {
+		return c.checkWide(s, size, some)
+	}
+	c.InPlace = some || c.InPlace
 	if s.SrcCut || s.DstCut {
 		return c.checkBlocks(s, rank, size, gives, gets, all)
 	}
@@ -55,6 +72,20 @@ func (c *Call) checkOperands(rank, size int) error {
 }
 
 var errOverlap = errors.New("dst and src overlap in part: pass the same buffer twice to work in place")
+
+// checkWide checks a call whose result is wider than its source.
+func (c *Call) checkWide(s *coll.Shape, size int, overlaps bool) error {
+	c.Count = c.Dst.Size() / c.ResultWidth()
+	switch sent := c.length(c.Src); {
+	case s.SrcCut && sent != c.Count*size:
+		return fmt.Errorf("dst has %d elements and src has %d, which is not as many for each of the %d ranks", c.Count, sent, size)
+	case !s.SrcCut && sent != c.Count:
+		return fmt.Errorf("dst has %d elements and src has %d", c.Count, sent)
+	case overlaps:
+		return errors.New("dst and src overlap: a wide reduction cannot work in place")
+	}
+	return nil
+}
 
 // elements divides bytes by width, with a shift for the usual widths.
 func elements(bytes, width int) int {
@@ -177,7 +208,7 @@ func (c *Call) count(s *coll.Shape, size int, srcCut, dstCut bool) (err error) {
 		if srcCut {
 			known = n.srcStarts
 		}
-		c.Count, n.checksum = known[size], checksum(known)
+		c.Count, n.checksum = known[size], checksum(len(known), func(i int) int { return known[i] })
 	}
 	return err
 }
@@ -204,11 +235,11 @@ func starts(into, counts []int, size int, name string, length int) ([]int, error
 	return into, nil
 }
 
-func checksum(values []int) uint32 {
+func checksum(n int, value func(i int) int) uint32 {
 	const odd = 0x9e3779b97f4a7c15
 	var sum uint64
-	for _, v := range values {
-		sum = (sum ^ sum>>29 + uint64(v) + 1) * odd
+	for i := range n {
+		sum = (sum ^ sum>>29 + uint64(value(i)) + 1) * odd
 	}
 	return uint32(sum >> 32)
 }

@@ -14,8 +14,8 @@ import (
 const SignatureSize = 24
 
 // Signature holds the arguments that all ranks must agree on, in the form in which they are sent.
-// Its fields are, in little endian: count (8 bytes), type (4), operator (4), root (4) and kind (4).
-// Where all ranks know the counts, their checksum stands in for the root.
+// Its fields are, in little endian: count (8 bytes), type (4), operator (4), root (4), kind (1) and variant (1).
+// Where all ranks know the counts, or the lengths of a group, their checksum stands in for the root.
 type Signature [SignatureSize]byte
 
 var order = binary.LittleEndian
@@ -33,32 +33,34 @@ func (c *Call) sign() {
 	root := uint64(c.Root)
 	if c.Kind.Shape().Lengths == coll.Known {
 		root = uint64(c.Counts.checksum)
+	} else if c.Group != nil {
+		root = uint64(c.Group.checksum)
 	}
 	order.PutUint64(s[0:], uint64(c.Count))
 	order.PutUint64(s[8:], elements)
-	order.PutUint64(s[16:], root|uint64(c.Kind)<<32)
+	order.PutUint64(s[16:], root|uint64(c.Kind)<<32|uint64(c.Variant)<<40)
 }
 
 func (s *Signature) count() uint64    { return order.Uint64(s[0:]) }
 func (s *Signature) typeID() uint32   { return order.Uint32(s[8:]) }
 func (s *Signature) operator() uint32 { return order.Uint32(s[12:]) }
 func (s *Signature) root() uint32     { return order.Uint32(s[16:]) }
-func (s *Signature) kind() coll.Kind  { return coll.Kind(s[20]) }
+func (s *Signature) name() string     { return nameOf(coll.Kind(s[20]), Variant(s[21])) }
 
 // Mismatch returns the fault of a peer whose signature is not that of rank's call c.
 func (c *Call) Mismatch(rank, peer int, theirs *Signature) *fault.Fault {
 	mine := c.Signature
 	field, show := fault.Root, func(s *Signature) string { return fmt.Sprint(s.root()) }
 	switch {
-	case mine.kind() != theirs.kind():
-		field, show = fault.Collective, func(s *Signature) string { return s.kind().String() }
+	case mine.name() != theirs.name():
+		field, show = fault.Collective, (*Signature).name
 	case mine.typeID() != theirs.typeID():
 		field, show = fault.Type, c.typeName
 	case mine.count() != theirs.count():
 		field, show = fault.Count, func(s *Signature) string { return fmt.Sprint(s.count()) }
 	case mine.operator() != theirs.operator():
 		field, show = fault.Operator, c.operatorName
-	case c.Kind.Shape().Lengths == coll.Known:
+	case c.Kind.Shape().Lengths == coll.Known || c.Group != nil:
 		field, show = fault.Counts, func(s *Signature) string { return fmt.Sprintf("(checksum %08x)", s.root()) }
 	}
 	other := *theirs // a copy, so that theirs does not escape to the heap
@@ -75,9 +77,12 @@ func (c *Call) Describe() string {
 	if c.Type == nil {
 		return ""
 	}
-	s, text := c.Kind.Shape(), c.Type.Name
+	s, text := c.Kind.Shape(), c.element().Name
 	if s.Lengths != coll.Private {
-		text = fmt.Sprintf("%d %s", c.Count, text)
+		text = fmt.Sprintf("%d %s", c.Signature.count(), text)
+	}
+	if c.Group != nil {
+		text += fmt.Sprintf(" in %d buffers", c.Group.buffers)
 	}
 	if c.Kernel != nil {
 		text += ", " + c.Kernel.Name
@@ -88,6 +93,14 @@ func (c *Call) Describe() string {
 	return text
 }
 
+// element returns the type that the caller has passed.
+func (c *Call) element() *fold.Type {
+	if c.Kernel != nil {
+		return c.Kernel.Element
+	}
+	return c.Type
+}
+
 // firstHash is where the IDs of users' types and operators start. Only the rank that
 // passed one knows its name.
 const firstHash = 256
@@ -96,8 +109,8 @@ func (c *Call) typeName(s *Signature) string {
 	switch id := s.typeID(); {
 	case id < firstHash:
 		return fold.Kind(id).String()
-	case c.Type != nil && id == c.Type.ID:
-		return c.Type.Name
+	case c.Type != nil && id == c.element().ID:
+		return c.element().Name
 	}
 	return "(another, user-defined)"
 }
@@ -108,6 +121,8 @@ func (c *Call) operatorName(s *Signature) string {
 		return fold.Code(id).String()
 	case c.Kernel != nil && id == c.Kernel.ID:
 		return fmt.Sprintf("%q", c.Kernel.Name)
+	case c.Kernel != nil && c.Kernel.Scaled:
+		return "(another factor, or a user-defined one)"
 	}
 	return "(another, user-defined)"
 }

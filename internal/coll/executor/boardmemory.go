@@ -34,7 +34,7 @@ func (x *Executor) ringAt(slab int) int {
 
 // readsOwnSource reports whether this rank folds a slab of the sources that it stages without copying them to a ring.
 func (x *Executor) readsOwnSource(slab int) bool {
-	reachable := !x.call.Src.OnDevice() || x.call.Relay != nil
+	reachable := (!x.call.Src.OnDevice() || x.call.Relay != nil) && !isHostList(x.call.Src)
 	return reachable && slab%len(x.schedule.Ranks()) == x.local
 }
 
@@ -251,7 +251,7 @@ func (x *Executor) copyOperand(area schedule.Area, local, slab int, staged func(
 			}
 		case dst.Pointer() != src.Pointer():
 			bypass := area == schedule.Out && x.call.Dst.Size() >= fold.BypassFrom && !x.call.InPlace && !x.call.Dst.OnDevice()
-			fold.Copy(dst.Pointer(), src.Pointer(), src.Size(), bypass)
+			offload.CopyOnHost(dst, src, bypass)
 		}
 	}
 	if stream != nil {

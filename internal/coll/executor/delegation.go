@@ -76,13 +76,12 @@ func (x *layout) countDelegated(d *call.Delegation, area schedule.Area) (ranks i
 	return ranks
 }
 
-// delegatedStaging is Staging for a call with a delegation.
-func (x *layout) delegatedStaging(c *call.Call, step int) *offload.Staging {
+// addDelegated completes the Staging of a call with a delegation.
+func (x *layout) addDelegated(staging *offload.Staging, c *call.Call) *offload.Staging {
 	d := c.Delegation
 	if cmp.Or(d.Srcs...).Size()+cmp.Or(d.Dsts...).Size() == 0 {
 		return nil
 	}
-	staging := offload.NewGuardedStaging(step)
 	for area, operands := range [...][]offload.View{schedule.In: d.Srcs, schedule.Out: d.Dsts} {
 		for i, e := range x.extents[area] {
 			ref := schedule.Ref{Area: schedule.Area(area), Index: i}
@@ -91,7 +90,7 @@ func (x *layout) delegatedStaging(c *call.Call, step int) *offload.Staging {
 			var own offload.View // the engine may copy it without a kernel
 			var blocks []offload.View
 			for local := first; local < end; local++ {
-				block := x.whole(operands[local], e)
+				block := x.whole(operands[local], ref.Area, e)
 				if local == x.local && (ref.Area == schedule.Out || end == first+1) {
 					own = block
 				} else if block.Size() > 0 {

@@ -90,6 +90,7 @@ func (l *lane) ready(ctx context.Context) (bool, error) {
 }
 
 func (l *lane) takeSlab(ctx context.Context) error {
+	l.unpackResult()
 	if l.slab >= l.slabs {
 		l.state = finished
 		return nil

@@ -12,6 +12,7 @@ import (
 type layout struct {
 	schedule      *schedule.Schedule
 	width, widest int                     // bytes of an element, and of that or a partial result
+	resultWidth   int                     // and of a final result
 	extents       [schedule.Temp][]extent // of all ranks of the host
 	perSlab       int                     // elements; 0 if the call has none
 	slabs         int
@@ -24,6 +25,7 @@ type extent struct{ first, count int }
 
 func (x *layout) set(c *call.Call, s *schedule.Schedule, rank, slabSize int) {
 	x.schedule, x.width, x.widest, x.slabs, x.local = s, c.Width(), c.Width(), 1, s.Local[rank]
+	x.resultWidth = c.ResultWidth()
 	if c.Kernel != nil {
 		x.widest = c.Kernel.PartialSize
 	}
@@ -104,13 +106,28 @@ func (x *layout) inSlab(r schedule.Ref, slab int) (first, count int) {
 // part returns the bytes that a block has in a slab, of the operand v that it belongs to.
 func (x *layout) part(v offload.View, r schedule.Ref, slab int) offload.View {
 	first, count := x.inSlab(r, slab)
-	return v.Range(first*x.width, count*x.width)
+	return x.whole(v, r.Area, extent{first, count})
+}
+
+// whole returns some elements of a source or of a destination, which may be empty.
+func (x *layout) whole(v offload.View, area schedule.Area, e extent) offload.View {
+	width := x.width
+	switch {
+	case v.Size() == 0:
+		return v
+	case area == schedule.Out:
+		width = x.resultWidth
+	}
+	return v.Range(e.first*width, e.count*width)
 }
 
 // widthOf returns the bytes of an element of a block.
 func (x *layout) widthOf(r schedule.Ref) int {
-	if x.schedule.Partial(r) {
+	switch {
+	case x.schedule.Partial(r):
 		return x.widest
+	case x.schedule.IsResult(r):
+		return x.resultWidth
 	}
 	return x.width
 }

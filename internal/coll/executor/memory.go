@@ -22,6 +22,7 @@ type block struct {
 	host, device           offload.View // device is empty unless there are two copies
 	hostValid, deviceValid bool         // which of two copies hold the latest contents
 	count                  int
+	packed                 offload.View // the parts of a list on the host that host is a copy of, if they are several
 }
 
 func (b *block) writtenOnHost()   { b.hostValid, b.deviceValid = true, false }
@@ -55,6 +56,8 @@ type memory struct {
 
 func (l *lane) block(r schedule.Ref) *block { return &l.blocks[r.Area][r.Index] }
 
+func isHostList(v offload.View) bool { return v.IsList() && !v.OnDevice() }
+
 func roundUp(bytes int) int { return (bytes + align - 1) / align * align }
 
 // open acquires the memory that the lane needs for the call, in which it packs so many bytes in each direction.
@@ -82,8 +85,12 @@ func (l *lane) open(outgoing, incoming int) (err error) {
 		l.scratch, err = l.stream.Scratch(offload.PinnedScratch, temps+l.copySpace())
 		heap = l.alignedHeap(outgoing + incoming)
 	default:
-		heap = l.alignedHeap(temps + outgoing + incoming)
-		l.scratch, heap = offload.BytesView(heap[:temps]), heap[temps:]
+		scratch := temps
+		if !l.onBoard {
+			scratch += l.copySpace()
+		}
+		heap = l.alignedHeap(scratch + outgoing + incoming)
+		l.scratch, heap = offload.BytesView(heap[:scratch]), heap[scratch:]
 	}
 	l.outgoing, l.incoming = heap[:0:outgoing], heap[outgoing:][:0:incoming]
 	if err == nil && temps > 0 && l.stream != nil && l.wantsDeviceTemps() {
@@ -101,13 +108,14 @@ func (l *lane) alignedHeap(size int) []byte {
 	return l.heap[-uintptr(unsafe.Pointer(&l.heap[0]))%align:]
 }
 
-// copySpace returns the bytes of the copies that a lane with a stream has on the host, of blocks of In and Out.
+// copySpace returns the bytes of the copies that a lane has on the host, of blocks of In and Out.
 func (l *lane) copySpace() (bytes int) {
 	if l.onBoard {
 		return l.laneSize - l.resultsAt
 	}
 	for area, v := range [...]offload.View{schedule.In: l.call.Src, schedule.Out: l.call.Dst} {
-		for i := 0; v.OnDevice() && i < l.schedule.Blocks[area]; i++ {
+		copied := v.OnDevice() && l.stream != nil || isHostList(v)
+		for i := 0; copied && i < l.schedule.Blocks[area]; i++ {
 			bytes += l.space(schedule.Ref{Area: schedule.Area(area), Index: i})
 		}
 	}
@@ -123,7 +131,7 @@ func (l *lane) wantsDeviceTemps() bool {
 	return l.side == offload.DeviceSide && l.perSlab*l.width >= deviceTempFrom
 }
 
-// bind points the blocks at the lane's slab.
+// bind points the blocks at the lane's slab, and packs those of a source that is a list on the host.
 func (l *lane) bind() {
 	at := 0
 	for i := range l.schedule.Temps {
@@ -144,11 +152,30 @@ func (l *lane) bind() {
 		for i := range l.blocks[area] {
 			ref := schedule.Ref{Area: area, Index: i}
 			b, v := l.block(ref), l.ownPart(ref, l.slab)
-			*b = block{host: v, count: v.Size() / max(l.width, 1)}
-			if v.OnDevice() {
+			if isHostList(v) && v.Head().Size() == v.Size() {
+				v = v.Head()
+			}
+			*b = block{host: v, count: v.Size() / max(l.widthOf(ref), 1)}
+			switch {
+			case v.OnDevice():
 				b.host, b.device, b.deviceValid = l.scratch.Range(at, v.Size()), v, area == schedule.In
 				at += l.space(ref)
+			case v.IsList():
+				b.host, b.packed = l.scratch.Range(at, v.Size()), v
+				at += l.space(ref)
 			}
+			if area == schedule.In {
+				offload.CopyOnHost(b.host, b.packed, false)
+			}
+		}
+	}
+}
+
+// unpackResult copies the result of the lane's previous slab to the parts of a list on the host. Its device is idle.
+func (l *lane) unpackResult() {
+	for i := range l.blocks[schedule.Out] {
+		if b := &l.blocks[schedule.Out][i]; b.packed.Size() > 0 {
+			offload.CopyOnHost(b.packed, b.host, false)
 		}
 	}
 }

@@ -16,36 +16,29 @@ const relaySteps, maxStep = 8, 4 << 20
 func Staging(c *call.Call, s *schedule.Schedule, rank, slabSize int) *offload.Staging {
 	var x layout
 	x.set(c, s, rank, slabSize)
-	slab := max(x.perSlab*x.width, 1)
-	step := func(srcs, dsts int) int {
-		blocks := max(srcs*s.Blocks[schedule.In], dsts*s.Blocks[schedule.Out], 1)
-		return slab * max(min(x.slabs/relaySteps, maxStep/(slab*blocks)), 1)
+	slab, resultSlab := max(x.perSlab*x.width, 1), max(x.perSlab*x.resultWidth, 1)
+	steps := func(srcs, dsts int) (step, dstStep int) {
+		bytes := max(srcs*s.Blocks[schedule.In]*slab, dsts*s.Blocks[schedule.Out]*resultSlab, slab)
+		slabs := max(min(x.slabs/relaySteps, maxStep/bytes), 1)
+		return slabs * slab, slabs * resultSlab
 	}
 	if d := c.Delegation; d != nil {
-		return x.delegatedStaging(c, step(x.countDelegated(d, schedule.In), x.countDelegated(d, schedule.Out)))
+		return x.addDelegated(offload.NewGuardedStaging(steps(x.countDelegated(d, schedule.In), x.countDelegated(d, schedule.Out))), c)
 	}
-	staging := offload.NewStaging(step(1, 1))
+	staging := offload.NewStaging(steps(1, 1))
 	for _, e := range x.own(schedule.In) {
 		var dst offload.View
 		if x.sharesBlocks {
-			dst = x.whole(c.Dst, e)
+			dst = x.whole(c.Dst, schedule.Out, e)
 		}
-		staging.Add(dst, x.whole(c.Src, e))
+		staging.Add(dst, x.whole(c.Src, schedule.In, e))
 	}
 	if !x.sharesBlocks {
 		for _, e := range x.own(schedule.Out) {
-			staging.Add(x.whole(c.Dst, e), offload.View{})
+			staging.Add(x.whole(c.Dst, schedule.Out, e), offload.View{})
 		}
 	}
 	return staging
-}
-
-// whole returns all slabs of a block of an operand, which may be empty.
-func (x *layout) whole(v offload.View, e extent) offload.View {
-	if v.Size() == 0 {
-		return v
-	}
-	return v.Range(e.first*x.width, e.count*x.width)
 }
 
 // stepOf returns the step of the call's relay that has a slab.

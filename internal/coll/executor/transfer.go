@@ -29,7 +29,8 @@ func (l *lane) lends(t schedule.Transfer) bool {
 	if len(t.Refs) != 1 || l.onBoard || l.call.Kernel != nil && l.side == offload.HostSide {
 		return false
 	}
-	return l.block(t.Refs[0]).latest().OnDevice() && l.endpoint.CanLendTo(l.group.Members[l.schedule.Carrier(t.Peer, l.slab)])
+	v := l.block(t.Refs[0]).latest()
+	return v.OnDevice() && !v.IsList() && l.endpoint.CanLendTo(l.group.Members[l.schedule.Carrier(t.Peer, l.slab)])
 }
 
 func (l *lane) size(refs []schedule.Ref) (bytes int) {
@@ -141,7 +142,11 @@ func (l *lane) postReceives() {
 			case !l.packs(refs):
 				b := l.block(refs[0])
 				t.into = b.host
-				l.messages.RecvVia(&t.Request, b.forDevice(), b.host.Bytes())
+				if b.device.IsList() { // a message is contiguous
+					l.messages.Recv(&t.Request, b.host)
+				} else {
+					l.messages.RecvVia(&t.Request, b.forDevice(), b.host.Bytes())
+				}
 			default:
 				size := l.size(refs)
 				t.into, packed = offload.BytesView(packed[:size]), packed[size:size]

@@ -209,7 +209,8 @@ func (b *binder) connect(oneGPU bool, served, servers []int) (err error) {
 	case !oneGPU:
 		p.Served, p.Servers = ranksOf(served), ranksOf(servers)
 	case p.Meets && p.Rank > 0:
-		p.StateLoan, err = borrow(&b.cfg, b.bound.Device, members[0], scratchIn(b.board.Slots()[members[0]]), p.State.Size())
+		state := export{ref: *scratchIn(b.board.Slots()[members[0]]), size: p.State.Size()}
+		p.StateLoan, err = state.borrow(&b.cfg, b.bound.Device, members[0])
 		if err == nil {
 			p.StateLoan.Keep()
 		}

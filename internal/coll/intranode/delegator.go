@@ -37,7 +37,7 @@ func (m *delegator) mapAll(device *offload.Device, locals []int, mine offload.Vi
 		case local == m.rank:
 			views[local] = mine
 		default:
-			loan, err := borrow(m.cfg, device, m.members[local], &e.ref, e.size)
+			loan, err := e.borrow(m.cfg, device, m.members[local])
 			if err != nil {
 				return nil, err
 			}

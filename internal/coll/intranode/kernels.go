@@ -83,10 +83,10 @@ func (q *kernelQueue) foldSlice(c *call.Call, chunk int) error {
 	for member := range q.members {
 		q.srcs = append(q.srcs, c.Part(q.src(member, 0, chunk), first, count))
 		if c.Delivers(member) {
-			q.dsts = append(q.dsts, c.Part(q.dst(0, member, chunk), first, count))
+			q.dsts = append(q.dsts, c.ResultPart(q.dst(0, member, chunk), first, count))
 		}
 	}
-	q.bytes = (len(q.srcs) + len(q.dsts)) * count * k.Type.Size
+	q.bytes = (len(q.srcs)*k.Type.Size + len(q.dsts)*k.ResultSize) * count
 	if reduces(c.Kind) {
 		return q.stream.Fold(offload.DeviceSide, k, fold.Pass{Ranks: len(q.srcs)}, q.dsts, q.srcs)
 	}
@@ -106,10 +106,11 @@ func (q *kernelQueue) foldOwnBlocks(k *fold.Kernel, chunk int) (err error) {
 			continue
 		}
 		dst := q.dst(0, to, chunk)
-		q.bytes += (len(q.members) + 1) * dst.Size()
+		count := dst.Size() / k.ResultSize
+		q.bytes += len(q.members)*count*width + dst.Size()
 		first, uniform := q.findBlock(to, chunk)
 		if uniform {
-			q.dsts, q.parts = append(q.dsts, dst), append(q.parts, driver.Part{First: first / width, Count: dst.Size() / width})
+			q.dsts, q.parts = append(q.dsts, dst), append(q.parts, driver.Part{First: first / width, Count: count})
 			continue
 		}
 		q.srcs = q.srcs[:0]

@@ -106,8 +106,8 @@ func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) 
 		if i == r.rank {
 			continue
 		}
-		take := func(ref *offload.Ref, size int) offload.View {
-			loan, err := borrow(&r.cfg, d, i, ref, size)
+		take := func(e *export) offload.View {
+			loan, err := e.borrow(&r.cfg, d, i)
 			result |= r.outcomeOf(err)
 			if err == nil {
 				q.loans = append(q.loans, loan)
@@ -118,13 +118,13 @@ func (r *Runner) borrowOperands(d *offload.Device, folds bool) (result outcome) 
 		reads, writes := q.accesses(i, folds)
 		scratchSize := o.layOutScratch(m)
 		if reads && m.src.staged || writes && m.dst.staged {
-			m.scratch = take(scratchIn(r.board.Slots()[i]), scratchSize)
+			m.scratch = take(&export{ref: *scratchIn(r.board.Slots()[i]), size: scratchSize})
 		}
 		if reads && !m.src.staged {
-			m.src.view = take(&m.src.ref, m.src.size)
+			m.src.view = take(&m.src.export)
 		}
 		if writes && !m.dst.staged {
-			m.dst.view = take(&m.dst.ref, m.dst.size)
+			m.dst.view = take(&m.dst.export)
 		}
 	}
 	if len(q.loans) > 0 && q.slices > 1 {

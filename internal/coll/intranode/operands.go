@@ -15,7 +15,7 @@ const scratchAlign = 256
 // in bytes.
 //
 // A member stages an operand that its leader cannot map in scratch memory that it can. The call then has
-// chunks, each with up to step bytes of every block. Scratch memory has two buffers, which the chunks use in turn.
+// chunks, each with up to step bytes of every block of a source, and as many elements of a destination. Scratch memory has two buffers, which the chunks use in turn.
 type operands struct {
 	members      []member
 	step, chunks int
@@ -33,9 +33,10 @@ type member struct {
 
 type operand struct {
 	export
-	view   offload.View // of this rank; on a leader, of any member that does not stage it
-	starts []int        // of its blocks, and then the end of the last; an operand that is not cut has one block
-	places []int        // the same within a buffer, if it is staged
+	view     offload.View // of this rank; on a leader, of any member that does not stage it
+	widening int          // how many times wider its elements are than those of a source
+	starts   []int        // of its blocks, and then the end of the last; an operand that is not cut has one block
+	places   []int        // the same within a buffer, if it is staged
 }
 
 func (m *member) stages() bool { return m.src.staged || m.dst.staged }
@@ -65,6 +66,7 @@ func (o *operands) read(c *call.Call, slots []*shmem.Slot, rank int, leaders []i
 	for i, slot := range slots {
 		p, m := proposalIn(slot), &o.members[i]
 		m.gpu, m.inPlace, m.src.export, m.dst.export = p.gpu, p.inPlace, p.src, p.dst
+		m.src.widening, m.dst.widening = 1, c.ResultWidth()/c.Width()
 		if len(leaders) == 1 {
 			m.gpu = proposalIn(slots[leaders[0]]).gpu // its kernels do the work of all GPUs
 		}
@@ -80,10 +82,10 @@ func (o *operands) read(c *call.Call, slots []*shmem.Slot, rank int, leaders []i
 	// What only its own rank accesses need not be staged.
 	for _, leader := range leaders {
 		m := &o.members[leader]
-		if m.src.resident && len(leaders) == 1 {
+		if m.src.resident && !m.src.packed && len(leaders) == 1 {
 			m.src.staged = false
 		}
-		if m.dst.resident && o.ownGPUOnly {
+		if m.dst.resident && !m.dst.packed && o.ownGPUOnly {
 			m.dst.staged = false
 		}
 	}
@@ -95,7 +97,7 @@ func (o *operands) read(c *call.Call, slots []*shmem.Slot, rank int, leaders []i
 		if s.SrcCut || s.DstCut {
 			chunk /= len(slots)
 		}
-		elements := max(chunk/c.Type.Size, 1)
+		elements := max(chunk/c.ResultWidth(), 1)
 		if elements > scratchAlign {
 			elements -= elements % scratchAlign // so that every chunk is as aligned as the first
 		}
@@ -140,7 +142,7 @@ func (o *operands) layOutScratch(m *member) int {
 		for i := 0; x.staged && i < x.blocks(); i++ {
 			_, size := x.block(i)
 			x.places = append(x.places, at)
-			at += min(size, o.step)
+			at += min(size, o.step*x.widening)
 		}
 		at = (at + scratchAlign - 1) / scratchAlign * scratchAlign
 	}
@@ -161,8 +163,9 @@ func (x *operand) block(rank int) (first, size int) {
 // extent returns the bytes of an operand that a rank's block has in a chunk.
 func (o *operands) extent(x *operand, rank, chunk int) (first, size int) {
 	first, size = x.block(rank)
-	skip := min(chunk*o.step, size)
-	return first + skip, min(o.step, size-skip)
+	step := o.step * x.widening
+	skip := min(chunk*step, size)
+	return first + skip, min(step, size-skip)
 }
 
 // locate returns the memory in which kernels find a chunk of an operand, and where a rank's block lies in it.

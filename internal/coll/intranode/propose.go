@@ -26,16 +26,8 @@ type proposal struct {
 	enqueued bool  // the rank can call no driver
 	launched bool  // it has enqueued the kernels for all ranks
 	arrived  int64 // by the wall clock, which all processes share
-	longest  int   // the bytes of its longest block
+	longest  int   // the bytes of its longest block, as a source has it
 	src, dst export
-}
-
-// export names an operand to the other ranks.
-type export struct {
-	ref      offload.Ref
-	size     int
-	resident bool // the rank's own GPU can access it, or it is empty
-	staged   bool // other processes cannot map it
 }
 
 // proposalSize includes the starts.
@@ -125,8 +117,8 @@ func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, cos
 	if math.IsInf(costs.Device, 1) {
 		return false
 	}
-	mine.src.set(cfg.Exporter, d, c.Src)
-	mine.dst.set(cfg.Exporter, d, c.Dst)
+	mine.src.set(cfg, d, c, c.Src)
+	mine.dst.set(cfg, d, c, c.Dst)
 	mine.arrived = time.Now().UnixNano()
 	s := c.Kind.Shape()
 	for member := range size {
@@ -139,22 +131,13 @@ func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, cos
 		appendStarts(src[:0], s.SrcCut, c.Src.Size(), size, c.Type.Size, c.SrcBlock)
 		appendStarts(dst[:0], s.DstCut, c.Dst.Size(), size, c.Type.Size, c.DstBlock)
 	}
-	return mine.src.ref.ID != 0 || mine.dst.ref.ID != 0
+	return mine.src.isExported() || mine.dst.isExported()
 }
 
 // identify returns a device's GPU, and a checksum of the name of its back end.
 func identify(d *offload.Device) (gpu driver.UUID, backend uint32) {
 	info := d.Info()
 	return info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
-}
-
-// set fills in how the other ranks can map v, or that they cannot.
-func (e *export) set(exporter Exporter, d *offload.Device, v offload.View) {
-	exported := false
-	if v.Size() > 0 && d.CanExport(v) {
-		e.ref, exported = exporter.Export(v)
-	}
-	e.size, e.staged = v.Size(), v.Size() > 0 && !exported
 }
 
 // combineProposals returns what the call costs on either side, a checksum of the ranks' GPUs, and whether all

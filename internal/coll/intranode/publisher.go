@@ -199,7 +199,8 @@ func (q *publisher) prepareToLead(o *offload.Operation, c *call.Call, offer *Off
 	if other := slices.IndexFunc(q.slots, func(s *shmem.Slot) bool { return *signatureOf(s) != c.Signature }); other >= 0 {
 		return c.Mismatch(q.cfg.Group.Rank, q.members[other], signatureOf(q.slots[other]))
 	}
-	if d := o.Device(); d.Holds(c.Src) && d.Holds(c.Dst) { // only this rank's device accesses its operands
+	packs := q.cfg.packs(c, c.Src) || q.cfg.packs(c, c.Dst)
+	if d := o.Device(); d.Holds(c.Src) && d.Holds(c.Dst) && !packs { // only this rank's device accesses its operands
 		offer.stand.free(o)
 		offer.Call = *c
 	}

@@ -67,7 +67,7 @@ func (r *Runner) writeResult(c *call.Call, at, step int) {
 		if n <= at {
 			continue
 		}
-		dst, count := unsafe.Add(c.Dst.Pointer(), (first+at)*c.Type.Size), min(step, n-at)
+		dst, count := unsafe.Add(c.Dst.Pointer(), (first+at)*c.ResultWidth()), min(step, n-at)
 		if s.Folds {
 			r.dsts[0] = dst
 			c.Kernel.Fold(fold.Pass{Ranks: end, Bypass: bypass}, r.dsts[:1], r.srcs[:end], count)

@@ -34,7 +34,7 @@ func (r *recorder) record(cfg *Config, d *offload.Device, c *call.Call, slots []
 				continue
 			}
 			var loan offload.Loan
-			if loan, err = borrow(cfg, d, i, &x.ref, x.size); err == nil {
+			if loan, err = x.borrow(cfg, d, i); err == nil {
 				loan.Keep()
 				x.view = loan.View
 				borrowed(i, loan)
@@ -47,25 +47,6 @@ func (r *recorder) record(cfg *Config, d *offload.Device, c *call.Call, slots []
 	return q.queue(c, 0)
 }
 
-// borrow maps memory of a member under the board's lease.
-func borrow(cfg *Config, d *offload.Device, member int, ref *offload.Ref, size int) (offload.Loan, error) {
-	loan, err := cfg.Imports.Borrow(d, offload.Offer{
-		Owner: cfg.Group.Members[member], Ref: ref, Size: size, Lease: cfg.Board.Lease(), Number: shmem.BoardLease,
-	})
-	if err != nil {
-		return loan, &mapError{err, member}
-	}
-	return loan, nil
-}
-
-// mapError is the failure to map the memory of a member.
-type mapError struct {
-	error
-	member int
-}
-
-func (e *mapError) Unwrap() error { return e.error }
-
 // standIns is device memory that takes the place of operands which the neighbours cannot map. Either may be empty,
 // and they are the same if the operands are.
 type standIns struct{ dst, src offload.View }
@@ -74,7 +55,7 @@ type standIns struct{ dst, src offload.View }
 func (s *standIns) export(cfg *Config, d *offload.Device, c *call.Call, alloc func(size int) (offload.View, error)) (err error) {
 	exports := func(v offload.View) bool {
 		var e export
-		e.set(cfg.Exporter, d, v)
+		e.set(cfg, d, c, v)
 		return !e.staged
 	}
 	replace := func(operand, stand *offload.View) error {

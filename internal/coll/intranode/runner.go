@@ -53,7 +53,7 @@ type Config struct {
 	Exporter Exporter
 	Imports  *offload.Imports
 	Probes   *Probes  // may be nil, and enqueued calls then go through the host
-	Windows  *Windows // for a Stage
+	Windows  *Windows // for a Stage, and for lists, which are staged if it is nil
 	Waited   *backoff.Counter
 	Logger   *slog.Logger
 
@@ -77,6 +77,7 @@ type Runner struct {
 
 	// The state of the running call.
 	dsts, srcs []unsafe.Pointer
+	inPlace    inPlace
 	operands   operands
 	kernels    kernelQueue
 	staging    offload.Moves
@@ -124,7 +125,7 @@ func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) 
 		return Declined, offload.HostSide, nil
 	}
 	r.firstRound, r.exposed, r.side = true, false, offload.HostSide
-	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && c.Offer == nil && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
+	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && c.Offer == nil && c.Group == nil && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
 		r.mode = stagedMode
 		path, err = r.tiny(ctx, c)
 	} else {
@@ -166,7 +167,7 @@ func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) mode {
 		}
 		policy.Decide(m, costs) // logs the choice of the host
 	}
-	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.mappable(c.Src) && (c.Dst.Size() == 0 || r.mappable(c.Dst)) {
+	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.describeInPlace(c) {
 		return zeroCopyMode
 	}
 	return stagedMode
@@ -188,7 +189,7 @@ func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Po
 		}
 		return Whole, nil
 	}
-	return r.staged(ctx, c, c.Dst.Pointer(), c.Src.Pointer(), c.Count)
+	return r.staged(ctx, c, c.Dst, c.Src, c.Count)
 }
 
 // Close releases the mappings of neighbours' buffers.

@@ -60,12 +60,6 @@ type hostOffer struct {
 	src, dst sharedOperand
 }
 
-// sharedOperand is an operand in the segment. Its size is 0 if it is not accessed there.
-type sharedOperand struct {
-	location
-	size int
-}
-
 // slotWindowAt is where a window starts in a slot's body: after the offer, on a cache line.
 const slotWindowAt = toCacheLine + cacheLine
 
@@ -88,7 +82,7 @@ func (s *Stage) windowIn(slot *shmem.Slot) offload.View {
 func (s *Stage) Open(c *call.Call, window int) (err error) {
 	s.call, s.exposed, s.side = c, c.Delegation != nil && c.Delegation.Exposed, offload.HostSide
 	if window > 0 {
-		s.window, err = s.cfg.Windows.take(window)
+		s.window, err = s.cfg.Windows.take(&s.cfg.Windows.idle, window, minWindow)
 	}
 	return err
 }
@@ -119,10 +113,10 @@ func (s *Stage) OfferHost(sharesDst bool) {
 	}
 	*offer = hostOffer{window: s.window.extent}
 	if c.Src.Size() >= s.cfg.Sizes.ZeroCopyFrom && s.mappable(c.Src) {
-		offer.src, mine.Src, s.exposed = sharedOperand{locate(c.Src), c.Src.Size()}, c.Src, true
+		offer.src, mine.Src, s.exposed = locate(c.Src), c.Src, true
 	}
 	if sharesDst && c.Dst.Size() > 0 && s.mappable(c.Dst) {
-		offer.dst, mine.Dst, s.exposed = sharedOperand{locate(c.Dst), c.Dst.Size()}, c.Dst, true
+		offer.dst, mine.Dst, s.exposed = locate(c.Dst), c.Dst, true
 	}
 }
 
@@ -172,8 +166,7 @@ func (s *Stage) mapShared(m *Member, o sharedOperand) (offload.View, error) {
 		return offload.View{}, nil
 	}
 	m.mapped = o.extent
-	p, err := s.mapOperand(o.location, o.size)
-	return offload.HostView(p, o.size), err
+	return s.mapOperand(o)
 }
 
 // PinnedWindow returns a member's window for the copies of a device.
@@ -259,7 +252,7 @@ func (s *Stage) Close(hasFailed bool) (err error) {
 	}
 	// A neighbour that is stopped must not hold up a call whose buffers it does not access. Its window then stays unused.
 	if s.window.bytes != nil && (!hasFailed || s.revokeAll()) {
-		s.cfg.Windows.give(s.window)
+		s.cfg.Windows.give(&s.cfg.Windows.idle, s.window)
 	}
 	if s.stream != nil {
 		err = cmp.Or(err, s.stream.Release())

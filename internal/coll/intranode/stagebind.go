@@ -34,7 +34,7 @@ func (s *Stage) bind(ctx context.Context, policy *offload.Policy, srcs, dsts []i
 	device := offload.DeviceFor(c.Src, c.Dst)
 	s.firstRound, s.mode, s.side, *offer = true, onHost, offload.HostSide, gpuOffer{}
 	if c.OnDevice() && c.CanRunOn(device, policy) {
-		offer.set(s.cfg.Exporter, device, c)
+		offer.set(&s.cfg, device, c)
 		if !offer.src.staged && !offer.dst.staged {
 			s.mode = onGPUs
 		}

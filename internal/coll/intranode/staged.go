@@ -1,16 +1,18 @@
 package intranode
 
 import (
+	"cmp"
 	"context"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// Invariant: dst and src point at count elements, or dst is nil on a rank that gets no result. A
+// Invariant: dst and src are count elements of host memory, or dst is empty on a rank that gets no result. A
 // rank never publishes more than the limits allow, and the limits fit in a slot.
 
 const (
@@ -40,14 +42,15 @@ func (r *Runner) tiny(ctx context.Context, c *call.Call) (Path, error) {
 }
 
 // staged reduces host memory by copying it through the board.
-func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src unsafe.Pointer, count int) (path Path, err error) {
-	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= fold.BypassFrom && dst != src && !c.Dst.OnDevice()}
-	if c.Src.Size() >= r.limits.slicedFrom && c.Kernel.Type.Size <= r.limits.slice {
+func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src offload.View, count int) (path Path, err error) {
+	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= fold.BypassFrom && !c.InPlace && !c.Dst.OnDevice()}
+	// Two ranks move fewer bytes if they exchange their sources than if they exchange wide results.
+	if c.Src.Size() >= r.limits.slicedFrom && c.Kernel.ResultSize <= r.limits.slice && (r.size > 2 || !c.Kernel.IsWide()) {
 		path, err = r.sliced(ctx, c, pass, dst, src, count)
 	} else {
 		path, err = r.whole(ctx, c, pass, dst, src, count)
 	}
-	r.dsts[0], r.srcs[r.rank] = nil, nil
+	r.dsts[0], r.dsts[1], r.srcs[r.rank] = nil, nil, nil
 	return path, err
 }
 
@@ -81,33 +84,85 @@ func copyToBoard(dst, src unsafe.Pointer, bytes int) {
 	shmem.Copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
 }
 
+// gather is copyToBoard for a source that may be a list.
+func gather(dst unsafe.Pointer, src offload.View) {
+	for at, part := range src.Parts() {
+		copyToBoard(unsafe.Add(dst, at), part.Pointer(), part.Size())
+	}
+}
+
+// resultPart returns some elements of a destination, which may be empty.
+func resultPart(c *call.Call, dst offload.View, first, count int) offload.View {
+	if dst.Size() == 0 {
+		return dst
+	}
+	return c.ResultPart(dst, first, count)
+}
+
+// foldWithOwn folds count elements of r.srcs, with src as this rank's. The result goes to the board unless onBoard is
+// nil, and to dst unless that is empty.
+func (r *Runner) foldWithOwn(k *fold.Kernel, pass fold.Pass, onBoard unsafe.Pointer, dst, src offload.View, count int) {
+	for {
+		to, from, n := dst, src, count
+		if src.IsList() || dst.IsList() { // they then have one width
+			to, from = dst.Head(), src.Head()
+			n = min(from.Size(), cmp.Or(to.Size(), from.Size())) / k.Type.Size
+		}
+		dsts := r.dsts[:0]
+		if onBoard != nil {
+			dsts = append(dsts, onBoard)
+		}
+		if dst.Size() > 0 {
+			dsts = append(dsts, to.Pointer())
+		}
+		r.srcs[r.rank] = from.Pointer()
+		k.Fold(pass, dsts, r.srcs, n)
+		if n == count {
+			return
+		}
+		bytes := n * k.Type.Size
+		r.advance(bytes)
+		dst, src, count = dst.From(min(bytes, dst.Size())), src.From(bytes), count-n
+		if onBoard != nil {
+			onBoard = unsafe.Add(onBoard, bytes)
+		}
+	}
+}
+
+// advance moves on the pointers into the board's slots. This rank's own is set again before its next use.
+func (r *Runner) advance(bytes int) {
+	for member, p := range r.srcs {
+		if member != r.rank {
+			r.srcs[member] = unsafe.Add(p, bytes)
+		}
+	}
+}
+
 // whole has every rank publish its vector, and fold the vectors of all ranks.
 // Cost: one round for each chunk, in which a rank reads p times the chunk.
-func (r *Runner) whole(ctx context.Context, c *call.Call, pass fold.Pass, dst, src unsafe.Pointer, count int) (Path, error) {
+func (r *Runner) whole(ctx context.Context, c *call.Call, pass fold.Pass, dst, src offload.View, count int) (Path, error) {
 	k := c.Kernel
 	total, step := count*k.Type.Size, count
 	if total > r.limits.whole {
 		step = max(r.limits.whole/k.Type.Size, 1)
 	}
 	chunks := r.layoutFor(total)
-	othersNeedSrc := dst == nil || c.Kind == coll.Allreduce
-	for offset := 0; count > 0; count -= step {
-		step = min(step, count)
-		bytes, mine := step*k.Type.Size, unsafe.Add(src, offset)
+	othersNeedSrc := dst.Size() == 0 || c.Kind == coll.Allreduce
+	for at := 0; at < count; at += step {
+		step = min(step, count-at)
+		mine := c.Part(src, at, step)
 		if othersNeedSrc {
-			copyToBoard(chunks.next(), mine, bytes)
+			gather(chunks.next(), mine)
 		}
-		if agreed, err := r.chunkRound(ctx, c, offset, bytes); !agreed {
+		if agreed, err := r.chunkRound(ctx, c, at*k.Type.Size, mine.Size()); !agreed {
 			return Whole.interrupted(err)
 		}
-		if dst != nil {
+		if dst.Size() > 0 {
 			for member, s := range r.board.Slots() {
 				r.srcs[member] = chunks.chunkOf(s)
 			}
-			r.dsts[0], r.srcs[r.rank] = unsafe.Add(dst, offset), mine
-			k.Fold(pass, r.dsts[:1], r.srcs, step)
+			r.foldWithOwn(k, pass, nil, c.ResultPart(dst, at, step), mine, step)
 		}
-		offset += bytes
 	}
 	return Whole, nil
 }
@@ -124,8 +179,8 @@ func (s slicing) of(member int) (first, count int) {
 // each rank: its own part holds its result of the round before, and the others hold its
 // contributions to their slices.
 // Cost: one round for each chunk and one more, in each of which a rank reads about twice the chunk.
-func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, src unsafe.Pointer, count int) (Path, error) {
-	width := c.Kernel.Type.Size
+func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, src offload.View, count int) (Path, error) {
+	width := c.Kernel.ResultSize
 	most := r.limits.slice / width
 	chunks := r.layoutFor(r.size * most * width)
 	part := func(chunk unsafe.Pointer, member int) unsafe.Pointer { return unsafe.Add(chunk, member*most*width) }
@@ -137,15 +192,15 @@ func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, 
 		}
 		for member := range r.size {
 			if first, n := current.of(member); member != r.rank && n > 0 {
-				copyToBoard(part(chunks.next(), member), unsafe.Add(src, first*width), n*width)
+				gather(part(chunks.next(), member), c.Part(src, first, n))
 			}
 		}
 		if agreed, err := r.chunkRound(ctx, c, at*width, (current.end-at)*width); !agreed {
 			return Sliced.interrupted(err)
 		}
 		for member, s := range r.board.Slots() {
-			if first, n := previous.of(member); member != r.rank && n > 0 && dst != nil {
-				fold.Copy(unsafe.Add(dst, first*width), part(chunks.chunkOf(s), member), n*width, pass.Bypass)
+			if first, n := previous.of(member); member != r.rank && n > 0 && dst.Size() > 0 {
+				offload.CopyOnHost(c.ResultPart(dst, first, n), offload.HostView(part(chunks.chunkOf(s), member), n*width), pass.Bypass)
 			}
 			r.srcs[member] = part(chunks.chunkOf(s), r.rank)
 		}
@@ -153,32 +208,21 @@ func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, 
 			return Sliced, nil
 		}
 		if first, n := current.of(r.rank); n > 0 {
-			r.srcs[r.rank] = unsafe.Add(src, first*width)
-			r.foldSlice(c, pass, dst, first*width, part(chunks.next(), r.rank), n)
+			r.foldSlice(c, pass, part(chunks.next(), r.rank), resultPart(c, dst, first, n), c.Part(src, first, n), n)
 		}
 		previous, at = current, current.end
 	}
 }
 
-// foldSlice folds r.srcs to the board, where other ranks need the result, and to dst at an offset.
-func (r *Runner) foldSlice(c *call.Call, pass fold.Pass, dst unsafe.Pointer, offset int, onBoard unsafe.Pointer, count int) {
-	k := c.Kernel
-	if dst != nil && c.Kind == coll.Reduce {
-		r.dsts[0] = unsafe.Add(dst, offset)
-		k.Fold(pass, r.dsts[:1], r.srcs, count)
-		return
-	}
-	// The copy on the board must stay in the cache, so only a separate copy can bypass it.
-	bypass := pass.Bypass
-	pass.Bypass = false
-	r.dsts[0] = onBoard
-	dsts := r.dsts[:1]
-	if dst != nil && !bypass {
-		dsts = append(dsts, unsafe.Add(dst, offset))
-	}
-	k.Fold(pass, dsts, r.srcs, count)
-	r.dsts[1] = nil
-	if dst != nil && bypass {
-		fold.Copy(unsafe.Add(dst, offset), onBoard, count*k.Type.Size, true)
+// foldSlice folds this rank's slice to the board, where other ranks need the result, and to dst.
+func (r *Runner) foldSlice(c *call.Call, pass fold.Pass, onBoard unsafe.Pointer, dst, src offload.View, count int) {
+	switch {
+	case dst.Size() > 0 && c.Kind == coll.Reduce:
+		r.foldWithOwn(c.Kernel, pass, nil, dst, src, count)
+	case pass.Bypass: // the copy on the board must stay in the cache, so only a separate copy can bypass it
+		r.foldWithOwn(c.Kernel, fold.Pass{Ranks: pass.Ranks}, onBoard, offload.View{}, src, count)
+		offload.CopyOnHost(dst, offload.HostView(onBoard, dst.Size()), true)
+	default:
+		r.foldWithOwn(c.Kernel, pass, onBoard, dst, src, count)
 	}
 }

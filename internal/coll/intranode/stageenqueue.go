@@ -26,7 +26,7 @@ type StageEnqueuer struct {
 
 // NewEnqueuer returns the enqueuer that goes with a stage.
 func (s *Stage) NewEnqueuer() *StageEnqueuer {
-	describe := func(slot *shmem.Slot, c *call.Call, d *offload.Device) { gpuOfferIn(slot).set(s.cfg.Exporter, d, c) }
+	describe := func(slot *shmem.Slot, c *call.Call, d *offload.Device) { gpuOfferIn(slot).set(&s.cfg, d, c) }
 	none := make([]offload.View, s.size)
 	return &StageEnqueuer{
 		publisher: newPublisher(&s.rounds, int(unsafe.Sizeof(gpuOffer{})), describe),

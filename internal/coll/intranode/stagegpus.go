@@ -22,11 +22,11 @@ type gpuOffer struct {
 func gpuOfferIn(s *shmem.Slot) *gpuOffer { return (*gpuOffer)(s.Body()) }
 
 // set describes the operands of a call, and leaves the rest empty.
-func (o *gpuOffer) set(exporter Exporter, d *offload.Device, c *call.Call) {
+func (o *gpuOffer) set(cfg *Config, d *offload.Device, c *call.Call) {
 	*o = gpuOffer{}
 	o.gpu, o.backend = identify(d)
-	o.src.set(exporter, d, c.Src)
-	o.dst.set(exporter, d, c.Dst)
+	o.src.set(cfg, d, c, c.Src)
+	o.dst.set(cfg, d, c, c.Dst)
 }
 
 // OfferDevice has the GPUs do the work, and reports false if this rank's cannot. An operand that the other members
@@ -47,7 +47,7 @@ func (s *Stage) OfferDevice(policy *offload.Policy, scratch int) bool {
 		}
 	}
 	mine, offer := s.resetOwn(), gpuOfferIn(s.board.NextSlot())
-	offer.set(s.cfg.Exporter, d, c)
+	offer.set(&s.cfg, d, c)
 	offer.window = s.window.extent
 	if !offer.src.staged {
 		mine.Src = c.Src
@@ -71,7 +71,7 @@ func (s *Stage) offerScratch(e *export, size int) error {
 	if mine.Scratch, err = stream.Scratch(offload.DeviceScratch, size); err != nil {
 		return err
 	}
-	e.set(s.cfg.Exporter, stream.Device(), mine.Scratch)
+	e.set(&s.cfg, stream.Device(), s.call, mine.Scratch)
 	if e.staged {
 		return errScratch
 	}
@@ -116,7 +116,7 @@ func (s *Stage) borrowAll() (err error) {
 				return offload.View{}
 			}
 			var loan offload.Loan
-			if loan, err = borrow(&s.cfg, s.device, s.members[local], &e.ref, e.size); err == nil {
+			if loan, err = e.borrow(&s.cfg, s.device, s.members[local]); err == nil {
 				s.loans = append(s.loans, loan)
 			}
 			return loan.View

@@ -3,14 +3,16 @@ package intranode
 import (
 	"errors"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
-// minWindow keeps a program whose vectors grow from leaving many small windows behind.
-const minWindow = 256 << 10
+// minWindow keeps a program whose vectors grow from leaving many small windows behind, and minListing does so for
+// listings, which are windows too.
+const minWindow, minListing = 256 << 10, 16 << 10
 
 // A window is shared memory in which a rank stages the slabs of one call, for its neighbours to read.
 type window struct {
@@ -23,11 +25,11 @@ type window struct {
 type Windows struct {
 	segment *shmem.Segment
 
-	mu       sync.Mutex
-	all      []window
-	idle     []window
-	mappings *shmem.Mappings
-	mapped   map[shmem.Extent][]byte
+	mu                 sync.Mutex
+	all                []window
+	idle, idleListings []window
+	mappings           *shmem.Mappings
+	mapped             map[shmem.Extent][]byte
 
 	// The driver may keep the holder of this lock waiting for a held stream, whose goroutine needs the other.
 	pinning sync.Mutex
@@ -44,17 +46,18 @@ func NewWindows(s *shmem.Segment) *Windows {
 	return &Windows{segment: s, mappings: s.NewMappings(), mapped: map[shmem.Extent][]byte{}, pinned: map[pinKey]offload.View{}}
 }
 
-// take returns a window of at least size bytes, which is the caller's until it calls give.
-func (w *Windows) take(size int) (window, error) {
+// take returns a window of at least size bytes, which is the caller's until it calls give. That is one of the idle ones,
+// or else a new one of at least least bytes.
+func (w *Windows) take(idle *[]window, size, least int) (window, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i := len(w.idle) - 1; i >= 0; i-- {
-		if taken := w.idle[i]; len(taken.bytes) >= size {
-			w.idle = append(w.idle[:i], w.idle[i+1:]...)
+	for i, taken := range slices.Backward(*idle) {
+		if len(taken.bytes) >= size {
+			*idle = slices.Delete(*idle, i, i+1)
 			return taken, nil
 		}
 	}
-	b, extent, err := w.segment.Alloc(max(1<<bits.Len(uint(size-1)), minWindow))
+	b, extent, err := w.segment.Alloc(max(1<<bits.Len(uint(size-1)), least))
 	if err != nil {
 		return window{}, err
 	}
@@ -63,10 +66,10 @@ func (w *Windows) take(size int) (window, error) {
 }
 
 // give takes back a window that no neighbour accesses any more.
-func (w *Windows) give(idle window) {
+func (w *Windows) give(idle *[]window, given window) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.idle = append(w.idle, idle)
+	*idle = append(*idle, given)
 }
 
 // bytesOf returns the window of this rank or of a neighbour. It does not call the driver.

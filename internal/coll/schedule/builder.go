@@ -85,7 +85,7 @@ func (b *Builder) Result(block int) Ref {
 	case !b.SrcCut && (b.Flow != coll.ToRoot || b.HostOf[b.Root] == b.Host):
 		return b.Out(block)
 	}
-	return b.Temp(b.In(block))
+	return b.temp(TempBlock{Like: b.In(block), Result: true})
 }
 
 // Temp adds a temporary block that has as many elements as like.

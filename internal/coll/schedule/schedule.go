@@ -31,6 +31,7 @@ type Ref struct {
 type TempBlock struct {
 	Like    Ref  // the block of In or Out that has as many elements
 	Partial bool // it holds partial results, and not elements
+	Result  bool // it holds final results, which may be wider than the elements of a source
 }
 
 // Transfer is a send or a receive of the blocks in Refs. One without blocks only synchronises.
@@ -98,6 +99,11 @@ func (s *Schedule) Partial(r Ref) bool {
 		return s.Merged[local] > 1
 	}
 	return r.Area == Temp && s.Temps[r.Index].Partial
+}
+
+// IsResult reports whether a block holds final results.
+func (s *Schedule) IsResult(r Ref) bool {
+	return r.Area == Out || r.Area == Temp && s.Temps[r.Index].Result
 }
 
 // RanksIn returns how many ranks' sources that of the host's rank at a place stands for, which may be none.

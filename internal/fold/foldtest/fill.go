@@ -16,6 +16,10 @@ func Fill(b []byte, k *fold.Kernel, partial bool, seed uint64) {
 	g.random.Seed(seed, 0x9e3779b97f4a7c15*(seed+1))
 	float, floatSize, _ := floatsOf(kind)
 	switch {
+	case kind == fold.Limb:
+		for i := 0; i+size <= len(b); i += size {
+			g.limb(b[i:i+size], i/size)
+		}
 	case kind >= fold.LocInt32:
 		for i := 0; i+size <= len(b); i += size {
 			g.loc(b[i:i+size], kind, i/size)
@@ -124,6 +128,16 @@ func (g *generator) float(f format, position int) uint64 {
 		}
 		return sign | (one + choice%spread*unit - (spread+1)/2*unit) | fraction
 	}
+}
+
+// limb writes a limb that is far from overflowing, or for some positions one near either side of that limit.
+func (g *generator) limb(b []byte, position int) {
+	choice, high := g.random.Uint64(), int64(g.random.Uint64())>>20
+	if positionClass(position) < 3 {
+		high = [...]int64{1 << 62, -1 << 62, -1 << 63, 0}[choice%4] + int64(choice>>8%3) - 1
+	}
+	put(b[:8], g.integer(fold.Uint64, 64, position))
+	put(b[8:], uint64(high))
 }
 
 func (g *generator) loc(b []byte, kind fold.Kind, position int) {

@@ -29,11 +29,14 @@ func layout(k *fold.Kernel, partial bool) (fold.Kind, int) {
 	return k.Type.Kind, k.Type.Size
 }
 
+// resultLayout is layout for a destination, whose results may be wide.
+func resultLayout(k *fold.Kernel, partial bool) (fold.Kind, int) { return layout(k, partial || k.IsWide()) }
+
 // Reference folds srcs, which have one length, in portable Go whatever the
 // active level, and returns the result in new memory.
 func Reference(k *fold.Kernel, p fold.Pass, srcs [][]byte) []byte {
 	_, srcSize := layout(k, p.FromPartial)
-	_, dstSize := layout(k, p.ToPartial)
+	_, dstSize := resultLayout(k, p.ToPartial)
 	count := len(srcs[0]) / srcSize
 	pointers := make([]unsafe.Pointer, len(srcs))
 	for i, src := range srcs {
@@ -44,10 +47,10 @@ func Reference(k *fold.Kernel, p fold.Pass, srcs [][]byte) []byte {
 	return unsafe.Slice((*byte)(dst), count*dstSize)
 }
 
-// Diff describes the first item in which got differs from want, or returns nil.
+// Diff describes the first item of a destination in which got differs from want, or returns nil.
 // Any NaN equals any NaN, unless k has a Program; all other bits count, padding included.
 func Diff(got, want []byte, k *fold.Kernel, partial bool) error {
-	kind, size := layout(k, partial)
+	kind, size := resultLayout(k, partial)
 	if len(got) != len(want) || len(got)%size != 0 {
 		return fmt.Errorf("%s on %s: got %d bytes, want %d, in items of %d", k.Name, k.Type.Name, len(got), len(want), size)
 	}

@@ -10114,6 +10114,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Y15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -11438,6 +11445,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VMOVSD       Job_Factor+0(DI), X15
+	VBROADCASTSD X15, Y15
+	JMP          ready
+
+divisor:
 	VCVTSI2SDQ   BX, X15, X15
 	VBROADCASTSD X15, Y15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -12287,6 +12301,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Y15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -13000,6 +13021,165 @@ test_x2:
 return:
 	RET
 
+// func avx2AvgF16ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2AvgF16ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Y15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Y12
+	VDIVPS       Y15, Y12, Y15
+
+ready:
+	MOVQ Job_srcEnd+0(DI), R11
+	SUBQ $0x00000020, R11
+	JMP  test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VCVTPH2PS (BX)(AX*1), Y4
+	VCVTPH2PS 16(BX)(AX*1), Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VCVTPH2PS (BX)(AX*1), Y14
+	VADDPS    Y14, Y4, Y4
+	VCVTPH2PS 16(BX)(AX*1), Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VCVTPH2PS (BX)(AX*1), Y4
+	VCVTPH2PS 16(BX)(AX*1), Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VCVTPH2PS (BX)(AX*1), Y14
+	VADDPS    Y14, Y4, Y4
+	VCVTPH2PS 16(BX)(AX*1), Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VCVTPH2PS (BX)(AX*1), Y8
+	VCVTPH2PS 16(BX)(AX*1), Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VCVTPH2PS (BX)(AX*1), Y14
+	VADDPS    Y14, Y8, Y8
+	VCVTPH2PS 16(BX)(AX*1), Y14
+	VADDPS    Y14, Y9, Y9
+
+seven_x2:
+	VADDPS Y8, Y4, Y4
+	VADDPS Y9, Y5, Y5
+
+join_x2:
+	VADDPS Y4, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VCVTPH2PS (R8)(AX*1), Y0
+	VCVTPH2PS 16(R8)(AX*1), Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VCVTPH2PS (R9)(AX*1), Y14
+	VADDPS    Y14, Y0, Y0
+	VCVTPH2PS 16(R9)(AX*1), Y14
+	VADDPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Y15, Y0, Y0
+	VMULPS Y15, Y1, Y1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Y15, Y0, Y0
+	VDIVPS Y15, Y1, Y1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
 // func avx2SumF32ToF16(j *Job)
 // Requires: AVX, F16C, MMX+
 TEXT ·avx2SumF32ToF16(SB), NOSPLIT, $0-8
@@ -13579,6 +13759,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Y15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -14466,6 +14653,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Y15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -15281,6 +15475,181 @@ test_x2:
 return:
 	RET
 
+// func avx2AvgBF16ToF32(j *Job)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avx2AvgBF16ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Y15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Y12
+	VDIVPS       Y15, Y12, Y15
+
+ready:
+	MOVQ Job_srcEnd+0(DI), R11
+	SUBQ $0x00000020, R11
+	JMP  test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXWD (BX)(AX*1), Y4
+	VPSLLD    $0x10, Y4, Y4
+	VPMOVZXWD 16(BX)(AX*1), Y5
+	VPSLLD    $0x10, Y5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXWD (BX)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVZXWD 16(BX)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVZXWD (BX)(AX*1), Y4
+	VPSLLD    $0x10, Y4, Y4
+	VPMOVZXWD 16(BX)(AX*1), Y5
+	VPSLLD    $0x10, Y5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXWD (BX)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVZXWD 16(BX)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXWD (BX)(AX*1), Y8
+	VPSLLD    $0x10, Y8, Y8
+	VPMOVZXWD 16(BX)(AX*1), Y9
+	VPSLLD    $0x10, Y9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXWD (BX)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y8, Y8
+	VPMOVZXWD 16(BX)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y9, Y9
+
+seven_x2:
+	VADDPS Y8, Y4, Y4
+	VADDPS Y9, Y5, Y5
+
+join_x2:
+	VADDPS Y4, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXWD (R8)(AX*1), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VPMOVZXWD 16(R8)(AX*1), Y1
+	VPSLLD    $0x10, Y1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXWD (R9)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y0, Y0
+	VPMOVZXWD 16(R9)(AX*1), Y14
+	VPSLLD    $0x10, Y14, Y14
+	VADDPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Y15, Y0, Y0
+	VMULPS Y15, Y1, Y1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Y15, Y0, Y0
+	VDIVPS Y15, Y1, Y1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
 // func avx2SumF32ToBF16(j *Job)
 // Requires: AVX, AVX2, MMX+
 TEXT ·avx2SumF32ToBF16(SB), NOSPLIT, $0-8
@@ -15948,6 +16317,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Y15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -16080,6 +16456,2266 @@ divided_x2:
 next_x2:
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000020, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2SumE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2SumE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Y6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Y7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000010, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), X8
+	VPSLLW    $0x07, X8, X8
+	VANDPS    X2, X8, X8
+	VPADDW    X3, X8, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X8, X8
+	VCVTPH2PS X8, Y8
+	VMULPS    Y7, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x07, X9, X9
+	VANDPS    X2, X9, X9
+	VPADDW    X3, X9, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X9, X9
+	VCVTPH2PS X9, Y9
+	VMULPS    Y7, Y9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y9, Y9
+
+seven_x2:
+	VADDPS Y8, Y4, Y4
+	VADDPS Y9, Y5, Y5
+
+join_x2:
+	VADDPS Y4, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    X2, X0, X0
+	VPADDW    X3, X0, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    Y7, Y0, Y0
+	VPMOVSXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x07, X1, X1
+	VANDPS    X2, X1, X1
+	VPADDW    X3, X1, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X1, X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y7, Y1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y0, Y0
+	VPMOVSXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2ProdE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2ProdE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Y6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Y7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000010, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y5, Y5
+	JE        join_x2
+	VMULPS    Y4, Y0, Y0
+	VMULPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), X8
+	VPSLLW    $0x07, X8, X8
+	VANDPS    X2, X8, X8
+	VPADDW    X3, X8, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X8, X8
+	VCVTPH2PS X8, Y8
+	VMULPS    Y7, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x07, X9, X9
+	VANDPS    X2, X9, X9
+	VPADDW    X3, X9, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X9, X9
+	VCVTPH2PS X9, Y9
+	VMULPS    Y7, Y9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y9, Y9
+
+seven_x2:
+	VMULPS Y8, Y4, Y4
+	VMULPS Y9, Y5, Y5
+
+join_x2:
+	VMULPS Y4, Y0, Y0
+	VMULPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    X2, X0, X0
+	VPADDW    X3, X0, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    Y7, Y0, Y0
+	VPMOVSXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x07, X1, X1
+	VANDPS    X2, X1, X1
+	VPADDW    X3, X1, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X1, X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y7, Y1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y0, Y0
+	VPMOVSXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMULPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2MinE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2MinE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Y6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Y7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000010, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	VMINPS    Y0, Y4, Y12
+	VMINPS    Y4, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VMINPS    Y1, Y5, Y12
+	VMINPS    Y5, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), X8
+	VPSLLW    $0x07, X8, X8
+	VANDPS    X2, X8, X8
+	VPADDW    X3, X8, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X8, X8
+	VCVTPH2PS X8, Y8
+	VMULPS    Y7, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x07, X9, X9
+	VANDPS    X2, X9, X9
+	VPADDW    X3, X9, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X9, X9
+	VCVTPH2PS X9, Y9
+	VMULPS    Y7, Y9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y8, Y14, Y12
+	VMINPS    Y14, Y8, Y8
+	VORPS     Y12, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y9, Y14, Y12
+	VMINPS    Y14, Y9, Y9
+	VORPS     Y12, Y9, Y9
+
+seven_x2:
+	VMINPS Y4, Y8, Y12
+	VMINPS Y8, Y4, Y4
+	VORPS  Y12, Y4, Y4
+	VMINPS Y5, Y9, Y12
+	VMINPS Y9, Y5, Y5
+	VORPS  Y12, Y5, Y5
+
+join_x2:
+	VMINPS Y0, Y4, Y12
+	VMINPS Y4, Y0, Y0
+	VORPS  Y12, Y0, Y0
+	VMINPS Y1, Y5, Y12
+	VMINPS Y5, Y1, Y1
+	VORPS  Y12, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    X2, X0, X0
+	VPADDW    X3, X0, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    Y7, Y0, Y0
+	VPMOVSXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x07, X1, X1
+	VANDPS    X2, X1, X1
+	VPADDW    X3, X1, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X1, X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y7, Y1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y0, Y14, Y12
+	VMINPS    Y14, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VPMOVSXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VMINPS    Y1, Y14, Y12
+	VMINPS    Y14, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2MaxE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2MaxE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0x8000000080000000, BX
+	VMOVQ        BX, X15
+	VPBROADCASTQ X15, Y15
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Y6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Y7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000010, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VXORPS    Y4, Y15, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	VXORPS    Y5, Y15, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	VMINPS    Y0, Y4, Y12
+	VMINPS    Y4, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VMINPS    Y1, Y5, Y12
+	VMINPS    Y5, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VXORPS    Y4, Y15, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	VXORPS    Y5, Y15, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), X8
+	VPSLLW    $0x07, X8, X8
+	VANDPS    X2, X8, X8
+	VPADDW    X3, X8, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X8, X8
+	VCVTPH2PS X8, Y8
+	VMULPS    Y7, Y8, Y8
+	VXORPS    Y8, Y15, Y8
+	VPMOVSXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x07, X9, X9
+	VANDPS    X2, X9, X9
+	VPADDW    X3, X9, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X9, X9
+	VCVTPH2PS X9, Y9
+	VMULPS    Y7, Y9, Y9
+	VXORPS    Y9, Y15, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y8, Y14, Y12
+	VMINPS    Y14, Y8, Y8
+	VORPS     Y12, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y9, Y14, Y12
+	VMINPS    Y14, Y9, Y9
+	VORPS     Y12, Y9, Y9
+
+seven_x2:
+	VMINPS Y4, Y8, Y12
+	VMINPS Y8, Y4, Y4
+	VORPS  Y12, Y4, Y4
+	VMINPS Y5, Y9, Y12
+	VMINPS Y9, Y5, Y5
+	VORPS  Y12, Y5, Y5
+
+join_x2:
+	VMINPS Y0, Y4, Y12
+	VMINPS Y4, Y0, Y0
+	VORPS  Y12, Y0, Y0
+	VMINPS Y1, Y5, Y12
+	VMINPS Y5, Y1, Y1
+	VORPS  Y12, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    X2, X0, X0
+	VPADDW    X3, X0, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    Y7, Y0, Y0
+	VXORPS    Y0, Y15, Y0
+	VPMOVSXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x07, X1, X1
+	VANDPS    X2, X1, X1
+	VPADDW    X3, X1, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X1, X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y7, Y1, Y1
+	VXORPS    Y1, Y15, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y0, Y14, Y12
+	VMINPS    Y14, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VPMOVSXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y1, Y14, Y12
+	VMINPS    Y14, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	VXORPS  Y0, Y15, Y0
+	VXORPS  Y1, Y15, Y1
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2AvgE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2AvgE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Y15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Y12
+	VDIVPS       Y15, Y12, Y15
+
+ready:
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Y2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Y3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Y6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Y7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000010, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), X4
+	VPSLLW    $0x07, X4, X4
+	VANDPS    X2, X4, X4
+	VPADDW    X3, X4, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X4, X4
+	VCVTPH2PS X4, Y4
+	VMULPS    Y7, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x07, X5, X5
+	VANDPS    X2, X5, X5
+	VPADDW    X3, X5, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X5, X5
+	VCVTPH2PS X5, Y5
+	VMULPS    Y7, Y5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), X8
+	VPSLLW    $0x07, X8, X8
+	VANDPS    X2, X8, X8
+	VPADDW    X3, X8, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X8, X8
+	VCVTPH2PS X8, Y8
+	VMULPS    Y7, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x07, X9, X9
+	VANDPS    X2, X9, X9
+	VPADDW    X3, X9, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X9, X9
+	VCVTPH2PS X9, Y9
+	VMULPS    Y7, Y9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y8, Y8
+	VPMOVSXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y9, Y9
+
+seven_x2:
+	VADDPS Y8, Y4, Y4
+	VADDPS Y9, Y5, Y5
+
+join_x2:
+	VADDPS Y4, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), X0
+	VPSLLW    $0x07, X0, X0
+	VANDPS    X2, X0, X0
+	VPADDW    X3, X0, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X0, X0
+	VCVTPH2PS X0, Y0
+	VMULPS    Y7, Y0, Y0
+	VPMOVSXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x07, X1, X1
+	VANDPS    X2, X1, X1
+	VPADDW    X3, X1, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X1, X1
+	VCVTPH2PS X1, Y1
+	VMULPS    Y7, Y1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y0, Y0
+	VPMOVSXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x07, X14, X14
+	VANDPS    X2, X14, X14
+	VPADDW    X3, X14, X12
+	VANDPS    X6, X12, X12
+	VORPS     X12, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y7, Y14, Y14
+	VADDPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Y15, Y0, Y0
+	VMULPS Y15, Y1, Y1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Y15, Y0, Y0
+	VDIVPS Y15, Y1, Y1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2SumE5M2ToF32(j *Job)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2SumE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ    Job_Dsts+0(DI), R15
+	MOVQ    (R15), R10
+	MOVBQZX Job_Bypass+0(DI), R13
+	LEAQ    -1(R13), R14
+	ORQ     $0x1f, R14
+	ADDQ    Job_Dsts+8(DI), R13
+	DECQ    R13
+	MOVQ    Job_srcEnd+0(DI), R11
+	SUBQ    $0x00000010, R11
+	JMP     test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), X8
+	VPSLLW    $0x08, X8, X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x08, X9, X9
+	VCVTPH2PS X9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y9, Y9
+
+seven_x2:
+	VADDPS Y8, Y4, Y4
+	VADDPS Y9, Y5, Y5
+
+join_x2:
+	VADDPS Y4, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VPMOVZXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x08, X1, X1
+	VCVTPH2PS X1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y0, Y0
+	VPMOVZXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2ProdE5M2ToF32(j *Job)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2ProdE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ    Job_Dsts+0(DI), R15
+	MOVQ    (R15), R10
+	MOVBQZX Job_Bypass+0(DI), R13
+	LEAQ    -1(R13), R14
+	ORQ     $0x1f, R14
+	ADDQ    Job_Dsts+8(DI), R13
+	DECQ    R13
+	MOVQ    Job_srcEnd+0(DI), R11
+	SUBQ    $0x00000010, R11
+	JMP     test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y5, Y5
+	JE        join_x2
+	VMULPS    Y4, Y0, Y0
+	VMULPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), X8
+	VPSLLW    $0x08, X8, X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x08, X9, X9
+	VCVTPH2PS X9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y9, Y9
+
+seven_x2:
+	VMULPS Y8, Y4, Y4
+	VMULPS Y9, Y5, Y5
+
+join_x2:
+	VMULPS Y4, Y0, Y0
+	VMULPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VPMOVZXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x08, X1, X1
+	VCVTPH2PS X1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y0, Y0
+	VPMOVZXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMULPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2MinE5M2ToF32(j *Job)
+// Requires: AVX, F16C, MMX+
+TEXT ·avx2MinE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ    Job_Dsts+0(DI), R15
+	MOVQ    (R15), R10
+	MOVBQZX Job_Bypass+0(DI), R13
+	LEAQ    -1(R13), R14
+	ORQ     $0x1f, R14
+	ADDQ    Job_Dsts+8(DI), R13
+	DECQ    R13
+	MOVQ    Job_srcEnd+0(DI), R11
+	SUBQ    $0x00000010, R11
+	JMP     test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	VMINPS    Y0, Y4, Y12
+	VMINPS    Y4, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VMINPS    Y1, Y5, Y12
+	VMINPS    Y5, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), X8
+	VPSLLW    $0x08, X8, X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x08, X9, X9
+	VCVTPH2PS X9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y8, Y14, Y12
+	VMINPS    Y14, Y8, Y8
+	VORPS     Y12, Y8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y9, Y14, Y12
+	VMINPS    Y14, Y9, Y9
+	VORPS     Y12, Y9, Y9
+
+seven_x2:
+	VMINPS Y4, Y8, Y12
+	VMINPS Y8, Y4, Y4
+	VORPS  Y12, Y4, Y4
+	VMINPS Y5, Y9, Y12
+	VMINPS Y9, Y5, Y5
+	VORPS  Y12, Y5, Y5
+
+join_x2:
+	VMINPS Y0, Y4, Y12
+	VMINPS Y4, Y0, Y0
+	VORPS  Y12, Y0, Y0
+	VMINPS Y1, Y5, Y12
+	VMINPS Y5, Y1, Y1
+	VORPS  Y12, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VPMOVZXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x08, X1, X1
+	VCVTPH2PS X1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y0, Y14, Y12
+	VMINPS    Y14, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VPMOVZXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VMINPS    Y1, Y14, Y12
+	VMINPS    Y14, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2MaxE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2MaxE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0x8000000080000000, BX
+	VMOVQ        BX, X15
+	VPBROADCASTQ X15, Y15
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000010, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VXORPS    Y4, Y15, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	VXORPS    Y5, Y15, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	VMINPS    Y0, Y4, Y12
+	VMINPS    Y4, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VMINPS    Y1, Y5, Y12
+	VMINPS    Y5, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VXORPS    Y4, Y15, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	VXORPS    Y5, Y15, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y4, Y14, Y12
+	VMINPS    Y14, Y4, Y4
+	VORPS     Y12, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y5, Y14, Y12
+	VMINPS    Y14, Y5, Y5
+	VORPS     Y12, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), X8
+	VPSLLW    $0x08, X8, X8
+	VCVTPH2PS X8, Y8
+	VXORPS    Y8, Y15, Y8
+	VPMOVZXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x08, X9, X9
+	VCVTPH2PS X9, Y9
+	VXORPS    Y9, Y15, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y8, Y14, Y12
+	VMINPS    Y14, Y8, Y8
+	VORPS     Y12, Y8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y9, Y14, Y12
+	VMINPS    Y14, Y9, Y9
+	VORPS     Y12, Y9, Y9
+
+seven_x2:
+	VMINPS Y4, Y8, Y12
+	VMINPS Y8, Y4, Y4
+	VORPS  Y12, Y4, Y4
+	VMINPS Y5, Y9, Y12
+	VMINPS Y9, Y5, Y5
+	VORPS  Y12, Y5, Y5
+
+join_x2:
+	VMINPS Y0, Y4, Y12
+	VMINPS Y4, Y0, Y0
+	VORPS  Y12, Y0, Y0
+	VMINPS Y1, Y5, Y12
+	VMINPS Y5, Y1, Y1
+	VORPS  Y12, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VXORPS    Y0, Y15, Y0
+	VPMOVZXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x08, X1, X1
+	VCVTPH2PS X1, Y1
+	VXORPS    Y1, Y15, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y0, Y14, Y12
+	VMINPS    Y14, Y0, Y0
+	VORPS     Y12, Y0, Y0
+	VPMOVZXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VXORPS    Y14, Y15, Y14
+	VMINPS    Y1, Y14, Y12
+	VMINPS    Y14, Y1, Y1
+	VORPS     Y12, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	VXORPS  Y0, Y15, Y0
+	VXORPS  Y1, Y15, Y1
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx2AvgE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avx2AvgE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x1f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Y15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Y15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Y12
+	VDIVPS       Y15, Y12, Y15
+
+ready:
+	MOVQ Job_srcEnd+0(DI), R11
+	SUBQ $0x00000010, R11
+	JMP  test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	VADDPS    Y4, Y0, Y0
+	VADDPS    Y5, Y1, Y1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), X4
+	VPSLLW    $0x08, X4, X4
+	VCVTPH2PS X4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X5
+	VPSLLW    $0x08, X5, X5
+	VCVTPH2PS X5, Y5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y4, Y4
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y5, Y5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), X8
+	VPSLLW    $0x08, X8, X8
+	VCVTPH2PS X8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X9
+	VPSLLW    $0x08, X9, X9
+	VCVTPH2PS X9, Y9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y8, Y8
+	VPMOVZXBW 8(BX)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y9, Y9
+
+seven_x2:
+	VADDPS Y8, Y4, Y4
+	VADDPS Y9, Y5, Y5
+
+join_x2:
+	VADDPS Y4, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Y0, (BX)
+	VMOVNTPS Y1, 32(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), X0
+	VPSLLW    $0x08, X0, X0
+	VCVTPH2PS X0, Y0
+	VPMOVZXBW 8(R8)(AX*1), X1
+	VPSLLW    $0x08, X1, X1
+	VCVTPH2PS X1, Y1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y0, Y0
+	VPMOVZXBW 8(R9)(AX*1), X14
+	VPSLLW    $0x08, X14, X14
+	VCVTPH2PS X14, Y14
+	VADDPS    Y14, Y1, Y1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Y15, Y0, Y0
+	VMULPS Y15, Y1, Y1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Y15, Y0, Y0
+	VDIVPS Y15, Y1, Y1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Y0, (R10)(DX*1)
+	VMOVUPS Y1, 32(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, DX
 
 test_x2:
 	CMPQ AX, R11

@@ -6409,6 +6409,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Z15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -7320,6 +7327,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VMOVSD       Job_Factor+0(DI), X15
+	VBROADCASTSD X15, Z15
+	JMP          ready
+
+divisor:
 	VCVTSI2SDQ   BX, X15, X15
 	VBROADCASTSD X15, Z15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -8085,6 +8099,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Z15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -8798,6 +8819,165 @@ test_x2:
 return:
 	RET
 
+// func avx512AvgF16ToF32(j *Job)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512AvgF16ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Z12
+	VDIVPS       Z15, Z12, Z15
+
+ready:
+	MOVQ Job_srcEnd+0(DI), R11
+	SUBQ $0x00000040, R11
+	JMP  test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VCVTPH2PS (BX)(AX*1), Z4
+	VCVTPH2PS 32(BX)(AX*1), Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VCVTPH2PS (BX)(AX*1), Z14
+	VADDPS    Z14, Z4, Z4
+	VCVTPH2PS 32(BX)(AX*1), Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VCVTPH2PS (BX)(AX*1), Z4
+	VCVTPH2PS 32(BX)(AX*1), Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VCVTPH2PS (BX)(AX*1), Z14
+	VADDPS    Z14, Z4, Z4
+	VCVTPH2PS 32(BX)(AX*1), Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VCVTPH2PS (BX)(AX*1), Z8
+	VCVTPH2PS 32(BX)(AX*1), Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VCVTPH2PS (BX)(AX*1), Z14
+	VADDPS    Z14, Z8, Z8
+	VCVTPH2PS 32(BX)(AX*1), Z14
+	VADDPS    Z14, Z9, Z9
+
+seven_x2:
+	VADDPS Z8, Z4, Z4
+	VADDPS Z9, Z5, Z5
+
+join_x2:
+	VADDPS Z4, Z0, Z0
+	VADDPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VCVTPH2PS (R8)(AX*1), Z0
+	VCVTPH2PS 32(R8)(AX*1), Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VCVTPH2PS (R9)(AX*1), Z14
+	VADDPS    Z14, Z0, Z0
+	VCVTPH2PS 32(R9)(AX*1), Z14
+	VADDPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Z15, Z0, Z0
+	VMULPS Z15, Z1, Z1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Z15, Z0, Z0
+	VDIVPS Z15, Z1, Z1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
 // func avx512SumF32ToF16(j *Job)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·avx512SumF32ToF16(SB), NOSPLIT, $0-8
@@ -9377,6 +9557,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Z15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -10264,6 +10451,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Z15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -11079,6 +11273,181 @@ test_x2:
 return:
 	RET
 
+// func avx512AvgBF16ToF32(j *Job)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512AvgBF16ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Z12
+	VDIVPS       Z15, Z12, Z15
+
+ready:
+	MOVQ Job_srcEnd+0(DI), R11
+	SUBQ $0x00000040, R11
+	JMP  test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXWD (BX)(AX*1), Z4
+	VPSLLD    $0x10, Z4, Z4
+	VPMOVZXWD 32(BX)(AX*1), Z5
+	VPSLLD    $0x10, Z5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXWD (BX)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVZXWD 32(BX)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVZXWD (BX)(AX*1), Z4
+	VPSLLD    $0x10, Z4, Z4
+	VPMOVZXWD 32(BX)(AX*1), Z5
+	VPSLLD    $0x10, Z5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXWD (BX)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVZXWD 32(BX)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXWD (BX)(AX*1), Z8
+	VPSLLD    $0x10, Z8, Z8
+	VPMOVZXWD 32(BX)(AX*1), Z9
+	VPSLLD    $0x10, Z9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXWD (BX)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z8, Z8
+	VPMOVZXWD 32(BX)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z9, Z9
+
+seven_x2:
+	VADDPS Z8, Z4, Z4
+	VADDPS Z9, Z5, Z5
+
+join_x2:
+	VADDPS Z4, Z0, Z0
+	VADDPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXWD (R8)(AX*1), Z0
+	VPSLLD    $0x10, Z0, Z0
+	VPMOVZXWD 32(R8)(AX*1), Z1
+	VPSLLD    $0x10, Z1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXWD (R9)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z0, Z0
+	VPMOVZXWD 32(R9)(AX*1), Z14
+	VPSLLD    $0x10, Z14, Z14
+	VADDPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Z15, Z0, Z0
+	VMULPS Z15, Z1, Z1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Z15, Z0, Z0
+	VDIVPS Z15, Z1, Z1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
 // func avx512SumF32ToBF16(j *Job)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512SumF32ToBF16(SB), NOSPLIT, $0-8
@@ -11746,6 +12115,13 @@ sourced:
 	ADDQ         Job_Dsts+8(DI), R13
 	DECQ         R13
 	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
 	VCVTSI2SSQ   BX, X15, X15
 	VBROADCASTSS X15, Z15
 	MOVQ         Job_Ranks+0(DI), BX
@@ -11878,6 +12254,2266 @@ divided_x2:
 next_x2:
 	ADDQ $0x00000080, AX
 	ADDQ $0x00000040, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512SumE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·avx512SumE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Z3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Z6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Z7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000020, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y8
+	VPSLLW    $0x07, Y8, Y8
+	VANDPS    Y2, Y8, Y8
+	VPADDW    Y3, Y8, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VMULPS    Z7, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x07, Y9, Y9
+	VANDPS    Y2, Y9, Y9
+	VPADDW    Y3, Y9, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	VMULPS    Z7, Z9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z9, Z9
+
+seven_x2:
+	VADDPS Z8, Z4, Z4
+	VADDPS Z9, Z5, Z5
+
+join_x2:
+	VADDPS Z4, Z0, Z0
+	VADDPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    Y2, Y0, Y0
+	VPADDW    Y3, Y0, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    Z7, Z0, Z0
+	VPMOVSXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x07, Y1, Y1
+	VANDPS    Y2, Y1, Y1
+	VPADDW    Y3, Y1, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z7, Z1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z0, Z0
+	VPMOVSXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512ProdE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·avx512ProdE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Z3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Z6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Z7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000020, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z5, Z5
+	JE        join_x2
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y8
+	VPSLLW    $0x07, Y8, Y8
+	VANDPS    Y2, Y8, Y8
+	VPADDW    Y3, Y8, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VMULPS    Z7, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x07, Y9, Y9
+	VANDPS    Y2, Y9, Y9
+	VPADDW    Y3, Y9, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	VMULPS    Z7, Z9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z9, Z9
+
+seven_x2:
+	VMULPS Z8, Z4, Z4
+	VMULPS Z9, Z5, Z5
+
+join_x2:
+	VMULPS Z4, Z0, Z0
+	VMULPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    Y2, Y0, Y0
+	VPADDW    Y3, Y0, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    Z7, Z0, Z0
+	VPMOVSXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x07, Y1, Y1
+	VANDPS    Y2, Y1, Y1
+	VPADDW    Y3, Y1, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z7, Z1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z0, Z0
+	VPMOVSXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512MinE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512MinE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Z3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Z6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Z7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000020, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	VMINPS    Z0, Z4, Z12
+	VMINPS    Z4, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VMINPS    Z1, Z5, Z12
+	VMINPS    Z5, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y8
+	VPSLLW    $0x07, Y8, Y8
+	VANDPS    Y2, Y8, Y8
+	VPADDW    Y3, Y8, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VMULPS    Z7, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x07, Y9, Y9
+	VANDPS    Y2, Y9, Y9
+	VPADDW    Y3, Y9, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	VMULPS    Z7, Z9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z8, Z14, Z12
+	VMINPS    Z14, Z8, Z8
+	VORPS     Z12, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z9, Z14, Z12
+	VMINPS    Z14, Z9, Z9
+	VORPS     Z12, Z9, Z9
+
+seven_x2:
+	VMINPS Z4, Z8, Z12
+	VMINPS Z8, Z4, Z4
+	VORPS  Z12, Z4, Z4
+	VMINPS Z5, Z9, Z12
+	VMINPS Z9, Z5, Z5
+	VORPS  Z12, Z5, Z5
+
+join_x2:
+	VMINPS Z0, Z4, Z12
+	VMINPS Z4, Z0, Z0
+	VORPS  Z12, Z0, Z0
+	VMINPS Z1, Z5, Z12
+	VMINPS Z5, Z1, Z1
+	VORPS  Z12, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    Y2, Y0, Y0
+	VPADDW    Y3, Y0, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    Z7, Z0, Z0
+	VPMOVSXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x07, Y1, Y1
+	VANDPS    Y2, Y1, Y1
+	VPADDW    Y3, Y1, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z7, Z1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z0, Z14, Z12
+	VMINPS    Z14, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VPMOVSXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VMINPS    Z1, Z14, Z12
+	VMINPS    Z14, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512MaxE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512MaxE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0x8000000080000000, BX
+	VMOVQ        BX, X15
+	VPBROADCASTQ X15, Z15
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Z3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Z6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Z7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000020, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VXORPS    Z4, Z15, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	VXORPS    Z5, Z15, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	VMINPS    Z0, Z4, Z12
+	VMINPS    Z4, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VMINPS    Z1, Z5, Z12
+	VMINPS    Z5, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VXORPS    Z4, Z15, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	VXORPS    Z5, Z15, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y8
+	VPSLLW    $0x07, Y8, Y8
+	VANDPS    Y2, Y8, Y8
+	VPADDW    Y3, Y8, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VMULPS    Z7, Z8, Z8
+	VXORPS    Z8, Z15, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x07, Y9, Y9
+	VANDPS    Y2, Y9, Y9
+	VPADDW    Y3, Y9, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	VMULPS    Z7, Z9, Z9
+	VXORPS    Z9, Z15, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z8, Z14, Z12
+	VMINPS    Z14, Z8, Z8
+	VORPS     Z12, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z9, Z14, Z12
+	VMINPS    Z14, Z9, Z9
+	VORPS     Z12, Z9, Z9
+
+seven_x2:
+	VMINPS Z4, Z8, Z12
+	VMINPS Z8, Z4, Z4
+	VORPS  Z12, Z4, Z4
+	VMINPS Z5, Z9, Z12
+	VMINPS Z9, Z5, Z5
+	VORPS  Z12, Z5, Z5
+
+join_x2:
+	VMINPS Z0, Z4, Z12
+	VMINPS Z4, Z0, Z0
+	VORPS  Z12, Z0, Z0
+	VMINPS Z1, Z5, Z12
+	VMINPS Z5, Z1, Z1
+	VORPS  Z12, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    Y2, Y0, Y0
+	VPADDW    Y3, Y0, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    Z7, Z0, Z0
+	VXORPS    Z0, Z15, Z0
+	VPMOVSXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x07, Y1, Y1
+	VANDPS    Y2, Y1, Y1
+	VPADDW    Y3, Y1, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z7, Z1, Z1
+	VXORPS    Z1, Z15, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z0, Z14, Z12
+	VMINPS    Z14, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VPMOVSXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z1, Z14, Z12
+	VMINPS    Z14, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	VXORPS  Z0, Z15, Z0
+	VXORPS  Z1, Z15, Z1
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512AvgE4M3ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·avx512AvgE4M3ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Z12
+	VDIVPS       Z15, Z12, Z15
+
+ready:
+	MOVQ         $0xbf80bf80bf80bf80, BX
+	VMOVQ        BX, X2
+	VPBROADCASTQ X2, Z2
+	MOVQ         $0x0080008000800080, BX
+	VMOVQ        BX, X3
+	VPBROADCASTQ X3, Z3
+	MOVQ         $0x4000400040004000, BX
+	VMOVQ        BX, X6
+	VPBROADCASTQ X6, Z6
+	MOVQ         $0x4380000043800000, BX
+	VMOVQ        BX, X7
+	VPBROADCASTQ X7, Z7
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000020, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y4
+	VPSLLW    $0x07, Y4, Y4
+	VANDPS    Y2, Y4, Y4
+	VPADDW    Y3, Y4, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VMULPS    Z7, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x07, Y5, Y5
+	VANDPS    Y2, Y5, Y5
+	VPADDW    Y3, Y5, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VMULPS    Z7, Z5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y8
+	VPSLLW    $0x07, Y8, Y8
+	VANDPS    Y2, Y8, Y8
+	VPADDW    Y3, Y8, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VMULPS    Z7, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x07, Y9, Y9
+	VANDPS    Y2, Y9, Y9
+	VPADDW    Y3, Y9, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	VMULPS    Z7, Z9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVSXBW (BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z8, Z8
+	VPMOVSXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z9, Z9
+
+seven_x2:
+	VADDPS Z8, Z4, Z4
+	VADDPS Z9, Z5, Z5
+
+join_x2:
+	VADDPS Z4, Z0, Z0
+	VADDPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVSXBW (R8)(AX*1), Y0
+	VPSLLW    $0x07, Y0, Y0
+	VANDPS    Y2, Y0, Y0
+	VPADDW    Y3, Y0, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VMULPS    Z7, Z0, Z0
+	VPMOVSXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x07, Y1, Y1
+	VANDPS    Y2, Y1, Y1
+	VPADDW    Y3, Y1, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	VMULPS    Z7, Z1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVSXBW (R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z0, Z0
+	VPMOVSXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x07, Y14, Y14
+	VANDPS    Y2, Y14, Y14
+	VPADDW    Y3, Y14, Y12
+	VANDPS    Y6, Y12, Y12
+	VORPS     Y12, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z7, Z14, Z14
+	VADDPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Z15, Z0, Z0
+	VMULPS Z15, Z1, Z1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Z15, Z0, Z0
+	VDIVPS Z15, Z1, Z1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512SumE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·avx512SumE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ    Job_Dsts+0(DI), R15
+	MOVQ    (R15), R10
+	MOVBQZX Job_Bypass+0(DI), R13
+	LEAQ    -1(R13), R14
+	ORQ     $0x3f, R14
+	ADDQ    Job_Dsts+8(DI), R13
+	DECQ    R13
+	MOVQ    Job_srcEnd+0(DI), R11
+	SUBQ    $0x00000020, R11
+	JMP     test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y8
+	VPSLLW    $0x08, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x08, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z9, Z9
+
+seven_x2:
+	VADDPS Z8, Z4, Z4
+	VADDPS Z9, Z5, Z5
+
+join_x2:
+	VADDPS Z4, Z0, Z0
+	VADDPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VPMOVZXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x08, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z0, Z0
+	VPMOVZXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512ProdE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·avx512ProdE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ    Job_Dsts+0(DI), R15
+	MOVQ    (R15), R10
+	MOVBQZX Job_Bypass+0(DI), R13
+	LEAQ    -1(R13), R14
+	ORQ     $0x3f, R14
+	ADDQ    Job_Dsts+8(DI), R13
+	DECQ    R13
+	MOVQ    Job_srcEnd+0(DI), R11
+	SUBQ    $0x00000020, R11
+	JMP     test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z5, Z5
+	JE        join_x2
+	VMULPS    Z4, Z0, Z0
+	VMULPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y8
+	VPSLLW    $0x08, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x08, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z9, Z9
+
+seven_x2:
+	VMULPS Z8, Z4, Z4
+	VMULPS Z9, Z5, Z5
+
+join_x2:
+	VMULPS Z4, Z0, Z0
+	VMULPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VPMOVZXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x08, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z0, Z0
+	VPMOVZXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMULPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512MinE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512MinE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ    Job_Dsts+0(DI), R15
+	MOVQ    (R15), R10
+	MOVBQZX Job_Bypass+0(DI), R13
+	LEAQ    -1(R13), R14
+	ORQ     $0x3f, R14
+	ADDQ    Job_Dsts+8(DI), R13
+	DECQ    R13
+	MOVQ    Job_srcEnd+0(DI), R11
+	SUBQ    $0x00000020, R11
+	JMP     test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	VMINPS    Z0, Z4, Z12
+	VMINPS    Z4, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VMINPS    Z1, Z5, Z12
+	VMINPS    Z5, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y8
+	VPSLLW    $0x08, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x08, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z8, Z14, Z12
+	VMINPS    Z14, Z8, Z8
+	VORPS     Z12, Z8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z9, Z14, Z12
+	VMINPS    Z14, Z9, Z9
+	VORPS     Z12, Z9, Z9
+
+seven_x2:
+	VMINPS Z4, Z8, Z12
+	VMINPS Z8, Z4, Z4
+	VORPS  Z12, Z4, Z4
+	VMINPS Z5, Z9, Z12
+	VMINPS Z9, Z5, Z5
+	VORPS  Z12, Z5, Z5
+
+join_x2:
+	VMINPS Z0, Z4, Z12
+	VMINPS Z4, Z0, Z0
+	VORPS  Z12, Z0, Z0
+	VMINPS Z1, Z5, Z12
+	VMINPS Z5, Z1, Z1
+	VORPS  Z12, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VPMOVZXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x08, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z0, Z14, Z12
+	VMINPS    Z14, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VPMOVZXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VMINPS    Z1, Z14, Z12
+	VMINPS    Z14, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512MaxE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512MaxE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         $0x8000000080000000, BX
+	VMOVQ        BX, X15
+	VPBROADCASTQ X15, Z15
+	MOVQ         Job_srcEnd+0(DI), R11
+	SUBQ         $0x00000020, R11
+	JMP          test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VXORPS    Z4, Z15, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VXORPS    Z5, Z15, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	VMINPS    Z0, Z4, Z12
+	VMINPS    Z4, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VMINPS    Z1, Z5, Z12
+	VMINPS    Z5, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VXORPS    Z4, Z15, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	VXORPS    Z5, Z15, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z4, Z14, Z12
+	VMINPS    Z14, Z4, Z4
+	VORPS     Z12, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z5, Z14, Z12
+	VMINPS    Z14, Z5, Z5
+	VORPS     Z12, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y8
+	VPSLLW    $0x08, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VXORPS    Z8, Z15, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x08, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	VXORPS    Z9, Z15, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z8, Z14, Z12
+	VMINPS    Z14, Z8, Z8
+	VORPS     Z12, Z8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z9, Z14, Z12
+	VMINPS    Z14, Z9, Z9
+	VORPS     Z12, Z9, Z9
+
+seven_x2:
+	VMINPS Z4, Z8, Z12
+	VMINPS Z8, Z4, Z4
+	VORPS  Z12, Z4, Z4
+	VMINPS Z5, Z9, Z12
+	VMINPS Z9, Z5, Z5
+	VORPS  Z12, Z5, Z5
+
+join_x2:
+	VMINPS Z0, Z4, Z12
+	VMINPS Z4, Z0, Z0
+	VORPS  Z12, Z0, Z0
+	VMINPS Z1, Z5, Z12
+	VMINPS Z5, Z1, Z1
+	VORPS  Z12, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VXORPS    Z0, Z15, Z0
+	VPMOVZXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x08, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	VXORPS    Z1, Z15, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z0, Z14, Z12
+	VMINPS    Z14, Z0, Z0
+	VORPS     Z12, Z0, Z0
+	VPMOVZXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VXORPS    Z14, Z15, Z14
+	VMINPS    Z1, Z14, Z12
+	VMINPS    Z14, Z1, Z1
+	VORPS     Z12, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	VXORPS  Z0, Z15, Z0
+	VXORPS  Z1, Z15, Z1
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
+
+test_x2:
+	CMPQ AX, R11
+	JLE  step_x2
+	MOVQ AX, Job_SrcOffset+0(DI)
+	MOVQ DX, Job_DstOffset+0(DI)
+	VZEROUPPER
+	CMPB Job_Bypass+0(DI), $0x00
+	JE   return
+	SFENCE
+
+return:
+	RET
+
+// func avx512AvgE5M2ToF32(j *Job)
+// Requires: AVX, AVX2, AVX512F, MMX+
+TEXT ·avx512AvgE5M2ToF32(SB), NOSPLIT, $0-8
+	MOVQ j+0(FP), DI
+	MOVQ Job_SrcOffset+0(DI), AX
+	MOVQ Job_DstOffset+0(DI), DX
+	MOVQ Job_Srcs+0(DI), SI
+	MOVQ Job_Srcs+8(DI), CX
+	MOVQ (SI), R8
+	CMPQ CX, $0x02
+	JB   sourced
+	MOVQ 8(SI), R9
+
+sourced:
+	MOVQ         Job_Dsts+0(DI), R15
+	MOVQ         (R15), R10
+	MOVBQZX      Job_Bypass+0(DI), R13
+	LEAQ         -1(R13), R14
+	ORQ          $0x3f, R14
+	ADDQ         Job_Dsts+8(DI), R13
+	DECQ         R13
+	MOVQ         Job_Ranks+0(DI), BX
+	TESTQ        BX, BX
+	JNZ          divisor
+	VCVTSD2SS    Job_Factor+0(DI), X15, X15
+	VBROADCASTSS X15, Z15
+	JMP          ready
+
+divisor:
+	VCVTSI2SSQ   BX, X15, X15
+	VBROADCASTSS X15, Z15
+	MOVQ         Job_Ranks+0(DI), BX
+	DECQ         BX
+	TESTQ        BX, Job_Ranks+0(DI)
+	JNZ          ready
+	MOVQ         $0x00000001, BX
+	VCVTSI2SSQ   BX, X12, X12
+	VBROADCASTSS X12, Z12
+	VDIVPS       Z15, Z12, Z15
+
+ready:
+	MOVQ Job_srcEnd+0(DI), R11
+	SUBQ $0x00000020, R11
+	JMP  test_x2
+
+more_x2:
+	MOVQ      16(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x04
+	JB        join_x2
+	MOVQ      24(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	VADDPS    Z4, Z0, Z0
+	VADDPS    Z5, Z1, Z1
+	MOVQ      32(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y4
+	VPSLLW    $0x08, Y4, Y4
+	VCVTPH2PS Y4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y5
+	VPSLLW    $0x08, Y5, Y5
+	VCVTPH2PS Y5, Z5
+	CMPQ      CX, $0x06
+	JB        join_x2
+	MOVQ      40(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z4, Z4
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z5, Z5
+	JE        join_x2
+	MOVQ      48(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y8
+	VPSLLW    $0x08, Y8, Y8
+	VCVTPH2PS Y8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y9
+	VPSLLW    $0x08, Y9, Y9
+	VCVTPH2PS Y9, Z9
+	CMPQ      CX, $0x08
+	JB        seven_x2
+	MOVQ      56(SI), BX
+	VPMOVZXBW (BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z8, Z8
+	VPMOVZXBW 16(BX)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z9, Z9
+
+seven_x2:
+	VADDPS Z8, Z4, Z4
+	VADDPS Z9, Z5, Z5
+
+join_x2:
+	VADDPS Z4, Z0, Z0
+	VADDPS Z5, Z1, Z1
+	JMP    finish_x2
+
+scatter_x2:
+	MOVQ Job_Dsts+8(DI), R12
+
+each_x2:
+	MOVQ    -8(R15)(R12*8), BX
+	ADDQ    DX, BX
+	TESTQ   R14, BX
+	JZ      bypass_x2
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z1, 64(BX)
+	DECQ    R12
+	JNZ     each_x2
+	JMP     next_x2
+
+bypass_x2:
+	VMOVNTPS Z0, (BX)
+	VMOVNTPS Z1, 64(BX)
+	DECQ     R12
+	JNZ      each_x2
+	JMP      next_x2
+	PCALIGN $0x20
+
+step_x2:
+	VPMOVZXBW (R8)(AX*1), Y0
+	VPSLLW    $0x08, Y0, Y0
+	VCVTPH2PS Y0, Z0
+	VPMOVZXBW 16(R8)(AX*1), Y1
+	VPSLLW    $0x08, Y1, Y1
+	VCVTPH2PS Y1, Z1
+	CMPQ      CX, $0x02
+	JB        finish_x2
+	VPMOVZXBW (R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z0, Z0
+	VPMOVZXBW 16(R9)(AX*1), Y14
+	VPSLLW    $0x08, Y14, Y14
+	VCVTPH2PS Y14, Z14
+	VADDPS    Z14, Z1, Z1
+	JA        more_x2
+
+finish_x2:
+	MOVQ   Job_Ranks+0(DI), BX
+	DECQ   BX
+	TESTQ  BX, Job_Ranks+0(DI)
+	JNZ    divide_x2
+	VMULPS Z15, Z0, Z0
+	VMULPS Z15, Z1, Z1
+	JMP    divided_x2
+
+divide_x2:
+	VDIVPS Z15, Z0, Z0
+	VDIVPS Z15, Z1, Z1
+
+divided_x2:
+	TESTQ   R13, R13
+	JNZ     scatter_x2
+	VMOVUPS Z0, (R10)(DX*1)
+	VMOVUPS Z1, 64(R10)(DX*1)
+
+next_x2:
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, DX
 
 test_x2:
 	CMPQ AX, R11

@@ -61,6 +61,7 @@ var routineNames = []string{
 	"ProdF16ToF32",
 	"MinF16ToF32",
 	"MaxF16ToF32",
+	"AvgF16ToF32",
 	"SumF32ToF16",
 	"ProdF32ToF16",
 	"MinF32ToF16",
@@ -75,11 +76,22 @@ var routineNames = []string{
 	"ProdBF16ToF32",
 	"MinBF16ToF32",
 	"MaxBF16ToF32",
+	"AvgBF16ToF32",
 	"SumF32ToBF16",
 	"ProdF32ToBF16",
 	"MinF32ToBF16",
 	"MaxF32ToBF16",
 	"AvgF32ToBF16",
+	"SumE4M3ToF32",
+	"ProdE4M3ToF32",
+	"MinE4M3ToF32",
+	"MaxE4M3ToF32",
+	"AvgE4M3ToF32",
+	"SumE5M2ToF32",
+	"ProdE5M2ToF32",
+	"MinE5M2ToF32",
+	"MaxE5M2ToF32",
+	"AvgE5M2ToF32",
 }
 
 // runAVX2 has the stack check at which the scheduler can step in.
@@ -204,43 +216,67 @@ func runAVX2(r Routine, j *Job) {
 	case 58:
 		avx2MaxF16ToF32(j)
 	case 59:
-		avx2SumF32ToF16(j)
+		avx2AvgF16ToF32(j)
 	case 60:
-		avx2ProdF32ToF16(j)
+		avx2SumF32ToF16(j)
 	case 61:
-		avx2MinF32ToF16(j)
+		avx2ProdF32ToF16(j)
 	case 62:
-		avx2MaxF32ToF16(j)
+		avx2MinF32ToF16(j)
 	case 63:
-		avx2AvgF32ToF16(j)
+		avx2MaxF32ToF16(j)
 	case 64:
-		avx2SumBF16(j)
+		avx2AvgF32ToF16(j)
 	case 65:
-		avx2ProdBF16(j)
+		avx2SumBF16(j)
 	case 66:
-		avx2MinBF16(j)
+		avx2ProdBF16(j)
 	case 67:
-		avx2MaxBF16(j)
+		avx2MinBF16(j)
 	case 68:
-		avx2AvgBF16(j)
+		avx2MaxBF16(j)
 	case 69:
-		avx2SumBF16ToF32(j)
+		avx2AvgBF16(j)
 	case 70:
-		avx2ProdBF16ToF32(j)
+		avx2SumBF16ToF32(j)
 	case 71:
-		avx2MinBF16ToF32(j)
+		avx2ProdBF16ToF32(j)
 	case 72:
-		avx2MaxBF16ToF32(j)
+		avx2MinBF16ToF32(j)
 	case 73:
-		avx2SumF32ToBF16(j)
+		avx2MaxBF16ToF32(j)
 	case 74:
-		avx2ProdF32ToBF16(j)
+		avx2AvgBF16ToF32(j)
 	case 75:
-		avx2MinF32ToBF16(j)
+		avx2SumF32ToBF16(j)
 	case 76:
-		avx2MaxF32ToBF16(j)
+		avx2ProdF32ToBF16(j)
 	case 77:
+		avx2MinF32ToBF16(j)
+	case 78:
+		avx2MaxF32ToBF16(j)
+	case 79:
 		avx2AvgF32ToBF16(j)
+	case 80:
+		avx2SumE4M3ToF32(j)
+	case 81:
+		avx2ProdE4M3ToF32(j)
+	case 82:
+		avx2MinE4M3ToF32(j)
+	case 83:
+		avx2MaxE4M3ToF32(j)
+	case 84:
+		avx2AvgE4M3ToF32(j)
+	case 85:
+		avx2SumE5M2ToF32(j)
+	case 86:
+		avx2ProdE5M2ToF32(j)
+	case 87:
+		avx2MinE5M2ToF32(j)
+	case 88:
+		avx2MaxE5M2ToF32(j)
+	case 89:
+		avx2AvgE5M2ToF32(j)
 	}
 }
 
@@ -419,6 +455,9 @@ func avx2MinF16ToF32(j *Job)
 func avx2MaxF16ToF32(j *Job)
 
 //go:noescape
+func avx2AvgF16ToF32(j *Job)
+
+//go:noescape
 func avx2SumF32ToF16(j *Job)
 
 //go:noescape
@@ -461,6 +500,9 @@ func avx2MinBF16ToF32(j *Job)
 func avx2MaxBF16ToF32(j *Job)
 
 //go:noescape
+func avx2AvgBF16ToF32(j *Job)
+
+//go:noescape
 func avx2SumF32ToBF16(j *Job)
 
 //go:noescape
@@ -474,6 +516,36 @@ func avx2MaxF32ToBF16(j *Job)
 
 //go:noescape
 func avx2AvgF32ToBF16(j *Job)
+
+//go:noescape
+func avx2SumE4M3ToF32(j *Job)
+
+//go:noescape
+func avx2ProdE4M3ToF32(j *Job)
+
+//go:noescape
+func avx2MinE4M3ToF32(j *Job)
+
+//go:noescape
+func avx2MaxE4M3ToF32(j *Job)
+
+//go:noescape
+func avx2AvgE4M3ToF32(j *Job)
+
+//go:noescape
+func avx2SumE5M2ToF32(j *Job)
+
+//go:noescape
+func avx2ProdE5M2ToF32(j *Job)
+
+//go:noescape
+func avx2MinE5M2ToF32(j *Job)
+
+//go:noescape
+func avx2MaxE5M2ToF32(j *Job)
+
+//go:noescape
+func avx2AvgE5M2ToF32(j *Job)
 
 // runAVX512 has the stack check at which the scheduler can step in.
 //
@@ -597,43 +669,67 @@ func runAVX512(r Routine, j *Job) {
 	case 58:
 		avx512MaxF16ToF32(j)
 	case 59:
-		avx512SumF32ToF16(j)
+		avx512AvgF16ToF32(j)
 	case 60:
-		avx512ProdF32ToF16(j)
+		avx512SumF32ToF16(j)
 	case 61:
-		avx512MinF32ToF16(j)
+		avx512ProdF32ToF16(j)
 	case 62:
-		avx512MaxF32ToF16(j)
+		avx512MinF32ToF16(j)
 	case 63:
-		avx512AvgF32ToF16(j)
+		avx512MaxF32ToF16(j)
 	case 64:
-		avx512SumBF16(j)
+		avx512AvgF32ToF16(j)
 	case 65:
-		avx512ProdBF16(j)
+		avx512SumBF16(j)
 	case 66:
-		avx512MinBF16(j)
+		avx512ProdBF16(j)
 	case 67:
-		avx512MaxBF16(j)
+		avx512MinBF16(j)
 	case 68:
-		avx512AvgBF16(j)
+		avx512MaxBF16(j)
 	case 69:
-		avx512SumBF16ToF32(j)
+		avx512AvgBF16(j)
 	case 70:
-		avx512ProdBF16ToF32(j)
+		avx512SumBF16ToF32(j)
 	case 71:
-		avx512MinBF16ToF32(j)
+		avx512ProdBF16ToF32(j)
 	case 72:
-		avx512MaxBF16ToF32(j)
+		avx512MinBF16ToF32(j)
 	case 73:
-		avx512SumF32ToBF16(j)
+		avx512MaxBF16ToF32(j)
 	case 74:
-		avx512ProdF32ToBF16(j)
+		avx512AvgBF16ToF32(j)
 	case 75:
-		avx512MinF32ToBF16(j)
+		avx512SumF32ToBF16(j)
 	case 76:
-		avx512MaxF32ToBF16(j)
+		avx512ProdF32ToBF16(j)
 	case 77:
+		avx512MinF32ToBF16(j)
+	case 78:
+		avx512MaxF32ToBF16(j)
+	case 79:
 		avx512AvgF32ToBF16(j)
+	case 80:
+		avx512SumE4M3ToF32(j)
+	case 81:
+		avx512ProdE4M3ToF32(j)
+	case 82:
+		avx512MinE4M3ToF32(j)
+	case 83:
+		avx512MaxE4M3ToF32(j)
+	case 84:
+		avx512AvgE4M3ToF32(j)
+	case 85:
+		avx512SumE5M2ToF32(j)
+	case 86:
+		avx512ProdE5M2ToF32(j)
+	case 87:
+		avx512MinE5M2ToF32(j)
+	case 88:
+		avx512MaxE5M2ToF32(j)
+	case 89:
+		avx512AvgE5M2ToF32(j)
 	}
 }
 
@@ -812,6 +908,9 @@ func avx512MinF16ToF32(j *Job)
 func avx512MaxF16ToF32(j *Job)
 
 //go:noescape
+func avx512AvgF16ToF32(j *Job)
+
+//go:noescape
 func avx512SumF32ToF16(j *Job)
 
 //go:noescape
@@ -854,6 +953,9 @@ func avx512MinBF16ToF32(j *Job)
 func avx512MaxBF16ToF32(j *Job)
 
 //go:noescape
+func avx512AvgBF16ToF32(j *Job)
+
+//go:noescape
 func avx512SumF32ToBF16(j *Job)
 
 //go:noescape
@@ -867,3 +969,33 @@ func avx512MaxF32ToBF16(j *Job)
 
 //go:noescape
 func avx512AvgF32ToBF16(j *Job)
+
+//go:noescape
+func avx512SumE4M3ToF32(j *Job)
+
+//go:noescape
+func avx512ProdE4M3ToF32(j *Job)
+
+//go:noescape
+func avx512MinE4M3ToF32(j *Job)
+
+//go:noescape
+func avx512MaxE4M3ToF32(j *Job)
+
+//go:noescape
+func avx512AvgE4M3ToF32(j *Job)
+
+//go:noescape
+func avx512SumE5M2ToF32(j *Job)
+
+//go:noescape
+func avx512ProdE5M2ToF32(j *Job)
+
+//go:noescape
+func avx512MinE5M2ToF32(j *Job)
+
+//go:noescape
+func avx512MaxE5M2ToF32(j *Job)
+
+//go:noescape
+func avx512AvgE5M2ToF32(j *Job)

@@ -37,7 +37,8 @@ func Find(name string) Routine { return Routine(slices.Index(routineNames, name)
 type Job struct {
 	Dsts, Srcs           []unsafe.Pointer // at least one of each
 	DstOffset, SrcOffset int              // bytes into each operand; Run advances them
-	Ranks                int              // Avg's divisor
+	Ranks                int              // Avg's divisor, or 0 if it multiplies
+	Factor               float64          // what it then multiplies by
 	Bypass               bool             // store non-temporally where a destination is aligned
 
 	srcEnd int // a routine takes as many steps as fit below this offset

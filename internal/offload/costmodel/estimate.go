@@ -18,11 +18,17 @@ const (
 // Estimate returns the time that m takes on each side. docs/offload.md explains the terms.
 func (t *Table) Estimate(m Reduction) Costs {
 	if m.Kernel.Code < fold.User {
-		m.Rates = Rates{t.HostRate[m.Kernel.Type.Kind][m.Kernel.Code], t.DeviceRate[WidthIndex(m.Kernel.Type.Size)]}
+		m.Rates = Rates{t.hostRate(m.Kernel), t.DeviceRate[WidthIndex(m.Kernel.Type.Size)]}
 	} else if m.Rates == (Rates{}) {
 		return Costs{Device: math.Inf(1)} // only the host is known to run it
 	}
-	e := estimator{t, m, float64(m.Bytes)}
+	// A wide destination takes as long to write and to copy as several of the sources' size.
+	widening := m.Kernel.ResultSize / m.Kernel.Type.Size
+	for place := range m.Dsts {
+		m.Dsts[place] *= widening
+	}
+	m.PeerDsts *= widening
+	e := estimator{t, m, float64(m.Bytes), widening}
 	switch m.Medium {
 	case Board:
 		return Costs{e.boardOnHost(), e.boardOnDevice()}
@@ -36,13 +42,23 @@ func (t *Table) Estimate(m Reduction) Costs {
 // a kernel takes to start.
 func (t *Table) Trivial(k *fold.Kernel, bytes int) bool {
 	const margin = 8
-	return k.Code < fold.User && float64(bytes)*margin < t.Launch*t.HostRate[k.Type.Kind][k.Code]
+	return k.Code < fold.User && float64(bytes)*margin < t.Launch*t.hostRate(k)
+}
+
+// hostRate returns the rate of a built-in operator. The table has none for limbs, which are as wide as a Loc, and like
+// that are folded in portable Go.
+func (t *Table) hostRate(k *fold.Kernel) float64 {
+	if k.Type.Kind == fold.Limb {
+		return t.HostRate[fold.LocInt64][fold.MinLoc]
+	}
+	return t.HostRate[k.Type.Kind][k.Code]
 }
 
 type estimator struct {
 	*Table
 	Reduction
-	n float64 // Bytes
+	n        float64 // Bytes
+	widening int     // how many times wider a result is than a source
 }
 
 // overlapped returns the time of a pipeline of equal pieces through two stages.
@@ -178,7 +194,7 @@ func (e *estimator) boardOnHost() float64 {
 // boardKernel returns the time in which each GPU folds its slice of a piece, from all ranks and to all ranks.
 func (e *estimator) boardKernel(size float64) float64 {
 	elsewhere := e.Ranks - int(e.sharers())
-	return e.kernel(size*e.sharers()/float64(e.Ranks), 2*e.Ranks, elsewhere, elsewhere)
+	return e.kernel(size*e.sharers()/float64(e.Ranks), (1+e.widening)*e.Ranks, elsewhere, e.widening*elsewhere)
 }
 
 func (e *estimator) boardOnDevice() float64 {
@@ -227,10 +243,10 @@ func (e *estimator) linksOnDevice() float64 {
 	part := size / float64(e.Ranks)
 	if e.Neighbours == e.Ranks-1 && e.Srcs.total()+e.Dsts.total() == e.Srcs[Resident]+e.Dsts[Resident] {
 		// Neighbours copy both from device to device.
-		return pieces * (2*e.kernel(size-part, 2, 0, 0) + e.kernel(part, e.Ranks+1, 0, 0) + 2*e.switches())
+		return pieces * (2*e.kernel(size-part, 2, 0, 0) + e.kernel(part, e.Ranks+e.widening, 0, 0) + 2*e.switches())
 	}
 	bus := e.download(size-part, e.Srcs[Resident]) + e.download(part, e.Dsts[Resident]) + e.upload(size-part, e.Dsts[Resident])
-	kernel := e.kernel(part, e.Ranks+1, e.Ranks-e.Srcs[Resident], 1-e.Dsts[Resident])
+	kernel := e.kernel(part, e.Ranks+e.widening, e.Ranks-e.Srcs[Resident], e.widening-e.Dsts[Resident])
 	if size-part >= smallUpload || e.Dsts[Resident] == 0 {
 		kernel += e.switches()
 	}

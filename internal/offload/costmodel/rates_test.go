@@ -9,7 +9,7 @@ import (
 
 func TestADefinedOperatorBringsItsRates(t *testing.T) {
 	table, sum := sample(), sumOf(t, fold.Float32)
-	defined := &fold.Kernel{Type: sum.Type, Code: fold.Defined}
+	defined := &fold.Kernel{Type: sum.Type, Code: fold.Defined, ResultSize: sum.ResultSize}
 	asSum := Rates{table.HostRate[fold.Float32][fold.Sum], table.DeviceRate[WidthIndex(4)]}
 	for _, m := range everyMessage(sum) {
 		m.Bytes = 64 << 20

@@ -49,7 +49,7 @@ func (m Medium) String() string { return [...]string{"local", "board", "links"}[
 // Reduction is one rank's part in a reduction.
 type Reduction struct {
 	Kernel     *fold.Kernel
-	Bytes      int // of each operand
+	Bytes      int // of each source
 	Srcs, Dsts PlaceCounts
 	Medium     Medium
 	Rates      Rates // set for a defined operator; Estimate looks up those of a built-in one

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gompirun/gompi/internal/fold"
 )
@@ -48,6 +49,40 @@ func CheckOneKernel(k *fold.Kernel, dsts, srcs, results int) error {
 	return nil
 }
 
+// List is some vectors, all of which have equally many destinations and sources.
+type List struct {
+	Dsts, Srcs int
+	Counts     []int  // the elements of each vector, which are more than 0
+	Operands   []Addr // the destinations and then the sources of each in turn
+}
+
+// Vector returns the operands of one vector.
+func (l *List) Vector(i int) (dsts, srcs []Addr) {
+	operands := l.Operands[i*(l.Dsts+l.Srcs):]
+	return operands[:l.Dsts], operands[l.Dsts:][:l.Srcs]
+}
+
+// Clone returns a copy that shares no memory with l.
+func (l *List) Clone() List {
+	return List{l.Dsts, l.Srcs, slices.Clone(l.Counts), slices.Clone(l.Operands)}
+}
+
+// Equal reports whether two lists have the same vectors.
+func (l *List) Equal(other *List) bool {
+	return l.Dsts == other.Dsts && slices.Equal(l.Counts, other.Counts) && slices.Equal(l.Operands, other.Operands)
+}
+
+// Check returns an error unless FoldList takes the list.
+func (l *List) Check(k *fold.Kernel) error {
+	if err := CheckOneKernel(k, l.Dsts, l.Srcs, l.Dsts); err != nil {
+		return err
+	}
+	if min(l.Dsts, l.Srcs, len(l.Counts)) < 1 || len(l.Operands) != len(l.Counts)*(l.Dsts+l.Srcs) || slices.Min(l.Counts) < 1 {
+		return fmt.Errorf("a list of %d vectors with %d operands, or with a vector that is empty", len(l.Counts), len(l.Operands))
+	}
+	return nil
+}
+
 // Kernels queues kernels on a stream.
 type Kernels interface {
 	// Move carries out up to MaxMoves moves in one kernel, and begins them in their order. operands
@@ -61,8 +96,12 @@ type Kernels interface {
 	// built in, and there are at most MaxOperands sources and parts. A destination either is its
 	// own part of a source or overlaps no part.
 	FoldParts(k *fold.Kernel, dsts, srcs []Addr, parts []Part) error
+	// FoldList is Fold for each vector of a list, in one kernel. k is built in, and a vector has at most
+	// MaxOperands sources and as many destinations. A destination either is a source of its own vector or
+	// overlaps no other operand.
+	FoldList(k *fold.Kernel, pass fold.Pass, list *List) error
 	// Scan gives destination i the fold of sources 0 to i, in one kernel that reads each source
-	// once. k is built in, and there are equally many sources and destinations, at most
+	// once. k is built in and not wide, and there are equally many sources and destinations, at most
 	// MaxOperands. A destination either is a source or overlaps none.
 	Scan(k *fold.Kernel, dsts, srcs []Addr, count int) error
 }

@@ -10,13 +10,17 @@ type precision struct {
 	size               int
 	add, mul, div, min instruction
 	fromInteger        func(c *ctx, integer, upper, to operand.Op)
+	fromDouble         func(c *ctx, double, upper, to operand.Op)
 	everywhere         instruction
 }
 
 var (
-	single = precision{4, (*ctx).VADDPS, (*ctx).VMULPS, (*ctx).VDIVPS, (*ctx).VMINPS, (*ctx).VCVTSI2SSQ, (*ctx).VBROADCASTSS}
-	double = precision{8, (*ctx).VADDPD, (*ctx).VMULPD, (*ctx).VDIVPD, (*ctx).VMINPD, (*ctx).VCVTSI2SDQ, (*ctx).VBROADCASTSD}
+	single = precision{4, (*ctx).VADDPS, (*ctx).VMULPS, (*ctx).VDIVPS, (*ctx).VMINPS, (*ctx).VCVTSI2SSQ, narrowDouble, (*ctx).VBROADCASTSS}
+	double = precision{8, (*ctx).VADDPD, (*ctx).VMULPD, (*ctx).VDIVPD, (*ctx).VMINPD, (*ctx).VCVTSI2SDQ, loadDouble, (*ctx).VBROADCASTSD}
 )
+
+func narrowDouble(c *ctx, double, upper, to operand.Op) { c.VCVTSD2SS(double, upper, to) }
+func loadDouble(c *ctx, double, _, to operand.Op)       { c.VMOVSD(double, to) }
 
 // floatMin is Go's min. The instruction gives its second source when either is
 // NaN or both are zeros, so in those cases the two orders give both operands.
@@ -34,11 +38,18 @@ func floatMin(f precision) operator {
 func floatMax(f precision) operator { return flipSigns(f.size, floatMin(f)) }
 
 // floatAverage divides the sum by the number of ranks. The reciprocal of a power
-// of two is exact, so there a multiplication gives the same bits, sooner.
+// of two is exact, so there a multiplication gives the same bits, sooner. With no
+// ranks, which pass for a power of two, it multiplies by the job's factor.
 func floatAverage(f precision) operator {
 	o := plain(f.add)
 	o.setUp = func(e *emitter) {
 		e.MOVQ(field("Ranks"), scratch)
+		e.TESTQ(scratch, scratch)
+		e.JNZ(e.ref("divisor"))
+		f.fromDouble(e.Context, field("Factor"), constant.sized(16), constant.sized(16))
+		f.everywhere(e.Context, constant.sized(16), e.full(constant))
+		e.JMP(e.ref("ready"))
+		e.label("divisor")
 		f.convert(e, constant)
 		e.unlessRanksIsPowerOfTwo("ready")
 		e.MOVQ(operand.U32(1), scratch)

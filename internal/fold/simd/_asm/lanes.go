@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"strconv"
 
 	"github.com/mmcloughlin/avo/operand"
@@ -8,11 +9,12 @@ import (
 )
 
 // A lane is the format of an item in memory. Registers hold the same format,
-// except that 16-bit floats are widened to float32; the functions are for those.
+// except that 16- and 8-bit floats are widened to float32; the functions are for those.
 type lane struct {
 	name string
 	size int
 
+	setUpWiden  func(e *emitter)
 	widen       func(e *emitter, from operand.Mem, to vector)
 	setUpNarrow func(e *emitter)
 	narrow      func(e *emitter, v vector) // into the low half of v
@@ -21,7 +23,7 @@ type lane struct {
 // stride returns the bytes of memory that correspond to one vector.
 func (a lane) stride(l level) int {
 	if a.widen != nil {
-		return l.bytes / 2
+		return l.bytes / f32.size * a.size
 	}
 	return l.bytes
 }
@@ -55,7 +57,39 @@ var (
 		},
 		narrow: narrowBF16,
 	}
+	e5m2 = lane{
+		name: "E5M2", size: 1,
+		widen: func(e *emitter, from operand.Mem, to vector) {
+			e.VPMOVZXBW(from, e.half(to))
+			e.VPSLLW(operand.U8(8), e.half(to), e.half(to))
+			e.VCVTPH2PS(e.half(to), e.full(to))
+		},
+	}
+	e4m3 = lane{
+		name: "E4M3", size: 1,
+		setUpWiden: func(e *emitter) {
+			e.broadcast(0xbf80, 2, e4m3Fields)
+			e.broadcast(0x0080, 2, e4m3Unit)
+			e.broadcast(0x4000, 2, e4m3Carry)
+			e.broadcast(uint64(math.Float32bits(256)), 4, e4m3Scale)
+		},
+		widen: widenE4M3,
+	}
 )
+
+// widenE4M3 puts the fields where a float16 has them, whose bias is 8 more. A magnitude of all ones is NaN: adding one
+// to it carries, and the carry completes the exponent.
+func widenE4M3(e *emitter, from operand.Mem, to vector) {
+	x, nan := e.half(to), e.half(temp0)
+	e.VPMOVSXBW(from, x)
+	e.VPSLLW(operand.U8(7), x, x)
+	e.VANDPS(e.half(e4m3Fields), x, x)
+	e.VPADDW(e.half(e4m3Unit), x, nan)
+	e.VANDPS(e.half(e4m3Carry), nan, nan)
+	e.VORPS(nan, x, x)
+	e.VCVTPH2PS(x, e.full(to))
+	e.VMULPS(e.full(e4m3Scale), e.full(to), e.full(to))
+}
 
 // narrowBF16 rounds with integer arithmetic, because VCVTNEPS2BF16 flushes
 // subnormals. That could carry a NaN into infinity or zero, so NaNs get all ones.

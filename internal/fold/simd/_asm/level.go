@@ -35,9 +35,13 @@ const (
 	incoming vector = 14 // a source that cannot be used straight from memory
 	constant vector = 15 // the operator's
 
-	// Routines on 16-bit floats use half of each group, which leaves these free.
-	roundOne  vector = 10
-	roundBias vector = 11
+	// Routines on 16- and 8-bit floats use half of each group, which leaves these free.
+	e4m3Fields vector = 2
+	e4m3Unit   vector = 3
+	e4m3Carry  vector = 6
+	e4m3Scale  vector = 7
+	roundOne   vector = 10
+	roundBias  vector = 11
 )
 
 // sized returns the low bytes of v.

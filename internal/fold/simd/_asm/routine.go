@@ -117,7 +117,7 @@ func (e *emitter) enter() {
 	e.ADDQ(length("Dsts"), scattering)
 	e.DECQ(scattering)
 
-	for _, setUp := range []func(*emitter){e.setUp, e.dst.setUpNarrow} {
+	for _, setUp := range []func(*emitter){e.setUp, e.src.setUpWiden, e.dst.setUpNarrow} {
 		if setUp != nil {
 			setUp(e)
 		}

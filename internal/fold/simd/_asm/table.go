@@ -48,16 +48,14 @@ func table(l level) []routine {
 		{f32, f32}, {f64, f64},
 		{f16, f16}, {f16, f32}, {f32, f16},
 		{bf16, bf16}, {bf16, f32}, {f32, bf16},
+		{e4m3, f32}, {e5m2, f32},
 	} {
 		src, dst := pair[0], pair[1]
 		f := single
 		if src.size == 8 {
 			f = double
 		}
-		add(src, dst, row{"Sum", plain(f.add)}, row{"Prod", plain(f.mul)}, row{"Min", floatMin(f)}, row{"Max", floatMax(f)})
-		if src.size >= dst.size { // nothing is divided on its way to a partial result
-			add(src, dst, row{"Avg", floatAverage(f)})
-		}
+		add(src, dst, row{"Sum", plain(f.add)}, row{"Prod", plain(f.mul)}, row{"Min", floatMin(f)}, row{"Max", floatMax(f)}, row{"Avg", floatAverage(f)})
 	}
 	return all
 }

@@ -1,0 +1,57 @@
+package intranode
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shmem"
+)
+
+// A slot has no space for the places of all parts of a list. So a rank writes them to a listing, once for all runs of a
+// call, and publishes where that is.
+//
+// Invariant: a listing is read as the type of entry that it was written with, which holds no pointers.
+
+// listing names a listing to the neighbours. It has no parts if the operand is not a list.
+type listing struct {
+	extent shmem.Extent
+	parts  int
+}
+
+// publishList returns the listing of an operand, and reports whether describe has accepted all its parts and there is
+// memory for it.
+func publishList[Entry any](w *Windows, c *call.Call, v offload.View, describe func(offload.View) (Entry, bool)) (listing, bool) {
+	l, ok := c.Group.Listing(v, func() (call.Listing, bool) {
+		var entries []Entry
+		for _, part := range v.Parts() {
+			e, ok := describe(part)
+			if !ok {
+				return call.Listing{}, false
+			}
+			entries = append(entries, e)
+		}
+		taken, err := w.take(&w.idleListings, len(entries)*int(unsafe.Sizeof(entries[0])), minListing)
+		if err != nil {
+			return call.Listing{}, false // the list is then staged
+		}
+		copy(unsafe.Slice((*Entry)(unsafe.Pointer(&taken.bytes[0])), len(entries)), entries)
+		release := func() { w.give(&w.idleListings, taken) }
+		return call.Listing{Offset: taken.extent.Offset, Size: taken.extent.Size, Parts: len(entries), Release: release}, true
+	})
+	return listing{shmem.Extent{Offset: l.Offset, Size: l.Size}, l.Parts}, ok
+}
+
+// readListing returns the entries of a neighbour's listing, which are valid until its call ends.
+func readListing[Entry any](w *Windows, l listing) ([]Entry, error) {
+	b, err := w.bytesOf(l.extent)
+	if err != nil {
+		return nil, err
+	}
+	var entry Entry
+	if l.parts < 1 || l.parts > len(b)/int(unsafe.Sizeof(entry)) {
+		return nil, errors.New("a neighbour's list has more parts than its listing holds")
+	}
+	return unsafe.Slice((*Entry)(unsafe.Pointer(&b[0])), l.parts), nil
+}
