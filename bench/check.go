@@ -82,7 +82,7 @@ func verify(v offload.View, one []byte, k *fold.Kernel) error {
 			return err
 		}
 		if err := foldtest.Diff(got[:n], want[:n], k, false); err != nil {
-			return fmt.Errorf("wrong result, counting from element %d: %w", at/k.Type.Size, err)
+			return fmt.Errorf("wrong result, counting from element %d: %w", at/k.ResultSize, err)
 		}
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
+	collcall "github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
@@ -28,6 +29,8 @@ type collectiveBench struct {
 	kind    coll.Kind
 	inPlace bool
 	form    form
+	buffers int // of a fused call, or 0
+	wide    bool
 }
 
 func collectiveCommands() (all []command) {
@@ -50,10 +53,16 @@ func (b *collectiveBench) declare(f *flag.FlagSet) {
 		return
 	}
 	b.declareOperands(f, peerSizes)
-	single(f, &b.form, "form", blockingForm.String(), "the `form`: blocking; or on a stream, enqueue, bound (after Bind) or graph (bound, and replayed)",
-		oneOf(blockingForm, enqueueForm, boundForm, graphForm))
+	single(f, &b.form, "form", blockingForm.String(), "the `form`: blocking; run (a bound plan, blocking); or on a stream, enqueue, bound (after Bind) or graph (bound, and replayed)",
+		oneOf(blockingForm, runForm, enqueueForm, boundForm, graphForm))
 	if b.kind != coll.Bcast {
 		f.BoolVar(&b.inPlace, "inplace", false, "pass one buffer as source and destination")
+	}
+	if b.kind == coll.Allreduce {
+		single(f, &b.buffers, "buffers", "", "time AllreduceMany, with each size divided among this `number` of buffers", wholeNumber(1, collcall.MaxGroup))
+	}
+	if b.kind == coll.Allreduce || b.kind == coll.ReduceScatter {
+		f.BoolVar(&b.wide, "wide", false, "deliver the float32 result of 16- or 8-bit floats")
 	}
 	if b.kind.Shape().Folds {
 		b.declareOps(f)
@@ -63,13 +72,23 @@ func (b *collectiveBench) declare(f *flag.FlagSet) {
 }
 
 func (b *collectiveBench) prepare() (int, error) {
-	if b.form != blockingForm && b.device.backend == "" {
+	if b.form.needsStream() && b.device.backend == "" {
 		b.device.backend = "cuda"
 	}
 	if b.form != blockingForm && slices.Contains(b.memories, poolMemory) {
 		return 0, errors.New("a plan keeps its buffers, and -memory pool takes new ones for each call: use -form blocking")
 	}
-	return b.sweep.prepare()
+	if b.buffers > 0 && slices.Contains(b.memories, poolMemory) {
+		return 0, errors.New("-memory pool takes one buffer for each operand: leave out -buffers")
+	}
+	if b.wide && (b.buffers > 0 || b.inPlace) {
+		return 0, errors.New("-wide goes with neither -buffers nor -inplace")
+	}
+	rows, err := b.sweep.prepare()
+	for i := 0; i < len(b.cases) && b.wide && err == nil; i++ {
+		b.cases[i].kernel, err = b.cases[i].kernel.Wide()
+	}
+	return rows, err
 }
 
 func (b *collectiveBench) run(ctx context.Context, out *report) error {
@@ -88,11 +107,11 @@ func (b *collectiveBench) checked(ctx context.Context, a *arena, sc sweepCase) (
 		}, nil
 	}
 	o := operands{Shape: b.kind.Shape(), sweepCase: sc, rank: c.Rank(), ranks: c.Size()}
-	if err := o.fill(a, b.inPlace); err != nil {
+	if err := o.fill(a, b.inPlace, b.buffers); err != nil {
 		return nil, err
 	}
 	element := elements[k.Type.Kind]
-	args := call{kind: b.kind, op: opOf(k), dst: o.dst, src: o.src, with: produced(k)}
+	args := call{kind: b.kind, op: opOf(k), dst: o.dst, src: o.src, fused: b.buffers > 0, wide: b.wide, with: produced(k)}
 	first, err := b.loop(ctx, a, element, args)
 	if err == nil {
 		err = first(1)
@@ -114,7 +133,7 @@ func (b *collectiveBench) loop(ctx context.Context, a *arena, e element, args ca
 	if b.form == blockingForm {
 		return e.collective(ctx, a.comm, args), nil
 	}
-	return a.onStream(ctx, b.form, e, args)
+	return a.planned(ctx, b.form, e, args)
 }
 
 func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r collectiveRow, err error) {
@@ -130,7 +149,7 @@ func (b *collectiveBench) time(ctx context.Context, a *arena, sc sweepCase) (r c
 	}
 	r = collectiveRow{
 		Collective: b.kind.String(), Ranks: c.Size(), Memory: sc.memory, Device: nameOfDevice(a.device), Type: none, Op: none,
-		InPlace: b.inPlace, Form: b.form, Produce: b.produce, Bytes: sc.bytes, Micros: micros(seconds),
+		InPlace: b.inPlace, Buffers: b.buffers, Wide: b.wide, Form: b.form, Produce: b.produce, Bytes: sc.bytes, Micros: micros(seconds),
 		AlgorithmBandwidth: gigabytesPerSecond(float64(sc.bytes), seconds),
 		BusBandwidth:       gigabytesPerSecond(float64(sc.bytes)*busFactor(b.kind, c.Size()), seconds),
 		Transport:          route.Transport, Algorithm: route.Algorithm, Operator: route.Operator, traffic: moved,
@@ -175,6 +194,8 @@ type collectiveRow struct {
 	Type               string  `json:"type"`
 	Op                 string  `json:"op"`
 	InPlace            bool    `json:"inplace"`
+	Buffers            int     `json:"buffers,omitempty"`
+	Wide               bool    `json:"wide,omitempty"`
 	Form               form    `json:"form,omitempty"` // unless it is blocking
 	Produce            bool    `json:"produce"`
 	Bytes              int     `json:"bytes"`

@@ -54,6 +54,8 @@ type call struct {
 	kind     coll.Kind
 	op       reduce.Op
 	dst, src offload.View
+	fused    bool // they are lists, whose parts are the buffers
+	wide     bool
 	produce  bool // overwrite src first
 	with     byte // the byte to overwrite it with
 }
@@ -73,7 +75,10 @@ func (elementOf[T]) apply(op reduce.Op, dst offload.View, srcs []offload.View) l
 	}
 }
 
-func (elementOf[T]) collective(ctx context.Context, c *comm.Comm, call call) loop {
+func (e elementOf[T]) collective(ctx context.Context, c *comm.Comm, call call) loop {
+	if call.fused || call.wide {
+		return e.variant(ctx, c, call)
+	}
 	dst, src, p := bufferOf[T](call.dst), bufferOf[T](call.src), call.producer()
 	return func(calls int) (err error) {
 		for ; calls > 0 && err == nil; calls-- {

@@ -24,6 +24,9 @@ func (o *operands) blocks(cut bool) int {
 
 func (o *operands) block(v offload.View, i int) offload.View { return v.Range(i*o.bytes, o.bytes) }
 
+// resultBytes returns the size of a block of the destination.
+func (o *operands) resultBytes() int { return o.bytes / o.kernel.Type.Size * o.kernel.ResultSize }
+
 // input returns one period of a block of a rank's source.
 func (o *operands) input(rank, block int) []byte { return input(o.kernel, block*o.ranks+rank) }
 
@@ -64,7 +67,7 @@ func (o *operands) overlapping(alloc allocator) (dst, src offload.View, err erro
 func (o *operands) layout(inPlace bool) layout {
 	var dstSize, srcSize int
 	if o.Gets(o.rank, 0) {
-		dstSize = o.blocks(o.DstCut) * o.bytes
+		dstSize = o.blocks(o.DstCut) * o.resultBytes()
 	}
 	if o.Gives(o.rank, 0) {
 		srcSize = o.blocks(o.SrcCut) * o.bytes
@@ -75,9 +78,13 @@ func (o *operands) layout(inPlace bool) layout {
 	return separate(dstSize, srcSize)
 }
 
-// fill gets the buffers from an arena, and loads the source.
-func (o *operands) fill(a *arena, inPlace bool) (err error) {
-	o.dst, o.src, err = o.layout(inPlace)(func(size int) (offload.View, error) { return a.destination(o.memory, size) })
+// fill gets the buffers from an arena, and loads the source. Unless buffers is 0, each operand is a list of so many.
+func (o *operands) fill(a *arena, inPlace bool, buffers int) (err error) {
+	alloc := func(size int) (offload.View, error) { return a.destination(o.memory, size) }
+	if buffers > 0 {
+		alloc = inBuffers(alloc, buffers, o.kernel.Type.Size)
+	}
+	o.dst, o.src, err = o.layout(inPlace)(alloc)
 	for i := 0; err == nil && i < o.src.Size()/o.bytes; i++ {
 		err = load(o.block(o.src, i), o.input(o.rank, i))
 	}
@@ -86,7 +93,7 @@ func (o *operands) fill(a *arena, inPlace bool) (err error) {
 
 // verify returns an error unless dst holds the result of one call.
 func (o *operands) verify() error {
-	for i := range o.dst.Size() / o.bytes {
+	for i := range o.dst.Size() / o.resultBytes() {
 		first, end := o.Sources(o.rank, o.ranks, 0)
 		if o.DstCut {
 			first, end = i, i+1
@@ -99,7 +106,7 @@ func (o *operands) verify() error {
 		if o.Folds {
 			want = foldtest.Reference(o.kernel, fold.Pass{Ranks: len(srcs)}, srcs)
 		}
-		if err := verify(o.block(o.dst, i), want, o.kernel); err != nil {
+		if err := verify(o.dst.Range(i*o.resultBytes(), o.resultBytes()), want, o.kernel); err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,7 @@ func TestOnlyPoolOperandsAreNewInEveryCall(t *testing.T) {
 	}{{poolMemory, false, 2 * calls}, {poolMemory, true, calls}, {deviceMemory, false, 0}} {
 		a := arena{device: device}
 		o := operands{Shape: coll.Allgather.Shape(), sweepCase: sweepCase{c.memory, float32Sum, 64}, rank: 1, ranks: 3}
-		check(o.fill(&a, c.inPlace))
+		check(o.fill(&a, c.inPlace, 0))
 
 		allocations := 0
 		counting := func(alloc allocator) (dst, src offload.View, err error) {

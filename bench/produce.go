@@ -18,23 +18,32 @@ func produced(k *fold.Kernel) byte {
 // A producer overwrites a source. It is set up in advance, so that it adds as little as
 // possible to a timed loop.
 type producer struct {
-	onHost   []byte
-	onDevice offload.View
-	with     byte
+	onHost []byte
+	other  offload.View // on a device, or a list
+	with   byte
 }
 
 func (c call) producer() *producer {
-	if c.src.OnDevice() {
-		return &producer{onDevice: c.src, with: c.with}
+	if c.src.OnDevice() || c.src.IsList() {
+		return &producer{other: c.src, with: c.with}
 	}
 	return &producer{onHost: c.src.Bytes(), with: c.with}
 }
 
 func (p *producer) produce() error {
-	if p.onDevice.Size() > 0 {
-		return overwrite(p.onDevice, p.with)
+	if p.other.Size() > 0 {
+		return eachPart(p.other, func(part offload.View) error { return overwrite(part, p.with) })
 	}
 	memset(p.onHost, p.with)
+	return nil
+}
+
+func eachPart(v offload.View, do func(offload.View) error) error {
+	for _, part := range v.Parts() {
+		if err := do(part); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

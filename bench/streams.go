@@ -9,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/offload"
 )
 
 // form is how a collective is called.
@@ -19,15 +20,26 @@ const (
 	enqueueForm  form = "enqueue" // a plan on a stream
 	boundForm    form = "bound"   // the same after Bind
 	graphForm    form = "graph"   // the same, captured
+	runForm      form = "run"     // a bound plan, as a blocking call
 )
 
 func (f form) String() string { return cmp.Or(string(f), "blocking") }
+
+func (f form) needsStream() bool { return f != blockingForm && f != runForm }
 
 // callsInGraph is that of peers/nccl_bench.c too.
 const callsInGraph = 16
 
 func (elementOf[T]) plan(c *comm.Comm, call call) (*collective.Plan, error) {
 	dst, src := bufferOf[T](call.dst), bufferOf[T](call.src)
+	switch {
+	case call.fused:
+		return collective.PlanAllreduceMany(c, buffersOf[T](call.dst), buffersOf[T](call.src), call.op)
+	case call.wide && call.kind == coll.Allreduce:
+		return collective.PlanAllreduceWide(c, bufferOf[float32](call.dst), src, call.op)
+	case call.wide:
+		return collective.PlanReduceScatterWide(c, bufferOf[float32](call.dst), src, call.op)
+	}
 	switch call.kind {
 	case coll.Allreduce:
 		return collective.PlanAllreduce(c, dst, src, call.op)
@@ -53,13 +65,9 @@ func (elementOf[T]) plan(c *comm.Comm, call call) (*collective.Plan, error) {
 	panic("bench: no plan for " + call.kind.String())
 }
 
-// onStream returns a loop that queues all its calls on the device's stream, and then waits once. The arena closes
-// what it needs.
-func (a *arena) onStream(ctx context.Context, f form, e element, args call) (loop, error) {
-	s, err := a.device.DefaultStream()
-	if err != nil {
-		return nil, err
-	}
+// planned returns the loop of a form that has a plan. On a stream, it queues all its calls and then waits once. The arena
+// closes what it needs.
+func (a *arena) planned(ctx context.Context, f form, e element, args call) (loop, error) {
 	p, err := e.plan(a.comm, args)
 	if err != nil {
 		return nil, err
@@ -70,10 +78,17 @@ func (a *arena) onStream(ctx context.Context, f form, e element, args call) (loo
 			return nil, err
 		}
 	}
+	if f == runForm {
+		return producing(args, func() error { return p.Run(ctx) }), nil
+	}
+	s, err := a.device.DefaultStream()
+	if err != nil {
+		return nil, err
+	}
 	queue := func(calls int) (err error) {
 		for ; calls > 0 && err == nil; calls-- {
 			if args.produce {
-				err = overwriteAsync(s, args.src, args.with)
+				err = eachPart(args.src, func(part offload.View) error { return overwriteAsync(s, part, args.with) })
 			}
 			if err == nil {
 				err = p.Enqueue(s)

@@ -3,11 +3,13 @@ package bench
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
@@ -35,13 +37,42 @@ func TestEveryFormOfACollective(t *testing.T) {
 	}
 }
 
+func TestFusedAndWideCalls(t *testing.T) {
+	for line, want := range map[string]collectiveRow{
+		"allreduce -buffers 20 -produce":                                              {Buffers: 20},
+		"allreduce -buffers 20 -inplace -memory shared -form run":                     {Buffers: 20, Form: runForm},
+		"allreduce -buffers 20 -produce -memory device -device emu -form graph":       {Buffers: 20, Form: graphForm},
+		"allreduce -wide -type bfloat16":                                              {Wide: true},
+		"allreduce -wide -type float16 -op max -form run":                             {Wide: true, Form: runForm},
+		"reducescatter -wide -type float8e4m3 -op avg":                                {Wide: true},
+		"reducescatter -wide -type float8e5m2 -memory device -device emu -form bound": {Wide: true, Form: boundForm},
+	} {
+		output := succeed(t, line+" -batch 1ns -format json -sizes 20K")
+		got := linesOf[collectiveRow](t, output, "")
+		if len(got) != 1 || got[0].Buffers != want.Buffers || got[0].Wide != want.Wide || got[0].Form != want.Form || got[0].Micros <= 0 {
+			t.Errorf("%s printed\n%s", line, output)
+		}
+	}
+}
+
+func TestTheBuffersOfAFusedCallDifferInLength(t *testing.T) {
+	v := must(inBuffers(func(size int) (offload.View, error) { return offload.BytesView(make([]byte, size)), nil }, 200, 4)(1700 << 10))
+	var sizes []int
+	for _, part := range v.Parts() {
+		sizes = append(sizes, part.Size())
+	}
+	if least, most := slices.Min(sizes), slices.Max(sizes); len(sizes) != 200 || v.Size() != 1700<<10 || least/100 != 10 || most/1000 != 16 {
+		t.Errorf("%d buffers of %d to %d bytes have %d in all", len(sizes), least, most, v.Size())
+	}
+}
+
 func TestOperandsAreRightOnlyAfterTheCall(t *testing.T) {
 	sc := sweepCase{hostMemory, must(fold.Lookup(fold.Int32, fold.Sum)), 400}
 	ranktest.Run(t, 3, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
 		for _, k := range timedKinds[:len(timedKinds)-1] {
 			for _, inPlace := range []bool{k == coll.Bcast, true} {
 				o := operands{Shape: k.Shape(), sweepCase: sc, rank: c.Rank(), ranks: c.Size()}
-				check(o.fill(&arena{}, inPlace))
+				check(o.fill(&arena{}, inPlace, 0))
 				// In place, the result of rank 0 may be its own source.
 				if o.dst.Size() > 0 && (c.Rank() == 2 || !inPlace) && o.verify() == nil {
 					t.Errorf("%v, in place %t: rank %d has its result before the call", k, inPlace, c.Rank())

@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/accel/cuda"
+	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
+	"github.com/gompirun/gompi/reduce"
 )
 
 func TestPlansAllocateNothing(t *testing.T) {
@@ -44,25 +46,46 @@ func TestPlansAllocateNothing(t *testing.T) {
 	})
 }
 
+func TestBoundGroupsAllocateNothing(t *testing.T) {
+	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
+		ranktest.Job{Ranks: 3, Config: cfg}.Spawn(t, func(ctx context.Context, c *comm.Comm) (found error) {
+			for _, alloc := range []func(int) (ints, error){inSlices, func(length int) (ints, error) { return comm.Alloc[int32](c, length) }} {
+				x, err := tensors(c, 200, alloc)
+				p, planErr := collective.PlanAllreduceMany(c, x, x, reduce.Max)
+				err = errors.Join(err, planErr, p.Bind(ctx))
+				run := func() { err = errors.Join(err, p.Run(ctx)) }
+				if n := min(testing.AllocsPerRun(16, run), testing.AllocsPerRun(16, run)); n != 0 {
+					err = errors.Join(err, fmt.Errorf("%v allocations a run", n))
+				}
+				found = errors.Join(found, err)
+			}
+			return found
+		})
+	})
+}
+
 // The emulated device allocates for all its work, so only a GPU can show this.
 func TestBoundPlansOnAGPUAllocateNothing(t *testing.T) {
 	ranktest.NeedGPU(t)
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 		ranktest.Job{Ranks: 2, Config: cfg}.Spawn(t, withStream(cuda.Open, ranktest.First, func(r streamRank) {
-			x := r.filled(300_000, 0)
-			p := r.boundSum(x, x)
-			g := r.capture(func() error { return p.Enqueue(r.s) })
-			for name, run := range map[string]func(){
-				"Run":     func() { r.check(p.Run(r.ctx)) },
-				"Start":   func() { r.check(startAndWait(r.ctx, p)) },
-				"Enqueue": func() { r.check(p.Enqueue(r.s), r.s.Sync(r.ctx)) },
-				"Launch":  func() { r.check(g.Launch(r.s), r.s.Sync(r.ctx)) },
-			} {
-				for range 5 {
-					run()
-				}
-				if n := testing.AllocsPerRun(25, run); n != 0 {
-					r.check(fmt.Errorf("%v allocations a %s", n, name))
+			x, group := r.filled(300_000, 0), r.tensors(200)
+			fused, err := collective.PlanAllreduceMany(r.c, group, group, reduce.Sum)
+			r.check(err, fused.Bind(r.ctx))
+			for _, p := range []*collective.Plan{r.boundSum(x, x), fused} {
+				g := r.capture(func() error { return p.Enqueue(r.s) })
+				for name, run := range map[string]func(){
+					"Run":     func() { r.check(p.Run(r.ctx)) },
+					"Start":   func() { r.check(startAndWait(r.ctx, p)) },
+					"Enqueue": func() { r.check(p.Enqueue(r.s), r.s.Sync(r.ctx)) },
+					"Launch":  func() { r.check(g.Launch(r.s), r.s.Sync(r.ctx)) },
+				} {
+					for range 5 {
+						run()
+					}
+					if n := testing.AllocsPerRun(25, run); n != 0 {
+						r.check(fmt.Errorf("%v allocations a %s; fused: %t", n, name, p == fused))
+					}
 				}
 			}
 		}))

@@ -81,3 +81,13 @@ func ExampleFloat8E5M2() {
 	fmt.Println(largest.Float32(), reduce.NewFloat8E5M2(61439).Bits() == largest.Bits(), reduce.NewFloat8E5M2(61440))
 	// Output: 57344 true +Inf
 }
+
+func ExampleScaledSum() {
+	// The sum is beyond the largest Float16, and the result is not.
+	x := []reduce.Float16{reduce.NewFloat16(60000)}
+	if err := reduce.Apply(reduce.ScaledSum(1.0/1000), x, x, x); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(x)
+	// Output: [120]
+}

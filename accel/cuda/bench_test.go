@@ -15,7 +15,7 @@ import (
 // bandwidth times folds that are queued back to back, counting bytes read and bytes written.
 func (r fixture) bandwidth(b *testing.B, k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, count int) {
 	r = r.in(b)
-	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
+	dstSize, srcSize := k.Widths(pass)
 	sample := words(64 << 10)
 	for i, src := range srcs {
 		foldtest.Fill(sample, k, pass.FromPartial, uint64(i))
@@ -43,6 +43,23 @@ func BenchmarkMatrix(b *testing.B) {
 		b.Run(fmt.Sprint(k.Type.Kind, "/", k.Code), func(b *testing.B) {
 			r.bandwidth(b, k, fold.Pass{Ranks: 2}, x[:1], x[1:], size/k.Type.Size)
 		})
+	}
+}
+
+// BenchmarkWide sums 2^27 elements from several ranks to as many, as a collective on one GPU does: in float32, and from
+// each narrow float to float32.
+func BenchmarkWide(b *testing.B) {
+	const count = 1 << 27
+	r := newFixture(b)
+	dsts, srcs := r.operands(8, 4*count), r.operands(8, 4*count)
+	for _, k := range append([]*fold.Kernel{kernel(b, fold.Float32, fold.Sum)}, fold.Derived()...) {
+		if k.Type.Kind == fold.Float32 && !k.Scaled || k.IsWide() && (k.Code == fold.Sum || k.Scaled) {
+			for _, shape := range [][2]int{{2, 1}, {2, 2}, {4, 1}, {4, 4}, {8, 1}, {8, 8}} {
+				b.Run(fmt.Sprintf("%v/%.6s/%dto%d", k.Type.Kind, k.Name, shape[0], shape[1]), func(b *testing.B) {
+					r.bandwidth(b, k, fold.Pass{Ranks: shape[0]}, dsts[:shape[1]], srcs[:shape[0]], count)
+				})
+			}
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 // the sources listed in inPlace, and compares the results with portable Go.
 func checkFold(k *fold.Kernel, p fold.Pass, srcs [][]byte, fresh int, inPlace ...int) error {
 	want := foldtest.Reference(k, p, srcs)
-	size := itemSize(k, p.ToPartial)
+	size, _ := k.Widths(p)
 	var dsts, before [][]byte
 	for _, i := range inPlace {
 		dsts = append(dsts, srcs[i])
@@ -49,7 +49,7 @@ func TestShapes(t *testing.T) {
 		counts = []int{1, 2, 3, 8, 9}
 	}
 	eachLevel(t, func(t *testing.T) {
-		for _, k := range fold.Builtins() {
+		for _, k := range append(fold.Builtins(), fold.Derived()...) {
 			for i, n := range counts {
 				for _, p := range passes(k, n) {
 					count := 300/k.Type.Size + 37 // every loop, and a tail
@@ -57,7 +57,7 @@ func TestShapes(t *testing.T) {
 					check(t, checkFold(k, p, sources(k, p.FromPartial, n, count), 1))
 					p.Bypass = !p.Bypass
 					check(t, checkFold(k, p, sources(k, p.FromPartial, n, count), 2+n%8))
-					if itemSize(k, p.FromPartial) == itemSize(k, p.ToPartial) {
+					if dstSize, srcSize := k.Widths(p); dstSize == srcSize {
 						check(t, checkFold(k, p, sources(k, p.FromPartial, n, count), 0, n-1))
 						check(t, checkFold(k, p, sources(k, p.FromPartial, n, 1+i), 1, n/2, 0))
 					}

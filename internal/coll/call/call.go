@@ -48,7 +48,7 @@ type Variant uint8
 // The variants.
 const (
 	Plain Variant = iota
-	Wide          // the kernel is
+	Wide          // the kernel is wide
 	Fused         // the operands are the buffers of a Group
 	ExactSum
 	ExactDot
@@ -56,14 +56,16 @@ const (
 
 // nameOf returns what errors call a variant of a collective.
 func nameOf(kind coll.Kind, v Variant) string {
-	switch v {
-	case Wide:
-		return kind.String() + "wide"
-	case Fused:
-		return kind.String() + "many"
-	case ExactSum:
+	switch {
+	case v == Wide && kind == coll.Allreduce:
+		return "allreducewide"
+	case v == Wide:
+		return "reducescatterwide"
+	case v == Fused:
+		return "allreducemany"
+	case v == ExactSum:
 		return "exactsum"
-	case ExactDot:
+	case v == ExactDot:
 		return "exactdot"
 	}
 	return kind.String()

@@ -30,25 +30,26 @@ func (s shape) String() string {
 		s.pass, s.count, s.sources, s.fresh, s.inPlace, s.skews, s.pinned)
 }
 
-func width(k *fold.Kernel, partial bool) int {
-	if partial {
-		return k.PartialSize
-	}
-	return k.Type.Size
-}
+// allKernels returns all that a back end has built in.
+func allKernels() []*fold.Kernel { return slices.Concat(fold.Builtins(), fold.Derived()) }
 
-// alignment is Go's for an element or a partial result.
-func alignment(k *fold.Kernel, partial bool) int {
+// alignment is Go's for items of k that have the given size.
+func alignment(k *fold.Kernel, size int) int {
 	switch {
 	case k.Program != nil:
 		return k.Program.Align
 	case k.Type.Kind == fold.Complex64:
 		return 4
 	}
-	return min(width(k, partial), 8)
+	return min(size, 8)
 }
 
-func nameOf(k *fold.Kernel) string { return k.Type.Name + "-" + k.Name }
+func nameOf(k *fold.Kernel) string {
+	if k.IsWide() {
+		return k.Type.Name + "-" + k.Name + "-wide"
+	}
+	return k.Type.Name + "-" + k.Name
+}
 
 // An arena is an allocation with many operands in it, and the host's copy of its contents.
 type arena struct {
@@ -193,15 +194,16 @@ func (b *batch) layOut(k *fold.Kernel, shapes []shape) []call {
 	for n, s := range shapes {
 		c := &calls[n]
 		c.shape = s
-		locate := func(operand int, partial bool) place {
+		dstSize, srcSize := k.Widths(s.pass)
+		locate := func(operand, size int) place {
 			a := &b.arenas[deviceArena]
 			if cyclic(s.pinned, operand) {
 				a = &b.arenas[pinnedArena]
 			}
-			return a.add(s.count*width(k, partial), cyclic(s.skews, operand)*alignment(k, partial))
+			return a.add(s.count*size, cyclic(s.skews, operand)*alignment(k, size))
 		}
 		for i := range s.sources {
-			p := locate(i, s.pass.FromPartial)
+			p := locate(i, srcSize)
 			if s.data != nil {
 				copy(p.before(), s.data[i])
 			} else {
@@ -210,7 +212,7 @@ func (b *batch) layOut(k *fold.Kernel, shapes []shape) []call {
 			c.srcs = append(c.srcs, p)
 		}
 		for i := range s.fresh {
-			c.dsts = append(c.dsts, locate(s.sources+i, s.pass.ToPartial))
+			c.dsts = append(c.dsts, locate(s.sources+i, dstSize))
 		}
 		for _, i := range s.inPlace {
 			c.dsts = append(c.dsts, c.srcs[i])

@@ -89,7 +89,7 @@ func testLong(r *fixture) {
 		}
 		count := size/k.Type.Size + 5
 		r.checkLong(k, slab, a.Addr, b.Addr, 2, count)
-		r.checkLong(k, slab, a.Addr, at(b, i%2*alignment(k, false)), 3+i%3, count)
+		r.checkLong(k, slab, a.Addr, at(b, i%2*alignment(k, k.Type.Size)), 3+i%3, count)
 		if k.Code == fold.Avg && (k.Type.Kind == fold.Int32 || k.Type.Kind == fold.BFloat16) {
 			// So many sources may need temporaries, and those may come in pieces.
 			r.checkLong(k, slab, a.Addr, b.Addr, 70, count)

@@ -26,6 +26,11 @@ func passes(ranks int) []fold.Pass {
 	}
 }
 
+// inPlacePass returns a pass that gives final results of the size of its sources.
+func inPlacePass(k *fold.Kernel, ranks int) fold.Pass {
+	return fold.Pass{Ranks: ranks, FromPartial: k.IsWide()}
+}
+
 // someVectors is a count that fills more than one warp with vectors and leaves a tail.
 func someVectors(k *fold.Kernel) int { return 37*16/k.Type.Size - 1 }
 
@@ -68,7 +73,7 @@ func lengthShapes(k *fold.Kernel) (shapes []shape) {
 
 // skewShapes has every offset within a vector: for all operands, and for each alone.
 func skewShapes(k *fold.Kernel) (shapes []shape) {
-	for skew := 1; skew <= 16/alignment(k, false); skew++ {
+	for skew := 1; skew <= 16/alignment(k, k.Type.Size); skew++ {
 		for i, skews := range [][]int{{skew}, {skew, 0, 0}, {0, skew, 0}, {0, 0, skew}} {
 			pass := cyclic(passes(2), skew+i)
 			shapes = append(shapes,
@@ -76,7 +81,7 @@ func skewShapes(k *fold.Kernel) (shapes []shape) {
 				shape{pass: pass, count: 80/k.Type.Size + i, sources: 2 + skew%4, fresh: 2, skews: skews})
 		}
 		// These end before, at and just after the first aligned address.
-		head := max(1, (16-skew*alignment(k, false))/k.Type.Size)
+		head := max(1, (16-skew*alignment(k, k.Type.Size))/k.Type.Size)
 		for _, count := range []int{1, max(1, head-1), head, head + 1} {
 			shapes = append(shapes, shape{pass: passes(2)[0], count: count, sources: 2, fresh: 1, skews: []int{skew}})
 		}
@@ -92,8 +97,8 @@ func destinationShapes(k *fold.Kernel, counts []int) (shapes []shape) {
 		shapes = append(shapes, shape{pass: pass, count: count, sources: 1 + i%3, fresh: n})
 		for j, inPlace := range [][]int{upTo(n), {0}, {n / 2}, {n - 1}} {
 			pass := cyclic(passes(n), i+j)
-			if width(k, pass.FromPartial) != width(k, pass.ToPartial) {
-				pass = passes(n)[0]
+			if dstSize, srcSize := k.Widths(pass); dstSize != srcSize {
+				pass = inPlacePass(k, n)
 			}
 			s := shape{pass: pass, count: count, sources: n, fresh: j % 2, inPlace: inPlace}
 			s.skews = cyclic([][]int{nil, {1}, unequalSkews}, i+j)
@@ -117,7 +122,7 @@ func pinnedShapes(k *fold.Kernel) (shapes []shape) {
 	for i, pinned := range [][]bool{{true}, {true, false, false}, {false, false, true}, {false, true}} {
 		s := shape{pass: passes(2)[i], count: someVectors(k), sources: 2 + i/3, fresh: 1, pinned: pinned, skews: []int{i % 2}}
 		if i == 0 {
-			s.inPlace = []int{1}
+			s.pass, s.inPlace = inPlacePass(k, 2), []int{1}
 		}
 		shapes = append(shapes, s)
 	}
@@ -139,7 +144,7 @@ func divisorShapes(k *fold.Kernel) (shapes []shape) {
 func testMatrix(r *fixture) {
 	b := r.newBatch()
 	calls := 0
-	for _, k := range fold.Builtins() {
+	for _, k := range allKernels() {
 		var shapes []shape
 		if r.small {
 			shapes = slices.Concat(sourceShapes(k, []int{1, 2, 3, 9}, 48/k.Type.Size+1),
@@ -151,7 +156,7 @@ func testMatrix(r *fixture) {
 		b.check(k, shapes, againstReference)
 		calls += len(shapes)
 	}
-	r.Logf("%d kernels, %d calls", len(fold.Builtins()), calls)
+	r.Logf("%d kernels, %d calls", len(allKernels()), calls)
 }
 
 // testAllocationEdges folds operands that are whole allocations. Canaries show only stray writes,
@@ -191,7 +196,7 @@ func testHostAgainstDevice(r *fixture) {
 		counts = []int{2, 5}
 	}
 	b := r.newBatch()
-	for _, k := range fold.Builtins() {
+	for _, k := range allKernels() {
 		shapes := sourceShapes(k, counts, r.scale(300, 600, 1100)/k.Type.Size+1)
 		if !r.small {
 			// The host treats long operands differently.
@@ -204,6 +209,7 @@ func testHostAgainstDevice(r *fixture) {
 }
 
 func againstHost(k *fold.Kernel, pass fold.Pass, srcs, results [][]byte) (err error) {
+	dstSize, _ := k.Widths(pass)
 	var pointers []unsafe.Pointer
 	for _, src := range srcs {
 		pointers = append(pointers, pointer(src))
@@ -214,7 +220,7 @@ func againstHost(k *fold.Kernel, pass fold.Pass, srcs, results [][]byte) (err er
 		}
 		for _, pass.Bypass = range []bool{false, true} {
 			host := filled(len(results[0]), canary)
-			k.Fold(pass, []unsafe.Pointer{pointer(host)}, pointers, len(host)/width(k, pass.ToPartial))
+			k.Fold(pass, []unsafe.Pointer{pointer(host)}, pointers, len(host)/dstSize)
 			if wrong := compare(k, pass, results, host); wrong != nil {
 				err = errors.Join(err, fmt.Errorf("against the host at level %v, bypass %v: %w", level, pass.Bypass, wrong))
 			}

@@ -16,7 +16,11 @@ type sourceSet struct {
 }
 
 func (b *batch) locate(k *fold.Kernel, s sourceSet, operand, count int) place {
-	return b.arenas[cyclic(s.arenas, operand)].add(count*k.Type.Size, cyclic(s.skews, operand)*alignment(k, false))
+	size := k.Type.Size
+	if operand >= s.sources {
+		size = k.ResultSize
+	}
+	return b.arenas[cyclic(s.arenas, operand)].add(count*size, cyclic(s.skews, operand)*alignment(k, size))
 }
 
 // layOutSources gives the sources their places and count values each.
@@ -44,7 +48,7 @@ func reference(k *fold.Kernel, srcs []place, part driver.Part) []byte {
 // checkEveryKernel runs the launches that layOut returns for each built-in kernel.
 func (r *fixture) checkEveryKernel(layOut func(b *batch, k *fold.Kernel) []launch) {
 	b := r.newBatch()
-	for _, k := range fold.Builtins() {
+	for _, k := range allKernels() {
 		b.checkLaunches(nameOf(k), layOut(b, k), func(got, want []byte) error { return foldtest.Diff(got, want, k, false) })
 	}
 }
@@ -111,12 +115,13 @@ func (b *batch) layOutParts(k *fold.Kernel, s partsShape, seed int) launch {
 	l := launch{shape: s, srcs: b.layOutSources(k, s.sourceSet, count, seed)}
 	for i, p := range s.parts {
 		var dst place
-		switch s.placement {
-		case asSkewed:
+		switch {
+		case s.placement == asSkewed:
 			dst = b.locate(k, s.sourceSet, s.sources+i, p.Count)
-		case asItsPart:
-			dst = b.arenas[cyclic(s.arenas, s.sources+i)].add(p.Count*k.Type.Size, l.srcs[0].part(k, p).offset%16)
-		case overItsPart:
+		case s.placement == asItsPart || k.IsWide():
+			skew := l.srcs[0].part(k, p).offset * (k.ResultSize / k.Type.Size) % 16
+			dst = b.arenas[cyclic(s.arenas, s.sources+i)].add(p.Count*k.ResultSize, skew)
+		default:
 			dst = cyclic(l.srcs, i).part(k, p)
 		}
 		l.dsts, l.want = append(l.dsts, dst), append(l.want, reference(k, l.srcs, p))

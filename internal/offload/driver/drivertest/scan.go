@@ -52,6 +52,9 @@ func (b *batch) layOutScan(k *fold.Kernel, s scanShape, seed int) launch {
 
 func testScan(r *fixture) {
 	r.checkEveryKernel(func(b *batch, k *fold.Kernel) (launches []launch) {
+		if k.IsWide() {
+			return nil
+		}
 		for i, s := range scanShapes(k, r.oneKernelCounts()) {
 			launches = append(launches, b.layOutScan(k, s, i))
 		}
