@@ -8,7 +8,7 @@ TESTS ?=
 # The last release. `make test-release` checks that the working tree keeps what it offered.
 RELEASE := 809f45fd6b00fa7f9e531a015a2f8b14459262b1
 
-.PHONY: soak test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
+.PHONY: soak test-gomlx test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -27,6 +27,10 @@ test:
 # It needs a C compiler. It is not part of test, since it builds everything again.
 test-race:
 	$(GO) test -vet=off -race -short ./...
+
+# The example is a module of its own, whose test cache does not see changes to the launcher.
+test-gomlx:
+	CGO_ENABLED=0 $(GO) test -C examples/gomlx -vet=off -count 1 .
 
 # The API, flags, variables and examples of the release. It needs git's history.
 test-release:

@@ -1,7 +1,6 @@
 package collective
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/gompirun/gompi/accel"
@@ -42,8 +41,8 @@ func folding[T any](a *arguments, kind coll.Kind, dst, src accel.Buffer[T], op r
 }
 
 // widening fills in one whose result is float32.
-func widening[T any](kind coll.Kind, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) *arguments {
-	a := folding(new(arguments), kind, accel.Buffer[T]{}, src, op, 0)
+func widening[T any](a *arguments, kind coll.Kind, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) *arguments {
+	folding(a, kind, accel.Buffer[T]{}, src, op, 0)
 	a.call.Variant, a.call.Dst = call.Wide, *opaque.Unwrap(&dst)
 	if a.err == nil {
 		a.call.Kernel, a.err = a.call.Kernel.Wide()
@@ -51,22 +50,14 @@ func widening[T any](kind coll.Kind, dst accel.Buffer[float32], src accel.Buffer
 	return a
 }
 
-// fusing fills in an allreduce of several buffers. If the call then has a Group, the caller releases or keeps that.
-func fusing[T any](dsts, srcs []accel.Buffer[T], op reduce.Op) *arguments {
-	a := folding(new(arguments), coll.Allreduce, accel.Buffer[T]{}, accel.Buffer[T]{}, op, 0)
-	a.call.Variant, a.err = call.Fused, cmp.Or(a.err, call.CheckGroupSize(len(dsts), len(srcs)))
-	if a.err == nil {
-		a.err = a.call.Fuse(viewsOf(dsts), viewsOf(srcs))
-	}
-	return a
+// fusing fills in an allreduce of several buffers, except for those.
+func fusing[T any](a *arguments, op reduce.Op) *arguments {
+	a.call.Variant = call.Fused
+	return folding(a, coll.Allreduce, accel.Buffer[T]{}, accel.Buffer[T]{}, op, 0)
 }
 
 func viewsOf[T any](buffers []accel.Buffer[T]) []offload.View {
-	views := make([]offload.View, len(buffers))
-	for i := range buffers {
-		views[i] = *opaque.Unwrap(&buffers[i])
-	}
-	return views
+	return opaque.UnwrapAll[accel.Buffer[T], offload.View](buffers)
 }
 
 // counted returns the start of a collective whose blocks differ in length.

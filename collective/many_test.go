@@ -106,6 +106,22 @@ func TestAGroupIsPackedForADefinedOperator(t *testing.T) {
 	})
 }
 
+// A kernel takes the lists of at most 16 ranks.
+func TestAGroupOfManyRanksOnAGPU(t *testing.T) {
+	needSharedMemory(t)
+	job := ranktest.Job{Ranks: 17, Config: comm.Config{Offload: "device"}}
+	job.Run(t, ranktest.OnDevice(emu.Open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+		x, err := tensors(c, 40, func(length int) (ints, error) { return accel.Alloc[int32](d, length) })
+		err = errors.Join(err, collective.Barrier(ctx, c))
+		before := d.Stats().Kernels // of all ranks, since they share the process
+		err = errors.Join(err, collective.Barrier(ctx, c), collective.AllreduceMany(ctx, c, x, x, reduce.Sum), collective.Barrier(ctx, c))
+		if kernels := d.Stats().Kernels - before; kernels > 2*17+1 {
+			err = errors.Join(err, fmt.Errorf("it took %d kernels, and packing and unpacking take two on each rank", kernels))
+		}
+		return errors.Join(err, holdSums(c, x))
+	}))
+}
+
 // As in TestBuffersFromAllocAreFoldedInPlace, the route shows the path at this size.
 func TestAGroupFromAllocIsFoldedInPlace(t *testing.T) {
 	needSharedMemory(t)

@@ -46,16 +46,20 @@ func TestPlansAllocateNothing(t *testing.T) {
 	})
 }
 
-func TestBoundGroupsAllocateNothing(t *testing.T) {
+func TestGroupsAllocateNothing(t *testing.T) {
 	onEach(t, transports, func(t *testing.T, cfg comm.Config) {
 		ranktest.Job{Ranks: 3, Config: cfg}.Spawn(t, func(ctx context.Context, c *comm.Comm) (found error) {
 			for _, alloc := range []func(int) (ints, error){inSlices, func(length int) (ints, error) { return comm.Alloc[int32](c, length) }} {
 				x, err := tensors(c, 200, alloc)
 				p, planErr := collective.PlanAllreduceMany(c, x, x, reduce.Max)
 				err = errors.Join(err, planErr, p.Bind(ctx))
-				run := func() { err = errors.Join(err, p.Run(ctx)) }
-				if n := min(testing.AllocsPerRun(16, run), testing.AllocsPerRun(16, run)); n != 0 {
-					err = errors.Join(err, fmt.Errorf("%v allocations a run", n))
+				for form, run := range []func(){
+					func() { err = errors.Join(err, p.Run(ctx)) },
+					func() { err = errors.Join(err, collective.AllreduceMany(ctx, c, x, x, reduce.Max)) }, // it finds its group again
+				} {
+					if n := min(testing.AllocsPerRun(16, run), testing.AllocsPerRun(16, run)); n != 0 {
+						err = errors.Join(err, fmt.Errorf("%v allocations a run of form %d", n, form))
+					}
 				}
 				found = errors.Join(found, err)
 			}

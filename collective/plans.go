@@ -15,21 +15,21 @@ func PlanAllreduce[T any](c *comm.Comm, dst, src accel.Buffer[T], op reduce.Op) 
 
 // PlanAllreduceMany returns the plan of a call of [AllreduceMany]. It does not keep the two slices.
 func PlanAllreduceMany[T any](c *comm.Comm, dsts, srcs []accel.Buffer[T], op reduce.Op) (*Plan, error) {
-	a := fusing(dsts, srcs, op)
+	a := fusing[T](new(arguments), op)
 	if a.err == nil {
-		a.call.Group.Keep()
+		a.err = a.call.Fuse(viewsOf(dsts), viewsOf(srcs))
 	}
 	return a.plan(c)
 }
 
 // PlanAllreduceWide returns the plan of a call of [AllreduceWide].
 func PlanAllreduceWide[T any](c *comm.Comm, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) (*Plan, error) {
-	return widening(coll.Allreduce, dst, src, op).plan(c)
+	return widening(new(arguments), coll.Allreduce, dst, src, op).plan(c)
 }
 
 // PlanReduceScatterWide returns the plan of a call of [ReduceScatterWide].
 func PlanReduceScatterWide[T any](c *comm.Comm, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) (*Plan, error) {
-	return widening(coll.ReduceScatter, dst, src, op).plan(c)
+	return widening(new(arguments), coll.ReduceScatter, dst, src, op).plan(c)
 }
 
 // PlanReduce returns the plan of a call of [Reduce].

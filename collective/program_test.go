@@ -294,7 +294,6 @@ func (p program) fusedStep(ctx context.Context, c *comm.Comm, problem *problem, 
 	if err = cmp.Or(err, args.Fuse(dstViews, srcViews)); err != nil {
 		return err
 	}
-	defer args.Group.Release()
 	err = p.call(ctx, c, &args, form)
 	for _, dst := range dsts {
 		if err == nil {

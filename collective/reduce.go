@@ -6,6 +6,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -29,18 +30,18 @@ func AllreduceValue[T any](ctx context.Context, c *comm.Comm, value T, op reduce
 // The buffers may be in any kinds of memory. Where the ranks can map each other's, they are
 // reduced where they are, on a GPU by one kernel.
 func AllreduceMany[T any](ctx context.Context, c *comm.Comm, dsts, srcs []accel.Buffer[T], op reduce.Op) error {
-	a := fusing(dsts, srcs, op)
-	if a.err == nil {
-		defer a.call.Group.Release()
+	a, inner := fusing[T](new(arguments), op), opaque.Unwrap(c)
+	if a.err != nil {
+		return inner.CallError(a.call.Name(), a.err)
 	}
-	return a.run(ctx, c)
+	return inner.RunFused(ctx, &a.call, viewsOf(dsts), viewsOf(srcs))
 }
 
 // AllreduceWide is [Allreduce] of 16- or 8-bit floats without its final rounding: dst gets the
 // float32 result. op is a built-in operator or a [reduce.ScaledSum]. dst and src have equally
 // many elements, and do not overlap.
 func AllreduceWide[T any](ctx context.Context, c *comm.Comm, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) error {
-	return widening(coll.Allreduce, dst, src, op).run(ctx, c)
+	return widening(new(arguments), coll.Allreduce, dst, src, op).run(ctx, c)
 }
 
 // Reduce is [Allreduce] with a result on the root alone.
@@ -56,7 +57,7 @@ func ReduceScatter[T any](ctx context.Context, c *comm.Comm, dst, src accel.Buff
 
 // ReduceScatterWide is [ReduceScatter] with the float32 result of [AllreduceWide].
 func ReduceScatterWide[T any](ctx context.Context, c *comm.Comm, dst accel.Buffer[float32], src accel.Buffer[T], op reduce.Op) error {
-	return widening(coll.ReduceScatter, dst, src, op).run(ctx, c)
+	return widening(new(arguments), coll.ReduceScatter, dst, src, op).run(ctx, c)
 }
 
 // ReduceScatterv is [ReduceScatter] with counts[r] elements in the block of rank r. All ranks

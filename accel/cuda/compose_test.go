@@ -33,7 +33,7 @@ func (m hostMemory) launch(v variant, dsts, srcs []driver.Addr, count int) {
 // checkComposition folds into the sources themselves, where their sizes allow.
 func checkComposition(t *testing.T, k *fold.Kernel, pass fold.Pass, sources, destinations, count int) {
 	const limit = 4096
-	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
+	dstSize, srcSize := k.Widths(pass)
 	slot := count * max(srcSize, dstSize)
 	var srcs, dsts []driver.Addr
 	var inputs [][]byte

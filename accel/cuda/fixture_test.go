@@ -115,10 +115,3 @@ func passes(ranks int) []fold.Pass {
 		{FromPartial: true, ToPartial: true},
 	}
 }
-
-func itemSize(k *fold.Kernel, partial bool) int {
-	if partial {
-		return k.PartialSize
-	}
-	return k.Type.Size
-}

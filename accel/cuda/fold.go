@@ -41,7 +41,7 @@ func (s *kernelQueue) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts 
 	v := variantOf(k, pass)
 	q := s.begin(v.hasGuard())
 	threads := q.call.fold.setParts(v, dsts, srcs, parts)
-	q.startFold(q.function(v, manySources), q.grid(threads, len(parts)))
+	q.startFold(q.function(v, manySources), q.grid(v.threadsFor(threads, len(srcs)), len(parts)))
 	return s.end(q)
 }
 

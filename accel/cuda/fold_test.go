@@ -20,7 +20,7 @@ type shape struct {
 // fold runs one shape in arena, and checks the results and that no other byte changes.
 func (r fixture) fold(arena driver.Allocation, k *fold.Kernel, pass fold.Pass, s shape) {
 	r.tb.Helper()
-	srcSize, dstSize := itemSize(k, pass.FromPartial), itemSize(k, pass.ToPartial)
+	dstSize, srcSize := k.Widths(pass)
 	slot := (s.count*max(srcSize, dstSize) + 512) &^ 255
 	before := bytes.Repeat([]byte{0xa5}, slot*(s.sources+s.destinations))
 	place := func(i, size int) int {

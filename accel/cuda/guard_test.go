@@ -36,6 +36,17 @@ func TestSumsAndMovesAreOneLaunchWithTheirGuard(t *testing.T) {
 			}
 		}
 	}
+	wide, err := kernel(t, fold.BFloat16, fold.Avg).Wide()
+	r.must(err)
+	if got := r.launches(func() error { return r.stream.Guarded(g, 1).Fold(wide, fold.Pass{Ranks: 2}, x[:1], x[1:], 100) }); got != 1 {
+		t.Errorf("a wide average is %d launches, want 1", got)
+	}
+	list := driver.List{Dsts: 1, Srcs: 1, Counts: []int{100, 100}, Operands: []driver.Addr{x[0], x[0], x[1], x[1]}}
+	if got := r.launches(func() error {
+		return r.stream.Guarded(g, 1).FoldList(kernel(t, fold.Float32, fold.Sum), fold.Pass{}, &list)
+	}); got != 1 {
+		t.Errorf("the sum of a list is %d launches, want 1", got)
+	}
 	if got := r.launches(func() error { return r.stream.Guarded(g, 1).Move([]driver.Move{{Size: 100, Srcs: 1, Dsts: 1}}, x) }); got != 1 {
 		t.Errorf("a move is %d launches, want 1", got)
 	}

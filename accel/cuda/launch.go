@@ -127,6 +127,16 @@ func aligned(operands []driver.Addr, offset, multiple uint64) bool {
 // threads returns how many threads can work on the elements.
 func (e extent) threads() uint64 { return e.packets + e.loose }
 
+// threadsFor returns how many threads to launch for so many packets. A thread that widens many sources reads too few
+// bytes to repay its start, so where there are enough to fill a GPU twice, each takes two packets.
+func (v variant) threadsFor(packets uint64, sources int) uint64 {
+	const enough = 1 << 19
+	if v.stage == toPartial && sources > 2 && packets >= enough {
+		return packets / 2
+	}
+	return packets
+}
+
 // A grid is the shape of a launch.
 type grid struct {
 	threads      uint64 // in each row
@@ -161,7 +171,7 @@ func (q streamCall) launch(v variant, dsts, srcs []driver.Addr, count int) {
 		function = k.function(len(srcs))
 		c.fold.setDefined(uint64(v.srcSize), uint64(k.lanes), dsts, srcs, uint64(count))
 	}
-	q.startFold(function, q.grid(c.fold.threads(), 1))
+	q.startFold(function, q.grid(v.threadsFor(c.fold.threads(), len(srcs)), 1))
 }
 
 // function returns a variant's kernel of a form, or the one with a guard if the call needs that.

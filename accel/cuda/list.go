@@ -1,8 +1,8 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -28,7 +28,7 @@ func (s *kernelQueue) FoldList(k *fold.Kernel, pass fold.Pass, list *driver.List
 	q := s.beginIn(c, v.hasGuard())
 	c.fold.setTable(v, list, t)
 	g := q.grid(0, 1)
-	g.threads = uint64(t.rows) * g.blockThreads
+	g.threads, g.limit = uint64(t.rows)*g.blockThreads, cmp.Or(g.limit, uint64(t.rows))
 	q.startFold(q.function(v, manySources), g)
 	s.stream.device.tables.give(s.stream, c, t)
 	return s.end(q)
@@ -38,7 +38,7 @@ func (s *kernelQueue) FoldList(k *fold.Kernel, pass fold.Pass, list *driver.List
 func (a *partsArgs) setTable(v variant, list *driver.List, t *table) {
 	a.setVariant(v)
 	a.sources, a.destinations = uint32(list.Srcs), uint32(list.Dsts)
-	a.table, a.rows, a.parts[0] = t.addr(), uint64(t.rows), part{}
+	a.table, a.rows = t.addr(), uint64(t.rows)
 }
 
 // rowsOf returns the rows of a list's table, as kernels/src/fold.cuh lays them out, and their number.
@@ -60,7 +60,7 @@ func (v variant) rowsOf(list *driver.List) (words []uint64, rows int, err error)
 			dsts, srcs = advance(dsts, firstDsts, at*dstSize), advance(srcs, firstSrcs, at*srcSize)
 			e := v.partOf(dsts, srcs, driver.Part{Count: min(perRow, count-at)}).extent
 			words = append(words, e.head, e.packets, e.loose)
-			for _, addr := range slices.Concat(srcs, dsts) {
+			for _, addr := range append(srcs, dsts...) {
 				words = append(words, uint64(addr))
 			}
 			rows++

@@ -32,6 +32,7 @@ type Comm struct {
 	watchdog  *control.Watchdog
 	worker    worker
 	enqueuer  enqueuer
+	groups    call.Groups
 	plans     boundPlans                // that are bound on it
 	serves    atomic.Pointer[boundPlan] // the one that it has been made for, or nil
 	checked   atomic.Bool               // all its further collectives are runs of that plan

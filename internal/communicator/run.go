@@ -38,6 +38,19 @@ func (c *Comm) Run(ctx context.Context, args *call.Call) error {
 	return c.holdAndRun(ctx, args)
 }
 
+// RunFused is Run for a fused call, whose operands are yet to be made from its buffers.
+func (c *Comm) RunFused(ctx context.Context, args *call.Call, dsts, srcs []offload.View) error {
+	err := c.usable(ctx)
+	if err == nil {
+		err = c.groups.Fuse(args, dsts, srcs)
+	}
+	if err != nil {
+		return c.CallError(args.Name(), err)
+	}
+	defer c.groups.Keep(args)
+	return c.Run(ctx, args)
+}
+
 // holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile.
 func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
 	if err := args.Hold(); err != nil {

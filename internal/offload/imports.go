@@ -31,6 +31,7 @@ type Imports struct {
 	mu          sync.Mutex
 	mapped      map[importKey]View
 	unreachable map[pair]bool
+	lists       map[importKey]*List // tracked; their IDs are the serial numbers
 }
 
 type importKey struct {
@@ -90,31 +91,6 @@ func (m *Imports) Borrow(d *Device, o Offer) (Loan, error) {
 	return loan, nil
 }
 
-// BorrowList is Borrow for a list.
-func (m *Imports) BorrowList(d *Device, o Offer) (loan Loan, err error) {
-	if !o.Lease.Acquire(o.Number) {
-		return Loan{}, ErrRevoked
-	}
-	l := new(List)
-	for i := 0; i < len(o.Parts) && err == nil; i++ {
-		part := o.Parts[i] // a copy, since the owner's memory may become zeros
-		var mapped Loan
-		if mapped, err = m.Borrow(d, Offer{Owner: o.Owner, Ref: &part.Ref, Size: part.Size, Lease: noLease{}}); mapped.size > 0 {
-			l.Append(mapped.View)
-		} else {
-			mapped.Return()
-		}
-	}
-	loan = Loan{l.View(), o.Lease}
-	if err == nil && loan.size != o.Size {
-		err = fmt.Errorf("the parts of a list of %d bytes have %d", o.Size, loan.size)
-	}
-	if err != nil {
-		loan.Return()
-	}
-	return loan, err
-}
-
 func (o Offer) checkWithin(size int64) error {
 	if offset := o.Ref.Offset; size <= 0 || o.Size < 0 || offset < 0 || offset > size-int64(o.Size) {
 		return fmt.Errorf("%d bytes at offset %d lie outside an allocation of %d", o.Size, offset, size)
@@ -158,20 +134,9 @@ func (m *Imports) CanMap(d *Device, owner int, ref *Ref) bool {
 // Return ends the loan, unless there is none. No queued work may still use it.
 func (l *Loan) Return() {
 	if l.lease != nil {
-		l.dropAll()
+		l.Drop()
 		l.lease.Release()
 		*l = Loan{}
-	}
-}
-
-// dropAll drops the mapping, or those of all parts of a list.
-func (l *Loan) dropAll() {
-	if !l.IsList() {
-		l.Drop()
-		return
-	}
-	for _, part := range l.owner.list.parts {
-		part.Drop()
 	}
 }
 
@@ -286,4 +251,5 @@ func (m *Imports) forget(key importKey, v View) {
 	if m.mapped[key] == v {
 		delete(m.mapped, key)
 	}
+	m.forgetLists(func(l *List) bool { return l.owner.freed.Load() })
 }

@@ -1,7 +1,6 @@
 package offload
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -37,11 +36,17 @@ func (l *List) size() int {
 	return l.ends[len(l.ends)-1]
 }
 
+// Grow makes room for so many more parts.
+func (l *List) Grow(parts int) {
+	l.parts, l.ends = slices.Grow(l.parts, parts), slices.Grow(l.ends, parts)
+}
+
 // Append adds a part, which is not itself of a list. It must come before any use of the list's view.
 func (l *List) Append(v View) {
 	if v.size == 0 {
 		return
 	}
+	l.owner.list = l
 	l.exportable = v.Exportable() && (len(l.parts) == 0 || l.exportable && v.Device() == l.owner.device)
 	l.ends, l.parts = append(l.ends, l.size()+v.size), append(l.parts, v)
 	sameMemory := func(sample View) bool {
@@ -74,7 +79,6 @@ func (l *List) View() View {
 	case 1:
 		return l.parts[0]
 	}
-	l.owner.list = l
 	return View{size: l.size(), owner: &l.owner}
 }
 
@@ -86,17 +90,41 @@ func (v View) Head() View {
 	if !v.IsList() {
 		return v
 	}
-	return v.owner.list.head(v.offset, v.size)
+	head, _ := v.headNear(0)
+	return head
 }
 
-func (l *List) head(offset, size int) View {
-	if size == 0 {
-		return View{}
+// headNear returns the Head of a list and the index of that part. It is fastest if that is the given one or the next.
+func (v View) headNear(index int) (View, int) {
+	l := v.owner.list
+	if v.size == 0 {
+		return View{}, index
 	}
-	i, _ := slices.BinarySearch(l.ends, offset+1)
-	part, left := l.parts[i], l.ends[i]-offset
-	return part.Range(part.size-left, min(left, size))
+	if l.ends[index] == v.offset {
+		index++
+	}
+	if left := l.ends[index] - v.offset; left <= 0 || left > l.parts[index].size {
+		index, _ = slices.BinarySearch(l.ends, v.offset+1)
+	}
+	part, left := l.parts[index], l.ends[index]-v.offset
+	return part.Range(part.size-left, min(left, v.size)), index
 }
+
+// cursor goes through the parts of a view.
+type cursor struct {
+	rest  View
+	index int // of the latest part
+}
+
+func (c *cursor) head() (head View) {
+	if !c.rest.IsList() {
+		return c.rest
+	}
+	head, c.index = c.rest.headNear(c.index)
+	return head
+}
+
+func (c *cursor) skip(bytes int) { c.rest = c.rest.From(bytes) }
 
 // From returns the bytes of v from an offset on.
 func (v View) From(offset int) View { return v.Range(offset, v.size-offset) }
@@ -104,12 +132,12 @@ func (v View) From(offset int) View { return v.Range(offset, v.size-offset) }
 // Parts yields the contiguous parts of v, each with its offset in v.
 func (v View) Parts() iter.Seq2[int, View] {
 	return func(yield func(int, View) bool) {
-		for at := 0; at < v.size; {
-			part := v.From(at).Head()
-			if !yield(at, part) {
+		for c := (cursor{rest: v}); c.rest.size > 0; {
+			part := c.head()
+			if !yield(v.size-c.rest.size, part) {
 				return
 			}
-			at += part.size
+			c.skip(part.size)
 		}
 	}
 }
@@ -117,13 +145,14 @@ func (v View) Parts() iter.Seq2[int, View] {
 // pairs yields the ranges of two views of one size that are contiguous in both.
 func pairs(dst, src View) iter.Seq2[View, View] {
 	return func(yield func(dst, src View) bool) {
-		for src.size > 0 {
-			to, from := dst.Head(), src.Head()
+		for dsts, srcs := (cursor{rest: dst}), (cursor{rest: src}); srcs.rest.size > 0; {
+			to, from := dsts.head(), srcs.head()
 			size := min(to.size, from.size)
 			if !yield(to.Range(0, size), from.Range(0, size)) {
 				return
 			}
-			dst, src = dst.From(size), src.From(size)
+			dsts.skip(size)
+			srcs.skip(size)
 		}
 	}
 }
@@ -142,57 +171,4 @@ func (d *Device) placeOfList(l *List) costmodel.Place {
 // isMixed reports whether v is a list on a device, of which not all parts are resident on d.
 func (d *Device) isMixed(v View) bool {
 	return v.IsList() && d.placeOfList(v.owner.list) == costmodel.Foreign
-}
-
-// Operand names one of the destinations or sources of a fused reduction.
-type Operand struct {
-	Index int
-	IsDst bool
-}
-
-// FindOverlap returns a destination and another operand that have bytes in common, unless that is the source of the same
-// index and they are the same bytes.
-func FindOverlap(dsts, srcs []View) (dst, other Operand, found bool) {
-	type span struct {
-		Operand
-		backend    string // empty for memory that the host can address
-		start, end uint64
-	}
-	spans := make([]span, 0, len(dsts)+len(srcs))
-	add := func(v View, o Operand) {
-		s := span{Operand: o, start: uint64(uintptr(v.host))}
-		if v.host == nil {
-			s.backend, s.start = v.Device().info.Backend, uint64(v.Addr())
-		}
-		s.end = s.start + uint64(v.size)
-		spans = append(spans, s)
-	}
-	for i, v := range dsts {
-		if v.size == 0 {
-			continue
-		}
-		add(v, Operand{i, true})
-		if _, same := Overlap(v, srcs[i]); !same {
-			add(srcs[i], Operand{i, false})
-		}
-	}
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.start, b.start), a.Index-b.Index) })
-	slices.SortStableFunc(spans, func(a, b span) int { return cmp.Compare(a.backend, b.backend) })
-	var written, read span // of the spans so far, those that end last
-	for i, s := range spans {
-		if i > 0 && s.backend != spans[i-1].backend {
-			written, read = span{}, span{}
-		}
-		switch {
-		case s.start < written.end:
-			return written.Operand, s.Operand, true
-		case s.IsDst && s.start < read.end:
-			return s.Operand, read.Operand, true
-		case s.IsDst:
-			written = s
-		case s.end > read.end:
-			read = s
-		}
-	}
-	return Operand{}, Operand{}, false
 }

@@ -16,7 +16,7 @@ type Moves struct {
 
 	// These are reused for copies of lists.
 	walk  Walk
-	lists []View
+	parts []View
 }
 
 // Reset empties the list, so that it keeps no memory alive.
@@ -31,16 +31,15 @@ func (m *Moves) Copy(src View, dsts ...View) {
 		m.copy(src, dsts)
 		return
 	}
-	dsts = slices.DeleteFunc(append(m.lists[:0], dsts...), func(dst View) bool { return nothingToCopy(dst, src) })
-	m.walk.Reset(1, 1, dsts, []View{src})
+	m.parts = slices.DeleteFunc(append(m.parts[:0], dsts...), func(dst View) bool { return nothingToCopy(dst, src) })
+	m.walk.Reset(1, 1, m.parts, []View{src})
 	for size := m.walk.Next(math.MaxInt); size > 0; size = m.walk.Next(math.MaxInt) {
-		for i, head := range m.walk.heads[:len(dsts)] {
-			dsts[i] = head.Range(0, size)
+		for i := range m.parts {
+			m.parts[i] = m.walk.heads[i].Range(0, size)
 		}
-		m.copy(m.walk.heads[len(dsts)].Range(0, size), dsts)
+		m.copy(m.walk.heads[len(m.parts)].Range(0, size), m.parts)
 	}
-	clear(dsts)
-	m.lists = dsts
+	clear(m.parts)
 }
 
 func (m *Moves) copy(src View, dsts []View) {

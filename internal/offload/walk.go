@@ -13,7 +13,8 @@ import (
 
 // Walk goes through the operands of a fold in pieces that are contiguous in all of them. The zero value needs a Reset.
 type Walk struct {
-	rest, heads        []View // the destinations, and then the sources
+	cursors            []cursor // in the destinations, and then in the sources
+	heads              []View
 	dsts               int
 	dstWidth, srcWidth int
 	pointers           []unsafe.Pointer
@@ -21,7 +22,12 @@ type Walk struct {
 
 // Reset begins a walk through operands of equally many items, which have the given sizes.
 func (w *Walk) Reset(dstWidth, srcWidth int, dsts, srcs []View) {
-	w.rest, w.dsts, w.dstWidth, w.srcWidth = append(append(w.rest[:0], dsts...), srcs...), len(dsts), dstWidth, srcWidth
+	w.cursors, w.dsts, w.dstWidth, w.srcWidth = w.cursors[:0], len(dsts), dstWidth, srcWidth
+	for _, views := range [...][]View{dsts, srcs} {
+		for _, v := range views {
+			w.cursors = append(w.cursors, cursor{rest: v})
+		}
+	}
 }
 
 func (w *Walk) width(operand int) int {
@@ -36,8 +42,8 @@ func (w *Walk) width(operand int) int {
 func (w *Walk) Next(most int) (count int) {
 	dstBytes, srcBytes := math.MaxInt, math.MaxInt
 	w.heads = w.heads[:0]
-	for i, v := range w.rest {
-		w.heads = append(w.heads, v.Head())
+	for i := range w.cursors {
+		w.heads = append(w.heads, w.cursors[i].head())
 		if i < w.dsts {
 			dstBytes = min(dstBytes, w.heads[i].size)
 		} else {
@@ -45,8 +51,8 @@ func (w *Walk) Next(most int) (count int) {
 		}
 	}
 	count = min(most, dstBytes/w.dstWidth, srcBytes/w.srcWidth)
-	for i, v := range w.rest {
-		w.rest[i] = v.From(count * w.width(i))
+	for i := range w.cursors {
+		w.cursors[i].skip(count * w.width(i))
 	}
 	if count == 0 {
 		w.Drop()
@@ -56,7 +62,7 @@ func (w *Walk) Next(most int) (count int) {
 
 // Drop keeps the walk from holding its operands alive.
 func (w *Walk) Drop() {
-	clear(w.rest)
+	clear(w.cursors)
 	clear(w.heads)
 	clear(w.pointers)
 }

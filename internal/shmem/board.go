@@ -174,6 +174,9 @@ func (b *Board) Publish() {
 // Arrived until the next Publish.
 func (b *Board) Slots() []*Slot { return b.slots[b.round&1] }
 
+// Members returns how many members the board has. Any goroutine may call it.
+func (b *Board) Members() int { return len(b.members) }
+
 // Arrived reports whether one of Slots has been published.
 func (b *Board) Arrived(s *Slot) bool { return s.flag.Load() == b.round }
 

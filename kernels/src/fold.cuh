@@ -38,9 +38,9 @@ struct Part {
 // PartsArgs is mirrored by partsArgs in accel/cuda. blockIdx.y is the part, and its fold
 // goes to the destination of that index. If there are several parts, args.destinations is 1.
 //
-// If rows is not 0, there is one part, whose first is 0, and the vectors are those of a table in
-// host memory. Each of its rows is an Extent, and then the addresses of the sources and of the
-// destinations.
+// If rows is not 0, there are no parts, and the vectors are those of a table in host memory. Each
+// of its rows is an Extent of under 2^31 elements, and then the addresses of the sources and of
+// the destinations.
 struct PartsArgs {
   Args args;
   uint64_t table, rows;
@@ -65,7 +65,8 @@ __shared__ uint64_t row[ExtentWords + 2 * MaxOperands];
 // An Entry is one of the kernels that a fold has.
 enum class Entry {
   Two,   // for up to two sources: it needs the fewest registers, so more of its threads are resident
-  Many,  // for any number, for parts, and for tables
+  Many,  // for any number, and for parts
+  Rows,  // for any number in a table; it is part of the same kernel, and needs no more registers than Many
   Scan,  // destination i gets the fold of sources 0 to i
 };
 
@@ -81,11 +82,10 @@ struct Piece {
   using Moved = std::conditional_t<Packed, Word<N * sizeof(T)>, T>;
 
   const Args& args;
-  bool inRow;  // the addresses are, and not in args
   uint64_t srcElement, dstElement;
 
-  INLINE uint64_t src(int i) const { return inRow ? row[ExtentWords + i] : args.src[i]; }
-  INLINE uint64_t dst(int i) const { return inRow ? row[ExtentWords + args.sources + i] : args.dst[i]; }
+  INLINE uint64_t src(int i) const { return E == Entry::Rows ? row[ExtentWords + i] : args.src[i]; }
+  INLINE uint64_t dst(int i) const { return E == Entry::Rows ? row[ExtentWords + args.sources + i] : args.dst[i]; }
 
   static INLINE Moved<Src>& keptOf(int i) { return *reinterpret_cast<Moved<Src>*>(&kept[i * blockDim.x + threadIdx.x]); }
   INLINE Moved<Src> fetch(int i) const { return load<Moved<Src>>(src(i) + srcElement * sizeof(Src)); }
@@ -112,12 +112,12 @@ struct Piece {
 
   // subtree reduces up to Span sources from first on, and none from end on. Pairing
   // neighbours and carrying the odd one up is the same as halving a power of two and
-  // skipping what is absent. Four loads are in flight at once; the levels above are
-  // loops, to keep the code small.
+  // skipping what is absent. Four loads are in flight at once, or two in a row of a table;
+  // the levels above are loops, to keep the code small.
   template <int Span>
   INLINE Values subtree(int first, int end) const {
     int count = end - first;
-    if constexpr (Span <= 4) {
+    if constexpr (Span <= (E == Entry::Rows ? 2 : 4)) {
       Moved<Src> raw[Span];
       EACH(i, Span) if (i == 0 || i < count) raw[i] = E == Entry::Scan ? keptOf(first + i) : fetch(first + i);
       return loaded<Span>(raw, count);
@@ -166,72 +166,68 @@ struct Piece {
 // fold works on the elements of an extent, which start at element first of the sources. The threads
 // of the whole grid share them, or those of the block if they are a row.
 template <class Op, class In, class Out, Entry E>
-INLINE void fold(const Args& args, const Extent& extent, uint64_t first, bool inRow = false) {
+INLINE void fold(const Args& args, const Extent& extent, uint64_t first) {
   using Packet = Piece<Op, In, Out, E, true>;
   using Element = Piece<Op, In, Out, E, false>;
-  // These are read again for each use, which saves the registers that would hold them.
-  auto head = [&] { return inRow ? row[0] : extent.head; };
-  auto packets = [&] { return inRow ? row[1] : extent.packets; };
-  auto loose = [&] { return inRow ? row[2] : extent.loose; };
-  uint32_t stride = (inRow ? 1 : gridDim.x) * blockDim.x;
-  uint64_t i = (inRow ? 0 : blockIdx.x) * blockDim.x + threadIdx.x;
+  using Index = std::conditional_t<E == Entry::Rows, uint32_t, uint64_t>;
+  Index stride = Index(E == Entry::Rows ? 1 : gridDim.x) * blockDim.x;
+  Index i = Index(E == Entry::Rows ? 0 : blockIdx.x) * blockDim.x + threadIdx.x;
 #pragma unroll 1
-  for (; i < packets(); i += stride) {
-    uint64_t at = head() + i * Packet::N;
-    Packet{args, inRow, first + at, at}.fold();
+  for (; i < Index(extent.packets); i += stride) {
+    Index at = extent.head + i * Packet::N;
+    Packet{args, first + at, at}.fold();
   }
 #pragma unroll 1
-  for (i -= packets(); i < loose(); i += stride) {
-    uint64_t at = i < head() ? i : i + packets() * Packet::N;
-    Element{args, inRow, first + at, at}.fold();
+  for (i -= extent.packets; i < Index(extent.loose); i += stride) {
+    Index at = i < extent.head ? i : i + extent.packets * Packet::N;
+    Element{args, first + at, at}.fold();
   }
 }
 
-// foldMany works on the block's part, or on its rows of the table.
-template <class Op, class In, class Out>
+// foldMany works on the block's part, or on its rows of the table. Unless the kernel is guarded,
+// there is a block for each row.
+template <class Op, class In, class Out, bool Guarded>
 INLINE void foldMany(const PartsArgs& all) {
-  const Part& part = all.parts[blockIdx.y];
-  bool inRow = all.rows != 0;
-  uint32_t words = ExtentWords + all.args.sources + all.args.destinations, index = blockIdx.x;
+  if (all.rows == 0) {
+    const Part& part = all.parts[blockIdx.y];
+    fold<Op, In, Out, Entry::Many>(all.args, part.extent, part.first);
+    return;
+  }
+  uint32_t words = ExtentWords + all.args.sources + all.args.destinations;
 #pragma unroll 1
-  do {
-    if (inRow) {
-      __syncthreads();
-      if (threadIdx.x < words) row[threadIdx.x] = load<uint64_t>(all.table + (uint64_t(index) * words + threadIdx.x) * 8);
-      __syncthreads();
-    }
-    fold<Op, In, Out, Entry::Many>(all.args, part.extent, part.first, inRow);
-    index += gridDim.x;
-  } while (index < uint32_t(all.rows));
+  for (uint32_t index = blockIdx.x; index < uint32_t(all.rows); index += gridDim.x) {
+    __syncthreads();
+    if (threadIdx.x < words) row[threadIdx.x] = load<uint64_t>(all.table + (uint64_t(index) * words + threadIdx.x) * 8);
+    __syncthreads();
+    fold<Op, In, Out, Entry::Rows>(all.args, *reinterpret_cast<const Extent*>(row), 0);
+    if (!Guarded) return;
+  }
 }
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(MaxThreads)
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
-// The compiler does not spill registers of such a kernel to make more of its blocks resident.
-#define LARGE_KERNEL extern "C" __global__ void __launch_bounds__(MaxThreads, 1)
-
-// These two entries are named for the most sources that they take.
-#define FOLDS(name, Op, In, Out)                                          \
-  KERNEL name##_2(const __grid_constant__ Args args) {                    \
+// These two entries are named for the most sources that they take. The last arguments are the
+// launch bounds of the second.
+#define FOLDS(name, Op, In, Out, ...)                                     \
+  KERNEL(MaxThreads) name##_2(const __grid_constant__ Args args) {        \
     if (skips(args.verdict)) return;                                      \
     fold<Op, In, Out, Entry::Two>(args, args.extent, 0);                  \
   }                                                                       \
-  LARGE_KERNEL name##_16(const __grid_constant__ PartsArgs all) {         \
+  KERNEL(__VA_ARGS__) name##_16(const __grid_constant__ PartsArgs all) {  \
     if (skips(all.args.verdict)) return;                                  \
-    foldMany<Op, In, Out>(all);                                           \
+    foldMany<Op, In, Out, false>(all);                                    \
   }
 
 // A fold from elements to elements also has a scan.
-#define ENTRIES(name, Op, Format)                                         \
-  FOLDS(name, Op, Format, Format)                                         \
-  extern "C" __global__ void __launch_bounds__(ScanThreads, 4)            \
-      name##_scan(const __grid_constant__ Args args) {                    \
-    if (skips(args.verdict)) return;                                      \
-    fold<Op, Format, Format, Entry::Scan>(args, args.extent, 0);          \
+#define ENTRIES(name, Op, Format)                                          \
+  FOLDS(name, Op, Format, Format, MaxThreads)                              \
+  KERNEL(ScanThreads, 4) name##_scan(const __grid_constant__ Args args) {  \
+    if (skips(args.verdict)) return;                                       \
+    fold<Op, Format, Format, Entry::Scan>(args, args.extent, 0);           \
   }
 
 // Sums, and averages of floats, have an entry with a guard of its own, which saves two launches.
-#define GUARDED(name, Op, In, Out)                                        \
-  LARGE_KERNEL name##_guarded(const __grid_constant__ GuardedArgs args) { \
-    guarded(args.guard, [&] { foldMany<Op, In, Out>(args.all); });        \
+#define GUARDED(name, Op, In, Out)                                                  \
+  KERNEL(MaxThreads, 1) name##_guarded(const __grid_constant__ GuardedArgs args) {  \
+    guarded(args.guard, [&] { foldMany<Op, In, Out, true>(args.all); });            \
   }

@@ -3,6 +3,7 @@ package call
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/gompirun/gompi/internal/offload"
@@ -11,11 +12,14 @@ import (
 // MaxGroup is the most pairs of buffers in one call.
 const MaxGroup = 1 << 16
 
-// Group is the buffers of a fused call, whose operands are the lists of them. It is safe for concurrent use.
+// Group is the buffers of a fused call, whose operands are the lists of them. It is released when no copy of that call is
+// left, in a plan or in one of its runs. It is safe for concurrent use.
 type Group struct {
-	buffers  int
-	checksum uint32 // of their lengths
-	*lists          // apart, so that they can be released when the group is garbage
+	dsts, srcs []offload.View
+	dst, src   offload.View // the operands
+	inPlace    bool         // some buffer is reduced in place
+	checksum   uint32       // of the lengths
+	lists      *lists       // apart, so that they can be released when the group is garbage
 }
 
 type lists struct {
@@ -29,35 +33,51 @@ type lists struct {
 type Listing struct {
 	Offset, Size int64 // in the segment
 	Parts        int
+	Serial       uint64 // no other listing of the rank has it
 	Release      func()
 }
 
-// Fuse makes the call's operands the lists of some buffers, after checking those. Unless it returns an error, the caller
-// then calls Release or Keep on the call's Group.
+// Fuse makes the call's operands the lists of some buffers, after checking those. It does not keep the slices.
 func (c *Call) Fuse(dsts, srcs []offload.View) error {
 	if err := c.checkGroup(dsts, srcs); err != nil {
 		return err
 	}
-	g, inPlace := &Group{buffers: len(srcs), lists: new(lists)}, true
+	l := new(lists)
+	g := &Group{dsts: slices.Clone(dsts), srcs: slices.Clone(srcs), lists: l}
+	g.checksum = checksum(len(srcs), func(i int) int { return srcs[i].Size() })
 	for i, src := range srcs {
 		_, same := offload.Overlap(dsts[i], src)
-		c.InPlace, inPlace = c.InPlace || same, inPlace && (dsts[i] == src || src.Size() == 0)
-		g.src.Extend(src)
+		g.inPlace = g.inPlace || same
 	}
-	g.checksum = checksum(len(srcs), func(i int) int { return srcs[i].Size() })
-	g.src.Track()
-	c.Group, c.Src, c.Dst = g, g.src.View(), g.src.View()
-	if !inPlace {
-		for _, dst := range dsts {
-			g.dst.Extend(dst)
-		}
-		g.dst.Track()
-		c.Dst = g.dst.View()
+	g.src = track(&l.src, srcs)
+	g.dst = g.src
+	if !slices.Equal(dsts, srcs) {
+		g.dst = track(&l.dst, dsts)
 	}
+	runtime.AddCleanup(g, (*lists).release, l)
+	c.use(g)
 	return nil
 }
 
+func track(l *offload.List, buffers []offload.View) offload.View {
+	l.Grow(len(buffers))
+	for _, v := range buffers {
+		l.Extend(v)
+	}
+	v := l.View()
+	l.Track()
+	return v
+}
+
+func (c *Call) use(g *Group) { c.Group, c.Dst, c.Src, c.InPlace = g, g.dst, g.src, g.inPlace }
+
 func (c *Call) checkGroup(dsts, srcs []offload.View) error {
+	switch {
+	case len(dsts) != len(srcs):
+		return fmt.Errorf("dsts has %d buffers and srcs has %d", len(dsts), len(srcs))
+	case len(srcs) > MaxGroup:
+		return fmt.Errorf("there are %d buffers, and one call takes at most %d", len(srcs), MaxGroup)
+	}
 	for i, src := range srcs {
 		if err := src.Readable(); err != nil {
 			return fmt.Errorf("srcs[%d]: %w", i, err)
@@ -76,40 +96,25 @@ func (c *Call) checkGroup(dsts, srcs []offload.View) error {
 	return nil
 }
 
-// CheckGroupSize returns an error unless a fused call takes so many destinations and sources.
-func CheckGroupSize(dsts, srcs int) error {
-	switch {
-	case dsts != srcs:
-		return fmt.Errorf("dsts has %d buffers and srcs has %d", dsts, srcs)
-	case srcs > MaxGroup:
-		return fmt.Errorf("there are %d buffers, and one call takes at most %d", srcs, MaxGroup)
-	}
-	return nil
-}
-
 // Listing returns the listing of one of the call's operands. It calls publish until that has once returned one.
 func (g *Group) Listing(v offload.View, publish func() (Listing, bool)) (Listing, bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	l, ok := g.listings[v]
+	l := g.lists
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	listing, ok := l.listings[v]
 	if ok {
-		return l, true
+		return listing, true
 	}
-	if l, ok = publish(); ok {
-		if g.listings == nil {
-			g.listings = map[offload.View]Listing{}
+	if listing, ok = publish(); ok {
+		if l.listings == nil {
+			l.listings = map[offload.View]Listing{}
 		}
-		g.listings[v] = l
+		l.listings[v] = listing
 	}
-	return l, ok
+	return listing, ok
 }
 
-// Release ends the use of the group, whose call has ended.
-func (g *Group) Release() { g.release() }
-
-// Keep has the group released when no copy of its call is left, in a plan or in one of its runs.
-func (g *Group) Keep() { runtime.AddCleanup(g, (*lists).release, g.lists) }
-
+// release may be called again.
 func (l *lists) release() {
 	l.dst.Untrack()
 	l.src.Untrack()

@@ -82,7 +82,7 @@ func (c *Call) Describe() string {
 		text = fmt.Sprintf("%d %s", c.Signature.count(), text)
 	}
 	if c.Group != nil {
-		text += fmt.Sprintf(" in %d buffers", c.Group.buffers)
+		text += fmt.Sprintf(" in %d buffers", len(c.Group.srcs))
 	}
 	if c.Kernel != nil {
 		text += ", " + c.Kernel.Name

@@ -18,7 +18,7 @@ type export struct {
 
 // packs reports whether an operand is a list that has to be packed before one kernel can fold it for all the members.
 func (cfg *Config) packs(c *call.Call, v offload.View) bool {
-	return v.IsList() && !offload.FoldsLists(c.Kernel, len(cfg.Board.Slots()))
+	return v.IsList() && !offload.FoldsLists(c.Kernel, cfg.Board.Members())
 }
 
 // set fills in how the other ranks can map v, which is memory for a call, or that they cannot.
@@ -47,7 +47,7 @@ func (e *export) borrow(cfg *Config, d *offload.Device, member int) (loan offloa
 	if e.list.parts == 0 {
 		loan, err = cfg.Imports.Borrow(d, offer)
 	} else if offer.Parts, err = readListing[offload.PartRef](cfg.Windows, e.list); err == nil {
-		loan, err = cfg.Imports.BorrowList(d, offer)
+		loan, err = cfg.Imports.BorrowList(d, offer, e.list.serial)
 	}
 	if err != nil {
 		return loan, &mapError{err, member}

@@ -18,29 +18,34 @@ import (
 type listing struct {
 	extent shmem.Extent
 	parts  int
+	serial uint64
 }
 
 // publishList returns the listing of an operand, and reports whether describe has accepted all its parts and there is
 // memory for it.
 func publishList[Entry any](w *Windows, c *call.Call, v offload.View, describe func(offload.View) (Entry, bool)) (listing, bool) {
 	l, ok := c.Group.Listing(v, func() (call.Listing, bool) {
-		var entries []Entry
-		for _, part := range v.Parts() {
-			e, ok := describe(part)
-			if !ok {
-				return call.Listing{}, false
-			}
-			entries = append(entries, e)
+		parts := 0
+		for range v.Parts() {
+			parts++
 		}
-		taken, err := w.take(&w.idleListings, len(entries)*int(unsafe.Sizeof(entries[0])), minListing)
+		taken, err := w.take(&w.idleListings, parts*int(unsafe.Sizeof(*new(Entry))), minListing)
 		if err != nil {
 			return call.Listing{}, false // the list is then staged
 		}
-		copy(unsafe.Slice((*Entry)(unsafe.Pointer(&taken.bytes[0])), len(entries)), entries)
 		release := func() { w.give(&w.idleListings, taken) }
-		return call.Listing{Offset: taken.extent.Offset, Size: taken.extent.Size, Parts: len(entries), Release: release}, true
+		entries := unsafe.Slice((*Entry)(unsafe.Pointer(&taken.bytes[0])), parts)[:0]
+		for _, part := range v.Parts() {
+			entry, ok := describe(part)
+			if !ok {
+				release()
+				return call.Listing{}, false
+			}
+			entries = append(entries, entry)
+		}
+		return call.Listing{Offset: taken.extent.Offset, Size: taken.extent.Size, Parts: len(entries), Serial: w.listings.Add(1), Release: release}, true
 	})
-	return listing{shmem.Extent{Offset: l.Offset, Size: l.Size}, l.Parts}, ok
+	return listing{shmem.Extent{Offset: l.Offset, Size: l.Size}, l.Parts, l.Serial}, ok
 }
 
 // readListing returns the entries of a neighbour's listing, which are valid until its call ends.

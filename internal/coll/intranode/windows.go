@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -23,7 +24,8 @@ type window struct {
 // Windows holds the windows of a rank, which all its communicators share, and its mappings of its neighbours'. None
 // is freed before Close, so mapping and pinning one is needed only once. It is safe for concurrent use.
 type Windows struct {
-	segment *shmem.Segment
+	segment  *shmem.Segment
+	listings atomic.Uint64 // that have been published so far
 
 	mu                 sync.Mutex
 	all                []window

@@ -30,7 +30,9 @@ func layout(k *fold.Kernel, partial bool) (fold.Kind, int) {
 }
 
 // resultLayout is layout for a destination, whose results may be wide.
-func resultLayout(k *fold.Kernel, partial bool) (fold.Kind, int) { return layout(k, partial || k.IsWide()) }
+func resultLayout(k *fold.Kernel, partial bool) (fold.Kind, int) {
+	return layout(k, partial || k.IsWide())
+}
 
 // Reference folds srcs, which have one length, in portable Go whatever the
 // active level, and returns the result in new memory.

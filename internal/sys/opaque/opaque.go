@@ -22,6 +22,11 @@ type Public[P, T any] interface {
 // Unwrap returns the internal value of a public one, or nil for nil.
 func Unwrap[P, T any, Pointer Public[P, T]](p Pointer) *T { return (*T)(unsafe.Pointer(p)) }
 
+// UnwrapAll returns the internal values of some public ones, in the same memory.
+func UnwrapAll[P, T any, Pointer Public[P, T]](all []P) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(all))), len(all))
+}
+
 // Wrap returns an internal value as the public type P, or nil for nil.
 func Wrap[P, T any, Pointer Public[P, T]](inner *T) *P { return (*P)(unsafe.Pointer(inner)) }
 
