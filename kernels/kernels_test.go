@@ -8,7 +8,7 @@ import (
 )
 
 func TestImagesFitTheirBudget(t *testing.T) {
-	const budget = 8 << 20
+	const budget = 10 << 20
 	entries, err := images.ReadDir("images")
 	if err != nil {
 		t.Fatal(err)

@@ -206,21 +206,21 @@ INLINE void foldMany(const PartsArgs& all) {
 
 #define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
-// These two entries are named for the most sources that they take. The last arguments are the
-// launch bounds of the second.
-#define FOLDS(name, Op, In, Out, ...)                                     \
-  KERNEL(MaxThreads) name##_2(const __grid_constant__ Args args) {        \
-    if (skips(args.verdict)) return;                                      \
-    fold<Op, In, Out, Entry::Two>(args, args.extent, 0);                  \
-  }                                                                       \
-  KERNEL(__VA_ARGS__) name##_16(const __grid_constant__ PartsArgs all) {  \
-    if (skips(all.args.verdict)) return;                                  \
-    foldMany<Op, In, Out, false>(all);                                    \
+// These two entries are named for the most sources that they take. Unless the second says how many
+// of its blocks must be resident, the compiler spills registers to make room for more.
+#define FOLDS(name, Op, In, Out, Blocks)                                         \
+  KERNEL(MaxThreads) name##_2(const __grid_constant__ Args args) {               \
+    if (skips(args.verdict)) return;                                             \
+    fold<Op, In, Out, Entry::Two>(args, args.extent, 0);                         \
+  }                                                                              \
+  KERNEL(MaxThreads, Blocks) name##_16(const __grid_constant__ PartsArgs all) {  \
+    if (skips(all.args.verdict)) return;                                         \
+    foldMany<Op, In, Out, false>(all);                                           \
   }
 
 // A fold from elements to elements also has a scan.
 #define ENTRIES(name, Op, Format)                                          \
-  FOLDS(name, Op, Format, Format, MaxThreads)                              \
+  FOLDS(name, Op, Format, Format, 1)                                       \
   KERNEL(ScanThreads, 4) name##_scan(const __grid_constant__ Args args) {  \
     if (skips(args.verdict)) return;                                       \
     fold<Op, Format, Format, Entry::Scan>(args, args.extent, 0);           \

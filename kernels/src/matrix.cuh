@@ -24,11 +24,10 @@
 
 // From partial results to partial results is a fold of float32, and an average that is still
 // partial is a sum. A wide fold is one to partial results, in which an average does divide.
-// Asking for only two resident blocks keeps the compiler from spilling registers in those.
-#define PASSES(Op, type, F)                                                         \
-  ENTRIES(Op##_##type, Op<float>, Narrow<F>)                                        \
-  FOLDS(Op##_##type##_frompartial, Op<float>, Plain<float>, Narrow<F>, MaxThreads)  \
-  FOLDS(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>, MaxThreads, 2)
+#define PASSES(Op, type, F)                                                \
+  ENTRIES(Op##_##type, Op<float>, Narrow<F>)                               \
+  FOLDS(Op##_##type##_frompartial, Op<float>, Plain<float>, Narrow<F>, 1)  \
+  FOLDS(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>, 2)
 #define GUARDS(Op, type, F)                                              \
   GUARDED(Op##_##type, Op<float>, Narrow<F>, Narrow<F>)                  \
   GUARDED(Op##_##type##_topartial, Op<float>, Narrow<F>, Plain<float>)
