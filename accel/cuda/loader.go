@@ -7,12 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/exact"
 	"github.com/gompirun/gompi/kernels"
 )
 
 // A loader brings kernels onto one device when they are first used.
 type loader struct {
-	functions [entries]atomic.Uintptr // 0 until loaded; read without the lock
+	functions    [entries]atomic.Uintptr     // 0 until loaded; read without the lock
+	accumulators [exact.Kinds]atomic.Uintptr // likewise
 
 	mu      sync.Mutex
 	modules map[string]uintptr // by family
@@ -24,13 +26,18 @@ func (l *loader) function(c *call, e entry) uintptr {
 	if f := slot.Load(); f != 0 || c.err != nil {
 		return f
 	}
+	return l.loadInto(c, slot, e.family(), e.name())
+}
+
+// loadInto is function for a kernel that has not been loaded.
+func (l *loader) loadInto(c *call, slot *atomic.Uintptr, family, name string) uintptr {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// The driver loads lazily too, and asking for a function by name is what makes it load.
-	name := append([]byte(e.name()), 0)
-	f := c.create(cuModuleGetFunction, l.module(c, e.family()), pin(c, &name[0]))
+	text := append([]byte(name), 0)
+	f := c.create(cuModuleGetFunction, l.module(c, family), pin(c, &text[0]))
 	if c.err != nil {
-		c.err = fmt.Errorf("cuda: loading kernel %s: %w", e.name(), c.err)
+		c.err = fmt.Errorf("cuda: loading kernel %s: %w", name, c.err)
 		return 0
 	}
 	slot.Store(f)
@@ -77,6 +84,9 @@ func (d *device) LoadBuiltIn() error {
 	c := begin(d.context)
 	for e := range allEntries {
 		d.kernels.function(c, e)
+	}
+	for terms := range exact.Kinds {
+		d.kernels.accumulator(c, terms)
 	}
 	return c.end()
 }

@@ -18,10 +18,11 @@ type exclusion struct {
 	loaded        sync.Map // of kernelKey
 }
 
-// kernelKey names a built-in operator, a defined one or a user's function.
+// kernelKey names a built-in operator, an exact sum, a defined operator or a user's function.
 type kernelKey struct {
 	kind     fold.Kind
 	code     fold.Code
+	exactSum string
 	program  string
 	function uintptr
 }
@@ -51,7 +52,7 @@ func (x *exclusion) afterHeldStreams(isDone func() bool, f func()) {
 func (x *exclusion) load(key kernelKey) {
 	x.afterHeldStreams(func() bool {
 		_, loaded := x.loaded.Load(key)
-		return loaded || key.kind != 0 && x.builtInLoaded.Load()
+		return loaded || (key.kind != 0 || key.exactSum != "") && x.builtInLoaded.Load()
 	}, func() { x.loaded.Store(key, true) })
 }
 

@@ -68,7 +68,7 @@ func (d *Device) Estimate(m costmodel.Reduction) (costmodel.Costs, error) {
 		state.failedUntil.Store(int64(backoff.Now() + measureAgain))
 	case m.Kernel.Program != nil:
 		m.Rates, err = d.rates(t, m.Kernel)
-	case m.Kernel.Code != fold.User:
+	case m.Kernel.Code != fold.User && m.Factors == 0:
 		err = d.load(m.Kernel)
 	}
 	if err != nil {

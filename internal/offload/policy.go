@@ -106,12 +106,17 @@ func (p *Policy) Estimate(d *Device, m costmodel.Reduction) costmodel.Costs {
 	}
 	costs, err := d.Estimate(m)
 	if err != nil {
-		if !d.model.failureLogged.Swap(true) {
-			p.log.Warn("the host operator runs in place of the device's", "device", d.String(), "cause", err)
-		}
+		p.warnOfFallback(d, err)
 		return onlyHost
 	}
 	return costs
+}
+
+// warnOfFallback logs, once for each device, why the host does its work.
+func (p *Policy) warnOfFallback(d *Device, cause error) {
+	if !d.model.failureLogged.Swap(true) {
+		p.log.Warn("the host operator runs in place of the device's", "device", d.String(), "cause", cause)
+	}
 }
 
 // Decide returns the cheaper side, and logs the decision.
@@ -122,7 +127,7 @@ func (p *Policy) Decide(m costmodel.Reduction, c costmodel.Costs) Side {
 	}
 	if p.debug {
 		p.log.Debug("chose operator", "operator", side.String(), "setting", p.mode, "path", m.Medium.String(),
-			"op", m.Kernel.Name, "type", m.Kernel.Type.Name, "bytes", m.Bytes,
+			"op", m.Operator(), "type", m.Kernel.Type.Name, "bytes", m.Bytes,
 			"sources", m.Srcs.String(), "destinations", m.Dsts.String(), "host_us", c.Host*1e6, "device_us", c.Device*1e6)
 	}
 	return side

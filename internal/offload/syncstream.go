@@ -25,10 +25,11 @@ type SyncStream struct {
 	moved  uint64 // the latest operation that has ended with a move
 	polls  int    // for a notice
 
-	marks   [depth]driver.Event // by index; created on first use
-	work    work                // reused, since an operation's tasks have run once it is queued
-	scratch [scratchKinds]View
-	freed   []*block // of the pool, which queued work may still use
+	marks      [depth]driver.Event // by index; created on first use
+	work       work                // reused, since an operation's tasks have run once it is queued
+	scratch    [scratchKinds]View
+	exactState View     // for driver.Accumulation; empty until one needs it
+	freed      []*block // of the pool, which queued work may still use
 
 	// These are reused for the operands of each kernel.
 	moves []driver.Move

@@ -29,6 +29,9 @@ func (t *Table) Estimate(m Reduction) Costs {
 	}
 	m.PeerDsts *= widening
 	e := estimator{t, m, float64(m.Bytes), widening}
+	if m.Factors > 0 {
+		return Costs{e.exactOnHost(), e.exactOnDevice()}
+	}
 	switch m.Medium {
 	case Board:
 		return Costs{e.boardOnHost(), e.boardOnDevice()}

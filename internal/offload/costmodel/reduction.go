@@ -54,6 +54,10 @@ type Reduction struct {
 	Medium     Medium
 	Rates      Rates // set for a defined operator; Estimate looks up those of a built-in one
 
+	// Factors is 1 for a local exact sum and 2 for one of products, and otherwise 0. Kernel is then the Sum
+	// of the elements' type, and there are no destinations.
+	Factors int
+
 	// Of the Resident operands of a local fold, those that are in a peer's memory.
 	PeerSrcs, PeerDsts int
 

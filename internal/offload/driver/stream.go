@@ -6,8 +6,8 @@ import (
 
 // Stream is a queue of work that runs in order, some time after the calls that queue
 // it return. Addresses must be ones that its device can reach. A failure of queued
-// work is reported by Done and by Event.Done. In steady state Copy, Move, the folds, Record,
-// Signal, Await, Flags, Notice and Done do not allocate on real hardware.
+// work is reported by Done and by Event.Done. In steady state Copy, Move, the folds, Accumulate,
+// Record, Signal, Await, Flags, Notice and Done do not allocate on real hardware.
 type Stream interface {
 	Kernels
 
@@ -24,6 +24,8 @@ type Stream interface {
 	// Fill writes count copies of the low width (1, 2 or 4) bytes of value to dst,
 	// which is aligned to width.
 	Fill(dst Addr, value uint32, width, count int) error
+	// Accumulate computes an exact sum in one kernel, which is built in.
+	Accumulate(a Accumulation) error
 	// Guarded returns the queue for the stream's next n > 0 kernels, none of which is empty. They work only if
 	// g lets them. Until the last is queued, the caller makes no other call that queues work on the stream.
 	Guarded(g Guard, n int) Kernels

@@ -75,6 +75,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"Fill", testFill},
 		{"ReducePlaces", testReducePlaces},
 		{"ReduceTypes", testReduceTypes},
+		{"Accumulate", testAccumulate},
 		{"DefinedOperators", testDefinedOperators},
 		{"DefinedRates", testDefinedRates},
 		{"DefinedWhileBlocked", testDefinedWhileBlocked},

@@ -104,10 +104,10 @@ const importRules = `
 	internal/coll/call, internal/shmem, accel/emu < internal/coll/colltest;
 	internal/sys/numa < internal/sys/numa/numatest;
 	NONE < internal/sys/limits/limitstest;
-	internal/fold < internal/fold/foldtest;
+	internal/fold < internal/fold/exact/exacttest < internal/fold/foldtest;
 	kernels/expr < internal/test/exprtest;
-	internal/offload/driver, internal/fold/foldtest, internal/test/exprtest < internal/offload/driver/drivertest;
-	LIBRARY, internal/fold/foldtest, internal/test/exprtest < internal/test/acceltest, internal/test/ranktest;
+	internal/offload/driver, internal/fold/foldtest, internal/test/exprtest, internal/test/seed < internal/offload/driver/drivertest;
+	LIBRARY, internal/fold/foldtest, internal/test/exprtest, internal/test/seed < internal/test/acceltest, internal/test/ranktest;
 	internal/test/source < internal/test/layers, examples/internal/programtest;
 	NONE < internal/test/cluster, internal/test/e2e, internal/test/release;
 

@@ -58,6 +58,7 @@ const precision = 4400
 type Result struct {
 	Rounded float64
 	finite  *big.Float // the sum of the finite terms
+	others  float64    // and that of the others
 }
 
 // Sum adds the terms with math/big, whose zeros have the signs of IEEE 754.
@@ -80,11 +81,20 @@ func (in Input) Sum() Result {
 		}
 		sum, next = next.Add(sum, term.Mul(a.SetFloat64(x), b.SetFloat64(y))), sum
 	}
+	return newResult(sum, others)
+}
+
+func newResult(finite *big.Float, others float64) Result {
+	rounded, _ := finite.Float64()
 	if others != 0 {
-		return Result{others, sum}
+		rounded = others
 	}
-	rounded, _ := sum.Float64()
-	return Result{rounded, sum}
+	return Result{rounded, finite, others}
+}
+
+// Times returns the sum of n > 0 copies of the input.
+func (r Result) Times(n int64) Result {
+	return newResult(new(big.Float).Mul(r.finite, new(big.Float).SetInt64(n)), r.others)
 }
 
 // CheckRounded returns an error unless got has the bits of the rounded sum, or both are NaN.

@@ -107,6 +107,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"ManyLongLists", testManyLongLists},
 		{"BadLists", testBadLists},
 		{"Scan", testScan},
+		{"Accumulate", testAccumulate},
 		{"AllocationEdges", testAllocationEdges},
 		{"Exhaustive", testExhaustive},
 		{"HostAgainstDevice", testHostAgainstDevice},

@@ -1,0 +1,52 @@
+package cuda
+
+import (
+	"fmt"
+
+	"github.com/gompirun/gompi/internal/fold/exact"
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// exactFamily names the image of the kernels that compute exact sums.
+const exactFamily = "exact"
+
+// Each block of such a kernel has a sum of its own to clear and to add up, so there are no more of them than
+// fill the GPU.
+var (
+	accumulateThreads uint64 = 512
+	accumulateBlocks         = 4 // for each multiprocessor
+)
+
+// accumulateArgs is AccumulateArgs of kernels/src/exact.cu.
+type accumulateArgs struct {
+	extent
+	x, y, sum, state driver.Addr
+}
+
+func (a *accumulateArgs) set(from *driver.Accumulation) {
+	width, operands := from.Terms.Width(), [...]driver.Addr{from.X, from.Y}
+	v := variant{srcSize: width, dstSize: width, scale: 1}
+	a.extent = v.partOf(nil, operands[:from.Terms.Operands()], driver.Part{Count: from.Count}).extent
+	a.x, a.y, a.sum, a.state = from.X, from.Y, from.Sum, from.State
+}
+
+func accumulatorName(t exact.Terms) string { return "accumulate_" + t.String() }
+
+// accumulator returns the CUfunction that sums a kind of terms, or fails the call.
+func (l *loader) accumulator(c *call, t exact.Terms) uintptr {
+	if f := l.accumulators[t].Load(); f != 0 || c.err != nil {
+		return f
+	}
+	return l.loadInto(c, &l.accumulators[t], exactFamily, accumulatorName(t))
+}
+
+func (s *stream) Accumulate(a driver.Accumulation) error {
+	if err := a.Check(); err != nil {
+		return fmt.Errorf("cuda: %w", err)
+	}
+	c, d := s.call(), s.device
+	c.exact.set(&a)
+	g := grid{threads: c.exact.threads(), rows: 1, blockThreads: accumulateThreads, limit: uint64(accumulateBlocks * d.multiprocessors)}
+	streamCall{stream: s, call: c}.start(d.kernels.accumulator(c, a.Terms), g, ref(&c.exact))
+	return c.end()
+}

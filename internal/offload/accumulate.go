@@ -1,0 +1,210 @@
+package offload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/exact"
+	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/settings"
+)
+
+// Terms is the operands of an exact sum: the elements of one vector, or the products of those of two.
+type Terms struct {
+	kernel   *fold.Kernel // Sum on the elements' type
+	kind     exact.Terms
+	views    [2]View
+	distinct int // of the views: 1 also if they are the same
+}
+
+// TermsOf checks the one or two operands of an exact sum.
+func TermsOf[T float32 | float64](operands ...View) (t Terms, err error) {
+	if t.kernel, err = fold.Resolve[T](fold.Builtin(fold.Sum)); err != nil {
+		return t, err
+	}
+	width, x, y := t.kernel.Type.Size, operands[0], operands[len(operands)-1]
+	for i, v := range operands {
+		if err := v.Readable(); err != nil {
+			return t, fmt.Errorf("%c: %w", "xy"[i], err)
+		}
+	}
+	if x.size != y.size {
+		return t, fmt.Errorf("x has %d elements and y has %d", x.size/width, y.size/width)
+	}
+	t.kind, t.views, t.distinct = exact.TermsOf(width, len(operands)), [2]View{x, y}, 2
+	if _, same := Overlap(x, y); same {
+		t.distinct = 1
+	}
+	return t, nil
+}
+
+// Hold keeps the operands from being released until Drop.
+func (t *Terms) Hold() error {
+	if err := t.views[0].Hold(); err != nil {
+		return err
+	}
+	err := t.views[1].Hold()
+	if err != nil {
+		t.views[0].Drop()
+	}
+	return err
+}
+
+// Drop undoes a Hold that has succeeded.
+func (t *Terms) Drop() {
+	t.views[0].Drop()
+	t.views[1].Drop()
+}
+
+func (t *Terms) operands() []View { return t.views[:t.distinct] }
+
+// Accumulate adds the terms to sum on the side that p chooses, and waits for that. After an error sum is unchanged.
+func Accumulate(p *Policy, sum *exact.Sum, t *Terms) (Side, error) {
+	if t.views[0].size == 0 {
+		return HostSide, nil
+	}
+	d := DeviceFor(t.operands()...)
+	if d != nil && p.Choose(d, d.describeTerms(t)) == DeviceSide {
+		err := d.accumulate(DeviceSide, sum, t)
+		if !errors.Is(err, driver.ErrOutOfMemory) || p.mode == settings.Device {
+			return DeviceSide, err
+		}
+		p.warnOfFallback(d, err)
+	}
+	if slices.ContainsFunc(t.operands(), View.OnDevice) {
+		return HostSide, d.accumulate(HostSide, sum, t)
+	}
+	sum.Add(fold.Active(), t.kind, t.views[0].host, t.views[1].host, t.views[0].size/t.kind.Width())
+	return HostSide, nil
+}
+
+func (d *Device) describeTerms(t *Terms) costmodel.Reduction {
+	m := d.Describe(t.kernel, t.views[0], t.operands())
+	m.Factors, m.Dsts, m.PeerDsts = t.kind.Operands(), costmodel.PlaceCounts{}, 0
+	return m
+}
+
+// accumulate is Accumulate for terms that need a stream.
+func (d *Device) accumulate(side Side, sum *exact.Sum, t *Terms) error {
+	s, err := d.AcquireStream()
+	if err != nil {
+		return err
+	}
+	var part exact.Sum
+	if err := cmp.Or(s.accumulate(side, &part, t), s.Release()); err != nil {
+		return err
+	}
+	sum.Merge(&part)
+	return nil
+}
+
+func (s *SyncStream) accumulate(side Side, sum *exact.Sum, t *Terms) error {
+	if err := s.begin(); err != nil {
+		return err
+	}
+	w, byPlace := &s.work, &stagingForHost
+	if side == DeviceSide {
+		byPlace = &stagingForDevice
+	}
+	w.init(&s.streamCore, t.kernel, fold.Pass{}, nil, t.operands())
+	defer w.dropOperands()
+	if w.assignStaging(byPlace) {
+		if err := s.prepare(w); err != nil {
+			return err
+		}
+	}
+	if side == DeviceSide {
+		return s.accumulateOnDevice(w, t.kind, sum)
+	}
+	return s.accumulateOnHost(w, t.kind, sum)
+}
+
+// factors returns where the working side finds a piece of x and of y.
+func (w *work) factors(piece int) (x, y View) {
+	return w.location(&w.operands[0], piece), w.location(&w.operands[len(w.operands)-1], piece)
+}
+
+// accumulateOnHost has the device copy its operands to slabs, while the host adds earlier ones.
+func (s *SyncStream) accumulateOnHost(w *work, kind exact.Terms, sum *exact.Sum) error {
+	download := func(piece int) error { return w.stage(byDevice, true, piece, s.deviceCopy) }
+	return s.overlap(w.pieces(), download, func(piece int) error {
+		err := w.fillSlab(piece)
+		if err == nil {
+			x, y := w.factors(piece)
+			sum.Add(fold.Active(), kind, x.host, y.host, w.elements(piece))
+		}
+		return err
+	})
+}
+
+// accumulateOnDevice has the host copy the operands that the device cannot reach to slabs, while kernels add
+// earlier ones. Each kernel writes its sum to pinned memory.
+func (s *SyncStream) accumulateOnDevice(w *work, kind exact.Terms, sum *exact.Sum) error {
+	results, err := s.Scratch(PinnedScratch, depth*driver.SumSize)
+	if err = cmp.Or(err, s.ensureExactState()); err != nil {
+		return err
+	}
+	result := func(piece int) View { return results.Range(piece%depth*driver.SumSize, driver.SumSize) }
+	launch := func(piece int) error {
+		if err := w.fillSlab(piece); err != nil {
+			return err
+		}
+		for i := range w.operands {
+			if v := w.location(&w.operands[i], piece); v.Kind() == driver.PinnedMemory {
+				s.counters.up.Add(int64(v.size))
+			}
+		}
+		s.counters.down.Add(int64(driver.SumSize))
+		s.counters.deviceFolds.Add(1)
+		x, y := w.factors(piece)
+		return s.drv.Accumulate(driver.Accumulation{
+			Terms: kind, X: x.Addr(), Y: y.Addr(), Count: w.elements(piece), Sum: result(piece).Addr(), State: s.exactState.Addr(),
+		})
+	}
+	return s.overlap(w.pieces(), launch, func(piece int) error {
+		sum.Merge((*exact.Sum)(result(piece).host))
+		return nil
+	})
+}
+
+func (s *SyncStream) ensureExactState() error {
+	if s.exactState.size > 0 {
+		return nil
+	}
+	state, err := s.device.alloc(driver.DeviceMemory, driver.AccumulateStateSize)
+	if err != nil {
+		return err
+	}
+	s.counters.staging.Add(int64(state.size))
+	s.outgrown, s.exactState = append(s.outgrown, state), state
+	return s.failOn(s.drv.Fill(state.Addr(), 0, 1, state.size))
+}
+
+// overlap calls queue for each piece, and finish once the device has done what that queued. Up to depth pieces
+// are between the two.
+func (s *SyncStream) overlap(pieces int, queue, finish func(piece int) error) (err error) {
+	last := pieces - 1 // it needs no mark, since nothing is queued behind it
+	for i := 0; i < pieces+depth && err == nil; i++ {
+		switch old := i - depth; {
+		case old == last:
+			err = s.Wait()
+		case old >= 0:
+			err = poll(context.Background(), s.marks[old%depth])
+		}
+		if i >= depth && err == nil {
+			err = finish(i - depth)
+		}
+		if i <= last && err == nil {
+			err = queue(i)
+		}
+		if i < last && err == nil {
+			_, err = s.mark(i % depth)
+		}
+	}
+	return err
+}
