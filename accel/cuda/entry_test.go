@@ -12,6 +12,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"github.com/gompirun/gompi/internal/fold/exact"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/kernels"
 )
@@ -44,6 +45,10 @@ func TestImagesHoldExactlyTheEntries(t *testing.T) {
 			families[e.family()] = map[string]int{}
 		}
 		families[e.family()][e.name()] = int(parameterSizes[e.form])
+	}
+	families[exactFamily] = map[string]int{}
+	for terms := range exact.Kinds {
+		families[exactFamily][accumulatorName(terms)] = int(unsafe.Sizeof(accumulateArgs{}))
 	}
 	for family, want := range families {
 		image, err := kernels.Image(family)

@@ -2,6 +2,9 @@ package main
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gompirun/gompi/examples/internal/programtest"
@@ -16,6 +19,23 @@ func TestFindsTheKnownSolution(t *testing.T) {
 	}{{1, 20, "auto"}, {3, 31, "auto"}, {4, 10, "tcp"}, {5, 3, "auto"}, {2, 1, "tcp"}} {
 		programtest.Job{Ranks: c.ranks, Options: []string{"-x", "GOMPI_TRANSPORT=" + c.transport}, Args: []string{"-grid", fmt.Sprint(c.grid)}}.
 			Prints(t, fmt.Sprintf("%dx%[1]d points, ranks: %d,", c.grid, c.ranks))
+	}
+}
+
+func TestIteratesAreTheSameOnAnyNumberOfRanks(t *testing.T) {
+	var want []string
+	for _, c := range []struct {
+		ranks   int
+		setting string
+	}{{1, "GOMPI_SIMD=auto"}, {2, "GOMPI_SIMD=none"}, {3, "GOMPI_TRANSPORT=tcp"}, {7, "GOMPI_TRANSPORT=auto"}} {
+		o := programtest.Job{Ranks: c.ranks, Options: []string{"-x", c.setting}, Args: []string{"-grid", "37", "-every", "1"}}.Run(t)
+		got := regexp.MustCompile(`iteration \d+: residual \d\.\d{16}e.*`).FindAllString(o.Stdout, -1)
+		if want == nil {
+			want = got
+		}
+		if o.Status != 0 || len(got) < 100 || !slices.Equal(got, want) {
+			t.Errorf("%d ranks with %s end with status %d, and print\n%s%s\nwant\n%s", c.ranks, c.setting, o.Status, o.Stdout, o.Stderr, strings.Join(want, "\n"))
+		}
 	}
 }
 

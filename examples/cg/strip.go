@@ -7,7 +7,6 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/examples/internal/program"
-	"github.com/gompirun/gompi/reduce"
 )
 
 // A strip is one rank's rows of a square grid. Where ranks outnumber rows, the last have none.
@@ -101,12 +100,13 @@ func (s strip) applyToRow(dst, src field, i int) {
 	}
 }
 
-// dot returns the dot product over the whole grid. All ranks get the same bits, so they all
-// make the same decisions from it.
+// dot returns the dot product over the whole grid. It is rounded only once, so it does not depend
+// on how the grid is split.
 func (s strip) dot(ctx context.Context, f, g field) (float64, error) {
-	sum, other := 0.0, s.own(g)
-	for i, v := range s.own(f) {
-		sum += v * other[i]
-	}
-	return collective.AllreduceValue(ctx, s.world, sum, reduce.Sum)
+	return collective.ExactDot(ctx, s.world, accel.Host(s.own(f)), accel.Host(s.own(g)))
+}
+
+// total returns the sum over the whole grid, which does not depend on that either.
+func (s strip) total(ctx context.Context, f field) (float64, error) {
+	return collective.ExactSum(ctx, s.world, accel.Host(s.own(f)))
 }

@@ -163,7 +163,7 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 		}
 	}
 	if args.Kernel != nil {
-		route.Operator = side.String()
+		route.Operator = max(side, args.Accumulated).String()
 	}
 	return onBoard, err
 }

@@ -32,6 +32,8 @@ type Call struct {
 	Seq uint64
 	// HostOnly says that the rank would rather not use a device for the arithmetic, whatever the policy.
 	HostOnly bool
+	// Accumulated is the side that has computed this rank's part of an exact sum, which the route reports.
+	Accumulated offload.Side
 	// Relay is set if a stream is held for the call, which must then not call the driver. Operands on a device
 	// are in the relay's slabs, unless the rank has offered them to its neighbours.
 	Relay *offload.Relay

@@ -8,11 +8,9 @@ import (
 
 // Float64 returns the sum rounded to nearest, with ties to even. It is NaN if a limb has overflowed.
 func (s *Sum) Float64() float64 {
-	counts := s.counts()
 	plus, minus := !s.plusInfinities.isZero(), !s.minusInfinities.isZero()
 	switch {
-	case !s.nans.isZero(), plus && minus,
-		slices.ContainsFunc(s.digits[:], Limb.Overflowed), slices.ContainsFunc(counts[:], (*Limb).Overflowed):
+	case !s.nans.isZero(), plus && minus, slices.ContainsFunc(s.limbs()[:], Limb.Overflowed):
 		return math.NaN()
 	case plus:
 		return math.Inf(1)

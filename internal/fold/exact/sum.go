@@ -3,6 +3,7 @@ package exact
 import (
 	"math"
 	"math/bits"
+	"unsafe"
 )
 
 const (
@@ -37,18 +38,16 @@ type Sum struct {
 
 // Merge adds the terms of another sum.
 func (s *Sum) Merge(t *Sum) {
-	for i, d := range &t.digits {
-		s.digits[i] = s.digits[i].Plus(d)
-	}
-	others := t.counts()
-	for i, count := range s.counts() {
-		*count = count.Plus(*others[i])
+	limbs := s.limbs()
+	for i, l := range t.limbs() {
+		limbs[i] = limbs[i].Plus(l)
 	}
 }
 
-func (s *Sum) counts() [5]*Limb {
-	return [...]*Limb{&s.terms, &s.nans, &s.plusInfinities, &s.minusInfinities, &s.positives}
-}
+// allLimbs has the layout of a Sum, which consists of nothing else.
+type allLimbs [unsafe.Sizeof(Sum{}) / unsafe.Sizeof(Limb{})]Limb
+
+func (s *Sum) limbs() *allLimbs { return (*allLimbs)(unsafe.Pointer(s)) }
 
 func (l *Limb) addUnsigned(digit uint64) {
 	lo, carry := bits.Add64(l.Lo, digit, 0)

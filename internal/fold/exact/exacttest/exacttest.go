@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"math/big"
+	"math/rand/v2"
+	"slices"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold/exact"
@@ -28,6 +30,24 @@ func (in Input) Slice(lo, hi int) Input {
 		in.Y = in.Y[lo:hi]
 	}
 	return in
+}
+
+// Split cuts the input at random into consecutive parts, of which some may be empty.
+func (in Input) Split(r *rand.Rand, parts int) []Input {
+	cuts := []int{0, len(in.X)}
+	for len(cuts) <= parts {
+		if r.IntN(4) == 0 {
+			cuts = append(cuts, cuts[r.IntN(len(cuts))])
+		} else {
+			cuts = append(cuts, r.IntN(len(in.X)+1))
+		}
+	}
+	slices.Sort(cuts)
+	split := make([]Input, parts)
+	for i := range split {
+		split[i] = in.Slice(cuts[i], cuts[i+1])
+	}
+	return split
 }
 
 // Elements returns a copy of an operand with elements of type T.
