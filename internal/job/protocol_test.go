@@ -44,7 +44,7 @@ func TestTheIdentityCoversAllCodeThatShapesTheProtocol(t *testing.T) {
 		case "coll", "communicator", "job", "offload", "p2p", "shmem", "wire":
 			return !strings.HasSuffix(dir, "test")
 		}
-		return dir == "fault" || dir == "fold"
+		return dir == "fault" || dir == "fold" || dir == "fold/exact"
 	})
 	for _, each := range builtIn {
 		source := (*opaque.Unwrap(each)).Traits().Source
