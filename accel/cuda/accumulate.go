@@ -10,11 +10,11 @@ import (
 // exactFamily names the image of the kernels that compute exact sums.
 const exactFamily = "exact"
 
-// Each block of such a kernel has a sum of its own to clear and to add up, so there are no more of them than
-// fill the GPU.
-var (
-	accumulateThreads uint64 = 512
-	accumulateBlocks         = 4 // for each multiprocessor
+// Each block of such a kernel has a sum of its own to clear and to add up, so there are few of them. A multiprocessor
+// runs one to four at a time, and any of those numbers divides its share.
+const (
+	accumulateThreads = 512 // at most MaxThreads of kernels/src/exact.cu
+	accumulateBlocks  = 12  // for each multiprocessor
 )
 
 // accumulateArgs is AccumulateArgs of kernels/src/exact.cu.

@@ -106,7 +106,9 @@ func BenchmarkAccumulateSides(b *testing.B) {
 				b.Run(fmt.Sprintf("%v/%dKiB/%s", x.Kind(), size>>10, mode), func(b *testing.B) {
 					setPolicy(b, mode)
 					var sum reduce.Accumulator
+					before := d.Stats().Kernels
 					took := medianTime(b, func() error { return accumulateBytes[float64](&sum, x.Slice(0, size)) })
+					b.ReportMetric(float64(d.Stats().Kernels-before)/float64(b.N+1), "kernels")
 					b.ReportMetric(float64(took)/1e3, "µs")
 				})
 			}

@@ -38,24 +38,22 @@ func BenchmarkAgainstALoop(b *testing.B) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for terms := range exact.Kinds {
 		n := cached / terms.Width()
-		for _, c := range []struct {
-			name string
-			in   exacttest.Input
-			size int
-		}{
-			{"cache", exacttest.Ordinary(r, terms, n), cached},
-			{"memory", exacttest.Ordinary(r, terms, n), uncached},
-			{"span300", exacttest.Wide(r, terms, n, 300/terms.Operands()), cached},
-			{"span1800", exacttest.Wide(r, terms, n, 1800/terms.Operands()), cached},
-			{"everyExponent", exacttest.Wide(r, terms, n, 2200), cached},
-		} {
-			b.Run(fmt.Sprintf("%v/%s", terms, c.name), func(b *testing.B) {
-				x, y := c.in.Bytes()
-				x, y = bytes.Repeat(x, c.size/cached), bytes.Repeat(y, c.size/cached)
+		run := func(name string, in exacttest.Input, size int) {
+			b.Run(fmt.Sprintf("%v/%s", terms, name), func(b *testing.B) {
+				x, y := in.Bytes()
+				x, y = bytes.Repeat(x, size/cached), bytes.Repeat(y, size/cached)
 				for _, level := range fold.Levels() {
 					b.Run(level.String(), func(b *testing.B) { compare(b, level, terms, x, y) })
 				}
 			})
+		}
+		run("cache", exacttest.Ordinary(r, terms, n), cached)
+		run("memory", exacttest.Ordinary(r, terms, n), uncached)
+		for _, span := range []int{100, 300, 700, 1800} {
+			run(fmt.Sprint("hard_span_", span), exacttest.Wide(r, terms, n, span/terms.Operands()), cached)
+		}
+		for _, in := range exacttest.Hard(r, terms, n) {
+			run("hard_"+in.Name, in, cached)
 		}
 	}
 }

@@ -26,15 +26,23 @@ const (
 	blockTerms = 512
 	// minBlockTerms is the length from which blocks are faster.
 	minBlockTerms = 3 * stepTerms
-	// maxPasses is how often a block is split before its remainders are added one at a time.
-	maxPasses = 8
-	// skippedTerms is how many terms after such a block are added one at a time, since they are likely to be similar.
+	// skippedTerms is how many terms are added one at a time after a block that has needed more than maxPasses,
+	// since they are likely to be similar.
 	skippedTerms = 15 * blockTerms
 	// maxField is the largest exponent field of a value whose split cannot overflow.
 	maxField = notFinite - 4
 
 	cacheLine = 64
 )
+
+// maxPasses returns how often a block is split before its remainders are added one at a time. That many passes
+// take about as long as adding it so.
+func maxPasses(level simd.Level) int {
+	if level == simd.None {
+		return 2
+	}
+	return 8
+}
 
 // A job holds the operands and results of a routine. The assembly reads it through go_asm.h.
 //
@@ -67,9 +75,8 @@ func (s *Sum) addBlocks(level simd.Level, t Terms, x, y unsafe.Pointer, n int) (
 		count := min(n-first, blockTerms) / stepTerms * stepTerms
 		j := job{terms: count, x: unsafe.Add(x, first*width), y: unsafe.Add(y, first*width), values: values, errors: errors}
 		load(level, t, &j)
-		singly := count
-		// A block of zeros matters only for its signs, and only until one of them is positive.
-		if j.underflow == 0 && exponentField(j.valuesBound) <= maxField && (j.valuesBound != 0 || !s.positives.isZero()) {
+		singly := count // how many terms from first on are added one at a time
+		if s.canSplit(&j) {
 			before := e.singly
 			s.addLoaded(level, t, &j, &e)
 			first, singly = first+count, 0
@@ -83,6 +90,12 @@ func (s *Sum) addBlocks(level simd.Level, t Terms, x, y unsafe.Pointer, n int) (
 	s.addSingly(t, x, y, first, n)
 	e.singly += n - first
 	return e
+}
+
+// canSplit reports whether addLoaded can take a block. One of zeros matters only for its signs, and only until
+// some term is positive.
+func (s *Sum) canSplit(j *job) bool {
+	return j.underflow == 0 && exponentField(j.valuesBound) <= maxField && (j.valuesBound != 0 || !s.positives.isZero())
 }
 
 // addLoaded adds the results of load, and prefetches the next block.
@@ -106,7 +119,7 @@ func (s *Sum) addLoaded(level simd.Level, t Terms, j *job, e *effort) {
 // addValues adds the float64s at j.x, whose bound is j.valuesBound.
 func (s *Sum) addValues(level simd.Level, j *job, e *effort) {
 	for pass := 0; j.valuesBound != 0; pass++ {
-		if pass == maxPasses {
+		if pass == maxPasses(level) {
 			addEach(s, elements[float64](j.x, 0, j.terms))
 			e.singly += j.terms
 			return

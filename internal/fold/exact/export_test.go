@@ -8,11 +8,10 @@ import (
 
 const (
 	BlockTerms   = blockTerms
-	MaxPasses    = maxPasses
 	SkippedTerms = skippedTerms
 )
 
-var HasFMA = hasFMA
+var HasFMA, MaxPasses = hasFMA, maxPasses
 
 // AddAndCount is Add, and returns its effort.
 func (s *Sum) AddAndCount(level simd.Level, t Terms, x, y unsafe.Pointer, n int) (passes, singly int) {

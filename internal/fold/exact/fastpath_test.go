@@ -65,8 +65,8 @@ func TestWideDataIsRarelySplit(t *testing.T) {
 	for _, level := range fold.Levels() {
 		in := exacttest.Wide(rand.New(rand.NewPCG(1, 2)), exact.Float64s, 2*(exact.BlockTerms+exact.SkippedTerms), 2000)
 		s := new(exact.Sum)
-		if passes, singly := add(s, level, in); passes != 2*exact.MaxPasses || singly != len(in.X) {
-			t.Errorf("at level %v: %d passes and %d terms one at a time, want %d and %d", level, passes, singly, 2*exact.MaxPasses, len(in.X))
+		if passes, singly := add(s, level, in); passes != 2*exact.MaxPasses(level) || singly != len(in.X) {
+			t.Errorf("at level %v: %d passes and %d terms one at a time, want %d and %d", level, passes, singly, 2*exact.MaxPasses(level), len(in.X))
 		}
 		if err := in.Sum().Check(s); err != nil {
 			t.Errorf("at level %v: %v", level, err)
