@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
@@ -31,6 +32,8 @@ type Case struct {
 	InPlace bool
 	// Memory says where the operands are. The ranks take its entries in turn, and the default is Heap.
 	Memory []Memory
+	// Buffers, unless it is 0, makes an allreduce a fused one of so many equally long buffers.
+	Buffers int
 }
 
 func (c Case) String() string {
@@ -119,6 +122,21 @@ func (c Case) setOperands(t testing.TB, args *call.Call, rank, size int) {
 	}
 	if s.Folds {
 		args.Kernel = Sum
+	}
+	if c.Buffers > 0 {
+		buffers := func(v offload.View) (all []offload.View) {
+			for part := range slices.Chunk(v.Bytes(), v.Size()/c.Buffers) {
+				all = append(all, holding(part))
+			}
+			return all
+		}
+		srcs := buffers(args.Src)
+		dsts := srcs
+		if !c.InPlace {
+			dsts = buffers(args.Dst)
+		}
+		args.Variant = call.Fused
+		must(t, args.Fuse(dsts, srcs))
 	}
 	if s.Lengths != coll.Equal {
 		args.Counts = new(call.Counts)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/colltest"
+	"github.com/gompirun/gompi/internal/coll/schedule"
 	"github.com/gompirun/gompi/internal/p2p/p2ptest"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -59,6 +60,31 @@ func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
 	}
 	if l.state != staging || len(l.transfers) != 1 || l.transfers[0].sends {
 		t.Errorf("the lane is in state %d with %d transfers, want it to be staging with one receive", l.state, len(l.transfers))
+	}
+	if err := x.Release(errGaveUp); err != nil {
+		t.Error(err)
+	}
+}
+
+// Rank 0 sends the second half of its source, and folds the first.
+func TestOnlyTheMessagesOfAListArePacked(t *testing.T) {
+	f := newFixture(t, p2ptest.OnOwnHosts, 2, slab)
+	c := colltest.Case{Kind: coll.Allreduce, Count: 2 * slab / width, Buffers: 8}
+	f.run(c, named(c.Kind, settings.Direct))
+	calls := f.calls(c)
+	x := f.executors[0]
+	x.begin(calls[0], f.schedule(0, calls[0], named(c.Kind, settings.Direct)), f.pipeline)
+	x.prepareAlone(f.policy)
+	l := x.lanes[0]
+	if err := errors.Join(l.open(0, 0), l.takeSlab(f.ctx), l.beginTransfers()); err != nil {
+		t.Fatal(err)
+	}
+	in, out := l.blocks[schedule.In], l.blocks[schedule.Out]
+	if in[0].list.packed || !in[1].list.packed {
+		t.Errorf("the halves of the source are packed: %t and %t, want only the second", in[0].list.packed, in[1].list.packed)
+	}
+	if out[1].host != in[1].host {
+		t.Error("the result is not packed where the source is")
 	}
 	if err := x.Release(errGaveUp); err != nil {
 		t.Error(err)

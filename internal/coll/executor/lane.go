@@ -38,6 +38,7 @@ type lane struct {
 	pointers []unsafe.Pointer
 	views    []offload.View
 	moves    offload.Moves
+	walk     offload.Walk
 }
 
 // needsPolling reports whether the lane waits for a device or a neighbour, and not for messages.
@@ -182,24 +183,45 @@ func (l *lane) fold(f *schedule.Fold) error {
 		pass.Ranks = l.call.Divisor(l.group.Rank, l.group.Size())
 	}
 	if l.side == offload.HostSide {
-		l.pointers = append(l.pointers[:0], dst.host.Pointer())
-		for _, src := range f.Srcs {
-			l.pointers = append(l.pointers, l.block(src).host.Pointer())
-		}
-		l.call.Kernel.Fold(pass, l.pointers[:1], l.pointers[1:], dst.count)
-		dst.writtenOnHost()
+		l.foldOnHost(f, pass)
 		return nil
 	}
 	l.views = append(l.views[:0], dst.forDevice())
 	for _, src := range f.Srcs {
 		b := l.block(src)
+		b.pack()
 		if err := l.toDevice(b); err != nil {
 			return err
 		}
 		l.views = append(l.views, b.forDevice())
 	}
 	dst.writtenByDevice()
+	dst.writePacked()
 	return l.stream.Fold(offload.DeviceSide, l.call.Kernel, pass, l.views[:1], l.views[1:])
+}
+
+func (l *lane) foldOnHost(f *schedule.Fold, pass fold.Pass) {
+	dst, k := l.block(f.Dst), l.call.Kernel
+	dst.writtenOnHost()
+	if !l.call.Src.IsList() && !l.call.Dst.IsList() {
+		l.pointers = append(l.pointers[:0], dst.host.Pointer())
+		for _, src := range f.Srcs {
+			l.pointers = append(l.pointers, l.block(src).host.Pointer())
+		}
+		k.Fold(pass, l.pointers[:1], l.pointers[1:], dst.count)
+		return
+	}
+	l.views = l.views[:0]
+	for _, src := range f.Srcs {
+		l.views = append(l.views, l.block(src).unpacked())
+	}
+	l.views = append(l.views, dst.writeUnpacked()) // last, since it may be one of the sources
+	dstWidth, srcWidth := k.Widths(pass)
+	l.walk.Reset(dstWidth, srcWidth, l.views[len(f.Srcs):], l.views[:len(f.Srcs)])
+	for count := l.walk.Next(dst.count); count > 0; count = l.walk.Next(dst.count) {
+		dsts, srcs := l.walk.Pointers()
+		k.Fold(pass, dsts, srcs, count)
+	}
 }
 
 func (l *lane) copy(dst, src *block) error {
@@ -225,5 +247,6 @@ func (l *lane) close() error {
 	l.state, l.transfers, l.unannounced = finished, l.transfers[:0], false
 	clear(l.pointers)
 	clear(l.views)
+	l.walk.Drop()
 	return l.release()
 }

@@ -22,7 +22,7 @@ type block struct {
 	host, device           offload.View // device is empty unless there are two copies
 	hostValid, deviceValid bool         // which of two copies hold the latest contents
 	count                  int
-	packed                 offload.View // the parts of a list on the host that host is a copy of, if they are several
+	list                   hostList
 }
 
 func (b *block) writtenOnHost()   { b.hostValid, b.deviceValid = true, false }
@@ -55,8 +55,6 @@ type memory struct {
 }
 
 func (l *lane) block(r schedule.Ref) *block { return &l.blocks[r.Area][r.Index] }
-
-func isHostList(v offload.View) bool { return v.IsList() && !v.OnDevice() }
 
 func roundUp(bytes int) int { return (bytes + align - 1) / align * align }
 
@@ -131,7 +129,7 @@ func (l *lane) wantsDeviceTemps() bool {
 	return l.side == offload.DeviceSide && l.perSlab*l.width >= deviceTempFrom
 }
 
-// bind points the blocks at the lane's slab, and packs those of a source that is a list on the host.
+// bind points the blocks at the lane's slab.
 func (l *lane) bind() {
 	at := 0
 	for i := range l.schedule.Temps {
@@ -160,22 +158,12 @@ func (l *lane) bind() {
 			case v.OnDevice():
 				b.host, b.device, b.deviceValid = l.scratch.Range(at, v.Size()), v, area == schedule.In
 				at += l.space(ref)
+			case v.IsList() && area == schedule.Out && l.packsInPlace(i):
+				b.host, b.list = l.blocks[schedule.In][i].host, hostList{parts: v}
 			case v.IsList():
-				b.host, b.packed = l.scratch.Range(at, v.Size()), v
+				b.host, b.list = l.scratch.Range(at, v.Size()), hostList{parts: v, valid: area == schedule.In}
 				at += l.space(ref)
 			}
-			if area == schedule.In {
-				offload.CopyOnHost(b.host, b.packed, false)
-			}
-		}
-	}
-}
-
-// unpackResult copies the result of the lane's previous slab to the parts of a list on the host. Its device is idle.
-func (l *lane) unpackResult() {
-	for i := range l.blocks[schedule.Out] {
-		if b := &l.blocks[schedule.Out][i]; b.packed.Size() > 0 {
-			offload.CopyOnHost(b.packed, b.host, false)
 		}
 	}
 }

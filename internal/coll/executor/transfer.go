@@ -93,6 +93,9 @@ func (x *Executor) packSpace() (outgoing, incoming int) {
 func (l *lane) post() error {
 	packed := l.outgoing
 	for _, step := range l.schedule.Rounds[l.round].Sends {
+		for _, ref := range step.Refs {
+			l.block(ref).pack()
+		}
 		for refs := range l.messagesOf(step) {
 			var v offload.View
 			switch {
@@ -135,6 +138,9 @@ func (l *lane) postReceives() {
 	l.receiving = true
 	packed := l.incoming
 	for _, step := range l.schedule.Rounds[l.round].Recvs {
+		for _, ref := range step.Refs {
+			l.block(ref).writePacked()
+		}
 		for refs := range l.messagesOf(step) {
 			t := l.newTransfer(step.Peer, refs, false)
 			switch {

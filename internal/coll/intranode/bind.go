@@ -31,6 +31,7 @@ var errNotResident = errors.New("an operand is not in the memory of one GPU, or 
 // It takes the words of the board, which therefore is of this call alone. An error has broken the communicator.
 // Cost: three rounds.
 func (r *Runner) Bind(ctx context.Context, c *call.Call, policy *offload.Policy) (*Bound, error) {
+	r.bound = true
 	if c.Type == nil || !r.fits(c) || !r.startsFit(c) {
 		return nil, nil
 	}

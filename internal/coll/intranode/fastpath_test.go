@@ -3,6 +3,7 @@ package intranode
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"testing"
 	"unsafe"
 
@@ -83,6 +84,37 @@ func TestZeroCopyPutsNoPayloadOnTheBoard(t *testing.T) {
 	f.expect(allreduce(1<<10), Whole, 1)
 	if f.slotsAreUnused() {
 		t.Error("the test does not see operands that do go through the slots")
+	}
+}
+
+// A rank's slice is one and a half of the buffers, and the last rank's is empty.
+func TestABoundPlanKeepsThePiecesOfItsLists(t *testing.T) {
+	for _, bound := range []bool{false, true} {
+		f := newFixture(t, 3, smallSizes, func(cfg *Config) { cfg.Windows = NewWindows(cfg.Segment) })
+		for _, r := range f.runners {
+			r.bound = bound
+			t.Cleanup(func() { colltest.AllAre(t, []error{r.cfg.Windows.Close()}, nil) })
+		}
+		c := colltest.Case{Kind: coll.Allreduce, Count: 3 * 42, Buffers: 3, Memory: f.shared}
+		f.expect(c, ZeroCopy, 2) // what is kept of these operands must not be used for the next
+		calls := f.calls(c)
+		colltest.AllAre(t, f.runAll(calls), nil)
+		c.ExpectResults(t, calls)
+		p := &f.runners[0].pieces
+		if !bound {
+			if len(p.counts) > 0 {
+				t.Error("a call that is not bound has kept its pieces")
+			}
+			continue
+		}
+		if want := []int{42, 22}; !slices.Equal(p.counts, want) || p.srcs[1].Size() != 64*width {
+			t.Fatalf("rank 0 has kept pieces of %v elements, want %v", p.counts, want)
+		}
+		p.counts[1]--
+		colltest.AllAre(t, f.runAll(calls), nil)
+		if p.counts[1] != 21 {
+			t.Error("the second run has found its pieces again")
+		}
 	}
 }
 

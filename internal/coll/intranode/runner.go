@@ -70,6 +70,7 @@ type Runner struct {
 	election election
 	now      func() time.Duration // the clock that times kernels for the election
 	sharers  int                  // the members that were on this rank's GPU in the latest proposals, or 0
+	bound    bool                 // the communicator is that of a bound plan, so all its calls have the same operands
 
 	// unreachable says why a reduction on some GPUs can never be launched, by their checksum. A reduction needs
 	// every pair of them. Other collectives need only some pairs, and so each call finds out for itself.
@@ -77,7 +78,8 @@ type Runner struct {
 
 	// The state of the running call.
 	dsts, srcs []unsafe.Pointer
-	inPlace    inPlace
+	located    locations
+	pieces     pieces // a bound plan keeps those of its lists for its next run
 	operands   operands
 	kernels    kernelQueue
 	staging    offload.Moves

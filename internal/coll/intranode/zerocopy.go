@@ -39,25 +39,6 @@ func locate(v offload.View) sharedOperand {
 	return sharedOperand{shmem.Extent{Offset: s.Offset, Size: s.Size}, offset, v.Size()}
 }
 
-// inPlace is the state of a call whose operands are folded where they are.
-type inPlace struct {
-	mine       locations
-	lists      []offload.List // the neighbours' destinations and sources, as far as they are lists
-	dsts, srcs []offload.View
-	walk       offload.Walk
-}
-
-// forget keeps the call's memory from staying alive.
-func (p *inPlace) forget() {
-	for i := range p.lists {
-		p.lists[i].Reset()
-	}
-	clear(p.dsts)
-	clear(p.srcs)
-	p.dsts, p.srcs = p.dsts[:0], p.srcs[:0]
-	p.walk.Drop()
-}
-
 // describeInPlace reports whether the neighbours can map this rank's operands, and if so notes where they are.
 func (r *Runner) describeInPlace(c *call.Call) bool {
 	describe := func(v offload.View, o *sharedOperand, l *listing) (ok bool) {
@@ -77,7 +58,7 @@ func (r *Runner) describeInPlace(c *call.Call) bool {
 		*o = locate(v.Head())
 		return ok || !v.IsList()
 	}
-	mine := &r.inPlace.mine
+	mine := &r.located
 	*mine = locations{}
 	return describe(c.Src, &mine.src, &mine.srcList) && describe(c.Dst, &mine.dst, &mine.dstList)
 }
@@ -85,52 +66,51 @@ func (r *Runner) describeInPlace(c *call.Call) bool {
 // zeroCopy has each rank fold one slice of all ranks' sources to all ranks' destinations.
 // Cost: two rounds, and no copy.
 func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
-	p, k := &r.inPlace, c.Kernel
-	*locationsIn(r.board.NextSlot()) = p.mine
+	*locationsIn(r.board.NextSlot()) = r.located
 	r.exposed = true
+	keep := false
+	defer func() {
+		if !keep {
+			r.unmapPieces()
+		}
+	}()
 	if agreed, err := r.round(ctx, c); !agreed {
 		return ZeroCopy.interrupted(err)
 	}
-	defer r.mappings.Trim()
-	defer p.forget()
-	if err := r.mapSlices(c); err != nil {
+	if err := r.mapPieces(c); err != nil {
 		return ZeroCopy, cmp.Or(r.checkSources(), err)
 	}
-	pass := fold.Pass{Ranks: r.size, Bypass: c.Count*k.ResultSize >= fold.BypassFrom && !c.InPlace}
-	p.walk.Reset(k.ResultSize, k.Type.Size, p.dsts, p.srcs)
-	for more := true; more; {
+	pass := fold.Pass{Ranks: r.size, Bypass: c.Count*c.Kernel.ResultSize >= fold.BypassFrom && !c.InPlace}
+	for next, leased := 0, false; next < len(r.pieces.counts); {
 		if err := ctx.Err(); err != nil {
 			return ZeroCopy, err
 		}
-		var leased bool
-		if more, leased = r.foldInPlace(k, pass, max(checkEvery/r.size/k.Type.Size, 1)); !leased {
+		if next, leased = r.foldPieces(c.Kernel, pass, next); !leased {
 			return ZeroCopy, r.cfg.Comm.Err()
 		}
 		if err := r.checkSources(); err != nil {
 			return ZeroCopy, err
 		}
 	}
-	return ZeroCopy, r.laterRound(ctx, c)
+	err := r.laterRound(ctx, c)
+	keep = r.bound && c.Group != nil && err == nil
+	return ZeroCopy, err
 }
 
-// foldInPlace folds up to so many further elements, and reports whether there may be more. It must not if the board is
-// broken, and then reports that it has no lease.
-func (r *Runner) foldInPlace(k *fold.Kernel, pass fold.Pass, most int) (more, leased bool) {
-	lease, walk := r.board.Lease(), &r.inPlace.walk
+// foldPieces folds the pieces from one on until it is time for a check, and returns the index of the next. It must not if
+// the board is broken, and then reports that it has no lease.
+func (r *Runner) foldPieces(k *fold.Kernel, pass fold.Pass, index int) (next int, leased bool) {
+	lease, p := r.board.Lease(), &r.pieces
 	if !lease.Acquire(shmem.BoardLease) {
-		return false, false
+		return index, false
 	}
 	defer lease.Release() // also if a user's operator panics
-	for most > 0 {
-		count := walk.Next(most)
-		if count == 0 {
-			return false, true
-		}
-		dsts, srcs := walk.Pointers()
-		k.Fold(pass, dsts, srcs, count)
-		most -= count
+	for left := r.longestPiece(k); index < len(p.counts) && p.counts[index] <= left; index++ {
+		dsts, srcs := p.operands(index)
+		k.Fold(pass, dsts, srcs, p.counts[index])
+		left -= p.counts[index]
 	}
-	return true, true
+	return index, true
 }
 
 // checkSources returns an error if a fold may have read zeros in place of a dead member's source. That
@@ -149,58 +129,6 @@ func (r *Runner) checkSources() error {
 func evenly(count, parts int) slicing {
 	each := (count + parts - 1) / parts
 	return slicing{0, count, (each + cacheLine - 1) / cacheLine * cacheLine}
-}
-
-// mapSlices finds this rank's slice of all sources and of all destinations.
-func (r *Runner) mapSlices(c *call.Call) (err error) {
-	p := &r.inPlace
-	if p.lists == nil && c.Group != nil {
-		p.lists = make([]offload.List, 2*r.size)
-	}
-	first, count := evenly(c.Count, r.size).of(r.rank)
-	for member, s := range r.board.Slots() {
-		dst, src := c.Dst, c.Src
-		if theirs := locationsIn(s); member != r.rank {
-			src, err = r.mapWhole(theirs.src, theirs.srcList, 2*member, c.Count*c.Width())
-			if err == nil && c.Delivers(member) {
-				dst = src
-				if theirs.dst != theirs.src || theirs.dstList != theirs.srcList {
-					dst, err = r.mapWhole(theirs.dst, theirs.dstList, 2*member+1, c.Count*c.ResultWidth())
-				}
-			}
-		}
-		if err != nil {
-			return err
-		}
-		p.srcs = append(p.srcs, c.Part(src, first, count))
-		if c.Delivers(member) {
-			p.dsts = append(p.dsts, c.ResultPart(dst, first, count))
-		}
-	}
-	return nil
-}
-
-// mapWhole maps a neighbour's operand of the given size. If it is a list, its parts are kept in the one with an index.
-func (r *Runner) mapWhole(o sharedOperand, l listing, index, size int) (v offload.View, err error) {
-	if l.parts == 0 || r.inPlace.lists == nil {
-		v, err = r.mapOperand(o)
-	} else {
-		v, err = r.mapList(l, &r.inPlace.lists[index])
-	}
-	if err == nil && v.Size() != size {
-		err = errOutside
-	}
-	return v, err
-}
-
-func (r *Runner) mapList(l listing, into *offload.List) (offload.View, error) {
-	parts, err := readListing[sharedOperand](r.cfg.Windows, l)
-	for i := 0; i < len(parts) && err == nil; i++ {
-		var part offload.View
-		part, err = r.mapOperand(parts[i])
-		into.Append(part)
-	}
-	return into.View(), err
 }
 
 var errOutside = errors.New("a neighbour's operand lies outside its buffer")
