@@ -26,11 +26,14 @@ const (
 	blockTerms = 512
 	// minBlockTerms is the length from which blocks are faster.
 	minBlockTerms = 3 * stepTerms
-	// skippedTerms is how many terms are added one at a time after a block that has needed more than maxPasses,
+	// skippedTerms is how many terms are added one at a time after a block that could not be split to its end,
 	// since they are likely to be similar.
 	skippedTerms = 15 * blockTerms
 	// maxField is the largest exponent field of a value whose split cannot overflow.
 	maxField = notFinite - 4
+	// minField is the smallest exponent field at which a block is split. Below it, many remainders would be
+	// subnormal, and Intel's CPUs take over a hundred cycles for each such result.
+	minField = 2 * fractionBits
 
 	cacheLine = 64
 )
@@ -119,14 +122,13 @@ func (s *Sum) addLoaded(level simd.Level, t Terms, j *job, e *effort) {
 // addValues adds the float64s at j.x, whose bound is j.valuesBound.
 func (s *Sum) addValues(level simd.Level, j *job, e *effort) {
 	for pass := 0; j.valuesBound != 0; pass++ {
-		if pass == maxPasses(level) {
+		if pass == maxPasses(level) || exponentField(j.valuesBound) < minField {
 			addEach(s, elements[float64](j.x, 0, j.terms))
 			e.singly += j.terms
 			return
 		}
-		// The exponent fields of the offsets. At a field of 1, the unit is that of the subnormals.
 		field := exponentField(j.valuesBound) + 2
-		fields := [2]int{field, max(field-fractionBits, 1)}
+		fields := [2]int{field, field - fractionBits} // the exponent fields of the offsets
 		for i, f := range fields {
 			j.offsets[i] = math.Float64frombits(uint64(f)<<fractionBits | 1<<(fractionBits-1))
 		}

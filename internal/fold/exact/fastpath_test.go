@@ -54,9 +54,21 @@ func TestOnlyTheFirstBlockOfZerosIsAdded(t *testing.T) {
 func TestAnOutlierCostsOneMorePass(t *testing.T) {
 	for _, level := range fold.Levels() {
 		in := exacttest.Ordinary(rand.New(rand.NewPCG(1, 2)), exact.Float64s, 4*exact.BlockTerms)
-		in.X[5], in.X[len(in.X)-5] = 1e300, 1e-300
+		in.X[5], in.X[len(in.X)-5] = 1e300, 1e-250
 		if passes, singly := add(new(exact.Sum), level, in); passes != 6 || singly != 0 {
 			t.Errorf("at level %v: %d passes and %d terms one at a time, want 6 and 0", level, passes, singly)
+		}
+	}
+}
+
+func TestValuesWithSubnormalRemaindersAreNotSplit(t *testing.T) {
+	for _, level := range fold.Levels() {
+		in := exacttest.Ordinary(rand.New(rand.NewPCG(1, 2)), exact.Float64s, exact.BlockTerms)
+		for i := range in.X {
+			in.X[i] *= 1e-300
+		}
+		if passes, singly := add(new(exact.Sum), level, in); passes != 0 || singly != len(in.X) {
+			t.Errorf("at level %v: %d passes and %d terms one at a time, want 0 and %d", level, passes, singly, len(in.X))
 		}
 	}
 }
