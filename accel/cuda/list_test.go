@@ -54,6 +54,7 @@ func TestAListKeepsItsTable(t *testing.T) {
 			t.Errorf("%s there are %d tables, want %d", when, got, want)
 		}
 	}
+	r.must(d.LoadBuiltIn()) // or else loading the kernel would wait for the held stream
 	word := (*atomic.Uint32)(flag.Host)
 	word.Store(0)
 	r.must(r.stream.Await(flag.Addr, 1))
@@ -88,5 +89,5 @@ func TestThreadsThatWidenManySourcesTakeTwoPackets(t *testing.T) {
 		t.Fatalf("the threads are %v, want %v", got, want)
 	}
 	r := newFixture(t)
-	r.fold(r.alloc(driver.DeviceMemory, 64<<20), wide, fold.Pass{}, shape{sources: 3, destinations: 1, count: 4*packets + 3})
+	r.fold(r.alloc(driver.DeviceMemory, 80<<20), wide, fold.Pass{}, shape{sources: 3, destinations: 1, count: 4*packets + 3})
 }
