@@ -105,7 +105,7 @@ func TestExactSumsTakeAnyMemory(t *testing.T) {
 	cases, seed := hardCases(t, 300), seed.Fresh(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		// The ranks need not agree on a side.
-		job := ranktest.Job{Ranks: 3, Adjust: func(rank int, r *ranktest.Rank) { r.Config.Offload = []string{"device", "host", "auto"}[rank] }}
+		job := ranktest.Job{Ranks: 3, Adjust: func(rank int, r *ranktest.Rank) { r.Offload = []string{"device", "host", "auto"}[rank] }}
 		job.Run(t, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
 			return sumAll(ctx, c, cases, seed, ranktest.Memory{Device: d}, ranktest.AllPlaces)
 		}))
@@ -207,10 +207,11 @@ func TestAFailureBeforeTheMergeReachesAllRanks(t *testing.T) {
 			x, wrapErr := accel.Wrap[float64](d, owner.Addr(), 8)
 			return ctx, x, errors.Join(err, wrapErr, accel.Accumulate(new(reduce.Accumulator), x), owner.Free())
 		},
-		"canceled": func(ctx context.Context, _ *accel.Device) (context.Context, accel.Buffer[float64], error) {
+		"canceled": func(ctx context.Context, d *accel.Device) (context.Context, accel.Buffer[float64], error) {
 			ctx, cancel := context.WithCancel(ctx)
 			cancel()
-			return ctx, accel.Host([]float64{1}), nil
+			x, err := accel.Alloc[float64](d, 8)
+			return ctx, x, err
 		},
 	} {
 		onEach(t, transports, func(t *testing.T, cfg comm.Config) {

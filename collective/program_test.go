@@ -59,7 +59,8 @@ func newProblem(random *rand.Rand, ranks, maxBytes int) *problem {
 	if random.IntN(5) > 0 {
 		p.kind += coll.Kind(random.IntN(int(coll.Exscan - coll.Barrier)))
 	}
-	if k := derived[random.IntN(len(derived))]; random.IntN(5) == 0 {
+	if random.IntN(5) == 0 {
+		k := derived[random.IntN(len(derived))]
 		p.kernel = k
 		if k.IsWide() {
 			p.kind = []coll.Kind{coll.Allreduce, coll.ReduceScatter}[random.IntN(2)]

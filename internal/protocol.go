@@ -19,7 +19,7 @@ import "embed"
 //go:embed communicator/longwait.go communicator/wait.go
 //go:embed communicator/group/*[^t].go
 //go:embed fault/*[^t].go fault/fault.go
-//go:embed fold/*[^t].go
+//go:embed fold/*[^t].go fold/element.go
 //go:embed fold/exact/*[^t].go
 //go:embed job/*[^t].go job/abort.go
 //go:embed job/control/*[^t].go

@@ -81,10 +81,11 @@ func (r *Runner) zeroCopy(ctx context.Context, c *call.Call) (Path, error) {
 		return ZeroCopy, cmp.Or(r.checkSources(), err)
 	}
 	pass := fold.Pass{Ranks: r.size, Bypass: c.Count*c.Kernel.ResultSize >= fold.BypassFrom && !c.InPlace}
-	for next, leased := 0, false; next < len(r.pieces.counts); {
+	for next := 0; next < len(r.pieces.counts); {
 		if err := ctx.Err(); err != nil {
 			return ZeroCopy, err
 		}
+		var leased bool
 		if next, leased = r.foldPieces(c.Kernel, pass, next); !leased {
 			return ZeroCopy, r.cfg.Comm.Err()
 		}

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// SumSize is the size of an exact.Sum, and SumAlignment is what a device needs of its address.
-	SumSize      = int(unsafe.Sizeof(exact.Sum{}))
+	// SumSize is the size of an exact.Sum.
+	SumSize = int(unsafe.Sizeof(exact.Sum{}))
+	// SumAlignment is what a device needs of its address.
 	SumAlignment = 16
 	// AccumulateStateSize is the size of the State of an Accumulation.
 	AccumulateStateSize = 2048
