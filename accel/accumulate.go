@@ -31,7 +31,7 @@ func accumulate[T float32 | float64](a *reduce.Accumulator, operands ...offload.
 	}
 	policy, err := offload.ProcessPolicy()
 	if err == nil {
-		_, err = offload.Accumulate(policy, opaque.Unwrap(a), &terms)
+		_, err = offload.Accumulate(policy, opaque.Unwrap(a), &terms, func() error { return nil })
 	}
 	return err
 }

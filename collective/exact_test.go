@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
@@ -158,6 +159,49 @@ func TestTheRouteOfAnExactSumNamesTheSideThatAccumulated(t *testing.T) {
 			return err
 		}))
 	}
+}
+
+// watchedContext calls polled whenever a call is about to wait.
+type watchedContext struct {
+	context.Context //nolint:containedctx // it is one
+	polled          func()
+}
+
+func (c watchedContext) Done() <-chan struct{} {
+	c.polled()
+	return c.Context.Done()
+}
+
+// Rank 1 starts the allreduce of x only when rank 0 is waiting in ExactDot, and has freed y.
+func TestAnExactSumHoldsItsOperandsAndReadsThemInItsTurn(t *testing.T) {
+	waiting := make(chan struct{})
+	ranktest.Run(t, 2, comm.Config{}, ranktest.OnDevice(emu.Open, ranktest.Own, func(ctx context.Context, c *comm.Comm, d *accel.Device) error {
+		x := accel.Host([]float64{1})
+		y, err := accel.Alloc[float64](d, 1)
+		plan, planErr := collective.PlanAllreduce(c, x, x, reduce.Sum)
+		if err := errors.Join(err, planErr, accel.Fill(y, 3)); err != nil {
+			return err
+		}
+		var freeErr error
+		dotCtx := ctx
+		if c.Rank() == 0 {
+			dotCtx = watchedContext{ctx, sync.OnceFunc(func() {
+				freeErr = y.Free()
+				close(waiting)
+			})}
+		} else {
+			<-waiting
+		}
+		request, err := plan.Start()
+		if err != nil {
+			return err
+		}
+		dot, err := collective.ExactDot(dotCtx, c, x, y)
+		if err == nil && dot != 12 {
+			err = fmt.Errorf("the result is %v, want 12", dot)
+		}
+		return errors.Join(err, freeErr, request.Wait(ctx))
+	}))
 }
 
 func errorOfSum(_ float64, err error) error { return err }

@@ -44,4 +44,6 @@ func (a *Accumulator) AddProducts(x, y []float64) error {
 // The result is NaN if a term is NaN or infinity times zero, or if there are infinities of both signs.
 // Otherwise it is infinite if a term is, or if the whole sum is too large. It is -0 if there are terms
 // and all are -0, or if the sum is negative and rounds to zero.
+//
+// An Accumulator has room for 2^62 terms. If repeated merging exceeds that, the result is NaN.
 func (a *Accumulator) Float64() float64 { return opaque.Unwrap(a).Float64() }

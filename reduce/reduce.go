@@ -68,8 +68,8 @@ var (
 
 // ScaledSum returns the operator that is [Sum] and then one multiplication by factor, such as
 // the inverse of a loss scale. It takes floats and complex numbers. The factor is rounded to
-// the type in which they are added, and the product of a 16- or 8-bit float is rounded to that
-// only afterwards. All ranks pass the same factor.
+// the type in which they are added. For 16- and 8-bit floats that is float32, and the
+// multiplication comes before the final rounding. All ranks pass the same factor.
 //
 // A factor that is not finite, or that becomes infinite or zero by its rounding, is an error
 // from any call that is given the operator.

@@ -12,17 +12,26 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// exactSums holds the operands of ExactSum's allreduce, which would otherwise be allocated for each call.
-var exactSums = sync.Pool{New: func() any { return new(exact.Sum) }}
+// exactOperands is what the call of an exact sum points to.
+type exactOperands struct {
+	sum   exact.Sum
+	terms offload.Terms
+}
 
-// ExactSum returns the rounded sum of all ranks' terms. Each rank accumulates its own before its turn, and an
-// allreduce on the host merges the sums.
+// spareExactOperands keeps those from being allocated for each call.
+var spareExactOperands = sync.Pool{New: func() any { return new(exactOperands) }}
+
+// ExactSum returns the rounded sum of all ranks' terms. Each rank accumulates its own in the call's turn, and an
+// allreduce on the host then merges the sums.
 func (c *Comm) ExactSum(ctx context.Context, variant call.Variant, terms *offload.Terms) (_ float64, err error) {
-	sum := exactSums.Get().(*exact.Sum)
-	defer exactSums.Put(sum)
-	*sum = exact.Sum{}
-	operand := offload.HostView(unsafe.Pointer(sum), int(unsafe.Sizeof(*sum)))
-	args := call.Call{Kind: coll.Allreduce, Variant: variant, Dst: operand, Src: operand, HostOnly: true}
+	o := spareExactOperands.Get().(*exactOperands)
+	defer func() {
+		*o = exactOperands{}
+		spareExactOperands.Put(o)
+	}()
+	o.terms = *terms
+	sum := offload.HostView(unsafe.Pointer(&o.sum), int(unsafe.Sizeof(o.sum)))
+	args := call.Call{Kind: coll.Allreduce, Variant: variant, Dst: sum, Src: sum, Terms: &o.terms, HostOnly: true}
 	if args.Kernel, err = fold.Resolve[exact.Sum](fold.Builtin(fold.Sum)); err != nil {
 		return 0, c.CallError(args.Name(), err)
 	}
@@ -30,30 +39,17 @@ func (c *Comm) ExactSum(ctx context.Context, variant call.Variant, terms *offloa
 	if err := c.check(ctx, &args); err != nil {
 		return 0, err
 	}
-	if args.Accumulated, err = c.accumulate(ctx, sum, terms); err != nil {
+	if err := terms.Hold(); err != nil {
 		return 0, c.CallError(args.Name(), err)
 	}
+	defer terms.Drop()
 	if err := c.holdAndRun(ctx, &args); err != nil {
 		return 0, err
 	}
-	return sum.Float64(), nil
+	return o.sum.Float64(), nil
 }
 
-// accumulate adds this rank's terms to sum. If that fails it breaks the communicator, since the other ranks
-// would wait for the allreduce.
-func (c *Comm) accumulate(ctx context.Context, sum *exact.Sum, terms *offload.Terms) (side offload.Side, err error) {
-	if err := c.Failure(); err != nil {
-		return side, err
-	}
-	if err := terms.Hold(); err != nil {
-		return side, err
-	}
-	defer terms.Drop()
-	if err = ctx.Err(); err == nil {
-		side, err = offload.Accumulate(c.policy, sum, terms)
-	}
-	if err != nil {
-		return side, c.Fail(err)
-	}
-	return side, nil
+// accumulate adds this rank's terms to the operand of an exact sum.
+func (c *Comm) accumulate(ctx context.Context, args *call.Call) (offload.Side, error) {
+	return offload.Accumulate(c.policy, (*exact.Sum)(args.Src.Pointer()), args.Terms, func() error { return c.Check(ctx) })
 }

@@ -137,7 +137,12 @@ func (c *Comm) failAfterPanic() {
 // dispatch runs a call on the board if it can, and otherwise by a schedule. It records the route, and
 // reports whether the board carried the data.
 func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err error) {
-	path, side := intranode.Declined, offload.HostSide
+	path, side, accumulated := intranode.Declined, offload.HostSide, offload.HostSide
+	if args.Terms != nil {
+		if accumulated, err = c.accumulate(ctx, args); err != nil {
+			return false, err
+		}
+	}
 	policy := c.policy
 	if args.HostOnly {
 		policy = &c.hostPolicy
@@ -163,7 +168,7 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 		}
 	}
 	if args.Kernel != nil {
-		route.Operator = max(side, args.Accumulated).String()
+		route.Operator = max(side, accumulated).String()
 	}
 	return onBoard, err
 }

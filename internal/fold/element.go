@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"fmt"
 	"math"
 	"reflect"
 	"unsafe"
@@ -11,26 +12,39 @@ import (
 
 // builtInKernels returns the kernels of the built-in operators on the Go type t, which typ describes.
 func builtInKernels(t reflect.Type, typ *Type) [User]*Kernel {
-	scalar := scalarOf(t)
-	on := func(kind Kind) [User]*Kernel {
+	on := func(scalar reflect.Type, kind Kind) [User]*Kernel {
 		own := &Type{Kind: kind, Size: int(scalar.Size()), Name: scalar.String(), ID: uint32(kind)}
 		switch {
-		case scalar != t:
-			return kernelsFor(own, typ)
+		case scalar != t: // it matches any type that has as many scalars of that kind
+			return kernelsFor(own, &Type{Size: typ.Size, Name: typ.Name, ID: hashID(fmt.Sprint(kind, "/", typ.Size))})
 		case kind == typ.Kind:
 			return kernelsFor(typ, typ)
 		}
 		return kernelsFor(own, own)
 	}
-	kernels := on(kindOf(scalar))
-	if format := formatOf(scalar); format != Opaque {
-		for code, k := range on(format) {
-			if k != nil {
+	scalar := scalarOf(t)
+	kernels := on(scalar, kindOf(scalar))
+	if float, format := floatIn(t); format != Opaque {
+		for code, k := range on(float, format) {
+			switch {
+			case k == nil:
+			case float.Align() < int(float.Size()): // no kernel could load it
+				kernels[code] = nil
+			default:
 				kernels[code] = k
 			}
 		}
 	}
 	return kernels
+}
+
+// floatIn returns the float of another package that t is, or is an array of, and its format. That is Opaque if there is none.
+func floatIn(t reflect.Type) (reflect.Type, Kind) {
+	format := formatOf(t)
+	if format == Opaque && t.Kind() == reflect.Array {
+		return floatIn(t.Elem())
+	}
+	return t, format
 }
 
 var limbType = reflect.TypeFor[exact.Limb]()

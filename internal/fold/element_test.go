@@ -1,6 +1,7 @@
 package fold_test
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 	"testing"
@@ -19,6 +20,8 @@ type (
 	pointerHalf uint16
 	e4m3        uint8
 	e5m2        uint8
+	arrayHalf   [1]uint16
+	bytesHalf   [2]byte
 )
 
 func (h half) Float32() float32         { return reduce.Float16FromBits(uint16(h)).Float32() }
@@ -26,6 +29,8 @@ func (h brain) Float32() float32        { return math.Float32frombits(uint32(h) 
 func (h signedHalf) Float32() float32   { return half(h).Float32() }
 func (h boxedHalf) Float32() float32    { return half(h.bits).Float32() }
 func (h *pointerHalf) Float32() float32 { return half(*h).Float32() }
+func (h arrayHalf) Float32() float32    { return half(h[0]).Float32() }
+func (h bytesHalf) Float32() float32    { return half(binary.NativeEndian.Uint16(h[:])).Float32() }
 func (q e4m3) Float32() float32         { return reduce.Float8E4M3FromBits(uint8(q)).Float32() }
 func (q e5m2) Float32() float32         { return reduce.Float8E5M2FromBits(uint8(q)).Float32() }
 
@@ -55,6 +60,7 @@ func TestTypesAreReducedAsTheFormatThatTheyDecode(t *testing.T) {
 		resolve[half](t, sum): fold.Float16, resolve[brain](t, sum): fold.BFloat16,
 		resolve[signedHalf](t, sum): fold.Float16, resolve[boxedHalf](t, sum): fold.Float16, resolve[pointerHalf](t, sum): fold.Float16,
 		resolve[e4m3](t, sum): fold.Float8E4M3, resolve[e5m2](t, sum): fold.Float8E5M2, resolve[[4]brain](t, sum): fold.BFloat16,
+		resolve[arrayHalf](t, sum): fold.Float16, resolve[[3]arrayHalf](t, sum): fold.Float16,
 		resolve[fixedPoint](t, sum): fold.Uint16, resolve[almostHalf](t, sum): fold.Uint16, resolve[port](t, sum): fold.Uint16,
 		resolve[indexed](t, sum): fold.Uint8, resolve[longer](t, sum): fold.Uint32,
 	} {
@@ -73,6 +79,30 @@ func TestTypesAreReducedAsTheFormatThatTheyDecode(t *testing.T) {
 	}
 	if id := typeOf[half](t).ID; id != uint32(fold.Uint16) {
 		t.Errorf("where nothing is reduced, the type has ID %d, want that of uint16", id)
+	}
+}
+
+func TestAFloatThatIsAlignedAsBytesTakesNoArithmetic(t *testing.T) {
+	for _, op := range []fold.Op{fold.Builtin(fold.Sum), fold.Builtin(fold.Max), fold.ScaledSum(2)} {
+		if failure[bytesHalf](op) == nil || failure[[2]bytesHalf](op) == nil {
+			t.Errorf("it takes %v", op)
+		}
+	}
+	applied(t, reduce.BitOr, bytesHalf{3, 6}, bytesHalf{1, 2}, bytesHalf{2, 4})
+}
+
+func TestArraysMatchByTheirScalars(t *testing.T) {
+	sum := fold.Builtin(fold.Sum)
+	floats := func() uint32 {
+		type pair [2]float32
+		return resolve[pair](t, sum).Element.ID
+	}
+	type pair [2]int32
+	if resolve[pair](t, sum).Element.ID == floats() || resolve[[4]float32](t, sum).Element.ID == floats() {
+		t.Error("arrays of other scalars, or of another length, match")
+	}
+	if resolve[[2]float32](t, sum).Element.ID != floats() || resolve[[3]brain](t, sum).Element.ID != resolve[[3]reduce.BFloat16](t, sum).Element.ID {
+		t.Error("arrays of the same scalars do not match")
 	}
 }
 

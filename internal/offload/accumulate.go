@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/exact"
@@ -13,24 +14,38 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// Accumulate adds the terms to sum on the side that p chooses, and waits for that. After an error sum is unchanged.
-func Accumulate(p *Policy, sum *exact.Sum, t *Terms) (Side, error) {
+// hostTerms is how many terms in host memory are added between two checks.
+const hostTerms = 128 << 10
+
+// Accumulate adds the terms to sum on the side that p chooses, and waits for that. Between the pieces of long operands
+// it calls check, and returns any error of that. After any other error sum is unchanged.
+func Accumulate(p *Policy, sum *exact.Sum, t *Terms, check func() error) (Side, error) {
 	if t.views[0].size == 0 {
 		return HostSide, nil
 	}
 	d := DeviceFor(t.operands()...)
 	if d != nil && p.Choose(d, d.describeTerms(t)) == DeviceSide {
-		err := d.accumulate(DeviceSide, sum, t)
+		err := d.accumulate(DeviceSide, sum, t, check)
 		if !errors.Is(err, driver.ErrOutOfMemory) || p.mode == settings.Device {
 			return DeviceSide, err
 		}
 		p.warnOfFallback(d, err)
 	}
 	if slices.ContainsFunc(t.operands(), View.OnDevice) {
-		return HostSide, d.accumulate(HostSide, sum, t)
+		return HostSide, d.accumulate(HostSide, sum, t, check)
 	}
-	sum.Add(fold.Active(), t.kind, t.views[0].host, t.views[1].host, t.views[0].size/t.kind.Width())
-	return HostSide, nil
+	width := t.kind.Width()
+	for at, size := 0, t.views[0].size; ; {
+		count := min(hostTerms, (size-at)/width)
+		sum.Add(fold.Active(), t.kind, unsafe.Add(t.views[0].host, at), unsafe.Add(t.views[1].host, at), count)
+		at += count * width
+		if at == size {
+			return HostSide, nil
+		}
+		if err := check(); err != nil {
+			return HostSide, err
+		}
+	}
 }
 
 func (d *Device) describeTerms(t *Terms) costmodel.Reduction {
@@ -40,20 +55,20 @@ func (d *Device) describeTerms(t *Terms) costmodel.Reduction {
 }
 
 // accumulate is Accumulate for terms that need a stream.
-func (d *Device) accumulate(side Side, sum *exact.Sum, t *Terms) error {
+func (d *Device) accumulate(side Side, sum *exact.Sum, t *Terms, check func() error) error {
 	s, err := d.AcquireStream()
 	if err != nil {
 		return err
 	}
 	var part exact.Sum
-	if err := cmp.Or(s.accumulate(side, &part, t), s.Release()); err != nil {
+	if err := cmp.Or(s.accumulate(side, &part, t, check), s.Release()); err != nil {
 		return err
 	}
 	sum.Merge(&part)
 	return nil
 }
 
-func (s *SyncStream) accumulate(side Side, sum *exact.Sum, t *Terms) error {
+func (s *SyncStream) accumulate(side Side, sum *exact.Sum, t *Terms, check func() error) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
@@ -69,9 +84,9 @@ func (s *SyncStream) accumulate(side Side, sum *exact.Sum, t *Terms) error {
 		}
 	}
 	if side == DeviceSide {
-		return s.accumulateOnDevice(w, t.kind, sum)
+		return s.accumulateOnDevice(w, t.kind, sum, check)
 	}
-	return s.accumulateOnHost(w, t.kind, sum)
+	return s.accumulateOnHost(w, t.kind, sum, check)
 }
 
 // factors returns where the working side finds a piece of x and of y.
@@ -80,9 +95,9 @@ func (w *work) factors(piece int) (x, y View) {
 }
 
 // accumulateOnHost has the device copy its operands to slabs, while the host adds earlier ones.
-func (s *SyncStream) accumulateOnHost(w *work, kind exact.Terms, sum *exact.Sum) error {
+func (s *SyncStream) accumulateOnHost(w *work, kind exact.Terms, sum *exact.Sum, check func() error) error {
 	download := func(piece int) error { return w.stage(byDevice, true, piece, s.deviceCopy) }
-	return s.overlap(w.pieces(), download, func(piece int) error {
+	return s.overlap(w.pieces(), check, download, func(piece int) error {
 		err := w.fillSlab(piece)
 		if err == nil {
 			x, y := w.factors(piece)
@@ -94,7 +109,7 @@ func (s *SyncStream) accumulateOnHost(w *work, kind exact.Terms, sum *exact.Sum)
 
 // accumulateOnDevice has the host copy the operands that the device cannot reach to slabs, while kernels add
 // earlier ones. Each kernel writes its sum to pinned memory.
-func (s *SyncStream) accumulateOnDevice(w *work, kind exact.Terms, sum *exact.Sum) error {
+func (s *SyncStream) accumulateOnDevice(w *work, kind exact.Terms, sum *exact.Sum, check func() error) error {
 	results, err := s.Scratch(PinnedScratch, depth*driver.SumSize)
 	if err = cmp.Or(err, s.ensureExactState()); err != nil {
 		return err
@@ -116,7 +131,7 @@ func (s *SyncStream) accumulateOnDevice(w *work, kind exact.Terms, sum *exact.Su
 			Terms: kind, X: x.Addr(), Y: y.Addr(), Count: w.elements(piece), Sum: result(piece).Addr(), State: s.exactState.Addr(),
 		})
 	}
-	return s.overlap(w.pieces(), launch, func(piece int) error {
+	return s.overlap(w.pieces(), check, launch, func(piece int) error {
 		sum.Merge((*exact.Sum)(result(piece).host))
 		return nil
 	})
@@ -136,8 +151,8 @@ func (s *SyncStream) ensureExactState() error {
 }
 
 // overlap calls queue for each piece, and finish once the device has done what that queued. Up to depth pieces
-// are between the two.
-func (s *SyncStream) overlap(pieces int, queue, finish func(piece int) error) (err error) {
+// are between the two. It stops early if check fails.
+func (s *SyncStream) overlap(pieces int, check func() error, queue, finish func(piece int) error) (err error) {
 	last := pieces - 1 // it needs no mark, since nothing is queued behind it
 	for i := 0; i < pieces+depth && err == nil; i++ {
 		switch old := i - depth; {
@@ -148,6 +163,9 @@ func (s *SyncStream) overlap(pieces int, queue, finish func(piece int) error) (e
 		}
 		if i >= depth && err == nil {
 			err = finish(i - depth)
+		}
+		if i >= depth && i <= last && err == nil {
+			err = check()
 		}
 		if i <= last && err == nil {
 			err = queue(i)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/internal/fold/exact"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
@@ -71,5 +72,28 @@ func TestAFailureInALaterPieceLeavesTheAccumulatorUnchanged(t *testing.T) {
 			t.Errorf("on the %s, the error is %v and the sum %v, want an error and 7", mode, err, sum.Float64())
 		}
 		_ = d.Close() // the device has failed
+	}
+}
+
+func TestAccumulateStopsWhenItsCheckFails(t *testing.T) {
+	const n = 4 << 20
+	d, err := emu.Open(0)
+	succeeds(t, err)
+	defer func() { succeeds(t, d.Close()) }()
+	onHost := accel.Host(make([]float64, n))
+	onDevice, err := accel.Alloc[float64](d, n)
+	succeeds(t, errors.Join(err, accel.Fill(onDevice, 1), accel.Fill(onHost, 1)))
+	stop := errors.New("stop")
+	for _, c := range []struct {
+		mode string
+		x    accel.Buffer[float64]
+	}{{settings.Host, onHost}, {settings.Host, onDevice}, {settings.Device, onHost}} {
+		terms, err := offload.TermsOf[float64](*opaque.Unwrap(&c.x))
+		succeeds(t, err)
+		var sum exact.Sum
+		_, err = offload.Accumulate(offload.NewPolicy(c.mode, slog.New(slog.DiscardHandler)), &sum, &terms, func() error { return stop })
+		if !errors.Is(err, stop) || sum.Float64() > n/2 {
+			t.Errorf("on the %s, of %v memory: the error is %v after %v terms", c.mode, c.x.Kind(), err, sum.Float64())
+		}
 	}
 }

@@ -21,6 +21,9 @@ type Call struct {
 	Dst, Src offload.View
 	Counts   *Counts // nil unless the blocks' lengths vary
 	Group    *Group  // nil unless the call is Fused
+	// Terms is nil unless the call is an ExactSum or an ExactDot. Its operand is then an exact.Sum, to which the
+	// terms are added when its turn comes.
+	Terms *offload.Terms
 
 	// Check sets these. Count is the number of elements in a block. Where the lengths of blocks
 	// vary, it is their sum if all ranks know them, and otherwise 0.
@@ -32,8 +35,6 @@ type Call struct {
 	Seq uint64
 	// HostOnly says that the rank would rather not use a device for the arithmetic, whatever the policy.
 	HostOnly bool
-	// Accumulated is the side that has computed this rank's part of an exact sum, which the route reports.
-	Accumulated offload.Side
 	// Relay is set if a stream is held for the call, which must then not call the driver. Operands on a device
 	// are in the relay's slabs, unless the rank has offered them to its neighbours.
 	Relay *offload.Relay

@@ -48,3 +48,9 @@ func TestCostsOfExactSumsAreFiniteAndGrowWithSize(t *testing.T) {
 		}
 	}
 }
+
+func TestMergingAFewExactSumsIsTrivial(t *testing.T) {
+	if table, k := sample(), sumOf(t, fold.Limb); !table.Trivial(k, 16) || table.Trivial(k, 1<<20) {
+		t.Errorf("the host merges limbs at %v bytes a second", table.hostRate(k))
+	}
+}
