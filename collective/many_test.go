@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -140,6 +141,83 @@ func TestAGroupFromAllocIsFoldedInPlace(t *testing.T) {
 	})
 }
 
+// Rank 0's buffers follow each other in one allocation, so it lends that to the others, whose lists cannot take a message.
+func TestAListReceivesANeighboursDeviceMemory(t *testing.T) {
+	needSharedMemory(t)
+	job := ranktest.Job{Ranks: 2, Config: comm.Config{Offload: "device", Algorithm: "direct"}}
+	job.Spawn(t, withStream(emu.Open, ranktest.First, func(r streamRank) {
+		const n = 64 << 10
+		x := []ints{r.filled(n, 1), r.filled(3*n, 1)}
+		if r.c.Rank() == 0 {
+			all := r.filled(4*n, 1)
+			x = []ints{all.Slice(0, n), all.Slice(n, 4*n)}
+		}
+		r.check(collective.AllreduceMany(r.ctx, r.c, x, x, reduce.Sum))
+		for _, b := range x {
+			r.check(holds(b, stretched([]int32{2}, b.Len())...))
+		}
+	}))
+}
+
+// A rank has 1,024 listings, and the route shows whether a call has got one.
+func TestListingsAreReleasedWithoutTheCollector(t *testing.T) {
+	const listings, remembered = 1024, 32
+	needSharedMemory(t)
+	job := ranktest.Job{Ranks: 3, Config: comm.Config{Transport: "shm", Offload: "host"}}
+	job.Spawn(t, withStream(emu.Open, ranktest.First, func(r streamRank) {
+		debug.SetGCPercent(-1)
+		x, err := tensors(r.c, 20, func(length int) (ints, error) { return comm.Alloc[int32](r.c, length) })
+		r.check(err)
+		expect := func(when, algorithm string) {
+			if route := r.c.LastRoute(); route.Algorithm != algorithm {
+				r.check(fmt.Errorf("%s went by %v, want %s", when, route, algorithm))
+			}
+		}
+		plan := func() *collective.Plan {
+			p, err := collective.PlanAllreduceMany(r.c, x, x, reduce.Max)
+			r.check(err)
+			return p
+		}
+		for range listings - remembered - 1 {
+			r.check(plan().Run(r.ctx))
+		}
+		for i := range 2 * remembered {
+			other := append(slices.Clone(x), make([]ints, i)...)
+			r.check(collective.AllreduceMany(r.ctx, r.c, other, other, reduce.Max))
+			expect("a blocking call", "sliced")
+		}
+		for range 2 {
+			p := plan()
+			r.check(p.Run(r.ctx), p.Close())
+			expect("Run", "sliced")
+			p = plan()
+			request, err := p.Start()
+			r.check(err, p.Close(), request.Wait(r.ctx))
+			expect("Start", "sliced")
+			p = plan()
+			r.check(p.Enqueue(r.s), p.Close(), r.s.Sync(r.ctx))
+			expect("Enqueue", "sliced")
+			p = plan()
+			r.check(p.Bind(r.ctx), p.Run(r.ctx))
+			expect("a bound run", "sliced")
+			r.check(meet(r.ctx, r.c), p.Close())
+		}
+		r.check(plan().Run(r.ctx))
+		expect("the last plan with a listing", "sliced")
+		r.check(plan().Run(r.ctx))
+		expect("one plan too many", "whole")
+	}))
+}
+
+// Whether the list is remembered must make no difference.
+func TestAnEmptyBufferOfAGroupIsNotUsed(t *testing.T) {
+	ranktest.Run(t, 1, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
+		freed, err := comm.Alloc[int32](c, 8)
+		x := []ints{accel.Host([]int32{1}), freed.Slice(0, 0), accel.Host([]int32{2})}
+		return errors.Join(err, freed.Free(), collective.AllreduceMany(ctx, c, x, x, reduce.Sum), collective.AllreduceMany(ctx, c, x, x, reduce.Sum))
+	})
+}
+
 func TestBadGroups(t *testing.T) {
 	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
 		x, y := accel.Host(make([]int32, 10)), accel.Host(make([]int32, 10))
@@ -227,7 +305,7 @@ func TestFreeingOneBufferOfAGroup(t *testing.T) {
 		r.check(r.s.Sync(r.ctx), holdSums(r.c, x[:4]))
 		if r.c.Rank() == 0 {
 			other.finds(x[4], 77)
-			r.check(ranktest.Says(queued.Run(r.ctx), accel.ErrFreed))
+			r.check(ranktest.Says(queued.Run(r.ctx), accel.ErrFreed, "srcs[4]"))
 		} else {
 			r.finds(last, 9)
 		}

@@ -2,7 +2,6 @@ package collective_test
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -264,7 +263,8 @@ func (p program) step(ctx context.Context, c *comm.Comm, problem *problem, to, f
 	return err
 }
 
-// fusedStep is step for a fused call. A rank may put some buffers elsewhere, or reduce only some in place.
+// fusedStep is step for a fused call. A rank may put some buffers elsewhere, reduce only some in place, or cut
+// several from one allocation.
 func (p program) fusedStep(ctx context.Context, c *comm.Comm, problem *problem, to, from ranktest.Place, inPlace bool, form int, own *rand.Rand) (err error) {
 	k, memory, varies := problem.kernel, ranktest.Memory{Device: p.device}, own.IntN(4) == 0
 	var damage error
@@ -280,19 +280,32 @@ func (p program) fusedStep(ctx context.Context, c *comm.Comm, problem *problem, 
 	input, want := problem.source(c.Rank()), problem.result(c.Rank())
 	var dsts, srcs []ranktest.Operand
 	var dstViews, srcViews []offload.View
-	for _, count := range problem.pieces {
+	for pieces, adjacent := problem.pieces, 1+own.IntN(2)*own.IntN(2*len(problem.pieces)+1); len(pieces) > 0; {
+		together, count := pieces[:min(adjacent, len(pieces))], 0
+		for _, n := range together {
+			count += n
+		}
 		src := operand(from, input[:count*k.Type.Size])
 		dst := src
 		if inPlace == (varies && own.IntN(2) == 0) {
 			dst = operand(to, make([]byte, count*k.Type.Size))
 			srcs = append(srcs, src)
 		}
-		dsts, input = append(dsts, dst), input[count*k.Type.Size:]
-		dstViews, srcViews = append(dstViews, *opaque.Unwrap(&dst.Buffer)), append(srcViews, *opaque.Unwrap(&src.Buffer))
+		dsts, input, pieces = append(dsts, dst), input[count*k.Type.Size:], pieces[len(together):]
+		if err != nil {
+			return err
+		}
+		at := 0
+		for _, n := range together {
+			size := n * k.Type.Size
+			dstViews = append(dstViews, opaque.Unwrap(&dst.Buffer).Range(at, size))
+			srcViews = append(srcViews, opaque.Unwrap(&src.Buffer).Range(at, size))
+			at += size
+		}
 	}
 	args := problem.arguments(c.Rank())
 	args.Variant = call.Fused
-	if err = cmp.Or(err, args.Fuse(dstViews, srcViews)); err != nil {
+	if err := args.Fuse(dstViews, srcViews); err != nil {
 		return err
 	}
 	err = p.call(ctx, c, &args, form)
@@ -326,11 +339,11 @@ func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form i
 		return err
 	}
 	plan := opaque.Wrap[collective.Plan](made)
+	defer func() { err = errors.Join(err, plan.Close()) }()
 	if form >= boundForms {
 		if err := plan.Bind(ctx); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, plan.Close()) }()
 		form -= boundForms
 	}
 	switch {

@@ -84,6 +84,7 @@ func (b *boundPlan) bind(ctx context.Context) error {
 		b.replayed.Func, b.replayed.Staging = (*replayedPlan)(b), b.plan.stagingLocked()
 		c.enqueuer.mu.Unlock()
 	}
+	args.Group.Acquire() // until end; Bind has a reference, so it succeeds
 	c.serves.Store(b)
 	offload.Attach(b, args.Dst, args.Src)
 	return b.parent.plans.add(b)

@@ -156,6 +156,7 @@ func (b *boundPlan) Close() {
 
 // end is called when the plan's communicator is closing. Runs that are not over fail, on all ranks.
 func (b *boundPlan) end() {
+	defer b.plan.call.Group.Release()
 	b.closed.Store(true)
 	b.parent.plans.remove(b)
 	offload.Detach(b, b.plan.call.Dst, b.plan.call.Src)

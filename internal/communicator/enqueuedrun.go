@@ -16,8 +16,9 @@ type enqueuedRun struct {
 	comm   *Comm
 	call   call.Call
 	offer  intranode.Offer
-	closes bool // a runClosing follows it
-	inTurn bool // its turn lasts until then
+	group  *call.Group // on which it has a reference, or nil
+	closes bool        // a runClosing follows it
+	inTurn bool        // its turn lasts until then
 }
 
 func (q *enqueuer) newRun(p *Plan) *enqueuedRun {
@@ -29,11 +30,15 @@ func (q *enqueuer) newRun(p *Plan) *enqueuedRun {
 	run := q.spare[len(q.spare)-1]
 	q.spare = q.spare[:len(q.spare)-1]
 	run.comm, run.call = p.comm, p.call
+	if p.call.Group.Acquire() { // or else a graph has outlived the plan's communicator, and the run fails
+		run.group = p.call.Group
+	}
 	return run
 }
 
 func (run *enqueuedRun) free() {
 	q := &run.comm.enqueuer
+	run.group.Release()
 	*run = enqueuedRun{offer: intranode.Offer{Loans: run.offer.Loans[:0]}}
 	q.spareMu.Lock()
 	defer q.spareMu.Unlock()

@@ -183,6 +183,10 @@ func (p *Plan) Enqueue(s *offload.Stream) error {
 	if err := p.ready(bad); err != nil {
 		return err
 	}
+	if !p.call.Group.Acquire() {
+		return p.ready(planClosed{})
+	}
+	defer p.call.Group.Release()
 	var err error
 	if b := p.bound.Load(); b != nil {
 		err = b.enqueue(s)
@@ -199,7 +203,9 @@ func (p *Plan) Close() {
 	if p == nil {
 		return
 	}
-	p.closed.Store(true)
+	if !p.closed.Swap(true) {
+		defer p.call.Group.Release()
+	}
 	if b := p.bound.Load(); b != nil {
 		b.Close()
 	}

@@ -37,8 +37,8 @@ type allocation struct {
 
 	mu    sync.Mutex
 	uses  []use
-	plans []BoundPlan // whose operands are in it
-	lists []*List     // that are tracked, and have a part in it
+	plans []BoundPlan    // whose operands are in it
+	lists map[*List]bool // that are tracked, and have a part in it
 	// isGuardState says that neighbours' kernels may access it for as long as they have it mapped.
 	isGuardState bool
 	export       *export // of a root

@@ -45,7 +45,7 @@ func (a *allocation) markFreed() bool {
 	if a.freed.Swap(true) {
 		return false
 	}
-	for _, l := range a.lists {
+	for l := range a.lists {
 		a.takeOver(l)
 	}
 	return true

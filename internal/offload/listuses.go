@@ -15,9 +15,10 @@ func (l *List) Track() {
 			continue
 		}
 		a.mu.Lock()
-		if last := len(a.lists) - 1; last < 0 || a.lists[last] != l {
-			a.lists = append(a.lists, l)
+		if a.lists == nil {
+			a.lists = map[*List]bool{}
 		}
+		a.lists[l] = true
 		if a.freed.Load() {
 			l.owner.freed.Store(true)
 		}
@@ -30,8 +31,8 @@ func (l *List) Untrack() {
 	for _, v := range l.parts {
 		if a := v.owner; a != nil {
 			a.mu.Lock()
-			if slices.Contains(a.lists, l) {
-				a.lists = slices.DeleteFunc(a.lists, func(other *List) bool { return other == l })
+			if a.lists[l] {
+				delete(a.lists, l)
 				if !a.freed.Load() { // or else it has done so already
 					a.takeOver(l)
 				}
@@ -72,7 +73,7 @@ func (a *allocation) withLists(f func(*allocation)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	f(a)
-	for _, l := range a.lists {
+	for l := range a.lists {
 		l.owner.mu.Lock()
 		f(&l.owner)
 		l.owner.mu.Unlock()

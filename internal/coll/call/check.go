@@ -1,11 +1,13 @@
 package call
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
 )
 
@@ -103,22 +105,35 @@ func (c *Call) length(v offload.View) int { return v.Size() / c.Type.Size }
 // Usable returns an error if an operand has been freed, or may not be written.
 func (c *Call) Usable() error {
 	if err := c.Src.Readable(); err != nil {
-		return fmt.Errorf("src: %w", err)
+		return c.unusable("src", err)
 	}
 	if err := c.Dst.Writable(); err != nil {
-		return fmt.Errorf("dst: %w", err)
+		return c.unusable("dst", err)
 	}
 	return nil
 }
 
+// unusable names the buffer that is the cause of an operand's error.
+func (c *Call) unusable(operand string, err error) error {
+	if g := c.Group; g != nil {
+		return cmp.Or(allUsable(g.dsts, g.srcs), fault.ErrClosed) // a plan's Close has released the lists
+	}
+	return fmt.Errorf("%s: %w", operand, err)
+}
+
 // Hold keeps the call's buffers from being released until Drop, even if they are freed.
 func (c *Call) Hold() error {
+	if !c.Group.Acquire() {
+		return fault.ErrClosed
+	}
 	if err := c.Src.Hold(); err != nil {
-		return fmt.Errorf("src: %w", err)
+		c.Group.Release()
+		return c.unusable("src", err)
 	}
 	if err := c.Dst.Hold(); err != nil {
 		c.Src.Drop()
-		return fmt.Errorf("dst: %w", err)
+		c.Group.Release()
+		return c.unusable("dst", err)
 	}
 	return nil
 }
@@ -127,6 +142,7 @@ func (c *Call) Hold() error {
 func (c *Call) Drop() {
 	c.Src.Drop()
 	c.Dst.Drop()
+	c.Group.Release()
 }
 
 // checkBlocks checks a call in which an operand has a block for each rank.

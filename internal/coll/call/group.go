@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/offload"
 )
@@ -12,9 +13,11 @@ import (
 // MaxGroup is the most pairs of buffers in one call.
 const MaxGroup = 1 << 16
 
-// Group is the buffers of a fused call, whose operands are the lists of them. It is released when no copy of that call is
-// left, in a plan or in one of its runs. It is safe for concurrent use.
+// Group is the buffers of a fused call, whose operands are the lists of them. It counts references: one of
+// the plan or the Groups that has made it, and one of each run. If that plan is never closed, the group is released when it
+// is garbage. It is safe for concurrent use.
 type Group struct {
+	references atomic.Int64
 	dsts, srcs []offload.View
 	dst, src   offload.View // the operands
 	inPlace    bool         // some buffer is reduced in place
@@ -54,9 +57,28 @@ func (c *Call) Fuse(dsts, srcs []offload.View) error {
 	if !slices.Equal(dsts, srcs) {
 		g.dst = track(&l.dst, dsts)
 	}
+	g.references.Store(1)
 	runtime.AddCleanup(g, (*lists).release, l)
 	c.use(g)
 	return nil
+}
+
+// Acquire takes a reference, and reports false if the last one has been released. g may be nil.
+func (g *Group) Acquire() bool {
+	for g != nil {
+		n := g.references.Load()
+		if n == 0 || g.references.CompareAndSwap(n, n+1) {
+			return n > 0
+		}
+	}
+	return true
+}
+
+// Release gives up a reference. It neither waits nor calls the driver. g may be nil.
+func (g *Group) Release() {
+	if g != nil && g.references.Add(-1) == 0 {
+		g.lists.release()
+	}
 }
 
 func track(l *offload.List, buffers []offload.View) offload.View {
@@ -78,13 +100,10 @@ func (c *Call) checkGroup(dsts, srcs []offload.View) error {
 	case len(srcs) > MaxGroup:
 		return fmt.Errorf("there are %d buffers, and one call takes at most %d", len(srcs), MaxGroup)
 	}
+	if err := allUsable(dsts, srcs); err != nil {
+		return err
+	}
 	for i, src := range srcs {
-		if err := src.Readable(); err != nil {
-			return fmt.Errorf("srcs[%d]: %w", i, err)
-		}
-		if err := dsts[i].Writable(); err != nil {
-			return fmt.Errorf("dsts[%d]: %w", i, err)
-		}
 		if dsts[i].Size() != src.Size() {
 			return fmt.Errorf("dsts[%d] has %d elements and srcs[%d] has %d", i, c.length(dsts[i]), i, c.length(src))
 		}
@@ -92,6 +111,19 @@ func (c *Call) checkGroup(dsts, srcs []offload.View) error {
 	if dst, other, found := offload.FindOverlap(dsts, srcs); found {
 		name := map[bool]string{false: "srcs", true: "dsts"}[other.IsDst]
 		return fmt.Errorf("dsts[%d] overlaps %s[%d]: a destination may only be exactly its own source", dst.Index, name, other.Index)
+	}
+	return nil
+}
+
+// allUsable is Call.Usable for the buffers of a group. An empty one is no part of its lists, and so is never used.
+func allUsable(dsts, srcs []offload.View) error {
+	for i, src := range srcs {
+		if err := src.Readable(); err != nil && src.Size() > 0 {
+			return fmt.Errorf("srcs[%d]: %w", i, err)
+		}
+		if err := dsts[i].Writable(); err != nil && dsts[i].Size() > 0 {
+			return fmt.Errorf("dsts[%d]: %w", i, err)
+		}
 	}
 	return nil
 }

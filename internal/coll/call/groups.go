@@ -28,7 +28,7 @@ func (all *Groups) Fuse(c *Call, dsts, srcs []offload.View) error {
 	if c.Usable() == nil {
 		return nil
 	}
-	g.lists.release()
+	g.Release()
 	return c.Fuse(dsts, srcs) // which says what has been freed
 }
 
@@ -50,7 +50,7 @@ func (all *Groups) Keep(c *Call) {
 	defer all.mu.Unlock()
 	if len(all.idle) == keptGroups {
 		if oldest := all.idle[0].Value(); oldest != nil {
-			oldest.lists.release()
+			oldest.Release()
 		}
 		all.idle = slices.Delete(all.idle, 0, 1)
 	}

@@ -36,6 +36,9 @@ func (b *block) latest() offload.View {
 	return b.host
 }
 
+// receivesOnDevice reports whether a neighbour's device memory is copied straight to the block's. A list cannot take a message.
+func (b *block) receivesOnDevice() bool { return b.device.Size() > 0 && !b.device.IsList() }
+
 func (b *block) forDevice() offload.View {
 	if b.device.Size() > 0 {
 		return b.device

@@ -148,11 +148,11 @@ func (l *lane) postReceives() {
 			case !l.packs(refs):
 				b := l.block(refs[0])
 				t.into = b.host
-				if b.device.IsList() { // a message is contiguous
-					l.messages.Recv(&t.Request, b.host)
-				} else {
-					l.messages.RecvVia(&t.Request, b.forDevice(), b.host.Bytes())
+				to := b.host
+				if b.receivesOnDevice() {
+					to = b.device
 				}
+				l.messages.RecvVia(&t.Request, to, b.host.Bytes())
 			default:
 				size := l.size(refs)
 				t.into, packed = offload.BytesView(packed[:size]), packed[size:size]
@@ -213,7 +213,7 @@ func (l *lane) received(t *transfer) error {
 		return call.WrongLength(g.Rank, expected, t.member, sent)
 	case t.Size != t.into.Size():
 		return errLength
-	case len(t.refs) == 1 && t.InView:
+	case len(t.refs) == 1 && t.InView && l.block(t.refs[0]).receivesOnDevice():
 		l.block(t.refs[0]).writtenByDevice()
 	case len(t.refs) > 1:
 		rest := t.into.Bytes()

@@ -14,6 +14,10 @@ import (
 //
 // Invariant: a listing is read as the type of entry that it was written with, which holds no pointers.
 
+// maxListings bounds the memory and the mappings that a rank's listings take, also if it never closes its plans. Further
+// lists are staged.
+const maxListings = 1024
+
 // listing names a listing to the neighbours. It has no parts if the operand is not a list.
 type listing struct {
 	extent shmem.Extent
@@ -25,6 +29,9 @@ type listing struct {
 // memory for it.
 func publishList[Entry any](w *Windows, c *call.Call, v offload.View, describe func(offload.View) (Entry, bool)) (listing, bool) {
 	l, ok := c.Group.Listing(v, func() (call.Listing, bool) {
+		if w.inUse.Load() >= maxListings {
+			return call.Listing{}, false
+		}
 		parts := 0
 		for range v.Parts() {
 			parts++
@@ -33,7 +40,11 @@ func publishList[Entry any](w *Windows, c *call.Call, v offload.View, describe f
 		if err != nil {
 			return call.Listing{}, false // the list is then staged
 		}
-		release := func() { w.give(&w.idleListings, taken) }
+		w.inUse.Add(1)
+		release := func() {
+			w.give(&w.idleListings, taken)
+			w.inUse.Add(-1)
+		}
 		entries := unsafe.Slice((*Entry)(unsafe.Pointer(&taken.bytes[0])), parts)[:0]
 		for _, part := range v.Parts() {
 			entry, ok := describe(part)

@@ -26,6 +26,7 @@ type window struct {
 type Windows struct {
 	segment  *shmem.Segment
 	listings atomic.Uint64 // that have been published so far
+	inUse    atomic.Int64  // how many of those have not been released
 
 	mu                 sync.Mutex
 	all                []window
