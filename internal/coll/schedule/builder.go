@@ -85,7 +85,8 @@ func (b *Builder) Result(block int) Ref {
 	case !b.SrcCut && (b.Flow != coll.ToRoot || b.HostOf[b.Root] == b.Host):
 		return b.Out(block)
 	}
-	return b.temp(TempBlock{Like: b.In(block), Result: true})
+	// A reduction to a root is never wide, so its result can take the place of a source.
+	return b.temp(TempBlock{Like: b.In(block), Result: b.Flow != coll.ToRoot})
 }
 
 // Temp adds a temporary block that has as many elements as like.

@@ -31,7 +31,7 @@ type Ref struct {
 type TempBlock struct {
 	Like    Ref  // the block of In or Out that has as many elements
 	Partial bool // it holds partial results, and not elements
-	Result  bool // it holds final results, which may be wider than the elements of a source
+	Result  bool // it holds final results that may be wider than the elements of a source
 }
 
 // Transfer is a send or a receive of the blocks in Refs. One without blocks only synchronises.
@@ -101,7 +101,7 @@ func (s *Schedule) Partial(r Ref) bool {
 	return r.Area == Temp && s.Temps[r.Index].Partial
 }
 
-// IsResult reports whether a block holds final results.
+// IsResult reports whether a block holds final results that may be wide.
 func (s *Schedule) IsResult(r Ref) bool {
 	return r.Area == Out || r.Area == Temp && s.Temps[r.Index].Result
 }
