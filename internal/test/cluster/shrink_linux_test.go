@@ -95,7 +95,8 @@ func TestSurvivorsOnSeveralHostsShrinkAndGoOn(t *testing.T) {
 				}
 				left -= len(wave)
 			}
-			lines := strings.Split(r.ends(128+9, "the others go on", "has exited without Close"), "\n")
+			// If the ranks that watch one die with it, nobody knows whether it has closed, and the error then says so.
+			lines := strings.Split(r.ends(128+9, "the others go on", "has exited", "peer lost"), "\n")
 			member, digest := 0, rightDigest(left)
 			for rank := range size {
 				if slices.Contains(killed, rank) {
