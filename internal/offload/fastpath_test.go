@@ -61,6 +61,15 @@ func TestASyncStreamDoesNotAllocate(t *testing.T) {
 	}
 }
 
+func TestAFoldOfPlainHostMemoryTakesNoWalk(t *testing.T) {
+	sum, x, y := sumKernel(fold.Float32), BytesView(make([]byte, 64)), BytesView(make([]byte, 64))
+	var w Walk
+	w.foldOnHost(sum, fold.Pass{}, []View{x}, []View{x, y})
+	if w.cursors != nil {
+		t.Error("it has walked through operands that are no lists")
+	}
+}
+
 func TestKernelsOfManyOperandsDoNotAllocate(t *testing.T) {
 	d, _ := openFake(t, 0)
 	sum, x := sumKernel(fold.Float32), allocOn(t, d, driver.DeviceMemory)

@@ -69,16 +69,26 @@ func (w *Walk) Drop() {
 
 // Pointers returns where the piece starts in operands that the host can address.
 func (w *Walk) Pointers() (dsts, srcs []unsafe.Pointer) {
-	w.pointers = w.pointers[:0]
-	for _, v := range w.heads {
-		w.pointers = append(w.pointers, v.host)
-	}
+	w.pointers = appendPointers(w.pointers[:0], w.heads)
 	return w.pointers[:w.dsts], w.pointers[w.dsts:]
+}
+
+func appendPointers(pointers []unsafe.Pointer, views []View) []unsafe.Pointer {
+	for _, v := range views {
+		pointers = append(pointers, v.host)
+	}
+	return pointers
 }
 
 // foldOnHost folds operands that the host can address.
 func (w *Walk) foldOnHost(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) {
 	dstWidth, srcWidth := k.Widths(pass)
+	if !anyList(dsts...) && !anyList(srcs...) { // there is one piece, and finding it would take longer than a short fold
+		w.pointers = appendPointers(appendPointers(slices.Grow(w.pointers[:0], len(dsts)+len(srcs)), dsts), srcs)
+		hostFold(k, pass, w.pointers[:len(dsts)], w.pointers[len(dsts):], srcs[0].size/srcWidth)
+		clear(w.pointers)
+		return
+	}
 	w.Reset(dstWidth, srcWidth, dsts, srcs)
 	for count := w.Next(math.MaxInt); count > 0; count = w.Next(math.MaxInt) {
 		to, from := w.Pointers()
