@@ -97,7 +97,7 @@ func (w *work) factors(piece int) (x, y View) {
 // accumulateOnHost has the device copy its operands to slabs, while the host adds earlier ones.
 func (s *SyncStream) accumulateOnHost(w *work, kind exact.Terms, sum *exact.Sum, check func() error) error {
 	download := func(piece int) error { return w.stage(byDevice, true, piece, s.deviceCopy) }
-	return s.overlap(w.pieces(), check, download, func(piece int) error {
+	return s.pipeline(w.pieces(), check, download, func(piece int) error {
 		err := w.fillSlab(piece)
 		if err == nil {
 			x, y := w.factors(piece)
@@ -131,7 +131,7 @@ func (s *SyncStream) accumulateOnDevice(w *work, kind exact.Terms, sum *exact.Su
 			Terms: kind, X: x.Addr(), Y: y.Addr(), Count: w.elements(piece), Sum: result(piece).Addr(), State: s.exactState.Addr(),
 		})
 	}
-	return s.overlap(w.pieces(), check, launch, func(piece int) error {
+	return s.pipeline(w.pieces(), check, launch, func(piece int) error {
 		sum.Merge((*exact.Sum)(result(piece).host))
 		return nil
 	})
@@ -150,9 +150,9 @@ func (s *SyncStream) ensureExactState() error {
 	return s.failOn(s.drv.Fill(state.Addr(), 0, 1, state.size))
 }
 
-// overlap calls queue for each piece, and finish once the device has done what that queued. Up to depth pieces
+// pipeline calls queue for each piece, and finish once the device has done what that queued. Up to depth pieces
 // are between the two. It stops early if check fails.
-func (s *SyncStream) overlap(pieces int, check func() error, queue, finish func(piece int) error) (err error) {
+func (s *SyncStream) pipeline(pieces int, check func() error, queue, finish func(piece int) error) (err error) {
 	last := pieces - 1 // it needs no mark, since nothing is queued behind it
 	for i := 0; i < pieces+depth && err == nil; i++ {
 		switch old := i - depth; {

@@ -8,8 +8,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// fitsOneKernel reports whether a driver can do several folds of this many sources at once.
-func fitsOneKernel(k *fold.Kernel, sources int) bool {
+// FitsOneKernel reports whether a driver can do several folds of this many sources at once.
+func FitsOneKernel(k *fold.Kernel, sources int) bool {
 	return k.Program == nil && sources <= driver.MaxOperands
 }
 
@@ -17,7 +17,7 @@ func fitsOneKernel(k *fold.Kernel, sources int) bool {
 // resident there, no part is empty, and there are no more parts than sources. A destination either is its
 // own part of a source or overlaps no part.
 func (s *SyncStream) FoldParts(k *fold.Kernel, dsts, srcs []View, parts []driver.Part) (err error) {
-	if len(parts) > 1 && fitsOneKernel(k, len(srcs)) {
+	if len(parts) > 1 && FitsOneKernel(k, len(srcs)) {
 		if err := s.beginKernel(dsts, srcs); err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (s *SyncStream) FoldParts(k *fold.Kernel, dsts, srcs []View, parts []driver
 // Scan queues giving destination i the fold of sources 0 to i, on the device side. All are resident there, and
 // have one size that is not 0. Destination i either is source i or i+1, or overlaps none.
 func (s *SyncStream) Scan(k *fold.Kernel, dsts, srcs []View) (err error) {
-	if fitsOneKernel(k, len(srcs)) {
+	if FitsOneKernel(k, len(srcs)) {
 		if err := s.beginKernel(dsts, srcs); err != nil {
 			return err
 		}

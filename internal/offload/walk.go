@@ -103,9 +103,6 @@ func CopyOnHost(dst, src View, bypass bool) {
 	}
 }
 
-// FoldsLists reports whether one kernel folds lists under k, for so many ranks. Otherwise each piece takes a launch.
-func FoldsLists(k *fold.Kernel, ranks int) bool { return fitsOneKernel(k, ranks) }
-
 // describeList fills in s.list with the pieces of operands that the device can reach.
 func (s *streamCore) describeList(dstWidth, srcWidth int, dsts, srcs []View) *driver.List {
 	l, w := &s.list, &s.walk
@@ -124,7 +121,7 @@ func (s *streamCore) describeList(dstWidth, srcWidth int, dsts, srcs []View) *dr
 func (s *streamCore) foldLists(k *fold.Kernel, pass fold.Pass, dsts, srcs []View) (err error) {
 	dstWidth, srcWidth := k.Widths(pass)
 	l := s.describeList(dstWidth, srcWidth, dsts, srcs)
-	if len(l.Counts) > 1 && fitsOneKernel(k, max(len(dsts), len(srcs))) {
+	if len(l.Counts) > 1 && FitsOneKernel(k, max(len(dsts), len(srcs))) {
 		s.counters.deviceFolds.Add(1)
 		return s.drv.FoldList(k, pass, l)
 	}

@@ -142,8 +142,11 @@ func (c *Call) ResultWidth() int {
 	return c.Kernel.ResultSize
 }
 
-// ResultPart is Part for a destination, which may be wider than the source.
+// ResultPart is Part for a destination, which may be wider than the source. That of a rank without a result stays empty.
 func (c *Call) ResultPart(v offload.View, first, count int) offload.View {
+	if v.Size() == 0 {
+		return v
+	}
 	return v.Range(first*c.ResultWidth(), count*c.ResultWidth())
 }
 

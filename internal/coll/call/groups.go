@@ -18,18 +18,15 @@ type Groups struct {
 	idle []weak.Pointer[Group] // the latest comes last
 }
 
-// Fuse is Call.Fuse for a call that the caller passes to Keep when it has ended.
+// Fuse is Call.Fuse for a call that the caller passes to Keep when it has ended. If a buffer has been freed
+// since the group was kept, Check reports that.
 func (all *Groups) Fuse(c *Call, dsts, srcs []offload.View) error {
 	g := all.take(dsts, srcs)
 	if g == nil {
 		return c.Fuse(dsts, srcs)
 	}
 	c.use(g)
-	if c.Usable() == nil {
-		return nil
-	}
-	g.Release()
-	return c.Fuse(dsts, srcs) // which says what has been freed
+	return nil
 }
 
 func (all *Groups) take(dsts, srcs []offload.View) *Group {

@@ -6,10 +6,7 @@ import "github.com/gompirun/gompi/internal/offload"
 
 // Parts returns some elements of the operands. One that the rank does not have stays empty.
 func (c *Call) Parts(first, count int) (dst, src offload.View) {
-	if c.Dst.Size() > 0 {
-		dst = c.ResultPart(c.Dst, first, count)
-	}
-	return dst, c.Part(c.Src, first, count)
+	return c.ResultPart(c.Dst, first, count), c.Part(c.Src, first, count)
 }
 
 // Staging returns how the device operands reach the host if a stream is held for the call. A wide result has a block

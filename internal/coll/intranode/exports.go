@@ -18,7 +18,7 @@ type export struct {
 
 // packs reports whether an operand is a list that has to be packed before one kernel can fold it for all the members.
 func (cfg *Config) packs(c *call.Call, v offload.View) bool {
-	return v.IsList() && !offload.FoldsLists(c.Kernel, cfg.Board.Members())
+	return v.IsList() && !offload.FitsOneKernel(c.Kernel, cfg.Board.Members())
 }
 
 // set fills in how the other ranks can map v, which is memory for a call, or that they cannot.
@@ -29,7 +29,7 @@ func (e *export) set(cfg *Config, d *offload.Device, c *call.Call, v offload.Vie
 	case v.Size() == 0 || !d.CanExport(v) || e.packed:
 	case !v.IsList():
 		e.ref, exported = cfg.Exporter.Export(v)
-	case cfg.Windows != nil:
+	default:
 		e.list, exported = publishList(cfg.Windows, c, v, func(part offload.View) (offload.PartRef, bool) {
 			ref, ok := cfg.Exporter.Export(part)
 			return offload.PartRef{Ref: ref, Size: part.Size()}, ok

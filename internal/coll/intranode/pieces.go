@@ -83,10 +83,8 @@ type span struct{ first, end, size int }
 func (r *Runner) slicesOf(c *call.Call, member int) (dst, src offload.View, err error) {
 	first, count := evenly(c.Count, r.size).of(r.rank)
 	if member == r.rank {
-		if c.Delivers(member) {
-			dst = c.ResultPart(c.Dst, first, count)
-		}
-		return dst, c.Part(c.Src, first, count), nil
+		dst, src = c.Parts(first, count)
+		return dst, src, nil
 	}
 	bytes := func(width int) span { return span{first * width, (first + count) * width, c.Count * width} }
 	theirs := &r.pieces.of[member]

@@ -53,7 +53,7 @@ type Config struct {
 	Exporter Exporter
 	Imports  *offload.Imports
 	Probes   *Probes  // may be nil, and enqueued calls then go through the host
-	Windows  *Windows // for a Stage, and for lists, which are staged if it is nil
+	Windows  *Windows // for a Stage, and for lists
 	Waited   *backoff.Counter
 	Logger   *slog.Logger
 
@@ -169,7 +169,7 @@ func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) mode {
 		}
 		policy.Decide(m, costs) // logs the choice of the host
 	}
-	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.describeInPlace(c) {
+	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.locateOperands(c) {
 		return zeroCopyMode
 	}
 	return stagedMode

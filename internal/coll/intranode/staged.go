@@ -91,14 +91,6 @@ func gather(dst unsafe.Pointer, src offload.View) {
 	}
 }
 
-// resultPart returns some elements of a destination, which may be empty.
-func resultPart(c *call.Call, dst offload.View, first, count int) offload.View {
-	if dst.Size() == 0 {
-		return dst
-	}
-	return c.ResultPart(dst, first, count)
-}
-
 // foldWithOwn folds count elements of r.srcs, with src as this rank's. The result goes to the board unless onBoard is
 // nil, and to dst unless that is empty.
 func (r *Runner) foldWithOwn(k *fold.Kernel, pass fold.Pass, onBoard unsafe.Pointer, dst, src offload.View, count int) {
@@ -208,7 +200,7 @@ func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, 
 			return Sliced, nil
 		}
 		if first, n := current.of(r.rank); n > 0 {
-			r.foldSlice(c, pass, part(chunks.next(), r.rank), resultPart(c, dst, first, n), c.Part(src, first, n), n)
+			r.foldSlice(c, pass, part(chunks.next(), r.rank), c.ResultPart(dst, first, n), c.Part(src, first, n), n)
 		}
 		previous, at = current, current.end
 	}

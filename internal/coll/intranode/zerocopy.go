@@ -39,24 +39,24 @@ func locate(v offload.View) sharedOperand {
 	return sharedOperand{shmem.Extent{Offset: s.Offset, Size: s.Size}, offset, v.Size()}
 }
 
-// describeInPlace reports whether the neighbours can map this rank's operands, and if so notes where they are.
-func (r *Runner) describeInPlace(c *call.Call) bool {
+func (r *rounds) locateIfMappable(v offload.View) (sharedOperand, bool) {
+	if !r.mappable(v) {
+		return sharedOperand{}, false
+	}
+	return locate(v), true
+}
+
+// locateOperands reports whether the neighbours can map this rank's operands, and if so notes where they are.
+func (r *Runner) locateOperands(c *call.Call) bool {
 	describe := func(v offload.View, o *sharedOperand, l *listing) (ok bool) {
-		switch {
-		case v.Size() == 0:
+		if v.Size() == 0 {
 			return true
-		case !r.mappable(v.Head()):
-			return false
-		case v.IsList() && r.cfg.Windows != nil:
-			*l, ok = publishList(r.cfg.Windows, c, v, func(part offload.View) (sharedOperand, bool) {
-				if !r.mappable(part) {
-					return sharedOperand{}, false
-				}
-				return locate(part), true
-			})
 		}
-		*o = locate(v.Head())
-		return ok || !v.IsList()
+		// Of a list this is the first part, whose extent tells checkSources who owns the memory.
+		if *o, ok = r.locateIfMappable(v.Head()); ok && v.IsList() {
+			*l, ok = publishList(r.cfg.Windows, c, v, r.locateIfMappable)
+		}
+		return ok
 	}
 	mine := &r.located
 	*mine = locations{}

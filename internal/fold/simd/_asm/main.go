@@ -12,49 +12,31 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"go/format"
-	"log"
-	"os"
 	"strings"
 
 	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
+
+	"github.com/gompirun/gompi/internal/fold/simd/_asm/output"
 )
 
 func main() {
 	for _, l := range levels {
-		write("../"+strings.ToLower(l.name)+"_amd64.s", assembly(l))
+		output.Assembly("../"+strings.ToLower(l.name)+"_amd64.s", assembly(l), config)
 	}
-	write("../routines_amd64.go", dispatch())
-}
-
-func write(name string, text []byte) {
-	check(os.WriteFile(name, text, 0o644))
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	output.Go("../routines_amd64.go", dispatch())
 }
 
 var config = printer.Config{Name: "_asm"}
 
 // assembly returns every routine at one level.
-func assembly(l level) []byte {
+func assembly(l level) *build.Context {
 	ctx := build.NewContext()
 	for _, r := range table(l) {
 		e := emitter{Context: ctx, level: l, routine: r}
 		e.function()
 	}
-	file, err := ctx.Result()
-	check(err)
-	file.Includes = append(file.Includes, "go_asm.h")
-	check(pass.Compile.Execute(file))
-	text, err := printer.NewGoAsm(config).Print(file)
-	check(err)
-	return text
+	return ctx
 }
 
 // dispatch returns the declarations, and for each level a switch over them.
@@ -78,7 +60,5 @@ func dispatch() []byte {
 			line("\n//go:noescape\nfunc %s(j *Job)", l.symbol(r))
 		}
 	}
-	text, err := format.Source(b.Bytes())
-	check(err)
-	return text
+	return b.Bytes()
 }

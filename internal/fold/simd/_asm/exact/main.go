@@ -7,13 +7,11 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"go/format"
-	"log"
-	"os"
 
 	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/pass"
 	"github.com/mmcloughlin/avo/printer"
+
+	"github.com/gompirun/gompi/internal/fold/simd/_asm/output"
 )
 
 // A level is an instruction set.
@@ -43,31 +41,19 @@ var config = printer.Config{Name: "_asm/exact"}
 func main() {
 	const dir = "../../exact/"
 	for _, l := range []level{avx2, avx512} {
-		check(os.WriteFile(dir+l.name+"_amd64.s", assembly(l), 0o644))
+		output.Assembly(dir+l.name+"_amd64.s", assembly(l), config)
 	}
-	check(os.WriteFile(dir+"routines_amd64.go", dispatch(), 0o644))
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	output.Go(dir+"routines_amd64.go", dispatch())
 }
 
 // assembly returns every routine at one level.
-func assembly(l level) []byte {
+func assembly(l level) *build.Context {
 	ctx := build.NewContext()
 	for _, load := range loads {
 		emit(ctx, l, "Load"+load.terms, load.emit)
 	}
 	emit(ctx, l, "Split", (*emitter).split)
-	file, err := ctx.Result()
-	check(err)
-	file.Includes = append(file.Includes, "go_asm.h")
-	check(pass.Compile.Execute(file))
-	text, err := printer.NewGoAsm(config).Print(file)
-	check(err)
-	return text
+	return ctx
 }
 
 // dispatch returns the declarations, and the functions that choose among them. Direct calls let a job stay on
@@ -96,7 +82,5 @@ func dispatch() []byte {
 		declare("Load" + load.terms)
 	}
 	declare("Split")
-	text, err := format.Source(b.Bytes())
-	check(err)
-	return text
+	return b.Bytes()
 }
