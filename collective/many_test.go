@@ -209,6 +209,17 @@ func TestListingsAreReleasedWithoutTheCollector(t *testing.T) {
 	}))
 }
 
+func TestARememberedGroupNoticesAFreedBuffer(t *testing.T) {
+	ranktest.Run(t, 1, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
+		x, err := tensors(c, 3, func(length int) (ints, error) { return comm.Alloc[int32](c, length) })
+		if err != nil {
+			return err
+		}
+		return errors.Join(collective.AllreduceMany(ctx, c, x, x, reduce.Sum), x[1].Free(),
+			ranktest.Says(collective.AllreduceMany(ctx, c, x, x, reduce.Sum), accel.ErrFreed, "srcs[1]"))
+	})
+}
+
 // Whether the list is remembered must make no difference.
 func TestAnEmptyBufferOfAGroupIsNotUsed(t *testing.T) {
 	ranktest.Run(t, 1, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {

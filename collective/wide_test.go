@@ -46,6 +46,20 @@ func TestWideResultsAreNotRounded(t *testing.T) {
 	})
 }
 
+func TestTwoRanksExchangeTheSourcesOfAWideAllreduce(t *testing.T) {
+	needSharedMemory(t)
+	for ranks, want := range map[int]string{2: "whole", 3: "sliced"} {
+		ranktest.Run(t, ranks, comm.Config{Transport: "shm", Offload: "host"}, func(ctx context.Context, c *comm.Comm) error {
+			const n = 256 << 10
+			err := collective.AllreduceWide(ctx, c, accel.Host(make([]float32, n)), accel.Host(make([]brain, n)), reduce.Sum)
+			if route := c.LastRoute(); err == nil && route.Algorithm != want {
+				err = fmt.Errorf("%d ranks went by %v, want %s", ranks, route, want)
+			}
+			return err
+		})
+	}
+}
+
 func TestBadWideCalls(t *testing.T) {
 	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
 		floats := accel.Host(make([]float32, 8))

@@ -181,3 +181,17 @@ func TestAUserOperatorIsTheHosts(t *testing.T) {
 		t.Errorf("got %+v", c)
 	}
 }
+
+func TestAWideResultCostsMoreOnEitherSide(t *testing.T) {
+	table, narrow := sample(), sumOf(t, fold.BFloat16)
+	wide, err := narrow.Wide()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cost := func(k *fold.Kernel) Costs {
+		return table.Estimate(Reduction{Kernel: k, Bytes: 64 << 20, Srcs: tally(Resident, Resident), Dsts: tally(Resident)})
+	}
+	if w, n := cost(wide), cost(narrow); w.Host <= n.Host || w.Device <= n.Device {
+		t.Errorf("a wide sum costs %+v, and the rounded one %+v", w, n)
+	}
+}
