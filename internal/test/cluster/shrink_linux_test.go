@@ -79,24 +79,27 @@ func (r *run) awaitWorking(size int) map[int]int {
 // The job is large enough for its notices and its agreement to go through relays.
 func TestSurvivorsOnSeveralHostsShrinkAndGoOn(t *testing.T) {
 	const hosts, size = "lsh:7,ls1:8,ls2:7", 22
-	for name, waves := range map[string][][]int{
-		"ranks of each host, twice": {{0, 8, 16}, {1, 21}},
-		"a whole host":              {{7, 8, 9, 10, 11, 12, 13, 14}},
+	for name, c := range map[string]struct {
+		waves [][]int
+		cause string
+	}{
+		"ranks of each host, twice": {[][]int{{0, 8, 16}, {1, 21}}, "has exited without Close"},
+		// The ranks that watch one die with it, so it may be unknown whether it has closed.
+		"a whole host": {[][]int{{7, 8, 9, 10, 11, 12, 13, 14}}, "has exited"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inLab(t)
-			killed := slices.Concat(waves...)
+			killed := slices.Concat(c.waves...)
 			r := start(t, gompirun, "--keep-going", "-x", fmt.Sprint("SURVIVORS=", size-len(killed)), "-H", hosts, self, "rank", "survive")
 			left := size
-			for _, wave := range waves {
+			for _, wave := range c.waves {
 				pids := r.awaitWorking(left)
 				for _, rank := range wave {
 					must(0, syscall.Kill(pids[rank], syscall.SIGKILL))
 				}
 				left -= len(wave)
 			}
-			// If the ranks that watch one die with it, nobody knows whether it has closed, and the error then says so.
-			lines := strings.Split(r.ends(128+9, "the others go on", "has exited", "peer lost"), "\n")
+			lines := strings.Split(r.ends(128+9, "the others go on", c.cause, "peer lost"), "\n")
 			member, digest := 0, rightDigest(left)
 			for rank := range size {
 				if slices.Contains(killed, rank) {
