@@ -76,8 +76,8 @@ type Config struct {
 }
 
 // Init joins the job that this process was started in, and returns the communicator of all
-// its ranks once they have all called Init. Each rank calls it once. The context governs
-// only this call.
+// its ranks once they have all called Init. The context governs only this call. After Close, all
+// ranks may call Init again, unless the mpiexec of MPICH or another PMI launcher has started them.
 //
 // The process may have been started by gompirun, srun, the mpiexec of MPICH or Open MPI,
 // torchrun, or anything that sets GOMPI_RANK, GOMPI_SIZE, GOMPI_ADDR and GOMPI_SECRET_FILE.

@@ -73,7 +73,7 @@ func (d *device) Export(desc driver.Allocation) (driver.Handle, error) {
 	return b.handle, nil
 }
 
-// Import also takes this process's own handles, for ranks that are goroutines.
+// Import also takes this process's own handles, for tests of the layers above that have no second process.
 func (d *device) Import(h driver.Handle, size int) (driver.Allocation, error) {
 	b, err := d.importAllocation(h, size)
 	if err != nil {

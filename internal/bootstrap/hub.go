@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/netauth"
 )
 
-// Hub is the start-up server of one job. It holds one descriptor per connected rank, and one to
+// Hub is the start-up server of one job, whose ranks may leave and join again. It holds one descriptor per connected rank, and one to
 // listen on.
 type Hub struct {
 	listener net.Listener
@@ -19,24 +19,21 @@ type Hub struct {
 	emptied  chan struct{} // signalled when the last connection ends
 	running  sync.WaitGroup
 
-	mu          sync.Mutex
-	closed      bool
-	conns       map[net.Conn]struct{}
-	members     []member
-	latest      []byte // the encoded kindRecords of the last complete round
-	welcome     []byte // the body of a kindWelcome
-	joined      int
-	warned      bool   // a rank has been told which ranks are missing
-	missing     []byte // the missing set when a rank timed out, unless one had left before
-	arrived     int    // ranks waiting in the current round
-	left        int    // the first rank to exit or disconnect, or noRank
-	neverJoined int    // the first rank to exit without having joined, or noRank
+	mu      sync.Mutex
+	closed  bool
+	conns   map[net.Conn]struct{}
+	members []member
+	welcome []byte // the body of a kindWelcome
+	full    bool   // a hub in rank 0 has stopped listening
+	exited  int    // the first rank to exit, or noRank
 }
 
 const noRank = -1
 
 // A member is the hub's state for one rank.
 type member struct {
+	startup      *startup // that of its latest join, or nil
+	next         *startup // that of its next one
 	conn         net.Conn // set once the rank has joined
 	record       []byte   // not nil while the rank waits in a round
 	relay        []byte   // the encoded Contact of its relay, if it has one
@@ -65,15 +62,18 @@ func NewRank0Hub(l net.Listener, id Identity) *Hub { return newHub(l, id.Size, i
 
 func newHub(l net.Listener, size int, secret netauth.Secret, inRank bool) *Hub {
 	h := &Hub{
-		listener:    l,
-		secret:      secret,
-		inRank0:     inRank,
-		emptied:     make(chan struct{}, 1),
-		events:      make(chan Event, size*int(eventKinds)),
-		conns:       make(map[net.Conn]struct{}),
-		members:     make([]member, size),
-		left:        noRank,
-		neverJoined: noRank,
+		listener: l,
+		secret:   secret,
+		inRank0:  inRank,
+		emptied:  make(chan struct{}, 1),
+		events:   make(chan Event, size*int(eventKinds)),
+		conns:    make(map[net.Conn]struct{}),
+		members:  make([]member, size),
+		exited:   noRank,
+	}
+	first := newStartup(noRank)
+	for rank := range h.members {
+		h.members[rank].next = first
 	}
 	h.running.Go(func() { netauth.Serve(l, h.secret, hubID, h.handle) })
 	return h
@@ -84,26 +84,25 @@ func (h *Hub) Identity(rank int) Identity {
 	return Identity{Rank: rank, Size: len(h.members), Addr: h.listener.Addr().String(), Secret: h.secret}
 }
 
-// Exited tells the hub that a rank's process has ended, and reports whether the rank had joined. If
-// it had not, start-up fails for all other ranks, including those that join later. If it had, the
-// hub acts when the rank's connection ends.
+// Exited tells the hub that a rank's process has ended, and reports whether the rank had ever joined.
+// Every start-up that it has not joined fails for all other ranks, including those that join later. For the
+// one that it has, the hub acts when the rank's connection ends.
 func (h *Hub) Exited(rank int) (joined bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.members[rank].exited = true
-	if h.members[rank].conn != nil {
-		return true
+	m := &h.members[rank]
+	m.exited = true
+	if h.exited == noRank {
+		h.exited = rank
 	}
-	if h.neverJoined == noRank {
-		h.neverJoined = rank
+	for s := m.next; s != nil; s = s.next {
+		if s.neverJoined == noRank {
+			s.neverJoined = rank
+		}
+		h.markLeft(s, rank)
 	}
-	h.markLeft(rank)
-	return false
+	return m.conn != nil
 }
-
-// full reports whether a hub in rank 0 has stopped listening because all ranks have joined. It
-// stops because any later connection belongs to the next job, whose hub may use the same address.
-func (h *Hub) full() bool { return h.inRank0 && h.joined == len(h.members) }
 
 // Drain waits until all ranks have disconnected, and so have read their answers, or until ctx ends.
 func (h *Hub) Drain(ctx context.Context) {
@@ -128,7 +127,7 @@ func (h *Hub) Close() error {
 	var err error
 	if !h.closed {
 		h.closed = true
-		if !h.full() {
+		if !h.full {
 			err = h.listener.Close()
 		}
 		for c := range h.conns {

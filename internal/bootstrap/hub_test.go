@@ -46,7 +46,7 @@ func enterRound(ctx context.Context, h *Hub, c *Client) <-chan error {
 	}()
 	for arrived := 0; arrived == 0; runtime.Gosched() {
 		h.mu.Lock()
-		arrived = h.arrived
+		arrived = h.members[c.rank].startup.arrived
 		h.mu.Unlock()
 	}
 	return done
@@ -190,4 +190,51 @@ func TestAMalformedMessageEndsItsRank(t *testing.T) {
 		_, err := join(t, h.Identity(0)).Allgather(t.Context(), nil)
 		expectLeft(t, err, 1)
 	}
+}
+
+// A rank joins again at once, so the others are often in an earlier start-up, and its old connection has not ended yet.
+func TestRanksJoinAgainAtTheirOwnPace(t *testing.T) {
+	const size, times = 3, 50
+	h := startHub(t, size)
+	var ranks sync.WaitGroup
+	for rank := range size {
+		ranks.Go(func() {
+			for time := range byte(times) {
+				c, err := Join(t.Context(), h.Identity(rank))
+				if err != nil {
+					t.Errorf("join %d: %v", time, err)
+					return
+				}
+				all, err := c.Allgather(t.Context(), []byte{time})
+				c.Close()
+				if err != nil || !bytes.Equal(bytes.Join(all, nil), bytes.Repeat([]byte{time}, size)) {
+					t.Errorf("rank %d, join %d: got %v, %v", rank, time, all, err)
+					return
+				}
+			}
+		})
+	}
+	ranks.Wait()
+	expectEvents(t, h)
+}
+
+func TestARankThatExitsFailsEveryLaterStartUp(t *testing.T) {
+	h := startHub(t, 2)
+	first := join(t, h.Identity(0))
+	waiting := enterRound(t.Context(), h, first)
+	other := join(t, h.Identity(1))
+	if _, err := other.Allgather(t.Context(), nil); errors.Join(err, <-waiting) != nil {
+		t.Fatal("the first start-up has failed")
+	}
+	first.Close()
+	second := join(t, h.Identity(0))
+	waiting = enterRound(t.Context(), h, second)
+	other.Close()
+	if !h.Exited(1) {
+		t.Error("rank 1 is said not to have joined")
+	}
+	expectLeft(t, <-waiting, 1)
+	second.Close()
+	_, err := Join(t.Context(), h.Identity(0))
+	expectLeft(t, err, 1)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/netauth"
 )
 
-// Join connects to the launcher's hub as id.Rank, which can be done once per rank. It
+// Join connects to the launcher's hub as id.Rank, which has no open Client. It
 // does not wait for the other ranks, but returns a *LeftError if one of them
 // has already exited without joining. The context governs only this call.
 func Join(ctx context.Context, id Identity) (*Client, error) { return Dialer{}.Join(ctx, id) }

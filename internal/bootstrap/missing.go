@@ -34,13 +34,13 @@ func missingSetSize(size int) int { return 1 + (size+7)/8 }
 
 // missingSet returns the set of the ranks that have not joined or, if all have, of those that have
 // sent no record for the current round. The caller holds h.mu.
-func (h *Hub) missingSet() []byte {
-	set, stuck := make([]byte, missingSetSize(len(h.members))), h.joined == len(h.members)
+func (h *Hub) missingSet(s *startup) []byte {
+	set, stuck := make([]byte, missingSetSize(len(h.members))), s.joined == len(h.members)
 	if stuck {
 		set[0] = 1
 	}
 	for rank, m := range h.members {
-		if m.conn == nil || stuck && m.record == nil {
+		if m.startup != s || stuck && m.record == nil {
 			set[1+rank/8] |= 1 << (rank % 8)
 		}
 	}
@@ -73,12 +73,12 @@ func missingError(set []byte, size int) error {
 
 // missingSetOnce returns the missing set the first time that it is called during a round, and nil
 // ever after. The caller holds h.mu.
-func (h *Hub) missingSetOnce() []byte {
-	if h.warned || h.arrived == 0 {
+func (h *Hub) missingSetOnce(s *startup) []byte {
+	if s.warned || s.arrived == 0 {
 		return nil
 	}
-	h.warned = true
-	return h.missingSet()
+	s.warned = true
+	return h.missingSet(s)
 }
 
 // failRound handles a rank's timeout. It fails the current round and all later ones, so that every
@@ -88,10 +88,11 @@ func (h *Hub) failRound(rank int) {
 	if h.members[rank].record == nil {
 		return
 	}
-	h.missing = h.missingSet()
-	answer := newMessage(kindMissing, h.missing).Encode()
+	s := h.members[rank].startup
+	s.missing = h.missingSet(s)
+	answer := newMessage(kindMissing, s.missing).Encode()
 	for r := range h.members {
-		if h.members[r].record != nil {
+		if h.members[r].waitsIn(s) {
 			h.members[r].record = nil
 			h.send(r, answer)
 		}

@@ -63,11 +63,7 @@ func (h *Hub) Query(ctx context.Context, t Topic) []Answer {
 		case m.conn == nil:
 			answers[rank].State = NotJoined
 		default:
-			if m.queries[t] == nil {
-				m.queries[t] = &query{done: make(chan struct{})}
-				h.send(rank, newMessage(kindQuery, []byte{byte(t)}).Encode())
-			}
-			open[rank] = m.queries[t]
+			open[rank] = h.ask(rank, t)
 		}
 	}
 	h.mu.Unlock()
@@ -87,6 +83,16 @@ func (h *Hub) Query(ctx context.Context, t Topic) []Answer {
 		}
 	}
 	return answers
+}
+
+// ask returns the open query of a rank that is connected, and sends one if there is none. The caller holds h.mu.
+func (h *Hub) ask(rank int, t Topic) *query {
+	m := &h.members[rank]
+	if m.queries[t] == nil {
+		m.queries[t] = &query{done: make(chan struct{})}
+		h.send(rank, newMessage(kindQuery, []byte{byte(t)}).Encode())
+	}
+	return m.queries[t]
 }
 
 // handleAnswer acts on the body of a kindAnswer.

@@ -34,9 +34,9 @@ func (h *Hub) handleRelayMessage(rank int, m message) error {
 	switch {
 	case m.Kind == kindRelay && rank > 0:
 		h.members[rank].relay = m.Body
-	case m.Kind == kindResend && h.latest != nil:
+	case m.Kind == kindResend && h.members[rank].startup.latest != nil:
 		h.members[parentOf(rank)].relay = nil
-		h.send(rank, h.latest)
+		h.send(rank, h.members[rank].startup.latest)
 	default:
 		return wire.ErrMalformed
 	}

@@ -7,50 +7,54 @@ import "github.com/gompirun/gompi/internal/wire"
 func (h *Hub) handleRecord(rank int, record []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	s := h.members[rank].startup
 	switch {
 	case h.members[rank].record != nil:
 		return wire.ErrMalformed
-	case h.missing != nil:
-		h.send(rank, newMessage(kindMissing, h.missing).Encode())
+	case s.missing != nil:
+		h.send(rank, newMessage(kindMissing, s.missing).Encode())
 		return nil
-	case h.left != noRank:
-		h.send(rank, h.failStartup(rank, h.left).Encode())
+	case s.left != noRank:
+		h.send(rank, h.failStartup(rank, s.left).Encode())
 		return nil
 	}
 	h.members[rank].record = record
-	h.arrived++
-	if h.arrived < len(h.members) {
+	s.arrived++
+	if s.arrived < len(h.members) {
 		return nil
 	}
 	records := make([][]byte, len(h.members))
 	for r := range h.members {
 		records[r], h.members[r].record = h.members[r].record, nil
 	}
-	h.arrived = 0
-	h.latest = packRecords(records).Encode()
+	s.arrived = 0
+	s.latest = packRecords(records).Encode()
 	for r := range h.members {
 		if relay := h.members[parentOf(r)].relay; relay != nil {
 			h.send(r, newMessage(kindFetch, relay).Encode())
 		} else {
-			h.send(r, h.latest)
+			h.send(r, s.latest)
 		}
 	}
 	return nil
 }
 
-// markLeft records that a rank has left, and fails the current round and all later ones. Only the
+// markLeft records that a rank has left, and fails the current round of s and all later ones. Only the
 // first rank to leave is ever reported, because the others may have left in consequence. The caller
 // holds h.mu.
-func (h *Hub) markLeft(rank int) {
-	if h.left != noRank || h.missing != nil || h.closed {
+func (h *Hub) markLeft(s *startup, rank int) {
+	if s.left != noRank || s.missing != nil || h.closed {
 		return
 	}
-	h.left = rank
+	s.left = rank
 	for r := range h.members {
-		if h.members[r].record != nil && r != rank {
-			h.send(r, h.failStartup(r, rank).Encode())
+		if !h.members[r].waitsIn(s) {
+			continue
 		}
 		h.members[r].record = nil
+		if r != rank {
+			h.send(r, h.failStartup(r, rank).Encode())
+		}
 	}
 }
 

@@ -22,6 +22,7 @@ func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	if err != nil || m.Kind != kindJoin || hello.Purpose != purposeJoin {
 		return
 	}
+	h.awaitEarlierConnection(rank)
 	answer := h.admit(c, rank, numberIn(m))
 	_, err = c.Write(answer.Encode())
 	if answer.Kind != kindWelcome {
@@ -35,7 +36,7 @@ func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.members[rank].disconnect()
-	h.markLeft(rank)
+	h.markLeft(h.members[rank].startup, rank)
 }
 
 // track registers a connection for Close to end. It reports false if the hub is already closed.
@@ -58,6 +59,20 @@ func (h *Hub) untrack(c net.Conn) {
 	}
 }
 
+// awaitEarlierConnection returns once a rank's connection, if it has one, has ended or has shown that it is in use. The
+// request of a rank that joins again may arrive before the end of the connection that it has closed.
+func (h *Hub) awaitEarlierConnection(rank int) {
+	var q *query
+	h.mu.Lock()
+	if rank >= 0 && rank < len(h.members) && h.members[rank].connected() {
+		q = h.ask(rank, Status)
+	}
+	h.mu.Unlock()
+	if q != nil {
+		<-q.done // Close ends the connection
+	}
+}
+
 // admit decides on a request to join, and returns the answer.
 func (h *Hub) admit(c net.Conn, rank, size int) message {
 	h.mu.Lock()
@@ -68,21 +83,12 @@ func (h *Hub) admit(c net.Conn, rank, size int) message {
 		refusal = fmt.Sprintf("rank %d is out of range for a job of %d", rank, len(h.members))
 	case size != len(h.members):
 		refusal = fmt.Sprintf("the job has %d ranks, not %d", len(h.members), size)
-	case h.members[rank].conn != nil:
-		refusal = fmt.Sprintf("rank %d has joined already: each rank calls Init once, in one process", rank)
+	case h.members[rank].connected() || h.inRank0 && h.members[rank].conn != nil:
+		refusal = fmt.Sprintf("rank %d has joined already: each rank is one process, and calls Close before it calls Init again", rank)
 	case h.members[rank].exited:
 		refusal = fmt.Sprintf("the process started as rank %d has exited", rank)
-	case h.missing != nil:
-		return newMessage(kindMissing, h.missing)
-	case h.neverJoined != noRank:
-		return h.failStartup(rank, h.neverJoined)
 	default:
-		h.members[rank].conn = c
-		h.joined++
-		if h.full() {
-			h.listener.Close()
-		}
-		return newMessage(kindWelcome, h.welcome)
+		return h.enter(c, rank)
 	}
 	return newMessage(kindRefusal, []byte(refusal))
 }
@@ -116,7 +122,7 @@ func (h *Hub) handleNotification(rank int, m message) (message, error) {
 	case m.Kind == kindTimeout:
 		h.failRound(rank)
 	case m.Kind == kindWhoIsMissing:
-		return newMessage(kindMissingSoFar, h.missingSetOnce()), nil
+		return newMessage(kindMissingSoFar, h.missingSetOnce(h.members[rank].startup)), nil
 	default:
 		return message{}, wire.ErrMalformed
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
@@ -16,10 +17,20 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// siblings holds the open communicators of one rank other than the world, which closes them.
+// siblings holds the open communicators of one rank. The world closes the others.
 type siblings struct {
+	world  *Comm
+	ended  atomic.Pointer[fault.Fault] // set by EndJob
+	killed atomic.Bool
+
 	mu   sync.Mutex
-	open map[*Comm]bool // nil once the world is closing
+	open map[*Comm]bool // all but the world; nil once that is closing
+}
+
+func (s *siblings) list() []*Comm {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.open))
 }
 
 // add reports false if the world is closing.

@@ -153,7 +153,10 @@ func (c *Comm) acquire(ctx context.Context) error {
 	return nil
 }
 
-func (c *Comm) release() { c.references.Release() }
+func (c *Comm) release() {
+	c.env.Clock.Acquire()
+	c.references.Release()
+}
 
 // closing reports whether Close has been called.
 func (c *Comm) closing() bool { return c.references.Closed() }

@@ -67,7 +67,8 @@ func (c *Comm) Watch(ctx context.Context, args call.Call, waited time.Duration, 
 	if err := c.Check(ctx); err != nil {
 		return err
 	}
-	return c.watchdog.WatchCollective(&args, waited, missing)
+	deadline, _ := ctx.Deadline()
+	return c.watchdog.WatchCollective(&args, deadline, waited, missing)
 }
 
 // Alive reports whether a member that shares this rank's board has neither closed the communicator, nor failed
@@ -86,6 +87,8 @@ func (c *Comm) Fail(err error) error {
 	f, isFault := errors.AsType[*fault.Fault](err)
 	switch {
 	case isFault || err == nil:
+	case c.Killed():
+		f = fault.Lost(rank, c.group.Members[rank], fault.Died)
 	case errors.Is(err, fault.ErrClosed):
 		f = fault.Lost(rank, c.group.Members[rank], fault.Closed)
 	default:
@@ -152,8 +155,11 @@ func (c *Comm) closeBoard() error {
 	defer c.mu.Unlock()
 	c.closed = true
 	c.changed.Broadcast()
-	if c.board == nil {
+	switch {
+	case c.board == nil:
 		return nil
+	case c.Killed():
+		return c.board.Abandon()
 	}
 	return c.board.Close()
 }

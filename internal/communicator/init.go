@@ -17,9 +17,10 @@ import (
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/limits"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
-// Env is what all the communicators of one rank have in common. It does not change after NewWorld.
+// Env is what all the communicators of one rank have in common. It does not change once the program has one.
 type Env struct {
 	Job      Job
 	Topology *topology.Topology
@@ -33,6 +34,9 @@ type Env struct {
 
 	Offload, Algorithm string // values of the settings
 	Sizes              Sizes
+
+	// Clock is shared by the ranks of a job that are goroutines, and otherwise nil. Calls release and acquire it.
+	Clock *race.Clock
 }
 
 // Job is the job that a rank's communicators belong to.
@@ -41,6 +45,8 @@ type Job interface {
 	Reading() *meter.Reading
 	// Abort ends all ranks, and does not return.
 	Abort(code int)
+	// Silence keeps the rank from telling the others anything more. Close follows.
+	Silence()
 	// Close leaves the job. It is called when the world is closed.
 	Close() error
 }
@@ -76,8 +82,9 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 	if err := j.Start(ctx); err != nil {
 		return nil, errors.Join(err, world.close())
 	}
-	offload.SetProcessPolicy(world.policy)
-	offload.SetPeerAccess(j.Config.PeerAccess)
+	if platform.OwnsProcess() {
+		offload.SetProcessPolicy(world.policy)
+	}
 	if probes != nil {
 		probes.Start()
 	}
@@ -95,5 +102,7 @@ func NewWorld(env *Env) (*Comm, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newComm(env, &siblings{open: map[*Comm]bool{}}, g, boards), nil
+	s := &siblings{open: map[*Comm]bool{}}
+	s.world = newComm(env, s, g, boards)
+	return s.world, nil
 }

@@ -2,6 +2,7 @@ package communicator
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -19,14 +20,16 @@ type messageWait struct {
 	ops      []*operation
 	anyOne   bool // one of them is enough
 	withPlan bool // so is the run of a plan
+	deadline time.Time
 }
 
 // list tells the control plane of a wait that is about to park, unless it has been told before.
-func (w *waiter) list(requests []Request, anyOne bool) {
+func (w *waiter) list(ctx context.Context, requests []Request, anyOne bool) {
 	if w.listed.Listed() {
 		return
 	}
 	m := &messageWait{anyOne: anyOne}
+	m.deadline, _ = ctx.Deadline()
 	for _, r := range requests {
 		if r.pendingMessage() {
 			m.ops = append(m.ops, r.op)
@@ -60,7 +63,7 @@ func (m *messageWait) Over() bool { return !slices.ContainsFunc(m.ops, (*operati
 func (m *messageWait) Describe() control.Wait {
 	first := m.ops[max(slices.IndexFunc(m.ops, (*operation).pending), 0)]
 	c := first.comm
-	w := control.Wait{Watchdog: c.watchdog, Call: first.describe(), Any: m.anyOne, Partial: m.withPlan}
+	w := control.Wait{Watchdog: c.watchdog, Call: first.describe(), Any: m.anyOne, Partial: m.withPlan, Deadline: m.deadline}
 	others, wildcard := -1, false
 	for _, op := range m.ops {
 		if op != first && !op.pending() {

@@ -87,6 +87,7 @@ func (op *operation) undone() bool { return errors.Is(op.transfer.Err, p2p.ErrCa
 
 // result returns the outcome of an operation that is done. A failure then breaks the communicator.
 func (op *operation) result(ctx context.Context) (Status, error) {
+	op.comm.env.Clock.Acquire()
 	op.mu.Lock()
 	defer op.mu.Unlock()
 	if !op.finished {

@@ -31,6 +31,7 @@ type fakeJob struct {
 }
 
 func (j *fakeJob) Reading() *meter.Reading { return nil }
+func (j *fakeJob) Silence()                { panic("no test kills") }
 func (j *fakeJob) Abort(int)               { panic("no test aborts") }
 
 func (j *fakeJob) Close() error {

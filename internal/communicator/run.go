@@ -79,7 +79,9 @@ func (c *Comm) run(ctx context.Context, seq uint64, args *call.Call) error {
 	err := c.beginTurn(ctx, seq, args.Kind)
 	if err == nil {
 		args.Seq = seq
+		c.env.Clock.Release()
 		err = c.runInTurn(ctx, args)
+		c.env.Clock.Acquire()
 	} else {
 		// Later collectives cannot have their turns either.
 		cause := c.Fail(err)

@@ -70,6 +70,7 @@ func (c *Comm) acquireFor(ctx context.Context, all ...*Message) error {
 			return c.CallError(m.Verb.String(), err)
 		}
 	}
+	c.env.Clock.Release()
 	return nil
 }
 

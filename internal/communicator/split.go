@@ -115,11 +115,19 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 		return nil, err
 	}
 	defer c.release()
+	if cause := c.siblings.ended.Load(); cause != nil {
+		return nil, cause
+	}
 	var wait control.WaitState
 	defer wait.End()
 	s, err := c.env.Control.Shrink(ctx, control.ShrinkCall{
 		Group: c.group, ReserveBoard: c.reserveBoard, Closing: c.closing,
-		Watch: func(waited time.Duration, missing []int) error { return c.watchdog.WatchShrink(&wait, waited, missing) },
+		Watch: func(waited time.Duration, missing []int) error {
+			if cause := c.siblings.ended.Load(); cause != nil {
+				return cause
+			}
+			return c.watchdog.WatchShrink(&wait, waited, missing)
+		},
 	})
 	if errors.Is(err, fault.ErrBroken) {
 		_ = c.Fail(err) // the others have left this rank out, which says more than an earlier cause
@@ -153,6 +161,9 @@ func (c *Comm) newChild(g *group.Group, boards hostBoards, mapErr error) (*Comm,
 	}
 	if !c.siblings.add(child) {
 		return nil, errors.Join(fault.ErrClosed, child.leave())
+	}
+	if cause := c.siblings.ended.Load(); cause != nil {
+		_ = child.Fail(cause) // as above
 	}
 	return child, nil
 }

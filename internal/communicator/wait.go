@@ -36,7 +36,7 @@ func (w *waiter) pause(ctx context.Context, requests []Request, anyOne bool) {
 	if c.env.Endpoint.Poll(ctx, &w.Waiter) || ctx.Err() != nil {
 		return
 	}
-	w.list(requests, anyOne)
+	w.list(ctx, requests, anyOne)
 	c.env.Endpoint.Park(ctx, &w.Waiter, 0)
 }
 

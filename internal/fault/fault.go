@@ -106,6 +106,12 @@ func GaveUp(rank int, err error) *Fault {
 	return &Fault{Rank: rank, text: fmt.Sprintf("rank %d gave up: %v", rank, err), err: err}
 }
 
+// Ended is the fault of a job whose ranks are goroutines, and which has been ended because of cause.
+func Ended(cause error) *Fault {
+	firstLine, _, _ := strings.Cut(cause.Error(), "\n")
+	return &Fault{Rank: -1, text: "the job has been ended: " + firstLine, err: context.Canceled}
+}
+
 // An encoded Fault is its kind (1 byte), its rank (4), the other rank (4), and then its
 // field, both values and its text, with a zero byte between them.
 const (

@@ -49,12 +49,18 @@ func firstActive() Level {
 // empty name means the value of GOMPI_SIMD, or else "auto". After an error the
 // level is as it was.
 func SetLevel(name string) error {
-	level, err := parseLevel(name, simd.Best())
+	level, err := ParseLevel(name)
 	if err == nil {
-		chosen.Store(uint32(level) + 1)
+		UseLevel(level)
 	}
 	return err
 }
+
+// ParseLevel returns the level that SetLevel would set.
+func ParseLevel(name string) (Level, error) { return parseLevel(name, simd.Best()) }
+
+// UseLevel sets the level of the whole process to one that this CPU runs.
+func UseLevel(level Level) { chosen.Store(uint32(level) + 1) }
 
 func levelChosen() bool { return chosen.Load() != 0 }
 

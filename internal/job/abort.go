@@ -37,10 +37,10 @@ func abortReplyLimits(k abortKind) (least, greatest int, ok bool)   { return 1, 
 // abortWait is how long a rank has to answer.
 const abortWait = 2 * time.Second
 
-// Abort ends this process and all other ranks of the job.
+// Abort ends all ranks of the job, and does not return.
 func (j *Job) Abort(code int) {
 	j.session.Abort(code)
-	os.Exit(bootstrap.ExitStatus(code))
+	j.platform.Exit(bootstrap.ExitStatus(code))
 }
 
 // aborter sends and receives the aborts of one rank.

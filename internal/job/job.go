@@ -33,21 +33,40 @@ type Job struct {
 	session      *launcher.Session
 	network      *network
 	started      bool // Start has succeeded, so the other ranks serve connections
+	silent       bool
 }
 
 // Close leaves the job. It is called once, when all communicators have been closed.
 func (j *Job) Close() error {
+	defer j.releaseProcess()
 	var errs []error
-	if j.Endpoint == nil { // start-up has failed before there were any links
+	switch {
+	case j.Endpoint == nil: // start-up has failed before there were any links
 		errs = append(errs, j.network.close())
-	} else {
+	case j.silent:
+		j.Endpoint.Imports.Close()
+		errs = append(errs, j.network.close(), j.Endpoint.Close())
+	default:
 		errs = append(errs, j.disconnect())
 	}
 	errs = append(errs, j.session.Close())
-	if j.Topology.Segment != nil {
-		errs = append(errs, j.Topology.Segment.Close())
+	switch segment := j.Topology.Segment; {
+	case segment == nil:
+	case j.silent:
+		errs = append(errs, segment.Abandon())
+	default:
+		errs = append(errs, segment.Close())
 	}
 	return errors.Join(errs...)
+}
+
+// Silence keeps the rank from telling the others anything more, so that after Close they take it for dead. It is called by
+// the goroutine that then closes the communicators.
+func (j *Job) Silence() {
+	j.silent = true
+	j.Endpoint.Silence()
+	_ = j.network.stopListening() // nobody hears from a dead rank
+	j.Control.Close()
 }
 
 // disconnect ends all traffic with the other ranks.

@@ -11,7 +11,6 @@ import (
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/link"
-	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // Join returns once all ranks of the job have called it. The caller then registers the world with
@@ -22,7 +21,8 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 	if err != nil {
 		return nil, err
 	}
-	if err := fold.SetLevel(cfg.SIMD); err != nil {
+	simd, err := fold.ParseLevel(cfg.SIMD)
+	if err != nil {
 		return nil, err
 	}
 	binding, err := cfg.binding()
@@ -52,13 +52,13 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 	j.network = newNetwork(place.Rank, binding, cfg, j.Logger)
 	j.network.aborter = newAborter(j.network, place.Size)
 	j.session.AbortPeers = j.network.aborter.send
-	if err := j.wireUp(ctx, parameters); err != nil {
+	if err := j.wireUp(ctx, parameters, simd); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
 }
 
-func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
+func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level) (err error) {
 	defer j.logIfLate()()
 	n, mine := j.network, j.newPeerInfo()
 	var shared protocol // empty for a rank that has no peer to compare it with
@@ -89,7 +89,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string) (err error) {
 		}
 	}
 	j.Topology.Crowded = crowded(n.peers, mine.Kernel)
-	backoff.SetCrowded(j.Topology.Crowded)
+	j.claimProcess(simd)
 	if err := j.findNeighbours(ctx, server); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (j *Job) openMessaging() error {
 		Heartbeat: j.Config.Heartbeat, Stall: j.Config.Stall, Logger: j.Logger,
 	})
 	j.Endpoint, endpoint.Exporter = endpoint, j.Control
-	endpoint.Imports.Logger = j.Logger
+	endpoint.Imports.Logger, endpoint.Imports.InProcess = j.Logger, !j.platform.OwnsProcess()
 	return nil
 }
 

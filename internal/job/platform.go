@@ -18,6 +18,10 @@ import (
 type Platform interface {
 	// Place finds the rank's place in its job, for a value of settings.Engine.
 	Place(engine string) (launcher.Place, error)
+	// OwnsProcess reports whether the rank is its whole process, and not one of its goroutines.
+	OwnsProcess() bool
+	// Exit ends a rank that has aborted its job, and does not return.
+	Exit(status int)
 	// Logger returns the log for a value of settings.Log.
 	Logger(level string) *slog.Logger
 	// Location says where the rank runs.
@@ -49,6 +53,10 @@ type operatingSystem struct{}
 func (operatingSystem) Place(engine string) (launcher.Place, error) {
 	return launcher.Detect(engine, os.Getenv)
 }
+
+func (operatingSystem) OwnsProcess() bool { return true }
+
+func (operatingSystem) Exit(status int) { os.Exit(status) }
 
 func (operatingSystem) Logger(level string) *slog.Logger { return settings.Logger(level) }
 

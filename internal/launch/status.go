@@ -3,21 +3,14 @@ package launch
 import (
 	"context"
 	"fmt"
-	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/fault/ranklist"
 )
 
-const (
-	// answerWait is how long a rank, which may be stopped, has to answer a query.
-	answerWait = time.Second
-	// maxStatusText is the most characters of a rank's answer that are shown.
-	maxStatusText = 1000
-)
+// answerWait is how long a rank, which may be stopped, has to answer a query.
+const answerWait = time.Second
 
 // statusQuery tracks the query that asks every rank what it is doing.
 type statusQuery struct {
@@ -70,26 +63,13 @@ func (s *supervisor) printStatus(answers []bootstrap.Answer) {
 	s.terminate()
 }
 
-// statusTable formats the answers. Ranks of one host that have the same status share a row.
+// statusTable formats the answers.
 func (s *supervisor) statusTable(answers []bootstrap.Answer) string {
-	type row struct{ host, place string }
-	var rows []row
-	ranks := map[row][]int{}
+	rows := make([]ranklist.Row, len(answers))
 	for rank, a := range answers {
-		r := row{s.states.ranks[rank].host, s.statusOf(rank, a)}
-		if ranks[r] == nil {
-			rows = append(rows, r)
-		}
-		ranks[r] = append(ranks[r], rank)
+		rows[rank] = ranklist.Row{Host: s.states.ranks[rank].host, Where: s.statusOf(rank, a)}
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "RANKS\tHOST\tWHERE")
-	for _, r := range rows {
-		fmt.Fprintf(table, "\n%s\t%s\t%s", ranklist.Column(ranks[r]), r.host, r.place)
-	}
-	_ = table.Flush() // a Builder takes everything
-	return text.String()
+	return ranklist.Table(rows)
 }
 
 func (s *supervisor) statusOf(rank int, a bootstrap.Answer) string {
@@ -107,11 +87,5 @@ func (s *supervisor) statusOf(rank int, a bootstrap.Answer) string {
 	case a.State == bootstrap.NoAnswer:
 		return fmt.Sprintf("does not answer within %v: it may be stopped", answerWait)
 	}
-	// The names of operators and types are the user's, and must not break the table.
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return '?'
-	}, fmt.Sprintf("%.*s", maxStatusText, a.Body))
+	return string(a.Body)
 }

@@ -27,10 +27,11 @@ type allocation struct {
 	// A root is what the driver has allocated, and what is exported. A block of the pool and a wrap are parts
 	// of one, and other memory from the driver is its own.
 	root      *allocation
-	block     *block // if it is from the pool
-	isChunk   bool   // a root of the pool
-	wraps     int    // of a root; under the device's mu
-	holdsRoot bool   // a wrap that has been freed holds its root until it is released
+	aliasOf   *allocation // the root of another rank of this process, if it stands for a mapping of that
+	block     *block      // if it is from the pool
+	isChunk   bool        // a root of the pool
+	wraps     int         // of a root; under the device's mu
+	holdsRoot bool        // a wrap that has been freed holds its root until it is released
 
 	holds       atomic.Int32 // requests that own some of it
 	releaseOwed atomic.Bool  // it was freed while it was held

@@ -48,6 +48,7 @@ var registry struct {
 	mu       sync.Mutex
 	open     []*Device
 	first    atomic.Pointer[Device]
+	byUUID   atomic.Pointer[map[driver.UUID]*Device]
 	watchers map[*func(*Device)]struct{}
 }
 
@@ -90,6 +91,11 @@ func openDevicesChanged() {
 		first = registry.open[0]
 	}
 	registry.first.Store(first)
+	byUUID := map[driver.UUID]*Device{}
+	for _, d := range registry.open {
+		byUUID[d.info.UUID] = d
+	}
+	registry.byUUID.Store(&byUUID)
 	for watcher := range registry.watchers {
 		(*watcher)(onlyDevice())
 	}
@@ -122,6 +128,14 @@ func WatchOnlyDevice(f func(only *Device)) (stop func()) {
 // Default returns the device that has been open longest, or nil. It serves operations
 // whose operands name none.
 func Default() *Device { return registry.first.Load() }
+
+// DeviceWith returns the open device that has a UUID, or nil. It does not wait for one that is opening or closing.
+func DeviceWith(id driver.UUID) *Device {
+	if byUUID := registry.byUUID.Load(); byUUID != nil {
+		return (*byUUID)[id]
+	}
+	return nil
+}
 
 // Devices returns the devices that are open.
 func Devices() []*Device {

@@ -12,7 +12,7 @@ import (
 // recallAgain is the time between recalls of an allocation that an importer cannot unmap yet.
 const recallAgain = 10 * time.Millisecond
 
-// Ref identifies a view of device memory to another process on the same host. It holds no
+// Ref identifies a view of device memory to another rank on the same host. It holds no
 // pointers.
 type Ref struct {
 	Handle driver.Handle
@@ -42,6 +42,9 @@ type export struct {
 	handle    driver.Handle
 	id        uint64 // 0 if the driver will never export it
 	importers []Importers
+
+	aliases     int
+	releaseOwed bool // the root has been freed, and is released with its last alias
 }
 
 var lastExport atomic.Uint64
@@ -75,6 +78,7 @@ func Export(v View, to Importers) (Ref, bool) {
 		switch handle, err := d.drv.Export(root.mem); {
 		case err == nil:
 			root.export = &export{handle: handle, id: lastExport.Add(1)}
+			addOwnExport(root)
 		case errors.Is(err, driver.ErrUnsupported):
 			root.export = new(export)
 		}

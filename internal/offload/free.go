@@ -155,11 +155,16 @@ func (a *allocation) release() error {
 	switch {
 	case a.wrapped:
 		a.releaseWrap()
+	case a.aliasOf != nil:
+		a.aliasOf.dropAlias()
 	case a.block != nil:
 		d.pool.give(a.block, use{})
 		d.limitPool()
 	case a.mem.Size > 0:
 		d.removeRoot(a)
+		if a.export != nil && !a.retireExport() {
+			return nil
+		}
 		return a.releaseToDriver()
 	}
 	a.markReleased()

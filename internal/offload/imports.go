@@ -27,6 +27,8 @@ var (
 type Imports struct {
 	// Logger, if not nil, is told once of each pair that the driver refuses.
 	Logger *slog.Logger
+	// InProcess says that the neighbours are goroutines of this process, so that their memory needs no mapping.
+	InProcess bool
 
 	mu          sync.Mutex
 	mapped      map[importKey]View
@@ -154,7 +156,11 @@ func (m *Imports) hold(d *Device, owner int, ref *Ref) (View, error) {
 	if m.mapped == nil {
 		m.mapped, m.unreachable = map[importKey]View{}, map[pair]bool{}
 	}
-	v, err := d.importMemory(ref)
+	importMemory := (*Device).importMemory
+	if m.InProcess {
+		importMemory = (*Device).alias
+	}
+	v, err := importMemory(d, ref)
 	if errors.Is(err, driver.ErrUnsupported) {
 		m.unreachable[pair{d, owner, ref.GPU}] = true
 		if m.Logger != nil {

@@ -6,7 +6,7 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// peerAccess is the value of settings.PeerAccess that Init has resolved, or nil. Until then, each device
+// peerAccess is the value of settings.PeerAccess that a rank has resolved. While it is nil or empty, each device
 // follows the environment as it was when the device was opened.
 var peerAccess atomic.Pointer[string]
 
@@ -14,7 +14,7 @@ var peerAccess atomic.Pointer[string]
 func SetPeerAccess(value string) { peerAccess.Store(&value) }
 
 func (d *Device) hasPeerAccess() bool {
-	if value := peerAccess.Load(); value != nil {
+	if value := peerAccess.Load(); value != nil && *value != "" {
 		return *value != settings.Off
 	}
 	return d.peerAccess != settings.Off

@@ -86,6 +86,7 @@ func (a *allocation) releaseWrap() {
 	}
 	if d.removeRoot(root) && root.markFreed() && root.export != nil {
 		root.export.recall()
+		root.retireExport()
 	}
 }
 

@@ -125,7 +125,7 @@ func (e *Endpoint) SayClosed(rank int, context uint64) {
 	e.flush(p)
 }
 
-func (e *Endpoint) wasBroken(context uint64) bool { return e.closedContexts[context] }
+func (e *Endpoint) wasBroken(context uint64) bool { return e.closedContexts[context] || e.silent }
 
 // Flush ends every link with a fin, and waits until all that has been written is sure to arrive. All
 // contexts have been closed.
@@ -208,6 +208,17 @@ func undeliveredError(ranks []int) error {
 	return fmt.Errorf("messages to %s may not have been delivered: not all that was sent has been acknowledged", ranklist.Phrase(ranks))
 }
 
+// Silence fails all contexts with ErrClosed, and keeps their Close and the endpoint's from telling any peer. The peers
+// then take the end of the links for a death.
+func (e *Endpoint) Silence() {
+	e.lock()
+	defer e.mu.Unlock()
+	e.silent, e.closing = true, true
+	for _, c := range e.contexts {
+		c.fail(fault.ErrClosed)
+	}
+}
+
 // Close fails the requests that are not done, and closes the transports and the links. Later calls wait
 // for the first, and return nil.
 func (e *Endpoint) Close() (err error) {
@@ -231,7 +242,7 @@ func (e *Endpoint) close() error {
 		e.lock()
 	}
 	for _, p := range e.known {
-		if p.link != nil && p.transport.DetectsClose {
+		if p.link != nil && p.transport.DetectsClose && !e.silent {
 			p.push(control{kind: fin}) // the link has been made since Flush
 			e.flush(p)
 		}
@@ -244,6 +255,5 @@ func (e *Endpoint) close() error {
 	for _, t := range e.transports {
 		errs = append(errs, t.Close()) // without the lock, which its goroutines may be waiting for
 	}
-	backoff.CountRank(-1)
 	return errors.Join(append(errs, e.poller.Close())...)
 }

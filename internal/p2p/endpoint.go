@@ -80,6 +80,7 @@ type Endpoint struct {
 	free           freeList
 	flushing       bool // the rank is leaving, and sends nothing new
 	closing        bool // no context is made any more
+	silent         bool // the rank leaves as if it had died
 	closed         bool
 	closeOnce      sync.Once
 	counts         Counts
@@ -108,7 +109,6 @@ func Open(cfg Config) (*Endpoint, error) {
 		peers: make([]*peer, cfg.Size), contexts: map[uint64]*Context{}, closedContexts: map[uint64]bool{},
 	}
 	e.poller, e.background.wake = poller, make(chan struct{}, 1)
-	backoff.CountRank(1)
 	resources := link.Resources{Rank: cfg.Rank, Size: cfg.Size, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), Events: (*events)(e), Poller: poller}
 	e.lock() // a peer may connect as soon as one transport is open
 	for i, p := range cfg.Providers {

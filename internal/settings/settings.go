@@ -3,6 +3,7 @@ package settings
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -76,7 +77,10 @@ func (s Setting) Resolve(given string) (string, error) {
 }
 
 // Logger returns a logger on standard error for a resolved value of Log.
-func Logger(level string) *slog.Logger {
+func Logger(level string) *slog.Logger { return LoggerTo(os.Stderr, level) }
+
+// LoggerTo is Logger for another output than standard error.
+func LoggerTo(w io.Writer, level string) *slog.Logger {
 	levels := map[string]slog.Level{"warn": slog.LevelWarn, "info": slog.LevelInfo, "debug": slog.LevelDebug}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: levels[level]}))
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: levels[level]}))
 }

@@ -234,3 +234,6 @@ func (b *Board) Close() error {
 	b.members[b.me].left.Store(1)
 	return errors.Join(unix.Munmap(b.mem), b.segment.leaveBoard(b.extent.Offset, b.me))
 }
+
+// Abandon is Close for a member that the others are to take for dead.
+func (b *Board) Abandon() error { return unix.Munmap(b.mem) }

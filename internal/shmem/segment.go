@@ -160,7 +160,12 @@ func (s *Segment) MapLinks(offset, size int64) ([]byte, error) {
 }
 
 // Close tells the neighbours that this rank has left. Memory from Alloc stays valid until it is freed.
-func (s *Segment) Close() error {
+func (s *Segment) Close() error { return s.close(true) }
+
+// Abandon is Close for a rank that the neighbours are to take for dead. They may give back its memory from Alloc.
+func (s *Segment) Abandon() error { return s.close(false) }
+
+func (s *Segment) close(inGoodOrder bool) error {
 	s.reclaiming.Lock()
 	defer s.reclaiming.Unlock()
 	s.mu.Lock()
@@ -169,8 +174,10 @@ func (s *Segment) Close() error {
 		return nil
 	}
 	s.closed = true
-	s.header(s.local).closed.Store(1)
-	s.host().releases.Add(1)
+	if inGoodOrder {
+		s.header(s.local).closed.Store(1)
+		s.host().releases.Add(1)
+	}
 	s.cache.close()
 	err := errors.Join(s.liveness.Close(), unix.Munmap(s.headers))
 	if len(s.taken) == 0 {

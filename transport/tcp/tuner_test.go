@@ -73,8 +73,8 @@ func TestNoTrialBeginsUnlessTheNetworkIsTheLimit(t *testing.T) {
 }
 
 func TestATrialTakesMoreWindowsWhereRanksOutnumberCores(t *testing.T) {
-	defer backoff.SetCrowded(backoff.Crowded())
-	backoff.SetCrowded(true)
+	defer backoff.SetRanks(1, backoff.Crowded())
+	backoff.SetRanks(1, true)
 	var tuner tuned
 	tuner.run(crowdedWindows-1, 100*flowRate)
 	early := tuner.wanted

@@ -90,7 +90,7 @@ func Context(t testing.TB) context.Context {
 
 // Each runs body for all ranks at once, and returns the error of each.
 func Each(size int, body func(rank int) error) []error {
-	backoff.SetCrowded(true) // a rank that spins may keep the one that it waits for from running
+	backoff.SetRanks(1, true) // a rank that spins may keep the one that it waits for from running
 	errs := make([]error, size)
 	var ranks sync.WaitGroup
 	for rank := range errs {

@@ -53,8 +53,8 @@ func TestTheLeaderOfATimeSlicedGPUWaitsToLeadAgain(t *testing.T) {
 			t.Fatalf("in the first call, rank %d leads: %v, with the error %v", rank, leads, err)
 		}
 	}
-	defer backoff.SetCrowded(backoff.Crowded())
-	backoff.SetCrowded(false)
+	defer backoff.SetRanks(1, backoff.Crowded())
+	backoff.SetRanks(1, false)
 	var late sync.WaitGroup
 	defer late.Wait()
 	late.Go(func() {

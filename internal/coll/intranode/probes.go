@@ -10,7 +10,9 @@ import (
 
 // Probes finds out whether a rank and its neighbours can map each other's device memory, without waiting for them.
 // A process that has exactly one device shows a small allocation of it on its card, and the others try to map that.
-// Mapping is taken to work both ways or not at all. It is safe for concurrent use.
+// Mapping is taken to work both ways or not at all. Where ranks are goroutines, the devices of the process say nothing of
+// any one rank. Its card then names the device of its latest plan or stream, and needs no allocation. It is safe for
+// concurrent use.
 type Probes struct {
 	rank    int
 	card    func(rank int) *shmem.Card
@@ -18,6 +20,7 @@ type Probes struct {
 	stop    func()
 
 	mu     sync.Mutex
+	closed bool
 	device *offload.Device // nil while the card is empty
 	memory offload.View
 	tried  map[int]probeResult // by rank of the job
@@ -39,7 +42,24 @@ func NewProbes(rank int, card func(rank int) *shmem.Card, imports *offload.Impor
 }
 
 // Start shows the probe of the process's device, now and whenever that changes.
-func (p *Probes) Start() { p.stop = offload.WatchOnlyDevice(p.show) }
+func (p *Probes) Start() {
+	if !p.imports.InProcess {
+		p.stop = offload.WatchOnlyDevice(p.show)
+	}
+}
+
+// NoteUse says that the rank is about to use a device for a collective. p and d may be nil.
+func (p *Probes) NoteUse(d *offload.Device) {
+	if p == nil || d == nil || !p.imports.InProcess {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if d != p.device && !p.closed {
+		p.device = d
+		shmem.WriteCard(p.card(p.rank), offload.Ref{GPU: d.Info().UUID, ID: 1})
+	}
+}
 
 func (p *Probes) show(d *offload.Device) {
 	p.mu.Lock()
@@ -63,6 +83,9 @@ func (p *Probes) show(d *offload.Device) {
 // Close withdraws the probe.
 func (p *Probes) Close() {
 	p.stop()
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
 	p.show(nil)
 }
 
@@ -73,6 +96,10 @@ func (p *Probes) reaches(d *offload.Device, rank int) (mapped, sameGPU bool) {
 	defer p.mu.Unlock()
 	if d != p.device || ref.ID == 0 {
 		return false, false
+	}
+	if p.imports.InProcess {
+		theirs := offload.DeviceWith(ref.GPU)
+		return theirs != nil && d.Reaches(theirs), theirs == d
 	}
 	if p.tried[rank].id != ref.ID {
 		own := ref // a copy, so that ref does not escape to the heap

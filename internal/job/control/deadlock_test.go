@@ -72,7 +72,7 @@ func (r *testRank) pendingReport() string {
 // Rank 1 does what a case says, and then rank 0 blocks on it. Rank 2 runs.
 func TestWhichWaitsOfARankArePartOfADeadlock(t *testing.T) {
 	inBarrier := func(t *testing.T, r *testRank) {
-		if err := r.world.WatchCollective(signed(t, coll.Barrier), firstPing, []int{0}); err != nil {
+		if err := r.world.WatchCollective(signed(t, coll.Barrier), time.Time{}, firstPing, []int{0}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -14,7 +14,8 @@ func (s *stack) capture() { runtime.Callers(2, s[:]) }
 
 // libraryPrefixes begin the names of the functions that lie between a program and a wait.
 var libraryPrefixes = [...]string{
-	"github.com/gompirun/gompi/internal/", "github.com/gompirun/gompi/comm.", "github.com/gompirun/gompi/collective.", "runtime.", "sync.",
+	"github.com/gompirun/gompi/internal/", "github.com/gompirun/gompi/comm.", "github.com/gompirun/gompi/comm/grid.",
+	"github.com/gompirun/gompi/collective.", "runtime.", "sync.",
 }
 
 // caller returns the file and the line from which the program has called the library, or nothing if the

@@ -122,7 +122,7 @@ func TestTheStatusListsOnlySomeOfManyDifferentWaits(t *testing.T) {
 
 func TestACollectiveIsLeftOutOfTheReportsOfSingleRanks(t *testing.T) {
 	r := newSteppedRanks(t, 2)[0]
-	if err := r.world.WatchCollective(signed(t, coll.Barrier), firstPing, []int{1}); err != nil {
+	if err := r.world.WatchCollective(signed(t, coll.Barrier), time.Time{}, firstPing, []int{1}); err != nil {
 		t.Fatal(err)
 	}
 	r.block(r.waitFor("bcast #2"))

@@ -121,3 +121,21 @@ func shortList(items []string, separator string) string {
 	}
 	return strings.Join(items, separator)
 }
+
+// Standstill says whether a rank is getting anywhere.
+type Standstill struct {
+	Progress   int64         // changes whenever a message moves or a collective begins
+	BlockedFor time.Duration // how long its calls have needed other ranks without any progress; 0 if they do not
+	Deadline   time.Time     // the first at which one of them gives up, or zero
+}
+
+// Standstill describes this rank.
+func (p *Plane) Standstill() Standstill {
+	s := Standstill{Progress: p.progress(p.appendOpen(nil)), BlockedFor: p.blockage().For}
+	for _, w := range p.describeWaits() {
+		if !w.Deadline.IsZero() && (s.Deadline.IsZero() || w.Deadline.Before(s.Deadline)) {
+			s.Deadline = w.Deadline
+		}
+	}
+	return s
+}

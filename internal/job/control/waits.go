@@ -16,6 +16,7 @@ type Wait struct {
 	Missing  []int     // members; none if it waits for another call of this rank
 	Any      bool      // one of the missing members is enough
 	Partial  bool      // something else could end the wait too
+	Deadline time.Time // of its context, or zero
 }
 
 // Waiting is a call whose wait has become long. Its methods are called from any goroutine.

@@ -92,15 +92,15 @@ func (w *Watchdog) check(c *call.Call, waited time.Duration, missing []int) (pin
 
 // WatchCollective is called by a collective that has made no progress for the time waited, and that
 // needs the missing members in order to make any. It returns an error if the call must stop. The
-// same goroutine calls EndCollective when the call is over.
-func (w *Watchdog) WatchCollective(c *call.Call, waited time.Duration, missing []int) error {
+// same goroutine calls EndCollective when the call is over. deadline is that of the call's context, or zero.
+func (w *Watchdog) WatchCollective(c *call.Call, deadline time.Time, waited time.Duration, missing []int) error {
 	p, s := w.plane, &w.collective
 	pinged, err := w.check(c, waited, missing)
 	if err != nil || waited < firstPing {
 		return err
 	}
 	if pinged {
-		p.listWait(&s.WaitState, inCollective, waited, Wait{Watchdog: w, Call: w.describe(c), Missing: slices.Clone(missing)})
+		p.listWait(&s.WaitState, inCollective, waited, Wait{Watchdog: w, Call: w.describe(c), Missing: slices.Clone(missing), Deadline: deadline})
 		if waited >= scanAfter && !w.unsynchronised.Load() && !w.scanning.Swap(true) {
 			seq := c.Seq
 			p.tasks.Go(func() { w.scan(seq) })

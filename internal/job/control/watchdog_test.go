@@ -25,7 +25,7 @@ func signed(t *testing.T, kind coll.Kind) *call.Call {
 // says so.
 func (r *testRank) watchUntil(c *call.Call, done func() bool) error {
 	for !done() {
-		if err := r.world.WatchCollective(c, firstPing, []int{1 - r.rank}); err != nil {
+		if err := r.world.WatchCollective(c, time.Time{}, firstPing, []int{1 - r.rank}); err != nil {
 			return err
 		}
 		time.Sleep(time.Millisecond)
@@ -37,7 +37,7 @@ func never() bool { return false }
 
 func TestPingsFindCallsThatDiffer(t *testing.T) {
 	ranks := newRanks(t, 2)
-	if err := ranks[1].world.WatchCollective(signed(t, coll.Bcast), firstPing, []int{0}); err != nil {
+	if err := ranks[1].world.WatchCollective(signed(t, coll.Bcast), time.Time{}, firstPing, []int{0}); err != nil {
 		t.Fatal(err)
 	}
 	err := ranks[0].watchUntil(signed(t, coll.Barrier), never)
@@ -90,7 +90,7 @@ func TestCloseLetsASlowMemberHearTheCauseFirst(t *testing.T) {
 
 func TestALongWaitIsInTheStatusUntilItEnds(t *testing.T) {
 	r := newRanks(t, 2)[0]
-	err := r.world.WatchCollective(signed(t, coll.Barrier), firstPing, []int{1})
+	err := r.world.WatchCollective(signed(t, coll.Barrier), time.Time{}, firstPing, []int{1})
 	if status := r.Status(); err != nil || !strings.HasPrefix(status, "in barrier #1 on world, waiting") || !strings.HasSuffix(status, "for rank 1") {
 		t.Errorf("the status is %q, and the error %v", status, err)
 	}

@@ -36,6 +36,9 @@ type Network struct {
 	Byte    int64 // for each byte of a long message
 }
 
+// Loopback is about what TCP costs within one machine.
+var Loopback = Network{Latency: 2e6, Message: 6e6, Byte: 300}
+
 // LocalRank returns the index of a rank in t.Local, and whether it is there.
 func (t *Topology) LocalRank(rank int) (local int, ok bool) {
 	return slices.BinarySearch(t.Local, rank)

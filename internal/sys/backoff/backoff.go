@@ -20,6 +20,8 @@ const (
 	// One in so many yields is a Gosched, which lets other goroutines of this process run. If the
 	// process has spare cores they seldom need that, and waking an idle processor costs a system call.
 	yieldsPerGosched, yieldsPerGoschedWithSpareCores = 8, 256
+	// Where ranks outnumber Go's processors, only one in so many is not a Gosched.
+	goschedsPerYield = 9
 
 	// MaxSleep bounds how long a sleeper goes without checking its context and peers.
 	MaxSleep = 20 * time.Millisecond
@@ -30,23 +32,24 @@ var (
 	crowded       atomic.Bool
 	hasSpareCores atomic.Bool  // the process has several cores to itself
 	ranks         atomic.Int32 // of this process
+	// ranksShareProcs says that they outnumber Go's processors, so that only a Gosched lets them all run.
+	ranksShareProcs atomic.Bool
 )
 
 // Now reads the monotonic clock, from an origin that is private to the process.
 func Now() time.Duration { return time.Since(epoch) }
 
-// SetCrowded says whether ranks outnumber cores, in which case spinning only delays
-// the rank that is waited for.
-func SetCrowded(c bool) {
-	crowded.Store(c)
-	hasSpareCores.Store(!c && runtime.GOMAXPROCS(0) > 1)
+// SetRanks says how many ranks this process runs, and whether ranks outnumber cores. If they do, spinning only delays
+// the rank that is waited for. With several in the process, a wait never keeps Go's processor, since that rank may need it.
+func SetRanks(inProcess int, outnumberCores bool) {
+	procs := runtime.GOMAXPROCS(0)
+	ranks.Store(int32(inProcess))
+	crowded.Store(outnumberCores)
+	hasSpareCores.Store(!outnumberCores && procs > 1)
+	ranksShareProcs.Store(inProcess > procs)
 }
 
-// CountRank adds 1 or -1 to the ranks that this process runs. If there are several, a wait never keeps
-// Go's processor, since the rank that it waits for may need it.
-func CountRank(change int32) { ranks.Add(change) }
-
-// Crowded returns what SetCrowded last set.
+// Crowded reports whether ranks outnumber cores, as SetRanks was last told.
 func Crowded() bool { return crowded.Load() }
 
 // SpinCount returns how often to poll a word of memory in a bare loop, before starting a Waiter:
@@ -117,6 +120,8 @@ func (w *Waiter) slow(mayNap bool) Step {
 		goschedEvery = yieldsPerGoschedWithSpareCores
 	}
 	switch {
+	case ranksShareProcs.Load() && w.yields%goschedsPerYield != 0:
+		runtime.Gosched()
 	case contended && processor.turnIsOver(now):
 		gosched(now)
 	case mayNap && core.hogged(now):

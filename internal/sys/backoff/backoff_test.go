@@ -91,8 +91,8 @@ func TestOnlyAWaitThatCanBeWokenNapsOnAHoggedCore(t *testing.T) {
 		"nobody to end a nap": {never, never, false, [2]Step{PollAgain, PollAgain}},
 	} {
 		forgetYields(t)
-		SetCrowded(true) // so that a wait does not spin first
-		t.Cleanup(func() { SetCrowded(false) })
+		SetRanks(1, true) // so that a wait does not spin first
+		t.Cleanup(func() { SetRanks(1, false) })
 		var w Waiter
 		var got [2]Step
 		for i := range got {
@@ -118,11 +118,10 @@ func TestAWaitThatNapsStillComesToSleep(t *testing.T) {
 }
 
 func TestANapKeepsTheProcessorUnlessTheProcessHasSeveralRanks(t *testing.T) {
-	CountRank(1)
-	defer CountRank(-1)
+	defer SetRanks(0, false)
+	SetRanks(1, false)
 	alone := NapLimit()
-	CountRank(1)
-	defer CountRank(-1)
+	SetRanks(2, false)
 	if several := NapLimit(); !alone.keepsProcessor || several.keepsProcessor || For(time.Second).keepsProcessor {
 		t.Errorf("the limits are %+v for one rank, %+v for two, and %+v for a sleep", alone, several, For(time.Second))
 	}

@@ -25,7 +25,8 @@ const importRules = `
 	# Small packages that know nothing of ranks or collectives.
 	NONE
 	< internal/sys/limits
-	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/list, internal/sys/numa, internal/sys/opaque
+	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/list, internal/sys/numa, internal/sys/opaque,
+	internal/sys/race
 	< internal/sys/guard
 	< SYS;
 
@@ -86,10 +87,11 @@ const importRules = `
 	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm < internal/communicator;
 
 	# The public API of communicators and collectives.
-	internal/communicator, accel < comm < collective;
+	internal/communicator < internal/inprocess;
+	internal/inprocess, accel < comm < collective, comm/commtest;
 	comm, internal/meter/prom < metrics;
 
-	collective, metrics, accel/cuda, accel/emu, accel/memspace, kernels/expr < LIBRARY;
+	collective, comm/commtest, metrics, accel/cuda, accel/emu, accel/memspace, kernels/expr < LIBRARY;
 
 	# gompirun.
 	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;

@@ -63,7 +63,7 @@ type platform struct {
 
 // FixedNetwork keeps the choice of algorithms from depending on the load of the machine.
 func (p platform) FixedNetwork() (topology.Network, bool) {
-	return cmp.Or(p.network, topology.Network{Latency: 2e6, Message: 6e6, Byte: 300}), true
+	return cmp.Or(p.network, topology.Loopback), true
 }
 
 func (p platform) Place(engine string) (launcher.Place, error) {

@@ -1,6 +1,8 @@
 package ranktest
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,7 +13,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/bootstrap"
+	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // envTest names the test whose rank a process is.
@@ -76,7 +82,7 @@ func (j Job) Outcomes(t *testing.T, body Body, env ...string) []Outcome {
 func (j Job) serve(body Body) {
 	id, err := bootstrap.FromEnv()
 	if err == nil {
-		err = j.rank(id, body)
+		err = j.runAsProcess(id, body)
 	}
 	if err != nil {
 		fmt.Println(err)
@@ -84,6 +90,18 @@ func (j Job) serve(body Body) {
 	}
 	fmt.Println(finishedMark)
 	os.Exit(0)
+}
+
+// runAsProcess runs the rank that this process is.
+func (j Job) runAsProcess(id bootstrap.Identity, body Body) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	s := j.setup(id, job.OS())
+	c, err := communicator.Init(ctx, s.Config, s.Platform, s.Sizes)
+	if err != nil {
+		return fmt.Errorf("init: %w", err)
+	}
+	return cmp.Or(body(ctx, opaque.Wrap[comm.Comm](c)), c.Close())
 }
 
 // Suspend stops this process, and returns once something has continued it. Sending the signal is not

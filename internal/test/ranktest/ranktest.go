@@ -5,16 +5,17 @@ package ranktest
 
 import (
 	"context"
-	"fmt"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/comm/commtest"
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/inprocess"
 	"github.com/gompirun/gompi/internal/job"
 	"github.com/gompirun/gompi/internal/job/topology"
+	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
@@ -28,22 +29,35 @@ type Body func(ctx context.Context, c *comm.Comm) error
 type Job struct {
 	Ranks  int
 	Config comm.Config
+	// Hosts, if not nil, names the host of each rank.
+	Hosts []string
 	// Network is what the ranks take for the cost of messages between hosts, which they do not measure. If it is
-	// zero, Latency is 2 µs, Message is 6 µs, and Byte is 300 ps.
+	// zero, it is topology.Loopback.
 	Network topology.Network
 	// Adjust, if not nil, changes the configuration and the surroundings of one rank.
 	Adjust func(rank int, r *Rank)
 }
 
-// Run runs body on each of some ranks, and fails the test for each that returns an error.
+// Run runs body on each of some ranks with commtest, and fails the test for each that returns an error.
 func Run(t testing.TB, ranks int, cfg comm.Config, body Body) {
 	t.Helper()
 	Job{Ranks: ranks, Config: cfg}.Run(t, body)
 }
 
-// Run runs body on each rank, and fails the test for each that returns an error.
+// Run runs body on each rank, and fails the test for each that returns an error. It uses commtest, unless the job needs
+// surroundings that commtest does not offer.
 func (j Job) Run(t testing.TB, body Body) {
 	t.Helper()
+	if test, isTest := t.(*testing.T); isTest && j.Adjust == nil && j.Network == (topology.Network{}) {
+		commtest.Job{Ranks: j.Ranks, Hosts: j.Hosts, Config: j.Config}.Run(test, func(t *testing.T, c *comm.Comm) {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			defer cancel()
+			if err := body(ctx, c); err != nil {
+				t.Fatal(err)
+			}
+		})
+		return
+	}
 	for rank, err := range j.Errors(t, body) {
 		if err != nil {
 			t.Errorf("rank %d of %d: %v", rank, j.Ranks, err)
@@ -51,41 +65,29 @@ func (j Job) Run(t testing.TB, body Body) {
 	}
 }
 
-// Errors runs body on each rank between Init and Close, and returns each rank's error.
+// Errors runs body on each rank between Init and Close, and returns each rank's error. That of one does not end the others.
 func (j Job) Errors(t testing.TB, body Body) []error {
 	t.Helper()
-	hub, err := bootstrap.NewHub(j.Ranks)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	ranks := inprocess.Job{Ranks: j.Ranks, Independent: true, Adjust: func(rank int, s *inprocess.Setup) {
+		place, _ := s.Platform.Place(settings.Gompirun) // it is known
+		*s = j.setup(place.Identity, s.Platform)
+	}}
+	err := ranks.Run(ctx, func(ctx context.Context, c *communicator.Comm) error { return body(ctx, opaque.Wrap[comm.Comm](c)) })
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer hub.Close()
-	errs := make([]error, j.Ranks)
-	var ranks sync.WaitGroup
-	for rank := range errs {
-		ranks.Go(func() {
-			errs[rank] = j.rank(hub.Identity(rank), body)
-			hub.Exited(rank)
-		})
-	}
-	ranks.Wait()
-	return errs
+	return ranks.Errors()
 }
 
-func (j Job) rank(id bootstrap.Identity, body Body) error {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
+func (j Job) setup(id bootstrap.Identity, base job.Platform) inprocess.Setup {
 	r := Rank{Config: j.Config, Identity: id}
+	if j.Hosts != nil {
+		r.Host = j.Hosts[id.Rank]
+	}
 	if j.Adjust != nil {
 		j.Adjust(id.Rank, &r)
 	}
-	c, err := communicator.Init(ctx, job.Config(r.Config), platform{job.OS(), r, j.Network}, r.sizes())
-	if err != nil {
-		return fmt.Errorf("init: %w", err)
-	}
-	err = body(ctx, opaque.Wrap[comm.Comm](c))
-	closeErr := c.Close()
-	if err == nil {
-		err = closeErr
-	}
-	return err
+	return inprocess.Setup{Config: job.Config(r.Config), Platform: platform{base, r, j.Network}, Sizes: r.sizes()}
 }
