@@ -5,7 +5,6 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/opaque"
@@ -31,8 +30,7 @@ func exactly[T float32 | float64](ctx context.Context, c *comm.Comm, variant cal
 	inner := opaque.Unwrap(c)
 	terms, err := offload.TermsOf[T](operands...)
 	if err != nil {
-		named := call.Call{Kind: coll.Allreduce, Variant: variant}
-		return 0, inner.CallError(named.Name(), err)
+		return 0, inner.CallError(variant.String(), err)
 	}
 	return inner.ExactSum(ctx, variant, &terms)
 }

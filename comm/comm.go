@@ -29,24 +29,40 @@ type commBox = opaque.Box[communicator.Comm]
 
 func (c *Comm) inner() *communicator.Comm { return opaque.Unwrap(c) }
 
+// member is inner for the methods that cannot return an error.
+func (c *Comm) member(method string) *communicator.Comm {
+	if !c.inner().Valid() {
+		panic("comm: " + method + " of a nil communicator: Split returns nil to a rank that passes a negative color, and so do calls that fail")
+	}
+	return c.inner()
+}
+
+// String returns the name that errors give the communicator, such as "world" or "world/3:1".
+func (c *Comm) String() string {
+	if !c.inner().Valid() {
+		return "<nil>"
+	}
+	return c.inner().Name()
+}
+
 // Rank returns this process's number, from 0 to Size()-1.
-func (c *Comm) Rank() int { return c.inner().Rank() }
+func (c *Comm) Rank() int { return c.member("Rank").Rank() }
 
 // Size returns the number of ranks.
-func (c *Comm) Size() int { return c.inner().Size() }
+func (c *Comm) Size() int { return c.member("Size").Size() }
 
 // WorldRanks returns, for each rank, its number in the communicator from Init.
-func (c *Comm) WorldRanks() []int { return c.inner().WorldRanks() }
+func (c *Comm) WorldRanks() []int { return c.member("WorldRanks").WorldRanks() }
 
 // LocalRank returns this rank's number among those on its host, from 0 to LocalSize()-1.
 func (c *Comm) LocalRank() int {
-	rank, _ := c.inner().Local()
+	rank, _ := c.member("LocalRank").Local()
 	return rank
 }
 
 // LocalSize returns the number of the communicator's ranks on this host.
 func (c *Comm) LocalSize() int {
-	_, size := c.inner().Local()
+	_, size := c.member("LocalSize").Local()
 	return size
 }
 
@@ -113,7 +129,7 @@ func (c *Comm) Close() error { return c.inner().Close() }
 
 // Abort ends all ranks of the job, and does not return. The job's exit status is the low
 // byte of code, or 1 if that is 0.
-func (c *Comm) Abort(code int) { c.inner().Env().Job.Abort(code) }
+func (c *Comm) Abort(code int) { c.member("Abort").Env().Job.Abort(code) }
 
 // Route says how a collective ran, with the values that the fields of [Config] take. A field is
 // "none" where there was no need of a transport, an algorithm or an operator.
@@ -125,7 +141,7 @@ type Route struct {
 
 // LastRoute returns how this rank ran its latest collective, or the zero Route before the
 // first. No collective may be running.
-func (c *Comm) LastRoute() Route { return Route(c.inner().Route()) }
+func (c *Comm) LastRoute() Route { return Route(c.member("LastRoute").Route()) }
 
 // Alloc returns n zeroed elements of host memory that the ranks of this host read and write
 // in place during Allreduce and Reduce, which saves two copies when all of them pass such

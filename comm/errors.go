@@ -8,7 +8,7 @@ var (
 	ErrPeerLost = errPeerLost()
 	// ErrMismatch means that ranks called different collectives, or one collective with
 	// different counts, types, operators or roots; or that a message is no whole number of
-	// the receiver's elements.
+	// the receiver's elements, or not a value of its type.
 	ErrMismatch = errMismatch()
 	// ErrTruncated means that a message is longer than the buffer, which holds its start.
 	ErrTruncated = errTruncated()

@@ -16,6 +16,10 @@ const (
 	AnyTag    = -1 << 31
 )
 
+// NoRank may stand for the rank of any send, receive or probe, which then succeeds at once and does nothing. Its
+// status has this source, [AnyTag] and no elements. It suits the ranks at the edges of a grid.
+const NoRank = -1<<31 + 1
+
 // Status describes a message that has been received or probed.
 type Status struct {
 	Source, Tag int
@@ -41,12 +45,11 @@ func do[T any](ctx context.Context, c *Comm, verb communicator.Verb, b accel.Buf
 	return Status(s), err
 }
 
-func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Request, error) {
-	var m communicator.Message
-	if err := describe(&m, c, verb, b, peer, tag); err != nil {
+func start[T any](m *communicator.Message, c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag int) (Request, error) {
+	if err := describe(m, c, verb, b, peer, tag); err != nil {
 		return Request{}, err
 	}
-	r, err := c.inner().Start(&m)
+	r, err := c.inner().Start(m)
 	return opaque.WrapValue[Request](r), err
 }
 
@@ -65,6 +68,16 @@ func start[T any](c *Comm, verb communicator.Verb, b accel.Buffer[T], peer, tag 
 // process is on this host and stopped, and otherwise after [Config.Heartbeat].
 func Send[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {
 	_, err := do(ctx, c, communicator.Send, src, to, tag)
+	return err
+}
+
+// SendSync is a [Send] that returns only once a receive has matched the message, however small that is.
+func SendSync[T any](ctx context.Context, c *Comm, src accel.Buffer[T], to, tag int) error {
+	m := communicator.Message{Synchronous: true}
+	if err := describe(&m, c, communicator.Send, src, to, tag); err != nil {
+		return err
+	}
+	_, err := c.inner().Do(ctx, &m)
 	return err
 }
 
@@ -93,7 +106,7 @@ func Sendrecv[T any](ctx context.Context, c *Comm, dst accel.Buffer[T], from, re
 }
 
 // Probe waits for a message that [Recv] could take, and describes it as elements of T
-// without taking it.
+// without taking it. For a message from [SendValue], T is byte.
 func Probe[T any](ctx context.Context, c *Comm, from, tag int) (Status, error) {
 	return do(ctx, c, communicator.Probe, accel.Buffer[T]{}, from, tag)
 }
@@ -111,10 +124,15 @@ func TryProbe[T any](c *Comm, from, tag int) (Status, bool, error) {
 
 // StartSend is [Send] without waiting. The message has its place in the order on return.
 func StartSend[T any](c *Comm, src accel.Buffer[T], to, tag int) (Request, error) {
-	return start(c, communicator.Send, src, to, tag)
+	return start(&communicator.Message{}, c, communicator.Send, src, to, tag)
+}
+
+// StartSendSync is [SendSync] without waiting. The request is over once a receive has matched the message.
+func StartSendSync[T any](c *Comm, src accel.Buffer[T], to, tag int) (Request, error) {
+	return start(&communicator.Message{Synchronous: true}, c, communicator.Send, src, to, tag)
 }
 
 // StartRecv is [Recv] without waiting. Receives take messages in the order of their starts.
 func StartRecv[T any](c *Comm, dst accel.Buffer[T], from, tag int) (Request, error) {
-	return start(c, communicator.Recv, dst, from, tag)
+	return start(&communicator.Message{}, c, communicator.Recv, dst, from, tag)
 }

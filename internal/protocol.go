@@ -21,6 +21,7 @@ import "embed"
 //go:embed fault/*[^t].go fault/fault.go
 //go:embed fold/*[^t].go fold/element.go
 //go:embed fold/exact/*[^t].go
+//go:embed govalue/*[^t].go
 //go:embed job/*[^t].go job/abort.go
 //go:embed job/control/*[^t].go
 //go:embed job/control/agreement/*[^t].go

@@ -74,6 +74,9 @@ func (c *Comm) Valid() bool { return c != nil && c.group != nil }
 // Env returns what c has in common with the rank's other communicators.
 func (c *Comm) Env() *Env { return c.env }
 
+// Name returns what errors call the communicator.
+func (c *Comm) Name() string { return c.group.Name }
+
 // Rank returns this process's number in the communicator.
 func (c *Comm) Rank() int { return c.group.Rank }
 
@@ -110,12 +113,15 @@ func (c *Comm) Route() call.Route {
 	return c.route
 }
 
-var errNoComm = errors.New("the context is nil, or the communicator is not one from Init")
+var errNoComm = errors.New("the communicator is not one from Init: Split returns nil to a rank that passes a negative color")
 
 // usable returns an error unless a call has a communicator and a context.
 func (c *Comm) usable(ctx context.Context) error {
-	if !c.Valid() || ctx == nil {
+	switch {
+	case !c.Valid():
 		return errNoComm
+	case ctx == nil:
+		return errNoContext
 	}
 	return nil
 }

@@ -23,6 +23,7 @@ type operation struct {
 	verb            Verb
 	peer, tag       int
 	width, capacity int // in bytes
+	value           bool
 
 	mu        sync.Mutex // guards the fields below
 	gaveUp    error      // the error of the context that has had it cancelled
@@ -49,14 +50,25 @@ func (c *Comm) memberOf(rank int) int {
 	return c.group.Member(rank)
 }
 
+// valueMark begins the metadata of a message that is a Go value. Those of buffers have none.
+const valueMark = 1
+
 // start begins the operation of a checked message. Without a waiter it advances by itself. The caller holds a
 // reference on c.
 func (op *operation) start(c *Comm, m *Message, w *p2p.Waiter) {
 	op.comm, op.gaveUp, op.finished = c, nil, false
 	op.verb, op.peer, op.tag, op.width, op.capacity = m.Verb, m.Peer, m.Tag, m.Width, m.Buffer.Size()
 	t := &op.transfer
-	t.Peer, t.Tag, t.Waiter, t.Detached = c.rankOf(m.Peer), int64(m.Tag), w, w == nil
-	t.Paired, t.Held, t.NoDriver = m.paired, m.relayed, m.relayed
+	op.value, t.Waiter, t.Detached = m.Value, w, w == nil
+	if m.Peer == NoRank {
+		c.env.Endpoint.Skip(t)
+		return
+	}
+	t.Peer, t.Tag, t.Metadata = c.rankOf(m.Peer), int64(m.Tag), [p2p.MetadataSize]byte{}
+	t.Paired, t.Held, t.NoDriver, t.Synchronous, t.Limit = m.paired, m.relayed, m.relayed, m.Synchronous, m.Limit
+	if m.Value {
+		t.Metadata[0] = valueMark
+	}
 	switch m.Verb {
 	case Send:
 		c.messages.Send(t, m.Buffer)
@@ -106,6 +118,8 @@ func (op *operation) outcome(ctx context.Context) (Status, error) {
 	switch {
 	case t.Err == nil && op.verb == Send:
 		return Status{}, nil
+	case op.peer == NoRank:
+		return noMessage, nil
 	case t.Err == nil:
 	case op.undone():
 		return Status{}, op.gaveUp
@@ -113,7 +127,15 @@ func (op *operation) outcome(ctx context.Context) (Status, error) {
 		return Status{}, c.failMessage(ctx, c.memberOf(t.Peer), t.Err)
 	}
 	s, err := statusOf(c.group.Member(t.Peer), t.Tag, t.Size, op.width)
-	if err == nil && op.verb == Recv && t.Size > op.capacity {
+	switch isValue := t.Metadata[0] == valueMark; {
+	case op.verb != Recv:
+	case t.Limit > 0 && t.Size > t.Limit:
+		err = fmt.Errorf("rank %d sent %d bytes, and at most 1 GiB is allocated for a message: %w", s.Source, t.Size, fault.ErrTruncated)
+	case isValue && !op.value:
+		err = fault.MessageMismatch("rank %d sent a Go value, which needs RecvValue", s.Source)
+	case !isValue && op.value:
+		err = fault.MessageMismatch("rank %d sent %d bytes of a buffer, and no Go value", s.Source, t.Size)
+	case err == nil && t.Limit == 0 && t.Size > op.capacity:
 		err = fmt.Errorf("rank %d sent %d elements, and dst has %d: %w", s.Source, s.Len, op.capacity/op.width, fault.ErrTruncated)
 	}
 	return s, err
@@ -123,7 +145,7 @@ func (op *operation) outcome(ctx context.Context) (Status, error) {
 func statusOf(member int, tag int64, size, width int) (Status, error) {
 	s := Status{member, int(tag), size / width}
 	if s.Len*width != size {
-		return s, fmt.Errorf("rank %d sent %d bytes, which is no whole number of elements of %d: %w", member, size, width, fault.ErrMismatch)
+		return s, fault.MessageMismatch("rank %d sent %d bytes, which is no whole number of elements of %d", member, size, width)
 	}
 	return s, nil
 }

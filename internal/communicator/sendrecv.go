@@ -22,6 +22,9 @@ const (
 
 func (v Verb) String() string { return [...]string{"send", "recv", "probe"}[v] }
 
+// NoRank stands for the peer of a message that is neither sent nor received.
+const NoRank = match.AnyPeer + 1
+
 // Message holds the arguments of a send, a receive or a probe.
 type Message struct {
 	Verb      Verb
@@ -29,12 +32,21 @@ type Message struct {
 	Width     int // the bytes of an element
 	Peer, Tag int // these may be match.AnyPeer and match.AnyTag, except in a send
 
+	Synchronous bool // a send lasts until a receive has matched it
+	Value       bool // the bytes are a message of package govalue
+	// Limit, if positive, says that a receive has no Buffer. Do then sets Received to a message of up to so many bytes.
+	Limit    int
+	Received []byte
+
 	paired  *p2p.Request // in the send of a Sendrecv with one peer, its receive
 	relayed bool         // a stream is held for it, and keeps its buffer
 }
 
 // Status has the fields of comm.Status.
 type Status struct{ Source, Tag, Len int }
+
+// noMessage is the status of a receive or a probe from NoRank.
+var noMessage = Status{NoRank, match.AnyTag, 0}
 
 // check returns an error if the arguments are bad for a communicator of this size.
 func (m *Message) check(size int) error {
@@ -44,7 +56,7 @@ func (m *Message) check(size int) error {
 		return errors.New("a send needs a rank: AnySource is for receives")
 	case sends && m.Tag == match.AnyTag:
 		return errors.New("a send needs a tag: AnyTag is for receives")
-	case (m.Peer < 0 || m.Peer >= size) && m.Peer != match.AnyPeer:
+	case (m.Peer < 0 || m.Peer >= size) && m.Peer != match.AnyPeer && m.Peer != NoRank:
 		return fmt.Errorf("rank %d is not one of the ranks 0 to %d", m.Peer, size-1)
 	case m.Tag < 0 && m.Tag != match.AnyTag:
 		return fmt.Errorf("the tag is %d: want 0 or more", m.Tag)
@@ -52,6 +64,12 @@ func (m *Message) check(size int) error {
 		return m.Buffer.Readable()
 	}
 	return m.Buffer.Writable()
+}
+
+// overlaps reports whether two messages use some of the same bytes.
+func (m *Message) overlaps(other *Message) bool {
+	some, _ := offload.Overlap(m.Buffer, other.Buffer)
+	return some && m.Peer != NoRank && other.Peer != NoRank
 }
 
 // acquireFor takes a reference on the communicator for some messages, which it checks. Unless it
@@ -90,6 +108,7 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 		w.awaitAll(ctx, []Request{{op: op}})
 	}
 	s, err := op.result(ctx)
+	m.Received, op.transfer.Received = op.transfer.Received, nil
 	w.free()
 	c.release()
 	return s, err
@@ -100,7 +119,8 @@ const maxFastPath = 64 << 10
 
 // mayBeFast reports whether a message can do without a request, if its link allows that at the moment.
 func (m *Message) mayBeFast() bool {
-	return m.Peer >= 0 && m.Tag >= 0 && m.Buffer.Size() <= maxFastPath && m.Verb != Probe && !m.Buffer.OnDevice()
+	return m.Peer >= 0 && m.Tag >= 0 && m.Buffer.Size() <= maxFastPath && m.Verb != Probe && !m.Buffer.OnDevice() &&
+		!m.Synchronous && !m.Value && m.Limit == 0
 }
 
 // exactStatus is the status of a receive without wildcards whose message fills its buffer.
@@ -136,7 +156,7 @@ func (c *Comm) tryFastSendrecv(recv, send *Message) (sent, received bool) {
 
 // Sendrecv carries out a receive and a send at the same time.
 func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error) {
-	if some, _ := offload.Overlap(recv.Buffer, send.Buffer); some {
+	if recv.overlaps(send) {
 		return Status{}, c.CallError("sendrecv", errors.New("dst and src overlap"))
 	}
 	if err := c.acquireFor(ctx, recv, send); err != nil {
@@ -193,6 +213,9 @@ func (c *Comm) TryProbe(m *Message) (s Status, found bool, err error) {
 		return s, false, err
 	}
 	defer c.release()
+	if m.Peer == NoRank {
+		return noMessage, true, nil
+	}
 	c.makeProgress()
 	u, found, err := c.messages.Peek(match.Key{Peer: c.rankOf(m.Peer), Tag: int64(m.Tag)})
 	switch member := c.memberOf(u.Peer); {

@@ -35,8 +35,12 @@ func Enqueue(s *offload.Stream, transfers []Transfer) error {
 		return first.CallError("enqueue", errNoStream)
 	}
 	g := transferGroup(transfers)
-	if err := g.check(); err != nil || len(g) == 0 {
+	if err := g.check(); err != nil {
 		return err
+	}
+	g = slices.DeleteFunc(g, func(t Transfer) bool { return t.Message.Peer == NoRank })
+	if len(g) == 0 {
+		return nil
 	}
 	buffers := make([]offload.View, len(g))
 	for i := range g {
@@ -59,7 +63,7 @@ func (g transferGroup) check() error {
 		}
 		t.Comm.release()
 		for j := 0; j < len(g) && m.Verb == Recv; j++ {
-			if some, _ := offload.Overlap(m.Buffer, g[j].Message.Buffer); some && i != j {
+			if i != j && m.overlaps(&g[j].Message) {
 				return t.Comm.CallError("enqueue", fmt.Errorf("the buffers of transfers %d and %d overlap, and the first is a receive", i, j))
 			}
 		}

@@ -101,6 +101,17 @@ func Mismatch(field string, rank int, value string, other int, otherValue string
 	return &Fault{rank, difference{field, value, other, otherValue}, text, ErrMismatch}
 }
 
+// MessageMismatch returns the error of a message that is not what its receive expects. It matches ErrMismatch, and
+// breaks nothing.
+func MessageMismatch(format string, args ...any) error {
+	return messageMismatch(fmt.Sprintf(format, args...))
+}
+
+type messageMismatch string
+
+func (m messageMismatch) Error() string { return string(m) }
+func (m messageMismatch) Unwrap() error { return ErrMismatch }
+
 // GaveUp is the fault of a rank that could not go on because of err.
 func GaveUp(rank int, err error) *Fault {
 	return &Fault{Rank: rank, text: fmt.Sprintf("rank %d gave up: %v", rank, err), err: err}

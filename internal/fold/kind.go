@@ -111,14 +111,14 @@ func kindOf(t reflect.Type) Kind {
 	return Opaque
 }
 
-// hasPointers reports whether a value of type t can refer to other memory.
-func hasPointers(t reflect.Type) bool {
+// HasPointers reports whether a value of type t can refer to other memory.
+func HasPointers(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Array:
-		return t.Len() > 0 && hasPointers(t.Elem())
+		return t.Len() > 0 && HasPointers(t.Elem())
 	case reflect.Struct:
 		for i := range t.NumField() {
-			if hasPointers(t.Field(i).Type) {
+			if HasPointers(t.Field(i).Type) {
 				return true
 			}
 		}

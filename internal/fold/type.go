@@ -77,7 +77,7 @@ func addEntry(key uintptr, t reflect.Type) *entry {
 }
 
 func describe(t reflect.Type) (*Type, error) {
-	if hasPointers(t) {
+	if HasPointers(t) {
 		return nil, fmt.Errorf("element type %v contains pointers", t)
 	}
 	if t.Size() == 0 {

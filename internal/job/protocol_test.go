@@ -41,7 +41,7 @@ func expectEmbedded(t *testing.T, source fs.FS, dir string, packages func(path s
 func TestTheIdentityCoversAllCodeThatShapesTheProtocol(t *testing.T) {
 	expectEmbedded(t, internal.ProtocolSource, "..", func(dir string) bool {
 		switch tree, _, _ := strings.Cut(dir, "/"); tree {
-		case "coll", "communicator", "job", "offload", "p2p", "shmem", "wire":
+		case "coll", "communicator", "govalue", "job", "offload", "p2p", "shmem", "wire":
 			return !strings.HasSuffix(dir, "test")
 		}
 		return dir == "fault" || dir == "fold" || dir == "fold/exact"

@@ -1,6 +1,8 @@
 package p2p
 
 import (
+	"unsafe"
+
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p/match"
 )
@@ -34,7 +36,7 @@ func (c *Context) post(r *Request, v offload.View, host []byte, s stage) {
 	r.host = host
 	m, blamed, err := c.find(ch, key)
 	switch {
-	case m != nil && s == probing:
+	case m != nil && (s == probing || r.refuses(m.size)):
 		r.describe(m.from, &m.envelope)
 		e.end(r, nil)
 	case m != nil:
@@ -108,6 +110,9 @@ func (r *Request) describe(p *peer, m *envelope) {
 	r.Peer, r.Tag, r.Size, r.Metadata = p.rank, m.tag, m.size, m.metadata
 }
 
+// refuses reports whether a receive would have to allocate too much for a message.
+func (r *Request) refuses(size int) bool { return r.Limit > 0 && size > r.Limit }
+
 // accept records which message a receive gets.
 func (r *Request) accept(ch *channel, m *envelope) {
 	if r.channel != ch {
@@ -118,6 +123,11 @@ func (r *Request) accept(ch *channel, m *envelope) {
 		ch.context.endpoint.activate(ch.peer)
 	}
 	r.describe(ch.peer, m)
+	if r.Limit > 0 {
+		words := make([]uint64, (m.size+7)/8)
+		r.view = offload.HostView(unsafe.Pointer(unsafe.SliceData(words)), m.size)
+		r.host, r.Received = r.view.Bytes(), r.view.Bytes()
+	}
 	r.stage, r.wanted = receiving, min(m.size, r.view.Size())
 	r.InView = m.flags&fromDevice != 0 || len(r.host) < r.wanted
 	switch {
@@ -179,11 +189,15 @@ func (e *Endpoint) handleMessage(p *peer, h *header) error {
 	}
 	ch, key := c.channel(p), match.Key{Peer: p.rank, Tag: h.tag}
 	ch.used, ch.heard = true, true
-	if r := c.receives.First(key); r != nil {
+	for r := c.receives.First(key); r != nil; r = c.receives.First(key) {
 		c.receives.Remove(&r.posted)
-		r.accept(ch, &h.envelope)
-		e.receiveExpected(p, r, h)
-		return nil
+		if !r.refuses(h.size) {
+			r.accept(ch, &h.envelope)
+			e.receiveExpected(p, r, h)
+			return nil
+		}
+		r.describe(p, &h.envelope)
+		e.end(r, nil)
 	}
 	if p.unexpected >= maxUnexpected {
 		return errFlood

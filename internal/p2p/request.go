@@ -45,10 +45,16 @@ type Request struct {
 	Held bool
 	// NoDriver says that a receive to host memory must not borrow device memory, since that calls the driver.
 	NoDriver bool
+	// Synchronous says that a send lasts until a receive has matched it.
+	Synchronous bool
+	// Limit, if positive, says that a receive has no buffer, and allocates one for the message that it matches. A longer
+	// message than Limit is only described, as by a probe.
+	Limit int
 
-	InView bool // the message went to the view of RecvVia, and not to its host memory
-	Size   int  // of the message; a shorter buffer gets only the start of it
-	Err    error
+	Received []byte // what such a receive has allocated, aligned for any type
+	InView   bool   // the message went to the view of RecvVia, and not to its host memory
+	Size     int    // of the message; a shorter buffer gets only the start of it
+	Err      error
 
 	done  atomic.Bool
 	stage stage
@@ -90,6 +96,7 @@ func (c *Context) begin(r *Request, v offload.View, sends bool) bool {
 	if r.done.Load() {
 		r.done.Store(false)
 	}
+	r.Received = nil
 	r.Err, r.InView, r.sends, r.flags, r.id, r.wanted, r.moved = c.err, false, sends, 0, 0, 0, 0
 	if r.Err == nil && !r.Held {
 		r.Err = v.Hold()
@@ -133,6 +140,14 @@ func (e *Endpoint) end(r *Request, err error) {
 		r.view.Drop()
 	}
 	r.Err, r.stage, r.view, r.host, r.bounce = err, 0, offload.View{}, nil, nil
+	e.notify(r)
+}
+
+// Skip makes a request done that has no peer.
+func (e *Endpoint) Skip(r *Request) {
+	e.lock()
+	defer e.mu.Unlock()
+	r.Err = nil
 	e.notify(r)
 }
 

@@ -79,7 +79,7 @@ func (e *Endpoint) send(r *Request, ref *offload.Ref) {
 		r.host = r.view.Bytes()
 	}
 	r.first = rts
-	if r.flags == 0 && e.mayBeEager(p, r.Tag, r.Size) {
+	if r.flags == 0 && !r.Synchronous && e.mayBeEager(p, r.Tag, r.Size) {
 		r.first = eager
 	}
 	if err := ch.err; err != nil {

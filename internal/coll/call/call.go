@@ -55,7 +55,21 @@ const (
 	Fused         // the operands are the buffers of a Group
 	ExactSum
 	ExactDot
+	// Each of these is several collectives, of different kinds.
+	BcastValue
+	GatherValues
+	AllgatherValues
+	ScatterValues
+	variants
 )
+
+var variantNames = [variants]string{
+	Fused: "allreducemany", ExactSum: "exactsum", ExactDot: "exactdot",
+	BcastValue: "bcastvalue", GatherValues: "gathervalues", AllgatherValues: "allgathervalues", ScatterValues: "scattervalues",
+}
+
+// String returns what errors call a variant that is one public call.
+func (v Variant) String() string { return variantNames[v] }
 
 // nameOf returns what errors call a variant of a collective.
 func nameOf(kind coll.Kind, v Variant) string {
@@ -64,12 +78,8 @@ func nameOf(kind coll.Kind, v Variant) string {
 		return "allreducewide"
 	case v == Wide:
 		return "reducescatterwide"
-	case v == Fused:
-		return "allreducemany"
-	case v == ExactSum:
-		return "exactsum"
-	case v == ExactDot:
-		return "exactdot"
+	case v != Plain && v < variants:
+		return v.String()
 	}
 	return kind.String()
 }

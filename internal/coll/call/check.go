@@ -35,13 +35,21 @@ func (c *Call) countScalars() {
 	}
 }
 
+// CheckRoot returns an error unless a communicator of this size has the root.
+func CheckRoot(root, size int) error {
+	if root < 0 || root >= size {
+		return fmt.Errorf("root %d is not one of the ranks 0 to %d", root, size-1)
+	}
+	return nil
+}
+
 func (c *Call) checkOperands(rank, size int) error {
 	s := c.Kind.Shape()
 	if c.Type == nil {
 		return nil
 	}
-	if c.Root < 0 || c.Root >= size {
-		return fmt.Errorf("root %d is not one of the ranks 0 to %d", c.Root, size-1)
+	if err := CheckRoot(c.Root, size); err != nil {
+		return err
 	}
 	gives, gets := s.Gives(rank, c.Root), s.Gets(rank, c.Root)
 	if !gives {

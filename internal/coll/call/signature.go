@@ -74,7 +74,7 @@ func WrongLength(rank, expected, peer, sent int) *fault.Fault {
 
 // Describe returns the arguments that ranks must agree on, as text for a report.
 func (c *Call) Describe() string {
-	if c.Type == nil {
+	if c.Type == nil || c.Variant >= BcastValue {
 		return ""
 	}
 	s, text := c.Kind.Shape(), c.element().Name

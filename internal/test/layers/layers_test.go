@@ -40,7 +40,7 @@ const importRules = `
 	< internal/fold/ir, internal/fold/minifloat, internal/fold/simd
 	< internal/fold/exact
 	< internal/fold
-	< reduce;
+	< internal/govalue, reduce;
 
 	# Devices: the contract, the engine, the public API, and the back ends.
 	internal/fold < internal/offload/driver, internal/offload/costmodel < internal/offload;
@@ -84,7 +84,8 @@ const importRules = `
 	internal, internal/bootstrap/launcher, internal/job/control, internal/job/netcost, internal/p2p, internal/meter,
 	transport/shm, transport/tcp
 	< internal/job;
-	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm < internal/communicator;
+	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm, internal/govalue
+	< internal/communicator;
 
 	# The public API of communicators and collectives.
 	internal/communicator < internal/inprocess;
