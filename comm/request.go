@@ -8,7 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
-// Request stands for a send, a receive or a collective that has been started, and that
+// Request stands for a send, a receive, a collective or the exchange of a halo that has been started, and that
 // advances while its caller does other things. It is a small value. Once it is over, it
 // gives the same outcome every time. The zero Request is over, and has succeeded.
 type Request struct{ requestBox }

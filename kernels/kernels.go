@@ -23,7 +23,7 @@ import (
 var images embed.FS
 
 // Image returns the fat binary for a family of element types, such as "float32", or
-// "move" for the kernels that only move bytes. The caller owns the copy.
+// "move" and "box" for the kernels that only move bytes. The caller owns the copy.
 func Image(family string) ([]byte, error) {
 	image, err := images.ReadFile("images/" + family + ".fatbin")
 	if err != nil {

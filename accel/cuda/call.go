@@ -23,6 +23,7 @@ type call struct {
 	refs     [8]uintptr // an array of pointers to other fields
 	fold     guardedArgs
 	move     moveArgs
+	boxes    boxArgs
 	exact    accumulateArgs
 	flags    [maxFlagOps]memoryOp
 	relaxed  bool   // the thread is in the relaxed capture mode

@@ -96,6 +96,7 @@ const (
 	manyGuardedMoves
 	guardEnter
 	guardLeave
+	copyBoxes
 	forms
 )
 
@@ -135,7 +136,7 @@ func (e entry) name() string {
 	last := [forms]string{
 		twoSources: "2", manySources: "16", scan: "scan", guardedFold: "guarded",
 		fewMoves: "move_8", manyMoves: "move_100", fewGuardedMoves: "move_8_guarded", manyGuardedMoves: "move_100_guarded",
-		guardEnter: "guard_enter", guardLeave: "guard_leave",
+		guardEnter: "guard_enter", guardLeave: "guard_leave", copyBoxes: "copy_boxes",
 	}[e.form]
 	if e.form >= fewMoves {
 		return last
@@ -146,6 +147,9 @@ func (e entry) name() string {
 
 // family names the image that holds the entry.
 func (e entry) family() string {
+	if e.form == copyBoxes {
+		return "box"
+	}
 	if e.form >= fewMoves {
 		return "move"
 	}

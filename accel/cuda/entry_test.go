@@ -31,6 +31,7 @@ var parameterSizes = [forms]uintptr{
 	manyGuardedMoves: unsafe.Sizeof(moveArgs{}),
 	guardEnter:       unsafe.Sizeof(driver.Guard{}),
 	guardLeave:       unsafe.Sizeof(driver.Guard{}),
+	copyBoxes:        unsafe.Sizeof(boxArgs{}),
 }
 
 func TestImagesHoldExactlyTheEntries(t *testing.T) {

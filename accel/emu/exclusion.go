@@ -18,8 +18,9 @@ type exclusion struct {
 	loaded        sync.Map // of kernelKey
 }
 
-// kernelKey names a built-in operator, an exact sum, a defined operator or a user's function.
+// kernelKey names a built-in operator, an exact sum, the copy of boxes, a defined operator or a user's function.
 type kernelKey struct {
+	boxes    bool
 	kind     fold.Kind
 	code     fold.Code
 	exactSum string
@@ -52,7 +53,7 @@ func (x *exclusion) afterHeldStreams(isDone func() bool, f func()) {
 func (x *exclusion) load(key kernelKey) {
 	x.afterHeldStreams(func() bool {
 		_, loaded := x.loaded.Load(key)
-		return loaded || (key.kind != 0 || key.exactSum != "") && x.builtInLoaded.Load()
+		return loaded || (key.kind != 0 || key.exactSum != "" || key.boxes) && x.builtInLoaded.Load()
 	}, func() { x.loaded.Store(key, true) })
 }
 

@@ -31,6 +31,13 @@ class Run:
         return self.times.get(operation) or self.times.get("", {})
 
 
+def count(text: str) -> int:
+    """Parses an argument that is 1 or more."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def run(command: list[str], env: dict[str, str], seconds: float, operations: int = 1) -> Run:
     """Runs a benchmark that prints JSON lines, for at most so many seconds for each operation."""
     limited = ["timeout", "--foreground", "-k", "2", str(seconds * operations), *command]

@@ -13,28 +13,35 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-// Request is a send, a receive or a run of a plan that has been started. The zero Request has
+// Request is a send, a receive, or a run of a plan or of an exchange that has been started. The zero Request has
 // completed.
 type Request struct {
-	op   *operation
-	plan *Plan
-	seq  uint64 // of the plan's run
+	op       *operation
+	exchange *exchangeRun
+	plan     *Plan
+	seq      uint64 // of the plan's run
 }
 
 func (r Request) comm() *Comm {
-	if r.op != nil {
+	switch {
+	case r.op != nil:
 		return r.op.comm
+	case r.exchange != nil:
+		return r.exchange.exchange.Comm
 	}
 	return r.plan.comm
 }
 
 // active reports whether r is not the zero Request.
-func (r Request) active() bool { return r.op != nil || r.plan != nil }
+func (r Request) active() bool { return r.op != nil || r.plan != nil || r.exchange != nil }
 
 // ended reports whether r is active, and has completed or failed.
 func (r Request) ended() bool {
-	if r.op != nil {
+	switch {
+	case r.op != nil:
 		return r.op.transfer.Done()
+	case r.exchange != nil:
+		return r.exchange.ended()
 	}
 	return r.plan != nil && r.plan.comm.worker.finished.Load() >= r.seq
 }
@@ -56,6 +63,9 @@ func (r Request) result(ctx context.Context) (Status, error) {
 	if r.op != nil {
 		return r.op.result(ctx)
 	}
+	if r.exchange != nil {
+		return Status{}, r.exchange.result(ctx)
+	}
 	if r.plan != nil {
 		if cause := r.comm().worker.outcome(r.seq); cause != nil {
 			return Status{}, fault.Wrap(r.plan.call.Name(), r.comm().group.Name, r.seq, cause)
@@ -71,14 +81,15 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 	if ctx == nil {
 		return fault.Wrap("wait", "", 0, errNoContext)
 	}
-	if slices.ContainsFunc(requests, Request.pendingMessage) {
+	messages := withMessages(requests)
+	if slices.ContainsFunc(messages, Request.pendingMessage) {
 		w := newWaiter()
-		w.watchAll(requests)
-		w.awaitAll(ctx, requests)
+		w.watchAll(messages)
+		w.awaitAll(ctx, messages)
 		w.free()
 	}
 	if slices.ContainsFunc(requests, func(r Request) bool { return r.plan != nil }) {
-		reportFailures(ctx, requests) // before the wait for a collective, which they may hold up
+		reportFailures(ctx, messages) // before the wait for a collective, which they may hold up
 	}
 	for _, r := range requests {
 		if r.plan != nil {
@@ -116,6 +127,8 @@ func (r Request) Done() <-chan struct{} {
 	case r.pendingMessage():
 		r.op.follow(0)
 		return r.op.comm.env.Endpoint.DoneChan(&r.op.transfer)
+	case r.exchange != nil:
+		return r.exchange.doneChan()
 	case r.plan != nil:
 		return r.plan.comm.worker.doneChan(r.seq)
 	}
@@ -129,6 +142,8 @@ func (r Request) Test() (bool, Status, error) {
 	case r.op != nil:
 		r.op.comm.makeProgress()
 		r.op.follow(followAfter)
+	case r.exchange != nil:
+		r.exchange.advance()
 	default:
 		runtime.Gosched() // the worker may need this goroutine's processor
 	}

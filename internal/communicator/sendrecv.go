@@ -37,6 +37,9 @@ type Message struct {
 	// Limit, if positive, says that a receive has no Buffer. Do then sets Received to a message of up to so many bytes.
 	Limit    int
 	Received []byte
+	// InPlace is for an Exchange on the host. It writes the message of a send, or reads that of a receive, which is as long as the Buffer.
+	// If it can be given the bytes in shared memory, the Buffer is not used. It may be called twice, on any goroutine, and must not call the communicator.
+	InPlace func(message []byte)
 
 	paired  *p2p.Request // in the send of a Sendrecv with one peer, its receive
 	relayed bool         // a stream is held for it, and keeps its buffer

@@ -84,7 +84,7 @@ func reportFailures(ctx context.Context, requests []Request) {
 
 // awaitAny returns the index of a started request that has ended. If ctx ends first, so do all of them.
 func (w *waiter) awaitAny(ctx context.Context, requests []Request) int {
-	active := requests[slices.IndexFunc(requests, Request.active):]
+	active := withMessages(requests[slices.IndexFunc(requests, Request.active):])
 	// What has already arrived is found without the cost of watching all the requests.
 	if active[0].comm().env.Endpoint.Progress() >= p2p.Moved {
 		if i := findEnded(requests, false); i >= 0 {

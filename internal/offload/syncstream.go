@@ -33,6 +33,7 @@ type SyncStream struct {
 
 	// These are reused for the operands of each kernel.
 	moves []driver.Move
+	boxes []driver.Box
 	views []View
 }
 

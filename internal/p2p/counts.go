@@ -36,6 +36,8 @@ type Counts struct {
 	Polls      int64 // passes over the links
 	Wakes      int64 // parked goroutines that were woken because a request was done
 	Borrowed   int64 // bytes that were copied straight from a neighbour's shared memory
+	Produced   int64 // messages that a send has written in the memory of their link
+	Consumed   int64 // messages that a receive has read there, or in the memory of their senders
 	Bypassed   int64 // bytes that were received with stores that bypass the cache
 	Exchanges  int64 // steps that both read from a long body and wrote
 	Parked     int   // goroutines in Park now

@@ -42,6 +42,40 @@ func (c *Context) TrySendrecv(to int, sendTag int64, src []byte, from int, recvT
 	return sent, received
 }
 
+// TryProduce is TrySend for a message of size bytes that produce writes in the link's own memory. It runs under the endpoint's lock.
+func (c *Context) TryProduce(peer int, tag int64, size int, produce func(message []byte)) bool {
+	c.endpoint.lock()
+	defer c.endpoint.mu.Unlock()
+	ch := c.direct(peer)
+	if ch == nil || !ch.hasCredit(size) || !ch.peer.records.FillRecord(ch.recordHead(tag, size), size, produce) {
+		return false
+	}
+	ch.sentRecord(size)
+	c.endpoint.counts.Produced++
+	return true
+}
+
+// TryConsume is TryRecv for a message of size bytes that consume reads in the link's own memory. It runs under the endpoint's lock.
+// The spin grows with the size, as does the time by which the sender is likely to be late.
+func (c *Context) TryConsume(peer int, tag int64, size int, consume func(message []byte)) bool {
+	c.endpoint.lock()
+	defer c.endpoint.mu.Unlock()
+	ch := c.direct(peer)
+	if ch == nil {
+		return false
+	}
+	body, credit, ok := ch.peekRecord(tag, size, backoff.SpinCount()*(1+size/bytesPerSpin))
+	if ok {
+		consume(body)
+		ch.discardRecord(size, credit)
+		c.endpoint.counts.Consumed++
+	}
+	return ok
+}
+
+// bytesPerSpin is about how much is copied in the time of one spin.
+const bytesPerSpin = 8 << 10
+
 // direct returns the channel to a peer if it can take the fast path, and otherwise nil.
 func (c *Context) direct(peer int) *channel {
 	ch := c.existing(peer)
@@ -52,59 +86,78 @@ func (c *Context) direct(peer int) *channel {
 }
 
 func (ch *channel) sendRecord(tag int64, buf []byte) bool {
-	p, cost := ch.peer, len(buf)+eagerOverhead
-	if cost > p.credit {
+	if !ch.hasCredit(len(buf)) || !ch.peer.records.WriteRecord(ch.recordHead(tag, len(buf)), buf) {
 		return false
 	}
-	head := p.encoded[:shortHeader]
-	putShortHeader(head, eager, shortHeader, uint32(p.creditOwed), ch.context.id, tag, len(buf))
-	if !p.records.WriteRecord(head, buf) {
-		return false
-	}
-	p.credit -= cost
-	p.creditReturned()
-	p.bytesOut += int64(shortHeader + len(buf))
-	ch.used, ch.sentUpTo = true, p.bytesOut
+	ch.sentRecord(len(buf))
 	return true
+}
+
+func (ch *channel) hasCredit(size int) bool { return size+eagerOverhead <= ch.peer.credit }
+
+func (ch *channel) recordHead(tag int64, size int) []byte {
+	head := ch.peer.encoded[:shortHeader]
+	putShortHeader(head, eager, shortHeader, uint32(ch.peer.creditOwed), ch.context.id, tag, size)
+	return head
+}
+
+func (ch *channel) sentRecord(size int) {
+	p := ch.peer
+	p.credit -= size + eagerOverhead
+	p.creditReturned()
+	p.bytesOut += int64(shortHeader + size)
+	ch.used, ch.sentUpTo = true, p.bytesOut
 }
 
 // fastPerPass is how many receives take the fast path between two passes over the other links.
 const fastPerPass = 64
 
 func (ch *channel) recvRecord(tag int64, buf []byte) bool {
+	body, credit, ok := ch.peekRecord(tag, len(buf), backoff.SpinCount())
+	if ok {
+		copy(buf, body)
+		ch.discardRecord(len(buf), credit)
+	}
+	return ok
+}
+
+// peekRecord returns the body of the next record if a receive may take it, and the peer's credit once it has.
+func (ch *channel) peekRecord(tag int64, size, spins int) (body []byte, credit int, ok bool) {
 	c, p := ch.context, ch.peer
 	e, key := c.endpoint, match.Key{Peer: p.rank, Tag: tag}
 	if e.background.running && !e.serveOthers(p) {
-		return false
+		return nil, 0, false
 	}
 	if !p.betweenFrames() || c.unexpected.First(key) != nil || c.receives.First(key) != nil || c.probes.First(key) != nil {
-		return false
+		return nil, 0, false
 	}
 	head, body := p.records.Peek()
-	for spins := backoff.SpinCount(); len(head) == 0 && spins > 0 && e.posters.Load() == 0; spins-- {
+	for ; len(head) == 0 && spins > 0 && e.posters.Load() == 0; spins-- {
 		head, body = p.records.Peek()
 	}
 	if len(body) == 0 && len(head) > shortHeader {
 		head, body = head[:shortHeader], head[shortHeader:]
 	}
-	if len(head) != shortHeader || len(body) != len(buf) {
-		return false
+	if len(head) != shortHeader || len(body) != size {
+		return nil, 0, false
 	}
-	returned, ok := shortEagerHeader(head, c.id, tag, len(buf))
-	credit, spent := p.credit+int(returned), p.creditSpent+len(buf)+eagerOverhead
-	if !ok || max(credit, spent) > e.creditLimit {
-		return false
-	}
-	copy(buf, body)
-	p.records.Discard(shortHeader + len(buf))
-	p.credit, p.creditSpent, ch.used, ch.heard = credit, spent, true, true
+	returned, ok := shortEagerHeader(head, c.id, tag, size)
+	credit = p.credit + int(returned)
+	return body, credit, ok && max(credit, p.creditSpent+size+eagerOverhead) <= e.creditLimit
+}
+
+// discardRecord passes the record of peekRecord.
+func (ch *channel) discardRecord(size, credit int) {
+	p, e := ch.peer, ch.context.endpoint
+	p.records.Discard(shortHeader + size)
+	p.credit, ch.used, ch.heard = credit, true, true
+	p.creditSpent += size + eagerOverhead
 	e.noteTalk(p)
-	p.bytesIn += int64(shortHeader + len(buf))
-	e.returnCredit(p, len(buf))
+	p.bytesIn += int64(shortHeader + size)
+	e.returnCredit(p, size)
 	if p.controls.Len() > 0 {
 		e.flush(p)
 	}
-	return true
 }
 
 // serveOthers keeps the progress goroutine from competing for the link to p, and so has to see to the work

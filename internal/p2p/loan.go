@@ -13,7 +13,7 @@ import (
 
 const (
 	// lendFrom is the least message in shared memory that is lent. A shorter one takes less time to copy twice,
-	// through memory that stays in the cache, and needs no answer.
+	// through memory that stays in the cache, and needs no answer. A synchronous send has an answer anyway.
 	lendFrom = 256 << 10
 )
 
@@ -103,7 +103,7 @@ func (e *Endpoint) lend(r *Request, ref *offload.Ref) bool {
 	case ref != nil:
 		l.ref = *ref
 	case r.flags&fromDevice != 0 && r.Peer == e.rank:
-	case shared != nil && r.Size >= lendFrom && e.segment != nil && shared.Segment == e.segment.ID():
+	case shared != nil && (r.Size >= lendFrom || r.Synchronous && r.Size > maxCarried) && e.segment != nil && shared.Segment == e.segment.ID():
 		l.kind, l.ref = hostLoan, offload.Ref{ID: uint64(shared.Offset), Size: shared.Size, Offset: int64(offset)}
 	default:
 		return false
@@ -188,6 +188,8 @@ func (e *Endpoint) borrowStep() {
 	r := e.borrowers.Pop()
 	p, part := r.channel.peer, r.host[r.moved:min(r.moved+maxData, r.wanted)]
 	switch {
+	case r.Consume != nil && r.Size == r.view.Size():
+		e.consume(r)
 	case !e.copyHostLoan(p, r.loan, part, r.moved, r.wanted >= fold.BypassFrom):
 		e.askForBytes(r)
 	case r.moved+len(part) == r.wanted:
@@ -199,14 +201,33 @@ func (e *Endpoint) borrowStep() {
 	e.flush(p)
 }
 
-// copyHostLoan fills dst from an offset of a loan, and reports whether it could. The sender does not wait
-// for this before it revokes the lease, so the bytes count only if the lease is still valid afterwards.
-func (e *Endpoint) copyHostLoan(p *peer, l *loan, dst []byte, offset int, bypass bool) bool {
-	if len(dst) == 0 {
-		return true
+// consume has a receive read its whole loan in place.
+func (e *Endpoint) consume(r *Request) {
+	r.Consumed = e.readHostLoan(r.channel.peer, r.loan, 0, r.Size, r.Consume)
+	if !r.Consumed {
+		e.askForBytes(r)
+		return
 	}
+	e.counts.Consumed++
+	e.acknowledge(r, r.id)
+}
+
+// copyHostLoan fills dst from an offset of a loan, and reports whether it could.
+func (e *Endpoint) copyHostLoan(p *peer, l *loan, dst []byte, offset int, bypass bool) bool {
+	copied := len(dst) == 0 || e.readHostLoan(p, l, offset, len(dst), func(src []byte) {
+		fold.Copy(unsafe.Pointer(&dst[0]), unsafe.Pointer(&src[0]), len(dst), bypass)
+	})
+	if copied && bypass {
+		e.counts.Bypassed += int64(len(dst))
+	}
+	return copied
+}
+
+// readHostLoan calls read with some bytes of a loan, and reports whether they count. The sender does not wait
+// for this before it revokes the lease, so they do only if the lease is still valid afterwards.
+func (e *Endpoint) readHostLoan(p *peer, l *loan, offset, size int, read func(src []byte)) bool {
 	leases := e.neighbours.Leases(p.rank)
-	if leases == nil || e.segment == nil || l.kind != hostLoan || !l.covers(offset+len(dst)) {
+	if leases == nil || e.segment == nil || l.kind != hostLoan || !l.covers(offset+size) {
 		return false
 	}
 	valid := func() bool { return leases[l.lease].Valid(l.number) && !e.neighbours.Reclaimed(p.rank) }
@@ -220,14 +241,11 @@ func (e *Endpoint) copyHostLoan(p *peer, l *loan, dst []byte, offset int, bypass
 	if err != nil {
 		return false
 	}
-	fold.Copy(unsafe.Pointer(&dst[0]), unsafe.Pointer(&src[int(l.ref.Offset)+offset]), len(dst), bypass)
+	read(src[int(l.ref.Offset)+offset:][:size])
 	e.mappings.Trim()
 	if !valid() {
 		return false
 	}
-	p.bytesBorrowed += int64(len(dst))
-	if bypass {
-		e.counts.Bypassed += int64(len(dst))
-	}
+	p.bytesBorrowed += int64(size)
 	return true
 }

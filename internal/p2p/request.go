@@ -50,6 +50,10 @@ type Request struct {
 	// Limit, if positive, says that a receive has no buffer, and allocates one for the message that it matches. A longer
 	// message than Limit is only described, as by a probe.
 	Limit int
+	// Consume, if not nil, is given a message that a neighbour has lent and that would fill the buffer exactly, in place of
+	// a copy to that. It runs under the endpoint's lock. The bytes were valid only if Consumed is set afterwards.
+	Consume  func(message []byte)
+	Consumed bool
 
 	Received []byte // what such a receive has allocated, aligned for any type
 	InView   bool   // the message went to the view of RecvVia, and not to its host memory
@@ -96,7 +100,7 @@ func (c *Context) begin(r *Request, v offload.View, sends bool) bool {
 	if r.done.Load() {
 		r.done.Store(false)
 	}
-	r.Received = nil
+	r.Received, r.Consumed = nil, false
 	r.Err, r.InView, r.sends, r.flags, r.id, r.wanted, r.moved = c.err, false, sends, 0, 0, 0, 0
 	if r.Err == nil && !r.Held {
 		r.Err = v.Hold()

@@ -21,7 +21,7 @@ func (l *ringLink) Exchange(into []byte, bypass bool, head, body []byte) (read, 
 	part := l.first
 	read = min(len(into), len(part))
 	wholeBlock := len(l.second) == 0 && read == l.reading.inBlock() && &part[0] == &l.blocks.all[l.reading.block()][0]
-	if !wholeBlock || !l.mayUseBlock(head, body) {
+	if !wholeBlock || !l.mayUseBlock(head, len(body)) {
 		shmem.CopyOut(into, part, bypass)
 		l.Discard(read)
 		if len(head)+len(body) > 0 {

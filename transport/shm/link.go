@@ -42,7 +42,7 @@ func (l *ringLink) Write(head, body []byte) (written int, err error) {
 
 // writeOne sends as much of head and then body as one record holds.
 func (l *ringLink) writeOne(head, body []byte) int {
-	if l.blocks.count > 0 && l.mayUseBlock(head, body) {
+	if l.blocks.count > 0 && l.mayUseBlock(head, len(body)) {
 		return l.writeInBlock(head, body, 0)
 	}
 	n := l.out.space(len(head) + len(body))
@@ -52,9 +52,9 @@ func (l *ringLink) writeOne(head, body []byte) int {
 	return n
 }
 
-// mayUseBlock reports whether body is worth a block, and the ring has space for the rest of its record.
-func (l *ringLink) mayUseBlock(head, body []byte) bool {
-	return len(body) >= blockFrom && l.out.space(len(head)+1) > len(head)
+// mayUseBlock reports whether a body of a size is worth a block, and the ring has space for the rest of its record.
+func (l *ringLink) mayUseBlock(head []byte, size int) bool {
+	return size >= blockFrom && l.out.space(len(head)+1) > len(head)
 }
 
 // writeInBlock sends head in the ring, and as much of body as fits in the block that was read last. Its
@@ -97,13 +97,35 @@ func (l *ringLink) WriteRecord(head, body []byte) bool {
 	switch size := len(head) + len(body); {
 	case l.err != nil:
 		return false
-	case l.blocks.count > 0 && len(body) <= l.blocks.size && l.mayUseBlock(head, body):
+	case l.blocks.count > 0 && len(body) <= l.blocks.size && l.mayUseBlock(head, len(body)):
 		l.writeInBlock(head, body, 0)
 	case l.out.space(size) == size:
 		l.writeInRing(head, body, size)
 	default:
 		return false
 	}
+	return true
+}
+
+func (l *ringLink) FillRecord(head []byte, size int, fill func(body []byte)) bool {
+	var record []byte
+	var header recordHeader
+	switch whole := len(head) + size; {
+	case l.err != nil:
+		return false
+	case l.blocks.count > 0 && size <= l.blocks.size && l.mayUseBlock(head, size):
+		index, block := l.blocks.take()
+		record, header = l.out.reserve(len(head)), headerOf(len(head), size, index)
+		fill(block[:size])
+	case l.out.space(whole) == whole:
+		record, header = l.out.reserve(whole), headerOf(whole, 0, 0)
+		fill(record[len(head):])
+	default:
+		return false
+	}
+	copy(record, head)
+	l.out.publish(header)
+	l.bells.ring(&l.peerBell)
 	return true
 }
 

@@ -6,7 +6,7 @@ import (
 
 // Stream is a queue of work that runs in order, some time after the calls that queue
 // it return. Addresses must be ones that its device can reach. A failure of queued
-// work is reported by Done and by Event.Done. In steady state Copy, Move, the folds, Accumulate,
+// work is reported by Done and by Event.Done. In steady state Copy, CopyBoxes, Move, the folds, Accumulate,
 // Record, Signal, Await, Flags, Notice and Done do not allocate on real hardware.
 type Stream interface {
 	Kernels
@@ -16,6 +16,9 @@ type Stream interface {
 
 	// Copy moves size bytes between ranges that do not overlap.
 	Copy(dst, src Addr, size int) error
+	// CopyBoxes carries out 1 to MaxBoxes strided copies in one kernel, which is built in. No byte that it writes is one that it
+	// reads, or is written twice. It touches none between the rows.
+	CopyBoxes(boxes []Box) error
 	// Notice reports whether the latest Move that was queued will itself tell the host that it has
 	// finished, and whether it has done so. The results of all work up to that Move are then complete,
 	// although Done may not say so yet. If the work fails, no notice arrives. A guarded Move sends

@@ -135,6 +135,8 @@ type Link interface {
 type Records interface {
 	// WriteRecord sends head and body as one record, or sends nothing and reports false.
 	WriteRecord(head, body []byte) bool
+	// FillRecord is WriteRecord for a body of size bytes that fill writes in place. If it reports false, it has not called fill.
+	FillRecord(head []byte, size int, fill func(body []byte)) bool
 	// Peek returns the unread bytes of the oldest record, which begin in first and continue in second. If
 	// first is empty, there is no record. The bytes are valid until they are discarded.
 	Peek() (first, second []byte)

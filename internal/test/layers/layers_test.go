@@ -31,9 +31,9 @@ const importRules = `
 	< SYS;
 
 	NONE < internal/fault/ranklist < internal/fault;
-	NONE < internal/settings, internal/wire;
+	NONE < internal/settings, internal/strided, internal/wire;
 
-	SYS, internal/fault, internal/settings, internal/wire < BASE;
+	SYS, internal/fault, internal/settings, internal/strided, internal/wire < BASE;
 
 	# Operators.
 	BASE
@@ -90,9 +90,10 @@ const importRules = `
 	# The public API of communicators and collectives.
 	internal/communicator < internal/inprocess;
 	internal/inprocess, accel < comm < collective, comm/commtest;
+	collective < comm/grid;
 	comm, internal/meter/prom < metrics;
 
-	collective, comm/commtest, metrics, accel/cuda, accel/emu, accel/memspace, kernels/expr < LIBRARY;
+	comm/grid, comm/commtest, metrics, accel/cuda, accel/emu, accel/memspace, kernels/expr < LIBRARY;
 
 	# gompirun.
 	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;

@@ -1,0 +1,136 @@
+// Times the exchange of a halo of width 1, with edges and corners, by subarray types. gompi's side is gompi_halo.go.
+//
+//   mpi_halo_bench METHOD N AXIS PERIODIC SECONDS
+//
+// Each rank has a block of N^3 doubles. All ranks lie along AXIS, and if PERIODIC is 1 all three
+// axes wrap around. The METHOD "axes" is two MPI_Sendrecv for each axis in turn, which carry the
+// corners along. "all" starts persistent requests for all 26 directions at once.
+// Prints one JSON line: the median of 7 batches of back-to-back calls, each of about SECONDS.
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BATCHES = 7, DIRECTIONS = 26 };
+
+static int n, by_axes, dims[3] = {1, 1, 1}, periods[3], coords[3], message_count;
+static double *field;
+static MPI_Comm cart;
+static struct { int to, from; MPI_Datatype out, in; } messages[DIRECTIONS];
+static MPI_Request requests[2 * DIRECTIONS];
+
+static int rank_at(const int *direction, int sign) {
+  int at[3], rank;
+  for (int a = 0; a < 3; a++) {
+    at[a] = coords[a] + sign * direction[a];
+    if (!periods[a] && (at[a] < 0 || at[a] >= dims[a])) return MPI_PROC_NULL;
+  }
+  MPI_Cart_rank(cart, at, &rank);
+  return rank;
+}
+
+// Along the axes before whole_before, a message includes the halo. Where there is none to fill,
+// that makes its type more nearly contiguous.
+static void add_message(const int *direction, int whole_before) {
+  int padded[3], size[3], out[3], in[3], i = message_count;
+  for (int a = 0; a < 3; a++) {
+    int whole = a < whole_before;
+    padded[a] = n + 2;
+    size[a] = direction[a] ? 1 : whole ? n + 2 : n;
+    out[a] = direction[a] > 0 ? n : !whole;
+    in[a] = direction[a] > 0 ? 0 : direction[a] < 0 ? n + 1 : !whole;
+  }
+  messages[i].to = rank_at(direction, 1), messages[i].from = rank_at(direction, -1);
+  if (messages[i].to == MPI_PROC_NULL && messages[i].from == MPI_PROC_NULL) return;
+  MPI_Type_create_subarray(3, padded, size, out, MPI_ORDER_C, MPI_DOUBLE, &messages[i].out);
+  MPI_Type_create_subarray(3, padded, size, in, MPI_ORDER_C, MPI_DOUBLE, &messages[i].in);
+  MPI_Type_commit(&messages[i].out), MPI_Type_commit(&messages[i].in);
+  message_count++;
+}
+
+static void plan(void) {
+  for (int i = 0; by_axes && i < 6; i++) {
+    int direction[3] = {0};
+    direction[i / 2] = i % 2 ? -1 : 1;
+    add_message(direction, i / 2);
+  }
+  for (int i = 0; !by_axes && i < 27; i++) {
+    if (i != 13) add_message((int[]){i / 9 - 1, i / 3 % 3 - 1, i % 3 - 1}, 0);
+  }
+  for (int i = 0; !by_axes && i < message_count; i++) {
+    MPI_Recv_init(field, 1, messages[i].in, messages[i].from, i, cart, &requests[i]);
+    MPI_Send_init(field, 1, messages[i].out, messages[i].to, i, cart, &requests[message_count + i]);
+  }
+}
+
+static void exchange(void) {
+  for (int i = 0; by_axes && i < message_count; i++) {
+    MPI_Sendrecv(field, 1, messages[i].out, messages[i].to, 0, field, 1, messages[i].in, messages[i].from, 0, cart, MPI_STATUS_IGNORE);
+  }
+  if (by_axes) return;
+  MPI_Status statuses[2 * DIRECTIONS];
+  MPI_Startall(2 * message_count, requests);
+  MPI_Waitall(2 * message_count, requests, statuses);
+}
+
+// Returns a cell's index in the whole array, or -1 past its edge.
+static double value_of(long cell, int *in_block) {
+  long index = 0, local[3] = {cell / (n + 2) / (n + 2), cell / (n + 2) % (n + 2), cell % (n + 2)};
+  *in_block = 1;
+  for (int a = 0; a < 3; a++) {
+    long length = (long)dims[a] * n, at = coords[a] * n + local[a] - 1;
+    if (local[a] < 1 || local[a] > n) *in_block = 0;
+    if (!periods[a] && (at < 0 || at >= length)) return -1;
+    index = index * length + (at + length) % length;
+  }
+  return index;
+}
+
+static double batch(long calls) {
+  MPI_Barrier(cart);
+  double took, start = MPI_Wtime();
+  for (long i = 0; i < calls; i++) exchange();
+  double mine = (MPI_Wtime() - start) / calls;
+  MPI_Allreduce(&mine, &took, 1, MPI_DOUBLE, MPI_MAX, cart);
+  return took;
+}
+
+static int ascending(const void *a, const void *b) {
+  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  if (argc != 6 || atoi(argv[2]) < 1 || atoi(argv[3]) < 0 || atoi(argv[3]) > 2) {
+    fprintf(stderr, "usage: mpi_halo_bench axes|all N AXIS PERIODIC SECONDS\n");
+    MPI_Abort(MPI_COMM_WORLD, 2);
+  }
+  int rank, in_block;
+  by_axes = strcmp(argv[1], "axes") == 0, n = atoi(argv[2]);
+  periods[0] = periods[1] = periods[2] = atoi(argv[4]);
+  MPI_Comm_size(MPI_COMM_WORLD, &dims[atoi(argv[3])]);
+  MPI_Cart_create(MPI_COMM_WORLD, 3, dims, periods, 0, &cart);
+  MPI_Comm_rank(cart, &rank);
+  MPI_Cart_coords(cart, rank, 3, coords);
+  long cells = (long)(n + 2) * (n + 2) * (n + 2);
+  field = malloc(cells * sizeof *field);
+  for (long i = 0; i < cells; i++) {
+    double value = value_of(i, &in_block);
+    field[i] = in_block ? value : -1;
+  }
+  plan();
+
+  batch(3);
+  long calls = 1 + atof(argv[5]) / batch(10);
+  double times[BATCHES];
+  for (int i = 0; i < BATCHES; i++) times[i] = batch(calls);
+  for (long i = 0; i < cells; i++) {
+    if (field[i] != value_of(i, &in_block)) {
+      fprintf(stderr, "rank %d: wrong result\n", rank);
+      MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+  }
+  qsort(times, BATCHES, sizeof *times, ascending);
+  if (rank == 0) printf("{\"bytes\":%ld,\"us\":%.3f}\n", 8L * n * n * n, times[BATCHES / 2] * 1e6);
+  MPI_Finalize();
+}

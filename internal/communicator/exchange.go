@@ -1,0 +1,255 @@
+package communicator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/p2p"
+)
+
+// Exchange is a fixed set of sends and receives, with work before and after them. It can run any number of times, but only
+// once at a time. Each message fills the buffer of its receive exactly. Any failure of a run breaks the communicator, since
+// some of its messages may have passed and others not.
+type Exchange struct {
+	Comm            *Comm
+	Name            string // for errors
+	Sends, Receives []Message
+	Work            ExchangeWork
+
+	mu      sync.Mutex // held during Run
+	closed  bool
+	own     exchangeRun  // that of Run
+	started *exchangeRun // the latest of Start, or nil
+}
+
+// ExchangeWork is what a run of an Exchange does besides its messages. If Before fails, the run does nothing else.
+type ExchangeWork interface {
+	// Before comes first.
+	Before() error
+	// Between comes when the sends have begun.
+	Between()
+	// After comes when all messages have ended, and is told whether they have all succeeded.
+	After(succeeded bool) error
+}
+
+// exchangeRun is one run of an Exchange.
+type exchangeRun struct {
+	exchange *Exchange
+	ops      []operation // enough for all messages
+	// messages has a request for each message that has not taken the fast path, and of has that message.
+	messages []Request
+	of       []*Message
+
+	mu       sync.Mutex
+	finished bool
+	err      error
+	done     chan struct{} // nil until somebody asks for it
+}
+
+var (
+	errRunning        = errors.New("the previous one is not over")
+	errExchangeClosed = errors.New("it has been closed while it was running")
+)
+
+// Run carries out the exchange, and waits for it.
+func (x *Exchange) Run(ctx context.Context) error {
+	if !x.mu.TryLock() {
+		return x.Comm.CallError(x.Name, errRunning)
+	}
+	defer x.mu.Unlock()
+	w := newWaiter()
+	defer w.free()
+	if err := x.begin(ctx, &x.own, &w.Waiter); err != nil {
+		return err
+	}
+	defer x.Comm.release()
+	w.awaitAll(ctx, x.own.messages)
+	return x.own.result(ctx)
+}
+
+// Start begins a run whose messages advance without its caller.
+func (x *Exchange) Start() (Request, error) {
+	if !x.mu.TryLock() {
+		return Request{}, x.Comm.CallError(x.Name, errRunning)
+	}
+	defer x.mu.Unlock()
+	run := new(exchangeRun)
+	if err := x.begin(context.Background(), run, nil); err != nil {
+		return Request{}, err
+	}
+	x.Comm.release()
+	x.started = run
+	return Request{exchange: run}, nil
+}
+
+// begin starts the messages of a run. Unless it returns an error, the caller holds a reference on the communicator.
+func (x *Exchange) begin(ctx context.Context, run *exchangeRun, w *p2p.Waiter) error {
+	c := x.Comm
+	if err := c.acquire(ctx); err != nil {
+		return c.CallError(x.Name, err)
+	}
+	if err := x.prepare(ctx); err != nil {
+		c.release()
+		return c.CallError(x.Name, err)
+	}
+	c.env.Clock.Release()
+	if run.exchange == nil {
+		run.exchange, run.ops = x, make([]operation, len(x.Sends)+len(x.Receives))
+	}
+	run.finished, run.messages, run.of = false, run.messages[:0], run.of[:0]
+	for i := range x.Sends {
+		run.send(&x.Sends[i], w)
+	}
+	x.Work.Between()
+	for i := range x.Receives {
+		m := &x.Receives[i]
+		if w == nil || m.InPlace == nil || !m.mayBeFast() || !c.messages.TryConsume(c.rankOf(m.Peer), int64(m.Tag), m.Buffer.Size(), m.InPlace) {
+			run.start(m, w)
+		}
+	}
+	return nil
+}
+
+// send begins a send. One that is written in place goes straight into its link if it is short. If it is long, a neighbour reads it in
+// the buffer, which saves two copies and costs an answer.
+func (run *exchangeRun) send(m *Message, w *p2p.Waiter) {
+	if m.InPlace != nil {
+		c := run.exchange.Comm
+		peer := c.rankOf(m.Peer)
+		if m.mayBeFast() && c.messages.TryProduce(peer, int64(m.Tag), m.Buffer.Size(), m.InPlace) {
+			return
+		}
+		m.InPlace(m.Buffer.Bytes())
+		m.Synchronous = m.Buffer.Size() > maxFastPath && c.env.Endpoint.CanLendTo(peer)
+	}
+	run.start(m, w)
+}
+
+func (run *exchangeRun) start(m *Message, w *p2p.Waiter) {
+	op := &run.ops[len(run.messages)]
+	run.messages, run.of = append(run.messages, Request{op: op}), append(run.of, m)
+	op.start(run.exchange.Comm, m, w)
+}
+
+func (x *Exchange) prepare(ctx context.Context) error {
+	if x.closed {
+		return fault.ErrClosed
+	}
+	if run := x.started; run != nil {
+		if !run.ended() {
+			return errRunning
+		}
+		_ = run.result(ctx) // a failure has broken the communicator
+		x.started = nil
+	}
+	if err := x.Comm.Err(); err != nil {
+		return err
+	}
+	if err := x.Work.Before(); err != nil {
+		return x.Comm.Fail(err)
+	}
+	return nil
+}
+
+// Close waits for a Run, and ends a started run that is not over. It reports whether it is the first Close.
+func (x *Exchange) Close() (first bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if run := x.started; run != nil {
+		if !run.ended() {
+			_ = x.Comm.Fail(errExchangeClosed) // the request reports it
+		}
+		_ = WaitAll(context.Background(), []Request{{exchange: run}})
+	}
+	first = !x.closed
+	x.closed, x.started = true, nil
+	return first
+}
+
+func (run *exchangeRun) ended() bool {
+	return !slices.ContainsFunc(run.messages, Request.pendingMessage)
+}
+
+// advance is one poll of a program that does not wait.
+func (run *exchangeRun) advance() {
+	run.exchange.Comm.makeProgress()
+	reportFailures(context.Background(), run.messages)
+	if i := slices.IndexFunc(run.messages, Request.pendingMessage); i >= 0 {
+		run.messages[i].op.follow(followAfter)
+	}
+}
+
+// result returns the outcome of a run whose messages have ended. The first call does the work that follows them.
+func (run *exchangeRun) result(ctx context.Context) error {
+	run.mu.Lock()
+	defer run.mu.Unlock()
+	if run.finished {
+		return run.err
+	}
+	x, c := run.exchange, run.exchange.Comm
+	c.env.Clock.Acquire()
+	var failure error
+	for i, r := range run.messages {
+		m := run.of[i]
+		s, err := r.result(ctx)
+		if m.Verb == Recv && (err == nil || errors.Is(err, fault.ErrTruncated)) && s != m.exactStatus() {
+			err = fault.Mismatch(fault.Count, c.Rank(), strconv.Itoa(m.exactStatus().Len), m.Peer, strconv.Itoa(s.Len))
+		} else if wrapped, isError := errors.AsType[*fault.Error](err); isError {
+			err = wrapped.Err
+		} else if m.Verb == Recv && m.InPlace != nil && !r.op.transfer.Consumed {
+			m.InPlace(m.Buffer.Bytes())
+		}
+		failure = cmp.Or(failure, err)
+	}
+	failure = cmp.Or(failure, x.Work.After(failure == nil))
+	run.finished, run.err = true, nil
+	if failure == nil {
+		return nil
+	}
+	if cause := c.Fail(failure); !errors.Is(failure, fault.ErrClosed) {
+		failure = cause
+	}
+	run.err = fault.Wrap(x.Name, c.group.Name, 0, failure)
+	return run.err
+}
+
+// doneChan returns a channel that is closed once the run has its result.
+func (run *exchangeRun) doneChan() <-chan struct{} {
+	run.mu.Lock()
+	defer run.mu.Unlock()
+	if run.finished {
+		return p2p.Closed
+	}
+	if run.done == nil {
+		run.done = make(chan struct{})
+		go func() {
+			defer close(run.done)
+			_ = WaitAll(context.Background(), []Request{{exchange: run}}) // Wait and Test give it again
+		}()
+	}
+	return run.done
+}
+
+// withMessages returns some requests with the messages of each exchange in its place.
+func withMessages(requests []Request) []Request {
+	if !slices.ContainsFunc(requests, func(r Request) bool { return r.exchange != nil }) {
+		return requests
+	}
+	if len(requests) == 1 {
+		return requests[0].exchange.messages
+	}
+	var all []Request
+	for _, r := range requests {
+		if r.exchange != nil {
+			all = append(all, r.exchange.messages...)
+		} else {
+			all = append(all, r)
+		}
+	}
+	return all
+}
