@@ -7,8 +7,10 @@ package grid
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"sync"
@@ -27,7 +29,7 @@ type Grid struct {
 	coords   []int
 
 	mu      sync.Mutex
-	halos   map[*Halo]bool // those that are open
+	halos   map[*Halo]bool // those that are open; nil once the grid is closed
 	nextTag int
 }
 
@@ -64,13 +66,34 @@ func New(ctx context.Context, c *comm.Comm, dims []int, periodic []bool) (*Grid,
 	return g, nil
 }
 
+// These files order the cells of a message. Init compares the source of the rest of the protocol in the same way.
+var (
+	//go:embed regions.go
+	regionsSource string
+	//go:embed packer.go
+	packerSource string
+)
+
+// description is what the ranks of a grid must have in common.
+type description struct {
+	Shape  string
+	Layout uint32
+}
+
 // agree returns an error on all ranks unless they describe the same grid.
 func (g *Grid) agree(ctx context.Context, parent *comm.Comm) error {
-	all, err := collective.AllgatherValues(ctx, g.comm, fmt.Sprintf("%v, periodic %v", g.dims, g.periodic))
-	if rank := slices.IndexFunc(all, func(s string) bool { return s != all[0] }); rank >= 0 {
-		return opaque.Unwrap(parent).CallError("grid", fault.MessageMismatch("rank %d has the dimensions %s, and rank 0 has %s", rank, all[rank], all[0]))
+	mine := description{fmt.Sprintf("%v, periodic %v", g.dims, g.periodic), crc32.ChecksumIEEE([]byte(regionsSource + packerSource))}
+	all, err := collective.AllgatherValues(ctx, g.comm, mine)
+	rank := slices.IndexFunc(all, func(d description) bool { return d != all[0] })
+	switch {
+	case rank < 0:
+		return err
+	case all[rank].Layout != all[0].Layout:
+		err = fault.MessageMismatch("ranks 0 and %d were built from different versions of package grid", rank)
+	default:
+		err = fault.MessageMismatch("rank %d has the dimensions %s, and rank 0 has %s", rank, all[rank].Shape, all[0].Shape)
 	}
-	return err
+	return opaque.Unwrap(parent).CallError("grid", err)
 }
 
 // Dims returns the number of ranks along each axis.
@@ -127,12 +150,13 @@ func (g *Grid) Close() error {
 	if g == nil {
 		return nil
 	}
-	errs := []error{g.comm.Close()} // first, since that ends the exchanges that are waiting
 	g.mu.Lock()
 	halos := slices.Collect(maps.Keys(g.halos))
+	g.halos = nil
 	g.mu.Unlock()
-	for _, h := range halos {
+	var errs []error
+	for _, h := range halos { // these come first, or the communicator would wait for their sends
 		errs = append(errs, h.Close())
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, g.comm.Close())...)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/opaque"
@@ -52,6 +53,9 @@ func (g *Grid) newHalo(field offload.View, elementSize int, size []int, width in
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	c := opaque.Unwrap(g.comm)
+	if g.halos == nil {
+		return nil, fault.ErrClosed
+	}
 	if err := c.Failure(); err != nil {
 		return nil, err
 	}
@@ -90,7 +94,7 @@ func (h *Halo) Start() (comm.Request, error) {
 	return opaque.WrapValue[comm.Request](r), err
 }
 
-// Close frees the halo's own memory, which is twice the cells that it gets from other ranks. A request that is not over fails. Closing again, or closing nil,
+// Close frees the halo's own memory, which is twice the cells that it gets from other ranks. An exchange that is not over fails. Closing again, or closing nil,
 // does nothing.
 func (h *Halo) Close() error {
 	if h == nil || h.grid == nil || !h.exchange.Close() {

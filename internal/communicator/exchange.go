@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/p2p"
@@ -21,8 +22,10 @@ type Exchange struct {
 	Sends, Receives []Message
 	Work            ExchangeWork
 
-	mu      sync.Mutex // held during Run
-	closed  bool
+	closed  atomic.Bool
+	running atomic.Bool // Run has been called, and has not returned
+
+	mu      sync.Mutex   // held during Run
 	own     exchangeRun  // that of Run
 	started *exchangeRun // the latest of Start, or nil
 }
@@ -62,6 +65,8 @@ func (x *Exchange) Run(ctx context.Context) error {
 		return x.Comm.CallError(x.Name, errRunning)
 	}
 	defer x.mu.Unlock()
+	x.running.Store(true)
+	defer x.running.Store(false)
 	w := newWaiter()
 	defer w.free()
 	if err := x.begin(ctx, &x.own, &w.Waiter); err != nil {
@@ -137,7 +142,7 @@ func (run *exchangeRun) start(m *Message, w *p2p.Waiter) {
 }
 
 func (x *Exchange) prepare(ctx context.Context) error {
-	if x.closed {
+	if x.closed.Load() {
 		return fault.ErrClosed
 	}
 	if run := x.started; run != nil {
@@ -156,8 +161,12 @@ func (x *Exchange) prepare(ctx context.Context) error {
 	return nil
 }
 
-// Close waits for a Run, and ends a started run that is not over. It reports whether it is the first Close.
+// Close ends a run that is not over, and waits for it. It reports whether it is the first Close.
 func (x *Exchange) Close() (first bool) {
+	first = !x.closed.Swap(true)
+	if first && x.running.Load() {
+		_ = x.Comm.Fail(errExchangeClosed) // Run reports it
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if run := x.started; run != nil {
@@ -166,8 +175,7 @@ func (x *Exchange) Close() (first bool) {
 		}
 		_ = WaitAll(context.Background(), []Request{{exchange: run}})
 	}
-	first = !x.closed
-	x.closed, x.started = true, nil
+	x.started = nil
 	return first
 }
 

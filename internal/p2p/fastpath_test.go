@@ -42,6 +42,28 @@ func TestTheFastPathIsTakenAndMatchesOrdinaryRequests(t *testing.T) {
 	}
 }
 
+func TestMessagesInPlaceMatchOrdinaryRequests(t *testing.T) {
+	j := newRingPair(t)
+	for i := range 120 {
+		want, got := content[i:][:short], make([]byte, short)
+		if i%3 == 1 || !j.out.TryProduce(1, 5, short, func(message []byte) { copy(message, want) }) {
+			j.finish(nil, j.send(5, offload.BytesView(want)))
+		}
+		if j.in.TryConsume(0, 5, short-1, func([]byte) { t.Error("a message of another length has been read") }) {
+			t.Fatal("a message of another length was received")
+		}
+		if i%3 == 2 || !j.in.TryConsume(0, 5, short, func(message []byte) { copy(got, message) }) {
+			j.finish(nil, j.recv(5, offload.BytesView(got)))
+		}
+		if !bytes.Equal(got, want) {
+			t.Fatalf("message %d is damaged", i)
+		}
+	}
+	if produced, consumed := j.from.Counts().Produced, j.to.Counts().Consumed; produced < 75 || consumed < 78 {
+		t.Errorf("of 80 sends and 80 receives, %d and %d were in place", produced, consumed)
+	}
+}
+
 func TestAPingPongOnTheFastPathMakesNoRequests(t *testing.T) {
 	j := newRingPair(t)
 	before := j.from.Counts().Requests + j.to.Counts().Requests

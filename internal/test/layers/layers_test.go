@@ -122,7 +122,7 @@ const importRules = `
 
 	LIBRARY
 	< examples/internal/program
-	< examples/cg, examples/hello, examples/kmeans, examples/survive, examples/train, examples/welford;
+	< examples/cg, examples/farm, examples/heat, examples/hello, examples/kmeans, examples/survive, examples/train, examples/welford;
 `
 
 // parseRules returns, for each name in importRules, the set of names that are below it.

@@ -76,6 +76,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		{"Managed", testManaged},
 		{"SecondOpening", testSecondOpening},
 		{"Copy", testCopy},
+		{"CopyBoxes", testCopyBoxes},
 		{"Move", testMove},
 		{"Notice", testNotice},
 		{"Fill", testFill},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/strided"
 )
 
 func testNoAllocation(r *fixture) {
@@ -30,7 +31,9 @@ func testNoAllocation(r *fixture) {
 		moves, operands = append(moves, driver.Move{Size: 1, Srcs: 1, Dsts: 1}), append(operands, at(b, size), at(b, i))
 	}
 	results, parts := []driver.Addr{b.Addr, at(b, 2*size), at(b, 3*size)}, []driver.Part{{Count: 5}, {First: 5, Count: 1}, {First: 6, Count: 50}}
+	boxes := []driver.Box{{Dst: b.Addr, Src: at(b, size), Shape: strided.Of(4, []int{3, 5}, []int{7, 1}, []int{5, 1})}}
 	for name, call := range map[string]func() error{
+		"CopyBoxes":    func() error { return r.stream.CopyBoxes(boxes) },
 		"Copy":         func() error { return r.stream.Copy(b.Addr, at(b, size), size) },
 		"Fold of 2":    func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs[:2], size/4) },
 		"Fold of 8":    func() error { return r.stream.Fold(k, fold.Pass{}, dsts, srcs, size/4) },

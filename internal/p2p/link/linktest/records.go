@@ -33,6 +33,15 @@ func recordsAreInTheStream(t *testing.T, a, b *End) {
 		}
 		in.Discard(len(body) - 1)
 	}
+	for _, body := range []string{"", "body", string(pattern()[:2000])} {
+		if !out.FillRecord([]byte("head, "), len(body), func(room []byte) { copy(room, body) }) || peeked(in) != "head, "+body {
+			t.Fatalf("the record that was filled in place is %q", peeked(in))
+		}
+		in.Discard(len("head, ") + len(body))
+	}
+	if out.FillRecord(nil, len(pattern()), func([]byte) { t.Error("a record that does not fit has been filled") }) {
+		t.Fatal("a link fills a record of any length")
+	}
 	a.WriteAll(t, []byte("stream, "))
 	out.WriteRecord([]byte("record"), nil)
 	b.expect(t, []byte("stream, record"))
