@@ -30,6 +30,15 @@ func TestTransfersOfAGroupProceedTogether(t *testing.T) {
 	})
 }
 
+func TestTransfersOfNoRankDoNothing(t *testing.T) {
+	onStreams(t, 2, func(r streamRank) {
+		line := []int{comm.NoRank, 0, 1, comm.NoRank}
+		x, fromLeft := r.filled(100, 5), r.filled(100, -1)
+		r.check(comm.Enqueue(r.s, comm.SendOp(r.c, x, line[r.c.Rank()+2], 0), comm.RecvOp(r.c, fromLeft, line[r.c.Rank()], 0)))
+		r.finds(fromLeft, []int32{-1, 5}[r.c.Rank()])
+	})
+}
+
 func TestTransfersMatchOrdinaryMessages(t *testing.T) {
 	onStreams(t, 2, func(r streamRank) {
 		for _, n := range streamLengths {

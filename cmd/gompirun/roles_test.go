@@ -25,6 +25,10 @@ func playRole(name string, args []string) int {
 		return gather(id)
 	case "sum":
 		sum()
+	case "again":
+		for range 3 {
+			sum()
+		}
 	case "pause":
 		pauseBeforeBarrier(id.Rank, args[0])
 	case "abort":

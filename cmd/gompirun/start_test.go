@@ -100,3 +100,8 @@ func TestManyRanksUnderADescriptorLimit(t *testing.T) {
 	script(t, 400, "echo started").after("ulimit -n 1024").ends(1).prints().
 		says("400 ranks need 1232 open files, but the limit is 1024: raise it with ulimit -n")
 }
+
+func TestRanksMayInitAgainAfterClose(t *testing.T) {
+	t.Parallel()
+	role(t, 3, "again").ends(0).says("").prints(slices.Repeat([]string{"6"}, 9)...)
+}
