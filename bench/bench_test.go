@@ -127,6 +127,7 @@ func TestFlagsThatAJobCannotHonour(t *testing.T) {
 	}
 	for line, want := range map[string]string{
 		"allreduce -n 2":               "a job of 3",
+		"allreduce -goroutines":        "leave out gompirun",
 		"allreduce -transport shm,tcp": "one transport",
 		"model":                        "one -path",
 		"model -path local":            "one rank",

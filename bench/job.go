@@ -20,8 +20,8 @@ import (
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-// launcherFlag makes the executable act as the launcher of one job. A process can join only
-// one job and launch only one. So a command that needs several jobs starts a launcher for
+// launcherFlag makes the executable act as the launcher of one job. A process can launch only
+// one job. So a command that needs several jobs starts a launcher for
 // each, and gathers the JSON lines that rank 0 of each job prints.
 const launcherFlag = "--internal-launch"
 

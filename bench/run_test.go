@@ -50,7 +50,8 @@ func TestCollectivesInEveryMemory(t *testing.T) {
 		"allreduce -n 3 -produce -type bfloat16 -op avg": 4.0 / 3,
 		"allreduce -inplace -type locint32 -op minloc":   1,
 		"reduce -inplace -produce -type bool -op xor":    1,
-		"reduce -n 3": 1,
+		"reduce -n 3":                         1,
+		"allreduce -n 3 -goroutines -produce": 4.0 / 3,
 	} {
 		output := succeed(t, line+" -transport shm,tcp -memory all -device emu -sizes 20001 -batch 1ns -format json")
 		rows := linesOf[collectiveRow](t, output, "")

@@ -19,6 +19,7 @@ import (
 type sweep[R row] struct {
 	*options
 	job        jobOptions
+	goroutines bool // the ranks are this process's
 	transports []string
 	config     comm.Config
 	memories   []memory
@@ -41,6 +42,7 @@ type caseTimer[R row] func(ctx context.Context, a *arena, sc sweepCase) (R, erro
 
 func (s *sweep[R]) declareJob(f *flag.FlagSet) {
 	s.job.declare(f)
+	f.BoolVar(&s.goroutines, "goroutines", false, "run the ranks as goroutines of this process, with comm.Run")
 	list(f, &s.transports, "transport", "", "a `list` of auto, shm and tcp; each is a job of its own (default $GOMPI_TRANSPORT)", each(settings.Transport.Resolve))
 	single(f, &s.batch, "batch", defaultBatch, batchUsage, parseDuration)
 }
@@ -63,6 +65,9 @@ func (s *sweep[R]) prepare() (int, error) {
 	}
 	if err != nil {
 		return 0, err
+	}
+	if s.goroutines && (s.job.isRank || s.job.binding == bindCore) {
+		return 0, errors.New("-goroutines starts no processes: leave out gompirun and -bind-to")
 	}
 	if s.job.isRank && len(s.transports) > 1 {
 		return 0, errors.New("a job has one transport: name one, or leave out gompirun and give -n")
@@ -89,14 +94,24 @@ func (s *sweep[R]) runCases(ctx context.Context, out *report, timeCase caseTimer
 		return s.asRank(ctx, s.config, s.config.Transport, func(c *comm.Comm) error { return s.runRank(ctx, c, out, timeCase) })
 	}
 	for _, transport := range s.transports {
-		err := s.job.runJob(ctx, s.job.ranks, s.args, []string{"-transport", transport}, out, func(line []byte) error {
-			return decoded(line, func(r R) error { return out.add(r) })
-		})
-		if err != nil {
+		if err := s.runJob(ctx, transport, out, timeCase); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// runJob runs the cases on new ranks.
+func (s *sweep[R]) runJob(ctx context.Context, transport string, out *report, timeCase caseTimer[R]) error {
+	if !s.goroutines {
+		return s.job.runJob(ctx, s.job.ranks, s.args, []string{"-transport", transport}, out, func(line []byte) error {
+			return decoded(line, func(r R) error { return out.add(r) })
+		})
+	}
+	s.config.Transport = transport
+	return s.profiled(transport, func() error {
+		return comm.Run(ctx, s.job.ranks, s.config, func(ctx context.Context, c *comm.Comm) error { return s.runRank(ctx, c, out, timeCase) })
+	})
 }
 
 func (s *sweep[R]) runRank(ctx context.Context, c *comm.Comm, out *report, timeCase caseTimer[R]) (err error) {

@@ -7,7 +7,7 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/communicator"
-	"github.com/gompirun/gompi/internal/govalue"
+	"github.com/gompirun/gompi/internal/communicator/govalue"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 

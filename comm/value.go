@@ -6,8 +6,8 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/communicator"
+	"github.com/gompirun/gompi/internal/communicator/govalue"
 	"github.com/gompirun/gompi/internal/fault"
-	"github.com/gompirun/gompi/internal/govalue"
 	"github.com/gompirun/gompi/internal/offload"
 )
 
@@ -31,13 +31,13 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 // A value of another type than T, or a message from a buffer, is [ErrMismatch]. The message has then been received, the
 // status says whose it was, and c still works.
 func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (v T, _ Status, err error) {
-	m := communicator.Message{Verb: communicator.Recv, Width: 1, Peer: from, Tag: tag, Value: true, Limit: govalue.MaxMessage}
+	m := communicator.Message{Verb: communicator.Recv, Width: 1, Peer: from, Tag: tag, Value: true, Limit: govalue.MaxMessage, Received: new([]byte)}
 	s, err := c.inner().Do(ctx, &m)
 	if err != nil || from == NoRank {
 		return v, Status(s), err
 	}
 	s.Len = 1
-	encoded, name, id, err := govalue.Open(m.Received)
+	encoded, name, id, err := govalue.Open(*m.Received)
 	switch want := govalue.TypeOf[T](); {
 	case err != nil:
 	case id != want.ID:
@@ -54,7 +54,7 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (v T, _ Statu
 //
 // A message of more than 1 GiB is [ErrTruncated]. It then stays where it is, for a Recv, and the status describes it.
 func RecvSlice[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
-	m := communicator.Message{Limit: govalue.MaxSize}
+	m := communicator.Message{Limit: govalue.MaxSize, Received: new([]byte)}
 	if err := describe(&m, c, communicator.Recv, accel.Buffer[T]{}, from, tag); err != nil {
 		return nil, Status{}, err
 	}
@@ -62,5 +62,5 @@ func RecvSlice[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status,
 	if err != nil {
 		return nil, Status(s), err
 	}
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(m.Received))), s.Len), Status(s), nil
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(*m.Received))), s.Len), Status(s), nil
 }

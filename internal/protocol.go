@@ -17,11 +17,11 @@ import "embed"
 //go:embed coll/schedule/*[^t].go coll/schedule/placement.go
 //go:embed communicator/*[^t].go communicator/init.go communicator/request.go communicator/split.go
 //go:embed communicator/longwait.go communicator/wait.go
+//go:embed communicator/govalue/*[^t].go
 //go:embed communicator/group/*[^t].go
 //go:embed fault/*[^t].go fault/fault.go
 //go:embed fold/*[^t].go fold/element.go
 //go:embed fold/exact/*[^t].go
-//go:embed govalue/*[^t].go
 //go:embed job/*[^t].go job/abort.go
 //go:embed job/control/*[^t].go
 //go:embed job/control/agreement/*[^t].go
@@ -31,6 +31,7 @@ import "embed"
 //go:embed offload/*[^t].go offload/event.go offload/export.go offload/host.go
 //go:embed offload/costmodel/*[^t].go
 //go:embed offload/driver/*[^t].go
+//go:embed offload/strided/*[^t].go
 //go:embed p2p/*[^t].go p2p/context.go p2p/endpoint.go p2p/request.go
 //go:embed p2p/link/*[^t].go
 //go:embed p2p/match/*[^t].go

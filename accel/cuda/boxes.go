@@ -5,7 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
 // box and boxArgs are Box and BoxArgs of kernels/src/box.cu, which explains the fields.

@@ -9,7 +9,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 

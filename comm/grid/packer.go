@@ -7,7 +7,7 @@ import (
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
 // packer moves cells between a field and the messages of its halo. There is one message to each neighbour and one from it, whatever
@@ -25,7 +25,7 @@ type packer struct {
 }
 
 // plan allocates the buffers, and returns the sends and the receives.
-func (p *packer) plan(c *communicator.Comm, neighbours []neighbour, tag int) (sends, receives []communicator.Message, err error) {
+func (p *packer) plan(c *communicator.Comm, neighbours []neighbour, tag int) (sends, receives []communicator.ExchangeMessage, err error) {
 	total := 0
 	for _, n := range neighbours {
 		if n.rank != c.Rank() {
@@ -42,8 +42,9 @@ func (p *packer) plan(c *communicator.Comm, neighbours []neighbour, tag int) (se
 			continue
 		}
 		size := cellsOf(n.out) * p.elementSize // n.in has the same regions, in the opposite directions
-		send := communicator.Message{Verb: communicator.Send, Buffer: p.out.Range(at, size), Width: p.elementSize, Peer: n.rank, Tag: tag}
-		recv := communicator.Message{Verb: communicator.Recv, Buffer: p.in.Range(at, size), Width: p.elementSize, Peer: n.rank, Tag: tag}
+		var send, recv communicator.ExchangeMessage
+		send.Message = communicator.Message{Verb: communicator.Send, Buffer: p.out.Range(at, size), Width: p.elementSize, Peer: n.rank, Tag: tag}
+		recv.Message = communicator.Message{Verb: communicator.Recv, Buffer: p.in.Range(at, size), Width: p.elementSize, Peer: n.rank, Tag: tag}
 		p.planMessages(n, &send, &recv)
 		sends, receives, at = append(sends, send), append(receives, recv), at+size
 	}
@@ -81,7 +82,7 @@ func (p *packer) planOwn(n neighbour) {
 	}
 }
 
-func (p *packer) planMessages(n neighbour, send, recv *communicator.Message) {
+func (p *packer) planMessages(n neighbour, send, recv *communicator.ExchangeMessage) {
 	out, in := p.parts(n.out, true), p.parts(n.in, false)
 	if p.field.OnDevice() {
 		p.pack, p.unpack = appendBoxes(p.pack, send.Buffer, p.field, out), appendBoxes(p.unpack, p.field, recv.Buffer, in)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/comm"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
 // maxHaloAxes bounds the axes along which a rank has neighbours. Each triples the faces, edges and corners of a halo.

@@ -17,7 +17,7 @@ import (
 func (p *Plan) Bind(ctx context.Context) error {
 	var bad error
 	if ctx == nil {
-		bad = errNoComm
+		bad = errNoContext
 	}
 	if err := p.ready(bad); err != nil {
 		return err

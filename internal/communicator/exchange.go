@@ -19,7 +19,7 @@ import (
 type Exchange struct {
 	Comm            *Comm
 	Name            string // for errors
-	Sends, Receives []Message
+	Sends, Receives []ExchangeMessage
 	Work            ExchangeWork
 
 	closed  atomic.Bool
@@ -28,6 +28,14 @@ type Exchange struct {
 	mu      sync.Mutex   // held during Run
 	own     exchangeRun  // that of Run
 	started *exchangeRun // the latest of Start, or nil
+}
+
+// ExchangeMessage is a send or a receive of an Exchange.
+type ExchangeMessage struct {
+	Message
+	// InPlace, if not nil, writes the message of a send, or reads that of a receive. If it can be given the bytes in shared memory, the
+	// Buffer is not used. It may be called twice, on any goroutine, and must not call the communicator. It is for host memory alone.
+	InPlace func(message []byte)
 }
 
 // ExchangeWork is what a run of an Exchange does besides its messages. If Before fails, the run does nothing else.
@@ -46,7 +54,7 @@ type exchangeRun struct {
 	ops      []operation // enough for all messages
 	// messages has a request for each message that has not taken the fast path, and of has that message.
 	messages []Request
-	of       []*Message
+	of       []*ExchangeMessage
 
 	mu       sync.Mutex
 	finished bool
@@ -122,7 +130,7 @@ func (x *Exchange) begin(ctx context.Context, run *exchangeRun, w *p2p.Waiter) e
 
 // send begins a send. One that is written in place goes straight into its link if it is short. If it is long, a neighbour reads it in
 // the buffer, which saves two copies and costs an answer.
-func (run *exchangeRun) send(m *Message, w *p2p.Waiter) {
+func (run *exchangeRun) send(m *ExchangeMessage, w *p2p.Waiter) {
 	if m.InPlace != nil {
 		c := run.exchange.Comm
 		peer := c.rankOf(m.Peer)
@@ -135,10 +143,11 @@ func (run *exchangeRun) send(m *Message, w *p2p.Waiter) {
 	run.start(m, w)
 }
 
-func (run *exchangeRun) start(m *Message, w *p2p.Waiter) {
+func (run *exchangeRun) start(m *ExchangeMessage, w *p2p.Waiter) {
 	op := &run.ops[len(run.messages)]
 	run.messages, run.of = append(run.messages, Request{op: op}), append(run.of, m)
-	op.start(run.exchange.Comm, m, w)
+	op.transfer.Consume = m.InPlace
+	op.start(run.exchange.Comm, &m.Message, w)
 }
 
 func (x *Exchange) prepare(ctx context.Context) error {
@@ -219,7 +228,8 @@ func (run *exchangeRun) result(ctx context.Context) error {
 	if failure == nil {
 		return nil
 	}
-	if cause := c.Fail(failure); !errors.Is(failure, fault.ErrClosed) {
+	cause := c.Fail(failure)
+	if !errors.Is(failure, fault.ErrClosed) {
 		failure = cause
 	}
 	run.err = fault.Wrap(x.Name, c.group.Name, 0, failure)

@@ -66,7 +66,6 @@ func (op *operation) start(c *Comm, m *Message, w *p2p.Waiter) {
 	}
 	t.Peer, t.Tag, t.Metadata = c.rankOf(m.Peer), int64(m.Tag), [p2p.MetadataSize]byte{}
 	t.Paired, t.Held, t.NoDriver, t.Synchronous, t.Limit = m.paired, m.relayed, m.relayed, m.Synchronous, m.Limit
-	t.Consume = m.InPlace
 	if m.Value {
 		t.Metadata[0] = valueMark
 	}

@@ -71,7 +71,7 @@ func (p *Plan) ready(err error) error {
 func (p *Plan) Run(ctx context.Context) error {
 	var bad error
 	if ctx == nil {
-		bad = errNoComm
+		bad = errNoContext
 	}
 	if err := p.ready(bad); err != nil {
 		return err

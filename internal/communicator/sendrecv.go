@@ -25,7 +25,7 @@ func (v Verb) String() string { return [...]string{"send", "recv", "probe"}[v] }
 // NoRank stands for the peer of a message that is neither sent nor received.
 const NoRank = match.AnyPeer + 1
 
-// Message holds the arguments of a send, a receive or a probe.
+// Message holds the arguments of a send, a receive or a probe. It is comparable, since comm.Transfer is.
 type Message struct {
 	Verb      Verb
 	Buffer    offload.View
@@ -34,12 +34,9 @@ type Message struct {
 
 	Synchronous bool // a send lasts until a receive has matched it
 	Value       bool // the bytes are a message of package govalue
-	// Limit, if positive, says that a receive has no Buffer. Do then sets Received to a message of up to so many bytes.
+	// Limit, if positive, says that a receive has no Buffer. Do then sets *Received to a message of up to so many bytes.
 	Limit    int
-	Received []byte
-	// InPlace is for an Exchange on the host. It writes the message of a send, or reads that of a receive, which is as long as the Buffer.
-	// If it can be given the bytes in shared memory, the Buffer is not used. It may be called twice, on any goroutine, and must not call the communicator.
-	InPlace func(message []byte)
+	Received *[]byte
 
 	paired  *p2p.Request // in the send of a Sendrecv with one peer, its receive
 	relayed bool         // a stream is held for it, and keeps its buffer
@@ -111,7 +108,9 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 		w.awaitAll(ctx, []Request{{op: op}})
 	}
 	s, err := op.result(ctx)
-	m.Received, op.transfer.Received = op.transfer.Received, nil
+	if m.Limit > 0 {
+		*m.Received, op.transfer.Received = op.transfer.Received, nil
+	}
 	w.free()
 	c.release()
 	return s, err

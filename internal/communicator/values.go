@@ -10,9 +10,9 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/communicator/govalue"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/govalue"
 	"github.com/gompirun/gompi/internal/offload"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
 // Box is a strided copy. Its views begin with its first bytes, and hold all of them.

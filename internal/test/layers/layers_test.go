@@ -31,16 +31,16 @@ const importRules = `
 	< SYS;
 
 	NONE < internal/fault/ranklist < internal/fault;
-	NONE < internal/settings, internal/strided, internal/wire;
+	NONE < internal/settings, internal/offload/strided, internal/wire;
 
-	SYS, internal/fault, internal/settings, internal/strided, internal/wire < BASE;
+	SYS, internal/fault, internal/settings, internal/offload/strided, internal/wire < BASE;
 
 	# Operators.
 	BASE
 	< internal/fold/ir, internal/fold/minifloat, internal/fold/simd
 	< internal/fold/exact
 	< internal/fold
-	< internal/govalue, reduce;
+	< internal/communicator/govalue, reduce;
 
 	# Devices: the contract, the engine, the public API, and the back ends.
 	internal/fold < internal/offload/driver, internal/offload/costmodel < internal/offload;
@@ -84,7 +84,7 @@ const importRules = `
 	internal, internal/bootstrap/launcher, internal/job/control, internal/job/netcost, internal/p2p, internal/meter,
 	transport/shm, transport/tcp
 	< internal/job;
-	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm, internal/govalue
+	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm, internal/communicator/govalue
 	< internal/communicator;
 
 	# The public API of communicators and collectives.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
 func testCopyBoxes(r *fixture) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
-	"github.com/gompirun/gompi/internal/strided"
+	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
 func testNoAllocation(r *fixture) {
