@@ -26,6 +26,7 @@ func (d *Device) NewStream() (*Stream, error) {
 // DefaultStream returns the stream that comes with the device and closes with it. With
 // CUDA it is not the null stream, which is AdoptStream(0). Unlike other streams, it can be used
 // again once Sync has returned the failure of a collective or of other work on the host.
+// Ranks that are goroutines share it, and so need other streams for their collectives.
 func (d *Device) DefaultStream() (*Stream, error) {
 	s, err := d.engine().DefaultStream()
 	return opaque.Wrap[Stream](s), describe("default stream", err)

@@ -81,10 +81,11 @@ func (a *arena) planned(ctx context.Context, f form, e element, args call) (loop
 	if f == runForm {
 		return producing(args, func() error { return p.Run(ctx) }), nil
 	}
-	s, err := a.device.DefaultStream()
+	s, err := a.device.NewStream() // ranks that are goroutines would share the default stream
 	if err != nil {
 		return nil, err
 	}
+	a.open = append(a.open, s)
 	queue := func(calls int) (err error) {
 		for ; calls > 0 && err == nil; calls-- {
 			if args.produce {

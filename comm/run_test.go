@@ -198,3 +198,27 @@ func TestRanksOfOneProcessEnqueue(t *testing.T) {
 		}
 	})
 }
+
+func TestRanksOfOneProcessCannotWaitOnOneStream(t *testing.T) {
+	needLinux(t)
+	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+		ranktest.Run(t, 2, comm.Config{}, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, gpu *accel.Device) error {
+			shared, sharedErr := gpu.DefaultStream()
+			own, ownErr := gpu.NewStream()
+			plan, planErr := collective.PlanBarrier(c)
+			turns, dupErr := c.Dup(ctx)
+			err := errors.Join(sharedErr, ownErr, planErr, dupErr)
+			for turn := 0; turn < 2 && err == nil; turn++ { // once a rank has waited for the stream, another may have it
+				if c.Rank() == turn {
+					err = errors.Join(plan.Enqueue(shared), collective.Barrier(ctx, turns), shared.Sync(ctx))
+				} else {
+					words := []string{fmt.Sprintf("rank %d is using this stream too", turn), "NewStream"}
+					err = errors.Join(collective.Barrier(ctx, turns), ranktest.Says(plan.Enqueue(shared), nil, words...),
+						ranktest.Says(comm.Enqueue(shared, comm.SendOp(c, one(0), turn, 0)), nil, words...), plan.Enqueue(own), own.Sync(ctx))
+				}
+				err = errors.Join(err, collective.Barrier(ctx, turns))
+			}
+			return errors.Join(err, own.Close())
+		}))
+	})
+}

@@ -37,6 +37,8 @@ type Env struct {
 
 	// Clock is shared by the ranks of a job that are goroutines, and otherwise nil. Calls release and acquire it.
 	Clock *race.Clock
+	// Claimant is set for such a rank too.
+	Claimant offload.Claimant
 }
 
 // Job is the job that a rank's communicators belong to.

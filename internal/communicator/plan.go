@@ -190,13 +190,13 @@ func (p *Plan) Enqueue(s *offload.Stream) error {
 		return p.ready(planClosed{})
 	}
 	defer p.call.Group.Release()
-	var err error
-	if b := p.bound.Load(); b != nil {
-		err = b.enqueue(s)
-	} else {
-		_, err = p.enqueue(s, 0)
-	}
-	return p.comm.CallError(p.call.Name(), err)
+	return p.comm.CallError(p.call.Name(), s.Claim(p.comm.env.Claimant, func() error {
+		if b := p.bound.Load(); b != nil {
+			return b.enqueue(s)
+		}
+		_, err := p.enqueue(s, 0)
+		return err
+	}))
 }
 
 var errNoStream = errors.New("the stream is nil, or does not belong to a device")

@@ -46,10 +46,12 @@ func Enqueue(s *offload.Stream, transfers []Transfer) error {
 	for i := range g {
 		buffers[i] = g[i].Message.Buffer
 	}
-	if s.Reaches(buffers...) {
-		return first.CallError("enqueue", g.queue(s, buffers))
-	}
-	return first.CallError("enqueue", s.Detour(buffers, func(i int) bool { return g[i].Message.Verb == Recv }, g.queue))
+	return first.CallError("enqueue", s.Claim(first.env.Claimant, func() error {
+		if s.Reaches(buffers...) {
+			return g.queue(s, buffers)
+		}
+		return s.Detour(buffers, func(i int) bool { return g[i].Message.Verb == Recv }, g.queue)
+	}))
 }
 
 func (g transferGroup) check() error {

@@ -13,11 +13,13 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job"
+	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/limits"
 	"github.com/gompirun/gompi/internal/sys/race"
 )
@@ -45,13 +47,16 @@ type Job struct {
 	// takes their calls for no synchronisation.
 	Independent bool
 
-	clock race.Clock
+	clock  race.Clock
+	number uint64 // among the jobs of the process
 
 	mu     sync.Mutex
 	ranks  []rankState
 	cancel context.CancelCauseFunc
 	cause  error // why the job has been ended
 }
+
+var lastJob atomic.Uint64
 
 type rankState struct {
 	world *communicator.Comm // nil until the rank has joined
@@ -72,7 +77,7 @@ func (j *Job) Run(ctx context.Context, body Body) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	j.mu.Lock()
-	j.ranks, j.cancel = make([]rankState, j.Ranks), cancel
+	j.ranks, j.cancel, j.number = make([]rankState, j.Ranks), cancel, lastJob.Add(1)
 	j.mu.Unlock()
 
 	var running sync.WaitGroup
@@ -129,7 +134,7 @@ func (j *Job) join(ctx context.Context, id bootstrap.Identity) (*communicator.Co
 		return nil, err
 	}
 	if !j.Independent {
-		world.Env().Clock = &j.clock
+		world.Env().Clock, world.Env().Claimant = &j.clock, offload.Claimant{Job: j.number, Rank: id.Rank}
 	}
 	j.mu.Lock()
 	j.ranks[id.Rank].world = world

@@ -28,6 +28,7 @@ type Stream struct {
 	recovered    atomic.Pointer[pastFailure] // of the default stream
 	dependents   dependents
 	detours      detours
+	claim        claim
 	gate         atomic.Pointer[gate] // nil until the first host work
 	private      atomic.Bool          // see NewPrivateStream
 
