@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/comm/commtest"
 	"github.com/gompirun/gompi/internal/sys/limits/limitstest"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
@@ -77,12 +78,12 @@ func TestEveryWaitAndPollLearnsOfADeathWithoutALink(t *testing.T) {
 	t.Parallel()
 	overEachTransport(t, func(t *testing.T, cfg comm.Config) {
 		inEveryWait(t, func(t *testing.T, w ranktest.Wait) {
-			expectCleanExits(t, ranktest.Job{Ranks: 3, Config: cfg}.Outcomes(t, func(ctx context.Context, c *comm.Comm) error {
+			ranktest.Run(t, 3, cfg, func(ctx context.Context, c *comm.Comm) error {
 				if c.Rank() == 2 {
-					os.Exit(0)
+					commtest.Kill(c)
 				}
 				return learnOfDeath(ctx, c, w, 2, "rank 2 has exited without Close")
-			}))
+			})
 		})
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/comm/commtest"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -49,12 +50,12 @@ func TestEveryWaitNamesARankThatExitsWithoutClose(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			overEachTransport(t, func(t *testing.T, cfg comm.Config) {
-				outcomes := ranktest.Job{Ranks: 3, Config: cfg}.Outcomes(t, func(ctx context.Context, c *comm.Comm) error {
+				ranktest.Run(t, 3, cfg, func(ctx context.Context, c *comm.Comm) error {
 					// All have a link to it by then.
 					err := collective.Alltoallv(ctx, c, accel.Buffer[int]{}, accel.Buffer[int]{}, make([]int, 3), make([]int, 3))
 					switch {
 					case c.Rank() == 1:
-						os.Exit(0)
+						commtest.Kill(c)
 					case err == nil && c.Rank() == 0:
 						err = wait(ctx, c)
 					case err == nil:
@@ -62,11 +63,6 @@ func TestEveryWaitNamesARankThatExitsWithoutClose(t *testing.T) {
 					}
 					return ranktest.Says(err, comm.ErrPeerLost, "rank 1 has exited without Close")
 				})
-				for rank, o := range outcomes {
-					if o.Status != 0 {
-						t.Errorf("rank %d ended with status %d: %s", rank, o.Status, o.Output)
-					}
-				}
 			})
 		})
 	}

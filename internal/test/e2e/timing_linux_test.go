@@ -17,6 +17,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/comm/commtest"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -185,4 +186,26 @@ func TestTimeOfTheFirstDeviceCollective(t *testing.T) {
 			return errors.Join(err, collective.Allreduce(ctx, c, x, x, reduce.Sum), within("4 MiB", time.Since(start), 100*time.Millisecond))
 		}))
 	})
+}
+
+func TestTimeOfATestOnFourRanks(t *testing.T) {
+	optIn(t, "GOMPI_TEST_TIMING")
+	times := make([]time.Duration, 1000)
+	t.Run("jobs", func(t *testing.T) {
+		for i := range times {
+			start := time.Now()
+			commtest.Run(t, 4, func(t *testing.T, c *comm.Comm) {
+				if err := collective.Barrier(t.Context(), c); err != nil {
+					t.Error(err)
+				}
+			})
+			times[i] = time.Since(start)
+		}
+	})
+	first := times[0]
+	slices.Sort(times)
+	const limit = 50 * time.Millisecond
+	if err := errors.Join(within("the first", first, limit), within("the median", times[len(times)/2], limit), within("the slowest", slices.Max(times), limit)); err != nil {
+		t.Error(err)
+	}
 }
