@@ -60,7 +60,7 @@ func (g *Grid) newHalo(field offload.View, elementSize int, size []int, width in
 		return nil, err
 	}
 	h := &Halo{grid: g, packer: packer{field: field, elementSize: elementSize, stride: l.stride}}
-	sends, receives, err := h.packer.plan(c, g.neighbours(l), g.nextTag)
+	sends, receives, err := h.packer.plan(c, g.peers(l), g.nextTag)
 	if err != nil {
 		return nil, err
 	}

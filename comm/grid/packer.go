@@ -10,7 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
-// packer moves cells between a field and the messages of its halo. There is one message to each neighbour and one from it, whatever
+// packer moves cells between a field and the messages of its halo. There is one message to each peer and one from it, whatever
 // faces, edges and corners they have in common. Its buffers are on the device if the field is.
 type packer struct {
 	field       offload.View
@@ -18,16 +18,16 @@ type packer struct {
 	stride      []int
 	out, in     offload.View
 
-	// On the host each message packs and unpacks itself, and own has the copies for which a rank is its own neighbour.
+	// On the host each message packs and unpacks itself, and own has the copies from one side of a periodic axis to the other.
 	own strided.Plan
 	// On a device, one kernel packs all messages and makes those copies, and another unpacks them.
 	pack, unpack []offload.Box
 }
 
 // plan allocates the buffers, and returns the sends and the receives.
-func (p *packer) plan(c *communicator.Comm, neighbours []neighbour, tag int) (sends, receives []communicator.ExchangeMessage, err error) {
+func (p *packer) plan(c *communicator.Comm, peers []peer, tag int) (sends, receives []communicator.ExchangeMessage, err error) {
 	total := 0
-	for _, n := range neighbours {
+	for _, n := range peers {
 		if n.rank != c.Rank() {
 			total += cellsOf(n.out) * p.elementSize
 		}
@@ -36,7 +36,7 @@ func (p *packer) plan(c *communicator.Comm, neighbours []neighbour, tag int) (se
 		return nil, nil, err
 	}
 	at := 0
-	for _, n := range neighbours {
+	for _, n := range peers {
 		if n.rank == c.Rank() {
 			p.planOwn(n)
 			continue
@@ -68,7 +68,7 @@ func (p *packer) alloc(c *communicator.Comm, size int) (err error) {
 
 func (p *packer) free() error { return errors.Join(offload.Free(p.out), offload.Free(p.in)) }
 
-func (p *packer) planOwn(n neighbour) {
+func (p *packer) planOwn(n peer) {
 	var parts []strided.Part
 	for i, out := range n.out {
 		if shape := strided.Of(p.elementSize, out.size, p.stride, p.stride); shape.Row > 0 {
@@ -82,7 +82,7 @@ func (p *packer) planOwn(n neighbour) {
 	}
 }
 
-func (p *packer) planMessages(n neighbour, send, recv *communicator.ExchangeMessage) {
+func (p *packer) planMessages(n peer, send, recv *communicator.ExchangeMessage) {
 	out, in := p.parts(n.out, true), p.parts(n.in, false)
 	if p.field.OnDevice() {
 		p.pack, p.unpack = appendBoxes(p.pack, send.Buffer, p.field, out), appendBoxes(p.unpack, p.field, recv.Buffer, in)

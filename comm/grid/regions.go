@@ -8,7 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
-// maxHaloAxes bounds the axes along which a rank has neighbours. Each triples the faces, edges and corners of a halo.
+// maxHaloAxes bounds the axes along which a rank has peers. Each triples the faces, edges and corners of a halo.
 const maxHaloAxes = 10
 
 // region is a box of a field.
@@ -32,7 +32,7 @@ func (g *Grid) newLayout(elements int, size []int, width int) (layout, error) {
 	padded, cells, axes := make([]int, len(size)), 1.0, 0 // a float does not overflow
 	for axis, n := range size {
 		padded[axis], cells = n+2*width, cells*(float64(n)+2*float64(width))
-		if !g.hasNeighbours(axis) {
+		if !g.isConnected(axis) {
 			continue
 		}
 		axes++
@@ -49,14 +49,14 @@ func (g *Grid) newLayout(elements int, size []int, width int) (layout, error) {
 	return layout{size, width, strided.Dense(padded)}, nil
 }
 
-func (g *Grid) hasNeighbours(axis int) bool { return g.dims[axis] > 1 || g.periodic[axis] }
+func (g *Grid) isConnected(axis int) bool { return g.dims[axis] > 1 || g.periodic[axis] }
 
-// directions yields each offset of -1, 0 or 1 along the axes that have neighbours, but not that of all zeros. Their order is the same on all ranks.
+// directions yields each offset of -1, 0 or 1 along the axes that have peers, but not that of all zeros. Their order is the same on all ranks.
 func (g *Grid) directions(yield func(offset []int) bool) {
 	offset := make([]int, len(g.dims))
 	for {
 		axis := len(offset) - 1
-		for ; axis >= 0 && (offset[axis] == -1 || !g.hasNeighbours(axis)); axis-- {
+		for ; axis >= 0 && (offset[axis] == -1 || !g.isConnected(axis)); axis-- {
 			offset[axis] = 0
 		}
 		if axis < 0 {
@@ -87,18 +87,18 @@ func (l layout) regions(direction []int) (out, in region) {
 	return out, in
 }
 
-// neighbour is what a halo exchanges with one rank, which may be this one. Region i of one side's out goes to region i of the other's in.
-type neighbour struct {
+// peer is what a halo exchanges with one rank, which may be this one. Region i of one side's out goes to region i of the other's in.
+type peer struct {
 	rank    int
 	out, in []region
 }
 
-// neighbours returns the ranks that have cells of the halo, in ascending order.
-func (g *Grid) neighbours(l layout) (all []neighbour) {
-	find := func(rank int) *neighbour {
-		i, found := slices.BinarySearchFunc(all, rank, func(n neighbour, rank int) int { return n.rank - rank })
+// peers returns the ranks that have cells of the halo, in ascending order.
+func (g *Grid) peers(l layout) (all []peer) {
+	find := func(rank int) *peer {
+		i, found := slices.BinarySearchFunc(all, rank, func(n peer, rank int) int { return n.rank - rank })
 		if !found {
-			all = slices.Insert(all, i, neighbour{rank: rank})
+			all = slices.Insert(all, i, peer{rank: rank})
 		}
 		return &all[i]
 	}
