@@ -3,8 +3,10 @@
 //   mpi_halo_bench METHOD N AXIS PERIODIC SECONDS
 //
 // Each rank has a block of N^3 doubles. All ranks lie along AXIS, and if PERIODIC is 1 all three
-// axes wrap around. The METHOD "axes" is two MPI_Sendrecv for each axis in turn, which carry the
-// corners along. "all" starts persistent requests for all 26 directions at once.
+// axes wrap around. The METHOD "all" starts persistent requests for the 26 directions at once.
+// "outer" and "inner" exchange both faces of one axis at a time, beginning with the outermost axis or
+// the innermost, and later faces carry the edges and corners along. Under "inner", those of axis 0 are contiguous.
+// "sendrecv" is "inner" with two MPI_Sendrecv for each axis.
 // Prints one JSON line: the median of 7 batches of back-to-back calls, each of about SECONDS.
 #include <mpi.h>
 #include <stdio.h>
@@ -13,9 +15,10 @@
 
 enum { BATCHES = 7, DIRECTIONS = 26 };
 
-static int n, by_axes, dims[3] = {1, 1, 1}, periods[3], coords[3], message_count;
+static int n, by_axes, by_sendrecv, dims[3] = {1, 1, 1}, periods[3], coords[3], message_count;
 static double *field;
 static MPI_Comm cart;
+static int stage_end[3], stages; // the messages of a stage proceed together
 static struct { int to, from; MPI_Datatype out, in; } messages[DIRECTIONS];
 static MPI_Request requests[2 * DIRECTIONS];
 
@@ -29,12 +32,11 @@ static int rank_at(const int *direction, int sign) {
   return rank;
 }
 
-// Along the axes before whole_before, a message includes the halo. Where there is none to fill,
-// that makes its type more nearly contiguous.
-static void add_message(const int *direction, int whole_before) {
+// Along the axes that are done, a message includes the halo.
+static void add_message(const int *direction, const int *done) {
   int padded[3], size[3], out[3], in[3], i = message_count;
   for (int a = 0; a < 3; a++) {
-    int whole = a < whole_before;
+    int whole = done[a];
     padded[a] = n + 2;
     size[a] = direction[a] ? 1 : whole ? n + 2 : n;
     out[a] = direction[a] > 0 ? n : !whole;
@@ -48,29 +50,36 @@ static void add_message(const int *direction, int whole_before) {
   message_count++;
 }
 
-static void plan(void) {
-  for (int i = 0; by_axes && i < 6; i++) {
-    int direction[3] = {0};
-    direction[i / 2] = i % 2 ? -1 : 1;
-    add_message(direction, i / 2);
+static void plan(int outer_first) {
+  int done[3] = {0};
+  for (int turn = 0; by_axes && turn < 3; turn++) {
+    int axis = outer_first ? turn : 2 - turn, direction[3] = {0};
+    for (direction[axis] = -1; direction[axis] <= 1; direction[axis] += 2) add_message(direction, done);
+    done[axis] = 1, stage_end[stages++] = message_count;
   }
   for (int i = 0; !by_axes && i < 27; i++) {
-    if (i != 13) add_message((int[]){i / 9 - 1, i / 3 % 3 - 1, i % 3 - 1}, 0);
+    if (i != 13) add_message((int[]){i / 9 - 1, i / 3 % 3 - 1, i % 3 - 1}, done);
   }
-  for (int i = 0; !by_axes && i < message_count; i++) {
-    MPI_Recv_init(field, 1, messages[i].in, messages[i].from, i, cart, &requests[i]);
-    MPI_Send_init(field, 1, messages[i].out, messages[i].to, i, cart, &requests[message_count + i]);
+  if (!by_axes) stage_end[stages++] = message_count;
+  for (int stage = 0, first = 0; stage < stages; first = stage_end[stage++]) {
+    for (int i = first; i < stage_end[stage]; i++) { // a stage's receives come before its sends
+      MPI_Recv_init(field, 1, messages[i].in, messages[i].from, i, cart, &requests[first + i]);
+      MPI_Send_init(field, 1, messages[i].out, messages[i].to, i, cart, &requests[stage_end[stage] + i]);
+    }
   }
 }
 
 static void exchange(void) {
-  for (int i = 0; by_axes && i < message_count; i++) {
+  for (int i = 0; by_sendrecv && i < message_count; i++) {
     MPI_Sendrecv(field, 1, messages[i].out, messages[i].to, 0, field, 1, messages[i].in, messages[i].from, 0, cart, MPI_STATUS_IGNORE);
   }
-  if (by_axes) return;
-  MPI_Status statuses[2 * DIRECTIONS];
-  MPI_Startall(2 * message_count, requests);
-  MPI_Waitall(2 * message_count, requests, statuses);
+  for (int stage = 0, first = 0; !by_sendrecv && stage < stages; first = stage_end[stage++]) {
+    MPI_Status statuses[2 * DIRECTIONS];
+    int count = 2 * (stage_end[stage] - first);
+    if (count == 0) continue;
+    MPI_Startall(count, &requests[2 * first]);
+    MPI_Waitall(count, &requests[2 * first], statuses);
+  }
 }
 
 // Returns a cell's index in the whole array, or -1 past its edge.
@@ -102,11 +111,11 @@ static int ascending(const void *a, const void *b) {
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
   if (argc != 6 || atoi(argv[2]) < 1 || atoi(argv[3]) < 0 || atoi(argv[3]) > 2) {
-    fprintf(stderr, "usage: mpi_halo_bench axes|all N AXIS PERIODIC SECONDS\n");
+    fprintf(stderr, "usage: mpi_halo_bench all|outer|inner|sendrecv N AXIS PERIODIC SECONDS\n");
     MPI_Abort(MPI_COMM_WORLD, 2);
   }
   int rank, in_block;
-  by_axes = strcmp(argv[1], "axes") == 0, n = atoi(argv[2]);
+  by_axes = strcmp(argv[1], "all") != 0, by_sendrecv = strcmp(argv[1], "sendrecv") == 0, n = atoi(argv[2]);
   periods[0] = periods[1] = periods[2] = atoi(argv[4]);
   MPI_Comm_size(MPI_COMM_WORLD, &dims[atoi(argv[3])]);
   MPI_Cart_create(MPI_COMM_WORLD, 3, dims, periods, 0, &cart);
@@ -118,7 +127,7 @@ int main(int argc, char **argv) {
     double value = value_of(i, &in_block);
     field[i] = in_block ? value : -1;
   }
-  plan();
+  plan(strcmp(argv[1], "outer") == 0);
 
   batch(3);
   long calls = 1 + atof(argv[5]) / batch(10);

@@ -23,6 +23,7 @@ type Box[T any] struct {
 
 // Copy copies the elements of src to those of dst, which has the same size, and touches none between them. The boxes may be in any two
 // kinds of memory, and may overlap: dst gets what src held before the call. Within one device it is one kernel.
+// The rows of dst must not overlap or interleave.
 func Copy[T any](dst, src Box[T]) error {
 	if err := copyBox(dst, src); err != nil {
 		return fmt.Errorf("grid: copy: %w", err)
@@ -39,7 +40,10 @@ func copyBox[T any](dst, src Box[T]) error {
 		return fmt.Errorf("dst has the size %v and src has %v", dst.Size, src.Size)
 	}
 	to, from := *opaque.Unwrap(&dst.Data), *opaque.Unwrap(&src.Data)
-	if err := cmp.Or(dst.complete(), to.Writable(), dst.checkDistinct()); err != nil {
+	if err := cmp.Or(dst.complete(), to.Writable()); err != nil {
+		return fmt.Errorf("dst: %w", err)
+	}
+	if err := dst.checkDistinct(); err != nil {
 		return fmt.Errorf("dst: %w", err)
 	}
 	if err := cmp.Or(src.complete(), from.Readable()); err != nil {
@@ -72,7 +76,7 @@ func (b *Box[T]) complete() error {
 	return nil
 }
 
-// checkDistinct returns an error unless each stride of a complete box passes all that the shorter ones reach.
+// checkDistinct returns an error unless the axes of a complete box nest: one step along each is longer than the span of all axes with shorter strides.
 func (b *Box[T]) checkDistinct() error {
 	var axes []strided.Axis
 	for axis, n := range b.Size {

@@ -115,7 +115,8 @@ func TestBadBoxesAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	check(t, refused(size, nil, []int{3, 2}, nil, "dst has the size [2 3] and src has [3 2]"), refused(nil, nil, nil, nil, "the size is []"),
 		refused(size, []int{4, 1}, size, nil, "dst: a box of the size [2 3] does not fit in its 6 elements"),
 		refused(size, nil, size, []int{1 << 62, 1 << 62}, "src: a box of the size [2 3] does not fit"), refused(huge, nil, huge, nil, "does not fit"),
-		refused(size, []int{2, 1}, size, nil, "could have an element twice"), refused(size, nil, size, []int{3}, "the strides are [3]"),
+		refused(size, []int{2, 1}, size, nil, "could have an element twice"), refused(size, nil, size, []int{3}, "src: the strides are [3]"),
+		refused(size, []int{3}, size, nil, "dst: the strides are [3]"),
 		refused(size, nil, size, []int{3, -1}, "the strides are [3 -1]"), refused([]int{-1}, nil, []int{-1}, nil, "the size is [-1]"))
 	if slices.Max(dst) != 0 {
 		t.Errorf("dst is %v", dst)

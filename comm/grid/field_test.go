@@ -19,8 +19,6 @@ type array struct {
 	width    int
 }
 
-func (a array) ranks() int { return product(a.dims) }
-
 func product(factors []int) int {
 	p := 1
 	for _, n := range factors {

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
@@ -28,9 +29,10 @@ type Grid struct {
 	periodic []bool
 	coords   []int
 
-	mu      sync.Mutex
-	halos   map[*Halo]bool // those that are open; nil once the grid is closed
-	nextTag int
+	calls atomic.Int64 // of NewHalo; each takes a tag even if it fails, so that the ranks stay in step
+
+	mu    sync.Mutex
+	halos map[*Halo]bool // those that are open; nil once the grid is closed
 }
 
 // New returns a grid of all ranks of c, with dims[i] of them along axis i. Dimensions of 0 are chosen, as nearly equal as
@@ -102,7 +104,7 @@ func (g *Grid) Dims() []int { return slices.Clone(g.dims) }
 // Coords returns this rank's place along each axis, from 0.
 func (g *Grid) Coords() []int { return slices.Clone(g.coords) }
 
-// Shift returns the ranks that are so many places before and after this one along an axis: if all send to the second, each
+// Shift returns the ranks that are by places before and after this one along an axis: if all send to the second, each
 // receives from the first. Past an edge that is not periodic, a rank is [comm.NoRank]. It panics if there is no such axis.
 func (g *Grid) Shift(axis, by int) (from, to int) {
 	if axis < 0 || axis >= len(g.dims) {

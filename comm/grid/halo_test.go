@@ -67,22 +67,23 @@ func TestHalosOnBothSidesOfEachLimitOfSize(t *testing.T) {
 }
 
 func TestAShortMessageIsPackedAndUnpackedInItsLink(t *testing.T) {
-	commtest.Run(t, 2, func(t *testing.T, c *comm.Comm) {
-		f, endpoint := cube(16, 1).newField(t, c, nil, ranktest.InSlice), opaque.Unwrap(c).Env().Endpoint
-		// A receive is in place only if it finds its message in the link, so the rank that comes second is the one to count.
-		for round := 0; ; round++ {
-			check(t, f.Exchange(t.Context()))
-			counts, err := collective.AllgatherValues(t.Context(), c, endpoint.Counts())
-			check(t, err)
-			if counts[0].Produced > 0 && counts[1].Produced > 0 && counts[0].Consumed+counts[1].Consumed > 0 {
-				break
+	for name, exchange := range map[string]func(f *field) error{
+		"Exchange": func(f *field) error { return f.Exchange(f.t.Context()) },
+		"Start":    func(f *field) error { return f.begin().Wait(f.t.Context()) },
+	} {
+		commtest.Run(t, 2, func(t *testing.T, c *comm.Comm) {
+			f, endpoint := cube(16, 1).newField(t, c, nil, ranktest.InSlice), opaque.Unwrap(c).Env().Endpoint
+			const rounds = 100
+			for range rounds {
+				check(t, exchange(f))
 			}
-			if round == 1000 {
-				t.Fatalf("no exchange has been in place: %+v", counts)
+			// A message that is read before its receive has begun goes to the unexpected queue.
+			if counts := endpoint.Counts(); counts.Produced < rounds/2 || counts.Consumed < rounds/4 {
+				t.Errorf("%s: of %d messages, %d were packed in place and %d unpacked", name, rounds, counts.Produced, counts.Consumed)
 			}
-		}
-		f.expect(0)
-	})
+			f.expect(0)
+		})
+	}
 }
 
 func TestALongMessageIsUnpackedFromItsSendersBuffer(t *testing.T) {
@@ -129,7 +130,7 @@ func TestAStartedExchangeEndsWithoutItsCallerAndSendsWhatWasThereAtTheStart(t *t
 			first := &f.cells.Elems()[4]
 			was := *first
 			*first = 12345
-			check(t, ranktest.Says(f.Exchange(t.Context()), nil, "halo", "the previous one is not over"), collective.Barrier(t.Context(), c))
+			check(t, ranktest.Says(f.Exchange(t.Context()), nil, "halo", "the previous exchange is not over"), collective.Barrier(t.Context(), c))
 			<-r.Done()
 			*first = was
 			f.expect(0)

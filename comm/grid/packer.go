@@ -43,8 +43,8 @@ func (p *packer) plan(c *communicator.Comm, peers []peer, tag int) (sends, recei
 		}
 		size := cellsOf(n.out) * p.elementSize // n.in has the same regions, in the opposite directions
 		var send, recv communicator.ExchangeMessage
-		send.Message = communicator.Message{Verb: communicator.Send, Buffer: p.out.Range(at, size), Width: p.elementSize, Peer: n.rank, Tag: tag}
-		recv.Message = communicator.Message{Verb: communicator.Recv, Buffer: p.in.Range(at, size), Width: p.elementSize, Peer: n.rank, Tag: tag}
+		send.Message = communicator.Message{Verb: communicator.Send, Buffer: p.out.Range(at, size), Width: 1, Peer: n.rank, Tag: tag}
+		recv.Message = communicator.Message{Verb: communicator.Recv, Buffer: p.in.Range(at, size), Width: 1, Peer: n.rank, Tag: tag}
 		p.planMessages(n, &send, &recv)
 		sends, receives, at = append(sends, send), append(receives, recv), at+size
 	}
@@ -54,7 +54,11 @@ func (p *packer) plan(c *communicator.Comm, peers []peer, tag int) (sends, recei
 func (p *packer) alloc(c *communicator.Comm, size int) (err error) {
 	if !p.field.OnDevice() {
 		p.in = offload.BytesView(make([]byte, size))
-		p.out, err = c.Alloc(size)
+		if size > communicator.MaxFastPath { // a message may be long enough to be lent
+			p.out, err = c.Alloc(size)
+		} else {
+			p.out = offload.BytesView(make([]byte, size))
+		}
 		return err
 	}
 	if p.out, err = p.field.Device().Alloc(driver.DeviceMemory, size); err != nil {
@@ -66,7 +70,14 @@ func (p *packer) alloc(c *communicator.Comm, size int) (err error) {
 	return nil
 }
 
-func (p *packer) free() error { return errors.Join(offload.Free(p.out), offload.Free(p.in)) }
+func (p *packer) free() (err error) {
+	for _, buffer := range []offload.View{p.out, p.in} {
+		if buffer.Writable() == nil { // closing a device or the world has freed its buffers
+			err = errors.Join(err, offload.Free(buffer))
+		}
+	}
+	return err
+}
 
 func (p *packer) planOwn(n peer) {
 	var parts []strided.Part
@@ -117,16 +128,12 @@ func appendBoxes(boxes []offload.Box, dst, src offload.View, parts []strided.Par
 	return boxes
 }
 
-// Before keeps the field from being released until After, and packs the messages of a device.
+// Before packs the messages of a device. Those of the host unpack themselves at any time, so it keeps such a field from being released until After.
 func (p *packer) Before() error {
-	if err := p.field.Hold(); err != nil {
-		return fmt.Errorf("the field: %w", err)
+	if p.field.OnDevice() {
+		return p.copyOnDevice(p.pack)
 	}
-	if err := offload.CopyBoxes(p.pack); err != nil {
-		p.field.Drop()
-		return err
-	}
-	return nil
+	return p.holdField()
 }
 
 // Between makes the host's own copies while the messages are on their way.
@@ -138,9 +145,26 @@ func (p *packer) Between() {
 
 // After unpacks the messages of a device.
 func (p *packer) After(received bool) error {
-	defer p.field.Drop()
-	if !received {
-		return nil
+	switch {
+	case !p.field.OnDevice():
+		p.field.Drop()
+	case received:
+		return p.copyOnDevice(p.unpack)
 	}
-	return offload.CopyBoxes(p.unpack)
+	return nil
+}
+
+func (p *packer) copyOnDevice(boxes []offload.Box) error {
+	if err := p.holdField(); err != nil {
+		return err
+	}
+	defer p.field.Drop()
+	return offload.CopyBoxes(boxes)
+}
+
+func (p *packer) holdField() error {
+	if err := p.field.Hold(); err != nil {
+		return fmt.Errorf("the field: %w", err)
+	}
+	return nil
 }

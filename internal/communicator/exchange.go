@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -18,7 +17,7 @@ import (
 // some of its messages may have passed and others not.
 type Exchange struct {
 	Comm            *Comm
-	Name            string // for errors
+	Name            string // for errors and reports
 	Sends, Receives []ExchangeMessage
 	Work            ExchangeWork
 
@@ -30,7 +29,7 @@ type Exchange struct {
 	started *exchangeRun // the latest of Start, or nil
 }
 
-// ExchangeMessage is a send or a receive of an Exchange.
+// ExchangeMessage is a send or a receive of an Exchange. Its Width is 1.
 type ExchangeMessage struct {
 	Message
 	// InPlace, if not nil, writes the message of a send, or reads that of a receive. If it can be given the bytes in shared memory, the
@@ -63,8 +62,8 @@ type exchangeRun struct {
 }
 
 var (
-	errRunning        = errors.New("the previous one is not over")
-	errExchangeClosed = errors.New("it has been closed while it was running")
+	errRunning        = errors.New("the previous exchange is not over")
+	errExchangeClosed = errors.New("it was closed during an exchange")
 )
 
 // Run carries out the exchange, and waits for it.
@@ -138,7 +137,7 @@ func (run *exchangeRun) send(m *ExchangeMessage, w *p2p.Waiter) {
 			return
 		}
 		m.InPlace(m.Buffer.Bytes())
-		m.Synchronous = m.Buffer.Size() > maxFastPath && c.env.Endpoint.CanLendTo(peer)
+		m.Synchronous = m.Buffer.Size() > MaxFastPath && c.env.Endpoint.CanLendTo(peer)
 	}
 	run.start(m, w)
 }
@@ -146,7 +145,7 @@ func (run *exchangeRun) send(m *ExchangeMessage, w *p2p.Waiter) {
 func (run *exchangeRun) start(m *ExchangeMessage, w *p2p.Waiter) {
 	op := &run.ops[len(run.messages)]
 	run.messages, run.of = append(run.messages, Request{op: op}), append(run.of, m)
-	op.transfer.Consume = m.InPlace
+	op.transfer.Consume, op.partOf = m.InPlace, run.exchange.Name
 	op.start(run.exchange.Comm, &m.Message, w)
 }
 
@@ -215,7 +214,7 @@ func (run *exchangeRun) result(ctx context.Context) error {
 		m := run.of[i]
 		s, err := r.result(ctx)
 		if m.Verb == Recv && (err == nil || errors.Is(err, fault.ErrTruncated)) && s != m.exactStatus() {
-			err = fault.Mismatch(fault.Count, c.Rank(), strconv.Itoa(m.exactStatus().Len), m.Peer, strconv.Itoa(s.Len))
+			err = fault.MessageMismatch("rank %d sent %d bytes, and rank %d expects %d: they differ in a size, a width or a type", m.Peer, s.Len, c.Rank(), m.Buffer.Size())
 		} else if wrapped, isError := errors.AsType[*fault.Error](err); isError {
 			err = wrapped.Err
 		} else if m.Verb == Recv && m.InPlace != nil && !r.op.transfer.Consumed {
@@ -243,19 +242,32 @@ func (run *exchangeRun) doneChan() <-chan struct{} {
 	if run.finished {
 		return p2p.Closed
 	}
-	if run.done == nil {
-		run.done = make(chan struct{})
-		go func() {
-			defer close(run.done)
-			_ = WaitAll(context.Background(), []Request{{exchange: run}}) // Wait and Test give it again
-		}()
+	if run.done != nil {
+		return run.done
 	}
+	ctx := context.Background()
+	var pending sync.WaitGroup
+	for i, r := range run.messages {
+		ended := r.Done()
+		pending.Go(func() {
+			<-ended
+			reportFailures(ctx, run.messages[i:i+1])
+		})
+	}
+	run.done = make(chan struct{})
+	go func() {
+		defer close(run.done)
+		pending.Wait()
+		_ = run.result(ctx) // Wait and Test give it again
+	}()
 	return run.done
 }
 
+func (r Request) isExchange() bool { return r.exchange != nil }
+
 // withMessages returns some requests with the messages of each exchange in its place.
 func withMessages(requests []Request) []Request {
-	if !slices.ContainsFunc(requests, func(r Request) bool { return r.exchange != nil }) {
+	if !slices.ContainsFunc(requests, Request.isExchange) {
 		return requests
 	}
 	if len(requests) == 1 {

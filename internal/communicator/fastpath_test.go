@@ -56,7 +56,7 @@ func TestAShortMessageBetweenNeighboursNeedsNoRequest(t *testing.T) {
 		return made[0] == 0, made[1] == 0
 	}
 	transfer(1) // it makes the link
-	for count, want := range map[int]bool{1: true, maxFastPath / width: true, maxFastPath/width + 1: false} {
+	for count, want := range map[int]bool{1: true, MaxFastPath / width: true, MaxFastPath/width + 1: false} {
 		if send, recv := transfer(count); send != want || recv != want {
 			t.Errorf("with %d elements, the send took the fast path: %t, and the receive: %t; want %t", count, send, recv, want)
 		}

@@ -96,6 +96,9 @@ func (m *messageWait) Describe() control.Wait {
 }
 
 func (op *operation) describe() string {
+	if op.partOf != "" {
+		return fmt.Sprintf("%s %d on %s", op.partOf, op.tag, op.comm.group.Name)
+	}
 	tag := "any tag"
 	if op.tag != match.AnyTag {
 		tag = fmt.Sprint("tag ", op.tag)

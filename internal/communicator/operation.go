@@ -18,6 +18,7 @@ import (
 type operation struct {
 	comm     *Comm
 	transfer p2p.Request // its Peer is a rank of the job
+	partOf   string      // the name of its Exchange, if it has one
 
 	// These are from its Message, and do not change.
 	verb            Verb

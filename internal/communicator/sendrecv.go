@@ -116,12 +116,12 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 	return s, err
 }
 
-// maxFastPath is the longest message for which a request costs a noticeable share of the time.
-const maxFastPath = 64 << 10
+// MaxFastPath is the longest message for which a request costs a noticeable share of the time.
+const MaxFastPath = 64 << 10
 
 // mayBeFast reports whether a message can do without a request, if its link allows that at the moment.
 func (m *Message) mayBeFast() bool {
-	return m.Peer >= 0 && m.Tag >= 0 && m.Buffer.Size() <= maxFastPath && m.Verb != Probe && !m.Buffer.OnDevice() &&
+	return m.Peer >= 0 && m.Tag >= 0 && m.Buffer.Size() <= MaxFastPath && m.Verb != Probe && !m.Buffer.OnDevice() &&
 		!m.Synchronous && !m.Value && m.Limit == 0
 }
 

@@ -93,7 +93,10 @@ func (w *waiter) awaitAny(ctx context.Context, requests []Request) int {
 	}
 	w.watchEach(active)
 	defer w.unwatchEach(active)
-	for {
+	for hasExchange := slices.ContainsFunc(requests, Request.isExchange); ; {
+		if hasExchange {
+			reportFailures(ctx, active) // an exchange ends only when its other messages have
+		}
 		if i := findEnded(requests, false); i >= 0 {
 			return i
 		}

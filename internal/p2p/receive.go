@@ -230,8 +230,10 @@ func (e *Endpoint) receiveExpected(p *peer, r *Request, h *header) {
 		}
 	case h.kind == eager:
 		e.returnCredit(p, h.size)
-		p.readingInto = r
-		p.expect(r.host, h.size)
+		if !e.consumeRecord(p, r) {
+			p.readingInto = r
+			p.expect(r.host, h.size)
+		}
 	case e.copyHostLoan(p, h.loan, r.host, 0, false):
 		e.returnCredit(p, h.size)
 		e.acknowledge(r, h.id)
@@ -239,6 +241,24 @@ func (e *Endpoint) receiveExpected(p *peer, r *Request, h *header) {
 		e.returnCredit(p, h.size)
 		e.beginRendezvous(r, h.id, 0, nil, nil)
 	}
+}
+
+// consumeRecord has a receive read its eager message in the link, and reports whether it could. That needs the whole body in one part of a record.
+func (e *Endpoint) consumeRecord(p *peer, r *Request) bool {
+	if r.Consume == nil || r.Size == 0 || r.Size != r.view.Size() || p.records == nil || !p.betweenFrames() {
+		return false
+	}
+	body, _ := p.records.Peek()
+	if len(body) < r.Size {
+		return false
+	}
+	r.Consume(body[:r.Size])
+	p.records.Discard(r.Size)
+	p.bytesIn += int64(r.Size)
+	r.Consumed = true
+	e.counts.Consumed++
+	e.end(r, nil)
+	return true
 }
 
 // discard drops a message of a context that takes no more. If that has been closed, a sender that would

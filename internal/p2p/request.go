@@ -50,8 +50,8 @@ type Request struct {
 	// Limit, if positive, says that a receive has no buffer, and allocates one for the message that it matches. A longer
 	// message than Limit is only described, as by a probe.
 	Limit int
-	// Consume, if not nil, is given a message that a neighbour has lent and that would fill the buffer exactly, in place of
-	// a copy to that. It runs under the endpoint's lock. The bytes were valid only if Consumed is set afterwards.
+	// Consume, if not nil, is given a message that would fill the buffer exactly, in place of a copy to that, if the message
+	// lies in shared memory. It runs under the endpoint's lock. The bytes were valid only if Consumed is set afterwards.
 	Consume  func(message []byte)
 	Consumed bool
 

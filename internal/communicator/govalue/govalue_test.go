@@ -51,7 +51,7 @@ func TestValuesComeBackAsTheyWere(t *testing.T) {
 	gob.Register(label(""))
 	roundTrip(t, flatForm, point{1.5, -3}, point{})
 	roundTrip(t, flatForm, struct{}{})
-	roundTrip(t, flatForm, byte(isNil), 0)
+	roundTrip(t, flatForm, isNil, 0)
 	roundTrip(t, flatForm, [3]complex64{1i, 2, 3})
 	roundTrip(t, stringForm, label(""), "\x02", "grüß \xff")
 	roundTrip(t, sliceForm, nil, points{}, points{{1, 2}, {3, 4}})

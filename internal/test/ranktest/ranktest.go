@@ -70,7 +70,7 @@ func (j Job) Errors(t testing.TB, body Body) []error {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	ranks := inprocess.Job{Ranks: j.Ranks, Independent: true, Adjust: func(rank int, s *inprocess.Setup) {
+	ranks := inprocess.Job{Ranks: j.Ranks, Independent: true, Adjust: func(_ int, s *inprocess.Setup) {
 		place, _ := s.Platform.Place(settings.Gompirun) // it is known
 		*s = j.setup(place.Identity, s.Platform)
 	}}
