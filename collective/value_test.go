@@ -92,7 +92,7 @@ func TestValuesThatOneRankCannotGiveFailOnAll(t *testing.T) {
 		_, root := collective.BcastValue(ctx, c, 0, 3)
 		err := errors.Join(unused, ranktest.Says(bcast, nil, "bcastvalue #1 on world: rank 1: encoding a interface {}", "func()"),
 			ranktest.Says(gather, nil, "gathervalues", "rank 1: encoding"), ranktest.Says(allgather, nil, "rank 1: ", "limit of 1 GiB"),
-			ranktest.Says(scatter, nil, "rank 0: there are 2 values, and 3 ranks"), ranktest.Says(root, nil, "root 3 is not"),
+			ranktest.Says(scatter, nil, "rank 0: want a value for each of the 3 ranks, and got 2"), ranktest.Says(root, nil, "root 3 is not"),
 			collective.Barrier(ctx, c))
 		if err != nil {
 			t.Error(err)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -107,6 +108,34 @@ func TestTheFirstFailureEndsTheOtherRanks(t *testing.T) {
 	}
 }
 
+func TestAnErrorIsNotHiddenByTheCloseThatItsRankHasDeferred(t *testing.T) {
+	err := comm.Run(t.Context(), 3, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
+		if c.Rank() != 2 {
+			return collective.Barrier(ctx, c)
+		}
+		defer func() { <-ctx.Done() }()
+		defer c.Close()
+		return io.EOF
+	})
+	if err := ranktest.Says(err, io.EOF, "rank 2: EOF"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestADeadlineDuringTheStartIsADeadline(t *testing.T) {
+	for i := range 100 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*20*time.Microsecond)
+		err := comm.Run(ctx, 2, comm.Config{}, func(ctx context.Context, _ *comm.Comm) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		cancel()
+		if err := ranktest.Says(err, context.DeadlineExceeded); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestRunEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	receive := func(ctx context.Context, c *comm.Comm) error {
@@ -124,8 +153,8 @@ func TestRunEndsWithItsContext(t *testing.T) {
 func TestRunRefusesBadArguments(t *testing.T) {
 	called := func(context.Context, *comm.Comm) error { return errors.New("f has been called") }
 	ctx := t.Context()
-	if err := errors.Join(ranktest.Says(comm.Run(ctx, 0, comm.Config{}, called), nil, "1 to 1024 ranks, not 0"),
-		ranktest.Says(comm.Run(ctx, 1025, comm.Config{}, called), nil, "not 1025"), ranktest.Says(comm.Run(ctx, 2, comm.Config{}, nil), nil, "nil"),
+	if err := errors.Join(ranktest.Says(comm.Run(ctx, 0, comm.Config{}, called), nil, "1 to 256 ranks, not 0"),
+		ranktest.Says(comm.Run(ctx, 257, comm.Config{}, called), nil, "not 257"), ranktest.Says(comm.Run(ctx, 2, comm.Config{}, nil), nil, "nil"),
 		ranktest.Says(comm.Run(ctx, 2, comm.Config{Transport: "pigeon"}, called), nil, "init", "pigeon")); err != nil {
 		t.Error(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/big"
 	"reflect"
 	"slices"
 	"sync"
@@ -38,6 +39,7 @@ func TestValuesOfEachFormAndSize(t *testing.T) {
 	bothWays(t, 2, func(ctx context.Context, c *comm.Comm) error {
 		return errors.Join(passValue(ctx, c, 7), passValue(ctx, c, struct{}{}), passValue(ctx, c, ""), passValue(ctx, c, (*task)(nil)),
 			passValue(ctx, c, task{"a", map[int]float64{1: 0.5}}), passValue(ctx, c, noise(1, 3<<20)),
+			passValue(ctx, c, big.NewInt(-7)), passValue(ctx, c, *big.NewInt(7)), passValue(ctx, c, &task{Name: "b"}), passValue(ctx, c, []string{}),
 			passValue(ctx, c, []string{string(noise(2, 300<<10))}))
 	})
 }
@@ -46,6 +48,7 @@ func TestAMessageOfAnotherKindIsAnErrorOfItsReceiveAlone(t *testing.T) {
 	bothWays(t, 2, func(ctx context.Context, c *comm.Comm) error {
 		if c.Rank() == 0 {
 			return errors.Join(ranktest.Says(comm.SendValue(ctx, c, make(chan int), 1, 0), nil, "send on world", "chan int"),
+				ranktest.Says(comm.SendValue(ctx, c, new(*int), 1, 0), nil, "**int", "nil pointer"),
 				comm.SendValue(ctx, c, int64(1), 1, 0), comm.Send(ctx, c, one(2), 1, 0), comm.SendValue(ctx, c, "", 1, 0),
 				comm.SendValue(ctx, c, "", 1, 0), comm.Send(ctx, c, one(3), 1, 0))
 		}

@@ -27,7 +27,7 @@ func Run(t *testing.T, n int, f func(t *testing.T, c *comm.Comm)) {
 
 // Job describes the ranks of a test.
 type Job struct {
-	// Ranks is their number, up to 1,024. It may be 0 if there are Hosts.
+	// Ranks is their number, up to 256. It may be 0 if there are Hosts.
 	Ranks int
 	// Hosts names the host of each rank, if they are not all on one. Ranks of one host share memory, and others use TCP
 	// on loopback. No name is looked up.
@@ -44,7 +44,7 @@ var lastJob atomic.Int64
 //
 // If a rank calls t.Fatal or panics, the calls of the others fail, and name it. If all ranks have waited for each other
 // for two seconds, and none of their goroutines is running or sleeping, the test fails with a table of where they are.
-// That takes ten times as long if some rank waits for something else, such as a channel.
+// That takes ten times as long if one of those goroutines waits for a channel, or a rank for anything but gompi.
 func (j Job) Run(t *testing.T, f func(t *testing.T, c *comm.Comm)) {
 	t.Helper()
 	if j.Ranks == 0 {

@@ -1,8 +1,10 @@
 package commtest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"runtime/pprof"
 	"slices"
 	"testing"
 	"time"
@@ -119,6 +121,15 @@ func TestASlowRankIsNoDeadlock(t *testing.T) {
 				_ = fmt.Sprint(start)
 			}
 		},
+		"sleeping under other labels": func() {
+			pprof.Do(t.Context(), pprof.Labels("phase", "read"), func(context.Context) { time.Sleep(15 * patience) })
+		},
+		"sleeping in a job of its own": func() {
+			check(t, comm.Run(t.Context(), 2, comm.Config{}, func(context.Context, *comm.Comm) error {
+				time.Sleep(15 * patience)
+				return nil
+			}))
+		},
 		"a goroutine of its own sleeping": func() {
 			done := make(chan struct{})
 			go func() {
@@ -138,4 +149,18 @@ func TestASlowRankIsNoDeadlock(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGoroutineThatWaitsForATimerGetsLonger(t *testing.T) {
+	t.Parallel()
+	const patience = 200 * time.Millisecond
+	commtest.Job{Ranks: 2, Config: comm.Config{Stall: patience}}.Run(t, func(t *testing.T, c *comm.Comm) {
+		sent := make(chan error)
+		go func() {
+			<-time.After(3 * patience)
+			sent <- comm.SendValue(t.Context(), c, "late", 1-c.Rank(), 0)
+		}()
+		_, _, err := comm.RecvValue[string](t.Context(), c, 1-c.Rank(), 0)
+		check(t, err, <-sent)
+	})
 }

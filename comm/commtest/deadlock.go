@@ -48,7 +48,7 @@ type watcher struct {
 	patience time.Duration
 	progress int64
 	ended    bool
-	idle     int // the ticks since either has changed, or a goroutine was found active
+	still    int // the ticks since either has changed, or a goroutine was found active
 }
 
 // tick looks at the job once, and reports whether its ranks are to be abandoned.
@@ -58,17 +58,21 @@ func (w *watcher) tick() (abandon bool) {
 	for _, s := range ranks {
 		progress += s.Progress
 	}
-	w.idle++
-	if progress != w.progress || ended != w.ended || w.idle > 1 && anyActive(w.label) {
-		w.progress, w.ended, w.idle = progress, ended, 0
+	w.still++
+	goroutines := idle
+	if w.still > 1 {
+		goroutines = activityOf(w.label)
+	}
+	if progress != w.progress || ended != w.ended || goroutines == active {
+		w.progress, w.ended, w.still = progress, ended, 0
 	}
 	switch {
-	case w.idle < ticksPerPatience:
+	case w.still < ticksPerPatience:
 	case ended:
-		return w.idle >= 2*ticksPerPatience
-	case !slices.ContainsFunc(ranks, w.mayGoOn):
+		return w.still >= 2*ticksPerPatience
+	case goroutines == idle && !slices.ContainsFunc(ranks, w.mayGoOn):
 		w.job.End(fmt.Errorf("deadlock\nall ranks have waited for each other for %v:\n%s", w.patience, w.table(ranks)))
-	case w.idle >= otherWaits*ticksPerPatience:
+	case w.still >= otherWaits*ticksPerPatience:
 		w.job.End(fmt.Errorf("deadlock\nno rank has computed or communicated for %v:\n%s", otherWaits*w.patience, w.table(ranks)))
 	}
 	return false

@@ -1,6 +1,7 @@
 package commtest_test
 
 import (
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
@@ -64,6 +65,29 @@ func TestWhatGoTestPrints(t *testing.T) {
 		"channel": {
 			user: onRank1(func(*testing.T, *comm.Comm) { select {} }),
 			want: []string{`no rank has computed or communicated for 2s`, `rank 1 has not returned`},
+		},
+		"server": {
+			user: onRank1(func(t *testing.T, c *comm.Comm) {
+				defer httptest.NewServer(nil).Close()
+				_, _, err := comm.RecvValue[int](t.Context(), c, 2, 7)
+				check(t, err)
+			}),
+			want: []string{`no rank has computed or communicated for 2s`, `\n +1 +a +.*recv.*tag 7`},
+		},
+		"abandoned": {
+			user: func(t *testing.T) {
+				woken := make(chan struct{})
+				onRank1(func(t *testing.T, _ *comm.Comm) {
+					defer close(woken)
+					<-t.Context().Done()
+					time.Sleep(100 * time.Millisecond)
+					t.Fatal("too late")
+				})(t)
+				<-woken
+				time.Sleep(100 * time.Millisecond)
+				t.Log("the binary is alive")
+			},
+			want: []string{`rank 1 has not returned`, `the binary is alive`},
 		},
 		"mismatch": {
 			user: onRank1(func(t *testing.T, c *comm.Comm) { check(t, collective.Bcast(t.Context(), c, accel.Host([]int{0}), 0)) }),

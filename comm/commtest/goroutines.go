@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,18 +12,31 @@ import (
 // jobLabel is the profiler's label that the goroutines of a job have, and pass on to those that they start.
 const jobLabel = "commtest"
 
-// anyActive reports whether a goroutine of a job is running the test's code, sleeping, or waiting for I/O. Such a goroutine may
-// yet end the waits of the others.
-func anyActive(job string) bool {
+// activity says how likely a goroutine is to end the waits of others without their help.
+type activity int
+
+const (
+	idle    activity = iota // it is in one of gompi's calls, or waits for a lock or for other goroutines
+	waiting                 // for a channel, which may be a timer's; or for I/O, unless it is a rank's own goroutine
+	active                  // it is running, sleeping, or a rank that waits for I/O
+)
+
+// activityOf returns the highest activity among the goroutines of a job. The program may have replaced the labels of a rank, so a rank that
+// has no job's label counts for all jobs.
+func activityOf(job string) (highest activity) {
 	var profile strings.Builder
 	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder takes everything
-	label := fmt.Sprintf("%q:%q", jobLabel, job)
+	anyLabel := fmt.Sprintf("%q:", jobLabel)
 	for record := range strings.SplitSeq(profile.String(), "\n\n") {
-		if strings.Contains(record, label) && isActive(stackOf(record)) {
-			return true
+		ours := strings.Contains(record, anyLabel+strconv.Quote(job))
+		if !ours && strings.Contains(record, anyLabel) {
+			continue
+		}
+		if a, isRank := classify(stackOf(record)); ours || isRank && a == active {
+			highest = max(highest, a)
 		}
 	}
-	return false
+	return highest
 }
 
 // stackOf returns the addresses that follow the @ in a record of the profile.
@@ -36,20 +50,38 @@ func stackOf(record string) (stack []uintptr) {
 	return stack
 }
 
-func isActive(stack []uintptr) bool {
-	const module = "github.com/gompirun/gompi/"
-	frames := runtime.CallersFrames(stack)
-	frame, more := frames.Next()
-	active := frame.Function != "runtime.gopark"
-	for more {
+const module = "github.com/gompirun/gompi/"
+
+// classify returns the activity of a goroutine, and whether it is the one on which a rank's function was called.
+func classify(stack []uintptr) (_ activity, isRank bool) {
+	var functions []string // from the innermost
+	for frames, more := runtime.CallersFrames(stack), len(stack) > 0; more; {
+		var frame runtime.Frame
 		frame, more = frames.Next()
-		switch name, ours := strings.CutPrefix(frame.Function, module); {
-		case name == "time.Sleep" || strings.HasPrefix(name, "internal/poll."):
-			active = true
-		case !ours || strings.HasPrefix(name, "internal/test/"):
-		case strings.HasPrefix(name, "internal/") || strings.HasPrefix(name, "transport/"):
-			return false
-		}
+		functions = append(functions, frame.Function)
 	}
-	return active
+	isIn := func(prefixes ...string) bool {
+		return slices.ContainsFunc(functions, func(f string) bool { return hasPrefix(f, prefixes...) })
+	}
+	isRank = isIn(module+"comm/commtest.(*run).callAndRecover", module+"comm.Run.func")
+	switch {
+	case len(functions) == 0 || slices.ContainsFunc(functions, isLibrary):
+		return idle, isRank
+	case functions[0] != "runtime.gopark" || isIn("time.Sleep") || isRank && isIn("internal/poll."):
+		return active, isRank
+	case !isRank && isIn(module+"comm/commtest."): // it waits for a rank's goroutine
+		return idle, isRank
+	case isIn("runtime.chan", "runtime.select", "internal/poll."):
+		return waiting, isRank
+	}
+	return idle, isRank
+}
+
+// isLibrary reports whether a function is gompi's, and not one that only calls the program's.
+func isLibrary(function string) bool {
+	return hasPrefix(function, module+"internal/", module+"transport/") && !hasPrefix(function, module+"internal/test/", module+"internal/inprocess.")
+}
+
+func hasPrefix(s string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
 }

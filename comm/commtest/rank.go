@@ -50,26 +50,39 @@ func (r *run) rank(_ context.Context, c *communicator.Comm) error {
 // call calls f on a goroutine of its own, which Kill can end without the testing package taking that for a fault.
 func (r *run) call(t *testing.T, c *communicator.Comm) {
 	over := make(chan struct{})
-	go func() {
-		defer close(over)
-		returned := false
-		defer func() {
-			switch value := recover(); {
-			case value != nil:
-				t.Error(inprocess.PanicError(value))
-			case returned || c.Killed() || t.Skipped():
-				return
-			case !t.Failed():
-				r.job.End(fmt.Errorf("rank %d: %w", c.Rank(), inprocess.ErrGoexit))
-			}
-			r.job.End(fmt.Errorf("rank %d: %w", c.Rank(), errFailed))
-		}()
-		r.f(t, opaque.Wrap[comm.Comm](c))
-		returned = true
-	}()
+	go r.callAndRecover(t, c, over)
 	select {
 	case <-over:
 	case <-r.abandoned:
 		t.Errorf("rank %d has not returned, although the job has been ended: it waits for something other than its communicators", c.Rank())
+	}
+}
+
+func (r *run) callAndRecover(t *testing.T, c *communicator.Comm, over chan<- struct{}) {
+	defer close(over)
+	returned := false
+	defer func() {
+		switch value := recover(); {
+		case r.isAbandoned(): // its test is over, so the testing package has panicked if the rank has failed it again
+			return
+		case value != nil:
+			t.Error(inprocess.PanicError(value))
+		case returned || c.Killed() || t.Skipped():
+			return
+		case !t.Failed():
+			r.job.End(fmt.Errorf("rank %d: %w", c.Rank(), inprocess.ErrGoexit))
+		}
+		r.job.End(fmt.Errorf("rank %d: %w", c.Rank(), errFailed))
+	}()
+	r.f(t, opaque.Wrap[comm.Comm](c))
+	returned = true
+}
+
+func (r *run) isAbandoned() bool {
+	select {
+	case <-r.abandoned:
+		return true
+	default:
+		return false
 	}
 }

@@ -83,7 +83,7 @@ func (r *valueRun) encode() error {
 	case !isRoot && (r.Variant == call.BcastValue || r.Variant == call.ScatterValues):
 		return nil
 	case r.Variant == call.ScatterValues && r.Count != r.comm.Size():
-		return fmt.Errorf("there are %d values, and %d ranks", r.Count, r.comm.Size())
+		return fmt.Errorf("want a value for each of the %d ranks, and got %d", r.comm.Size(), r.Count)
 	}
 	for i := range r.Count {
 		b, err := r.Encode(i)

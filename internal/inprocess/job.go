@@ -24,8 +24,9 @@ import (
 	"github.com/gompirun/gompi/internal/sys/race"
 )
 
-// MaxRanks is the largest job. A rank holds about ten descriptors.
-const MaxRanks = 1024
+// MaxRanks is the largest job. Ranks that wait long for each other open connections, both of whose ends are in this process, so its
+// descriptors can grow with the square of the ranks.
+const MaxRanks = 256
 
 // Body is what one rank does between Init and Close.
 type Body func(ctx context.Context, c *communicator.Comm) error
@@ -88,8 +89,22 @@ func (j *Job) Run(ctx context.Context, body Body) error {
 		})
 	}
 	running.Wait()
+	return j.firstCause()
+}
+
+// firstCause returns why a job that is over has been ended. If a failing rank closes a communicator on its way out, as by a deferred call,
+// another may report its loss before it has returned its own error.
+func (j *Job) firstCause() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if !errors.Is(j.cause, fault.ErrPeerLost) {
+		return j.cause
+	}
+	for rank, r := range j.ranks {
+		if r.err != nil && !errors.Is(r.err, fault.ErrPeerLost) && !errors.Is(r.err, context.Canceled) {
+			return fmt.Errorf("rank %d: %w", rank, r.err)
+		}
+	}
 	return j.cause
 }
 

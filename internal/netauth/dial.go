@@ -78,6 +78,9 @@ func Dial(ctx context.Context, target Target, secret Secret, hello Hello) (net.C
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) { // a socket may notice that before the context does
+		return nil, context.DeadlineExceeded
+	}
 	return nil, &UnreachableError{errs}
 }
 

@@ -65,7 +65,17 @@ func holdsNil(v reflect.Value) bool {
 func encodeGob[T any](v *T) (_ []byte, err error) {
 	defer recoverAs(&err)
 	var b bytes.Buffer
-	if err := gob.NewEncoder(&b).Encode(v); err != nil {
+	// gob needs a pointer to an interface, and to a value whose methods have pointer receivers. It fails with a pointer to such a pointer.
+	value := reflect.ValueOf(v)
+	if value.Elem().Kind() == reflect.Pointer {
+		value = value.Elem()
+	}
+	for p := value; p.Kind() == reflect.Pointer; p = p.Elem() {
+		if p.IsNil() {
+			return nil, errors.New("it points to a nil pointer")
+		}
+	}
+	if err := gob.NewEncoder(&b).EncodeValue(value); err != nil {
 		return nil, err
 	}
 	if b.Len() >= MaxSize {
@@ -132,5 +142,9 @@ func decodeSlice(v reflect.Value, raw []byte, keep bool) error {
 
 func decodeGob[T any](v *T, raw []byte) (err error) {
 	defer recoverAs(&err)
-	return gob.NewDecoder(bytes.NewReader(raw)).Decode(v)
+	err = gob.NewDecoder(bytes.NewReader(raw)).Decode(v)
+	if s := reflect.ValueOf(v).Elem(); s.Kind() == reflect.Slice && s.IsNil() {
+		s.Set(reflect.MakeSlice(s.Type(), 0, 0)) // the sender's was empty, and not nil
+	}
+	return err
 }
