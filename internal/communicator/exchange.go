@@ -50,7 +50,7 @@ type ExchangeWork interface {
 // exchangeRun is one run of an Exchange.
 type exchangeRun struct {
 	exchange *Exchange
-	ops      []operation // enough for all messages
+	ops      []*operation // the run of Run uses them again
 	// messages has a request for each message that has not taken the fast path, and of has that message.
 	messages []Request
 	of       []*ExchangeMessage
@@ -110,10 +110,7 @@ func (x *Exchange) begin(ctx context.Context, run *exchangeRun, w *p2p.Waiter) e
 		return c.CallError(x.Name, err)
 	}
 	c.env.Clock.Release()
-	if run.exchange == nil {
-		run.exchange, run.ops = x, make([]operation, len(x.Sends)+len(x.Receives))
-	}
-	run.finished, run.messages, run.of = false, run.messages[:0], run.of[:0]
+	run.exchange, run.finished, run.messages, run.of = x, false, run.messages[:0], run.of[:0]
 	for i := range x.Sends {
 		run.send(&x.Sends[i], w)
 	}
@@ -143,7 +140,10 @@ func (run *exchangeRun) send(m *ExchangeMessage, w *p2p.Waiter) {
 }
 
 func (run *exchangeRun) start(m *ExchangeMessage, w *p2p.Waiter) {
-	op := &run.ops[len(run.messages)]
+	if len(run.ops) == len(run.messages) {
+		run.ops = append(run.ops, new(operation))
+	}
+	op := run.ops[len(run.messages)]
 	run.messages, run.of = append(run.messages, Request{op: op}), append(run.of, m)
 	op.transfer.Consume, op.partOf = m.InPlace, run.exchange.Name
 	op.start(run.exchange.Comm, &m.Message, w)
