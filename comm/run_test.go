@@ -203,7 +203,14 @@ func TestRanksOfOneProcessReadEachOthersDeviceMemoryInPlace(t *testing.T) {
 func TestRanksOfOneProcessEnqueue(t *testing.T) {
 	needLinux(t)
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
-		for _, bound := range []bool{false, true} {
+		gpu, err := open(0) // so that it is opened only once
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer gpu.Close()
+		// The ranks' new streams get their hardware queues at the same moment, which in many rounds would give two the same one.
+		for round := range 40 {
+			bound := round%4 > 0
 			ranktest.Run(t, 3, comm.Config{}, ranktest.OnDevice(open, ranktest.First, func(ctx context.Context, c *comm.Comm, gpu *accel.Device) error {
 				s, streamErr := gpu.NewStream()
 				x, allocErr := accel.Alloc[int32](gpu, 2)

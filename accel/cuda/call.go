@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -116,6 +117,10 @@ func (c *call) relax() bool {
 }
 
 func (c *call) invoke(s *symbol, args ...uintptr) result {
+	if s.submits {
+		l := submitLockOf(cmp.Or(c.deferred, c.context))
+		defer l.unlock(l.lock(submitPatience))
+	}
 	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
 }
 

@@ -8,6 +8,7 @@ type symbol struct {
 	optional     bool // addr stays 0 if the driver lacks it
 	captureSafe  bool // it may be called while any thread captures a stream, in any mode
 	findsContext bool // from its stream or event, where the driver findsContexts
+	submits      bool // it queues work on a stream, and so needs the submitLock
 }
 
 var symbols []*symbol
@@ -26,6 +27,11 @@ func needSafe(name string) *symbol {
 
 func onHandle(s *symbol) *symbol {
 	s.findsContext = true
+	return s
+}
+
+func submits(s *symbol) *symbol {
+	s.submits = true
 	return s
 }
 
@@ -66,7 +72,7 @@ var (
 	cuMemHostUnregister       = need("cuMemHostUnregister")
 	cuMemHostGetDevicePointer = need("cuMemHostGetDevicePointer_v2")
 	cuMemAdvise               = need("cuMemAdvise")
-	cuMemPrefetchAsync        = need("cuMemPrefetchAsync")
+	cuMemPrefetchAsync        = submits(need("cuMemPrefetchAsync"))
 	cuPointerGetAttributes    = needSafe("cuPointerGetAttributes")
 	cuIpcGetMemHandle         = need("cuIpcGetMemHandle")
 	cuIpcOpenMemHandle        = need("cuIpcOpenMemHandle_v2")
@@ -81,24 +87,24 @@ var (
 	cuMemUnmap                    = need("cuMemUnmap")
 	cuMemSetAccess                = need("cuMemSetAccess")
 
-	cuMemcpyAsync    = needSafe("cuMemcpyAsync")
-	cuMemsetD8Async  = onHandle(needSafe("cuMemsetD8Async"))
-	cuMemsetD16Async = onHandle(needSafe("cuMemsetD16Async"))
-	cuMemsetD32Async = onHandle(needSafe("cuMemsetD32Async"))
+	cuMemcpyAsync    = submits(needSafe("cuMemcpyAsync"))
+	cuMemsetD8Async  = submits(onHandle(needSafe("cuMemsetD8Async")))
+	cuMemsetD16Async = submits(onHandle(needSafe("cuMemsetD16Async")))
+	cuMemsetD32Async = submits(onHandle(needSafe("cuMemsetD32Async")))
 
 	cuStreamCreate       = need("cuStreamCreate")
 	cuStreamDestroy      = need("cuStreamDestroy_v2")
 	cuStreamGetCtx       = need("cuStreamGetCtx")
 	cuStreamQuery        = onHandle(need("cuStreamQuery"))
 	cuStreamSynchronize  = need("cuStreamSynchronize")
-	cuStreamWaitEvent    = needSafe("cuStreamWaitEvent")
-	cuStreamWaitValue32  = onHandle(needSafe("cuStreamWaitValue32_v2"))
-	cuStreamWriteValue32 = onHandle(needSafe("cuStreamWriteValue32_v2"))
-	cuStreamBatchMemOp   = onHandle(needSafe("cuStreamBatchMemOp_v2"))
+	cuStreamWaitEvent    = submits(needSafe("cuStreamWaitEvent"))
+	cuStreamWaitValue32  = submits(onHandle(needSafe("cuStreamWaitValue32_v2")))
+	cuStreamWriteValue32 = submits(onHandle(needSafe("cuStreamWriteValue32_v2")))
+	cuStreamBatchMemOp   = submits(onHandle(needSafe("cuStreamBatchMemOp_v2")))
 	cuEventElapsedTime   = need("cuEventElapsedTime")
 	cuEventCreate        = need("cuEventCreate")
 	cuEventDestroy       = need("cuEventDestroy_v2")
-	cuEventRecord        = onHandle(needSafe("cuEventRecord"))
+	cuEventRecord        = submits(onHandle(needSafe("cuEventRecord")))
 	cuEventQuery         = onHandle(need("cuEventQuery"))
 
 	cuThreadExchangeStreamCaptureMode = needSafe("cuThreadExchangeStreamCaptureMode")
@@ -106,7 +112,7 @@ var (
 	cuStreamEndCapture                = need("cuStreamEndCapture")
 	cuStreamGetCaptureInfo            = onHandle(needSafe("cuStreamGetCaptureInfo_v2"))
 	cuGraphInstantiate                = need("cuGraphInstantiateWithFlags")
-	cuGraphLaunch                     = needSafe("cuGraphLaunch")
+	cuGraphLaunch                     = submits(needSafe("cuGraphLaunch"))
 	cuGraphDestroy                    = need("cuGraphDestroy")
 	cuGraphExecDestroy                = need("cuGraphExecDestroy")
 
@@ -116,5 +122,5 @@ var (
 	cuModuleLoadDataEx  = need("cuModuleLoadDataEx")
 	cuModuleUnload      = need("cuModuleUnload")
 	cuModuleGetFunction = need("cuModuleGetFunction")
-	cuLaunchKernel      = onHandle(needSafe("cuLaunchKernel"))
+	cuLaunchKernel      = submits(onHandle(needSafe("cuLaunchKernel")))
 )

@@ -2,9 +2,9 @@
 
 // Times the exchange of a halo of width 1, as mpi_halo_bench.c does for the peers.
 //
-//	gompi_halo exchange|start|cuda N AXIS PERIODIC SECONDS
+//	gompi_halo exchange|start|cuda N AXIS PERIODIC PRODUCE SECONDS
 //
-// The method start is Start and Wait, and cuda is Exchange of a field on the first GPU.
+// The method start is Start and Wait, and cuda is Exchange of a field on the first GPU, for which PRODUCE is 0.
 package main
 
 import (
@@ -54,12 +54,19 @@ func cells(g *grid.Grid, n int, periodic, exchanged bool) []float64 {
 	return all
 }
 
+//go:noinline
+func scale(cells []float64, factor float64) {
+	for i := range cells {
+		cells[i] *= factor
+	}
+}
+
 func main() {
 	var method string
 	var n, axis int
-	var periodic bool
+	var periodic, produce bool
 	var seconds float64
-	must(fmt.Sscan(strings.Join(os.Args[1:], " "), &method, &n, &axis, &periodic, &seconds))
+	must(fmt.Sscan(strings.Join(os.Args[1:], " "), &method, &n, &axis, &periodic, &produce, &seconds))
 	ctx := context.Background()
 	world := must(comm.Init(ctx, comm.Config{}))
 	dims := []int{1, 1, 1}
@@ -72,26 +79,34 @@ func main() {
 		check(accel.Copy(field, host))
 	}
 	halo := must(grid.NewHalo(g, field, []int{n, n, n}, 1))
-	batch := func(calls int) float64 {
+	// batch returns the seconds of one call, without and with what comes before it.
+	batch := func(calls int) (exchange, whole float64) {
 		check(collective.Barrier(ctx, world))
-		start := time.Now()
+		began, untimed := time.Now(), time.Duration(0)
 		for range calls {
+			if produce {
+				untimed -= time.Since(began)
+				scale(field.Elems(), 1)
+				check(collective.Barrier(ctx, world))
+				untimed += time.Since(began)
+			}
 			if method == "start" {
 				check(must(halo.Start()).Wait(ctx))
 			} else {
 				check(halo.Exchange(ctx))
 			}
 		}
-		took := []float64{time.Since(start).Seconds() / float64(calls)}
+		all := time.Since(began)
+		took := []float64{(all - untimed).Seconds() / float64(calls), all.Seconds() / float64(calls)}
 		check(collective.Allreduce(ctx, world, accel.Host(took), accel.Host(took), reduce.Max))
-		return took[0]
+		return took[0], took[1]
 	}
 
 	batch(3)
-	calls := 1 + int(seconds/batch(10))
+	_, whole := batch(3)
 	times := make([]float64, 7)
 	for i := range times {
-		times[i] = batch(calls)
+		times[i], _ = batch(3 + int(seconds/whole))
 	}
 	check(accel.Copy(host, field))
 	if !slices.Equal(host.Elems(), cells(g, n, periodic, true)) {

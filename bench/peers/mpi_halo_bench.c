@@ -1,13 +1,14 @@
 // Times the exchange of a halo of width 1, with edges and corners, by subarray types. gompi's side is gompi_halo.go.
 //
-//   mpi_halo_bench METHOD N AXIS PERIODIC SECONDS
+//   mpi_halo_bench METHOD N AXIS PERIODIC PRODUCE SECONDS
 //
 // Each rank has a block of N^3 doubles. All ranks lie along AXIS, and if PERIODIC is 1 all three
 // axes wrap around. The METHOD "all" starts persistent requests for the 26 directions at once.
 // "outer" and "inner" exchange both faces of one axis at a time, beginning with the outermost axis or
 // the innermost, and later faces carry the edges and corners along. Under "inner", those of axis 0 are contiguous.
 // "sendrecv" is "inner" with two MPI_Sendrecv for each axis.
-// Prints one JSON line: the median of 7 batches of back-to-back calls, each of about SECONDS.
+// If PRODUCE is 1, each exchange follows a rewrite of the whole field, as a stencil's step makes, and
+// a barrier. Neither is timed. Prints one JSON line: the median of 7 batches of about SECONDS and 3 calls more.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +16,10 @@
 
 enum { BATCHES = 7, DIRECTIONS = 26 };
 
-static int n, by_axes, by_sendrecv, dims[3] = {1, 1, 1}, periods[3], coords[3], message_count;
+static int n, produce, by_axes, by_sendrecv, dims[3] = {1, 1, 1}, periods[3], coords[3], message_count;
+static long cells;
 static double *field;
+static volatile double one = 1;
 static MPI_Comm cart;
 static int stage_end[3], stages; // the messages of a stage proceed together
 static struct { int to, from; MPI_Datatype out, in; } messages[DIRECTIONS];
@@ -95,13 +98,24 @@ static double value_of(long cell, int *in_block) {
   return index;
 }
 
-static double batch(long calls) {
+// The seconds of one call, without and with what comes before it.
+struct cost { double exchange, whole; };
+
+static struct cost batch(long calls) {
   MPI_Barrier(cart);
-  double took, start = MPI_Wtime();
-  for (long i = 0; i < calls; i++) exchange();
-  double mine = (MPI_Wtime() - start) / calls;
-  MPI_Allreduce(&mine, &took, 1, MPI_DOUBLE, MPI_MAX, cart);
-  return took;
+  double began = MPI_Wtime(), untimed = 0, factor = one;
+  for (long i = 0; i < calls; i++) {
+    if (produce) {
+      untimed -= MPI_Wtime();
+      for (long cell = 0; cell < cells; cell++) field[cell] *= factor;
+      MPI_Barrier(cart);
+      untimed += MPI_Wtime();
+    }
+    exchange();
+  }
+  double whole = MPI_Wtime() - began, took[2] = {(whole - untimed) / calls, whole / calls};
+  MPI_Allreduce(MPI_IN_PLACE, took, 2, MPI_DOUBLE, MPI_MAX, cart);
+  return (struct cost){took[0], took[1]};
 }
 
 static int ascending(const void *a, const void *b) {
@@ -110,18 +124,19 @@ static int ascending(const void *a, const void *b) {
 
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);
-  if (argc != 6 || atoi(argv[2]) < 1 || atoi(argv[3]) < 0 || atoi(argv[3]) > 2) {
-    fprintf(stderr, "usage: mpi_halo_bench all|outer|inner|sendrecv N AXIS PERIODIC SECONDS\n");
+  if (argc != 7 || atoi(argv[2]) < 1 || atoi(argv[3]) < 0 || atoi(argv[3]) > 2) {
+    fprintf(stderr, "usage: mpi_halo_bench all|outer|inner|sendrecv N AXIS PERIODIC PRODUCE SECONDS\n");
     MPI_Abort(MPI_COMM_WORLD, 2);
   }
   int rank, in_block;
   by_axes = strcmp(argv[1], "all") != 0, by_sendrecv = strcmp(argv[1], "sendrecv") == 0, n = atoi(argv[2]);
+  produce = atoi(argv[5]);
   periods[0] = periods[1] = periods[2] = atoi(argv[4]);
   MPI_Comm_size(MPI_COMM_WORLD, &dims[atoi(argv[3])]);
   MPI_Cart_create(MPI_COMM_WORLD, 3, dims, periods, 0, &cart);
   MPI_Comm_rank(cart, &rank);
   MPI_Cart_coords(cart, rank, 3, coords);
-  long cells = (long)(n + 2) * (n + 2) * (n + 2);
+  cells = (long)(n + 2) * (n + 2) * (n + 2);
   field = malloc(cells * sizeof *field);
   for (long i = 0; i < cells; i++) {
     double value = value_of(i, &in_block);
@@ -130,9 +145,9 @@ int main(int argc, char **argv) {
   plan(strcmp(argv[1], "outer") == 0);
 
   batch(3);
-  long calls = 1 + atof(argv[5]) / batch(10);
+  long calls = 3 + atof(argv[6]) / batch(3).whole;
   double times[BATCHES];
-  for (int i = 0; i < BATCHES; i++) times[i] = batch(calls);
+  for (int i = 0; i < BATCHES; i++) times[i] = batch(calls).exchange;
   for (long i = 0; i < cells; i++) {
     if (field[i] != value_of(i, &in_block)) {
       fprintf(stderr, "rank %d: wrong result\n", rank);
