@@ -10,6 +10,10 @@ import (
 	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
+// bypassFrom is the shortest message that is packed past the cache. A step of a block with such a face has evicted the buffer, which would
+// have to be fetched only to be overwritten.
+const bypassFrom = 256 << 10
+
 // packer moves cells between a field and the messages of its halo. There is one message to each peer and one from it, whatever
 // faces, edges and corners they have in common. Its buffers are on the device if the field is.
 type packer struct {
@@ -100,8 +104,8 @@ func (p *packer) planMessages(n peer, send, recv *communicator.ExchangeMessage) 
 		return
 	}
 	pack, unpack := strided.NewPlan(out), strided.NewPlan(in)
-	send.InPlace = func(message []byte) { pack.Copy(message, p.field.Bytes()) }
-	recv.InPlace = func(message []byte) { unpack.Copy(p.field.Bytes(), message) }
+	send.InPlace = func(message []byte) { pack.Copy(message, p.field.Bytes(), len(message) >= bypassFrom) }
+	recv.InPlace = func(message []byte) { unpack.Copy(p.field.Bytes(), message, false) }
 }
 
 // parts returns the copies between some regions and a message that has them one after the other.
@@ -139,7 +143,7 @@ func (p *packer) Before() error {
 // Between makes the host's own copies while the messages are on their way.
 func (p *packer) Between() {
 	if !p.field.OnDevice() {
-		p.own.Copy(p.field.Bytes(), p.field.Bytes())
+		p.own.Copy(p.field.Bytes(), p.field.Bytes(), false)
 	}
 }
 

@@ -10,20 +10,23 @@ func (s Shape) Copy(dst, src []byte) {
 		return
 	}
 	dstSpan, srcSpan := s.Spans()
-	s.copy(unsafe.Pointer(&dst[:dstSpan][0]), unsafe.Pointer(&src[:srcSpan][0]))
+	s.copy(unsafe.Pointer(&dst[:dstSpan][0]), unsafe.Pointer(&src[:srcSpan][0]), false)
 }
 
-func (s Shape) copy(dst, src unsafe.Pointer) {
+func (s Shape) copy(dst, src unsafe.Pointer, bypass bool) {
 	if len(s.Axes) > 1 {
 		a, inner := s.Outer()
 		for i := range a.Count {
-			inner.copy(unsafe.Add(dst, i*a.Dst), unsafe.Add(src, i*a.Src))
+			inner.copy(unsafe.Add(dst, i*a.Dst), unsafe.Add(src, i*a.Src), bypass)
 		}
 		return
 	}
 	a := Axis{Count: 1}
 	if len(s.Axes) == 1 {
 		a = s.Axes[0]
+	}
+	if copyRowsFast(dst, src, s.Row, a, bypass) {
+		return
 	}
 	switch s.Row {
 	case 1:

@@ -42,8 +42,8 @@ func NewPlan(parts []Part) (p Plan) {
 	return p
 }
 
-// Copy carries out the plan.
-func (p *Plan) Copy(dst, src []byte) {
+// Copy carries out the plan. With bypass it writes past the cache, if the processor and the rows allow that.
+func (p *Plan) Copy(dst, src []byte, bypass bool) {
 	if len(p.groups) == 0 {
 		return
 	}
@@ -57,8 +57,11 @@ func (p *Plan) Copy(dst, src []byte) {
 				if planes > 1 {
 					a, inner = inner.Outer()
 				}
-				inner.copy(unsafe.Add(to, part.Dst+plane*a.Dst), unsafe.Add(from, part.Src+plane*a.Src))
+				inner.copy(unsafe.Add(to, part.Dst+plane*a.Dst), unsafe.Add(from, part.Src+plane*a.Src), bypass)
 			}
 		}
+	}
+	if bypass {
+		fenceBypassed()
 	}
 }

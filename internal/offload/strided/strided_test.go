@@ -81,7 +81,7 @@ func TestAPlanDoesAllItsParts(t *testing.T) {
 			end += span
 		}
 		plan, got := NewPlan(parts), make([]byte, end)
-		plan.Copy(got, src)
+		plan.Copy(got, src, random.IntN(2) == 0)
 		if !bytes.Equal(got, want[:end]) {
 			t.Fatalf("the copy of %+v is wrong", parts)
 		}
@@ -117,7 +117,7 @@ func TestACopyPastItsMemoryPanics(t *testing.T) {
 	plan := NewPlan([]Part{{Shape: s}})
 	for name, short := range map[string]func(){
 		"shape": func() { s.Copy(make([]byte, 4), make([]byte, 4)) },
-		"plan":  func() { plan.Copy(make([]byte, 5), make([]byte, 3)) },
+		"plan":  func() { plan.Copy(make([]byte, 5), make([]byte, 3), false) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer func() {
@@ -127,5 +127,24 @@ func TestACopyPastItsMemoryPanics(t *testing.T) {
 			}()
 			short()
 		})
+	}
+}
+
+func TestManyRowsAndLongOnes(t *testing.T) {
+	for _, b := range []box{
+		{4, []int{70_000}, []int{2}, []int{3}},
+		{8, []int{40_000}, []int{1}, []int{3}},
+		{8, []int{300, 200}, []int{200, 1}, []int{202, 1}},
+		{8, []int{2, 40_000}, []int{40_000, 1}, []int{40_002, 1}},
+	} {
+		for _, bypass := range []bool{false, true} {
+			want, got, src := make([]byte, 1<<20), make([]byte, 1<<20), noise(1<<20)
+			b.copyElements(want, src)
+			plan := NewPlan([]Part{{Shape: Of(b.width, b.size, b.dst, b.src)}})
+			plan.Copy(got, src, bypass)
+			if !bytes.Equal(got, want) {
+				t.Errorf("the copy of %+v is wrong, with bypass %t", b, bypass)
+			}
+		}
 	}
 }
