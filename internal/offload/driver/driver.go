@@ -7,7 +7,7 @@
 // A stream is held from when a wait for a word is queued on it until that wait is over. A call that
 // "waits for held streams" may last until none is, and may keep all other calls on the device from returning
 // meanwhile. Streams may share a hardware queue, so work may also wait for any that was queued before it on
-// another stream. No call disturbs the capture of a stream that it does not name.
+// another stream. Concurrent calls do not make streams share one while others are idle. No call disturbs the capture of a stream that it does not name.
 //
 // Every method may be called from any goroutine, concurrently. A caller owns the
 // slices it passes: no method keeps one after it returns.
