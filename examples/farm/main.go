@@ -9,7 +9,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -26,11 +25,8 @@ func main() { program.Main("farm", run) }
 
 func run(ctx context.Context, world *comm.Comm, args []string, stdout io.Writer) error {
 	tasks, doomed, problem := prepare(world, args)
-	// A rank's death may make any collective fail, including this one. Each rank then relies on its own check of the arguments.
-	if ok, err := program.Agree(ctx, world, problem, stdout); !ok && !errors.Is(err, comm.ErrPeerLost) {
+	if ok, err := program.AgreeDespiteDeaths(ctx, world, problem, stdout); !ok {
 		return err
-	} else if problem != nil {
-		return problem
 	}
 	f := newFarm(tasks, func(t task) result {
 		if slices.Contains(doomed, world.Rank()) {

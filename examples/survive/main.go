@@ -9,7 +9,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -36,12 +35,8 @@ type death struct{ rank, round int }
 
 func run(ctx context.Context, world *comm.Comm, args []string, stdout io.Writer) error {
 	t, problem := prepare(world, args)
-	// A rank's death may make any collective fail, including this one. In that case each rank
-	// relies on its own check of the arguments.
-	if ok, err := program.Agree(ctx, world, problem, stdout); !ok && !errors.Is(err, comm.ErrPeerLost) {
+	if ok, err := program.AgreeDespiteDeaths(ctx, world, problem, stdout); !ok {
 		return err
-	} else if problem != nil {
-		return problem
 	}
 	r := newRanking(newWeb(t.pages))
 	ranks, err := r.finish(ctx, world, t.rounds, func(round int) {

@@ -78,6 +78,16 @@ func Agree(ctx context.Context, c *comm.Comm, problem error, stdout io.Writer) (
 	return false, problem
 }
 
+// AgreeDespiteDeaths is Agree for a program that outlives its ranks. A death may make any collective
+// fail, including this one. Each rank then relies on its own problem.
+func AgreeDespiteDeaths(ctx context.Context, c *comm.Comm, problem error, stdout io.Writer) (ok bool, err error) {
+	ok, err = Agree(ctx, c, problem, stdout)
+	if errors.Is(err, comm.ErrPeerLost) {
+		return problem == nil, problem
+	}
+	return ok, err
+}
+
 // OpenDevice opens a device of the back end that -device names. A host's GPUs are assigned to
 // its ranks round-robin.
 func OpenDevice(c *comm.Comm, backend string) (*accel.Device, error) {
