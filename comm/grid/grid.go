@@ -68,7 +68,8 @@ func New(ctx context.Context, c *comm.Comm, dims []int, periodic []bool) (*Grid,
 	return g, nil
 }
 
-// These files order the cells of a message. Init compares the source of the rest of the protocol in the same way.
+// These files order the cells of a message. The identity that Init compares cannot embed files from outside internal, so New
+// compares their exact bytes.
 var (
 	//go:embed regions.go
 	regionsSource string

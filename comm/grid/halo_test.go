@@ -111,6 +111,9 @@ func TestNoByteOfADeviceHaloPassesThroughTheHost(t *testing.T) {
 				if after.Up != before.Up || after.Down != before.Down || after.Within == before.Within {
 					t.Errorf("%s: the counters have gone from %+v to %+v", where, before, after)
 				}
+				if kernels := after.DeviceFolds - before.DeviceFolds; kernels > 4*2*(2+3) {
+					t.Errorf("%s: two exchanges on four ranks took %d kernels, want one to pack, one to unpack and one for each message at most", where, kernels)
+				}
 				f.expect(0)
 			}
 		})

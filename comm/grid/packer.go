@@ -103,9 +103,16 @@ func (p *packer) planMessages(n peer, send, recv *communicator.ExchangeMessage) 
 		p.pack, p.unpack = appendBoxes(p.pack, send.Buffer, p.field, out), appendBoxes(p.unpack, p.field, recv.Buffer, in)
 		return
 	}
-	pack, unpack := strided.NewPlan(out), strided.NewPlan(in)
-	send.InPlace = func(message []byte) { pack.Copy(message, p.field.Bytes(), len(message) >= bypassFrom) }
-	recv.InPlace = func(message []byte) { unpack.Copy(p.field.Bytes(), message, false) }
+	pack, unpack := packingOf(out, send.Buffer.Size()), strided.NewPlan(in)
+	send.InPlace = func(message []byte) { pack.Copy(message, p.field.Bytes()) }
+	recv.InPlace = func(message []byte) { unpack.Copy(p.field.Bytes(), message) }
+}
+
+// packingOf returns the plan that packs a message of a size on the host.
+func packingOf(parts []strided.Part, size int) strided.Plan {
+	plan := strided.NewPlan(parts)
+	plan.Bypass = size >= bypassFrom
+	return plan
 }
 
 // parts returns the copies between some regions and a message that has them one after the other.
@@ -143,7 +150,7 @@ func (p *packer) Before() error {
 // Between makes the host's own copies while the messages are on their way.
 func (p *packer) Between() {
 	if !p.field.OnDevice() {
-		p.own.Copy(p.field.Bytes(), p.field.Bytes(), false)
+		p.own.Copy(p.field.Bytes(), p.field.Bytes())
 	}
 }
 

@@ -16,6 +16,9 @@ type Part struct {
 // Parts that have the same number of planes are copied together, a plane of each at a time. The two faces at the ends of an
 // array's rows lie in the same cache lines, and so these are fetched once.
 type Plan struct {
+	// Bypass has the destination written past the cache, if the processor and the rows allow that.
+	Bypass bool
+
 	groups           [][]Part
 	dstSpan, srcSpan int
 }
@@ -42,8 +45,8 @@ func NewPlan(parts []Part) (p Plan) {
 	return p
 }
 
-// Copy carries out the plan. With bypass it writes past the cache, if the processor and the rows allow that.
-func (p *Plan) Copy(dst, src []byte, bypass bool) {
+// Copy carries out the plan.
+func (p *Plan) Copy(dst, src []byte) {
 	if len(p.groups) == 0 {
 		return
 	}
@@ -57,11 +60,11 @@ func (p *Plan) Copy(dst, src []byte, bypass bool) {
 				if planes > 1 {
 					a, inner = inner.Outer()
 				}
-				inner.copy(unsafe.Add(to, part.Dst+plane*a.Dst), unsafe.Add(from, part.Src+plane*a.Src), bypass)
+				inner.copy(unsafe.Add(to, part.Dst+plane*a.Dst), unsafe.Add(from, part.Src+plane*a.Src), p.Bypass)
 			}
 		}
 	}
-	if bypass {
+	if p.Bypass {
 		fenceBypassed()
 	}
 }

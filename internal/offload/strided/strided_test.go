@@ -81,7 +81,8 @@ func TestAPlanDoesAllItsParts(t *testing.T) {
 			end += span
 		}
 		plan, got := NewPlan(parts), make([]byte, end)
-		plan.Copy(got, src, random.IntN(2) == 0)
+		plan.Bypass = random.IntN(2) == 0
+		plan.Copy(got, src)
 		if !bytes.Equal(got, want[:end]) {
 			t.Fatalf("the copy of %+v is wrong", parts)
 		}
@@ -117,7 +118,7 @@ func TestACopyPastItsMemoryPanics(t *testing.T) {
 	plan := NewPlan([]Part{{Shape: s}})
 	for name, short := range map[string]func(){
 		"shape": func() { s.Copy(make([]byte, 4), make([]byte, 4)) },
-		"plan":  func() { plan.Copy(make([]byte, 5), make([]byte, 3), false) },
+		"plan":  func() { plan.Copy(make([]byte, 5), make([]byte, 3)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			defer func() {
@@ -141,7 +142,8 @@ func TestManyRowsAndLongOnes(t *testing.T) {
 			want, got, src := make([]byte, 1<<20), make([]byte, 1<<20), noise(1<<20)
 			b.copyElements(want, src)
 			plan := NewPlan([]Part{{Shape: Of(b.width, b.size, b.dst, b.src)}})
-			plan.Copy(got, src, bypass)
+			plan.Bypass = bypass
+			plan.Copy(got, src)
 			if !bytes.Equal(got, want) {
 				t.Errorf("the copy of %+v is wrong, with bypass %t", b, bypass)
 			}
