@@ -82,6 +82,8 @@ func (o *options) table(s *section) []option {
 		textOption("output-filename", &o.job.OutputDir),
 		valueOption("timeout", func(v string) (err error) { o.job.Timeout, err = settings.ParseDuration(v); return err }),
 		valueOption("metrics-addr", func(v string) (err error) { o.job.MetricsAddr, err = parseMetricsAddr(v); return err }),
+		textOption("trace", &o.job.TraceFile),
+		switchOption("summary", &o.job.Summary),
 		switchOption("tag-output prepend-rank l", &o.job.TagOutput),
 		switchOption("stage", &o.job.Stage),
 		switchOption("mps", &o.job.MPS),

@@ -18,6 +18,8 @@ Runs the ranks of one job: here, on the hosts given, or in a Slurm allocation.
   --keep-going           let the other ranks go on when one fails
   --timeout 10m          then show where the ranks are (as on SIGUSR1), and end
   --metrics-addr PORT    serve Prometheus metrics on loopback, or at HOST:PORT
+  --trace FILE           write a trace of all calls, for Perfetto or Chrome
+  --summary              print the time by call, and who kept others waiting
   --dry-run              print where ranks would run, and start nothing
   --info, --version      describe this machine's devices; print the version
 Examples:

@@ -25,6 +25,8 @@ type Job struct {
 
 	Timeout     time.Duration // how long the job may last, or 0 for ever
 	MetricsAddr string        // the host and port to serve metrics at, if any; see SuperviseWith
+	TraceFile   string        // where to write a trace of the ranks' calls, if anywhere
+	Summary     bool          // print at the end where the job's time went
 }
 
 // Program is what some of a job's ranks run.
