@@ -81,6 +81,7 @@ func (o *options) table(s *section) []option {
 		valueOption("rsh", func(v string) (err error) { o.rsh, err = splitCommand(v); return err }),
 		textOption("output-filename", &o.job.OutputDir),
 		valueOption("timeout", func(v string) (err error) { o.job.Timeout, err = settings.ParseDuration(v); return err }),
+		valueOption("grace", func(v string) (err error) { o.job.Grace, err = settings.ParseDuration(v); return err }),
 		valueOption("metrics-addr", func(v string) (err error) { o.job.MetricsAddr, err = parseMetricsAddr(v); return err }),
 		textOption("trace", &o.job.TraceFile),
 		switchOption("summary", &o.job.Summary),

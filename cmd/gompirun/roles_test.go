@@ -43,7 +43,9 @@ func playRole(name string, args []string) int {
 	case "leave":
 		return leave(id, args[0], args[1])
 	case "signals":
-		reportSignals()
+		reportSignals(args)
+	case "save":
+		saveOnSIGTERM(must(time.ParseDuration(args[0])))
 	case "lines":
 		writeLines(id.Rank)
 	}
@@ -134,14 +136,29 @@ func leave(id bootstrap.Identity, when, note string) int {
 	return 0
 }
 
-// reportSignals prints its process ID, then each signal's number, and never exits.
-func reportSignals() {
+// reportSignals prints its process ID and the given variables, then each signal's number, and never
+// exits.
+func reportSignals(variables []string) {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	fmt.Println(os.Getpid())
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGXCPU)
+	line := strconv.Itoa(os.Getpid())
+	for _, name := range variables {
+		line += " " + os.Getenv(name)
+	}
+	fmt.Println(line)
 	for sig := range signals {
 		fmt.Printf("got %d\n", sig)
 	}
+}
+
+// saveOnSIGTERM prints its process ID, and after SIGTERM takes the given time to finish.
+func saveOnSIGTERM(takes time.Duration) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM)
+	fmt.Println(os.Getpid())
+	<-signals
+	time.Sleep(takes)
+	fmt.Println("saved")
 }
 
 var lineLengths = []int{0, 1, 100, 4095, 4096, 70_000, 3, 4<<20 - 1, 17}

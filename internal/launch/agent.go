@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/launch/mux"
@@ -16,7 +20,14 @@ import (
 // agentArgs holds the arguments on an agent's command line.
 type agentArgs struct {
 	Timeout  time.Duration // how long the supervisor waits for a heartbeat
-	StageDir string        // where to put staged programs, or empty; the start-up script removes it
+	StageDir string        // where to put staged programs, or empty
+}
+
+// removeStageDir is called by both of an agent's processes, in case one of them is killed.
+func (args agentArgs) removeStageDir() {
+	if strings.HasPrefix(filepath.Base(args.StageDir), stagePrefix) {
+		_ = os.RemoveAll(args.StageDir) // nobody is left to tell
+	}
 }
 
 // runAgentParent runs an agent's parent process, and returns its exit status.
@@ -29,6 +40,7 @@ func runAgentParent(args []string) (int, error) {
 	if len(args) == 2 {
 		setup.StageDir = args[1]
 	}
+	defer setup.removeStageDir()
 	nameProcess(agentName)
 	return runParent(role{Agent: setup}, uintptr(syscall.Stdin)), nil
 }
@@ -48,6 +60,7 @@ type agent struct {
 // runAgent runs an agent's child process. It returns once the supervisor has disconnected or timed
 // out, and no rank is left.
 func runAgent(setup agentArgs, mpsDir string, parent parentLink) error {
+	defer setup.removeStageDir()
 	if _, err := fmt.Print("\n", greeting, protocolVersion, "\n"); err != nil {
 		return err
 	}
@@ -80,14 +93,17 @@ func runAgent(setup agentArgs, mpsDir string, parent parentLink) error {
 	return nil
 }
 
-// watchParent reports the signals that end a job to the supervisor, and disconnects if the agent's
-// parent process dies.
+// watchParent reports notices and the signals that end a job to the supervisor, and disconnects if
+// the agent's parent process dies.
 func (a *agent) watchParent(parent parentLink) {
 	for {
 		select {
-		case sig := <-parent.signals:
-			if sig != syscall.SIGTSTP && sig != syscall.SIGCONT {
-				a.sendReport(report{Kind: reportSignal, Status: int(sig.(syscall.Signal))})
+		case received := <-parent.signals:
+			switch sig := received.(syscall.Signal); {
+			case isNotice(sig):
+				a.sendReport(report{Kind: reportNotice, Text: unix.SignalName(sig)})
+			case sig != syscall.SIGTSTP && sig != syscall.SIGCONT:
+				a.sendReport(report{Kind: reportSignal, Status: int(sig)})
 			}
 		case <-parent.closed:
 			a.session.Close()

@@ -3,6 +3,9 @@ package launch
 import (
 	"context"
 	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
 )
 
 // A hostState is the supervisor's state for one host.
@@ -32,6 +35,8 @@ func (s *supervisor) startHosts() error {
 	if err != nil {
 		return err
 	}
+	// The remote shells inherit this, and so survive a notice that is sent to every process of the job.
+	signal.Ignore(notices...)
 	for _, host := range s.hosts {
 		r := &remoteHost{
 			Host: host.Host, config: config, assignment: s.assign(host), commands: host.commands, sendReport: s.reporter(host),
@@ -87,7 +92,11 @@ func (s *supervisor) assign(host *hostState) *assignment {
 func (s *supervisor) reporter(host *hostState) func(report) {
 	return func(r report) {
 		r.from = host
-		s.reports <- r
+		if r.Kind != reportNotice {
+			s.reports <- r
+		} else if sig := unix.SignalNum(r.Text); isNotice(sig) {
+			s.deliverNotice(sig, host.Name)
+		}
 	}
 }
 

@@ -24,6 +24,7 @@ type Job struct {
 	MPS       bool   // run an MPS daemon on each host for the job
 
 	Timeout     time.Duration // how long the job may last, or 0 for ever
+	Grace       time.Duration // how long ranks have to act on a signal that ends the job, or 0 for the defaults
 	MetricsAddr string        // the host and port to serve metrics at, if any; see SuperviseWith
 	TraceFile   string        // where to write a trace of the ranks' calls, if anywhere
 	Summary     bool          // print at the end where the job's time went

@@ -1,6 +1,11 @@
 package launch
 
-import "syscall"
+import (
+	"cmp"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
 
 // An assignment is one host's part of a job.
 //
@@ -24,7 +29,7 @@ type assignment struct {
 type rankSpec struct {
 	Rank     int
 	Program  int
-	Identity []string // the variables with which it joins, secret included
+	Identity []string // its own variables, among them those with which it joins and the secret
 }
 
 // A programFile is the file that a program's name resolves to on gompirun's own host.
@@ -37,7 +42,16 @@ type programFile struct {
 type command struct {
 	Kind   commandKind
 	Signal syscall.Signal
+	// SignalName takes precedence, since Linux and macOS number some signals differently. It is
+	// empty in the commands of older releases.
+	SignalName string
 }
+
+func signalCommand(kind commandKind, sig syscall.Signal) command {
+	return command{kind, sig, unix.SignalName(sig)}
+}
+
+func (c command) signal() syscall.Signal { return cmp.Or(unix.SignalNum(c.SignalName), c.Signal) }
 
 type commandKind int
 
@@ -72,6 +86,7 @@ const (
 	reportWarning                // Text is for the user
 	reportSetupFailed            // the host cannot take part: Text
 	reportLost                   // the host is out of reach: Text
+	reportNotice                 // the agent got the notice whose name is Text
 )
 
 // A host passes through phases in order, and may skip some.

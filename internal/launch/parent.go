@@ -30,9 +30,7 @@ func runParent(r role, stdin uintptr) int {
 	signals := make(chan os.Signal, 16)
 	notifyEnding(signals)
 	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
-	if r.Job != nil {
-		signal.Notify(signals, syscall.SIGUSR1)
-	}
+	signal.Notify(signals, notices...)
 	becomeSubreaper()
 	r.MPSDir = newMPSDirName()
 	defer os.RemoveAll(r.MPSDir)
@@ -116,8 +114,9 @@ func forwardSignals(control *gob.Encoder, r role, signals <-chan os.Signal) {
 
 // A parentLink delivers events from the parent process to the child.
 type parentLink struct {
-	signals chan os.Signal // signals sent to either process
+	signals chan os.Signal // notices sent to the parent, and other signals sent to either process
 	closed  chan struct{}  // closed when the parent has gone
+	notices *noticeFilter
 }
 
 // runChild runs the child process: it reads its role from the parent, and then runs as the
@@ -128,7 +127,7 @@ func runChild(controlFD string, export Exporter) (int, error) {
 		return 0, errors.New(superviseFlag + " is for gompirun's own use")
 	}
 	syscall.CloseOnExec(fd)
-	parent := parentLink{make(chan os.Signal, 16), make(chan struct{})}
+	parent := parentLink{make(chan os.Signal, 16), make(chan struct{}), new(noticeFilter)}
 	notifyEnding(parent.signals)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // makes a closed output an error from Write
 	nameProcess(supervisorName)
@@ -141,7 +140,11 @@ func runChild(controlFD string, export Exporter) (int, error) {
 	go func() {
 		defer close(parent.closed)
 		for sig := syscall.Signal(0); control.Decode(&sig) == nil; {
-			parent.signals <- sig
+			if isNotice(sig) {
+				parent.deliverNotice(sig, "")
+			} else {
+				parent.signals <- sig
+			}
 		}
 	}()
 	if r.Agent != nil {

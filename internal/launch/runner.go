@@ -101,9 +101,9 @@ func (r *rankRunner) execute(cmd command) {
 	case commandStart:
 		r.starting = true
 	case commandSignal:
-		r.signalRanks(cmd.Signal)
+		r.signalRanks(cmd.signal())
 	case commandInterrupt:
-		r.signalRanks(cmd.Signal)
+		r.signalRanks(cmd.signal())
 		r.signalRanks(syscall.SIGCONT)
 	case commandTerminate:
 		r.terminate()

@@ -1,15 +1,16 @@
 package launch
 
 import (
+	"cmp"
 	"syscall"
 	"time"
 )
 
 const (
 	// survivorGrace is how long processes have to exit by themselves before SIGTERM, and again
-	// between SIGTERM and SIGKILL.
+	// between SIGTERM and SIGKILL unless the job has a Grace.
 	survivorGrace = time.Second
-	// signalGrace is how long ranks have to act on a forwarded signal.
+	// signalGrace is how long ranks have to act on a forwarded signal, unless the job has a Grace.
 	signalGrace = 3 * time.Second
 	// Signals that arrive within duplicateSignalWindow of the first count as one. For example,
 	// timeout(1) signals its child and then its whole process group.
@@ -34,6 +35,7 @@ type shutdown struct {
 	step        shutdownStep
 	next        time.Time // when to escalate
 	interrupted time.Time // when the user's first signal came, or --timeout expired
+	byAgent     bool      // so far, only agents have received a signal
 }
 
 func (sd *shutdown) begin() { sd.advance(stepWaiting, survivorGrace) }
@@ -52,12 +54,17 @@ func (sd *shutdown) wasInterrupted() bool { return !sd.interrupted.IsZero() }
 // forward acts on a signal from the user.
 func (s *supervisor) forward(sig syscall.Signal) {
 	switch {
-	case sig == syscall.SIGTSTP, sig == syscall.SIGCONT:
-		s.broadcast(command{commandSignal, sig})
 	case sig == syscall.SIGUSR1:
 		s.queryStatus()
+	case sig == syscall.SIGTSTP, sig == syscall.SIGCONT, isNotice(sig):
+		s.broadcast(signalCommand(commandSignal, sig))
 	case !s.shutdown.wasInterrupted():
 		s.interrupt(sig, "")
+	case s.shutdown.byAgent:
+		// A scheduler signals the agents and gompirun, in any order, so this is not a second signal.
+		s.shutdown.interrupted, s.shutdown.byAgent = time.Now(), false
+	case sig == syscall.SIGTERM && s.job.Grace != 0:
+		s.terminate() // LSF sends SIGINT and then SIGTERM, which must not cut the grace short
 	case time.Since(s.shutdown.interrupted) > duplicateSignalWindow:
 		s.kill()
 	}
@@ -66,14 +73,14 @@ func (s *supervisor) forward(sig syscall.Signal) {
 // interrupt ends the job with a signal. host names the host whose agent received the signal, and is
 // empty if gompirun received it.
 func (s *supervisor) interrupt(sig syscall.Signal, host string) {
-	s.shutdown.interrupted = time.Now()
+	s.shutdown.interrupted, s.shutdown.byAgent = time.Now(), host != ""
 	s.states.interrupted(sig, host)
 	to := stepSignalled
 	if sig == syscall.SIGTERM {
 		to = stepTerminated
 	}
-	if s.shutdown.advance(to, signalGrace) {
-		s.broadcast(command{commandInterrupt, sig})
+	if s.shutdown.advance(to, cmp.Or(s.job.Grace, signalGrace)) {
+		s.broadcast(signalCommand(commandInterrupt, sig))
 	}
 }
 
@@ -100,7 +107,7 @@ func (sd *shutdown) nextEscalation() <-chan time.Time {
 }
 
 func (s *supervisor) terminate() {
-	if s.shutdown.advance(stepTerminated, survivorGrace) {
+	if s.shutdown.advance(stepTerminated, cmp.Or(s.job.Grace, survivorGrace)) {
 		s.broadcast(command{Kind: commandTerminate})
 	}
 }

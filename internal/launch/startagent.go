@@ -26,6 +26,7 @@ const (
 	wantsLauncher = "gompi-agent wanted for "
 	lacksLauncher = "gompi-agent not found"
 
+	stagePrefix    = "gompi-stage."
 	maxLoginOutput = 1 << 20
 )
 
@@ -36,17 +37,19 @@ const plainScript = `
 	exec "$self" $args
 `
 
+// stagingScript also replaces sh with the agent, since a scheduler may signal only the process that it
+// has started. From then on it is the agent that removes the directory.
 const stagingScript = `
-	dir=$(mktemp -d "${TMPDIR:-/tmp}/gompi-stage.XXXXXX") || exit
+	dir=$(mktemp -d "${TMPDIR:-/tmp}/` + stagePrefix + `XXXXXX") || exit
 	trap 'rm -rf "$dir"' EXIT
 	trap 'exit 1' HUP INT TERM PIPE
 	if [ ! -x "$self" ] || [ "$({ sha256sum <"$self" || shasum -a 256 <"$self"; } 2>/dev/null)" != "$digest  -" ]; then
 		self=$dir/gompirun
 		echo "` + wantsLauncher + `$(uname -sm)"
 		head -c $size >"$self" && [ $(wc -c <"$self") -eq $size ] && chmod u+x "$self" || exit
+		[ -x "$self" ] || { echo "programs in $dir cannot be run: set TMPDIR there" >&2; exit 126; }
 	fi
-	"$self" $args "$dir"
-	exit
+	exec "$self" $args "$dir"
 `
 
 func (config *agentConfig) script() string {
