@@ -1,15 +1,12 @@
 package main
 
 import (
-	"errors"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 )
@@ -17,6 +14,7 @@ import (
 // A localHost knows the names of this host.
 type localHost struct {
 	name      string
+	alias     string // its name in the allocation, if any
 	addresses func() []net.Addr
 }
 
@@ -44,65 +42,20 @@ func (l *localHost) is(h hostfile.Host) bool {
 		})
 	}
 	short, _, _ := strings.Cut(l.name, ".")
-	return slices.Contains([]string{"localhost", strings.ToLower(l.name), strings.ToLower(short)}, strings.ToLower(h.Name))
+	return slices.Contains([]string{"localhost", strings.ToLower(l.name), strings.ToLower(short), strings.ToLower(l.alias)}, strings.ToLower(h.Name))
 }
 
-// merge combines all entries that mean this host into one, which has this host's own name.
-func (l *localHost) merge(hosts []hostfile.Host) (merged []hostfile.Host, err error) {
-	own := -1
-	for _, h := range hosts {
-		switch {
-		case !l.is(h):
-			merged = append(merged, h)
-		case own < 0:
-			own, h.Name = len(merged), l.name
-			merged = append(merged, h)
-		default:
-			err = errors.Join(err, merged[own].Merge(h))
+// merge combines all hosts that mean this host into one, which has this host's own name.
+func (l *localHost) merge(list hostfile.List) (hostfile.List, error) {
+	own := make(map[string]bool)
+	for _, h := range list.Hosts {
+		own[strings.ToLower(h.Name)] = l.is(h)
+	}
+	entries := slices.Clone(list.Entries)
+	for i, h := range entries {
+		if own[strings.ToLower(h.Name)] {
+			entries[i].Name = l.name
 		}
 	}
-	return merged, err
-}
-
-// rshCommand returns the command that runs a program on h. ssh runs in batch mode, since it has no
-// terminal for prompts.
-func (o *options) rshCommand(h hostfile.Host) []string {
-	command := slices.Clone(o.rsh)
-	if command == nil {
-		command = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30"}
-	}
-	if h.User != "" {
-		command = append(command, "-l", h.User)
-	}
-	if h.Port != 0 {
-		command = append(command, "-p", strconv.Itoa(h.Port))
-	}
-	return append(command, h.Name)
-}
-
-// splitCommand splits at spaces, except within single or double quotes. It expands nothing.
-func splitCommand(text string) (words []string, err error) {
-	var (
-		word   []byte // nil between words
-		quoted byte
-	)
-	for _, c := range []byte(text + " ") {
-		switch {
-		case quoted != 0 && c == quoted:
-			quoted = 0
-		case quoted == 0 && (c == '\'' || c == '"'):
-			quoted, word = c, append([]byte{}, word...)
-		case quoted != 0 || c > unicode.MaxASCII || !unicode.IsSpace(rune(c)):
-			word = append(word, c)
-		case word != nil:
-			words, word = append(words, string(word)), nil
-		}
-	}
-	switch {
-	case quoted != 0:
-		return nil, errors.New("a quote is not closed")
-	case len(words) == 0:
-		return nil, errors.New("want a command, such as \"ssh -p 2222\"")
-	}
-	return words, nil
+	return hostfile.Merge(entries)
 }

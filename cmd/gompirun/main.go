@@ -42,8 +42,12 @@ func run(args []string) int {
 		}
 	default:
 		var job launch.Job
-		if job, err = o.plan(); err != nil {
+		var warnings []string
+		if job, warnings, err = o.plan(); err != nil {
 			break
+		}
+		for _, text := range warnings {
+			fmt.Fprintln(os.Stderr, "gompirun:", text)
 		}
 		if !o.dryRun {
 			return launch.Run(job)

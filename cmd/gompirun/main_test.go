@@ -43,8 +43,8 @@ func TestMain(m *testing.M) {
 	raceLog := filepath.Join(dir, "race")
 	check(os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1 log_path='"+raceLog+"'"))
 	check(os.Unsetenv("GOMAXPROCS"))
-	check(os.Unsetenv("SLURM_JOB_ID"))
 	prepareHosts(dir)
+	prepareSchedulers(dir)
 	prepareMPS(dir)
 	check(flag.Set("test.parallel", "6")) // most of these tests only wait
 	m.Run()

@@ -19,7 +19,11 @@ type options struct {
 	env      []string // for all programs
 	rsh      []string
 	perHost  int // or 0
-	byNode   bool
+	mapping  mapping
+
+	mpiRSH, mpiRSHArgs string   // the remote shell and its arguments, from the options of an MPI launcher
+	noScheduler        bool     // those options ask for that shell even in an allocation
+	ignored            []string // the options without effect, as they were given
 
 	dryRun, help, version, info bool
 }
@@ -105,7 +109,7 @@ func parseOptions(args []string) (*options, error) {
 		o.sections = append(o.sections, s)
 		for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && args[0] != "--" {
 			var err error
-			if args, err = parseOption(o.table(s), args); err != nil {
+			if args, err = o.parseOption(slices.Concat(o.table(s), o.mpiTable(s)), args); err != nil {
 				return nil, err
 			}
 		}
@@ -123,7 +127,7 @@ func parseOptions(args []string) (*options, error) {
 
 // parseOption reads the option at the start of args, and returns what follows it. All
 // options take one dash or two, and their first value after a space or "=".
-func parseOption(table []option, args []string) (rest []string, err error) {
+func (o *options) parseOption(table []option, args []string) (rest []string, err error) {
 	given, value, attached := strings.Cut(args[0], "=")
 	name := strings.TrimPrefix(given[1:], "-")
 	i := slices.IndexFunc(table, func(o option) bool { return slices.Contains(strings.Fields(o.names), name) })
@@ -143,7 +147,17 @@ func parseOption(table []option, args []string) (rest []string, err error) {
 	case len(rest) < n:
 		return nil, fmt.Errorf("%s needs %s", given, [...]string{1: "an argument", 2: "a name and a value"}[n])
 	}
-	if err := table[i].set(rest[:n]); err != nil {
+	err = table[i].set(rest[:n])
+	switch ignored, ok := errors.AsType[ignoredError](err); {
+	case ok:
+		text := showWords(slices.Concat([]string{given}, rest[:n])...)
+		if ignored.hint != "" {
+			text += " (" + ignored.hint + ")"
+		}
+		o.ignored = append(o.ignored, text)
+	case err != nil && n == 0:
+		return nil, fmt.Errorf("%s: %w", given, err)
+	case err != nil:
 		return nil, fmt.Errorf("%s %q: %w", given, rest[0], err)
 	}
 	return rest[n:], nil
@@ -157,6 +171,8 @@ func parseCount(text string) (int, error) {
 	return n, nil
 }
 
+var errUnset = ignoredError{"not set"}
+
 // addVariable adds NAME=VALUE to env. A bare NAME takes its value from gompirun's own environment.
 func addVariable(env *[]string, text string) error {
 	name, _, hasValue := strings.Cut(text, "=")
@@ -166,7 +182,7 @@ func addVariable(env *[]string, text string) error {
 	if !hasValue {
 		value, set := os.LookupEnv(name)
 		if !set {
-			return errors.New("no such variable is set: give it a value, as NAME=VALUE")
+			return errUnset
 		}
 		text += "=" + value
 	}
@@ -196,12 +212,16 @@ func (s *section) setHostfile(path string) error {
 func (o *options) setMapping(text string) (err error) {
 	text = strings.TrimSuffix(strings.ToLower(text), ":oversubscribe")
 	switch parts := strings.Split(text, ":"); {
-	case text == "slot", text == "node":
-		o.byNode = text == "node"
+	case text == "slot":
+		o.mapping = bySlot
+	case text == "node":
+		o.mapping = byNode
+	case text == "seq":
+		o.mapping = inSequence
 	case len(parts) == 3 && parts[0] == "ppr" && parts[2] == "node":
 		o.perHost, err = parseCount(parts[1])
 	default:
-		err = errors.New("want slot, node or ppr:N:node")
+		err = errors.New("want slot, node, seq or ppr:N:node")
 	}
 	return err
 }

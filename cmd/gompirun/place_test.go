@@ -18,7 +18,8 @@ func planned(args ...string) (launch.Job, error) {
 	if err != nil {
 		return launch.Job{}, err
 	}
-	return o.plan()
+	job, _, err := o.plan()
+	return job, err
 }
 
 // placement gives each host's way in and ranks, with this host as "here".
@@ -33,7 +34,7 @@ func placement(args string) string {
 		case len(h.Command) == 0 && h.Name == must(os.Hostname()):
 			h.Name = "here"
 		case h.Command[0] != "ssh":
-			h.Name = h.Command[0] + ":" + h.Name
+			h.Name = filepath.Base(h.Command[0]) + ":" + h.Name
 		}
 		parts = append(parts, h.Name+"="+ranklist.Column(h.Ranks))
 	}
@@ -68,11 +69,19 @@ func TestPlacement(t *testing.T) {
 		"-H n[1-2],x:0 -ppn 2 p":                        "n1=0-1 n2=2-3",
 		"-H a,b --map-by ppr:3:node -n 4 p":             "a=0-2 b=3",
 		"-H a,b -N 2 -n 5 p":                            "the hosts take at most 4 ranks, not 5",
+		"-H a,b,a,b p":                                  "a=0-1 b=2-3",
+		"-H a,b,A,b --map-by seq p":                     "a=0,2 b=1,3",
+		"-H a,b:2,c:0,a --map-by seq -n 6 p":            "a=0,3-4 b=1-2,5",
+		"-H a,b,a --map-by seq -N 2 p":                  "a=0-1,4-5 b=2-3",
+		"-H localhost,a,127.0.0.1 --map-by seq p":       "here=0,2 a=1",
+		"-H a:0 --map-by seq -n 1 p":                    "no host has a slot",
+		"-f " + file + " --map-by seq -n 4 p":           "a=0-1,3 c=2",
+		"-f " + file + " --map-by seq -n 5 p":           "the hosts take at most 4 ranks, not 5",
 		"-H a:0 p":                                      "no host has a slot",
 		"-H a:65536,b p":                                "the hosts have 65537 slots, and a job at most 65536 ranks: give -n",
 		"-H localhost,a,127.0.0.1,[::1]:2 p":            "here=0-3 a=4",
 		"-H u@localhost p":                              "localhost=0",
-		"-H a --rsh /bin/jump p":                        "/bin/jump:a=0",
+		"-H a --rsh /bin/jump p":                        "jump:a=0",
 		"-f " + file + " p":                             "a=0-1 c=2",
 		"-machinefile " + file + " -n 4 p":              "a=0-2 c=3",
 		"--hostfile " + file + " -n 5 p":                "the hosts take at most 4 ranks, not 5",

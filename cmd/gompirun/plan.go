@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/gompirun/gompi/cmd/gompirun/internal/allocation"
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/launch"
@@ -18,27 +18,41 @@ import (
 type planner struct {
 	*options
 	here       *localHost
-	allocation []hostfile.Host // Slurm's, if we run in one
-	hostOf     []hostfile.Host // by rank
+	allocation allocation.Allocation
+	// allocationErr says why the allocation cannot be used. Programs that have hosts of their own
+	// can start without it.
+	allocationErr error
+	hostOf        []hostfile.Host // by rank
+	warnings      []string
 }
 
-// plan returns the job, with every rank placed. It starts nothing and looks up no name.
-func (o *options) plan() (launch.Job, error) {
+// plan returns the job, with every rank placed, and warnings for the user. It starts no rank and
+// looks up no name.
+func (o *options) plan() (job launch.Job, warnings []string, err error) {
 	p := &planner{options: o, here: newLocalHost()}
-	job := o.job
-	var err error
+	if len(o.ignored) > 0 {
+		p.warn("ignoring " + strings.Join(o.ignored, ", "))
+	}
+	job = o.job
 	if job.Programs, err = p.programs(); err != nil {
-		return job, err
+		return job, nil, err
 	}
-	if p.allocation, err = slurmAllocation(); err != nil {
-		return job, err
-	}
+	p.allocation, p.allocationErr = allocation.Find()
+	p.here.alias, _ = p.allocation.Lookup(p.here.name)
 	if err := p.placeAll(job.Programs); err != nil {
-		return job, err
+		return job, nil, err
 	}
 	job.Ranks = len(p.hostOf)
 	job.Hosts, err = p.hosts()
-	return job, err
+	return job, p.warnings, err
+}
+
+func (p *planner) warn(texts ...string) {
+	for _, text := range texts {
+		if text != "" && !slices.Contains(p.warnings, text) {
+			p.warnings = append(p.warnings, text)
+		}
+	}
 }
 
 func (p *planner) programs() (programs []launch.Program, err error) {
@@ -99,27 +113,33 @@ func (p *planner) placeAll(programs []launch.Program) error {
 // placeOn places the given number of ranks on a section's hosts, and returns each rank's host. If
 // ranks is 0, it fills every slot.
 func (p *planner) placeOn(s *section, ranks int) ([]hostfile.Host, error) {
-	hosts, err := p.listed(s)
-	if err == nil && len(hosts) == 0 {
-		hosts = []hostfile.Host{{Name: "localhost", Slots: 1}}
+	list, err := p.listed(s)
+	if err == nil && len(list.Hosts) == 0 {
+		list, err = hostfile.ParseList("localhost")
 		if ranks == 0 && p.perHost == 0 {
 			err = errors.New("give the number of ranks with -n, before the program")
 		}
 	}
 	if err == nil {
-		hosts, err = p.here.merge(hosts)
+		list, err = p.here.merge(list)
 	}
 	if err == nil && p.perHost > 0 {
-		hosts, err = limitPerHost(hosts, p.perHost)
+		list, err = p.limit(list)
 	}
 	if err != nil {
 		return nil, err
 	}
+	hosts := list.Hosts
 	ranks = cmp.Or(ranks, countSlots(hosts))
 	if ranks > bootstrap.MaxSize {
 		return nil, fmt.Errorf("the hosts have %d slots, and a job at most %d ranks: give -n", ranks, bootstrap.MaxSize)
 	}
-	indexes, err := place(hosts, ranks, p.byNode)
+	var indexes []int
+	if p.mapping == inSequence {
+		indexes, err = placeInSequence(hosts, list.Entries, ranks)
+	} else {
+		indexes, err = place(hosts, ranks, p.mapping)
+	}
 	placed := make([]hostfile.Host, len(indexes))
 	for rank, i := range indexes {
 		placed[rank] = hosts[i]
@@ -127,25 +147,38 @@ func (p *planner) placeOn(s *section, ranks int) ([]hostfile.Host, error) {
 	return placed, err
 }
 
+// limit applies -N to each host, or in sequence to each entry, as Hydra does.
+func (p *planner) limit(list hostfile.List) (hostfile.List, error) {
+	entries := list.Hosts
+	if p.mapping == inSequence {
+		entries = list.Entries
+	}
+	entries, err := limitPerHost(entries, p.perHost)
+	if err != nil {
+		return list, err
+	}
+	return hostfile.Merge(entries)
+}
+
 // listed returns a section's hosts, or else the allocation's, or else none.
-func (p *planner) listed(s *section) ([]hostfile.Host, error) {
+func (p *planner) listed(s *section) (list hostfile.List, err error) {
 	switch {
 	case s.hostList != "" && s.hostfile != "":
-		return nil, errors.New("give the hosts with --host or with --hostfile, not both")
+		return list, errors.New("give the hosts with --host or with --hostfile, not both")
 	case s.hostList != "":
-		hosts, err := hostfile.ParseList(s.hostList)
-		if err != nil {
-			return nil, fmt.Errorf("--host: %w", err)
+		if list, err = hostfile.ParseList(s.hostList); err != nil {
+			return list, fmt.Errorf("--host: %w", err)
 		}
-		return hosts, nil
+		return list, nil
 	case s.hostfile != "":
-		f, err := hostfile.Read(s.hostfile)
-		if f.Warning != "" {
-			fmt.Fprintln(os.Stderr, "gompirun:", f.Warning)
-		}
-		return f.Hosts, err
+		f, err := hostfile.Read(s.hostfile, 1)
+		p.warn(f.Warning)
+		return f.List, err
+	case p.allocationErr != nil:
+		return list, fmt.Errorf("%w; give the hosts with --host", p.allocationErr)
 	}
-	return p.allocation, nil
+	p.warn(p.allocation.Warnings...)
+	return p.allocation.List, nil
 }
 
 // hosts returns the hosts that have ranks, ordered by their lowest rank.
@@ -166,17 +199,12 @@ func (p *planner) hosts() ([]launch.Host, error) {
 		}
 		hosts[i].Ranks = append(hosts[i].Ranks, rank)
 	}
-	allocated := make(map[string]bool)
-	for _, h := range p.allocation {
-		allocated[h.Name] = true
-	}
 	for i, h := range mentions {
-		switch {
-		case p.here.is(h):
-		case p.rsh == nil && h.User == "" && h.Port == 0 && allocated[h.Name]:
-			hosts[i].Command, hosts[i].Unset = srunCommand(h), srunUnset
-		default:
-			hosts[i].Command = p.rshCommand(h)
+		if p.here.is(h) {
+			continue
+		}
+		if err := p.reach(&hosts[i], h); err != nil {
+			return nil, err
 		}
 	}
 	return hosts, nil

@@ -14,18 +14,23 @@ import (
 func TestEnvironmentReplacesAnOuterJobs(t *testing.T) {
 	t.Parallel()
 	j := gompirun(t, "-n", "3", "env")
-	j.Env = []string{"PATH=" + os.Getenv("PATH"), "GOMPI_RANK=9", "GOMPI_SIZE=10", "GOMPI_LOCAL_RANK=9", "GOMPI_RANKING=\xff"}
+	j.Env = []string{"PATH=" + os.Getenv("PATH"), "GOMPI_RANK=9", "GOMPI_SIZE=10", "GOMPI_LOCAL_RANK=9", "LOCAL_RANK=9", "GOMPI_RANKING=\xff"}
 	got := slices.DeleteFunc(sortedLines(&j.ends(0).says("").stdout), func(v string) bool {
 		return !strings.Contains(v, "_RANK") && !strings.Contains(v, "_SIZE")
 	})
 	var want []string
 	for _, rank := range []string{"0", "1", "2"} {
-		want = append(want, "GOMPI_RANK="+rank, "GOMPI_LOCAL_RANK="+rank, "GOMPI_SIZE=3", "GOMPI_RANKING=\xff")
+		want = append(want, "GOMPI_RANK="+rank, "GOMPI_LOCAL_RANK="+rank, "LOCAL_RANK="+rank, "GOMPI_SIZE=3", "GOMPI_RANKING=\xff")
 	}
 	slices.Sort(want)
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
+}
+
+func TestAProgramsOwnLocalRankStays(t *testing.T) {
+	t.Parallel()
+	script(t, 2, "echo $LOCAL_RANK", "-x", "LOCAL_RANK=5").ends(0).prints("5", "5")
 }
 
 func TestGOMAXPROCS(t *testing.T) {

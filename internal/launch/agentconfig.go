@@ -56,10 +56,21 @@ func newAgentConfig(job *Job) (*agentConfig, error) {
 
 // setting returns the value that a setting has for rank 0, which includes variables given with -x.
 func setting(job *Job, d settings.Duration) (time.Duration, error) {
-	if text := lookup(with(nil, job.Programs[0].Env...), d.Variable()); text != "" {
-		if err := os.Setenv(d.Variable(), text); err != nil {
-			return 0, err
-		}
+	if err := adoptVariables(job, d.Variable()); err != nil {
+		return 0, err
 	}
 	return d.Resolve(0)
+}
+
+// adoptVariables gives this process the values that rank 0's program has for the named variables.
+func adoptVariables(job *Job, names ...string) error {
+	env := with(nil, job.Programs[0].Env...)
+	for _, name := range names {
+		if text := lookup(env, name); text != "" {
+			if err := os.Setenv(name, text); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

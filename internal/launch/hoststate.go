@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,12 +36,17 @@ func (s *supervisor) startHosts() error {
 	if err != nil {
 		return err
 	}
+	dialBacks, err := listenForDialBacks(s.job, config.launcher.Path)
+	if err != nil {
+		return err
+	}
+	warnings := new(startWarnings)
 	// The remote shells inherit this, and so survive a notice that is sent to every process of the job.
 	signal.Ignore(notices...)
-	for _, host := range s.hosts {
+	for i, host := range s.hosts {
 		r := &remoteHost{
 			Host: host.Host, config: config, assignment: s.assign(host), commands: host.commands, sendReport: s.reporter(host),
-			hubAddr: s.hub.Identity(0).Addr, output: s.output,
+			hubAddr: s.hub.Identity(0).Addr, output: s.output, dialBack: dialBacks[i], warnings: warnings,
 		}
 		r.assignment.Dir, r.assignment.Originals, r.assignment.Forwarded = config.dir, config.programs, host.forwarded()
 		s.shells.Go(func() { r.run(ctx) })
@@ -83,8 +89,13 @@ func (s *supervisor) assign(host *hostState) *assignment {
 		// must then remove the directory for them.
 		a.MPSDir = s.mpsDir
 	}
-	for _, rank := range host.Ranks {
-		a.Seats = append(a.Seats, rankSpec{rank, s.job.ProgramOf(rank), s.hub.Identity(rank).Environ()})
+	for local, rank := range host.Ranks {
+		spec := rankSpec{rank, s.job.ProgramOf(rank), s.hub.Identity(rank).Environ()}
+		// This replaces the LOCAL_RANK of an outer launcher, but not one that the user gives the program.
+		if lookup(s.job.Programs[spec.Program].Env, "LOCAL_RANK") == "" {
+			spec.Identity = append(spec.Identity, "LOCAL_RANK="+strconv.Itoa(local))
+		}
+		a.Seats = append(a.Seats, spec)
 	}
 	return a
 }

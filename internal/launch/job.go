@@ -47,14 +47,24 @@ type Host struct {
 	Command []string
 	// Unset names variables to remove from Command's environment. The ranks still get them.
 	Unset []string
+	// SecretVariable is set if Command does not carry the standard streams. It names a variable that
+	// has the same secret value here and in the program that Command starts, which then dials back.
+	// All hosts that have one have the same.
+	SecretVariable string
+	// Fallback takes the place of a Command that exits before the host has answered. It carries
+	// the standard streams.
+	Fallback []string
+	// Booting says that the host may not be up yet, so Command is repeated while it cannot connect.
+	Booting bool
 }
 
 func (h Host) isRemote() bool { return len(h.Command) > 0 }
 
 const (
-	filesPerRank = 3  // standard output, standard error and the hub connection
-	filesPerHost = 4  // the remote shell's process handle and standard streams
-	filesSpare   = 32 // our own, and those of a rank being started
+	filesPerRank     = 3  // standard output, standard error and the hub connection
+	filesPerHost     = 4  // the remote shell's process handle and standard streams
+	filesPerDialBack = 3  // the connection, and the other ends of two of those streams
+	filesSpare       = 32 // our own, and those of a rank being started
 )
 
 // complete fills in what the caller may leave out.
@@ -73,6 +83,16 @@ func (j *Job) complete() error {
 
 // needsAgents reports whether any rank runs elsewhere. If so, this host has an agent too.
 func (j *Job) needsAgents() bool { return slices.ContainsFunc(j.Hosts, Host.isRemote) }
+
+// secretVariable returns the SecretVariable of the hosts that dial back, or "" if none does.
+func (j *Job) secretVariable() string {
+	for _, h := range j.Hosts {
+		if h.SecretVariable != "" {
+			return h.SecretVariable
+		}
+	}
+	return ""
+}
 
 // ProgramOf returns the index of the program that a rank runs.
 func (j *Job) ProgramOf(rank int) int {
@@ -93,6 +113,9 @@ func (j *Job) extraFiles() (n int) {
 	}
 	if j.needsAgents() {
 		n += filesPerHost * len(j.Hosts)
+	}
+	if j.secretVariable() != "" {
+		n += filesPerDialBack * len(j.Hosts)
 	}
 	return n
 }

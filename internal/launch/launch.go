@@ -13,7 +13,8 @@
 // Hydra's proxy or PRRTE's daemon. An agent is again a parent and a child, and is started through a
 // remote shell such as ssh. Its standard input and output carry the commands, the reports, the
 // ranks' standard streams and their connections to the hub. An agent kills its ranks when that
-// connection closes or times out.
+// connection closes or times out. If the remote shell does not carry standard streams, the host dials
+// back to the supervisor, and that connection takes their place.
 //
 // In a job with MPS, each runner also starts NVIDIA's MPS daemon as its child, before it reports
 // that it is ready, and ends it after the last process of its ranks.
@@ -74,6 +75,8 @@ func SuperviseWith(export Exporter) (status int, ok bool) {
 		status, err = runChild(os.Args[2], export)
 	case len(os.Args) > 2 && os.Args[1] == agentFlag:
 		status, err = runAgentParent(os.Args[2:])
+	case len(os.Args) == 6 && os.Args[1] == dialBackFlag:
+		status, err = runDialBack(os.Args[2], os.Args[3], os.Args[4], os.Args[5])
 	default:
 		return 0, false
 	}

@@ -8,7 +8,11 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/gompirun/gompi/internal/launch/mux"
 )
@@ -23,6 +27,8 @@ type remoteHost struct {
 	sendReport func(report)
 	hubAddr    string
 	output     *output
+	dialBack   *dialBack // nil if Command carries the standard streams
+	warnings   *startWarnings
 
 	control  chan *mux.Stream
 	wasReady bool // the agent has reached phaseReady
@@ -32,10 +38,50 @@ type remoteHost struct {
 // ends.
 func (r *remoteHost) run(ctx context.Context) {
 	defer r.sendReport(report{Kind: reportPhase, Phase: phaseOutputDone})
-	sh, err := startRemoteShell(r.Host, r.config.timeout)
+	for giveUp := time.Now().Add(r.config.startTimeout); ; {
+		refusal := r.try(ctx)
+		if r.dialBack != nil {
+			r.dialBack.settled()
+		}
+		switch {
+		case refusal == "", ctx.Err() != nil:
+			return
+		case r.Fallback != nil:
+			r.warnOnce(&r.warnings.fallback, "using "+filepath.Base(r.Fallback[0])+", so the scheduler may not account for the ranks, since "+refusal)
+			r.Command, r.Fallback, r.dialBack = r.Fallback, nil, nil
+		case r.Booting && notUpYet.MatchString(refusal) && time.Until(giveUp) > bootingPause:
+			r.warnOnce(&r.warnings.booting, fmt.Sprintf("waiting up to %v for the host, since %s", r.config.startTimeout, refusal))
+			select {
+			case <-time.After(bootingPause):
+			case <-ctx.Done():
+				return
+			}
+		default:
+			r.reportLoss(refusal)
+			return
+		}
+	}
+}
+
+// bootingPause is the time between attempts to reach a host that is not up yet.
+const bootingPause = time.Second
+
+// notUpYet matches what OpenSSH says of a host without a name, a route or a server.
+var notUpYet = regexp.MustCompile(`Could not resolve hostname|connect to host|_exchange_identification`)
+
+// startWarnings limits each kind of warning to one host of a job, since the cause is the same on all.
+type startWarnings struct{ fallback, booting sync.Once }
+
+func (r *remoteHost) warnOnce(once *sync.Once, text string) {
+	once.Do(func() { r.sendReport(report{Kind: reportWarning, Text: text}) })
+}
+
+// try runs the remote shell once, and serves the agent that it starts. If the shell ends before the
+// host has answered, try returns how. It reports every other failure itself.
+func (r *remoteHost) try(ctx context.Context) (refusal string) {
+	sh, err := startRemoteShell(r.Host, r.dialBack, r.config.timeout)
 	if err != nil {
-		r.reportLoss(err.Error())
-		return
+		return err.Error()
 	}
 	defer context.AfterFunc(ctx, sh.closePipes)()
 	if err = r.config.startAgent(sh, r.isRemote()); err == nil {
@@ -49,11 +95,15 @@ func (r *remoteHost) run(ctx context.Context) {
 		sh.kill() // after the report, since this takes time and another failure might be reported first
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errShellExited):
 		sh.close()
+		if !sh.answered.Load() {
+			return sh.describeEnd()
+		}
 		r.reportLoss(sh.describeEnd())
 	default:
 		sh.close()
 		r.reportLoss(err.Error() + sh.quoteErrors())
 	}
+	return ""
 }
 
 func (r *remoteHost) reportLoss(why string) {

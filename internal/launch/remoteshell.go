@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,11 +40,16 @@ type remoteShell struct {
 	answered      atomic.Bool // the start-up script or the agent has answered
 }
 
-func startRemoteShell(h Host, timeout time.Duration) (*remoteShell, error) {
+// startRemoteShell starts a host's Command. back is nil if that carries the standard streams.
+func startRemoteShell(h Host, back *dialBack, timeout time.Duration) (*remoteShell, error) {
 	sh := &remoteShell{name: "its agent", exited: make(chan struct{})}
 	if h.isRemote() {
 		sh.name = filepath.Base(h.Command[0])
-		sh.cmd = exec.Command(h.Command[0], append(h.Command[1:len(h.Command):len(h.Command)], "sh")...)
+		program := []string{"sh"}
+		if back != nil {
+			program = back.argv
+		}
+		sh.cmd = exec.Command(h.Command[0], slices.Concat(h.Command[1:], program)...)
 	} else {
 		self, err := ownExecutable()
 		if err != nil {
@@ -55,17 +61,24 @@ func startRemoteShell(h Host, timeout time.Duration) (*remoteShell, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer theirStdin.Close()
 	stdout, theirStdout, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, stdin.Close())
+		return nil, errors.Join(err, stdin.Close(), theirStdin.Close())
 	}
-	defer theirStdout.Close()
 	sh.stdin, sh.stdout, sh.Reader = stdin, stdout, bufio.NewReader(shellOutput{sh})
-	sh.cmd.Stdin, sh.cmd.Stdout, sh.cmd.Stderr = theirStdin, theirStdout, &sh.stderr
+	sh.cmd.Stderr = &sh.stderr
+	if back == nil {
+		sh.cmd.Stdin, sh.cmd.Stdout = theirStdin, theirStdout
+		defer theirStdin.Close()
+		defer theirStdout.Close()
+	} else {
+		sh.cmd.Stdout = &sh.stderr
+		go back.carry(theirStdin, theirStdout, sh.exited)
+	}
 	sh.cmd.Env, sh.cmd.WaitDelay = without(os.Environ(), h.Unset...), pipeGrace
 	sh.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := sh.cmd.Start(); err != nil {
+		close(sh.exited)
 		return nil, errors.Join(err, stdin.Close(), stdout.Close())
 	}
 	go func() {

@@ -76,7 +76,7 @@ func survivors() (found []process) {
 		line, _ := os.ReadFile(dir + "/cmdline")
 		p.args = strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
 		name := strings.TrimSuffix(filepath.Base(exe), " (deleted)")
-		if p.pid != os.Getpid() && slices.Contains([]string{filepath.Base(self), "gompirun", "ssh", "srun"}, name) {
+		if p.pid != os.Getpid() && slices.Contains([]string{filepath.Base(self), "gompirun", "ssh", "srun", "qsh"}, name) {
 			found = append(found, p)
 		}
 	}

@@ -98,8 +98,9 @@ const importRules = `
 	# gompirun.
 	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;
 	internal/launch/mux, internal/bootstrap, internal/meter < internal/launch;
+	internal/bootstrap, cmd/gompirun/internal/hostfile < cmd/gompirun/internal/allocation;
 	accel/cuda, accel/emu, internal/shmem < cmd/gompirun/internal/info;
-	internal/launch, internal/meter/prom, cmd/gompirun/internal/hostfile, cmd/gompirun/internal/info < cmd/gompirun;
+	internal/launch, internal/meter/prom, cmd/gompirun/internal/allocation, cmd/gompirun/internal/info < cmd/gompirun;
 
 	# Support for tests.
 	NONE < internal/test/seed, internal/test/source, internal/job/control/controltest;

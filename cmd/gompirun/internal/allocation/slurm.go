@@ -1,49 +1,57 @@
-package main
+package allocation
 
 import (
-	"cmp"
 	"fmt"
 	"os"
+	"strconv"
+	"sync"
 
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
-	"github.com/gompirun/gompi/internal/bootstrap"
 )
 
-// slurmAllocation returns the nodes of the Slurm allocation that gompirun runs in, if any. It
-// returns none if gompirun is one of several tasks of a step, or was started by a rank of another
-// job: it has then been placed already, and stays on its own node.
-func slurmAllocation() ([]hostfile.Host, error) {
-	nodes := os.Getenv("SLURM_JOB_NODELIST")
-	placed := cmp.Or(os.Getenv("SLURM_STEP_NUM_TASKS"), "1") != "1" || os.Getenv(bootstrap.EnvRank) != ""
-	if os.Getenv("SLURM_JOB_ID") == "" || nodes == "" || placed {
-		return nil, nil
-	}
+const slurmNodes = "SLURM_JOB_NODELIST"
+
+func readSlurm(variable string) (Allocation, error) {
 	// Within a step, SLURM_TASKS_PER_NODE describes the step.
 	counts := os.Getenv("SLURM_TASKS_PER_NODE")
 	if counts == "" || os.Getenv("SLURM_STEP_NUM_TASKS") != "" {
 		counts = os.Getenv("SLURM_JOB_CPUS_PER_NODE")
 	}
-	hosts, err := hostfile.ParseSlurm(nodes, counts)
-	if err != nil {
-		return nil, fmt.Errorf("reading the Slurm allocation: %w; give the hosts with --host", err)
-	}
-	return hosts, nil
+	list, err := hostfile.ParseSlurm(os.Getenv(variable), counts)
+	gpus := sync.OnceValues(askForGPUs)
+	return Allocation{List: list, Shell: func(node string) Shell { return srun(node, gpus) }}, err
 }
 
-// srunCommand returns the command that runs a program on a node of the allocation. It starts a step
-// of one task, which gets all of the job's resources on that node and has unbuffered streams.
-func srunCommand(h hostfile.Host) []string {
-	return []string{
-		"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + h.Name, "--overlap", "--whole", "--cpu-bind=none",
+// srun starts a step of one task, which gets all of the job's resources on its node and has
+// unbuffered streams.
+func srun(node string, gpus func() (map[string]int, error)) Shell {
+	shell := Shell{Unset: srunUnset, Command: []string{
+		"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + node, "--overlap", "--whole", "--cpu-bind=none",
 		"--mpi=none", "--unbuffered", "--input=all", "--export=ALL", "--quiet", "--job-name=gompirun",
+	}}
+	if !gpusAreNotByNode() {
+		return shell
 	}
+	switch counts, err := gpus(); {
+	case err != nil:
+		shell.Warning = fmt.Sprintf("ranks may not see all GPUs of their node, since the job's GPUs are not known: %v; ask for them with --gpus-per-node", err)
+	case counts[node] == 0:
+		shell.Command = append(shell.Command, "--gres=none")
+	default:
+		shell.Command = append(shell.Command, "--gpus="+strconv.Itoa(counts[node]))
+	}
+	return shell
 }
 
-// srunUnset lists the variables to hide from srun. They would make it give that task only the
-// resources of a single rank, expect more tasks, or redirect the output.
+// srunUnset lists the variables that srun would take for options.
 var srunUnset = []string{
-	"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",
-	"SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_SOCKET", "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU",
-	"SLURM_DISTRIBUTION", "SLURM_HOSTFILE", "SLURM_EXACT", "SLURM_EXCLUSIVE",
-	"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
+	// These would give the task the resources of one rank, or ask one node for those of the whole job.
+	"SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_GPU", "SLURM_TRES_PER_TASK", "SLURM_TRES_BIND",
+	"SLURM_GPUS", "SLURM_GPUS_PER_NODE", "SLURM_GPUS_PER_SOCKET", "SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND",
+	"SLURM_GRES", "SLURM_GRES_FLAGS", "SLURM_MEM_PER_GPU", "SLURM_MEM_BIND", "SLURM_EXACT", "SLURM_EXCLUSIVE",
+	// These would make it expect more tasks.
+	"SLURM_NTASKS_PER_NODE", "SLURM_NTASKS_PER_SOCKET", "SLURM_NTASKS_PER_CORE", "SLURM_NTASKS_PER_GPU", "SLURM_NTASKS_PER_TRES",
+	"SLURM_DISTRIBUTION", "SLURM_HOSTFILE",
+	// These would change or redirect the output.
+	"SLURM_LABELIO", "SLURM_STDOUTMODE", "SLURM_STDERRMODE", "SRUN_OUTPUT", "SRUN_ERROR",
 }

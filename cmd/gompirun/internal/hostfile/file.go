@@ -12,13 +12,14 @@ import (
 
 // File is what a hostfile says.
 type File struct {
-	Hosts []Host
+	List
 	// Warning names the first word that is valid but has no effect, if there is one.
 	Warning string
 }
 
-// Read reads a hostfile. Its errors give the path, and the line if one is at fault.
-func Read(path string) (File, error) {
+// Read reads a hostfile, in which a line without a count has the given slots. Its errors give the
+// path, and the line if one is at fault.
+func Read(path string, slots int) (File, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return File{}, err
@@ -28,7 +29,7 @@ func Read(path string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return parse(path, data)
+	return parse(path, data, slots)
 }
 
 // A reader holds what the lines so far have said.
@@ -40,7 +41,7 @@ type reader struct {
 	ignoredLine int
 }
 
-func parse(path string, data []byte) (File, error) {
+func parse(path string, data []byte, slots int) (File, error) {
 	if len(data) > maxFileSize {
 		return File{}, fmt.Errorf("%s: a hostfile has at most %d MiB", path, maxFileSize>>20)
 	}
@@ -48,7 +49,7 @@ func parse(path string, data []byte) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("%s: %w", path, err)
 	}
-	r, line := &reader{excluded: make(map[string]bool)}, 0
+	r, line := &reader{list: list{slots: slots}, excluded: make(map[string]bool)}, 0
 	for text := range strings.Lines(normalize(contents)) {
 		line++
 		if err := r.readLine(r.uncomment(text, line), line); err != nil {
@@ -58,7 +59,8 @@ func parse(path string, data []byte) (File, error) {
 	if r.commentLine != 0 {
 		return File{}, fmt.Errorf("%s:%d: the comment that starts here has no */", path, r.commentLine)
 	}
-	f := File{Hosts: slices.DeleteFunc(r.hosts, func(h Host) bool { return r.excluded[strings.ToLower(h.Name)] })}
+	excluded := func(h Host) bool { return r.excluded[strings.ToLower(h.Name)] }
+	f := File{List: List{slices.DeleteFunc(r.Hosts, excluded), slices.DeleteFunc(r.Entries, excluded)}}
 	if len(f.Hosts) == 0 {
 		return File{}, fmt.Errorf("%s: the hostfile lists no hosts", path)
 	}
@@ -95,6 +97,10 @@ func (r *reader) uncomment(text string, line int) string {
 // one side only may belong to an IPv6 address.
 var spacedSeparator = regexp.MustCompile(` ?([=,]) ?| (:) |^([^: ]+:) `)
 
+// gridEngineColumns matches what follows the host in Grid Engine's PE_HOSTFILE: the slots, the queue,
+// and the processors or cores, of which there may be none.
+var gridEngineColumns = regexp.MustCompile(`(?i)^\d+ ([^ =@]+@[^ =@]+( (UNDEFINED|<NULL>|\d[\d,:-]*))?|[^ =]+ (UNDEFINED|<NULL>))$`)
+
 func (r *reader) readLine(text string, line int) error {
 	if strings.ContainsRune(text, 0) {
 		return errors.New("this is not a text file")
@@ -102,6 +108,9 @@ func (r *reader) readLine(text string, line int) error {
 	words := strings.Fields(text)
 	if len(words) > 1 {
 		words = strings.Fields(spacedSeparator.ReplaceAllString(strings.Join(words, " "), "$1$2$3"))
+	}
+	if len(words) > 2 && gridEngineColumns.MatchString(strings.Join(words[1:], " ")) {
+		words = words[:2]
 	}
 	const maxWords = 16
 	switch {

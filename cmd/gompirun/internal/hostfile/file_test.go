@@ -50,8 +50,10 @@ var spellings = map[string]string{
 	"^n2\nn[1-3]":                           "n1*1 n3*1",
 	"a # \u4e0ab \u4e0dc\nd":                "a*1 d*1", // in UTF-16 these contain the bytes of line ends
 	"a # \U0001f600\nb\u30002":              "a*1 b*2",
-	"a:2 slots=2":                           "a*2",
-	"a # caf\u00e9\n\ufeffb\u200b\n\x1a":    "a*1 b*1",
+	"a 40 q@a UNDEFINED":                    "a*40",
+	"a.x 2 q@a.x 0,0:0,1\nb 1 q@b <NULL>\na.x 3 r@a.x 0-3\nc 2 q@c\nd 2 d.q UNDEFINED": "a.x*5 b*1 c*2 d*2",
+	"a:2 slots=2":                        "a*2",
+	"a # caf\u00e9\n\ufeffb\u200b\n\x1a": "a*1 b*1",
 }
 
 func asUTF16(order binary.AppendByteOrder, text string) (data []byte) {
@@ -75,7 +77,7 @@ func savedForms(text string) (forms [][]byte) {
 func TestSpellings(t *testing.T) {
 	for text, want := range spellings {
 		for _, data := range savedForms(text) {
-			if f, err := parse("f", data); err != nil || show(f.Hosts) != want || f.Warning != "" {
+			if f, err := parse("f", data, 1); err != nil || show(f.Hosts) != want || f.Warning != "" {
 				t.Errorf("%q: got %s, %q, %v; want %s", data, show(f.Hosts), f.Warning, err, want)
 			}
 		}
@@ -93,14 +95,14 @@ func TestBytesThatAreNotValidUnicode(t *testing.T) {
 		"U+FFFD at an odd length":    {"a # \ufffd", "a*1"},
 		"a lone UTF-16 surrogate":    {"\xff\xfe#\x00\x00\xd8\n\x00a\x00", "a*1"},
 	} {
-		if f, err := parse("f", []byte(c.data)); err != nil || show(f.Hosts) != c.want {
+		if f, err := parse("f", []byte(c.data), 1); err != nil || show(f.Hosts) != c.want {
 			t.Errorf("%s: got %s, %v; want %s", name, show(f.Hosts), err, c.want)
 		}
 	}
 }
 
 func TestWordsWithoutEffectAreReported(t *testing.T) {
-	f, err := parse("f", []byte("a\nb:2 ifhn=b-ib binding=user:0,1\n"))
+	f, err := parse("f", []byte("a\nb:2 ifhn=b-ib binding=user:0,1\n"), 1)
 	if err != nil || show(f.Hosts) != "a*1 b*2" || !strings.HasPrefix(f.Warning, `f:2: "ifhn=b-ib" is ignored`) {
 		t.Errorf("got %s, %q, %v", show(f.Hosts), f.Warning, err)
 	}
@@ -152,7 +154,7 @@ var mistakes = map[string]string{
 func TestMistakes(t *testing.T) {
 	for line, want := range mistakes {
 		for _, data := range savedForms("u@ok\n\n" + line + "\nfine\n") {
-			if _, err := parse("f", data); err == nil || !strings.HasPrefix(err.Error(), "f:3: ") || !strings.Contains(err.Error(), want) {
+			if _, err := parse("f", data, 1); err == nil || !strings.HasPrefix(err.Error(), "f:3: ") || !strings.Contains(err.Error(), want) {
 				t.Errorf("%.80q: got %v, want f:3 and %s", data, err, want)
 			}
 		}
@@ -168,7 +170,7 @@ func TestMistakes(t *testing.T) {
 		"n[1-65536]\na":                     "f:2: more than 65536 host names, once ranges are expanded",
 		"^n[1-65536]\n^n[1-65536]":          "f:2: more than 65536 host names, once ranges are expanded",
 	} {
-		if _, err := parse("f", []byte(text)); err == nil || err.Error() != want {
+		if _, err := parse("f", []byte(text), 1); err == nil || err.Error() != want {
 			t.Errorf("%.40q: got %v, want %s", text, err, want)
 		}
 	}
@@ -176,12 +178,31 @@ func TestMistakes(t *testing.T) {
 
 func TestParseSlurm(t *testing.T) {
 	hosts, err := ParseSlurm("n[08-10],gpu1", "4(x3),1")
-	if want := "n08*4 n09*4 n10*4 gpu1*1"; err != nil || show(hosts) != want {
-		t.Errorf("got %s, %v; want %s", show(hosts), err, want)
+	if want := "n08*4 n09*4 n10*4 gpu1*1"; err != nil || show(hosts.Hosts) != want {
+		t.Errorf("got %s, %v; want %s", show(hosts.Hosts), err, want)
 	}
 	for _, tasks := range []string{"", "1", "1(x3)", "1,1,1", "1(x2", "1),1", "x,1"} {
 		if hosts, err := ParseSlurm("n[1-2]", tasks); err == nil {
-			t.Errorf("%q: got %s", tasks, show(hosts))
+			t.Errorf("%q: got %s", tasks, show(hosts.Hosts))
+		}
+	}
+}
+
+func TestEntriesKeepTheirOrder(t *testing.T) {
+	f, err := parse("f", []byte("a\nb:1\nc\n^c\nA max_slots=2\n"), 4)
+	if err != nil || show(f.Entries) != "a*4 b*1 A*2<=2" || show(f.Hosts) != "a*6<=6 b*1" {
+		t.Errorf("got the entries %s and the hosts %s, %v", show(f.Entries), show(f.Hosts), err)
+	}
+}
+
+func TestParseCounts(t *testing.T) {
+	list, err := ParseCounts(" a 2 b 3  a 1 ")
+	if want := "a*3 b*3"; err != nil || show(list.Hosts) != want {
+		t.Errorf("got %s, %v; want %s", show(list.Hosts), err, want)
+	}
+	for _, text := range []string{" ", "a", "a 2 b", "a b", "2 a", "a -1", "-oa 1"} {
+		if list, err := ParseCounts(text); err == nil {
+			t.Errorf("%q: got %s", text, show(list.Hosts))
 		}
 	}
 }
@@ -204,7 +225,7 @@ func FuzzParse(f *testing.F) {
 		if nodes, tasks, ok := strings.Cut(string(data), " "); ok {
 			_, _ = ParseSlurm(nodes, tasks) // it must not panic
 		}
-		file, err := parse("f", data)
+		file, err := parse("f", data, 1)
 		if err != nil {
 			if !located.MatchString(err.Error()) || len(err.Error()) > 1000 {
 				t.Fatalf("the error is %q", err)
@@ -224,7 +245,7 @@ func FuzzParse(f *testing.F) {
 			}
 			again = append(again, '\n')
 		}
-		if second, err := parse("f", again); err != nil || !slices.Equal(second.Hosts, file.Hosts[:min(len(file.Hosts), 100)]) {
+		if second, err := parse("f", again, 1); err != nil || !slices.Equal(second.Hosts, file.Hosts[:min(len(file.Hosts), 100)]) {
 			t.Fatalf("%q reads as %s, %v; want %s", again, show(second.Hosts), err, show(file.Hosts))
 		}
 	})

@@ -1,5 +1,5 @@
-// Package hostfile reads lists of hosts: hostfiles in Open MPI's and Hydra's
-// syntax, the lists of a command line, and Slurm's description of an allocation.
+// Package hostfile reads lists of hosts: hostfiles in the syntax of Open MPI, Hydra and Grid Engine,
+// the lists of a command line, and Slurm's and LSF's descriptions of an allocation.
 //
 // It never looks a name up. A name or user that it returns cannot be taken for an
 // option, and holds nothing that a shell would act on. Results belong to the
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -47,35 +48,69 @@ func (h *Host) Merge(more Host) error {
 	return nil
 }
 
-// A list gathers hosts in the order of their first mention.
+// List holds the hosts of a hostfile, a command line or an allocation.
+type List struct {
+	Hosts   []Host // each host once, in the order of their first mention
+	Entries []Host // each mention
+}
+
+// Merge returns the list that consists of the given entries.
+func Merge(entries []Host) (List, error) {
+	var l list
+	for _, h := range entries {
+		if err := l.add(h); err != nil {
+			return List{}, err
+		}
+	}
+	return l.List, nil
+}
+
+// A list is a List that is being read.
 type list struct {
-	hosts []Host
+	List
+	slots int            // of an entry that gives none, or 0 for one
 	index map[string]int // by name in lower case
 	names int            // mentions so far
 }
 
 func (l *list) add(h Host) error {
+	l.Entries = append(l.Entries, h)
 	key := strings.ToLower(h.Name)
 	if i, ok := l.index[key]; ok {
-		return l.hosts[i].Merge(h)
+		return l.Hosts[i].Merge(h)
 	}
 	if l.index == nil {
 		l.index = make(map[string]int)
 	}
-	l.index[key] = len(l.hosts)
-	l.hosts = append(l.hosts, h)
+	l.index[key] = len(l.Hosts)
+	l.Hosts = append(l.Hosts, h)
 	return nil
 }
 
 // ParseList reads hosts with commas between them, each as [user@]name[:slots].
-func ParseList(text string) ([]Host, error) {
+func ParseList(text string) (List, error) {
 	var l list
 	for _, item := range splitList(text) {
 		if err := l.addItem(strings.TrimSpace(item), nil); err != nil {
-			return nil, err
+			return List{}, err
 		}
 	}
-	return l.hosts, nil
+	return l.List, nil
+}
+
+// ParseCounts reads hosts that are each followed by their slots, as in LSF's "a 2 b 2".
+func ParseCounts(text string) (List, error) {
+	words := strings.Fields(text)
+	if len(words) == 0 || len(words)%2 != 0 {
+		return List{}, fmt.Errorf("%s does not consist of hosts, each with its slots", quote(text))
+	}
+	var l list
+	for pair := range slices.Chunk(words, 2) {
+		if err := l.addItem(pair[0], []string{keySlots + "=" + pair[1]}); err != nil {
+			return List{}, err
+		}
+	}
+	return l.List, nil
 }
 
 // splitList splits at the commas outside brackets.
@@ -103,7 +138,7 @@ func (l *list) addItem(item string, words []string) error {
 			return err
 		}
 	}
-	h, err := s.host()
+	h, err := s.host(max(l.slots, 1))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package hostfile
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -52,7 +53,7 @@ func (s settings) setWord(word string) error {
 }
 
 // host checks the settings, and returns a host that lacks only its name.
-func (s settings) host() (h Host, err error) {
+func (s settings) host(defaultSlots int) (h Host, err error) {
 	read := func(key string, lo, hi, otherwise int) int {
 		if text, given := s[key]; given && err == nil {
 			otherwise, err = number(key, text, lo, hi)
@@ -60,7 +61,7 @@ func (s settings) host() (h Host, err error) {
 		return otherwise
 	}
 	h.MaxSlots = read(keyMaxSlots, 1, maxSlots, 0)
-	h.Slots = read(keySlots, 0, maxSlots, max(h.MaxSlots, 1))
+	h.Slots = read(keySlots, 0, maxSlots, cmp.Or(h.MaxSlots, defaultSlots))
 	h.Port = read(keyPort, 1, maxPort, 0)
 	user, given := s[keyUser]
 	h.User = user

@@ -7,13 +7,13 @@ import (
 
 // ParseSlurm reads an allocation: its nodes as in SLURM_JOB_NODELIST, "n[01-03]", and
 // their numbers of tasks as in SLURM_TASKS_PER_NODE, "4(x2),1".
-func ParseSlurm(nodes, tasks string) ([]Host, error) {
-	hosts, err := ParseList(nodes)
+func ParseSlurm(nodes, tasks string) (List, error) {
+	l, err := ParseList(nodes)
 	if err != nil {
-		return nil, err
+		return List{}, err
 	}
-	mismatch := fmt.Errorf("the task counts %s are not those of %d nodes", quote(tasks), len(hosts))
-	rest := hosts
+	mismatch := fmt.Errorf("the task counts %s are not those of %d nodes", quote(tasks), len(l.Hosts))
+	rest := l.Hosts
 	for run := range strings.SplitSeq(tasks, ",") {
 		count, times, repeats := strings.Cut(run, "(x")
 		times, closed := strings.CutSuffix(times, ")")
@@ -23,7 +23,7 @@ func ParseSlurm(nodes, tasks string) ([]Host, error) {
 		slots, errSlots := number("", count, 0, maxSlots)
 		n, errTimes := number("", times, 1, len(rest))
 		if errSlots != nil || errTimes != nil || repeats != closed {
-			return nil, mismatch
+			return List{}, mismatch
 		}
 		for i := range n {
 			rest[i].Slots = slots
@@ -31,7 +31,7 @@ func ParseSlurm(nodes, tasks string) ([]Host, error) {
 		rest = rest[n:]
 	}
 	if len(rest) > 0 {
-		return nil, mismatch
+		return List{}, mismatch
 	}
-	return hosts, nil
+	return Merge(l.Hosts)
 }
