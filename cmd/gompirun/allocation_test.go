@@ -59,8 +59,8 @@ func pbsJob(t *testing.T, nodes string) []string {
 	return []string{"PBS_JOBID=7.head", "PBS_NODEFILE=" + writeFile(t, "7.head", nodes, 0o600), "PBS_JOBCOOKIE=0123456789ABCDEF0123456789ABCDEF"}
 }
 
-func showWay(t *testing.T, options ...string) *job {
-	return gompirun(t, append(options, "sh", "-c", "echo $GOMPI_RANK $LOCAL_RANK $AT $VIA")...)
+func showWay(t *testing.T) *job {
+	return gompirun(t, "sh", "-c", "echo $GOMPI_RANK $LOCAL_RANK $AT $VIA")
 }
 
 func TestJobsInAllocations(t *testing.T) {

@@ -200,9 +200,6 @@ func (p *planner) hosts() ([]launch.Host, error) {
 		hosts[i].Ranks = append(hosts[i].Ranks, rank)
 	}
 	for i, h := range mentions {
-		if p.here.is(h) {
-			continue
-		}
 		if err := p.reach(&hosts[i], h); err != nil {
 			return nil, err
 		}

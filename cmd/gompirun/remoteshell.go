@@ -17,16 +17,20 @@ import (
 // sshOptions keep ssh from prompting, since it has no terminal.
 var sshOptions = []string{"-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30"}
 
-// reach fills in how to run a program on another host. A host of the allocation is reached through
-// the scheduler, unless the user has asked for something that only ssh offers.
+// reach fills in how to run a program on a host. A host of the allocation is reached through the
+// scheduler, unless the user has asked for another way.
 func (p *planner) reach(host *launch.Host, h hostfile.Host) (err error) {
+	name, allocated := p.allocation.Lookup(h.Name)
+	ownWay := p.rsh != nil || p.noScheduler || h.User != "" || h.Port != 0
+	if p.here.is(h) && (ownWay || !allocated || !p.allocation.ShellHere) {
+		return nil
+	}
 	if host.Command, err = p.rshCommand(h); err != nil {
 		return err
 	}
-	name, allocated := p.allocation.Lookup(h.Name)
 	host.Booting = allocated && p.allocation.Booting
 	switch {
-	case p.rsh != nil, p.noScheduler, h.User != "", h.Port != 0:
+	case ownWay:
 	case p.allocationErr != nil:
 		p.warn(p.allocationErr.Error() + "; using ssh")
 	case !allocated:

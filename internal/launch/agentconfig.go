@@ -16,6 +16,7 @@ const minTimeout = time.Second
 type agentConfig struct {
 	timeout      time.Duration // how long an agent may be silent
 	startTimeout time.Duration // how long a host may take to start its agent
+	hasGrace     bool          // the user has said how long ranks need after a signal
 	dir          string        // gompirun's working directory
 	launcher     programFile
 	launcherSize int64
@@ -23,7 +24,7 @@ type agentConfig struct {
 }
 
 func newAgentConfig(job *Job) (*agentConfig, error) {
-	config := new(agentConfig)
+	config := &agentConfig{hasGrace: job.Grace != 0}
 	var err error
 	if config.timeout, err = setting(job, settings.Heartbeat); err != nil {
 		return nil, err

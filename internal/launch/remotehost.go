@@ -79,7 +79,7 @@ func (r *remoteHost) warnOnce(once *sync.Once, text string) {
 // try runs the remote shell once, and serves the agent that it starts. If the shell ends before the
 // host has answered, try returns how. It reports every other failure itself.
 func (r *remoteHost) try(ctx context.Context) (refusal string) {
-	sh, err := startRemoteShell(r.Host, r.dialBack, r.config.timeout)
+	sh, err := startRemoteShell(r.Host, r.dialBack, r.config)
 	if err != nil {
 		return err.Error()
 	}

@@ -26,6 +26,10 @@ const (
 	maxQuote = 2 << 10
 )
 
+// ignoringSignals runs the command that follows it with SIGINT and SIGTERM ignored. LSF and systemd send
+// those to every process of a job, and an ssh that exited would take its host's ranks with it.
+var ignoringSignals = []string{"/bin/sh", "-c", `trap '' INT TERM; exec "$@"`, "sh"}
+
 var errShellExited = errors.New("the remote shell has exited")
 
 // A remoteShell is the local process that connects the supervisor to an agent, such as ssh or srun.
@@ -41,7 +45,7 @@ type remoteShell struct {
 }
 
 // startRemoteShell starts a host's Command. back is nil if that carries the standard streams.
-func startRemoteShell(h Host, back *dialBack, timeout time.Duration) (*remoteShell, error) {
+func startRemoteShell(h Host, back *dialBack, config *agentConfig) (*remoteShell, error) {
 	sh := &remoteShell{name: "its agent", exited: make(chan struct{})}
 	if h.isRemote() {
 		sh.name = filepath.Base(h.Command[0])
@@ -49,13 +53,17 @@ func startRemoteShell(h Host, back *dialBack, timeout time.Duration) (*remoteShe
 		if back != nil {
 			program = back.argv
 		}
-		sh.cmd = exec.Command(h.Command[0], slices.Concat(h.Command[1:], program)...)
+		argv := slices.Concat(h.Command, program)
+		if config.hasGrace {
+			argv = slices.Concat(ignoringSignals, argv)
+		}
+		sh.cmd = exec.Command(argv[0], argv[1:]...)
 	} else {
 		self, err := ownExecutable()
 		if err != nil {
 			return nil, err
 		}
-		sh.cmd = &exec.Cmd{Path: self, Args: []string{agentName, agentFlag, timeout.String()}}
+		sh.cmd = &exec.Cmd{Path: self, Args: []string{agentName, agentFlag, config.timeout.String()}}
 	}
 	theirStdin, stdin, err := os.Pipe()
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -83,6 +84,30 @@ func TestEachAgentHasItsNodesGPUs(t *testing.T) {
 		}
 		expectLines(t, output, want...)
 	}
+}
+
+func TestAnAgentOutsideTheBatchScriptHasItsNodesGPUs(t *testing.T) {
+	inLab(t)
+	for _, step := range []string{"", "srun --quiet -N 1 -n 1 --ntasks-per-node=1 -w lsh"} {
+		args := slices.Concat(strings.Fields("salloc --quiet -N 3 --ntasks-per-node=2 --gpus-per-task=1 "+step),
+			[]string{gompirun, "-N", "1", "sh", "-c", "echo $(hostname) $CUDA_VISIBLE_DEVICES"})
+		expectLines(t, start(t, args...).ends(0), "lsh 0,1", "ls1 0,1", "ls2 0,1")
+	}
+}
+
+// LSF sends its signals to every process of a job, which includes ssh.
+func TestSSHSurvivesSignalsToEveryProcess(t *testing.T) {
+	inLab(t)
+	r := start(t, "sh", "-c", `exec "$0" -H ls1 --grace 20s `+saver, gompirun).await(1)
+	ssh := find(t, "ssh", "ls1")
+	for _, sig := range []syscall.Signal{syscall.SIGUSR2, syscall.SIGTERM} {
+		must(0, syscall.Kill(ssh, sig))
+		must(0, r.Process.Signal(sig))
+		if sig == syscall.SIGUSR2 {
+			r.await(1)
+		}
+	}
+	expectLines(t, r.ends(128+15), "saved")
 }
 
 // Without --batch, scancel signals the steps and not the script, as sbatch --signal does.

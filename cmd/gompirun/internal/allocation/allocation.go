@@ -24,6 +24,8 @@ type Allocation struct {
 	// is none, and NoShell then says why if one was to be expected.
 	Shell   func(host string) Shell
 	NoShell string
+	// ShellHere says that this host is to be reached through Shell too.
+	ShellHere bool
 	// RSH and RSHArgs are what an MPI launcher would use in place of ssh, and add to its arguments.
 	RSH, RSHArgs string
 	// Booting says that the hosts may not have a name or an ssh server yet.

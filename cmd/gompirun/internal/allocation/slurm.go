@@ -19,7 +19,7 @@ func readSlurm(variable string) (Allocation, error) {
 	}
 	list, err := hostfile.ParseSlurm(os.Getenv(variable), counts)
 	gpus := sync.OnceValues(askForGPUs)
-	return Allocation{List: list, Shell: func(node string) Shell { return srun(node, gpus) }}, err
+	return Allocation{List: list, Shell: func(node string) Shell { return srun(node, gpus) }, ShellHere: mayLackGPUs()}, err
 }
 
 // srun starts a step of one task, which gets all of the job's resources on its node and has

@@ -26,6 +26,15 @@ func gpusAreNotByNode() bool {
 		strings.Contains(os.Getenv("SLURM_TRES_PER_TASK"), "gpu")
 }
 
+// mayLackGPUs reports whether the job has GPUs on this node that this process has not been given. A
+// batch script has them all, the shell of salloc has none, and a step may have one task's.
+func mayLackGPUs() bool {
+	if os.Getenv("SLURM_STEP_NUM_TASKS") != "" {
+		return gpusAreNotByNode()
+	}
+	return os.Getenv("SLURM_JOB_GPUS") == "" && (gpusAreNotByNode() || os.Getenv("SLURM_GPUS_PER_NODE") != "")
+}
+
 // askForGPUs returns how many GPUs the job has on each of its nodes.
 func askForGPUs() (map[string]int, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), scontrolTimeout)
