@@ -17,7 +17,7 @@ var standIns = map[string]string{
 	"pbs_tmrsh": `[ "$PBS_JOBCOOKIE" ] || { echo "pbs_tmrsh: tm_init: TM_EBADENVIRONMENT" >&2; exit 255; }
 		host=$1; shift; cd /
 		[ $host = impostor ] && PBS_JOBCOOKIE=that-of-another-job
-		env -i PATH=/usr/bin:/bin GORACE="$GORACE" PBS_JOBCOOKIE=$PBS_JOBCOOKIE AT=$host VIA=tm "$@" </dev/null >>"$JOB_OUTPUT" 2>&1`,
+		env -i PATH=/usr/bin:/bin GORACE="$GORACE" PBS_JOBID=$PBS_JOBID PBS_JOBCOOKIE=$PBS_JOBCOOKIE AT=$host VIA=tm "$@" </dev/null >>"$JOB_OUTPUT" 2>&1`,
 	"blaunch": `exec "$RSH" "$1" env VIA=blaunch "$2"`,
 	"qrsh": `[ "$PE" = tight ] || { echo "error: execution daemon on host $2 didn't accept task" >&2; exit 1; }
 		[ "$1" = -inherit ] && exec "$RSH" "$2" env VIA=qrsh "$3"`,

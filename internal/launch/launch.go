@@ -2,8 +2,9 @@
 //
 // It uses two processes, a parent and a child, so that either can clean up when the other is
 // killed. The parent is the process that calls Run. It stays in the shell's process group and
-// forwards signals. The child is the supervisor: the same executable, in a session of its own. It
-// runs the hub, copies the ranks' output, and decides when the job ends and with which exit status.
+// forwards signals. The child is the supervisor: the same executable, in a session of its own
+// except under PBS. It runs the hub, copies the ranks' output, and decides when the job ends and with
+// which exit status.
 // It receives the job, and then the signals, through a pipe from the parent, and kills the job when
 // that pipe closes.
 //

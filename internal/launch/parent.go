@@ -92,7 +92,7 @@ func startChild(stdin uintptr) (int, *os.File, error) {
 	pid, err := syscall.ForkExec(self, argv, &syscall.ProcAttr{
 		Env:   os.Environ(),
 		Files: []uintptr{stdin, uintptr(syscall.Stdout), uintptr(syscall.Stderr)},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
+		Sys:   childAttributes(),
 	})
 	return pid, ours, err
 }

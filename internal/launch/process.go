@@ -24,16 +24,18 @@ const noSession = -1
 // session, the orphans that the caller has adopted from other sessions, and all their descendants.
 // It leaves out children that gompirun had before the job began, such as a shell's process
 // substitution, since those are in gompirun's own session. It also leaves out the processes of the
-// spared session, which may be noSession, and their descendants.
+// spared session, which may be noSession, and their descendants. If the job keeps gompirun's
+// session, it is the process group that tells the caller's children apart.
 func jobProcesses(supervisor, spared int) []process {
 	self := os.Getpid()
 	ownSession, _ := unix.Getsid(0)
+	ownGroup := unix.Getpgrp()
 	var found []process
 	children := make(map[int][]process)
 	for _, p := range allProcesses() {
 		switch {
 		case p.pid == self, p.session == spared:
-		case p.session == supervisor, p.parent == self && p.session != ownSession:
+		case p.session == supervisor, p.parent == self && (p.session != ownSession || keepsSession() && p.group != ownGroup):
 			found = append(found, p)
 		default:
 			children[p.parent] = append(children[p.parent], p)

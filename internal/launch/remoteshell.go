@@ -84,7 +84,7 @@ func startRemoteShell(h Host, back *dialBack, config *agentConfig) (*remoteShell
 		go back.carry(theirStdin, theirStdout, sh.exited)
 	}
 	sh.cmd.Env, sh.cmd.WaitDelay = without(os.Environ(), h.Unset...), pipeGrace
-	sh.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	sh.cmd.SysProcAttr = shellAttributes(h)
 	if err := sh.cmd.Start(); err != nil {
 		close(sh.exited)
 		return nil, errors.Join(err, stdin.Close(), stdout.Close())

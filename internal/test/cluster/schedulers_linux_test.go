@@ -173,9 +173,13 @@ func TestPBSWithAStandIn(t *testing.T) {
 	pbs := []string{
 		"env", "PBS_JOBID=7.lsh", "PBS_NODEFILE=" + nodes, "PBS_JOBCOOKIE=0123456789ABCDEF0123456789ABCDEF", "GOMPI_PORTS=50000-50019",
 		standIn(t, "pbs_tmrsh", `host=${1%.lab}; shift
-			"$LAB" on $host setsid --fork --wait env -i PATH=/usr/bin:/bin PBS_JOBCOOKIE=$PBS_JOBCOOKIE "$@" </dev/null >/dev/null 2>&1`),
+			"$LAB" on $host setsid --fork --wait env -i PATH=/usr/bin:/bin PBS_JOBID=$PBS_JOBID PBS_JOBCOOKIE=$PBS_JOBCOOKIE "$@" </dev/null >/dev/null 2>&1`),
 	}
 	checkResults(t, start(t, append(pbs, gompirun, self, "rank", "once")...).ends(0))
+
+	// PBS accounts for the session that it has started, whose leader is the gompirun that dials back.
+	const showLeader = `tr '\0' '\n' </proc/$(cut -d ' ' -f 6 /proc/$$/stat)/cmdline | sed -n 2p`
+	expectLines(t, start(t, append(pbs, gompirun, "-H", "ls1", "sh", "-c", showLeader)...).ends(0), "--internal-dial-back")
 
 	r := start(t, append(pbs, gompirun, self, "rank", "forever")...).await(ranks)
 	must(0, r.Process.Kill())
