@@ -35,12 +35,15 @@ type Place struct {
 	jobID       string // distinguishes the job from the user's other jobs; may be empty
 	defaultAddr string // where rank 0 listens if the user gives a secret and no address
 	pmiFD       int
+	other       *otherLauncher // the launcher whose variables the engine env has read, if any
+	sizeAssumed bool           // that launcher gives no size, so there may be other copies
 }
 
 // Detect reads the variables of the named launcher. If the name is auto, it first finds out which
 // launcher started the process.
 func Detect(name string, env bootstrap.Env) (Place, error) {
-	if name == settings.Auto {
+	auto := name == settings.Auto
+	if auto {
 		name = recognise(env)
 	}
 	p := Place{Launcher: name, env: env}
@@ -68,6 +71,9 @@ func Detect(name string, env bootstrap.Env) (Place, error) {
 	if err != nil {
 		return Place{}, fmt.Errorf("reading the variables of the launcher %q (%s overrides it): %w", name, settings.Engine.Variable(), err)
 	}
+	if auto && p.other != nil && p.Size == 1 {
+		p.Launcher = settings.None // a single copy needs nothing from its launcher
+	}
 	return p, nil
 }
 
@@ -75,6 +81,7 @@ func Detect(name string, env bootstrap.Env) (Place, error) {
 // passes on the variables of the launcher that it runs in.
 func recognise(env bootstrap.Env) string {
 	set := func(name string) bool { return env(name) != "" }
+	other := findOther(env)
 	switch {
 	case set(bootstrap.EnvRank) && set(bootstrap.EnvSecret) && isLoopback(env(bootstrap.EnvAddr)):
 		return settings.Gompirun
@@ -84,13 +91,13 @@ func recognise(env bootstrap.Env) string {
 		return settings.Torchrun
 	case set("OMPI_COMM_WORLD_RANK"):
 		return settings.OpenMPI
-	case set("PMI_FD") || set("PMI_PORT"):
+	case set("PMI_FD") || set("PMI_PORT") && !mpirunRsh.started(env):
 		return settings.PMI
 	case set("RANK") && set("WORLD_SIZE") && set("MASTER_ADDR"):
 		return settings.Torchrun
-	case inStep(env):
+	case inStep(env) && (other == nil || !other.insideSlurm):
 		return settings.Slurm
-	case set(bootstrap.EnvSize) || set(bootstrap.EnvAddr):
+	case other != nil || set(bootstrap.EnvSize) || set(bootstrap.EnvAddr):
 		return settings.Env
 	}
 	return settings.None
@@ -169,9 +176,15 @@ func (p *Place) readTorchrun() (err error) {
 }
 
 func (p *Place) readVariables() (err error) {
+	const index = "JOB_COMPLETION_INDEX"
 	rank := bootstrap.EnvRank
-	if index := "JOB_COMPLETION_INDEX"; p.env(rank) == "" && p.env(index) != "" {
+	switch other := findOther(p.env); {
+	case p.env(rank) != "":
+	case p.env(index) != "" && (other == nil || p.env(bootstrap.EnvSize) != ""):
 		rank = index
+	case other != nil:
+		p.other = other
+		return p.readOther()
 	}
 	p.Rank, p.Size, err = p.env.RankAndSize(rank, bootstrap.EnvSize)
 	return err

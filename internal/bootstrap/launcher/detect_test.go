@@ -82,6 +82,8 @@ func TestEachJobHasAFileOfItsOwn(t *testing.T) {
 	for _, variables := range []string{
 		inSrun, inSrun + "SLURM_STEP_ID=1", inSrun + "SLURM_JOB_ID=8", inSrun + "SLURM_RESTART_COUNT=1", inSrun + "SLURM_CLUSTER_NAME=b",
 		inOpenMPI, inOpenMPI + "PMIX_NAMESPACE=../../x", inTorch, inTorch + "TORCHELASTIC_RESTART_COUNT=1",
+		inPrterun + ofThree, inPrterun + ofThree + "PMIX_NAMESPACE=prterun-a-1@2", inFlux, inFlux + "FLUX_JOB_ID_PATH=/f0/f2",
+		inMpirunRsh, inMpirunRsh + "MPISPAWN_MPIRUN_HOST=b", inJsrun, inJsrun + "LSB_JOBID=8", inJsrun + "PMIX_NAMESPACE=2",
 	} {
 		p, err := Detect(settings.Auto, Variables(variables))
 		file, fileErr := newRendezvousFile("/shared", p)

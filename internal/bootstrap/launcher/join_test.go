@@ -57,6 +57,30 @@ func TestEveryEngine(t *testing.T) {
 	}
 }
 
+func TestOtherLaunchersJoinThroughTheFile(t *testing.T) {
+	for name, variables := range map[string]mock{
+		"prterun": numbered("PMIX_RANK", "PRTE_LAUNCHED=1 PMIX_NAMESPACE=a@1 GOMPI_SIZE=3"),
+		"Flux":    numbered("FLUX_TASK_RANK", "FLUX_JOB_ID=f2 FLUX_JOB_SIZE=3 FLUX_JOB_NNODES=2"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			under(t, variables, 3, 2, nil).Run(t, func(ctx context.Context, c *comm.Comm) error {
+				if c.Size() != 3 {
+					return fmt.Errorf("the job has %d ranks", c.Size())
+				}
+				return sums(ctx, c)
+			})
+		})
+	}
+}
+
+func TestALauncherThatNamesNoJobNeedsAnAddress(t *testing.T) {
+	const variables = "PMI_SIZE=2 "
+	for _, err := range under(t, numbered("PMI_RANK", variables), 2, 2, nil).Errors(t, sums) {
+		wantError(t, err, "set GOMPI_ADDR to the host of rank 0")
+	}
+	under(t, numbered("PMI_RANK", variables+"GOMPI_ADDR=127.0.0.1:%d", freePort(t)), 2, 2, nil).Run(t, sums)
+}
+
 func TestRecordsGoDownATree(t *testing.T) {
 	under(t, engines["slurm"](t, 40, 2), 40, 2, nil).Run(t, sums)
 }

@@ -56,6 +56,7 @@ func Join(ctx context.Context, p Place, opts Options) (*Session, error) {
 
 func (s *Session) join(ctx context.Context) (err error) {
 	p := s.place
+	s.logOtherLauncher()
 	switch {
 	case p.Launcher == settings.Gompirun:
 		s.Client, err = bootstrap.Dialer{Target: netauth.Target{TLS: s.opts.TLS}}.Join(ctx, p.Identity)
@@ -81,6 +82,16 @@ func (s *Session) join(ctx context.Context) (err error) {
 		return s.joinByFile(ctx)
 	}
 	return fmt.Errorf("the ranks have no way to find each other: %s", addressFix)
+}
+
+// logOtherLauncher names the launcher that the engine's name does not, if there is one.
+func (s *Session) logOtherLauncher() {
+	switch l := s.place.other; {
+	case s.place.sizeAssumed:
+		s.opts.Logger.Warn("the launcher does not say how many ranks there are, so this process is a job of one rank: "+sizeFix, "launcher", l.name)
+	case l != nil:
+		s.opts.Logger.Info("took the rank from the launcher", "launcher", l.name, "variable", l.rank)
+	}
 }
 
 // These texts tell users what to do when the ranks cannot find each other.
@@ -164,7 +175,7 @@ func (s *Session) Abort(code int) {
 }
 
 // killJob makes the launcher kill the ranks that do not answer. The job then reports the kill and
-// not the abort's exit status. Open MPI and torchrun kill the job unasked when a rank fails.
+// not the abort's exit status. Open MPI, prterun and torchrun kill the job unasked when a rank fails.
 func (p Place) killJob() {
 	switch {
 	case p.underHydra():
