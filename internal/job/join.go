@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
@@ -17,6 +18,16 @@ import (
 // the control plane, and calls Start. parameters describes the values, beyond the code itself, that
 // shape the caller's protocol. Join fails unless they are the same on all ranks.
 func Join(ctx context.Context, cfg Config, platform Platform, parameters string) (*Job, error) {
+	var j *Job
+	unknown := findUnknownVariables(os.Environ())
+	defer func() {
+		// Variables are still pending only after a failure, which one of them may explain.
+		if j != nil {
+			unknown.warn(j.Logger, nil)
+		} else {
+			unknown.warn(platform.Logger("warn"), nil)
+		}
+	}()
 	cfg, err := cfg.resolved()
 	if err != nil {
 		return nil, err
@@ -33,12 +44,15 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{
+	j = &Job{
 		Config: cfg, Logger: platform.Logger(cfg.Log).With(slog.Int("rank", place.Rank)),
 		platform: platform, initDeadline: time.Now().Add(cfg.InitTimeout),
 	}
 	j.Topology.Rank, j.Topology.Size = place.Rank, place.Size
 	j.Logger.Info("detected the engine", "engine", place.Launcher, "ranks", place.Size)
+	if place.Rank == 0 {
+		unknown.warn(j.Logger, nil)
+	}
 
 	ctx, cancel := context.WithDeadline(ctx, j.initDeadline)
 	defer cancel()
@@ -52,15 +66,16 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 	j.network = newNetwork(place.Rank, binding, cfg, j.Logger)
 	j.network.aborter = newAborter(j.network, place.Size)
 	j.session.AbortPeers = j.network.aborter.send
-	if err := j.wireUp(ctx, parameters, simd); err != nil {
+	if err := j.wireUp(ctx, parameters, simd, unknown); err != nil {
 		return nil, errors.Join(err, j.Close())
 	}
 	return j, nil
 }
 
-func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level) (err error) {
+func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level, unknown *unknownVariables) (err error) {
 	defer j.logIfLate()()
 	n, mine := j.network, j.newPeerInfo()
+	mine.Unknown = unknown.checksums
 	var shared protocol // empty for a rank that has no peer to compare it with
 	if j.Topology.Size > 1 {
 		shared = builtInProtocol(parameters)
@@ -74,6 +89,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level) (e
 	if n.peers, err = shared.exchange(&mine, allgather); err != nil {
 		return err
 	}
+	unknown.warn(j.Logger, n.peers[:j.Topology.Rank])
 	if err := checkAgreement(n.peers); err != nil {
 		return err
 	}

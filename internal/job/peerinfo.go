@@ -32,6 +32,7 @@ type peerInfo struct {
 	Quotas  []limits.Quota   `json:",omitempty"` // the CPU quotas of its cgroups
 	Process process          `json:",omitzero"`
 	Salt    string           `json:",omitempty"` // rank 0's contribution to the secret
+	Unknown []uint32         `json:",omitempty"` // checksums of the names of its unknown variables
 
 	// All ranks must agree on these.
 	Protocol             string

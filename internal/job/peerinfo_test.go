@@ -2,6 +2,7 @@ package job
 
 import (
 	"encoding/json"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ func TestTheFullestPeerInfoFitsARecord(t *testing.T) {
 	c := samplePeerInfo()
 	c.Local = netip.MustParseAddrPort("[fd00:1111:2222:3333:4444:5555:6666:7777]:65535")
 	c.Addrs, c.Name, c.Cores = slices.Repeat([]netip.AddrPort{c.Local}, netauth.MaxAddrs), strings.Repeat("n", 255), make([]byte, 8192/8)
+	c.Unknown = slices.Repeat([]uint32{math.MaxUint32}, maxUnknown)
 	record, err := json.Marshal(c)
 	if err != nil || len(record) > 4<<10 {
 		t.Fatalf("%d bytes, %v", len(record), err)
