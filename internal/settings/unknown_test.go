@@ -24,7 +24,7 @@ func TestUnknown(t *testing.T) {
 func TestNearest(t *testing.T) {
 	cases := map[string]string{
 		"TRANSPROT": "TRANSPORT", "TRANSPORTS": "TRANSPORT", "TSL": "TLS", "ALGO": "ALGORITHM", "TIMEOUT": "INIT_TIMEOUT",
-		"LOG_LEVEL": "LOG", "SECRETFILE": "SECRET_FILE", "RENDEVOUS_DIR": "RENDEZVOUS_DIR", "WORLD_SIZE": "SIZE", "PORT": "PORTS",
+		"LOG_LEVEL": "LOG", "SECRETFILE": "SECRET_FILE", "RDV_DIR": "RENDEZVOUS_DIR", "WORLD_SIZE": "SIZE", "PORT": "PORTS",
 		"SOCKETS": "TCP_SOCKETS", "ADDRESS": "ADDR", "TRACE_LIMT": "TRACE_LIMIT",
 	}
 	for given, want := range cases {
