@@ -111,7 +111,10 @@ func parse(opts *options, help io.Writer) (b benchmark, rows int, err error) {
 	flags.SetOutput(io.Discard)
 	opts.declare(flags)
 	b.declare(flags)
-	err = flags.Parse(opts.args[1:])
+	args, err := adaptArguments(flags, opts.args[1:])
+	if err == nil {
+		err = flags.Parse(args)
+	}
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintf(help, "Usage: gompibench %s [flags]\n\nRun it to %s.\nA list has commas between its items.\n\n", name, commands[i].summary)
 		flags.SetOutput(help)
@@ -151,6 +154,7 @@ Examples:
   gompibench local -type float32,bfloat16 -op sum,max
   gompibench allreduce -n 4 -transport shm,tcp -produce
   gompibench allreduce -memory device -sizes 8:64M:8 -format json
+  gompibench allreduce -b 8 -e 128M -f 2
   gompibench pingpong -transport shm,tcp
   gompibench model -device emu -max 1M
   gompibench simulate -n 1024,65536 -per-host 8 -latency 5us -bandwidth 12.5

@@ -40,7 +40,7 @@ func collectiveCommands() (all []command) {
 			summary += ", with rank 0 as the root"
 		}
 		all = append(all, command{k.String(), summary, func(c *options) benchmark {
-			return &collectiveBench{sweep: sweep[collectiveRow]{options: c}, kind: k, inPlace: k == coll.Bcast}
+			return &collectiveBench{sweep: sweep[collectiveRow]{options: c, shape: *k.Shape()}, kind: k, inPlace: k == coll.Bcast}
 		}})
 	}
 	return all

@@ -22,7 +22,7 @@ type localBench struct {
 	*options
 	targets []target
 	sources []int
-	sizes   []int
+	sizes   sizeFlags
 	inPlace bool
 	batch   time.Duration
 
@@ -45,7 +45,7 @@ func (b *localBench) declare(f *flag.FlagSet) {
 	b.declareOps(f)
 	list(f, &b.targets, "on", "", "a `list` of SIMD levels, and of devices: "+deviceUsage+" (default: every level and GPU here)", each(parseTarget))
 	list(f, &b.sources, "sources", "2", "a `list` of numbers of sources", each(wholeNumber(1, maxSources)))
-	list(f, &b.sizes, "sizes", peerSizes, sizesUsage, parseSizes)
+	b.sizes.declare(f, peerSizes)
 	f.BoolVar(&b.inPlace, "inplace", false, "make the first source the destination")
 	single(f, &b.batch, "batch", defaultBatch, batchUsage, parseDuration)
 }
@@ -75,6 +75,9 @@ func everyTarget() []target {
 
 func (b *localBench) prepare() (int, error) {
 	kernels, err := b.kernels()
+	if err == nil {
+		err = b.sizes.prepare()
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -83,8 +86,8 @@ func (b *localBench) prepare() (int, error) {
 	}
 	for _, k := range kernels {
 		for _, sources := range b.sources {
-			for _, size := range b.sizes {
-				b.cases = append(b.cases, localCase{k, sources, wholeElements(size, k)})
+			for _, size := range b.sizes.ofBlock(1, k.Type.Size) {
+				b.cases = append(b.cases, localCase{k, sources, size})
 			}
 		}
 	}

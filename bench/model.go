@@ -94,9 +94,7 @@ func (b *modelBench) prepare() (int, error) {
 		}
 	}
 	b.kernel = kernels[0]
-	for _, size := range series(b.smallest, b.largest, 4) {
-		b.sizes = append(b.sizes, wholeElements(size, b.kernel))
-	}
+	b.sizes = wholeElements(series(b.smallest, b.largest, 4), b.kernel.Type.Size)
 	return len(b.paths) * len(b.placements) * len(b.sizes), nil
 }
 

@@ -33,12 +33,13 @@ var usualLink = algorithm.Link{Latency: 2e6, Message: 6e6, Byte: 300}
 // simulateBench predicts the time of collectives on a cluster that the flags describe.
 type simulateBench struct {
 	*options
-	collectives  []coll.Kind
-	ranks, sizes []int
-	perHost      int
-	cyclic       bool
-	setting      string
-	network      algorithm.Network
+	collectives []coll.Kind
+	ranks       []int
+	sizes       sizeFlags
+	perHost     int
+	cyclic      bool
+	setting     string
+	network     algorithm.Network
 }
 
 func (b *simulateBench) declare(f *flag.FlagSet) {
@@ -48,7 +49,7 @@ func (b *simulateBench) declare(f *flag.FlagSet) {
 	list(f, &b.ranks, "n", "16,256,4096,65536", "a `list` of numbers of ranks", each(wholeNumber(2, maxModelled)))
 	single(f, &b.perHost, "per-host", "8", "the `number` of ranks on a host", wholeNumber(1, maxPerHost))
 	f.BoolVar(&b.cyclic, "cyclic", false, "deal the ranks out to the hosts in turn, and not in blocks")
-	list(f, &b.sizes, "sizes", peerSizes, sizesUsage, parseSizes)
+	b.sizes.declare(f, peerSizes)
 	single(f, &b.setting, "algorithm", settings.Auto, "auto, or an algorithm's `name`",
 		oneOf(append([]string{settings.Auto}, algorithm.Names()...)...))
 	single(f, &far.Latency, "latency", delay(far.Latency).String(), "the `time` that a message is on its way between hosts", parseDelay)
@@ -75,19 +76,24 @@ func parseBandwidth(text string) (int64, error) {
 	return 0, fmt.Errorf("want GB/s from %v to %v, such as 12.5", minBandwidth, maxBandwidth)
 }
 
-func (b *simulateBench) sizesOf(k coll.Kind) []int {
+func (b *simulateBench) sizesOf(k coll.Kind, ranks int) []int {
 	if k == coll.Barrier {
 		return []int{0}
 	}
-	return b.sizes
+	return b.sizes.ofBlock(blocksOf(*k.Shape(), ranks), 1)
 }
 
 func (b *simulateBench) prepare() (rows int, _ error) {
 	if b.ranks = slices.DeleteFunc(b.ranks, func(n int) bool { return n <= b.perHost }); len(b.ranks) == 0 {
 		return 0, errors.New("the model is of several hosts: -n must be above -per-host")
 	}
+	if err := b.sizes.prepare(); err != nil {
+		return 0, err
+	}
 	for _, k := range b.collectives {
-		rows += len(b.ranks) * len(b.sizesOf(k))
+		for _, ranks := range b.ranks {
+			rows += len(b.sizesOf(k, ranks))
+		}
 	}
 	return rows, nil
 }
@@ -122,11 +128,11 @@ func (b *simulateBench) place(ranks int) *schedule.Placement {
 func (b *simulateBench) runOn(p *schedule.Placement, out *report) error {
 	m := algorithm.NewMachine(b.network, p, schedule.MaxSlab)
 	for _, k := range b.collectives {
-		needs := map[*algorithm.Algorithm][]usage{}
-		for i, bytes := range b.sizesOf(k) {
+		needs, sizes := map[*algorithm.Algorithm][]usage{}, b.sizesOf(k, p.Size())
+		for i, bytes := range sizes {
 			a := m.Choose(b.setting, k, bytes)
 			if needs[a] == nil {
-				needs[a] = usageOf(m, p, a, k, b.sizesOf(k))
+				needs[a] = usageOf(m, p, a, k, sizes)
 			}
 			fastest := slices.MinFunc(algorithm.For(k), func(x, y *algorithm.Algorithm) int {
 				return cmp.Compare(m.Cost(x, k, bytes), m.Cost(y, k, bytes))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -24,7 +25,8 @@ type sweep[R row] struct {
 	config     comm.Config
 	memories   []memory
 	device     deviceName
-	sizes      []int
+	sizes      sizeFlags
+	shape      coll.Shape // of the collective; zero for messages
 	produce    bool
 	batch      time.Duration
 
@@ -51,12 +53,15 @@ func (s *sweep[R]) declareOperands(f *flag.FlagSet, sizes string) {
 	s.declareTypes(f)
 	list(f, &s.memories, "memory", string(hostMemory), "a `list` of host (slices), shared (comm.Alloc), device, pinned, managed, pool (AllocAsync for each call) and mapped (cuMemMap), or all", namesOrAll(allMemories))
 	single(f, &s.device, "device", "", "the `device`: "+deviceUsage+", or :rank for one each (default cuda, if one is needed)", parseDevice)
-	list(f, &s.sizes, "sizes", sizes, sizesUsage, parseSizes)
+	s.sizes.declare(f, sizes)
 	f.BoolVar(&s.produce, "produce", false, "overwrite the source before every call, and time that too")
 }
 
 func (s *sweep[R]) prepare() (int, error) {
 	kernels, err := s.kernels()
+	if err == nil {
+		err = s.sizes.prepare()
+	}
 	if err == nil {
 		err = s.job.prepare()
 	}
@@ -77,8 +82,8 @@ func (s *sweep[R]) prepare() (int, error) {
 	}
 	for _, m := range s.memories {
 		for _, k := range kernels {
-			for _, size := range s.sizes {
-				s.cases = append(s.cases, sweepCase{m, k, wholeElements(size, k)})
+			for _, size := range s.sizes.ofBlock(blocksOf(s.shape, s.job.ranks), k.Type.Size) {
+				s.cases = append(s.cases, sweepCase{m, k, size})
 			}
 		}
 	}
