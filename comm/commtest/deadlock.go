@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fault/ranklist"
 	"github.com/gompirun/gompi/internal/inprocess"
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
@@ -89,5 +90,5 @@ func (w *watcher) table(ranks []inprocess.Status) string {
 	for rank, s := range ranks {
 		rows[rank] = ranklist.Row{Host: w.hostOf(rank), Where: s.Where}
 	}
-	return ranklist.Table(rows)
+	return ranklist.Table(rows) + history.Paragraph(w.job.Histories())
 }

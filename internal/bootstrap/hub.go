@@ -26,6 +26,8 @@ type Hub struct {
 	welcome []byte // the body of a kindWelcome
 	full    bool   // a hub in rank 0 has stopped listening
 	exited  int    // the first rank to exit, or noRank
+
+	serveTrace func(net.Conn) // or nil
 }
 
 const noRank = -1

@@ -50,6 +50,7 @@ const (
 	hubID        = -1 // stands for the hub in a netauth.Hello
 	purposeJoin  = 0
 	purposeFetch = 1
+	purposeTrace = 2
 
 	numberSize = 8
 	maxRecord  = 4 << 10

@@ -11,7 +11,7 @@ type Topic uint8
 
 // The topics.
 const (
-	Status  Topic = iota // what the rank is doing, as text
+	Status  Topic = iota // what the rank is doing, as text; see also Histories
 	Metrics              // an encoded meter.Reading
 	topics
 )

@@ -16,6 +16,10 @@ func (h *Hub) handle(c net.Conn, hello netauth.Hello) {
 		return
 	}
 	defer h.untrack(c)
+	if hello.Purpose == purposeTrace {
+		h.handleTrace(c)
+		return
+	}
 
 	r, rank := bufio.NewReaderSize(c, 512), int(hello.From)
 	m, err := wire.Read(r, fromRank)

@@ -39,6 +39,7 @@ func (p *Plan) Bind(ctx context.Context) error {
 		return err
 	}
 	own.SetPolicy(c.policy)
+	own.forPlan.Store(true)
 	b := &boundPlan{parent: c, own: own, plan: &Plan{comm: own, call: p.call}}
 	if err := b.bind(ctx); err != nil {
 		cause := c.Fail(own.Fail(causeOf(err)))
@@ -64,7 +65,9 @@ func (b *boundPlan) bind(ctx context.Context) error {
 	if err := c.checkLengths(ctx, args); err != nil {
 		return err
 	}
-	if err := c.beginTurn(ctx, c.nextSeq(), coll.Bind); err != nil {
+	mapping := call.Call{Kind: coll.Bind}
+	mapping.Signature = mapping.BareSignature()
+	if err := c.beginTurn(ctx, c.nextSeq(&mapping), coll.Bind); err != nil {
 		return err
 	}
 	bound, err := c.bindToDevices(ctx, *args)

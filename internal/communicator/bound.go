@@ -9,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/meter"
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/settings"
 )
@@ -28,6 +29,7 @@ type boundPlan struct {
 	binding   *offload.Binding // nil also on a rank that has no operands, and so has nothing to do
 	members   []int            // for each rank of the binding
 	idleRuns  atomic.Uint64
+	runs      atomic.Uint64 // that this rank has begun on devices
 	watched   watchedPlan
 
 	// These are for a plan that is not on devices.
@@ -65,8 +67,13 @@ func (b *boundPlan) noteRun() {
 	if c.plans.latest.Load() != b {
 		c.plans.latest.Store(b)
 	}
-	route := &b.own.route
-	if b.onDevices && c.env.Meter.Stopwatch() != nil {
+	if !b.onDevices {
+		return
+	}
+	route, number := &b.own.route, b.own.issued.Load()+b.runs.Add(1)
+	b.own.recordIssued(args, number)
+	b.own.traceQueued(args, number)
+	if c.env.Meter.Stopwatch() != nil {
 		c.env.Meter.Count(&meter.Call{
 			Kind: args.Kind, Algorithm: route.Algorithm, Operator: route.Operator, Src: args.Src.Size(), Dst: args.Dst.Size(),
 		})
@@ -91,7 +98,11 @@ func (b *boundPlan) run(ctx context.Context) error {
 	if err != nil {
 		return b.own.CallError(args.Name(), causeOf(err))
 	}
-	return b.wait(ctx, run)
+	var o observation
+	o.begin(ctx, b.own, history.Wait)
+	err = b.wait(ctx, run)
+	o.end(messageOutcome{peer: noPeer, awaited: noPeer, err: err})
+	return err
 }
 
 // start queues a run on devices for which the host will wait, and returns its number.
@@ -216,7 +227,7 @@ func (r *replayedPlan) Usable() error {
 
 func (r *replayedPlan) NextNumber() uint64 {
 	(*boundPlan)(r).noteRun()
-	return r.own.nextSeq()
+	return r.own.nextSeq(&r.plan.call)
 }
 
 func (r *replayedPlan) Call(seq uint64, relay *offload.Relay, streamFailure error) error {

@@ -112,6 +112,9 @@ func (c *Comm) leave() error {
 		c.intranode.Close()
 	}
 	c.scheduler = nil
+	if c.track != nil {
+		c.track.Close()
+	}
 	return err
 }
 

@@ -17,6 +17,8 @@ import (
 	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/meter/history"
+	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/guard"
@@ -31,11 +33,16 @@ type Comm struct {
 	messages  *p2p.Context
 	watchdog  *control.Watchdog
 	worker    worker
+	recorder  *history.Recorder // nil only in a benchmark of what it costs
+	track     *tracing.Track    // nil unless the job is traced
 	enqueuer  enqueuer
 	groups    call.Groups
 	plans     boundPlans                // that are bound on it
 	serves    atomic.Pointer[boundPlan] // the one that it has been made for, or nil
+	forPlan   atomic.Bool               // it has been made for a plan, which may not be bound yet
 	checked   atomic.Bool               // all its further collectives are runs of that plan
+
+	messageShapes [history.Verbs]atomic.Pointer[tracing.Shape]
 
 	// A call that is not a collective holds a reference while it uses the links or the board.
 	references guard.Guard
@@ -46,11 +53,13 @@ type Comm struct {
 
 	// These belong to the collective whose turn it is.
 	policy     *offload.Policy
+	turnPolicy offload.Policy    // policy, which also notes its estimates for the trace
 	hostPolicy offload.Policy    // for a call that may not use a driver
 	intranode  *intranode.Runner // nil unless all members are on one board
 	stage      *intranode.Stage  // nil unless only some of them are on this rank's
 	scheduler  *scheduler        // nil until a schedule runs
 	route      call.Route
+	traced     tracedCollective
 }
 
 // newComm returns the communicator of a group.
@@ -58,6 +67,10 @@ func newComm(env *Env, s *siblings, g *group.Group, boards hostBoards) *Comm {
 	e := env.Endpoint
 	c := &Comm{
 		env: env, siblings: s, group: g, hostBoards: boards, transport: e.TransportName(g.Members...), messages: e.Context(g.Context),
+		recorder: &env.Control.Recorder,
+	}
+	if env.Tracer != nil {
+		c.track = env.Tracer.NewTrack(g.Context, g.Name, g.Size())
 	}
 	c.SetPolicy(offload.NewPolicy(env.Offload, env.Logger))
 	c.changed.L = &c.mu
@@ -102,7 +115,11 @@ func (c *Comm) Local() (rank, size int) {
 // SetPolicy changes how later collectives choose between the host and a device. No collective may be
 // running.
 func (c *Comm) SetPolicy(p *offload.Policy) {
-	c.policy, c.hostPolicy = p, p.OnHost()
+	c.policy, c.turnPolicy = p, *p
+	if c.track != nil {
+		c.turnPolicy = p.Noting(&c.traced.costs)
+	}
+	c.hostPolicy = c.turnPolicy.OnHost()
 }
 
 // Route returns how the latest collective ran. No collective may be running.

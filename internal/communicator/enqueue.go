@@ -100,7 +100,7 @@ func (p *Plan) enqueueOn(s *offload.Stream, taken uint64) (seq uint64, err error
 	run := q.newRun(p)
 	seq = taken
 	if seq == 0 && (b == nil || !b.replayed.Foreign()) {
-		seq = c.nextSeq()
+		seq = c.nextSeq(&p.call)
 	}
 	run.call.Seq = seq
 	return seq, q.queue(o, p, run, b == nil)

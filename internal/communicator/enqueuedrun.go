@@ -64,7 +64,7 @@ func (run *enqueuedRun) queueInTurn(o *offload.Operation, opens, closes bool, qu
 
 func (run *enqueuedRun) seq() uint64 {
 	if run.call.Seq == 0 {
-		run.call.Seq = run.comm.nextSeq()
+		run.call.Seq = run.comm.nextSeq(&run.call)
 	}
 	return run.call.Seq
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/p2p"
 )
 
@@ -76,12 +77,29 @@ func (x *Exchange) Run(ctx context.Context) error {
 	defer x.running.Store(false)
 	w := newWaiter()
 	defer w.free()
-	if err := x.begin(ctx, &x.own, &w.Waiter); err != nil {
-		return err
+	var o observation
+	if ctx != nil {
+		o.begin(ctx, x.Comm, history.Exchange)
 	}
-	defer x.Comm.release()
-	w.awaitAll(ctx, x.own.messages)
-	return x.own.result(ctx)
+	err := x.begin(ctx, &x.own, &w.Waiter)
+	if err == nil {
+		defer x.Comm.release()
+		w.ticket = x.Comm.recordCall(history.Exchange, nearFrames)
+		w.awaitAll(ctx, x.own.messages)
+		err = x.own.result(ctx)
+	}
+	if o.active() {
+		o.end(x.outcome(w.awaited(), err))
+	}
+	return err
+}
+
+func (x *Exchange) outcome(awaited int, err error) messageOutcome {
+	outcome := messageOutcome{peer: noPeer, awaited: awaited, err: err}
+	for i := range x.Sends {
+		outcome.bytes += x.Sends[i].Buffer.Size()
+	}
+	return outcome
 }
 
 // Start begins a run whose messages advance without its caller.
@@ -91,9 +109,16 @@ func (x *Exchange) Start() (Request, error) {
 	}
 	defer x.mu.Unlock()
 	run := new(exchangeRun)
-	if err := x.begin(context.Background(), run, nil); err != nil {
+	var o observation
+	o.begin(context.Background(), x.Comm, history.StartExchange)
+	err := x.begin(context.Background(), run, nil)
+	if o.active() {
+		o.end(x.outcome(noPeer, err))
+	}
+	if err != nil {
 		return Request{}, err
 	}
+	x.Comm.recordCall(history.StartExchange, nearFrames)
 	x.Comm.release()
 	x.started = run
 	return Request{exchange: run}, nil

@@ -67,6 +67,7 @@ func (c *Comm) Watch(ctx context.Context, args call.Call, waited time.Duration, 
 	if err := c.Check(ctx); err != nil {
 		return err
 	}
+	c.recordWait(args.Seq, waited, missing)
 	deadline, _ := ctx.Deadline()
 	return c.watchdog.WatchCollective(&args, deadline, waited, missing)
 }
@@ -103,6 +104,9 @@ func (c *Comm) Fail(err error) error {
 	}
 	if first && !c.allOnBoard() { // also of a neighbour's fault, since this rank may exit before that one has told anybody
 		c.watchdog.Announce(cause)
+	}
+	if !c.forPlan.Load() { // the parent has the same cause
+		c.watchdog.ReportHistories(cause)
 	}
 	c.messages.Fail(cause) // only now, since a goroutine that this wakes may end the process
 	switch {

@@ -13,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/meter"
+	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -27,6 +28,7 @@ type Env struct {
 	Endpoint *p2p.Endpoint
 	Control  *control.Plane
 	Meter    *meter.Meter
+	Tracer   *tracing.Tracer // nil unless the job is traced
 	Logger   *slog.Logger
 	// These are nil unless the rank has shared memory.
 	Probes  *intranode.Probes
@@ -75,7 +77,7 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 		probes = intranode.NewProbes(t.Rank, t.Card, &j.Endpoint.Imports)
 	}
 	world, err := NewWorld(&Env{
-		Job: j, Topology: &j.Topology, Endpoint: j.Endpoint, Control: j.Control, Meter: &j.Meter, Logger: j.Logger,
+		Job: j, Topology: &j.Topology, Endpoint: j.Endpoint, Control: j.Control, Meter: &j.Meter, Tracer: j.Tracer, Logger: j.Logger,
 		Offload: j.Config.Offload, Algorithm: j.Config.Algorithm, Sizes: sizes, Probes: probes,
 	})
 	if err != nil {

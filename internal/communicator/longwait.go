@@ -37,6 +37,7 @@ func (w *waiter) list(ctx context.Context, requests []Request, anyOne bool) {
 		m.withPlan = m.withPlan || anyOne && r.plan != nil
 	}
 	if len(m.ops) > 0 {
+		w.ticket.Parks()
 		m.ops[0].comm.watchdog.Block(&w.listed, m)
 	}
 }

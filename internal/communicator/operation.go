@@ -95,6 +95,14 @@ func (op *operation) cancel(err error) (member int, done bool) {
 	return op.comm.memberOf(rank), false
 }
 
+// peerInJob returns the rank that the message of an operation that is done was to or from, or noPeer.
+func (op *operation) peerInJob() int {
+	if op.peer == NoRank || op.transfer.Peer < 0 {
+		return noPeer
+	}
+	return op.transfer.Peer
+}
+
 // undone reports whether an operation that is done has been cancelled.
 func (op *operation) undone() bool { return errors.Is(op.transfer.Err, p2p.ErrCancelled) }
 

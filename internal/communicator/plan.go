@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/callers"
 )
 
 // Plan is a checked call that can be carried out again and again.
@@ -102,6 +103,11 @@ func (p *Plan) startAndWait(ctx context.Context) error {
 
 func (p *Plan) run(ctx context.Context) error {
 	args := p.call // a copy, since other runs may be reading it
+	if r := p.comm.recorder; r != nil {
+		var stack *callers.Stack
+		args.Entry, stack = r.Begin()
+		stack.Capture(nearFrames)
+	}
 	return p.comm.holdAndRun(ctx, &args)
 }
 
@@ -138,7 +144,7 @@ func (p *Plan) begin() (s startedPlan, err error) {
 	case p.startsOnStream(b):
 		s.seq, s.outcome, err = p.startOnStream(0)
 	default:
-		s.seq = c.nextSeq()
+		s.seq = c.nextSeq(&p.call)
 	}
 	return s, err
 }

@@ -81,11 +81,14 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 	if ctx == nil {
 		return fault.Wrap("wait", "", 0, errNoContext)
 	}
-	messages := withMessages(requests)
+	var o observation
+	o.beginWait(ctx, requests)
+	messages, awaited := withMessages(requests), noPeer
 	if slices.ContainsFunc(messages, Request.pendingMessage) {
 		w := newWaiter()
-		w.watchAll(messages)
+		w.watchAll(messages, o.active())
 		w.awaitAll(ctx, messages)
+		awaited = w.awaited()
 		w.free()
 	}
 	if slices.ContainsFunc(requests, func(r Request) bool { return r.plan != nil }) {
@@ -98,6 +101,7 @@ func WaitAll(ctx context.Context, requests []Request) (first error) {
 		_, err := r.result(ctx)
 		first = cmp.Or(first, err)
 	}
+	o.end(messageOutcome{peer: noPeer, awaited: awaited, err: first})
 	return first
 }
 
@@ -107,7 +111,9 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 	if ctx == nil {
 		return -1, Status{}, fault.Wrap("wait", "", 0, errNoContext)
 	}
-	i := findEnded(requests, true)
+	var o observation
+	o.beginWait(ctx, requests)
+	i, awaited := findEnded(requests, true), noPeer
 	if i < 0 {
 		if !slices.ContainsFunc(requests, Request.active) {
 			return -1, Status{}, nil
@@ -115,8 +121,12 @@ func WaitAny(ctx context.Context, requests []Request) (int, Status, error) {
 		w := newWaiter()
 		i = w.awaitAny(ctx, requests)
 		w.free()
+		if op := requests[i].op; op != nil {
+			awaited = op.peerInJob()
+		}
 	}
 	s, err := requests[i].result(ctx)
+	o.end(messageOutcome{peer: noPeer, awaited: awaited, err: err})
 	requests[i] = Request{}
 	return i, s, err
 }

@@ -9,9 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/meter"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/callers"
 )
 
 // none is the route's transport and algorithm for a rank that is alone, and its operator for a
@@ -32,7 +31,13 @@ func (c *Comm) check(ctx context.Context, args *call.Call) error {
 
 // Run checks a call and carries it out. Bad arguments leave the communicator as it was.
 func (c *Comm) Run(ctx context.Context, args *call.Call) error {
+	if c.Valid() && c.recorder != nil {
+		var stack *callers.Stack
+		args.Entry, stack = c.recorder.Begin()
+		stack.Capture(nearFrames) // before the checks, with which the processor overlaps it
+	}
 	if err := c.check(ctx, args); err != nil {
+		c.recordRefused(args)
 		return err
 	}
 	return c.holdAndRun(ctx, args)
@@ -54,10 +59,11 @@ func (c *Comm) RunFused(ctx context.Context, args *call.Call, dsts, srcs []offlo
 // holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile.
 func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
 	if err := args.Hold(); err != nil {
+		c.recordRefused(args)
 		return c.CallError(args.Name(), err)
 	}
 	defer args.Drop()
-	return c.run(ctx, c.nextSeq(), args)
+	return c.run(ctx, c.nextSeq(args), args)
 }
 
 // runRecovering is run on a goroutine of the library, where the program could not recover from a panic in
@@ -107,19 +113,27 @@ func (c *Comm) runInTurn(ctx context.Context, args *call.Call) error {
 			c.endTurn()
 		}
 	}()
-	err := c.Check(ctx)
-	switch stopwatch := c.env.Meter.Stopwatch(); {
-	case err != nil:
-	case stopwatch != nil:
-		err = c.dispatchAndCount(ctx, args, stopwatch)
-	default:
-		_, err = c.dispatch(ctx, args)
+	var err error
+	if c.observed() || c.env.Meter.Stopwatch() != nil {
+		err = c.carryOutObserved(ctx, args)
+	} else {
+		_, err = c.carryOut(ctx, args)
 	}
 	returned, keepsTurn = true, args.KeepsTurn && err == nil
-	if err != nil {
-		return c.Fail(err) // before the next collective has its turn
+	return err
+}
+
+// carryOut dispatches a call unless the communicator is broken, and reports whether the board carried the data. A failure
+// breaks the communicator, before the next collective has its turn.
+func (c *Comm) carryOut(ctx context.Context, args *call.Call) (onBoard bool, err error) {
+	err = c.Check(ctx)
+	if err == nil {
+		onBoard, err = c.dispatch(ctx, args)
 	}
-	return nil
+	if err != nil {
+		return false, c.Fail(err)
+	}
+	return onBoard, nil
 }
 
 var errPanic = errors.New("its operator panicked")
@@ -145,7 +159,7 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 			return false, err
 		}
 	}
-	policy := c.policy
+	policy := &c.turnPolicy
 	if args.HostOnly {
 		policy = &c.hostPolicy
 	}
@@ -173,22 +187,4 @@ func (c *Comm) dispatch(ctx context.Context, args *call.Call) (onBoard bool, err
 		route.Operator = max(side, accumulated).String()
 	}
 	return onBoard, err
-}
-
-// dispatchAndCount dispatches a call, and adds it to the meter if it succeeds.
-func (c *Comm) dispatchAndCount(ctx context.Context, args *call.Call, stopwatch *backoff.Stopwatch) error {
-	began := stopwatch.Start()
-	onBoard, err := c.dispatch(ctx, args)
-	if err != nil {
-		return err
-	}
-	counted := meter.Call{
-		Kind: args.Kind, Algorithm: c.route.Algorithm, Operator: c.route.Operator,
-		Src: args.Src.Size(), Dst: args.Dst.Size(), Took: stopwatch.Since(began),
-	}
-	if onBoard {
-		counted.BoardTransport = c.transport
-	}
-	c.env.Meter.Count(&counted)
-	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/match"
@@ -21,6 +22,10 @@ const (
 )
 
 func (v Verb) String() string { return [...]string{"send", "recv", "probe"}[v] }
+
+func (v Verb) recorded() history.Verb {
+	return [...]history.Verb{Send: history.Send, Recv: history.Recv, Probe: history.Probe}[v]
+}
 
 // NoRank stands for the peer of a message that is neither sent nor received.
 const NoRank = match.AnyPeer + 1
@@ -97,11 +102,28 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 	if err := c.acquireFor(ctx, m); err != nil {
 		return Status{}, err
 	}
-	if s, done := c.tryFastPath(m); done {
+	var (
+		o      observation
+		ticket history.Ticket
+	)
+	verb := m.Verb.recorded()
+	o.begin(ctx, c, verb)
+	if m.Verb != Send {
+		ticket = c.recordMessage(verb, m, nearFrames)
+	}
+	s, done := c.tryFastPath(m)
+	if m.Verb == Send {
+		ticket = c.recordMessage(verb, m, nearFrames) // only now, so that it does not delay the message
+	}
+	if done {
+		if o.active() {
+			o.end(c.outcomeOf(m, s, noPeer, nil))
+		}
 		c.release()
 		return s, nil
 	}
 	w := newWaiter()
+	w.ticket = ticket
 	op := &w.own[0]
 	op.start(c, m, &w.Waiter)
 	if !op.transfer.Done() {
@@ -110,6 +132,9 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 	s, err := op.result(ctx)
 	if m.Limit > 0 {
 		*m.Received, op.transfer.Received = op.transfer.Received, nil
+	}
+	if o.active() {
+		o.end(c.outcomeOf(m, s, w.awaited(), err))
 	}
 	w.free()
 	c.release()
@@ -165,12 +190,28 @@ func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error
 		return Status{}, err
 	}
 	defer c.release()
+	var o observation
+	o.begin(ctx, c, history.Sendrecv)
+	ticket := c.recordMessage(history.Sendrecv, recv, nearFrames)
 	sent, received := c.tryFastSendrecv(recv, send)
 	if received {
+		if o.active() {
+			o.end(c.outcomeOf(recv, recv.exactStatus(), noPeer, nil))
+		}
 		return recv.exactStatus(), nil
 	}
 	w := newWaiter()
 	defer w.free()
+	w.ticket = ticket
+	s, err := c.finishSendrecv(ctx, w, recv, send, sent)
+	if o.active() {
+		o.end(c.outcomeOf(recv, s, w.awaited(), err))
+	}
+	return s, err
+}
+
+// finishSendrecv carries out the receive, and the send unless the fast path has sent that.
+func (c *Comm) finishSendrecv(ctx context.Context, w *waiter, recv, send *Message, sent bool) (Status, error) {
 	in, out := &w.own[0], &w.own[1]
 	in.start(c, recv, &w.Waiter)
 	if sent {
@@ -202,8 +243,18 @@ func (c *Comm) Start(m *Message) (Request, error) {
 		return Request{}, err
 	}
 	defer c.release()
+	verb := history.StartRecv
+	if m.Verb == Send {
+		verb = history.StartSend
+	}
+	var o observation
+	o.begin(context.Background(), c, verb)
 	op := new(operation)
 	op.start(c, m, nil)
+	c.recordMessage(verb, m, nearFrames)
+	if o.active() {
+		o.end(c.outcomeOf(m, Status{m.Peer, m.Tag, m.Buffer.Size() / m.Width}, noPeer, nil))
+	}
 	return Request{op: op}, nil
 }
 

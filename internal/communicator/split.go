@@ -17,7 +17,9 @@ import (
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/sys/callers"
 )
 
 // entry is what a rank tells all others in each of the two allgathers of a split.
@@ -41,7 +43,7 @@ func (c *Comm) allgatherAs(ctx context.Context, kind coll.Kind, mine entry) (all
 	if err != nil {
 		return nil, 0, err
 	}
-	seq = c.nextSeq()
+	seq = c.nextSeq(&args)
 	return all, seq, c.run(ctx, seq, &args)
 }
 
@@ -118,8 +120,12 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 	if cause := c.siblings.ended.Load(); cause != nil {
 		return nil, cause
 	}
-	var wait control.WaitState
-	defer wait.End()
+	c.recordCall(history.Shrink, callers.Depth)
+	var (
+		o    observation
+		wait control.WaitState
+	)
+	o.begin(ctx, c, history.Shrink)
 	s, err := c.env.Control.Shrink(ctx, control.ShrinkCall{
 		Group: c.group, ReserveBoard: c.reserveBoard, Closing: c.closing,
 		Watch: func(waited time.Duration, missing []int) error {
@@ -129,6 +135,8 @@ func (c *Comm) shrink(ctx context.Context) (*Comm, error) {
 			return c.watchdog.WatchShrink(&wait, waited, missing)
 		},
 	})
+	wait.End()
+	o.end(messageOutcome{peer: noPeer, awaited: noPeer, err: err})
 	if errors.Is(err, fault.ErrBroken) {
 		_ = c.Fail(err) // the others have left this rank out, which says more than an earlier cause
 	}

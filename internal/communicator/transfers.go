@@ -7,9 +7,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/callers"
 )
 
 // Transfer is a send or a receive that has not been enqueued.
@@ -46,6 +48,7 @@ func Enqueue(s *offload.Stream, transfers []Transfer) error {
 	for i := range g {
 		buffers[i] = g[i].Message.Buffer
 	}
+	first.recordCall(history.Transfers, callers.Depth)
 	return first.CallError("enqueue", s.Claim(first.env.Claimant, func() error {
 		if s.Reaches(buffers...) {
 			return g.queue(s, buffers)
@@ -114,7 +117,12 @@ func (g transferGroup) Call(r *offload.Relay, streamFailure error) (err error) {
 		}
 		defer c.release()
 	}
-	var w p2p.Waiter
+	var (
+		w p2p.Waiter
+		o observation
+	)
+	outcome := messageOutcome{peer: noPeer, awaited: noPeer}
+	o.begin(ctx, g[0].Comm, history.Transfers)
 	ops := make([]*operation, 0, len(g))
 	for _, verb := range [...]Verb{Recv, Send} { // a message that finds its receive posted need not be copied
 		for i, t := range g {
@@ -123,6 +131,7 @@ func (g transferGroup) Call(r *offload.Relay, streamFailure error) (err error) {
 				op := new(operation)
 				op.start(t.Comm, &t.Message, &w)
 				ops = append(ops, op)
+				outcome.bytes += op.capacity
 			}
 		}
 	}
@@ -135,11 +144,13 @@ func (g transferGroup) Call(r *offload.Relay, streamFailure error) (err error) {
 			if result != nil && op.comm.Err() != nil { // the others could wait for ranks that never hear of it
 				g.fail(result)
 			}
-			err = cmp.Or(err, result)
+			err, outcome.awaited = cmp.Or(err, result), op.peerInJob()
 			return true
 		})
 		pauseFor(ops, &pause)
 	}
+	outcome.err = err
+	o.end(outcome)
 	return err
 }
 

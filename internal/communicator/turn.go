@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job/control"
 )
@@ -53,7 +54,11 @@ func (c *Comm) lastEnded() uint64 {
 }
 
 // nextSeq returns the sequence number of a new collective, which must then call beginTurn.
-func (c *Comm) nextSeq() uint64 { return c.issued.Add(1) }
+func (c *Comm) nextSeq(args *call.Call) uint64 {
+	seq := c.issued.Add(1)
+	c.recordIssued(args, seq)
+	return seq
+}
 
 // beginTurn waits for the turn of a collective, which lasts until endTurn. It returns an error, and
 // there is no turn, if the communicator is broken or closed meanwhile. The end of ctx breaks it.

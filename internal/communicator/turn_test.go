@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/job/control"
 )
@@ -18,7 +19,7 @@ func TestCollectivesRunInTheOrderOfTheirSequenceNumbers(t *testing.T) {
 		onAll(worlds, func(_ int, c *Comm) {
 			values := [calls + 1]int64{1}
 			for range calls {
-				c.nextSeq()
+				c.nextSeq(new(call.Call))
 			}
 			var results []<-chan error
 			for seq := calls; seq > 0; seq-- {
@@ -46,7 +47,7 @@ func TestTurnsExcludeEachOther(t *testing.T) {
 	c, latest := onOwnHosts(t, 1)[0], uint64(0)
 	onAll(make([]*Comm, goroutines), func(int, *Comm) {
 		for range turnsEach {
-			seq := c.nextSeq()
+			seq := c.nextSeq(new(call.Call))
 			succeeds(t, c.beginTurn(t.Context(), seq, coll.Barrier))
 			if seq != latest+1 {
 				t.Errorf("collective %d has its turn after %d", seq, latest)
@@ -60,7 +61,7 @@ func TestTurnsExcludeEachOther(t *testing.T) {
 func TestAContextThatEndsBeforeTheTurnBreaksTheCommunicator(t *testing.T) {
 	withAndWithoutBoard(t, 2, func(t *testing.T, worlds []*Comm) {
 		c := worlds[0]
-		c.nextSeq() // this collective never takes its turn
+		c.nextSeq(new(call.Call)) // this collective never takes its turn
 		ctx, cancel := context.WithCancel(t.Context())
 		cancelled := inBackground(func() error { return barrier(ctx, c) })
 		until(func() bool { return c.waiting.Load() == 1 })

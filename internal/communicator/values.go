@@ -114,7 +114,7 @@ func runOn[T any](ctx context.Context, r *valueRun, args call.Call, dst, src []T
 	if err := r.comm.check(ctx, &args); err != nil {
 		return err
 	}
-	seq := r.comm.nextSeq()
+	seq := r.comm.nextSeq(&args)
 	if r.seq == 0 {
 		r.seq = seq
 	}

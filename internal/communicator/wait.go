@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -16,7 +17,9 @@ import (
 type waiter struct {
 	p2p.Waiter
 	listed control.WaitState
-	own    [2]operation // those of a blocking call
+	own    [2]operation   // those of a blocking call
+	ticket history.Ticket // of the call, if the flight recorder has it
+	last   *operation     // the latest for which it has paused, or nil
 }
 
 var waiters = sync.Pool{New: func() any { return new(waiter) }}
@@ -24,6 +27,10 @@ var waiters = sync.Pool{New: func() any { return new(waiter) }}
 func newWaiter() *waiter { return waiters.Get().(*waiter) }
 
 func (w *waiter) free() {
+	if w.listed.Listed() {
+		w.ticket.Resumes()
+	}
+	w.ticket, w.last = history.Ticket{}, nil
 	w.listed.End()
 	w.Reset()
 	w.Expect(0)
@@ -33,6 +40,7 @@ func (w *waiter) free() {
 // pause returns once w has been notified, or ctx has ended. The first of the requests is pending.
 func (w *waiter) pause(ctx context.Context, requests []Request, anyOne bool) {
 	c := requests[0].comm()
+	w.last = requests[0].op
 	if c.env.Endpoint.Poll(ctx, &w.Waiter) || ctx.Err() != nil {
 		return
 	}
@@ -40,9 +48,19 @@ func (w *waiter) pause(ctx context.Context, requests []Request, anyOne bool) {
 	c.env.Endpoint.Park(ctx, &w.Waiter, 0)
 }
 
+// awaited returns the rank in the job whose message has ended the wait, or noPeer. That message has ended.
+func (w *waiter) awaited() int {
+	if w.last == nil {
+		return noPeer
+	}
+	return w.last.peerInJob()
+}
+
 // watchAll has w notified when all the messages among some started requests have ended, or one has failed.
-func (w *waiter) watchAll(requests []Request) {
-	w.Expect(len(requests))
+func (w *waiter) watchAll(requests []Request, traced bool) {
+	if !traced { // a trace says which came last
+		w.Expect(len(requests))
+	}
 	for _, r := range requests {
 		if !r.pendingMessage() || !r.comm().env.Endpoint.Watch(&r.op.transfer, &w.Waiter) {
 			w.Notify(r.op != nil && r.op.transfer.Err != nil)

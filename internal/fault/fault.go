@@ -44,6 +44,9 @@ type difference struct {
 func (f *Fault) Error() string { return f.text }
 func (f *Fault) Unwrap() error { return f.err }
 
+// Other returns the rank from whose call that of Rank differs, and whether the fault is such a mismatch.
+func (f *Fault) Other() (rank int, ok bool) { return f.other, f.field != "" }
+
 // Is makes every fault match ErrBroken.
 func (f *Fault) Is(target error) bool { return target == ErrBroken }
 

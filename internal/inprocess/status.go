@@ -1,12 +1,26 @@
 package inprocess
 
-import "github.com/gompirun/gompi/internal/job/control"
+import (
+	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/meter/history"
+)
 
 // Status is what one rank is doing at one moment.
 type Status struct {
 	Over  bool
 	Where string // for the table of ranks
 	control.Standstill
+}
+
+// Histories returns those of the ranks that have joined.
+func (j *Job) Histories() map[int]history.History {
+	byRank := map[int]history.History{}
+	for rank, r := range j.states() {
+		if r.world != nil {
+			byRank[rank] = r.world.Env().Control.History()
+		}
+	}
+	return byRank
 }
 
 // Statuses returns the status of each rank. It is empty until the job runs.

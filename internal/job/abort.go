@@ -39,7 +39,11 @@ const abortWait = 2 * time.Second
 
 // Abort ends all ranks of the job, and does not return.
 func (j *Job) Abort(code int) {
+	if j.Tracer != nil {
+		j.Tracer.Close() // before rank 0 hears of the abort
+	}
 	j.session.Abort(code)
+	j.endTracingForAbort()
 	j.platform.Exit(bootstrap.ExitStatus(code))
 }
 
@@ -49,6 +53,7 @@ type aborter struct {
 	wait       time.Duration
 	dial       func(ctx context.Context, peer int) (net.Conn, error)
 	exit       func(status int)
+	prepare    func() // if not nil, it is called before any rank that this one knows of exits
 
 	telling sync.RWMutex // held for reading while ranks are being told, and for writing in order to exit
 
@@ -72,6 +77,9 @@ func (a *aborter) send(code int) bool {
 		parts = append(parts, overlay.Span{First: part.First + 1, End: part.End + 1})
 	}
 	answered := a.tell(parts, byte(bootstrap.ExitStatus(code)))
+	if a.prepare != nil {
+		a.prepare()
+	}
 	a.release()
 	return answered
 }
@@ -155,6 +163,9 @@ func (a *aborter) receive(c net.Conn) {
 			reply[0] = 1
 		}
 		a.telling.RUnlock()
+	}
+	if a.prepare != nil {
+		a.prepare()
 	}
 	_ = c.SetDeadline(a.deadlineFor(a.size))
 	if _, err := c.Write(wire.Message[abortKind]{Kind: spanTold, Body: reply}.Encode()); err == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/job/topology"
 	"github.com/gompirun/gompi/internal/meter"
+	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/p2p"
 )
 
@@ -27,12 +28,14 @@ type Job struct {
 	Endpoint *p2p.Endpoint
 	Control  *control.Plane
 	Meter    meter.Meter
+	Tracer   *tracing.Tracer // nil unless the job is traced
 
 	platform     Platform
 	initDeadline time.Time
 	session      *launcher.Session
 	network      *network
-	started      bool // Start has succeeded, so the other ranks serve connections
+	collector    *rank0Collector // or nil
+	started      bool            // Start has succeeded, so the other ranks serve connections
 	silent       bool
 }
 
@@ -57,7 +60,7 @@ func (j *Job) Close() error {
 	default:
 		errs = append(errs, segment.Close())
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, j.endTracing(closeDrain))...) // last, since rank 0 waits for the others
 }
 
 // Silence keeps the rank from telling the others anything more, so that after Close they take it for dead. It is called by

@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap/launcher"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/job/control"
+	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/p2p/link"
 )
@@ -65,6 +66,7 @@ func Join(ctx context.Context, cfg Config, platform Platform, parameters string)
 	}
 	j.network = newNetwork(place.Rank, binding, cfg, j.Logger)
 	j.network.aborter = newAborter(j.network, place.Size)
+	j.network.aborter.prepare = j.endTracingForAbort
 	j.session.AbortPeers = j.network.aborter.send
 	if err := j.wireUp(ctx, parameters, simd, unknown); err != nil {
 		return nil, errors.Join(err, j.Close())
@@ -76,6 +78,9 @@ func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level, un
 	defer j.logIfLate()()
 	n, mine := j.network, j.newPeerInfo()
 	mine.Unknown = unknown.checksums
+	if mine.Collects, err = j.openCollector(mine.Machine); err != nil {
+		return err
+	}
 	var shared protocol // empty for a rank that has no peer to compare it with
 	if j.Topology.Size > 1 {
 		shared = builtInProtocol(parameters)
@@ -92,6 +97,9 @@ func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level, un
 	unknown.warn(j.Logger, n.peers[:j.Topology.Rank])
 	if err := checkAgreement(n.peers); err != nil {
 		return err
+	}
+	if n.peers[0].Collects || j.launcherCollects() {
+		j.Tracer = tracing.New()
 	}
 	// Jobs that share a secret file must not take each other's ranks for their own.
 	n.secret = j.session.Secret.Derive("the job " + n.peers[0].Salt)
@@ -145,6 +153,7 @@ func (j *Job) Start(ctx context.Context) error {
 	if err := j.session.FinishStartup(ctx); err != nil {
 		return err
 	}
+	j.startTracing(ctx)
 	j.started = true
 	j.Logger.Info("joined the job", "ranks", j.Topology.Size, "neighbours", len(j.Topology.Neighbours()),
 		"crowded", j.Topology.Crowded, "simd", fold.Active().String())

@@ -15,6 +15,9 @@ func (j *Job) answerLauncher() {
 		if t == bootstrap.Metrics {
 			return j.Reading().Encode()
 		}
+		if j.session.LauncherTakes(bootstrap.Histories) {
+			return bootstrap.JoinStatus(j.Control.Status(), j.Control.History().Encode())
+		}
 		return []byte(j.Control.Status())
 	})
 }

@@ -23,6 +23,7 @@ const (
 	forSegment
 	forLinks // of the first transport; each further one has the next number
 
+	forTrace = forAbort - 1
 	forAbort = netauth.MaxPurpose
 )
 
@@ -41,6 +42,7 @@ type network struct {
 	secret     netauth.Secret
 	listener   net.Listener                         // nil in a job of one rank
 	acceptLink map[uint8]func(peer int, c net.Conn) // by purpose
+	serveTrace func(c net.Conn)                     // nil unless the rank collects a trace
 
 	serving sync.WaitGroup
 	working sync.Map // from a Machine to the netip.Addr on which one of its ranks has answered
@@ -84,6 +86,10 @@ func (n *network) listenExternal(platform Platform) (local netip.AddrPort, addrs
 // serve starts accepting connections, and handles each on a goroutine of its own.
 func (n *network) serve(serveControl func(peer int, c net.Conn)) {
 	handle := func(c net.Conn, hello netauth.Hello) {
+		if hello.Purpose == forTrace && n.serveTrace != nil {
+			go n.serveTrace(c) // it outlasts the network
+			return
+		}
 		defer c.Close()
 		switch peer := int(hello.From); {
 		case peer < 0 || peer >= len(n.peers):

@@ -25,14 +25,15 @@ import (
 // the types of its fields never change, so that ranks of any two builds can compare their protocols.
 type peerInfo struct {
 	Location
-	Local   netip.AddrPort   // for connections from its machine
-	Addrs   []netip.AddrPort `json:",omitempty"` // for those from other machines, if the job has any
-	Segment string           // where it hands out shared memory, if it can
-	Cores   []byte           // a bit for each core that it may run on
-	Quotas  []limits.Quota   `json:",omitempty"` // the CPU quotas of its cgroups
-	Process process          `json:",omitzero"`
-	Salt    string           `json:",omitempty"` // rank 0's contribution to the secret
-	Unknown []uint32         `json:",omitempty"` // checksums of the names of its unknown variables
+	Local    netip.AddrPort   // for connections from its machine
+	Addrs    []netip.AddrPort `json:",omitempty"` // for those from other machines, if the job has any
+	Segment  string           // where it hands out shared memory, if it can
+	Cores    []byte           // a bit for each core that it may run on
+	Quotas   []limits.Quota   `json:",omitempty"` // the CPU quotas of its cgroups
+	Process  process          `json:",omitzero"`
+	Salt     string           `json:",omitempty"` // rank 0's contribution to the secret
+	Unknown  []uint32         `json:",omitempty"` // checksums of the names of its unknown variables
+	Collects bool             `json:",omitempty"` // it is rank 0, and takes the reports of a trace
 
 	// All ranks must agree on these.
 	Protocol             string

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/fault/ranklist"
+	"github.com/gompirun/gompi/internal/meter/history"
 )
 
 // answerWait is how long a rank, which may be stopped, has to answer a query.
@@ -54,6 +55,7 @@ func (s *supervisor) timeUp() {
 func (s *supervisor) printStatus(answers []bootstrap.Answer) {
 	s.query.answers = nil
 	if !s.query.atTimeout || s.shutdown.step != stepNone {
+		s.trace.writeSoFar()
 		s.output.printAsync("where the ranks are:\n" + s.statusTable(answers))
 		return
 	}
@@ -69,7 +71,19 @@ func (s *supervisor) statusTable(answers []bootstrap.Answer) string {
 	for rank, a := range answers {
 		rows[rank] = ranklist.Row{Host: s.states.ranks[rank].host, Where: s.statusOf(rank, a)}
 	}
-	return ranklist.Table(rows)
+	return ranklist.Table(rows) + historiesIn(answers)
+}
+
+// historiesIn says where the ranks' histories part, in lines that each begin with a line feed.
+func historiesIn(answers []bootstrap.Answer) string {
+	byRank := map[int]history.History{}
+	for rank, a := range answers {
+		_, encoded := bootstrap.SplitStatus(a.Body)
+		if h, ok := history.Decode(encoded); ok {
+			byRank[rank] = h
+		}
+	}
+	return history.Paragraph(byRank)
 }
 
 func (s *supervisor) statusOf(rank int, a bootstrap.Answer) string {
@@ -87,5 +101,6 @@ func (s *supervisor) statusOf(rank int, a bootstrap.Answer) string {
 	case a.State == bootstrap.NoAnswer:
 		return fmt.Sprintf("does not answer within %v: it may be stopped", answerWait)
 	}
-	return string(a.Body)
+	text, _ := bootstrap.SplitStatus(a.Body)
+	return text
 }

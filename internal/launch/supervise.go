@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -20,6 +21,7 @@ type supervisor struct {
 	states   *rankStates
 	shutdown shutdown
 	query    statusQuery
+	trace    jobTrace
 
 	hosts   []*hostState
 	reports chan report
@@ -31,13 +33,20 @@ type supervisor struct {
 }
 
 func supervise(job *Job, mpsDir string, parent parentLink, export Exporter) (int, error) {
-	if err := checkFileLimit(job.Ranks, job.extraFiles()); err != nil {
+	trace, err := newJobTrace(job)
+	if err != nil {
+		return 0, err
+	}
+	if err := checkFileLimit(job.Ranks, job.extraFiles()+trace.files(job.Ranks)); err != nil {
 		return 0, err
 	}
 	s := &supervisor{parentLink: parent, job: job, mpsDir: mpsDir, states: newRankStates(job.Ranks, job.Hosts), reports: make(chan report, 64)}
-	var err error
 	if s.hub, err = bootstrap.NewHub(job.Ranks); err != nil {
 		return 0, err
+	}
+	s.trace = trace
+	if trace.Collector != nil {
+		s.hub.ServeTraces(trace.Serve)
 	}
 	if s.output, err = newOutput(job); err != nil {
 		return 0, err
@@ -148,12 +157,16 @@ func (s *supervisor) reportSurvivedFailure(failure string) {
 // status. It waits for a slow reader unless the job was interrupted.
 func (s *supervisor) finish() int {
 	s.drainHubEvents()
+	messages := s.finishTrace()
 	v := s.states.outcome()
 	drained := make(chan struct{})
+	if v.text != "" {
+		messages = append(messages, v.text)
+	}
 	go func(done chan<- struct{}, text string) {
 		s.output.drain(text)
 		close(done)
-	}(drained, v.text)
+	}(drained, strings.Join(messages, "\n"+messagePrefix))
 	var giveUp <-chan time.Time
 	for drained != nil || !s.allReached(phaseOutputDone) {
 		if giveUp == nil && s.shutdown.wasInterrupted() {

@@ -32,11 +32,12 @@ type Policy struct {
 	mode  string
 	log   *slog.Logger
 	debug bool
+	noted *costmodel.Costs // or nil
 }
 
 // NewPolicy returns the policy for a value of settings.Offload.
 func NewPolicy(mode string, log *slog.Logger) *Policy {
-	return &Policy{mode, log, log.Enabled(context.Background(), slog.LevelDebug)}
+	return &Policy{mode: mode, log: log, debug: log.Enabled(context.Background(), slog.LevelDebug)}
 }
 
 var processPolicy atomic.Pointer[Policy]
@@ -82,10 +83,26 @@ func (p *Policy) HostSuffices(k *fold.Kernel, bytes int) bool {
 }
 
 // OnDevice returns a policy that logs as p does, and chooses the device wherever it can.
-func (p *Policy) OnDevice() Policy { return Policy{settings.Device, p.log, p.debug} }
+func (p *Policy) OnDevice() Policy { return Policy{settings.Device, p.log, p.debug, p.noted} }
 
 // OnHost returns a policy that logs as p does, and never calls a driver.
-func (p *Policy) OnHost() Policy { return Policy{settings.Host, p.log, p.debug} }
+func (p *Policy) OnHost() Policy { return Policy{settings.Host, p.log, p.debug, p.noted} }
+
+// Noting returns a policy that chooses as p does, and writes the model's estimates to costs. It is for one goroutine at a time.
+func (p *Policy) Noting(costs *costmodel.Costs) Policy { return Policy{p.mode, p.log, p.debug, costs} }
+
+// note leaves out a cost that only says whether its side is ruled out.
+func (p *Policy) note(c costmodel.Costs) {
+	if p.noted == nil {
+		return
+	}
+	if c.Host > 0 && !math.IsInf(c.Host, 1) {
+		p.noted.Host = c.Host
+	}
+	if c.Device > 0 && !math.IsInf(c.Device, 1) {
+		p.noted.Device = c.Device
+	}
+}
 
 // AllowsDevice reports whether a device may do a collective that has this operator, or none.
 func (p *Policy) AllowsDevice(k *fold.Kernel) bool {
@@ -109,6 +126,7 @@ func (p *Policy) Estimate(d *Device, m costmodel.Reduction) costmodel.Costs {
 		p.warnOfFallback(d, err)
 		return onlyHost
 	}
+	p.note(costs)
 	return costs
 }
 
@@ -125,6 +143,7 @@ func (p *Policy) Decide(m costmodel.Reduction, c costmodel.Costs) Side {
 	if c.Device < c.Host {
 		side = DeviceSide
 	}
+	p.note(c)
 	if p.debug {
 		p.log.Debug("chose operator", "operator", side.String(), "setting", p.mode, "path", m.Medium.String(),
 			"op", m.Operator(), "type", m.Kernel.Type.Name, "bytes", m.Bytes,

@@ -13,6 +13,9 @@ type Count struct{ option, variable string }
 // TCPSockets is the number of sockets over which a rank sends a large transfer to a peer.
 var TCPSockets = Count{"tcp.Options.Sockets", "GOMPI_TCP_SOCKETS"}
 
+// TraceCalls is the most calls that a trace holds. It has no option.
+var TraceCalls = Count{variable: "GOMPI_TRACE_CALLS"}
+
 // Variable returns the name of the setting's environment variable.
 func (c Count) Variable() string { return c.variable }
 

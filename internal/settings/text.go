@@ -16,6 +16,10 @@ var (
 	SecretFile    = Text{"SecretFile", "GOMPI_SECRET_FILE"}
 	RendezvousDir = Text{"RendezvousDir", "GOMPI_RENDEZVOUS_DIR"}
 	TLS           = Text{"TLS", "GOMPI_TLS"}
+
+	// These have no field.
+	Trace   = Text{variable: "GOMPI_TRACE"}
+	Summary = Text{variable: "GOMPI_SUMMARY"}
 )
 
 // Variable returns the name of the setting's environment variable.

@@ -17,9 +17,9 @@ var known = []string{
 	Transport.variable, Offload.variable, PeerAccess.variable, SIMD.variable, Algorithm.variable, Log.variable, Engine.variable,
 	Interfaces.variable, Ports.variable, SecretFile.variable, RendezvousDir.variable, TLS.variable,
 	Heartbeat.variable, Stall.variable, InitTimeout.variable, TCPSockets.variable,
-	"GOMPI_TRACE", "GOMPI_TRACE_LIMIT", "GOMPI_SUMMARY",
+	Trace.variable, TraceCalls.variable, Summary.variable,
 	// A rank's place in its job.
-	"GOMPI_RANK", "GOMPI_SIZE", "GOMPI_ADDR", "GOMPI_SECRET", "GOMPI_LOCAL_RANK",
+	"GOMPI_RANK", "GOMPI_SIZE", "GOMPI_ADDR", "GOMPI_SECRET", "GOMPI_LOCAL_RANK", "GOMPI_REPORTS",
 	// The emulated devices.
 	"GOMPI_EMU_DEVICES", "GOMPI_EMU_LINKS", "GOMPI_EMU_QUEUES",
 	// Tests.

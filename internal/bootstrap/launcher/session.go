@@ -133,6 +133,11 @@ func (s *Session) FinishStartup(ctx context.Context) error {
 	return err
 }
 
+// LauncherTakes reports whether gompirun has started the process, and takes one of the reports of bootstrap.EnvReports from it.
+func (s *Session) LauncherTakes(word string) bool {
+	return s.place.Launcher == settings.Gompirun && s.place.env != nil && s.place.env.Takes(word)
+}
+
 // disconnect closes the connection to the hub. If the hub runs in this rank, it waits for the other
 // ranks to disconnect, and then closes the hub.
 func (s *Session) disconnect(ctx context.Context) (err error) {

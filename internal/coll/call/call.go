@@ -33,6 +33,8 @@ type Call struct {
 
 	// Seq is the collective's sequence number on its communicator, set when its turn comes.
 	Seq uint64
+	// Entry is its number in the flight recorder, or 0 if it has none yet.
+	Entry uint64
 	// HostOnly says that the rank would rather not use a device for the arithmetic, whatever the policy.
 	HostOnly bool
 	// Relay is set if a stream is held for the call, which must then not call the driver. Operands on a device

@@ -41,19 +41,26 @@ func (c *Call) sign() {
 	order.PutUint64(s[16:], root|uint64(c.Kind)<<32|uint64(c.Variant)<<40)
 }
 
+// BareSignature returns a signature that has only the name of a call, which need not have been checked.
+func (c *Call) BareSignature() Signature { return Signature{20: byte(c.Kind), 21: byte(c.Variant)} }
+
 func (s *Signature) count() uint64    { return order.Uint64(s[0:]) }
 func (s *Signature) typeID() uint32   { return order.Uint32(s[8:]) }
 func (s *Signature) operator() uint32 { return order.Uint32(s[12:]) }
 func (s *Signature) root() uint32     { return order.Uint32(s[16:]) }
-func (s *Signature) name() string     { return nameOf(coll.Kind(s[20]), Variant(s[21])) }
+func (s *Signature) kind() coll.Kind  { return coll.Kind(s[20]) }
+func (s *Signature) variant() Variant { return Variant(s[21]) }
+
+// Name returns what errors call the collective.
+func (s *Signature) Name() string { return nameOf(s.kind(), s.variant()) }
 
 // Mismatch returns the fault of a peer whose signature is not that of rank's call c.
 func (c *Call) Mismatch(rank, peer int, theirs *Signature) *fault.Fault {
 	mine := c.Signature
 	field, show := fault.Root, func(s *Signature) string { return fmt.Sprint(s.root()) }
 	switch {
-	case mine.name() != theirs.name():
-		field, show = fault.Collective, (*Signature).name
+	case mine.Name() != theirs.Name():
+		field, show = fault.Collective, (*Signature).Name
 	case mine.typeID() != theirs.typeID():
 		field, show = fault.Type, c.typeName
 	case mine.count() != theirs.count():
@@ -74,21 +81,65 @@ func WrongLength(rank, expected, peer, sent int) *fault.Fault {
 
 // Describe returns the arguments that ranks must agree on, as text for a report.
 func (c *Call) Describe() string {
-	if c.Type == nil || c.Variant >= BcastValue {
+	if c.Type == nil {
 		return ""
 	}
-	s, text := c.Kind.Shape(), c.element().Name
-	if s.Lengths != coll.Private {
-		text = fmt.Sprintf("%d %s", c.Signature.count(), text)
-	}
+	element, operator := c.Names()
 	if c.Group != nil {
-		text += fmt.Sprintf(" in %d buffers", len(c.Group.srcs))
+		element += fmt.Sprintf(" in %d buffers", len(c.Group.srcs))
+	}
+	return c.Signature.describe(element, operator)
+}
+
+// Names returns those of the call's element type and operator. Each is empty if there is none.
+func (c *Call) Names() (element, operator string) {
+	if c.Type != nil && c.Signature.hasProgramsArguments() {
+		element = c.element().Name
 	}
 	if c.Kernel != nil {
-		text += ", " + c.Kernel.Name
+		operator = c.Kernel.Name
 	}
-	if s.Rooted() {
-		text += fmt.Sprintf(", root %d", c.Root)
+	return element, operator
+}
+
+// Describe is Call.Describe without the call, which alone knows the names of a user's type and operator.
+func (s *Signature) Describe() string {
+	if s.kind() == 0 || s.kind() >= coll.Kinds || s.kind() == coll.Barrier {
+		return ""
+	}
+	element, operator := fmt.Sprintf("of type %08x", s.typeID()), ""
+	if id := s.typeID(); id < firstHash {
+		element = fold.Kind(id).String()
+	}
+	if id := s.operator(); id >= firstHash {
+		operator = fmt.Sprintf("operator %08x", id)
+	} else if s.kind().Shape().Folds {
+		operator = fold.Code(id).String()
+	}
+	if s.kind().Shape().Lengths == coll.Known || s.variant() == Fused {
+		element += fmt.Sprintf(", lengths %08x", s.root())
+	}
+	return s.describe(element, operator)
+}
+
+// hasProgramsArguments is false for a collective that the library makes on behalf of another call.
+func (s *Signature) hasProgramsArguments() bool {
+	return s.variant() < BcastValue && s.kind() != coll.Split && s.kind() != coll.Bind
+}
+
+func (s *Signature) describe(element, operator string) string {
+	shape, text := s.kind().Shape(), element
+	if !s.hasProgramsArguments() {
+		return ""
+	}
+	if shape.Lengths != coll.Private {
+		text = fmt.Sprintf("%d %s", s.count(), text)
+	}
+	if operator != "" {
+		text += ", " + operator
+	}
+	if shape.Rooted() {
+		text += fmt.Sprintf(", root %d", s.root())
 	}
 	return text
 }

@@ -27,14 +27,14 @@ func Table(byRank []Row) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "RANKS\tHOST\tWHERE")
 	for _, r := range rows {
-		fmt.Fprintf(table, "\n%s\t%s\t%s", Column(ranks[r]), cell(r.Host), cell(r.Where))
+		fmt.Fprintf(table, "\n%s\t%s\t%s", Column(ranks[r]), Printable(r.Host), Printable(r.Where))
 	}
 	_ = table.Flush() // a Builder takes everything
 	return text.String()
 }
 
-// cell keeps the names of hosts, operators and types, which are the user's, from breaking the table.
-func cell(text string) string {
+// Printable keeps the names of hosts, files, operators and types, which are the user's, from breaking a table or a line.
+func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r

@@ -62,6 +62,11 @@ const (
 	reportStall
 	// statusQuery asks what the rank is doing. The body of the reply says so.
 	statusQuery
+	// historyQuery asks for the rank's history, which is the body of the reply. A number above 0 is one more than the member
+	// that means to log the histories of a broken communicator. That of the reply is the same for the first that has asked so.
+	historyQuery
+	// awaitHistories asks that those be logged, and has its reply when they are. The body is the fault.
+	awaitHistories
 	// shrinkStep is a request or a reply of package agreement, which is its body.
 	shrinkStep
 )
@@ -69,7 +74,8 @@ const (
 // canBeRelayed reports whether a request means the same whichever rank it comes from.
 func (k kind) canBeRelayed() bool {
 	switch k {
-	case commBroken, memberDied, progressQuery, presenceQuery, departureQuery, waitQuery, deadlockFound, reportStall, statusQuery, shrinkStep:
+	case commBroken, memberDied, progressQuery, presenceQuery, departureQuery, waitQuery, deadlockFound, reportStall, statusQuery,
+		historyQuery, awaitHistories, shrinkStep:
 		return true
 	}
 	return false

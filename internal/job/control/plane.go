@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/job/topology"
+	"github.com/gompirun/gompi/internal/meter/history"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
 	"github.com/gompirun/gompi/internal/sys/guard"
@@ -50,6 +51,9 @@ type Config struct {
 
 // Plane is the control plane of one rank.
 type Plane struct {
+	// Recorder is the rank's flight recorder, from which the plane takes its history for reports.
+	Recorder history.Recorder
+
 	cfg   Config
 	rank  int
 	tasks *guard.Tasks

@@ -38,6 +38,8 @@ func (p *Plane) handle(peer int, m message) message {
 		}
 	case m.kind == statusQuery:
 		return message{kind: ack, body: []byte("is " + p.Status())}
+	case m.kind == historyQuery:
+		return message{kind: ack, number: w.grantReport(m.number), body: p.History().Encode()}
 	case m.kind == relayStart || m.kind == relayPoll:
 		return p.handleRelay(peer, m)
 	case m.kind == waitQuery:
@@ -74,6 +76,8 @@ func (w *Watchdog) handle(peer int, m message) message {
 	case m.kind == reportStall:
 		w.startStallReport(m.number, string(m.body))
 		return message{kind: ack, number: passOn}
+	case m.kind == awaitHistories:
+		w.logHistoriesOnce(fault.Decode(m.body))
 	case m.kind == progressQuery:
 		return w.progressReply(m.number)
 	case m.kind == presenceQuery:

@@ -68,9 +68,11 @@ func (w *Watchdog) logStall(seq uint64, headline string) {
 			arrived = append(arrived, member)
 		}
 	}
-	lastSeen := w.listLastSeen(missing)
+	compared := w.askHistories(w.toCompare(missing, arrived), replyWait, 0)
+	details := []any{"arrived", ranklist.Phrase(arrived), "missing", ranklist.Phrase(missing), "last_seen", w.listLastSeen(missing)}
+	details = append(details, compared.result().attribute()...)
 	if p.tasks.Context().Err() == nil {
-		p.cfg.Logger.Warn(headline, "arrived", ranklist.Phrase(arrived), "missing", ranklist.Phrase(missing), "last_seen", lastSeen)
+		p.cfg.Logger.Warn(headline, details...)
 	}
 }
 
@@ -114,7 +116,10 @@ func (p *Plane) logStalledWaits(waits []describedWait) {
 		asked = slices.Concat(asked[next:], asked[:next])
 	}
 	if len(asked) > 0 {
-		details = append(details, "last_seen", first.Watchdog.listLastSeen(asked))
+		w := first.Watchdog
+		compared := w.askHistories(w.toCompare(asked, nil), replyWait, 0)
+		details = append(details, "last_seen", w.listLastSeen(asked))
+		details = append(details, compared.result().attribute()...)
 	}
 	if p.tasks.Context().Err() == nil {
 		p.cfg.Logger.Warn(fmt.Sprintf("%s has waited %v", first.callAndCaller(), p.cfg.Stall), details...)

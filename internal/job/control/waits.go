@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/callers"
 )
 
 // Wait says what a call is waiting for.
@@ -65,7 +67,7 @@ const (
 type longWait struct {
 	Waiting
 	manner   manner
-	stack    stack
+	stack    callers.Stack
 	since    time.Duration
 	reported bool
 }
@@ -102,7 +104,7 @@ func (p *Plane) listWait(s *WaitState, m manner, waited time.Duration, waiting W
 	now, l := backoff.Now(), &p.waits
 	w := &longWait{Waiting: waiting, manner: m, since: now - waited, reported: m == inCollective}
 	if !s.Listed() && m != inCollective {
-		w.stack.capture()
+		w.stack.Capture(callers.Depth)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -129,15 +131,15 @@ type describedWait struct {
 
 // describe returns the waits that chosen accepts, the longest first. The caller holds the lock.
 func (l *waits) describe(now time.Duration, chosen func(*longWait) bool) (found []describedWait) {
-	callers := map[stack]string{}
+	sites := map[callers.Stack]string{}
 	for _, w := range l.all {
 		if w.Over() || !chosen(w) {
 			continue
 		}
-		if _, known := callers[w.stack]; !known {
-			callers[w.stack] = w.stack.caller()
+		if _, known := sites[w.stack]; !known {
+			sites[w.stack] = w.stack.Site()
 		}
-		found = append(found, describedWait{w.Describe(), w.manner, callers[w.stack], now - w.since})
+		found = append(found, describedWait{w.Describe(), w.manner, sites[w.stack], now - w.since})
 	}
 	slices.SortFunc(found, func(a, b describedWait) int { return cmp.Compare(b.waited, a.waited) })
 	return found
@@ -209,4 +211,29 @@ func (p *Plane) progress(open []*Watchdog) (n int64) {
 		}
 	}
 	return n
+}
+
+// maxUnfinished bounds the waits that a trace is told of at one time.
+const maxUnfinished = 32
+
+// Unfinished returns some of the calls that have been waiting for at least a given time.
+func (p *Plane) Unfinished(atLeast time.Duration) (found []tracing.Unfinished) {
+	l, now, chosen := &p.waits, backoff.Now(), 0
+	l.mu.Lock()
+	waits := l.describe(now, func(w *longWait) bool {
+		if now-w.since >= atLeast {
+			chosen++
+		}
+		return now-w.since >= atLeast && chosen <= maxUnfinished
+	})
+	l.mu.Unlock()
+	for _, w := range waits {
+		g := w.Watchdog.group
+		u := tracing.Unfinished{Context: g.Context, Call: w.callAndCaller(), Waited: w.waited}
+		for i := 0; i < min(len(w.Missing), maxSearched) && !w.Any; i++ {
+			u.Awaited = append(u.Awaited, g.Members[w.Missing[i]])
+		}
+		found = append(found, u)
+	}
+	return found
 }

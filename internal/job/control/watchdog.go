@@ -46,7 +46,10 @@ type Watchdog struct {
 	notified       atomic.Bool                 // a notice of a fault has arrived that is not flooded
 	deathAnnounced atomic.Bool
 
+	histories historyReport
+
 	mu       sync.Mutex
+	missing  []int                // some of the members that the latest collective to wait for long has waited for
 	peers    map[int]*memberState // by member
 	reported uint64               // the latest collective whose stall this rank has logged or passed on
 }
@@ -95,6 +98,7 @@ func (w *Watchdog) check(c *call.Call, waited time.Duration, missing []int) (pin
 // same goroutine calls EndCollective when the call is over. deadline is that of the call's context, or zero.
 func (w *Watchdog) WatchCollective(c *call.Call, deadline time.Time, waited time.Duration, missing []int) error {
 	p, s := w.plane, &w.collective
+	w.noteMissing(missing)
 	pinged, err := w.check(c, waited, missing)
 	if err != nil || waited < firstPing {
 		return err

@@ -46,10 +46,24 @@ func (s Stopwatch) Start() Lap {
 	return Lap(cycles())
 }
 
-// Since returns the length of a span, which is never negative.
-func (s Stopwatch) Since(start Lap) time.Duration {
+// Since returns the length of a span that ends now.
+func (s Stopwatch) Since(start Lap) time.Duration { return s.Between(start, s.Start()) }
+
+// Between returns the length of a span, which is never negative.
+func (s Stopwatch) Between(start, end Lap) time.Duration {
 	if s.perCycle == 0 {
-		return Now() - time.Duration(start)
+		return time.Duration(end - start)
 	}
-	return time.Duration(float64(max(cycles()-int64(start), 0)) * s.perCycle)
+	return time.Duration(float64(max(end-start, 0)) * s.perCycle)
+}
+
+// Anchor returns a reading of Now and one of the stopwatch that were taken at one moment. Two anchors that are far apart
+// give the stopwatch's rate more exactly than Between knows it.
+func (s Stopwatch) Anchor() (time.Duration, Lap) {
+	if s.perCycle == 0 {
+		now := Now()
+		return now, Lap(now)
+	}
+	now, count := bothClocks()
+	return now, Lap(count)
 }

@@ -1,0 +1,179 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/fault"
+	"github.com/gompirun/gompi/internal/fault/ranklist"
+	"github.com/gompirun/gompi/internal/job/control/overlay"
+	"github.com/gompirun/gompi/internal/meter/history"
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+const (
+	// historyWait is how long the report of a broken communicator waits for a rank's history.
+	historyWait = 200 * time.Millisecond
+	// reportWait bounds how long a failing call waits for that report.
+	reportWait = historyWait + 100*time.Millisecond
+)
+
+// History returns the rank's latest calls.
+func (p *Plane) History() history.History {
+	p.registry.mu.Lock()
+	open := slices.Collect(maps.Keys(p.registry.open))
+	p.registry.mu.Unlock()
+	return p.Recorder.Read(open)
+}
+
+// toCompare chooses the members whose histories a report compares: this one, some of those that it suspects, and some others.
+func (w *Watchdog) toCompare(suspects, others []int) []int {
+	members := slices.Concat([]int{w.group.Rank}, suspects[:min(len(suspects), maxListed)])
+	for i := 0; i < len(others) && len(members) < overlay.Direct; i++ {
+		if !slices.Contains(members, others[i]) {
+			members = append(members, others[i])
+		}
+	}
+	slices.Sort(members)
+	return slices.Compact(members)
+}
+
+// historySurvey is a question for the histories of some members.
+type historySurvey struct {
+	members []int
+	asked   []*survey
+}
+
+// askHistories starts asking some members, which are in ascending order. claim is the number of the request.
+func (w *Watchdog) askHistories(members []int, wait time.Duration, claim uint64) historySurvey {
+	p, s := w.plane, historySurvey{members: members}
+	for _, member := range members {
+		q := question{message{kind: historyQuery, context: w.group.Context, number: claim}, wait, []int{w.group.Members[member]}}
+		s.asked = append(s.asked, p.startRouted(p.tasks.Context(), q))
+	}
+	return s
+}
+
+// histories is the result of a historySurvey.
+type histories struct {
+	byMember map[int]history.History
+	absent   []int
+	granted  uint64 // the claim that the lowest member which has replied has granted, or 0
+}
+
+func (s historySurvey) result() histories {
+	all := histories{byMember: map[int]history.History{}}
+	for i, member := range s.members {
+		reply := s.asked[i].result()[0]
+		h, ok := history.Decode(reply.body)
+		if reply.kind != ack || !ok {
+			all.absent = append(all.absent, member)
+			continue
+		}
+		all.byMember[member] = h
+		if all.granted == 0 {
+			all.granted = reply.number
+		}
+	}
+	return all
+}
+
+// attribute returns what a report says of the histories, which may be nothing.
+func (h histories) attribute() []any {
+	clauses := history.Compare(h.byMember)
+	if len(clauses) == 0 {
+		return nil
+	}
+	if len(h.absent) > 0 {
+		clauses = append(clauses, "no answer from "+ranklist.Phrase(h.absent))
+	}
+	return []any{slog.String("histories", strings.Join(clauses, "; "))}
+}
+
+// historyReport is a member's part in logging the histories of a communicator that a mismatch or a deadline has broken.
+// The member that the fault names asks for them. Hosts may have different faults, so each member grants the report to the
+// first that asks it, and the grant of the lowest one counts.
+type historyReport struct {
+	granted atomic.Uint64
+
+	logging sync.Once
+	logger  int // the member that logs, once logging is done
+
+	starting sync.Once
+	progress announcement
+}
+
+// grantReport returns the claim that this rank has granted, which is the given one if it is the first. w may be nil.
+func (w *Watchdog) grantReport(claim uint64) uint64 {
+	if w == nil || claim == 0 {
+		return 0
+	}
+	w.histories.granted.CompareAndSwap(0, claim)
+	return w.histories.granted.Load()
+}
+
+func (w *Watchdog) noteMissing(missing []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.missing = append(w.missing[:0], missing[:min(len(missing), maxListed)]...)
+}
+
+// ReportHistories has the members' histories logged, once for all of them, if a mismatch or a deadline has broken the
+// communicator. It waits briefly for that, since the program may exit as soon as it has its error.
+func (w *Watchdog) ReportHistories(cause *fault.Fault) {
+	g, r := w.group, &w.histories
+	other, isMismatch := cause.Other()
+	switch {
+	case !errors.Is(cause, fault.ErrMismatch) && !errors.Is(cause, context.DeadlineExceeded):
+		return
+	case cause.Rank < 0 || cause.Rank >= g.Size() || g.Size() == 1:
+		return
+	case w.isLarge() && g.Rank != cause.Rank && (!isMismatch || g.Rank != other):
+		return // not all members may connect to one
+	}
+	r.starting.Do(func() {
+		r.progress = announcement{backoff.Now(), w.plane.deliver(func() {
+			logger := cause.Rank
+			if logger == g.Rank {
+				logger = w.logHistoriesOnce(cause)
+			}
+			if logger != g.Rank && (!w.isLarge() || isMismatch) {
+				w.plane.askRouted(g.Members[logger], message{kind: awaitHistories, context: g.Context, body: cause.Encode()}, reportWait)
+			}
+		})}
+	})
+	r.progress.await(reportWait)
+}
+
+// logHistoriesOnce logs the histories unless another member does, and returns the member that does.
+func (w *Watchdog) logHistoriesOnce(cause *fault.Fault) int {
+	g, r := w.group, &w.histories
+	r.logging.Do(func() {
+		w.mu.Lock()
+		suspects := slices.Clone(w.missing)
+		w.mu.Unlock()
+		if other, isMismatch := cause.Other(); isMismatch && other >= 0 && other < g.Size() {
+			suspects = []int{other}
+		}
+		lowest := make([]int, min(g.Size(), overlay.Direct))
+		for member := range lowest {
+			lowest[member] = member
+		}
+		all := w.askHistories(w.toCompare(suspects, lowest), historyWait, uint64(g.Rank)+1).result()
+		r.logger = g.Rank
+		if all.granted > 0 && all.granted <= uint64(g.Size()) {
+			r.logger = int(all.granted) - 1
+		}
+		if attribute := all.attribute(); r.logger == g.Rank && attribute != nil {
+			w.plane.cfg.Logger.Warn(g.Name+" is broken: "+cause.Error(), attribute...)
+		}
+	})
+	return r.logger
+}

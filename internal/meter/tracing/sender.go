@@ -1,0 +1,213 @@
+package tracing
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/bits"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/guard"
+)
+
+const (
+	// A rank compares its clock with the collector's during Init, and again every syncEvery, since clocks drift.
+	firstPings, laterPings = 16, 3
+	syncEvery              = 5 * time.Second
+
+	// A call is reported as unfinished once it has waited for unfinishedAfter, and again after as long if nothing else happens.
+	unfinishedAfter = 100 * time.Millisecond
+
+	// failedWait bounds how long a failing call waits for its report to be sent. Only one in every failedEvery does.
+	failedWait, failedEvery = 200 * time.Millisecond, 100 * time.Millisecond
+	// closeWait bounds the wait for the last report.
+	closeWait = 2 * time.Second
+)
+
+// Connection says how a rank reports.
+type Connection struct {
+	Conn   net.Conn
+	Hello  Hello
+	Logger *slog.Logger
+	// Unfinished returns the calls that have been waiting for at least a given time.
+	Unfinished func(atLeast time.Duration) []Unfinished
+	// Broken, if not nil, is called when the report has been sent of a call whose communicator is broken.
+	Broken func()
+}
+
+// sender is the state of the goroutine that reports.
+type sender struct {
+	Connection
+	tracer  *Tracer
+	encoder *gob.Encoder
+	decoder *gob.Decoder
+
+	origin           anchor
+	spare            []Event
+	offset           *Bounds // that has not been reported
+	synced, reported time.Duration
+	wasWaiting       bool
+
+	flushes    chan flush
+	done       chan struct{}
+	lastFailed [2]atomic.Int64 // a reading of backoff.Now, for calls that break nothing and for those that do
+}
+
+// flush asks for a report now.
+type flush struct {
+	last bool
+	sent chan struct{}
+}
+
+// Connect begins to report, before the first call. It owns the connection. The context governs only this call.
+func (t *Tracer) Connect(ctx context.Context, c Connection) error {
+	s := &sender{
+		Connection: c, tracer: t, encoder: gob.NewEncoder(c.Conn), decoder: gob.NewDecoder(c.Conn),
+		origin: newAnchor(t.stopwatch), flushes: make(chan flush), done: make(chan struct{}),
+	}
+	stop := guard.CloseWhenDone(ctx, c.Conn)
+	welcome, err := s.greet()
+	if !stop() || err != nil {
+		c.Conn.Close()
+		return errors.Join(err, ctx.Err())
+	}
+	t.mu.Lock()
+	t.welcome, t.latest = welcome, make([]Event, 1<<bits.Len(uint(welcome.Latest-1)))
+	t.mu.Unlock()
+	t.sender = s
+	go s.run(welcome)
+	return nil
+}
+
+func (s *sender) greet() (w Welcome, err error) {
+	if err := s.encoder.Encode(s.Hello); err != nil {
+		return w, err
+	}
+	if err := s.decoder.Decode(&w); err != nil {
+		return w, err
+	}
+	if w.Latest < 1 || w.Latest > maxPending || w.Interval <= 0 {
+		return w, fmt.Errorf("the collector asks for %d calls every %v", w.Latest, w.Interval)
+	}
+	if !w.OwnClock {
+		err = s.sync(firstPings)
+	}
+	if err == nil {
+		err = s.report(false)
+	}
+	return w, err
+}
+
+// sync finds bounds for the offset of the collector's clock, which it has read between a ping's leaving and the pong's arrival.
+func (s *sender) sync(pings int) error {
+	b := Bounds{math.MinInt64, math.MaxInt64}
+	for range pings {
+		var pong Pong
+		sent := HostClock()
+		if err := s.encoder.Encode(Report{Ping: true}); err != nil {
+			return err
+		}
+		if err := s.decoder.Decode(&pong); err != nil {
+			return err
+		}
+		b = Bounds{max(b.Least, pong.Now-HostClock()), min(b.Most, pong.Now-sent)}
+	}
+	s.offset, s.synced = &b, backoff.Now()
+	return nil
+}
+
+func (s *sender) run(w Welcome) {
+	defer close(s.done)
+	defer s.Conn.Close()
+	ticker := time.NewTicker(w.Interval)
+	defer ticker.Stop()
+	for {
+		var f flush
+		select {
+		case f = <-s.flushes:
+		case <-ticker.C:
+		}
+		err := s.report(f.last)
+		if f.sent != nil {
+			close(f.sent)
+		}
+		if err == nil && !f.last && !w.OwnClock && backoff.Now()-s.synced > syncEvery {
+			err = s.sync(laterPings)
+		}
+		if err != nil {
+			s.Logger.Warn("the trace lacks this rank's further calls, since it has lost the collector", "cause", err)
+		}
+		if err != nil || f.last {
+			return
+		}
+	}
+}
+
+// report sends a report, unless it would say nothing new.
+func (s *sender) report(last bool) error {
+	r := s.tracer.takeReport(s.spare)
+	now := newAnchor(s.tracer.stopwatch)
+	convert(r.Events, s.origin, now)
+	r.Now, r.Offset, r.Last, r.Unfinished = now.clock, s.offset, last, s.Unfinished(unfinishedAfter)
+	s.spare, s.offset = r.Events, nil
+
+	waiting := len(r.Unfinished) > 0
+	hasNews := last || r.Offset != nil || len(r.Tracks)+len(r.Shapes)+len(r.Totals)+len(r.ClosedTracks) > 0 || waiting != s.wasWaiting
+	if !hasNews && (!waiting || backoff.Now()-s.reported < unfinishedAfter) {
+		return nil
+	}
+	s.reported, s.wasWaiting = backoff.Now(), waiting
+	return s.encoder.Encode(r)
+}
+
+// flushWithin has a report sent, and waits for that for a limited time.
+func (s *sender) flushWithin(limit time.Duration, last bool) {
+	f, expired := flush{last, make(chan struct{})}, time.NewTimer(limit)
+	defer expired.Stop()
+	select {
+	case s.flushes <- f:
+	case <-s.done:
+		return
+	case <-expired.C:
+		return
+	}
+	select {
+	case <-f.sent:
+	case <-expired.C:
+	}
+}
+
+// Failed sends a report at once, since the program may exit after a call that has failed. broken says whether the call's communicator is.
+func (t *Tracer) Failed(broken bool) {
+	s := t.sender
+	if s == nil {
+		return
+	}
+	latest := &s.lastFailed[0]
+	if broken {
+		latest = &s.lastFailed[1]
+	}
+	now, before := backoff.Now(), latest.Load()
+	if before != 0 && now-time.Duration(before) < failedEvery || !latest.CompareAndSwap(before, int64(now)) {
+		return
+	}
+	s.flushWithin(failedWait, false)
+	if broken && s.Broken != nil {
+		s.Broken()
+	}
+}
+
+// Close sends the last report, and disconnects. It may be called again.
+func (t *Tracer) Close() {
+	if s := t.sender; s != nil {
+		s.flushWithin(closeWait, true)
+		s.Conn.Close()
+		<-s.done
+	}
+}
