@@ -40,9 +40,6 @@ type rank0Collector struct {
 	err       error // of finish
 }
 
-// tracedJobs counts those of which this process has written a trace.
-var tracedJobs atomic.Int32
-
 // openCollector makes rank 0 the collector if its variables ask for that, and reports whether they do.
 func (j *Job) openCollector(machine string) (bool, error) {
 	if j.Topology.Rank != 0 || j.launcherCollects() {
@@ -53,7 +50,7 @@ func (j *Job) openCollector(machine string) (bool, error) {
 		return false, err
 	}
 	if options.File != "" {
-		options.File = numbered(options.File, int(tracedJobs.Add(1)))
+		options.File = numbered(options.File)
 	}
 	c, err := collector.New(options, j.Topology.Size, tracing.ClockName(machine))
 	if err != nil {
@@ -64,8 +61,13 @@ func (j *Job) openCollector(machine string) (bool, error) {
 	return true, nil
 }
 
+// tracedJobs has an *atomic.Int32 for each path, which counts the jobs of this process that were given it.
+var tracedJobs sync.Map
+
 // numbered returns job.json for the first job of a process, job.2.json for the second, and so on.
-func numbered(path string, job int) string {
+func numbered(path string) string {
+	count, _ := tracedJobs.LoadOrStore(path, new(atomic.Int32))
+	job := count.(*atomic.Int32).Add(1)
 	if job == 1 {
 		return path
 	}

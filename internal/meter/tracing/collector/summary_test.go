@@ -1,0 +1,51 @@
+package collector
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestTheSummaryNamesTheRankThatIsLate(t *testing.T) {
+	j := newTestJob(t, 100, 0, 0, 40*ms)
+	for step := range int64(10) {
+		at := step * 10 * ms
+		j.collective(step+1, at+10*ms, at+ms, at+ms, at+9*ms)
+	}
+	j.closeAll(100 * ms)
+	want := `ranks 0-2 ran for 100ms after Init, and spent 63.3% of it in calls. Counts and times are sums over the ranks.
+CALL       SIZE  COUNT  TIME   SHARE  MEAN    LONGEST  WAITING
+allreduce  8 B   30     190ms  63.3%  6.33ms  9ms      84.2%
+The ranks that kept the others waiting:
+RANK  HOST  OTHERS WAITED  IN CALLS  WAITED ITSELF
+2     c     160ms          20        0s`
+	if got := j.Summary(); got != want {
+		t.Errorf("the summary is\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestARankThatOnlyPassesADelayOnIsNotNamed(t *testing.T) {
+	j := newTestJob(t, 100, 0, 0, 0, 0)
+	for rank := 1; rank < 4; rank++ {
+		j.call(rank, recv, 0, 0, 50*ms, int32(rank-1))
+	}
+	j.closeAll(51 * ms)
+	if _, rows, _ := strings.Cut(j.Summary(), "WAITED ITSELF\n"); rows != "0     a     50ms           1         0s" {
+		t.Errorf("the summary is\n%s", j.Summary())
+	}
+}
+
+func TestRanksThatTakeTurnsAtBeingLateAreNotNamed(t *testing.T) {
+	j := newTestJob(t, 100, 0, 0)
+	j.collective(1, 10*ms, 0, 9*ms)
+	j.collective(2, 20*ms, 19*ms, 10*ms)
+	j.closeAll(20 * ms)
+	expectWords(t, j.Summary(), "81.8%\nNo rank kept the others waiting")
+}
+
+func TestSizesAreWrittenInUnits(t *testing.T) {
+	for want, sizes := range map[string][2]int64{"-": {0, 0}, "1000 B": {1000, 1000}, "16 KiB": {16384, 16384}, "513 B to 1.5 MiB": {513, 3 << 19}} {
+		if got := sizeRange(sizes[0], sizes[1]); got != want {
+			t.Errorf("%v is written as %q, want %q", sizes, got, want)
+		}
+	}
+}

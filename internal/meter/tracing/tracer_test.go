@@ -1,0 +1,84 @@
+package tracing
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gompirun/gompi/internal/sys/backoff"
+)
+
+// newTracer returns a tracer whose stopwatch counts nanoseconds, as if it had connected.
+func newTracer(first int) *Tracer {
+	t := New()
+	t.stopwatch, t.latest = backoff.Stopwatch{}, make([]Event, 2)
+	t.welcome = Welcome{First: first, Long: 100, Latest: 2, Interval: time.Second}
+	return t
+}
+
+func numbers(r Report) (all []int64) {
+	for _, e := range r.Events {
+		all = append(all, e.Number)
+	}
+	slices.Sort(all)
+	return all
+}
+
+func TestARankReportsItsFirstItsLongAndItsLatestCallsAndCountsAll(t *testing.T) {
+	tracer := newTracer(3)
+	track, shape := tracer.NewTrack(0, "world", 2), tracer.Shape(Description{Name: "allreduce"}, 8)
+	now := int64(0)
+	for seq := range int64(50) {
+		took := int64(5)
+		switch seq {
+		case 20:
+			took = 500
+		case 30:
+			now += 500 // the rank is late, so the others' calls are long
+		}
+		track.Add(shape, &Event{Begin: now, End: now + took, Number: seq, Bytes: 8})
+		now += took
+	}
+	r := tracer.takeReport(nil)
+	if got, want := numbers(r), []int64{0, 1, 2, 20, 21, 30, 31, 48, 49}; !slices.Equal(got, want) {
+		t.Errorf("the calls %v are reported, want %v", got, want)
+	}
+	if want := []Total{{Calls: 50, Time: 49*5 + 500, Longest: 500, FewestBytes: 8, MostBytes: 8}}; !slices.Equal(r.Totals, want) || r.Calls != 50 {
+		t.Errorf("the totals of %d calls are %+v, want %+v", r.Calls, r.Totals, want)
+	}
+	if again := tracer.takeReport(nil); len(again.Events)+len(again.Totals)+len(again.Shapes)+len(again.Tracks) != 0 {
+		t.Errorf("the next report repeats %+v", again)
+	}
+}
+
+func TestMemoryIsBoundedWhileNothingIsSent(t *testing.T) {
+	tracer := newTracer(10 * maxPending)
+	track := tracer.NewTrack(0, "world", 2)
+	for i := range maxPending + 100 {
+		d := Description{Name: "allreduce", Op: fmt.Sprint("scaled by ", i%(2*maxShapes)) + strings.Repeat("x", MaxText)}
+		track.Add(tracer.Shape(d, 8), new(Event))
+	}
+	r := tracer.takeReport(nil)
+	if len(r.Events) != maxPending+2 || len(r.Shapes) != maxShapes+1 || len(r.Shapes[0].Op) != MaxText || r.Shapes[maxShapes].Name != "allreduce" {
+		t.Errorf("the report has %d events and %d shapes", len(r.Events), len(r.Shapes))
+	}
+}
+
+func TestSizesShareAClassUpToAPowerOfTwo(t *testing.T) {
+	for _, class := range [][]int64{{0}, {1}, {2}, {3, 4}, {513, 1000, 1024}, {1<<40 - 1, 1 << 40}} {
+		first, last := class[0], class[len(class)-1]
+		if SizeClass(first) != SizeClass(last) || SizeClass(last+1) <= SizeClass(last) {
+			t.Errorf("the sizes %v are not the end of one class", class)
+		}
+	}
+}
+
+func TestLapsAreConvertedAtTheRateBetweenTheAnchors(t *testing.T) {
+	events := []Event{{Begin: 3000, End: 6000}}
+	convert(events, anchor{clock: 100, lap: 0}, anchor{clock: 3100, lap: 9000})
+	if e := events[0]; e.Begin != 1100 || e.End != 2100 {
+		t.Errorf("the call lasts from %d to %d", e.Begin, e.End)
+	}
+}
