@@ -151,6 +151,9 @@ func (s *session) takeEvent(e *tracing.Event) {
 	switch {
 	case k.Awaited != tracing.NoRank:
 		c.charge(s.number, k, int(k.Awaited), time.Duration(k.End-k.Begin))
+		if int(k.Awaited) != s.number {
+			c.ranks[k.Awaited].late += k.waited
+		}
 	case k.shape.Class == tracing.Collective && k.shape.Error == "":
 		c.arrive(s.number, k)
 	}

@@ -16,8 +16,8 @@ import (
 
 const (
 	maxCallRows, maxRankRows = 15, 5
-	// A rank is named if the others have waited for it longer than it has itself, by at least this share of the ranks' time.
-	leastBlame = 0.01
+	// A rank is named if it has been late by more than it has waited itself, and the difference is this share of the job's time.
+	leastBlame = 0.02
 )
 
 // Summary says where the job's time has gone, and which ranks have kept the others waiting. It has no final line feed.
@@ -43,7 +43,7 @@ func (c *Collector) Summary() string {
 	fmt.Fprintf(&text, "%s ran for %s after Init, and spent %s of it in calls. Counts and times are sums over the ranks.\n",
 		ranklist.Phrase(present), brief(longest), percent(inCalls, whole))
 	writeCalls(&text, rows, whole)
-	c.writeRanks(&text, whole)
+	c.writeRanks(&text, longest)
 	for _, gap := range c.gaps() {
 		fmt.Fprintln(&text, "Incomplete:", gap+".")
 	}
@@ -107,25 +107,26 @@ func writeCalls(w io.Writer, rows []callRow, whole time.Duration) {
 }
 
 // writeRanks lists the ranks that have kept the others waiting. One that is late because it has waited itself is not to blame for that.
-func (c *Collector) writeRanks(w io.Writer, whole time.Duration) {
+func (c *Collector) writeRanks(w io.Writer, lasted time.Duration) {
 	blames := c.blames()
-	net := func(rank int) time.Duration { return blames[rank].caused - blames[rank].waited }
+	net := func(rank int) time.Duration { return blames[rank].late - blames[rank].waited }
 	var named []int
 	for rank := range blames {
-		if float64(net(rank)) > leastBlame*float64(whole) {
+		if float64(net(rank)) > leastBlame*float64(lasted) {
 			named = append(named, rank)
 		}
 	}
 	if len(named) == 0 {
-		fmt.Fprintln(w, "No rank kept the others waiting much longer than it waited itself.")
+		fmt.Fprintln(w, "No rank was late by much more than it waited itself.")
 		return
 	}
 	slices.SortStableFunc(named, func(a, b int) int { return cmp.Compare(net(b), net(a)) })
 	fmt.Fprintln(w, "The ranks that kept the others waiting:")
-	table := newTable(w, "RANK\tHOST\tOTHERS WAITED\tIN CALLS\tWAITED ITSELF")
+	table := newTable(w, "RANK\tHOST\tLATE BY\tOTHERS WAITED\tIN CALLS\tWAITED ITSELF")
 	for _, rank := range named[:min(len(named), maxRankRows)] {
 		b := blames[rank]
-		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%s\n", rank, ranklist.Printable(cmp.Or(c.ranks[rank].host, "?")), brief(b.caused), b.delays, brief(b.waited))
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%d\t%s\n", rank, ranklist.Printable(cmp.Or(c.ranks[rank].host, "?")),
+			brief(b.late), brief(b.caused), b.delays, brief(b.waited))
 	}
 	_ = table.Flush() // as above
 	if len(named) > maxRankRows {

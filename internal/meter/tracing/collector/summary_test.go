@@ -16,8 +16,8 @@ func TestTheSummaryNamesTheRankThatIsLate(t *testing.T) {
 CALL       SIZE  COUNT  TIME   SHARE  MEAN    LONGEST  WAITING
 allreduce  8 B   30     190ms  63.3%  6.33ms  9ms      84.2%
 The ranks that kept the others waiting:
-RANK  HOST  OTHERS WAITED  IN CALLS  WAITED ITSELF
-2     c     160ms          20        0s`
+RANK  HOST  LATE BY  OTHERS WAITED  IN CALLS  WAITED ITSELF
+2     c     80ms     160ms          20        0s`
 	if got := j.Summary(); got != want {
 		t.Errorf("the summary is\n%s\nwant\n%s", got, want)
 	}
@@ -28,8 +28,9 @@ func TestARankThatOnlyPassesADelayOnIsNotNamed(t *testing.T) {
 	for rank := 1; rank < 4; rank++ {
 		j.call(rank, recv, 0, 0, 50*ms, int32(rank-1))
 	}
+	j.collective(1, 51*ms, 50*ms, 0, 0, 50*ms+us) // two ranks also wait for the end of the chain
 	j.closeAll(51 * ms)
-	if _, rows, _ := strings.Cut(j.Summary(), "WAITED ITSELF\n"); rows != "0     a     50ms           1         0s" {
+	if _, rows, _ := strings.Cut(j.Summary(), "WAITED ITSELF\n"); rows != "0     a     50ms     50ms           1         1µs" {
 		t.Errorf("the summary is\n%s", j.Summary())
 	}
 }
@@ -39,7 +40,7 @@ func TestRanksThatTakeTurnsAtBeingLateAreNotNamed(t *testing.T) {
 	j.collective(1, 10*ms, 0, 9*ms)
 	j.collective(2, 20*ms, 19*ms, 10*ms)
 	j.closeAll(20 * ms)
-	expectWords(t, j.Summary(), "81.8%\nNo rank kept the others waiting")
+	expectWords(t, j.Summary(), "81.8%\nNo rank was late")
 }
 
 func TestSizesAreWrittenInUnits(t *testing.T) {

@@ -63,7 +63,7 @@ func (s *snapshot) write(w io.Writer) error {
 }
 
 // layout writes one timeline. Viewers need the slices of a thread to nest, so calls that overlap on one communicator go in further
-// lanes. They also keep the number 0 for themselves, and need those of threads to differ across processes.
+// lanes. Perfetto also needs the number of a thread to differ from those of all other threads and processes.
 type layout struct {
 	*timeline
 	events     *eventWriter
@@ -89,12 +89,10 @@ type span struct {
 // laneLimit only orders the threads of a rank: the lanes of one communicator come together.
 const laneLimit = 1000
 
-func (l *layout) process() int { return l.number + 1 }
-
 func (l *layout) time(t int64) int64 { return l.clock.convert(t) - l.origin }
 
 func (l *layout) write() {
-	l.events.label("process", l.process(), 0, fmt.Sprintf("rank %d on %s", l.number, l.host), l.number)
+	l.events.label("process", l.number, 0, fmt.Sprintf("rank %d on %s", l.number, l.host), l.number)
 	notes := &track{TrackInfo: tracing.TrackInfo{Name: "notes"}, order: -1}
 	spans := l.droppedSpans(notes)
 	for i := range l.calls {
@@ -113,7 +111,7 @@ func (l *layout) write() {
 		at := l.time(l.ended)
 		l.events.write(&traceEvent{
 			Name: l.ending, Phase: phaseInstant, Category: "end", Scope: "t",
-			Process: l.process(), Thread: l.place(&span{begin: at, end: at, track: notes}), Time: microseconds(at),
+			Process: l.number, Thread: l.place(&span{begin: at, end: at, track: notes}), Time: microseconds(at),
 		})
 	}
 }
@@ -152,7 +150,7 @@ func (l *layout) place(s *span) int {
 		l.lastThread++
 		lanes = append(lanes, &lane{l.lastThread, s.begin})
 		l.lanes[s.track] = lanes
-		l.events.label("thread", l.process(), l.lastThread, name, (s.track.order+1)*laneLimit+min(at, laneLimit-1))
+		l.events.label("thread", l.number, l.lastThread, name, (s.track.order+1)*laneLimit+min(at, laneLimit-1))
 	}
 	s.begin = max(s.begin, lanes[at].free)
 	s.end = max(s.begin, s.end)
@@ -161,7 +159,7 @@ func (l *layout) place(s *span) int {
 }
 
 func (l *layout) writeSpan(s *span) {
-	e := traceEvent{Phase: phaseSlice, Process: l.process(), Thread: l.place(s)}
+	e := traceEvent{Phase: phaseSlice, Process: l.number, Thread: l.place(s)}
 	e.Time, e.Duration = microseconds(s.begin), new(microseconds(s.end-s.begin))
 	var waited int64
 	switch {

@@ -123,7 +123,7 @@ func TestAJobThatFailsShowsHowEachRankEnded(t *testing.T) {
 	}
 	trace.Only(t, 2, "was killed by signal 9")
 	expectWords(t, strings.Join(trace.About.Incomplete, "; "), "ranks 0-1 had not closed yet", "rank 2 ended without Close")
-	expectWords(t, j.Summary(), "(unfinished)", "\n2     c     13ms ")
+	expectWords(t, j.Summary(), "(unfinished)", "\n2     c     13ms     13ms ")
 }
 
 func TestUsersNamesStayText(t *testing.T) {

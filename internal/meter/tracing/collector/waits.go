@@ -12,6 +12,7 @@ import (
 type blame struct {
 	waited time.Duration // for other ranks
 	caused time.Duration // the sum of their waits for it
+	late   time.Duration // the same, with only the longest wait of each collective
 	delays int           // how many calls of theirs those are
 }
 
@@ -79,6 +80,7 @@ func (c *Collector) arrive(rank int, k *call) {
 	for _, a := range all {
 		doubt = max(doubt, 2*c.ranks[a.rank].clock.uncertainty())
 	}
+	charged := tracing.NoRank
 	for _, a := range all {
 		after, _ := slices.BinarySearchFunc(all, a.end+doubt+1, func(a arrival, t int64) int { return cmp.Compare(a.begin, t) })
 		last := all[after-1]
@@ -87,6 +89,10 @@ func (c *Collector) arrive(rank int, k *call) {
 		waited := min(last.begin, a.end) - a.begin
 		if mine, theirs := c.ranks[a.rank].clock, c.ranks[last.rank].clock; waited > 0 && (mine == theirs || waited > mine.uncertainty()+theirs.uncertainty()) {
 			c.charge(a.rank, a.call, last.rank, time.Duration(waited))
+			if last.rank != charged { // the first to wait for a rank has waited longest
+				c.ranks[last.rank].late += time.Duration(waited)
+				charged = last.rank
+			}
 		}
 	}
 }
@@ -97,6 +103,7 @@ func (c *Collector) blames() []blame {
 	for i := range c.ranks {
 		all[i] = c.ranks[i].blame
 	}
+	longest := make([]time.Duration, len(c.ranks))
 	for i := range c.ranks {
 		for _, u := range c.ranks[i].unfinished {
 			for _, awaited := range u.Awaited {
@@ -104,8 +111,12 @@ func (c *Collector) blames() []blame {
 				all[i].waited += share
 				all[awaited].caused += share
 				all[awaited].delays++
+				longest[awaited] = max(longest[awaited], u.Waited)
 			}
 		}
+	}
+	for i := range all {
+		all[i].late += longest[i]
 	}
 	return all
 }

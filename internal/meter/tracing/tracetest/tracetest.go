@@ -28,13 +28,12 @@ type Event struct {
 	Name     string  `json:"name"`
 	Phase    string  `json:"ph"`
 	Category string  `json:"cat"`
-	Process  int     `json:"pid"`
+	Rank     int     `json:"pid"`
 	Thread   int     `json:"tid"`
 	Time     float64 `json:"ts"`
 	Duration float64 `json:"dur"`
 	Args     Args    `json:"args"`
 
-	Rank  int    `json:"-"`
 	Track string `json:"-"`
 }
 
@@ -77,7 +76,7 @@ func Read(t testing.TB, path string) *Trace {
 	trace.Events = slices.DeleteFunc(trace.Events, func(e Event) bool {
 		switch {
 		case e.Phase == "M" && e.Name == "process_name":
-			trace.Processes[e.Process-1] = e.Args.Name
+			trace.Processes[e.Rank] = e.Args.Name
 		case e.Phase == "M" && e.Name == "thread_name":
 			tracks[e.Thread] = e.Args.Name
 		}
@@ -87,7 +86,7 @@ func Read(t testing.TB, path string) *Trace {
 	open := map[int][]Event{}
 	for i := range trace.Events {
 		e := &trace.Events[i]
-		e.Rank, e.Track = e.Process-1, tracks[e.Thread]
+		e.Track = tracks[e.Thread]
 		around := slices.DeleteFunc(open[e.Thread], func(outer Event) bool { return outer.End() <= e.Time })
 		if e.Track == "" || trace.Processes[e.Rank] == "" || e.Time < 0 || e.Duration < 0 {
 			t.Fatalf("an event is out of place: %+v", *e)
