@@ -167,7 +167,8 @@ func TestAMismatchShowsTheCallThatARankHasSkipped(t *testing.T) {
 			odd := ranks - 1
 			j.Run(t, func(ctx context.Context, c *comm.Comm) (err error) {
 				note := func(to *string, at string, result error) {
-					if err = result; c.Rank() == 0 {
+					err = result
+					if c.Rank() == 0 {
 						*to = at
 					}
 				}

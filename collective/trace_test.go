@@ -60,7 +60,8 @@ func TestATraceHasEachCallWithItsRouteAndForWhomItWaited(t *testing.T) {
 		e, want := got.Only(t, rank, "allreduce"), tracetest.Args{
 			Seq: 3, Bytes: 1200, Type: "int32", Op: name, Transport: "tcp", Algorithm: route.Algorithm, Operator: "host", WaitedFor: "rank 3",
 		}
-		if want.Waited = e.Args.Waited; rank == 3 {
+		want.Waited = e.Args.Waited
+		if rank == 3 {
 			want.WaitedFor = "nobody"
 		}
 		if e.Args != want || e.Track != "world" {

@@ -46,6 +46,8 @@ func playRole(name string, args []string) int {
 		reportSignals(args)
 	case "save":
 		saveOnSIGTERM(must(time.ParseDuration(args[0])))
+	case "late":
+		return beLate(args[0])
 	case "lines":
 		writeLines(id.Rank)
 	}

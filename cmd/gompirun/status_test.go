@@ -61,7 +61,8 @@ func (j *job) shows(rows ...string) {
 		for j.live.Buffered() > 0 { // a table is one write
 			got += j.readUntil("\n")
 		}
-		return want.MatchString(regexp.MustCompile(" +").ReplaceAllString(got, " "))
+		table, _, _ := strings.Cut(got, "The ranks' histories")
+		return want.MatchString(regexp.MustCompile(" +").ReplaceAllString(table, " "))
 	})
 }
 

@@ -25,7 +25,7 @@ func TestNearest(t *testing.T) {
 	cases := map[string]string{
 		"TRANSPROT": "TRANSPORT", "TRANSPORTS": "TRANSPORT", "TSL": "TLS", "ALGO": "ALGORITHM", "TIMEOUT": "INIT_TIMEOUT",
 		"LOG_LEVEL": "LOG", "SECRETFILE": "SECRET_FILE", "RDV_DIR": "RENDEZVOUS_DIR", "WORLD_SIZE": "SIZE", "PORT": "PORTS",
-		"SOCKETS": "TCP_SOCKETS", "ADDRESS": "ADDR", "TRACE_LIMT": "TRACE_LIMIT",
+		"SOCKETS": "TCP_SOCKETS", "ADDRESS": "ADDR", "TRACE_CALS": "TRACE_CALLS",
 	}
 	for given, want := range cases {
 		if got := Nearest(prefix + given); got != prefix+want {

@@ -132,7 +132,8 @@ func (r *Recorder) latestCollectives() (latest []collective, count uint64) {
 	count = r.collectiveCount.Load()
 	for number := count - min(count, keptCollectives) + 1; number <= count; number++ {
 		if c := &r.collectives[number%keptCollectives]; c.number == number {
-			if copied := *c; r.collectiveCount.Load() < number+keptCollectives {
+			copied := *c
+			if r.collectiveCount.Load() < number+keptCollectives {
 				latest = append(latest, copied)
 			}
 		}
@@ -147,7 +148,8 @@ func (r *Recorder) messagesAfter(collective uint64) (latest []message) {
 	count := r.messageCount.Load()
 	for number := count - min(count, keptMessages) + 1; number <= count; number++ {
 		if m := &r.messages[number%keptMessages]; m.number == number && m.after >= collective {
-			if copied := *m; r.messageCount.Load() < number+keptMessages {
+			copied := *m
+			if r.messageCount.Load() < number+keptMessages {
 				latest = append(latest, copied)
 			}
 		}

@@ -40,6 +40,9 @@ func playRank(role string) error {
 	if role == "survive" {
 		return survive(ctx, world)
 	}
+	if role == "slow" {
+		return trainSlowly(ctx, world)
+	}
 	if role == "stripes" {
 		return loseAStripe(ctx, world)
 	}

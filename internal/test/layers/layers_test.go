@@ -26,7 +26,7 @@ const importRules = `
 	NONE
 	< internal/sys/limits
 	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/list, internal/sys/numa, internal/sys/opaque,
-	internal/sys/race
+	internal/sys/race, internal/sys/callers
 	< internal/sys/guard
 	< SYS;
 
@@ -64,6 +64,7 @@ const importRules = `
 	BASE < internal/coll < internal/coll/schedule < internal/coll/algorithm;
 	internal/coll, internal/offload < internal/coll/call;
 	internal/coll < internal/meter < internal/meter/prom;
+	BASE < internal/meter/tracing < internal/meter/tracing/collector;
 
 	# How ranks find each other.
 	internal/netauth
@@ -78,11 +79,12 @@ const importRules = `
 	# The control plane, wire-up, and the communicator. Only wire-up names the transports.
 	internal/shmem, internal/p2p/link < internal/job/topology < internal/job/netcost;
 	NONE < internal/job/control/overlay < internal/job/control/agreement;
-	internal/job/control/agreement, internal/job/topology, internal/p2p, internal/coll/call, internal/communicator/group
+	internal/coll/call, internal/communicator/group, internal/p2p/match < internal/meter/history;
+	internal/job/control/agreement, internal/job/topology, internal/p2p, internal/meter/history, internal/meter/tracing
 	< internal/job/control;
 	NONE < internal;
 	internal, internal/bootstrap/launcher, internal/job/control, internal/job/netcost, internal/p2p, internal/meter,
-	transport/shm, transport/tcp
+	internal/meter/tracing/collector, transport/shm, transport/tcp
 	< internal/job;
 	internal/job, internal/coll/intranode, internal/coll/executor, internal/coll/algorithm, internal/communicator/govalue
 	< internal/communicator;
@@ -97,13 +99,14 @@ const importRules = `
 
 	# gompirun.
 	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;
-	internal/launch/mux, internal/bootstrap, internal/meter < internal/launch;
+	internal/launch/mux, internal/bootstrap, internal/meter, internal/meter/history, internal/meter/tracing/collector, internal/shmem
+	< internal/launch;
 	internal/bootstrap, cmd/gompirun/internal/hostfile < cmd/gompirun/internal/allocation;
 	accel/cuda, accel/emu, internal/shmem < cmd/gompirun/internal/info;
 	internal/launch, internal/meter/prom, cmd/gompirun/internal/allocation, cmd/gompirun/internal/info < cmd/gompirun;
 
 	# Support for tests.
-	NONE < internal/test/seed, internal/test/source, internal/job/control/controltest;
+	NONE < internal/test/seed, internal/test/source, internal/job/control/controltest, internal/meter/tracing/tracetest;
 	internal/p2p/link, internal/shmem < internal/p2p/link/linktest;
 	internal/p2p/link/linktest, internal/p2p, internal/job/topology < internal/p2p/p2ptest;
 	internal/coll/call, internal/shmem, accel/emu < internal/coll/colltest;
