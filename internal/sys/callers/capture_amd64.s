@@ -1,29 +1,42 @@
-#include "go_asm.h"
 #include "textflag.h"
 
+// FRAME stores entry i, unless the stack ends before it.
+#define FRAME(i) \
+	ADDQ  $8, DI    \
+	CMPQ  CX, $i    \
+	JLE   end       \
+	TESTQ SI, SI    \
+	JZ    end       \
+	MOVQ  8(SI), AX \
+	MOVQ  (SI), SI  \
+	MOVQ  AX, (DI)
+
+// The loop over the Depth entries is unrolled, since the processor would often mispredict its end.
+//
 // func capture(s *Stack, frames int)
 TEXT ·capture(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ s+0(FP), DI
 	MOVQ frames+8(FP), CX
 	MOVQ BP, SI
 	MOVQ (SP), AX
-	XORL BX, BX
-
-next:
-	MOVQ  AX, (DI)(BX*8)
-	INCQ  BX
-	CMPQ  BX, CX
-	JGE   end
-	TESTQ SI, SI
-	JZ    end
-	MOVQ  8(SI), AX
-	MOVQ  (SI), SI
-	JMP   next
+	MOVQ AX, (DI)
+	FRAME(1)
+	FRAME(2)
+	FRAME(3)
+	FRAME(4)
+	FRAME(5)
+	FRAME(6)
+	FRAME(7)
+	FRAME(8)
+	FRAME(9)
+	FRAME(10)
+	FRAME(11)
+	FRAME(12)
+	FRAME(13)
+	FRAME(14)
+	FRAME(15)
+	RET
 
 end:
-	CMPQ BX, $const_Depth
-	JGE  done
-	MOVQ $0, (DI)(BX*8)
-
-done:
+	MOVQ $0, (DI)
 	RET
