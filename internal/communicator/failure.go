@@ -38,11 +38,13 @@ func (c *Comm) Cause() *fault.Fault { return c.cause.Load() }
 
 // Err returns what has broken the communicator, or nil. The caller has a turn or holds a reference.
 func (c *Comm) Err() error {
-	if c.Cause() == nil && (c.board == nil || !c.board.Broken()) {
+	if !c.broken() {
 		return nil
 	}
 	return c.Fail(nil)
 }
+
+func (c *Comm) broken() bool { return c.Cause() != nil || c.board != nil && c.board.Broken() }
 
 // Failure is Err for any caller. It returns ErrClosed once Close has been called.
 func (c *Comm) Failure() error {
@@ -55,8 +57,8 @@ func (c *Comm) Failure() error {
 
 // Check returns an error if a call must stop: Err, or else the error of ctx.
 func (c *Comm) Check(ctx context.Context) error {
-	if err := c.Err(); err != nil {
-		return err
+	if c.broken() {
+		return c.Fail(nil)
 	}
 	return ctx.Err()
 }

@@ -47,8 +47,8 @@ type callLike struct {
 	algorithm, operator string
 }
 
-// carryOutObserved is carryOut for a call that the meter, the trace or Go's execution tracer is to see.
-func (c *Comm) carryOutObserved(ctx context.Context, args *call.Call) error {
+// dispatchObserved dispatches a call that the meter, the trace or Go's execution tracer is to see, unless err says that it must stop.
+func (c *Comm) dispatchObserved(ctx context.Context, args *call.Call, err error) error {
 	if trace.IsEnabled() {
 		defer trace.StartRegion(ctx, regionPrefix+args.Name()).End()
 	}
@@ -60,8 +60,10 @@ func (c *Comm) carryOutObserved(ctx context.Context, args *call.Call) error {
 		t.stopwatch = *metered
 	}
 	t.costs, t.awaited = costmodel.Costs{}, noPeer
-	began := t.stopwatch.Start()
-	onBoard, err := c.carryOut(ctx, args)
+	began, onBoard := t.stopwatch.Start(), false
+	if err == nil {
+		onBoard, err = c.dispatch(ctx, args)
+	}
 	ended := t.stopwatch.Start()
 	if c.track != nil {
 		c.traceCollective(args, began, ended, err)
@@ -86,6 +88,7 @@ func (c *Comm) traceCollective(args *call.Call, began, ended backoff.Lap, err er
 		HostEstimate: float32(t.costs.Host), DeviceEstimate: float32(t.costs.Device),
 	}
 	if err != nil {
+		err = c.Fail(err)          // it gives the first cause, and the other ranks hear of that before the collector does
 		c.watchdog.EndCollective() // or the report would also have it as unfinished
 		e.Awaited = int32(t.awaited)
 		c.traceFailure(c.describe(args, tracing.Collective), &e, err)

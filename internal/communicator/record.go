@@ -12,17 +12,13 @@ import (
 // test checks that they reach the program from every public function.
 const nearFrames = 6
 
-// recordIssued records a collective that has been given a sequence number.
+// recordIssued records a collective that has been given a sequence number, and has no entry yet.
 func (c *Comm) recordIssued(args *call.Call, seq uint64) {
 	if c.recorder == nil {
 		return
 	}
-	entry := args.Entry
-	if entry == 0 {
-		var stack *callers.Stack
-		entry, stack = c.recorder.Begin()
-		stack.Capture(callers.Depth)
-	}
+	entry, stack := c.recorder.Begin()
+	stack.Capture(callers.Depth)
 	c.recorder.Issued(entry, c.group, seq, &args.Signature)
 }
 

@@ -56,14 +56,19 @@ func (c *Comm) RunFused(ctx context.Context, args *call.Call, dsts, srcs []offlo
 	return c.Run(ctx, args)
 }
 
-// holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile.
+// holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile. The caller has begun its entry in
+// the flight recorder.
 func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
 	if err := args.Hold(); err != nil {
 		c.recordRefused(args)
 		return c.CallError(args.Name(), err)
 	}
 	defer args.Drop()
-	return c.run(ctx, c.nextSeq(args), args)
+	seq := c.issued.Add(1)
+	if args.Entry != 0 {
+		c.recorder.Issued(args.Entry, c.group, seq, &args.Signature)
+	}
+	return c.run(ctx, seq, args)
 }
 
 // runRecovering is run on a goroutine of the library, where the program could not recover from a panic in
@@ -113,27 +118,18 @@ func (c *Comm) runInTurn(ctx context.Context, args *call.Call) error {
 			c.endTurn()
 		}
 	}()
-	var err error
-	if c.observed() || c.env.Meter.Stopwatch() != nil {
-		err = c.carryOutObserved(ctx, args)
-	} else {
-		_, err = c.carryOut(ctx, args)
+	err := c.Check(ctx)
+	switch {
+	case c.observed() || c.env.Meter.Stopwatch() != nil:
+		err = c.dispatchObserved(ctx, args, err)
+	case err == nil:
+		_, err = c.dispatch(ctx, args)
 	}
 	returned, keepsTurn = true, args.KeepsTurn && err == nil
-	return err
-}
-
-// carryOut dispatches a call unless the communicator is broken, and reports whether the board carried the data. A failure
-// breaks the communicator, before the next collective has its turn.
-func (c *Comm) carryOut(ctx context.Context, args *call.Call) (onBoard bool, err error) {
-	err = c.Check(ctx)
-	if err == nil {
-		onBoard, err = c.dispatch(ctx, args)
-	}
 	if err != nil {
-		return false, c.Fail(err)
+		return c.Fail(err) // before the next collective has its turn
 	}
-	return onBoard, nil
+	return nil
 }
 
 var errPanic = errors.New("its operator panicked")

@@ -41,6 +41,13 @@ func (c *Call) sign() {
 	order.PutUint64(s[16:], root|uint64(c.Kind)<<32|uint64(c.Variant)<<40)
 }
 
+// Set copies a signature in the pieces in which it has been written. A wider load would have to wait for those stores.
+func (s *Signature) Set(from *Signature) {
+	order.PutUint64(s[0:], order.Uint64(from[0:]))
+	order.PutUint64(s[8:], order.Uint64(from[8:]))
+	order.PutUint64(s[16:], order.Uint64(from[16:]))
+}
+
 // BareSignature returns a signature that has only the name of a call, which need not have been checked.
 func (c *Call) BareSignature() Signature { return Signature{20: byte(c.Kind), 21: byte(c.Variant)} }
 

@@ -68,7 +68,8 @@ func (r *Recorder) Begin() (number uint64, stack *callers.Stack) {
 //go:norace
 func (r *Recorder) Issued(number uint64, g *group.Group, seq uint64, signature *call.Signature) {
 	c := &r.collectives[number%keptCollectives]
-	c.group, c.seq, c.signature, c.waited = g, seq, *signature, 0
+	c.group, c.seq, c.waited = g, seq, 0
+	c.signature.Set(signature)
 	c.number = number
 }
 

@@ -18,8 +18,9 @@ type Hello struct {
 
 // Welcome says how much a rank is to report, so that the collector's work does not grow with the rate of calls.
 //
-// A rank reports its first calls, and after those the long ones and the latest few. A collective counts as long if Long has passed
-// since the end of the last but one on its communicator. If one member has waited that long, this holds on all of them.
+// Each report has the long calls and the latest few. A collective counts as long if Long has passed since the end of the last but one
+// on its communicator. If one member has waited that long, this holds on all of them. The rest of the rank's first calls are sent
+// too: a few with each report, and all that are left when a call fails or the rank closes.
 type Welcome struct {
 	First    int
 	Long     time.Duration
@@ -27,6 +28,9 @@ type Welcome struct {
 	Interval time.Duration // between reports
 	OwnClock bool          // the rank has the collector's clock
 }
+
+// MaxFirst bounds Welcome.First.
+const MaxFirst = 5_000_000
 
 // Pong has the collector's time.
 type Pong struct{ Now int64 }

@@ -77,8 +77,12 @@ func (t *Tracer) Connect(ctx context.Context, c Connection) error {
 		c.Conn.Close()
 		return errors.Join(err, ctx.Err())
 	}
+	backlog := make([]Event, welcome.First)
+	for i := range backlog {
+		backlog[i].Index = 1 // so that no call pays for a page's first use
+	}
 	t.mu.Lock()
-	t.welcome, t.latest = welcome, make([]Event, 1<<bits.Len(uint(welcome.Latest-1)))
+	t.welcome, t.latest, t.backlog = welcome, make([]Event, 1<<bits.Len(uint(welcome.Latest-1))), backlog[:0]
 	t.mu.Unlock()
 	t.sender = s
 	go s.run(welcome)
@@ -92,14 +96,14 @@ func (s *sender) greet() (w Welcome, err error) {
 	if err := s.decoder.Decode(&w); err != nil {
 		return w, err
 	}
-	if w.Latest < 1 || w.Latest > maxPending || w.Interval <= 0 {
+	if w.Latest < 1 || w.Latest > maxPending || w.First < 0 || w.First > MaxFirst || w.Interval <= 0 {
 		return w, fmt.Errorf("the collector asks for %d calls every %v", w.Latest, w.Interval)
 	}
 	if !w.OwnClock {
 		err = s.sync(firstPings)
 	}
 	if err == nil {
-		err = s.report(false)
+		err = s.report(0, false)
 	}
 	return w, err
 }
@@ -129,11 +133,13 @@ func (s *sender) run(w Welcome) {
 	defer ticker.Stop()
 	for {
 		var f flush
+		fromBacklog := w.Latest
 		select {
 		case f = <-s.flushes:
+			fromBacklog = w.First
 		case <-ticker.C:
 		}
-		err := s.report(f.last)
+		err := s.report(fromBacklog, f.last)
 		if f.sent != nil {
 			close(f.sent)
 		}
@@ -150,15 +156,15 @@ func (s *sender) run(w Welcome) {
 }
 
 // report sends a report, unless it would say nothing new.
-func (s *sender) report(last bool) error {
-	r := s.tracer.takeReport(s.spare)
+func (s *sender) report(fromBacklog int, last bool) error {
+	r := s.tracer.takeReport(s.spare, fromBacklog)
 	now := newAnchor(s.tracer.stopwatch)
 	convert(r.Events, s.origin, now)
 	r.Now, r.Offset, r.Last, r.Unfinished = now.clock, s.offset, last, s.Unfinished(unfinishedAfter)
 	s.spare, s.offset = r.Events, nil
 
 	waiting := len(r.Unfinished) > 0
-	hasNews := last || r.Offset != nil || len(r.Tracks)+len(r.Shapes)+len(r.Totals)+len(r.ClosedTracks) > 0 || waiting != s.wasWaiting
+	hasNews := last || r.Offset != nil || len(r.Tracks)+len(r.Shapes)+len(r.Events)+len(r.Totals)+len(r.ClosedTracks) > 0 || waiting != s.wasWaiting
 	if !hasNews && (!waiting || backoff.Now()-s.reported < unfinishedAfter) {
 		return nil
 	}

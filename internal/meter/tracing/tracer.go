@@ -28,10 +28,12 @@ type Tracer struct {
 	mu       sync.Mutex
 	welcome  Welcome
 	calls    uint64
-	next     Report  // what is to be sent, with all events but the latest
-	latest   []Event // a ring of the events that are neither among the first nor long
+	next     Report  // what is to be sent, with the events that are long or have failed
+	latest   []Event // a ring of the other events
 	inLatest uint64  // how many have been put there since the last report
+	backlog  []Event // those of the rank's first calls that the ring has lost
 	tracks   uint32
+	closed   []uint32 // tracks, which are reported once the backlog cannot refer to them
 	shapes   map[shapeKey]*Shape
 	used     []*Shape // since the last report
 }
@@ -127,10 +129,14 @@ func (k *Track) Add(s *Shape, e *Event) {
 		span = t.stopwatch.Between(k.ends[0], end)
 		k.ends = [2]backoff.Lap{k.ends[1], end}
 	}
-	if (e.Index < uint64(t.welcome.First) || span >= t.welcome.Long || s.Error != "") && len(t.next.Events) < t.room() {
+	if (span >= t.welcome.Long || s.Error != "") && len(t.next.Events) < t.room() {
 		t.next.Events = append(t.next.Events, *e)
 	} else {
-		t.latest[t.inLatest&uint64(len(t.latest)-1)] = *e
+		oldest := &t.latest[t.inLatest&uint64(len(t.latest)-1)]
+		if oldest.Index < uint64(t.welcome.First) && t.inLatest >= uint64(len(t.latest)) {
+			t.backlog = append(t.backlog, *oldest)
+		}
+		*oldest = *e
 		t.inLatest++
 	}
 	t.mu.Unlock()
@@ -149,16 +155,22 @@ func (k *Track) Close() {
 	t := k.tracer
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.next.ClosedTracks = append(t.next.ClosedTracks, k.id)
+	t.closed = append(t.closed, k.id)
 }
 
-// takeReport returns what has been recorded since its last call. spare is the memory for the next events.
-func (t *Tracer) takeReport(spare []Event) Report {
+// takeReport returns what has been recorded since its last call, and so many events of the backlog. spare is the memory for the next
+// events.
+func (t *Tracer) takeReport(spare []Event, fromBacklog int) Report {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.next
 	t.next, r.Calls = Report{Events: spare[:0]}, t.calls
 	r.Events = append(r.Events, t.latest[:min(t.inLatest, uint64(len(t.latest)))]...)
+	fromBacklog = min(fromBacklog, len(t.backlog))
+	r.Events, t.backlog = append(r.Events, t.backlog[:fromBacklog]...), t.backlog[fromBacklog:]
+	if len(t.backlog) == 0 {
+		r.ClosedTracks, t.closed = t.closed, nil
+	}
 	for _, s := range t.used {
 		r.Totals = append(r.Totals, s.total)
 		s.total = Total{Shape: s.total.Shape}

@@ -41,26 +41,30 @@ func TestARankReportsItsFirstItsLongAndItsLatestCallsAndCountsAll(t *testing.T) 
 		track.Add(shape, &Event{Begin: now, End: now + took, Number: seq, Bytes: 8})
 		now += took
 	}
-	r := tracer.takeReport(nil)
-	if got, want := numbers(r), []int64{0, 1, 2, 20, 21, 30, 31, 48, 49}; !slices.Equal(got, want) {
+	r := tracer.takeReport(nil, 2)
+	if got, want := numbers(r), []int64{0, 1, 20, 21, 30, 31, 48, 49}; !slices.Equal(got, want) {
 		t.Errorf("the calls %v are reported, want %v", got, want)
 	}
 	if want := []Total{{Calls: 50, Time: 49*5 + 500, Longest: 500, FewestBytes: 8, MostBytes: 8}}; !slices.Equal(r.Totals, want) || r.Calls != 50 {
 		t.Errorf("the totals of %d calls are %+v, want %+v", r.Calls, r.Totals, want)
 	}
-	if again := tracer.takeReport(nil); len(again.Events)+len(again.Totals)+len(again.Shapes)+len(again.Tracks) != 0 {
-		t.Errorf("the next report repeats %+v", again)
+	track.Close()
+	if r := tracer.takeReport(nil, 0); len(r.Events)+len(r.Totals)+len(r.Shapes)+len(r.Tracks)+len(r.ClosedTracks) != 0 {
+		t.Errorf("the next report has %+v", r)
+	}
+	if r := tracer.takeReport(nil, 2); !slices.Equal(numbers(r), []int64{2}) || len(r.ClosedTracks) != 1 {
+		t.Errorf("the report with the rest of the first calls has %+v", r)
 	}
 }
 
 func TestMemoryIsBoundedWhileNothingIsSent(t *testing.T) {
-	tracer := newTracer(10 * maxPending)
+	tracer := newTracer(0)
 	track := tracer.NewTrack(0, "world", 2)
 	for i := range maxPending + 100 {
 		d := Description{Name: "allreduce", Op: fmt.Sprint("scaled by ", i%(2*maxShapes)) + strings.Repeat("x", MaxText)}
-		track.Add(tracer.Shape(d, 8), new(Event))
+		track.Add(tracer.Shape(d, 8), &Event{End: int64(i+1) * 1000})
 	}
-	r := tracer.takeReport(nil)
+	r := tracer.takeReport(nil, 0)
 	if len(r.Events) != maxPending+2 || len(r.Shapes) != maxShapes+1 || len(r.Shapes[0].Op) != MaxText || r.Shapes[maxShapes].Name != "allreduce" {
 		t.Errorf("the report has %d events and %d shapes", len(r.Events), len(r.Shapes))
 	}

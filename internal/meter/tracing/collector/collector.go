@@ -43,7 +43,7 @@ func New(options Options, ranks int, clockName string) (*Collector, error) {
 		changed: make(chan struct{}), conns: map[net.Conn]bool{},
 		ranks: make([]rank, ranks), clocks: map[string]*clock{}, totals: map[totalKey]*total{},
 	}
-	c.arrivals.limit = max(options.Calls, DefaultCalls)
+	c.arrivals.limit = max(options.Calls, defaultCalls)
 	if options.File == "" {
 		return c, nil
 	}

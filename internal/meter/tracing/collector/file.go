@@ -101,7 +101,7 @@ func (c *Collector) count() (n counts) {
 		if r := &c.ranks[i]; r.state != absent {
 			n.ranks++
 			n.made += r.calls
-			n.kept += uint64(len(r.kept.first) + len(r.kept.latest))
+			n.kept += uint64(r.kept.count())
 		}
 	}
 	return n

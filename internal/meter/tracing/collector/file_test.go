@@ -63,7 +63,7 @@ func TestAMalformedReportEndsItsConnectionAlone(t *testing.T) {
 
 func TestTheVariablesAreChecked(t *testing.T) {
 	t.Setenv("GOMPI_TRACE", "job.json")
-	if o, err := (Options{}).Resolve(); err != nil || o != (Options{File: "job.json", Calls: DefaultCalls}) {
+	if o, err := (Options{}).Resolve(); err != nil || o != (Options{File: "job.json", Calls: defaultCalls}) {
 		t.Errorf("the options are %+v, with the error %v", o, err)
 	}
 	t.Setenv("GOMPI_SUMMARY", "perhaps")

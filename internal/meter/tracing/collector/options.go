@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
-const (
-	// DefaultCalls makes a trace of about 60 MB.
-	DefaultCalls = 200_000
-	maxCalls     = 5_000_000
-)
+// defaultCalls makes a trace of about 60 MB.
+const defaultCalls = 200_000
 
 // Options say what is to be made of the reports.
 type Options struct {
@@ -25,8 +23,8 @@ func (o Options) Resolve() (Options, error) {
 	var errs [2]error
 	o.File = settings.Trace.Resolve(o.File)
 	o.Summary, errs[0] = settings.Summary.Switch(o.Summary)
-	o.Calls, errs[1] = settings.TraceCalls.Resolve(o.Calls, maxCalls)
-	o.Calls = cmp.Or(o.Calls, DefaultCalls)
+	o.Calls, errs[1] = settings.TraceCalls.Resolve(o.Calls, tracing.MaxFirst)
+	o.Calls = cmp.Or(o.Calls, defaultCalls)
 	return o, errors.Join(errs[:]...)
 }
 

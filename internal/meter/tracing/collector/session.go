@@ -26,6 +26,7 @@ type rank struct {
 	first, last int64 // the times of its reports
 	ended       int64 // the time of its last report, or of the end of its connection
 	calls       uint64
+	tracks      int // how many it has made
 	kept        kept
 	unfinished  []unfinished
 	exit        string
@@ -98,7 +99,6 @@ func (s *session) take(r *tracing.Report) error {
 	if !s.isValid(r) {
 		return errMalformed
 	}
-	slices.SortFunc(r.Events, func(a, b tracing.Event) int { return cmp.Compare(a.Index, b.Index) })
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -107,9 +107,9 @@ func (s *session) take(r *tracing.Report) error {
 		s.rank.clock.adjust(r.Now, *r.Offset)
 	}
 	for _, info := range r.Tracks {
-		s.tracks[s.made] = &track{info, s.job, s.rank.kept.tracks}
+		s.tracks[s.made] = &track{info, s.job, s.rank.tracks}
 		s.made++
-		s.rank.kept.tracks++
+		s.rank.tracks++
 	}
 	for _, t := range r.Totals {
 		c.totalOf(s.shapes[t.Shape].Name, t.MostBytes).Add(t)
@@ -174,36 +174,4 @@ func (s *session) takeUnfinished(all []tracing.Unfinished) {
 			s.rank.unfinished = append(s.rank.unfinished, unfinished{u, t})
 		}
 	}
-}
-
-// kept holds the calls of one rank that the trace has: its first ones, and as many of its latest.
-type kept struct {
-	limit  int
-	first  []*call
-	latest []*call // a ring
-	oldest int     // its start
-	tracks int     // how many the rank has made
-}
-
-func (k *kept) add(c *call) {
-	switch {
-	case len(k.first) < k.limit/2:
-		k.first = append(k.first, c)
-	case len(k.first)+len(k.latest) < k.limit:
-		k.latest = append(k.latest, c)
-	case k.limit > 0:
-		k.latest[k.oldest] = c
-		k.oldest = (k.oldest + 1) % len(k.latest)
-	}
-}
-
-// copies returns the calls in the order in which they have ended.
-func (k *kept) copies() []call {
-	calls := make([]call, 0, len(k.first)+len(k.latest))
-	for _, part := range [...][]*call{k.first, k.latest[k.oldest:], k.latest[:k.oldest]} {
-		for _, c := range part {
-			calls = append(calls, *c)
-		}
-	}
-	return calls
 }

@@ -72,7 +72,7 @@ func (a *arrivals) add(id collectiveID, members int, one arrival) (all []arrival
 // arrive adds a member's call of a collective. Once all are there, each is charged to the last member that has arrived
 // before it ended. The caller holds the lock.
 func (c *Collector) arrive(rank int, k *call) {
-	offset := c.ranks[rank].clock.current()
+	offset := c.ranks[rank].clock.convert(k.Begin) - k.Begin
 	id := collectiveID{k.track.job, k.track.Context, k.Number}
 	all := c.arrivals.add(id, k.track.Size, arrival{rank, k.Begin + offset, k.End + offset, k})
 	slices.SortFunc(all, func(a, b arrival) int { return cmp.Compare(a.begin, b.begin) })
