@@ -21,6 +21,7 @@ import (
 	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
+	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
@@ -35,6 +36,7 @@ type Comm struct {
 	worker    worker
 	recorder  *history.Recorder // nil only in a benchmark of what it costs
 	track     *tracing.Track    // nil unless the job is traced
+	stopwatch backoff.Stopwatch // of the track
 	enqueuer  enqueuer
 	groups    call.Groups
 	plans     boundPlans                // that are bound on it
@@ -70,7 +72,7 @@ func newComm(env *Env, s *siblings, g *group.Group, boards hostBoards) *Comm {
 		recorder: &env.Control.Recorder,
 	}
 	if env.Tracer != nil {
-		c.track = env.Tracer.NewTrack(g.Context, g.Name, g.Size())
+		c.track, c.stopwatch = env.Tracer.NewTrack(g.Context, g.Name, g.Size()), env.Tracer.Stopwatch()
 	}
 	c.SetPolicy(offload.NewPolicy(env.Offload, env.Logger))
 	c.changed.L = &c.mu

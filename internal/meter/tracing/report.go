@@ -24,10 +24,13 @@ type Hello struct {
 type Welcome struct {
 	First    int
 	Long     time.Duration
-	Latest   int           // in each report
+	Latest   int           // a report has at least so many of the latest calls, and at most twice as many
 	Interval time.Duration // between reports
 	OwnClock bool          // the rank has the collector's clock
 }
+
+// BusyFactor is how many times the Interval a rank pauses if it makes more than one call in each Long.
+const BusyFactor = 10
 
 // MaxFirst bounds Welcome.First.
 const MaxFirst = 5_000_000

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"math/bits"
 	"net"
 	"sync/atomic"
 	"time"
@@ -48,11 +47,13 @@ type sender struct {
 	encoder *gob.Encoder
 	decoder *gob.Decoder
 
-	origin           anchor
-	spare            []Event
-	offset           *Bounds // that has not been reported
-	synced, reported time.Duration
-	wasWaiting       bool
+	origin             anchor
+	spare              []Event
+	offset             *Bounds // that has not been reported
+	synced, reported   time.Duration
+	wasWaiting         bool
+	calls, callsBefore uint64 // at the latest report, and at the one before
+	paused             time.Duration
 
 	flushes    chan flush
 	done       chan struct{}
@@ -77,13 +78,7 @@ func (t *Tracer) Connect(ctx context.Context, c Connection) error {
 		c.Conn.Close()
 		return errors.Join(err, ctx.Err())
 	}
-	backlog := make([]Event, welcome.First)
-	for i := range backlog {
-		backlog[i].Index = 1 // so that no call pays for a page's first use
-	}
-	t.mu.Lock()
-	t.welcome, t.latest, t.backlog = welcome, make([]Event, 1<<bits.Len(uint(welcome.Latest-1))), backlog[:0]
-	t.mu.Unlock()
+	t.follow(welcome)
 	t.sender = s
 	go s.run(welcome)
 	return nil
@@ -129,17 +124,18 @@ func (s *sender) sync(pings int) error {
 func (s *sender) run(w Welcome) {
 	defer close(s.done)
 	defer s.Conn.Close()
-	ticker := time.NewTicker(w.Interval)
-	defer ticker.Stop()
+	timer := time.NewTimer(w.Interval)
+	defer timer.Stop()
 	for {
 		var f flush
 		fromBacklog := w.Latest
 		select {
 		case f = <-s.flushes:
 			fromBacklog = w.First
-		case <-ticker.C:
+		case <-timer.C:
 		}
 		err := s.report(fromBacklog, f.last)
+		timer.Reset(s.pause(w))
 		if f.sent != nil {
 			close(f.sent)
 		}
@@ -155,13 +151,23 @@ func (s *sender) run(w Welcome) {
 	}
 }
 
+// pause returns the time until the next report. A rank whose calls are short would notice each, and so reports less often.
+func (s *sender) pause(w Welcome) time.Duration {
+	calls, passed := s.calls-s.callsBefore, backoff.Now()-s.paused
+	s.callsBefore, s.paused = s.calls, backoff.Now()
+	if time.Duration(calls)*w.Long > passed {
+		return BusyFactor * w.Interval
+	}
+	return w.Interval
+}
+
 // report sends a report, unless it would say nothing new.
 func (s *sender) report(fromBacklog int, last bool) error {
 	r := s.tracer.takeReport(s.spare, fromBacklog)
 	now := newAnchor(s.tracer.stopwatch)
 	convert(r.Events, s.origin, now)
 	r.Now, r.Offset, r.Last, r.Unfinished = now.clock, s.offset, last, s.Unfinished(unfinishedAfter)
-	s.spare, s.offset = r.Events, nil
+	s.spare, s.offset, s.calls = r.Events, nil, r.Calls
 
 	waiting := len(r.Unfinished) > 0
 	hasNews := last || r.Offset != nil || len(r.Tracks)+len(r.Shapes)+len(r.Events)+len(r.Totals)+len(r.ClosedTracks) > 0 || waiting != s.wasWaiting

@@ -25,28 +25,52 @@ type Tracer struct {
 	stopwatch backoff.Stopwatch
 	sender    *sender // nil until Connect has succeeded
 
-	mu       sync.Mutex
-	welcome  Welcome
-	calls    uint64
-	next     Report  // what is to be sent, with the events that are long or have failed
-	latest   []Event // a ring of the other events
-	inLatest uint64  // how many have been put there since the last report
-	backlog  []Event // those of the rank's first calls that the ring has lost
-	tracks   uint32
-	closed   []uint32 // tracks, which are reported once the backlog cannot refer to them
-	shapes   map[shapeKey]*Shape
-	used     []*Shape // since the last report
+	mu      sync.Mutex
+	calls   uint64
+	first   uint64      // Welcome.First
+	long    backoff.Lap // Welcome.Long
+	latest  []Event     // the events that are neither long nor have failed; its capacity is twice Welcome.Latest
+	backlog []Event     // those of the rank's first calls that have had to leave latest
+
+	next   Report // what is to be sent, with the other events
+	room   int    // for those
+	tracks uint32
+	closed []uint32 // tracks, which are reported once the backlog cannot refer to them
+	shapes map[shapeKey]*Shape
+	used   []*Shape // since the last report
 }
 
 // New returns a tracer, which keeps no event until Connect has succeeded.
 func New() *Tracer {
-	return &Tracer{stopwatch: backoff.NewStopwatch(), shapes: map[shapeKey]*Shape{}, latest: make([]Event, 1)}
+	return &Tracer{stopwatch: backoff.NewStopwatch(), shapes: map[shapeKey]*Shape{}, latest: make([]Event, 0, 2)}
+}
+
+// Stopwatch returns what to time calls with.
+func (t *Tracer) Stopwatch() backoff.Stopwatch { return t.stopwatch }
+
+// follow has the tracer keep what the collector asks for.
+func (t *Tracer) follow(w Welcome) {
+	const many = 1 << 40
+	backlog := make([]Event, w.First+w.Latest)
+	for i := range backlog {
+		backlog[i].Index = 1 // so that no call pays for a page's first use
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.first, t.long = uint64(w.First), backoff.Lap(many*w.Long.Seconds()/t.stopwatch.Between(0, many).Seconds())
+	t.latest, t.backlog, t.room = make([]Event, 0, 2*w.Latest), backlog[:0], maxPending
 }
 
 // Shape stands for the calls that have one description, and sizes up to the same power of two.
 type Shape struct {
+	// These add up the calls since the last report, under the tracer's lock.
+	calls                  int64
+	laps, longest          backoff.Lap
+	fewestBytes, mostBytes int64
+
+	id                 uint32
+	collective, failed bool
 	shapeKey
-	total Total // since the last report
 }
 
 type shapeKey struct {
@@ -76,7 +100,7 @@ func (t *Tracer) Shape(d Description, bytes int) *Shape {
 		s = t.shapes[key]
 	}
 	if s == nil {
-		s = &Shape{key, Total{Shape: uint32(len(t.shapes))}}
+		s = &Shape{id: uint32(len(t.shapes)), collective: d.Class == Collective, failed: d.Error != "", shapeKey: key}
 		t.shapes[key] = s
 		d = key.Description
 		d.Type, d.Op, d.Error = Cut(d.Type), Cut(d.Op), Cut(d.Error)
@@ -109,45 +133,55 @@ func (t *Tracer) NewTrack(context uint64, name string, size int) *Track {
 	return &Track{tracer: t, id: t.tracks - 1}
 }
 
-// Stopwatch returns what to time the track's calls with.
-func (k *Track) Stopwatch() backoff.Stopwatch { return k.tracer.stopwatch }
+// Span is when a call has begun and ended, by the tracer's Stopwatch.
+type Span struct{ Begin, End backoff.Lap }
 
-// Add records a call. It fills in the event's Index, Track and Shape.
-func (k *Track) Add(s *Shape, e *Event) {
-	t, end := k.tracer, backoff.Lap(e.End)
-	took := t.stopwatch.Between(backoff.Lap(e.Begin), end)
-	e.Track = k.id
+// Details are the fields of an Event that not every call has.
+type Details struct {
+	Peer, Awaited                int32
+	HostEstimate, DeviceEstimate float32
+}
+
+// Add records a call. Its arguments all fit in registers, and are stored one by one: to copy an Event that has just been
+// filled in would take longer than the rest.
+func (k *Track) Add(s *Shape, span Span, number, bytes int64, d Details) {
+	t, took := k.tracer, max(span.End-span.Begin, 0)
 	t.mu.Lock()
-	e.Index, e.Shape = t.calls, s.total.Shape
-	t.calls++
-	if s.total.Calls == 0 {
-		t.used = append(t.used, s)
+	if s.calls == 0 {
+		t.used, s.fewestBytes = append(t.used, s), bytes
 	}
-	s.total.Add(Total{Calls: 1, Time: took, Longest: took, FewestBytes: e.Bytes, MostBytes: e.Bytes})
-	span := took
-	if s.Class == Collective {
-		span = t.stopwatch.Between(k.ends[0], end)
-		k.ends = [2]backoff.Lap{k.ends[1], end}
+	s.calls++
+	s.laps += took
+	s.longest, s.fewestBytes, s.mostBytes = max(s.longest, took), min(s.fewestBytes, bytes), max(s.mostBytes, bytes)
+	if s.collective {
+		took = span.End - k.ends[0]
+		k.ends[0], k.ends[1] = k.ends[1], span.End
 	}
-	if (span >= t.welcome.Long || s.Error != "") && len(t.next.Events) < t.room() {
-		t.next.Events = append(t.next.Events, *e)
+	var e *Event
+	if (took >= t.long || s.failed) && len(t.next.Events) < t.room {
+		t.next.Events = append(t.next.Events, Event{})
+		e = &t.next.Events[len(t.next.Events)-1]
 	} else {
-		oldest := &t.latest[t.inLatest&uint64(len(t.latest)-1)]
-		if oldest.Index < uint64(t.welcome.First) && t.inLatest >= uint64(len(t.latest)) {
-			t.backlog = append(t.backlog, *oldest)
+		if len(t.latest) == cap(t.latest) {
+			t.halveLatest()
 		}
-		*oldest = *e
-		t.inLatest++
+		t.latest = t.latest[:len(t.latest)+1]
+		e = &t.latest[len(t.latest)-1]
 	}
+	e.Index, e.Track, e.Shape = t.calls, k.id, s.id
+	e.Begin, e.End, e.Number, e.Bytes = int64(span.Begin), int64(span.End), number, bytes
+	e.Peer, e.Awaited, e.HostEstimate, e.DeviceEstimate = d.Peer, d.Awaited, d.HostEstimate, d.DeviceEstimate
+	t.calls++
 	t.mu.Unlock()
 }
 
-// room returns how many events may be pending. The caller holds the lock.
-func (t *Tracer) room() int {
-	if t.welcome.Interval == 0 {
-		return 0
+// halveLatest removes the older half of the latest events. The caller holds the lock.
+func (t *Tracer) halveLatest() {
+	older, newer := t.latest[:len(t.latest)/2], t.latest[len(t.latest)/2:]
+	if older[0].Index < t.first {
+		t.backlog = append(t.backlog, older...)
 	}
-	return maxPending
+	t.latest = append(t.latest[:0], newer...)
 }
 
 // Close says that the communicator will have no more calls.
@@ -165,16 +199,16 @@ func (t *Tracer) takeReport(spare []Event, fromBacklog int) Report {
 	defer t.mu.Unlock()
 	r := t.next
 	t.next, r.Calls = Report{Events: spare[:0]}, t.calls
-	r.Events = append(r.Events, t.latest[:min(t.inLatest, uint64(len(t.latest)))]...)
+	r.Events = append(r.Events, t.latest...)
 	fromBacklog = min(fromBacklog, len(t.backlog))
 	r.Events, t.backlog = append(r.Events, t.backlog[:fromBacklog]...), t.backlog[fromBacklog:]
 	if len(t.backlog) == 0 {
 		r.ClosedTracks, t.closed = t.closed, nil
 	}
 	for _, s := range t.used {
-		r.Totals = append(r.Totals, s.total)
-		s.total = Total{Shape: s.total.Shape}
+		r.Totals = append(r.Totals, Total{s.id, s.calls, t.stopwatch.Between(0, s.laps), t.stopwatch.Between(0, s.longest), s.fewestBytes, s.mostBytes})
+		s.calls, s.laps, s.longest, s.mostBytes = 0, 0, 0, 0
 	}
-	t.inLatest, t.used = 0, t.used[:0]
+	t.latest, t.used = t.latest[:0], t.used[:0]
 	return r
 }

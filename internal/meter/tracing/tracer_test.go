@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -13,8 +12,8 @@ import (
 // newTracer returns a tracer whose stopwatch counts nanoseconds, as if it had connected.
 func newTracer(first int) *Tracer {
 	t := New()
-	t.stopwatch, t.latest = backoff.Stopwatch{}, make([]Event, 2)
-	t.welcome = Welcome{First: first, Long: 100, Latest: 2, Interval: time.Second}
+	t.stopwatch = backoff.Stopwatch{}
+	t.follow(Welcome{First: first, Long: 100, Latest: 2})
 	return t
 }
 
@@ -27,22 +26,22 @@ func numbers(r Report) (all []int64) {
 }
 
 func TestARankReportsItsFirstItsLongAndItsLatestCallsAndCountsAll(t *testing.T) {
-	tracer := newTracer(3)
+	tracer := newTracer(4)
 	track, shape := tracer.NewTrack(0, "world", 2), tracer.Shape(Description{Name: "allreduce"}, 8)
-	now := int64(0)
+	now := backoff.Lap(0)
 	for seq := range int64(50) {
-		took := int64(5)
+		took := backoff.Lap(5)
 		switch seq {
 		case 20:
 			took = 500
 		case 30:
 			now += 500 // the rank is late, so the others' calls are long
 		}
-		track.Add(shape, &Event{Begin: now, End: now + took, Number: seq, Bytes: 8})
+		track.Add(shape, Span{now, now + took}, seq, 8, Details{})
 		now += took
 	}
 	r := tracer.takeReport(nil, 2)
-	if got, want := numbers(r), []int64{0, 1, 20, 21, 30, 31, 48, 49}; !slices.Equal(got, want) {
+	if got, want := numbers(r), []int64{0, 1, 20, 21, 30, 31, 46, 47, 48, 49}; !slices.Equal(got, want) {
 		t.Errorf("the calls %v are reported, want %v", got, want)
 	}
 	if want := []Total{{Calls: 50, Time: 49*5 + 500, Longest: 500, FewestBytes: 8, MostBytes: 8}}; !slices.Equal(r.Totals, want) || r.Calls != 50 {
@@ -52,7 +51,7 @@ func TestARankReportsItsFirstItsLongAndItsLatestCallsAndCountsAll(t *testing.T) 
 	if r := tracer.takeReport(nil, 0); len(r.Events)+len(r.Totals)+len(r.Shapes)+len(r.Tracks)+len(r.ClosedTracks) != 0 {
 		t.Errorf("the next report has %+v", r)
 	}
-	if r := tracer.takeReport(nil, 2); !slices.Equal(numbers(r), []int64{2}) || len(r.ClosedTracks) != 1 {
+	if r := tracer.takeReport(nil, 2); !slices.Equal(numbers(r), []int64{2, 3}) || len(r.ClosedTracks) != 1 {
 		t.Errorf("the report with the rest of the first calls has %+v", r)
 	}
 }
@@ -62,10 +61,10 @@ func TestMemoryIsBoundedWhileNothingIsSent(t *testing.T) {
 	track := tracer.NewTrack(0, "world", 2)
 	for i := range maxPending + 100 {
 		d := Description{Name: "allreduce", Op: fmt.Sprint("scaled by ", i%(2*maxShapes)) + strings.Repeat("x", MaxText)}
-		track.Add(tracer.Shape(d, 8), &Event{End: int64(i+1) * 1000})
+		track.Add(tracer.Shape(d, 8), Span{0, backoff.Lap(i+1) * 1000}, 0, 8, Details{})
 	}
 	r := tracer.takeReport(nil, 0)
-	if len(r.Events) != maxPending+2 || len(r.Shapes) != maxShapes+1 || len(r.Shapes[0].Op) != MaxText || r.Shapes[maxShapes].Name != "allreduce" {
+	if len(r.Events) != maxPending+4 || len(r.Shapes) != maxShapes+1 || len(r.Shapes[0].Op) != MaxText || r.Shapes[maxShapes].Name != "allreduce" {
 		t.Errorf("the report has %d events and %d shapes", len(r.Events), len(r.Shapes))
 	}
 }

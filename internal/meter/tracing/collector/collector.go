@@ -61,8 +61,8 @@ func New(options Options, ranks int, clockName string) (*Collector, error) {
 func welcomeFor(calls, ranks int) tracing.Welcome {
 	return tracing.Welcome{
 		First:    max(calls/ranks, 2),
-		Long:     max(50*time.Microsecond, time.Duration(ranks)*5*time.Microsecond),
-		Latest:   max(min(64, 1024/ranks), 4),
+		Long:     max(100*time.Microsecond, time.Duration(ranks)*5*time.Microsecond),
+		Latest:   max(min(32, 512/ranks), 2),
 		Interval: max(20*time.Millisecond, time.Duration(ranks)*100*time.Microsecond),
 	}
 }

@@ -147,7 +147,8 @@ func (c *Collector) gaps() (gaps []string) {
 		gaps = append(gaps, ranklist.Phrase(ranks)+" had not closed yet")
 	}
 	if ranks := byState[lost]; ranks != nil {
-		gaps = append(gaps, fmt.Sprintf("%s ended without Close, so about the last %v of calls may be missing", ranklist.Phrase(ranks), c.welcome.Interval))
+		gaps = append(gaps, fmt.Sprintf("%s ended without Close, so calls of the last %v may be missing",
+			ranklist.Phrase(ranks), tracing.BusyFactor*c.welcome.Interval))
 	}
 	return gaps
 }
