@@ -59,11 +59,13 @@ func (c *Comm) RunFused(ctx context.Context, args *call.Call, dsts, srcs []offlo
 // holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile. The caller has begun its entry in
 // the flight recorder.
 func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
-	if err := args.Hold(); err != nil {
-		c.recordRefused(args)
-		return c.CallError(args.Name(), err)
+	if args.NeedsHold() {
+		if err := args.Hold(); err != nil {
+			c.recordRefused(args)
+			return c.CallError(args.Name(), err)
+		}
+		defer args.Drop()
 	}
-	defer args.Drop()
 	seq := c.issued.Add(1)
 	if args.Entry != 0 {
 		c.recorder.Issued(args.Entry, c.group, seq, &args.Signature)

@@ -17,6 +17,9 @@ func (v View) Hold() error {
 	return v.owner.hold()
 }
 
+// NeedsHold reports whether Hold and Drop do anything.
+func (v View) NeedsHold() bool { return v.owner != nil }
+
 func (a *allocation) hold() error {
 	a.holds.Add(1)
 	if a.freed.Load() {

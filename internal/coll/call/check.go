@@ -146,6 +146,9 @@ func (c *Call) Hold() error {
 	return nil
 }
 
+// NeedsHold is false if the buffers are plain slices, which the garbage collector keeps.
+func (c *Call) NeedsHold() bool { return c.Src.NeedsHold() || c.Dst.NeedsHold() || c.Group != nil }
+
 // Drop undoes a Hold that has succeeded.
 func (c *Call) Drop() {
 	c.Src.Drop()
