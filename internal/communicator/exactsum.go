@@ -51,5 +51,5 @@ func (c *Comm) ExactSum(ctx context.Context, variant call.Variant, terms *offloa
 
 // accumulate adds this rank's terms to the operand of an exact sum.
 func (c *Comm) accumulate(ctx context.Context, args *call.Call) (offload.Side, error) {
-	return offload.Accumulate(c.policy, (*exact.Sum)(args.Src.Pointer()), args.Terms, func() error { return c.Check(ctx) })
+	return offload.Accumulate(&c.turnPolicy, (*exact.Sum)(args.Src.Pointer()), args.Terms, func() error { return c.Check(ctx) })
 }

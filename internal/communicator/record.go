@@ -10,7 +10,7 @@ import (
 
 // nearFrames is how many frames a blocking call captures for the flight recorder. Each costs about a nanosecond, and a
 // test checks that they reach the program from every public function.
-const nearFrames = 6
+const nearFrames = 5
 
 // recordIssued records a collective that has been given a sequence number, and has no entry yet.
 func (c *Comm) recordIssued(args *call.Call, seq uint64) {

@@ -56,8 +56,7 @@ func (c *Comm) RunFused(ctx context.Context, args *call.Call, dsts, srcs []offlo
 	return c.Run(ctx, args)
 }
 
-// holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile. The caller has begun its entry in
-// the flight recorder.
+// holdAndRun carries out a checked call, and keeps its buffers from being released meanwhile.
 func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
 	if args.NeedsHold() {
 		if err := args.Hold(); err != nil {
@@ -69,6 +68,8 @@ func (c *Comm) holdAndRun(ctx context.Context, args *call.Call) error {
 	seq := c.issued.Add(1)
 	if args.Entry != 0 {
 		c.recorder.Issued(args.Entry, c.group, seq, &args.Signature)
+	} else {
+		c.recordIssued(args, seq)
 	}
 	return c.run(ctx, seq, args)
 }

@@ -111,7 +111,7 @@ func (c *Call) Names() (element, operator string) {
 
 // Describe is Call.Describe without the call, which alone knows the names of a user's type and operator.
 func (s *Signature) Describe() string {
-	if s.kind() == 0 || s.kind() >= coll.Kinds || s.kind() == coll.Barrier {
+	if s.kind() == 0 || s.kind() >= coll.Kinds || s.kind() == coll.Barrier || s.variant() == ExactSum || s.variant() == ExactDot {
 		return ""
 	}
 	element, operator := fmt.Sprintf("of type %08x", s.typeID()), ""
