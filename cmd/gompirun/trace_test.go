@@ -45,14 +45,13 @@ func beLate(ending string) int {
 	return 0
 }
 
-func (j *job) saysAmongOthers(patterns ...string) *job {
+func (j *job) saysAmongOthers(patterns ...string) {
 	j.t.Helper()
 	for _, pattern := range patterns {
 		if !regexp.MustCompile(pattern).MatchString(j.stderr.String()) {
 			j.t.Errorf("standard error does not match %q:\n%s", pattern, &j.stderr)
 		}
 	}
-	return j
 }
 
 const namesRank1 = `WAITED ITSELF\n1 `

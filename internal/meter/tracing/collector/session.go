@@ -112,7 +112,7 @@ func (s *session) take(r *tracing.Report) error {
 		s.rank.tracks++
 	}
 	for _, t := range r.Totals {
-		c.totalOf(s.shapes[t.Shape].Name, t.MostBytes).Add(t)
+		c.totalOf(s.shapes[t.Shape], t.MostBytes).Add(t)
 	}
 	for i := range r.Events {
 		s.takeEvent(&r.Events[i])

@@ -63,8 +63,12 @@ func (c *Collector) callRows() (rows []callRow) {
 		return cmp.Or(cmp.Compare(c.totals[b].Time, c.totals[a].Time), cmp.Compare(a.name, b.name), cmp.Compare(a.sizeClass, b.sizeClass))
 	})
 	for _, key := range keys {
+		name := ranklist.Printable(key.name)
+		if key.queued {
+			name += " (queued)"
+		}
 		if t := c.totals[key]; t.Calls > 0 {
-			rows = append(rows, callRow{ranklist.Printable(key.name), sizeRange(t.FewestBytes, t.MostBytes), *t})
+			rows = append(rows, callRow{name, sizeRange(t.FewestBytes, t.MostBytes), *t})
 		}
 	}
 	var waiting total
@@ -100,6 +104,10 @@ func writeCalls(w io.Writer, rows []callRow, whole time.Duration) {
 	}
 	table := newTable(w, "CALL\tSIZE\tCOUNT\tTIME\tSHARE\tMEAN\tLONGEST\tWAITING")
 	for _, r := range rows {
+		if r.Time == 0 { // the host has not seen them run
+			fmt.Fprintf(table, "%s\t%s\t%d\t-\t-\t-\t-\t-\n", r.name, r.size, r.Calls)
+			continue
+		}
 		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\t%s\t%s\n", r.name, r.size, r.Calls, brief(r.Time), percent(r.Time, whole),
 			brief(r.Time/time.Duration(r.Calls)), brief(r.Longest), percent(r.waited, r.Time))
 	}

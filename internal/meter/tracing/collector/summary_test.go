@@ -3,6 +3,8 @@ package collector
 import (
 	"strings"
 	"testing"
+
+	"github.com/gompirun/gompi/internal/meter/tracing"
 )
 
 func TestTheSummaryNamesTheRankThatIsLate(t *testing.T) {
@@ -49,4 +51,12 @@ func TestSizesAreWrittenInUnits(t *testing.T) {
 			t.Errorf("%v is written as %q, want %q", sizes, got, want)
 		}
 	}
+}
+
+func TestRunsThatTheHostOnlyQueuesHaveARowWithoutTimes(t *testing.T) {
+	j := newTestJob(t, 100, 0)
+	j.report(0, 0, tracing.Report{Shapes: []tracing.Description{{Name: "allreduce", Class: tracing.Queued}}})
+	j.collective(1, ms, 0)
+	j.call(0, failed+1, 1, ms, ms, tracing.NoRank)
+	expectWords(t, j.Summary(), "\nallreduce           8 B   1      1ms ", "\nallreduce (queued)  8 B   1      - ")
 }

@@ -22,7 +22,7 @@ func (c *Collector) charge(waiter int, k *call, awaited int, waited time.Duratio
 	if awaited == waiter {
 		return
 	}
-	c.totalOf(k.shape.Name, k.Bytes).waited += waited
+	c.totalOf(k.shape, k.Bytes).waited += waited
 	c.ranks[waiter].waited += waited
 	c.ranks[awaited].caused += waited
 	c.ranks[awaited].delays++
@@ -60,9 +60,9 @@ func (a *arrivals) add(id collectiveID, members int, one arrival) (all []arrival
 		home = a.older
 	}
 	a.added++
-	all = append(home[id], one)
+	home[id] = append(home[id], one)
+	all = home[id]
 	if len(all) < members {
-		home[id] = all
 		return nil
 	}
 	delete(home, id)
@@ -124,6 +124,7 @@ func (c *Collector) blames() []blame {
 // totalKey is a row of the summary.
 type totalKey struct {
 	name      string
+	queued    bool
 	sizeClass int
 }
 
@@ -133,8 +134,8 @@ type total struct {
 }
 
 // totalOf returns the total of the calls with a name and about a size. The caller holds the lock.
-func (c *Collector) totalOf(name string, bytes int64) *total {
-	key := totalKey{name, tracing.SizeClass(bytes)}
+func (c *Collector) totalOf(d *tracing.Description, bytes int64) *total {
+	key := totalKey{d.Name, d.Class == tracing.Queued, tracing.SizeClass(bytes)}
 	if c.totals[key] == nil {
 		c.totals[key] = new(total)
 	}
