@@ -125,7 +125,10 @@ func (l *jobLog) Write(line []byte) (int, error) {
 	return l.text.Write(line)
 }
 
-func (l *jobLog) adjust(_ int, r *ranktest.Rank) { r.Logger = slog.New(slog.NewTextHandler(l, nil)) }
+func (l *jobLog) adjust(_ int, r *ranktest.Rank) {
+	r.Logger = slog.New(slog.NewTextHandler(l, nil))
+	r.Heartbeat = time.Hour // so that a rank on a busy machine has the longest time to give its history
+}
 
 // histories returns the lines that have any.
 func (l *jobLog) histories() []string {
@@ -139,6 +142,9 @@ func (l *jobLog) expectOne(t *testing.T, words ...string) {
 	lines := l.histories()
 	if len(lines) != 1 {
 		t.Fatalf("%d lines have histories: %q", len(lines), lines)
+	}
+	if strings.Contains(lines[0], "no answer") {
+		t.Errorf("some ranks have not waited to be asked: %s", lines[0])
 	}
 	for _, w := range words {
 		if !strings.Contains(lines[0], w) {
@@ -164,7 +170,7 @@ func TestAMismatchShowsTheCallThatARankHasSkipped(t *testing.T) {
 	for _, ranks := range []int{4, 18} {
 		onOneAndOnSeveralHosts(t, ranks, func(t *testing.T, j ranktest.Job, log *jobLog) {
 			var first, second string
-			odd := ranks - 1
+			odd, failures := ranks-1, make([]error, ranks)
 			j.Run(t, func(ctx context.Context, c *comm.Comm) (err error) {
 				note := func(to *string, at string, result error) {
 					err = result
@@ -181,11 +187,16 @@ func TestAMismatchShowsTheCallThatARankHasSkipped(t *testing.T) {
 				if err == nil {
 					err = errOf(collective.AllreduceValue(ctx, c, 1.0, reduce.Sum))
 				}
-				return ranktest.Says(err, comm.ErrMismatch)
+				opaque.Unwrap(c).Kill() // as a program does that exits at once
+				failures[c.Rank()] = ranktest.Says(err, comm.ErrMismatch)
+				return nil
 			})
+			if err := errors.Join(failures...); err != nil {
+				t.Error(err)
+			}
 			log.expectOne(t, `msg="world is broken: rank `, "they agree up to barrier #4 on world at "+second,
 				fmt.Sprintf("; rank %d then called barrier #5 on world at %s", odd, second), "allreduce #6 on world (1 float64, Sum)",
-				"then called barrier #5 on world at "+first)
+				"; ranks 0-", "then called barrier #5 on world at "+first)
 		})
 	}
 }
@@ -253,8 +264,11 @@ func TestAStallShowsThatTwoRanksCallInOppositeOrders(t *testing.T) {
 				time.Sleep(time.Millisecond)
 			}
 		}()
-		return ranktest.Says(collective.Barrier(ctx, []*comm.Comm{c, other}[c.Rank()]), context.Canceled)
+		return ranktest.Says(collective.Barrier(ctx, []*comm.Comm{c, other}[c.Rank()]), comm.ErrBroken)
 	})
+	if lines := log.histories(); len(lines) != 2 {
+		t.Errorf("the stalls are %q", lines)
+	}
 	for _, line := range log.histories() {
 		for _, w := range []string{"has waited 100ms", "they agree up to split #2 on world", "rank 0 then called barrier #3 on world at", "rank 1 then called barrier #1 on world/1:0 at", "[waited "} {
 			if !strings.Contains(line, w) {

@@ -152,18 +152,18 @@ func TestATraceIsBoundedAndHasTheLastCall(t *testing.T) {
 	}
 }
 
-func TestRank0WritesTheTraceBeforeAFailingCallReturns(t *testing.T) {
+func TestTheTraceIsWrittenBeforeAnyRanksFailingCallReturns(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "job.json")
 	t.Setenv("GOMPI_TRACE", path)
 	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) error {
 		x := accel.Host(make([]int, 1+c.Rank()))
 		err := ranktest.Says(collective.Allreduce(ctx, c, x, x, reduce.Sum), comm.ErrMismatch)
-		if c.Rank() == 0 {
+		if c.Rank() == 1 {
 			err = errors.Join(err, os.Link(path, path+".then"))
 		}
 		return err
 	})
-	e := tracetest.Read(t, path+".then").Only(t, 0, "allreduce (failed)")
+	e := tracetest.Read(t, path+".then").Only(t, 1, "allreduce (failed)")
 	if want := "rank 1 passed 2 elements, rank 0 passed 1: collective calls do not match"; e.Args.Error != want {
 		t.Errorf("the error is %q, want %q", e.Args.Error, want)
 	}
@@ -203,4 +203,20 @@ func TestCallsAreRegionsOfGosExecutionTrace(t *testing.T) {
 			t.Errorf("there is no region %s", name)
 		}
 	}
+}
+
+func TestARankThatPausesSendsAllItsShortCalls(t *testing.T) {
+	const calls = 10_000
+	path := filepath.Join(t.TempDir(), "job.json")
+	t.Setenv("GOMPI_TRACE", path)
+	ranktest.Run(t, 1, comm.Config{}, func(ctx context.Context, c *comm.Comm) (err error) {
+		for i := 0; i < calls && err == nil; i++ {
+			err = collective.Barrier(ctx, c)
+		}
+		for err == nil && len(tracetest.Read(t, path).Named(0, "barrier")) < calls {
+			time.Sleep(20 * time.Millisecond)
+			err = ctx.Err()
+		}
+		return err
+	})
 }

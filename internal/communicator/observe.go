@@ -125,5 +125,5 @@ func (c *Comm) traceQueued(args *call.Call, number uint64) {
 func (c *Comm) traceFailure(d tracing.Description, span tracing.Span, number int64, bytes int, details tracing.Details, err error) {
 	d.Route, d.Error = tracing.Route{}, causeOf(err).Error()
 	c.track.Add(c.env.Tracer.Shape(d, bytes), span, number, int64(bytes), details)
-	c.env.Tracer.Failed(errors.Is(err, fault.ErrBroken))
+	c.track.Failed(errors.Is(err, fault.ErrBroken))
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/meter/tracing"
 	"github.com/gompirun/gompi/internal/meter/tracing/collector"
-	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 const (
@@ -23,8 +22,6 @@ const (
 	traceDialWait = 30 * time.Second
 	// Rank 0 waits this long for the others' last reports: when it closes, and when the job is aborted.
 	closeDrain, abortDrain = 5 * time.Second, 200 * time.Millisecond
-	// It also writes the trace while the job runs, since it may be killed. That takes at most one part in writeShare of the time.
-	writeEvery, writeShare = 250 * time.Millisecond, 100
 )
 
 // launcherCollects reports whether gompirun takes this rank's reports.
@@ -35,7 +32,6 @@ type rank0Collector struct {
 	*collector.Collector
 	job       *Job
 	options   collector.Options
-	tasks     *guard.Tasks
 	finishing sync.Once
 	err       error // of finish
 }
@@ -56,8 +52,9 @@ func (j *Job) openCollector(machine string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	j.collector = &rank0Collector{Collector: c, job: j, options: options, tasks: guard.NewTasks()}
+	j.collector = &rank0Collector{Collector: c, job: j, options: options}
 	j.network.serveTrace = c.Serve
+	c.KeepWritten()
 	return true, nil
 }
 
@@ -94,9 +91,7 @@ func (j *Job) startTracing(ctx context.Context) {
 	case own != nil:
 		var other net.Conn
 		c.Conn, other = net.Pipe()
-		c.Broken = own.writeAfterFailure
-		own.tasks.Go(func() { own.Serve(other) })
-		own.tasks.Go(own.writePeriodically)
+		go own.Serve(other)
 	case j.launcherCollects():
 		c.Conn, err = j.session.DialTrace(ctx)
 	default:
@@ -107,30 +102,7 @@ func (j *Job) startTracing(ctx context.Context) {
 	}
 	if err != nil {
 		j.Logger.Warn("the trace lacks this rank, since it cannot reach the collector", "cause", err)
-	}
-}
-
-func (c *rank0Collector) writePeriodically() {
-	var written uint64
-	for pause := writeEvery; c.options.File != ""; {
-		select {
-		case <-c.tasks.Context().Done():
-			return
-		case <-time.After(pause):
-		}
-		if reports := c.Reports(); reports != written {
-			began := time.Now()
-			_ = c.Write() // finish reports what is still wrong then
-			written, pause = reports, max(writeEvery, writeShare*time.Since(began))
-		}
-	}
-}
-
-// writeAfterFailure gives the other ranks the time to report the same failure.
-func (c *rank0Collector) writeAfterFailure() {
-	if c.options.File != "" {
-		time.Sleep(2 * c.Interval())
-		_ = c.Write() // as above
+		j.Tracer.Close()
 	}
 }
 
@@ -152,7 +124,6 @@ func (c *rank0Collector) finish(drain time.Duration) error {
 	defer cancel()
 	c.Drain(ctx)
 	c.Close()
-	c.tasks.Close()
 	if !c.job.started {
 		return nil
 	}

@@ -18,12 +18,8 @@ import (
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
-const (
-	// historyWait is how long the report of a broken communicator waits for a rank's history.
-	historyWait = 200 * time.Millisecond
-	// reportWait bounds how long a failing call waits for that report.
-	reportWait = historyWait + 100*time.Millisecond
-)
+// reportWait bounds how long a failing call waits for the histories to be logged. Their survey gives a rank the plane's patience.
+func (p *Plane) reportWait() time.Duration { return p.patience() * 3 / 2 }
 
 // History returns the rank's latest calls.
 func (p *Plane) History() history.History {
@@ -130,12 +126,13 @@ func (w *Watchdog) noteMissing(missing []int) {
 func (w *Watchdog) ReportHistories(cause *fault.Fault) {
 	g, r := w.group, &w.histories
 	other, isMismatch := cause.Other()
+	isAsked := g.Rank < overlay.Direct || isMismatch && g.Rank == other
 	switch {
 	case !errors.Is(cause, fault.ErrMismatch) && !errors.Is(cause, context.DeadlineExceeded):
 		return
 	case cause.Rank < 0 || cause.Rank >= g.Size() || g.Size() == 1:
 		return
-	case w.isLarge() && g.Rank != cause.Rank && (!isMismatch || g.Rank != other):
+	case !isAsked && g.Rank != cause.Rank:
 		return // not all members may connect to one
 	}
 	r.starting.Do(func() {
@@ -144,12 +141,12 @@ func (w *Watchdog) ReportHistories(cause *fault.Fault) {
 			if logger == g.Rank {
 				logger = w.logHistoriesOnce(cause)
 			}
-			if logger != g.Rank && (!w.isLarge() || isMismatch) {
-				w.plane.askRouted(g.Members[logger], message{kind: awaitHistories, context: g.Context, body: cause.Encode()}, reportWait)
+			if logger != g.Rank && isAsked {
+				w.plane.askRouted(g.Members[logger], message{kind: awaitHistories, context: g.Context, body: cause.Encode()}, w.plane.reportWait())
 			}
 		})}
 	})
-	r.progress.await(reportWait)
+	r.progress.await(w.plane.reportWait())
 }
 
 // logHistoriesOnce logs the histories unless another member does, and returns the member that does.
@@ -166,7 +163,7 @@ func (w *Watchdog) logHistoriesOnce(cause *fault.Fault) int {
 		for member := range lowest {
 			lowest[member] = member
 		}
-		all := w.askHistories(w.toCompare(suspects, lowest), historyWait, uint64(g.Rank)+1).result()
+		all := w.askHistories(w.toCompare(suspects, lowest), w.plane.patience(), uint64(g.Rank)+1).result()
 		r.logger = g.Rank
 		if all.granted > 0 && all.granted <= uint64(g.Size()) {
 			r.logger = int(all.granted) - 1

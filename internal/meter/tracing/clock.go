@@ -47,9 +47,9 @@ func newAnchor(s backoff.Stopwatch) anchor {
 // convert changes the times of some events from readings of the stopwatch to those of the HostClock. They lie between two anchors.
 func convert(events []Event, first, last anchor) {
 	rate := float64(last.clock-first.clock) / float64(max(last.lap-first.lap, 1))
+	toClock := func(lap int64) int64 { return last.clock - int64(float64(int64(last.lap)-lap)*rate) }
 	for i := range events {
 		e := &events[i]
-		e.Begin = last.clock - int64(float64(int64(last.lap)-e.Begin)*rate)
-		e.End = last.clock - int64(float64(int64(last.lap)-e.End)*rate)
+		e.Begin, e.End, e.Previous = toClock(e.Begin), toClock(e.End), toClock(e.Previous)
 	}
 }

@@ -20,12 +20,13 @@ type Hello struct {
 //
 // Each report has the long calls and the latest few. A collective counts as long if Long has passed since the end of the last but one
 // on its communicator. If one member has waited that long, this holds on all of them. The rest of the rank's first calls are sent
-// too: a few with each report, and all that are left when a call fails or the rank closes.
+// too: some with each report, and all that are left when a call fails or the rank closes.
 type Welcome struct {
 	First    int
 	Long     time.Duration
 	Latest   int           // a report has at least so many of the latest calls, and at most twice as many
 	Interval time.Duration // between reports
+	Writes   bool          // the collector may be killed when a rank exits, and so writes the trace when a report says Broken
 	OwnClock bool          // the rank has the collector's clock
 }
 
@@ -50,6 +51,9 @@ type Report struct {
 	Now          int64
 	Offset       *Bounds // from the latest pings
 	Last         bool    // the rank leaves the job
+
+	Idle   time.Duration // since the rank's last call has ended
+	Broken bool          // a communicator is; this asks for a Pong once the trace has been written
 
 	Ping bool // the report has nothing else, and asks for a Pong
 }
@@ -94,6 +98,7 @@ const NoRank = -1
 type Event struct {
 	Index      uint64 // among the rank's calls, from 0
 	Begin, End int64  // readings of the Stopwatch, until they are reported
+	Previous   int64  // the End of the rank's call before it, in the same way
 	Number     int64
 	Bytes      int64
 	Track      uint32

@@ -23,8 +23,11 @@ const (
 	// A call is reported as unfinished once it has waited for unfinishedAfter, and again after as long if nothing else happens.
 	unfinishedAfter = 100 * time.Millisecond
 
-	// failedWait bounds how long a failing call waits for its report to be sent. Only one in every failedEvery does.
-	failedWait, failedEvery = 200 * time.Millisecond, 100 * time.Millisecond
+	// A failing call waits for its report to be sent, unless another has done so within failedEvery. The first on a broken
+	// communicator also waits for the trace to be written, if the collector asks for that.
+	failedWait, failedEvery, brokenWait = 200 * time.Millisecond, 100 * time.Millisecond, 2 * time.Second
+	// A report has so many times Welcome.Latest of the rank's first calls, when it is busy and when it is not.
+	busyBacklog, idleBacklog = 4, 128
 	// closeWait bounds the wait for the last report.
 	closeWait = 2 * time.Second
 )
@@ -36,14 +39,13 @@ type Connection struct {
 	Logger *slog.Logger
 	// Unfinished returns the calls that have been waiting for at least a given time.
 	Unfinished func(atLeast time.Duration) []Unfinished
-	// Broken, if not nil, is called when the report has been sent of a call whose communicator is broken.
-	Broken func()
 }
 
 // sender is the state of the goroutine that reports.
 type sender struct {
 	Connection
 	tracer  *Tracer
+	welcome Welcome
 	encoder *gob.Encoder
 	decoder *gob.Decoder
 
@@ -57,13 +59,13 @@ type sender struct {
 
 	flushes    chan flush
 	done       chan struct{}
-	lastFailed [2]atomic.Int64 // a reading of backoff.Now, for calls that break nothing and for those that do
+	lastFailed atomic.Int64 // a reading of backoff.Now
 }
 
 // flush asks for a report now.
 type flush struct {
-	last bool
-	sent chan struct{}
+	last, broken bool
+	sent         chan struct{}
 }
 
 // Connect begins to report, before the first call. It owns the connection. The context governs only this call.
@@ -79,8 +81,8 @@ func (t *Tracer) Connect(ctx context.Context, c Connection) error {
 		return errors.Join(err, ctx.Err())
 	}
 	t.follow(welcome)
-	t.sender = s
-	go s.run(welcome)
+	t.sender, s.welcome = s, welcome
+	go s.run()
 	return nil
 }
 
@@ -98,7 +100,7 @@ func (s *sender) greet() (w Welcome, err error) {
 		err = s.sync(firstPings)
 	}
 	if err == nil {
-		err = s.report(0, false)
+		err = s.report(0, flush{})
 	}
 	return w, err
 }
@@ -121,21 +123,25 @@ func (s *sender) sync(pings int) error {
 	return nil
 }
 
-func (s *sender) run(w Welcome) {
+func (s *sender) run() {
 	defer close(s.done)
+	defer s.tracer.stop()
 	defer s.Conn.Close()
+	w := &s.welcome
 	timer := time.NewTimer(w.Interval)
 	defer timer.Stop()
-	for {
+	for busy := false; ; {
 		var f flush
-		fromBacklog := w.Latest
+		fromBacklog := idleBacklog * w.Latest
+		if busy {
+			fromBacklog = busyBacklog * w.Latest
+		}
 		select {
 		case f = <-s.flushes:
-			fromBacklog = w.First
+			fromBacklog = w.First + w.Latest
 		case <-timer.C:
 		}
-		err := s.report(fromBacklog, f.last)
-		timer.Reset(s.pause(w))
+		err := s.report(fromBacklog, f)
 		if f.sent != nil {
 			close(f.sent)
 		}
@@ -148,39 +154,47 @@ func (s *sender) run(w Welcome) {
 		if err != nil || f.last {
 			return
 		}
+		busy = s.isBusy()
+		if busy {
+			timer.Reset(BusyFactor * w.Interval)
+		} else {
+			timer.Reset(w.Interval)
+		}
 	}
 }
 
-// pause returns the time until the next report. A rank whose calls are short would notice each, and so reports less often.
-func (s *sender) pause(w Welcome) time.Duration {
+// isBusy reports whether the rank's calls have been so short, since it was last asked, that it would notice each report.
+func (s *sender) isBusy() bool {
 	calls, passed := s.calls-s.callsBefore, backoff.Now()-s.paused
 	s.callsBefore, s.paused = s.calls, backoff.Now()
-	if time.Duration(calls)*w.Long > passed {
-		return BusyFactor * w.Interval
-	}
-	return w.Interval
+	return time.Duration(calls)*s.welcome.Long > passed
 }
 
 // report sends a report, unless it would say nothing new.
-func (s *sender) report(fromBacklog int, last bool) error {
+func (s *sender) report(fromBacklog int, f flush) error {
 	r := s.tracer.takeReport(s.spare, fromBacklog)
 	now := newAnchor(s.tracer.stopwatch)
 	convert(r.Events, s.origin, now)
-	r.Now, r.Offset, r.Last, r.Unfinished = now.clock, s.offset, last, s.Unfinished(unfinishedAfter)
+	r.Now, r.Offset, r.Last, r.Unfinished = now.clock, s.offset, f.last, s.Unfinished(unfinishedAfter)
+	r.Broken = f.broken && s.welcome.Writes
 	s.spare, s.offset, s.calls = r.Events, nil, r.Calls
 
 	waiting := len(r.Unfinished) > 0
-	hasNews := last || r.Offset != nil || len(r.Tracks)+len(r.Shapes)+len(r.Events)+len(r.Totals)+len(r.ClosedTracks) > 0 || waiting != s.wasWaiting
+	hasNews := f.sent != nil || r.Offset != nil || len(r.Tracks)+len(r.Shapes)+len(r.Events)+len(r.Totals)+len(r.ClosedTracks) > 0 || waiting != s.wasWaiting
 	if !hasNews && (!waiting || backoff.Now()-s.reported < unfinishedAfter) {
 		return nil
 	}
 	s.reported, s.wasWaiting = backoff.Now(), waiting
-	return s.encoder.Encode(r)
+	if err := s.encoder.Encode(r); err != nil || !r.Broken {
+		return err
+	}
+	return s.decoder.Decode(new(Pong))
 }
 
 // flushWithin has a report sent, and waits for that for a limited time.
-func (s *sender) flushWithin(limit time.Duration, last bool) {
-	f, expired := flush{last, make(chan struct{})}, time.NewTimer(limit)
+func (s *sender) flushWithin(limit time.Duration, f flush) {
+	f.sent = make(chan struct{})
+	expired := time.NewTimer(limit)
 	defer expired.Stop()
 	select {
 	case s.flushes <- f:
@@ -195,31 +209,30 @@ func (s *sender) flushWithin(limit time.Duration, last bool) {
 	}
 }
 
-// Failed sends a report at once, since the program may exit after a call that has failed. broken says whether the call's communicator is.
-func (t *Tracer) Failed(broken bool) {
-	s := t.sender
+// Failed sends a report at once, since the program may exit after a call that has failed. broken says whether the communicator is.
+func (k *Track) Failed(broken bool) {
+	s := k.tracer.sender
 	if s == nil {
 		return
 	}
-	latest := &s.lastFailed[0]
-	if broken {
-		latest = &s.lastFailed[1]
-	}
-	now, before := backoff.Now(), latest.Load()
-	if before != 0 && now-time.Duration(before) < failedEvery || !latest.CompareAndSwap(before, int64(now)) {
+	now, before := backoff.Now(), s.lastFailed.Load()
+	switch {
+	case broken && !k.broken.Swap(true):
+		s.flushWithin(brokenWait, flush{broken: true})
+	case before == 0 || now-time.Duration(before) >= failedEvery:
+		s.flushWithin(failedWait, flush{})
+	default:
 		return
 	}
-	s.flushWithin(failedWait, false)
-	if broken && s.Broken != nil {
-		s.Broken()
-	}
+	s.lastFailed.Store(int64(backoff.Now()))
 }
 
-// Close sends the last report, and disconnects. It may be called again.
+// Close sends the last report, and disconnects. It may be called again, and also if the tracer has not connected.
 func (t *Tracer) Close() {
 	if s := t.sender; s != nil {
-		s.flushWithin(closeWait, true)
+		s.flushWithin(closeWait, flush{last: true})
 		s.Conn.Close()
 		<-s.done
 	}
+	t.stop()
 }

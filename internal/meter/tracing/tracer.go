@@ -7,6 +7,7 @@ package tracing
 import (
 	"math/bits"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -27,17 +28,19 @@ type Tracer struct {
 
 	mu      sync.Mutex
 	calls   uint64
+	lastEnd backoff.Lap
 	first   uint64      // Welcome.First
 	long    backoff.Lap // Welcome.Long
 	latest  []Event     // the events that are neither long nor have failed; its capacity is twice Welcome.Latest
 	backlog []Event     // those of the rank's first calls that have had to leave latest
 
-	next   Report // what is to be sent, with the other events
-	room   int    // for those
-	tracks uint32
-	closed []uint32 // tracks, which are reported once the backlog cannot refer to them
-	shapes map[shapeKey]*Shape
-	used   []*Shape // since the last report
+	next    Report // what is to be sent, with the other events
+	room    int    // for those
+	tracks  uint32
+	closed  []uint32 // tracks, which are reported once the backlog cannot refer to them
+	shapes  map[shapeKey]*Shape
+	used    []*Shape // since the last report
+	stopped bool     // there will be no more reports
 }
 
 // New returns a tracer, which keeps no event until Connect has succeeded.
@@ -59,6 +62,13 @@ func (t *Tracer) follow(w Welcome) {
 	defer t.mu.Unlock()
 	t.first, t.long = uint64(w.First), backoff.Lap(many*w.Long.Seconds()/t.stopwatch.Between(0, many).Seconds())
 	t.latest, t.backlog, t.room = make([]Event, 0, 2*w.Latest), backlog[:0], maxPending
+}
+
+// stop keeps memory from growing once nothing is reported.
+func (t *Tracer) stop() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.stopped, t.room, t.first = true, 0, 0
 }
 
 // Shape stands for the calls that have one description, and sizes up to the same power of two.
@@ -122,13 +132,16 @@ type Track struct {
 	tracer *Tracer
 	id     uint32
 	ends   [2]backoff.Lap // of its last two collectives, the earlier first; guarded by the tracer's lock
+	broken atomic.Bool
 }
 
 // NewTrack returns the track of a communicator.
 func (t *Tracer) NewTrack(context uint64, name string, size int) *Track {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.next.Tracks = append(t.next.Tracks, TrackInfo{context, Cut(name), size})
+	if !t.stopped {
+		t.next.Tracks = append(t.next.Tracks, TrackInfo{context, Cut(name), size})
+	}
 	t.tracks++
 	return &Track{tracer: t, id: t.tracks - 1}
 }
@@ -171,6 +184,7 @@ func (k *Track) Add(s *Shape, span Span, number, bytes int64, d Details) {
 	e.Index, e.Track, e.Shape = t.calls, k.id, s.id
 	e.Begin, e.End, e.Number, e.Bytes = int64(span.Begin), int64(span.End), number, bytes
 	e.Peer, e.Awaited, e.HostEstimate, e.DeviceEstimate = d.Peer, d.Awaited, d.HostEstimate, d.DeviceEstimate
+	e.Previous, t.lastEnd = int64(t.lastEnd), span.End
 	t.calls++
 	t.mu.Unlock()
 }
@@ -189,7 +203,9 @@ func (k *Track) Close() {
 	t := k.tracer
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.closed = append(t.closed, k.id)
+	if !t.stopped {
+		t.closed = append(t.closed, k.id)
+	}
 }
 
 // takeReport returns what has been recorded since its last call, and so many events of the backlog. spare is the memory for the next
@@ -199,6 +215,7 @@ func (t *Tracer) takeReport(spare []Event, fromBacklog int) Report {
 	defer t.mu.Unlock()
 	r := t.next
 	t.next, r.Calls = Report{Events: spare[:0]}, t.calls
+	r.Idle = t.stopwatch.Since(t.lastEnd)
 	r.Events = append(r.Events, t.latest...)
 	fromBacklog = min(fromBacklog, len(t.backlog))
 	r.Events, t.backlog = append(r.Events, t.backlog[:fromBacklog]...), t.backlog[fromBacklog:]

@@ -2,14 +2,16 @@
 
 // FRAME stores entry i, unless the stack ends before it.
 #define FRAME(i) \
-	ADDQ  $8, DI    \
-	CMPQ  CX, $i    \
-	JLE   end       \
-	TESTQ SI, SI    \
-	JZ    end       \
-	MOVQ  8(SI), AX \
-	MOVQ  (SI), SI  \
-	MOVQ  AX, (DI)
+	ADDQ $8, DI    \
+	CMPQ CX, $i    \
+	JLE  end       \
+	CMPQ SI, SP    \
+	JCS  end       \
+	CMPQ SI, DX    \
+	JCC  end       \
+	MOVQ 8(SI), AX \
+	MOVQ (SI), SI  \
+	MOVQ AX, (DI)
 
 // The loop over the Depth entries is unrolled, since the processor would often mispredict its end.
 //
@@ -17,6 +19,8 @@
 TEXT ·capture(SB), NOSPLIT|NOFRAME, $0-16
 	MOVQ s+0(FP), DI
 	MOVQ frames+8(FP), CX
+	MOVQ (TLS), DX
+	MOVQ 8(DX), DX // the top of the goroutine's stack
 	MOVQ BP, SI
 	MOVQ (SP), AX
 	MOVQ AX, (DI)

@@ -8,13 +8,18 @@ TEXT ·capture(SB), NOSPLIT|NOFRAME, $0-16
 	MOVD R29, R2
 	MOVD R30, R3
 	MOVD $0, R4
+	MOVD 0(g), R5 // the bounds of the goroutine's stack
+	MOVD 8(g), R6
 
 next:
 	MOVD R3, (R0)(R4<<3)
 	ADD  $1, R4
 	CMP  R1, R4
 	BGE  end
-	CBZ  R2, end
+	CMP  R5, R2
+	BLO  end
+	CMP  R6, R2
+	BHS  end
 	MOVD 8(R2), R3
 	MOVD (R2), R2
 	B    next

@@ -22,6 +22,7 @@ type Collector struct {
 	welcome tracing.Welcome
 	began   int64
 
+	writer  *writer    // nil without KeepWritten
 	writing sync.Mutex // held while the file is written
 
 	mu       sync.Mutex
@@ -42,6 +43,9 @@ func New(options Options, ranks int, clockName string) (*Collector, error) {
 		options: options, clock: clockName, welcome: welcomeFor(options.Calls, ranks), began: tracing.HostClock(),
 		changed: make(chan struct{}), conns: map[net.Conn]bool{},
 		ranks: make([]rank, ranks), clocks: map[string]*clock{}, totals: map[totalKey]*total{},
+	}
+	for i := range c.ranks {
+		c.ranks[i].blame = newBlame(ranks)
 	}
 	c.arrivals.limit = max(options.Calls, defaultCalls)
 	if options.File == "" {
@@ -67,9 +71,6 @@ func welcomeFor(calls, ranks int) tracing.Welcome {
 	}
 }
 
-// Interval returns the time between two reports of a rank.
-func (c *Collector) Interval() time.Duration { return c.welcome.Interval }
-
 // Serve takes the reports of one rank until its connection ends, and closes that.
 func (c *Collector) Serve(conn net.Conn) {
 	defer conn.Close()
@@ -92,6 +93,10 @@ func (c *Collector) Serve(conn net.Conn) {
 			err = encoder.Encode(tracing.Pong{Now: tracing.HostClock()})
 		default:
 			err = s.take(&r)
+		}
+		if err == nil && r.Broken {
+			c.awaitWrite()
+			err = encoder.Encode(tracing.Pong{})
 		}
 	}
 }
@@ -133,19 +138,15 @@ func (c *Collector) Drain(ctx context.Context) {
 
 // Close disconnects the ranks. What they have reported can still be written.
 func (c *Collector) Close() {
+	if c.writer != nil {
+		c.writer.tasks.Close()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
 	for conn := range c.conns {
 		conn.Close()
 	}
-}
-
-// Reports returns a number that changes whenever the trace does.
-func (c *Collector) Reports() uint64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.reports
 }
 
 // Exited notes how the process of a rank has failed, such as "was killed by signal 9".

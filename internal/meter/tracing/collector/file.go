@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // resolve returns the file that a trace replaces. It refuses one that holds anything but an earlier trace, which is more likely to be a
@@ -82,17 +83,23 @@ func (c *Collector) Note() string {
 	switch {
 	case count.ranks == 0:
 		return noReports
-	case count.kept < count.made:
-		return fmt.Sprintf("wrote %d of %d calls to %q: %s", count.kept, count.made, c.options.File, whyDropped)
+	case count.kept == count.made:
+		return fmt.Sprintf("wrote all %d reported calls to %q", count.kept, c.options.File)
 	}
-	return fmt.Sprintf("wrote all %d reported calls to %q", count.kept, c.options.File)
+	var reasons []string
+	if count.limited {
+		reasons = append(reasons, "it has each rank's first and latest ones, and GOMPI_TRACE_CALLS sets how many")
+	}
+	if count.unsent {
+		reasons = append(reasons, "ranks that have not closed had not yet sent all their short calls")
+	}
+	return strings.TrimSuffix(fmt.Sprintf("wrote %d of %d calls to %q: %s", count.kept, count.made, c.options.File, strings.Join(reasons, "; ")), ": ")
 }
 
-const whyDropped = "it has each rank's first and latest ones, and GOMPI_TRACE_CALLS sets how many"
-
 type counts struct {
-	ranks      int // that have reported
-	made, kept uint64
+	ranks           int // that have reported
+	made, kept      uint64
+	limited, unsent bool // why a rank's calls are missing
 }
 
 // count counts the calls. The caller holds the lock.
@@ -100,6 +107,8 @@ func (c *Collector) count() (n counts) {
 	for i := range c.ranks {
 		if r := &c.ranks[i]; r.state != absent {
 			n.ranks++
+			n.limited = n.limited || r.calls > uint64(r.kept.limit)
+			n.unsent = n.unsent || r.state != left && uint64(r.kept.count()) < min(r.calls, uint64(r.kept.limit))
 			n.made += r.calls
 			n.kept += uint64(r.kept.count())
 		}

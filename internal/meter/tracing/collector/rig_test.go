@@ -29,6 +29,7 @@ type testJob struct {
 	sessions []*session
 	skews    []int64 // by which each rank's clock is ahead
 	calls    []uint64
+	ends     []int64 // of each rank's latest call
 }
 
 // newTestJob returns a job whose ranks each have a clock that is ahead by its skew. Those with none have the collector's.
@@ -37,7 +38,7 @@ func newTestJob(t *testing.T, calls int, skews ...int64) *testJob {
 	if err != nil {
 		t.Fatal(err)
 	}
-	j := &testJob{Collector: c, t: t, skews: skews, calls: make([]uint64, len(skews))}
+	j := &testJob{Collector: c, t: t, skews: skews, calls: make([]uint64, len(skews)), ends: make([]int64, len(skews))}
 	for rank, skew := range skews {
 		hello := tracing.Hello{Rank: rank, Size: len(skews), Host: string(rune('a' + rank)), Clock: "own"}
 		first := tracing.Report{
@@ -58,6 +59,7 @@ func newTestJob(t *testing.T, calls int, skews ...int64) *testJob {
 
 func (j *testJob) report(rank int, now int64, r tracing.Report) {
 	r.Now, r.Calls = j.began+j.skews[rank]+now, j.calls[rank]
+	r.Idle = time.Duration(now - j.ends[rank])
 	if err := j.sessions[rank].take(&r); err != nil {
 		j.t.Fatal(err)
 	}
@@ -69,6 +71,7 @@ func (j *testJob) call(rank int, shape uint32, number, begin, end int64, awaited
 	e := tracing.Event{
 		Index: j.calls[rank], Begin: origin + begin, End: origin + end, Number: number, Bytes: 8, Shape: shape, Peer: awaited, Awaited: awaited,
 	}
+	e.Previous, j.ends[rank] = origin+j.ends[rank], end
 	j.calls[rank]++
 	total := tracing.Total{Shape: shape, Calls: 1, Time: time.Duration(end - begin), Longest: time.Duration(end - begin), FewestBytes: 8, MostBytes: 8}
 	j.report(rank, end, tracing.Report{Events: []tracing.Event{e}, Totals: []tracing.Total{total}})

@@ -29,6 +29,7 @@ type rank struct {
 	tracks      int // how many it has made
 	kept        kept
 	unfinished  []unfinished
+	idle        time.Duration // at its last report, since a call had ended
 	exit        string
 	blame
 }
@@ -46,6 +47,7 @@ type call struct {
 	track  *track
 	shape  *tracing.Description
 	waited time.Duration // for the rank Awaited
+	atEnd  bool          // that wait is the end of the call, and not its start
 	known  bool          // Awaited is NoRank only if the call has waited for nobody
 }
 
@@ -87,6 +89,9 @@ func (s *session) end() {
 	if s.open && !c.closed {
 		s.rank.state, s.rank.ended = lost, max(s.rank.last, tracing.HostClock()-s.rank.clock.current())
 		c.reports++
+		if c.writer != nil {
+			c.writer.writeSoon()
+		}
 	}
 }
 
@@ -122,7 +127,7 @@ func (s *session) take(r *tracing.Report) error {
 		delete(s.tracks, id)
 	}
 	s.rank.first, s.rank.last, s.rank.ended = cmp.Or(s.rank.first, r.Now), r.Now, r.Now
-	s.rank.calls = s.before + r.Calls
+	s.rank.calls, s.rank.idle = s.before+r.Calls, r.Idle
 	s.rank.state, s.open = reporting, !r.Last
 	if r.Last {
 		s.rank.state = left
@@ -150,10 +155,10 @@ func (s *session) takeEvent(e *tracing.Event) {
 	s.rank.kept.add(k)
 	switch {
 	case k.Awaited != tracing.NoRank:
-		c.charge(s.number, k, int(k.Awaited), time.Duration(k.End-k.Begin))
-		if int(k.Awaited) != s.number {
-			c.ranks[k.Awaited].late += k.waited
-		}
+		// While the rank completes other calls, as beside a goroutine that listens, it is not held up.
+		clock := s.rank.clock
+		k.atEnd = true
+		c.charge(s.number, k, int(k.Awaited), clock.convert(min(max(k.Begin, k.Previous), k.End)), clock.convert(k.End))
 	case k.shape.Class == tracing.Collective && k.shape.Error == "":
 		c.arrive(s.number, k)
 	}

@@ -50,7 +50,8 @@ func (c *Collector) Summary() string {
 	return strings.TrimSuffix(text.String(), "\n")
 }
 
-const noReports = "no rank has reported its calls: the program has not finished comm.Init, or was built with a gompi that cannot trace"
+const noReports = "no rank has reported its calls: the program has not finished comm.Init, or was built with a gompi that cannot trace; " +
+	"for comm.Run, set GOMPI_TRACE or GOMPI_SUMMARY and leave out gompirun"
 
 type callRow struct {
 	name, size string
@@ -117,7 +118,7 @@ func writeCalls(w io.Writer, rows []callRow, whole time.Duration) {
 // writeRanks lists the ranks that have kept the others waiting. One that is late because it has waited itself is not to blame for that.
 func (c *Collector) writeRanks(w io.Writer, lasted time.Duration) {
 	blames := c.blames()
-	net := func(rank int) time.Duration { return blames[rank].late - blames[rank].waited }
+	net := func(rank int) time.Duration { return blames[rank].late.total - blames[rank].waited.total }
 	var named []int
 	for rank := range blames {
 		if float64(net(rank)) > leastBlame*float64(lasted) {
@@ -134,7 +135,7 @@ func (c *Collector) writeRanks(w io.Writer, lasted time.Duration) {
 	for _, rank := range named[:min(len(named), maxRankRows)] {
 		b := blames[rank]
 		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%d\t%s\n", rank, ranklist.Printable(cmp.Or(c.ranks[rank].host, "?")),
-			brief(b.late), brief(b.caused), b.delays, brief(b.waited))
+			brief(b.late.total), brief(b.caused), b.delays, brief(b.waited.total))
 	}
 	_ = table.Flush() // as above
 	if len(named) > maxRankRows {

@@ -1,8 +1,10 @@
 package collector
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/internal/meter/tracing"
 )
@@ -59,4 +61,55 @@ func TestRunsThatTheHostOnlyQueuesHaveARowWithoutTimes(t *testing.T) {
 	j.collective(1, ms, 0)
 	j.call(0, failed+1, 1, ms, ms, tracing.NoRank)
 	expectWords(t, j.Summary(), "\nallreduce           8 B   1      1ms ", "\nallreduce (queued)  8 B   1      - ")
+}
+
+func namedRanks(j *testJob) (ranks []string) {
+	_, rows, _ := strings.Cut(j.Summary(), "WAITED ITSELF\n")
+	for row := range strings.Lines(rows) {
+		ranks = append(ranks, strings.Fields(row)[0])
+	}
+	return ranks
+}
+
+func TestARankThatForwardsALateMessageToManyIsNotNamed(t *testing.T) {
+	j := newTestJob(t, 100, 0, 0, 0, 0, 0)
+	for rank := 2; rank < 5; rank++ {
+		j.call(rank, recv, 0, 0, 50*ms+20*us, 0)
+	}
+	j.call(0, recv, 0, 0, 50*ms, 1)
+	j.closeAll(51 * ms)
+	if got := namedRanks(j); !slices.Equal(got, []string{"1"}) {
+		t.Errorf("the ranks %v are named", got)
+	}
+}
+
+func TestAGoroutineThatListensThroughoutHidesNoSlowRank(t *testing.T) {
+	j := newTestJob(t, 100, 0, 0, 0)
+	for step := range int64(5) {
+		at := step * 10 * ms
+		j.collective(step+1, at+10*ms, at+ms, at+ms, at+9*ms)
+	}
+	j.call(1, recv, 0, 0, 50*ms+10*us, 0)
+	j.report(2, 50*ms+10*us, tracing.Report{Last: true, Unfinished: []tracing.Unfinished{{Waited: 50 * time.Millisecond, Awaited: []int{0}}}})
+	j.report(0, 51*ms, tracing.Report{Last: true})
+	j.report(1, 51*ms, tracing.Report{Last: true})
+	if got := namedRanks(j); !slices.Equal(got, []string{"2"}) {
+		t.Errorf("the ranks %v are named", got)
+	}
+	if wait := j.trace().Only(t, 1, "recv"); wait.Args.Waited != 10 {
+		t.Errorf("the receive is %+v", wait)
+	}
+}
+
+func TestCoverageIsTheUnionOfItsIntervals(t *testing.T) {
+	c := coverage{limit: 4}
+	for _, in := range []interval{{10, 20}, {40, 50}, {0, 5}, {15, 45}, {12, 13}, {50, 60}} {
+		c.add(in)
+	}
+	for i := range int64(100) {
+		c.add(interval{100 + 2*i, 101 + 2*i})
+	}
+	if c.total != 5+50+100 || len(c.recent) > c.limit {
+		t.Errorf("the total is %d, of the intervals %v", c.total, c.recent)
+	}
 }

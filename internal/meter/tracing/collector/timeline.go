@@ -181,6 +181,9 @@ func (l *layout) writeSpan(s *span) {
 	l.events.write(&e)
 	// A wait is drawn within its call if it takes enough of that to be seen.
 	if waited = min(waited, s.end-s.begin-1); waited >= 1000 && 10*waited >= s.end-s.begin {
+		if s.call != nil && s.call.atEnd {
+			e.Time = microseconds(s.end - 1 - waited)
+		}
 		e.Name, e.Category, e.Duration, e.Args = "waiting for "+e.Args.WaitedFor, "wait", new(microseconds(waited)), nil
 		l.events.write(&e)
 	}

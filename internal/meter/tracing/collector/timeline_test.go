@@ -123,7 +123,7 @@ func TestAJobThatFailsShowsHowEachRankEnded(t *testing.T) {
 	}
 	trace.Only(t, 2, "was killed by signal 9")
 	expectWords(t, strings.Join(trace.About.Incomplete, "; "), "ranks 0-1 had not closed yet", "rank 2 ended without Close")
-	expectWords(t, j.Summary(), "(unfinished)", "\n2     c     13ms     13ms ")
+	expectWords(t, j.Summary(), "(unfinished)", "\n2     c     8ms      13ms ")
 }
 
 func TestUsersNamesStayText(t *testing.T) {
@@ -141,4 +141,14 @@ func TestUsersNamesStayText(t *testing.T) {
 		t.Errorf("the file has markup, or cannot be read: %v", err)
 	}
 	expectWords(t, j.Summary(), `1     "}],"x":</script>\??[2J?  8ms`)
+}
+
+func TestTheLimitIsNotBlamedForCallsThatARankHasNotSent(t *testing.T) {
+	j := newTestJob(t, 100, 0)
+	j.calls[0] = 5
+	j.collective(6, ms, 0)
+	j.sessions[0].end()
+	if note := j.Note(); !strings.HasSuffix(note, `job.json": ranks that have not closed had not yet sent all their short calls`) {
+		t.Errorf("the note is %q", note)
+	}
 }

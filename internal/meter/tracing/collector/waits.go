@@ -8,26 +8,6 @@ import (
 	"github.com/gompirun/gompi/internal/meter/tracing"
 )
 
-// blame is a rank's part in the waiting.
-type blame struct {
-	waited time.Duration // for other ranks
-	caused time.Duration // the sum of their waits for it
-	late   time.Duration // the same, with only the longest wait of each collective
-	delays int           // how many calls of theirs those are
-}
-
-// charge records that a call of one rank has waited for another. The caller holds the lock.
-func (c *Collector) charge(waiter int, k *call, awaited int, waited time.Duration) {
-	k.Awaited, k.waited, k.known = int32(awaited), waited, true
-	if awaited == waiter {
-		return
-	}
-	c.totalOf(k.shape, k.Bytes).waited += waited
-	c.ranks[waiter].waited += waited
-	c.ranks[awaited].caused += waited
-	c.ranks[awaited].delays++
-}
-
 // collectiveID is the same for the members' calls of one collective.
 type collectiveID struct {
 	job     uint32
@@ -80,7 +60,6 @@ func (c *Collector) arrive(rank int, k *call) {
 	for _, a := range all {
 		doubt = max(doubt, 2*c.ranks[a.rank].clock.uncertainty())
 	}
-	charged := tracing.NoRank
 	for _, a := range all {
 		after, _ := slices.BinarySearchFunc(all, a.end+doubt+1, func(a arrival, t int64) int { return cmp.Compare(a.begin, t) })
 		last := all[after-1]
@@ -88,37 +67,9 @@ func (c *Collector) arrive(rank int, k *call) {
 		// Between two clocks, a wait that is within their uncertainty may be none.
 		waited := min(last.begin, a.end) - a.begin
 		if mine, theirs := c.ranks[a.rank].clock, c.ranks[last.rank].clock; waited > 0 && (mine == theirs || waited > mine.uncertainty()+theirs.uncertainty()) {
-			c.charge(a.rank, a.call, last.rank, time.Duration(waited))
-			if last.rank != charged { // the first to wait for a rank has waited longest
-				c.ranks[last.rank].late += time.Duration(waited)
-				charged = last.rank
-			}
+			c.charge(a.rank, a.call, last.rank, a.begin, a.begin+waited)
 		}
 	}
-}
-
-// blames returns each rank's blame, including that for the calls which have not finished. The caller holds the lock.
-func (c *Collector) blames() []blame {
-	all := make([]blame, len(c.ranks))
-	for i := range c.ranks {
-		all[i] = c.ranks[i].blame
-	}
-	longest := make([]time.Duration, len(c.ranks))
-	for i := range c.ranks {
-		for _, u := range c.ranks[i].unfinished {
-			for _, awaited := range u.Awaited {
-				share := u.Waited / time.Duration(len(u.Awaited))
-				all[i].waited += share
-				all[awaited].caused += share
-				all[awaited].delays++
-				longest[awaited] = max(longest[awaited], u.Waited)
-			}
-		}
-	}
-	for i := range all {
-		all[i].late += longest[i]
-	}
-	return all
 }
 
 // totalKey is a row of the summary.
