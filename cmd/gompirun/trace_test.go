@@ -102,7 +102,8 @@ func TestTheTraceOfAJobThatHangs(t *testing.T) {
 	eventually(t, "SIGUSR1 writes a trace with the call that waits", func() bool {
 		check(j.Process.Signal(syscall.SIGUSR1))
 		time.Sleep(50 * time.Millisecond)
-		return len(tracetest.Read(t, path).Named(0, "barrier (unfinished)")) > 0
+		waiting := tracetest.Read(t, path).Named(0, "barrier (unfinished)")
+		return len(waiting) > 0 && strings.Contains(waiting[0].Args.Call, "#4")
 	})
 	check(j.Process.Signal(syscall.SIGTERM))
 	j.ends(128+15).saysAmongOthers(`\nThe ranks' histories: they agree up to barrier #3 on world at trace_test.go:\d+\n`,
