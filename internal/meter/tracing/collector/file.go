@@ -62,7 +62,7 @@ func (c *Collector) Write() error {
 }
 
 func replace(path string, write func(io.Writer) error) error {
-	temporary := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
+	temporary := path + ".tmp" // one that a kill has left is used again
 	f, err := os.Create(temporary)
 	if err != nil {
 		return err

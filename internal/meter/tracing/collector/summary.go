@@ -16,8 +16,9 @@ import (
 
 const (
 	maxCallRows, maxRankRows = 15, 5
-	// A rank is named if it has been late by more than it has waited itself, and the difference is this share of the job's time.
-	leastBlame = 0.02
+	// A rank is named if it has been late by more than it has waited itself, and the difference is these shares of the job's time
+	// and of its lateness.
+	leastOfJob, leastOfLateness = 0.02, 0.1
 )
 
 // Summary says where the job's time has gone, and which ranks have kept the others waiting. It has no final line feed.
@@ -121,7 +122,7 @@ func (c *Collector) writeRanks(w io.Writer, lasted time.Duration) {
 	net := func(rank int) time.Duration { return blames[rank].late.total - blames[rank].waited.total }
 	var named []int
 	for rank := range blames {
-		if float64(net(rank)) > leastBlame*float64(lasted) {
+		if float64(net(rank)) > max(leastOfJob*float64(lasted), leastOfLateness*float64(blames[rank].late.total)) {
 			named = append(named, rank)
 		}
 	}

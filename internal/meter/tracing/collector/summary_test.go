@@ -74,10 +74,10 @@ func namedRanks(j *testJob) (ranks []string) {
 func TestARankThatForwardsALateMessageToManyIsNotNamed(t *testing.T) {
 	j := newTestJob(t, 100, 0, 0, 0, 0, 0)
 	for rank := 2; rank < 5; rank++ {
-		j.call(rank, recv, 0, 0, 50*ms+20*us, 0)
+		j.call(rank, recv, 0, 0, 53*ms, 0)
 	}
 	j.call(0, recv, 0, 0, 50*ms, 1)
-	j.closeAll(51 * ms)
+	j.closeAll(54 * ms)
 	if got := namedRanks(j); !slices.Equal(got, []string{"1"}) {
 		t.Errorf("the ranks %v are named", got)
 	}
