@@ -41,7 +41,7 @@ func prepareSchedulers(dir string) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
 		prefix, _, _ := strings.Cut(name, "_")
-		if slices.Contains(strings.Fields("SLURM PBS LSB LSF PE SGE OMPI PRTE PMI PMIX PALS I HYDRA K KUBERNETES"), prefix) {
+		if slices.Contains(strings.Fields("SLURM PBS LSB LSF PE SGE OMPI PRTE PMI PMIX PALS ALPS FLUX I HYDRA K KUBERNETES"), prefix) {
 			check(os.Unsetenv(name))
 		}
 	}
@@ -128,6 +128,7 @@ func TestPlacementByEachScheduler(t *testing.T) {
 	file := func(text string) string { return writeFile(t, "hosts", text, 0o600) }
 	ab, pbs, lsf := file("a\na\nb\n"), pbsJob(t, "a.x\na.x\nb.x\n"), "LSB_MCPU_HOSTS=a 2 b 1"
 	torque := filepath.Dir(writeFile(t, "pbsdsh", "", 0o700))
+	slurm := []string{"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=c", "SLURM_TASKS_PER_NODE=2"}
 	pbsExec := t.TempDir()
 	check(os.Symlink(standInDir, filepath.Join(pbsExec, "bin")))
 	with := func(variables []string, more ...string) []string { return slices.Concat(variables, more) }
@@ -163,13 +164,21 @@ func TestPlacementByEachScheduler(t *testing.T) {
 		// Several at once.
 		{with(pbs, "HYDRA_HOST_FILE="+ab), "-n 1 p", "pbs_tmrsh:a.x=0", ""},
 		{with(pbs, "LSB_MCPU_HOSTS=c 1"), "-n 1 p", "pbs_tmrsh:a.x=0", "using the hosts in PBS_NODEFILE, and not those in LSB_MCPU_HOSTS"},
-		{with(pbs, "SLURM_JOB_ID=1", "SLURM_JOB_NODELIST=c", "SLURM_TASKS_PER_NODE=2"), "p", "srun:c=0-1", "not those in PBS_NODEFILE"},
+		{with(pbs, slurm...), "p", "srun:c=0-1", "not those in PBS_NODEFILE"},
 
 		// A task of another launcher.
 		{[]string{lsf, "GOMPI_RANK=0"}, "-n 2 p", "here=0-1", ""},
-		{[]string{lsf, "LSF_PM_TASKID=2"}, "-n 2 p", "here=0-1", ""},
+		{[]string{lsf, "LSF_PM_TASKID=2"}, "-n 2 p", "here=0-1", "staying on this host, since LSF_PM_TASKID says"},
+		{[]string{lsf, "LSF_PM_TASKID=2"}, "-H localhost -n 2 p", "here=0-1", ""},
+		{[]string{lsf, "PMI_RANK=0"}, "-n 2 p", "here=0-1", "unset it to use the hosts in LSB_MCPU_HOSTS"},
+		{[]string{"PMI_RANK=0"}, "-n 2 p", "here=0-1", ""},
+		{[]string{lsf, "PMI_ID=0", "MPIRUN_NPROCS=2"}, "-n 2 p", "here=0-1", ""},
+		{with(pbs, "PBS_TASKNUM=1"), "-n 2 p", "pbs_tmrsh:a.x=0-1", ""},
+		{with(pbs, "PBS_TASKNUM=0000000A"), "-n 2 p", "here=0-1", "since PBS_TASKNUM says"},
+		{with(slurm, "SLURM_STEP_NUM_TASKS=2"), "-n 2 p", "here=0-1", ""},
+		{with(slurm, "SLURM_STEP_NUM_TASKS=2", "SLURM_PTY_PORT=9"), "-n 2 p", "here=0-1", "since SLURM_STEP_NUM_TASKS says"},
 		{[]string{lsf, "PMI_RANK=0", "PMI_SIZE=2"}, "-n 2 p", "here=0-1", ""},
-		{[]string{lsf, "PMIX_RANK=0"}, "-n 2 p", "here=0-1", ""},
+		{[]string{lsf, "PMIX_RANK=0"}, "-n 2 p", "here=0-1", "since PMIX_RANK says"},
 		{[]string{lsf, "PMIX_RANK=0", "OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=1"}, "-n 2 p", "blaunch:a=0-1", ""},
 		{[]string{lsf, "WORLD_SIZE=3"}, "-n 2 p", "blaunch:a=0-1", ""},
 

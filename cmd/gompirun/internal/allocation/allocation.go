@@ -75,17 +75,22 @@ func (s source) variable() string {
 	}
 }
 
-// Find returns the allocation that gompirun runs in. It is empty outside of one, and in a task that
+// Find returns the allocation that gompirun runs in. It has no hosts outside of one, and in a task that
 // another launcher has placed.
 func Find() (Allocation, error) {
 	var found Allocation
-	if alreadyPlaced() {
+	placed, sure := placedBy()
+	if sure {
 		return found, nil
 	}
 	for _, s := range sources {
 		variable := s.variable()
 		if variable == "" {
 			continue
+		}
+		if placed != "" {
+			const format = "staying on this host, since %s says that gompirun is a task of another launcher: unset it to use the hosts in %s, or give -H localhost"
+			return Allocation{Warnings: []string{fmt.Sprintf(format, placed, variable)}}, nil
 		}
 		a, err := s.read(variable)
 		switch {

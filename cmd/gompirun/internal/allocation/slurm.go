@@ -9,12 +9,15 @@ import (
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
 )
 
-const slurmNodes = "SLURM_JOB_NODELIST"
+const (
+	slurmNodes     = "SLURM_JOB_NODELIST"
+	slurmStepTasks = "SLURM_STEP_NUM_TASKS"
+)
 
 func readSlurm(variable string) (Allocation, error) {
 	// Within a step, SLURM_TASKS_PER_NODE describes the step.
 	counts := os.Getenv("SLURM_TASKS_PER_NODE")
-	if counts == "" || os.Getenv("SLURM_STEP_NUM_TASKS") != "" {
+	if counts == "" || os.Getenv(slurmStepTasks) != "" {
 		counts = os.Getenv("SLURM_JOB_CPUS_PER_NODE")
 	}
 	list, err := hostfile.ParseSlurm(os.Getenv(variable), counts)

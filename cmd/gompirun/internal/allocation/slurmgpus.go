@@ -29,7 +29,7 @@ func gpusAreNotByNode() bool {
 // mayLackGPUs reports whether the job has GPUs on this node that this process has not been given. A
 // batch script has them all, the shell of salloc has none, and a step may have one task's.
 func mayLackGPUs() bool {
-	if os.Getenv("SLURM_STEP_NUM_TASKS") != "" {
+	if os.Getenv(slurmStepTasks) != "" {
 		return gpusAreNotByNode()
 	}
 	return os.Getenv("SLURM_JOB_GPUS") == "" && (gpusAreNotByNode() || os.Getenv("SLURM_GPUS_PER_NODE") != "")
