@@ -182,6 +182,10 @@ func TestPlacementByEachScheduler(t *testing.T) {
 		{[]string{lsf, "PMIX_RANK=0", "OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=1"}, "-n 2 p", "blaunch:a=0-1", ""},
 		{[]string{lsf, "WORLD_SIZE=3"}, "-n 2 p", "blaunch:a=0-1", ""},
 
+		// A heterogeneous job, under sbatch and under salloc.
+		{with(slurm, "SLURM_JOB_NODELIST_HET_GROUP_0=c", "SLURM_JOB_NODELIST_HET_GROUP_1=d"), "p", "srun:c=0-1", "not the other components"},
+		{[]string{"SLURM_JOB_ID=1", "SLURM_JOB_NODELIST_HET_GROUP_0=c"}, "-n 2 p", "cannot use a heterogeneous job of salloc; give the hosts", ""},
+
 		// An allocation that cannot be used.
 		{[]string{"PBS_NODEFILE=/no/such/file"}, "-n 2 p", "reading the allocation in PBS_NODEFILE: open /no/such/file: no such file", ""},
 		{[]string{"PE_HOSTFILE=" + file("")}, "-n 2 p", "the hostfile lists no hosts; give the hosts with --host", ""},

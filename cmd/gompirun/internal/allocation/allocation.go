@@ -53,7 +53,7 @@ type source struct {
 // sources are in order of precedence. Schedulers come before default hostfiles, which job scripts
 // and login scripts often derive from them.
 var sources = []source{
-	{[]string{slurmNodes}, readSlurm},
+	{[]string{slurmNodes, slurmFirstComponent}, readSlurm},
 	{[]string{"PBS_NODEFILE"}, readPBS},
 	{[]string{lsfCounts, lsfFile, "LSB_HOSTS"}, readLSF},
 	{[]string{"PE_HOSTFILE"}, readGridEngine},

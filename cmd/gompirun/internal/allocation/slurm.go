@@ -1,6 +1,7 @@
 package allocation
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -10,11 +11,16 @@ import (
 )
 
 const (
-	slurmNodes     = "SLURM_JOB_NODELIST"
-	slurmStepTasks = "SLURM_STEP_NUM_TASKS"
+	slurmNodes = "SLURM_JOB_NODELIST"
+	// slurmFirstComponent takes the place of slurmNodes in the shell of a heterogeneous salloc.
+	slurmFirstComponent = "SLURM_JOB_NODELIST_HET_GROUP_0"
+	slurmStepTasks      = "SLURM_STEP_NUM_TASKS"
 )
 
 func readSlurm(variable string) (Allocation, error) {
+	if variable == slurmFirstComponent {
+		return Allocation{}, errors.New("gompirun cannot use a heterogeneous job of salloc")
+	}
 	// Within a step, SLURM_TASKS_PER_NODE describes the step.
 	counts := os.Getenv("SLURM_TASKS_PER_NODE")
 	if counts == "" || os.Getenv(slurmStepTasks) != "" {
@@ -22,7 +28,11 @@ func readSlurm(variable string) (Allocation, error) {
 	}
 	list, err := hostfile.ParseSlurm(os.Getenv(variable), counts)
 	gpus := sync.OnceValues(askForGPUs)
-	return Allocation{List: list, Shell: func(node string) Shell { return srun(node, gpus) }, ShellHere: mayLackGPUs()}, err
+	a := Allocation{List: list, Shell: func(node string) Shell { return srun(node, gpus) }, ShellHere: mayLackGPUs()}
+	if os.Getenv("SLURM_JOB_NODELIST_HET_GROUP_1") != "" {
+		a.Warnings = []string{"using only the hosts in " + variable + ", and not the other components of the heterogeneous job"}
+	}
+	return a, err
 }
 
 // srun starts a step of one task, which gets all of the job's resources on its node and has
