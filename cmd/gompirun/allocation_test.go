@@ -147,6 +147,7 @@ func TestPlacementByEachScheduler(t *testing.T) {
 		{with(pbs, "PATH=", "PBS_CONF_FILE="+file("PBS_EXEC="+pbsExec+"\n")), "-n 1 p", "pbs_tmrsh:a.x=0", ""},
 		{with(pbs, "PATH="), "p", "a.x=0-1 b.x=2", "pbs_tmrsh is not in PATH: using ssh"},
 		{with(pbs, "PBS_NODEFILE="+ab), "p", "a=0-1 b=2", "PBS_NODEFILE is not the file that PBS wrote"},
+		{with(pbs, "PBS_JOBCOOKIE=2C7D2F5B"), "p", "a.x=0-1 b.x=2", "PBS_JOBCOOKIE is too short to be a key: using ssh"},
 		{[]string{"LSB_DJOB_HOSTFILE=" + ab}, "p", "blaunch:a=0-1 blaunch:b=2", ""},
 		{[]string{"LSB_HOSTS=a b a"}, "--map-by seq p", "blaunch:a=0,2 blaunch:b=1", ""},
 		{[]string{lsf, "PATH=", "LSF_BINDIR=" + standInDir}, "p", "blaunch:a=0-1 blaunch:b=2", ""},

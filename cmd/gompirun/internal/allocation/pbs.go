@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gompirun/gompi/internal/netauth"
 )
 
 // pbsCookie is a secret that PBS gives every task of a job, on all its hosts.
@@ -19,7 +21,10 @@ func readPBS(variable string) (Allocation, error) {
 	secret := firstSet(pbsCookie)
 	bin := pbsBinDir()
 	tmrsh, pbsdsh := findProgram("pbs_tmrsh", bin), findProgram("pbsdsh", bin)
+	_, secretErr := netauth.SecretFrom([]byte(os.Getenv(secret)))
 	switch {
+	case secret != "" && secretErr != nil:
+		a.NoShell = pbsCookie + " is too short to be a key"
 	case secret != "" && filepath.Base(os.Getenv(variable)) != os.Getenv("PBS_JOBID"):
 		// Both commands know a host by its line in the original, and would pick the wrong one.
 		a.NoShell = variable + " is not the file that PBS wrote"
