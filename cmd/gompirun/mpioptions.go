@@ -23,8 +23,8 @@ func (o *options) mpiTable(s *section) []option {
 		countOption("perhost", &o.perHost),
 		valueOption("default-hostfile", s.setHostfile),
 		switchOption("preload-binary", &o.job.Stage),
-		valueOption("genvlist", func(v string) error { return addVariables(&o.env, strings.Split(v, ",")) }),
-		valueOption("envlist", func(v string) error { return addVariables(&s.Env, strings.Split(v, ",")) }),
+		valueOption("genvlist", func(v string) error { return addVariables(&o.env, v, ",") }),
+		valueOption("envlist", func(v string) error { return addVariables(&s.Env, v, ",") }),
 		textOption("launcher-exec bootstrap-exec", &o.mpiRSH),
 		valueOption("launcher bootstrap", o.setLauncher),
 		{"mca gmca omca gomca prtemca pmixmca gpmixmca", 2, func(v []string) error { return o.setParameter(s, v) }},
@@ -45,12 +45,15 @@ func (o *options) mpiTable(s *section) []option {
 const interfacesHint = "set GOMPI_INTERFACES"
 
 // An ignoredError says that an option has no effect, and that the job can start without it.
-type ignoredError struct{ hint string }
+type ignoredError struct {
+	hint string
+	part string // what is ignored of the option's last argument, unless all of it is
+}
 
 func (e ignoredError) Error() string { return e.hint }
 
 func ignore(hint string) func([]string) error {
-	return func([]string) error { return ignoredError{hint} }
+	return func([]string) error { return ignoredError{hint: hint} }
 }
 
 func refusePlacement([]string) error {
@@ -77,13 +80,13 @@ func (o *options) setParameter(s *section, words []string) error {
 	case name == "hwloc_base_binding_policy", name == "hwloc_default_binding_policy":
 		return o.setBinding(value)
 	case name == "mca_base_env_list":
-		return addVariables(&o.env, strings.Split(value, ";"))
+		return addVariables(&o.env, value, ";")
 	case strings.HasSuffix(name, "_verbose"), name == "rmaps_base_oversubscribe", name == "hwloc_base_report_bindings":
 		return ignoredError{}
 	case framework == "rmaps", framework == "hwloc", strings.HasSuffix(name, "_rankfile"), strings.HasSuffix(name, "_default_slots"):
 		return refusePlacement(nil)
 	case strings.HasPrefix(name, "btl_tcp_if_"):
-		return ignoredError{interfacesHint}
+		return ignoredError{hint: interfacesHint}
 	default:
 		return ignoredError{}
 	}
@@ -97,15 +100,19 @@ func (o *options) setLauncher(name string) error {
 		o.mpiRSH, o.noScheduler = cmp.Or(o.mpiRSH, name), true
 		return nil
 	case "slurm", "pbs", "pbsdsh", "lsf", "sge":
-		return ignoredError{"gompirun finds the scheduler itself"}
+		return ignoredError{hint: "gompirun finds the scheduler itself"}
 	}
 	return errors.New("want ssh, rsh, slurm, pbs, lsf or sge")
 }
 
-// addVariables is addVariable for several. Those that are not set do not keep it from adding the rest.
-func addVariables(env *[]string, texts []string) error {
+// addVariables is addVariable for a list. Those that are not set do not keep it from adding the rest.
+// Its error names only those, since the values of the others may be secrets.
+func addVariables(env *[]string, list, separator string) error {
 	var unset []string
-	for _, text := range texts {
+	for text := range strings.SplitSeq(list, separator) {
+		if text == "" {
+			continue
+		}
 		err := addVariable(env, text)
 		if errors.Is(err, errUnset) {
 			unset = append(unset, text)
@@ -114,7 +121,7 @@ func addVariables(env *[]string, texts []string) error {
 		}
 	}
 	if len(unset) > 0 {
-		return ignoredError{"not set: " + strings.Join(unset, ", ")}
+		return ignoredError{hint: errUnset.hint, part: strings.Join(unset, separator)}
 	}
 	return nil
 }

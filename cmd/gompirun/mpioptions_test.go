@@ -13,7 +13,8 @@ func TestIgnoredOptionsGiveOneWarning(t *testing.T) {
 		"-mca pml ob1 -mca btl ^openib": "-mca pml ob1, -mca btl ^openib",
 		"-x NO_SUCH_VARIABLE":           "-x NO_SUCH_VARIABLE (not set)",
 		"--report-bindings --prefix /opt --mca btl_tcp_if_include ib0 -genvlist PATH,NO_SUCH_VARIABLE": "--report-bindings, --prefix /opt, " +
-			"--mca btl_tcp_if_include ib0 (set GOMPI_INTERFACES), -genvlist PATH,NO_SUCH_VARIABLE (not set: NO_SUCH_VARIABLE)",
+			"--mca btl_tcp_if_include ib0 (set GOMPI_INTERFACES), -genvlist NO_SUCH_VARIABLE (not set)",
+		"-mca mca_base_env_list TOKEN=secret;NO_SUCH_VARIABLE;": "-mca mca_base_env_list NO_SUCH_VARIABLE (not set)",
 	} {
 		script(t, 1, show, strings.Fields(options+" -mca mca_base_env_list A=1")...).ends(0).prints("unset 1").says("ignoring " + warning)
 	}

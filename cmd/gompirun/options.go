@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -150,7 +151,9 @@ func (o *options) parseOption(table []option, args []string) (rest []string, err
 	err = table[i].set(rest[:n])
 	switch ignored, ok := errors.AsType[ignoredError](err); {
 	case ok:
-		text := showWords(slices.Concat([]string{given}, rest[:n])...)
+		words := slices.Concat([]string{given}, rest[:n])
+		words[n] = cmp.Or(ignored.part, words[n])
+		text := showWords(words...)
 		if ignored.hint != "" {
 			text += " (" + ignored.hint + ")"
 		}
@@ -171,7 +174,7 @@ func parseCount(text string) (int, error) {
 	return n, nil
 }
 
-var errUnset = ignoredError{"not set"}
+var errUnset = ignoredError{hint: "not set"}
 
 // addVariable adds NAME=VALUE to env. A bare NAME takes its value from gompirun's own environment.
 func addVariable(env *[]string, text string) error {
