@@ -236,6 +236,7 @@ func TestCommandsInAllocations(t *testing.T) {
 		torque + " -n 2 --":                  append(pbsJob(t, "a\na\nb\nb\n"), "PATH="+filepath.Dir(torque)),
 		"ssh -o ConnectionAttempts=10" + ssh: {"OMPI_MCA_orte_default_hostfile=" + b, "OMPI_MCA_plm_rsh_args=-o ConnectionAttempts=10"},
 		"ssh -p 2222" + ssh:                  {"PRTE_MCA_prte_default_hostfile=" + b, "PRTE_MCA_plm_ssh_args=-p 2222", "PRTE_MCA_plm_ssh_agent=ssh : rsh"},
+		"ssh -J j:22" + ssh:                  {"OMPI_MCA_orte_default_hostfile=" + b, "OMPI_MCA_plm_rsh_agent=ssh -J j:22 : rsh"},
 		"ssh -4" + ssh:                       {"I_MPI_HYDRA_HOST_FILE=" + b, "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=-4"},
 		"/bin/jump $x b":                     {"HYDRA_HOST_FILE=" + b, "HYDRA_LAUNCHER_EXEC=/bin/jump", "HYDRA_LAUNCH_EXTRA_ARGS=$x"},
 	} {

@@ -29,6 +29,7 @@ func TestOptionsOfMPILaunchersThatPlaceRanks(t *testing.T) {
 		"-H a:2,b:2 -pernode p":                            "a=0 b=1",
 		"-H a,b -perhost 2 -c 3 p":                         "a=0-1 b=2",
 		"-H a -mca plm_rsh_agent jump p":                   "jump:a=0",
+		"-H a -mca plm_rsh_agent jump:rsh p":               "jump:a=0",
 		"-H a -nolocal p":                                  "-nolocal" + refusal,
 		"-H a --rank-by core p":                            `--rank-by "core"` + refusal,
 		"-H a -mca rmaps seq p":                            `-mca "rmaps"` + refusal,

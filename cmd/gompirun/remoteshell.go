@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode"
 
 	"github.com/gompirun/gompi/cmd/gompirun/internal/hostfile"
@@ -16,6 +16,10 @@ import (
 
 // sshOptions keep ssh from prompting, since it has no terminal.
 var sshOptions = []string{"-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30"}
+
+// rshAlternatives matches the commands after the first in Open MPI's "ssh:rsh" or "ssh -x : rsh". A colon
+// within an argument does not count.
+var rshAlternatives = regexp.MustCompile(`^([^ :]+) *:.*| : .*`)
 
 // reach fills in how to run a program on a host. A host of the allocation is reached through the
 // scheduler, unless the user has asked for another way.
@@ -52,8 +56,7 @@ func (p *planner) reach(host *launch.Host, h hostfile.Host) (err error) {
 func (p *planner) rshCommand(h hostfile.Host) ([]string, error) {
 	command := slices.Clone(p.rsh)
 	if command == nil {
-		// Open MPI takes alternatives, as in "ssh : rsh".
-		rsh, _, _ := strings.Cut(cmp.Or(p.mpiRSH, p.allocation.RSH, "ssh"), " : ")
+		rsh := rshAlternatives.ReplaceAllString(cmp.Or(p.mpiRSH, p.allocation.RSH, "ssh"), "$1")
 		text := rsh + " " + cmp.Or(p.mpiRSHArgs, p.allocation.RSHArgs)
 		var err error
 		if command, err = splitCommand(text); err != nil {
