@@ -98,8 +98,8 @@ func (r *reader) uncomment(text string, line int) string {
 var spacedSeparator = regexp.MustCompile(` ?([=,]) ?| (:) |^([^: ]+:) `)
 
 // gridEngineColumns matches what follows the host in Grid Engine's PE_HOSTFILE: the slots, the queue,
-// and the processors or cores, of which there may be none.
-var gridEngineColumns = regexp.MustCompile(`(?i)^\d+ ([^ =@]+@[^ =@]+( (UNDEFINED|<NULL>|\d[\d,:-]*))?|[^ =]+ (UNDEFINED|<NULL>))$`)
+// and the processors or cores, which may be missing and whose form differs between releases.
+var gridEngineColumns = regexp.MustCompile(`(?i)^\d+ ([^ =@]+@[^ =@]+( [^ =]+)?|[^ =]+ (UNDEFINED|<NULL>))$`)
 
 func (r *reader) readLine(text string, line int) error {
 	if strings.ContainsRune(text, 0) {

@@ -50,6 +50,7 @@ var spellings = map[string]string{
 	"^n2\nn[1-3]":                           "n1*1 n3*1",
 	"a # \u4e0ab \u4e0dc\nd":                "a*1 d*1", // in UTF-16 these contain the bytes of line ends
 	"a # \U0001f600\nb\u30002":              "a*1 b*2",
+	"a 40 q@a NULL":                         "a*40",
 	"a 40 q@a UNDEFINED":                    "a*40",
 	"a.x 2 q@a.x 0,0:0,1\nb 1 q@b <NULL>\na.x 3 r@a.x 0-3\nc 2 q@c\nd 2 d.q UNDEFINED": "a.x*5 b*1 c*2 d*2",
 	"a:2 slots=2":                        "a*2",
