@@ -10,8 +10,8 @@ import (
 )
 
 // An otherLauncher is a launcher that has no engine of its own, because all that gompi takes from it
-// is a few variables. The engine env reads those where GOMPI_RANK is not set. Every field but the name
-// and insideSlurm holds names of variables, and only rank must be given.
+// is a few variables. The engine env reads those where GOMPI_RANK is not set. Every string but the name
+// is the name of a variable, and only rank must be given.
 type otherLauncher struct {
 	name   string
 	rank   string
@@ -25,6 +25,9 @@ type otherLauncher struct {
 	// insideSlurm says that the launcher's daemons may be the tasks of a Slurm step, whose variables the
 	// ranks then inherit. For the others Slurm takes precedence, since its plug-ins set their variables too.
 	insideSlurm bool
+	// commonNames says that the variables are also set without a launcher, as to -1 for "not
+	// distributed". They count only if the size is above 1.
+	commonNames bool
 }
 
 // otherLaunchers is in order of precedence. Several of them also set the variables of PMI or of PMIx,
@@ -44,7 +47,7 @@ var otherLaunchers = []otherLauncher{
 	{name: "horovodrun", rank: "HOROVOD_RANK", size: "HOROVOD_SIZE", localSize: "HOROVOD_LOCAL_SIZE"},
 	{name: "a PMI launcher", rank: "PMI_RANK", size: "PMI_SIZE"},
 	{name: "a PMIx launcher", rank: "PMIX_RANK", job: []string{"PMIX_NAMESPACE"}},
-	{name: "a PyTorch launcher", rank: "RANK", marker: "WORLD_SIZE", size: "WORLD_SIZE", localSize: "LOCAL_WORLD_SIZE"},
+	{name: "a PyTorch launcher", rank: "RANK", size: "WORLD_SIZE", localSize: "LOCAL_WORLD_SIZE", commonNames: true},
 }
 
 // mpirunRsh is MVAPICH's launcher. Its MPIRUN_ID is a process ID, so the job's ID needs the host too.
@@ -55,6 +58,9 @@ var mpirunRsh = otherLauncher{
 
 // started reports whether the process has the launcher's variables.
 func (l otherLauncher) started(env bootstrap.Env) bool {
+	if size, _ := strconv.Atoi(env(l.size)); l.commonNames && size < 2 {
+		return false
+	}
 	return env(l.rank) != "" && (l.marker == "" || env(l.marker) != "")
 }
 

@@ -79,6 +79,10 @@ func TestOtherLaunchersYieldToTheEngines(t *testing.T) {
 		// Batch scripts, and what a user exports in one.
 		{"auto", "PBS_JOBID=7 PBS_NODEFILE=/f LSB_JOBID=7 FLUX_URI=local:///f MP_PROCS=4 PMIX_MCA_gds=hash", "none 0/1"},
 		{"auto", "WORLD_SIZE=4 LOCAL_RANK=1", "none 0/1"},
+		{"auto", "RANK=3", "none 0/1"},
+		{"auto", "RANK=-1 WORLD_SIZE=-1", "none 0/1"},
+		{"auto", "RANK=-1 WORLD_SIZE=1", "none 0/1"},
+		{"auto", "RANK=captain WORLD_SIZE=large", "none 0/1"},
 	} {
 		p, err := Detect(c.engine, Variables(c.variables))
 		if got := fmt.Sprintf("%s %d/%d", p.Launcher, p.Rank, p.Size); got != c.want || p.other != nil || err != nil {
