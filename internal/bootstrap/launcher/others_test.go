@@ -134,3 +134,13 @@ func TestASingleCopyIsAJobOfOneRank(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyWithoutAnAddressIsToldHowToRunAlone(t *testing.T) {
+	p, err := Detect(settings.Auto, Variables("RANK=0 WORLD_SIZE=4"))
+	if err == nil {
+		_, err = Join(t.Context(), p, Options{Logger: slog.New(slog.DiscardHandler)})
+	}
+	if text := fmt.Sprint(err); !strings.HasPrefix(text, "RANK makes this process one of 4 ranks") || !strings.HasSuffix(text, "GOMPI_ENGINE=none") {
+		t.Errorf("the error is %v", err)
+	}
+}

@@ -80,6 +80,9 @@ func (s *Session) join(ctx context.Context) (err error) {
 		return s.joinByPMI(ctx)
 	case p.jobID != "":
 		return s.joinByFile(ctx)
+	case p.other != nil:
+		return fmt.Errorf("%s makes this process one of %d ranks, which have no way to find each other: %s; or, to run it alone, set %s=none",
+			p.other.rank, p.Size, addressFix, settings.Engine.Variable())
 	}
 	return fmt.Errorf("the ranks have no way to find each other: %s", addressFix)
 }
