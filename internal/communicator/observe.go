@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime/trace"
+	"unsafe"
 
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
@@ -89,7 +90,7 @@ func (c *Comm) traceCollective(args *call.Call, span tracing.Span, err error) {
 	for i := 0; i < len(t.shapes) && shape == nil; i++ {
 		k := &t.shapes[i]
 		if k.bytes == bytes && k.kernel == args.Kernel && k.element == args.Type && k.kind == args.Kind && k.variant == args.Variant &&
-			k.algorithm == c.route.Algorithm && k.operator == c.route.Operator {
+			sameString(k.algorithm, c.route.Algorithm) && sameString(k.operator, c.route.Operator) {
 			shape = k.shape
 		}
 	}
@@ -99,6 +100,11 @@ func (c *Comm) traceCollective(args *call.Call, span tracing.Span, err error) {
 		t.oldest = (t.oldest + 1) % len(t.shapes)
 	}
 	c.track.Add(shape, span, int64(args.Seq), int64(bytes), details)
+}
+
+// sameString reports whether two strings have the same memory. Unlike ==, it needs no call.
+func sameString(a, b string) bool {
+	return unsafe.StringData(a) == unsafe.StringData(b) && len(a) == len(b)
 }
 
 // describe returns what the trace says of a collective that has had its route chosen.
