@@ -40,10 +40,15 @@ func bothClocks() (now time.Duration, count int64) {
 
 // Start returns the start of a span.
 func (s Stopwatch) Start() Lap {
+	return s.read(func() Lap { return Lap(Now()) }, func() Lap { return Lap(cycles()) })
+}
+
+// read takes the clocks as arguments, since the compiler inlines no function that has two plain calls.
+func (s Stopwatch) read(system, counter func() Lap) Lap {
 	if s.perCycle == 0 {
-		return Lap(Now())
+		return system()
 	}
-	return Lap(cycles())
+	return counter()
 }
 
 // Since returns the length of a span that ends now.
