@@ -14,18 +14,14 @@ import (
 // Verb says what is done with a message.
 type Verb uint8
 
-// The verbs.
+// The verbs have the values that they have in a history.
 const (
-	Send Verb = iota
-	Recv
-	Probe
+	Send  = Verb(history.Send)
+	Recv  = Verb(history.Recv)
+	Probe = Verb(history.Probe)
 )
 
-func (v Verb) String() string { return [...]string{"send", "recv", "probe"}[v] }
-
-func (v Verb) recorded() history.Verb {
-	return [...]history.Verb{Send: history.Send, Recv: history.Recv, Probe: history.Probe}[v]
-}
+func (v Verb) String() string { return history.Verb(v).String() }
 
 // NoRank stands for the peer of a message that is neither sent nor received.
 const NoRank = match.AnyPeer + 1
@@ -106,8 +102,10 @@ func (c *Comm) Do(ctx context.Context, m *Message) (Status, error) {
 		o      observation
 		ticket history.Ticket
 	)
-	verb := m.Verb.recorded()
-	o.begin(ctx, c, verb)
+	verb := history.Verb(m.Verb)
+	if c.observed() {
+		o.start(ctx, c, verb)
+	}
 	if m.Verb != Send {
 		ticket = c.recordMessage(verb, m, nearFrames)
 	}
@@ -191,7 +189,9 @@ func (c *Comm) Sendrecv(ctx context.Context, recv, send *Message) (Status, error
 	}
 	defer c.release()
 	var o observation
-	o.begin(ctx, c, history.Sendrecv)
+	if c.observed() {
+		o.start(ctx, c, history.Sendrecv)
+	}
 	ticket := c.recordMessage(history.Sendrecv, recv, nearFrames)
 	sent, received := c.tryFastSendrecv(recv, send)
 	if received {
