@@ -83,6 +83,8 @@ func (c *Collector) Serve(conn net.Conn) {
 	if decoder.Decode(&hello) != nil || hello.Rank < 0 || hello.Rank >= len(c.ranks) || hello.Size != len(c.ranks) {
 		return
 	}
+	c.ranks[hello.Rank].serving.Lock()
+	defer c.ranks[hello.Rank].serving.Unlock()
 	s, welcome := c.newSession(hello)
 	defer s.end()
 	for err := encoder.Encode(welcome); err == nil; {

@@ -3,6 +3,7 @@ package collector
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gompirun/gompi/internal/meter/tracing"
@@ -20,6 +21,9 @@ const (
 
 // rank is what is known of one rank.
 type rank struct {
+	// serving is held throughout a session, so that the next begins after its last report. The collector's lock guards the rest.
+	serving sync.Mutex
+
 	state       rankState
 	host        string
 	clock       *clock
