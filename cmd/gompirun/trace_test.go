@@ -38,7 +38,7 @@ func beLate(ending string) int {
 			time.Sleep(2 * hangTimeout)
 		}
 	}
-	if collective.Barrier(ctx, world) != nil {
+	if collective.Barrier(ctx, world) != nil && ending != "abort" { // Close waits for an abort's own exit
 		return 1
 	}
 	check(world.Close())
