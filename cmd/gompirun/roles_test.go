@@ -48,6 +48,8 @@ func playRole(name string, args []string) int {
 		saveOnSIGTERM(must(time.ParseDuration(args[0])))
 	case "late":
 		return beLate(args[0])
+	case "quick":
+		callQuickly()
 	case "lines":
 		writeLines(id.Rank)
 	}

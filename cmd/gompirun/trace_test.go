@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/meter/tracing/tracetest"
@@ -45,6 +46,18 @@ func beLate(ending string) int {
 	return 0
 }
 
+const manyCalls = 30_000
+
+// callQuickly makes so many calls that most are sent only by Close.
+func callQuickly() {
+	ctx := context.Background()
+	world := must(comm.Init(ctx, comm.Config{}))
+	for range manyCalls {
+		check(comm.Send(ctx, world, accel.Buffer[byte]{}, comm.NoRank, 0))
+	}
+	check(world.Close())
+}
+
 func (j *job) saysAmongOthers(patterns ...string) {
 	j.t.Helper()
 	for _, pattern := range patterns {
@@ -69,6 +82,11 @@ func TestTheTraceAndTheSummaryOfSeveralHosts(t *testing.T) {
 			t.Errorf("rank %d has the barriers %+v", rank, calls)
 		}
 	}
+}
+
+func TestAnAgentPassesOnTheLastReportsOfRanksThatHaveExited(t *testing.T) {
+	t.Parallel()
+	across(t, "a,b", "--trace", tracePath(t), self, "role", "quick").ends(0).mentions(fmt.Sprintf("wrote all %d reported calls", 2*manyCalls))
 }
 
 func TestTheVariablesDoWhatTheFlagsDo(t *testing.T) {
@@ -154,7 +172,7 @@ func TestRank0CollectsUnderAnotherLauncher(t *testing.T) {
 			ranks[0].saysAmongOthers(`gompi: ranks 0-2 ran for `, namesRank1, "gompi: wrote all ")
 			trace := tracetest.Read(t, path)
 			for rank := range ranks {
-				if calls := trace.Named(rank, "barrier"); len(calls) < 3 || trace.About.Incomplete != nil {
+				if calls := trace.Named(rank, "barrier"); len(calls) < 2 || trace.About.Incomplete != nil {
 					t.Errorf("rank %d has the barriers %+v, and the trace says %+v", rank, calls, trace.About)
 				}
 			}

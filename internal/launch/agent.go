@@ -50,6 +50,7 @@ type agent struct {
 	agentArgs
 	assignment
 	session *mux.Session
+	proxy   *hubProxy
 	env     []string // what ranks inherit
 	copying sync.WaitGroup
 
@@ -84,6 +85,7 @@ func runAgent(setup agentArgs, mpsDir string, parent parentLink) error {
 	} else {
 		runRanks(spawner, a.MPSDir, receiveCommands(from), a.sendReport)
 		a.copying.Wait()
+		a.proxy.drain()
 	}
 	a.sendReport(report{Kind: reportPhase, Phase: phaseOutputDone})
 	<-a.session.Done()
@@ -141,8 +143,8 @@ func (a *agent) prepare() (*spawner, error) {
 	if err := checkFileLimit(len(a.Seats), 0); err != nil {
 		return nil, err
 	}
-	addr, err := proxyHub(a.session)
-	if err != nil {
+	var err error
+	if a.proxy, err = newHubProxy(a.session); err != nil {
 		return nil, err
 	}
 	a.env = with(os.Environ(), a.Forwarded...)
@@ -153,7 +155,7 @@ func (a *agent) prepare() (*spawner, error) {
 	resolved, warn := make([]resolvedProgram, len(a.Programs)), false
 	for i := range a.Seats {
 		s := &a.Seats[i]
-		s.Identity = with(s.Identity, bootstrap.EnvAddr+"="+addr)
+		s.Identity = with(s.Identity, bootstrap.EnvAddr+"="+a.proxy.addr)
 		if resolved[s.Program].argv == nil {
 			resolved[s.Program] = a.locate(s.Program, noWorkDir)
 			warn = warn || noWorkDir && a.Programs[s.Program].Dir == ""

@@ -8,12 +8,14 @@ import (
 
 	"github.com/gompirun/gompi/internal/launch/mux"
 	"github.com/gompirun/gompi/internal/netauth"
+	"github.com/gompirun/gompi/internal/sys/guard"
 )
 
 const (
 	// maxPiece is more than a pipeCopier ever writes at once.
 	maxPiece    = 2 * maxLine
 	acceptRetry = 10 * time.Millisecond
+	proxyDrain  = 5 * time.Second
 )
 
 // copyAndClose copies until either side ends, and then closes dst. It drops errors: the reader of
@@ -29,23 +31,49 @@ func splice(a, b io.ReadWriteCloser) {
 	copyAndClose(b, a)
 }
 
-// proxyHub listens on this host's loopback, and forwards each connection to the hub through the
+// A hubProxy listens on this host's loopback, and forwards each connection to the hub through the
 // session. It only copies bytes: the rank and the hub authenticate each other.
-func proxyHub(session *mux.Session) (addr string, err error) {
+type hubProxy struct {
+	addr    string
+	copying guard.Guard // has a reference for each connection
+}
+
+func newHubProxy(session *mux.Session) (*hubProxy, error) {
 	l, err := netauth.Listen()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
+	p := &hubProxy{addr: l.Addr().String()}
 	go func() {
 		for {
-			if conn, err := l.Accept(); err == nil {
-				go splice(conn, session.Open(streamHub.label(0)))
-			} else {
+			switch conn, err := l.Accept(); {
+			case err != nil:
 				time.Sleep(acceptRetry) // out of descriptors, until the hub drops unauthenticated clients
+			case p.copying.Acquire():
+				go func() {
+					defer p.copying.Release()
+					splice(conn, session.Open(streamHub.label(0)))
+				}()
+			default:
+				conn.Close()
 			}
 		}
 	}()
-	return l.Addr().String(), nil
+	return p, nil
+}
+
+// drain waits until all that the ranks have sent before they exited has been forwarded, or for proxyDrain.
+func (p *hubProxy) drain() {
+	p.copying.Close()
+	drained := make(chan struct{})
+	go func() {
+		p.copying.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(proxyDrain):
+	}
 }
 
 // A forwardedOutput sends one stream of a rank from an agent to the supervisor. Each write is

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/gompirun/gompi/internal/bootstrap"
 	"github.com/gompirun/gompi/internal/meter/tracing"
@@ -14,7 +13,7 @@ import (
 )
 
 // traceDrain bounds the wait for the reports that are still on their way when the last rank has exited.
-const traceDrain = 2 * time.Second
+const traceDrain = proxyDrain
 
 // jobTrace collects what the ranks report for --trace and --summary. Its Collector is nil if the job has neither.
 type jobTrace struct {
