@@ -60,6 +60,15 @@ func succeed(t *testing.T, line string) string {
 	return stdout
 }
 
+// expectUsageError runs a command line, which must print nothing but one line of error that contains some text.
+func expectUsageError(t *testing.T, line, want string) {
+	t.Helper()
+	stdout, stderr, status := gompibench(t, line)
+	if status != statusUsage || stdout != "" || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
+		t.Errorf("%q: status %d and %q, want one line with %q", line, status, stderr, want)
+	}
+}
+
 // linesOf decodes the JSON lines that contain some text.
 func linesOf[T any](t *testing.T, output, containing string) (values []T) {
 	t.Helper()
@@ -111,10 +120,7 @@ func TestBadCommandLines(t *testing.T) {
 		"allreduce -bind-to socket -n 2":    "core, none",
 		"allreduce -sizes 99999999999999":   "not a size",
 	} {
-		stdout, stderr, status := gompibench(t, line)
-		if status != statusUsage || stdout != "" || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
-			t.Errorf("%q: status %d and %q, want one line with %q", line, status, stderr, want)
-		}
+		expectUsageError(t, line, want)
 	}
 }
 

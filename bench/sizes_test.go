@@ -94,9 +94,6 @@ func TestFlagsOfOtherBenchmarksAreExplained(t *testing.T) {
 		"allreduce -b":                     "needs an argument",
 		"allreduce -":                      "unexpected argument",
 	} {
-		stdout, stderr, status := gompibench(t, line)
-		if status != statusUsage || stdout != "" || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
-			t.Errorf("%q: status %d and %q, want one line with %q", line, status, stderr, want)
-		}
+		expectUsageError(t, line, want)
 	}
 }

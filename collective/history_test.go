@@ -1,7 +1,6 @@
 package collective_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -114,16 +113,7 @@ func TestTheRecorderHasEveryFormOfCallWithItsLine(t *testing.T) {
 }
 
 // jobLog holds what all ranks of a job have logged.
-type jobLog struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *jobLog) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
+type jobLog struct{ ranktest.Log }
 
 func (l *jobLog) adjust(_ int, r *ranktest.Rank) {
 	r.Logger = slog.New(slog.NewTextHandler(l, nil))
@@ -132,9 +122,7 @@ func (l *jobLog) adjust(_ int, r *ranktest.Rank) {
 
 // histories returns the lines that have any.
 func (l *jobLog) histories() []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.DeleteFunc(strings.Split(l.text.String(), "\n"), func(line string) bool { return !strings.Contains(line, " histories=") })
+	return slices.DeleteFunc(strings.Split(l.String(), "\n"), func(line string) bool { return !strings.Contains(line, " histories=") })
 }
 
 func (l *jobLog) expectOne(t *testing.T, words ...string) {

@@ -20,7 +20,7 @@ import (
 const shortStall = 100 * time.Millisecond
 
 // stallLog is the log of a job whose stall time is short.
-type stallLog struct{ lines }
+type stallLog struct{ ranktest.Log }
 
 func (l *stallLog) run(t *testing.T, ranks int, cfg comm.Config, body ranktest.Body) {
 	t.Helper()

@@ -1,14 +1,12 @@
 package comm_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -114,27 +112,9 @@ func TestASilentHostIsLostAndABusyOneIsNot(t *testing.T) {
 	})
 }
 
-// lines is a log that several ranks write.
-type lines struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *lines) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *lines) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 func TestAStallIsLoggedOnceWithWhoIsMissingAndWhere(t *testing.T) {
 	overEachTransport(t, func(t *testing.T, cfg comm.Config) {
-		var log lines
+		var log ranktest.Log
 		cfg.Stall = 500 * time.Millisecond
 		logged := func(_ int, cfg *ranktest.Rank) {
 			cfg.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
