@@ -104,11 +104,11 @@ func firstConflicts(histories []History) map[uint64]uint64 {
 // separates reports whether, on the shared communicators, all ranks have made the same calls before their ends.
 func separates(histories []History, ends []int, shared []uint64, conflicts map[uint64]uint64) bool {
 	for _, context := range shared {
-		latestBefore, earliestAfter, someHaveNone := uint64(0), uint64(math.MaxUint64), false
+		earliestAfter, someHaveNone := uint64(math.MaxUint64), false
 		if seq := conflicts[context]; seq != 0 {
 			earliestAfter = seq
 		}
-		var latest []uint64
+		var latest []uint64 // of each history that has a call before its end
 		for i, h := range histories {
 			own := uint64(0)
 			for at, c := range h.Collectives {
@@ -123,9 +123,9 @@ func separates(histories []History, ends []int, shared []uint64, conflicts map[u
 			if own != 0 {
 				latest = append(latest, own)
 			}
-			latestBefore, someHaveNone = max(latestBefore, own), someHaveNone || own == 0 && h.Complete
+			someHaveNone = someHaveNone || own == 0 && h.Complete
 		}
-		if len(latest) > 0 && (latestBefore >= earliestAfter || someHaveNone || slices.Min(latest) != latestBefore) {
+		if len(latest) > 0 && (someHaveNone || slices.Min(latest) != slices.Max(latest) || latest[0] >= earliestAfter) {
 			return false
 		}
 	}
