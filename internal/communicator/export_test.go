@@ -18,3 +18,6 @@ func (c *Comm) TraceSwitch() func(on bool) {
 		}
 	}
 }
+
+// ShapeLookups returns how often the trace has had to look up the shape of a collective, up to the number that are kept.
+func (c *Comm) ShapeLookups() int { return c.traced.oldest }

@@ -2,6 +2,7 @@ package communicator_test
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/communicator"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
@@ -69,4 +71,32 @@ func compareBatches(b *testing.B, count, batch int, newSwitch func(*communicator
 	b.ReportMetric(100*(median(pairs, 1)/median(pairs, 0)-1), "overhead-%")
 	b.ReportMetric(median(fastest, 0), "fastest-off-ns/call")
 	b.ReportMetric(100*(median(fastest, 1)/median(fastest, 0)-1), "fastest-overhead-%")
+}
+
+func TestATracedLoopLooksUpEachOfItsShapesOnce(t *testing.T) {
+	t.Setenv("GOMPI_TRACE", filepath.Join(t.TempDir(), "trace.json"))
+	ranktest.Run(t, 2, comm.Config{}, func(ctx context.Context, c *comm.Comm) (err error) {
+		x := accel.Host(make([]float32, 4<<10))
+		for range 5 {
+			err = errors.Join(err, collective.Allreduce(ctx, c, x, x, reduce.Sum), collective.Bcast(ctx, c, x, 0), collective.Barrier(ctx, c))
+		}
+		if n := opaque.Unwrap(c).ShapeLookups(); n != 3 {
+			t.Errorf("15 calls of 3 shapes have taken %d lookups", n)
+		}
+		return err
+	})
+}
+
+func TestOnlyACallOnPlainSlicesSkipsTheHolds(t *testing.T) {
+	ranktest.Run(t, 2, comm.Config{}, func(_ context.Context, c *comm.Comm) error {
+		slice := accel.Host(make([]float32, 2))
+		shared, err := comm.Alloc[float32](c, 2)
+		plain, owned := *opaque.Unwrap(&slice), *opaque.Unwrap(&shared)
+		for i, args := range []call.Call{{Dst: plain, Src: plain}, {Dst: owned, Src: plain}, {Dst: plain, Src: owned}, {Group: new(call.Group)}} {
+			if args.NeedsHold() != (i > 0) {
+				t.Errorf("call %d needs a hold: %v", i, args.NeedsHold())
+			}
+		}
+		return errors.Join(err, shared.Free())
+	})
 }

@@ -17,8 +17,8 @@ const (
 	maxShapes = 4096
 	// maxPending bounds the events that wait for a collector which is slow. Further ones are dropped.
 	maxPending = 1 << 17
-	// MaxText is the most bytes that are kept of a name or an error.
-	MaxText = 200
+	// maxText is the most bytes that are kept of a name or an error.
+	maxText = 200
 )
 
 // Tracer records the calls of one rank.
@@ -119,12 +119,12 @@ func (t *Tracer) Shape(d Description, bytes int) *Shape {
 	return s
 }
 
-// Cut returns at most MaxText bytes of a text.
+// Cut returns at most maxText bytes of a text.
 func Cut(text string) string {
-	if len(text) <= MaxText {
+	if len(text) <= maxText {
 		return text
 	}
-	return text[:MaxText-len("...")] + "..."
+	return text[:maxText-len("...")] + "..."
 }
 
 // Track is one communicator of a rank.

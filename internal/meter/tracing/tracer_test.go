@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -60,11 +61,11 @@ func TestMemoryIsBoundedWhileNothingIsSent(t *testing.T) {
 	tracer := newTracer(0)
 	track := tracer.NewTrack(0, "world", 2)
 	for i := range maxPending + 100 {
-		d := Description{Name: "allreduce", Op: fmt.Sprint("scaled by ", i%(2*maxShapes)) + strings.Repeat("x", MaxText)}
+		d := Description{Name: "allreduce", Op: fmt.Sprint("scaled by ", i%(2*maxShapes)) + strings.Repeat("x", maxText)}
 		track.Add(tracer.Shape(d, 8), Span{0, backoff.Lap(i+1) * 1000}, 0, 8, Details{})
 	}
 	r := tracer.takeReport(nil, 0)
-	if len(r.Events) != maxPending+4 || len(r.Shapes) != maxShapes+1 || len(r.Shapes[0].Op) != MaxText || r.Shapes[maxShapes].Name != "allreduce" {
+	if len(r.Events) != maxPending+4 || len(r.Shapes) != maxShapes+1 || len(r.Shapes[0].Op) != maxText || r.Shapes[maxShapes].Name != "allreduce" {
 		t.Errorf("the report has %d events and %d shapes", len(r.Events), len(r.Shapes))
 	}
 }
@@ -83,5 +84,16 @@ func TestLapsAreConvertedAtTheRateBetweenTheAnchors(t *testing.T) {
 	convert(events, anchor{clock: 100, lap: 0}, anchor{clock: 3100, lap: 9000})
 	if e := events[0]; e.Begin != 1100 || e.End != 2100 {
 		t.Errorf("the call lasts from %d to %d", e.Begin, e.End)
+	}
+}
+
+func TestARankIsBusyOnlyWhileItsCallsAreShort(t *testing.T) {
+	s := &sender{welcome: Welcome{Long: time.Hour}, paused: backoff.Now() - 10*time.Hour, calls: 100}
+	if !s.isBusy() {
+		t.Error("100 calls in the time of 10 long ones do not make the rank busy")
+	}
+	s.paused, s.calls = backoff.Now()-10*time.Hour, 105
+	if s.isBusy() {
+		t.Error("5 more calls in that time make the rank busy")
 	}
 }
