@@ -5,6 +5,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold/exact"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
 // exactFamily names the image of the kernels that compute exact sums.
@@ -19,14 +20,12 @@ const (
 
 // accumulateArgs is AccumulateArgs of kernels/src/exact.cu.
 type accumulateArgs struct {
-	extent
+	kernelplan.Extent
 	x, y, sum, state driver.Addr
 }
 
 func (a *accumulateArgs) set(from *driver.Accumulation) {
-	width, operands := from.Terms.Width(), [...]driver.Addr{from.X, from.Y}
-	v := variant{srcSize: width, dstSize: width, scale: 1}
-	a.extent = v.partOf(nil, operands[:from.Terms.Operands()], driver.Part{Count: from.Count}).extent
+	a.Extent = kernelplan.CutTerms(from)
 	a.x, a.y, a.sum, a.state = from.X, from.Y, from.Sum, from.State
 }
 
@@ -46,7 +45,7 @@ func (s *stream) Accumulate(a driver.Accumulation) error {
 	}
 	c, d := s.call(), s.device
 	c.exact.set(&a)
-	g := grid{threads: c.exact.threads(), rows: 1, blockThreads: accumulateThreads, limit: uint64(accumulateBlocks * d.multiprocessors)}
+	g := grid{threads: c.exact.Threads(), rows: 1, blockThreads: accumulateThreads, limit: uint64(accumulateBlocks * d.multiprocessors)}
 	streamCall{stream: s, call: c}.start(d.kernels.accumulator(c, a.Terms), g, ref(&c.exact))
 	return c.end()
 }

@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"sync"
 	"unsafe"
+
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 // A call is a sequence of driver functions on one thread, in one context. After the
@@ -121,7 +123,7 @@ func (c *call) invoke(s *symbol, args ...uintptr) result {
 		l := submitLockOf(cmp.Or(c.deferred, c.context))
 		defer l.unlock(l.lock(submitPatience))
 	}
-	return invoke(s.addr, c.args[:copy(c.args[:len(args)], args)])
+	return result(dl.Call(s.addr, c.args[:copy(c.args[:len(args)], args)]))
 }
 
 // do runs a function unless an earlier one failed, and reports whether all is well.
@@ -166,9 +168,6 @@ func pin[T any](c *call, p *T) uintptr {
 	c.pinner.Pin(p)
 	return uintptr(unsafe.Pointer(p))
 }
-
-// cPointer turns an address that the driver gave, of memory that Go does not manage, into a pointer.
-func cPointer(addr uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&addr)) }
 
 // run calls one driver function in the given context.
 func run(context uintptr, s *symbol, args ...uintptr) error {

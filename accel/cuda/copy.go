@@ -4,23 +4,17 @@ import (
 	"fmt"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
-
-func checkCount(count int) error {
-	if count < 0 {
-		return fmt.Errorf("cuda: a count of %d: it must not be negative", count)
-	}
-	return nil
-}
 
 func (s *stream) Copy(dst, src driver.Addr, size int) error {
 	if size <= 0 {
-		return checkCount(size)
+		return kernelplan.CheckCount(size)
 	}
 	c := begin(s.device.context)
 	if c.onHost(dst) && c.onHost(src) {
 		// The driver's copy from host to host makes its caller wait for the stream.
-		streamCall{stream: s, call: c}.launch(copyBytes, []driver.Addr{dst}, []driver.Addr{src}, size)
+		streamCall{stream: s, call: c}.launch(kernelplan.CopyBytes, []driver.Addr{dst}, []driver.Addr{src}, size)
 	} else {
 		c.do(cuMemcpyAsync, uintptr(dst), uintptr(src), uintptr(size), s.handle)
 	}
@@ -40,14 +34,14 @@ func (s *stream) Fill(dst driver.Addr, value uint32, width, count int) error {
 		return fmt.Errorf("cuda: filling with a width of %d bytes: it must be 1, 2 or 4", width)
 	}
 	if count <= 0 {
-		return checkCount(count)
+		return kernelplan.CheckCount(count)
 	}
 	return s.call().endWith(memset, uintptr(dst), uintptr(value), uintptr(count), s.handle)
 }
 
 func (s *stream) Prefetch(addr driver.Addr, size int, toHost bool) error {
 	if size <= 0 {
-		return checkCount(size)
+		return kernelplan.CheckCount(size)
 	}
 	to := s.device.handle
 	if toHost {

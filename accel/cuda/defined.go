@@ -14,7 +14,7 @@ import (
 var generator = ptx.Generator{Threads: blockThreads, MaxOperands: maxOperands, Args: ptx.Layout{
 	Size:    unsafe.Sizeof(foldArgs{}),
 	Verdict: unsafe.Offsetof(foldArgs{}.verdict),
-	Head:    unsafe.Offsetof(foldArgs{}.head), Packets: unsafe.Offsetof(foldArgs{}.packets), Loose: unsafe.Offsetof(foldArgs{}.loose),
+	Head:    unsafe.Offsetof(foldArgs{}.Head), Packets: unsafe.Offsetof(foldArgs{}.Packets), Loose: unsafe.Offsetof(foldArgs{}.Loose),
 	Sources: unsafe.Offsetof(foldArgs{}.sources), Destinations: unsafe.Offsetof(foldArgs{}.destinations),
 	Src: unsafe.Offsetof(foldArgs{}.src), Dst: unsafe.Offsetof(foldArgs{}.dst),
 }}
@@ -23,7 +23,6 @@ var generator = ptx.Generator{Threads: blockThreads, MaxOperands: maxOperands, A
 type compiled struct {
 	module    uintptr
 	few, many uintptr // CUfunctions
-	lanes     int
 }
 
 func (k *compiled) function(sources int) uintptr {
@@ -56,8 +55,7 @@ func (cc *compiler) load(c *call, p *ir.Program) *compiled {
 		return k
 	}
 	text := func(s string) uintptr { return pin(c, &append([]byte(s), 0)[0]) }
-	code := p.Compile(generator)
-	k := &compiled{module: c.create(cuModuleLoadData, text(code.Text)), lanes: code.Lanes}
+	k := &compiled{module: c.create(cuModuleLoadData, text(p.Compile(generator)))}
 	k.few = c.create(cuModuleGetFunction, k.module, text(ptx.FewSources))
 	k.many = c.create(cuModuleGetFunction, k.module, text(ptx.ManySources))
 	if c.err != nil {

@@ -39,13 +39,19 @@ const (
 // oldestCapability is that of the PTX in the images, as 10*major + minor.
 const oldestCapability = 75
 
+// tuning has been measured on an H100.
+var tuning = driver.Tuning{
+	Switch: 120e-6, SwitchRemedy: "start them with gompirun --mps, or give each a GPU of its own",
+	SmallUpload: 32 << 10, // the driver copies those through the compute engine
+	ShortMove:   8 << 20,
+}
+
 // A device implements driver.Device on a GPU's primary context.
 type device struct {
 	info             driver.Info
 	handle           uintptr // CUdevice
 	context          uintptr
 	readOnlyPinning  bool
-	hasFlags         bool
 	concurrentAccess bool // to managed memory, by the GPU and the host
 	node             int  // the NUMA node that it is attached to, or -1
 	kernels          loader
@@ -70,7 +76,7 @@ func openDevice(index int) (driver.Device, error) {
 	if index < 0 || index >= n {
 		return nil, fmt.Errorf("cuda: device %d was asked for, and this process sees %d: %w", index, n, driver.ErrNoDevice)
 	}
-	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String()}}
+	d := &device{info: driver.Info{Backend: backend, Index: index, Driver: v.String(), Tuning: tuning}}
 	c := begin(noContext)
 	d.handle = c.create(cuDeviceGet, uintptr(index))
 	d.describe(c)
@@ -144,7 +150,9 @@ func (d *device) describe(c *call) {
 	transfers := 2e3 * float64(d.attribute(c, attrMemoryKilohertz))
 	d.info.PeakBandwidth = transfers * float64(d.attribute(c, attrMemoryBusBits)) / 8
 	d.readOnlyPinning = d.attribute(c, attrReadOnlyPinning) != 0
-	d.hasFlags = d.attribute(c, attr64BitMemoryOps) != 0
+	if d.attribute(c, attr64BitMemoryOps) == 0 {
+		d.info.Lacks[driver.Flags] = "the GPU or its driver has no 64-bit stream memory operations"
+	}
 	d.concurrentAccess = d.attribute(c, attrConcurrentAccess) != 0
 	c.out[0] = 0
 	mps := c.try(cuDeviceGetAttribute, ref(&c.out[0]), attrMPS, d.handle) == success && c.out[0] != 0
@@ -161,6 +169,9 @@ func (d *device) describe(c *call) {
 }
 
 func (d *device) Info() driver.Info { return d.info }
+
+// Poll has nothing to do, since the GPU waits for words itself.
+func (d *device) Poll(driver.Addr) {}
 
 func (d *device) FreeMemory() (int64, error) {
 	c := begin(d.context)

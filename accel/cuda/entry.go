@@ -5,82 +5,8 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/internal/fold"
-	"github.com/gompirun/gompi/internal/fold/ir"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
-
-// A stage says whether a fold's sources or its destinations are partial results, as the results of a
-// wide fold are too. Only the 16- and 8-bit floats have kernels for stages other than whole.
-type stage uint8
-
-const (
-	whole stage = iota
-	toPartial
-	fromPartial
-	stages
-)
-
-// A variant describes a fold in terms of the kernel that computes it. Many pairs of operator and
-// type share a kernel.
-type variant struct {
-	kind             fold.Kind
-	code             fold.Code
-	stage            stage
-	srcSize, dstSize int // of the kernel's elements
-	scale            int // the kernel's elements in one of the caller's
-	ranks            int // 0 if an average multiplies by the factor
-	factor           float64
-	program          *ir.Program // of a defined operator, which has no entry
-}
-
-// copyBytes is a fold that leaves its one source as it is.
-var copyBytes = variant{kind: fold.Uint8, code: fold.BitOr, srcSize: 1, dstSize: 1, scale: 1}
-
-// variantOf returns the variant, among those that kernels/src/matrix.cuh instantiates, that
-// computes k.
-func variantOf(k *fold.Kernel, pass fold.Pass) variant {
-	v := variant{kind: k.Type.Kind, code: k.Code, scale: 1, ranks: k.Divisor(pass), factor: k.Factor}
-	v.dstSize, v.srcSize = k.Widths(pass)
-	if v.program = k.Program; v.program != nil {
-		return v
-	}
-	if v.code == fold.Avg && pass.ToPartial {
-		v.code = fold.Sum
-	}
-	switch v.kind {
-	case fold.Bool:
-		v.kind = fold.Uint8
-	case fold.Int8, fold.Int16, fold.Int32, fold.Int64:
-		if v.code != fold.Min && v.code != fold.Max && v.code != fold.Avg {
-			v.kind += fold.Uint8 - fold.Int8
-		}
-	case fold.Complex64, fold.Complex128:
-		if v.code != fold.Prod {
-			v.kind -= fold.Complex64 - fold.Float32
-			v.srcSize, v.dstSize, v.scale = v.srcSize/2, v.dstSize/2, 2
-		}
-	case fold.Float16, fold.BFloat16, fold.Float8E4M3, fold.Float8E5M2:
-		switch wide := pass.ToPartial || k.IsWide(); {
-		case pass.FromPartial && wide:
-			v.kind = fold.Float32
-		case pass.FromPartial:
-			v.stage = fromPartial
-		case wide:
-			v.stage = toPartial
-		}
-	}
-	return v
-}
-
-// alignment is that of the kernel's elements of the given size, as in Go.
-func (v variant) alignment(size int) uint64 {
-	switch {
-	case v.program != nil:
-		return uint64(v.program.Align)
-	case v.kind == fold.Complex64:
-		return 4
-	}
-	return uint64(min(size, 8))
-}
 
 // A form is one of the kernels that a variant has, or one of those that need no operator.
 type form uint8
@@ -101,9 +27,9 @@ const (
 )
 
 // hasGuard reports whether the variant has the form guardedFold.
-func (v variant) hasGuard() bool {
-	integer := v.kind >= fold.Int8 && v.kind <= fold.Uint64
-	return v.program == nil && v.stage != fromPartial && (v.code == fold.Sum || v.code == fold.Avg && !integer)
+func hasGuard(v kernelplan.Variant) bool {
+	integer := v.Kind >= fold.Int8 && v.Kind <= fold.Uint64
+	return v.Program == nil && v.Stage != kernelplan.FromPartial && (v.Code == fold.Sum || v.Code == fold.Avg && !integer)
 }
 
 func formFor(sources int) form {
@@ -115,22 +41,16 @@ func formFor(sources int) form {
 
 // An entry is a kernel in an image.
 type entry struct {
-	kind  fold.Kind
-	code  fold.Code
-	stage stage
-	form  form
+	kernelplan.Operator
+	form form
 }
 
 var moveEntries = [...]entry{{form: fewMoves}, {form: manyMoves}}
 
-func (v variant) entry(f form) entry { return entry{v.kind, v.code, v.stage, f} }
-
 // entries is how many values entry.index has.
-const entries = int(fold.Limb+1) * int(fold.User) * int(stages) * int(forms)
+const entries = kernelplan.Operators * int(forms)
 
-func (e entry) index() int {
-	return ((int(e.kind)*int(fold.User)+int(e.code))*int(stages)+int(e.stage))*int(forms) + int(e.form)
-}
+func (e entry) index() int { return e.Index()*int(forms) + int(e.form) }
 
 func (e entry) name() string {
 	last := [forms]string{
@@ -141,8 +61,8 @@ func (e entry) name() string {
 	if e.form >= fewMoves {
 		return last
 	}
-	suffix := [stages]string{toPartial: "_topartial", fromPartial: "_frompartial"}[e.stage]
-	return fmt.Sprintf("%v_%v%s_%s", e.code, e.kind, suffix, last)
+	suffix := [kernelplan.Stages]string{kernelplan.ToPartial: "_topartial", kernelplan.FromPartial: "_frompartial"}[e.Stage]
+	return fmt.Sprintf("%v_%v%s_%s", e.Code, e.Kind, suffix, last)
 }
 
 // family names the image that holds the entry.
@@ -153,15 +73,15 @@ func (e entry) family() string {
 	if e.form >= fewMoves {
 		return "move"
 	}
-	switch e.kind {
+	switch e.Kind {
 	case fold.Uint8, fold.Uint16, fold.Uint32, fold.Uint64:
-		return (e.kind - (fold.Uint8 - fold.Int8)).String()
+		return (e.Kind - (fold.Uint8 - fold.Int8)).String()
 	case fold.Complex64, fold.Complex128:
-		return (e.kind - (fold.Complex64 - fold.Float32)).String()
+		return (e.Kind - (fold.Complex64 - fold.Float32)).String()
 	case fold.LocInt32, fold.LocInt64, fold.LocFloat32, fold.LocFloat64:
 		return "loc"
 	}
-	return e.kind.String()
+	return e.Kind.String()
 }
 
 // allEntries yields every entry, some more than once.
@@ -173,11 +93,11 @@ func allEntries(yield func(entry) bool) {
 	}
 	for _, k := range slices.Concat(fold.Builtins(), fold.Derived()) {
 		for _, pass := range []fold.Pass{{}, {ToPartial: true}, {FromPartial: true}, {FromPartial: true, ToPartial: true}} {
-			v := variantOf(k, pass)
-			if !yield(v.entry(twoSources)) || !yield(v.entry(manySources)) || v.stage == whole && pass == (fold.Pass{}) && !yield(v.entry(scan)) {
+			v := kernelplan.VariantOf(k, pass)
+			if !yield(entry{v.Operator, twoSources}) || !yield(entry{v.Operator, manySources}) || v.Stage == kernelplan.Whole && pass == (fold.Pass{}) && !yield(entry{v.Operator, scan}) {
 				return
 			}
-			if v.hasGuard() && !yield(v.entry(guardedFold)) {
+			if hasGuard(v) && !yield(entry{v.Operator, guardedFold}) {
 				return
 			}
 		}

@@ -14,10 +14,11 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold/exact"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 	"github.com/gompirun/gompi/kernels"
 )
 
-const fewMovesSize = unsafe.Offsetof(moveArgs{}.moves) + smallMoves*(unsafe.Sizeof(move{})+3*unsafe.Sizeof(driver.Addr(0)))
+const fewMovesSize = unsafe.Offsetof(moveArgs{}.moves) + smallMoves*(unsafe.Sizeof(kernelplan.Move{})+3*unsafe.Sizeof(driver.Addr(0)))
 
 // parameterSizes is how many bytes the host prepares for the one parameter of each form.
 var parameterSizes = [forms]uintptr{

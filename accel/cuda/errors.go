@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 // A result is a CUresult.
@@ -53,7 +54,7 @@ func (c *call) nameOf(r result) string {
 	if c.try(cuGetErrorName, uintptr(r), ref(&c.out[0])) != success {
 		return fmt.Sprintf("CUDA error %d", r)
 	}
-	name, n := cPointer(c.out[0]), 0
+	name, n := dl.Pointer(c.out[0]), 0
 	for *(*byte)(unsafe.Add(name, n)) != 0 {
 		n++
 	}

@@ -105,13 +105,3 @@ func kernel(tb testing.TB, kind fold.Kind, code fold.Code) *fold.Kernel {
 	}
 	return k
 }
-
-// passes returns the four passes of a reduction over the given number of ranks.
-func passes(ranks int) []fold.Pass {
-	return []fold.Pass{
-		{Ranks: ranks},
-		{ToPartial: true},
-		{FromPartial: true, Ranks: ranks},
-		{FromPartial: true, ToPartial: true},
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
 // A shape is the operands of one fold. Operand i starts skew + i*drift items into its slot.
@@ -68,7 +69,7 @@ func TestEveryNumberOfOperands(t *testing.T) {
 	arena := r.alloc(driver.DeviceMemory, 16<<20)
 	for _, kind := range []fold.Kind{fold.Int8, fold.Float16, fold.Float32, fold.Complex128} {
 		for n := 1; n <= 2*maxOperands+1; n++ {
-			for i, pass := range passes(n) {
+			for i, pass := range foldtest.Passes(n) {
 				s := shape{sources: n, destinations: n, count: 700 + n, skew: n, drift: (n + i) % 3 / 2, inPlace: true}
 				r.fold(arena, kernel(t, kind, fold.Avg), pass, s)
 			}
@@ -87,7 +88,7 @@ func TestEveryLengthAndOffset(t *testing.T) {
 		for count := 0; count <= 257; count += stride {
 			for skew := range 16 {
 				s := shape{sources: 2 + count%2, destinations: 2, count: count, skew: skew}
-				r.fold(arena, kernel(t, kind, fold.Prod), passes(1)[count/2%3], s)
+				r.fold(arena, kernel(t, kind, fold.Prod), foldtest.Passes(1)[count/2%3], s)
 			}
 		}
 	}
@@ -95,10 +96,10 @@ func TestEveryLengthAndOffset(t *testing.T) {
 
 func TestLongCompositionRunsInPieces(t *testing.T) {
 	r := newFixture(t)
-	s := shape{sources: 17, destinations: 2, count: scratchLimit/2/4 + 777, inPlace: true}
+	s := shape{sources: 17, destinations: 2, count: kernelplan.ScratchLimit/2/4 + 777, inPlace: true}
 	r.fold(r.alloc(driver.DeviceMemory, 256<<20), kernel(t, fold.BFloat16, fold.Avg), fold.Pass{Ranks: 17}, s)
-	if spare := r.device.(*device).temporaries.spare; len(spare) != 1 || spare[0].size > scratchLimit {
-		t.Errorf("the temporaries that were given back are %+v, want one of at most %d bytes", spare, scratchLimit)
+	if spare := r.device.(*device).temporaries.spare; len(spare) != 1 || spare[0].size > kernelplan.ScratchLimit {
+		t.Errorf("the temporaries that were given back are %+v, want one of at most %d bytes", spare, kernelplan.ScratchLimit)
 	}
 }
 

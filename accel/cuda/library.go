@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 const (
@@ -24,15 +25,12 @@ func (v version) String() string { return fmt.Sprintf("%d.%d", v/1000, v%1000/10
 
 // loadDriver binds the symbols and initialises the driver. It must succeed before any call.
 var loadDriver = sync.OnceValues(func() (version, error) {
-	v, err := load(openLibrary)
+	v, err := load(dl.Open)
 	findsContexts = v >= findsContextsFrom
 	return v, err
 })
 
-// A library finds the address of a function by name.
-type library func(symbol string) (uintptr, error)
-
-func load(open func(name string) (library, error)) (version, error) {
+func load(open func(name string) (dl.Library, error)) (version, error) {
 	lookup, err := open(libraryName)
 	if err != nil {
 		return 0, fmt.Errorf("cuda: cannot load the NVIDIA driver: %w: %w", err, driver.ErrNoDevice)
@@ -44,7 +42,7 @@ func load(open func(name string) (library, error)) (version, error) {
 	return v, nil
 }
 
-func bind(lookup library) (version, error) {
+func bind(lookup dl.Library) (version, error) {
 	var missing error
 	for _, s := range symbols {
 		var err error

@@ -10,12 +10,13 @@ import (
 	"github.com/ebitengine/purego"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 var noDeviceName = []byte("CUDA_ERROR_NO_DEVICE\x00")
 
 // fakeDriver has the functions that bind calls, and gives one of them for every other name.
-func fakeDriver(t *testing.T, v version, initResult result, lacks string) library {
+func fakeDriver(t *testing.T, v version, initResult result, lacks string) dl.Library {
 	for _, s := range symbols {
 		addr := s.addr
 		t.Cleanup(func() { s.addr = addr })
@@ -57,7 +58,7 @@ func TestUnusableDriversAreExplained(t *testing.T) {
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			lookup := fakeDriver(t, c.version, c.init, c.lacks)
-			_, err := load(func(string) (library, error) { return lookup, nil })
+			_, err := load(func(string) (dl.Library, error) { return lookup, nil })
 			if !errors.Is(err, driver.ErrNoDevice) || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want ErrNoDevice that says %q", err, c.want)
 			}
@@ -66,7 +67,7 @@ func TestUnusableDriversAreExplained(t *testing.T) {
 }
 
 func TestMissingDriverIsExplained(t *testing.T) {
-	_, err := load(func(name string) (library, error) { return openLibrary(name + ".absent") })
+	_, err := load(func(name string) (dl.Library, error) { return dl.Open(name + ".absent") })
 	if !errors.Is(err, driver.ErrNoDevice) || !strings.Contains(err.Error(), "cannot load the NVIDIA driver: libcuda.so.1") {
 		t.Errorf("got %v, want ErrNoDevice that names the library", err)
 	}

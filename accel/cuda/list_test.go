@@ -9,27 +9,29 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
 func TestRowsCoverEachVectorInOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		k := rapid.SampledFrom(slices.Concat(fold.Builtins(), fold.Derived())).Draw(t, "kernel")
-		v := variantOf(k, rapid.SampledFrom(passes(1)).Draw(t, "pass"))
+		v := kernelplan.VariantOf(k, rapid.SampledFrom(foldtest.Passes(1)).Draw(t, "pass"))
 		list := driver.List{Dsts: 1, Srcs: 1, Counts: rapid.SliceOfN(rapid.OneOf(rapid.IntRange(1, 40_000), rapid.IntRange(1, 1<<33)), 1, 4).Draw(t, "counts")}
 		for i := range uint64(len(list.Counts)) {
 			skew := rapid.Uint64Range(0, 3).Draw(t, "skew")
-			list.Operands = append(list.Operands, driver.Addr((2*i+1)<<40+skew*v.alignment(v.dstSize)), driver.Addr((2*i+2)<<40+skew*v.alignment(v.srcSize)))
+			list.Operands = append(list.Operands, driver.Addr((2*i+1)<<40+skew*uint64(min(v.DstSize, 8))), driver.Addr((2*i+2)<<40+skew*uint64(min(v.SrcSize, 8))))
 		}
-		words, rows, err := v.rowsOf(&list)
+		words, rows, err := rowsOf(v, &list)
 		if err != nil || len(words) != 5*rows || rows > 2*rowsWanted+len(list.Counts) {
 			t.Fatalf("%d words in %d rows, or the error %v", len(words), rows, err)
 		}
-		lanes := uint64(packetBytes / max(v.srcSize, v.dstSize))
+		lanes := uint64(kernelplan.VectorBytes / max(v.SrcSize, v.DstSize))
 		for i, count := range list.Counts {
-			for done := uint64(0); done != uint64(count*v.scale); words = words[5:] {
+			for done := uint64(0); done != uint64(count*v.Scale); words = words[5:] {
 				packets, loose, src, dst := words[1], words[2], driver.Addr(words[3]), driver.Addr(words[4])
-				if dst != list.Operands[2*i]+driver.Addr(done)*driver.Addr(v.dstSize) || src != list.Operands[2*i+1]+driver.Addr(done)*driver.Addr(v.srcSize) {
+				if dst != list.Operands[2*i]+driver.Addr(done)*driver.Addr(v.DstSize) || src != list.Operands[2*i+1]+driver.Addr(done)*driver.Addr(v.SrcSize) {
 					t.Fatalf("after %d elements of vector %d comes the row %x", done, i, words[:5])
 				}
 				done += packets*lanes + loose
@@ -83,8 +85,8 @@ func TestThreadsThatWidenManySourcesTakeTwoPackets(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	v := variantOf(wide, fold.Pass{})
-	got := []uint64{v.threadsFor(packets, 3), v.threadsFor(packets, 2), v.threadsFor(1000, 3), variantOf(narrow, fold.Pass{}).threadsFor(packets, 3)}
+	v := kernelplan.VariantOf(wide, fold.Pass{})
+	got := []uint64{threadsFor(v, packets, 3), threadsFor(v, packets, 2), threadsFor(v, 1000, 3), threadsFor(kernelplan.VariantOf(narrow, fold.Pass{}), packets, 3)}
 	if want := []uint64{packets / 2, packets, 1000, packets}; !slices.Equal(got, want) {
 		t.Fatalf("the threads are %v, want %v", got, want)
 	}

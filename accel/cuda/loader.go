@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/exact"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 	"github.com/gompirun/gompi/kernels"
 )
 
@@ -46,16 +47,16 @@ func (l *loader) loadInto(c *call, slot *atomic.Uintptr, family, name string) ui
 
 // load loads the entries that fold a built-in operator's elements to results.
 func (l *loader) load(context uintptr, k *fold.Kernel) error {
-	v, all := variantOf(k, fold.Pass{}), []form{twoSources, manySources, scan}
-	if v.stage != whole {
+	v, all := kernelplan.VariantOf(k, fold.Pass{}), []form{twoSources, manySources, scan}
+	if v.Stage != kernelplan.Whole {
 		all = all[:2]
 	}
-	if !slices.ContainsFunc(all, func(f form) bool { return l.functions[v.entry(f).index()].Load() == 0 }) {
+	if !slices.ContainsFunc(all, func(f form) bool { return l.functions[entry{v.Operator, f}.index()].Load() == 0 }) {
 		return nil
 	}
 	c := begin(context)
 	for _, f := range all {
-		l.function(c, v.entry(f))
+		l.function(c, entry{v.Operator, f})
 	}
 	return c.end()
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
 func TestLoadCompletesWhatAFoldHasLoaded(t *testing.T) {
@@ -14,7 +15,7 @@ func TestLoadCompletesWhatAFoldHasLoaded(t *testing.T) {
 	r.wait()
 	r.must(d.Load(k))
 	for _, f := range []form{twoSources, manySources, scan} {
-		if e := variantOf(k, fold.Pass{}).entry(f); d.kernels.functions[e.index()].Load() == 0 {
+		if e := (entry{kernelplan.VariantOf(k, fold.Pass{}).Operator, f}); d.kernels.functions[e.index()].Load() == 0 {
 			t.Errorf("%s is not loaded", e.name())
 		}
 	}

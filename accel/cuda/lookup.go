@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 // Values of CUpointer_attribute.
@@ -58,9 +59,9 @@ func (d *device) Lookup(addr driver.Addr, size int) (driver.Allocation, error) {
 	case memoryType == 0 || !holds(b, addr):
 		return driver.Allocation{}, fmt.Errorf("cuda: no allocation holds %#x", addr)
 	case managed:
-		b.Kind, b.Host = driver.ManagedMemory, cPointer(start)
+		b.Kind, b.Host = driver.ManagedMemory, dl.Pointer(start)
 	case memoryType == memoryTypeHost:
-		b.Kind, b.Host = driver.PinnedMemory, cPointer(host-(uintptr(addr)-start))
+		b.Kind, b.Host = driver.PinnedMemory, dl.Pointer(host-(uintptr(addr)-start))
 	case ordinal != d.info.Index:
 		return driver.Allocation{}, fmt.Errorf("cuda: %#x is memory of device %d, not of device %d", addr, ordinal, d.info.Index)
 	case pooled:

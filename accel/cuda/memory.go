@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/dl"
 	"github.com/gompirun/gompi/internal/sys/numa"
 )
 
@@ -45,10 +46,10 @@ func (d *device) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
 		b.Addr = driver.Addr(c.create(cuMemAlloc, uintptr(size)))
 	case driver.PinnedMemory:
 		numa.AllocatingNear(d.node, func() { b.Addr = driver.Addr(c.create(cuMemHostAlloc, uintptr(size), hostPortable|hostDeviceMap)) })
-		b.Host = cPointer(uintptr(b.Addr))
+		b.Host = dl.Pointer(uintptr(b.Addr))
 	case driver.ManagedMemory:
 		b.Addr = driver.Addr(c.create(cuMemAllocManaged, uintptr(size), attachGlobal))
-		b.Host = cPointer(uintptr(b.Addr))
+		b.Host = dl.Pointer(uintptr(b.Addr))
 	default:
 		c.fail(fmt.Errorf("memory of kind %d: %w", kind, driver.ErrUnsupported))
 	}

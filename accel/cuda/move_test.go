@@ -2,13 +2,13 @@ package cuda
 
 import (
 	"encoding/binary"
-	"slices"
 	"testing"
 	"unsafe"
 
 	"pgregory.net/rapid"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
 // drawMove returns a move and its operands, of which there are at most limit >= 2.
@@ -24,27 +24,6 @@ func drawMove(t *rapid.T, limit int) (driver.Move, []driver.Addr) {
 	}
 	operands[rapid.IntRange(0, len(operands)-1).Draw(t, "odd one")] += driver.Addr(rapid.IntRange(0, 32).Draw(t, "drift"))
 	return m, operands
-}
-
-func TestUnitsAreAlignedAndAsWideAsPossible(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		m, operands := drawMove(t, driver.MaxMoveOperands)
-		got := moveOf(m, 0, operands)
-		widest := driver.Addr(packetBytes)
-		for slices.ContainsFunc(operands, func(addr driver.Addr) bool { return addr%widest != operands[0]%widest }) {
-			widest /= 2
-		}
-		if driver.Addr(got.unit) != widest || int(got.sources) != m.Srcs || int(got.destinations) != m.Dsts {
-			t.Fatalf("%+v became %+v, want units of %d", m, got, widest)
-		}
-		tail := int(got.loose) - int(got.head)
-		if got.units*uint64(got.unit)+uint64(got.loose) != uint64(m.Size) || tail < 0 || tail >= int(got.unit) || got.head >= got.unit {
-			t.Fatalf("%+v does not cover %d bytes with as few loose ones as possible", got, m.Size)
-		}
-		if got.units > 0 && (operands[0]+driver.Addr(got.head))%widest != 0 {
-			t.Fatalf("%+v has units that are not aligned at %#x", got, operands[0])
-		}
-	})
 }
 
 // The argument is read here as the kernel reads it, by the offsets of kernels/src/move.cu.
@@ -76,16 +55,16 @@ func TestMoveArgumentsAreLaidOutForTheirEntry(t *testing.T) {
 		var total uint64
 		for i, m := range moves {
 			b, its := raw[i*moveBytes:], operands[:m.Srcs+m.Dsts]
-			got := move{le.Uint64(b), le.Uint16(b[8:]), b[10], b[11], b[12], b[13], b[14]}
-			if want := moveOf(m, int(got.first), its); got != want {
+			got := kernelplan.Move{Units: le.Uint64(b), First: le.Uint16(b[8:]), Sources: b[10], Destinations: b[11], Unit: b[12], Head: b[13], Loose: b[14]}
+			if want := kernelplan.MoveOf(m, int(got.First), its); got != want {
 				t.Fatalf("move %d is %+v, want %+v", i, got, want)
 			}
 			for j, want := range its {
-				if addr := le.Uint64(raw[capacity*moveBytes+(int(got.first)+j)*addressBytes:]); addr != uint64(want) {
+				if addr := le.Uint64(raw[capacity*moveBytes+(int(got.First)+j)*addressBytes:]); addr != uint64(want) {
 					t.Fatalf("operand %d of move %d is %#x, want %#x", j, i, addr, want)
 				}
 			}
-			operands, total = operands[len(its):], total+got.units
+			operands, total = operands[len(its):], total+got.Units
 		}
 		if threads != total/uint64(n) {
 			t.Fatalf("%d threads in each of %d rows, for %d units", threads, n, total)

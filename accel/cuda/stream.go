@@ -115,8 +115,8 @@ const maxFlagOps = 32
 var memoryOperations = [...]uint64{driver.AwaitFlag: 4, driver.StoreFlag: 5, driver.StoreLowHalf: 2}
 
 func (s *stream) Flags(ops []driver.FlagOp) error {
-	if !s.device.hasFlags {
-		return fmt.Errorf("cuda: waiting on a stream for a 64-bit word: %w", driver.ErrUnsupported)
+	if err := s.device.info.Require(driver.Flags); err != nil {
+		return err
 	}
 	c := s.call()
 	for batch := range slices.Chunk(ops, maxFlagOps) {

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 const (
@@ -45,13 +47,13 @@ func (t *table) describes(shape tableShape, list *driver.List) bool {
 }
 
 // take returns the table of a list, for a kernel on s, or fails the call and returns nil. The caller gives it back.
-func (all *tables) take(s *stream, c *call, v variant, list *driver.List) *table {
-	shape, capture := tableShape{v.dstSize, v.srcSize, v.scale}, s.capture(c)
+func (all *tables) take(s *stream, c *call, v kernelplan.Variant, list *driver.List) *table {
+	shape, capture := tableShape{v.DstSize, v.SrcSize, v.Scale}, s.capture(c)
 	idle := func(t *table) bool { return c.try(cuEventQuery, t.event) == success }
 	// A graph may be launched on any stream, and the event could not tell of uses on two.
 	t := all.remove(0, func(t *table) bool { return t.describes(shape, list) && (t.stream == s && capture == 0 || idle(t)) })
 	if t == nil {
-		words, rows, err := v.rowsOf(list)
+		words, rows, err := rowsOf(v, list)
 		if err != nil {
 			c.fail(err)
 			return nil
@@ -91,7 +93,7 @@ func newTable(c *call, words int) *table {
 	addr := c.create(cuMemHostAlloc, uintptr(size), hostPortable|hostDeviceMap)
 	event := c.create(cuEventCreate, eventDisableTiming)
 	if event != 0 {
-		return &table{words: unsafe.Slice((*uint64)(cPointer(addr)), size/8), event: event}
+		return &table{words: unsafe.Slice((*uint64)(dl.Pointer(addr)), size/8), event: event}
 	}
 	if addr != 0 {
 		c.cleanup(cuMemFreeHost, addr)

@@ -59,7 +59,7 @@ func TestEstimatesKnowOfASharedDevice(t *testing.T) {
 	table := tableOf(t, first)
 	m.Sharers = 1
 	wantAlone := table.Estimate(m)
-	m.Sharers, m.TimeSliced = 2, true
+	m.Sharers, m.Switch = 2, tuning.Switch
 	if wantTogether := table.Estimate(m); alone != wantAlone || together != wantTogether || alone == together {
 		t.Errorf("alone %v and together %v, want %v and %v", alone, together, wantAlone, wantTogether)
 	}

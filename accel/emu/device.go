@@ -14,6 +14,9 @@ const (
 	hostMemory   = 32 << 30 // pinned and managed allocations together
 )
 
+// tuning is like that of a GPU, so that the engine takes the same paths.
+var tuning = driver.Tuning{Switch: 120e-6, ShortMove: 8 << 20}
+
 // The names of the ways in which queued work fails.
 var (
 	errIllegalAddress = errors.New("EMU_ERROR_ILLEGAL_ADDRESS")
@@ -75,8 +78,12 @@ func (d *device) Info() driver.Info {
 		UUID:    uuid,
 		Driver:  "1.0",
 		Memory:  deviceMemory,
+		Tuning:  tuning,
 	}
 }
+
+// Poll has nothing to do, since the streams wait for words themselves.
+func (d *device) Poll(driver.Addr) {}
 
 func (d *device) FreeMemory() (int64, error) {
 	if d.closed.Load() {

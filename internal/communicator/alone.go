@@ -7,6 +7,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // runAlone carries out a call on a communicator of one rank.
@@ -56,7 +57,7 @@ func relayAlone(args *call.Call, policy *offload.Policy) (side offload.Side, err
 
 // recordAlone records the kernel of such a call, and reports whether d can do it without the host.
 func recordAlone(args *call.Call, d *offload.Device, policy *offload.Policy, kernels *offload.Recording) (ok bool, err error) {
-	if !args.CanRunOn(d, policy) {
+	if !d.Has(driver.Guards) || !args.CanRunOn(d, policy) {
 		return false, nil
 	}
 	s := kernels.Reset(d)

@@ -144,7 +144,7 @@ func (c *Comm) bindToDevices(ctx context.Context, args call.Call) (*intranode.Bo
 	}
 	d, parts := offload.DeviceFor(args.Src, args.Dst), &offload.BindingParts{Ranks: 1, Dst: args.Dst, Src: args.Src}
 	ok, err := recordAlone(&args, d, c.policy, &parts.Kernels)
-	if !ok {
+	if !ok || d.CanBind() != nil {
 		return nil, nil
 	}
 	parts.Meets = !parts.Kernels.Empty()
@@ -156,9 +156,6 @@ func (c *Comm) bindToDevices(ctx context.Context, args call.Call) (*intranode.Bo
 	}
 	if err != nil {
 		go parts.Release() // that waits for held streams
-		if errors.Is(err, driver.ErrUnsupported) {
-			return nil, nil
-		}
 		return nil, err
 	}
 	clear(parts.Words.Bytes())

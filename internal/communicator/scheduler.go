@@ -82,7 +82,7 @@ func newChooser(c *Comm) *chooser {
 }
 
 // run carries out a call, and returns the name of the algorithm and the side that did the arithmetic.
-// betweenGPUs says that the operands are on GPUs of one host, of which only some can reach each other. Each
+// betweenGPUs says that GPUs of one host do the arithmetic, of which not all can reach each other. Each
 // block then goes straight to its receiver, so that only those between the others pass through the host.
 func (s *scheduler) run(ctx context.Context, args *call.Call, policy *offload.Policy, betweenGPUs bool) (string, offload.Side, error) {
 	setting := s.setting

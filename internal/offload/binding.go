@@ -95,8 +95,11 @@ func (r Run) Ticket() uint64 { return uint64(r >> 1) }
 
 func (r Run) settles() bool { return r&1 != 0 }
 
+// CanBind returns an error, which gives the reason, unless d can run a Binding.
+func (d *Device) CanBind() error { return d.Require(driver.Guards, driver.Flags) }
+
 // PrepareBinding loads what d needs before it can hold a stream, and gives the parts a State for up to so many ranks.
-// It returns driver.ErrUnsupported if d has no flags.
+// The caller has checked CanBind.
 func (d *Device) PrepareBinding(p *BindingParts, ranks int) (err error) {
 	s, err := d.AcquireStream()
 	if err != nil {
@@ -104,7 +107,7 @@ func (d *Device) PrepareBinding(p *BindingParts, ranks int) (err error) {
 	}
 	if p.State, err = d.alloc(driver.DeviceMemory, driver.GuardStateSize(ranks)); err == nil {
 		p.State.owner.isGuardState = true
-		err = cmp.Or(s.drv.Flags(nil), d.loadBeforeHold(), s.Fill(p.State, []byte{0}))
+		err = cmp.Or(d.loadBeforeHold(), s.Fill(p.State, []byte{0}))
 	}
 	return cmp.Or(err, s.Release())
 }

@@ -33,6 +33,7 @@ const (
 // calibration measures one device through its driver, so that the counters do not see it.
 type calibration struct {
 	costmodel.Table
+	info        *driver.Info
 	stream      driver.Stream
 	device      driver.Allocation // three operands of operandSize bytes
 	operandSize int
@@ -68,7 +69,7 @@ func (d *Device) withOperands(measure func(*calibration)) (_ *calibration, err e
 			return nil, err
 		}
 	}
-	c := &calibration{operandSize: operandSize, pinned: state.pinned.owner.mem}
+	c := &calibration{info: &d.info, operandSize: operandSize, pinned: state.pinned.owner.mem}
 	if c.stream, err = d.drv.NewStream(); err != nil {
 		return nil, err
 	}
@@ -153,14 +154,23 @@ func sumKernel(kind fold.Kind) *fold.Kernel {
 	return k
 }
 
+// deviceSum returns the sum of a kind, or that of integers of its size if the device cannot compute it.
+func (c *calibration) deviceSum(kind fold.Kind) *fold.Kernel {
+	k := sumKernel(kind)
+	if c.info.Computes(k) == nil {
+		return k
+	}
+	return sumKernel([costmodel.Widths]fold.Kind{fold.Uint8, fold.Uint16, fold.Uint32, fold.Uint64, fold.Limb}[costmodel.WidthIndex(k.Type.Size)])
+}
+
 func (c *calibration) deviceOperands() (x, y, z driver.Addr) {
 	return c.device.Addr, c.device.Addr + driver.Addr(c.operandSize), c.device.Addr + 2*driver.Addr(c.operandSize)
 }
 
 func (c *calibration) measureDevice() {
 	x, y, z := c.deviceOperands()
-	add := func(kind fold.Kind, dst, src driver.Addr, size int) error {
-		k := sumKernel(kind)
+	k := c.deviceSum(fold.Float32)
+	add := func(dst, src driver.Addr, size int) error {
 		return c.stream.Fold(k, fold.Pass{}, []driver.Addr{dst}, []driver.Addr{src, y}, size/k.Type.Size)
 	}
 	deviceCurve := func(queue func(size int) error) costmodel.Curve {
@@ -168,15 +178,15 @@ func (c *calibration) measureDevice() {
 	}
 	// Rates come first: they also bring an idle GPU's clocks up.
 	small := costmodel.Sizes[0]
-	c.Launch = c.onDevice(func() error { return add(fold.Float32, z, x, small) })
+	c.Launch = c.onDevice(func() error { return add(z, x, small) })
 	for width, kind := range [costmodel.Widths]fold.Kind{fold.Int8, fold.BFloat16, fold.Float32, fold.Float64, fold.Complex128} {
-		c.DeviceRate[width] = c.deviceRate(sumKernel(kind))
+		c.DeviceRate[width] = c.deviceRate(c.deviceSum(kind))
 	}
-	c.Launch = min(c.Launch, c.onDevice(func() error { return add(fold.Float32, z, x, small) }))
+	c.Launch = min(c.Launch, c.onDevice(func() error { return add(z, x, small) }))
 	c.Down = deviceCurve(func(size int) error { return c.stream.Copy(c.pinned.Addr, x, size) })
 	c.Up = deviceCurve(func(size int) error { return c.stream.Copy(x, c.pinned.Addr, size) })
-	c.Read = deviceCurve(func(size int) error { return add(fold.Float32, z, c.pinned.Addr, size) })
-	c.Write = deviceCurve(func(size int) error { return add(fold.Float32, c.pinned.Addr, x, size) })
+	c.Read = deviceCurve(func(size int) error { return add(z, c.pinned.Addr, size) })
+	c.Write = deviceCurve(func(size int) error { return add(c.pinned.Addr, x, size) })
 	two := c.onDevice(func() error {
 		return errors.Join(c.stream.Copy(c.pinned.Addr, x, small), c.stream.Copy(c.pinned.Addr+driver.Addr(small), y, small))
 	})

@@ -222,7 +222,7 @@ func (d *Device) checkManaged(v View) error {
 	if v.Kind() != driver.ManagedMemory {
 		return errors.New("buffer is not managed memory")
 	}
-	if !d.sameBackend(v.Device()) {
+	if !d.sameContext(v.Device()) {
 		return fmt.Errorf("buffer is managed by %v, which %v cannot reach", v.Device(), d)
 	}
 	return v.Readable()

@@ -1,6 +1,7 @@
 package offload
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 type Device struct {
 	drv        driver.Device
 	info       driver.Info
+	id         driver.UUID
 	guard      guard.Guard
 	opens      int    // under registry.mu
 	peerAccess string // the environment's value of the setting
@@ -48,7 +50,7 @@ var registry struct {
 	mu       sync.Mutex
 	open     []*Device
 	first    atomic.Pointer[Device]
-	byUUID   atomic.Pointer[map[driver.UUID]*Device]
+	byID     atomic.Pointer[map[driver.UUID]*Device]
 	watchers map[*func(*Device)]struct{}
 }
 
@@ -77,6 +79,7 @@ func Open(backend string, index int, open func() (driver.Device, error)) (*Devic
 		events: map[*Event]struct{}{}, reach: map[*Device]bool{},
 		graphs: map[*Graph]struct{}{}, capturing: map[uint64]*Graph{},
 	}
+	d.id = idOf(&d.info)
 	d.pool.limit = d.info.Memory / defaultPoolDivisor
 	d.sharing.lock = openGPULock(d.info.UUID)
 	registry.open = append(registry.open, d)
@@ -91,11 +94,11 @@ func openDevicesChanged() {
 		first = registry.open[0]
 	}
 	registry.first.Store(first)
-	byUUID := map[driver.UUID]*Device{}
+	byID := map[driver.UUID]*Device{}
 	for _, d := range registry.open {
-		byUUID[d.info.UUID] = d
+		byID[d.id] = d
 	}
-	registry.byUUID.Store(&byUUID)
+	registry.byID.Store(&byID)
 	for watcher := range registry.watchers {
 		(*watcher)(onlyDevice())
 	}
@@ -129,10 +132,10 @@ func WatchOnlyDevice(f func(only *Device)) (stop func()) {
 // whose operands name none.
 func Default() *Device { return registry.first.Load() }
 
-// DeviceWith returns the open device that has a UUID, or nil. It does not wait for one that is opening or closing.
+// DeviceWith returns the open device that has an ID, or nil. It does not wait for one that is opening or closing.
 func DeviceWith(id driver.UUID) *Device {
-	if byUUID := registry.byUUID.Load(); byUUID != nil {
-		return (*byUUID)[id]
+	if byID := registry.byID.Load(); byID != nil {
+		return (*byID)[id]
 	}
 	return nil
 }
@@ -248,8 +251,23 @@ func (d *Device) Info() driver.Info { return d.info }
 
 func (d *Device) String() string { return fmt.Sprintf("%s:%d", d.info.Backend, d.info.Index) }
 
-func (d *Device) sameBackend(other *Device) bool {
-	return d != nil && other != nil && (d == other || d.info.Backend == other.info.Backend)
+// ID tells devices apart across processes, as their UUID does. It also tells apart the back ends that serve one GPU.
+func (d *Device) ID() driver.UUID { return d.id }
+
+func idOf(info *driver.Info) driver.UUID {
+	sum := sha256.Sum256(append(info.UUID[:], info.Backend...))
+	return driver.UUID(sum[:])
+}
+
+// Has reports whether the device has a capability.
+func (d *Device) Has(c driver.Capability) bool { return d.info.Has(c) }
+
+// Require returns an error that gives the reason, unless the device has all the capabilities.
+func (d *Device) Require(all ...driver.Capability) error { return d.info.Require(all...) }
+
+// sameContext reports whether two devices have one address space, and can use each other's pinned memory and events.
+func (d *Device) sameContext(other *Device) bool {
+	return d != nil && other != nil && (d == other || d.info.Backend == other.info.Backend && d.info.Context == other.info.Context)
 }
 
 // FreeMemory returns how many bytes of device memory nobody has allocated.

@@ -76,8 +76,9 @@ func (s *Stream) Record(e *Event) error {
 
 // WaitEvent makes later work on s wait until the latest Record of e is reached.
 func (s *Stream) WaitEvent(e *Event) error {
-	if !e.device.sameBackend(s.device) {
-		return fmt.Errorf("a stream of %v cannot wait for an event of %v", s.device, e.device)
+	if !e.device.sameContext(s.device) {
+		return fmt.Errorf("a stream of %v cannot wait for an event of %v, which is of another context: call Event.Wait first: %w",
+			s.device, e.device, driver.ErrUnsupported)
 	}
 	return s.withEvent(e, func() error {
 		at := e.at.Load()
@@ -204,7 +205,7 @@ func (s *Stream) recordFence() (driver.Event, uint64, error) {
 
 // orderAfter makes later work on s wait for the work queued on other so far.
 func (s *Stream) orderAfter(other *Stream) error {
-	if !other.device.sameBackend(s.device) || !other.guard.Acquire() {
+	if !other.device.sameContext(s.device) || !other.guard.Acquire() {
 		other.waitIdle()
 		return nil
 	}

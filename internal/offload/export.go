@@ -19,7 +19,7 @@ type Ref struct {
 	ID     uint64 // of the allocation; the exporter never uses one twice, and 0 is one that it has not exported
 	Size   int64  // of the allocation
 	Offset int64
-	GPU    driver.UUID
+	GPU    driver.UUID // the ID of the device
 	// NoPeers says that the exporter has turned peer access off.
 	NoPeers bool
 }
@@ -60,11 +60,12 @@ func (v View) Exportable() bool {
 // Export returns a reference by which the importers can map v, which is device or managed memory, and reports
 // whether the driver allows that. If not, the reference names only the GPU. All views of one allocation
 // of the driver share a mapping, which is recalled from the importers before that is released.
+// The caller has checked Imports.Shares.
 //
 // v itself may be marked as freed: a collective on a stream runs after the Free that was queued behind it.
 func Export(v View, to Importers) (Ref, bool) {
 	d := v.Device()
-	ref := Ref{GPU: d.info.UUID, NoPeers: !d.hasPeerAccess()}
+	ref := Ref{GPU: d.id, NoPeers: !d.hasPeerAccess()}
 	if !v.Exportable() {
 		return ref, false
 	}
@@ -75,7 +76,7 @@ func Export(v View, to Importers) (Ref, bool) {
 		return ref, false
 	}
 	if root.export == nil {
-		switch handle, err := d.drv.Export(root.mem); {
+		switch handle, err := d.handleOf(root); {
 		case err == nil:
 			root.export = &export{handle: handle, id: lastExport.Add(1)}
 			addOwnExport(root)
@@ -92,6 +93,14 @@ func Export(v View, to Importers) (Ref, bool) {
 	}
 	ref.Handle, ref.ID, ref.Size, ref.Offset = e.handle, e.id, int64(root.mem.Size), int64(v.Addr()-root.mem.Addr)
 	return ref, true
+}
+
+// handleOf returns the driver's handle of a root. Without Sharing only ranks of this process use the reference, and they need none.
+func (d *Device) handleOf(root *allocation) (driver.Handle, error) {
+	if !d.Has(driver.Sharing) {
+		return driver.Handle{}, nil
+	}
+	return d.drv.Export(root.mem)
 }
 
 // recall recalls an allocation that has been marked as freed, and reports whether all importers have unmapped it.

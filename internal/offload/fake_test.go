@@ -58,7 +58,7 @@ func openFake(t *testing.T, index int, changes ...func(*driver.Info)) (*Device, 
 
 func newFake(index int) *fakeDevice {
 	return &fakeDevice{
-		info: driver.Info{Backend: "fake", Index: index, UUID: newGPU(), Memory: fakeMemory},
+		info: driver.Info{Backend: "fake", Index: index, UUID: newGPU(), Memory: fakeMemory, Tuning: fakeTuning},
 		live: map[driver.Addr]driver.Allocation{}, streams: map[*fakeStream]bool{},
 	}
 }
@@ -237,3 +237,7 @@ func (f *fakeDevice) NewEvent() (driver.Event, error) {
 	})
 	return &fakeEvent{device: f}, nil
 }
+
+const fakeSwitch, shortMove = 120e-6, 8 << 20
+
+var fakeTuning = driver.Tuning{Switch: fakeSwitch, SwitchRemedy: "start them with gompirun --mps", SmallUpload: 32 << 10, ShortMove: shortMove}

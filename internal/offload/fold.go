@@ -12,6 +12,9 @@ import (
 
 // fold queues a fold of operands that are not empty, and describes it in w.
 func (s *streamCore) fold(w *work, side Side, k *fold.Kernel, pass fold.Pass, dsts, srcs []View) error {
+	if side == DeviceSide && s.device.info.Computes(k) != nil {
+		side = HostSide
+	}
 	if side == DeviceSide && k.Program != nil {
 		ready, err := s.device.loadDefined(k)
 		if err != nil {

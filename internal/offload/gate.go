@@ -26,13 +26,13 @@ var hostOrder atomic.Uint32
 // gate runs a Stream's host work on a goroutine, in the stream's order. The device signals each
 // mark in one word of pinned memory, and waits for another that counts the completed entries. So
 // the goroutine needs no driver callback, and makes no driver call that could be queued behind
-// the stream that is waiting for it.
+// the stream that is waiting for it. On a device without DeviceWaits it calls Poll, which cannot be.
 //
-// Invariant: reached is written only by the device, completed only by the goroutine.
+// Invariant: reached is written only by the driver, completed only by the goroutine.
 type gate struct {
 	stream             *Stream
 	words              View
-	reached, completed *atomic.Uint32
+	reached, completed streamWord
 	lastMark, pushed   uint32 // under the stream's mu
 	guardState         View   // under the stream's mu; empty until the stream has launched kernels for a host function
 	serving            Relay  // of the host function that runs
@@ -62,10 +62,7 @@ func (s *Stream) ensureGate() (*gate, error) {
 	}
 	s.counters.staging.Add(int64(words.size))
 	clear(words.Bytes())
-	g := &gate{
-		stream: s, words: words,
-		reached: (*atomic.Uint32)(words.host), completed: (*atomic.Uint32)(words.Range(wordGap, 4).host),
-	}
+	g := &gate{stream: s, words: words, reached: s.device.streamWordAt(words, 0), completed: s.device.streamWordAt(words, wordGap)}
 	g.start = g.serve
 	s.gate.Store(g)
 	return g, nil
@@ -86,7 +83,7 @@ func (s *Stream) mark(int) (mark, error) {
 		return 0, err
 	}
 	m := g.takeMarks(1)
-	return mark(m), s.drv.Signal(g.words.Addr(), m)
+	return mark(m), s.drv.Signal(g.reached.addr, m)
 }
 
 // takeMarks returns the first of n consecutive marks.
@@ -107,7 +104,7 @@ func (s *Stream) run(t task) error {
 
 func (s *Stream) await() error {
 	g := s.gate.Load()
-	return s.drv.Await(g.words.Addr()+wordGap, g.pushed)
+	return s.drv.Await(g.completed.addr, g.pushed)
 }
 
 // push adds an entry that raises completed by the given number.
@@ -128,13 +125,13 @@ func (g *gate) serve() {
 	s := g.stream
 	for t, ok := g.next(); ok; t, ok = g.next() {
 		var w backoff.Waiter
-		for t.after != 0 && int32(g.reached.Load()-uint32(t.after)) < 0 && s.failed() == nil {
+		for t.after != 0 && int32(g.reached.signalled()-uint32(t.after)) < 0 && s.failed() == nil {
 			if w.Pause() {
 				w.Sleep()
 			}
 		}
 		hostOrder.Add(1)
-		completed := g.completed.Load() + 1
+		completed := g.completed.host.Load() + 1
 		if t.hostFunc != nil {
 			completed = g.call(&t)
 		} else if s.failed() == nil {
@@ -147,7 +144,7 @@ func (g *gate) serve() {
 			awaitSpread()
 		}
 		hostOrder.Add(1)
-		g.completed.Store(completed)
+		g.completed.store(completed)
 		s.device.held.entries.Add(-1)
 	}
 }

@@ -87,6 +87,9 @@ func (s *Stream) beginCapture(g *Graph) (id uint64, err error) {
 	if s.capture != 0 {
 		return 0, errInCapture
 	}
+	if err := d.Require(driver.Capture); err != nil {
+		return 0, err
+	}
 	if err := d.loadBeforeHold(); err != nil {
 		return 0, err
 	}

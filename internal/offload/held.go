@@ -7,11 +7,12 @@ import (
 	"sync/atomic"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // held tracks whether any of a device's streams is held.
 //
-// Loading a kernel and releasing memory wait for held streams, and meanwhile keep other threads out of the
+// Loading a precompiled kernel and releasing memory wait for held streams, and meanwhile keep other threads out of the
 // driver. No held stream needs the driver, but the peer that it waits for may first need this process to queue
 // something else. So the engine makes those calls only while no stream is held.
 type held struct {
@@ -64,9 +65,12 @@ func (d *Device) WhenNoneHeld(call func() error) (err error) {
 }
 
 // loadBeforeHold loads all built-in kernels, and the operators that the process has passed to any call so
-// far. A program that always has a held stream would have no later chance to.
+// far. A program that always has a held stream would have no later chance to, on a device whose loading waits for those.
 func (d *Device) loadBeforeHold() error {
 	h := &d.held
+	if !d.Has(driver.Precompiled) {
+		return nil
+	}
 	if !h.builtIn.Load() {
 		if err := d.drv.LoadBuiltIn(); err != nil {
 			return err
@@ -92,17 +96,28 @@ func (d *Device) loadDefined(k *fold.Kernel) (ready bool, err error) {
 	if _, loaded := d.held.defined.Load(k.Program.Key); loaded {
 		return true, nil
 	}
-	if !d.ifNoneHeld(func() { err = d.drv.Load(k) }) || err != nil {
+	load := func() { err = d.drv.Load(k) }
+	if !d.Has(driver.Precompiled) {
+		load()
+	} else if !d.ifNoneHeld(load) {
+		return false, nil
+	}
+	if err != nil {
 		return false, err
 	}
 	d.held.defined.Store(k.Program.Key, true)
 	return true, nil
 }
 
-// CanLaunch reports whether d can launch an operator without waiting for a held stream. k may be nil.
+// CanLaunch reports whether d can launch an operator, and get the host's bits, without waiting for a held stream. k may be nil.
 func (d *Device) CanLaunch(k *fold.Kernel) bool {
-	if k == nil || k.Program == nil {
-		return k == nil || k.Code != fold.User
+	switch {
+	case k == nil:
+		return true
+	case k.Code == fold.User || d.info.Computes(k) != nil:
+		return false
+	case k.Program == nil:
+		return true
 	}
 	if !d.guard.Acquire() {
 		return false

@@ -72,6 +72,9 @@ type Loan struct {
 	lease Lease
 }
 
+// Shares reports whether the rank and its neighbours can map any memory of d, or with d. Otherwise they stage it in pinned memory.
+func (m *Imports) Shares(d *Device) bool { return m.InProcess || d.Has(driver.Sharing) }
+
 // Borrow maps what a neighbour offers on d.
 func (m *Imports) Borrow(d *Device, o Offer) (Loan, error) {
 	if err := o.checkWithin(o.Ref.Size); err != nil {
@@ -183,7 +186,7 @@ func (m *Imports) Unreachable(d *Device, owner int, ref *Ref) bool {
 }
 
 func (m *Imports) isUnreachable(d *Device, owner int, ref *Ref) bool {
-	if ref.GPU != d.info.UUID && (ref.NoPeers || !d.hasPeerAccess()) {
+	if !m.Shares(d) || ref.GPU != d.id && (ref.NoPeers || !d.hasPeerAccess()) {
 		return true
 	}
 	return len(m.unreachable) > 0 && m.unreachable[pair{d, owner, ref.GPU}]

@@ -187,7 +187,7 @@ func TestAFailedExportIsTriedAgainUnlessItIsLasting(t *testing.T) {
 	for cause, wantAgain := range map[error]bool{errPassing: true, driver.ErrOutOfMemory: true, driver.ErrUnsupported: false} {
 		x := allocOn(t, d, driver.DeviceMemory)
 		f.exportErr = cause
-		if ref, ok := Export(x, n); ok || ref != (Ref{GPU: d.info.UUID}) {
+		if ref, ok := Export(x, n); ok || ref != (Ref{GPU: d.ID()}) {
 			t.Errorf("%v: exported as %+v", cause, ref)
 		}
 		f.exportErr = nil

@@ -68,7 +68,7 @@ type streamCounter struct {
 // gives the GPU up. The caller holds s.mu.
 func (s *Stream) signalIfHeld() (streamCounter, error) {
 	d := s.device
-	if !d.info.TimeSliced || s.lastHold <= s.synced.Load() || s.capture != 0 {
+	if !d.info.TimeSliced || !d.Has(driver.DeviceWaits) || s.lastHold <= s.synced.Load() || s.capture != 0 {
 		return streamCounter{}, nil
 	}
 	if s.counter.word == 0 {

@@ -76,7 +76,10 @@ func (d *Device) Estimate(m costmodel.Reduction) (costmodel.Costs, error) {
 	}
 	if m.Medium != costmodel.Local {
 		users := d.users()
-		m.Sharers, m.TimeSliced = cmp.Or(m.Sharers, min(users, m.Ranks)), d.info.TimeSliced && users > 1
+		m.Sharers = cmp.Or(m.Sharers, min(users, m.Ranks))
+		if d.info.TimeSliced && users > 1 {
+			m.Switch, m.SmallUpload = d.info.Switch, d.info.SmallUpload
+		}
 	}
 	return t.Estimate(m), nil
 }
@@ -130,18 +133,18 @@ func (d *Device) Table() (*costmodel.Table, error) {
 // they take its result unless that is provisional.
 func (d *Device) loadOrMeasure() (_ *costmodel.Table, provisional bool, err error) {
 	cache, key, peak := costmodel.UserCache(), d.tableKey(), d.info.PeakBandwidth
-	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak) {
+	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak, d.info.Switch) {
 		return t, false, nil
 	}
 	defer d.sharing.lock.lockCalibration(calibrationWait)()
-	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak) {
+	if t := cache.Load(key, time.Now()); t != nil && !t.Disturbed(peak, d.info.Switch) {
 		return t, false, nil
 	}
 	t, fullSize, err := d.calibrate()
 	if err != nil {
 		return nil, false, err
 	}
-	if !fullSize || t.Disturbed(peak) {
+	if !fullSize || t.Disturbed(peak, d.info.Switch) {
 		t.ReplaceDisturbedRates(peak)
 		return t, true, nil
 	}

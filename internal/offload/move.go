@@ -114,15 +114,12 @@ func (s *SyncStream) queueMoves() error {
 	return err
 }
 
-// shortMove is the longest copy that a move does sooner than the driver's Copy, because of its notice.
-const shortMove = 8 << 20
-
 // isShortMove reports whether a copy within d's memory is best done by a move. That is slow unless it can
 // access whole words.
 func (d *Device) isShortMove(dst, src View) bool {
 	own := func(v View) bool { return v.Kind() == driver.DeviceMemory && v.Device() == d && !v.IsList() }
 	overlaps, _ := Overlap(dst, src)
-	return src.size > 0 && src.size <= shortMove && own(dst) && own(src) && !overlaps && (dst.Addr()-src.Addr())%4 == 0
+	return src.size > 0 && src.size <= d.info.ShortMove && own(dst) && own(src) && !overlaps && (dst.Addr()-src.Addr())%4 == 0
 }
 
 // moveShort queues a copy for which isShortMove holds.

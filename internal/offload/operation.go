@@ -59,6 +59,9 @@ func (o *Operation) Load(k *fold.Kernel) error {
 	if d.CanLaunch(k) {
 		return nil
 	}
+	if err := d.info.Computes(k); err != nil {
+		return err
+	}
 	err := d.drv.Load(k)
 	if err == nil {
 		d.held.defined.Store(k.Program.Key, true)
@@ -93,8 +96,7 @@ func (o *Operation) Reserve(staging *Staging) error {
 func (o *Operation) Call(f HostFunc, staging *Staging) error {
 	staging = cmp.Or(staging, noStaging)
 	r := o.push(f, staging, staging.relaySteps())
-	words := o.gate.Load().words.Addr()
-	return o.failOn(r.queue(words, func(completed uint32) error { return o.drv.Await(words+wordGap, completed) }))
+	return o.failOn(r.queue(func(completed uint32) error { return o.drv.Await(r.completed.addr, completed) }))
 }
 
 // ReserveLaunch is Reserve for CallAndLaunch.
@@ -115,10 +117,9 @@ func (o *Operation) ReserveLaunch() error {
 // CallAndLaunch is Call for a host function that lets some kernels run, with Relay.Launch. If it fails before
 // that, they do nothing.
 func (o *Operation) CallAndLaunch(f HostFunc, kernels *Recording) error {
-	g, r := o.gate.Load(), o.push(f, noStaging, 2)
-	words := g.words.Addr()
+	r := o.push(f, noStaging, 2)
 	hold := func(step uint32) error {
-		return cmp.Or(o.drv.Signal(words, r.firstMark+step), o.drv.Await(words+wordGap, r.firstHold+step))
+		return cmp.Or(o.drv.Signal(r.reached.addr, r.firstMark+step), o.drv.Await(r.completed.addr, r.firstHold+step))
 	}
 	err := hold(1)
 	if err == nil {

@@ -25,7 +25,7 @@ func (d *Device) Reaches(peer *Device) bool {
 	if d == peer {
 		return true
 	}
-	if !d.sameBackend(peer) || !d.hasPeerAccess() || !d.guard.Acquire() {
+	if !d.sameContext(peer) || !d.hasPeerAccess() || !d.guard.Acquire() {
 		return false
 	}
 	defer d.guard.Release()

@@ -116,10 +116,15 @@ func (p *Policy) Estimate(d *Device, m costmodel.Reduction) costmodel.Costs {
 	switch {
 	case d == nil || p.mode == settings.Host || m.Kernel.Code == fold.User:
 		return onlyHost
-	case p.mode == settings.Device:
-		return costmodel.Costs{Host: math.Inf(1)}
 	case p.HostSuffices(m.Kernel, m.Bytes) && !m.HasDeviceOperand():
 		return onlyHost
+	}
+	if err := d.info.Computes(m.Kernel); err != nil && m.Factors == 0 {
+		p.warnOfFallback(d, err)
+		return onlyHost
+	}
+	if p.mode == settings.Device {
+		return costmodel.Costs{Host: math.Inf(1)}
 	}
 	costs, err := d.Estimate(m)
 	if err != nil {

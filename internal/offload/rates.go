@@ -39,7 +39,7 @@ func (d *Device) rates(t *costmodel.Table, k *fold.Kernel) (costmodel.Rates, err
 		r.Device = c.deviceRate(k)
 		// The operator itself may be slow, so a sum has to show whether the device is busy.
 		peak := d.info.PeakBandwidth
-		if costmodel.RateIsDisturbed(r.Device, peak) && costmodel.RateIsDisturbed(c.deviceRate(sumKernel(fold.Float32)), peak) {
+		if costmodel.RateIsDisturbed(r.Device, peak) && costmodel.RateIsDisturbed(c.deviceRate(c.deviceSum(fold.Float32)), peak) {
 			r.Device = t.DeviceRate[costmodel.WidthIndex(k.Type.Size)]
 			state.markProvisional()
 		}

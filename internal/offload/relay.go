@@ -9,8 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
-// HostFunc is work that runs on the host in a stream's order, as with cudaLaunchHostFunc. Later work on the
-// stream waits for it. It may wait for other processes, and never calls the driver.
+// HostFunc is work that runs on the host in a stream's order. Later work on the
+// stream waits for it. It may wait for other processes, and makes no call of the driver but Poll.
 type HostFunc interface {
 	// Call is made once for each time that the work is queued, also if the stream has failed meanwhile. An error
 	// fails the stream. r is valid until Call returns.
@@ -77,7 +77,7 @@ type Relay struct {
 	*Staging
 	slabs                View
 	stream               *Stream
-	reached, completed   *atomic.Uint32
+	reached, completed   streamWord
 	firstMark, firstHold uint32 // the values of those words before the first step
 	steps                int    // with those of a guard
 	guard                driver.Guard
@@ -96,7 +96,7 @@ func (r *Relay) Ready(step int) (bool, error) {
 }
 
 func (r *Relay) hasReached(mark int) (bool, error) {
-	if int32(r.reached.Load()-r.firstMark) <= int32(mark) {
+	if int32(r.reached.signalled()-r.firstMark) <= int32(mark) {
 		return false, r.stream.failed()
 	}
 	hostOrder.Add(1)
@@ -118,7 +118,7 @@ func (s relayStep) Done() (bool, error) { return s.relay.Ready(s.step) }
 func (r *Relay) Release(steps int) {
 	r.empty(steps)
 	hostOrder.Add(1)
-	r.completed.Store(r.firstHold + uint32(min(steps+r.lead(), r.steps-1)))
+	r.completed.store(r.firstHold + uint32(min(steps+r.lead(), r.steps-1)))
 }
 
 // empty copies the results of the steps before this one to the parts of lists that are on the host. For the last steps,
@@ -168,11 +168,10 @@ func (r *Relay) OnHost(v View, block, offset int) View {
 	return r.Part(block, offset, v.size)
 }
 
-// queue queues the device's end of a relay that stages. reached is the address of that word, and hold queues a wait
-// for a value of completed.
-func (r *Relay) queue(reached driver.Addr, hold func(completed uint32) error) (err error) {
+// queue queues the device's end of a relay that stages. hold queues a wait for a value of completed.
+func (r *Relay) queue(hold func(completed uint32) error) (err error) {
 	s, lead, steps := r.stream, r.lead(), r.Staging.steps
-	signal := func(mark int) error { return s.drv.Signal(reached, r.firstMark+uint32(mark+1)) }
+	signal := func(mark int) error { return s.drv.Signal(r.reached.addr, r.firstMark+uint32(mark+1)) }
 	await := func(mark int) error { return hold(r.firstHold + uint32(mark+1)) }
 	if r.guarded {
 		err = cmp.Or(signal(0), await(0))

@@ -106,7 +106,7 @@ func (o *Operation) Replay(f *Replayed) error {
 	relay := r.relay
 	relay.stream = s // the capture may have several
 	r.runs++
-	reached, completed := r.memory.Addr(), r.memory.Addr()+wordGap
+	reached, completed := relay.reached.addr, relay.completed.addr
 	hold := func(number uint32) error {
 		return s.drv.Flags([]driver.FlagOp{{Kind: driver.AwaitFlag, Flag: completed, Value: uint64(number)}})
 	}
@@ -121,12 +121,12 @@ func (o *Operation) Replay(f *Replayed) error {
 			return err
 		}
 	}
-	return s.failOn(cmp.Or(holdIfStaged(1), relay.queue(reached, hold), holdIfStaged(r.holds), s.drv.Signal(completed, 0)))
+	return s.failOn(cmp.Or(holdIfStaged(1), relay.queue(hold), holdIfStaged(r.holds), s.drv.Signal(completed, 0)))
 }
 
 func (f *Replayed) newReplay(s *Stream) (*replay, error) {
 	d, staging := s.device, cmp.Or(f.Staging, noStaging)
-	if err := cmp.Or(s.drv.Flags(nil), d.loadBeforeHold()); err != nil {
+	if err := cmp.Or(d.Require(driver.Flags), d.loadBeforeHold()); err != nil {
 		return nil, err
 	}
 	const slabsAt = 2 * guardWordsAt
@@ -145,7 +145,7 @@ func (f *Replayed) newReplay(s *Stream) (*replay, error) {
 	clear(memory.Bytes()[:slabsAt])
 	r := &replay{of: f, capture: s.capture, memory: memory, guardState: guardState, relay: Relay{
 		Staging: staging, slabs: memory.Range(slabsAt, staging.slabBytes()), stream: s, steps: staging.relaySteps(),
-		reached: (*atomic.Uint32)(memory.host), completed: (*atomic.Uint32)(memory.Range(wordGap, 4).host),
+		reached: d.streamWordAt(memory, 0), completed: d.streamWordAt(memory, wordGap),
 	}}
 	r.relay.useGuard(memory.Range(guardWordsAt, driver.GuardLine), guardState)
 	r.holds = uint32(r.relay.steps)
@@ -265,15 +265,15 @@ func (r *replay) serve() {
 	}
 	relay.empty(relay.steps)
 	hostOrder.Add(1)
-	relay.completed.Store(r.holds - 1)
+	relay.completed.store(r.holds - 1)
 	_ = poll(context.Background(), (*replayEnd)(r)) // cannot fail
 	if stages {
 		f.Close()
 	}
-	relay.reached.Store(0)
+	relay.reached.store(0)
 	d.held.calls.Add(-1)
 	hostOrder.Add(1)
-	relay.completed.Store(r.holds)
+	relay.completed.store(r.holds)
 	r.serving.Store(false)
 	d.replays.hurry()
 }
@@ -282,7 +282,7 @@ func (r *replay) serve() {
 type replayEnd replay
 
 func (r *replayEnd) Done() (bool, error) {
-	return r.relay.reached.Load() == r.holds || !r.memory.Device().replays.has((*replay)(r)), nil
+	return r.relay.reached.signalled() == r.holds || !r.memory.Device().replays.has((*replay)(r)), nil
 }
 
 // replays is the set of a device's host functions in graphs. While there are any, a goroutine watches their words,
@@ -372,7 +372,7 @@ func (p *replays) startReached() (started, more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range p.all {
-		if !r.serving.Load() && r.failure.Load() == nil && r.relay.reached.Load() != 0 {
+		if !r.serving.Load() && r.failure.Load() == nil && r.relay.reached.signalled() != 0 {
 			r.serving.Store(true)
 			started = true
 			go r.start()

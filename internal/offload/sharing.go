@@ -27,7 +27,7 @@ type sharing struct {
 	hinted      atomic.Bool
 	mu          sync.Mutex
 	windowStart time.Duration
-	switches    int // since then
+	switches    float64 // the seconds that they have taken since then
 }
 
 // users returns how many processes have the GPU open, this one included.
@@ -45,30 +45,30 @@ func (d *Device) users() int {
 func (d *Device) TookASwitch(took time.Duration, bytes int) bool {
 	const assumedPeak = 1e12 // for a device that does not tell its own
 	expected := float64(bytes) / (costmodel.Efficiency * cmp.Or(d.info.PeakBandwidth, assumedPeak))
-	return took.Seconds() > expected+costmodel.ContextSwitch/2
+	return d.info.Switch > 0 && took.Seconds() > expected+d.info.Switch/2
 }
 
 // CountSwitches notes that a call has waited for the GPU to switch between processes. Once that costs
 // much time, one of the processes logs a hint.
 func (d *Device) CountSwitches(n int) {
 	s := &d.sharing
-	if !d.info.TimeSliced || s.hinted.Load() || !s.addSwitches(n, backoff.Now()) || d.users() == 1 {
+	if !d.info.TimeSliced || s.hinted.Load() || !s.addSwitches(float64(n)*d.info.Switch, backoff.Now()) || d.users() == 1 {
 		return
 	}
 	p, err := ProcessPolicy()
 	if err == nil && !s.hinted.Swap(true) && s.lock.lockHint() {
-		p.log.Warn("processes that share a GPU are losing much time while it switches between them: "+
-			"start them with gompirun --mps, or give each a GPU of its own", "gpu", d.info.Name, "processes", d.users())
+		p.log.Warn("processes that share a GPU are losing much time while it switches between them: "+d.info.SwitchRemedy,
+			"gpu", d.info.Name, "processes", d.users())
 	}
 }
 
 // addSwitches reports whether the switches of the current window are worth a hint.
-func (s *sharing) addSwitches(n int, now time.Duration) bool {
+func (s *sharing) addSwitches(seconds float64, now time.Duration) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now-s.windowStart > hintWindow {
 		s.windowStart, s.switches = now, 0
 	}
-	s.switches += n
-	return float64(s.switches)*costmodel.ContextSwitch >= hintShare*hintWindow.Seconds()
+	s.switches += seconds
+	return s.switches >= hintShare*hintWindow.Seconds()
 }

@@ -94,7 +94,10 @@ func TestTheModelIsToldWhoSharesTheGPU(t *testing.T) {
 			m := d.DescribeRank(sumKernel(fold.Float32), x, x, costmodel.Board, 4)
 			m.Sharers = c.known
 			got, err := d.Estimate(m)
-			m.Sharers, m.TimeSliced = c.wantSharers, c.wantSliced
+			m.Sharers = c.wantSharers
+			if c.wantSliced {
+				m.Switch, m.SmallUpload = fakeSwitch, fakeTuning.SmallUpload
+			}
 			if want := table.Estimate(m); err != nil || got != want {
 				t.Errorf("the costs are %v, want %v: %v", got, want, err)
 			}

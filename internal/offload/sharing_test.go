@@ -7,13 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
 // manySwitches is the least number in one window that is worth a hint.
-var manySwitches = int(math.Ceil(hintShare * hintWindow.Seconds() / costmodel.ContextSwitch))
+var manySwitches = int(math.Ceil(hintShare * hintWindow.Seconds() / fakeSwitch))
 
 // logPolicy makes the process's policy automatic, and returns it with its log.
 func logPolicy(t *testing.T) (*Policy, *bytes.Buffer) {
@@ -29,17 +28,17 @@ func TestOnlyTheSwitchesOfOneWindowAddUp(t *testing.T) {
 	now := time.Hour
 	for range 5 {
 		now += hintWindow + 1
-		if s.addSwitches(manySwitches-2, now) || s.addSwitches(1, now+hintWindow/2) {
+		if s.addSwitches(float64(manySwitches-2)*fakeSwitch, now) || s.addSwitches(fakeSwitch, now+hintWindow/2) {
 			t.Fatalf("too few switches are worth a hint at %v", now)
 		}
 	}
-	if !s.addSwitches(1, now+hintWindow) {
+	if !s.addSwitches(fakeSwitch, now+hintWindow) {
 		t.Error("many switches in one window are not worth a hint")
 	}
 }
 
 func TestASwitchIsToldFromALongKernel(t *testing.T) {
-	const aSwitch = time.Duration(costmodel.ContextSwitch * float64(time.Second))
+	const aSwitch = time.Duration(fakeSwitch * float64(time.Second))
 	for index, peak := range []float64{1e12, 0} {
 		d, _ := openFake(t, index, func(info *driver.Info) { info.PeakBandwidth = peak })
 		for _, c := range []struct {
@@ -56,5 +55,12 @@ func TestASwitchIsToldFromALongKernel(t *testing.T) {
 				t.Errorf("with a peak of %g, %+v gives the opposite", peak, c)
 			}
 		}
+	}
+}
+
+func TestNothingTakesASwitchOnADeviceThatKnowsOfNone(t *testing.T) {
+	d, _ := openFake(t, 0, func(info *driver.Info) { info.Switch = 0 })
+	if d.TookASwitch(time.Second, 8) {
+		t.Error("a slow kernel counts as a switch")
 	}
 }

@@ -31,6 +31,7 @@ type Stream struct {
 	claim        claim
 	gate         atomic.Pointer[gate] // nil until the first host work
 	private      atomic.Bool          // see NewPrivateStream
+	unqueried    atomic.Bool          // others may have queued work that the driver's Done does not cover
 
 	// Under mu: an event that noteProgress has recorded behind operation number probed, or nil.
 	probe  driver.Event
@@ -58,7 +59,18 @@ func (d *Device) NewPrivateStream() (*Stream, error) {
 
 // AdoptStream queues work on a stream that somebody else owns.
 func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
-	return d.newStream(func() (driver.Stream, error) { return d.drv.AdoptStream(handle) })
+	s, err := d.newStream(func() (driver.Stream, error) { return d.drv.AdoptStream(handle) })
+	if err == nil {
+		s.expose()
+	}
+	return s, err
+}
+
+// expose notes that others can queue work on the stream.
+func (s *Stream) expose() {
+	if !s.device.Has(driver.StreamQuery) {
+		s.unqueried.Store(true)
+	}
 }
 
 func (d *Device) newStream(create func() (driver.Stream, error)) (*Stream, error) {
@@ -111,6 +123,7 @@ func (s *Stream) Handle() uintptr {
 	if s.guard.Closed() {
 		return 0
 	}
+	s.expose()
 	return s.drv.Handle()
 }
 
@@ -184,7 +197,7 @@ func (s *Stream) sync(ctx context.Context) error {
 // isIdle reports whether the device has done all the operations so far, and returns their number. That is
 // quicker than an event, which the device has to reach.
 func (s *Stream) isIdle() (queued uint64, idle bool, err error) {
-	if !s.mu.TryLock() {
+	if s.unqueried.Load() || !s.mu.TryLock() {
 		return 0, false, nil
 	}
 	defer s.mu.Unlock()

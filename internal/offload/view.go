@@ -109,7 +109,7 @@ func distance(a, b View) (int, bool) {
 	if a.IsList() || b.IsList() {
 		return b.offset - a.offset, a.owner == b.owner
 	}
-	if a.host == nil && b.host == nil && a.Device().sameBackend(b.Device()) {
+	if a.host == nil && b.host == nil && a.Device().sameContext(b.Device()) {
 		return int(b.Addr() - a.Addr()), true
 	}
 	return 0, false

@@ -52,7 +52,7 @@ func (d *Device) place(v View) costmodel.Place {
 		return d.placeOfList(v.owner.list)
 	case kind == driver.DeviceMemory && v.Device() != d && (v.owner.mem.Origin == driver.Unshared || !d.Reaches(v.Device())):
 		return costmodel.Foreign
-	case !d.sameBackend(v.Device()):
+	case !d.sameContext(v.Device()):
 		return costmodel.Pageable
 	case kind == driver.PinnedMemory:
 		return costmodel.Pinned

@@ -134,10 +134,10 @@ type preparation struct {
 
 func (c *Context) prepareDeviceSend(r *Request, v offload.View) (p preparation) {
 	e := c.endpoint
-	if e.CanLendTo(r.Peer) {
-		if r.Peer == e.rank {
-			return p
-		}
+	switch lends := e.CanLendTo(r.Peer); {
+	case lends && r.Peer == e.rank:
+		return p
+	case lends && e.Imports.Shares(v.Device()):
 		ref, _ := e.Exporter.Export(v)
 		r.loan = copyLoan(r.loan, &loan{ref: ref})
 		p.ref = &r.loan.ref

@@ -167,6 +167,7 @@ func (x *Executor) chooseSide(policy *offload.Policy, dst, src offload.View) {
 	if c.Kernel != nil {
 		m := d.DescribeRank(c.Kernel, dst, src, costmodel.Links, x.group.Size())
 		m.Neighbours, m.Slab, m.Network = x.neighbours, max(x.pipeline.Slab*x.width/x.widest, x.width), x.network
+		m.Isolated = d != nil && !x.endpoint.Imports.Shares(d)
 		x.side = policy.Choose(d, m)
 	}
 	if onDevice || x.side == offload.DeviceSide {

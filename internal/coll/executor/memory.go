@@ -126,7 +126,7 @@ func (l *lane) copySpace() (bytes int) {
 // wantsDeviceTemps reports whether the temporaries should have a copy on the device. Among neighbours, that
 // keeps blocks of any size off the host.
 func (l *lane) wantsDeviceTemps() bool {
-	if l.neighbours == l.group.Size()-1 && l.call.OnDevice() {
+	if l.neighbours == l.group.Size()-1 && l.call.OnDevice() && l.endpoint.Imports.Shares(offload.DeviceFor(l.call.Src, l.call.Dst)) {
 		return l.side == offload.DeviceSide || l.call.Kernel == nil
 	}
 	return l.side == offload.DeviceSide && l.perSlab*l.width >= deviceTempFrom

@@ -30,7 +30,8 @@ func (l *lane) lends(t schedule.Transfer) bool {
 		return false
 	}
 	v := l.block(t.Refs[0]).latest()
-	return v.OnDevice() && !v.IsList() && l.endpoint.CanLendTo(l.group.Members[l.schedule.Carrier(t.Peer, l.slab)])
+	return v.OnDevice() && !v.IsList() && l.endpoint.Imports.Shares(v.Device()) &&
+		l.endpoint.CanLendTo(l.group.Members[l.schedule.Carrier(t.Peer, l.slab)])
 }
 
 func (l *lane) size(refs []schedule.Ref) (bytes int) {

@@ -110,6 +110,9 @@ func (b *binder) prepare(policy *offload.Policy) (err error) {
 	if !c.CanRunOn(d, policy) {
 		return errNotResident
 	}
+	if err := d.CanBind(); err != nil {
+		return err
+	}
 	b.bound.Device = d
 	var stand standIns
 	err = stand.export(&b.cfg, d, c, func(size int) (offload.View, error) { return d.Alloc(driver.DeviceMemory, size) })

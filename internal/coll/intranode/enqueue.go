@@ -27,7 +27,7 @@ func (r *Runner) NewEnqueuer() *Enqueuer {
 	describe := func(slot *shmem.Slot, c *call.Call, d *offload.Device) {
 		propose(slot, &r.cfg, c, d, costmodel.Costs{Host: math.Inf(1)})
 		p := proposalIn(slot)
-		p.enqueued, p.gpu = true, d.Info().UUID
+		p.enqueued, p.gpu = true, d.ID()
 	}
 	return &Enqueuer{publisher: newPublisher(&r.rounds, proposalSize(r.size), describe), runner: r}
 }

@@ -26,7 +26,7 @@ func (e *export) set(cfg *Config, d *offload.Device, c *call.Call, v offload.Vie
 	exported := false
 	e.packed = cfg.packs(c, v)
 	switch {
-	case v.Size() == 0 || !d.CanExport(v) || e.packed:
+	case v.Size() == 0 || !d.CanExport(v) || !cfg.Imports.Shares(d) || e.packed:
 	case !v.IsList():
 		e.ref, exported = cfg.Exporter.Export(v)
 	default:

@@ -57,7 +57,7 @@ func (p *Probes) NoteUse(d *offload.Device) {
 	defer p.mu.Unlock()
 	if d != p.device && !p.closed {
 		p.device = d
-		shmem.WriteCard(p.card(p.rank), offload.Ref{GPU: d.Info().UUID, ID: 1})
+		shmem.WriteCard(p.card(p.rank), offload.Ref{GPU: d.ID(), ID: 1})
 	}
 }
 
@@ -67,7 +67,7 @@ func (p *Probes) show(d *offload.Device) {
 	shmem.WriteCard(p.card(p.rank), offload.Ref{})
 	_ = offload.Free(p.memory) // a device that cannot free has failed, and says so to its users
 	p.device, p.memory, p.tried = nil, offload.View{}, map[int]probeResult{}
-	if d == nil {
+	if d == nil || !p.imports.Shares(d) {
 		return
 	}
 	p.memory, _ = d.Alloc(driver.DeviceMemory, 1) // a full device shows none
@@ -105,5 +105,5 @@ func (p *Probes) reaches(d *offload.Device, rank int) (mapped, sameGPU bool) {
 		own := ref // a copy, so that ref does not escape to the heap
 		p.tried[rank] = probeResult{ref.ID, p.imports.CanMap(d, rank, &own)}
 	}
-	return p.tried[rank].mapped, ref.GPU == d.Info().UUID
+	return p.tried[rank].mapped, ref.GPU == d.ID()
 }

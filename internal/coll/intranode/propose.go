@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 	"math"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -22,6 +23,7 @@ type proposal struct {
 	gpu      driver.UUID
 	backend  uint32 // a checksum of its name
 	idle     bool   // the rank has no bytes to give or get, and so needs no GPU
+	isolated bool   // its device shares no memory with the other ranks
 	inPlace  bool
 	enqueued bool  // the rank can call no driver
 	launched bool  // it has enqueued the kernels for all ranks
@@ -53,6 +55,9 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 		return Whole.interrupted(err)
 	}
 	costs, gpus, resident := r.combineProposals()
+	if slices.ContainsFunc(r.board.Slots(), isIsolated) {
+		return r.withoutMapping(ctx, c, policy, m, costs, d)
+	}
 	var refusal outcome
 	if reduces(c.Kind) {
 		refusal = r.unreachable[gpus]
@@ -87,17 +92,32 @@ func (r *Runner) withDevices(ctx context.Context, c *call.Call, policy *offload.
 	return r.stageOnHost(ctx, c, d)
 }
 
+func isIsolated(s *shmem.Slot) bool { return proposalIn(s).isolated }
+
+// withoutMapping is the rest of withDevices if some rank's device shares no memory. Operands then go through pinned memory
+// on either side, and a device can only fold what a schedule brings it.
+func (r *Runner) withoutMapping(ctx context.Context, c *call.Call, policy *offload.Policy, m costmodel.Reduction, costs costmodel.Costs, d *offload.Device) (Path, error) {
+	if !reduces(c.Kind) {
+		return Declined, nil
+	}
+	if r.side = policy.Decide(m, costs); r.side == offload.DeviceSide {
+		return Declined, nil
+	}
+	return r.stageOnHost(ctx, c, d)
+}
+
 // estimate returns what the call costs on either side, if d is the device for this rank's operands.
 func (r *Runner) estimate(c *call.Call, d *offload.Device, policy *offload.Policy) (costmodel.Reduction, costmodel.Costs) {
 	// Kernels do the other collectives only on operands that are on devices. A schedule does the rest better.
-	if c.Relay != nil || !reduces(c.Kind) && (!d.Holds(c.Src) || !d.Holds(c.Dst) || !r.startsFit(c)) {
+	isolated := d != nil && !r.cfg.Imports.Shares(d)
+	if c.Relay != nil || !reduces(c.Kind) && (!d.Holds(c.Src) || !d.Holds(c.Dst) || !r.startsFit(c) || isolated && c.OnDevice()) {
 		return costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}
 	}
 	if c.Kernel == nil {
 		return costmodel.Reduction{}, costmodel.Costs{Host: math.Inf(1)}
 	}
 	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Board, r.size)
-	m.Sharers = r.sharers
+	m.Sharers, m.Isolated = r.sharers, isolated
 	return m, policy.Estimate(d, m)
 }
 
@@ -113,8 +133,9 @@ func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, cos
 	mine.src.resident, mine.dst.resident = d.Holds(c.Src), d.Holds(c.Dst)
 	if d != nil && !mine.idle {
 		mine.gpu, mine.backend = identify(d)
+		mine.isolated = !cfg.Imports.Shares(d)
 	}
-	if math.IsInf(costs.Device, 1) {
+	if math.IsInf(costs.Device, 1) || mine.isolated {
 		return false
 	}
 	mine.src.set(cfg, d, c, c.Src)
@@ -136,8 +157,8 @@ func propose(slot *shmem.Slot, cfg *Config, c *call.Call, d *offload.Device, cos
 
 // identify returns a device's GPU, and a checksum of the name of its back end.
 func identify(d *offload.Device) (gpu driver.UUID, backend uint32) {
-	info := d.Info()
-	return info.UUID, crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(info.Backend), len(info.Backend)))
+	name := d.Info().Backend
+	return d.ID(), crc32.ChecksumIEEE(unsafe.Slice(unsafe.StringData(name), len(name)))
 }
 
 // combineProposals returns what the call costs on either side, a checksum of the ranks' GPUs, and whether all
@@ -145,6 +166,7 @@ func identify(d *offload.Device) (gpu driver.UUID, backend uint32) {
 func (r *Runner) combineProposals() (costs costmodel.Costs, gpus uint32, resident bool) {
 	slots := r.board.Slots()
 	var first *proposal
+	isolated := slices.ContainsFunc(slots, isIsolated)
 	resident, r.sharers = true, 0
 	for _, s := range slots {
 		p := proposalIn(s)
@@ -156,7 +178,7 @@ func (r *Runner) combineProposals() (costs costmodel.Costs, gpus uint32, residen
 		if first == nil {
 			first = p
 		}
-		if p.backend != first.backend {
+		if p.backend != first.backend && !isolated {
 			costs.Device = math.Inf(1)
 		}
 		if p.gpu == proposalIn(slots[r.rank]).gpu {
@@ -164,7 +186,7 @@ func (r *Runner) combineProposals() (costs costmodel.Costs, gpus uint32, residen
 		}
 		resident = resident && p.src.resident && p.dst.resident
 	}
-	if resident && !math.IsInf(costs.Device, 1) {
+	if resident && !isolated && !math.IsInf(costs.Device, 1) {
 		costs.Host = math.Inf(1) // operands that are all on devices stay there
 	}
 	return costs, gpus, resident

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
 )
@@ -87,7 +88,7 @@ func (q *publisher) publish(o *offload.Operation, c *call.Call, wants bool, ende
 func (q *publisher) wantsToOffer(d *offload.Device, c *call.Call, policy *offload.Policy) bool {
 	cfg := q.cfg
 	cfg.Probes.NoteUse(d)
-	if cfg.Probes == nil || c.Count == 0 && c.Counts == nil || !c.CanRunOn(d, policy) {
+	if cfg.Probes == nil || c.Count == 0 && c.Counts == nil || !d.Has(driver.Guards) || !c.CanRunOn(d, policy) {
 		return false
 	}
 	// Of any two other members, one must be on this rank's GPU or have found out the same.

@@ -120,8 +120,8 @@ const (
 func reduces(k coll.Kind) bool { return k == coll.Allreduce || k == coll.Reduce }
 
 // Run carries out a checked call, and returns how it did so and which side did the arithmetic. If
-// the path is Declined, it is so on all ranks, and the side is the device's if only some of their GPUs
-// can reach each other. An error has broken the communicator.
+// the path is Declined, it is so on all ranks, and the side is the device's if their GPUs are to do the arithmetic
+// although not all can reach each other. An error has broken the communicator.
 func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) (path Path, side offload.Side, err error) {
 	if !r.fits(c) {
 		return Declined, offload.HostSide, nil

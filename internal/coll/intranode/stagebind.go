@@ -6,6 +6,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/shmem"
 )
 
@@ -33,7 +34,7 @@ func (s *Stage) bind(ctx context.Context, policy *offload.Policy, srcs, dsts []i
 	c, offer := s.call, gpuOfferIn(s.board.NextSlot())
 	device := offload.DeviceFor(c.Src, c.Dst)
 	s.firstRound, s.mode, s.side, *offer = true, onHost, offload.HostSide, gpuOffer{}
-	if c.OnDevice() && c.CanRunOn(device, policy) {
+	if c.OnDevice() && device.Has(driver.Guards) && c.CanRunOn(device, policy) {
 		offer.set(&s.cfg, device, c)
 		if !offer.src.staged && !offer.dst.staged {
 			s.mode = onGPUs

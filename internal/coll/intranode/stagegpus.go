@@ -37,7 +37,7 @@ func (s *Stage) OfferDevice(policy *offload.Policy, scratch int) bool {
 		return false
 	}
 	d := offload.DeviceFor(c.Src, c.Dst)
-	if !c.CanRunOn(d, policy) {
+	if !s.cfg.Imports.Shares(d) || !c.CanRunOn(d, policy) {
 		return false
 	}
 	if c.Kernel != nil { // as on one host, operands that are all on devices stay there

@@ -109,28 +109,20 @@ type Program struct {
 	Key unique.Handle[string]
 	// Compile returns g.Generate of this program. Back ends go through it, so that the linker
 	// drops their generators from a binary that never calls New.
-	Compile func(g Generator) Code
+	Compile func(g Generator) string
 }
 
 // New returns a program, which keeps the slices.
 func New(size, align int, steps []Step, outputs []Output) *Program {
 	p := &Program{Size: size, Align: align, Steps: steps, Outputs: outputs}
 	p.Key = unique.Make(fmt.Sprint(size, align, steps, outputs))
-	p.Compile = func(g Generator) Code { return g.Generate(p) }
+	p.Compile = func(g Generator) string { return g.Generate(p) }
 	return p
 }
 
 // Generator turns programs into code for one target.
 type Generator interface {
-	// Generate returns code that folds with p, giving the simulator's bits. A fold of one
-	// source copies it. The same program always gives the same code.
-	Generate(p *Program) Code
-}
-
-// Code is what a back end loads.
-type Code struct {
-	Text string
-	// Lanes is how many elements a thread takes where the operands are aligned for vector
-	// loads, or 0 if the code has no such path.
-	Lanes int
+	// Generate returns the text of kernels that fold with p, giving the simulator's bits. A fold of one
+	// source copies it. The same program always gives the same text.
+	Generate(p *Program) string
 }

@@ -1,15 +1,13 @@
 package costmodel
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"syscall"
 	"time"
+
+	"github.com/gompirun/gompi/internal/sys/usercache"
 )
 
 const (
@@ -36,18 +34,11 @@ type file struct {
 	Table    json.RawMessage
 }
 
-// Cache is a list of directories for tables, best first.
-type Cache []string
+// Cache holds tables.
+type Cache usercache.Dirs
 
-// UserCache returns the user's cache directory, and for a user who has none that can be
-// written, one among the temporary files.
-func UserCache() Cache {
-	var c Cache
-	if dir, err := os.UserCacheDir(); err == nil {
-		c = append(c, filepath.Join(dir, "gompi"))
-	}
-	return append(c, filepath.Join(os.TempDir(), fmt.Sprintf("gompi-%d", os.Getuid())))
-}
+// UserCache returns the user's own.
+func UserCache() Cache { return Cache(usercache.Default()) }
 
 // fileName returns the name of the file that holds k's table. The text that it hashes is part of
 // the stored format, so it is spelled out and does not follow the names of Go's types.
@@ -59,25 +50,17 @@ func (k Key) fileName() string {
 
 // Load returns the table for key, or nil if there is none that is intact and recent enough.
 func (c Cache) Load(key Key, now time.Time) *Table {
-	for _, dir := range c {
-		if t := load(dir, key, now); t != nil {
+	for data := range usercache.Dirs(c).Read(key.fileName(), maxFileSize) {
+		if t := decode(data, key, now); t != nil {
 			return t
 		}
 	}
 	return nil
 }
 
-func load(dir string, key Key, now time.Time) *Table {
-	if checkOwner(dir) != nil {
-		return nil
-	}
-	r, err := os.Open(filepath.Join(dir, key.fileName()))
-	if err != nil {
-		return nil
-	}
-	defer r.Close()
+func decode(data []byte, key Key, now time.Time) *Table {
 	var f file
-	if json.NewDecoder(io.LimitReader(r, maxFileSize)).Decode(&f) != nil {
+	if json.NewDecoder(bytes.NewReader(data)).Decode(&f) != nil {
 		return nil
 	}
 	if f.Version != version || f.Key != key || now.Sub(f.Measured).Abs() > maxAge || f.SHA256 != checksum(f.Table) {
@@ -100,47 +83,7 @@ func (c Cache) Save(key Key, t *Table, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	var errs []error
-	for _, dir := range c {
-		if err = writeAtomically(dir, key.fileName(), data); err == nil {
-			return nil
-		}
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
+	return usercache.Dirs(c).Write(key.fileName(), data)
 }
 
 func checksum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
-
-// checkOwner returns an error if dir belongs to another user.
-func checkOwner(dir string) error {
-	info, err := os.Stat(dir)
-	if err != nil {
-		return err
-	}
-	if st, ok := info.Sys().(*syscall.Stat_t); ok && int(st.Uid) != os.Getuid() {
-		return fmt.Errorf("%s belongs to another user", dir)
-	}
-	return nil
-}
-
-func writeAtomically(dir, name string, data []byte) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	if err := checkOwner(dir); err != nil {
-		return err
-	}
-	w, err := os.CreateTemp(dir, name+".*")
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(data)
-	if err = errors.Join(err, w.Close()); err == nil {
-		err = os.Rename(w.Name(), filepath.Join(dir, name))
-	}
-	if err != nil {
-		os.Remove(w.Name())
-	}
-	return err
-}

@@ -11,12 +11,13 @@ const suspect = 4
 func RateIsDisturbed(rate, peak float64) bool { return rate*suspect < peak*Efficiency }
 
 // Disturbed reports whether the table was measured while other work kept the GPU busy. Kernels then wait for
-// it to switch processes, and most copies to the host do not. Only a device that tells its peak bandwidth can be judged.
-func (t *Table) Disturbed(peak float64) bool {
+// it to switch processes, which takes switchTime, and most copies to the host do not.
+// Only a device that tells its peak bandwidth can be judged.
+func (t *Table) Disturbed(peak, switchTime float64) bool {
 	if peak == 0 {
 		return false
 	}
-	if t.Launch > ContextSwitch/2 {
+	if switchTime > 0 && t.Launch > switchTime/2 {
 		return true
 	}
 	for _, rate := range t.DeviceRate {

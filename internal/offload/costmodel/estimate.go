@@ -6,15 +6,6 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 )
 
-// These are constants because a single process cannot measure them.
-const (
-	// ContextSwitch is the time that a GPU takes to switch from one process's context to another's.
-	ContextSwitch = 120e-6
-	// smallUpload is the size below which the driver copies to the device through the
-	// compute engine, so that the copy needs a Switch as a kernel does.
-	smallUpload = 32 << 10
-)
-
 // Estimate returns the time that m takes on each side. docs/offload.md explains the terms.
 func (t *Table) Estimate(m Reduction) Costs {
 	if m.Kernel.Code < fold.User {
@@ -34,6 +25,9 @@ func (t *Table) Estimate(m Reduction) Costs {
 	}
 	switch m.Medium {
 	case Board:
+		if m.Isolated {
+			return Costs{e.boardOnHost(), e.isolatedOnDevice()}
+		}
 		return Costs{e.boardOnHost(), e.boardOnDevice()}
 	case Links:
 		return Costs{e.linksOnHost() + e.travel(), e.linksOnDevice() + e.travel()}
@@ -160,8 +154,8 @@ func (e *estimator) sharers() float64 { return float64(max(e.Sharers, 1)) }
 
 // switches returns the time of the context switches that let every rank on this GPU run once.
 func (e *estimator) switches() float64 {
-	if e.TimeSliced && e.Sharers > 1 {
-		return e.sharers() * ContextSwitch
+	if e.Sharers > 1 {
+		return e.sharers() * e.Switch
 	}
 	return 0
 }
@@ -174,7 +168,7 @@ func (e *estimator) download(size float64, count int) float64 {
 
 func (e *estimator) upload(size float64, count int) float64 {
 	t := e.Up[0] + (e.Up.At(size)-e.Up[0])*e.sharers()
-	if size < smallUpload {
+	if size < float64(e.SmallUpload) {
 		t += e.switches()
 	}
 	return float64(count) * t
@@ -244,13 +238,13 @@ func (e *estimator) linksOnDevice() float64 {
 	// A rank folds its own part of the piece on the device. It sends the other parts, and then
 	// its result.
 	part := size / float64(e.Ranks)
-	if e.Neighbours == e.Ranks-1 && e.Srcs.total()+e.Dsts.total() == e.Srcs[Resident]+e.Dsts[Resident] {
+	if !e.Isolated && e.Neighbours == e.Ranks-1 && e.Srcs.total()+e.Dsts.total() == e.Srcs[Resident]+e.Dsts[Resident] {
 		// Neighbours copy both from device to device.
 		return pieces * (2*e.kernel(size-part, 2, 0, 0) + e.kernel(part, e.Ranks+e.widening, 0, 0) + 2*e.switches())
 	}
 	bus := e.download(size-part, e.Srcs[Resident]) + e.download(part, e.Dsts[Resident]) + e.upload(size-part, e.Dsts[Resident])
 	kernel := e.kernel(part, e.Ranks+e.widening, e.Ranks-e.Srcs[Resident], e.widening-e.Dsts[Resident])
-	if size-part >= smallUpload || e.Dsts[Resident] == 0 {
+	if size-part >= float64(e.SmallUpload) || e.Dsts[Resident] == 0 {
 		kernel += e.switches()
 	}
 	host := e.wire(size) + e.pageable(part)
@@ -258,4 +252,12 @@ func (e *estimator) linksOnDevice() float64 {
 		return overlapped(pieces, bus, host+kernel) // the host waits to take the result out of its slab
 	}
 	return overlapped(pieces, bus+kernel, host)
+}
+
+// isolatedOnDevice returns the time of neighbours whose devices cannot map each other's memory. No kernel can then work for all,
+// so they send each other messages.
+func (e *estimator) isolatedOnDevice() float64 {
+	links := *e
+	links.Neighbours, links.Slab = e.Ranks-1, neighbourSlab
+	return links.linksOnDevice()
 }

@@ -37,8 +37,8 @@ func everyMessage(k *fold.Kernel) (all []Reduction) {
 				for _, m := range []Reduction{
 					{Sharers: 1},
 					{Sharers: 2, Neighbours: 1},
-					{Sharers: ranks, TimeSliced: true},
-					{Sharers: ranks, TimeSliced: true, Neighbours: ranks - 1},
+					{Sharers: ranks, Switch: sampleSwitch, SmallUpload: sampleSmallUpload},
+					{Sharers: ranks, Switch: sampleSwitch, SmallUpload: sampleSmallUpload, Neighbours: ranks - 1},
 				} {
 					m.Kernel, m.Dsts, m.Srcs, m.Ranks, m.Slab = k, tally(dst), tally(src), ranks, sampleSlab
 					for _, m.Medium = range []Medium{Links, Board} {
@@ -128,8 +128,8 @@ func TestEachOperatorWinsSomewhere(t *testing.T) {
 		{"large, pinned", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: tally(Pinned), Srcs: tally(Pinned, Pinned)}, true},
 		{"large, pageable", Reduction{Kernel: fast, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, false},
 		{"large, pageable, slow on the host", Reduction{Kernel: slow, Bytes: 64 << 20, Dsts: onHost, Srcs: tally(Pageable, Pageable)}, true},
-		{"neighbours on one device", Reduction{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Medium: Board, Ranks: 2, Sharers: 2, TimeSliced: true}, true},
-		{"neighbours on the host", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Board, Ranks: 2, Sharers: 2, TimeSliced: true}, false},
+		{"neighbours on one device", Reduction{Kernel: fast, Bytes: 8, Dsts: onDevice, Srcs: onDevice, Medium: Board, Ranks: 2, Sharers: 2, Switch: sampleSwitch, SmallUpload: sampleSmallUpload}, true},
+		{"neighbours on the host", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Board, Ranks: 2, Sharers: 2, Switch: sampleSwitch, SmallUpload: sampleSmallUpload}, false},
 		{"host operands over links", Reduction{Kernel: fast, Bytes: 16 << 10, Dsts: onHost, Srcs: onHost, Medium: Links, Ranks: 2, Slab: sampleSlab}, false},
 	} {
 		if costs := sample().Estimate(c.m); (costs.Device < costs.Host) != c.device {
@@ -165,8 +165,8 @@ func TestEveryMeasurementCounts(t *testing.T) {
 func TestSharingADeviceCostsSwitches(t *testing.T) {
 	m := Reduction{Kernel: sumOf(t, fold.Float32), Bytes: 1 << 10, Dsts: tally(Resident), Srcs: tally(Resident), Medium: Links, Ranks: 2, Slab: sampleSlab}
 	alone := sample().Estimate(m)
-	m.Sharers, m.TimeSliced = 2, true
-	if shared := sample().Estimate(m); shared.Host < alone.Host+ContextSwitch || shared.Device < alone.Device+ContextSwitch {
+	m.Sharers, m.Switch, m.SmallUpload = 2, sampleSwitch, sampleSmallUpload
+	if shared := sample().Estimate(m); shared.Host < alone.Host+sampleSwitch || shared.Device < alone.Device+sampleSwitch {
 		t.Errorf("alone %v, shared %v", alone, shared)
 	}
 }

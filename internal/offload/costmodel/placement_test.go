@@ -40,17 +40,17 @@ func TestAKernelOnOneGPUCrossesNoLink(t *testing.T) {
 }
 
 func TestTimeSlicingCostsOnlyThoseWhoShare(t *testing.T) {
-	slice := func(m *Reduction) { m.TimeSliced = true }
+	slice := func(m *Reduction) { m.Switch, m.SmallUpload = sampleSwitch, sampleSmallUpload }
 	var dearer Costs
 	for _, m := range everyMessage(sumOf(t, fold.Float32)) {
-		m.Bytes, m.TimeSliced = 1<<10, false
+		m.Bytes, m.Switch, m.SmallUpload = 1<<10, 0, 0
 		withMPS, without := compare(m, slice)
 		if without.Host < withMPS.Host || without.Device < withMPS.Device || m.Sharers <= 1 && without != withMPS {
 			t.Fatalf("%+v costs %v, and %v if its GPU is time-sliced", m, withMPS, without)
 		}
 		dearer = Costs{max(dearer.Host, without.Host-withMPS.Host), max(dearer.Device, without.Device-withMPS.Device)}
 	}
-	if min(dearer.Host, dearer.Device) < ContextSwitch {
+	if min(dearer.Host, dearer.Device) < sampleSwitch {
 		t.Errorf("time slicing adds at most %v, which is less than one switch", dearer)
 	}
 }

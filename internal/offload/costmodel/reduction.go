@@ -65,7 +65,12 @@ type Reduction struct {
 	Ranks        int
 	Unexportable int  // Resident operands that other processes cannot map
 	Sharers      int  // the ranks on this rank's GPU, itself included
-	TimeSliced   bool // the GPU switches between them, as it does without MPS
+	Isolated     bool // the neighbours can map none of the device's memory, so all that they exchange is staged in pinned memory
+
+	// If the GPU runs the work of one of those ranks at a time, Switch is the time in which it goes to another. A
+	// copy to the device needs that too if it has fewer than SmallUpload bytes.
+	Switch      float64
+	SmallUpload int
 
 	// These are for the medium Links.
 	Neighbours int // the other ranks that messages reach through shared memory
@@ -101,6 +106,8 @@ const (
 	// on the device, where each step costs a kernel and a round.
 	Chunk       = 8 << 20
 	DeviceChunk = 16 << 20
+	// neighbourSlab is the Slab of a schedule among a few neighbours.
+	neighbourSlab = 512 << 10
 )
 
 // SlabSize returns the size of the slabs that stage this many bytes: small enough that

@@ -7,7 +7,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/strided"
 )
 
-// The limits of one kernel that copies boxes. It takes all 26 faces, edges and corners of a cube.
+// The limits of one call that copies boxes. It takes all 26 faces, edges and corners of a cube.
 const (
 	MaxBoxes   = 30
 	MaxBoxAxes = 4

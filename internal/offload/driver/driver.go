@@ -2,7 +2,7 @@
 //
 // It deals in raw addresses and bytes. The engine takes care of types, bounds, lifetimes,
 // overlap, pageable memory and waiting. Package drivertest checks that a back end does what is
-// written here.
+// written here. Some of that is optional: see Capability.
 //
 // A stream is held from when a wait for a word is queued on it until that wait is over. A call that
 // "waits for held streams" may last until none is, and may keep all other calls on the device from returning
@@ -28,11 +28,11 @@ var (
 	ErrOutOfMemory = errors.New("out of memory")
 	// ErrUnsupported means that this device or this memory cannot do what was asked.
 	// It leaves the device usable.
-	ErrUnsupported = errors.New("not supported")
+	ErrUnsupported = errors.ErrUnsupported
 )
 
-// Addr is an address as devices see it. The devices of one back end share one
-// address space within a process.
+// Addr is an address as devices see it. The devices of one context share one
+// address space.
 type Addr uint64
 
 // Kind says where an allocation lives.
@@ -41,7 +41,7 @@ type Kind uint8
 // The kinds of memory.
 const (
 	DeviceMemory  Kind = iota + 1 // the host cannot touch it
-	PinnedMemory                  // host memory that every device of the back end can reach
+	PinnedMemory                  // host memory that every device of the context can reach
 	ManagedMemory                 // migrates between the host and devices
 )
 
@@ -73,7 +73,7 @@ type UUID [16]byte
 
 // Info holds the properties of a device that never change.
 type Info struct {
-	Backend       string // "cuda" or "emu"
+	Backend       string // the name of its package
 	Index         int
 	Name          string
 	UUID          UUID
@@ -81,6 +81,11 @@ type Info struct {
 	Memory        int64   // bytes
 	PeakBandwidth float64 // bytes per second, from the memory's clock and width; 0 if unknown
 	TimeSliced    bool    // it runs the work of one process at a time, as a GPU does without MPS
+	// Context tells apart the devices of a back end that can use nothing of each other's: no memory, and no events.
+	Context int
+	// Lacks says why the device lacks each capability, to follow the word "since". It is empty for those that it has.
+	Lacks [Capabilities]string
+	Tuning
 }
 
 // Advice is a hint about how a range of managed memory will be used.
@@ -132,10 +137,15 @@ type Device interface {
 	Import(h Handle, size int) (Allocation, error)
 
 	// Load loads a kernel that is built in or has a Program, until the device closes. The first use of a kernel
-	// does that too. Unless the kernel is loaded already, it waits for held streams.
+	// does that too. On a device that is Precompiled it waits for held streams, unless the kernel is loaded already.
 	Load(k *fold.Kernel) error
 	// LoadBuiltIn is Load for all kernels that have no Program.
 	LoadBuiltIn() error
+
+	// Poll does for one word what a device with DeviceWaits does by itself. It stores the values of the Signals to it that have
+	// been reached, and ends the Awaits that it satisfies. Without that capability the caller polls before it reads a word, and
+	// after it has stored one. It never waits for a held stream.
+	Poll(word Addr)
 
 	// NewStream returns a stream that is ordered with no other.
 	NewStream() (Stream, error)

@@ -7,7 +7,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 )
 
-// The limits of one kernel.
+// The limits of one call.
 const (
 	MaxOperands     = 16
 	MaxMoves        = 100
@@ -83,7 +83,8 @@ func (l *List) Check(k *fold.Kernel) error {
 	return nil
 }
 
-// Kernels queues kernels on a stream.
+// Kernels queues kernels on a stream. Where a method says "in one kernel", a device whose kernels take too few arguments
+// for that may launch several.
 type Kernels interface {
 	// Move carries out up to MaxMoves moves in one kernel, and begins them in their order. operands
 	// holds the sources and then the destinations of each in turn, at most MaxMoveOperands in all.

@@ -16,8 +16,8 @@ type Stream interface {
 
 	// Copy moves size bytes between ranges that do not overlap.
 	Copy(dst, src Addr, size int) error
-	// CopyBoxes carries out 1 to MaxBoxes strided copies in one kernel, which is built in. No byte that it writes is one that it
-	// reads, or is written twice. It touches none between the rows.
+	// CopyBoxes carries out 1 to MaxBoxes strided copies of DeviceMemory or ManagedMemory in one kernel, which is built in. No
+	// byte that it writes is one that it reads, or is written twice. It touches none between the rows.
 	CopyBoxes(boxes []Box) error
 	// Notice reports whether the latest Move that was queued will itself tell the host that it has
 	// finished, and whether it has done so. The results of all work up to that Move are then complete,
@@ -38,7 +38,7 @@ type Stream interface {
 	// Record makes e stand for the work before this point. e is of the same device.
 	Record(e Event) error
 	// Wait blocks later work until the latest Record of e before this call is
-	// reached. e may be of any device of the back end.
+	// reached. e may be of any device of the context.
 	Wait(e Event) error
 	// Signal stores value to a word of PinnedMemory. A host that sees the value also
 	// sees the results of the work before it.
@@ -46,8 +46,7 @@ type Stream interface {
 	// Await blocks later work until int32(*word - value) >= 0, for a word of
 	// PinnedMemory. No kernel spins meanwhile.
 	Await(word Addr, value uint32) error
-	// Flags queues operations on flags, in their order. A device that has no flags returns ErrUnsupported, also
-	// for no operations.
+	// Flags queues operations on flags, in their order.
 	Flags(ops []FlagOp) error
 
 	// BeginCapture has later work recorded in place of queued. So is that of a stream which waits for an event

@@ -26,7 +26,7 @@ const importRules = `
 	NONE
 	< internal/sys/limits
 	< internal/sys/backoff, internal/sys/cpuinfo, internal/sys/fifo, internal/sys/list, internal/sys/numa, internal/sys/opaque,
-	internal/sys/race, internal/sys/callers
+	internal/sys/race, internal/sys/callers, internal/sys/usercache
 	< internal/sys/guard
 	< SYS;
 
@@ -44,9 +44,11 @@ const importRules = `
 
 	# Devices: the contract, the engine, the public API, and the back ends.
 	internal/fold < internal/offload/driver, internal/offload/costmodel < internal/offload;
-	internal/fold < kernels, kernels/internal/sim, accel/cuda/internal/ptx;
+	internal/offload/driver < internal/offload/kernelplan < accel/cuda/internal/ptx;
+	internal/fold < kernels, kernels/internal/sim;
+	NONE < internal/sys/dl;
 	internal/offload, reduce < accel < accel/emu, accel/memspace;
-	accel, kernels, accel/cuda/internal/ptx < accel/cuda;
+	accel, kernels, accel/cuda/internal/ptx, internal/sys/dl < accel/cuda;
 	reduce, kernels/internal/sim < kernels/expr;
 
 	# Bytes between ranks. Nothing here knows of types, operators or devices, and matching

@@ -11,21 +11,13 @@ import (
 	"strings"
 
 	"github.com/gompirun/gompi/internal/fold/ir"
+	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
 // The entries of a module.
 const (
 	FewSources  = "fold_few" // one or two
 	ManySources = "fold_many"
-)
-
-const (
-	// VectorBytes is the size of a vector load, and the alignment of a packet.
-	VectorBytes = 16
-	// A packet of several elements may take this many bytes and steps, each of which costs
-	// registers or compile time.
-	maxPacketBytes = 64
-	maxPacketSteps = 2048
 )
 
 // Generator implements ir.Generator for compute capability 7.5 and later.
@@ -45,26 +37,17 @@ type Layout struct {
 }
 
 // Generate returns the text of a module.
-func (g Generator) Generate(p *ir.Program) ir.Code {
+func (g Generator) Generate(p *ir.Program) string {
 	var text strings.Builder
 	text.WriteString(".version 7.0\n.target sm_75\n.address_size 64\n")
-	lanes := lanesOf(p)
+	lanes := kernelplan.LanesOf(p)
 	for _, name := range []string{FewSources, ManySources} {
 		k := kernel{Generator: g, program: p, many: name == ManySources}
 		k.walk(lanes)
 		fmt.Fprintf(&text, "\n.visible .entry %s(.param .align 8 .b8 args[%d])\n.maxntid %d, 1, 1\n{\n%s%s}\n",
 			name, g.Args.Size, g.Threads, k.declarations(), k.body.String())
 	}
-	return ir.Code{Text: text.String(), Lanes: lanes}
-}
-
-// lanesOf returns the fewest elements that make whole vectors, or 0 if those are too many.
-func lanesOf(p *ir.Program) int {
-	lanes := VectorBytes >> bits.TrailingZeros(uint(p.Size|VectorBytes))
-	if lanes > 1 && (lanes*p.Size > maxPacketBytes || lanes*len(p.Steps) > maxPacketSteps) {
-		return 0
-	}
-	return lanes
+	return text.String()
 }
 
 // A kernel is one entry while it is being written.
@@ -91,7 +74,7 @@ func (k *kernel) walk(lanes int) {
 
 	if lanes > 0 {
 		k.while("u64", i, packets, stride, func() {
-			k.fold(k.newPiece(k.make(wide, "mad.lo.u64", i, number(lanes), head), lanes, VectorBytes))
+			k.fold(k.newPiece(k.make(wide, "mad.lo.u64", i, number(lanes), head), lanes, kernelplan.VectorBytes))
 		})
 		k.do("sub.u64", i, i, packets)
 	}

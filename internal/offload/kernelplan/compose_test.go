@@ -1,4 +1,4 @@
-package cuda
+package kernelplan
 
 import (
 	"fmt"
@@ -16,18 +16,18 @@ type hostMemory struct {
 	bytes []byte
 }
 
-func (m hostMemory) launch(v variant, dsts, srcs []driver.Addr, count int) {
-	if len(dsts) > maxOperands || len(srcs) > maxOperands {
+func (m hostMemory) launch(v Variant, dsts, srcs []driver.Addr, count int) {
+	if len(dsts) > driver.MaxOperands || len(srcs) > driver.MaxOperands {
 		m.t.Fatalf("a launch with %d sources and %d destinations", len(srcs), len(dsts))
 	}
 	pointers := func(operands []driver.Addr, size int) (ps []unsafe.Pointer) {
 		for _, addr := range operands {
-			ps = append(ps, unsafe.Pointer(&m.bytes[addr:][:count*v.scale*size][0]))
+			ps = append(ps, unsafe.Pointer(&m.bytes[addr:][:count*v.Scale*size][0]))
 		}
 		return ps
 	}
-	pass := fold.Pass{FromPartial: v.stage == fromPartial, ToPartial: v.stage == toPartial, Ranks: v.ranks}
-	kernel(m.t, v.kind, v.code).Fold(pass, pointers(dsts, v.dstSize), pointers(srcs, v.srcSize), count*v.scale)
+	pass := fold.Pass{FromPartial: v.Stage == FromPartial, ToPartial: v.Stage == ToPartial, Ranks: v.Ranks}
+	lookup(m.t, v.Kind, v.Code).Fold(pass, pointers(dsts, v.DstSize), pointers(srcs, v.SrcSize), count*v.Scale)
 }
 
 // checkComposition folds into the sources themselves, where their sizes allow.
@@ -46,19 +46,20 @@ func checkComposition(t *testing.T, k *fold.Kernel, pass fold.Pass, sources, des
 		}
 		dsts = append(dsts, driver.Addr(i*slot))
 	}
-	var p composition
+	var p Composition
 	p.plan(k, pass, dsts, srcs, count, limit)
-	if most := max(limit, groups(sources)*pieceMultiple*k.PartialSize); p.scratchBytes() > most {
-		t.Fatalf("%d bytes of scratch, want at most %d", p.scratchBytes(), most)
+	if most := max(limit, groups(sources)*pieceMultiple*k.PartialSize); p.ScratchBytes() > most {
+		t.Fatalf("%d bytes of scratch, want at most %d", p.ScratchBytes(), most)
 	}
-	p.scratch = driver.Addr((sources + destinations) * slot)
-	m := hostMemory{t, words(int(p.scratch) + p.scratchBytes())}
+	scratch := driver.Addr((sources + destinations) * slot)
+	size := int(scratch) + p.ScratchBytes()
+	m := hostMemory{t, unsafe.Slice((*byte)(unsafe.Pointer(&make([]uint64, size/8+1)[0])), size)}
 	for i, src := range srcs {
 		inputs = append(inputs, m.bytes[src:][:count*srcSize])
 		foldtest.Fill(inputs[i], k, pass.FromPartial, uint64(i))
 	}
 	want := foldtest.Reference(k, pass, inputs)
-	p.run(m.launch)
+	p.Run(scratch, m.launch)
 	for i, dst := range dsts {
 		if err := foldtest.Diff(m.bytes[dst:][:len(want)], want, k, pass.ToPartial); err != nil {
 			t.Fatalf("%+v, %d sources, destination %d of %d: %v", pass, sources, i, destinations, err)
@@ -70,7 +71,7 @@ func checkComposition(t *testing.T, k *fold.Kernel, pass fold.Pass, sources, des
 func TestCompositionGivesTheBitsOfOneFold(t *testing.T) {
 	for _, k := range fold.Builtins() {
 		t.Run(fmt.Sprint(k.Type.Kind, "/", k.Code), func(t *testing.T) {
-			for _, pass := range passes(19) {
+			for _, pass := range foldtest.Passes(19) {
 				checkComposition(t, k, pass, 2, 33, 40)
 				checkComposition(t, k, pass, 17, 17, 40)
 			}
@@ -81,9 +82,18 @@ func TestCompositionGivesTheBitsOfOneFold(t *testing.T) {
 func TestCompositionInPiecesAndLevels(t *testing.T) {
 	for _, kind := range []fold.Kind{fold.BFloat16, fold.Complex64} {
 		for _, sources := range []int{32, 49, 256, 257, 300} {
-			for _, pass := range passes(sources) {
-				checkComposition(t, kernel(t, kind, fold.Avg), pass, sources, 18, 2*pieceMultiple+8)
+			for _, pass := range foldtest.Passes(sources) {
+				checkComposition(t, lookup(t, kind, fold.Avg), pass, sources, 18, 2*pieceMultiple+8)
 			}
 		}
 	}
+}
+
+func lookup(t *testing.T, kind fold.Kind, code fold.Code) *fold.Kernel {
+	t.Helper()
+	k, err := fold.Lookup(kind, code)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return k
 }

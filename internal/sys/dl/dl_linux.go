@@ -1,6 +1,6 @@
 //go:build amd64 || arm64
 
-package cuda
+package dl
 
 import (
 	"runtime"
@@ -8,9 +8,9 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// openLibrary loads a shared library permanently. The loader keeps the reason for a failure with the
+// Open loads a shared library permanently. The loader keeps the reason for a failure with the
 // thread, and purego fetches it in a second call, so the goroutine must stay on its thread in between.
-func openLibrary(name string) (library, error) {
+func Open(name string) (Library, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
@@ -24,8 +24,8 @@ func openLibrary(name string) (library, error) {
 	}, nil
 }
 
-// invoke calls a C function. args escapes, so callers reuse one slice.
-func invoke(function uintptr, args []uintptr) result {
+// Call calls a C function. args escapes, so callers reuse one slice.
+func Call(function uintptr, args []uintptr) uintptr {
 	r, _, _ := purego.SyscallN(function, args...)
-	return result(r)
+	return r
 }
