@@ -8,4 +8,6 @@ import (
 
 func TestMain(m *testing.M) { drivertest.Main(m, openDevice) }
 
-func TestConformance(t *testing.T) { drivertest.Run(t, openDevice, needGPU(t)) }
+func TestConformance(t *testing.T) {
+	drivertest.Run(t, drivertest.Subject{Open: openDevice, Devices: needGPU(t)})
+}

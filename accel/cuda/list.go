@@ -55,7 +55,7 @@ func rowsOf(v kernelplan.Variant, list *driver.List) (words []uint64, rows int, 
 		firstDsts, firstSrcs := list.Vector(i)
 		for at := 0; at < count; at += perRow {
 			dsts, srcs = kernelplan.Advance(dsts, firstDsts, at*dstSize), kernelplan.Advance(srcs, firstSrcs, at*srcSize)
-			words = v.AppendRow(words, dsts, srcs, min(perRow, count-at))
+			words, _ = v.AppendRow(words, dsts, srcs, min(perRow, count-at))
 			rows++
 		}
 	}

@@ -12,5 +12,5 @@ func TestMain(m *testing.M) { drivertest.Main(m, open) }
 
 func TestConformance(t *testing.T) {
 	t.Cleanup(func() { goleak.VerifyNone(t) })
-	drivertest.Run(t, open, count(t))
+	drivertest.Run(t, drivertest.Subject{Open: open, Devices: count(t), OnCPU: true})
 }

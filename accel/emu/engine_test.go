@@ -10,5 +10,5 @@ import (
 
 func TestEngine(t *testing.T) {
 	t.Cleanup(func() { goleak.VerifyNone(t) })
-	acceltest.Run(t, Open, count(t))
+	acceltest.Run(t, acceltest.Subject{Open: Open, Devices: count(t), Fault: "EMU_ERROR_ILLEGAL_ADDRESS"})
 }

@@ -144,7 +144,7 @@ type Device interface {
 
 	// Poll does for one word what a device with DeviceWaits does by itself. It stores the values of the Signals to it that have
 	// been reached, and ends the Awaits that it satisfies. Without that capability the caller polls before it reads a word, and
-	// after it has stored one. It never waits for a held stream.
+	// after it has stored one, and queues the Awaits of a word in the order of their values. Poll never waits for a held stream.
 	Poll(word Addr)
 
 	// NewStream returns a stream that is ordered with no other.

@@ -60,7 +60,7 @@ const ExtentWords = 3
 
 // AppendRow appends the description of a fold of count of the caller's elements, for a kernel that does several. It is the Extent,
 // and then the addresses of the sources and of the destinations.
-func (v Variant) AppendRow(words []uint64, dsts, srcs []driver.Addr, count int) []uint64 {
+func (v Variant) AppendRow(words []uint64, dsts, srcs []driver.Addr, count int) ([]uint64, Extent) {
 	e := v.Cut(dsts, srcs, driver.Part{Count: count})
 	words = append(words, e.Head, e.Packets, e.Loose)
 	for _, operands := range [...][]driver.Addr{srcs, dsts} {
@@ -68,7 +68,7 @@ func (v Variant) AppendRow(words []uint64, dsts, srcs []driver.Addr, count int) 
 			words = append(words, uint64(addr))
 		}
 	}
-	return words
+	return words, e
 }
 
 // CutTerms cuts up the terms of an exact sum.

@@ -25,12 +25,26 @@ type suite struct {
 	count   int
 	devices []*accel.Device
 	small   bool // try fewer cases
+	sample  bool
+
+	faultName string
 }
 
-// Run tests a back end that has the given number of devices.
-func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int) {
+// A Subject is a back end to be tested.
+type Subject struct {
+	Open    func(index int) (*accel.Device, error)
+	Devices int
+	// Fault is part of the error of a kernel that accesses freed memory. It is empty if that may end the process.
+	Fault string
+	// Sample has the tests try few operators, for a back end that compiles each.
+	Sample bool
+}
+
+// Run tests a back end, as far as it has the capabilities.
+func Run(t *testing.T, subject Subject) {
 	IsolateCache(t)
-	s := &suite{open: open, count: devices, small: testing.Short() || raceDetector()}
+	s := &suite{open: subject.Open, count: subject.Devices, faultName: subject.Fault, sample: subject.Sample}
+	s.small = testing.Short() || raceDetector() || s.sample
 
 	// These need the device to themselves.
 	t.Run("Open", func(t *testing.T) { testOpen(&fixture{T: t, suite: s}) })
@@ -46,6 +60,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"Independence", testIndependence},
 		{"FreeOnLaterStream", testFreeOnLaterStream},
 		{"Info", testInfo},
+		{"Refusals", testRefusals},
 		{"DefaultStream", testDefaultStream},
 		{"AdoptStream", testAdoptStream},
 		{"CloseStream", testCloseStream},
@@ -95,7 +110,7 @@ func Run(t *testing.T, open func(index int) (*accel.Device, error), devices int)
 		{"Goroutines", testGoroutines},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			for index := len(s.devices); index < min(devices, maxDevices); index++ {
+			for index := len(s.devices); index < min(s.count, maxDevices); index++ {
 				r := &fixture{T: t, suite: s}
 				d := r.openDevice(index)
 				whole.atEnd(d.Close)

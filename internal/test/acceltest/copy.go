@@ -98,7 +98,7 @@ func testMemmove(r *fixture) {
 	}
 
 	// The same bytes may go by two names.
-	for _, p := range []place{pinned, managed} {
+	for _, p := range r.ofFirstDevice(pinned, managed) {
 		for _, f := range forms {
 			want := slices.Clone(values[:pipelinedSize])
 			b := allocWith(r, p, want)

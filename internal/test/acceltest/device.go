@@ -1,12 +1,14 @@
 package acceltest
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/reduce"
@@ -41,8 +43,7 @@ func testCloseDevice(r *fixture) {
 	r.must(err)
 	y, err := accel.AllocPinned[byte](d, pipelinedSize)
 	r.must(err)
-	z, err := accel.Pin(d, slices.Clone(want))
-	r.must(err)
+	z := pin(r, d, slices.Clone(want))
 
 	release := r.block(s)
 	r.must(accel.CopyAsync(s, x, z))
@@ -115,7 +116,7 @@ func testInfo(r *fixture) {
 		if want := fmt.Sprintf("%s:%d", info.Backend, index); d.String() != want {
 			r.Errorf("device %s calls itself %s", want, d)
 		}
-		if free, err := d.FreeMemory(); err != nil || free <= 0 || free > info.Memory {
+		if free, err := d.FreeMemory(); has(d, driver.MemoryQuery) && (err != nil || free <= 0 || free > info.Memory) {
 			r.Errorf("%v has %d of %d bytes free: %v", d, free, info.Memory, err)
 		}
 		if !d.CanAccess(d) || d.CanAccess(nil) {
@@ -161,6 +162,12 @@ func testPeers(r *fixture) {
 		r.must(accel.ReduceAsync(other, reduce.Sum, src, src, src))
 		e := r.record(other)
 		r.expectError("recording another device's event", r.stream.Record(e), peer.String(), r.device.String())
+		if opaque.Unwrap(peer).Info().Context != opaque.Unwrap(r.device).Info().Context {
+			r.expectIs("waiting for an event of another context", r.stream.WaitEvent(e), errors.ErrUnsupported)
+			release()
+			r.must(e.Wait(r.Context()))
+			continue
+		}
 		r.must(r.stream.WaitEvent(e))
 		r.must(accel.CopyAsync(r.stream, dst, src))
 		r.expectWaits("Sync", release, func() error { return r.stream.Sync(r.Context()) })

@@ -21,6 +21,9 @@ func testDeviceFault(r *fixture) {
 	if testing.Short() {
 		r.Skip("a sanitizer would report the fault")
 	}
+	if r.faultName == "" {
+		r.Skip("the back end does not report faults")
+	}
 	if os.Getenv(childVariable) == "" {
 		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(r.Name()), "/", "$/^") + "$"
 		child := exec.CommandContext(r.Context(), os.Args[0], "-test.v", "-test.timeout=2m", "-test.run="+pattern)
@@ -58,7 +61,7 @@ func testDeviceFault(r *fixture) {
 	r.must(accel.Fill(got, 1))
 	work()
 
-	const name = "_ERROR_ILLEGAL_ADDRESS"
+	name := r.faultName
 	r.expectError("Wait", e.Wait(r.Context()), name)
 	r.expectError("Test", errorOf(e.Test()), name)
 	r.expectError("Sync", s.Sync(r.Context()), name)

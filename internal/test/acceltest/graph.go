@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/reduce"
@@ -20,6 +21,7 @@ func (r *fixture) capture(queue func() error) *accel.Graph {
 }
 
 func testGraph(r *fixture) {
+	r.need(driver.Capture)
 	const n = 1000
 	r.setPolicy(settings.Host) // a capture uses the device all the same
 	x, step, wide := alloc[float32](r, device, n), alloc[float32](r, device, n), alloc[float64](r, device, n)
@@ -41,6 +43,7 @@ func testGraph(r *fixture) {
 }
 
 func testCaptureRefusals(r *fixture) {
+	r.need(driver.Capture)
 	const n = 1000
 	s, x, onHost := r.stream, alloc[int32](r, device, n), accel.Host(make([]int32, n))
 	inGo := reduce.Func("first", func(dst, x, _ []int32) { copy(dst, x) })
@@ -80,6 +83,7 @@ func testCaptureRefusals(r *fixture) {
 }
 
 func testGraphLifetime(r *fixture) {
+	r.need(driver.Capture)
 	x, err := accel.Alloc[int32](r.device, 10)
 	r.must(err)
 	g, err := r.stream.Capture(func() error { return accel.FillAsync(r.stream, x, 1) })

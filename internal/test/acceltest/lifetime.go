@@ -7,18 +7,26 @@ import (
 	"weak"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/reduce"
 )
 
 // origins returns every way to get n bytes that have to be freed.
 func (r *fixture) origins(n int) map[string]func() (accel.Buffer[byte], error) {
-	return map[string]func() (accel.Buffer[byte], error){
+	all := map[string]func() (accel.Buffer[byte], error){
 		"Alloc":        func() (accel.Buffer[byte], error) { return accel.Alloc[byte](r.device, n) },
 		"AllocPinned":  func() (accel.Buffer[byte], error) { return accel.AllocPinned[byte](r.device, n) },
 		"AllocManaged": func() (accel.Buffer[byte], error) { return accel.AllocManaged[byte](r.device, n) },
 		"AllocAsync":   func() (accel.Buffer[byte], error) { return accel.AllocAsync[byte](r.stream, n) },
 		"Pin":          func() (accel.Buffer[byte], error) { return accel.Pin(r.device, make([]byte, n)) },
 	}
+	if !has(r.device, driver.Managed) {
+		delete(all, "AllocManaged")
+	}
+	if !has(r.device, driver.Pinning) {
+		delete(all, "Pin")
+	}
+	return all
 }
 
 func testFreed(r *fixture) {
@@ -104,13 +112,12 @@ func testGoMemory(r *fixture) {
 		operands = append(operands, weak.Make(&s[0]))
 		return s
 	}
-	pin, err := accel.Pin(r.device, dropped(9))
-	r.must(err)
+	kept := pin(r, r.device, dropped(9))
 	r.must(accel.CopyAsync(r.stream, x, accel.Host(dropped(7))))
 	r.must(accel.CopyAsync(r.stream, accel.Host(dropped(0)), x))
 	add := reduce.Func("add", func(dst, a, b []byte) { _ = reduce.Apply(reduce.Sum, dst, a, b) })
-	r.must(accel.ReduceAsync(r.stream, add, x, x, accel.Host(dropped(8)), pin))
-	r.must(accel.FreeAsync(r.stream, pin))
+	r.must(accel.ReduceAsync(r.stream, add, x, x, accel.Host(dropped(8)), kept))
+	r.must(accel.FreeAsync(r.stream, kept))
 	done := make(chan error)
 	go func() { // an array that would be on a stack, which ends with its goroutine
 		local := [16]byte{15: 6}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -49,6 +50,7 @@ func testKinds(r *fixture) {
 }
 
 func testManaged(r *fixture) {
+	r.need(driver.Managed)
 	r.setPolicy(settings.Device)
 	const n = 64 << 10
 	b, want := allocWith(r, managed, filled[int32](n, 1)), int32(1)
@@ -91,6 +93,7 @@ func (r *fixture) mapped(values []byte, protection int) []byte {
 }
 
 func testPin(r *fixture) {
+	r.need(driver.Pinning)
 	values := noise(pipelinedSize, 5)
 	x := alloc[byte](r, device, pipelinedSize)
 	for name, memory := range map[string][]byte{
@@ -125,7 +128,11 @@ func testWrap(r *fixture) {
 	r.must(err)
 	r.atEnd(pooled.Free)
 	r.sync()
-	for _, owner := range []accel.Buffer[int32]{alloc[int32](r, device, n), alloc[int32](r, pinned, n), alloc[int32](r, managed, n), pooled} {
+	owners := []accel.Buffer[int32]{pooled}
+	for _, p := range r.ofFirstDevice(device, pinned, managed) {
+		owners = append(owners, alloc[int32](r, p, n))
+	}
+	for _, owner := range owners {
 		what := fmt.Sprint("wrapped ", owner.Kind(), " memory")
 		want := make([]int32, n)
 		write(r, owner, want)
@@ -171,7 +178,10 @@ func testOutOfMemory(r *fixture) {
 		"AllocAsync": errorOf(accel.AllocAsync[byte](r.stream, size)),
 	} {
 		r.expectIs(call, err, accel.ErrOutOfMemory)
-		r.expectError(call, err, strconv.Itoa(size), fmt.Sprintf("of %d free", total))
+		r.expectError(call, err, strconv.Itoa(size))
+		if has(r.device, driver.MemoryQuery) {
+			r.expectError(call, err, fmt.Sprintf("of %d free", total))
+		}
 	}
 	x, err := accel.AllocAsync[byte](r.stream, pipelinedSize)
 	r.must(err)
@@ -201,6 +211,9 @@ func testReadOnlySource(r *fixture) {
 		}
 	}
 	check(accel.Host(memory))
+	if !has(r.device, driver.Pinning) {
+		return
+	}
 
 	b, err := accel.PinReadOnly(r.device, memory)
 	r.must(err)

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/reduce"
 )
 
@@ -41,11 +42,16 @@ func (p place) String() string {
 
 // places returns every kind on the first device, and the memory of each other device.
 func (r *fixture) places() []place {
-	all := []place{host, pinned, device, managed}
+	all := r.ofFirstDevice(host, pinned, device, managed)
 	for index := 1; index < len(r.devices); index++ {
 		all = append(all, place{accel.DeviceMemory, index})
 	}
 	return all
+}
+
+// ofFirstDevice returns those of the places that the first device has.
+func (r *fixture) ofFirstDevice(all ...place) []place {
+	return slices.DeleteFunc(all, func(p place) bool { return p == managed && !has(r.devices[0], driver.Managed) })
 }
 
 // alloc returns n elements that are freed when the test ends.

@@ -95,6 +95,11 @@ var compose = reduce.Func("compose", func(dst, x, y []affine) {
 // testReduceTypes scatters the operands of each type and operator over the places.
 func testReduceTypes(r *fixture) {
 	arithmetic := []reduce.Op{reduce.Sum, reduce.Prod, reduce.Min, reduce.Max, reduce.Avg}
+	if r.sample {
+		checkType[reduce.BFloat16](r, reduce.Sum)
+		checkType[affine](r, compose)
+		return
+	}
 	checkType[int8](r, reduce.Sum, reduce.Avg, reduce.Xor, reduce.BitAnd)
 	checkType[uint64](r, reduce.Prod, reduce.Max, reduce.Or, reduce.BitXor)
 	checkType[bool](r, reduce.And, reduce.Xor)

@@ -77,17 +77,14 @@ func testCloseStream(r *fixture) {
 	s, e := r.newStream(r.device), r.newEvent(r.device)
 	want := noise(pipelinedSize, 3)
 	x, got := allocWith(r, device, want), make([]byte, pipelinedSize)
-	staying, err := accel.Pin(r.device, got)
-	r.must(err)
+	staying := pin(r, r.device, got)
 	release := r.block(s)
 	r.must(accel.CopyAsync(s, staying, x))
 	r.must(accel.FreeAsync(s, staying))
 	r.must(s.Record(e))
 	r.expectWaits("Close", release, s.Close)
 	expect(r, "a copy queued before Close", accel.Host(got), want)
-	again, err := accel.Pin(r.device, got) // the free is complete too
-	r.must(err)
-	r.must(again.Free())
+	r.must(pin(r, r.device, got).Free()) // the free is complete too
 
 	r.expectReached("an event of a closed stream", e, true)
 	for call, err := range map[string]error{

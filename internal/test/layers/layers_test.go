@@ -44,11 +44,12 @@ const importRules = `
 
 	# Devices: the contract, the engine, the public API, and the back ends.
 	internal/fold < internal/offload/driver, internal/offload/costmodel < internal/offload;
-	internal/offload/driver < internal/offload/kernelplan < accel/cuda/internal/ptx;
+	internal/offload/driver < internal/offload/kernelplan < accel/cuda/internal/ptx, accel/opencl/internal/clc;
 	internal/fold < kernels, kernels/internal/sim;
 	NONE < internal/sys/dl;
 	internal/offload, reduce < accel < accel/emu, accel/memspace;
 	accel, kernels, accel/cuda/internal/ptx, internal/sys/dl < accel/cuda;
+	accel, accel/opencl/internal/clc, internal/sys/dl < accel/opencl;
 	reduce, kernels/internal/sim < kernels/expr;
 
 	# Bytes between ranks. Nothing here knows of types, operators or devices, and matching
@@ -97,14 +98,14 @@ const importRules = `
 	collective < comm/grid;
 	comm, internal/meter/prom < metrics;
 
-	comm/grid, comm/commtest, metrics, accel/cuda, accel/emu, accel/memspace, kernels/expr < LIBRARY;
+	comm/grid, comm/commtest, metrics, accel/cuda, accel/opencl, accel/emu, accel/memspace, kernels/expr < LIBRARY;
 
 	# gompirun.
 	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;
 	internal/launch/mux, internal/bootstrap, internal/meter, internal/meter/history, internal/meter/tracing/collector, internal/shmem
 	< internal/launch;
 	internal/bootstrap, cmd/gompirun/internal/hostfile < cmd/gompirun/internal/allocation;
-	accel/cuda, accel/emu, internal/shmem < cmd/gompirun/internal/info;
+	accel/cuda, accel/opencl, accel/emu, internal/shmem < cmd/gompirun/internal/info;
 	internal/launch, internal/meter/prom, cmd/gompirun/internal/allocation, cmd/gompirun/internal/info < cmd/gompirun;
 
 	# Support for tests.

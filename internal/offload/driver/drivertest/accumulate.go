@@ -186,7 +186,9 @@ func testRefusedSums(s *summer, terms exact.Terms) {
 // testSumsAreLoaded has each kernel's first launch behind an Await, on a device that has only called LoadBuiltIn.
 func testSumsAreLoaded(r *fixture) {
 	s := r.newFixture(r.T, r.openDevice(r.T, 0)).newSummer()
-	s.must(s.device.LoadBuiltIn())
+	if r.has(driver.Precompiled) {
+		s.must(s.device.LoadBuiltIn())
+	}
 	x, g := s.allocWith(driver.DeviceMemory, filled(64, 0)), s.newBlocker()
 	defer g.block(s.stream, unblockAfter)()
 	for terms := range exact.Kinds {

@@ -31,7 +31,9 @@ func (s shape) String() string {
 }
 
 // allKernels returns all that a back end has built in.
-func allKernels() []*fold.Kernel { return slices.Concat(fold.Builtins(), fold.Derived()) }
+func (r *fixture) allKernels() []*fold.Kernel {
+	return r.some(slices.Concat(fold.Builtins(), fold.Derived()))
+}
 
 // alignment is Go's for items of k that have the given size.
 func alignment(k *fold.Kernel, size int) int {
@@ -104,7 +106,7 @@ func (r *fixture) newBatch() *batch {
 	return &batch{owner: r, arenas: [...]arena{
 		deviceArena:   of(driver.DeviceMemory),
 		pinnedArena:   of(driver.PinnedMemory),
-		managedArena:  of(driver.ManagedMemory),
+		managedArena:  of(r.managedIfAny()),
 		unsharedArena: {alloc: r.unshared},
 	}}
 }

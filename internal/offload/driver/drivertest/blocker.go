@@ -68,7 +68,7 @@ func (g *blocker) block(s driver.Stream, limit time.Duration) (finish func()) {
 	}
 }
 
-func (g *blocker) unblock() { g.word.Store(1) }
+func (g *blocker) unblock() { g.fixture.store(g.mem, 0, 1) }
 
 func (g *blocker) blocked() bool { return g.word.Load() == 0 }
 

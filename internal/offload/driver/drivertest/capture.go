@@ -9,6 +9,7 @@ import (
 )
 
 func testCapture(r *fixture) {
+	r.need(driver.Capture)
 	const size = 4096
 	x, word := r.allocWith(driver.DeviceMemory, filled(2*size, 1)), r.allocWith(driver.PinnedMemory, filled(8, 0))
 	out, side, fork, join := r.alloc(driver.PinnedMemory, size), r.newStream(), r.newEvent(), r.newEvent()

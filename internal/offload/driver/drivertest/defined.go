@@ -21,19 +21,23 @@ func valueShapes(count int) []shape {
 // testDefinedOperations compares each operation on each type with the simulator, byte for byte.
 func testDefinedOperations(r *fixture) {
 	b := r.newBatch()
-	for _, k := range exprtest.Every() {
+	for _, k := range r.some(exprtest.Every()) {
 		b.check(k, valueShapes(r.scale(50, 50, 40_000)), againstReference)
 	}
 }
 
 func testDefinedAtRandom(r *fixture) {
-	b, operators, steps := r.newBatch(), r.scale(exprtest.Layouts, exprtest.Layouts, 10*exprtest.Layouts), 0
-	for seed := range operators {
-		k := exprtest.Random(uint64(seed))
+	var kernels []*fold.Kernel
+	for seed := range r.scale(exprtest.Layouts, exprtest.Layouts, 10*exprtest.Layouts) {
+		kernels = append(kernels, exprtest.Random(uint64(seed)))
+	}
+	b, steps := r.newBatch(), 0
+	kernels = r.some(kernels)
+	for _, k := range kernels {
 		b.check(k, valueShapes(r.scale(50, 50, 4000)), againstReference)
 		steps += len(k.Program.Steps)
 	}
-	r.Logf("%d operators, %d steps", operators, steps)
+	r.Logf("%d operators, %d steps", len(kernels), steps)
 }
 
 // testDefinedShapes folds elements of many sizes and alignments in every shape.
@@ -43,7 +47,7 @@ func testDefinedShapes(r *fixture) {
 		kernels = append(kernels, exprtest.Random(uint64(seed)))
 	}
 	b := r.newBatch()
-	for _, k := range kernels {
+	for _, k := range r.some(kernels) {
 		shapes := slices.Concat(sourceShapes(k, []int{1, 2, 7}, 21), destinationShapes(k, []int{64})[:2], pinnedShapes(k)[:1])
 		if r.hardware && !r.small {
 			shapes = slices.Concat(sourceShapes(k, append(upTo(18)[1:], 64), 300), lengthShapes(k), skewShapes(k),
@@ -76,7 +80,7 @@ func testLoadBuiltIn(r *fixture) {
 	r.run("WhileBlocked", func(r *fixture) {
 		g := r.newBlocker()
 		defer g.block(r.stream, unblockAfter)()
-		for _, k := range fold.Builtins() {
+		for _, k := range r.some(fold.Builtins()) {
 			r.must(r.device.Load(k))
 		}
 		if !g.blocked() {

@@ -38,8 +38,18 @@ func Main(m *testing.M, open func(index int) (driver.Device, error)) {
 	os.Exit(0)
 }
 
-// Run tests a back end that has the given number of devices. TestMain must call Main.
-func Run(t *testing.T, open func(index int) (driver.Device, error), devices int) {
+// A Subject is a back end to be tested.
+type Subject struct {
+	Open    func(index int) (driver.Device, error)
+	Devices int
+	OnCPU   bool // the devices are software, and get less work than a GPU
+	// Sample has the tests take only a few of the operators. A back end that compiles them needs minutes for all.
+	Sample bool
+}
+
+// Run tests a back end, as far as it has the capabilities. TestMain must call Main.
+func Run(t *testing.T, subject Subject) {
+	open, devices := subject.Open, subject.Devices
 	t.Run("NoDevice", func(t *testing.T) {
 		for _, index := range []int{-1, devices} {
 			if _, err := open(index); !errors.Is(err, driver.ErrNoDevice) {
@@ -56,11 +66,12 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		t.Fatal("the back end has no devices")
 	}
 	for _, d := range s.devices {
-		if err := d.LoadBuiltIn(); err != nil {
+		if err := d.LoadBuiltIn(); err != nil && d.Info().Lacks[driver.Precompiled] == "" {
 			t.Fatal(err)
 		}
 	}
-	s.hardware = s.devices[0].Info().Backend != "emu"
+	s.hardware = !subject.OnCPU
+	s.sample = subject.Sample
 	s.small = testing.Short() || !s.hardware && raceDetector()
 
 	for _, test := range []struct {
@@ -68,6 +79,7 @@ func Run(t *testing.T, open func(index int) (driver.Device, error), devices int)
 		run  func(*fixture)
 	}{
 		{"Info", testInfo},
+		{"Refusals", testRefusals},
 		{"Alloc", testAlloc},
 		{"Unshared", testUnshared},
 		{"FreeMemory", testFreeMemory},
@@ -126,6 +138,7 @@ type suite struct {
 	open     func(index int) (driver.Device, error)
 	devices  []driver.Device
 	hardware bool
+	sample   bool // of the operators
 	small    bool // run each thing once or twice, not at every size
 }
 

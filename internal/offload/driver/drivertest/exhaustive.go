@@ -13,7 +13,7 @@ const allValues = 1 << 16
 // testExhaustive tries every value of the types that have few.
 func testExhaustive(r *fixture) {
 	b := r.newBatch()
-	for _, k := range fold.Builtins() {
+	for _, k := range r.some(fold.Builtins()) {
 		narrow := k.PartialSize > k.Type.Size
 		var shapes []shape
 		switch {

@@ -88,12 +88,23 @@ func (r *fixture) unshared(size int) driver.Allocation {
 // places returns an allocation of each sort that the device can make for itself.
 func (r *fixture) places(size int) map[string]driver.Allocation {
 	r.Helper()
-	return map[string]driver.Allocation{
+	places := map[string]driver.Allocation{
 		"device":   r.alloc(driver.DeviceMemory, size),
 		"pinned":   r.alloc(driver.PinnedMemory, size),
-		"managed":  r.alloc(driver.ManagedMemory, size),
 		"unshared": r.unshared(size),
 	}
+	if r.has(driver.Managed) {
+		places["managed"] = r.alloc(driver.ManagedMemory, size)
+	}
+	return places
+}
+
+// managedIfAny returns ManagedMemory, or DeviceMemory on a device without that.
+func (r *fixture) managedIfAny() driver.Kind {
+	if r.has(driver.Managed) {
+		return driver.ManagedMemory
+	}
+	return driver.DeviceMemory
 }
 
 // allocWith returns a new allocation with data in it.
@@ -178,7 +189,7 @@ func doubled(b []byte) []byte {
 }
 
 // double queues a uint8 Sum of src with itself.
-func double(s driver.Stream, dst, src driver.Addr, size int) error {
+func double(s driver.Kernels, dst, src driver.Addr, size int) error {
 	k, err := fold.Lookup(fold.Uint8, fold.Sum)
 	if err != nil {
 		return err
@@ -192,6 +203,18 @@ func hostBytes(b driver.Allocation) []byte { return unsafe.Slice((*byte)(b.Host)
 
 func hostWord(b driver.Allocation, offset int) *atomic.Uint32 {
 	return (*atomic.Uint32)(unsafe.Add(b.Host, offset))
+}
+
+// store and load access a word that a stream awaits or signals.
+
+func (r *fixture) store(b driver.Allocation, offset int, value uint32) {
+	hostWord(b, offset).Store(value)
+	r.device.Poll(at(b, offset))
+}
+
+func (r *fixture) load(b driver.Allocation, offset int) uint32 {
+	r.device.Poll(at(b, offset))
+	return hostWord(b, offset).Load()
 }
 
 func pointer(b []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(b)) }

@@ -13,6 +13,7 @@ import (
 )
 
 func testFlags(r *fixture) {
+	r.need(driver.Flags)
 	b := r.allocWith(driver.PinnedMemory, filled(8*50, 0))
 	flags := unsafe.Slice((*atomic.Uint64)(b.Host), 50)
 	op := func(kind driver.FlagKind, flag int, value uint64) driver.FlagOp {
@@ -90,6 +91,7 @@ func (r *fixture) guardedWorks() []guardedWork {
 }
 
 func testGuard(r *fixture) {
+	r.need(driver.Guards)
 	for _, w := range r.guardedWorks() {
 		for _, size := range []int{640, r.scale(64<<10, 64<<10, 8<<20)} {
 			r.run(fmt.Sprint(w.name, size), func(r *fixture) { r.checkGuard(w, size) })
@@ -168,6 +170,7 @@ func (r *fixture) arrive(s driver.Stream, p *guardedPair, rank int) {
 }
 
 func testAbortLag(r *fixture) {
+	r.need(driver.Guards)
 	p := r.newGuardedPair(64)
 	run := func(what string, lag time.Duration, want byte) {
 		for rank := range p.guards {
@@ -186,6 +189,7 @@ func testAbortLag(r *fixture) {
 
 // Only the guard clears its flag. A wait that saw the previous run's would let the stream go on without a result.
 func testGuardInAGraph(r *fixture) {
+	r.need(driver.Guards, driver.Capture)
 	for _, size := range []int{64, 64 << 10} {
 		p, early := r.newGuardedPair(size), r.newStream()
 		r.must(r.device.LoadBuiltIn())

@@ -83,7 +83,7 @@ func testLong(r *fixture) {
 	size := r.scale(128<<10, 1<<20, 48<<20)
 	a, b := r.alloc(driver.DeviceMemory, size+4*margin), r.alloc(driver.DeviceMemory, size+4*margin)
 	slab := r.alloc(driver.PinnedMemory, min(size, 16<<20))
-	for i, k := range fold.Builtins() {
+	for i, k := range r.some(fold.Builtins()) {
 		if r.small && k.Code != fold.Avg {
 			continue
 		}
@@ -103,7 +103,7 @@ func testLarge(r *fixture) {
 		r.Skip("runs without -short, on real hardware or with GOMPI_TEST_LARGE=1")
 	}
 	const size = 1<<32 + 40
-	if r.freeMemory() < size+1<<30 {
+	if !r.hasRoom(size) {
 		r.Skip("the device is too small")
 	}
 	a, slab := r.alloc(driver.DeviceMemory, size+2*margin), r.alloc(driver.PinnedMemory, 16<<20)
@@ -138,10 +138,18 @@ func (r *fixture) allocAnywhere(size int) driver.Allocation {
 		if d != r.device && !r.device.Reach(d) {
 			continue
 		}
-		if holder := r.newFixture(r.T, d); holder.freeMemory() > int64(size)+1<<30 {
+		if holder := r.newFixture(r.T, d); holder.hasRoom(size) {
 			return holder.alloc(driver.DeviceMemory, size)
 		}
 	}
 	r.Skip("the devices are too small")
 	return driver.Allocation{}
+}
+
+// hasRoom reports whether the device is likely to have so many bytes, and a margin.
+func (r *fixture) hasRoom(size int) bool {
+	if !r.has(driver.MemoryQuery) {
+		return r.device.Info().Memory/4 > int64(size)+1<<30 // OpenCL lets one allocation have a quarter
+	}
+	return r.freeMemory() > int64(size)+1<<30
 }

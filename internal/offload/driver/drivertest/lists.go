@@ -74,7 +74,7 @@ func (b *batch) layOutList(k *fold.Kernel, s listShape, seed int, kernels func()
 
 func testFoldList(r *fixture) {
 	b := r.newBatch()
-	for _, k := range allKernels() {
+	for _, k := range r.allKernels() {
 		for i, s := range listShapes(k, r.small) {
 			l := b.layOutList(k, s, i, func() driver.Kernels { return r.stream })
 			b.checkLaunches(nameOf(k), []launch{l}, func(got, want []byte) error { return foldtest.Diff(got, want, k, s.pass.ToPartial) })
@@ -88,6 +88,9 @@ func testManyLongLists(r *fixture) {
 	words, state := r.alloc(driver.PinnedMemory, driver.GuardLine), r.allocWith(driver.DeviceMemory, make([]byte, driver.GuardStateSize(1)))
 	r.must(r.stream.Upload(words.Addr, make([]byte, driver.GuardLine)))
 	guarded := func() driver.Kernels {
+		if !r.has(driver.Guards) {
+			return r.stream
+		}
 		return r.stream.Guarded(driver.Guard{Words: words.Addr, State: state.Addr, Ranks: 1}, 1)
 	}
 	b := r.newBatch()

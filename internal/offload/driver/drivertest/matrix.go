@@ -144,7 +144,7 @@ func divisorShapes(k *fold.Kernel) (shapes []shape) {
 func testMatrix(r *fixture) {
 	b := r.newBatch()
 	calls := 0
-	for _, k := range allKernels() {
+	for _, k := range r.allKernels() {
 		var shapes []shape
 		if r.small {
 			shapes = slices.Concat(sourceShapes(k, []int{1, 2, 3, 9}, 48/k.Type.Size+1),
@@ -156,7 +156,7 @@ func testMatrix(r *fixture) {
 		b.check(k, shapes, againstReference)
 		calls += len(shapes)
 	}
-	r.Logf("%d kernels, %d calls", len(allKernels()), calls)
+	r.Logf("%d kernels, %d calls", len(r.allKernels()), calls)
 }
 
 // testAllocationEdges folds operands that are whole allocations. Canaries show only stray writes,
@@ -164,7 +164,7 @@ func testMatrix(r *fixture) {
 func testAllocationEdges(r *fixture) {
 	const count = 67
 	blocks := map[int][]driver.Addr{}
-	for _, k := range fold.Builtins() {
+	for _, k := range r.some(fold.Builtins()) {
 		size := count * k.Type.Size
 		for len(blocks[size]) < 4 {
 			blocks[size] = append(blocks[size], r.alloc(driver.DeviceMemory, size).Addr)
@@ -196,7 +196,7 @@ func testHostAgainstDevice(r *fixture) {
 		counts = []int{2, 5}
 	}
 	b := r.newBatch()
-	for _, k := range allKernels() {
+	for _, k := range r.allKernels() {
 		shapes := sourceShapes(k, counts, r.scale(300, 600, 1100)/k.Type.Size+1)
 		if !r.small {
 			// The host treats long operands differently.

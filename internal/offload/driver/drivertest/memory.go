@@ -17,7 +17,7 @@ func testInfo(r *fixture) {
 	for index, d := range r.devices {
 		info := d.Info()
 		r.Logf("%+v", info)
-		if info.Backend != "cuda" && info.Backend != "emu" || info.Index != index ||
+		if info.Backend == "" || info.Index != index ||
 			info.Name == "" || info.Driver == "" || info.Memory <= 0 || info.PeakBandwidth < 0 {
 			r.Errorf("device %d has a missing or wrong fact", index)
 		}
@@ -32,7 +32,7 @@ func testInfo(r *fixture) {
 }
 
 func testAlloc(r *fixture) {
-	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, driver.ManagedMemory} {
+	for _, kind := range []driver.Kind{driver.DeviceMemory, driver.PinnedMemory, r.managedIfAny()} {
 		var blocks []driver.Allocation
 		for i, size := range []int{1, 1, 255, 257, 4096, 1<<20 + 3} {
 			b := r.allocWith(kind, noise(size, uint64(i)))
@@ -129,6 +129,7 @@ func (r *fixture) freeMemory() int64 {
 }
 
 func testFreeMemory(r *fixture) {
+	r.need(driver.MemoryQuery)
 	const size = 512 << 20
 	for name, alloc := range map[string]func() (driver.Allocation, error){
 		"Alloc":         func() (driver.Allocation, error) { return r.device.Alloc(driver.DeviceMemory, size) },
@@ -163,6 +164,7 @@ func testOutOfMemory(r *fixture) {
 }
 
 func testPin(r *fixture) {
+	r.need(driver.Pinning)
 	page := os.Getpagesize()
 	r.run("Heap", func(r *fixture) {
 		heap := make([]byte, 16*page)
@@ -240,6 +242,7 @@ func (r *fixture) checkPinned(host []byte, ranges ...[2]int) {
 }
 
 func testManaged(r *fixture) {
+	r.need(driver.Managed)
 	const size = 256 << 10
 	b := r.alloc(driver.ManagedMemory, size)
 	hints := []driver.Advice{

@@ -40,7 +40,7 @@ func testNoticeFollowsTheBytes(r *fixture) {
 			value := byte(size/3 + round)
 			r.must(r.stream.Fill(src.Addr, uint32(value), 1, size))
 			r.must(copyByMove(r.stream, onHost.Addr, src.Addr, size))
-			if expected, _ := r.stream.Notice(); size == 1 && !expected {
+			if expected, _ := r.stream.Notice(); size == 1 && !expected && r.device.Info().ShortMove > 0 {
 				r.Fatal("a move of one byte sends no notice")
 			}
 			r.must(poll(moved(r.stream)))

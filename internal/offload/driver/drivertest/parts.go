@@ -48,7 +48,7 @@ func reference(k *fold.Kernel, srcs []place, part driver.Part) []byte {
 // checkEveryKernel runs the launches that layOut returns for each built-in kernel.
 func (r *fixture) checkEveryKernel(layOut func(b *batch, k *fold.Kernel) []launch) {
 	b := r.newBatch()
-	for _, k := range allKernels() {
+	for _, k := range r.allKernels() {
 		b.checkLaunches(nameOf(k), layOut(b, k), func(got, want []byte) error { return foldtest.Diff(got, want, k, false) })
 	}
 }

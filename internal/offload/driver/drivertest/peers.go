@@ -21,6 +21,12 @@ func testPeers(r *fixture) {
 
 // testPeer has r use the memory and the events of peer.
 func testPeer(r, peer *fixture) {
+	if r.device.Info().Context != peer.device.Info().Context {
+		if r.device.Reach(peer.device) || r.stream.Wait(peer.newEvent()) == nil {
+			r.Error("the device can use the memory or the events of another context")
+		}
+		return
+	}
 	data := noise(4099, 1)
 	theirs := peer.places(len(data))
 	r.must(checkLookup(r.device, theirs["pinned"]))

@@ -102,6 +102,7 @@ func (c *child) share(r *fixture, device int, blocks ...driver.Allocation) {
 }
 
 func testSharing(r *fixture) {
+	r.need(driver.Sharing)
 	if runtime.GOOS != "linux" {
 		r.Skip("devices are shared between processes on Linux")
 	}

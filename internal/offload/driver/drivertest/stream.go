@@ -117,7 +117,7 @@ func (r *fixture) checkWait(consumer *fixture) {
 func testSignalAwait(r *fixture) {
 	r.run("Comparison", func(r *fixture) {
 		b := r.alloc(driver.PinnedMemory, 64)
-		word, echo := hostWord(b, 4), hostWord(b, 8)
+		const word, echo = 4, 8
 		for i, c := range []struct{ value, before, after uint32 }{
 			{5, 4, 5},
 			{5, 0, 1000},
@@ -127,41 +127,49 @@ func testSignalAwait(r *fixture) {
 			{1<<31 - 1, 7, 1<<31 + 7},
 		} {
 			func() {
-				word.Store(c.before)
-				echo.Store(0)
-				defer word.Store(c.after)
-				r.must(r.stream.Await(at(b, 4), c.value))
-				r.must(r.stream.Signal(at(b, 8), uint32(i)+1))
+				r.store(b, word, c.before)
+				r.store(b, echo, 0)
+				defer r.store(b, word, c.after)
+				r.must(r.stream.Await(at(b, word), c.value))
+				r.must(r.stream.Signal(at(b, echo), uint32(i)+1))
 				r.expectBlocked(fmt.Sprintf("awaiting %d with the word at %d", c.value, c.before),
-					func() (bool, error) { return echo.Load() != 0, nil })
+					func() (bool, error) { return r.load(b, echo) != 0, nil })
 			}()
 			r.sync()
-			if got := echo.Load(); got != uint32(i)+1 {
+			if got := r.load(b, echo); got != uint32(i)+1 {
 				r.Fatalf("Signal stored %d, want %d", got, i+1)
 			}
 		}
 	})
 	r.run("PingPong", func(r *fixture) {
-		// The words are in memory that the caller pinned, as shared memory is.
-		host := r.mmap(4096, unix.MAP_SHARED)
-		words, err := r.device.Pin(pointer(host), len(host), false)
-		r.must(err)
-		r.releaseAtEnd(words)
+		words := r.sharedWords()
 		in, out := r.alloc(driver.PinnedMemory, blockedWorkSize), r.alloc(driver.PinnedMemory, blockedWorkSize)
 		r.warmUp()
-		request, answer := hostWord(words, 0), hostWord(words, 64)
+		const request, answer = 0, 64
 		rounds := uint32(r.scale(10, 1000, 1000))
-		defer request.Store(rounds)
+		defer r.store(words, request, rounds)
 		for round := uint32(1); round <= rounds; round++ {
 			r.must(r.stream.Await(words.Addr, round))
 			r.must(double(r.stream, out.Addr, in.Addr, blockedWorkSize))
-			r.must(r.stream.Signal(at(words, 64), round))
+			r.must(r.stream.Signal(at(words, answer), round))
 			copy(hostBytes(in), filled(blockedWorkSize, byte(round)))
-			request.Store(round)
-			r.must(poll(func() (bool, error) { return answer.Load() == round, nil }))
+			r.store(words, request, round)
+			r.must(poll(func() (bool, error) { return r.load(words, answer) == round, nil }))
 			r.equal("the result behind the signal", hostBytes(out), filled(blockedWorkSize, byte(2*round)))
 		}
 	})
+}
+
+// sharedWords returns a page of zeros. If the device can, it is memory that the caller has pinned, as shared memory is.
+func (r *fixture) sharedWords() driver.Allocation {
+	if !r.has(driver.Pinning) {
+		return r.allocWith(driver.PinnedMemory, filled(4096, 0))
+	}
+	host := r.mmap(4096, unix.MAP_SHARED)
+	words, err := r.device.Pin(pointer(host), len(host), false)
+	r.must(err)
+	r.releaseAtEnd(words)
+	return words
 }
 
 func testAdoptStream(r *fixture) {

@@ -1,0 +1,144 @@
+package opencl
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gompirun/gompi/internal/offload/driver"
+)
+
+// Values of cl_command_queue_info, and the bits of a queue's properties.
+const (
+	queueContext    = 0x1090
+	queueProperties = 0x1093
+	outOfOrder      = 1 << 0
+	profiling       = 1 << 1
+)
+
+// A stream implements driver.Stream on a queue that is in order.
+type stream struct {
+	device  *device
+	queue   uintptr
+	exposed atomic.Bool // others may queue work
+
+	mu sync.Mutex // held while work is queued; guards the rest
+	// An event for each command would slow them all, so a marker is queued only when somebody asks how far the queue is.
+	marker   uintptr // the latest, until it is seen to be complete
+	unmarked bool    // work has been queued behind it
+	failure  error
+	timer    uintptr // a queue with profiling, or 0 until a timed event needs it
+
+	temporaries, copies scratch
+	launcher
+}
+
+func (d *device) newQueue(c *call, properties uintptr) uintptr {
+	c.in = [...]uintptr{queueProperties, properties, 0, 0}
+	return c.create(clCreateQueue, d.context, d.handle, ref(&c.in))
+}
+
+func (d *device) NewStream() (driver.Stream, error) {
+	c := begin()
+	queue := d.newQueue(c, 0)
+	if err := c.end(); err != nil {
+		return nil, err
+	}
+	return &stream{device: d, queue: queue}, nil
+}
+
+func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
+	c := begin()
+	switch {
+	case handle == 0:
+		c.fail(errors.New("OpenCL has no default queue"))
+	case c.number(clGetQueueInfo, handle, queueContext) != d.context:
+		c.fail(fmt.Errorf("it is not of the context of device %d, which a stream's Handle has", d.info.Index))
+	case c.number(clGetQueueInfo, handle, queueProperties)&outOfOrder != 0:
+		c.fail(errors.New("it is out of order"))
+	}
+	c.do(clRetainQueue, handle)
+	if err := c.end(); err != nil {
+		return nil, fmt.Errorf("opencl: adopting queue %#x: %w", handle, err)
+	}
+	s := &stream{device: d, queue: handle}
+	s.exposed.Store(true)
+	return s, nil
+}
+
+func (s *stream) Handle() uintptr {
+	s.exposed.Store(true)
+	return s.queue
+}
+
+// begin starts a call that queues work, and end finishes it.
+func (s *stream) begin() *call {
+	s.mu.Lock()
+	return begin()
+}
+
+func (s *stream) end(c *call) error {
+	s.unmarked = true
+	c.check(clFlush.name, status(c.invoke(clFlush, s.queue)))
+	s.mu.Unlock()
+	return c.end()
+}
+
+// mark returns a new reference to an event that follows all the queue's work, or 0 if the call fails. The caller holds the lock.
+func (s *stream) mark(c *call) uintptr {
+	if s.marker == 0 || s.unmarked || s.exposed.Load() {
+		s.renewMarker(c)
+	}
+	if !c.do(clRetainEvent, s.marker) {
+		return 0
+	}
+	return s.marker
+}
+
+func (s *stream) renewMarker(c *call) {
+	if !c.do(clEnqueueMarker, s.queue, 0, 0, ref(&c.out)) {
+		return
+	}
+	earlier := s.marker
+	s.marker, s.unmarked = c.out, false
+	c.do(clFlush, s.queue)
+	c.release(clReleaseEvent, earlier)
+}
+
+// waitFor holds the queue until an event is complete.
+func (s *stream) waitFor(c *call, event uintptr) {
+	c.in[0] = event
+	c.do(clEnqueueBarrier, s.queue, 1, ref(&c.in), 0)
+	s.unmarked = true
+}
+
+func (s *stream) Done() (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure != nil || s.marker == 0 && !s.unmarked {
+		return s.failure == nil, s.failure
+	}
+	c := begin()
+	if s.unmarked {
+		s.renewMarker(c)
+	}
+	if isComplete(c, s.marker) {
+		c.release(clReleaseEvent, s.marker)
+		s.marker = 0
+	}
+	s.failure = c.end()
+	return s.marker == 0 && s.failure == nil, s.failure
+}
+
+func (s *stream) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := begin()
+	s.retire(c, &s.temporaries)
+	s.retire(c, &s.copies)
+	c.release(clReleaseEvent, s.marker)
+	c.release(clReleaseQueue, s.timer)
+	c.release(clReleaseQueue, s.queue)
+	return c.end()
+}
