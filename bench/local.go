@@ -43,7 +43,7 @@ type localCase struct {
 func (b *localBench) declare(f *flag.FlagSet) {
 	b.declareTypes(f)
 	b.declareOps(f)
-	list(f, &b.targets, "on", "", "a `list` of SIMD levels, and of devices: "+deviceUsage+" (default: every level and GPU here)", each(parseTarget))
+	list(f, &b.targets, "on", "", "a `list` of SIMD levels, and of devices: "+deviceUsage+" (default: every level and CUDA GPU here)", each(parseTarget))
 	list(f, &b.sources, "sources", "2", "a `list` of numbers of sources", each(wholeNumber(1, maxSources)))
 	b.sizes.declare(f, peerSizes)
 	f.BoolVar(&b.inPlace, "inplace", false, "make the first source the destination")
@@ -56,7 +56,7 @@ func parseTarget(text string) (target, error) {
 	}
 	level, err := oneOf(fold.Levels()...)(text)
 	if err != nil {
-		return target{}, fmt.Errorf("%w, which this CPU runs, nor a device such as cuda, cuda:1 or emu", err)
+		return target{}, fmt.Errorf("%w, which this CPU runs, nor a device such as cuda, cuda:1, opencl or emu", err)
 	}
 	return target{level: level}, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/accel/opencl"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
@@ -128,14 +129,15 @@ type deviceName struct {
 // byRank assigns the devices to the ranks round-robin.
 const byRank = -1
 
-const deviceUsage = "cuda or emu, with :index for another than the first"
+const deviceUsage = "cuda, opencl or emu, with :index for another than the first"
 
 var backends = map[string]struct {
 	open  func(index int) (*accel.Device, error)
 	count func() (int, error)
 }{
-	"cuda": {cuda.Open, cuda.Count},
-	"emu":  {emu.Open, emu.Count},
+	"cuda":   {cuda.Open, cuda.Count},
+	"opencl": {opencl.Open, opencl.Count},
+	"emu":    {emu.Open, emu.Count},
 }
 
 func parseDevice(text string) (deviceName, error) {
@@ -150,7 +152,7 @@ func parseDevice(text string) (deviceName, error) {
 			return deviceName{backend, index}, nil
 		}
 	}
-	return deviceName{}, fmt.Errorf("%q is not a device, such as cuda, cuda:1, cuda:rank or emu", text)
+	return deviceName{}, fmt.Errorf("%q is not a device, such as cuda, cuda:1, cuda:rank, opencl or emu", text)
 }
 
 func (d deviceName) open(rank int) (*accel.Device, error) {

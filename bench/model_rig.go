@@ -13,6 +13,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/cpuinfo"
 	"github.com/gompirun/gompi/internal/sys/opaque"
@@ -152,6 +153,7 @@ func (g *rig) measure(ctx context.Context, p placement, size int, budget time.Du
 	if g.path != localPath {
 		m = g.device.DescribeRank(g.kernel, dst, srcs[0], costmodel.Medium(g.path), g.ranks)
 		m.Slab, m.Network = modelSlab(g.ranks), opaque.Unwrap(g.comm).Env().Network()
+		m.Isolated = !g.device.Has(driver.Sharing)
 	}
 	costs, err := g.device.Estimate(m)
 	r = modelRow{

@@ -3,9 +3,13 @@ package opencl
 import (
 	"fmt"
 
+	"github.com/gompirun/gompi/accel/opencl/internal/clc"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
+
+// later is the argument with which a copy does not block its caller.
+const later = 0
 
 func (s *stream) Copy(dst, src driver.Addr, size int) error {
 	if size <= 0 {
@@ -17,9 +21,7 @@ func (s *stream) Copy(dst, src driver.Addr, size int) error {
 }
 
 func (s *stream) copy(c *call, dst, src driver.Addr, size int) {
-	const later = 0
-	memcpy, _ := s.device.model.transfers()
-	c.do(memcpy, s.queue, later, uintptr(dst), uintptr(src), uintptr(size), 0, 0, 0)
+	s.enqueue(c, s.device.model.copier(), s.queue, later, uintptr(dst), uintptr(src), uintptr(size), 0, 0)
 }
 
 func (s *stream) Fill(dst driver.Addr, value uint32, width, count int) error {
@@ -29,24 +31,19 @@ func (s *stream) Fill(dst driver.Addr, value uint32, width, count int) error {
 	if count <= 0 {
 		return kernelplan.CheckCount(count)
 	}
-	c, size := s.begin(), width*count
-	if s.device.kernelsReach(dst) {
-		s.fill(c, dst, value, width, size)
-		return s.end(c)
+	for bits := 8 * width; bits < 32; bits *= 2 {
+		value = value&(1<<bits-1) | value<<bits
 	}
-	piece := min(size, minScratch)
-	filled := s.reserve(c, &s.copies, piece)
-	s.fill(c, filled, value, width, piece)
-	for at := 0; at < size; at += piece {
-		s.copy(c, dst+driver.Addr(at), filled, min(piece, size-at))
-	}
+	// The runtime's own fill will not do: NVIDIA's ignores the upper half of the size, and takes seconds for a pattern of two bytes.
+	c, d := s.begin(), s.device
+	s.partSrcs = append(s.partSrcs[:0], dst)
+	s.inReach(c, width, 0, s.partSrcs, nil, count, func(dsts, _ []driver.Addr, count int) {
+		m := kernelplan.MoveOf(driver.Move{Size: width * count}, 0, dsts)
+		s.fillArgs = clc.FillArgs{Dst: dsts[0], Units: m.Units, Head: uint32(m.Head), Loose: uint32(m.Loose), Pattern: value}
+		s.uses(dsts...)
+		launch(s, c, d.kernel(c, kernelKey{form: fillForm}, d.generator.Fill), &s.fillArgs, d.groupsFor(m.Units), 1)
+	})
 	return s.end(c)
-}
-
-func (s *stream) fill(c *call, dst driver.Addr, value uint32, width, size int) {
-	_, fill := s.device.model.transfers()
-	c.in[0] = uintptr(value)
-	c.do(fill, s.queue, uintptr(dst), ref(&c.in), uintptr(width), uintptr(size), 0, 0, 0)
 }
 
 func (s *stream) Prefetch(addr driver.Addr, size int, toHost bool) error {
@@ -55,6 +52,7 @@ func (s *stream) Prefetch(addr driver.Addr, size int, toHost bool) error {
 	}
 	c := s.begin()
 	s.device.model.migrate(c, s.queue, addr, size, toHost)
+	s.queueMarker(c)
 	return s.end(c)
 }
 

@@ -14,16 +14,19 @@ type event struct {
 	timed  bool
 
 	mu     sync.Mutex
-	handle uintptr // 0 before the first Record
+	handle uintptr // 0 before the first Record, and if the stream was idle then
 }
 
 func (d *device) NewEvent() (driver.Event, error) { return &event{device: d}, nil }
 
 func (d *device) NewTimedEvent() (driver.Event, error) { return &event{device: d, timed: true}, nil }
 
-// isComplete reports whether an event's command has ended, and fails the call if that has failed.
+// isComplete reports whether an event's command has ended, and fails the call if that has failed. The event 0 is complete.
 func isComplete(c *call, event uintptr) bool {
 	const executionStatus = 0x11d3
+	if event == 0 {
+		return true
+	}
 	s := status(c.number(clGetEventInfo, event, executionStatus))
 	if s < success {
 		c.check("queued work", s)
@@ -46,9 +49,7 @@ func (s *stream) Record(e driver.Event) error {
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c := begin()
+	c := s.begin()
 	handle := s.mark(c)
 	if own.timed {
 		handle = s.stamp(c, handle)
@@ -59,24 +60,27 @@ func (s *stream) Record(e driver.Event) error {
 		own.mu.Unlock()
 	}
 	c.release(clReleaseEvent, handle)
-	return c.end()
+	return s.end(c)
 }
 
-// stamp trades a marker for an event that has the time at which that was reached. Profiling makes every command of a queue slower,
-// so a second queue has it. NVIDIA's markers there have no time of their own, so the command is a small fill.
-func (s *stream) stamp(c *call, marker uintptr) (stamped uintptr) {
+// stamp trades the result of mark for an event that has the time at which that was reached. Profiling makes every command of a queue
+// slower, so a second queue has it. NVIDIA's markers there have no time of their own, so the command is a small copy.
+func (s *stream) stamp(c *call, reached uintptr) (stamped uintptr) {
 	if s.timer == 0 {
 		s.timer = s.device.newQueue(c, profiling)
 	}
-	_, fill := s.device.model.transfers()
-	word := s.reserve(c, &s.copies, 4)
-	c.in[0], c.in[1] = marker, 0
-	if c.do(fill, s.timer, uintptr(word), ref(&c.in[1]), 4, 4, 1, ref(&c.in), ref(&c.out)) {
+	bytes := uintptr(s.reserve(c, &s.copies, 2))
+	c.do(clFlush, s.queue)
+	if reached != 0 {
+		c.in[0] = reached
+		c.do(clEnqueueBarrier, s.timer, 1, ref(&c.in), 0)
+	}
+	if c.do(s.device.model.copier(), s.timer, later, bytes, bytes+1, 1, 0, 0, ref(&c.out)) {
 		stamped = c.out
 	}
 	c.do(clFlush, s.timer)
 	s.waitFor(c, stamped)
-	c.release(clReleaseEvent, marker)
+	c.release(clReleaseEvent, reached)
 	return stamped
 }
 
@@ -98,7 +102,7 @@ func (e *event) Done() (bool, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	c := begin()
-	done := e.handle == 0 || isComplete(c, e.handle)
+	done := isComplete(c, e.handle)
 	return done, c.end()
 }
 

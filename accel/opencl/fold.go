@@ -17,7 +17,7 @@ func (s *stream) Fold(k *fold.Kernel, pass fold.Pass, dsts, srcs []driver.Addr, 
 	s.inReach(c, v.DstSize*v.Scale, v.SrcSize*v.Scale, dsts, srcs, count, func(dsts, srcs []driver.Addr, count int) {
 		s.composition.Plan(k, pass, dsts, srcs, count)
 		s.composition.Run(s.reserve(c, &s.temporaries, s.composition.ScratchBytes()), func(v kernelplan.Variant, dsts, srcs []driver.Addr, count int) {
-			s.foldOne(c, v, foldForm, dsts, srcs, count)
+			s.foldOne(c, v, s.device.formFor(len(srcs)), dsts, srcs, count)
 		})
 	})
 	return s.end(c)
@@ -38,7 +38,7 @@ func (s *stream) FoldParts(k *fold.Kernel, dsts, srcs []driver.Addr, parts []dri
 	if err := cmp.Or(err, s.device.info.Computes(k)); err != nil {
 		return err
 	}
-	b := batch{stream: s, call: s.begin(), variant: v}
+	b := batch{stream: s, call: s.begin(), variant: v, form: s.device.formFor(len(srcs))}
 	for i, p := range parts {
 		s.partSrcs = kernelplan.Advance(s.partSrcs, srcs, p.First*k.Type.Size)
 		b.addAnywhere(dsts[i:i+1], s.partSrcs, p.Count)
@@ -55,7 +55,7 @@ func (s *stream) FoldList(k *fold.Kernel, pass fold.Pass, list *driver.List) err
 	if err := cmp.Or(v.CheckVectors(list), s.device.info.Computes(k)); err != nil {
 		return err
 	}
-	b := batch{stream: s, call: s.begin(), variant: v}
+	b := batch{stream: s, call: s.begin(), variant: v, form: s.device.formFor(list.Srcs)}
 	for i, count := range list.Counts {
 		dsts, srcs := list.Vector(i)
 		b.addAnywhere(dsts, srcs, count)

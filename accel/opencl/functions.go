@@ -44,7 +44,6 @@ var (
 	clSVMAlloc              = declare("clSVMAlloc")
 	clSVMFree               = declare("clSVMFree")
 	clEnqueueSVMMemcpy      = declare("clEnqueueSVMMemcpy")
-	clEnqueueSVMMemFill     = declare("clEnqueueSVMMemFill")
 	clCreateBuffer          = declare("clCreateBuffer")
 	clEnqueueMapBuffer      = declare("clEnqueueMapBuffer")
 	clEnqueueUnmapMemObject = declare("clEnqueueUnmapMemObject")

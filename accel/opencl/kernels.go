@@ -16,7 +16,9 @@ type form uint8
 
 const (
 	foldForm form = iota
+	pairForm      // a fold of up to two sources
 	scanForm
+	fillForm
 	moveForm
 	boxForm
 	accumulateForm
@@ -74,23 +76,35 @@ func (d *device) kernel(c *call, key kernelKey, source func() string) *kernel {
 	return k
 }
 
-// foldKernel is kernel for a variant, and either foldForm or scanForm.
+// foldKernel is kernel for a variant, and one of the forms that have an operator.
 func (d *device) foldKernel(c *call, v kernelplan.Variant, f form) *kernel {
+	g, key := d.generator, kernelKey{form: f, operator: v.Operator}
+	g.TwoSources = f == pairForm
 	switch {
 	case v.Program != nil:
-		return d.kernel(c, kernelKey{defined: v.Program.Key}, func() string { return v.Program.Compile(d.generator) })
+		return d.kernel(c, kernelKey{form: f, defined: v.Program.Key}, func() string { return v.Program.Compile(g) })
 	case f == scanForm:
-		return d.kernel(c, kernelKey{form: f, operator: v.Operator}, func() string { return d.generator.Scan(v) })
+		return d.kernel(c, key, func() string { return g.Scan(v) })
 	}
-	return d.kernel(c, kernelKey{operator: v.Operator}, func() string { return d.generator.Fold(v) })
+	return d.kernel(c, key, func() string { return g.Fold(v) })
 }
 
+// formFor returns the form that folds so many sources. On a CPU, whose work-groups have one work-item, a second
+// program would not repay its compilation.
+func (d *device) formFor(sources int) form {
+	if sources <= 2 && d.generator.GroupSize > 1 {
+		return pairForm
+	}
+	return foldForm
+}
+
+// Load builds the kernel for two sources. Others follow when they are first used.
 func (d *device) Load(k *fold.Kernel) error {
 	if err := d.info.Computes(k); err != nil {
 		return err
 	}
 	c := begin()
-	d.foldKernel(c, kernelplan.VariantOf(k, fold.Pass{}), foldForm)
+	d.foldKernel(c, kernelplan.VariantOf(k, fold.Pass{}), d.formFor(2))
 	return c.end()
 }
 

@@ -15,6 +15,7 @@ const maxGroups = 1 << 20
 type launcher struct {
 	foldArgs       clc.FoldArgs
 	moveArgs       clc.MoveArgs
+	fillArgs       clc.FillArgs
 	boxArgs        clc.BoxArgs
 	accumulateArgs clc.AccumulateArgs
 
@@ -39,7 +40,9 @@ func (d *device) groupsFor(items uint64) uint64 {
 }
 
 // launch queues a kernel with some rows of work-groups. args is a field of the launcher.
-func launch[Args clc.FoldArgs | clc.MoveArgs | clc.BoxArgs | clc.AccumulateArgs](s *stream, c *call, k *kernel, args *Args, groups uint64, rows int) {
+func launch[Args clc.FoldArgs | clc.MoveArgs | clc.FillArgs | clc.BoxArgs | clc.AccumulateArgs](
+	s *stream, c *call, k *kernel, args *Args, groups uint64, rows int,
+) {
 	d, addresses := s.device, uintptr(s.addressCount)
 	s.addressCount = 0
 	size := uintptr(d.generator.GroupSize)
@@ -49,6 +52,6 @@ func launch[Args clc.FoldArgs | clc.MoveArgs | clc.BoxArgs | clc.AccumulateArgs]
 	handle := k.handle.Load()
 	c.do(clSetKernelArg, handle, 0, unsafe.Sizeof(*args), ref(args))
 	c.do(clSetKernelExecInfo, handle, d.model.pointerList(), addresses*unsafe.Sizeof(s.addresses[0]), ref(&s.addresses))
-	c.do(clEnqueueNDRangeKernel, s.queue, handle, uintptr(len(s.global)), 0, ref(&s.global), ref(&s.local), 0, 0, 0)
+	s.enqueue(c, clEnqueueNDRangeKernel, s.queue, handle, uintptr(len(s.global)), 0, ref(&s.global), ref(&s.local), 0, 0)
 	d.kernels.launched.Add(1)
 }

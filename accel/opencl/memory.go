@@ -12,29 +12,25 @@ import (
 
 // A memoryModel is one of OpenCL's two ways to have memory with addresses.
 type memoryModel interface {
-	// alloc returns a reservation that has size bytes, or fails the call.
-	alloc(c *call, kind driver.Kind, size int) reservation
-	free(c *call, r reservation)
+	// alloc returns the address of size bytes and the buffer of their block, or fails the call.
+	alloc(c *call, kind driver.Kind, size int) (addr, buffer uintptr)
+	free(c *call, b block)
 	// lookUp finds another library's allocation, or fails the call.
 	lookUp(c *call, addr driver.Addr) driver.Allocation
 	// migrate queues moving managed memory.
 	migrate(c *call, queue uintptr, addr driver.Addr, size int, toHost bool)
-	// transfers returns the functions that take the arguments of clEnqueueSVMMemcpy and of clEnqueueSVMMemFill.
-	transfers() (copy, fill *function)
+	// copier returns the function that takes the arguments of clEnqueueSVMMemcpy.
+	copier() *function
 	// pointerList returns the cl_kernel_exec_info under which a kernel is told of the addresses in its argument.
 	pointerList() uintptr
+	// prepare sets what else a new kernel needs to use those addresses.
+	prepare(c *call, kernel uintptr)
 }
 
-// A reservation is memory as the runtime has given it.
-type reservation struct {
-	base   uintptr
-	buffer uintptr // the cl_mem that is mapped there, or 0
-}
-
-// A block is an allocation, which lies in a reservation.
+// A block is an allocation as the runtime has made it.
 type block struct {
 	driver.Allocation
-	reservation
+	buffer uintptr // the cl_mem that is mapped there, or 0
 }
 
 // blocks holds a device's allocations, in the order of their addresses.
@@ -81,9 +77,6 @@ func (b *blocks) remove(addr driver.Addr) (block, bool) {
 	return removed, true
 }
 
-// alignment is what the contract promises. OpenCL promises half of it.
-const alignment = 256
-
 func (d *device) Alloc(kind driver.Kind, size int) (driver.Allocation, error) {
 	return d.alloc(kind, driver.Allocated, size)
 }
@@ -102,19 +95,15 @@ func (d *device) alloc(kind driver.Kind, origin driver.Origin, size int) (driver
 	case kind == driver.ManagedMemory:
 		c.fail(d.info.Require(driver.Managed))
 	}
-	r := d.model.alloc(c, kind, size)
-	if c.err == nil && r.base%alignment != 0 { // padding every allocation would cost a GPU a page of megabytes
-		d.model.free(c, r)
-		r = d.model.alloc(c, kind, size+alignment)
-	}
+	addr, buffer := d.model.alloc(c, kind, size)
 	if err := c.end(); err != nil {
 		return driver.Allocation{}, err
 	}
-	a := driver.Allocation{Addr: driver.Addr(r.base + -r.base%alignment), Size: size, Kind: kind, Origin: origin}
+	a := driver.Allocation{Addr: driver.Addr(addr), Size: size, Kind: kind, Origin: origin}
 	if kind != driver.DeviceMemory {
-		a.Host = dl.Pointer(uintptr(a.Addr))
+		a.Host = dl.Pointer(addr)
 	}
-	d.blocks.add(block{a, r})
+	d.blocks.add(block{a, buffer})
 	return a, nil
 }
 
@@ -127,7 +116,7 @@ func (d *device) Release(a driver.Allocation) error {
 	if b.Kind == driver.PinnedMemory {
 		d.words.forget(c, b.Allocation)
 	}
-	d.model.free(c, b.reservation)
+	d.model.free(c, b)
 	return c.end()
 }
 

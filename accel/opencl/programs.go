@@ -96,5 +96,11 @@ func (d *device) compile(c *call, source string) (kernel uintptr, binary []byte)
 func (d *device) kernelOf(c *call, program uintptr) uintptr {
 	c.in[0] = d.handle
 	c.do(clBuildProgram, program, 1, ref(&c.in), c.cString(d.buildOptions()), 0, 0)
-	return c.create(clCreateKernel, program, c.cString(clc.KernelName))
+	kernel := c.create(clCreateKernel, program, c.cString(clc.KernelName))
+	d.model.prepare(c, kernel)
+	if c.err != nil {
+		c.release(clReleaseKernel, kernel)
+		return 0
+	}
+	return kernel
 }

@@ -22,7 +22,7 @@ func (s *stream) inReach(c *call, dstSize, srcSize int, dsts, srcs []driver.Addr
 	perElement := distantDsts*dstSize + distantSrcs*srcSize
 	piece := min(max(copiesLimit/perElement/multiple, 1)*multiple, count)
 	// A copy is as far from a vector's boundary as its operand is, so that the kernel finds the same packets.
-	room := func(size int) int { return (piece*size + 2*alignment - 1) / alignment * alignment }
+	room := func(size int) int { return (piece*size + 2*driver.Alignment - 1) / driver.Alignment * driver.Alignment }
 	memory := s.reserve(c, &s.copies, distantDsts*room(dstSize)+distantSrcs*room(srcSize))
 	for done := 0; done < count && c.err == nil; done += piece {
 		n, next := min(piece, count-done), memory

@@ -14,7 +14,7 @@ const minScratch = 1 << 20
 // scratch is device memory that one stream uses for one purpose. The stream is in order, so each call may use all of it.
 type scratch struct {
 	driver.Allocation
-	idleAfter uintptr // while it is spare: the event that follows its last use
+	idleAfter uintptr // while it is spare: the event that follows its last use, or 0
 }
 
 // spareScratch holds what streams have outgrown, or had when they closed. Their work may still be using it, so it is
@@ -41,8 +41,9 @@ func (s *stream) retire(c *call, x *scratch) {
 	if x.Size == 0 {
 		return
 	}
-	s.unmarked = true // the present call may have queued work
-	x.idleAfter = s.mark(c)
+	if s.latest != 0 && status(c.invoke(clRetainEvent, s.latest)) == success {
+		x.idleAfter = s.latest
+	}
 	spare := &s.device.spare
 	spare.mu.Lock()
 	defer spare.mu.Unlock()
@@ -55,7 +56,7 @@ func (spare *spareScratch) take(c *call, size int) scratch {
 	defer spare.mu.Unlock()
 	i := slices.IndexFunc(spare.all, func(x scratch) bool {
 		query := begin()
-		idle := x.Size >= size && x.idleAfter != 0 && isComplete(query, x.idleAfter)
+		idle := x.Size >= size && isComplete(query, x.idleAfter)
 		return query.end() == nil && idle // the failure is another stream's
 	})
 	if i < 0 {

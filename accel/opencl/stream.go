@@ -23,12 +23,10 @@ type stream struct {
 	queue   uintptr
 	exposed atomic.Bool // others may queue work
 
-	mu sync.Mutex // held while work is queued; guards the rest
-	// An event for each command would slow them all, so a marker is queued only when somebody asks how far the queue is.
-	marker   uintptr // the latest, until it is seen to be complete
-	unmarked bool    // work has been queued behind it
-	failure  error
-	timer    uintptr // a queue with profiling, or 0 until a timed event needs it
+	mu      sync.Mutex // held while work is queued; guards the rest
+	latest  uintptr    // the event of the latest command, until that is seen to be complete
+	failure error
+	timer   uintptr // a queue with profiling, or 0 until a timed event needs it
 
 	temporaries, copies scratch
 	launcher
@@ -79,56 +77,54 @@ func (s *stream) begin() *call {
 }
 
 func (s *stream) end(c *call) error {
-	s.unmarked = true
 	c.check(clFlush.name, status(c.invoke(clFlush, s.queue)))
 	s.mu.Unlock()
 	return c.end()
 }
 
-// mark returns a new reference to an event that follows all the queue's work, or 0 if the call fails. The caller holds the lock.
-func (s *stream) mark(c *call) uintptr {
-	if s.marker == 0 || s.unmarked || s.exposed.Load() {
-		s.renewMarker(c)
+// enqueue runs a function that queues a command, and whose last argument, which it adds, receives an event. Markers could
+// stand in for those events, but make NVIDIA's GPUs switch to the process, which a copy alone does not.
+func (s *stream) enqueue(c *call, f *function, args ...uintptr) {
+	var all [len(c.args)]uintptr
+	n := copy(all[:], args)
+	all[n] = ref(&c.out)
+	if c.do(f, all[:n+1]...) {
+		c.release(clReleaseEvent, s.latest)
+		s.latest = c.out
 	}
-	if !c.do(clRetainEvent, s.marker) {
-		return 0
-	}
-	return s.marker
 }
 
-func (s *stream) renewMarker(c *call) {
-	if !c.do(clEnqueueMarker, s.queue, 0, 0, ref(&c.out)) {
-		return
+func (s *stream) queueMarker(c *call) { s.enqueue(c, clEnqueueMarker, s.queue, 0, 0) }
+
+// mark returns a new reference to an event that follows all the queue's work. That is 0 if there is none, or if the call fails.
+func (s *stream) mark(c *call) uintptr {
+	if s.exposed.Load() {
+		s.queueMarker(c)
 	}
-	earlier := s.marker
-	s.marker, s.unmarked = c.out, false
-	c.do(clFlush, s.queue)
-	c.release(clReleaseEvent, earlier)
+	if s.latest == 0 || !c.do(clRetainEvent, s.latest) {
+		return 0
+	}
+	return s.latest
 }
 
 // waitFor holds the queue until an event is complete.
 func (s *stream) waitFor(c *call, event uintptr) {
 	c.in[0] = event
-	c.do(clEnqueueBarrier, s.queue, 1, ref(&c.in), 0)
-	s.unmarked = true
+	s.enqueue(c, clEnqueueBarrier, s.queue, 1, ref(&c.in))
 }
 
 func (s *stream) Done() (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failure != nil || s.marker == 0 && !s.unmarked {
-		return s.failure == nil, s.failure
+	if s.failure == nil && s.latest != 0 {
+		c := begin()
+		if isComplete(c, s.latest) {
+			c.release(clReleaseEvent, s.latest)
+			s.latest = 0
+		}
+		s.failure = c.end()
 	}
-	c := begin()
-	if s.unmarked {
-		s.renewMarker(c)
-	}
-	if isComplete(c, s.marker) {
-		c.release(clReleaseEvent, s.marker)
-		s.marker = 0
-	}
-	s.failure = c.end()
-	return s.marker == 0 && s.failure == nil, s.failure
+	return s.latest == 0 && s.failure == nil, s.failure
 }
 
 func (s *stream) Close() error {
@@ -137,7 +133,7 @@ func (s *stream) Close() error {
 	c := begin()
 	s.retire(c, &s.temporaries)
 	s.retire(c, &s.copies)
-	c.release(clReleaseEvent, s.marker)
+	c.release(clReleaseEvent, s.latest)
 	c.release(clReleaseQueue, s.timer)
 	c.release(clReleaseQueue, s.queue)
 	return c.end()

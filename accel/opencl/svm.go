@@ -10,32 +10,32 @@ import (
 // the runtime has allocated on the host, and that stays mapped. Copies take its address as that of any host memory.
 type svm struct{ *device }
 
-func (m svm) alloc(c *call, kind driver.Kind, size int) (r reservation) {
+func (m svm) alloc(c *call, kind driver.Kind, size int) (addr, buffer uintptr) {
 	const readWrite, onHost, mapReadWrite, blocking = 1 << 0, 1 << 4, 1<<0 | 1<<1, 1
 	switch {
 	case c.err != nil:
 	case kind == driver.DeviceMemory:
-		if r.base = c.invoke(clSVMAlloc, m.context, readWrite, uintptr(size), 0); r.base == 0 {
+		if addr = c.invoke(clSVMAlloc, m.context, readWrite, uintptr(size), driver.Alignment); addr == 0 {
 			c.fail(fmt.Errorf("%s: %w", clSVMAlloc.name, driver.ErrOutOfMemory))
 		}
 	default:
-		r.buffer = c.create(clCreateBuffer, m.context, readWrite|onHost, uintptr(size), 0)
-		r.base = c.create(clEnqueueMapBuffer, m.service, r.buffer, blocking, mapReadWrite, 0, uintptr(size), 0, 0, 0)
+		buffer = c.create(clCreateBuffer, m.context, readWrite|onHost, uintptr(size), 0)
+		addr = c.create(clEnqueueMapBuffer, m.service, buffer, blocking, mapReadWrite, 0, uintptr(size), 0, 0, 0)
 		if c.err != nil {
-			c.release(clReleaseMemObject, r.buffer)
+			c.release(clReleaseMemObject, buffer)
 		}
 	}
-	return r
+	return addr, buffer
 }
 
-func (m svm) free(c *call, r reservation) {
-	if r.buffer == 0 {
-		c.invoke(clSVMFree, m.context, r.base)
+func (m svm) free(c *call, b block) {
+	if b.buffer == 0 {
+		c.invoke(clSVMFree, m.context, uintptr(b.Addr))
 		return
 	}
-	c.do(clEnqueueUnmapMemObject, m.service, r.buffer, r.base, 0, 0, 0)
+	c.do(clEnqueueUnmapMemObject, m.service, b.buffer, uintptr(b.Addr), 0, 0, 0)
 	c.do(clFinish, m.service)
-	c.release(clReleaseMemObject, r.buffer)
+	c.release(clReleaseMemObject, b.buffer)
 }
 
 func (m svm) lookUp(c *call, _ driver.Addr) driver.Allocation {
@@ -47,6 +47,8 @@ func (m svm) migrate(c *call, _ uintptr, _ driver.Addr, _ int, _ bool) {
 	c.fail(m.info.Require(driver.Managed))
 }
 
-func (svm) transfers() (copy, fill *function) { return clEnqueueSVMMemcpy, clEnqueueSVMMemFill }
+func (svm) copier() *function { return clEnqueueSVMMemcpy }
 
 func (svm) pointerList() uintptr { return 0x11b6 }
+
+func (svm) prepare(*call, uintptr) {}

@@ -12,7 +12,7 @@ import (
 // are the contract's three kinds.
 type usm struct {
 	*device
-	deviceAlloc, hostAlloc, sharedAlloc, blockingFree, allocInfo, memcpy, fill, migrateMem *function
+	deviceAlloc, hostAlloc, sharedAlloc, memFree, allocInfo, memcpy, migrateMem *function
 }
 
 func newUSM(c *call, d *device) *usm {
@@ -25,28 +25,28 @@ func newUSM(c *call, d *device) *usm {
 	}
 	return &usm{
 		device: d, deviceAlloc: find("clDeviceMemAllocINTEL"), hostAlloc: find("clHostMemAllocINTEL"), sharedAlloc: find("clSharedMemAllocINTEL"),
-		blockingFree: find("clMemBlockingFreeINTEL"), allocInfo: find("clGetMemAllocInfoINTEL"),
-		memcpy: find("clEnqueueMemcpyINTEL"), fill: find("clEnqueueMemFillINTEL"), migrateMem: find("clEnqueueMigrateMemINTEL"),
+		memFree: find("clMemFreeINTEL"), allocInfo: find("clGetMemAllocInfoINTEL"),
+		memcpy: find("clEnqueueMemcpyINTEL"), migrateMem: find("clEnqueueMigrateMemINTEL"),
 	}
 }
 
-func (m *usm) alloc(c *call, kind driver.Kind, size int) (r reservation) {
+func (m *usm) alloc(c *call, kind driver.Kind, size int) (addr, buffer uintptr) {
 	switch kind {
 	case driver.PinnedMemory:
-		r.base = c.create(m.hostAlloc, m.context, 0, uintptr(size), 0)
+		addr = c.create(m.hostAlloc, m.context, 0, uintptr(size), driver.Alignment)
 	case driver.ManagedMemory:
-		r.base = c.create(m.sharedAlloc, m.context, m.handle, 0, uintptr(size), 0)
+		addr = c.create(m.sharedAlloc, m.context, m.handle, 0, uintptr(size), driver.Alignment)
 	default:
-		r.base = c.create(m.deviceAlloc, m.context, m.handle, 0, uintptr(size), 0)
+		addr = c.create(m.deviceAlloc, m.context, m.handle, 0, uintptr(size), driver.Alignment)
 	}
 	if isStatus(c.err, outOfResources) {
 		c.err = fmt.Errorf("%w: %w", c.err, driver.ErrOutOfMemory)
 	}
-	return r
+	return addr, 0
 }
 
-func (m *usm) free(c *call, r reservation) {
-	c.check(m.blockingFree.name, status(c.invoke(m.blockingFree, m.context, r.base)))
+func (m *usm) free(c *call, b block) {
+	c.check(m.memFree.name, status(c.invoke(m.memFree, m.context, uintptr(b.Addr))))
 }
 
 var errForeignPointer = errors.New("it is no unified shared memory of this device's context: " +
@@ -74,12 +74,23 @@ func (m *usm) migrate(c *call, queue uintptr, addr driver.Addr, size int, toHost
 	if toHost {
 		flags = migrateToHost
 	}
-	// Before version 1.2 the extension has no flags that mean the device. It moves the memory there when a kernel needs it.
-	if s := status(c.invoke(m.migrateMem, queue, uintptr(addr), uintptr(size), flags, 0, 0, 0)); toHost || s != invalidValue {
+	// A runtime may refuse either direction, and before version 1.2 the extension has no flags for the device's. The memory
+	// then moves when it is needed.
+	if s := status(c.invoke(m.migrateMem, queue, uintptr(addr), uintptr(size), flags, 0, 0, 0)); s != invalidValue {
 		c.check(m.migrateMem.name, s)
 	}
 }
 
-func (m *usm) transfers() (copy, fill *function) { return m.memcpy, m.fill }
+func (m *usm) copier() *function { return m.memcpy }
 
 func (*usm) pointerList() uintptr { return 0x4203 }
+
+// prepare lets a kernel on a CPU use every allocation, without which Intel's runtime refuses the list. A GPU would then
+// migrate all shared allocations for each launch.
+func (m *usm) prepare(c *call, kernel uintptr) {
+	const indirectHost, indirectShared, yes = 0x4200, 0x4202, 1
+	for kind := uintptr(indirectHost); kind <= indirectShared && m.isCPU; kind++ {
+		c.in[0] = yes
+		c.do(clSetKernelExecInfo, kernel, kind, 4, ref(&c.in))
+	}
+}

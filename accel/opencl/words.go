@@ -9,8 +9,8 @@ import (
 	"github.com/gompirun/gompi/internal/sys/fifo"
 )
 
-// words holds what is pending on the words of Signal and Await. An OpenCL queue can neither store nor wait for one. So a
-// signal is a marker, whose value the host stores, and a wait is for a user event, which the host completes.
+// words holds what is pending on the words of Signal and Await. An OpenCL queue can neither store nor wait for one. So the host
+// stores the value of a signal once its event is complete, and a wait is for a user event, which the host completes.
 type words struct {
 	mu  sync.Mutex
 	all map[driver.Addr]*word
@@ -41,15 +41,13 @@ func (w *words) at(addr driver.Addr) *word {
 func (w *word) hasReached(value uint32) bool { return int32(w.value.Load()-value) >= 0 }
 
 func (s *stream) Signal(addr driver.Addr, value uint32) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c, w := begin(), &s.device.words
-	if marker := s.mark(c); marker != 0 {
+	c, w := s.begin(), &s.device.words
+	if reached := s.mark(c); c.err == nil {
 		w.mu.Lock()
-		w.at(addr).signals.Push(step{marker, value})
+		w.at(addr).signals.Push(step{reached, value})
 		w.mu.Unlock()
 	}
-	return c.end()
+	return s.end(c)
 }
 
 func (s *stream) Await(addr driver.Addr, value uint32) error {

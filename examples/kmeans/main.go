@@ -61,7 +61,7 @@ func prepare(world *comm.Comm, args []string) (t task, err error) {
 	flags.IntVar(&t.colours, "k", 16, "the `number` of colours, from 1 to 256")
 	flags.IntVar(&t.rounds, "rounds", 50, "stop after this `number` of rounds, if the colours still move")
 	flags.StringVar(&t.output, "o", "kmeans.png", "the PNG `file` to write")
-	backend := flags.String("device", "", "keep the sums in device memory: `cuda` or emu")
+	backend := flags.String("device", "", "keep the sums in device memory: `cuda`, opencl or emu")
 	switch err := program.Parse(flags, args, 1, "[flags] [picture]\n\nReduces the colours of a PNG or JPEG picture, or of one that it draws."); {
 	case err != nil:
 		return t, err

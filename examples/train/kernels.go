@@ -21,8 +21,11 @@ type kernels interface {
 }
 
 func loadKernels(d *accel.Device) (kernels, error) {
-	if d.Info().Backend == "cuda" {
+	switch d.Info().Backend {
+	case "cuda":
 		return loadCUDA(d)
+	case "opencl":
+		return loadOpenCL(d)
 	}
 	return emuKernels{}, nil
 }

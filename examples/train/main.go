@@ -1,6 +1,6 @@
 // Train fits a small neural network to a function, each rank on samples of its own. It computes on
 // the device with its own kernels, and averages the ranks' gradients as bfloat16, with a bound plan
-// for each bucket. A whole step is captured once, and replayed as a graph.
+// for each bucket. A whole step is captured once, and replayed as a graph, except under OpenCL.
 //
 //	gompirun -n 4 ./train -device cuda
 //
@@ -83,12 +83,20 @@ func prepare(world *comm.Comm, args []string) (t task, err error) {
 	program.Count(flags, &t.bucket, "bucket", 4096, 1e9, "the `number` of parameters in a bucket")
 	program.Count(flags, &t.streams, "streams", 1, 2, "the `number` of streams: with 2, the collectives have their own")
 	flags.BoolVar(&t.graph, "graph", true, "capture a step and replay it; with -graph=false, queue each step directly")
-	backend := flags.String("device", "emu", "where the network is trained: `cuda` or emu")
+	backend := flags.String("device", "emu", "where the network is trained: `cuda`, opencl or emu")
 	if err := program.Parse(flags, args, 0, "[flags]\n\nTrains a small neural network on all ranks, and checks the result."); err != nil {
 		return t, err
 	}
 	if t.device, err = program.OpenDevice(world, *backend); err == nil {
 		t.kernels, err = loadKernels(t.device)
 	}
+	if *backend == "opencl" { // it has no graphs, so Capture fails if -graph is given
+		t.graph = t.graph && isGiven(flags, "graph")
+	}
 	return t, err
+}
+
+func isGiven(flags *flag.FlagSet, name string) (given bool) {
+	flags.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	return given
 }

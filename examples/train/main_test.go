@@ -181,6 +181,6 @@ func TestCommandLine(t *testing.T) {
 	programtest.Job{Ranks: 2, Args: []string{"-h"}}.Prints(t, "Usage: train", "(default 300)")
 	programtest.Fails(t, "-bucket: want a whole number from 1", "-bucket", "0")
 	programtest.Fails(t, "-streams: want a whole number from 1 to 2", "-streams", "3")
-	programtest.Fails(t, "want cuda or emu", "-device", "tpu")
+	programtest.Fails(t, "want cuda, opencl or emu", "-device", "tpu")
 	programtest.Fails(t, `unexpected argument "x"`, "x")
 }

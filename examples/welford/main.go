@@ -39,7 +39,7 @@ func run(ctx context.Context, world *comm.Comm, args []string, stdout io.Writer)
 	var device *accel.Device
 	flags := flag.NewFlagSet("welford", flag.ContinueOnError)
 	program.Count(flags, &samples, "n", 1_000_000, math.MaxInt32, "the `number` of samples, over all ranks")
-	backend := flags.String("device", "", "keep the moments in device memory: `cuda` or emu")
+	backend := flags.String("device", "", "keep the moments in device memory: `cuda`, opencl or emu")
 	problem := program.Parse(flags, args, 0, "[flags]")
 	if problem == nil && *backend != "" {
 		device, problem = program.OpenDevice(world, *backend)

@@ -81,6 +81,6 @@ func TestRanksAndDevicesAgree(t *testing.T) {
 func TestUnderTheLauncher(t *testing.T) {
 	acceltest.IsolateCache(t)
 	programtest.Job{Ranks: 3, Args: []string{"-n", "1000", "-device", "emu"}}.Prints(t, printed(t, 1, 1000, ""))
-	programtest.Fails(t, "want cuda or emu", "-device", "gpu")
+	programtest.Fails(t, "want cuda, opencl or emu", "-device", "gpu")
 	programtest.Fails(t, "want a whole number", "-n", "0")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/accel/opencl"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/reduce"
@@ -91,17 +92,22 @@ func AgreeDespiteDeaths(ctx context.Context, c *comm.Comm, problem error, stdout
 // OpenDevice opens a device of the back end that -device names. A host's GPUs are assigned to
 // its ranks round-robin.
 func OpenDevice(c *comm.Comm, backend string) (*accel.Device, error) {
+	roundRobin := func(count func() (int, error), open func(int) (*accel.Device, error)) (*accel.Device, error) {
+		n, err := count()
+		if err != nil {
+			return nil, err
+		}
+		return open(c.LocalRank() % n)
+	}
 	switch backend {
 	case "emu":
 		return emu.Open(0)
 	case "cuda":
-		n, err := cuda.Count()
-		if err != nil {
-			return nil, err
-		}
-		return cuda.Open(c.LocalRank() % max(n, 1))
+		return roundRobin(cuda.Count, cuda.Open)
+	case "opencl":
+		return roundRobin(opencl.Count, opencl.Open)
 	}
-	return nil, fmt.Errorf("-device is %q: want cuda or emu", backend)
+	return nil, fmt.Errorf("-device is %q: want cuda, opencl or emu", backend)
 }
 
 // Share returns this rank's part of n items, from lo to hi-1. The parts are in the order of

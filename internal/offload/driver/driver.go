@@ -35,6 +35,9 @@ var (
 // address space.
 type Addr uint64
 
+// Alignment is that of every allocation.
+const Alignment = 128
+
 // Kind says where an allocation lives.
 type Kind uint8
 
@@ -105,7 +108,7 @@ type Device interface {
 	// FreeMemory reports how many bytes of device memory nobody has allocated.
 	FreeMemory() (int64, error)
 
-	// Alloc returns size > 0 bytes of undefined content, aligned to 256.
+	// Alloc returns size > 0 bytes of undefined content, at a multiple of Alignment.
 	Alloc(kind Kind, size int) (Allocation, error)
 	// AllocUnshared is Alloc for DeviceMemory that no other device or process can map. Frameworks
 	// pass such memory, and tests and benchmarks get theirs here.

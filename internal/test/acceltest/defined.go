@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/kernels/expr"
 	"github.com/gompirun/gompi/reduce"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // triple has a size that is no power of two.
@@ -22,11 +23,14 @@ var rotate = expr.MustDefine("rotate", func(x, y expr.Value[triple]) expr.Value[
 
 func testDefinedOperators(r *fixture) {
 	checkType[float32](r, exprtest.AbsMax)
-	checkType[triple](r, rotate)
+	if !r.sample {
+		checkType[triple](r, rotate)
+	}
 }
 
 // testDefinedRates compares operators that differ some hundredfold in work.
 func testDefinedRates(r *fixture) {
+	r.need(driver.Division)
 	costly := expr.MustDefine("costly", func(x, y expr.Value[float32]) expr.Value[float32] {
 		for range 100 {
 			x = x.Div(y).Sqrt()

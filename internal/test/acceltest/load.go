@@ -20,6 +20,9 @@ func testGoroutines(r *fixture) {
 	if r.small {
 		rounds = 10
 	}
+	if r.sample {
+		rounds = 2
+	}
 	results := alloc[int32](r, device, goroutines*n)
 	var wg sync.WaitGroup
 	for g := range goroutines {

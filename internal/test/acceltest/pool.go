@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/offload/driver"
 )
 
 // poolAllocSize is above the steps in which the pool reserves memory.
@@ -129,7 +130,7 @@ func testPoolBlocks(r *fixture) {
 	var blocks []accel.Buffer[byte]
 	for i, size := range []int{1, 1, 255, 257, 4096, 3<<20 + 1} {
 		b := r.pooled(r.stream, size)
-		if b.Len() != size || b.Kind() != accel.DeviceMemory || b.Addr()%256 != 0 {
+		if b.Len() != size || b.Kind() != accel.DeviceMemory || b.Addr()%driver.Alignment != 0 {
 			r.Errorf("a block of %d bytes is %d bytes of %v memory at %#x", size, b.Len(), b.Kind(), b.Addr())
 		}
 		copyIn(r, queued, b, accel.Host(noise(size, byte(i))))

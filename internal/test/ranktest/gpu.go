@@ -9,20 +9,24 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/cuda"
 	"github.com/gompirun/gompi/accel/emu"
+	"github.com/gompirun/gompi/accel/opencl"
 	"github.com/gompirun/gompi/comm"
 )
 
 // Opener opens a device of one back end.
 type Opener func(index int) (*accel.Device, error)
 
-// OnEachBackend runs a subtest for the emulated device and one for CUDA, which is skipped
-// without a GPU unless GOMPI_REQUIRE_GPU is 1.
+// OnEachBackend runs a subtest for the emulated device, one for CUDA, which is skipped
+// without a GPU unless GOMPI_REQUIRE_GPU is 1, and one for OpenCL if GOMPI_TEST_OPENCL is 1.
 func OnEachBackend(t *testing.T, test func(t *testing.T, open Opener)) {
 	t.Run("emu", func(t *testing.T) { test(t, emu.Open) })
 	t.Run("cuda", func(t *testing.T) {
 		NeedGPU(t)
 		test(t, cuda.Open)
 	})
+	if os.Getenv("GOMPI_TEST_OPENCL") == "1" {
+		t.Run("opencl", func(t *testing.T) { test(t, opencl.Open) })
+	}
 }
 
 // NeedGPU skips the test without a GPU, unless GOMPI_REQUIRE_GPU is 1.

@@ -5,7 +5,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/kernelplan"
 )
 
-// Each of these arguments is a little under 1 KiB, which is what OpenCL promises that a kernel can take.
+// No argument is larger than 1 KiB, which is what OpenCL promises that a kernel can take.
 
 // MaxAddresses is the most operands that an argument has.
 const MaxAddresses = len(FoldArgs{}.Rows)
@@ -29,6 +29,14 @@ typedef struct {
 type MoveArgs struct {
 	Moves     [24]kernelplan.Move
 	Addresses [72]driver.Addr
+}
+
+// FillArgs describes a fill, whose bytes are cut up as those of a kernelplan.Move with the widest units.
+type FillArgs struct {
+	Dst         driver.Addr
+	Units       uint64
+	Head, Loose uint32
+	Pattern     uint32 // of each aligned word
 }
 
 // BoxArgs describes some boxes, whose blocks are work-groups.

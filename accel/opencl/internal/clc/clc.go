@@ -32,6 +32,8 @@ var (
 	rowsSource string
 	//go:embed move.cl
 	moveSource string
+	//go:embed fill.cl
+	fillSource string
 	//go:embed box.cl
 	boxSource string
 	//go:embed accumulate.cl
@@ -44,6 +46,8 @@ var (
 type Generator struct {
 	GroupSize int // the work-items of a work-group
 	Span      int // the consecutive packets, units or terms that a work-group takes at a time
+	// TwoSources says that a fold gets no more. It then needs fewer registers, so more of a GPU's work-items are resident.
+	TwoSources bool
 }
 
 // Generate returns the program that folds with a defined operator. Its argument is FoldArgs.
@@ -59,6 +63,9 @@ func (g Generator) Scan(v kernelplan.Variant) string { return g.rows(builtIn(v),
 func (g Generator) Move() string {
 	return g.begin() + define("MOVES", len(MoveArgs{}.Moves)) + define("ADDRESSES", len(MoveArgs{}.Addresses)) + moveSource
 }
+
+// Fill returns the program whose argument is FillArgs.
+func (g Generator) Fill() string { return g.begin() + fillSource }
 
 // Boxes returns the program whose argument is BoxArgs.
 func (g Generator) Boxes() string {
@@ -100,6 +107,9 @@ func (g Generator) rows(o operator, piece string) string {
 		text.WriteString(lanesSource + piece + "#undef NAMED\n#undef N\n#undef SRC_WORD\n#undef DST_WORD\n")
 	}
 	text.WriteString(g.begin() + define("LANES", o.lanes) + define("MAX_OPERANDS", driver.MaxOperands) + define("ROW_WORDS", len(FoldArgs{}.Rows)))
+	if g.TwoSources {
+		text.WriteString(define("TWO_SOURCES", 1))
+	}
 	text.WriteString(foldArgsSource + o.source)
 	instantiate("OfElement", 1, "Src", "Dst")
 	if o.lanes > 0 {

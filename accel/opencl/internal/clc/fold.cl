@@ -6,7 +6,11 @@
 // the last pair is combined with all that wait. That gives the documented order for any number of sources.
 INLINE void NAMED(work)(const Args* args, uint operands, ulong element) {
   NAMED(Lanes) x, waiting[3];
+#ifdef TWO_SOURCES
+  const uint last = 0;
+#else
   uint last = (args->sources - 1) / 2;
+#endif
 #pragma unroll 1
   for (uint pair = 0; pair <= last; pair++) {
     x = NAMED(load)(args->rows[operands + 2 * pair], element);

@@ -25,7 +25,7 @@ func TestHost(t *testing.T) {
 	if err := Write(&b); err != nil {
 		t.Fatal(err)
 	}
-	wantLines(t, b.String(), `^processor +\S.* [1-9]\d* cores$`, `^simd +none, of \[none`, `^numa`, `^tcp +available$`, `^emu +4 `, `^cuda`)
+	wantLines(t, b.String(), `^processor +\S.* [1-9]\d* cores$`, `^simd +none, of \[none`, `^numa`, `^tcp +available$`, `^emu +4 `, `^cuda`, `^opencl`)
 	t.Setenv("GOMPI_SIMD", "mmx")
 	if err := Write(&b); err == nil {
 		t.Error("a bad setting is no error")

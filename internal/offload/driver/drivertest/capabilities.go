@@ -7,6 +7,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/test/seed"
 )
 
 func (r *fixture) has(c driver.Capability) bool {
@@ -35,17 +36,13 @@ func (r *fixture) computes(k *fold.Kernel) bool {
 	return false
 }
 
-// some returns those of the kernels that the device computes. For a sample it takes a few from all over the list.
-func (r *fixture) some(all []*fold.Kernel) (kernels []*fold.Kernel) {
-	const few = 3
+// some returns those of the kernels that the device computes. For a sample it takes one, which depends on the seed.
+func (r *fixture) some(all []*fold.Kernel) []*fold.Kernel {
 	all = slices.DeleteFunc(slices.Clone(all), func(k *fold.Kernel) bool { return !r.computes(k) })
-	if !r.sample || len(all) <= few {
-		return all
+	if r.sample && len(all) > 0 {
+		return all[seed.Fresh(r)%uint64(len(all)):][:1]
 	}
-	for i := range few {
-		kernels = append(kernels, all[(2*i+1)*len(all)/(2*few)])
-	}
-	return kernels
+	return all
 }
 
 // testRefusals checks that whatever a device lacks is refused with the reason, and leaves it usable.

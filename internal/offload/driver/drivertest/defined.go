@@ -60,6 +60,9 @@ func testDefinedShapes(r *fixture) {
 // testLoad checks that an operator which has been loaded waits for no held stream.
 func testLoad(r *fixture) {
 	k, g := exprtest.Random(1000*exprtest.Layouts), r.newBlocker()
+	if r.sample || !r.computes(k) {
+		k = exprtest.Kernel[float32](exprtest.AbsMax)
+	}
 	x := []driver.Addr{r.allocWith(driver.DeviceMemory, filled(k.Type.Size, 0)).Addr}
 	r.must(r.device.Load(k))
 	defer g.block(r.stream, unblockAfter)()
@@ -78,9 +81,12 @@ func testLoadBuiltIn(r *fixture) {
 		fresh.newBatch().check(k, sourceShapes(k, []int{2, 3}, someVectors(k)), againstReference)
 	})
 	r.run("WhileBlocked", func(r *fixture) {
-		g := r.newBlocker()
+		g, kernels := r.newBlocker(), r.some(fold.Builtins())
+		if !r.has(driver.Precompiled) {
+			kernels = kernels[len(kernels)-1:] // compiling them all would outlast the blocker
+		}
 		defer g.block(r.stream, unblockAfter)()
-		for _, k := range r.some(fold.Builtins()) {
+		for _, k := range kernels {
 			r.must(r.device.Load(k))
 		}
 		if !g.blocked() {

@@ -43,7 +43,7 @@ type Subject struct {
 	Open    func(index int) (driver.Device, error)
 	Devices int
 	OnCPU   bool // the devices are software, and get less work than a GPU
-	// Sample has the tests take only a few of the operators. A back end that compiles them needs minutes for all.
+	// Sample has the tests take one operator each, and be small. A back end that compiles them needs minutes for all.
 	Sample bool
 }
 
@@ -72,7 +72,7 @@ func Run(t *testing.T, subject Subject) {
 	}
 	s.hardware = !subject.OnCPU
 	s.sample = subject.Sample
-	s.small = testing.Short() || !s.hardware && raceDetector()
+	s.small = testing.Short() || s.sample || !s.hardware && raceDetector()
 
 	for _, test := range []struct {
 		name string

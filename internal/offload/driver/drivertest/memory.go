@@ -96,7 +96,7 @@ func testUnshared(r *fixture) {
 // checkFresh checks what Alloc or AllocUnshared returned.
 func (r *fixture) checkFresh(b driver.Allocation, kind driver.Kind, origin driver.Origin, size int) {
 	r.Helper()
-	if b.Addr == 0 || b.Addr%256 != 0 || b.Size != size || b.Kind != kind || b.Origin != origin ||
+	if b.Addr == 0 || b.Addr%driver.Alignment != 0 || b.Size != size || b.Kind != kind || b.Origin != origin ||
 		(b.Host == nil) != (kind == driver.DeviceMemory) {
 		r.Fatalf("asked for %d bytes of kind %d and origin %d, got %+v", size, kind, origin, b)
 	}
