@@ -8,7 +8,7 @@ TESTS ?=
 # The last release. `make test-release` checks that the working tree keeps what it offered.
 RELEASE := 809f45fd6b00fa7f9e531a015a2f8b14459262b1
 
-.PHONY: soak test-gomlx test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
+.PHONY: soak test-gomlx test-opencl test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -31,6 +31,13 @@ test-race:
 # The example is a module of its own, whose test cache does not see changes to the launcher.
 test-gomlx:
 	CGO_ENABLED=0 $(GO) test -C examples/gomlx -vet=off -count 1 .
+
+# Every operator, and the tests of ranks with devices, on the first OpenCL device. make test takes a sample. PoCL gets two devices.
+test-opencl: export GOMPI_TEST_OPENCL = 1
+test-opencl: export POCL_DEVICES ?= pthread pthread
+test-opencl:
+	CGO_ENABLED=0 $(GO) test -vet=off -count 1 -timeout 30m ./accel/opencl
+	CGO_ENABLED=0 $(GO) test -vet=off -count 1 -timeout 30m -run '/(opencl|queued)' ./collective ./comm ./comm/grid ./kernels/expr ./metrics ./examples/...
 
 # The API, flags, variables and examples of the release. It needs git's history.
 test-release:

@@ -14,23 +14,28 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
 
-// inEveryForm runs a bound plan four times, each rank beginning with another form.
+// inEveryForm runs a bound plan in each form that the device has, each rank beginning with another.
 func (r streamRank) inEveryForm(p *collective.Plan) (err error) {
-	g := r.capture(func() error { return p.Enqueue(r.s) })
-	forms := [...]func() error{
+	forms := []func() error{
 		func() error { return p.Run(r.ctx) },
 		func() error { return startAndWait(r.ctx, p) },
 		func() error { return errors.Join(p.Enqueue(r.s), r.s.Sync(r.ctx)) },
-		func() error { return errors.Join(g.Launch(r.s), r.s.Sync(r.ctx)) },
+	}
+	if hasGraphs(r.d) {
+		g := r.capture(func() error { return p.Enqueue(r.s) })
+		defer func() { err = errors.Join(err, g.Close()) }()
+		forms = append(forms, func() error { return errors.Join(g.Launch(r.s), r.s.Sync(r.ctx)) })
 	}
 	for i := range forms {
 		err = errors.Join(err, forms[(i+r.c.Rank())%len(forms)]())
 	}
-	return errors.Join(err, g.Close())
+	return err
 }
 
 // bindEach binds every literal, and has run carry it out.
@@ -163,10 +168,13 @@ func TestRunsOfABoundPlanFollowEachOther(t *testing.T) {
 			r.inTurn(0, queue, queue)
 			r.check(p.Run(r.ctx), request.Wait(r.ctx), holds(x, stretched([]int32{1 << 10}, x.Len())...), g.Close())
 		}
-	})
+	}, driver.Capture)
 }
 
 func (r streamRank) managed(n int, value int32) ints {
+	if !opaque.Unwrap(r.d).Has(driver.Managed) {
+		return r.filled(n, value)
+	}
 	x, err := accel.AllocManaged[int32](r.d, n)
 	r.check(err, accel.Fill(x, value))
 	return x
@@ -276,7 +284,7 @@ func TestClosingABoundPlan(t *testing.T) {
 			r.check(ranktest.Says(p.Run(r.ctx), comm.ErrPeerLost, "rank 0 has closed"))
 		})
 		r.stillWorks()
-	})
+	}, driver.Capture)
 }
 
 // Neither the plan nor the peer's mapping of the buffer keeps the memory.

@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -56,7 +57,7 @@ func TestRanksThatShareAGPURunOneKernel(t *testing.T) {
 			}
 			return nil
 		}))
-	})
+	}, driver.Sharing)
 }
 
 func TestDeviceOperandsCrossTheLinkOnceInBoundedMemory(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -74,7 +75,7 @@ func TestNoHeldStreamNeedsTheDriver(t *testing.T) {
 				r.check(p.Close())
 			}
 		}
-	})
+	}, driver.DeviceWaits)
 }
 
 // The peer's blocking call lends its device memory, or launches for both.

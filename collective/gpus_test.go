@@ -12,6 +12,7 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -169,7 +170,7 @@ func TestNoKindOfDeviceMemoryGoesThroughTheHost(t *testing.T) {
 			}
 			return nil
 		}))
-	})
+	}, driver.Sharing)
 }
 
 // onOwnGPUs runs every pattern on ranks that each have an emulated GPU, in memory that can be lent and in
@@ -309,5 +310,5 @@ func TestFreshBuffersNeedNoNewMapping(t *testing.T) {
 			}
 			return collective.Barrier(ctx, c)
 		}))
-	})
+	}, driver.Sharing)
 }

@@ -29,7 +29,7 @@ func TestAGraphOnTwoStreamsReplaysOnNewData(t *testing.T) {
 			side.finds(x, 14)
 			r.check(g.Close(), p.Close())
 		}
-	})
+	}, driver.Capture)
 }
 
 // Every replay adds to a total, so one that went on before the result was there would leave a wrong one.
@@ -91,7 +91,7 @@ func TestAnotherLibraryCapturesABoundPlan(t *testing.T) {
 		})
 		r.finds(x, 64)
 		r.check(g.Close(), p.Close())
-	})
+	}, driver.Capture)
 }
 
 func TestWhatCannotBeCapturedIsRefused(t *testing.T) {
@@ -111,5 +111,5 @@ func TestWhatCannotBeCapturedIsRefused(t *testing.T) {
 		r.check(g.Launch(r.s))
 		r.finds(x, 2)
 		r.stillWorks()
-	})
+	}, driver.Capture)
 }

@@ -129,7 +129,7 @@ func TestADeadPeerReleasesEveryHeldStreamOnEveryHost(t *testing.T) {
 				withOneKilled(t, jobOnHosts("aabb", 0), withStream(open, ranktest.First, func(r streamRank) { r.untilTheLastDies(form) }))
 			})
 		}
-	})
+	}, driver.Capture)
 }
 
 // Rank 0 has queued the kernels that write rank 1's destination when rank 2 gives up.

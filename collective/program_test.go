@@ -347,7 +347,7 @@ func (p program) call(ctx context.Context, c *comm.Comm, args *call.Call, form i
 		form -= boundForms
 	}
 	switch {
-	case form == 0 && p.device != nil:
+	case form == 0 && p.device != nil && hasGraphs(p.device):
 		g, err := p.stream.Capture(func() error { return plan.Enqueue(p.stream) })
 		if err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
@@ -42,7 +43,7 @@ func TestClosingAGraphWaitsForNoPeer(t *testing.T) {
 		launchAndClose := func() { r.check(g.Launch(r.s), g.Close(), ranktest.Says(g.Launch(r.s), accel.ErrClosed)) }
 		r.inTurn(0, launchAndClose, launchAndClose)
 		r.finds(x, 2)
-	})
+	}, driver.Capture)
 }
 
 // The peer cannot unmap this rank's memory while its own stream is held.

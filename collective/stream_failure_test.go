@@ -96,17 +96,21 @@ func (r streamRank) untilTheLastDies(form string) {
 var streamForms = []string{"unbound", "bound", "graph", "foreign graph"}
 
 func TestADeadPeerReleasesEveryHeldStream(t *testing.T) {
-	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
-		onEach(t, transports, func(t *testing.T, cfg comm.Config) {
-			cfg.Offload = "device"
-			for _, form := range streamForms {
-				t.Run(form, func(t *testing.T) {
-					t.Parallel()
-					withOneKilled(t, ranktest.Job{Ranks: 3, Config: cfg}, withStream(open, ranktest.First, func(r streamRank) { r.untilTheLastDies(form) }))
-				})
-			}
-		})
-	})
+	inForms := func(t *testing.T, forms []string, needs ...driver.Capability) {
+		ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
+			onEach(t, transports, func(t *testing.T, cfg comm.Config) {
+				cfg.Offload = "device"
+				for _, form := range forms {
+					t.Run(form, func(t *testing.T) {
+						t.Parallel()
+						withOneKilled(t, ranktest.Job{Ranks: 3, Config: cfg}, withStream(open, ranktest.First, func(r streamRank) { r.untilTheLastDies(form) }))
+					})
+				}
+			})
+		}, needs...)
+	}
+	t.Run("queued", func(t *testing.T) { inForms(t, streamForms[:2]) })
+	t.Run("replayed", func(t *testing.T) { inForms(t, streamForms[2:], driver.Capture) })
 }
 
 // The rank is killed wherever it happens to be, which may be in its kernel. The others launch until they get an error.
@@ -135,7 +139,7 @@ func TestARankIsKilledAmidReplays(t *testing.T) {
 				_ = r.s.Close() // it has failed too, unless a launch was refused first
 			}))
 		})
-	})
+	}, driver.Capture)
 }
 
 func TestADeadPeerOnAnotherGPUReleasesEveryHeldStream(t *testing.T) {
@@ -235,7 +239,7 @@ func TestAFailureSetsTheStatusOfEveryStreamInAGraph(t *testing.T) {
 			asInts, err := accel.View[int32](seen)
 			r.check(err, blames(doomed.s.Close(), 1), blames(joined.s.Close(), 1), holds(asInts, 1))
 		}
-	})
+	}, driver.Capture)
 }
 
 // Otherwise the peer would add up what the failed work has left in the buffer.

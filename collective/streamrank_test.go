@@ -36,22 +36,22 @@ func (r streamRank) check(errs ...error) {
 }
 
 // onStreams runs body on each back end and transport, with a process for each rank.
-func onStreams(t *testing.T, ranks int, body func(r streamRank)) {
-	onStreamsOver(t, transports, ranks, body)
+func onStreams(t *testing.T, ranks int, body func(r streamRank), needs ...driver.Capability) {
+	onStreamsOver(t, transports, ranks, body, needs...)
 }
 
-// amongNeighbours is onStreams for shared memory alone.
+// amongNeighbours is onStreams for shared memory alone, and for devices that map each other's memory.
 func amongNeighbours(t *testing.T, ranks int, body func(r streamRank)) {
-	onStreamsOver(t, transports[:1], ranks, body)
+	onStreamsOver(t, transports[:1], ranks, body, driver.Sharing)
 }
 
-func onStreamsOver(t *testing.T, configs []comm.Config, ranks int, body func(r streamRank)) {
+func onStreamsOver(t *testing.T, configs []comm.Config, ranks int, body func(r streamRank), needs ...driver.Capability) {
 	ranktest.OnEachBackend(t, func(t *testing.T, open ranktest.Opener) {
 		onEach(t, configs, func(t *testing.T, cfg comm.Config) {
 			cfg.Offload = "device"
 			ranktest.Job{Ranks: ranks, Config: cfg}.Spawn(t, withStream(open, ranktest.First, body))
 		})
-	})
+	}, needs...)
 }
 
 // withStream returns the body of a rank that runs once all have opened their devices.
@@ -140,6 +140,8 @@ func (r streamRank) boundSum(dst, src ints) *collective.Plan {
 	r.check(p.Bind(r.ctx))
 	return p
 }
+
+func hasGraphs(d *accel.Device) bool { return opaque.Unwrap(d).Has(driver.Capture) }
 
 func (r streamRank) capture(queue func() error) *accel.Graph {
 	g, err := r.s.Capture(queue)

@@ -14,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/meter/tracing/tracetest"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
@@ -131,7 +132,7 @@ func TestATraceHasTheModelsEstimatesAndRunsOnDevices(t *testing.T) {
 		if e := calls[1]; e.Category != "queued" || e.Track != "world/plan3" || e.Args.Op != "Max" || e.Args.Operator != "device" || e.Args.Bytes != 4<<16 {
 			t.Errorf("the bound run is %+v", e)
 		}
-	})
+	}, driver.Guards)
 }
 
 func TestATraceIsBoundedAndHasTheLastCall(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
@@ -134,7 +135,7 @@ func TestDeviceToDeviceOnOneHostLeavesTheHostOut(t *testing.T) {
 			}
 			return nil
 		}))
-	})
+	}, driver.Sharing)
 }
 
 func TestLongMessagesAreNotOvertaken(t *testing.T) {

@@ -121,5 +121,3 @@ func sumOf(tb testing.TB, kind fold.Kind) *fold.Kernel {
 	must(tb, err)
 	return k
 }
-
-const childVariable = "GOMPI_OPENCL_TEST_CHILD"

@@ -19,8 +19,8 @@ func (s *stream) inReach(c *call, dstSize, srcSize int, dsts, srcs []driver.Addr
 		return
 	}
 	const multiple = 256 // of elements, so that every piece is as well aligned as the first
-	perElement := distantDsts*dstSize + distantSrcs*srcSize
-	piece := min(max(copiesLimit/perElement/multiple, 1)*multiple, count)
+	perElement, padding := distantDsts*dstSize+distantSrcs*srcSize, (distantDsts+distantSrcs)*2*driver.Alignment
+	piece := min(max((copiesLimit-padding)/perElement/multiple, 1)*multiple, count)
 	// A copy is as far from a vector's boundary as its operand is, so that the kernel finds the same packets.
 	room := func(size int) int { return (piece*size + 2*driver.Alignment - 1) / driver.Alignment * driver.Alignment }
 	memory := s.reserve(c, &s.copies, distantDsts*room(dstSize)+distantSrcs*room(srcSize))

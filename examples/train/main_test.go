@@ -15,6 +15,8 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/examples/internal/programtest"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
 
@@ -45,11 +47,12 @@ func TestTrainsHoweverItRuns(t *testing.T) {
 		want, err := alone.digest(t.Context())
 		check(t, err)
 		backend := job.device.Info().Backend
+		hasGraphs := opaque.Unwrap(job.device).Has(driver.Capture)
 		for _, c := range []struct{ setting, flags, says string }{
-			{"GOMPI_OFFLOAD=device", "-bucket 50", "operator device"},
+			{"GOMPI_OFFLOAD=device", "-bucket 50", map[bool]string{true: "operator device", false: "operator host"}[hasGraphs]},
 			{"GOMPI_OFFLOAD=host", "-bucket 1000", "buckets: 1,"},
 			{"GOMPI_TRANSPORT=tcp", "-bucket 77", "transport tcp"},
-			{"GOMPI_OFFLOAD=device", "-bucket 50 -streams 2", "streams: 2, graph: true"},
+			{"GOMPI_OFFLOAD=device", "-bucket 50 -streams 2", fmt.Sprint("streams: 2, graph: ", hasGraphs)},
 			{"GOMPI_OFFLOAD=device", "-bucket 50 -graph=false", "streams: 1, graph: false"},
 			{"GOMPI_OFFLOAD=device", "-bucket 77 -streams 2 -graph=false", "streams: 2, graph: false"},
 			{"GOMPI_TRANSPORT=tcp", "-bucket 77 -streams 2", "transport tcp"},
@@ -121,7 +124,7 @@ func TestFailedCollectiveLeavesTheParameters(t *testing.T) {
 				t.Errorf("%d streams: %v", streams, err)
 			}
 		}
-	})
+	}, driver.Capture)
 }
 
 // stepWithoutRank1 launches a step on rank 0, after which rank 1 leaves.

@@ -108,16 +108,18 @@ func (r *Runner) withoutMapping(ctx context.Context, c *call.Call, policy *offlo
 
 // estimate returns what the call costs on either side, if d is the device for this rank's operands.
 func (r *Runner) estimate(c *call.Call, d *offload.Device, policy *offload.Policy) (costmodel.Reduction, costmodel.Costs) {
-	// Kernels do the other collectives only on operands that are on devices. A schedule does the rest better.
-	isolated := d != nil && !r.cfg.Imports.Shares(d)
-	if c.Relay != nil || !reduces(c.Kind) && (!d.Holds(c.Src) || !d.Holds(c.Dst) || !r.startsFit(c) || isolated && c.OnDevice()) {
-		return costmodel.Reduction{}, costmodel.Costs{Device: math.Inf(1)}
+	var m costmodel.Reduction
+	if c.Kernel != nil {
+		m = d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Board, r.size)
+	}
+	m.Sharers, m.Isolated = r.sharers, d != nil && !r.cfg.Imports.Shares(d)
+	// Kernels do the other collectives only on operands that are on devices, and that they can map. A schedule does the rest better.
+	if c.Relay != nil || !reduces(c.Kind) && (!d.Holds(c.Src) || !d.Holds(c.Dst) || !r.startsFit(c) || m.Isolated && c.OnDevice()) {
+		return m, costmodel.Costs{Device: math.Inf(1)}
 	}
 	if c.Kernel == nil {
-		return costmodel.Reduction{}, costmodel.Costs{Host: math.Inf(1)}
+		return m, costmodel.Costs{Host: math.Inf(1)}
 	}
-	m := d.DescribeRank(c.Kernel, c.Dst, c.Src, costmodel.Board, r.size)
-	m.Sharers, m.Isolated = r.sharers, isolated
 	return m, policy.Estimate(d, m)
 }
 

@@ -95,3 +95,20 @@ func TestAPeersMemoryCostsTheKernelItsLink(t *testing.T) {
 		step.change(&m)
 	}
 }
+
+func TestIsolatedNeighboursPayForTheBusOnEitherSide(t *testing.T) {
+	k, err := fold.Lookup(fold.Float32, fold.Sum)
+	if err != nil {
+		t.Fatal(err)
+	}
+	table, resident := sample(), PlaceCounts{Resident: 1}
+	for _, medium := range []Medium{Board, Links} {
+		m := Reduction{Kernel: k, Bytes: 8 << 20, Srcs: resident, Dsts: resident, Medium: medium, Ranks: 2, Sharers: 2, Neighbours: 1, Slab: neighbourSlab}
+		mapped := table.Estimate(m)
+		m.Isolated = true
+		isolated, bus := table.Estimate(m), table.Down.At(8<<20)+table.Up.At(8<<20)
+		if isolated.Host != mapped.Host || isolated.Device < bus || mapped.Device >= bus {
+			t.Errorf("on the %v path the costs are %v, and %v with mapping; the copies take %g", medium, isolated, mapped, bus)
+		}
+	}
+}

@@ -11,21 +11,43 @@ import (
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/accel/opencl"
 	"github.com/gompirun/gompi/comm"
+	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // Opener opens a device of one back end.
 type Opener func(index int) (*accel.Device, error)
 
-// OnEachBackend runs a subtest for the emulated device, one for CUDA, which is skipped
-// without a GPU unless GOMPI_REQUIRE_GPU is 1, and one for OpenCL if GOMPI_TEST_OPENCL is 1.
-func OnEachBackend(t *testing.T, test func(t *testing.T, open Opener)) {
+// OnEachBackend runs a subtest for the emulated device, and one for CUDA, which is skipped without a GPU unless
+// GOMPI_REQUIRE_GPU is 1. If GOMPI_TEST_OPENCL is 1 it runs one for OpenCL, unless that lacks what the test needs.
+func OnEachBackend(t *testing.T, test func(t *testing.T, open Opener), needs ...driver.Capability) {
 	t.Run("emu", func(t *testing.T) { test(t, emu.Open) })
 	t.Run("cuda", func(t *testing.T) {
 		NeedGPU(t)
 		test(t, cuda.Open)
 	})
-	if os.Getenv("GOMPI_TEST_OPENCL") == "1" {
-		t.Run("opencl", func(t *testing.T) { test(t, opencl.Open) })
+	if testsOpenCL() {
+		t.Run("opencl", func(t *testing.T) {
+			need(t, opencl.Open, needs)
+			test(t, opencl.Open)
+		})
+	}
+}
+
+func need(t *testing.T, open Opener, needs []driver.Capability) {
+	if len(needs) == 0 {
+		return
+	}
+	d, err := open(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	lack := opaque.Unwrap(d).Require(needs...)
+	if err := d.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if lack != nil {
+		t.Skip(lack)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
@@ -50,6 +51,9 @@ type Operand struct {
 }
 
 func (m Memory) alloc(ctx context.Context, c *comm.Comm, where Place, size int) (b accel.Buffer[byte], free func() error, err error) {
+	if where == InManaged && !opaque.Unwrap(m.Device).Has(driver.Managed) {
+		where = InDevice
+	}
 	switch where {
 	case InSlice:
 		b = accel.Host(make([]byte, size))
