@@ -47,8 +47,8 @@ const (
 	fpExactDivide = 1 << 7
 )
 
-// PCI's numbers for vendors.
-const intel, nvidia = 0x8086, 0x10de
+// intel is that vendor's number in PCI.
+const intel = 0x8086
 
 // hardware is what a runtime says of a device.
 type hardware struct {
@@ -60,6 +60,7 @@ type hardware struct {
 	computeUnits, maxGroup  int
 	memory, maxAllocation   int64
 	hasUSM, hasSharedUSM    bool
+	isNVIDIAs               bool    // the runtime, and not only the GPU
 	float32, float64        uintptr // their cl_device_fp_config
 }
 
@@ -75,6 +76,7 @@ func describe(platform uintptr, platformName string, handle uintptr, ordinal int
 		memory: int64(number(infoMemory)), maxAllocation: int64(number(infoMaxAllocation)), float32: number(infoFloat32),
 	}
 	extensions := strings.Fields(text(infoExtensions))
+	h.isNVIDIAs = slices.Contains(extensions, "cl_nv_compiler_options")
 	if slices.Contains(extensions, "cl_khr_fp64") {
 		h.float64 = number(infoFloat64)
 	}
@@ -132,9 +134,9 @@ func (h *hardware) lacks() (reasons [driver.Capabilities]string) {
 	return reasons
 }
 
-// tuning is known only for NVIDIA's GPUs, where the same driver switches between processes as under CUDA.
+// tuning is known only for NVIDIA's runtime, where the same driver switches between processes as under CUDA.
 func (h *hardware) tuning() driver.Tuning {
-	if h.vendor != nvidia {
+	if !h.isNVIDIAs {
 		return driver.Tuning{}
 	}
 	return driver.Tuning{Switch: 120e-6, SwitchRemedy: "give each a GPU of its own", SmallUpload: 32 << 10}
@@ -146,5 +148,5 @@ func (h *hardware) generator() clc.Generator {
 		return clc.Generator{GroupSize: 1, Span: 4096}
 	}
 	size := min(256, h.maxGroup)
-	return clc.Generator{GroupSize: size, Span: size}
+	return clc.Generator{GroupSize: size, Span: size, ForNVIDIA: h.isNVIDIAs}
 }

@@ -14,6 +14,14 @@ import (
 	"github.com/gompirun/gompi/reduce"
 )
 
+// preferDevice stands for GOMPI_OFFLOAD=device until the test ends, and returns the log.
+func preferDevice(t *testing.T) *strings.Builder {
+	log := new(strings.Builder)
+	offload.SetProcessPolicy(offload.NewPolicy(settings.Device, slog.New(slog.NewTextHandler(log, nil))))
+	t.Cleanup(func() { offload.SetProcessPolicy(nil) })
+	return log
+}
+
 // onDevice reduces two sources in device memory, checks the result against the host's, and reports whether a kernel has done it.
 func onDevice[T comparable](t *testing.T, d *accel.Device, op reduce.Op, x, y []T) bool {
 	t.Helper()
@@ -46,9 +54,7 @@ func TestWhatADeviceCannotComputeExactlyFallsToTheHost(t *testing.T) {
 	} {
 		t.Run(c.lacks, func(t *testing.T) {
 			described := altered(t, c.alter)
-			d, log := openEngine(t, described), new(strings.Builder)
-			offload.SetProcessPolicy(offload.NewPolicy(settings.Device, slog.New(slog.NewTextHandler(log, nil))))
-			t.Cleanup(func() { offload.SetProcessPolicy(nil) })
+			d, log := openEngine(t, described), preferDevice(t)
 			got := []bool{
 				onDevice(t, d, reduce.Sum, []float64{0.1}, []float64{0.2}),
 				onDevice(t, d, reduce.Sum, []float32{tiny}, []float32{tiny}),
@@ -75,11 +81,19 @@ func TestADeviceWithoutFloatsIsMeasuredAndSumsExactly(t *testing.T) {
 	if rate, err := d.MeasuredBandwidth(); err != nil || rate <= 0 {
 		t.Errorf("the bandwidth is %g: %v", rate, err)
 	}
-	offload.SetProcessPolicy(offload.NewPolicy(settings.Device, slog.Default()))
-	t.Cleanup(func() { offload.SetProcessPolicy(nil) })
+	preferDevice(t)
 	var sum reduce.Accumulator
 	must(t, accel.Accumulate(&sum, accel.Host([]float64{1e300, 1, -1e300})))
 	if sum.Float64() != 1 || d.Stats().Kernels != 1 {
 		t.Errorf("the sum is %g, by %d kernels", sum.Float64(), d.Stats().Kernels)
+	}
+}
+
+func TestTheNegationOfTheLeastInt16IsNegative(t *testing.T) {
+	d := openEngine(t, needDevices(t)[0])
+	preferDevice(t)
+	op := expr.MustDefine("negated", func(x, y expr.Value[int16]) expr.Value[int16] { return expr.Select(y.Neg().Lt(x), x, y) })
+	if !onDevice(t, d, op, []int16{16, 16}, []int16{math.MinInt16, -17}) {
+		t.Error("the host has done the work")
 	}
 }

@@ -51,7 +51,11 @@ func launch[Args clc.FoldArgs | clc.MoveArgs | clc.FillArgs | clc.BoxArgs | clc.
 	defer k.mu.Unlock()
 	handle := k.handle.Load()
 	c.do(clSetKernelArg, handle, 0, unsafe.Sizeof(*args), ref(args))
-	c.do(clSetKernelExecInfo, handle, d.model.pointerList(), addresses*unsafe.Sizeof(s.addresses[0]), ref(&s.addresses))
+	// NVIDIA's runtime needs no list. It would read the list only when it submits a launch that has been held, and crashes
+	// if a later launch has replaced that.
+	if !d.isNVIDIAs {
+		c.do(clSetKernelExecInfo, handle, d.model.pointerList(), addresses*unsafe.Sizeof(s.addresses[0]), ref(&s.addresses))
+	}
 	s.enqueue(c, clEnqueueNDRangeKernel, s.queue, handle, uintptr(len(s.global)), 0, ref(&s.global), ref(&s.local), 0, 0)
 	d.kernels.launched.Add(1)
 }

@@ -3,6 +3,7 @@ package opencl
 import (
 	"bytes"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"unsafe"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/offload/kernelplan"
+	"github.com/gompirun/gompi/internal/sys/dl"
 )
 
 func TestArgumentsFitEveryDevice(t *testing.T) {
@@ -72,5 +74,35 @@ func TestPinnedOperandsAreCopiedOnlyWithoutUSM(t *testing.T) {
 	s := r.stream.(*stream)
 	if s.copies.Size > copiesLimit || (s.copies.Size == 0) != r.device.hasUSM || s.foldArgs.Rows[1] == 0 {
 		t.Errorf("the stream has %d bytes for copies, and the last piece had %d packets", s.copies.Size, s.foldArgs.Rows[1])
+	}
+}
+
+// The launches of a held stream are submitted later, while those of another stream use the same kernel.
+func TestHeldLaunchesKeepTheirOperands(t *testing.T) {
+	const rounds, launches = 200, 5
+	d, k := needDevices(t)[0], sumOf(t, fold.Uint8)
+	held, free := newFixture(t, d), newFixture(t, d)
+	word := held.allocWith(driver.PinnedMemory, make([]byte, 4))
+	operands := map[*fixture]driver.Addr{}
+	for _, r := range []*fixture{held, free} {
+		operands[r] = r.allocWith(driver.DeviceMemory, []byte{0, 1})
+	}
+	count := func(r *fixture) {
+		x := operands[r]
+		for range launches {
+			must(t, r.stream.Fold(k, fold.Pass{}, []driver.Addr{x}, []driver.Addr{x, x + 1}, 1))
+		}
+	}
+	for round := uint32(1); round <= rounds; round++ {
+		must(t, held.stream.Await(word, round))
+		count(held)
+		(*atomic.Uint32)(dl.Pointer(uintptr(word))).Store(round)
+		d.Poll(word)
+		count(free)
+	}
+	for r, x := range operands {
+		if got := r.download(x, 1)[0]; got != rounds*launches%256 {
+			t.Errorf("a stream has counted to %d", got)
+		}
 	}
 }

@@ -48,10 +48,12 @@ type Generator struct {
 	Span      int // the consecutive packets, units or terms that a work-group takes at a time
 	// TwoSources says that a fold gets no more. It then needs fewer registers, so more of a GPU's work-items are resident.
 	TwoSources bool
+	// ForNVIDIA says that the compiler is NVIDIA's, which takes inline PTX.
+	ForNVIDIA bool
 }
 
 // Generate returns the program that folds with a defined operator. Its argument is FoldArgs.
-func (g Generator) Generate(p *ir.Program) string { return g.rows(defined(p), foldSource) }
+func (g Generator) Generate(p *ir.Program) string { return g.rows(defined(p, g.ForNVIDIA), foldSource) }
 
 // Fold is Generate for a built-in operator.
 func (g Generator) Fold(v kernelplan.Variant) string { return g.rows(builtIn(v), foldSource) }

@@ -11,11 +11,15 @@ import (
 
 // defined returns an operator that gives the simulator's bits. Its element is words as wide as its alignment, so that no
 // number lies in two.
-func defined(p *ir.Program) operator {
+func defined(p *ir.Program, forNVIDIA bool) operator {
 	word := scalar{ir.Unsigned, p.Align}
 	var body strings.Builder
 	for i, s := range p.Steps {
-		fmt.Fprintf(&body, "%v %s = %s;\n  ", scalar(s.Type), nameOf(i), expression(p, s))
+		if t := scalar(s.Type); t.Size < 4 && t.Class != ir.Bool {
+			fmt.Fprintf(&body, "int %s = inWord((%v)(%s));\n  ", nameOf(i), t, expression(p, s))
+		} else {
+			fmt.Fprintf(&body, "%v %s = %s;\n  ", t, nameOf(i), expression(p, s))
+		}
 	}
 	body.WriteString("Value result = {{0}};\n  ")
 	for _, out := range p.Outputs {
@@ -23,8 +27,19 @@ func defined(p *ir.Program) operator {
 		fmt.Fprintf(&body, "result.words[%d] |= (%v)%s << %d;\n  ", out.Offset/p.Align, word, bits, 8*(out.Offset%p.Align))
 	}
 	a := plain(fmt.Sprintf("struct { %v words[%d]; }", word, p.Size/p.Align), body.String()+"return result;")
+	a.helpers = plainInWord
+	if forNVIDIA {
+		a.helpers = opaqueInWord
+	}
 	return operator{srcSize: p.Size, dstSize: p.Size, lanes: kernelplan.LanesOf(p), source: a.source()}
 }
+
+// An integer of 8 or 16 bits is kept in an int. NVIDIA's assembler gets some 16-bit instructions wrong: it takes the negation of
+// -32768 for a positive number. There the compiler must therefore not see that a value is narrow.
+const (
+	plainInWord  = "INLINE int inWord(int x) { return x; }"
+	opaqueInWord = `INLINE int inWord(int x) { asm("mov.b32 %0, %0;" : "+r"(x)); return x; }`
+)
 
 func nameOf(step int) string { return "v" + strconv.Itoa(step) }
 

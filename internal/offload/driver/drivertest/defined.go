@@ -3,6 +3,7 @@ package drivertest
 import (
 	"errors"
 	"slices"
+	"strconv"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
@@ -26,18 +27,20 @@ func testDefinedOperations(r *fixture) {
 	}
 }
 
+// testDefinedAtRandom has a subtest for each round through the layouts, so that several processes can share the work.
 func testDefinedAtRandom(r *fixture) {
-	var kernels []*fold.Kernel
-	for seed := range r.scale(exprtest.Layouts, exprtest.Layouts, 10*exprtest.Layouts) {
-		kernels = append(kernels, exprtest.Random(uint64(seed)))
+	for round := range r.scale(1, 1, 10) {
+		r.run(strconv.Itoa(round), func(r *fixture) {
+			var kernels []*fold.Kernel
+			for layout := range exprtest.Layouts {
+				kernels = append(kernels, exprtest.Random(uint64(round*exprtest.Layouts+layout)))
+			}
+			b := r.newBatch()
+			for _, k := range r.some(kernels) {
+				b.check(k, valueShapes(r.scale(50, 4000, 4000)), againstReference)
+			}
+		})
 	}
-	b, steps := r.newBatch(), 0
-	kernels = r.some(kernels)
-	for _, k := range kernels {
-		b.check(k, valueShapes(r.scale(50, 50, 4000)), againstReference)
-		steps += len(k.Program.Steps)
-	}
-	r.Logf("%d operators, %d steps", len(kernels), steps)
 }
 
 // testDefinedShapes folds elements of many sizes and alignments in every shape.
