@@ -107,7 +107,7 @@ func (b Buffer[T]) Kind() Kind { return Kind(b.view().Kind()) }
 func (b Buffer[T]) Device() *Device { return opaque.Wrap[Device](b.view().Device()) }
 
 // Addr returns the address at which the device's kernels see the first element: with
-// CUDA, a CUdeviceptr. It is 0 for [HostMemory] and for a buffer that has been freed.
+// CUDA a CUdeviceptr, and with OpenCL a USM or SVM pointer. It is 0 for [HostMemory] and for a buffer that has been freed.
 func (b Buffer[T]) Addr() uintptr {
 	v := b.view()
 	if v.Device() == nil || v.Readable() != nil {

@@ -17,7 +17,7 @@ func (d *Device) engine() *offload.Device { return opaque.Unwrap(d) }
 
 // Info describes a device.
 type Info struct {
-	Backend string // "cuda" or "emu"
+	Backend string // "cuda", "opencl" or "emu"
 	Index   int    // as passed to Open; the same device may have another index in another process
 	Name    string
 	UUID    string // the same in every process

@@ -1,8 +1,9 @@
 // Package accel holds the operands of collectives: buffers in host or device memory,
 // and the devices and streams that work on them.
 //
-// A [Device] comes from a back end: cuda.Open for an NVIDIA GPU, or emu.Open for a
-// software device that behaves the same way without one. A [Buffer] is a small value,
+// A [Device] comes from a back end: cuda.Open for an NVIDIA GPU, opencl.Open for other GPUs, or emu.Open for a
+// software device that behaves as CUDA does. A call that needs what a back end lacks fails with the reason, and
+// matches [errors.ErrUnsupported]: docs/gpu.md has a table. A [Buffer] is a small value,
 // like a slice header. [Host] makes one of a Go slice, which stays the caller's; memory
 // from the Alloc functions, and memory that was pinned or wrapped, is held until
 // [Buffer.Free] or until its device closes. Element types hold no pointers.

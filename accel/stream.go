@@ -33,7 +33,8 @@ func (d *Device) DefaultStream() (*Stream, error) {
 }
 
 // AdoptStream returns a Stream that queues its work on a stream that the caller made:
-// with CUDA, a CUstream or cudaStream_t of the device's primary context. That stream stays
+// with CUDA, a CUstream or cudaStream_t of the device's primary context. With OpenCL it is an
+// in-order queue of the context that the device's own streams have. That stream stays
 // the caller's, and must outlive the result.
 func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 	s, err := d.engine().AdoptStream(handle)
@@ -43,7 +44,7 @@ func (d *Device) AdoptStream(handle uintptr) (*Stream, error) {
 // Device returns the stream's device.
 func (s *Stream) Device() *Device { return opaque.Wrap[Device](s.engine().Device()) }
 
-// Handle returns the back end's own name for the stream: with CUDA, a CUstream. Kernels
+// Handle returns the back end's own name for the stream: with CUDA a CUstream, and with OpenCL a cl_command_queue. Kernels
 // that the caller launches on it are ordered with all its other work.
 func (s *Stream) Handle() uintptr { return s.engine().Handle() }
 
@@ -71,7 +72,7 @@ func (s *Stream) Record(e *Event) error {
 }
 
 // WaitEvent makes the work that is queued on s from now on wait until the latest Record of e is
-// reached. The caller does not wait. e may belong to another device. If the work before e fails,
+// reached. The caller does not wait. e may belong to another device of the back end, except with OpenCL. If the work before e fails,
 // so does s.
 func (s *Stream) WaitEvent(e *Event) error {
 	if e == nil {

@@ -31,6 +31,7 @@ import "embed"
 //go:embed offload/*[^t].go offload/event.go offload/export.go offload/host.go
 //go:embed offload/costmodel/*[^t].go
 //go:embed offload/driver/*[^t].go
+//go:embed offload/kernelplan/*[^t].go offload/kernelplan/extent.go offload/kernelplan/variant.go
 //go:embed offload/strided/*[^t].go
 //go:embed p2p/*[^t].go p2p/context.go p2p/endpoint.go p2p/request.go
 //go:embed p2p/link/*[^t].go

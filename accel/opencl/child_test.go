@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-const childVariable = "GOMPI_OPENCL_TEST_CHILD"
+const childVariable = "GOMPI_TEST_OPENCL_CHILD"
 
 // inChild reports whether this is a process that runs the test alone, and so has loaded no runtime. Otherwise it starts
 // one with more variables, and fails the test unless that passes.

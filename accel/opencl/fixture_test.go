@@ -115,9 +115,9 @@ func (r *fixture) download(addr driver.Addr, size int) []byte {
 	return got
 }
 
-func sumOf(tb testing.TB, kind fold.Kind) *fold.Kernel {
+func byteSum(tb testing.TB) *fold.Kernel {
 	tb.Helper()
-	k, err := fold.Lookup(kind, fold.Sum)
+	k, err := fold.Lookup(fold.Uint8, fold.Sum)
 	must(tb, err)
 	return k
 }

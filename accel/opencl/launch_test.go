@@ -23,7 +23,7 @@ func TestArgumentsFitEveryDevice(t *testing.T) {
 
 func TestManyFoldsAndMovesShareALaunch(t *testing.T) {
 	const n, size = 57, 32
-	r, k := newFixture(t, needDevices(t)[0]), sumOf(t, fold.Uint8)
+	r, k := newFixture(t, needDevices(t)[0]), byteSum(t)
 	x := r.allocWith(driver.DeviceMemory, bytes.Repeat([]byte{1}, 2*n*size))
 	list, moves, operands := driver.List{Dsts: 1, Srcs: 2}, []driver.Move(nil), []driver.Addr(nil)
 	for at := x; at < x+n*size; at += size {
@@ -64,7 +64,7 @@ func TestPinnedOperandsAreCopiedOnlyWithoutUSM(t *testing.T) {
 	r := newFixture(t, needDevices(t)[0])
 	data := bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7}, size/7+1)[:size]
 	x := []driver.Addr{r.allocWith(driver.PinnedMemory, data) + 3}
-	must(t, r.stream.Fold(sumOf(t, fold.Uint8), fold.Pass{}, x, append(x, x...), size-4))
+	must(t, r.stream.Fold(byteSum(t), fold.Pass{}, x, append(x, x...), size-4))
 	for i := 3; i < size-1; i++ {
 		data[i] *= 2
 	}
@@ -80,7 +80,7 @@ func TestPinnedOperandsAreCopiedOnlyWithoutUSM(t *testing.T) {
 // The launches of a held stream are submitted later, while those of another stream use the same kernel.
 func TestHeldLaunchesKeepTheirOperands(t *testing.T) {
 	const rounds, launches = 200, 5
-	d, k := needDevices(t)[0], sumOf(t, fold.Uint8)
+	d, k := needDevices(t)[0], byteSum(t)
 	held, free := newFixture(t, d), newFixture(t, d)
 	word := held.allocWith(driver.PinnedMemory, make([]byte, 4))
 	operands := map[*fixture]driver.Addr{}

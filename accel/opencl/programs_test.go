@@ -17,7 +17,7 @@ func compilations(t *testing.T, alter func(*hardware)) (n int64) {
 		r := newFixture(t, altered(t, alter))
 		x := []driver.Addr{r.allocWith(driver.DeviceMemory, []byte{3})}
 		for range 2 {
-			must(t, r.stream.Fold(sumOf(t, fold.Uint8), fold.Pass{}, x, append(x, x...), 1))
+			must(t, r.stream.Fold(byteSum(t), fold.Pass{}, x, append(x, x...), 1))
 		}
 		if got := r.download(x[0], 1); got[0] != 12 {
 			t.Errorf("the sum is %d", got[0])

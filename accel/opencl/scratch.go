@@ -30,7 +30,8 @@ func (s *stream) reserve(c *call, x *scratch, size int) driver.Addr {
 		return x.Addr
 	}
 	s.retire(c, x)
-	if *x = s.device.spare.take(c, size); x.Size == 0 && c.err == nil {
+	*x = s.device.spare.take(c, size)
+	if x.Size == 0 && c.err == nil {
 		x.Allocation, c.err = s.device.Alloc(driver.DeviceMemory, max(1<<bits.Len(uint(size-1)), minScratch))
 	}
 	return x.Addr

@@ -52,7 +52,7 @@ func TestSignalHandlersSurviveTheRuntime(t *testing.T) {
 	before := allActions()
 	r := newFixture(t, needDevices(t)[0])
 	x := []driver.Addr{r.allocWith(driver.DeviceMemory, []byte{3})}
-	must(t, r.stream.Fold(sumOf(t, fold.Uint8), fold.Pass{}, x, append(x, x...), 1))
+	must(t, r.stream.Fold(byteSum(t), fold.Pass{}, x, append(x, x...), 1))
 	if got := r.download(x[0], 1); got[0] != 6 {
 		t.Errorf("the sum is %d", got[0])
 	}
@@ -65,7 +65,7 @@ func TestSignalHandlersSurviveTheRuntime(t *testing.T) {
 }
 
 func TestOnlyIntelsHandlerOfFaultsIsKept(t *testing.T) {
-	const dirVariable = "GOMPI_OPENCL_TEST_LIBRARIES"
+	const dirVariable = "GOMPI_TEST_OPENCL_LIBRARIES"
 	dir := os.Getenv(dirVariable)
 	if dir == "" {
 		if _, err := exec.LookPath("cc"); err != nil {

@@ -42,7 +42,8 @@ func (w *word) hasReached(value uint32) bool { return int32(w.value.Load()-value
 
 func (s *stream) Signal(addr driver.Addr, value uint32) error {
 	c, w := s.begin(), &s.device.words
-	if reached := s.mark(c); c.err == nil {
+	reached := s.mark(c)
+	if c.err == nil {
 		w.mu.Lock()
 		w.at(addr).signals.Push(step{reached, value})
 		w.mu.Unlock()

@@ -179,7 +179,7 @@ func TestOneRankReportsBadInput(t *testing.T) {
 		"-k is 257":                 {"-k", "257"},
 		`invalid value "many"`:      {"-k", "many"},
 		"-rounds is 0":              {"-rounds", "0"},
-		"want cuda, opencl or emu":          {"-device", "tpu"},
+		"want cuda, opencl or emu":  {"-device", "tpu"},
 		"give flags first":          {"a.png", "-k", "3"},
 		"absent.png: no such file":  {"absent.png"},
 		"is not a regular file":     {"."},

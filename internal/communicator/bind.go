@@ -144,7 +144,7 @@ func (c *Comm) bindToDevices(ctx context.Context, args call.Call) (*intranode.Bo
 	}
 	d, parts := offload.DeviceFor(args.Src, args.Dst), &offload.BindingParts{Ranks: 1, Dst: args.Dst, Src: args.Src}
 	ok, err := recordAlone(&args, d, c.policy, &parts.Kernels)
-	if !ok || d.CanBind() != nil {
+	if !ok || !d.Has(driver.Flags) {
 		return nil, nil
 	}
 	parts.Meets = !parts.Kernels.Empty()

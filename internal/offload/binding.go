@@ -95,11 +95,8 @@ func (r Run) Ticket() uint64 { return uint64(r >> 1) }
 
 func (r Run) settles() bool { return r&1 != 0 }
 
-// CanBind returns an error, which gives the reason, unless d can run a Binding.
-func (d *Device) CanBind() error { return d.Require(driver.Guards, driver.Flags) }
-
 // PrepareBinding loads what d needs before it can hold a stream, and gives the parts a State for up to so many ranks.
-// The caller has checked CanBind.
+// d has Guards and Flags.
 func (d *Device) PrepareBinding(p *BindingParts, ranks int) (err error) {
 	s, err := d.AcquireStream()
 	if err != nil {

@@ -110,7 +110,7 @@ func (b *binder) prepare(policy *offload.Policy) (err error) {
 	if !c.CanRunOn(d, policy) {
 		return errNotResident
 	}
-	if err := d.CanBind(); err != nil {
+	if err := d.Require(driver.Guards, driver.Flags); err != nil {
 		return err
 	}
 	b.bound.Device = d

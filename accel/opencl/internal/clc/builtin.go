@@ -53,7 +53,8 @@ INLINE Dst encode(Value x, ulong ranks, ulong factor) { return %s; }
 // builtIn returns an operator that gives the bits of package fold.
 func builtIn(v kernelplan.Variant) operator {
 	var a arithmetic
-	switch t := numbers[v.Kind]; v.Kind {
+	t := numbers[v.Kind]
+	switch v.Kind {
 	case fold.Limb:
 		a = limbSum()
 	case fold.LocInt32, fold.LocInt64, fold.LocFloat32, fold.LocFloat64:
