@@ -134,7 +134,13 @@ func (e *Event) Done() (bool, error) {
 }
 
 // Wait waits until the event is reached.
-func (e *Event) Wait(ctx context.Context) error { return poll(ctx, e) }
+func (e *Event) Wait(ctx context.Context) error {
+	var g *gate
+	if at := e.at.Load(); at != nil {
+		g = at.stream.gate.Load()
+	}
+	return pollBehind(ctx, g, e)
+}
 
 // Since returns the time from another timed event to this one. Both have been reached.
 func (e *Event) Since(start *Event) (time.Duration, error) {

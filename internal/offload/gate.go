@@ -26,7 +26,7 @@ var hostOrder atomic.Uint32
 // gate runs a Stream's host work on a goroutine, in the stream's order. The device signals each
 // mark in one word of pinned memory, and waits for another that counts the completed entries. So
 // the goroutine needs no driver callback, and makes no driver call that could be queued behind
-// the stream that is waiting for it. On a device without DeviceWaits it calls Poll, which cannot be.
+// the stream that is waiting for it. On a device without DeviceWaits it calls Poll, which never waits for a stream.
 //
 // Invariant: reached is written only by the driver, completed only by the goroutine.
 type gate struct {
@@ -172,14 +172,17 @@ func (g *gate) next() (t gateEntry, ok bool) {
 	return t, ok
 }
 
-// drain waits for the goroutine to end. A nil gate has none.
-func (g *gate) drain() {
+// isRunning reports whether the gate has a goroutine. A nil gate has none.
+func (g *gate) isRunning() bool {
 	if g == nil {
-		return
+		return false
 	}
-	_ = poll(context.Background(), condition(func() bool { // cannot fail
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		return !g.running
-	}))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.running
+}
+
+// drain waits for the goroutine to end.
+func (g *gate) drain() {
+	_ = pollBehind(context.Background(), g, condition(func() bool { return !g.isRunning() })) // cannot fail
 }

@@ -181,7 +181,7 @@ func (s *Stream) sync(ctx context.Context) error {
 	if !idle && err == nil {
 		var e driver.Event
 		if e, queued, err = s.fence(ctx); err == nil {
-			err = poll(ctx, e)
+			err = pollBehind(ctx, s.gate.Load(), e)
 			s.device.releaseEvent(e)
 		}
 	}

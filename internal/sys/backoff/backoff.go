@@ -65,6 +65,9 @@ func SpinCount() int {
 type Waiter struct {
 	// Counter, if not nil, gets the time waited. The wait must then end with Reset.
 	Counter *Counter
+	// ForGoroutine says that the wait cannot end before another goroutine of the process has run. It then never keeps Go's
+	// processor, and takes no long Gosched for a sign of contention. Otherwise each would be the other's sign of it, for good.
+	ForGoroutine bool
 
 	polls    int
 	yields   int
@@ -104,7 +107,7 @@ func (w *Waiter) slow(mayNap bool) Step {
 		w.start = now
 	}
 	w.waited = now - w.start
-	contended := processor.contended(now)
+	contended := !w.ForGoroutine && processor.contended(now)
 	if w.waited >= yieldFor && (!contended || w.waited >= contendedYield) {
 		w.yielding = true
 		w.report()
@@ -123,22 +126,30 @@ func (w *Waiter) slow(mayNap bool) Step {
 	case ranksShareProcs.Load() && w.yields%goschedsPerYield != 0:
 		runtime.Gosched()
 	case contended && processor.turnIsOver(now):
-		gosched(now)
+		w.gosched(now)
 	case mayNap && core.hogged(now):
 		if w.yields%2 == 1 && !contended {
-			gosched(now) // a nap keeps the processor, so other goroutines get their turn first
+			w.gosched(now) // a nap keeps the processor, so other goroutines get their turn first
 			return PollAgain
 		}
 		return Nap
 	case contended || w.yields%goschedEvery != 0:
 		after := yieldThread(now)
 		if core.noteYield(now, after) && !contended {
-			gosched(after) // it finds out whether this process computes too, before the wait comes to sleep
+			w.gosched(after) // it finds out whether this process computes too, before the wait comes to sleep
 		}
 	default:
-		gosched(now)
+		w.gosched(now)
 	}
 	return PollAgain
+}
+
+func (w *Waiter) gosched(now time.Duration) {
+	if w.ForGoroutine {
+		runtime.Gosched()
+	} else {
+		gosched(now)
+	}
 }
 
 func gosched(now time.Duration) {
@@ -172,7 +183,7 @@ func (w *Waiter) Reset() {
 	if w.waited != 0 || w.yielding {
 		w.finish()
 	}
-	*w = Waiter{Counter: w.Counter}
+	*w = Waiter{Counter: w.Counter, ForGoroutine: w.ForGoroutine}
 }
 
 // Waited returns about how long the wait has lasted.

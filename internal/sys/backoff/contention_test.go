@@ -73,6 +73,22 @@ func TestAWaitOnAContendedProcessorStillCallsGosched(t *testing.T) {
 	}
 }
 
+func TestAWaitForAGoroutineNeitherKeepsTheProcessorNorFindsItContended(t *testing.T) {
+	forgetYields(t)
+	processor.until.Store(math.MaxInt64)
+	w := Waiter{ForGoroutine: true, start: Now() - yieldFor, yielding: true}
+	if !w.Pause() {
+		t.Error("the wait does not come to sleep")
+	}
+	for range yieldsPerGoschedWithSpareCores {
+		w.start = Now() - spinFor
+		w.Pause()
+	}
+	if processor.lastGosched.Load() != 0 {
+		t.Error("a Gosched has been noted")
+	}
+}
+
 func TestAGoroutineThatComputesIsFoundByGosched(t *testing.T) {
 	forgetYields(t)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
