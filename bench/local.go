@@ -141,6 +141,10 @@ func (b *localBench) runOn(t target, out *report) (err error) {
 func (b *localBench) time(device *accel.Device, c localCase) (_ float64, err error) {
 	a, m := arena{device: device}, hostMemory
 	if device != nil {
+		info := opaque.Unwrap(device).Info()
+		if err := info.Computes(c.kernel); err != nil {
+			return 0, err // the host would do the work
+		}
 		m = deviceMemory
 	}
 	defer a.freeInto(&err)

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/emu"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -41,6 +44,25 @@ func TestLocalTargets(t *testing.T) {
 	}
 	if !slices.Equal(got, []string{before.String(), "emu:1", "none"}) || fold.Active() != before {
 		t.Errorf("ran on %q for %s, and left the level at %v", got, on, fold.Active())
+	}
+}
+
+func TestWhatADeviceLacksIsNotTimed(t *testing.T) {
+	whole := backends["emu"]
+	defer func() { backends["emu"] = whole }()
+	lesser, open := whole, ranktest.Isolate(t, driver.Float64, driver.Managed)
+	lesser.open = open
+	backends["emu"] = lesser
+	if _, stderr, status := gompibench(t, "local -on emu -type float64 -sizes 64"); status == 0 || !strings.Contains(stderr, "lacks exact float64") {
+		t.Errorf("float64 gives status %d and %q", status, stderr)
+	}
+	d := must(open(0))
+	defer func() { check(d.Close()) }()
+	lesser.open = func(int) (*accel.Device, error) { return d, nil } // the ranks leave theirs open
+	backends["emu"] = lesser
+	output := succeed(t, "allreduce -goroutines -device emu -memory all -sizes 64 -batch 1ns -format json")
+	if len(linesOf[collectiveRow](t, output, "")) != len(allMemories)-1 || strings.Contains(output, string(managedMemory)) {
+		t.Errorf("all kinds of memory give\n%s", output)
 	}
 }
 

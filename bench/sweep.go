@@ -12,7 +12,9 @@ import (
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
+	"github.com/gompirun/gompi/internal/sys/opaque"
 )
 
 // A sweep times every combination of transport, memory, type and size, and prints a row of
@@ -51,7 +53,7 @@ func (s *sweep[R]) declareJob(f *flag.FlagSet) {
 
 func (s *sweep[R]) declareOperands(f *flag.FlagSet, sizes string) {
 	s.declareTypes(f)
-	list(f, &s.memories, "memory", string(hostMemory), "a `list` of host (slices), shared (comm.Alloc), device, pinned, managed, pool (AllocAsync for each call) and mapped (cuMemMap), or all", namesOrAll(allMemories))
+	list(f, &s.memories, "memory", string(hostMemory), "a `list` of host (slices), shared (comm.Alloc), device, pinned, managed, pool (AllocAsync for each call) and mapped (cuMemMap), or all that the device has", namesOrAll(allMemories))
 	single(f, &s.device, "device", "", "the `device`: "+deviceUsage+", or :rank for one each (default cuda, if one is needed)", parseDevice)
 	s.sizes.declare(f, sizes)
 	f.BoolVar(&s.produce, "produce", false, "overwrite the source before every call, and time that too")
@@ -127,6 +129,9 @@ func (s *sweep[R]) runRank(ctx context.Context, c *comm.Comm, out *report, timeC
 		}
 	}
 	for _, sc := range s.cases {
+		if sc.memory == managedMemory && slices.Equal(s.memories, allMemories) && !opaque.Unwrap(a.device).Has(driver.Managed) {
+			continue
+		}
 		r, err := timeCase(ctx, &a, sc)
 		a.freeInto(&err)
 		if err != nil {

@@ -17,7 +17,7 @@ func testsOpenCL() bool { return os.Getenv("GOMPI_TEST_OPENCL") == "1" }
 // OnEachIsolatedBackend is OnEachBackend for devices that share no memory between processes, and have no guards and no graphs.
 // Those are an emulated device that says so, and OpenCL's.
 func OnEachIsolatedBackend(t *testing.T, test func(t *testing.T, open Opener)) {
-	t.Run(isolatedName, func(t *testing.T) { test(t, isolate(t)) })
+	t.Run(isolatedName, func(t *testing.T) { test(t, Isolate(t)) })
 	if testsOpenCL() {
 		t.Run("opencl", func(t *testing.T) { test(t, opencl.Open) })
 	}
@@ -26,10 +26,13 @@ func OnEachIsolatedBackend(t *testing.T, test func(t *testing.T, open Opener)) {
 const isolatedName = "isolated"
 
 // isolated is an emulated device of another back end. It panics if it is asked to share memory.
-type isolated struct{ driver.Device }
+type isolated struct {
+	driver.Device
+	alsoLacks []driver.Capability
+}
 
-// isolate returns the opener of one such device, which works until the test ends.
-func isolate(t *testing.T) Opener {
+// Isolate returns the opener of one such device, which works until the test ends.
+func Isolate(t *testing.T, alsoLacks ...driver.Capability) Opener {
 	emulated, err := emu.Open(1) // the first may be open beside it, and a driver serves one engine
 	if err != nil {
 		t.Fatal(err)
@@ -42,7 +45,7 @@ func isolate(t *testing.T) Opener {
 	return func(int) (*accel.Device, error) {
 		d, err := offload.Open(isolatedName, 0, func() (own driver.Device, err error) {
 			err = opaque.Unwrap(emulated).Driver(func(d driver.Device) error {
-				own = isolated{d}
+				own = isolated{d, alsoLacks}
 				return nil
 			})
 			return own, err
@@ -54,7 +57,7 @@ func isolate(t *testing.T) Opener {
 func (d isolated) Info() driver.Info {
 	info := d.Device.Info()
 	info.Backend, info.Index = isolatedName, 0
-	for _, c := range []driver.Capability{driver.Sharing, driver.Capture, driver.Flags, driver.Guards} {
+	for _, c := range append([]driver.Capability{driver.Sharing, driver.Capture, driver.Flags, driver.Guards}, d.alsoLacks...) {
 		info.Lacks[c] = "the test says so"
 	}
 	return info
