@@ -57,7 +57,8 @@ func (s *Stream) Sync(ctx context.Context) error { return describe("sync", s.eng
 //
 // A failure in a graph sets the words of all the streams that it was captured on.
 //
-// A GPU reads host memory slowly, so a kernel of many blocks should read a copy in device memory.
+// A GPU reads host memory slowly, so a kernel of many blocks should read a copy in device memory. Under
+// OpenCL without USM, where no kernel can read pinned memory, all must.
 func (s *Stream) Status() (Buffer[uint32], error) {
 	v, err := s.engine().Status()
 	return bufferOf[uint32](v), describe("status", err)

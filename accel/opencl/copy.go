@@ -75,5 +75,7 @@ func (s *stream) Download(dst []byte, src driver.Addr) error {
 // finish waits for the queue, even if the call has failed, and then ends the call.
 func (s *stream) finish(c *call) error {
 	c.check(clFinish.name, status(c.invoke(clFinish, s.queue)))
+	_, err := s.Done()
+	c.fail(err)
 	return c.end()
 }

@@ -24,6 +24,7 @@ type device struct {
 	kernels kernels
 	words   words
 	spare   spareScratch
+	exposed exposedStreams
 }
 
 func newDevice(h *hardware, index int) *device {

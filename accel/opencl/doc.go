@@ -16,5 +16,6 @@
 // a USM or an SVM pointer in it. Buffers belong to whoever allocated them, as package accel describes, and any goroutine may
 // use a device at any time.
 //
-// Runtimes replace signal handlers while they load. This package puts Go's back.
+// Runtimes replace signal handlers while they load. This package puts Go's back within about a millisecond. A signal that
+// arrives meanwhile goes to the runtime, so a program that handles signals should call [Count] or [Open] early.
 package opencl

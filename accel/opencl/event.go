@@ -14,27 +14,13 @@ type event struct {
 	timed  bool
 
 	mu     sync.Mutex
-	handle uintptr // 0 before the first Record, and if the stream was idle then
+	handle uintptr   // 0 before the first Record, and if the stream was idle then
+	behind *progress // of that stream; nil before the first Record
 }
 
 func (d *device) NewEvent() (driver.Event, error) { return &event{device: d}, nil }
 
 func (d *device) NewTimedEvent() (driver.Event, error) { return &event{device: d, timed: true}, nil }
-
-// isComplete reports whether an event's command has ended, and fails the call if that has failed. The event 0 is complete.
-func isComplete(c *call, event uintptr) bool {
-	const executionStatus = 0x11d3
-	if event == 0 {
-		return true
-	}
-	s := status(c.number(clGetEventInfo, event, executionStatus))
-	if s < success {
-		c.check("queued work", s)
-	}
-	// Only a wait makes sure that the host sees the results.
-	c.in[0] = event
-	return s == success && c.do(clWaitForEvents, 1, ref(&c.in))
-}
 
 // eventOf returns e as an event of the device.
 func (d *device) eventOf(e driver.Event) (*event, error) {
@@ -57,6 +43,7 @@ func (s *stream) Record(e driver.Event) error {
 	if c.err == nil {
 		own.mu.Lock()
 		handle, own.handle = own.handle, handle
+		own.behind = &s.progress
 		own.mu.Unlock()
 	}
 	c.release(clReleaseEvent, handle)
@@ -102,7 +89,7 @@ func (e *event) Done() (bool, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	c := begin()
-	done := isComplete(c, e.handle)
+	done := e.behind == nil || e.behind.hasReached(c, e.handle)
 	return done, c.end()
 }
 

@@ -29,8 +29,20 @@ func ExampleOpen() {
 	// Output: [2 4 6] <nil>
 }
 
+// The output depends on the machine.
 func ExampleCount() {
 	n, err := opencl.Count()
-	fmt.Println(n > 0 || errors.Is(err, accel.ErrNoDevice))
-	// Output: true
+	if err != nil {
+		fmt.Println("the work stays on the host:", err)
+	}
+	for index := range n {
+		d, err := opencl.Open(index)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(d, d.Info().Name)
+		if err := d.Close(); err != nil {
+			log.Fatal(err)
+		}
+	}
 }

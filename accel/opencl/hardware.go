@@ -33,6 +33,8 @@ const (
 	infoUnifiedMemory  = 0x1035
 	infoSVM            = 0x1053
 	infoUUID           = 0x106a
+	infoTopologyAMD    = 0x4037
+	infoPCIBus         = 0x410f
 	infoHostUSM        = 0x4190
 	infoDeviceUSM      = 0x4191
 	infoSingleShareUSM = 0x4192
@@ -84,11 +86,7 @@ func describe(platform uintptr, platformName string, handle uintptr, ordinal int
 		h.hasUSM = number(infoHostUSM)&number(infoDeviceUSM)&usmAccess != 0
 		h.hasSharedUSM = h.hasUSM && number(infoSingleShareUSM)&usmAccess != 0
 	}
-	sum := sha256.Sum256(fmt.Append(nil, platformName, h.name, ordinal))
-	h.uuid = driver.UUID(sum[:])
-	if slices.Contains(extensions, "cl_khr_device_uuid") {
-		copy(h.uuid[:], c.bytes(clGetDeviceInfo, handle, infoUUID))
-	}
+	h.uuid = identify(fmt.Sprint(platformName, h.name), ordinal, extensions, func(which uintptr) []byte { return c.bytes(clGetDeviceInfo, handle, which) })
 	switch {
 	case number(infoAvailable) == 0 || number(infoHasCompiler) == 0:
 		c.fail(errors.New("it is not available, or has no compiler"))
@@ -98,6 +96,25 @@ func describe(platform uintptr, platformName string, handle uintptr, ordinal int
 		c.fail(errors.New("it is not a little-endian device of the full profile with 64-bit addresses"))
 	}
 	return h, c.end()
+}
+
+// identify returns a device's UUID, or makes one. The ordinal is the last resort for that, since a process that is shown one GPU
+// of several finds it in the first place, whichever it is.
+func identify(name string, ordinal int, extensions []string, query func(which uintptr) []byte) (id driver.UUID) {
+	const pciAddressAt = 21 // in a cl_device_topology_amd, whose earlier bytes may be undefined
+	place := fmt.Append(nil, ordinal)
+	switch {
+	case slices.Contains(extensions, "cl_khr_device_uuid"):
+		copy(id[:], query(infoUUID))
+		return id
+	case slices.Contains(extensions, "cl_khr_pci_bus_info"):
+		place = query(infoPCIBus)
+	case slices.Contains(extensions, "cl_amd_device_attribute_query"):
+		topology := query(infoTopologyAMD)
+		place = topology[min(pciAddressAt, len(topology)):]
+	}
+	sum := sha256.Sum256(append([]byte(name), place...))
+	return driver.UUID(sum[:])
 }
 
 // lacks returns the reason for each capability that the device does not have.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/kernels/expr"
 	"github.com/gompirun/gompi/reduce"
@@ -95,5 +96,26 @@ func TestTheNegationOfTheLeastInt16IsNegative(t *testing.T) {
 	op := expr.MustDefine("negated", func(x, y expr.Value[int16]) expr.Value[int16] { return expr.Select(y.Neg().Lt(x), x, y) })
 	if !onDevice(t, d, op, []int16{16, 16}, []int16{math.MinInt16, -17}) {
 		t.Error("the host has done the work")
+	}
+}
+
+func TestADevicesUUIDDoesNotDependOnWhichOthersAProcessSees(t *testing.T) {
+	for extension, asked := range map[string]uintptr{
+		"cl_khr_device_uuid": infoUUID, "cl_khr_pci_bus_info": infoPCIBus, "cl_amd_device_attribute_query": infoTopologyAMD,
+	} {
+		at := func(bus byte, ordinal int) driver.UUID {
+			return identify("a GPU", ordinal, []string{extension}, func(which uintptr) []byte {
+				if which != asked {
+					t.Errorf("with %s the query is %#x", extension, which)
+				}
+				return slices.Repeat([]byte{bus}, 24)
+			})
+		}
+		if at(1, 0) != at(1, 1) || at(1, 0) == at(2, 0) {
+			t.Errorf("with %s one GPU is %x and %x, and another is %x", extension, at(1, 0), at(1, 1), at(2, 0))
+		}
+	}
+	if identify("a CPU", 0, nil, nil) == identify("a CPU", 1, nil, nil) {
+		t.Error("two devices without an address have one UUID")
 	}
 }

@@ -113,6 +113,7 @@ func (d *device) Release(a driver.Allocation) error {
 		return fmt.Errorf("opencl: the allocation at %#x is not one of this device", a.Addr)
 	}
 	c := begin()
+	d.exposed.finish(c)
 	if b.Kind == driver.PinnedMemory {
 		d.words.forget(c, b.Allocation)
 	}

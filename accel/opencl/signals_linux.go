@@ -6,7 +6,10 @@ import (
 	"os/signal"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -30,25 +33,59 @@ func sigaction(sig syscall.Signal, to *action) (was action) {
 	return was
 }
 
-// keepingSignalHandlers calls f, and then undoes what it has done to the process's signal handlers. The compilers in OpenCL runtimes
-// install their own, which end the process at a fault that Go would have recovered from, or at a signal that the program had asked for.
-//
-// Intel's GPU driver keeps its handler of SIGSEGV, which passes other faults on to the one before it. It only has to run on the stack
-// that Go has for signals.
+// handlers holds the actions that the program wants, while any call of keepingSignalHandlers is under way.
+var handlers struct {
+	mu     sync.Mutex
+	calls  int
+	wanted [lastSignal + 1]action
+}
+
+// keepingSignalHandlers calls f, and undoes what that does to the process's signal handlers: every millisecond, and when it has returned.
+// The compilers in OpenCL runtimes install their own, which end the process at a fault that Go would have recovered from, or at a
+// signal that the program had asked for.
 func keepingSignalHandlers(f func()) {
-	var before [lastSignal + 1]action
-	for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
-		before[sig] = sigaction(sig, nil)
+	handlers.mu.Lock()
+	if handlers.calls == 0 {
+		for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
+			handlers.wanted[sig] = sigaction(sig, nil)
+		}
 	}
+	handlers.calls++
+	handlers.mu.Unlock()
+
+	var returned atomic.Bool
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for last := false; !last; {
+			time.Sleep(time.Millisecond)
+			last = returned.Load()
+			restoreHandlers()
+		}
+	})
 	f()
+	returned.Store(true)
+	watcher.Wait()
+
+	handlers.mu.Lock()
+	defer handlers.mu.Unlock()
+	handlers.calls--
+}
+
+// restoreHandlers leaves Intel's GPU driver its handler of SIGSEGV, which passes other faults on to the one before it. That only has
+// to run on the stack that Go has for signals.
+func restoreHandlers() {
+	handlers.mu.Lock()
+	defer handlers.mu.Unlock()
 	for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
-		switch now := sigaction(sig, nil); {
-		case now == before[sig] || isProgramsOwn(sig, before[sig], now):
+		switch now, wanted := sigaction(sig, nil), &handlers.wanted[sig]; {
+		case now == *wanted || isProgramsOwn(sig, *wanted, now):
+			*wanted = now
 		case sig == syscall.SIGSEGV && isIntels(now):
 			now.flags |= onStack
-			sigaction(sig, &now)
+			*wanted = now
+			sigaction(sig, wanted)
 		default:
-			sigaction(sig, &before[sig])
+			sigaction(sig, wanted)
 		}
 	}
 }

@@ -118,3 +118,19 @@ func TestTheProgramsOwnChangesOfSignalsAreKept(t *testing.T) {
 		t.Error("a change that package signal has made meanwhile has been undone")
 	}
 }
+
+func TestHandlersAreRestoredWhileARuntimeStillWorks(t *testing.T) {
+	if !inChild(t) {
+		return
+	}
+	before := allActions()
+	keepingSignalHandlers(func() {
+		sigaction(syscall.SIGTERM, new(action))
+		keepingSignalHandlers(func() { sigaction(syscall.SIGINT, new(action)) }) // as another device's would
+		sigaction(syscall.SIGUSR1, new(action))
+		for allActions() != before {
+			runtime.Gosched()
+		}
+	})
+	expectGoHandlesSignals(t)
+}

@@ -19,14 +19,14 @@ const (
 
 // A stream implements driver.Stream on a queue that is in order.
 type stream struct {
-	device  *device
-	queue   uintptr
-	exposed atomic.Bool // others may queue work
+	device   *device
+	queue    uintptr
+	exposed  atomic.Bool // others may queue work
+	progress progress
 
-	mu      sync.Mutex // held while work is queued; guards the rest
-	latest  uintptr    // the event of the latest command, until that is seen to be complete
-	failure error
-	timer   uintptr // a queue with profiling, or 0 until a timed event needs it
+	mu     sync.Mutex // held while work is queued; guards the rest
+	latest uintptr    // the event of the latest command, until that is seen to be complete
+	timer  uintptr    // a queue with profiling, or 0 until a timed event needs it
 
 	temporaries, copies scratch
 	launcher
@@ -61,12 +61,12 @@ func (d *device) AdoptStream(handle uintptr) (driver.Stream, error) {
 		return nil, fmt.Errorf("opencl: adopting queue %#x: %w", handle, err)
 	}
 	s := &stream{device: d, queue: handle}
-	s.exposed.Store(true)
+	s.expose()
 	return s, nil
 }
 
 func (s *stream) Handle() uintptr {
-	s.exposed.Store(true)
+	s.expose()
 	return s.queue
 }
 
@@ -88,10 +88,13 @@ func (s *stream) enqueue(c *call, f *function, args ...uintptr) {
 	var all [len(c.args)]uintptr
 	n := copy(all[:], args)
 	all[n] = ref(&c.out)
-	if c.do(f, all[:n+1]...) {
-		c.release(clReleaseEvent, s.latest)
-		s.latest = c.out
+	if !c.do(f, all[:n+1]...) {
+		return
 	}
+	if s.latest != 0 {
+		s.progress.add(s.latest)
+	}
+	s.latest = c.out
 }
 
 func (s *stream) queueMarker(c *call) { s.enqueue(c, clEnqueueMarker, s.queue, 0, 0) }
@@ -116,21 +119,21 @@ func (s *stream) waitFor(c *call, event uintptr) {
 func (s *stream) Done() (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failure == nil && s.latest != 0 {
-		c := begin()
-		if isComplete(c, s.latest) {
-			c.release(clReleaseEvent, s.latest)
-			s.latest = 0
-		}
-		s.failure = c.end()
+	c := begin()
+	done := s.progress.hasReached(c, s.latest)
+	if done {
+		c.release(clReleaseEvent, s.latest)
+		s.latest = 0
 	}
-	return s.latest == 0 && s.failure == nil, s.failure
+	return done, c.end()
 }
 
 func (s *stream) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := begin()
+	s.device.exposed.remove(s)
+	s.progress.release(c)
 	s.retire(c, &s.temporaries)
 	s.retire(c, &s.copies)
 	c.release(clReleaseEvent, s.latest)

@@ -23,8 +23,9 @@ type word struct {
 
 // A step is an event that goes with a value of a word.
 type step struct {
-	event uintptr
-	value uint32
+	event  uintptr
+	value  uint32
+	behind *progress // of the stream that signals
 }
 
 // at returns the word at an address of pinned memory. The caller holds the lock.
@@ -38,14 +39,12 @@ func (w *words) at(addr driver.Addr) *word {
 	return w.all[addr]
 }
 
-func (w *word) hasReached(value uint32) bool { return int32(w.value.Load()-value) >= 0 }
-
 func (s *stream) Signal(addr driver.Addr, value uint32) error {
 	c, w := s.begin(), &s.device.words
 	reached := s.mark(c)
 	if c.err == nil {
 		w.mu.Lock()
-		w.at(addr).signals.Push(step{reached, value})
+		w.at(addr).signals.Push(step{reached, value, &s.progress})
 		w.mu.Unlock()
 	}
 	return s.end(c)
@@ -57,37 +56,52 @@ func (s *stream) Await(addr driver.Addr, value uint32) error {
 	s.waitFor(c, event)
 	if event != 0 {
 		d.words.mu.Lock()
-		w := d.words.at(addr)
-		w.awaits.Push(step{event, value})
-		w.endAwaits(c)
+		d.words.at(addr).awaits.Push(step{event: event, value: value})
 		d.words.mu.Unlock()
+		d.words.endAwaits(c, addr)
 	}
 	return s.end(c)
 }
 
 func (d *device) Poll(addr driver.Addr) {
-	d.words.mu.Lock()
-	defer d.words.mu.Unlock()
-	w := d.words.all[addr]
-	if w == nil {
-		return
-	}
 	c := begin()
-	for w.signals.Len() > 0 && isComplete(c, w.signals.Values()[0].event) {
-		reached, _ := w.signals.Pop()
-		w.value.Store(reached.value)
-		c.release(clReleaseEvent, reached.event)
-	}
-	w.endAwaits(c)
+	d.words.storeSignals(c, addr)
+	d.words.endAwaits(c, addr)
 	_ = c.end() // the stream's Done reports a failure of its work
 }
 
-func (w *word) endAwaits(c *call) {
-	for w.awaits.Len() > 0 && w.hasReached(w.awaits.Values()[0].value) {
-		ended, _ := w.awaits.Pop()
-		c.check(clSetUserEventStatus.name, status(c.invoke(clSetUserEventStatus, ended.event, uintptr(success))))
-		c.release(clReleaseEvent, ended.event)
+// storeSignals stores the values of the signals that have been reached. Those behind failed work never are.
+func (w *words) storeSignals(c *call, addr driver.Addr) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for at := w.all[addr]; at != nil && at.signals.Len() > 0; at.signals.Pop() {
+		next := at.signals.Values()[0]
+		if !next.behind.hasReached(c, next.event) {
+			return
+		}
+		at.value.Store(next.value)
+		c.release(clReleaseEvent, next.event)
 	}
+}
+
+// endAwaits completes user events without the lock, since a runtime may run the work behind one in that call.
+func (w *words) endAwaits(c *call, addr driver.Addr) {
+	for event := w.takeEnded(addr); event != 0; event = w.takeEnded(addr) {
+		c.check(clSetUserEventStatus.name, status(c.invoke(clSetUserEventStatus, event, uintptr(success))))
+		c.release(clReleaseEvent, event)
+	}
+}
+
+// takeEnded removes the first await of a word if the word satisfies it, and returns its event or 0.
+func (w *words) takeEnded(addr driver.Addr) uintptr {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	at := w.all[addr]
+	if at == nil || at.awaits.Len() == 0 || int32(at.value.Load()-at.awaits.Values()[0].value) < 0 {
+		return 0
+	}
+	ended, _ := at.awaits.Pop()
+	return ended.event
 }
 
 // forget drops the words of an allocation that is being released, with the signals that nobody has polled for.

@@ -1,7 +1,7 @@
 // Package kernelplan plans the launches of a device's kernels, for all back ends that have any: which kernel computes a fold,
 // how its operands are cut into aligned pieces, and how a fold of many operands is composed of several launches.
 //
-// It works on addresses alone, and touches no operand. Everything here may run concurrently.
+// It works on addresses alone, and touches no operand. Its functions may run concurrently.
 package kernelplan
 
 import (

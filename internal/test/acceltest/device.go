@@ -147,6 +147,10 @@ func testPeers(r *fixture) {
 		if !r.device.CanAccess(peer) {
 			here, there = accel.Stats{ToDevice: pipelinedSize}, accel.Stats{ToHost: pipelinedSize}
 		}
+		apart := opaque.Unwrap(peer).Info().Context != opaque.Unwrap(r.device).Info().Context
+		if apart { // this device's pinned memory is pageable to the peer
+			there.Staged = pipelinedSize
+		}
 		for _, f := range forms {
 			what := fmt.Sprintf("%v copy from %v", f, peer)
 			fillIn(r, f, dst, 0)
@@ -162,7 +166,7 @@ func testPeers(r *fixture) {
 		r.must(accel.ReduceAsync(other, reduce.Sum, src, src, src))
 		e := r.record(other)
 		r.expectError("recording another device's event", r.stream.Record(e), peer.String(), r.device.String())
-		if opaque.Unwrap(peer).Info().Context != opaque.Unwrap(r.device).Info().Context {
+		if apart {
 			r.expectIs("waiting for an event of another context", r.stream.WaitEvent(e), errors.ErrUnsupported)
 			release()
 			r.must(e.Wait(r.Context()))
