@@ -19,7 +19,10 @@ func inChild(t *testing.T, variables ...string) bool {
 	}
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=2m", "-test.run=^"+regexp.QuoteMeta(t.Name())+"$")
 	child.Env = append(append(os.Environ(), childVariable+"=1"), variables...)
-	if out, err := child.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
+	switch out, err := child.CombinedOutput(); {
+	case err == nil && strings.Contains(string(out), "--- SKIP: "+t.Name()):
+		t.Skipf("the child:\n%s", out)
+	case err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()):
 		t.Errorf("the child: %v\n%s", err, out)
 	}
 	return false

@@ -14,7 +14,14 @@ import (
 const libraryName = "libOpenCL.so.1"
 
 // findDevices loads the runtimes, and returns the devices that Open counts. It must succeed before any call.
-var findDevices = sync.OnceValues(func() ([]*device, error) { return load(libraryName) })
+var findDevices = sync.OnceValues(func() ([]*device, error) {
+	svmCalls.headroom = reserveHeadroom()
+	found, err := load(libraryName)
+	if !slices.ContainsFunc(found, func(d *device) bool { return d.isNVIDIAs }) {
+		svmCalls.headroom.release()
+	}
+	return found, err
+})
 
 func load(name string) (found []*device, err error) {
 	keepingSignalHandlers(func() { err = bind(name) })

@@ -2,6 +2,7 @@ package opencl
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
 )
@@ -10,11 +11,19 @@ import (
 // the runtime has allocated on the host, and that stays mapped. Copies take its address as that of any host memory.
 type svm struct{ *device }
 
+// svmCalls makes the process's calls of clSVMAlloc and clSVMFree one at a time. Otherwise NVIDIA's fail, as if memory had run out.
+var svmCalls struct {
+	sync.Mutex
+	headroom headroom
+}
+
 func (m svm) alloc(c *call, kind driver.Kind, size int) (addr, buffer uintptr) {
 	const readWrite, onHost, mapReadWrite, blocking = 1 << 0, 1 << 4, 1<<0 | 1<<1, 1
 	switch {
 	case c.err != nil:
 	case kind == driver.DeviceMemory:
+		svmCalls.Lock()
+		defer svmCalls.Unlock()
 		if addr = c.invoke(clSVMAlloc, m.context, readWrite, uintptr(size), driver.Alignment); addr == 0 {
 			c.fail(fmt.Errorf("%s: %w", clSVMAlloc.name, driver.ErrOutOfMemory))
 		}
@@ -30,7 +39,9 @@ func (m svm) alloc(c *call, kind driver.Kind, size int) (addr, buffer uintptr) {
 
 func (m svm) free(c *call, b block) {
 	if b.buffer == 0 {
-		c.invoke(clSVMFree, m.context, uintptr(b.Addr))
+		svmCalls.Lock()
+		defer svmCalls.Unlock()
+		svmCalls.headroom.vacate(b.Size, func() { c.invoke(clSVMFree, m.context, uintptr(b.Addr)) })
 		return
 	}
 	c.do(clEnqueueUnmapMemObject, m.service, b.buffer, uintptr(b.Addr), 0, 0, 0)
