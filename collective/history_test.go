@@ -182,9 +182,10 @@ func TestAMismatchShowsTheCallThatARankHasSkipped(t *testing.T) {
 			if err := errors.Join(failures...); err != nil {
 				t.Error(err)
 			}
+			// The other ranks need not be listed together, since the failure can reach one while it is still in barrier #5.
 			log.expectOne(t, `msg="world is broken: rank `, "they agree up to barrier #4 on world at "+second,
 				fmt.Sprintf("; rank %d then called barrier #5 on world at %s", odd, second), "allreduce #6 on world (1 float64, Sum)",
-				"; ranks 0-", "then called barrier #5 on world at "+first)
+				"then called barrier #5 on world at "+first)
 		})
 	}
 }
