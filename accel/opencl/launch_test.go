@@ -106,3 +106,15 @@ func TestHeldLaunchesKeepTheirOperands(t *testing.T) {
 		}
 	}
 }
+
+func TestAStreamThatNobodyWaitsForKeepsFewEvents(t *testing.T) {
+	s, c := newFixture(t, needDevices(t)[0]).stream.(*stream), begin()
+	for range 4 * checkEvery {
+		s.queueMarker(c)
+		c.do(clFinish, s.queue)
+	}
+	must(t, c.end())
+	if kept := s.progress.pending.Len(); kept >= checkEvery {
+		t.Errorf("it keeps %d events", kept)
+	}
+}
