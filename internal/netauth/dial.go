@@ -54,8 +54,8 @@ func (e *UnreachableError) Unwrap() []error {
 }
 
 // Dial tries all addresses of a target at once, and keeps the first on which the other end
-// proves the secret and its rank. If none does, the error is an *UnreachableError. An address that drops
-// the handshake is tried again, as by Redial.
+// proves the secret and its rank. If none does, the error is ctx.Err() if ctx has ended, and otherwise an
+// *UnreachableError. An address that drops the handshake is tried again, as by Redial.
 func Dial(ctx context.Context, target Target, secret Secret, hello Hello) (net.Conn, error) {
 	if target.TLS {
 		hello.Purpose |= purposeTLS
@@ -75,11 +75,11 @@ func Dial(ctx context.Context, target Target, secret Secret, hello Hello) (net.C
 		raw.Close()
 		errs = []error{failedAt(raw.RemoteAddr(), err)}
 	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done() // a socket may notice the deadline before the context does
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
-	}
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) { // a socket may notice that before the context does
-		return nil, context.DeadlineExceeded
 	}
 	return nil, &UnreachableError{errs}
 }

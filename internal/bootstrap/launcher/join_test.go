@@ -117,6 +117,26 @@ func TestInitNamesTheRanksThatNeverCame(t *testing.T) {
 	})
 }
 
+// lateTimer is a context that has not ended yet although its deadline has passed, as on a busy machine.
+type lateTimer struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c lateTimer) Deadline() (time.Time, bool) { return c.deadline, true }
+
+func TestRankZeroIsNamedIfTheDeadlinePassesDuringADial(t *testing.T) {
+	t.Setenv("GOMPI_RANK", "1")
+	t.Setenv("GOMPI_SIZE", "2")
+	t.Setenv("GOMPI_ADDR", fmt.Sprint("127.0.0.1:", freePort(t)))
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err := comm.Init(lateTimer{ctx, time.Now()}, comm.Config{SecretFile: secretFile(t, "this")})
+	if err := ranktest.Says(err, context.DeadlineExceeded, "rank 0 never came"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestUnderGompirunALateRankIsLoggedOnceAndThenNamed(t *testing.T) {
 	t.Parallel()
 	var log strings.Builder
