@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +95,7 @@ func retryIfUnreachable(err error, final ...error) attempt {
 func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try func() attempt) error {
 	began, warned := time.Now(), s.place.Rank != 1 // only rank 1 logs the wait
 	checked := s.place.oneHost || s.opts.Binding.Interfaces.IsDefault()
-	last := errors.New("it did not answer")
+	var last error
 	for ctx.Err() == nil {
 		a := try()
 		if !a.retry {
@@ -103,7 +104,9 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 			}
 			break
 		}
-		last = a.err
+		if last == nil || ctx.Err() == nil { // an attempt that ctx has cut short says less than an earlier one
+			last = a.err
+		}
 		// If the interface setting matches nothing here, it has most likely kept rank 0 from
 		// listening too.
 		if !checked && time.Since(began) >= usualSkew {
@@ -126,6 +129,7 @@ func (s *Session) awaitRankZero(ctx context.Context, wake <-chan struct{}, try f
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
+	last = cmp.Or(last, errors.New("it did not answer"))
 	return fmt.Errorf("%w: %s", &bootstrap.MissingError{Ranks: []int{0}}, last.Error())
 }
 
