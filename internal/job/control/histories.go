@@ -142,11 +142,32 @@ func (w *Watchdog) ReportHistories(cause *fault.Fault) {
 				logger = w.logHistoriesOnce(cause)
 			}
 			if logger != g.Rank && isAsked {
-				w.plane.askRouted(g.Members[logger], message{kind: awaitHistories, context: g.Context, body: cause.Encode()}, w.plane.reportWait())
+				w.awaitLogger(logger, cause)
 			}
 		})}
 	})
 	r.progress.await(w.plane.reportWait())
+}
+
+// awaitLogger waits until a member has logged the histories. If the report has been granted to another member, it waits for that one.
+func (w *Watchdog) awaitLogger(member int, cause *fault.Fault) {
+	p, g := w.plane, w.group
+	request := message{kind: awaitHistories, context: g.Context, body: cause.Encode()}
+	reply := p.askRouted(g.Members[member], request, p.reportWait())
+	if logger := w.claimant(reply.number, member); reply.kind == ack && logger != member {
+		p.askRouted(g.Members[logger], request, p.reportWait())
+	}
+}
+
+// claimOf returns the number with which a member claims the report. It is never 0.
+func claimOf(member int) uint64 { return uint64(member) + 1 }
+
+// claimant returns the member that has made a claim, or fallback if the number is no member's claim.
+func (w *Watchdog) claimant(claim uint64, fallback int) int {
+	if claim == 0 || claim > uint64(w.group.Size()) {
+		return fallback
+	}
+	return int(claim) - 1
 }
 
 // logHistoriesOnce logs the histories unless another member does, and returns the member that does.
@@ -163,11 +184,8 @@ func (w *Watchdog) logHistoriesOnce(cause *fault.Fault) int {
 		for member := range lowest {
 			lowest[member] = member
 		}
-		all := w.askHistories(w.toCompare(suspects, lowest), w.plane.patience(), uint64(g.Rank)+1).result()
-		r.logger = g.Rank
-		if all.granted > 0 && all.granted <= uint64(g.Size()) {
-			r.logger = int(all.granted) - 1
-		}
+		all := w.askHistories(w.toCompare(suspects, lowest), w.plane.patience(), claimOf(g.Rank)).result()
+		r.logger = w.claimant(all.granted, g.Rank)
 		if attribute := all.attribute(); r.logger == g.Rank && attribute != nil {
 			w.plane.cfg.Logger.Warn(g.Name+" is broken: "+cause.Error(), attribute...)
 		}

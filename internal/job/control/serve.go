@@ -77,7 +77,7 @@ func (w *Watchdog) handle(peer int, m message) message {
 		w.startStallReport(m.number, string(m.body))
 		return message{kind: ack, number: passOn}
 	case m.kind == awaitHistories:
-		w.logHistoriesOnce(fault.Decode(m.body))
+		return message{kind: ack, number: claimOf(w.logHistoriesOnce(fault.Decode(m.body)))}
 	case m.kind == progressQuery:
 		return w.progressReply(m.number)
 	case m.kind == presenceQuery:
