@@ -68,6 +68,8 @@ const (
 	// awaitHistories asks that those be logged, and has its reply when they are, or when the rank has found that another
 	// member logs them. The body is the fault. The number of the reply is one more than the member that logs.
 	awaitHistories
+	// historiesLogged says that a member has logged those. The number is one more than that member.
+	historiesLogged
 	// shrinkStep is a request or a reply of package agreement, which is its body.
 	shrinkStep
 )
@@ -76,7 +78,7 @@ const (
 func (k kind) canBeRelayed() bool {
 	switch k {
 	case commBroken, memberDied, progressQuery, presenceQuery, departureQuery, waitQuery, deadlockFound, reportStall, statusQuery,
-		historyQuery, awaitHistories, shrinkStep:
+		historyQuery, awaitHistories, historiesLogged, shrinkStep:
 		return true
 	}
 	return false

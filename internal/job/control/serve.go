@@ -78,6 +78,8 @@ func (w *Watchdog) handle(peer int, m message) message {
 		return message{kind: ack, number: passOn}
 	case m.kind == awaitHistories:
 		return message{kind: ack, number: claimOf(w.logHistoriesOnce(fault.Decode(m.body)))}
+	case m.kind == historiesLogged:
+		w.histories.logged.Store(m.number)
 	case m.kind == progressQuery:
 		return w.progressReply(m.number)
 	case m.kind == presenceQuery:

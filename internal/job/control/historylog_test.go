@@ -47,3 +47,23 @@ func TestARankWaitsForTheMemberThatLogsIfItsFaultNamesAnother(t *testing.T) {
 		t.Errorf("the line lacks the history of rank 2: %s", line)
 	}
 }
+
+func TestHistoriesAreLoggedOnceIfTheLoggerExitsBeforeAnotherClaimReachesIt(t *testing.T) {
+	ranks := newRanks(t, 3)
+	logger, last := ranks[0], ranks[2]
+	last.Recorder.Message(last.world.group, history.Message{Verb: history.Send}, 1)
+	exited := make(chan struct{})
+	logger.network.Listen(logger.rank, func(int, net.Conn) { <-exited })
+
+	var claiming sync.WaitGroup
+	claiming.Go(func() { last.world.ReportHistories(fault.GaveUp(2, context.DeadlineExceeded)) })
+	until(t, "rank 1 has granted the report to rank 2", func() bool { return ranks[1].world.histories.granted.Load() != 0 })
+	logger.world.ReportHistories(fault.GaveUp(0, context.DeadlineExceeded))
+	logger.exit()
+	close(exited)
+	claiming.Wait()
+
+	if len(logger.log) != 1 || len(last.log) != 0 {
+		t.Errorf("rank 0 has logged %d lines and rank 2 %d, want 1 and 0", len(logger.log), len(last.log))
+	}
+}
