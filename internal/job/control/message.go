@@ -63,7 +63,8 @@ const (
 	// statusQuery asks what the rank is doing. The body of the reply says so.
 	statusQuery
 	// historyQuery asks for the rank's history, which is the body of the reply. A number above 0 is one more than the member
-	// that means to log the histories of a broken communicator. That of the reply is the same for the first that has asked so.
+	// that means to log the histories of a broken communicator. That of the reply is the same for the member that has logged
+	// them, or else for the first that has asked so.
 	historyQuery
 	// awaitHistories asks that those be logged, and has its reply when they are, or when the rank has found that another
 	// member logs them. The body is the fault. The number of the reply is one more than the member that logs.
