@@ -41,7 +41,7 @@ func prepareSchedulers(dir string) {
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
 		prefix, _, _ := strings.Cut(name, "_")
-		if slices.Contains(strings.Fields("SLURM PBS LSB LSF PE SGE OMPI PRTE PMI PMIX PALS ALPS FLUX I HYDRA K KUBERNETES"), prefix) {
+		if slices.Contains(strings.Fields("SLURM PBS LSB LSF PE SGE OMPI PRTE PMI PMIX PALS ALPS FLUX JSM I HYDRA K KUBERNETES"), prefix) {
 			check(os.Unsetenv(name))
 		}
 	}
@@ -174,6 +174,10 @@ func TestPlacementByEachScheduler(t *testing.T) {
 		{[]string{lsf, "PMI_RANK=0"}, "-n 2 p", "here=0-1", "unset it to use the hosts in LSB_MCPU_HOSTS"},
 		{[]string{"PMI_RANK=0"}, "-n 2 p", "here=0-1", ""},
 		{[]string{lsf, "PMI_ID=0", "MPIRUN_NPROCS=2"}, "-n 2 p", "here=0-1", ""},
+		{[]string{lsf, "JSM_NAMESPACE_RANK=0", "JSM_NAMESPACE_SIZE=2", "PMIX_RANK=0"}, "-n 2 p", "here=0-1", ""},
+		{[]string{lsf, "JSM_NAMESPACE_RANK=0", "JSM_NAMESPACE_SIZE=1", "PMIX_RANK=0"}, "-n 2 p", "blaunch:a=0-1", ""},
+		{[]string{lsf, "PALS_RANKID=0"}, "-n 2 p", "here=0-1", "since PALS_RANKID says"},
+		{[]string{lsf, "PALS_RANKID=0", "PMI_SIZE=2"}, "-n 2 p", "here=0-1", ""},
 		{with(pbs, "PBS_TASKNUM=1"), "-n 2 p", "pbs_tmrsh:a.x=0-1", ""},
 		{with(pbs, "PBS_TASKNUM=0000000A"), "-n 2 p", "here=0-1", "since PBS_TASKNUM says"},
 		{with(slurm, "SLURM_STEP_NUM_TASKS=2"), "-n 2 p", "here=0-1", ""},

@@ -104,7 +104,7 @@ const importRules = `
 	BASE < internal/launch/mux, cmd/gompirun/internal/hostfile;
 	internal/launch/mux, internal/bootstrap, internal/meter, internal/meter/history, internal/meter/tracing/collector, internal/shmem
 	< internal/launch;
-	internal/bootstrap, cmd/gompirun/internal/hostfile < cmd/gompirun/internal/allocation;
+	internal/bootstrap/launcher, cmd/gompirun/internal/hostfile < cmd/gompirun/internal/allocation;
 	accel/cuda, accel/opencl, accel/emu, internal/shmem < cmd/gompirun/internal/info;
 	internal/launch, internal/meter/prom, cmd/gompirun/internal/allocation, cmd/gompirun/internal/info < cmd/gompirun;
 
