@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
@@ -53,17 +52,21 @@ func keepingSignalHandlers(f func()) {
 	handlers.calls++
 	handlers.mu.Unlock()
 
-	var returned atomic.Bool
+	returned := make(chan struct{})
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		for last := false; !last; {
-			time.Sleep(time.Millisecond)
-			last = returned.Load()
-			restoreHandlers()
+		for {
+			select {
+			case <-returned:
+				return
+			case <-time.After(time.Millisecond):
+				restoreHandlers()
+			}
 		}
 	})
 	f()
-	returned.Store(true)
+	close(returned)
+	restoreHandlers()
 	watcher.Wait()
 
 	handlers.mu.Lock()
