@@ -241,3 +241,6 @@ func (f *fakeDevice) NewEvent() (driver.Event, error) {
 const fakeSwitch, shortMove = 120e-6, 8 << 20
 
 var fakeTuning = driver.Tuning{Switch: fakeSwitch, SwitchRemedy: "start them with gompirun --mps", SmallUpload: 32 << 10, ShortMove: shortMove}
+
+// Poll has nothing to do, since the fake streams store and read their words themselves.
+func (*fakeDevice) Poll(driver.Addr) {}

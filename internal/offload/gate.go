@@ -26,7 +26,7 @@ var hostOrder atomic.Uint32
 // gate runs a Stream's host work on a goroutine, in the stream's order. The device signals each
 // mark in one word of pinned memory, and waits for another that counts the completed entries. So
 // the goroutine needs no driver callback, and makes no driver call that could be queued behind
-// the stream that is waiting for it. On a device without DeviceWaits it calls Poll, which never waits for a stream.
+// the stream that is waiting for it. The exception is Poll, which never waits for a stream.
 //
 // Invariant: reached is written only by the driver, completed only by the goroutine.
 type gate struct {
