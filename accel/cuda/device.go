@@ -41,8 +41,8 @@ const oldestCapability = 75
 
 // tuning has been measured on an H100.
 var tuning = driver.Tuning{
-	Switch: 120e-6, SwitchRemedy: "start them with gompirun --mps, or give each a GPU of its own",
-	SmallUpload: 32 << 10, // the driver copies those through the compute engine
+	Switch: driver.NVIDIASwitch, SwitchRemedy: "start them with gompirun --mps, or give each a GPU of its own",
+	SmallUpload: driver.NVIDIASmallUpload,
 	ShortMove:   8 << 20,
 }
 

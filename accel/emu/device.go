@@ -15,7 +15,7 @@ const (
 )
 
 // tuning is like that of a GPU, so that the engine takes the same paths.
-var tuning = driver.Tuning{Switch: 120e-6, ShortMove: 8 << 20}
+var tuning = driver.Tuning{Switch: driver.NVIDIASwitch, ShortMove: 8 << 20}
 
 // The names of the ways in which queued work fails.
 var (

@@ -156,7 +156,7 @@ func (h *hardware) tuning() driver.Tuning {
 	if !h.isNVIDIAs {
 		return driver.Tuning{}
 	}
-	return driver.Tuning{Switch: 120e-6, SwitchRemedy: "give each a GPU of its own", SmallUpload: 32 << 10}
+	return driver.Tuning{Switch: driver.NVIDIASwitch, SwitchRemedy: "give each a GPU of its own", SmallUpload: driver.NVIDIASmallUpload}
 }
 
 // generator returns the shape of launches that suits the device. A CPU runs a work-group on one thread, and starts each slowly.

@@ -114,3 +114,9 @@ type Tuning struct {
 	// ShortMove is the longest copy that the host sees done sooner by a Move than by a Copy, because of its notice.
 	ShortMove int
 }
+
+// The Switch and the SmallUpload of NVIDIA's driver, which serves both CUDA and OpenCL, as measured on an H100.
+const (
+	NVIDIASwitch      = 120e-6
+	NVIDIASmallUpload = 32 << 10 // the driver copies less than this through the compute engine
+)
