@@ -24,9 +24,9 @@ import (
 	"github.com/gompirun/gompi/internal/sys/race"
 )
 
-// MaxRanks is the largest job. Ranks that wait long for each other open connections, both of whose ends are in this process, so its
+// maxRanks is the largest job. Ranks that wait long for each other open connections, both of whose ends are in this process, so its
 // descriptors can grow with the square of the ranks.
-const MaxRanks = 256
+const maxRanks = 256
 
 // Body is what one rank does between Init and Close.
 type Body func(ctx context.Context, c *communicator.Comm) error
@@ -67,8 +67,8 @@ type rankState struct {
 
 // Run returns once all ranks are over. Its error is the one that has ended the job.
 func (j *Job) Run(ctx context.Context, body Body) error {
-	if j.Ranks < 1 || j.Ranks > MaxRanks {
-		return fault.Wrap("run", "", 0, fmt.Errorf("one process runs 1 to %d ranks, not %d", MaxRanks, j.Ranks))
+	if j.Ranks < 1 || j.Ranks > maxRanks {
+		return fault.Wrap("run", "", 0, fmt.Errorf("one process runs 1 to %d ranks, not %d", maxRanks, j.Ranks))
 	}
 	hub, err := bootstrap.NewHub(j.Ranks)
 	if err != nil {

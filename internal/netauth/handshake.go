@@ -65,20 +65,6 @@ func Handshake(ctx context.Context, c net.Conn, s Secret, h Hello) error {
 	return handshake(ctx, c, s, func() error { return dial(c, s, h) })
 }
 
-// Accept runs the accepting side of the handshake, and treats c as Handshake does. It refuses a
-// Hello that is not addressed to self.
-func Accept(ctx context.Context, c net.Conn, s Secret, self int32) (Hello, error) {
-	var h Hello
-	err := handshake(ctx, c, s, func() (err error) {
-		h, err = accept(c, s, self, func() {}, func() bool { return true })
-		return err
-	})
-	if err != nil {
-		return Hello{}, err
-	}
-	return h, nil
-}
-
 // handshake runs one side of the exchange, interrupting it when ctx ends.
 func handshake(ctx context.Context, c net.Conn, s Secret, exchange func() error) error {
 	if s == (Secret{}) {

@@ -14,6 +14,19 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// acceptOne runs the accepting side of the handshake on one connection, without a listener.
+func acceptOne(ctx context.Context, c net.Conn, s Secret, self int32) (Hello, error) {
+	var h Hello
+	err := handshake(ctx, c, s, func() (err error) {
+		h, err = accept(c, s, self, func() {}, func() bool { return true })
+		return err
+	})
+	if err != nil {
+		return Hello{}, err
+	}
+	return h, nil
+}
+
 func listen(t *testing.T) net.Listener {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -55,7 +68,7 @@ func TestHandshakeLeavesTheConnectionClean(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	accepted := inBackground(func() error {
-		got, err := Accept(ctx, a, s, -1)
+		got, err := acceptOne(ctx, a, s, -1)
 		if got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
@@ -102,7 +115,7 @@ func TestBothEndsRefuse(t *testing.T) {
 	} {
 		d, a := pair(t)
 		dialled := inBackground(func() error { return Handshake(t.Context(), &edited{d, c.edit}, c.secret, Hello{To: c.to}) })
-		_, acceptErr := Accept(t.Context(), a, s, 1)
+		_, acceptErr := acceptOne(t.Context(), a, s, 1)
 		if dialErr := <-dialled; !errors.Is(dialErr, c.want) || !errors.Is(acceptErr, c.want) {
 			t.Errorf("%s: Dial: %v; Accept: %v; want %v", name, dialErr, acceptErr, c.want)
 		}
@@ -117,7 +130,7 @@ func TestAnotherVersion(t *testing.T) {
 	d, a := pair(t)
 	s := NewSecret()
 	dialled := inBackground(func() error { return Handshake(t.Context(), &edited{d, prefixSize - 1}, s, Hello{}) })
-	_, acceptErr := Accept(t.Context(), &edited{a, prefixSize - 1}, s, 0)
+	_, acceptErr := acceptOne(t.Context(), &edited{a, prefixSize - 1}, s, 0)
 	for _, err := range []error{acceptErr, <-dialled} {
 		if !errors.Is(err, ErrVersion) || !strings.Contains(err.Error(), "version 3, this one version 1") {
 			t.Errorf("got %v", err)
@@ -137,7 +150,7 @@ func TestReplayFails(t *testing.T) {
 	dialled := inBackground(func() error {
 		return dial(readWriter{io.TeeReader(d, &answered), io.MultiWriter(d, &sent)}, s, Hello{})
 	})
-	if _, err := Accept(t.Context(), a, s, 0); errors.Join(err, <-dialled) != nil {
+	if _, err := acceptOne(t.Context(), a, s, 0); errors.Join(err, <-dialled) != nil {
 		t.Fatal("the recorded handshake failed: ", err)
 	}
 	if _, err := accept(readWriter{&sent, io.Discard}, s, 0, func() {}, func() bool { return true }); !errors.Is(err, ErrWrongSecret) {

@@ -6,8 +6,8 @@
 // handshake and start TLS. Handshake and ServeHandshakes run only the handshake, on any kind of
 // connection. A Binding chooses the addresses and ports to listen on.
 //
-// Nothing here keeps a caller's buffer. Callers own their connections: Handshake and Accept never
-// close one, and the serving functions close only those that they do not pass to their handler. All
+// Nothing here keeps a caller's buffer. Callers own their connections: Handshake never
+// closes one, and the serving functions close only those that they do not pass to their handler. All
 // functions may run concurrently on different connections.
 package netauth
 

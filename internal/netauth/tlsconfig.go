@@ -9,12 +9,12 @@ import (
 	"math/big"
 )
 
-// TLSConfig returns the configuration for both ends of the connection that h describes.
+// tlsConfig returns the configuration for both ends of the connection that h describes.
 //
 // Both derive the same signing key from the secret and h, and accept no other. So there is
 // no authority, name or date to check, and a session cannot be passed off as one between
 // other ranks or for another purpose. Traffic keys come from TLS 1.3's own key exchange.
-func TLSConfig(s Secret, h Hello) (*tls.Config, error) {
+func tlsConfig(s Secret, h Hello) (*tls.Config, error) {
 	if s == (Secret{}) {
 		return nil, errNoSecret
 	}

@@ -8,7 +8,7 @@ import (
 
 func TestTLSAcceptsOnlyTheSameSecretAndHello(t *testing.T) {
 	config := func(s Secret, h Hello, check bool) *tls.Config {
-		c, err := TLSConfig(s, h)
+		c, err := tlsConfig(s, h)
 		if err != nil {
 			t.Fatal(err)
 		}

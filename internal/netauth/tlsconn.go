@@ -39,7 +39,7 @@ func (c *recordConn) Write(b []byte) (int, error) { return c.through.Write(b) }
 
 // startTLS runs one side of the TLS handshake on a connection that is already authenticated.
 func startTLS(ctx context.Context, raw net.Conn, secret Secret, hello Hello, side func(net.Conn, *tls.Config) *tls.Conn) (net.Conn, error) {
-	config, err := TLSConfig(secret, hello)
+	config, err := tlsConfig(secret, hello)
 	if err != nil {
 		return nil, err
 	}

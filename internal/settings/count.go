@@ -16,9 +16,6 @@ var TCPSockets = Count{"tcp.Options.Sockets", "GOMPI_TCP_SOCKETS"}
 // TraceCalls is the most calls that a trace holds. It has no option.
 var TraceCalls = Count{variable: "GOMPI_TRACE_CALLS"}
 
-// Variable returns the name of the setting's environment variable.
-func (c Count) Variable() string { return c.variable }
-
 // Resolve returns given, or where that is zero the variable. It returns 0 if that is auto or is not set.
 func (c Count) Resolve(given, most int) (int, error) {
 	if given < 0 || given > most {

@@ -8,7 +8,7 @@ import (
 func TestCounts(t *testing.T) {
 	const bad = -1
 	for text, want := range map[string]int{"": 0, " Auto": 0, "1": 1, " 32 ": 32, "0": bad, "-2": bad, "33": bad, "1.5": bad, "many": bad} {
-		t.Setenv(TCPSockets.Variable(), text)
+		t.Setenv(TCPSockets.variable, text)
 		got, err := TCPSockets.Resolve(0, 32)
 		if want == bad && (err == nil || !strings.Contains(err.Error(), "GOMPI_TCP_SOCKETS is")) || want != bad && (got != want || err != nil) {
 			t.Errorf("%q: got %d, %v", text, got, err)

@@ -42,11 +42,11 @@ func (r Rank) sizes() communicator.Sizes {
 	if r.Slab == 0 {
 		return communicator.DefaultSizes()
 	}
-	return SmallSizes(r.Slab)
+	return smallSizes(r.Slab)
 }
 
-// SmallSizes returns sizes with which operands of a few slabs take the paths of large ones.
-func SmallSizes(slab int) communicator.Sizes {
+// smallSizes returns sizes with which operands of a few slabs take the paths of large ones.
+func smallSizes(slab int) communicator.Sizes {
 	s := communicator.DefaultSizes()
 	b := &s.Board
 	s.MaxSlab, b.Round, b.CrowdedRound = slab, min(b.Round, slab), min(b.CrowdedRound, slab)
