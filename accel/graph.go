@@ -47,7 +47,8 @@ func (g *Graph) Launch(s *Stream) error {
 	return describe("launch", opaque.Unwrap(g).Launch(s.engine()))
 }
 
-// Close releases the graph. Launches that are queued go on.
+// Close releases the graph. Launches that are queued go on. Later ones fail with [ErrClosed], as does
+// closing it again. Closing nil does nothing.
 func (g *Graph) Close() error {
 	if g == nil {
 		return nil
