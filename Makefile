@@ -1,5 +1,5 @@
 GO ?= go
-# Cases for `make compare`, such as: make compare CASES='shm,4,produce cuda'
+# Flags and cases for `make compare`, such as: make compare CASES='-rounds 3 shm,4,produce cuda'
 CASES ?=
 # Flags and placements for `make compare-hosts`, such as: make compare-hosts HOSTS='-rate 1gbit aabb abcd'
 HOSTS ?= -delay 1ms aabb
@@ -85,7 +85,7 @@ generate:
 
 compare: build
 	bench/peers/install
-	bench/peers/compare $(CASES)
+	bin/gompibench compare $(CASES)
 
 # gompi's algorithms and Open MPI, on hosts in namespaces with emulated links. It needs root.
 compare-hosts: build

@@ -32,6 +32,12 @@ type benchmark interface {
 	run(ctx context.Context, out *report) error
 }
 
+// A withArguments is a benchmark that takes arguments after its flags. It reads them from the flag set.
+type withArguments interface {
+	// arguments returns the text for its help.
+	arguments() (synopsis, description string)
+}
+
 type command struct {
 	name, summary string
 	create        func(*options) benchmark
@@ -44,13 +50,19 @@ var commands = slices.Concat(
 	[]command{
 		{"pingpong", "time Send and Recv between two ranks",
 			func(c *options) benchmark { return &messageBench{sweep: sweep[messageRow]{options: c}} }},
-		{"sendrecv", "time Sendrecv between two ranks, in both directions at once",
+		{"sendrecv", "time Sendrecv in a ring: each rank sends to the next and receives from the previous",
 			func(c *options) benchmark { return &messageBench{sweep: sweep[messageRow]{options: c}, atOnce: true} }},
+		{"halo", "time the exchange of a halo around a cube on each rank",
+			func(c *options) benchmark { return &haloBench{options: c} }},
+		{"startup", "time a whole job that only calls Init and Barrier",
+			func(c *options) benchmark { return &startupBench{options: c} }},
+		{"compare", "time gompi and other libraries in alternating rounds, and print the ratios",
+			func(*options) benchmark { return &compareCommand{} }},
 		{"model", "hold the bandwidth model's choices against measured times",
 			func(c *options) benchmark { return &modelBench{options: c} }},
 		{"simulate", "predict a collective's time, connections and memory on many hosts, from a model",
 			func(c *options) benchmark { return &simulateBench{options: c} }},
-		{"chart", "draw the JSON lines of model or of bench/peers/compare, from standard input, as SVG",
+		{"chart", "draw the JSON lines of compare or of model, from standard input, as SVG",
 			func(*options) benchmark { return chartCommand{} }},
 	},
 )
@@ -115,13 +127,18 @@ func parse(opts *options, help io.Writer) (b benchmark, rows int, err error) {
 	if err == nil {
 		err = flags.Parse(args)
 	}
+	var synopsis, description string
+	if b, ok := b.(withArguments); ok {
+		synopsis, description = b.arguments()
+	}
 	if errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintf(help, "Usage: gompibench %s [flags]\n\nRun it to %s.\nA list has commas between its items.\n\n", name, commands[i].summary)
+		fmt.Fprintf(help, "Usage: gompibench %s %s\n\nRun it to %s.\nA list has commas between its items.\n\n%s",
+			name, strings.TrimSpace("[flags] "+synopsis), commands[i].summary, description)
 		flags.SetOutput(help)
 		flags.PrintDefaults()
 		return nil, 0, err
 	}
-	if err == nil && flags.NArg() > 0 {
+	if err == nil && flags.NArg() > 0 && synopsis == "" {
 		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
 	if err == nil {
@@ -156,6 +173,7 @@ Examples:
   gompibench allreduce -memory device -sizes 8:64M:8 -format json
   gompibench allreduce -b 8 -e 128M -f 2
   gompibench pingpong -transport shm,tcp
+  gompibench compare -rounds 3 shm,produce tcp,4,produce,allreduce
   gompibench model -device emu -max 1M
   gompibench simulate -n 1024,65536 -per-host 8 -latency 5us -bandwidth 12.5
 `)

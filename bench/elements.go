@@ -23,6 +23,7 @@ type element interface {
 	plan(c *comm.Comm, call call) (*collective.Plan, error)
 	pingpong(ctx context.Context, c *comm.Comm, call call) loop
 	sendrecv(ctx context.Context, c *comm.Comm, call call) loop
+	transfers(c *comm.Comm, call call) []comm.Transfer
 }
 
 var elements = map[fold.Kind]element{
@@ -138,7 +139,8 @@ func (elementOf[T]) pingpong(ctx context.Context, c *comm.Comm, call call) loop 
 }
 
 func (elementOf[T]) sendrecv(ctx context.Context, c *comm.Comm, call call) loop {
-	dst, src, p, peer := bufferOf[T](call.dst), bufferOf[T](call.src), call.producer(), 1-c.Rank()
+	dst, src, p := bufferOf[T](call.dst), bufferOf[T](call.src), call.producer()
+	previous, next := ringOf(c)
 	return func(calls int) (err error) {
 		for ; calls > 0 && err == nil; calls-- {
 			if call.produce {
@@ -146,10 +148,20 @@ func (elementOf[T]) sendrecv(ctx context.Context, c *comm.Comm, call call) loop 
 					break
 				}
 			}
-			_, err = comm.Sendrecv(ctx, c, dst, peer, 0, src, peer, 0)
+			_, err = comm.Sendrecv(ctx, c, dst, previous, 0, src, next, 0)
 		}
 		return err
 	}
+}
+
+// transfers describes what sendrecv does, for a stream.
+func (elementOf[T]) transfers(c *comm.Comm, call call) []comm.Transfer {
+	previous, next := ringOf(c)
+	return []comm.Transfer{comm.RecvOp(c, bufferOf[T](call.dst), previous, 0), comm.SendOp(c, bufferOf[T](call.src), next, 0)}
+}
+
+func ringOf(c *comm.Comm) (previous, next int) {
+	return (c.Rank() + c.Size() - 1) % c.Size(), (c.Rank() + 1) % c.Size()
 }
 
 func bufferOf[T any](v offload.View) accel.Buffer[T] { return opaque.WrapValue[accel.Buffer[T]](v) }

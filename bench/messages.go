@@ -2,29 +2,48 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"slices"
+
+	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/comm"
 )
 
 const messageSizes = "8:4M:8"
 
-// messageBench times messages that two ranks send each other.
+// messageBench times messages between ranks.
 type messageBench struct {
 	sweep[messageRow]
-	atOnce bool // both ranks call Sendrecv; otherwise they take turns
+	atOnce bool // the ranks call Sendrecv in a ring; otherwise two ranks take turns
+	form   form
 }
 
 func (b *messageBench) declare(f *flag.FlagSet) {
 	b.declareJob(f)
 	b.declareOperands(f, messageSizes)
+	if b.atOnce {
+		single(f, &b.form, "form", blockingForm.String(), "the `form`: blocking, or enqueue for comm.Enqueue on a stream", oneOf(blockingForm, enqueueForm))
+	}
 }
 
 func (b *messageBench) prepare() (int, error) {
-	rows, err := b.sweep.prepare()
-	if err == nil && b.job.ranks != 2 {
-		err = fmt.Errorf("%s takes 2 ranks, not %d", b.args[0], b.job.ranks)
+	if b.form.needsStream() && b.device.backend == "" {
+		b.device.backend = "cuda"
 	}
-	return rows, err
+	rows, err := b.sweep.prepare()
+	switch {
+	case err != nil:
+		return 0, err
+	case b.form != blockingForm && slices.Contains(b.memories, poolMemory):
+		return 0, errors.New("-memory pool waits for the stream before each call: use -form blocking")
+	case b.atOnce && b.job.ranks < 2:
+		return 0, errors.New("sendrecv takes 2 or more ranks")
+	case !b.atOnce && b.job.ranks != 2:
+		return 0, fmt.Errorf("pingpong takes 2 ranks, not %d", b.job.ranks)
+	}
+	return rows, nil
 }
 
 func (b *messageBench) run(ctx context.Context, out *report) error {
@@ -43,19 +62,37 @@ func (b *messageBench) checked(ctx context.Context, a *arena, sc sweepCase) (_ l
 	if err != nil {
 		return nil, err
 	}
-	exchange := elements[k.Type.Kind].pingpong
-	if b.atOnce {
-		exchange = elements[k.Type.Kind].sendrecv
-	}
-	loopOf := func(args call) loop { return exchange(ctx, c, args) }
-	if err := loopOf(args)(1); err != nil {
+	first, err := b.loop(ctx, a, sc, args)
+	if err != nil {
 		return nil, err
 	}
-	if err := verify(args.dst, input(k, 1-c.Rank()), k); err != nil {
+	if err := first(1); err != nil {
+		return nil, err
+	}
+	previous, _ := ringOf(c)
+	if err := verify(args.dst, input(k, previous), k); err != nil {
 		return nil, err
 	}
 	args.produce = b.produce
-	return a.loopToTime(ctx, sc.memory, separate(sc.bytes, sc.bytes), args, loopOf)
+	if b.form != blockingForm {
+		return b.loop(ctx, a, sc, args)
+	}
+	return a.loopToTime(ctx, sc.memory, separate(sc.bytes, sc.bytes), args, func(args call) loop { return b.blocking(ctx, c, sc, args) })
+}
+
+func (b *messageBench) loop(ctx context.Context, a *arena, sc sweepCase, args call) (loop, error) {
+	if b.form == blockingForm {
+		return b.blocking(ctx, a.comm, sc, args), nil
+	}
+	group := elements[sc.kernel.Type.Kind].transfers(a.comm, args)
+	return a.queued(ctx, b.form, args, func(s *accel.Stream) error { return comm.Enqueue(s, group...) })
+}
+
+func (b *messageBench) blocking(ctx context.Context, c *comm.Comm, sc sweepCase, args call) loop {
+	if b.atOnce {
+		return elements[sc.kernel.Type.Kind].sendrecv(ctx, c, args)
+	}
+	return elements[sc.kernel.Type.Kind].pingpong(ctx, c, args)
 }
 
 func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r messageRow, err error) {
@@ -72,7 +109,7 @@ func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r mess
 		oneWay /= 2
 	}
 	return messageRow{
-		Memory: sc.memory, Device: nameOfDevice(a.device), Type: nameOf(k.Type.Kind), Produce: b.produce,
+		Ranks: c.Size(), Form: b.form, Memory: sc.memory, Device: nameOfDevice(a.device), Type: nameOf(k.Type.Kind), Produce: b.produce,
 		Bytes: sc.bytes, Micros: micros(oneWay), Bandwidth: gigabytesPerSecond(float64(sc.bytes), oneWay),
 		Transport: c.LastRoute().Transport, // the timer's collectives use the same transport as the messages
 		traffic:   moved,
@@ -80,9 +117,11 @@ func (b *messageBench) time(ctx context.Context, a *arena, sc sweepCase) (r mess
 }
 
 type messageRow struct {
+	Ranks     int     `json:"ranks"`
 	Memory    memory  `json:"memory"`
 	Device    string  `json:"device,omitempty"`
 	Type      string  `json:"type"`
+	Form      form    `json:"form,omitempty"` // unless it is blocking
 	Produce   bool    `json:"produce"`
 	Bytes     int     `json:"bytes"`
 	Micros    float64 `json:"us"`

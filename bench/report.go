@@ -73,6 +73,13 @@ func (r *report) resume() {
 	r.mu.Unlock()
 }
 
+// setProgress is for a command whose progress is not counted in rows.
+func (r *report) setProgress(done, total int) {
+	r.pause()
+	defer r.resume()
+	r.done, r.total = done, total
+}
+
 func (r *report) close() {
 	r.pause()
 	defer r.resume()

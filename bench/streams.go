@@ -12,12 +12,12 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// form is how a collective is called.
+// form is how a call is made.
 type form string
 
 const (
 	blockingForm form = ""
-	enqueueForm  form = "enqueue" // a plan on a stream
+	enqueueForm  form = "enqueue" // a plan or a group of transfers on a stream
 	boundForm    form = "bound"   // the same after Bind
 	graphForm    form = "graph"   // the same, captured
 	runForm      form = "run"     // a bound plan, as a blocking call
@@ -65,8 +65,7 @@ func (elementOf[T]) plan(c *comm.Comm, call call) (*collective.Plan, error) {
 	panic("bench: no plan for " + call.kind.String())
 }
 
-// planned returns the loop of a form that has a plan. On a stream, it queues all its calls and then waits once. The arena
-// closes what it needs.
+// planned returns the loop of a form that has a plan. The arena closes what it needs.
 func (a *arena) planned(ctx context.Context, f form, e element, args call) (loop, error) {
 	p, err := e.plan(a.comm, args)
 	if err != nil {
@@ -81,6 +80,11 @@ func (a *arena) planned(ctx context.Context, f form, e element, args call) (loop
 	if f == runForm {
 		return producing(args, func() error { return p.Run(ctx) }), nil
 	}
+	return a.queued(ctx, f, args, p.Enqueue)
+}
+
+// queued returns a loop that queues all its calls on a new stream, and then waits once.
+func (a *arena) queued(ctx context.Context, f form, args call, enqueue func(*accel.Stream) error) (loop, error) {
 	s, err := a.device.NewStream() // ranks that are goroutines would share the default stream
 	if err != nil {
 		return nil, err
@@ -92,7 +96,7 @@ func (a *arena) planned(ctx context.Context, f form, e element, args call) (loop
 				err = eachPart(args.src, func(part offload.View) error { return overwriteAsync(s, part, args.with) })
 			}
 			if err == nil {
-				err = p.Enqueue(s)
+				err = enqueue(s)
 			}
 		}
 		return err

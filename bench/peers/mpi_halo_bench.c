@@ -1,4 +1,4 @@
-// Times the exchange of a halo of width 1, with edges and corners, by subarray types. gompi's side is gompi_halo.go.
+// Times the exchange of a halo of width 1, with edges and corners, by subarray types. gompi's side is gompibench halo.
 //
 //   mpi_halo_bench METHOD N AXIS PERIODIC PRODUCE SECONDS
 //

@@ -1,15 +1,21 @@
-// Times MPI_Reduce_local on each type and operator that Open MPI vectorises.
+// Times MPI_Reduce_local on the types and operators that Open MPI vectorises.
 //
-//   mpi_local_bench SECONDS BYTES...
+//   mpi_local_bench SECONDS BYTES TYPE OPERATOR...
 //
-// Prints one JSON line for each, in the words of gompibench local. The figure is the median
+// Prints one JSON line for each operator, in the words of gompibench local. The figure is the median
 // of 7 batches of back-to-back calls, each of about SECONDS. Operands start on a page.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BATCHES = 7, ARITHMETIC = 4 };
+enum { BATCHES = 7 };
+
+static void fail(const char *what) {
+  fprintf(stderr, "%s\n", what);
+  MPI_Abort(MPI_COMM_WORLD, 2);
+  exit(2);
+}
 
 static double batch(const void *in, void *inout, int count, MPI_Datatype type, MPI_Op op, long calls) {
   double start = MPI_Wtime();
@@ -37,29 +43,26 @@ int main(int argc, char **argv) {
   const struct { const char *name; MPI_Op op; } ops[] = {
       {"sum", MPI_SUM}, {"prod", MPI_PROD}, {"min", MPI_MIN}, {"max", MPI_MAX},
       {"bitand", MPI_BAND}, {"bitor", MPI_BOR}, {"bitxor", MPI_BXOR}};
-  double seconds = argc > 2 ? atof(argv[1]) : 0;
-  for (int arg = 2; arg < argc || seconds <= 0; arg++) {
-    size_t bytes = seconds > 0 ? strtoull(argv[arg], NULL, 10) : 0;
-    void *in = bytes ? aligned_alloc(4096, bytes) : NULL, *inout = bytes ? aligned_alloc(4096, bytes) : NULL;
-    if (!in || !inout || bytes % 4096 || bytes >> 31) {
-      fprintf(stderr, "want SECONDS, and sizes that are multiples of 4096 below 2 GiB\n");
-      MPI_Abort(MPI_COMM_WORLD, 2);
-    }
-    for (size_t t = 0; t < sizeof types / sizeof *types; t++) {
-      size_t count = bytes / types[t].size, known = *types[t].name == 'f' ? ARITHMETIC : sizeof ops / sizeof *ops;
-      fill(in, bytes, types[t].type);
-      for (size_t o = 0; o < known; o++) {
-        fill(inout, bytes, types[t].type);
-        long calls = 1;
-        while (batch(in, inout, count, types[t].type, ops[o].op, calls) * calls < seconds / 2) calls *= 2;
-        double means[BATCHES];
-        for (int b = 0; b < BATCHES; b++) means[b] = batch(in, inout, count, types[t].type, ops[o].op, 2 * calls);
-        qsort(means, BATCHES, sizeof *means, ascending);
-        printf("{\"type\":\"%s\",\"op\":\"%s\",\"bytes\":%zu,\"us\":%.4f}\n", types[t].name, ops[o].name, bytes, means[BATCHES / 2] * 1e6);
-      }
-    }
-    free(in);
-    free(inout);
+  double seconds = argc > 4 ? atof(argv[1]) : 0;
+  size_t bytes = argc > 4 ? strtoull(argv[2], NULL, 10) : 0, t = 0;
+  if (seconds <= 0 || !bytes || bytes % 4096 || bytes >> 31) fail("want SECONDS, a multiple of 4096 below 2 GiB, a type and operators");
+  while (strcmp(argv[3], types[t].name))
+    if (++t == sizeof types / sizeof *types) fail("unknown type");
+  void *in = aligned_alloc(4096, bytes), *inout = aligned_alloc(4096, bytes);
+  if (!in || !inout) fail("out of memory");
+  fill(in, bytes, types[t].type);
+  for (int arg = 4; arg < argc; arg++) {
+    size_t count = bytes / types[t].size, o = 0;
+    while (strcmp(argv[arg], ops[o].name))
+      if (++o == sizeof ops / sizeof *ops) fail("unknown operator");
+    fill(inout, bytes, types[t].type);
+    long calls = 1;
+    while (batch(in, inout, count, types[t].type, ops[o].op, calls) * calls < seconds / 2) calls *= 2;
+    double means[BATCHES];
+    for (int b = 0; b < BATCHES; b++) means[b] = batch(in, inout, count, types[t].type, ops[o].op, 2 * calls);
+    qsort(means, BATCHES, sizeof *means, ascending);
+    printf("{\"type\":\"%s\",\"op\":\"%s\",\"bytes\":%zu,\"us\":%.4f}\n", types[t].name, ops[o].name, bytes, means[BATCHES / 2] * 1e6);
+    fflush(stdout);
   }
   return MPI_Finalize();
 }

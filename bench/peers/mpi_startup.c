@@ -1,4 +1,4 @@
-/* The least that an MPI job does. gompi's side is gompi_startup.go. */
+/* The least that an MPI job does. gompi's side is gompibench startup. */
 #include <mpi.h>
 
 int main(int argc, char **argv) {

@@ -123,9 +123,10 @@ const importRules = `
 	NONE < internal/test/cluster, internal/test/e2e, internal/test/release;
 
 	# Benchmarks, examples and generators.
-	NONE < bench/internal/chart, kernels/internal/generate;
-	BASE < bench/hosts/compare, bench/hosts/delay;
-	LIBRARY, internal/launch, internal/fold/foldtest, bench/internal/chart < bench < cmd/gompibench;
+	NONE < bench/internal/chart, bench/internal/figures, kernels/internal/generate;
+	bench/internal/figures < bench/internal/compare;
+	BASE, bench/internal/figures < bench/hosts/compare, bench/hosts/delay;
+	LIBRARY, internal/launch, internal/fold/foldtest, bench/internal/chart, bench/internal/compare < bench < cmd/gompibench;
 
 	LIBRARY
 	< examples/internal/program
