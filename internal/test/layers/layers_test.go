@@ -123,8 +123,8 @@ const importRules = `
 	NONE < internal/test/cluster, internal/test/e2e, internal/test/release;
 
 	# Benchmarks, examples and generators.
-	NONE < bench/internal/chart, bench/internal/figures, kernels/internal/generate;
-	bench/internal/figures < bench/internal/compare;
+	NONE < bench/internal/figures, bench/peers/keepsm90, kernels/internal/generate;
+	bench/internal/figures < bench/internal/chart, bench/internal/compare;
 	BASE, bench/internal/figures < bench/hosts/compare, bench/hosts/delay;
 	LIBRARY, internal/launch, internal/fold/foldtest, bench/internal/chart, bench/internal/compare < bench < cmd/gompibench;
 
