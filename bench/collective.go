@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
@@ -52,7 +53,7 @@ func (b *collectiveBench) declare(f *flag.FlagSet) {
 	if b.kind == coll.Barrier {
 		return
 	}
-	b.declareOperands(f, peerSizes)
+	b.declareOperands(f, defaultSizes)
 	single(f, &b.form, "form", blockingForm.String(), "the `form`: blocking; run (a bound plan, blocking); or on a stream, enqueue, bound (after Bind) or graph (bound, and replayed)",
 		oneOf(blockingForm, runForm, enqueueForm, boundForm, graphForm))
 	if b.kind != coll.Bcast {
@@ -211,8 +212,8 @@ type collectiveRow struct {
 func (r collectiveRow) cells() []cell {
 	return r.appendCell([]cell{
 		{"ranks", 5, strconv.Itoa(r.Ranks)}, {"memory", -7, string(r.Memory)}, {"type", -10, r.Type}, {"op", -6, r.Op},
-		{"size", 9, formatSize(r.Bytes)}, {"µs", 9, figure(r.Micros)},
-		{"alg GB/s", 8, figure(r.AlgorithmBandwidth)}, {"bus GB/s", 8, figure(r.BusBandwidth)},
+		{"size", 9, figures.Size(r.Bytes)}, {"µs", 9, figures.Short(r.Micros)},
+		{"alg GB/s", 8, figures.Short(r.AlgorithmBandwidth)}, {"bus GB/s", 8, figures.Short(r.BusBandwidth)},
 		{"transport", -9, r.Transport}, {"algorithm", -12, r.Algorithm}, {"operator", -8, r.Operator},
 	})
 }

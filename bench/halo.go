@@ -9,17 +9,18 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/comm/grid"
 	"github.com/gompirun/gompi/reduce"
 )
 
-const (
-	// startForm is Start followed by Wait. Only a halo has it.
-	startForm form = "start"
-	maxSide        = 1290 // a cube of float64 then has just under maxSize bytes
-)
+// startForm is Start followed by Wait. Only a halo has it.
+const startForm form = "start"
+
+// maxSide keeps a cube of float64 within maxSize.
+const maxSide = 1290
 
 // haloBench times the exchange of a halo of width 1 around a cube of float64, as peers/mpi_halo_bench.c does.
 type haloBench struct {
@@ -111,7 +112,7 @@ func (b *haloBench) time(ctx context.Context, c *comm.Comm) (float64, error) {
 	if err == nil && !slices.Equal(host.Elems(), b.cells(g, true)) {
 		err = errors.New("wrong result")
 	}
-	return median(times[warmUps:]), errors.Join(err, g.Close())
+	return figures.Median(times[warmUps:]), errors.Join(err, g.Close())
 }
 
 // place returns the field on the host, or a copy of it on the device.
@@ -196,6 +197,6 @@ type haloRow struct {
 func (r haloRow) cells() []cell {
 	return []cell{
 		{"ranks", 5, strconv.Itoa(r.Ranks)}, {"side", 4, strconv.Itoa(r.Side)}, {"axis", 4, strconv.Itoa(r.Axis)},
-		{"periodic", -8, strconv.FormatBool(r.Periodic)}, {"µs", 9, figure(r.Micros)},
+		{"periodic", -8, strconv.FormatBool(r.Periodic)}, {"µs", 9, figures.Short(r.Micros)},
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/accel"
 	"github.com/gompirun/gompi/accel/cuda"
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/sys/opaque"
@@ -45,7 +46,7 @@ func (b *localBench) declare(f *flag.FlagSet) {
 	b.declareOps(f)
 	list(f, &b.targets, "on", "", "a `list` of SIMD levels, and of devices: "+deviceUsage+" (default: every level and CUDA GPU here)", each(parseTarget))
 	list(f, &b.sources, "sources", "2", "a `list` of numbers of sources", each(wholeNumber(1, maxSources)))
-	b.sizes.declare(f, peerSizes)
+	b.sizes.declare(f, defaultSizes)
 	f.BoolVar(&b.inPlace, "inplace", false, "make the first source the destination")
 	single(f, &b.batch, "batch", defaultBatch, batchUsage, parseDuration)
 }
@@ -124,7 +125,7 @@ func (b *localBench) runOn(t target, out *report) (err error) {
 	for _, c := range b.cases {
 		seconds, err := b.time(device, c)
 		if err != nil {
-			return fmt.Errorf("%d sources of %s on %s: %w", c.sources, formatSize(c.bytes), name, err)
+			return fmt.Errorf("%d sources of %s on %s: %w", c.sources, figures.Size(c.bytes), name, err)
 		}
 		err = out.add(localRow{
 			On: name, Type: nameOf(c.kernel.Type.Kind), Op: nameOf(c.kernel.Code), Sources: c.sources, InPlace: b.inPlace,
@@ -204,6 +205,6 @@ type localRow struct {
 func (r localRow) cells() []cell {
 	return []cell{
 		{"on", -6, r.On}, {"type", -10, r.Type}, {"op", -6, r.Op}, {"sources", 7, strconv.Itoa(r.Sources)},
-		{"size", 9, formatSize(r.Bytes)}, {"µs", 9, figure(r.Micros)}, {"GB/s", 7, figure(r.Bandwidth)},
+		{"size", 9, figures.Size(r.Bytes)}, {"µs", 9, figures.Short(r.Micros)}, {"GB/s", 7, figures.Short(r.Bandwidth)},
 	}
 }

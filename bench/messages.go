@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/comm"
 )
 
@@ -132,7 +133,7 @@ type messageRow struct {
 
 func (r messageRow) cells() []cell {
 	return r.appendCell([]cell{
-		{"memory", -7, string(r.Memory)}, {"type", -10, r.Type}, {"size", 9, formatSize(r.Bytes)},
-		{"one-way µs", 10, figure(r.Micros)}, {"GB/s", 8, figure(r.Bandwidth)}, {"transport", -9, r.Transport},
+		{"memory", -7, string(r.Memory)}, {"type", -10, r.Type}, {"size", 9, figures.Size(r.Bytes)},
+		{"one-way µs", 10, figures.Short(r.Micros)}, {"GB/s", 8, figures.Short(r.Bandwidth)}, {"transport", -9, r.Transport},
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
@@ -81,7 +82,7 @@ func (b *modelBench) prepare() (int, error) {
 	case len(kernels) > 1:
 		return 0, errors.New("the model is measured for one -type and one -op at a time")
 	case b.largest < b.smallest:
-		return 0, fmt.Errorf("-max is %s, which is below -min, %s", formatSize(b.largest), formatSize(b.smallest))
+		return 0, fmt.Errorf("-max is %s, which is below -min, %s", figures.Size(b.largest), figures.Size(b.smallest))
 	case b.job.isRank && len(b.paths) > 1:
 		return 0, errors.New("a job measures one -path: name one, or leave out gompirun")
 	}
@@ -166,7 +167,7 @@ func (b *modelBench) runPath(ctx context.Context, path modelPath, c *comm.Comm, 
 				err = out.add(r)
 			}
 			if err != nil {
-				return fmt.Errorf("%v path, %v placement, %s: %w", path, p, formatSize(size), err)
+				return fmt.Errorf("%v path, %v placement, %s: %w", path, p, figures.Size(size), err)
 			}
 		}
 	}

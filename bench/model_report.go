@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/offload/costmodel"
 	"github.com/gompirun/gompi/internal/settings"
@@ -52,7 +53,7 @@ type outcome struct {
 }
 
 func newOutcome(means []float64, route comm.Route) outcome {
-	o := outcome{Micros: micros(median(means)), Operator: route.Operator, Algorithm: route.Algorithm}
+	o := outcome{Micros: micros(figures.Median(means)), Operator: route.Operator, Algorithm: route.Algorithm}
 	for _, mean := range means {
 		o.Batches = append(o.Batches, micros(mean))
 	}
@@ -89,7 +90,7 @@ func (r *modelRow) judge() {
 	if r.Bytes >= threshold {
 		r.Threshold = r.Device.Micros
 	}
-	r.Regret, r.ThresholdRegret = rounded(r.Auto.Micros/r.best()), rounded(r.Threshold/r.best())
+	r.Regret, r.ThresholdRegret = figures.Rounded(r.Auto.Micros/r.best()), figures.Rounded(r.Threshold/r.best())
 }
 
 func (r modelRow) cells() []cell {
@@ -100,11 +101,11 @@ func (r modelRow) cells() []cell {
 		return fmt.Sprintf("%.2f!", ratio)
 	}
 	return []cell{
-		{"path", -5, r.Path}, {"placement", -9, r.Placement}, {"size", 8, formatSize(r.Bytes)},
-		{"est host", 8, figure(r.HostEstimate)}, {"est dev", 8, figure(r.DeviceEstimate)}, {"choice", -6, r.Auto.Operator},
-		{"host µs", 8, figure(r.Host.Micros)}, {"dev µs", 8, figure(r.Device.Micros)}, {"auto µs", 8, figure(r.Auto.Micros)},
+		{"path", -5, r.Path}, {"placement", -9, r.Placement}, {"size", 8, figures.Size(r.Bytes)},
+		{"est host", 8, figures.Short(r.HostEstimate)}, {"est dev", 8, figures.Short(r.DeviceEstimate)}, {"choice", -6, r.Auto.Operator},
+		{"host µs", 8, figures.Short(r.Host.Micros)}, {"dev µs", 8, figures.Short(r.Device.Micros)}, {"auto µs", 8, figures.Short(r.Auto.Micros)},
 		{"regret ", 7, regret(r.Auto.Micros, r.Regret)},
-		{"fixed µs", 8, figure(r.Threshold)}, {"regret ", 7, regret(r.Threshold, r.ThresholdRegret)},
+		{"fixed µs", 8, figures.Short(r.Threshold)}, {"regret ", 7, regret(r.Threshold, r.ThresholdRegret)},
 	}
 }
 
@@ -128,7 +129,7 @@ type worst struct {
 
 func (w *worst) consider(r modelRow, regret float64) {
 	if regret > w.Regret {
-		*w = worst{regret, fmt.Sprintf("%s, %s, %s", r.Path, r.Placement, formatSize(r.Bytes))}
+		*w = worst{regret, fmt.Sprintf("%s, %s, %s", r.Path, r.Placement, figures.Size(r.Bytes))}
 	}
 }
 
@@ -151,7 +152,7 @@ func (s *score) add(r modelRow, micros, regret float64, onDevice bool) {
 	} else {
 		s.ChoseHost++
 	}
-	s.CloseShare = rounded(float64(s.Close) / float64(s.ChoseHost+s.ChoseDevice))
+	s.CloseShare = figures.Rounded(float64(s.Close) / float64(s.ChoseHost+s.ChoseDevice))
 }
 
 type summary struct {
@@ -188,6 +189,6 @@ func (s summary) String() string {
 		fmt.Fprintf(&b, "  worst regret: %v\n  worst of the cells marked !: %v\n", c.Worst, c.WorstMiss)
 	}
 	describe("auto", s.Auto)
-	describe("fixed threshold of "+formatSize(threshold), s.Threshold)
+	describe("fixed threshold of "+figures.Size(threshold), s.Threshold)
 	return b.String()
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/gompirun/gompi/bench/internal/figures"
 )
 
 const (
@@ -47,11 +49,11 @@ func parseFractionalSize(text string) (int, error) {
 func (s ncclSeries) sizes() (sizes []int, _ error) {
 	first, last, step := cmp.Or(s.first, ncclSize), cmp.Or(s.last, ncclSize), cmp.Or(s.step, ncclStep)
 	if last < first {
-		return nil, fmt.Errorf("-e is %s, which is below -b, %s: the default of each is %s", formatSize(last), formatSize(first), formatSize(ncclSize))
+		return nil, fmt.Errorf("-e is %s, which is below -b, %s: the default of each is %s", figures.Size(last), figures.Size(first), figures.Size(ncclSize))
 	}
 	for size := first; size <= last; {
 		if len(sizes) == maxSteps {
-			return nil, fmt.Errorf("steps of %s give over %d sizes: raise -i, or give -f", formatSize(step), maxSteps)
+			return nil, fmt.Errorf("steps of %s give over %d sizes: raise -i, or give -f", figures.Size(step), maxSteps)
 		}
 		sizes = append(sizes, size)
 		if s.factor > 1 {

@@ -21,15 +21,6 @@ type cell struct {
 	text  string
 }
 
-// figure prints a number with about four significant digits, and no exponent.
-func figure(x float64) string {
-	decimals := 3
-	for limit := 10.0; x >= limit && decimals > 0; limit *= 10 {
-		decimals--
-	}
-	return fmt.Sprintf("%.*f", decimals, x)
-}
-
 // A report prints rows as they come. If standard error is a terminal, it keeps a line of
 // progress below them. Its methods may run concurrently.
 type report struct {

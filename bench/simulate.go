@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/algorithm"
 	"github.com/gompirun/gompi/internal/coll/executor"
@@ -49,12 +50,12 @@ func (b *simulateBench) declare(f *flag.FlagSet) {
 	list(f, &b.ranks, "n", "16,256,4096,65536", "a `list` of numbers of ranks", each(wholeNumber(2, maxModelled)))
 	single(f, &b.perHost, "per-host", "8", "the `number` of ranks on a host", wholeNumber(1, maxPerHost))
 	f.BoolVar(&b.cyclic, "cyclic", false, "deal the ranks out to the hosts in turn, and not in blocks")
-	b.sizes.declare(f, peerSizes)
+	b.sizes.declare(f, defaultSizes)
 	single(f, &b.setting, "algorithm", settings.Auto, "auto, or an algorithm's `name`",
 		oneOf(append([]string{settings.Auto}, algorithm.Names()...)...))
 	single(f, &far.Latency, "latency", delay(far.Latency).String(), "the `time` that a message is on its way between hosts", parseDelay)
 	single(f, &far.Message, "overhead", delay(far.Message).String(), "the `time` that a rank spends on a message between hosts", parseDelay)
-	single(f, &far.Byte, "bandwidth", figure(bandwidth(far.Byte)), "the `GB/s` into a host, and out of it", parseBandwidth)
+	single(f, &far.Byte, "bandwidth", figures.Short(bandwidth(far.Byte)), "the `GB/s` into a host, and out of it", parseBandwidth)
 }
 
 // The model counts picoseconds.
@@ -100,7 +101,7 @@ func (b *simulateBench) prepare() (rows int, _ error) {
 
 func (b *simulateBench) run(_ context.Context, out *report) error {
 	far := b.network.InterNode
-	err := out.note(assumptions{"assumptions", b.perHost, b.cyclic, float64(far.Latency) / 1e6, float64(far.Message) / 1e6, rounded(bandwidth(far.Byte))})
+	err := out.note(assumptions{"assumptions", b.perHost, b.cyclic, float64(far.Latency) / 1e6, float64(far.Message) / 1e6, figures.Rounded(bandwidth(far.Byte))})
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func modelledMicros(ps int64) *float64 {
 	if ps == math.MaxInt64 {
 		return nil
 	}
-	return new(rounded(float64(ps) / 1e6))
+	return new(figures.Rounded(float64(ps) / 1e6))
 }
 
 // usage holds the most connections and temporary memory that any rank needs.

@@ -3,6 +3,8 @@ package bench
 import (
 	"fmt"
 	"strconv"
+
+	"github.com/gompirun/gompi/bench/internal/figures"
 )
 
 // assumptions is the first record that simulate prints.
@@ -43,12 +45,12 @@ func (r modelledRow) cells() []cell {
 		if us == nil {
 			return "over 50 days"
 		}
-		return figure(*us)
+		return figures.Short(*us)
 	}
 	return []cell{
-		{"collective", -13, r.Collective}, {"ranks", 5, strconv.Itoa(r.Ranks)}, {"size", 9, formatSize(r.Bytes)},
+		{"collective", -13, r.Collective}, {"ranks", 5, strconv.Itoa(r.Ranks)}, {"size", 9, figures.Size(r.Bytes)},
 		{"algorithm", -12, r.Algorithm}, {"modelled µs", 13, time(r.Micros)},
-		{"connections", 11, strconv.Itoa(r.Connections)}, {"memory MiB", 10, figure(float64(r.Memory) / (1 << 20))},
+		{"connections", 11, strconv.Itoa(r.Connections)}, {"memory MiB", 10, figures.Short(float64(r.Memory) / (1 << 20))},
 		{"fastest", -12, r.Fastest}, {"its µs", 13, time(r.FastestMicros)},
 	}
 }

@@ -7,15 +7,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/internal/coll"
 )
 
 const (
-	// peerSizes are the sizes of peers/mpi_reduce_bench.c.
-	peerSizes  = "8,1K,16K,256K,4M,64M"
-	sizesUsage = "a `list` of sizes of an operand, or of a rank's block of it, in bytes, K, M or G; from:to or from:to:factor is a series"
-	maxSize    = 16 << 30
-	maxFactor  = 1 << 20
+	defaultSizes = "8,1K,16K,256K,4M,64M"
+	sizesUsage   = "a `list` of sizes of an operand, or of a rank's block of it, in bytes, K, M or G; from:to or from:to:factor is a series"
+	maxSize      = 16 << 30
+	maxFactor    = 1 << 20
 )
 
 // sizeFlags are the two ways to give a command its sizes: -sizes, and the flags of nccl-tests.
@@ -90,7 +90,7 @@ func cutUnit(text string) (digits string, shift int) {
 }
 
 func sizeError(text string) error {
-	return fmt.Errorf("%q is not a size from 1 to %s, such as 8, 16K or 64M", text, formatSize(maxSize))
+	return fmt.Errorf("%q is not a size from 1 to %s, such as 8, 16K or 64M", text, figures.Size(maxSize))
 }
 
 // parseSizes reads one size, or a series as from:to[:factor].
@@ -137,12 +137,4 @@ func wholeElements(sizes []int, element int) (whole []int) {
 		seen[size] = true
 	}
 	return whole
-}
-
-func formatSize(bytes int) string {
-	units := []string{"B", "KiB", "MiB", "GiB"}
-	for len(units) > 1 && bytes > 0 && bytes%1024 == 0 {
-		bytes, units = bytes/1024, units[1:]
-	}
-	return fmt.Sprintf("%d %s", bytes, units[0])
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 )
@@ -37,5 +38,5 @@ type startupRow struct {
 }
 
 func (r startupRow) cells() []cell {
-	return []cell{{"ranks", 5, strconv.Itoa(r.Ranks)}, {"µs", 9, figure(r.Micros)}}
+	return []cell{{"ranks", 5, strconv.Itoa(r.Ranks)}, {"µs", 9, figures.Short(r.Micros)}}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/fold"
@@ -135,7 +136,7 @@ func (s *sweep[R]) runRank(ctx context.Context, c *comm.Comm, out *report, timeC
 		r, err := timeCase(ctx, &a, sc)
 		a.freeInto(&err)
 		if err != nil {
-			return fmt.Errorf("%s of %s in %s memory: %w", s.args[0], formatSize(sc.bytes), sc.memory, err)
+			return fmt.Errorf("%s of %s in %s memory: %w", s.args[0], figures.Size(sc.bytes), sc.memory, err)
 		}
 		if c.Rank() == 0 {
 			if err := out.add(r); err != nil {

@@ -2,12 +2,11 @@ package bench
 
 import (
 	"context"
-	"math"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/reduce"
@@ -71,16 +70,13 @@ func measure(t timer, l loop, batch time.Duration) (float64, error) {
 			return 0, err
 		}
 	}
-	return median(means), nil
+	return figures.Median(means), nil
 }
 
-// median returns the middle one of an odd number of values.
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 // micros converts seconds to microseconds, to a tenth of a nanosecond.
-func micros(seconds float64) float64 { return rounded(seconds * 1e6) }
+func micros(seconds float64) float64 { return figures.Rounded(seconds * 1e6) }
 
 // gigabytesPerSecond counts a gigabyte as 10^9 bytes.
-func gigabytesPerSecond(bytes, seconds float64) float64 { return rounded(bytes / seconds / 1e9) }
-
-func rounded(x float64) float64 { return math.Round(x*1e4) / 1e4 }
+func gigabytesPerSecond(bytes, seconds float64) float64 {
+	return figures.Rounded(bytes / seconds / 1e9)
+}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 )
@@ -65,7 +66,7 @@ func simulate(budget time.Duration, drift float64, seconds ...float64) (medians 
 	}
 	check(interleave(timeBy(&clock), rivals, budget))
 	for _, r := range rivals {
-		medians = append(medians, median(r.means))
+		medians = append(medians, figures.Median(r.means))
 	}
 	return medians, clock
 }

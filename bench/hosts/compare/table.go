@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/gompirun/gompi/bench/internal/figures"
 	"github.com/gompirun/gompi/internal/settings"
 )
 
@@ -19,7 +20,7 @@ func (r results) print(out io.Writer) error {
 	var regrets, leads []float64
 	for _, size := range r.sizes() {
 		samples := r.bySize[size]
-		fmt.Fprintf(w, "%s\t%d\t", formatSize(size), len(samples[settings.Auto]))
+		fmt.Fprintf(w, "%s\t%d\t", figures.Size(size), len(samples[settings.Auto]))
 		best := math.NaN()
 		for _, contender := range r.contenders {
 			us := medianTime(contender, samples[contender])
@@ -34,7 +35,7 @@ func (r results) print(out io.Writer) error {
 		fmt.Fprintf(w, "%s\t%s\t%s\t\n", algorithms(samples[settings.Auto]), figure(regret, 2), figure(lead, 2))
 	}
 	fmt.Fprintf(w, "%sgeometric mean\t%s\t%s\t\n\n", strings.Repeat("\t", 2+len(r.contenders)),
-		figure(geometricMean(regrets), 2), figure(geometricMean(leads), 2))
+		figure(figures.GeometricMean(regrets), 2), figure(figures.GeometricMean(leads), 2))
 	return w.Flush()
 }
 
@@ -49,8 +50,7 @@ func medianTime(contender string, samples []sample) float64 {
 	if times == nil {
 		return math.NaN()
 	}
-	slices.Sort(times)
-	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
+	return figures.Median(times)
 }
 
 // algorithms names those that ran. Each round measures the network anew, so they may differ.
@@ -63,25 +63,9 @@ func algorithms(samples []sample) string {
 	return strings.Join(slices.Compact(names), ",")
 }
 
-func geometricMean(ratios []float64) float64 {
-	sum := 0.0
-	for _, ratio := range ratios {
-		sum += math.Log(ratio)
-	}
-	return math.Exp(sum / float64(len(ratios)))
-}
-
 func figure(x float64, decimals int) string {
 	if math.IsNaN(x) {
 		return "-"
 	}
 	return strconv.FormatFloat(x, 'f', decimals, 64)
-}
-
-func formatSize(bytes int) string {
-	units := []string{"B", "KiB", "MiB", "GiB"}
-	for len(units) > 1 && bytes%1024 == 0 {
-		bytes, units = bytes/1024, units[1:]
-	}
-	return fmt.Sprint(bytes, " ", units[0])
 }

@@ -1,4 +1,4 @@
-// Package chart draws the JSON lines of bench/peers/compare and of gompibench model as SVG.
+// Package chart draws the JSON lines of gompibench compare and of gompibench model as SVG.
 //
 // It keeps no state, and is the only package that links the plotting library.
 package chart
@@ -19,6 +19,7 @@ import (
 type panel struct {
 	title, unit string
 	series      []*series
+	ofRatios    bool
 }
 
 type series struct {
@@ -32,6 +33,7 @@ type point struct{ bytes, value float64 }
 type sheet struct {
 	rows   []string
 	panels map[string][]*panel
+	cases  []string // those that have a panel of ratios
 }
 
 func (s *sheet) add(row, title, unit, name string, p point) error {
@@ -62,10 +64,13 @@ type timed struct {
 
 // record holds the fields that charts use, from a line of compare or of model.
 type record struct {
+	line int
+
 	Bytes float64
 	timed
-	Case  string
-	Peers map[string]float64 `json:"peers_us"`
+	Case, Operation string
+	Ratio           float64
+	Peers           map[string]float64 `json:"peers_us"`
 
 	Record, Path, Placement string
 	Host, Device, Auto      json.RawMessage // these are objects only in a record of a cell
@@ -95,10 +100,58 @@ func (s *sheet) take(r record) (err error) {
 	return err
 }
 
-const maxLine, maxRows = 1 << 20, 32
+// takeRatio adds a line of compare to a sheet that has a panel for each case, and in it a series for each operation.
+func (s *sheet) takeRatio(r record) error {
+	if r.Peers == nil || r.Operation == "" {
+		return s.take(r)
+	}
+	if !slices.Contains(s.cases, r.Case) {
+		s.cases = append(s.cases, r.Case)
+	}
+	i := slices.Index(s.cases, r.Case)
+	row := fmt.Sprint("ratios ", i/ratiosInRow)
+	if err := s.add(row, r.Case, "best peer's time / gompi's", r.Operation, point{r.Bytes, r.Ratio}); err != nil {
+		return err
+	}
+	s.panels[row][i%ratiosInRow].ofRatios = true
+	return nil
+}
 
+const maxLine, maxRows, ratiosInRow = 1 << 20, 32, 2
+
+// read takes the times of a comparison of one operation, and the ratios of a comparison of several.
 func read(in io.Reader) (*sheet, error) {
+	records, err := readRecords(in)
+	if err != nil {
+		return nil, err
+	}
+	operations := map[string]bool{}
+	for _, r := range records {
+		if r.Peers != nil && r.Operation != "" {
+			operations[r.Operation] = true
+		}
+	}
 	s := &sheet{panels: map[string][]*panel{}}
+	take := s.take
+	if len(operations) > 1 {
+		take = s.takeRatio
+	}
+	for _, r := range records {
+		err := take(r)
+		if err == nil && len(s.rows) > maxRows {
+			err = fmt.Errorf("a chart holds at most %d rows of panels", maxRows)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", r.line, err)
+		}
+	}
+	if len(s.rows) == 0 {
+		return nil, errors.New("there is nothing to draw: give it the output of gompibench compare or of gompibench model, with -format json")
+	}
+	return s, nil
+}
+
+func readRecords(in io.Reader) (records []record, _ error) {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxLine)
 	for number := 1; lines.Scan(); number++ {
@@ -106,20 +159,13 @@ func read(in io.Reader) (*sheet, error) {
 		if len(line) == 0 {
 			continue
 		}
-		var r record
-		err := json.Unmarshal(line, &r)
-		if err == nil {
-			err = s.take(r)
-		}
-		if err == nil && len(s.rows) > maxRows {
-			err = fmt.Errorf("a chart holds at most %d cases", maxRows)
-		}
-		if err != nil {
+		r := record{line: number}
+		if err := json.Unmarshal(line, &r); err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
+		if r.Operation != "startup" { // it has no size
+			records = append(records, r)
+		}
 	}
-	if lines.Err() == nil && len(s.rows) == 0 {
-		return nil, errors.New("there is nothing to draw: give it the output of bench/peers/compare --json or of gompibench model -format json")
-	}
-	return s, lines.Err()
+	return records, lines.Err()
 }
