@@ -92,6 +92,8 @@ func (p *plan) launcher(of peer, program string) command {
 		argv = slices.Concat([]string{p.ownLauncher()}, p.MPIExecArgs, []string{"-n", ranks})
 	case openMPI:
 		argv = append(argv, "--allow-run-as-root")
+		// With these, a packed Open MPI runs wherever it has been unpacked.
+		env = append(env, "OPAL_PREFIX="+prefix, "PRTE_PREFIX="+prefix, "PMIX_PREFIX="+prefix)
 		if crowded {
 			argv = append(argv, "--oversubscribe", "--mca", "mpi_yield_when_idle", "1")
 		}

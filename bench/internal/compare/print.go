@@ -26,7 +26,7 @@ func summarise(h head, rows []row) summary {
 	return summary{head: h, Sizes: len(rows), GeometricMean: figures.Rounded(figures.GeometricMean(ratios)), Least: slices.Min(ratios)}
 }
 
-// lines returns the rows, the failures and the summary of each operation, and then the summary of several operations.
+// lines returns the rows, the failures and the summary of each operation, and then the summary of the case.
 func (r results) lines() (lines []line) {
 	var operations []string
 	for _, x := range r.rows {
