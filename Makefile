@@ -8,7 +8,7 @@ TESTS ?=
 # The last release. `make test-release` checks that the working tree keeps what it offered.
 RELEASE := 809f45fd6b00fa7f9e531a015a2f8b14459262b1
 
-.PHONY: soak test-gomlx test-opencl test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
+.PHONY: soak test-full test-gomlx test-opencl test-race test-release test-peers test-scale test-timing test-schedules test-numa api build run test test-cluster generate compare compare-hosts
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/gompirun ./cmd/gompibench
@@ -20,9 +20,14 @@ run: build
 # Every test of these packages belongs to one of the targets below, and would only skip here.
 OPT_IN := %/internal/test/cluster %/internal/test/e2e
 
-# go vet is left to .ci/run.
-test:
-	@CGO_ENABLED=0 $(GO) test -vet=off $(filter-out $(OPT_IN),$(or $(shell $(GO) list -e ./...),./...))
+# test takes a sample of each long sweep, unless it is run to check a GPU. test-full takes all. go vet is left to .ci/run.
+test: SAMPLE := $(if $(filter 1,$(GOMPI_REQUIRE_GPU)),,-short)
+# Half of a first run is compiling, which is quicker without DWARF and with fewer garbage collections. The flag is in
+# GOFLAGS so that the programs which tests build share the compiled packages. A compiler gets one thread, so that it
+# does not take the core of a test beside it. The tests that call t.Parallel mostly wait, so more run than there are cores.
+test test-full:
+	@CGO_ENABLED=0 GOFLAGS="$$($(GO) env GOFLAGS) -gcflags=all=-dwarf=false" $(GO) test -vet=off $(SAMPLE) -parallel 6 \
+		-toolexec 'env GOGC=400 GOMAXPROCS=1' $(filter-out $(OPT_IN),$(or $(shell $(GO) list -e ./...),./...))
 
 # It needs a C compiler. It is not part of test, since it builds everything again.
 test-race:

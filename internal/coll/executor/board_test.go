@@ -43,10 +43,16 @@ func TestEveryAlgorithmOnBoardsAndAnyMemory(t *testing.T) {
 					memory[rank] = m
 				}
 			}
+			// The short suite takes every fifth case, and begins at another one for each number of ranks.
+			turn := len(c.placement)
 			for _, kind := range boardKinds {
 				for _, a := range algorithm.For(kind) {
 					// The longer one has more slabs than are in flight, unless the algorithm divides it.
 					for i, count := range []int{3, 7*slab/width + 1} {
+						turn++
+						if testing.Short() && turn%5 != 0 {
+							continue
+						}
 						s := kind.Shape()
 						one := colltest.Case{Kind: kind, Count: count, Memory: memory, InPlace: i == 1 && s.SrcCut == s.DstCut && !s.Rooted()}
 						if s.Rooted() {
