@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -16,6 +14,7 @@ import (
 	"github.com/gompirun/gompi/collective"
 	"github.com/gompirun/gompi/comm"
 	"github.com/gompirun/gompi/internal/sys/backoff"
+	"github.com/gompirun/gompi/internal/sys/race"
 	"github.com/gompirun/gompi/internal/test/ranktest"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -57,7 +56,7 @@ func (c *computation) sharesCore() bool {
 // A waiter that yields the core to the computation loses a whole time slice, in one of every four or five
 // calls. One that naps gets the core back as soon as it is woken. Other load can spoil a batch, but not all.
 func TestWaitsOfCrowdedRanksSeldomYieldToAComputation(t *testing.T) {
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled {
 		t.Skip("under the race detector, the calls themselves use up their time slices")
 	}
 	const calls, maxTurns, batches = 200, 15, 100

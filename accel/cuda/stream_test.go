@@ -3,7 +3,6 @@ package cuda
 import (
 	"bytes"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 // If a call waited for the blocked stream, only the watchdog could let it go.
@@ -72,7 +72,7 @@ func TestNoCallWaitsForAHeldStream(t *testing.T) {
 
 func TestHotCallsDoNotAllocate(t *testing.T) {
 	r := newFixture(t)
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled {
 		t.Skip("under the race detector sync.Pool drops what it is given")
 	}
 	x, host := r.alloc(driver.DeviceMemory, 256).Addr, r.alloc(driver.PinnedMemory, 256).Addr

@@ -9,13 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 // hangTimeout is how long a test waits before it calls something a hang.
@@ -73,8 +74,7 @@ func must[T any](v T, err error) T {
 
 // scaled returns full, or reduced where processes are slow to start.
 func scaled(full, reduced int) int {
-	info, _ := debug.ReadBuildInfo()
-	if testing.Short() || slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testing.Short() || race.Enabled {
 		return reduced
 	}
 	return full

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 // checkFold folds srcs into fresh destinations of differing alignment and into
@@ -196,7 +197,7 @@ func TestConcurrentFolds(t *testing.T) {
 }
 
 func TestFoldDoesNotAllocate(t *testing.T) {
-	if raceDetector() {
+	if race.Enabled {
 		t.Skip("the race detector makes pools drop their contents")
 	}
 	eachLevel(t, func(t *testing.T) {

@@ -1,13 +1,13 @@
 package fold_test
 
 import (
-	"runtime/debug"
 	"slices"
 	"testing"
 	"unsafe"
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 // eachLevel runs f with each level that the CPU has as the active one.
@@ -34,13 +34,8 @@ func check(tb testing.TB, err error) {
 	}
 }
 
-func raceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
 // brief reports whether the tests should sample their cases.
-func brief() bool { return testing.Short() || raceDetector() }
+func brief() bool { return testing.Short() || race.Enabled }
 
 // passes returns the passes in which k behaves differently.
 func passes(k *fold.Kernel, ranks int) []fold.Pass {

@@ -7,6 +7,9 @@ import (
 	"unsafe"
 )
 
+// Enabled says whether the program has been built with the race detector.
+const Enabled = true
+
 // Release makes what the caller has done so far happen before every later Acquire. c may be nil.
 func (c *Clock) Release() {
 	if c != nil {

@@ -8,11 +8,10 @@
 package acceltest
 
 import (
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/accel"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 // maxDevices bounds how many devices the suite opens, as each can take a second. On the
@@ -44,7 +43,7 @@ type Subject struct {
 func Run(t *testing.T, subject Subject) {
 	IsolateCache(t)
 	s := &suite{open: subject.Open, count: subject.Devices, faultName: subject.Fault, sample: subject.Sample}
-	s.small = testing.Short() || raceDetector() || s.sample
+	s.small = testing.Short() || race.Enabled || s.sample
 
 	// These need the device to themselves.
 	t.Run("Open", func(t *testing.T) { testOpen(&fixture{T: t, suite: s}) })
@@ -129,9 +128,4 @@ func IsolateCache(tb testing.TB) {
 	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "TMPDIR"} {
 		tb.Setenv(variable, dir)
 	}
-}
-
-func raceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/settings"
 	"github.com/gompirun/gompi/internal/sys/opaque"
+	"github.com/gompirun/gompi/internal/sys/race"
 	"github.com/gompirun/gompi/internal/test/seed"
 	"github.com/gompirun/gompi/reduce"
 )
@@ -137,7 +138,7 @@ func testAccumulateCounters(r *fixture) {
 	for _, mode := range []string{settings.Auto, settings.Host} {
 		r.setPolicy(mode)
 		x, y := xs[host].Slice(0, 100), ys[pinned].Slice(0, 100)
-		if n := testing.AllocsPerRun(10, func() { r.must(accel.AccumulateProducts(&a, x, y)) }); n != 0 && !raceDetector() {
+		if n := testing.AllocsPerRun(10, func() { r.must(accel.AccumulateProducts(&a, x, y)) }); n != 0 && !race.Enabled {
 			r.Errorf("%s: a sum on the host allocates %v times", mode, n)
 		}
 	}

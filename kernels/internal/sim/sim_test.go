@@ -7,6 +7,7 @@ import (
 
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/fold/foldtest"
+	"github.com/gompirun/gompi/internal/sys/race"
 	"github.com/gompirun/gompi/internal/test/exprtest"
 	"github.com/gompirun/gompi/kernels/expr"
 )
@@ -38,7 +39,7 @@ func TestConcurrentUse(t *testing.T) {
 func TestNoAllocation(t *testing.T) {
 	for _, k := range exprtest.Samples() {
 		all := pointers(operand(k, 3000, 0), operand(k, 3000, 1), operand(k, 3000, 2))
-		if n := testing.AllocsPerRun(100, func() { k.Fold(fold.Pass{}, all[:1], all, 3000) }); n > 0 && !testing.Short() {
+		if n := testing.AllocsPerRun(100, func() { k.Fold(fold.Pass{}, all[:1], all, 3000) }); n > 0 && !race.Enabled {
 			t.Errorf("%s: %v allocations", k.Name, n)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/gompirun/gompi/internal/fold/exact"
 	"github.com/gompirun/gompi/internal/fold/exact/exacttest"
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/race"
 	"github.com/gompirun/gompi/internal/test/seed"
 )
 
@@ -193,7 +194,7 @@ func testSumsAreLoaded(r *fixture) {
 	defer g.block(s.stream, unblockAfter)()
 	for terms := range exact.Kinds {
 		n := testing.AllocsPerRun(10, func() { s.must(s.stream.Accumulate(s.accumulation(terms, x.Addr, x.Addr, 8))) })
-		if n != 0 && s.hardware && !raceDetector() {
+		if n != 0 && s.hardware && !race.Enabled {
 			s.Errorf("a sum of %v allocates %v times a call", terms, n)
 		}
 		if !g.blocked() {

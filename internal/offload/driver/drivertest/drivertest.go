@@ -15,11 +15,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/offload/driver"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 // maxDevices bounds how many devices the suite opens, as each can take a second.
@@ -72,7 +71,7 @@ func Run(t *testing.T, subject Subject) {
 	}
 	s.hardware = !subject.OnCPU
 	s.sample = subject.Sample
-	s.small = testing.Short() || s.sample || !s.hardware && raceDetector()
+	s.small = testing.Short() || s.sample || !s.hardware && race.Enabled
 
 	for _, test := range []struct {
 		name string
@@ -161,11 +160,6 @@ func (s *suite) scale(small, emulated, hardware int) int {
 		return hardware
 	}
 	return emulated
-}
-
-func raceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // atEnd calls undo when the test ends.

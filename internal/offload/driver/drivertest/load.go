@@ -11,10 +11,11 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/offload/strided"
+	"github.com/gompirun/gompi/internal/sys/race"
 )
 
 func testNoAllocation(r *fixture) {
-	if !r.hardware || raceDetector() {
+	if !r.hardware || race.Enabled {
 		r.Skip("promised on real hardware, and measurable without the race detector")
 	}
 	const size = 256
