@@ -296,6 +296,7 @@ func TestWhatWasSentBeforeCloseIsDelivered(t *testing.T) {
 }
 
 func TestAnySourceOutlastsAllButTheLastToClose(t *testing.T) {
+	t.Parallel()
 	bothWays(t, 3, func(ctx context.Context, c *comm.Comm) error {
 		switch c.Rank() {
 		case 1:

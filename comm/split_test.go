@@ -102,6 +102,7 @@ func TestCommunicatorsKeepApart(t *testing.T) {
 }
 
 func TestARankThatClosesOneCommunicatorIsLostOnlyThere(t *testing.T) {
+	t.Parallel()
 	for name, wait := range waits {
 		t.Run(name, func(t *testing.T) {
 			bothWays(t, 2, func(ctx context.Context, world *comm.Comm) error {

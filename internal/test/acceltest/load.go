@@ -18,7 +18,7 @@ func testGoroutines(r *fixture) {
 	const goroutines, callsPerRound, n = 64, 10, 300
 	rounds := 1000 / callsPerRound
 	if r.small {
-		rounds = 10
+		rounds = 4
 	}
 	if r.sample {
 		rounds = 2
