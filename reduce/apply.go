@@ -26,19 +26,26 @@ func Apply[T any](op Op, dst []T, srcs ...[]T) error {
 	if len(srcs) == 0 {
 		return errors.New("reduce.Apply: no sources")
 	}
-	to := unsafe.Pointer(unsafe.SliceData(dst))
-	bytes := uintptr(len(dst) * k.Element.Size)
-	pointers := make([]unsafe.Pointer, 0, stackSources)
+	to := address(dst)
+	bytes := uintptr(len(dst)) * unsafe.Sizeof(dst[0])
 	for i, src := range srcs {
 		if len(src) != len(dst) {
 			return fmt.Errorf("reduce.Apply: source %d has %d elements, dst has %d", i, len(src), len(dst))
 		}
-		from := unsafe.Pointer(unsafe.SliceData(src))
-		if gap := uintptr(from) - uintptr(to); gap != 0 && min(gap, -gap) < bytes {
+		if gap := uintptr(address(src)) - uintptr(to); gap != 0 && min(gap, -gap) < bytes {
 			return fmt.Errorf("reduce.Apply: source %d partly overlaps dst", i)
 		}
-		pointers = append(pointers, from)
+	}
+	if len(srcs) == 2 {
+		k.FoldPair(to, address(srcs[0]), address(srcs[1]), int(bytes))
+		return nil
+	}
+	pointers := make([]unsafe.Pointer, 0, stackSources)
+	for _, src := range srcs {
+		pointers = append(pointers, address(src))
 	}
 	k.Fold(fold.Pass{Ranks: len(srcs)}, []unsafe.Pointer{to}, pointers, int(bytes)/k.Type.Size)
 	return nil
 }
+
+func address[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(s)) }

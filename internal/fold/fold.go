@@ -44,6 +44,10 @@ const (
 // allocate in steady state.
 func (k *Kernel) Fold(p Pass, dsts, srcs []unsafe.Pointer, count int) {
 	bytes := count * k.Type.Size
+	if len(srcs) == 2 && len(dsts) == 1 && !p.Bypass && k.binaryTakes(dsts[0], bytes) {
+		k.binary.Run(dsts[0], srcs[0], srcs[1], bytes)
+		return
+	}
 	if len(srcs) != 2 || bytes >= simd.Granule || bytes == 0 || k.widen != nil {
 		k.FoldAt(Active(), p, dsts, srcs, count)
 		return
@@ -57,6 +61,22 @@ func (k *Kernel) Fold(p Pass, dsts, srcs []unsafe.Pointer, count int) {
 	for _, dst := range dsts[1:] {
 		copy(view[byte](dst, bytes), view[byte](dsts[0], bytes))
 	}
+}
+
+// FoldPair is a whole reduction of two sources of the given size in bytes, to one destination. It
+// saves its caller the lists that [Kernel.Fold] takes.
+func (k *Kernel) FoldPair(dst, x, y unsafe.Pointer, bytes int) {
+	if k.binaryTakes(dst, bytes) {
+		k.binary.Run(dst, x, y, bytes)
+		return
+	}
+	k.Fold(Pass{Ranks: 2}, []unsafe.Pointer{dst}, []unsafe.Pointer{x, y}, bytes/k.Type.Size)
+}
+
+// binaryTakes reports whether the kernel's binary form can fold two sources into dst from start to
+// end, which leaves nothing for FoldAt to set up.
+func (k *Kernel) binaryTakes(dst unsafe.Pointer, bytes int) bool {
+	return k.binary != 0 && isActive(AVX2) && bytes%simd.Granule == 0 && (bytes < alignFrom || toCacheLine(dst) == 0)
 }
 
 // FoldAt is like Fold, but uses the given level, one of [Levels], in place of the active one.

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gompirun/gompi/internal/fold/ir"
+	"github.com/gompirun/gompi/internal/fold/simd"
 )
 
 // Kernel is a reduction operator bound to one element type. It runs the fold on the host, and
@@ -34,7 +35,8 @@ type Kernel struct {
 
 	arithmetic
 	routines routines
-	wide     *Kernel // nil unless the kernel rounds its results to 16- or 8-bit floats
+	binary   simd.Binary // folds two sources in any pass, or is zero
+	wide     *Kernel     // nil unless the kernel rounds its results to 16- or 8-bit floats
 }
 
 // newKernel returns a kernel whose partial results and results are of its type, and which has no arithmetic yet.
@@ -114,6 +116,9 @@ func kernelsFor(typ, element *Type) (kernels [User]*Kernel) {
 	for code, a := range arithmeticOf(typ.Kind) {
 		k := newKernel(typ, code, code.String(), uint32(code))
 		k.Element, k.arithmetic, k.routines = element, a, routinesOf(typ.Kind, code, false)
+		if a.widen == nil && a.divide == nil {
+			k.binary = k.routines.of(false, false).Binary()
+		}
 		if a.widen != nil {
 			k.PartialSize = 4
 			k.wide = k.widened()

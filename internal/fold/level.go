@@ -62,6 +62,9 @@ func ParseLevel(name string) (Level, error) { return parseLevel(name, simd.Best(
 // UseLevel sets the level of the whole process to one that this CPU runs.
 func UseLevel(level Level) { chosen.Store(uint32(level) + 1) }
 
+// isActive reports whether level has been chosen. Unlike [Active], it is inlined.
+func isActive(level Level) bool { return chosen.Load() == uint32(level)+1 }
+
 func levelChosen() bool { return chosen.Load() != 0 }
 
 // chooseLevel applies GOMPI_SIMD unless a level has been chosen.

@@ -9,9 +9,12 @@ import (
 )
 
 const (
-	// slotBytes is the size of a tile's partial results, unless one element is
-	// larger. The slots of a deep tree still fit the first-level cache.
+	// slotBytes is the size of a tile's partial results, unless one element is larger or
+	// definedTile rounds it up. The slots of a deep tree still fit the first-level cache.
 	slotBytes = 4 << 10
+	// definedTile divides the elements in a tile of a defined operator. They then fill its vectors,
+	// and are enough to share the cost of interpreting it.
+	definedTile = 32
 	// stackScratch is the most scratch memory that is taken from the stack.
 	stackScratch = 512
 )
@@ -54,7 +57,7 @@ func (c *call) inTiles(v *vectors, lo, hi int, vector bool) {
 	}
 	step := hi - lo
 	if step*k.PartialSize > slotBytes {
-		step = max(1, slotBytes/k.PartialSize)
+		step = min(step, k.tileLength())
 	}
 	c.bypass = p.Bypass && c.level != None && step*c.dstSize >= 4*cacheLine
 	c.slotSize = step * k.PartialSize
@@ -72,6 +75,15 @@ func (c *call) inTiles(v *vectors, lo, hi int, vector bool) {
 		c.eachTile(v, lo, hi, step, unsafe.Pointer(&(*words)[0]))
 		scratchPool.Put(words)
 	}
+}
+
+// tileLength returns the number of elements in a full tile.
+func (k *Kernel) tileLength() int {
+	n := max(1, slotBytes/k.PartialSize)
+	if k.Code == Defined {
+		return (n + definedTile - 1) / definedTile * definedTile
+	}
+	return n
 }
 
 // withStack is not inlined, so that other paths do not pay for its frame.

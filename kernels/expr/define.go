@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/gompirun/gompi/internal/fold"
+	"github.com/gompirun/gompi/internal/fold/column"
 	"github.com/gompirun/gompi/internal/fold/ir"
 	"github.com/gompirun/gompi/internal/sys/opaque"
 	"github.com/gompirun/gompi/kernels/internal/sim"
@@ -43,7 +44,7 @@ func Define[T any](name string, combine func(x, y Value[T]) Value[T]) (reduce.Op
 	if err != nil {
 		return reduce.Op{}, fmt.Errorf("expr: defining operator %q: %w", name, err)
 	}
-	return opaque.WrapValue[reduce.Op](fold.Define(name, typ, p, sim.New(p).Combine)), nil
+	return opaque.WrapValue[reduce.Op](fold.Define(name, typ, p, column.New(p, sim.New(p).Combine).Combine)), nil
 }
 
 // MustDefine is like [Define], but panics on an error. It is meant for package-level variables.

@@ -2,7 +2,7 @@
 // both on the host and on devices.
 //
 // [Define] calls a Go function once, with two symbolic elements, and records how it combines
-// them. The result is an ordinary [reduce.Op]. On the host a simulator evaluates it, a tile
+// them. The result is an ordinary [reduce.Op]. On the host it is interpreted, a tile
 // of elements at a time. A GPU's driver compiles it when it is first used there, so no
 // toolkit is needed. Both give the same bits, and every NaN that an operator returns is the
 // positive quiet NaN without a payload.

@@ -13,8 +13,9 @@ import (
 // Access describes the code that touched a page. Every path through a fold gives the same bits,
 // so this is how a test finds out which one ran.
 type Access struct {
-	Stack []string // the functions, innermost first, without the runtime's own
-	Line  string   // the source text of the innermost one, or "" if the file cannot be read
+	Stack    []string // the functions, innermost first, without the runtime's own
+	Line     string   // the source text of the innermost one, or "" if the file cannot be read
+	Previous string   // that of the line before it
 }
 
 // In reports whether the name of any function on the stack contains name.
@@ -59,7 +60,7 @@ func faultingAccess() (a Access) {
 		if a.Stack == nil {
 			text, _ := os.ReadFile(frame.File) // with -trimpath there is no such file
 			if lines := strings.Split(string(text), "\n"); frame.Line <= len(lines) {
-				a.Line = lines[frame.Line-1]
+				a.Line, a.Previous = lines[frame.Line-1], lines[max(0, frame.Line-2)]
 			}
 		}
 		a.Stack = append(a.Stack, frame.Function)

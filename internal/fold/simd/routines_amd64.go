@@ -999,3 +999,218 @@ func avx512MaxE5M2ToF32(j *Job)
 
 //go:noescape
 func avx512AvgE5M2ToF32(j *Job)
+
+var binaryForms = [90]Binary{
+	1:  1,
+	2:  2,
+	3:  3,
+	4:  4,
+	5:  5,
+	6:  6,
+	7:  7,
+	11: 11,
+	12: 12,
+	13: 13,
+	14: 14,
+	15: 15,
+	16: 16,
+	20: 20,
+	21: 21,
+	22: 22,
+	23: 23,
+	24: 24,
+	25: 25,
+	29: 29,
+	30: 30,
+	31: 31,
+	33: 33,
+	34: 34,
+	38: 38,
+	39: 39,
+	40: 40,
+	41: 41,
+	42: 42,
+	43: 43,
+	45: 45,
+	46: 46,
+	47: 47,
+	48: 48,
+}
+
+// runBinary has the stack check at which the scheduler can step in.
+//
+//go:noinline
+func runBinary(b Binary, dst, x, y *byte, bytes int) {
+	switch b {
+	case 1:
+		avx2BitAndU8Binary(dst, x, y, bytes)
+	case 2:
+		avx2BitOrU8Binary(dst, x, y, bytes)
+	case 3:
+		avx2BitXorU8Binary(dst, x, y, bytes)
+	case 4:
+		avx2SumU8Binary(dst, x, y, bytes)
+	case 5:
+		avx2ProdU8Binary(dst, x, y, bytes)
+	case 6:
+		avx2MinU8Binary(dst, x, y, bytes)
+	case 7:
+		avx2MaxU8Binary(dst, x, y, bytes)
+	case 11:
+		avx2MinI8Binary(dst, x, y, bytes)
+	case 12:
+		avx2MaxI8Binary(dst, x, y, bytes)
+	case 13:
+		avx2SumU16Binary(dst, x, y, bytes)
+	case 14:
+		avx2ProdU16Binary(dst, x, y, bytes)
+	case 15:
+		avx2MinU16Binary(dst, x, y, bytes)
+	case 16:
+		avx2MaxU16Binary(dst, x, y, bytes)
+	case 20:
+		avx2MinI16Binary(dst, x, y, bytes)
+	case 21:
+		avx2MaxI16Binary(dst, x, y, bytes)
+	case 22:
+		avx2SumU32Binary(dst, x, y, bytes)
+	case 23:
+		avx2ProdU32Binary(dst, x, y, bytes)
+	case 24:
+		avx2MinU32Binary(dst, x, y, bytes)
+	case 25:
+		avx2MaxU32Binary(dst, x, y, bytes)
+	case 29:
+		avx2MinI32Binary(dst, x, y, bytes)
+	case 30:
+		avx2MaxI32Binary(dst, x, y, bytes)
+	case 31:
+		avx2SumU64Binary(dst, x, y, bytes)
+	case 33:
+		avx2MinU64Binary(dst, x, y, bytes)
+	case 34:
+		avx2MaxU64Binary(dst, x, y, bytes)
+	case 38:
+		avx2MinI64Binary(dst, x, y, bytes)
+	case 39:
+		avx2MaxI64Binary(dst, x, y, bytes)
+	case 40:
+		avx2SumF32Binary(dst, x, y, bytes)
+	case 41:
+		avx2ProdF32Binary(dst, x, y, bytes)
+	case 42:
+		avx2MinF32Binary(dst, x, y, bytes)
+	case 43:
+		avx2MaxF32Binary(dst, x, y, bytes)
+	case 45:
+		avx2SumF64Binary(dst, x, y, bytes)
+	case 46:
+		avx2ProdF64Binary(dst, x, y, bytes)
+	case 47:
+		avx2MinF64Binary(dst, x, y, bytes)
+	case 48:
+		avx2MaxF64Binary(dst, x, y, bytes)
+	}
+}
+
+//go:noescape
+func avx2BitAndU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2BitOrU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2BitXorU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2SumU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2ProdU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxU8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinI8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxI8Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2SumU16Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2ProdU16Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinU16Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxU16Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinI16Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxI16Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2SumU32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2ProdU32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinU32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxU32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinI32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxI32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2SumU64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinU64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxU64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinI64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxI64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2SumF32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2ProdF32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinF32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxF32Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2SumF64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2ProdF64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MinF64Binary(dst, x, y *byte, bytes int)
+
+//go:noescape
+func avx2MaxF64Binary(dst, x, y *byte, bytes int)

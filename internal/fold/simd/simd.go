@@ -3,6 +3,7 @@
 //
 // A routine reads up to [MaxSources] sources, combines them in registers in the
 // order of package fold, and stores the result to any number of destinations.
+// Most AVX2 routines also have a [Binary] form, for two sources and one destination.
 // The caller owns all operands. Distinct jobs may run concurrently.
 package simd
 
@@ -36,7 +37,7 @@ func Find(name string) Routine { return Routine(slices.Index(routineNames, name)
 // Job holds the operands of a routine. The assembly reads it through go_asm.h.
 type Job struct {
 	Dsts, Srcs           []unsafe.Pointer // at least one of each
-	DstOffset, SrcOffset int              // bytes into each operand; Run advances them
+	DstOffset, SrcOffset int              // bytes into each operand; Run may advance them
 	Ranks                int              // Avg's divisor, or 0 if it multiplies
 	Factor               float64          // what it then multiplies by
 	Bypass               bool             // store non-temporally where a destination is aligned
@@ -47,6 +48,10 @@ type Job struct {
 // Run folds the next srcBytes of each source, a whole number of granules, at a
 // level above None that the CPU runs.
 func (j *Job) Run(level Level, r Routine, srcBytes int) {
+	if len(j.Dsts) == 1 && len(j.Srcs) == 2 && !j.Bypass && level == AVX2 && r.Binary() != 0 {
+		r.Binary().Run(unsafe.Add(j.Dsts[0], j.DstOffset), unsafe.Add(j.Srcs[0], j.SrcOffset), unsafe.Add(j.Srcs[1], j.SrcOffset), srcBytes)
+		return
+	}
 	piece := max(minPiece, pieceBytes>>bits.Len(uint(len(j.Dsts)+len(j.Srcs))))
 	for end := j.SrcOffset + srcBytes; j.SrcOffset < end; {
 		j.srcEnd = min(end, j.SrcOffset+piece)

@@ -45,12 +45,12 @@ const importRules = `
 	# Devices: the contract, the engine, the public API, and the back ends.
 	internal/fold < internal/offload/driver, internal/offload/costmodel < internal/offload;
 	internal/offload/driver < internal/offload/kernelplan < accel/cuda/internal/ptx, accel/opencl/internal/clc;
-	internal/fold < kernels, kernels/internal/sim;
+	internal/fold < kernels, kernels/internal/sim, internal/fold/column;
 	NONE < internal/sys/dl;
 	internal/offload, reduce < accel < accel/emu, accel/memspace;
 	accel, kernels, accel/cuda/internal/ptx, internal/sys/dl < accel/cuda;
 	accel, accel/opencl/internal/clc, internal/sys/dl < accel/opencl;
-	reduce, kernels/internal/sim < kernels/expr;
+	reduce, kernels/internal/sim, internal/fold/column < kernels/expr;
 
 	# Bytes between ranks. Nothing here knows of types, operators or devices, and matching
 	# knows no transport.

@@ -7,16 +7,24 @@ import (
 
 // A precision holds the instructions for float32 or float64 lanes.
 type precision struct {
-	size               int
-	add, mul, div, min instruction
-	fromInteger        func(c *ctx, integer, upper, to operand.Op)
-	fromDouble         func(c *ctx, double, upper, to operand.Op)
-	everywhere         instruction
+	size                    int
+	add, mul, div, min, max instruction
+	compare                 instruction
+	testSigns               func(c *ctx, a, b operand.Op)
+	fromInteger             func(c *ctx, integer, upper, to operand.Op)
+	fromDouble              func(c *ctx, double, upper, to operand.Op)
+	everywhere              instruction
 }
 
 var (
-	single = precision{4, (*ctx).VADDPS, (*ctx).VMULPS, (*ctx).VDIVPS, (*ctx).VMINPS, (*ctx).VCVTSI2SSQ, narrowDouble, (*ctx).VBROADCASTSS}
-	double = precision{8, (*ctx).VADDPD, (*ctx).VMULPD, (*ctx).VDIVPD, (*ctx).VMINPD, (*ctx).VCVTSI2SDQ, loadDouble, (*ctx).VBROADCASTSD}
+	single = precision{
+		4, (*ctx).VADDPS, (*ctx).VMULPS, (*ctx).VDIVPS, (*ctx).VMINPS, (*ctx).VMAXPS, (*ctx).VCMPPS, (*ctx).VTESTPS,
+		(*ctx).VCVTSI2SSQ, narrowDouble, (*ctx).VBROADCASTSS,
+	}
+	double = precision{
+		8, (*ctx).VADDPD, (*ctx).VMULPD, (*ctx).VDIVPD, (*ctx).VMINPD, (*ctx).VMAXPD, (*ctx).VCMPPD, (*ctx).VTESTPD,
+		(*ctx).VCVTSI2SDQ, loadDouble, (*ctx).VBROADCASTSD,
+	}
 )
 
 func narrowDouble(c *ctx, double, upper, to operand.Op) { c.VCVTSD2SS(double, upper, to) }
@@ -26,7 +34,7 @@ func loadDouble(c *ctx, double, _, to operand.Op)       { c.VMOVSD(double, to) }
 // NaN or both are zeros, so in those cases the two orders give both operands.
 // The OR of a NaN with anything is a NaN, and that of -0 with +0 is -0.
 func floatMin(f precision) operator {
-	return operator{combine: func(e *emitter, b, a operand.Op) {
+	return operator{prefetches: true, combine: func(e *emitter, b, a operand.Op) {
 		swapped := e.full(temp0)
 		f.min(e.Context, a, b, swapped)
 		f.min(e.Context, b, a, a)
@@ -35,7 +43,11 @@ func floatMin(f precision) operator {
 }
 
 // floatMax is the negated minimum of the negated sources.
-func floatMax(f precision) operator { return flipSigns(f.size, floatMin(f)) }
+func floatMax(f precision) operator {
+	o := flipSigns(f.size, floatMin(f))
+	o.speculate = f.speculateMax
+	return o
+}
 
 // floatAverage divides the sum by the number of ranks. The reciprocal of a power
 // of two is exact, so there a multiplication gives the same bits, sooner. With no

@@ -13,8 +13,11 @@ type operator struct {
 	prepare func(e *emitter, from, to operand.Op) // each source, which may be in memory
 	combine func(e *emitter, b, a operand.Op)     // a = a op b
 	finish  func(e *emitter, vectors []reg.Register)
+	// speculate is a loop with which the binary form starts. It leaves the rest of the operands to combine.
+	speculate func(e *emitter)
 
 	fromMemory bool // combine reads b just once, and b may be in memory
+	prefetches bool // in its binary form, where its instructions would leave too few loads in flight
 	cold       bool // not worth the code of the widest loop
 }
 

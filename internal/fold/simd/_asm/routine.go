@@ -31,9 +31,7 @@ var (
 )
 
 // field addresses a field of the simd.Job, and length the length of a slice in it.
-func field(name string) operand.Mem {
-	return operand.Mem{Symbol: operand.Symbol{Name: "Job_" + name}, Base: job}
-}
+func field(name string) operand.Mem { return member("Job_"+name, job) }
 
 func length(name string) operand.Mem { return field(name).Offset(8) }
 
@@ -54,6 +52,10 @@ func (e *emitter) ref(name string) operand.LabelRef {
 
 func (e *emitter) label(name string) { e.Label(string(e.ref(name))) }
 
+func (e *emitter) align(bytes uint8) {
+	e.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(bytes)}})
+}
+
 // broadcast fills the lanes of v, which have the given size, with value.
 func (e *emitter) broadcast(value uint64, size int, v vector) {
 	for ; size < 8; size *= 2 {
@@ -64,13 +66,17 @@ func (e *emitter) broadcast(value uint64, size int, v vector) {
 	e.VPBROADCASTQ(v.sized(16), e.full(v))
 }
 
-func (e *emitter) function() {
-	jobType := types.NewNamed(types.NewTypeName(token.NoPos, nil, "Job", nil), types.NewStruct(nil, nil), nil)
-	params := types.NewTuple(types.NewParam(token.NoPos, nil, "j", types.NewPointer(jobType)))
-	e.Function(e.symbol(e.routine))
+// declare starts a function whose one parameter, j, points to a struct of the named type.
+func (e *emitter) declare(symbol, structName string) {
+	named := types.NewNamed(types.NewTypeName(token.NoPos, nil, structName, nil), types.NewStruct(nil, nil), nil)
+	params := types.NewTuple(types.NewParam(token.NoPos, nil, "j", types.NewPointer(named)))
+	e.Function(symbol)
 	e.Attributes(attr.NOSPLIT)
 	e.Signature(gotypes.NewSignature(nil, types.NewSignatureType(nil, nil, nil, params, nil, false)))
+}
 
+func (e *emitter) function() {
+	e.declare(e.symbol(e.routine), "Job")
 	e.enter()
 	for _, e.unroll = range e.loops() {
 		e.loop()
@@ -149,7 +155,7 @@ func (e *emitter) loop() {
 	e.label("scatter")
 	e.scatter()
 
-	e.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(32)}})
+	e.align(32)
 	e.label("step")
 	e.pair(0, groupA, "finish")
 	e.JA(e.ref("more"))

@@ -15,13 +15,18 @@ func (e *emitter) pair(first int, group vector, alone string) {
 	e.CMPQ(srcCount, operand.U8(first+2))
 	e.JB(e.ref(alone))
 	for i, from := range e.source(first + 1) {
-		var right operand.Op = from
-		if !e.fromMemory || e.prepare != nil || e.src.widen != nil {
-			e.load(from, incoming)
-			right = e.full(incoming)
-		}
-		e.combine(e, right, e.full(group+vector(i)))
+		e.combineFrom(from, group+vector(i))
 	}
+}
+
+// combineFrom combines one vector of a source into v, which is the left operand.
+func (e *emitter) combineFrom(from operand.Mem, v vector) {
+	var right operand.Op = from
+	if !e.fromMemory || e.prepare != nil || e.src.widen != nil {
+		e.load(from, incoming)
+		right = e.full(incoming)
+	}
+	e.combine(e, right, e.full(v))
 }
 
 // moreSources takes sources 2 to 7, as far as there are any, into group A,
