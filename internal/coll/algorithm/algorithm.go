@@ -35,10 +35,8 @@ var (
 	hierarchicalAlgorithm = &Algorithm{settings.Hierarchical, hierarchical, byHost}
 	halvingAlgorithm      = &Algorithm{settings.Halving, halving, byHost}
 	pairwiseAlgorithm     = &Algorithm{settings.Direct, pairwise, 0}
+	wholeAlgorithm        = &Algorithm{settings.Hierarchical, exchangeWhole, byHost}
 
-	reduces = []*Algorithm{
-		doublingAlgorithm, directAlgorithm, hierarchicalAlgorithm, halvingAlgorithm, {settings.Hierarchical, exchangeWhole, byHost},
-	}
 	reduceScatters = []*Algorithm{doublingAlgorithm, directAlgorithm, hierarchicalAlgorithm}
 	allgathers     = []*Algorithm{
 		{settings.Doubling, bruckAllgather, byHost},
@@ -49,8 +47,10 @@ var (
 
 	byKind = [coll.Kinds][]*Algorithm{
 		coll.Barrier:   {{settings.Doubling, dissemination, byHost}},
-		coll.Allreduce: reduces,
-		coll.Reduce:    reduces,
+		coll.Allreduce: {doublingAlgorithm, directAlgorithm, hierarchicalAlgorithm, halvingAlgorithm, wholeAlgorithm},
+		coll.Reduce: {
+			{settings.Doubling, binomialReduce, byHost}, directAlgorithm, hierarchicalAlgorithm, halvingAlgorithm, wholeAlgorithm,
+		},
 		coll.Bcast: {
 			{settings.Doubling, binomialBcast, byHost},
 			{settings.Direct, scatterBcast, boardless},
@@ -101,6 +101,10 @@ func (m *Machine) Choose(setting string, k coll.Kind, bytes int) *Algorithm {
 	}
 	if a := m.cheapest(k, bytes, func(a *Algorithm) bool { return a.Name == setting }); a != nil {
 		return a
+	}
+	// Between two subtrees, the binomial tree is one message. The costs would miss that any other algorithm also sends data back.
+	if k == coll.Reduce && len(m.placement(all[0], k).Subtrees) == 2 {
+		return all[0]
 	}
 	return m.cheapest(k, bytes, func(a *Algorithm) bool {
 		return !m.wastesBoards(a, k) && (bytes > maxShortBytes || a == all[0] || len(m.placement(a, k).Hosts) <= maxShortHosts)

@@ -42,6 +42,45 @@ func binomialBcast(b *schedule.Builder) {
 	}
 }
 
+// binomialReduce passes sums up the binary tree of the hosts. The sum of a subtree goes to the root's host if that is in
+// the subtree, and otherwise to its first. Empty messages complete a shift in each round.
+// Cost: ceil(log2 h) rounds on h hosts, each carrying the whole vector once for each piece of the sum so far.
+func binomialReduce(b *schedule.Builder) {
+	me, hosts, root := b.Host, len(b.Hosts), b.HostOf[b.Root]
+	holder := func(first, size int) int {
+		if root >= first && root < first+size {
+			return root
+		}
+		return first
+	}
+	sums := ownSums(b, 1)
+	for mask := 1; mask < hosts; mask *= 2 {
+		own, sibling, to, from := me&^(mask-1), me&^(mask-1)^mask, -1, -1
+		if holder(own, mask) == me && sibling < hosts {
+			mergeSums(b, sums)
+			if holder(min(own, sibling), 2*mask) == me {
+				from = holder(sibling, mask)
+				receiveSums(b, sums, from, sibling, min(sibling+mask, hosts))
+			} else {
+				to = holder(sibling, mask)
+				b.Send(to, blocksOf(sums)...)
+			}
+		}
+		if below := b.Wrap(me - mask); below != to {
+			b.Send(below)
+		}
+		if above := b.Wrap(me + mask); above != from {
+			b.Recv(above)
+		}
+		if me != root || 2*mask < hosts {
+			b.EndRound()
+		}
+	}
+	if me == root {
+		finishSums(b, sums)
+	}
+}
+
 // subtreeBlocks returns this rank's number relative to the root, and a block for each rank of
 // its subtree in the binomial tree. The first block is own. The others are temporary, except
 // on the root, which takes them from whole.

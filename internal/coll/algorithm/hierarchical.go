@@ -33,12 +33,11 @@ func hierarchical(b *schedule.Builder) {
 	if b.SrcCut {
 		return
 	}
-	gets := func(host int) bool { return b.Kind == coll.Allreduce || host == b.HostOf[b.Root] }
 	for to, from := range eachPeer(b) {
-		if gets(to) && len(results) > 0 {
+		if getsResult(b, to) && len(results) > 0 {
 			b.Send(to, results...)
 		}
-		if gets(b.Host) && len(owned[from]) > 0 {
+		if getsResult(b, b.Host) && len(owned[from]) > 0 {
 			var theirs []schedule.Ref
 			for _, s := range owned[from] {
 				theirs = append(theirs, b.Out(s.block))
@@ -71,7 +70,7 @@ func ownersOfVector(b *schedule.Builder) (owners []int) {
 	return owners
 }
 
-// exchangeWhole has every host send its sum of the whole vector to all others, and fold them all.
+// exchangeWhole has every host send its sum of the whole vector to all others that get the result, which fold them all.
 //
 // Cost: one round of h-1 messages on h hosts, which suits short vectors where the latency is high.
 func exchangeWhole(b *schedule.Builder) {
@@ -79,8 +78,23 @@ func exchangeWhole(b *schedule.Builder) {
 	mergeSums(b, sums)
 	mine := blocksOf(sums)
 	for to, from := range eachPeer(b) {
-		b.Send(to, mine...)
-		receiveSums(b, sums, from, from, from+1)
+		if getsResult(b, to) {
+			b.Send(to, mine...)
+		} else {
+			b.Send(to)
+		}
+		if getsResult(b, b.Host) {
+			receiveSums(b, sums, from, from, from+1)
+		} else {
+			b.Recv(from)
+		}
 	}
-	finishSums(b, sums)
+	if getsResult(b, b.Host) {
+		finishSums(b, sums)
+	}
+}
+
+// getsResult reports whether a host needs the result of an allreduce or a reduce.
+func getsResult(b *schedule.Builder, host int) bool {
+	return b.Kind == coll.Allreduce || host == b.HostOf[b.Root]
 }
