@@ -51,22 +51,39 @@ func TestFreeOfABufferThatARequestOwnsTakesEffectAfterTheRequest(t *testing.T) {
 }
 
 // Going through the link gives the same bytes, so only the receiver's count tells the two apart.
-func TestAMessageFromAllocToANeighbourIsCopiedOnce(t *testing.T) {
+func TestAMessageFromAllocToANeighbourIsCopiedOnceUnlessItIsExchanged(t *testing.T) {
 	needLinux(t)
 	p := newPair(t, comm.Config{Transport: "shm"}).reversed()
 	for _, size := range []int{256 << 10, 3 << 20} {
 		for _, where := range ranktest.HostPlaces {
-			x := newExchange(p, ranktest.Memory{}, where, size)
-			before := [2]int64{p.counts(0).Borrowed, p.counts(1).Borrowed}
-			p.onBoth(func(ctx context.Context, c *comm.Comm) error {
-				rank, peer := c.Rank(), 1-c.Rank()
-				_, err := comm.Sendrecv(ctx, c, x.dst[rank].Buffer, peer, 0, x.src[rank].Buffer, peer, 0)
-				return errors.Join(err, x.dst[rank].Holds(nil, x.contents[peer]))
-			})
-			want := map[ranktest.Place]int64{ranktest.InShared: int64(size)}[where]
-			for rank := range p.ranks {
-				if direct := p.counts(rank).Borrowed - before[rank]; direct != want {
-					t.Errorf("rank %d has copied %d of %d bytes straight from %s memory, want %d", rank, direct, size, where, want)
+			for _, exchanged := range []bool{false, true} {
+				x := newExchange(p, ranktest.Memory{}, where, size)
+				before := [2]int64{p.counts(0).Borrowed, p.counts(1).Borrowed}
+				p.onBoth(func(ctx context.Context, c *comm.Comm) (err error) {
+					rank, peer := c.Rank(), 1-c.Rank()
+					dst, src := x.dst[rank].Buffer, x.src[rank].Buffer
+					for sender := range 2 {
+						switch {
+						case exchanged:
+							_, failure := comm.Sendrecv(ctx, c, dst, peer, 0, src, peer, 0)
+							err = errors.Join(err, failure)
+						case rank == sender:
+							err = errors.Join(err, comm.Send(ctx, c, src, peer, 0))
+						default:
+							_, failure := comm.Recv(ctx, c, dst, peer, 0)
+							err = errors.Join(err, failure)
+						}
+					}
+					return errors.Join(err, x.dst[rank].Holds(nil, x.contents[peer]))
+				})
+				want := int64(0)
+				if where == ranktest.InShared && !exchanged {
+					want = int64(size)
+				}
+				for rank := range p.ranks {
+					if direct := p.counts(rank).Borrowed - before[rank]; direct != want {
+						t.Errorf("rank %d has copied %d of %d bytes straight from %s memory, want %d", rank, direct, size, where, want)
+					}
 				}
 			}
 		}

@@ -20,7 +20,7 @@ const maxSchedules = 256
 
 // synchroniseEvery is how often the ranks of a bound plan that has a root wait for each other all the same. That bounds
 // how far one gets ahead, and so the memory for its messages.
-const synchroniseEvery = 8
+const synchroniseEvery = 64
 
 // scheduler runs each call by the schedule that its chooser gives. It belongs to the collective whose turn it is.
 type scheduler struct {

@@ -49,8 +49,9 @@ const (
 	longHeader  = shortHeader + 8 + MetadataSize
 	loanHeader  = longHeader + loanSize
 
-	// maxData bounds a data frame, so that other messages are not held up for long.
-	maxData = 512 << 10
+	// maxData bounds a data frame, so that other messages are not held up for long. On a socket each frame ends in a
+	// short segment, which costs nearly as much as a full one.
+	maxData = 1 << 20
 	// eagerOverhead is the credit that a message costs beyond its bytes.
 	eagerOverhead = 256
 	// maxSize bounds every size and offset in a header.

@@ -103,7 +103,7 @@ func (e *Endpoint) lend(r *Request, ref *offload.Ref) bool {
 	case ref != nil:
 		l.ref = *ref
 	case r.flags&fromDevice != 0 && r.Peer == e.rank:
-	case shared != nil && (r.Size >= lendFrom || r.Synchronous && r.Size > maxCarried) && e.segment != nil && shared.Segment == e.segment.ID():
+	case shared != nil && r.isWorthLending() && e.segment != nil && shared.Segment == e.segment.ID():
 		l.kind, l.ref = hostLoan, offload.Ref{ID: uint64(shared.Offset), Size: shared.Size, Offset: int64(offset)}
 	default:
 		return false
@@ -114,6 +114,16 @@ func (e *Endpoint) lend(r *Request, ref *offload.Ref) bool {
 	l.lease, l.number = r.channel.lease.index, r.channel.lease.number
 	r.loan = copyLoan(r.loan, &l)
 	return true
+}
+
+// isWorthLending reports whether one copy of a send's shared memory is faster than two. While messages go both ways it is
+// not: the link's blocks are refilled as they are read, and the sender's next write of its buffer need not take that back from
+// the receiver's cache.
+func (r *Request) isWorthLending() bool {
+	if r.Synchronous {
+		return r.Size > maxCarried
+	}
+	return r.Size >= lendFrom && r.Paired == nil
 }
 
 // useLease makes a send a user of its channel's lease, and reports false if there can be none.

@@ -11,8 +11,8 @@ const (
 	blocksPerRank = 2
 	maxBlockSize  = 64 << 10
 	// blockFrom is the least body that goes in a block. A shorter one fits, with a head of 32 bytes, in the
-	// cache line that the reader polls.
-	blockFrom = 25
+	// pair of cache lines that the reader polls.
+	blockFrom = linePair - recordHeaderSize - 32 + 1
 )
 
 // blockSize returns the size of the blocks that go with rings of a size.

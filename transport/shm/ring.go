@@ -95,8 +95,13 @@ func (r *ring) publish(h recordHeader) {
 	r.position += recordSize(h.inRing())
 }
 
-// next returns the header of the record at the reader's position, or 0 if there is none yet.
-func (r *ring) next() recordHeader { return recordHeader(r.header(r.position).Load()) }
+// next returns the header of the record at the reader's position, or 0 if there is none yet. It also reads
+// the second cache line, so that a body there travels together with the header, and not after it.
+func (r *ring) next() recordHeader {
+	h := recordHeader(r.header(r.position).Load())
+	r.header(r.position + cacheLine).Load()
+	return h
+}
 
 // consume passes a record, and reports whether it has told the writer. It does so only after each
 // sixteenth of the ring. That is enough, since the writer still has the rest of the ring to write in.

@@ -19,6 +19,7 @@ import (
 type socket struct {
 	fd     int
 	iov    [2]unix.Iovec
+	joined []byte     // holds a short head and body
 	tls    *tlsStream // nil without TLS
 	poller *link.Poller
 
@@ -86,7 +87,14 @@ func (s *socket) Write(head, body []byte) (n int, err error) {
 	return n, err
 }
 
+// joinUpTo is the longest write for which a copy costs less than passing the kernel two buffers.
+const joinUpTo = 1 << 10
+
 func (s *socket) writePlain(head, body []byte) (int, error) {
+	if len(head) > 0 && len(body) > 0 && len(head)+len(body) <= joinUpTo {
+		s.joined = append(append(s.joined[:0], head...), body...)
+		head, body = s.joined, nil
+	}
 	n, err := s.send(head, body)
 	return outcome("send", n, err)
 }
