@@ -143,11 +143,11 @@ type Route struct {
 // first. No collective may be running.
 func (c *Comm) LastRoute() Route { return Route(c.member("LastRoute").Route()) }
 
-// Alloc returns n zeroed elements of host memory that the ranks of this host read and write
-// in place during Allreduce and Reduce, which saves two copies when all of them pass such
-// buffers. A message of 256 KiB or more from it to a rank of this host is copied once. It is a
-// local call. The memory lasts until the buffer is freed, also past Close. It is an error if it
-// would pass the memory limit of the process's cgroup.
+// Alloc returns n zeroed elements of host memory that the ranks of this host can read and
+// write in place. That saves copies in long collectives for which all of them pass such
+// buffers, and in long messages from it to a rank of this host. It is a local call. The memory
+// lasts until the buffer is freed, also past Close. It is an error if it would pass the memory
+// limit of the process's cgroup.
 func Alloc[T any](c *Comm, n int) (accel.Buffer[T], error) {
 	var v offload.View
 	size, err := offload.SizeFor[T](n)

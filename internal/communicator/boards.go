@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/intranode"
 	"github.com/gompirun/gompi/internal/job/control"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -99,7 +100,10 @@ func (c *Comm) openBoard() {
 }
 
 // reserveBoard reserves a board for some ranks, if there are several and all are neighbours.
-func (c *Comm) reserveBoard(ranks []int) control.Board {
+func (c *Comm) reserveBoard(ranks []int) control.Board { return c.takeBoard(ranks, false) }
+
+// takeBoard is reserveBoard, which with mayReuse prefers the board of a communicator that has been closed.
+func (c *Comm) takeBoard(ranks []int, mayReuse bool) control.Board {
 	if len(ranks) < 2 || !c.env.Topology.AllNeighbours(ranks) {
 		return control.Board{At: noBoard}
 	}
@@ -108,7 +112,17 @@ func (c *Comm) reserveBoard(ranks []int) control.Board {
 	for member, rank := range ranks {
 		locals[member], _ = c.env.Topology.LocalRank(rank)
 	}
-	at, err := segment.NewBoard(len(ranks), slotSize)
+	var (
+		at     int64
+		reused bool
+		err    error
+	)
+	if mayReuse {
+		at, reused = segment.ReuseBoard(len(ranks), slotSize)
+	}
+	if !reused {
+		at, err = segment.NewBoard(len(ranks), slotSize)
+	}
 	if err == nil {
 		err = segment.SetBoardMembers(at, locals)
 	}
@@ -125,12 +139,12 @@ func (c *Comm) reserveBoard(ranks []int) control.Board {
 
 // reserveHostBoard reserves the board of this host for a new communicator of some ranks, if this rank is the first of
 // them here, and returns its place. That is then sent to the others by a collective on c.
-func (c *Comm) reserveHostBoard(context uint64, ranks []int) int64 {
+func (c *Comm) reserveHostBoard(kind coll.Kind, context uint64, ranks []int) int64 {
 	here := c.env.neighboursAmong(ranks)
 	if here[0] != c.env.Topology.Rank {
 		return noBoard
 	}
-	board := c.reserveBoard(here)
+	board := c.takeBoard(here, kind != coll.Bind) // a plan needs one that starts as zeros
 	c.watchdog.KeepBoard(context, here, board)
 	return board.At
 }

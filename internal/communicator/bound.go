@@ -63,7 +63,9 @@ func (b *boundPlan) Usable() error {
 // noteRun makes the plan's route the parent's latest, and counts a run that the host will not see.
 func (b *boundPlan) noteRun() {
 	c, args := b.parent, &b.plan.call
-	b.after.Store(c.issued.Load())
+	if issued := c.issued.Load(); b.after.Load() != issued {
+		b.after.Store(issued)
+	}
 	if c.plans.latest.Load() != b {
 		c.plans.latest.Store(b)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gompirun/gompi/internal/coll/call"
+	"github.com/gompirun/gompi/internal/communicator/group"
 	"github.com/gompirun/gompi/internal/fault"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/p2p"
@@ -166,8 +167,10 @@ func (c *Comm) closeBoard() error {
 		return nil
 	case c.Killed():
 		return c.board.Abandon()
+	case c.group.Context == group.WorldContext || c.forPlan.Load() || c.broken():
+		return c.board.Close()
 	}
-	return c.board.Close()
+	return c.board.CloseForReuse(c.watchdog.HandOverBoard())
 }
 
 // MessageFailed returns the cause to report for a message to or from a member that has failed with err.

@@ -68,11 +68,22 @@ func (p *Plan) ready(err error) error {
 	return p.comm.CallError(p.call.Name(), err)
 }
 
+// mayRunOnHost is the fast path of ready for a run of a bound plan that takes a turn. What it does not check, the
+// run finds before it does anything.
+func (p *Plan) mayRunOnHost(b *boundPlan) bool {
+	return !b.onDevices && !b.plan.delegates() && !p.closed.Load() && !b.closed.Load() && !p.comm.closing() && b.own.Cause() == nil
+}
+
 // Run carries out the call.
 func (p *Plan) Run(ctx context.Context) error {
 	var bad error
 	if ctx == nil {
 		bad = errNoContext
+	} else if p != nil {
+		if b := p.bound.Load(); b != nil && p.mayRunOnHost(b) {
+			b.noteRun()
+			return b.plan.run(ctx)
+		}
 	}
 	if err := p.ready(bad); err != nil {
 		return err

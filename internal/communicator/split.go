@@ -82,7 +82,7 @@ func (c *Comm) split(ctx context.Context, kind coll.Kind, color, key int, allgat
 	newContext := uint64(choices[members[0]][2])
 	done := c.env.Control.Expect(newContext)
 	defer done()
-	places, _, err := allgather(ctx, entry{c.reserveHostBoard(newContext, ranks)})
+	places, _, err := allgather(ctx, entry{c.reserveHostBoard(kind, newContext, ranks)})
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gompirun/gompi/internal/sys/backoff"
 	"github.com/gompirun/gompi/internal/sys/limits"
 )
 
@@ -50,6 +49,9 @@ type boardState struct {
 type memberState struct {
 	lease     Lease // under which the member accesses the operands of the others
 	left      atomic.Uint32
+	core      atomic.Int32 // 1 + the core that it has last waited on, or 0
+	_         [line - 8]byte
+	taken     Flag // the entries of a Queue that it has read
 	_         [line - 4]byte
 	causeSize uint32
 	cause     [MaxCause]byte
@@ -58,7 +60,7 @@ type memberState struct {
 
 // Slot is what a member publishes in one round. The body follows the header in memory.
 type Slot struct {
-	flag   atomic.Uint32    // the latest round that was published in the slot
+	flag   Flag             // the latest round that was published in the slot
 	Header [HeaderSize]byte // aligned to 4
 }
 
@@ -74,6 +76,7 @@ type Board struct {
 	state    *boardState
 	members  []*memberState
 	slots    [2][]*Slot
+	flags    [2][]*Flag // of the slots
 	me       int
 	round    uint32
 	slotSize int
@@ -118,7 +121,7 @@ func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 	if err := s.joinBoard(at, me); err != nil {
 		return nil, err
 	}
-	mem, err := s.cache.mmap(extent)
+	mem, err := s.mapBoard(extent)
 	if err == nil && at == WorldBoardAt && me != s.local { // Open has reserved another region, since a local rank has no segment
 		if err = fill(s.file, memberExtent(me, slotSize), limits.Memory{}); err != nil {
 			err = errors.Join(err, unix.Munmap(mem))
@@ -132,7 +135,8 @@ func (s *Segment) Board(at int64, members, me, slotSize int) (*Board, error) {
 		region := mem[memberExtent(m, slotSize).Offset:]
 		b.members = append(b.members, (*memberState)(unsafe.Pointer(&region[0])))
 		for turn := range b.slots {
-			b.slots[turn] = append(b.slots[turn], (*Slot)(unsafe.Pointer(&region[page+turn*slotSpan(slotSize)])))
+			slot := (*Slot)(unsafe.Pointer(&region[page+turn*slotSpan(slotSize)]))
+			b.slots[turn], b.flags[turn] = append(b.slots[turn], slot), append(b.flags[turn], &slot.flag)
 		}
 	}
 	if members == 2 {
@@ -156,38 +160,44 @@ func (b *Board) PairBuffer() unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(b.slots[0][(int(b.round)+b.me+1)&1]), slotSpan(b.slotSize))
 }
 
+// ProbeSize is the size of a member's Probe.
+const ProbeSize = 16 << 10
+
+// Probe returns memory of a member that is free whenever the slots of two successive rounds have short bodies, also
+// on a board that has a Queue.
+func (b *Board) Probe(member int) []byte {
+	return unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(b.slots[0][member]), page)), ProbeSize)
+}
+
 // NextSlot returns the slot that the next Publish publishes. It may be written once all
 // the slots of this round have arrived.
 func (b *Board) NextSlot() *Slot { return b.slots[(b.round+1)&1][b.me] }
 
-// Publish starts a round by publishing NextSlot.
-func (b *Board) Publish() {
+// Publish starts a round by publishing NextSlot. It returns the members' flags, and the number that each reaches
+// when its slot has arrived.
+func (b *Board) Publish() (flags []*Flag, round uint32) {
 	b.round++
-	flag := &b.slots[b.round&1][b.me].flag
-	flag.Store(b.round)
-	if b.state.sleepers.Load() != 0 {
-		wakeAll(flag)
-	}
+	flags = b.flags[b.round&1]
+	b.raise(flags[b.me], b.round)
+	return flags, b.round
 }
 
 // Slots returns every member's slot of this round. One may be read from when it has
-// Arrived until the next Publish.
+// arrived until the next Publish.
 func (b *Board) Slots() []*Slot { return b.slots[b.round&1] }
 
 // Members returns how many members the board has. Any goroutine may call it.
 func (b *Board) Members() int { return len(b.members) }
 
-// Arrived reports whether one of Slots has been published.
-func (b *Board) Arrived(s *Slot) bool { return s.flag.Load() == b.round }
-
-// Sleep returns when s has arrived or the board is broken, or after limit, or early.
-func (b *Board) Sleep(s *Slot, limit backoff.Limit) {
-	b.state.sleepers.Add(1)
-	if flag := s.flag.Load(); flag != b.round && !b.Broken() {
-		backoff.Futex(&s.flag, flag, limit)
+// SetCore tells the others which core this member runs on.
+func (b *Board) SetCore(core int) {
+	if word := &b.members[b.me].core; word.Load() != int32(core)+1 {
+		word.Store(int32(core) + 1)
 	}
-	b.state.sleepers.Add(-1)
 }
+
+// Core returns what a member has passed to its latest SetCore, or -1.
+func (b *Board) Core(member int) int { return int(b.members[member].core.Load()) - 1 }
 
 // Break ends the board for all members. The first cause is kept. A member calls it at
 // most once, from any goroutine.
@@ -198,9 +208,9 @@ func (b *Board) Break(cause []byte) {
 	for member := range b.members {
 		b.Revoke(member)
 	}
-	for _, slots := range b.slots {
-		for _, s := range slots {
-			wakeAll(&s.flag)
+	for _, flags := range b.flags {
+		for _, f := range flags {
+			wakeAll(&f.count)
 		}
 	}
 }

@@ -95,6 +95,12 @@ func (s *Segment) freeBoardUnless(at int64, needs func(holder) bool) error {
 	return s.giveBack(Extent{recordOf(at), header.Board.Size})
 }
 
+// othersHaveLeft reports whether all members of a board but the first have left it.
+func (s *Segment) othersHaveLeft(at int64, members int) bool {
+	holders := make([]holder, members-1)
+	return s.read(holderOf(at, 1), holders) == nil && !slices.ContainsFunc(holders, func(h holder) bool { return h != formerHolder })
+}
+
 func (s *Segment) needsBoard(h holder) bool {
 	return h == unknownHolder || h != formerHolder && !s.gone(int(h)-1)
 }

@@ -79,3 +79,12 @@ TEXT ·exchangeVectorsBypassing(SB), NOSPLIT, $0-32
 	EXCHANGE(VMOVNTDQ)
 	SFENCE
 	RET
+
+// Go's assembler lacks PREFETCHW.
+//
+// func prefetchToWrite(p unsafe.Pointer)
+TEXT ·prefetchToWrite(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08             // PREFETCHW (AX)
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x48; BYTE $0x40 // PREFETCHW 64(AX)
+	RET

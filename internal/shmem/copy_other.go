@@ -2,6 +2,8 @@
 
 package shmem
 
+import "unsafe"
+
 // Copy copies src into memory that a neighbour has read, and will read again.
 func Copy(dst, src []byte) int { return copy(dst, src) }
 
@@ -13,3 +15,5 @@ func CopyOut(dst, src []byte, _ bool) { copy(dst, src) }
 
 // Exchange copies block to dst, and src to block. The three have one length.
 func Exchange(dst, block, src []byte, _ bool) { exchangeInSteps(dst, block, src) }
+
+func prefetchToWrite(unsafe.Pointer) {}

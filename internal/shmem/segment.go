@@ -58,6 +58,9 @@ type Segment struct {
 	// reclaiming keeps Reclaim and Close apart, so that Reclaim need not wait for a long Alloc.
 	reclaiming sync.Mutex
 
+	idleMu sync.Mutex
+	idle   []idleBoard // the oldest first
+
 	mu     sync.Mutex
 	taken  []Extent // by offset, within this rank's range
 	boards int64    // how much of its range of boards is used
@@ -98,6 +101,9 @@ func Open(file *os.File, local, locals, slotSize int) (*Segment, error) {
 
 // ID tells the Segment from all others of this process. It is never 0.
 func (s *Segment) ID() uint64 { return s.id }
+
+// Locals returns how many local ranks there are.
+func (s *Segment) Locals() int { return s.locals }
 
 // Alive reports whether a local rank has neither closed its Segment nor died.
 func (s *Segment) Alive(local int) bool {
@@ -174,12 +180,13 @@ func (s *Segment) close(inGoodOrder bool) error {
 		return nil
 	}
 	s.closed = true
+	err := s.DropIdleBoards()
 	if inGoodOrder {
 		s.header(s.local).closed.Store(1)
 		s.host().releases.Add(1)
 	}
 	s.cache.close()
-	err := errors.Join(s.liveness.Close(), unix.Munmap(s.headers))
+	err = errors.Join(err, s.liveness.Close(), unix.Munmap(s.headers))
 	if len(s.taken) == 0 {
 		err = errors.Join(err, s.file.Close())
 	}

@@ -48,8 +48,8 @@ func (c *Call) checkOperands(rank, size int) error {
 	if c.Type == nil {
 		return nil
 	}
-	if err := CheckRoot(c.Root, size); err != nil {
-		return err
+	if uint(c.Root) >= uint(size) {
+		return CheckRoot(c.Root, size)
 	}
 	gives, gets := s.Gives(rank, c.Root), s.Gets(rank, c.Root)
 	if !gives {
@@ -60,8 +60,8 @@ func (c *Call) checkOperands(rank, size int) error {
 	if !gets {
 		c.Dst = offload.View{}
 	}
-	if err := c.Usable(); err != nil {
-		return err
+	if c.Src.Readable() != nil || c.Dst.Writable() != nil {
+		return c.Usable()
 	}
 	some, all := offload.Overlap(c.Dst, c.Src)
 	if c.Variant == Wide {
@@ -69,6 +69,9 @@ func (c *Call) checkOperands(rank, size int) error {
 	}
 	c.InPlace = some || c.InPlace
 	if s.SrcCut || s.DstCut {
+		if gives && gets && !some && s.Lengths == coll.Equal && c.takeEqualBlocks(s, size) {
+			return nil
+		}
 		return c.checkBlocks(s, rank, size, gives, gets, all)
 	}
 	c.Count = elements(max(c.Src.Size(), c.Dst.Size()), c.Type.Size)
@@ -154,6 +157,25 @@ func (c *Call) Drop() {
 	c.Src.Drop()
 	c.Dst.Drop()
 	c.Group.Release()
+}
+
+// takeEqualBlocks is the fast path of checkBlocks, for two operands that do not overlap. It reports whether their
+// lengths are right.
+func (c *Call) takeEqualBlocks(s *coll.Shape, size int) bool {
+	src, dst := c.Src.Size(), c.Dst.Size()
+	block := min(src, dst)
+	if s.SrcCut && s.DstCut {
+		block = src / size
+	}
+	c.Count = elements(block, c.Type.Size)
+	block = c.Count * c.Type.Size
+	whole := func(cut bool) int {
+		if cut {
+			return block * size
+		}
+		return block
+	}
+	return src == whole(s.SrcCut) && dst == whole(s.DstCut)
 }
 
 // checkBlocks checks a call in which an operand has a block for each rank.

@@ -82,3 +82,20 @@ func TestPrivateLengthsThatDifferAreAMismatch(t *testing.T) {
 	root, other := f.calls(colltest.Case{Kind: coll.Gatherv, Count: 3}), f.calls(colltest.Case{Kind: coll.Gatherv, Count: 4})
 	expectMismatch(t, f.runAll([]*call.Call{root[0], other[1]}), "rank 1 passed 8 elements, rank 0 passed 6")
 }
+
+func TestPrivateLengthsOfSharedBlocksAreCompared(t *testing.T) {
+	for _, kind := range []coll.Kind{coll.Gatherv, coll.Scatterv} {
+		f := newFixture(t, 2, smallSizes)
+		root := f.calls(colltest.Case{Kind: kind, Count: 300, Root: 0, Memory: f.shared})[0]
+		other := f.calls(colltest.Case{Kind: coll.Gatherv, Count: 400, Memory: f.shared})[1]
+		if kind == coll.Scatterv {
+			other.Kind, other.Dst = kind, other.Src
+			orFatal(t, other.Check(1, 2))
+		}
+		errs := f.runAll([]*call.Call{root, other})
+		colltest.AllAre(t, errs, fault.ErrMismatch)
+		if f.paths[0] != ZeroCopyBlocks {
+			t.Errorf("%v took path %d", kind, f.paths[0])
+		}
+	}
+}

@@ -27,8 +27,9 @@ type Bound struct {
 
 var errNotResident = errors.New("an operand is not in the memory of one GPU, or the GPU may not run the operator")
 
-// Bind prepares a call to be run by the GPUs alone, any number of times. It returns nil, on all ranks, if they cannot.
-// It takes the words of the board, which therefore is of this call alone. An error has broken the communicator.
+// Bind prepares a call to be run by the GPUs alone, any number of times. It returns nil, on all ranks, if they cannot,
+// and Run then carries out the call. It takes the words or the queue of the board, which therefore is of this call alone.
+// An error has broken the communicator.
 // Cost: three rounds.
 func (r *Runner) Bind(ctx context.Context, c *call.Call, policy *offload.Policy) (*Bound, error) {
 	r.bound = true
@@ -37,6 +38,9 @@ func (r *Runner) Bind(ctx context.Context, c *call.Call, policy *offload.Policy)
 	}
 	b := &binder{Runner: r, call: *c, bound: Bound{Path: OneGPU, Parts: &offload.BindingParts{Dst: c.Dst, Src: c.Src}}}
 	ok, err := b.bind(ctx, policy)
+	if !ok && err == nil {
+		err = r.bindQueue(ctx, c, policy)
+	}
 	switch {
 	case err != nil:
 		err = r.cfg.Comm.Fail(err)

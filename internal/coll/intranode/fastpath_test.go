@@ -49,9 +49,76 @@ func TestAnOpenDeviceKeepsTinyCallsTiny(t *testing.T) {
 func TestPullTakesOneRoundForEachChunk(t *testing.T) {
 	f := newFixture(t, 3, smallSizes)
 	f.expect(colltest.Case{Kind: coll.Bcast, Count: 3 * 256 / width}, Pull, 3)
-	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 1}, Pull, 1)
+	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 16}, Pull, 1)
 	f.expect(colltest.Case{Kind: coll.Allgatherv, Count: 1}, Pull, 1)
 	f.expect(colltest.Case{Kind: coll.Alltoallv, Count: 1}, Pull, 2) // one is for the private lengths
+}
+
+func TestShortSourcesOfEveryCollectiveAreTiny(t *testing.T) {
+	f := newFixture(t, 3)
+	for _, c := range everyKind(3, besideFlag/width/3)[1:] { // a barrier has no source
+		if c.Kind.Shape().Lengths == coll.Equal {
+			f.expect(c, Tiny, 1)
+		}
+	}
+	f.expect(colltest.Case{Kind: coll.Alltoall, Count: besideFlag/width/3 + 1}, Pull, 1)
+}
+
+func TestTwoRanksExchangeTheirBlocksInThePairBuffer(t *testing.T) {
+	f := newFixture(t, 2)
+	f.expect(colltest.Case{Kind: coll.Allgather, Count: 96 << 10 / width}, Exchange, 3)
+	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 100, InPlace: true}, Exchange, 1)
+	f.expect(colltest.Case{Kind: coll.Alltoallv, Count: 100}, Exchange, 2)
+	f.expect(colltest.Case{Kind: coll.ReduceScatter, Count: 100}, Pull, 1)
+	if !f.slotsAreUnused() {
+		t.Error("the operands went through the slots")
+	}
+}
+
+func TestSharedBlocksAreAccessedWhereTheyAre(t *testing.T) {
+	const count = 64 << 10 / width
+	f := newFixture(t, 3)
+	for _, kind := range []coll.Kind{coll.Bcast, coll.Gather, coll.Scatter, coll.Allgather, coll.Allgatherv, coll.Alltoall, coll.Alltoallv, coll.ReduceScatter, coll.Scan} {
+		f.expect(colltest.Case{Kind: kind, Count: count, Memory: f.shared}, ZeroCopyBlocks, 2)
+	}
+	f.expect(colltest.Case{Kind: coll.Allgather, Count: 32<<10/width - 1, Memory: f.shared}, Pull, 1)
+	for _, kind := range []coll.Kind{coll.Alltoall, coll.Scan} { // a rank would overwrite what another has yet to read
+		if c := (colltest.Case{Kind: kind, Count: count, Memory: f.shared, InPlace: true}); f.run(c).path != Pull {
+			t.Errorf("%v took path %d", c, f.paths[0])
+		}
+	}
+}
+
+func TestTwoRanksFarApartDoNotReadEachOthersSources(t *testing.T) {
+	const count = 128 << 10 / width
+	f := newFixture(t, 2)
+	for kind, paths := range map[coll.Kind][2]Path{
+		coll.Allreduce: {ZeroCopy, Sliced}, coll.Reduce: {ZeroCopy, Whole}, coll.ReduceScatter: {ZeroCopyBlocks, Pull},
+		coll.Bcast: {ZeroCopyBlocks, ZeroCopyBlocks}, coll.Allgather: {ZeroCopyBlocks, ZeroCopyBlocks},
+	} {
+		for i, far := range []bool{false, true} {
+			f.setFar(far)
+			if c := (colltest.Case{Kind: kind, Count: count, Memory: f.shared}); f.run(c).path != paths[i] {
+				t.Errorf("%v took path %d with far = %v, want %d", c, f.paths[0], far, paths[i])
+			}
+		}
+	}
+}
+
+func TestOnlyOneWayChunksOfTwoFarRanksBypassTheCache(t *testing.T) {
+	r := newFixture(t, 2).runners[0]
+	for _, c := range []struct {
+		far, oneWay bool
+		bytes       int
+		want        stores
+	}{
+		{true, true, 4 << 10, pastCache}, {true, true, 4<<10 - 1, overShared}, {false, true, 64 << 10, overShared}, {true, false, 64 << 10, overOwn},
+	} {
+		r.distance.far = c.far
+		if got := r.layoutFor(c.bytes, c.oneWay).stores; got != c.want {
+			t.Errorf("%+v: the stores are %d", c, got)
+		}
+	}
 }
 
 func TestCrowdedRanksTakeFewerRounds(t *testing.T) {

@@ -51,6 +51,7 @@ func newFixture(t *testing.T, size int, adjust ...func(*Config)) *fixture {
 			Exporter: m.Exporter, Imports: &m.Imports, Waited: &m.Waited, Logger: slog.New(slog.DiscardHandler),
 			Sizes: DefaultSizes(), Algorithm: settings.Auto,
 		}
+		cfg.Sizes.MeasureEvery = 0 // the tests set the distance, and count rounds
 		for _, change := range adjust {
 			change(&cfg)
 		}
@@ -78,10 +79,17 @@ const chunk = 1024
 
 // smallSizes makes short vectors take the paths of long ones, in several rounds.
 func smallSizes(cfg *Config) {
-	cfg.Sizes = Sizes{Round: 256, Chunk: chunk, DeviceChunk: chunk, ZeroCopyFrom: 128, PairZeroCopyFrom: 128}
+	cfg.Sizes = Sizes{Round: 256, Chunk: chunk, DeviceChunk: chunk, ZeroCopyFrom: 128, PairZeroCopyFrom: 128, BlockZeroCopyFrom: 128}
 }
 
 func withAlgorithm(name string) func(*Config) { return func(cfg *Config) { cfg.Algorithm = name } }
+
+// setFar has the runners take their ranks to be far apart, or not.
+func (f *fixture) setFar(far bool) {
+	for _, r := range f.runners {
+		r.distance.far = far
+	}
+}
 
 func in(memory ...colltest.Memory) []colltest.Memory { return memory }
 

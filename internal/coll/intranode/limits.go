@@ -29,24 +29,31 @@ type Sizes struct {
 	// ZeroCopyFrom is the least vector that is folded in place. Two ranks use PairZeroCopyFrom,
 	// below which exchanging copies costs them less than a second round does.
 	ZeroCopyFrom, PairZeroCopyFrom int
+	// BlockZeroCopyFrom is the least block of any other collective that is accessed in place.
+	BlockZeroCopyFrom int
+	// MeasureEvery is how many bytes the ranks work through between two measurements of their distance. With 0 they never measure.
+	MeasureEvery int
 }
 
 // DefaultSizes returns the sizes that have measured best.
 func DefaultSizes() Sizes {
 	return Sizes{
 		Round: 64 << 10, CrowdedRound: 256 << 10, Chunk: costmodel.Chunk, DeviceChunk: costmodel.DeviceChunk,
-		ZeroCopyFrom: 4 << 10, PairZeroCopyFrom: 128 << 10,
+		ZeroCopyFrom: 4 << 10, PairZeroCopyFrom: 128 << 10, BlockZeroCopyFrom: 32 << 10, MeasureEvery: 32 << 20,
 	}
 }
 
 // limits are the sizes for one communicator. All its members compute the same ones.
 type limits struct {
 	enabled      bool // false if the settings ask for a schedule
-	tiny         int  // the longest vector that is stored beside the flag
+	auto         bool // they leave the path to the runner
+	tiny         int  // the longest source that is stored beside the flag
 	slicedFrom   int  // the least vector of which each rank folds one slice
 	zeroCopyFrom int  // the least vector that is folded in place
+	blocksFrom   int  // the least block that is accessed in place
 	whole        int  // what a rank publishes in a round if all ranks read all of it
 	slice        int  // what it publishes for each rank in a round otherwise
+	exchange     int  // what each of two ranks publishes in a round of an exchange
 	chunk        int
 }
 
@@ -54,7 +61,8 @@ func newLimits(cfg Config) limits {
 	ranks, slot := cfg.Group.Size(), cfg.Board.SlotSize()
 	l := limits{
 		enabled: true, slicedFrom: slicedFrom / ranks, zeroCopyFrom: cfg.Sizes.ZeroCopyFrom,
-		whole: min(cfg.Sizes.Round, slot), chunk: cfg.Sizes.Chunk,
+		blocksFrom: cfg.Sizes.BlockZeroCopyFrom,
+		whole:      min(cfg.Sizes.Round, slot), chunk: cfg.Sizes.Chunk,
 	}
 	if cfg.Crowded {
 		l.whole = min(cfg.Sizes.CrowdedRound, slot)
@@ -66,10 +74,12 @@ func newLimits(cfg Config) limits {
 	if l.slice > cacheLine {
 		l.slice -= l.slice % cacheLine
 	}
+	l.exchange = max(l.whole/2, 1)
 	switch cfg.Algorithm {
 	case settings.Auto:
+		l.auto = true
 	case settings.Whole:
-		l.slicedFrom, l.zeroCopyFrom = math.MaxInt, math.MaxInt
+		l.slicedFrom, l.zeroCopyFrom, l.blocksFrom = math.MaxInt, math.MaxInt, math.MaxInt
 	case settings.Sliced:
 		l.slicedFrom, l.zeroCopyFrom = 0, 1
 	default:

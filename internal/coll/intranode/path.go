@@ -12,7 +12,7 @@ const (
 	// Declined means that the way that was tried cannot carry out the call. If Run returns it, nothing
 	// has been written, and a schedule must run the call.
 	Declined
-	// Tiny means that each rank folded vectors that were stored beside the flags.
+	// Tiny means that each rank made its result from sources that were stored beside the flags.
 	Tiny
 	// Whole means that each rank folded the whole of every vector.
 	Whole
@@ -22,6 +22,12 @@ const (
 	ZeroCopy
 	// Pull means that each rank took the blocks that it needed from the others' slots.
 	Pull
+	// Exchange means that two ranks took each other's blocks from a buffer, and refilled it in the same pass.
+	Exchange
+	// ZeroCopyBlocks means that each block went from its source straight to its destination.
+	ZeroCopyBlocks
+	// Queued means that the ranks of a bound plan passed their sources through a queue, without a round.
+	Queued
 	// OneGPU means that one rank launched the kernel for all.
 	OneGPU
 	// EachGPU means that one rank on each of several GPUs launched the kernel for that GPU's share.

@@ -22,30 +22,48 @@ func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
 	if !agreed {
 		return Pull.interrupted(err)
 	}
+	if r.size == 2 && s.Flow == coll.AllToAll && !s.Folds && longest*width > besideFlag {
+		return r.exchange(ctx, c, longest*width)
+	}
 	space, parts := r.limits.whole, 1
 	if s.SrcCut {
-		space, parts = r.limits.slice, r.size
+		space, parts = r.limits.slice, r.size-1
 	}
-	step, offset := max(min(space/width, longest), 1), 0
-	if parts*step*width > besideFlag {
-		offset = toCacheLine
+	step := max(min(space/width, longest), 1)
+	chunks := r.layoutFor(parts*step*width, s.Flow != coll.AllToAll)
+	// A writer's chunk has a part for each of the other ranks, or one for all.
+	partFor := func(chunk unsafe.Pointer, writer, reader int) unsafe.Pointer {
+		if !s.SrcCut {
+			return chunk
+		}
+		if reader > writer {
+			reader--
+		}
+		return unsafe.Add(chunk, reader*step*width)
 	}
-	partFor := func(slot *shmem.Slot, reader int) unsafe.Pointer {
-		return unsafe.Add(slot.Body(), offset+reader%parts*step*width)
+	publish := func(reader, at int) {
+		if first, n := c.SrcBlock(reader); n > at {
+			chunks.write(partFor(chunks.next(), r.rank, reader), c.Part(c.Src, first+at, min(step, n-at)))
+		}
 	}
-	defer clear(r.srcs)
-	defer clear(r.dsts)
+	defer r.forgetOperands()
 	for at := 0; at == 0 || at < longest; at += step {
-		for reader := 0; reader < parts && c.Src.Size() > 0; reader++ {
-			if first, n := c.SrcBlock(reader); n > at && (!s.SrcCut || reader != r.rank) {
-				copyToBoard(partFor(b.NextSlot(), reader), unsafe.Add(c.Src.Pointer(), (first+at)*width), min(step, n-at)*width)
+		switch {
+		case c.Src.Size() == 0:
+		case s.SrcCut:
+			for reader := range r.size {
+				if reader != r.rank {
+					publish(reader, at)
+				}
 			}
+		case r.isRead(c):
+			publish(0, at)
 		}
 		if agreed, err := r.chunkRound(ctx, c, at*width*parts, step*width*parts); !agreed {
 			return Pull.interrupted(err)
 		}
 		for member, slot := range b.Slots() {
-			r.srcs[member] = partFor(slot, r.rank)
+			r.srcs[member] = partFor(chunks.chunkOf(slot), member, r.rank)
 		}
 		if first, n := c.SrcBlock(r.rank); n > at && c.Src.Size() > 0 {
 			r.srcs[r.rank] = unsafe.Add(c.Src.Pointer(), (first+at)*width)
@@ -56,6 +74,20 @@ func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
 	}
 	return Pull, nil
 }
+
+// isRead reports whether another rank needs this one's source.
+func (r *Runner) isRead(c *call.Call) bool {
+	switch c.Kind.Shape().Flow {
+	case coll.ToRoot:
+		return r.rank != c.Root
+	case coll.Inclusive, coll.Exclusive:
+		return r.rank < r.size-1
+	}
+	return true
+}
+
+// forgetOperands keeps the call's memory from staying alive.
+func (r *Runner) forgetOperands() { r.dsts[0], r.srcs[r.rank] = nil, nil }
 
 // writeResult makes one chunk of each block of the result from r.srcs.
 func (r *Runner) writeResult(c *call.Call, at, step int) {

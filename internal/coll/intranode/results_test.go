@@ -2,6 +2,7 @@ package intranode
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/gompirun/gompi/internal/coll"
@@ -30,13 +31,26 @@ func TestEveryCollectiveOnTheHost(t *testing.T) {
 		t.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
 			f := newFixture(t, size, smallSizes)
 			for _, count := range []int{0, 1, 150} {
-				for _, c := range everyKind(size, count) {
+				for _, c := range slices.Concat(everyKind(size, count), everyKind(size, count, f.shared...), everyKind(size, count, f.shared[0], colltest.Heap, colltest.Heap, colltest.Heap, colltest.Heap)) {
 					if f.run(c).path == Declined {
 						t.Errorf("%v was declined", c)
 					}
 				}
 			}
 		})
+	}
+}
+
+// The blocks are long enough for vector copies, take several rounds and pieces, and end off a cache line.
+func TestEveryCollectiveGivesTheSameNearAndFar(t *testing.T) {
+	for _, size := range []int{2, 3} {
+		f := newFixture(t, size)
+		for _, far := range []bool{false, true} {
+			f.setFar(far)
+			for _, c := range slices.Concat(everyKind(size, 33<<10+3), everyKind(size, 33<<10+3, f.shared...)) {
+				f.run(c)
+			}
+		}
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
-	"github.com/gompirun/gompi/internal/sys/backoff"
 )
 
 // A slot's header holds the signature and the mode in the first round of a call, and an outcome in
@@ -25,7 +24,8 @@ type rounds struct {
 	mappings   *shmem.Mappings
 	members    []int // their numbers in the communicator
 	rank, size int
-	warned     bool // of a failure to map that may pass
+	cores      *sharedCores // may be nil
+	warned     bool         // of a failure to map that may pass
 
 	// The state of the running call.
 	firstRound bool
@@ -38,7 +38,7 @@ type rounds struct {
 func newRounds(cfg Config, members []int) rounds {
 	return rounds{
 		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(),
-		members: members, rank: slices.Index(members, cfg.Group.Rank), size: len(members),
+		members: members, rank: slices.Index(members, cfg.Group.Rank), size: len(members), cores: newSharedCores(cfg, len(members)),
 	}
 }
 
@@ -56,14 +56,14 @@ func (r *rounds) round(ctx context.Context, c *call.Call) (agreed bool, err erro
 		*signatureOf(mine), mine.Header[modeAt] = c.Signature, byte(r.mode)
 		r.firstRound = false
 	}
-	b.Publish()
+	flags, round := b.Publish()
 	agreed = true
 	for member, s := range b.Slots() {
 		if member == r.rank {
 			continue
 		}
-		if !b.Arrived(s) {
-			if err := r.await(ctx, c, member, s); err != nil {
+		if !flags[member].Reached(round) {
+			if err := r.await(ctx, c, awaited{flags, member, round}); err != nil {
 				return false, err
 			}
 		}
@@ -134,68 +134,4 @@ func (r *rounds) outcomeRound(ctx context.Context, c *call.Call, own outcome) (a
 		return all, r.cfg.Comm.Err() // a broken board is what revokes a lease
 	}
 	return all, nil
-}
-
-// kernelSpins is how many times longer a rank spins for a slot that may be published only after a
-// kernel. A short kernel takes ten microseconds, and yielding during those delays the result.
-const kernelSpins = 64
-
-// await waits for the slot of a member. Those of all earlier members have arrived.
-func (r *rounds) await(ctx context.Context, c *call.Call, member int, s *shmem.Slot) error {
-	b, spins := r.board, backoff.SpinCount()
-	if r.side == offload.DeviceSide {
-		spins *= kernelSpins
-	}
-	for ; spins > 0; spins-- {
-		if b.Arrived(s) {
-			return nil
-		}
-	}
-	waiter := backoff.Waiter{Counter: r.cfg.Waited}
-	defer waiter.Reset()
-	for !b.Arrived(s) {
-		switch waiter.Next() {
-		case backoff.Nap:
-			b.Sleep(s, backoff.NapLimit())
-		case backoff.Sleep:
-			if err := r.watch(ctx, c, member, &waiter); err != nil {
-				return err
-			}
-			b.Sleep(s, backoff.For(backoff.MaxSleep))
-		}
-	}
-	return nil
-}
-
-// watch returns an error if one of the members from first on will never publish its slot.
-func (r *rounds) watch(ctx context.Context, c *call.Call, first int, waiter *backoff.Waiter) error {
-	b := r.board
-	r.missing = r.missing[:0]
-	for member := first; member < r.size; member++ {
-		s := b.Slots()[member]
-		if b.Arrived(s) {
-			continue
-		}
-		// The member may have published, finished and left since the check above.
-		if !r.cfg.Comm.Alive(r.members[member]) && !b.Arrived(s) {
-			return r.cfg.Comm.Lost(r.members[member])
-		}
-		r.missing = append(r.missing, r.members[member])
-	}
-	if len(r.missing) == 0 {
-		return nil
-	}
-	return r.cfg.Comm.Watch(ctx, *c, waiter.Waited(), r.missing)
-}
-
-// AwaitAccesses waits, on a broken board, until no neighbour accesses this rank's buffers.
-func (r *rounds) AwaitAccesses() {
-	var waiter backoff.Waiter
-	for member := 0; r.exposed && member < r.size; member++ {
-		for member != r.rank && !r.board.Revoke(member) && r.cfg.Comm.Alive(r.members[member]) {
-			if waiter.Pause() {
-				waiter.Sleep()
-			}
-		}
-	}
 }

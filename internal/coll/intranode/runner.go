@@ -17,6 +17,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll"
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/communicator/group"
+	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/shmem"
 	"github.com/gompirun/gompi/internal/sys/backoff"
@@ -68,9 +69,12 @@ type Runner struct {
 	rounds
 	limits   limits
 	election election
-	now      func() time.Duration // the clock that times kernels for the election
+	now      func() time.Duration // the clock that times kernels for the election, and stores for the distance
 	sharers  int                  // the members that were on this rank's GPU in the latest proposals, or 0
 	bound    bool                 // the communicator is that of a bound plan, so all its calls have the same operands
+
+	queue    *queue // nil unless that plan's runs go through one
+	distance distance
 
 	// unreachable says why a reduction on some GPUs can never be launched, by their checksum. A reduction needs
 	// every pair of them. Other collectives need only some pairs, and so each call finds out for itself.
@@ -79,7 +83,8 @@ type Runner struct {
 	// The state of the running call.
 	dsts, srcs []unsafe.Pointer
 	located    locations
-	pieces     pieces // a bound plan keeps those of its lists for its next run
+	blocks     [][]byte // by member: the block of its operand that this rank accesses
+	pieces     pieces   // a bound plan keeps those of its lists for its next run
 	operands   operands
 	kernels    kernelQueue
 	staging    offload.Moves
@@ -90,7 +95,7 @@ type Runner struct {
 func New(cfg Config) *Runner {
 	n := cfg.Group.Size()
 	return &Runner{
-		rounds: newRounds(cfg, firstIntegers(n)), limits: newLimits(cfg),
+		rounds: newRounds(cfg, firstIntegers(n)), limits: newLimits(cfg), distance: newDistance(cfg.Sizes.MeasureEvery),
 		dsts: make([]unsafe.Pointer, n), srcs: make([]unsafe.Pointer, n),
 		election: election{launched: make([]bool, n)}, now: backoff.Now, unreachable: map[uint32]outcome{},
 	}
@@ -123,19 +128,24 @@ func reduces(k coll.Kind) bool { return k == coll.Allreduce || k == coll.Reduce 
 // the path is Declined, it is so on all ranks, and the side is the device's if their GPUs are to do the arithmetic
 // although not all can reach each other. An error has broken the communicator.
 func (r *Runner) Run(ctx context.Context, c *call.Call, policy *offload.Policy) (path Path, side offload.Side, err error) {
-	if !r.fits(c) {
-		return Declined, offload.HostSide, nil
-	}
 	r.firstRound, r.exposed, r.side = true, false, offload.HostSide
-	if c.Src.Size() <= r.limits.tiny && c.Count > 0 && c.Offer == nil && c.Group == nil && reduces(c.Kind) && !c.OnDevice() && policy.HostSuffices(c.Kernel, c.Src.Size()) {
+	switch {
+	case r.queue != nil:
+		path, err = Queued, r.queued(ctx, c)
+	case r.isTiny(c) && c.Offer == nil && !c.OnDevice() && (c.Kernel == nil || policy.HostSuffices(c.Kernel, c.Src.Size())):
 		r.mode = stagedMode
 		path, err = r.tiny(ctx, c)
-	} else {
+	case !r.fits(c):
+		return Declined, offload.HostSide, nil
+	default:
 		r.mode = r.chooseMode(c, policy)
 		path, err = r.runInMode(ctx, c, policy)
 	}
 	if path == startAgain && err == nil {
 		path, err = r.runInMode(ctx, c, policy)
+	}
+	if err == nil && r.distance.isDue(c, path) {
+		err = r.measureDistance(ctx, c)
 	}
 	if err != nil {
 		err = r.cfg.Comm.Fail(err)
@@ -160,29 +170,50 @@ func (r *Runner) chooseMode(c *call.Call, policy *offload.Policy) mode {
 		return stagedMode
 	case c.OnDevice():
 		return deviceMode
-	case c.Kernel == nil:
-		return stagedMode
-	case !policy.HostSuffices(c.Kernel, c.Src.Size()):
+	case c.Kernel != nil && !policy.HostSuffices(c.Kernel, c.Src.Size()):
 		m, costs := r.estimate(c, offload.DeviceFor(c.Src, c.Dst), policy)
 		if costs.Device < costs.Host {
 			return deviceMode
 		}
 		policy.Decide(m, costs) // logs the choice of the host
 	}
-	if c.Src.Size() >= r.limits.zeroCopyFrom && reduces(c.Kind) && r.locateOperands(c) {
+	if r.prefersZeroCopy(c) && r.locateOperands(c) {
 		return zeroCopyMode
 	}
 	return stagedMode
 }
 
+// prefersZeroCopy reports whether a call should access the ranks' operands where they are, if it can.
+func (r *Runner) prefersZeroCopy(c *call.Call) bool {
+	pair, block := r.size == 2, c.Count*c.Width()
+	if c.Kind.Shape().Lengths != coll.Equal {
+		block = max(c.Src.Size(), c.Dst.Size()) / r.size
+	}
+	switch {
+	// The owner of a source that has been read from afar takes it back slowly when it next writes it. The buffer
+	// that two ranks swap has no such cost.
+	case pair && r.limits.auto && r.distance.far && !r.pushes(c) && block < fold.BypassFrom:
+		return false
+	case reduces(c.Kind):
+		return block >= r.limits.zeroCopyFrom
+	case pair && !r.pushes(c) && block < r.limits.zeroCopyFrom:
+		return false
+	}
+	return block >= r.limits.blocksFrom && r.mayAccessBlocks(c)
+}
+
 func (r *Runner) runInMode(ctx context.Context, c *call.Call, policy *offload.Policy) (Path, error) {
 	switch {
-	case r.mode == zeroCopyMode:
+	case r.mode == zeroCopyMode && reduces(c.Kind):
 		return r.zeroCopy(ctx, c)
+	case r.mode == zeroCopyMode:
+		return r.zeroCopyBlocks(ctx, c)
 	case r.mode == offeredMode:
 		return r.withOffers(ctx, c)
 	case r.mode == deviceMode:
 		return r.withDevices(ctx, c, policy)
+	case r.isTiny(c):
+		return r.tiny(ctx, c)
 	case c.Type != nil && !reduces(c.Kind):
 		return r.pull(ctx, c)
 	case c.Count == 0:

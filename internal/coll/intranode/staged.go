@@ -9,43 +9,15 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
-	"github.com/gompirun/gompi/internal/shmem"
 )
 
 // Invariant: dst and src are count elements of host memory, or dst is empty on a rank that gets no result. A
 // rank never publishes more than the limits allow, and the limits fit in a slot.
 
-const (
-	// toCacheLine is the distance from the start of a slot's body to its first whole cache line.
-	toCacheLine = cacheLine - shmem.BodyOffset
-	// besideFlag is how much of a body lies in the pair of cache lines that holds the slot's flag.
-	besideFlag = toCacheLine + cacheLine
-)
-
-// tiny is the fast path for vectors of up to 96 bytes, which are stored beside the flag. It
-// publishes what whole would, so ranks may differ in which of the two they take.
-func (r *Runner) tiny(ctx context.Context, c *call.Call) (Path, error) {
-	b := r.board
-	copy(unsafe.Slice((*byte)(b.NextSlot().Body()), c.Src.Size()), c.Src.Bytes())
-	if agreed, err := r.round(ctx, c); !agreed {
-		return Tiny.interrupted(err)
-	}
-	if c.Dst.Size() == 0 {
-		return Tiny, nil
-	}
-	for member, s := range b.Slots() {
-		r.srcs[member] = s.Body()
-	}
-	dst := [1]unsafe.Pointer{c.Dst.Pointer()}
-	c.Kernel.Fold(fold.Pass{Ranks: r.size}, dst[:], r.srcs, c.Count)
-	return Tiny, nil
-}
-
 // staged reduces host memory by copying it through the board.
 func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src offload.View, count int) (path Path, err error) {
 	pass := fold.Pass{Ranks: r.size, Bypass: c.Dst.Size() >= fold.BypassFrom && !c.InPlace && !c.Dst.OnDevice()}
-	// Two ranks move fewer bytes if they exchange their sources than if they exchange wide results.
-	if c.Src.Size() >= r.limits.slicedFrom && c.Kernel.ResultSize <= r.limits.slice && (r.size > 2 || !c.Kernel.IsWide()) {
+	if r.prefersSlices(c) {
 		path, err = r.sliced(ctx, c, pass, dst, src, count)
 	} else {
 		path, err = r.whole(ctx, c, pass, dst, src, count)
@@ -54,41 +26,16 @@ func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src offload.View
 	return path, err
 }
 
-// layout says where on the board the chunks of a call lie.
-type layout struct {
-	board  *shmem.Board
-	paired bool // they are in the board's PairBuffer
-	offset int  // from the start of a slot's body, otherwise
-}
-
-// layoutFor returns the layout for a call that publishes this many bytes in a round.
-func (r *Runner) layoutFor(bytes int) layout {
-	if bytes <= besideFlag {
-		return layout{board: r.board} // sharing the flag's cache lines matters more than alignment
+func (r *Runner) prefersSlices(c *call.Call) bool {
+	switch {
+	case c.Src.Size() < r.limits.slicedFrom || c.Kernel.ResultSize > r.limits.slice:
+		return false
+	case r.size > 2:
+		return true
 	}
-	return layout{r.board, r.size == 2, toCacheLine}
-}
-
-// next returns where this rank writes its chunk for the next round. With two ranks, that is where
-// it reads the other's chunk in this round.
-func (l layout) next() unsafe.Pointer { return l.chunkOf(l.board.NextSlot()) }
-
-func (l layout) chunkOf(s *shmem.Slot) unsafe.Pointer {
-	if l.paired {
-		return l.board.PairBuffer()
-	}
-	return unsafe.Add(s.Body(), l.offset)
-}
-
-func copyToBoard(dst, src unsafe.Pointer, bytes int) {
-	shmem.Copy(unsafe.Slice((*byte)(dst), bytes), unsafe.Slice((*byte)(src), bytes))
-}
-
-// gather is copyToBoard for a source that may be a list.
-func gather(dst unsafe.Pointer, src offload.View) {
-	for at, part := range src.Parts() {
-		copyToBoard(unsafe.Add(dst, at), part.Pointer(), part.Size())
-	}
+	// Two ranks move fewer bytes if they exchange their sources than if they exchange wide results. If they are far
+	// apart, a source reaches a root sooner through memory than two halves cross between their caches.
+	return !c.Kernel.IsWide() && (c.Kind == coll.Allreduce || !r.distance.far || !r.limits.auto)
 }
 
 // foldWithOwn folds count elements of r.srcs, with src as this rank's. The result goes to the board unless onBoard is
@@ -138,13 +85,13 @@ func (r *Runner) whole(ctx context.Context, c *call.Call, pass fold.Pass, dst, s
 	if total > r.limits.whole {
 		step = max(r.limits.whole/k.Type.Size, 1)
 	}
-	chunks := r.layoutFor(total)
+	chunks := r.layoutFor(total, c.Kind == coll.Reduce)
 	othersNeedSrc := dst.Size() == 0 || c.Kind == coll.Allreduce
 	for at := 0; at < count; at += step {
 		step = min(step, count-at)
 		mine := c.Part(src, at, step)
 		if othersNeedSrc {
-			gather(chunks.next(), mine)
+			chunks.write(chunks.next(), mine)
 		}
 		if agreed, err := r.chunkRound(ctx, c, at*k.Type.Size, mine.Size()); !agreed {
 			return Whole.interrupted(err)
@@ -174,7 +121,7 @@ func (s slicing) of(member int) (first, count int) {
 func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, src offload.View, count int) (Path, error) {
 	width := c.Kernel.ResultSize
 	most := r.limits.slice / width
-	chunks := r.layoutFor(r.size * most * width)
+	chunks := r.layoutFor(r.size*most*width, false)
 	part := func(chunk unsafe.Pointer, member int) unsafe.Pointer { return unsafe.Add(chunk, member*most*width) }
 	var previous slicing
 	for at := 0; ; {
@@ -184,7 +131,7 @@ func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, 
 		}
 		for member := range r.size {
 			if first, n := current.of(member); member != r.rank && n > 0 {
-				gather(part(chunks.next(), member), c.Part(src, first, n))
+				chunks.write(part(chunks.next(), member), c.Part(src, first, n))
 			}
 		}
 		if agreed, err := r.chunkRound(ctx, c, at*width, (current.end-at)*width); !agreed {

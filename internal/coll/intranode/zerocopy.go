@@ -114,12 +114,12 @@ func (r *Runner) foldPieces(k *fold.Kernel, pass fold.Pass, index int) (next int
 	return index, true
 }
 
-// checkSources returns an error if a fold may have read zeros in place of a dead member's source. That
+// checkSources returns an error if this rank may have read zeros in place of a dead member's source. That
 // member may have published its last round before it died, so the round would not fail. This rank then
 // does not publish its own, which keeps every other rank from returning the result too.
 func (r *Runner) checkSources() error {
 	for member, s := range r.board.Slots() {
-		if member != r.rank && r.cfg.Segment.Reclaimed(locationsIn(s).src.extent.Owner()) {
+		if src := &locationsIn(s).src; member != r.rank && src.size > 0 && r.cfg.Segment.Reclaimed(src.extent.Owner()) {
 			return r.cfg.Comm.Lost(member)
 		}
 	}

@@ -63,6 +63,21 @@ func (p *Plane) takeBoard(context uint64) (reservation, bool) {
 	return b, ok
 }
 
+// HandOverBoard reports whether this rank has reserved the board of w's communicator, which is not broken, and all members
+// will close it. The plane then never frees it.
+func (w *Watchdog) HandOverBoard() bool {
+	p, context := w.plane, w.group.Context
+	b, ok := p.takeBoard(context)
+	if ok && b.mayBeUnknown() {
+		p.keepBoard(context, b)
+		return false
+	}
+	return ok
+}
+
+// mayBeUnknown reports whether a member may have failed to learn of the board.
+func (b reservation) mayBeUnknown() bool { return b.parent == nil || b.parent.Cause() != nil }
+
 // reclaimUnused starts freeing the board of a communicator that this rank will never make, if it has
 // reserved one.
 func (p *Plane) reclaimUnused(context uint64) {
@@ -80,7 +95,7 @@ func (p *Plane) reclaimUnused(context uint64) {
 // one and a member may have failed to close it.
 func (p *Plane) reclaimClosed(context uint64, broken bool) {
 	b, ok := p.takeBoard(context)
-	if ok && (broken || b.parent == nil || b.parent.Cause() != nil) {
+	if ok && (broken || b.mayBeUnknown()) {
 		p.tasks.Go(func() { p.freeWhenClosed(context, b) })
 	}
 }

@@ -52,6 +52,14 @@ func SetRanks(inProcess int, outnumberCores bool) {
 // Crowded reports whether ranks outnumber cores, as SetRanks was last told.
 func Crowded() bool { return crowded.Load() }
 
+// SharedCore returns the core that the caller runs on, if ranks that are processes take turns on the cores.
+func SharedCore() (core int, ok bool) {
+	if !crowded.Load() || ranks.Load() > 1 {
+		return 0, false
+	}
+	return currentCore()
+}
+
 // SpinCount returns how often to poll a word of memory in a bare loop, before starting a Waiter:
 // for about a microsecond, unless the ranks are crowded.
 func SpinCount() int {

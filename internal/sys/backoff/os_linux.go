@@ -47,16 +47,40 @@ func yieldThread(now time.Duration) time.Duration {
 // moveThread moves the thread to another of the cores that it may use, and then allows it all of
 // them again.
 func moveThread() {
+	if core, ok := currentCore(); ok {
+		moveWithin(func(cores *unix.CPUSet) { cores.Clear(core) })
+	}
+}
+
+// MoveTo moves the thread to one of Cores, from where the system may move it again. It does nothing if a thread of the
+// process has moved a moment ago, or if others compute on the ranks' cores. It reports whether it has tried.
+func MoveTo(target int) bool {
+	now := Now()
+	if int64(now) <= nextMove.Load() || core.hogged(now) {
+		return false
+	}
+	nextMove.Store(int64(now + moveEvery))
+	moveWithin(func(cores *unix.CPUSet) {
+		allowed := cores.IsSet(target)
+		cores.Zero()
+		if allowed {
+			cores.Set(target)
+		}
+	})
+	return true
+}
+
+// moveWithin restricts the thread for a moment to what narrow leaves of its cores.
+func moveWithin(narrow func(cores *unix.CPUSet)) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
-	core, ok := currentCore()
-	if !ok || unix.SchedGetaffinity(0, &allowed) != nil {
+	if unix.SchedGetaffinity(0, &allowed) != nil {
 		return
 	}
-	others := allowed
-	others.Clear(core)
-	if others.Count() > 0 && unix.SchedSetaffinity(0, &others) == nil {
+	some := allowed
+	narrow(&some)
+	if some.Count() > 0 && unix.SchedSetaffinity(0, &some) == nil {
 		_ = unix.SchedSetaffinity(0, &allowed) // the same set was valid a moment ago
 	}
 }

@@ -29,3 +29,8 @@ func sleep(d time.Duration) { time.Sleep(d) }
 
 // Cores lists the cores that this process may run on.
 func Cores() []int { return allCores() }
+
+func currentCore() (core int, ok bool) { return 0, false }
+
+// MoveTo does nothing, since this system does not say where threads run.
+func MoveTo(int) bool { return false }

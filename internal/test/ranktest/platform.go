@@ -50,7 +50,8 @@ func smallSizes(slab int) communicator.Sizes {
 	s := communicator.DefaultSizes()
 	b := &s.Board
 	s.MaxSlab, b.Round, b.CrowdedRound = slab, min(b.Round, slab), min(b.CrowdedRound, slab)
-	b.Chunk, b.DeviceChunk, b.ZeroCopyFrom, b.PairZeroCopyFrom = 4*slab, 4*slab, 1, 1
+	b.Chunk, b.DeviceChunk = 4*slab, 4*slab
+	b.ZeroCopyFrom, b.PairZeroCopyFrom, b.BlockZeroCopyFrom = 1, 1, 1
 	return s
 }
 
