@@ -36,7 +36,8 @@ func (p *Plan) inner() *communicator.Plan { return opaque.Unwrap(p) }
 // memory, a run is the work of the GPUs alone. A failure of a run breaks the communicator.
 //
 // A bound plan holds shared memory and mappings until it or its communicator is closed. Freeing a
-// buffer of it, or closing the buffers' device, makes later runs an error on all ranks.
+// buffer of it, or closing the buffers' device, makes later runs an error on this rank, and on the
+// others once they need it.
 func (p *Plan) Bind(ctx context.Context) error { return p.inner().Bind(ctx) }
 
 // Run is the blocking call.

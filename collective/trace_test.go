@@ -77,6 +77,29 @@ func TestATraceHasEachCallWithItsRouteAndForWhomItWaited(t *testing.T) {
 	}
 }
 
+func TestATraceSaysForWhomARootWaitedThatWasAhead(t *testing.T) {
+	const depth, runs = 512, 600 // of the plan's queue, and more than that
+	worlds := make([]*comm.Comm, 2)
+	got := traced(t, ranktest.Job{Ranks: 2}, func(ctx context.Context, c *comm.Comm) error {
+		worlds[c.Rank()] = c
+		p, err := collective.PlanBcast(c, accel.Host(make([]int32, 4)), 0)
+		if err == nil {
+			err = p.Bind(ctx)
+		}
+		if err == nil && c.Rank() == 1 {
+			awaitWaiting(worlds[0])
+		}
+		for i := 0; i < runs && err == nil; i++ {
+			err = p.Run(ctx)
+		}
+		return errors.Join(err, collective.Barrier(ctx, c))
+	})
+	heldUp := func(e tracetest.Event) bool { return e.Args.WaitedFor == "rank 1" && e.Args.Waited > e.Duration/2 }
+	if calls := got.Named(0, "bcast"); len(calls) != runs || !heldUp(calls[depth]) {
+		t.Errorf("the root has %d runs, and the first that found the queue full is %+v", len(calls), calls[min(depth, len(calls)-1)])
+	}
+}
+
 func TestATraceSaysForWhomMessagesWaited(t *testing.T) {
 	worlds, first := make([]*comm.Comm, 3), make(chan comm.Request, 1)
 	got := traced(t, ranktest.Job{Ranks: 3}, func(ctx context.Context, world *comm.Comm) error {

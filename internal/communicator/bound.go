@@ -82,11 +82,7 @@ func (b *boundPlan) noteRun() {
 	}
 }
 
-func (b *boundPlan) run(ctx context.Context) error {
-	if !b.onDevices {
-		b.noteRun()
-		return b.plan.run(ctx)
-	}
+func (b *boundPlan) runOnDevices(ctx context.Context) error {
 	args := &b.plan.call
 	err := args.Hold()
 	if err != nil {

@@ -170,7 +170,7 @@ func (c *Comm) closeBoard() error {
 	case c.group.Context == group.WorldContext || c.forPlan.Load() || c.broken():
 		return c.board.Close()
 	}
-	return c.board.CloseForReuse(c.watchdog.HandOverBoard())
+	return c.board.CloseForReuse(c.onBoard[0] == c.group.Rank && c.watchdog.HandOverBoard())
 }
 
 // MessageFailed returns the cause to report for a message to or from a member that has failed with err.

@@ -76,7 +76,7 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 	if t := &j.Topology; t.Segment != nil {
 		probes = intranode.NewProbes(t.Rank, t.Card, &j.Endpoint.Imports)
 	}
-	world, err := NewWorld(&Env{
+	world, err := newWorld(&Env{
 		Job: j, Topology: &j.Topology, Endpoint: j.Endpoint, Control: j.Control, Meter: &j.Meter, Tracer: j.Tracer, Logger: j.Logger,
 		Offload: j.Config.Offload, Algorithm: j.Config.Algorithm, Sizes: sizes, Probes: probes,
 	})
@@ -95,8 +95,8 @@ func Init(ctx context.Context, cfg job.Config, platform job.Platform, sizes Size
 	return world, nil
 }
 
-// NewWorld returns the communicator of all ranks. Each rank calls it once.
-func NewWorld(env *Env) (*Comm, error) {
+// newWorld returns the communicator of all ranks. Each rank calls it once.
+func newWorld(env *Env) (*Comm, error) {
 	t := env.Topology
 	g := group.World(t.Rank, t.Size)
 	if t.Segment != nil {

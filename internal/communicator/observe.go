@@ -86,6 +86,11 @@ func (c *Comm) traceCollective(args *call.Call, span tracing.Span, err error) {
 		c.traceFailure(c.describe(args, tracing.Collective), span, int64(args.Seq), bytes, details, err)
 		return
 	}
+	if c.intranode != nil {
+		if member, ok := c.intranode.LateReader(); ok {
+			details.Awaited = int32(c.group.Members[member])
+		}
+	}
 	var shape *tracing.Shape
 	for i := 0; i < len(t.shapes) && shape == nil; i++ {
 		k := &t.shapes[i]

@@ -71,30 +71,29 @@ func (p *Plan) ready(err error) error {
 // mayRunOnHost is the fast path of ready for a run of a bound plan that takes a turn. What it does not check, the
 // run finds before it does anything.
 func (p *Plan) mayRunOnHost(b *boundPlan) bool {
-	return !b.onDevices && !b.plan.delegates() && !p.closed.Load() && !b.closed.Load() && !p.comm.closing() && b.own.Cause() == nil
+	return b != nil && !b.onDevices && !p.closed.Load() && !b.closed.Load() && !p.comm.closing() && b.own.Cause() == nil
 }
 
 // Run carries out the call.
 func (p *Plan) Run(ctx context.Context) error {
-	var bad error
 	if ctx == nil {
-		bad = errNoContext
-	} else if p != nil {
-		if b := p.bound.Load(); b != nil && p.mayRunOnHost(b) {
-			b.noteRun()
-			return b.plan.run(ctx)
-		}
+		return p.ready(errNoContext)
 	}
-	if err := p.ready(bad); err != nil {
-		return err
+	if p == nil || !p.mayRunOnHost(p.bound.Load()) {
+		if err := p.ready(nil); err != nil {
+			return err
+		}
 	}
 	switch b := p.bound.Load(); {
 	case b == nil:
 		return p.run(ctx)
 	case b.plan.delegates():
 		return p.startAndWait(ctx)
+	case b.onDevices:
+		return b.runOnDevices(ctx)
 	default:
-		return b.run(ctx)
+		b.noteRun()
+		return b.plan.run(ctx)
 	}
 }
 

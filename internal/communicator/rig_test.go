@@ -60,7 +60,7 @@ func newWorlds(t *testing.T, ranks []p2ptest.Rank) []*Comm {
 			Job: j.Rank, Topology: r.Topology, Endpoint: r.Endpoint,
 			Heartbeat: time.Hour, Stall: time.Hour, Logger: logger,
 		})
-		world, err := NewWorld(&Env{
+		world, err := newWorld(&Env{
 			Job: j, Topology: r.Topology, Endpoint: r.Endpoint, Control: j.plane, Meter: new(meter.Meter), Logger: logger,
 			Offload: settings.Auto, Algorithm: settings.Auto, Sizes: DefaultSizes(),
 		})

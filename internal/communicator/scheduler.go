@@ -46,6 +46,8 @@ type choice struct {
 	machine           *algorithm.Machine
 	algorithm         *algorithm.Algorithm
 	pipeline          schedule.Pipeline
+	key               scheduleKey // of the latest call
+	steps             *schedule.Schedule
 }
 
 type scheduleKey struct {
@@ -110,7 +112,11 @@ func (s *chooser) choose(args *call.Call, setting string, delegated bool) (*choi
 		}
 	}
 	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
-	return c, s.scheduleFor(scheduleKey{c.machine, c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, delegated, dataOnly})
+	key := scheduleKey{c.machine, c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, delegated, dataOnly}
+	if key != c.key {
+		c.key, c.steps = key, s.scheduleFor(key)
+	}
+	return c, c.steps
 }
 
 func (c *choice) chooseOn(m *algorithm.Machine, k coll.Kind) {

@@ -21,13 +21,13 @@ const (
 	page = 4096
 	line = 128 // two cache lines, since processors prefetch them in pairs
 
-	// HeaderSize is the size of a slot's header, which shares a cache line with its flag
+	// headerSize is the size of a slot's header, which shares a cache line with its flag
 	// and the first 32 bytes of its body.
-	HeaderSize = 28
+	headerSize = 28
 	// BodyOffset is how far the body lies past the start of a page.
 	BodyOffset = 32
-	// MaxCause bounds the bytes that Break keeps.
-	MaxCause = 1024
+	// maxCause bounds the bytes that Break keeps.
+	maxCause = 1024
 
 	// BoardLease is the number under which the members' leases are open.
 	BoardLease = 1
@@ -54,14 +54,14 @@ type memberState struct {
 	taken     Flag // the entries of a Queue that it has read
 	_         [line - 4]byte
 	causeSize uint32
-	cause     [MaxCause]byte
+	cause     [maxCause]byte
 	bulletin  Bulletin
 }
 
 // Slot is what a member publishes in one round. The body follows the header in memory.
 type Slot struct {
 	flag   Flag             // the latest round that was published in the slot
-	Header [HeaderSize]byte // aligned to 4
+	Header [headerSize]byte // aligned to 4
 }
 
 // Body returns the address of the slot's body.
@@ -96,7 +96,7 @@ func boardSize(members, slotSize int) int64 {
 }
 
 // NewBoard reserves a board, and returns where it is. It is freed once each member has closed it or
-// has been reclaimed.
+// has been reclaimed, and it is no longer held for reuse.
 func (s *Segment) NewBoard(members, slotSize int) (at int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -186,6 +186,9 @@ func (b *Board) Publish() (flags []*Flag, round uint32) {
 // arrived until the next Publish.
 func (b *Board) Slots() []*Slot { return b.slots[b.round&1] }
 
+// At returns where the board is.
+func (b *Board) At() int64 { return b.extent.Offset }
+
 // Members returns how many members the board has. Any goroutine may call it.
 func (b *Board) Members() int { return len(b.members) }
 
@@ -221,7 +224,7 @@ func (b *Board) Broken() bool { return b.state.firstToBreak.Load() != 0 }
 // Cause returns what was passed to the first Break of a board that is Broken.
 func (b *Board) Cause() []byte {
 	f := b.members[b.state.firstToBreak.Load()-1]
-	return f.cause[:min(f.causeSize, MaxCause)]
+	return f.cause[:min(f.causeSize, maxCause)]
 }
 
 // Lease returns the lease under which this member accesses the operands of the others. Its number is

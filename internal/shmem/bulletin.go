@@ -48,19 +48,19 @@ func (b *Board) MapWords() ([]byte, error) {
 // Invariant: version is odd while the words are being written.
 type Card struct {
 	version atomic.Uint64
-	words   [CardSize / 8]atomic.Uint64
+	words   [cardSize / 8]atomic.Uint64
 }
 
-// CardSize is the size of a Card's record. With its version, it fills a pair of cache lines.
-const CardSize = line - 8
+// cardSize is the size of a Card's record. With its version, it fills a pair of cache lines.
+const cardSize = line - 8
 
 // Card returns the card of a local rank, which starts as zeros.
 func (s *Segment) Card(local int) *Card { return &s.header(local).card }
 
 // WriteCard replaces the record. Only the card's rank calls it, from one goroutine at a time. T holds no pointers,
-// and has at most CardSize bytes.
+// and has at most cardSize bytes.
 func WriteCard[T any](c *Card, record T) {
-	var words [CardSize / 8]uint64
+	var words [cardSize / 8]uint64
 	*(*T)(unsafe.Pointer(&words)) = record
 	c.version.Add(1)
 	for i, word := range words {
@@ -71,7 +71,7 @@ func WriteCard[T any](c *Card, record T) {
 
 // ReadCard returns the record, or the zero value if it is being replaced.
 func ReadCard[T any](c *Card) (record T) {
-	var words [CardSize / 8]uint64
+	var words [cardSize / 8]uint64
 	version := c.version.Load()
 	for i := range words {
 		words[i] = c.words[i].Load()

@@ -52,8 +52,8 @@ func (b idleBoard) drop() error {
 	return err
 }
 
-// DropIdleBoards gives up the boards that CloseForReuse has kept.
-func (s *Segment) DropIdleBoards() (err error) {
+// dropIdleBoards gives up the boards that CloseForReuse has kept.
+func (s *Segment) dropIdleBoards() (err error) {
 	s.idleMu.Lock()
 	defer s.idleMu.Unlock()
 	for _, b := range s.idle {

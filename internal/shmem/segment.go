@@ -180,7 +180,7 @@ func (s *Segment) close(inGoodOrder bool) error {
 		return nil
 	}
 	s.closed = true
-	err := s.DropIdleBoards()
+	err := s.dropIdleBoards()
 	if inGoodOrder {
 		s.header(s.local).closed.Store(1)
 		s.host().releases.Add(1)

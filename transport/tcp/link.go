@@ -72,8 +72,11 @@ func (l *peerLink) Write(head, body []byte) (int, error) {
 // closes the link ends the sockets one by one, and Undelivered would otherwise take those bytes for lost. A failure is reported
 // at once, so that no further messages go into the link.
 func (l *peerLink) Read(first, second []byte) (int, error) {
-	n, err := l.read(first, second)
-	if !errors.Is(err, io.EOF) {
+	n, err := l.in.read(first, second)
+	if n == 0 && err == nil && (l.in.current != nil || !l.sendsPlainly()) {
+		n, err = l.readAfterUpkeep(first, second)
+	}
+	if err == nil || !errors.Is(err, io.EOF) {
 		return n, err
 	}
 	now := backoff.Now()
@@ -84,11 +87,8 @@ func (l *peerLink) Read(first, second []byte) (int, error) {
 	return n, err
 }
 
-func (l *peerLink) read(first, second []byte) (int, error) {
-	n, err := l.in.read(first, second)
-	if n > 0 || err != nil || l.in.current == nil && l.sendsPlainly() {
-		return n, err
-	}
+// readAfterUpkeep follows a read that has found nothing, on a link that has stripes or has failed.
+func (l *peerLink) readAfterUpkeep(first, second []byte) (n int, err error) {
 	l.upkeep(backoff.Now())
 	if l.err == nil {
 		return 0, nil

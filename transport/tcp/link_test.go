@@ -148,6 +148,18 @@ func echo(t testing.TB, a, b link.Link, head, body []byte) {
 	}
 }
 
+func TestOnlyAShortWriteIsJoined(t *testing.T) {
+	a, b := pair(t, provider{}, false)
+	head, s := make([]byte, 32), a.Link.(*peerLink).out.primary
+	for _, size := range []int{joinUpTo, joinUpTo + 1} {
+		s.joined = s.joined[:0]
+		echo(t, a.Link, b.Link, head, make([]byte, size-len(head)))
+		if joined := len(s.joined) == size; joined != (size == joinUpTo) {
+			t.Errorf("%d of %d bytes have been joined", len(s.joined), size)
+		}
+	}
+}
+
 func TestThePlainPathAllocatesNothing(t *testing.T) {
 	a, b := pair(t, provider{}, false)
 	head, body := make([]byte, 32), make([]byte, 1000)

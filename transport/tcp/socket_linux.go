@@ -8,8 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The socket never blocks, so these calls bypass the scheduler. Invariant: iov points
-// at a caller's buffers only during a call.
+// The socket never blocks, so these calls bypass the scheduler. They also bypass the wrappers of package unix, since the
+// processor mispredicts every return that follows a system call.
+//
+// Invariant: iov points at a caller's buffers only during a call.
 
 func (s *socket) send(head, body []byte) (int, syscall.Errno) {
 	return s.transfer(unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.MSG_NOSIGNAL, head, body)
@@ -24,14 +26,14 @@ func (s *socket) transfer(single, vectored, flags uintptr, a, b []byte) (int, sy
 		a, b = b, nil
 	}
 	if len(b) == 0 {
-		n, _, errno := unix.RawSyscall6(single, uintptr(s.fd), uintptr(unsafe.Pointer(&a[0])), uintptr(len(a)), flags, 0, 0)
+		n, _, errno := syscall.RawSyscall6(single, uintptr(s.fd), uintptr(unsafe.Pointer(&a[0])), uintptr(len(a)), flags, 0, 0)
 		return int(n), errno
 	}
 	s.iov[0].Base, s.iov[1].Base = &a[0], &b[0]
 	s.iov[0].SetLen(len(a))
 	s.iov[1].SetLen(len(b))
 	msg := unix.Msghdr{Iov: &s.iov[0], Iovlen: 2}
-	n, _, errno := unix.RawSyscall(vectored, uintptr(s.fd), uintptr(unsafe.Pointer(&msg)), flags)
+	n, _, errno := syscall.RawSyscall6(vectored, uintptr(s.fd), uintptr(unsafe.Pointer(&msg)), flags, 0, 0, 0)
 	s.iov[0].Base, s.iov[1].Base = nil, nil
 	return int(n), errno
 }

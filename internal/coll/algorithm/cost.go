@@ -18,6 +18,9 @@ const (
 	// eagerSlab bounds the slabs on networks whose latency is above the time of farBytes. In a small job a peer's credit
 	// covers a few of them, so they need no round trip first.
 	eagerSlab, farBytes = 256 << 10, 64 << 10
+	// longSlabs is how many times longer slabs may be if nothing is folded or passed on. They then overlap with nothing but
+	// copies to and from a device, and each costs a socket a short segment.
+	longSlabs = 4
 	// minShare is the least part of a source that is worth another rank of the host.
 	minShare = 64 << 10
 	// trackTime is the picoseconds that a rank takes to find a block of one of its neighbours.
@@ -106,7 +109,11 @@ func (m *Machine) slab(p *profile, n int64) int64 {
 	if p.cut&(p.cut-1) != 0 { // the blocks of a vector are rounded up, which must not leave a last slab of a few bytes
 		slab += slab / 32
 	}
-	slab = min(slab, int64(m.maxSlab))
+	most := int64(m.maxSlab)
+	if p.onlySends {
+		most *= longSlabs
+	}
+	slab = min(slab, most)
 	if far := m.InterNode; len(m.hosts.Hosts) > 1 && far.Latency > farBytes*far.Byte {
 		slab = min(slab, eagerSlab)
 	}

@@ -15,6 +15,8 @@ type profile struct {
 	sharers int64 // the most ranks that take slabs in turn
 	hosts   []hostLoad
 	rounds  int // the most of any host
+	// onlySends says that there is one round of messages, which go straight from sources to destinations.
+	onlySends bool
 }
 
 // maxSampledBlocks bounds the schedules that are built for one host, by their blocks.
@@ -77,6 +79,7 @@ func (m *Machine) profile(a *Algorithm, k coll.Kind) *profile {
 	for _, h := range p.hosts {
 		p.rounds = max(p.rounds, len(h.rounds))
 	}
+	p.onlySends = p.rounds == 2 && p.sharers == 1 && !k.Shape().Folds
 	if s := k.Shape(); s.SrcCut || s.DstCut {
 		p.cut = 1
 	}

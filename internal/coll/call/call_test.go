@@ -78,6 +78,21 @@ func TestCheckFillsInWhatFollowsFromTheArguments(t *testing.T) {
 	}
 }
 
+func TestTheFastCheckTakesExactlyTheBlocksThatAreRight(t *testing.T) {
+	for _, kind := range []coll.Kind{coll.Allgather, coll.Alltoall, coll.ReduceScatter} {
+		for dst := range 10 {
+			for src := range 10 {
+				fast := newCall(kind, at(0, dst), at(50, 50+src))
+				full := fast
+				taken, err := fast.takeEqualBlocks(kind.Shape(), size), full.checkBlocks(kind.Shape(), rank, size, true, true, false)
+				if taken != (err == nil) || taken && fast.Count != full.Count {
+					t.Errorf("%v from %d to %d elements: the fast check gives %v and %d, and the full one %v and %d", kind, src, dst, taken, fast.Count, err, full.Count)
+				}
+			}
+		}
+	}
+}
+
 func TestCheckRefusesBadArguments(t *testing.T) {
 	for text, c := range map[string]Call{
 		"root 3 is not one of the ranks 0 to 2":    withRoot(newCall(coll.Bcast, at(0, 1), at(0, 1)), 3),

@@ -91,12 +91,12 @@ func TestOnlyShortBlocksAndThoseOfNeighboursArePacked(t *testing.T) {
 
 // Otherwise a rank would hold the largest pack buffers of one collective beside the largest temporaries of another.
 func TestALaneKeepsOneAllocationForAllCollectives(t *testing.T) {
-	const block = 16 << 10
+	const block = 48 << 10
 	f := onBoards(t, "abab", schedule.MaxSlab)
 	f.run(colltest.Case{Kind: coll.Alltoall, Count: block / width}, named(coll.Alltoall, settings.Hierarchical))
 	l := f.executors[0].lanes[0]
 	packed := &l.outgoing[:1][0]
-	f.run(colltest.Case{Kind: coll.Scan, Count: block / width}, named(coll.Scan, settings.Doubling))
+	f.run(colltest.Case{Kind: coll.Scan, Count: maxScriptedBlock/width + 1}, named(coll.Scan, settings.Doubling))
 	if l.scratch.Size() == 0 || &l.scratch.Bytes()[0] != packed {
 		t.Error("the temporaries of the scan are not where the all-to-all has packed its messages")
 	}
@@ -234,7 +234,8 @@ func TestANeighbourThatIsLostInTheMiddleIsNamed(t *testing.T) {
 			return f.runRank(rank, calls[rank], doubling)
 		}
 		x := f.executors[rank]
-		x.begin(calls[rank], f.schedule(rank, calls[rank], doubling), f.pipeline)
+		x.begin(calls[rank], f.pipeline)
+		x.layOut(f.schedule(rank, calls[rank], doubling))
 		x.inFlight = x.slabs
 		return cmp.Or(x.stage.Open(&x.call, x.layOutBoard()), x.agree(f.ctx, f.policy))
 	})

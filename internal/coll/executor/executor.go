@@ -50,6 +50,7 @@ type Executor struct {
 	lanes      []*lane
 	missing    []int
 	board
+	replayer
 
 	// The state of the running call. It is a copy, so that the caller's can stay on its stack.
 	call     call.Call
@@ -77,14 +78,8 @@ func New(g *group.Group, comm Comm, e *p2p.Endpoint, stage *intranode.Stage, net
 // Run carries out a checked call by a schedule, and returns the side that policy chose for the
 // arithmetic. An error has broken the communicator, unless it is intranode.ErrOffered.
 func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, p schedule.Pipeline, policy *offload.Policy) (offload.Side, error) {
-	x.begin(c, s, p)
-	var err error
-	if len(s.Ranks()) > 1 {
-		err = x.runOnBoard(ctx, policy)
-	} else {
-		x.prepareAlone(policy)
-		err = x.run(ctx)
-	}
+	x.begin(c, p)
+	err := x.carryOut(ctx, s, policy)
 	if errors.Is(err, intranode.ErrOffered) {
 		return x.side, cmp.Or(x.Release(nil), err)
 	}
@@ -100,10 +95,28 @@ func (x *Executor) Run(ctx context.Context, c *call.Call, s *schedule.Schedule, 
 	return x.side, err
 }
 
-func (x *Executor) begin(c *call.Call, s *schedule.Schedule, p schedule.Pipeline) {
+func (x *Executor) begin(c *call.Call, p schedule.Pipeline) {
 	x.call, x.pipeline = *c, p
 	x.side, x.device, x.released = offload.HostSide, nil, 0
-	x.set(c, s, x.group.Rank, p.Slab)
+}
+
+func (x *Executor) carryOut(ctx context.Context, s *schedule.Schedule, policy *offload.Policy) error {
+	if mayReplay(&x.call, s, policy) {
+		if script := x.scriptFor(s); script.fits {
+			return x.replay(ctx, script)
+		}
+	}
+	x.layOut(s)
+	if len(s.Ranks()) > 1 {
+		return x.runOnBoard(ctx, policy)
+	}
+	x.prepareAlone(policy)
+	return x.run(ctx)
+}
+
+func (x *Executor) layOut(s *schedule.Schedule) {
+	c := &x.call
+	x.set(c, s, x.group.Rank, x.pipeline.Slab)
 	if d := c.Delegation; d != nil {
 		x.call.Src, x.call.Dst = cmp.Or(d.Srcs...), cmp.Or(d.Dsts...) // one of those that the rank stages
 	}
@@ -115,6 +128,7 @@ func (x *Executor) Release(cause error) error {
 	if cause != nil {
 		x.messages.Fail(cause)
 	}
+	x.endReplay()
 	err := x.closeLanes()
 	if x.onBoard {
 		x.onBoard, x.progress = false, x.progress[:0]
@@ -279,12 +293,9 @@ func (x *Executor) watch(ctx context.Context, waited time.Duration) error {
 			return err
 		}
 	}
+	x.missing = appendAwaited(x.missing, x.posted)
 	for _, l := range x.lanes[:x.open] {
-		for _, t := range l.transfers {
-			if !t.complete {
-				x.missing = append(x.missing, t.member)
-			}
-		}
+		x.missing = appendAwaited(x.missing, l.transfers)
 	}
 	slices.Sort(x.missing)
 	return x.comm.Watch(ctx, x.call, waited, slices.Compact(x.missing))

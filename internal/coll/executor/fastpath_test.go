@@ -52,7 +52,8 @@ func TestReceivesArePostedBeforeTheDeviceHasCopiedTheSends(t *testing.T) {
 	gpu := colltest.OpenGPU(t, 0)
 	f := newFixture(t, p2ptest.OnOwnHosts, 2, slab)
 	x, c := f.executors[0], f.calls(allreduce(slab, gpu.Exportable))[0]
-	x.begin(c, f.schedule(0, c, doubling), f.pipeline)
+	x.begin(c, f.pipeline)
+	x.layOut(f.schedule(0, c, doubling))
 	x.prepareAlone(f.policy)
 	l := x.lanes[0]
 	if err := errors.Join(l.open(0, 0), l.takeSlab(f.ctx)); err != nil {
@@ -73,7 +74,8 @@ func TestOnlyTheMessagesOfAListArePacked(t *testing.T) {
 	f.run(c, named(c.Kind, settings.Direct))
 	calls := f.calls(c)
 	x := f.executors[0]
-	x.begin(calls[0], f.schedule(0, calls[0], named(c.Kind, settings.Direct)), f.pipeline)
+	x.begin(calls[0], f.pipeline)
+	x.layOut(f.schedule(0, calls[0], named(c.Kind, settings.Direct)))
 	x.prepareAlone(f.policy)
 	l := x.lanes[0]
 	if err := errors.Join(l.open(0, 0), l.takeSlab(f.ctx), l.beginTransfers()); err != nil {
@@ -129,7 +131,8 @@ func TestOnlyLargeTemporariesAreOnTheDeviceBetweenHosts(t *testing.T) {
 	f.policy = colltest.Policy(settings.Device)
 	for size, want := range map[int]bool{deviceTempFrom: true, deviceTempFrom - width: false} {
 		x, c := f.executors[0], f.calls(allreduce(size, gpu.Exportable))[0]
-		x.begin(c, f.schedule(0, c, doubling), f.pipeline)
+		x.begin(c, f.pipeline)
+		x.layOut(f.schedule(0, c, doubling))
 		x.prepareAlone(f.policy)
 		if got := x.lanes[0].wantsDeviceTemps(); got != want {
 			t.Errorf("temporaries of %d bytes are on the device: %t", size, got)

@@ -178,10 +178,7 @@ func (l *lane) fold(f *schedule.Fold) error {
 	if l.call.Kernel == nil {
 		return l.copy(dst, l.block(f.Srcs[0]))
 	}
-	pass := fold.Pass{FromPartial: l.schedule.Partial(f.Srcs[0]), ToPartial: l.schedule.Partial(f.Dst), Ranks: l.group.Size()}
-	if !pass.ToPartial {
-		pass.Ranks = l.call.Divisor(l.group.Rank, l.group.Size())
-	}
+	pass := l.passOf(f)
 	if l.side == offload.HostSide {
 		l.foldOnHost(f, pass)
 		return nil
@@ -198,6 +195,14 @@ func (l *lane) fold(f *schedule.Fold) error {
 	dst.writtenByDevice()
 	dst.writePacked()
 	return l.stream.Fold(offload.DeviceSide, l.call.Kernel, pass, l.views[:1], l.views[1:])
+}
+
+func (x *Executor) passOf(f *schedule.Fold) fold.Pass {
+	pass := fold.Pass{FromPartial: x.schedule.Partial(f.Srcs[0]), ToPartial: x.schedule.Partial(f.Dst), Ranks: x.group.Size()}
+	if !pass.ToPartial {
+		pass.Ranks = x.call.Divisor(x.group.Rank, x.group.Size())
+	}
+	return pass
 }
 
 func (l *lane) foldOnHost(f *schedule.Fold, pass fold.Pass) {
@@ -236,14 +241,9 @@ func (l *lane) copy(dst, src *block) error {
 	return nil
 }
 
-// close ends all use of the call's buffers. If a transfer is not done, the messages have been failed, and it
-// lasts only while a device or a neighbour still accesses its buffer.
+// close ends all use of the call's buffers.
 func (l *lane) close() error {
-	for _, t := range l.transfers {
-		for ctx := context.Background(); !t.Done(); {
-			_ = l.endpoint.Poll(ctx, &l.waiter) || l.endpoint.Park(ctx, &l.waiter, 0)
-		}
-	}
+	l.awaitEnd(l.transfers)
 	l.state, l.transfers, l.unannounced = finished, l.transfers[:0], false
 	clear(l.pointers)
 	clear(l.views)

@@ -24,6 +24,57 @@ type transfer struct {
 	complete bool
 }
 
+// nextTransfer extends some transfers by one, which it takes from their capacity if it can.
+func nextTransfer(all []*transfer) ([]*transfer, *transfer) {
+	n := len(all)
+	if n == cap(all) || all[:n+1][n] == nil {
+		all = append(all, new(transfer))
+	}
+	return all[:n+1], all[:n+1][n]
+}
+
+// describe fills in the metadata of a send.
+func (t *transfer) describe(c *call.Call, length int) {
+	*(*call.Signature)(t.Metadata[:]) = c.Signature
+	binary.LittleEndian.PutUint64(t.Metadata[call.SignatureSize:], uint64(length))
+}
+
+var errLength = errors.New("a message of the collective has the wrong length")
+
+// check returns an error unless a rank has received what its call expects: so many bytes of a block of a length.
+func (t *transfer) check(c *call.Call, rank, length, bytes int) error {
+	theirs := (*call.Signature)(t.Metadata[:])
+	switch sent := int(binary.LittleEndian.Uint64(t.Metadata[call.SignatureSize:])); {
+	case *theirs != c.Signature:
+		return c.Mismatch(rank, t.member, theirs)
+	case sent != length:
+		return call.WrongLength(rank, length, t.member, sent)
+	case t.Size != bytes:
+		return errLength
+	}
+	return nil
+}
+
+// appendAwaited appends the members of the transfers that are not complete.
+func appendAwaited(members []int, transfers []*transfer) []int {
+	for _, t := range transfers {
+		if !t.complete {
+			members = append(members, t.member)
+		}
+	}
+	return members
+}
+
+// awaitEnd waits until some transfers are done. If one is not, the messages have been failed, and it lasts only while a device
+// or a neighbour still accesses its buffer.
+func (x *Executor) awaitEnd(transfers []*transfer) {
+	for _, t := range transfers {
+		for ctx := context.Background(); !t.Done(); {
+			_ = x.endpoint.Poll(ctx, &x.waiter) || x.endpoint.Park(ctx, &x.waiter, 0)
+		}
+	}
+}
+
 // lends reports whether a send is of device memory to a neighbour, whose device can copy it.
 func (l *lane) lends(t schedule.Transfer) bool {
 	if len(t.Refs) != 1 || l.onBoard || l.call.Kernel != nil && l.side == offload.HostSide {
@@ -116,8 +167,7 @@ func (l *lane) post() error {
 				}
 			}
 			if t := l.newTransfer(step.Peer, refs, true); t != nil {
-				*(*call.Signature)(t.Metadata[:]) = l.call.Signature
-				binary.LittleEndian.PutUint64(t.Metadata[call.SignatureSize:], uint64(l.wholeLength(refs)))
+				t.describe(&l.call, l.wholeLength(refs))
 				l.messages.Send(&t.Request, v)
 			}
 		}
@@ -169,15 +219,11 @@ func (l *lane) newTransfer(host int, refs []schedule.Ref, sends bool) *transfer 
 	if l.slab > 0 && l.size(refs) == 0 {
 		return nil
 	}
-	n := len(l.transfers)
-	if n == cap(l.transfers) || l.transfers[:n+1][n] == nil {
-		l.transfers = append(l.transfers, new(transfer))
-	}
-	l.transfers = l.transfers[:n+1]
-	t, g := l.transfers[n], l.group
+	var t *transfer
+	l.transfers, t = nextTransfer(l.transfers)
 	t.member, t.refs, t.sends, t.complete = l.schedule.Carrier(host, l.slab), refs, sends, false
 	t.Waiter, t.Held, t.NoDriver = &l.waiter, true, l.call.Relay != nil
-	t.Peer, t.Tag = g.Members[t.member], match.CollectiveTag(l.call.Seq, l.slab)
+	t.Peer, t.Tag = l.group.Members[t.member], match.CollectiveTag(l.call.Seq, l.slab)
 	return t
 }
 
@@ -203,17 +249,11 @@ func (l *lane) transferred(ctx context.Context) (bool, error) {
 	return l.completed == len(l.transfers), nil
 }
 
-var errLength = errors.New("a message of the collective has the wrong length")
-
 func (l *lane) received(t *transfer) error {
-	g, theirs := l.group, (*call.Signature)(t.Metadata[:])
-	switch sent, expected := int(binary.LittleEndian.Uint64(t.Metadata[call.SignatureSize:])), l.wholeLength(t.refs); {
-	case *theirs != l.call.Signature:
-		return l.call.Mismatch(g.Rank, t.member, theirs)
-	case sent != expected:
-		return call.WrongLength(g.Rank, expected, t.member, sent)
-	case t.Size != t.into.Size():
-		return errLength
+	if err := t.check(&l.call, l.group.Rank, l.wholeLength(t.refs), t.into.Size()); err != nil {
+		return err
+	}
+	switch {
 	case len(t.refs) == 1 && t.InView && l.block(t.refs[0]).receivesOnDevice():
 		l.block(t.refs[0]).writtenByDevice()
 	case len(t.refs) > 1:

@@ -30,7 +30,7 @@ var errNotResident = errors.New("an operand is not in the memory of one GPU, or 
 // Bind prepares a call to be run by the GPUs alone, any number of times. It returns nil, on all ranks, if they cannot,
 // and Run then carries out the call. It takes the words or the queue of the board, which therefore is of this call alone.
 // An error has broken the communicator.
-// Cost: three rounds.
+// Cost: at most four rounds.
 func (r *Runner) Bind(ctx context.Context, c *call.Call, policy *offload.Policy) (*Bound, error) {
 	r.bound = true
 	if c.Type == nil || !r.fits(c) || !r.startsFit(c) {

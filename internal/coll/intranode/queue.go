@@ -21,6 +21,7 @@ type queue struct {
 	peers  []int         // its readers, or its writers
 	flags  []*shmem.Flag // by member, for the wait that is under way
 	free   int           // the entries that a writer knows it can fill
+	late   int           // the member that the latest run has last waited for, or -1
 }
 
 // bindQueue gives a plan a queue if it is fit for one on all ranks.
@@ -50,6 +51,7 @@ func (r *Runner) bindQueue(ctx context.Context, c *call.Call, policy *offload.Po
 // queued carries out a run of a plan that has a queue.
 func (r *Runner) queued(ctx context.Context, c *call.Call) error {
 	q := r.queue
+	q.late = -1
 	if q.writes {
 		if err := r.reserveEntry(ctx, c); err != nil {
 			return err
@@ -74,9 +76,14 @@ func (r *Runner) queued(ctx context.Context, c *call.Call) error {
 }
 
 // reserveEntry waits until all readers are past the previous use of the present entry. So that it seldom reads their
-// flags, it waits for half of the ring to be free.
+// flags, it waits for half of the ring to be free. A reader that has left would never get the entry, which is an error.
 func (r *Runner) reserveEntry(ctx context.Context, c *call.Call) error {
 	q := r.queue
+	for _, reader := range q.peers {
+		if r.board.Left(reader) {
+			return r.cfg.Comm.Lost(reader)
+		}
+	}
 	if q.free == 0 {
 		for _, reader := range q.peers {
 			q.flags[reader] = q.Taken(reader)
@@ -95,10 +102,20 @@ func (r *Runner) awaitPeers(ctx context.Context, c *call.Call, number uint32) er
 	q := r.queue
 	for _, member := range q.peers {
 		if !q.flags[member].Reached(number) {
+			q.late = member
 			if err := r.await(ctx, c, awaited{q.flags, member, number}); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// LateReader returns the member for which the latest call has waited, if that was a run that found its queue full. That
+// member was at an earlier run, so the times of the members' calls of this one do not show it.
+func (r *Runner) LateReader() (member int, ok bool) {
+	if q := r.queue; q != nil && q.writes && q.late >= 0 {
+		return q.late, true
+	}
+	return 0, false
 }

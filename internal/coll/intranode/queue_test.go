@@ -93,6 +93,14 @@ func TestAWriterGetsAheadByTheQueuesDepthAndThenFindsADeadReader(t *testing.T) {
 	colltest.AllAre(t, []error{f.runRank(0, calls[0])}, fault.ErrPeerLost)
 }
 
+func TestAWriterQueuesNothingForAReaderThatHasLeft(t *testing.T) {
+	f, calls := bound(t, 2, colltest.Case{Kind: coll.Bcast, Count: 16})
+	again, err := f.runners[1].cfg.Segment.Board(shmem.WorldBoardAt, 2, 1, shmem.WorldSlotSize)
+	orFatal(t, err)
+	orFatal(t, again.Close())
+	colltest.AllAre(t, []error{f.runRank(0, calls[0])}, fault.ErrPeerLost)
+}
+
 func TestAReaderGetsWhatWasQueuedBeforeItsWriterLeft(t *testing.T) {
 	c := colltest.Case{Kind: coll.Bcast, Count: 16}
 	f, calls := bound(t, 2, c)

@@ -1,7 +1,7 @@
 package schedule
 
 const (
-	// MaxSlab is the most bytes of a block that one run of a schedule handles.
+	// MaxSlab is the most bytes of a block that one run of a schedule handles, if that folds it or passes it on.
 	MaxSlab = 512 << 10
 	// MaxLanes is the most slabs that a rank carries at a time.
 	MaxLanes = 16

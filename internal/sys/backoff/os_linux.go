@@ -48,7 +48,10 @@ func yieldThread(now time.Duration) time.Duration {
 // them again.
 func moveThread() {
 	if core, ok := currentCore(); ok {
-		moveWithin(func(cores *unix.CPUSet) { cores.Clear(core) })
+		moveWithin(func(cores unix.CPUSet) unix.CPUSet {
+			cores.Clear(core)
+			return cores
+		})
 	}
 }
 
@@ -60,26 +63,24 @@ func MoveTo(target int) bool {
 		return false
 	}
 	nextMove.Store(int64(now + moveEvery))
-	moveWithin(func(cores *unix.CPUSet) {
-		allowed := cores.IsSet(target)
-		cores.Zero()
-		if allowed {
-			cores.Set(target)
+	moveWithin(func(cores unix.CPUSet) (one unix.CPUSet) {
+		if cores.IsSet(target) {
+			one.Set(target)
 		}
+		return one
 	})
 	return true
 }
 
 // moveWithin restricts the thread for a moment to what narrow leaves of its cores.
-func moveWithin(narrow func(cores *unix.CPUSet)) {
+func moveWithin(narrow func(cores unix.CPUSet) unix.CPUSet) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
 	if unix.SchedGetaffinity(0, &allowed) != nil {
 		return
 	}
-	some := allowed
-	narrow(&some)
+	some := narrow(allowed)
 	if some.Count() > 0 && unix.SchedSetaffinity(0, &some) == nil {
 		_ = unix.SchedSetaffinity(0, &allowed) // the same set was valid a moment ago
 	}
