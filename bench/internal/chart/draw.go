@@ -79,7 +79,7 @@ func Draw(svg io.Writer, lines io.Reader) error {
 func (p *panel) plot(key *legend, first bool) (*plot.Plot, error) {
 	out := plot.New()
 	out.Title.Text, out.Y.Label.Text = p.title, p.unit
-	out.X.Scale, out.X.Tick.Marker = plot.LogScale{}, powers{8, 32, sizeLabel}
+	out.X.Scale, out.X.Tick.Marker = plot.LogScale{}, powers{8, 32, func(bytes float64) string { return figures.Size(int(bytes)) }}
 	out.Y.Scale, out.Y.Tick.Marker = plot.LogScale{}, powers{1, 10, number}
 	if p.ofRatios {
 		out.X.Tick.Marker, out.Y.Tick.Marker = p.sizeTicks(), plot.TickerFunc(ratioTicks)
@@ -177,12 +177,4 @@ func (p powers) Ticks(low, high float64) (ticks []plot.Tick) {
 		return []plot.Tick{{Value: low, Label: fmt.Sprintf("%.3g", low)}, {Value: high, Label: fmt.Sprintf("%.3g", high)}}
 	}
 	return ticks
-}
-
-func sizeLabel(bytes float64) string {
-	units := []string{"B", "KiB", "MiB", "GiB"}
-	for ; bytes >= 1024 && len(units) > 1; units = units[1:] {
-		bytes /= 1024
-	}
-	return fmt.Sprintf("%g %s", bytes, units[0])
 }

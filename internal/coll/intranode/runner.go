@@ -191,8 +191,8 @@ func (r *Runner) prefersZeroCopy(c *call.Call) bool {
 	}
 	switch {
 	// The owner of a source that has been read from afar takes it back slowly when it next writes it. The buffer
-	// that two ranks swap has no such cost.
-	case pair && r.limits.auto && r.distance.far && !r.pushes(c) && block < fold.BypassFrom:
+	// that two ranks swap has no such cost. Only an allreduce that is too long for the cache saves more than that.
+	case pair && r.limits.auto && r.distance.far && !r.pushes(c) && (c.Kind != coll.Allreduce || block < fold.BypassFrom):
 		return false
 	case reduces(c.Kind):
 		return block >= r.limits.zeroCopyFrom
