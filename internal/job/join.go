@@ -113,7 +113,7 @@ func (j *Job) wireUp(ctx context.Context, parameters string, simd fold.Level, un
 		}
 	}
 	j.Topology.Crowded = crowded(n.peers, mine.Kernel)
-	j.claimProcess(simd)
+	j.claimProcess(simd, placeOnMachine(n.peers, j.Topology.Rank))
 	if err := j.findNeighbours(ctx, server); err != nil {
 		return err
 	}

@@ -142,6 +142,18 @@ func checkAgreement(peers []peerInfo) error {
 	return nil
 }
 
+func placeOnMachine(peers []peerInfo, rank int) (place machinePlace) {
+	for other, p := range peers {
+		if other == rank {
+			place.index = place.count
+		}
+		if p.Kernel == peers[rank].Kernel {
+			place.count++
+		}
+	}
+	return place
+}
+
 // crowded reports whether a kernel runs more ranks than they have cores between them, or some of them
 // share a CPU quota of fewer cores than they are.
 func crowded(peers []peerInfo, kernel string) bool {

@@ -15,7 +15,11 @@ type processWide struct {
 	simd       fold.Level
 	peerAccess string // empty if no rank has chosen
 	crowded    bool
+	place      machinePlace
 }
+
+// machinePlace says that a rank has this index among so many that its kernel runs.
+type machinePlace struct{ index, count int }
 
 // ranksOfProcess lets the ranks of one process differ in those settings. While any are open, the most cautious choice
 // among them holds. After the last, that of a rank which owned the process stays, and otherwise the earlier one returns.
@@ -26,8 +30,8 @@ var ranksOfProcess struct {
 }
 
 // claimProcess adds the rank's settings to those of the process, until releaseProcess.
-func (j *Job) claimProcess(simd fold.Level) {
-	p, mine := &ranksOfProcess, processWide{simd, j.Config.PeerAccess, j.Topology.Crowded}
+func (j *Job) claimProcess(simd fold.Level, place machinePlace) {
+	p, mine := &ranksOfProcess, processWide{simd, j.Config.PeerAccess, j.Topology.Crowded, place}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.open) == 0 {
@@ -56,10 +60,13 @@ func applyProcessWide() {
 	p := &ranksOfProcess
 	all := p.afterward
 	if len(p.open) > 0 {
-		all = processWide{fold.AVX512, settings.Auto, len(p.open) > runtime.GOMAXPROCS(0)}
+		all = processWide{simd: fold.AVX512, peerAccess: settings.Auto, crowded: len(p.open) > runtime.GOMAXPROCS(0)}
 	}
 	for _, rank := range p.open {
 		all.simd, all.crowded = min(all.simd, rank.simd), all.crowded || rank.crowded
+		if len(p.open) == 1 {
+			all.place = rank.place
+		}
 		if rank.peerAccess == settings.Off {
 			all.peerAccess = settings.Off
 		}
@@ -67,4 +74,5 @@ func applyProcessWide() {
 	fold.UseLevel(all.simd)
 	offload.SetPeerAccess(all.peerAccess)
 	backoff.SetRanks(len(p.open), all.crowded)
+	backoff.SetPlace(all.place.index, all.place.count)
 }

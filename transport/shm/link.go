@@ -11,6 +11,7 @@ import (
 type ringLink struct {
 	out, in ring
 	blocks  blocks
+	stores  ringStores
 
 	reading       recordHeader // of the record that is being read, or 0
 	first, second []byte       // what is left of that record
@@ -73,7 +74,7 @@ func (l *ringLink) writeInBlock(head, body []byte, already int) int {
 // line that the reader polls.
 func (l *ringLink) writeInRing(head, body []byte, size int) {
 	record := l.out.reserve(size)
-	shmem.Copy(record[min(len(head), size):], body)
+	l.stores.copy(record[min(len(head), size):], body)
 	copy(record, head)
 	l.out.publish(headerOf(size, 0, 0))
 	l.bells.ring(&l.peerBell)

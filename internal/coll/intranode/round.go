@@ -24,8 +24,8 @@ type rounds struct {
 	mappings   *shmem.Mappings
 	members    []int // their numbers in the communicator
 	rank, size int
-	cores      *sharedCores // may be nil
-	warned     bool         // of a failure to map that may pass
+	knowsCore  bool // see knowsItsCore
+	warned     bool // of a failure to map that may pass
 
 	// The state of the running call.
 	firstRound bool
@@ -38,7 +38,7 @@ type rounds struct {
 func newRounds(cfg Config, members []int) rounds {
 	return rounds{
 		cfg: cfg, board: cfg.Board, mappings: cfg.Segment.NewMappings(),
-		members: members, rank: slices.Index(members, cfg.Group.Rank), size: len(members), cores: newSharedCores(cfg, len(members)),
+		members: members, rank: slices.Index(members, cfg.Group.Rank), size: len(members), knowsCore: knowsItsCore(cfg, len(members)),
 	}
 }
 

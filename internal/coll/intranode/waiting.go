@@ -45,7 +45,7 @@ func (r *rounds) await(ctx context.Context, c *call.Call, a awaited) error {
 	}
 	waiter := backoff.Waiter{Counter: r.cfg.Waited}
 	defer waiter.Reset()
-	maySpin := r.cores != nil && a.flags[r.rank] != nil // the wait is for a round
+	maySpin := r.knowsCore && a.flags[r.rank] != nil // the wait is for a round
 	for flag := a.flags[a.first]; !flag.Reached(a.number); {
 		if maySpin && r.onlyOtherCoresAreMissing(a) {
 			maySpin = false

@@ -32,6 +32,9 @@ func yieldThread(now time.Duration) time.Duration {
 	after := Now()
 	switch {
 	case crowded.Load():
+		if home.isDue(now, after) {
+			goHome(now)
+		}
 	case after-now < handedOver:
 		if handovers.Load() != 0 {
 			handovers.Store(0)
@@ -55,12 +58,11 @@ func moveThread() {
 	}
 }
 
-// MoveTo moves the thread to one of Cores, from where the system may move it again. It does nothing if a thread of the
-// process has moved a moment ago, or if others compute on the ranks' cores. It reports whether it has tried.
-func MoveTo(target int) bool {
-	now := Now()
-	if int64(now) <= nextMove.Load() || core.hogged(now) {
-		return false
+// goHome moves the thread to the rank's home, from where the system may move it again.
+func goHome(now time.Duration) {
+	target := int(home.core.Load()) - 1
+	if here, ok := currentCore(); !ok || here == target || int64(now) <= nextMove.Load() || core.hogged(now) {
+		return
 	}
 	nextMove.Store(int64(now + moveEvery))
 	moveWithin(func(cores unix.CPUSet) (one unix.CPUSet) {
@@ -69,7 +71,6 @@ func MoveTo(target int) bool {
 		}
 		return one
 	})
-	return true
 }
 
 // moveWithin restricts the thread for a moment to what narrow leaves of its cores.

@@ -29,27 +29,39 @@ func TestAThreadMovesAndKeepsAllItsCores(t *testing.T) {
 	}
 }
 
-func TestAThreadMovesToACoreOnlyNowAndThen(t *testing.T) {
+func TestAThreadGoesHomeOnlyNowAndThen(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	allowed := Cores()
+	if len(allowed) < 2 {
+		t.Skip("needs two cores")
+	}
+	defer SetPlace(0, 0)
+	defer nextMove.Store(0)
 	core.until.Store(0)
+	// tryOtherCore reports whether the thread has gone to a home on another core.
+	tryOtherCore := func() bool {
+		here, _ := currentCore()
+		target := allowed[(slices.Index(allowed, here)+1)%len(allowed)]
+		home.core.Store(int32(target) + 1)
+		goHome(Now())
+		now, _ := currentCore()
+		return now == target
+	}
 	const tries = 20 // the kernel may move the thread too
-	arrived := 0
+	var arrived, arrivedTooSoon int
 	allocations := testing.AllocsPerRun(tries-1, func() {
 		nextMove.Store(-1)
-		target := allowed[arrived%len(allowed)]
-		moved := MoveTo(target)
-		if now, _ := currentCore(); moved && now == target {
+		if tryOtherCore() {
 			arrived++
 		}
+		nextMove.Store(int64(Now() + time.Hour))
+		if tryOtherCore() {
+			arrivedTooSoon++
+		}
 	})
-	if arrived < tries/2 || allocations != 0 || !slices.Equal(Cores(), allowed) {
-		t.Errorf("it arrived %d times in %d with %v allocations, and may now use the cores %v of %v", arrived, tries, allocations, Cores(), allowed)
-	}
-	nextMove.Store(int64(Now() + time.Hour))
-	defer nextMove.Store(0)
-	if MoveTo(allowed[0]) {
-		t.Error("it has moved again at once")
+	if arrived < tries/2 || arrivedTooSoon > tries/2 || allocations != 0 || !slices.Equal(Cores(), allowed) {
+		t.Errorf("of %d tries %d arrived, and %d too soon, with %v allocations; it may now use the cores %v of %v",
+			tries, arrived, arrivedTooSoon, allocations, Cores(), allowed)
 	}
 }

@@ -31,6 +31,3 @@ func sleep(d time.Duration) { time.Sleep(d) }
 func Cores() []int { return allCores() }
 
 func currentCore() (core int, ok bool) { return 0, false }
-
-// MoveTo does nothing, since this system does not say where threads run.
-func MoveTo(int) bool { return false }
