@@ -106,6 +106,13 @@ func (f *fixture) runAll(calls []*call.Call) []error {
 	return colltest.Each(len(calls), func(rank int) error { return f.runRank(rank, calls[rank]) })
 }
 
+func orFatal(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // report says how a call ran.
 type report struct {
 	path   Path

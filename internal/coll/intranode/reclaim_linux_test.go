@@ -12,13 +12,6 @@ import (
 	"github.com/gompirun/gompi/internal/fold"
 )
 
-func orFatal(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Rank 2 folds its slice and publishes its last round. Its memory is then reclaimed while rank 0 is held
 // inside its operator, so that rank 0 goes on to read zeros, and to write wrong sums to rank 1.
 func TestNoRankReturnsAResultFoldedFromReclaimedMemory(t *testing.T) {
