@@ -188,6 +188,25 @@ func TestTimeOfTheFirstDeviceCollective(t *testing.T) {
 	})
 }
 
+func TestTimeOfDupAndClose(t *testing.T) {
+	timedOver(t, "shm", 2, func(ctx context.Context, c *comm.Comm) error {
+		const calls = 1000
+		times := make([]time.Duration, 15)
+		for i := range times {
+			start := time.Now()
+			for range calls {
+				dup, err := c.Dup(ctx)
+				if err = errors.Join(err, dup.Close()); err != nil {
+					return err
+				}
+			}
+			times[i] = time.Since(start) / calls
+		}
+		slices.Sort(times)
+		return within("the median batch", times[len(times)/2], 30*time.Microsecond)
+	})
+}
+
 func TestTimeOfATestOnFourRanks(t *testing.T) {
 	optIn(t, "GOMPI_TEST_TIMING")
 	times := make([]time.Duration, 1000)
