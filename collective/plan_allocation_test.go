@@ -33,8 +33,15 @@ func TestPlansAllocateNothing(t *testing.T) {
 					for range 5 {
 						run()
 					}
-					// The buffers for early messages grow for a while.
-					if n := min(testing.AllocsPerRun(16, run), testing.AllocsPerRun(16, run)); n != 0 {
+					// The buffers for early messages grow for a while, until there are enough for how far a rank may get ahead.
+					n, windows := testing.AllocsPerRun(16, run), 2
+					if o.stretch == 1 {
+						windows = 20
+					}
+					for range windows {
+						n = min(n, testing.AllocsPerRun(16, run))
+					}
+					if n != 0 {
 						found = errors.Join(found, fmt.Errorf("%s, stretched by %d: %v allocations a %s", l.name, o.stretch, n, form.name))
 					}
 				}

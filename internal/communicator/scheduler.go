@@ -18,9 +18,14 @@ import (
 // maxSchedules bounds the cache of schedules. Both their size and their number grow with the ranks.
 const maxSchedules = 256
 
-// synchroniseEvery is how often the ranks of a bound plan that has a root wait for each other all the same. That bounds
-// how far one gets ahead, and so the memory for its messages.
-const synchroniseEvery = 64
+// synchroniseEvery returns how often the ranks of a bound plan that has a root wait for each other all the same. That bounds
+// how far one gets ahead, and so the memory for its messages. Short blocks need little of that, and suffer most from the wait.
+func synchroniseEvery(blockBytes int) uint64 {
+	if blockBytes > 0 && blockBytes <= 16<<10 { // it is 0 where the ranks do not know each other's lengths
+		return 64
+	}
+	return 8
+}
 
 // scheduler runs each call by the schedule that its chooser gives. It belongs to the collective whose turn it is.
 type scheduler struct {
@@ -111,7 +116,7 @@ func (s *chooser) choose(args *call.Call, setting string, delegated bool) (*choi
 			c.chooseOn(s.machine.For(args.Root, true), args.Kind)
 		}
 	}
-	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery != 0
+	dataOnly := s.checked.Load() && shape.Rooted() && args.Seq%synchroniseEvery(blockBytes) != 0
 	key := scheduleKey{c.machine, c.algorithm, args.Kind, args.Root, args.InPlace && shape.SrcCut && shape.DstCut, delegated, dataOnly}
 	if key != c.key {
 		c.key, c.steps = key, s.scheduleFor(key)
