@@ -21,10 +21,17 @@ import (
 
 // crowdOneCore confines the process to its first core, with a second processor for a goroutine that computes.
 func crowdOneCore(int, *ranktest.Rank) {
-	var set unix.CPUSet
-	set.Set(backoff.Cores()[0])
 	runtime.GOMAXPROCS(2)
-	threads, _ := os.ReadDir("/proc/self/task") // sharesCore tells whether this has worked
+	confineTo(backoff.Cores()[:1])
+}
+
+// confineTo allows the process's threads only some cores. The tests find out whether this has worked.
+func confineTo(cores []int) {
+	var set unix.CPUSet
+	for _, core := range cores {
+		set.Set(core)
+	}
+	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
 		id, _ := strconv.Atoi(thread.Name())
 		_ = unix.SchedSetaffinity(id, &set)
@@ -83,5 +90,18 @@ func TestWaitsOfCrowdedRanksSeldomYieldToAComputation(t *testing.T) {
 			}
 			return fmt.Errorf("in every %d calls, the computation has had the core at least %d times", calls, fewest)
 		})
+	})
+}
+
+func TestCrowdedRanksGetTheirHomeCoresWhenTheyJoin(t *testing.T) {
+	if len(backoff.Cores()) < 2 {
+		t.Skip("needs two cores")
+	}
+	twoCores := func(int, *ranktest.Rank) { confineTo(backoff.Cores()[:2]) }
+	ranktest.Job{Ranks: 4, Adjust: twoCores}.Spawn(t, func(_ context.Context, c *comm.Comm) error {
+		if got, want := backoff.Home(), backoff.Cores()[c.Rank()/2]; got != want {
+			return fmt.Errorf("the home is core %d of %v, want %d", got, backoff.Cores(), want)
+		}
+		return nil
 	})
 }

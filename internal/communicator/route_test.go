@@ -129,6 +129,28 @@ func TestTheCacheOfSchedulesIsBounded(t *testing.T) {
 	})
 }
 
+func TestABoundPlanWithARootSynchronisesLessOftenForShortBlocks(t *testing.T) {
+	const runs = 128
+	worlds := onOwnHosts(t, 2)
+	for bytes, want := range map[int]int{16 << 10: runs / 64, 16<<10 + width: runs / 8} {
+		onAll(worlds, func(_ int, c *Comm) {
+			x := make([]int64, bytes/width)
+			p := newPlan(t, c, &call.Call{Kind: coll.Bcast, Type: sum(x, x).Type, Dst: viewOf(x), Src: viewOf(x)})
+			succeeds(t, p.Bind(t.Context()))
+			synchronised := 0
+			for range runs {
+				succeeds(t, p.Run(t.Context()))
+				if !p.bound.Load().own.scheduler.latest[coll.Bcast].key.dataOnly {
+					synchronised++
+				}
+			}
+			if synchronised != want {
+				t.Errorf("%d of %d runs of %d bytes synchronised, want %d", synchronised, runs, bytes, want)
+			}
+		})
+	}
+}
+
 func TestARankThatIsAloneRunsNoSchedule(t *testing.T) {
 	afterSplit := split(t, onOwnHosts(t, 2), func(rank int) (int, int) { return rank, 0 })
 	for _, c := range append(afterSplit, onOwnHosts(t, 1)...) {

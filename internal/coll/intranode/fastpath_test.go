@@ -105,6 +105,20 @@ func TestTwoRanksFarApartDoNotReadEachOthersSources(t *testing.T) {
 	}
 }
 
+func TestOnlyBlocksForAFarRankArePushedPastTheCache(t *testing.T) {
+	const block = 128 << 10
+	for far, want := range map[bool]int{false: 0, true: block} {
+		f := newFixture(t, 2)
+		f.setFar(far)
+		f.expect(colltest.Case{Kind: coll.Allgather, Count: block / width, Memory: f.shared}, ZeroCopyBlocks, 2)
+		for rank, r := range f.runners {
+			if r.bypassed != want {
+				t.Errorf("with far = %v, rank %d pushed %d bytes past the cache, want %d", far, rank, r.bypassed, want)
+			}
+		}
+	}
+}
+
 func TestOnlyOneWayChunksOfTwoFarRanksBypassTheCache(t *testing.T) {
 	r := newFixture(t, 2).runners[0]
 	for _, c := range []struct {

@@ -25,6 +25,7 @@ type rounds struct {
 	members    []int // their numbers in the communicator
 	rank, size int
 	knowsCore  bool // see knowsItsCore
+	spun       int  // how many waits have polled in place of a yield
 	warned     bool // of a failure to map that may pass
 
 	// The state of the running call.

@@ -49,6 +49,7 @@ func (r *rounds) await(ctx context.Context, c *call.Call, a awaited) error {
 	for flag := a.flags[a.first]; !flag.Reached(a.number); {
 		if maySpin && r.onlyOtherCoresAreMissing(a) {
 			maySpin = false
+			r.spun++
 			if a.spin(crowdedSpins) {
 				return nil
 			}

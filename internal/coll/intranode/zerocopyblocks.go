@@ -154,10 +154,11 @@ func (r *Runner) push(c *call.Call, first, end int) {
 		if &src[0] == &dst[0] {
 			continue
 		}
-		how := overOwn
+		how, piece := overOwn, dst[first:min(end, len(dst))]
 		if r.distance.far && to != r.rank || locationsIn(r.board.Slots()[to]).dst.size >= fold.BypassFrom {
 			how = pastCache
+			r.bypassed += len(piece)
 		}
-		how.copy(dst[first:min(end, len(dst))], src[first:])
+		how.copy(piece, src[first:])
 	}
 }

@@ -23,6 +23,9 @@ type homeCore struct {
 // of 0 says that it is no such process.
 func SetPlace(index, count int) { home.core.Store(int32(homeOf(index, count, Cores())) + 1) }
 
+// Home returns the rank's home core, or -1 if it has none.
+func Home() int { return int(home.core.Load()) - 1 }
+
 // homeOf gives each core equally many consecutive ranks. It returns -1 unless the ranks outnumber the cores.
 func homeOf(index, count int, cores []int) int {
 	if count <= len(cores) || len(cores) < 2 {

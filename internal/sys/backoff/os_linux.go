@@ -60,7 +60,7 @@ func moveThread() {
 
 // goHome moves the thread to the rank's home, from where the system may move it again.
 func goHome(now time.Duration) {
-	target := int(home.core.Load()) - 1
+	target := Home()
 	if here, ok := currentCore(); !ok || here == target || int64(now) <= nextMove.Load() || core.hogged(now) {
 		return
 	}

@@ -65,3 +65,29 @@ func TestAThreadGoesHomeOnlyNowAndThen(t *testing.T) {
 			tries, arrived, arrivedTooSoon, allocations, Cores(), allowed)
 	}
 }
+
+func TestTheYieldsOfACrowdedRankTakeItHome(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	allowed := Cores()
+	if len(allowed) < 2 {
+		t.Skip("needs two cores")
+	}
+	defer SetRanks(1, Crowded())
+	defer SetPlace(0, 0)
+	defer nextMove.Store(0)
+	SetRanks(1, true)
+	nextMove.Store(0)
+	for range 20 { // the kernel may move the thread home first
+		here, _ := currentCore()
+		other := (slices.Index(allowed, here) + 1) % len(allowed)
+		SetPlace(2*other, 2*len(allowed))
+		for range homeAfter {
+			yieldThread(Now() + time.Hour) // it then counts as short, whatever else the machine runs
+		}
+		if nextMove.Load() != 0 {
+			return
+		}
+	}
+	t.Error("the thread never went home")
+}
