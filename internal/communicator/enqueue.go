@@ -192,7 +192,7 @@ func (o outcome) await() error {
 // startOnStream enqueues a started collective on a stream of the communicator's own. On the worker's goroutine it
 // would call the driver later, and a collective that is enqueued behind it would depend on that.
 func (p *Plan) startOnStream(taken uint64) (seq uint64, _ outcome, err error) {
-	s, err := p.comm.enqueuer.streamOf(offload.DeviceFor(p.call.Src, p.call.Dst))
+	s, err := p.comm.enqueuer.streamOf(p.comm.env.Probes.DeviceFor(&p.call))
 	if err == nil {
 		seq, err = p.enqueue(s, taken)
 	}

@@ -41,7 +41,7 @@ func (c *Comm) joinOffers(ctx context.Context, args call.Call) error {
 		_, _, err := c.scheduler.run(ctx, &delegated, &c.hostPolicy, false)
 		return err
 	}}
-	o, err := c.enqueuer.beginLate(&args)
+	o, err := c.enqueuer.beginLate(c.env.Probes.DeviceFor(&args), &args)
 	if err != nil {
 		return fmt.Errorf("%w: %w", intranode.ErrOffered, err)
 	}
@@ -55,9 +55,8 @@ func (c *Comm) joinOffers(ctx context.Context, args call.Call) error {
 	return cmp.Or(<-late.ended, err, c.enqueuer.late.Drain())
 }
 
-// beginLate begins an operation on the stream for joinOffers.
-func (p *planner) beginLate(args *call.Call) (o *offload.Operation, err error) {
-	d := offload.DeviceFor(args.Src, args.Dst)
+// beginLate begins an operation on the stream for joinOffers. d may be nil.
+func (p *planner) beginLate(d *offload.Device, args *call.Call) (o *offload.Operation, err error) {
 	if d == nil {
 		return nil, offload.ErrClosed
 	}

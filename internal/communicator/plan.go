@@ -34,9 +34,7 @@ func (c *Comm) Plan(args *call.Call) (*Plan, error) {
 	if err := c.check(context.Background(), &p.call); err != nil {
 		return nil, err
 	}
-	if p.call.OnDevice() {
-		c.env.Probes.NoteUse(offload.DeviceFor(p.call.Src, p.call.Dst))
-	}
+	c.env.Probes.NoteUse(&p.call, offload.DeviceFor(p.call.Src, p.call.Dst))
 	return p, nil
 }
 

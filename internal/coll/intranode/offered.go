@@ -27,7 +27,7 @@ func (r *Runner) withOffers(ctx context.Context, c *call.Call) (Path, error) {
 	var d *offload.Device
 	if c.Offer != nil {
 		copy(unsafe.Slice((*byte)(slot.Body()), min(len(c.Offer), r.board.SlotSize())), c.Offer)
-	} else if d = offload.DeviceFor(c.Src, c.Dst); d != nil {
+	} else if d = r.cfg.Probes.DeviceFor(c); d != nil {
 		propose(slot, &r.cfg, c, d, costmodel.Costs{Host: math.Inf(1)})
 	} else {
 		return OneGPU, errNoDevice

@@ -3,6 +3,7 @@ package intranode
 import (
 	"sync"
 
+	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/offload"
 	"github.com/gompirun/gompi/internal/offload/driver"
 	"github.com/gompirun/gompi/internal/shmem"
@@ -11,8 +12,8 @@ import (
 // Probes finds out whether a rank and its neighbours can map each other's device memory, without waiting for them.
 // A process that has exactly one device shows a small allocation of it on its card, and the others try to map that.
 // Mapping is taken to work both ways or not at all. Where ranks are goroutines, the devices of the process say nothing of
-// any one rank. Its card then names the device of its latest plan or stream, and needs no allocation. It is safe for
-// concurrent use.
+// any one rank. Its card then names the device of its latest plan or enqueued call with device operands, and needs no
+// allocation. It is safe for concurrent use.
 type Probes struct {
 	rank    int
 	card    func(rank int) *shmem.Card
@@ -48,9 +49,10 @@ func (p *Probes) Start() {
 	}
 }
 
-// NoteUse says that the rank is about to use a device for a collective. p and d may be nil.
-func (p *Probes) NoteUse(d *offload.Device) {
-	if p == nil || d == nil || !p.imports.InProcess {
+// NoteUse says that the rank is about to use a device for a call. One on host operands says nothing of the rank, since
+// it may be on the process's default device. p and d may be nil.
+func (p *Probes) NoteUse(c *call.Call, d *offload.Device) {
+	if p == nil || d == nil || !p.imports.InProcess || !c.OnDevice() {
 		return
 	}
 	p.mu.Lock()
@@ -59,6 +61,19 @@ func (p *Probes) NoteUse(d *offload.Device) {
 		p.device = d
 		shmem.WriteCard(p.card(p.rank), offload.Ref{GPU: d.ID(), ID: 1})
 	}
+}
+
+// DeviceFor returns the device on which the rank joins its neighbours' offers for a call, or nil. For host operands that is
+// the one on its card, by which the neighbours have judged what they can map. p may be nil.
+func (p *Probes) DeviceFor(c *call.Call) *offload.Device {
+	if p != nil && p.imports.InProcess && !c.OnDevice() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.device != nil && offload.DeviceWith(p.device.ID()) == p.device { // it is still open
+			return p.device
+		}
+	}
+	return offload.DeviceFor(c.Src, c.Dst)
 }
 
 func (p *Probes) show(d *offload.Device) {

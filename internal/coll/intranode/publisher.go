@@ -87,7 +87,7 @@ func (q *publisher) publish(o *offload.Operation, c *call.Call, wants bool, ende
 // wantsToOffer reports whether this rank, if it is the first, chooses to offer its operands.
 func (q *publisher) wantsToOffer(d *offload.Device, c *call.Call, policy *offload.Policy) bool {
 	cfg := q.cfg
-	cfg.Probes.NoteUse(d)
+	cfg.Probes.NoteUse(c, d)
 	if cfg.Probes == nil || c.Count == 0 && c.Counts == nil || !d.Has(driver.Guards) || !c.CanRunOn(d, policy) {
 		return false
 	}
