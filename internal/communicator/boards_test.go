@@ -16,6 +16,13 @@ func closeAll(t *testing.T, comms []*Comm) {
 	}
 }
 
+func boundBcast(t *testing.T, c *Comm, bytes int) *Plan {
+	x := make([]int64, bytes/width)
+	p := newPlan(t, c, &call.Call{Kind: coll.Bcast, Type: sum(x, x).Type, Dst: viewOf(x), Src: viewOf(x)})
+	succeeds(t, p.Bind(t.Context()))
+	return p
+}
+
 func same(int) (color, key int) { return 0, 0 }
 
 func TestSplitReusesTheBoardOfAnUnbrokenCommunicatorThatAllHaveClosed(t *testing.T) {
@@ -46,10 +53,7 @@ func TestABoundPlanHasANewBoardAndRunsWithoutTheFullCheck(t *testing.T) {
 	at := closed[0].board.At()
 	closeAll(t, closed)
 	onAll(worlds, func(_ int, c *Comm) {
-		x := make([]int64, 1)
-		args := &call.Call{Kind: coll.Bcast, Type: sum(x, x).Type, Dst: viewOf(x), Src: viewOf(x)}
-		p := newPlan(t, c, args)
-		succeeds(t, p.Bind(t.Context()))
+		p := boundBcast(t, c, width)
 		if b := p.bound.Load(); b.own.board.At() == at || !p.mayRunOnHost(b) {
 			t.Errorf("the plan's board is at %d after one at %d, and its fast path is %v", b.own.board.At(), at, p.mayRunOnHost(b))
 		}

@@ -134,10 +134,7 @@ func TestABoundPlanWithARootSynchronisesLessOftenForShortBlocks(t *testing.T) {
 	worlds := onOwnHosts(t, 2)
 	for bytes, want := range map[int]int{16 << 10: runs / 64, 16<<10 + width: runs / 8} {
 		onAll(worlds, func(_ int, c *Comm) {
-			x := make([]int64, bytes/width)
-			p := newPlan(t, c, &call.Call{Kind: coll.Bcast, Type: sum(x, x).Type, Dst: viewOf(x), Src: viewOf(x)})
-			succeeds(t, p.Bind(t.Context()))
-			synchronised := 0
+			p, synchronised := boundBcast(t, c, bytes), 0
 			for range runs {
 				succeeds(t, p.Run(t.Context()))
 				if !p.bound.Load().own.scheduler.latest[coll.Bcast].key.dataOnly {

@@ -26,8 +26,8 @@ func Copy(dst, src []byte) int {
 // vectorStep is how many bytes the vector loops move in a turn.
 const vectorStep = 128
 
-// Refill is Copy for memory that this rank has just read from a neighbour. Its lines are in this core's cache,
-// where vector stores are faster than the string instruction.
+// Refill is Copy for memory whose lines are in this core's cache, such as what this rank has just read from a neighbour.
+// There vector stores are faster than the string instruction.
 func Refill(dst, src []byte) int {
 	n := min(len(dst), len(src))
 	if n < stringFrom || !cpu.X86.HasAVX {
@@ -41,7 +41,7 @@ func Refill(dst, src []byte) int {
 // toCacheLine returns how many bytes of b lie before a cache line begins. Non-temporal stores start there.
 func toCacheLine(b []byte) int { return int(-uintptr(unsafe.Pointer(&b[0])) & 63) }
 
-// CopyOut copies what a neighbour has written, which is short enough not to hold up a garbage collection. With
+// CopyOut copies to or from shared memory, and src is short enough not to hold up a garbage collection. With
 // bypass, dst is written past the cache.
 func CopyOut(dst, src []byte, bypass bool) {
 	n := min(len(dst), len(src))

@@ -87,7 +87,7 @@ func (r *Runner) isRead(c *call.Call) bool {
 }
 
 // forgetOperands keeps the call's memory from staying alive.
-func (r *Runner) forgetOperands() { r.dsts[0], r.srcs[r.rank] = nil, nil }
+func (r *Runner) forgetOperands() { r.dsts[0], r.dsts[1], r.srcs[r.rank] = nil, nil, nil }
 
 // writeResult makes one chunk of each block of the result from r.srcs.
 func (r *Runner) writeResult(c *call.Call, at, step int) {

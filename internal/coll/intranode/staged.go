@@ -11,8 +11,7 @@ import (
 	"github.com/gompirun/gompi/internal/offload"
 )
 
-// Invariant: dst and src are count elements of host memory, or dst is empty on a rank that gets no result. A
-// rank never publishes more than the limits allow, and the limits fit in a slot.
+// Invariant: dst and src are count elements of host memory, or dst is empty on a rank that gets no result.
 
 // staged reduces host memory by copying it through the board.
 func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src offload.View, count int) (path Path, err error) {
@@ -22,7 +21,7 @@ func (r *Runner) staged(ctx context.Context, c *call.Call, dst, src offload.View
 	} else {
 		path, err = r.whole(ctx, c, pass, dst, src, count)
 	}
-	r.dsts[0], r.dsts[1], r.srcs[r.rank] = nil, nil, nil
+	r.forgetOperands()
 	return path, err
 }
 

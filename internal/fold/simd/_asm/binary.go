@@ -10,6 +10,7 @@ import (
 var (
 	leftAt, rightAt, resultAt = reg.RSI, reg.RDX, reg.RDI
 	remaining                 = reg.RCX
+	stepAddresses             = []reg.Register{leftAt, rightAt, resultAt}
 )
 
 const (
@@ -84,7 +85,7 @@ func (e *emitter) binaryLoop() {
 	e.label("step")
 	e.prefetch()
 	e.binaryStep()
-	for _, address := range []reg.Register{leftAt, rightAt, resultAt} {
+	for _, address := range stepAddresses {
 		e.ADDQ(bytes, address)
 	}
 	e.SUBQ(bytes, remaining)

@@ -26,7 +26,7 @@ const (
 // block has overwritten the right source, since the maximum of the stored value and the left source
 // is that of the two sources.
 func (f precision) speculateMax(e *emitter) {
-	block, addresses := operand.U32(speculationBlock), []reg.Register{leftAt, rightAt, resultAt}
+	block := operand.U32(speculationBlock)
 	e.CMPQ(remaining, block)
 	e.JL(e.ref("exact"))
 	e.keepLeftSource()
@@ -43,7 +43,7 @@ func (f precision) speculateMax(e *emitter) {
 	for i := range e.unroll {
 		f.storeMax(e, i)
 	}
-	for _, address := range addresses {
+	for _, address := range stepAddresses {
 		e.ADDQ(operand.U32(e.unroll*e.bytes), address)
 	}
 	e.CMPQ(resultAt, blockEnd)
@@ -56,7 +56,7 @@ func (f precision) speculateMax(e *emitter) {
 	e.JMP(e.ref("exact"))
 
 	e.label("repeat")
-	for _, address := range addresses {
+	for _, address := range stepAddresses {
 		e.SUBQ(block, address)
 	}
 	e.label("exact")
