@@ -8,9 +8,8 @@ import "github.com/gompirun/gompi/internal/fold"
 const (
 	// exchangeFrom is the least rest of a body for which that is worth it.
 	exchangeFrom = 8 << 10
-	// A turn writes at most longTurn bytes, or eagerTurn of a message of up to maxEager. The first turn only writes
-	// and the last only reads, so a short message needs short turns for most of them to do both.
-	longTurn, eagerTurn = 64 << 10, 32 << 10
+	// maxTurn is the most bytes that a turn writes.
+	maxTurn = 64 << 10
 	// turnUnit keeps each turn of a body aligned like its first.
 	turnUnit = 128
 )
@@ -18,14 +17,11 @@ const (
 // turn returns the part of the body that the next turn may write. The turns are equally long, since one that is
 // longer than the turn before it writes memory that this rank has not just read.
 func (p *peer) turn() []byte {
-	most, left := longTurn, len(p.body)
-	if r := p.writingFrom; r != nil && r.Size <= maxEager {
-		most = eagerTurn
-	}
-	if left <= most {
+	left := len(p.body)
+	if left <= maxTurn {
 		return p.body
 	}
-	turns := (left + most - 1) / most
+	turns := (left + maxTurn - 1) / maxTurn
 	return p.body[:(left/turns+turnUnit-1)/turnUnit*turnUnit]
 }
 

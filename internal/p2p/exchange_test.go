@@ -11,7 +11,7 @@ import (
 )
 
 func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
-	for size, turn := range map[int]int{maxEager: maxEager / 8, 2<<20 + 100: longTurn} {
+	for _, size := range []int{maxEager, 2<<20 + 100} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
 			j := newJob(t, options{rings: true})
 			j.finish(nil, j.send(0, source(0)), j.recv(0, space(0)))
@@ -28,7 +28,7 @@ func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
 				t.Error("a message is damaged")
 			}
 			// Only the blocks that each rank has at the start are written without reading.
-			if steps, want := j.from.Counts().Exchanges+j.to.Counts().Exchanges, 2*(size/turn-2); steps < int64(want) {
+			if steps, want := j.from.Counts().Exchanges+j.to.Counts().Exchanges, 2*(size/maxTurn-2); steps < int64(want) {
 				t.Errorf("%d steps both read and wrote, want at least %d", steps, want)
 			}
 		})
@@ -38,11 +38,11 @@ func TestLongMessagesThatGoBothWaysAreReadAndWrittenByTurns(t *testing.T) {
 func TestTheTurnsOfABodyAreEquallyLong(t *testing.T) {
 	for size, want := range map[int][]int{
 		20 << 10:   {20 << 10},
-		72 << 10:   {24 << 10, 24 << 10, 24 << 10},
-		64<<10 + 1: {21888, 21888, 21761},
+		72 << 10:   {36 << 10, 36 << 10},
+		64<<10 + 1: {32768, 32769},
 		300 << 10:  {60 << 10, 60 << 10, 60 << 10, 60 << 10, 60 << 10},
 	} {
-		p := peer{sender: sender{body: content[:size], writingFrom: &Request{Size: size}}}
+		p := peer{sender: sender{body: content[:size]}}
 		var turns []int
 		for len(p.body) > 0 {
 			n := len(p.turn())

@@ -118,12 +118,12 @@ func (e *Endpoint) lend(r *Request, ref *offload.Ref) bool {
 
 // isWorthLending reports whether one copy of a send's shared memory is faster than two. While messages go both ways it is
 // not: the link's blocks are refilled as they are read, and the sender's next write of its buffer need not take that back from
-// the receiver's cache.
+// the receiver's cache. That holds until they are too long for the cache.
 func (r *Request) isWorthLending() bool {
 	if r.Synchronous {
 		return r.Size > maxCarried
 	}
-	return r.Size >= lendFrom && r.Paired == nil
+	return r.Size >= fold.BypassFrom || r.Size >= lendFrom && r.Paired == nil
 }
 
 // useLease makes a send a user of its channel's lease, and reports false if there can be none.

@@ -50,6 +50,18 @@ func TestSharedMemoryIsCopiedExactlyOnce(t *testing.T) {
 	}
 }
 
+func TestOneHalfOfASendrecvIsLentOnlyIfItIsTooLongForTheCache(t *testing.T) {
+	for size, want := range map[int]int64{fold.BypassFrom - 1: 0, fold.BypassFrom: fold.BypassFrom} {
+		j := newPair(t, neighbour)
+		out, dst := &Request{Peer: 1, Paired: recv(j.out, 1, 0, space(1))}, space(size)
+		j.out.Send(out, j.buffer(shared, content[:size]))
+		j.finish(nil, out, out.Paired, j.recv(0, dst), send(j.in, 0, 0, source(1)))
+		if borrowed := j.to.Counts().Borrowed; borrowed != want || !j.holds(dst, content) {
+			t.Errorf("%d of %d bytes were borrowed, want %d; the message is whole: %t", borrowed, size, want, j.holds(dst, content))
+		}
+	}
+}
+
 func TestTrafficIncludesWhatIsLent(t *testing.T) {
 	j := newPair(t, neighbour)
 	j.finish(nil, j.send(0, j.buffer(shared, content[:long])), j.recv(0, space(long)))

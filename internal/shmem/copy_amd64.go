@@ -94,7 +94,7 @@ func exchangeVectors(dst, block, src *byte, n int)
 //go:noescape
 func exchangeVectorsBypassing(dst, block, src *byte, n int)
 
-// prefetchToWrite asks for the pair of cache lines at p, for a store that will follow.
+// PrefetchToWrite asks for the pair of cache lines at p, for a store that will follow.
 //
 //go:noescape
-func prefetchToWrite(p unsafe.Pointer)
+func PrefetchToWrite(p unsafe.Pointer)

@@ -49,9 +49,18 @@ TEXT ·moveVectorsBypassing(SB), NOSPLIT, $0-24
 	SFENCE
 	RET
 
+// A block's lines are in the neighbour's cache, from which the processor by itself fetches too few at a time. They are
+// therefore prefetched so many bytes ahead. Those behind the block's end may be in use there, and are left alone.
+#define AHEAD 4096
+
 // EXCHANGE moves CX bytes from DX to DI with the given instruction, and from SI to DX.
 #define EXCHANGE(move) \
 loop:                                  \
+	CMPQ CX, $AHEAD                    \
+	JLE  fetched                       \
+	PREFETCHT0 AHEAD(DX)               \
+	PREFETCHT0 (AHEAD+64)(DX)          \
+fetched:                               \
 	LOAD(DX, Y0, Y1, Y2, Y3)           \
 	LOAD(SI, Y4, Y5, Y6, Y7)           \
 	STORE(move, DI, Y0, Y1, Y2, Y3)    \
@@ -82,8 +91,8 @@ TEXT ·exchangeVectorsBypassing(SB), NOSPLIT, $0-32
 
 // Go's assembler lacks PREFETCHW.
 //
-// func prefetchToWrite(p unsafe.Pointer)
-TEXT ·prefetchToWrite(SB), NOSPLIT, $0-8
+// func PrefetchToWrite(p unsafe.Pointer)
+TEXT ·PrefetchToWrite(SB), NOSPLIT, $0-8
 	MOVQ p+0(FP), AX
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08             // PREFETCHW (AX)
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x48; BYTE $0x40 // PREFETCHW 64(AX)

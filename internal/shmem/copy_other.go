@@ -16,4 +16,5 @@ func CopyOut(dst, src []byte, _ bool) { copy(dst, src) }
 // Exchange copies block to dst, and src to block. The three have one length.
 func Exchange(dst, block, src []byte, _ bool) { exchangeInSteps(dst, block, src) }
 
-func prefetchToWrite(unsafe.Pointer) {}
+// PrefetchToWrite does nothing here.
+func PrefetchToWrite(unsafe.Pointer) {}

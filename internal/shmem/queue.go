@@ -69,7 +69,7 @@ func (q *Queue) Taken(reader int) *Flag { return &q.board.members[reader].taken 
 func (q *Queue) Publish() {
 	me := q.board.me
 	q.board.raise(q.Written(me), q.number)
-	prefetchToWrite(q.entryAhead(me))
+	PrefetchToWrite(q.entryAhead(me))
 	q.advance()
 }
 

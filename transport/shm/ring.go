@@ -3,6 +3,8 @@ package shm
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
 // A ring consists of a page of the reader's state, and then the records. A record starts on a pair of
@@ -89,10 +91,12 @@ func (r *ring) reserve(size int) []byte {
 	return r.rest()[:size]
 }
 
-// publish sends the record that reserve returned.
+// publish sends the record that reserve returned. It also fetches the line that the next short record's reserve will
+// zero, which the reader has read last.
 func (r *ring) publish(h recordHeader) {
 	r.header(r.position).Store(uint64(h))
 	r.position += recordSize(h.inRing())
+	shmem.PrefetchToWrite(unsafe.Pointer(r.header(r.position + linePair)))
 }
 
 // next returns the header of the record at the reader's position, or 0 if there is none yet. It also reads
