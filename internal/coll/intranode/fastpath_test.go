@@ -35,7 +35,7 @@ func TestSizeChoosesTheHostPath(t *testing.T) {
 	f.expect(colltest.Case{Kind: coll.Reduce, Count: 1 << 10, Root: 1, Memory: f.shared}, ZeroCopy, 2)
 
 	pair := newFixture(t, 2)
-	pair.expect(allreduce(128<<10-width, pair.shared...), Sliced, 3)
+	pair.expect(allreduce(128<<10-width, pair.shared...), Sliced, 2)
 	pair.expect(allreduce(128<<10, pair.shared...), ZeroCopy, 2)
 }
 
@@ -66,12 +66,51 @@ func TestShortSourcesOfEveryCollectiveAreTiny(t *testing.T) {
 
 func TestTwoRanksExchangeTheirBlocksInThePairBuffer(t *testing.T) {
 	f := newFixture(t, 2)
-	f.expect(colltest.Case{Kind: coll.Allgather, Count: 96 << 10 / width}, Exchange, 3)
+	f.expect(colltest.Case{Kind: coll.Allgather, Count: 192 << 10 / width}, Exchange, 3)
 	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 100, InPlace: true}, Exchange, 1)
 	f.expect(colltest.Case{Kind: coll.Alltoallv, Count: 100}, Exchange, 2)
 	f.expect(colltest.Case{Kind: coll.ReduceScatter, Count: 100}, Pull, 1)
 	if !f.slotsAreUnused() {
 		t.Error("the operands went through the slots")
+	}
+}
+
+func TestTwoRanksTakeAResultAndGiveAContributionInOnePass(t *testing.T) {
+	const chunks, slice = 5, 64 << 10
+	for _, inPlace := range []bool{false, true} {
+		f := newFixture(t, 2)
+		f.expect(colltest.Case{Kind: coll.Allreduce, Count: chunks * 2 * slice / width, InPlace: inPlace}, Sliced, chunks+1)
+		// The first two contributions have no result to go with, and the last two results have no contribution.
+		for rank, r := range f.runners {
+			if want := (chunks - 2) * slice; r.refilled != want {
+				t.Errorf("rank %d has refilled %d bytes, want %d", rank, r.refilled, want)
+			}
+		}
+	}
+}
+
+func TestTwoRanksPassOnlyALongSourceInWholeSlots(t *testing.T) {
+	f := newFixture(t, 2)
+	for kind, path := range map[coll.Kind]Path{coll.Bcast: Pull, coll.Reduce: Whole} {
+		f.expect(colltest.Case{Kind: kind, Count: 128 << 10 / width}, path, 2)
+		f.expect(colltest.Case{Kind: kind, Count: 256 << 10 / width}, path, 2)
+	}
+}
+
+func TestTwoRanksShareTheArithmeticOfAReduceOnlyForAUsersOperator(t *testing.T) {
+	own, err := fold.Resolve[int32](fold.Func("first", func(dst, x, _ []int32) { copy(dst, x) }))
+	orFatal(t, err)
+	f := newFixture(t, 2)
+	for kernel, want := range map[*fold.Kernel]Path{colltest.Sum: Whole, own: Sliced} {
+		calls := f.calls(colltest.Case{Kind: coll.Reduce, Count: 1 << 20 / width})
+		for rank, c := range calls {
+			c.Kernel = kernel
+			orFatal(t, c.Check(rank, 2))
+		}
+		colltest.AllAre(t, f.runAll(calls), nil)
+		if f.paths[0] != want {
+			t.Errorf("%s took path %d, want %d", kernel.Name, f.paths[0], want)
+		}
 	}
 }
 
@@ -261,8 +300,9 @@ func TestLargeResultsBypassTheCache(t *testing.T) {
 		{"whole", settings.Whole, coll.Allreduce, 0, 0},
 		{"sliced", settings.Auto, coll.Allreduce, 0, 0},
 		{"sliced", settings.Auto, coll.Allreduce, 0, 1},
-		{"sliced", settings.Auto, coll.Reduce, 0, 0},
-		{"sliced", settings.Auto, coll.Reduce, 0, 1},
+		{"whole", settings.Auto, coll.Reduce, 0, 0},
+		{"sliced", settings.Sliced, coll.Reduce, 0, 0},
+		{"sliced", settings.Sliced, coll.Reduce, 0, 1},
 		{"zeroCopy", settings.Auto, coll.Reduce, 0, 0},
 		{"pull", settings.Auto, coll.Bcast, 1, 0},
 		{"pull", settings.Auto, coll.Scan, 0, 0},

@@ -21,7 +21,7 @@ const (
 type Sizes struct {
 	// Round is the most that a rank publishes in one round. Ranks that each have a core take small
 	// steps, which stay in its cache. Ranks that share cores use CrowdedRound, so that they have to
-	// take turns as seldom as possible.
+	// take turns as seldom as possible. Two ranks publish twice a Round, since their caches hold only one chunk.
 	Round, CrowdedRound int
 	// Chunk is how much a rank moves between a device and the host at a time, and DeviceChunk how much
 	// of an operand it stages on the device.
@@ -52,6 +52,7 @@ type limits struct {
 	zeroCopyFrom int  // the least vector that is folded in place
 	blocksFrom   int  // the least block that is accessed in place
 	whole        int  // what a rank publishes in a round if all ranks read all of it
+	short        int  // the same for a source of less than two such rounds, which one rank then reads while the other writes
 	slice        int  // what it publishes for each rank in a round otherwise
 	exchange     int  // what each of two ranks publishes in a round of an exchange
 	chunk        int
@@ -67,8 +68,9 @@ func newLimits(cfg Config) limits {
 	if cfg.Crowded {
 		l.whole = min(cfg.Sizes.CrowdedRound, slot)
 	}
+	l.short = l.whole
 	if ranks == 2 {
-		l.zeroCopyFrom = cfg.Sizes.PairZeroCopyFrom
+		l.zeroCopyFrom, l.whole = cfg.Sizes.PairZeroCopyFrom, min(2*l.whole, slot)
 	}
 	l.slice = min(max(l.whole/ranks, min(l.whole, minSlice)), slot/ranks)
 	if l.slice > cacheLine {
@@ -87,4 +89,12 @@ func newLimits(cfg Config) limits {
 	}
 	l.tiny = min(besideFlag, l.whole, l.slicedFrom-1, l.zeroCopyFrom-1)
 	return l
+}
+
+// wholeFor returns how much of a source of so many bytes a rank publishes in a round, if all ranks read all of it.
+func (l *limits) wholeFor(bytes int) int {
+	if bytes < 2*l.whole {
+		return l.short
+	}
+	return l.whole
 }

@@ -25,7 +25,7 @@ func (r *Runner) pull(ctx context.Context, c *call.Call) (Path, error) {
 	if r.size == 2 && s.Flow == coll.AllToAll && !s.Folds && longest*width > besideFlag {
 		return r.exchange(ctx, c, longest*width)
 	}
-	space, parts := r.limits.whole, 1
+	space, parts := r.limits.wholeFor(longest*width), 1
 	if s.SrcCut {
 		space, parts = r.limits.slice, r.size-1
 	}

@@ -76,6 +76,7 @@ type Runner struct {
 	queue    *queue // nil unless that plan's runs go through one
 	distance distance
 	bypassed int // the bytes that have been pushed past the cache
+	refilled int // the bytes of slices that have been taken and replaced in one pass
 
 	// unreachable says why a reduction on some GPUs can never be launched, by their checksum. A reduction needs
 	// every pair of them. Other collectives need only some pairs, and so each call finds out for itself.

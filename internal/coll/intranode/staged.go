@@ -9,6 +9,7 @@ import (
 	"github.com/gompirun/gompi/internal/coll/call"
 	"github.com/gompirun/gompi/internal/fold"
 	"github.com/gompirun/gompi/internal/offload"
+	"github.com/gompirun/gompi/internal/shmem"
 )
 
 // Invariant: dst and src are count elements of host memory, or dst is empty on a rank that gets no result.
@@ -31,10 +32,12 @@ func (r *Runner) prefersSlices(c *call.Call) bool {
 		return false
 	case r.size > 2:
 		return true
+	case c.Kernel.IsWide(): // two ranks move fewer bytes if they exchange their sources than if they exchange wide results
+		return false
 	}
-	// Two ranks move fewer bytes if they exchange their sources than if they exchange wide results. If they are far
-	// apart, a source reaches a root sooner through memory than two halves cross between their caches.
-	return !c.Kernel.IsWide() && (c.Kind == coll.Allreduce || !r.distance.far || !r.limits.auto)
+	// One source reaches a root sooner than two halves cross between the caches. Only a user's operator is slow
+	// enough that sharing its arithmetic makes up for that.
+	return c.Kind == coll.Allreduce || c.Kernel.Code >= fold.User || !r.limits.auto
 }
 
 // foldWithOwn folds count elements of r.srcs, with src as this rank's. The result goes to the board unless onBoard is
@@ -81,8 +84,8 @@ func (r *Runner) advance(bytes int) {
 func (r *Runner) whole(ctx context.Context, c *call.Call, pass fold.Pass, dst, src offload.View, count int) (Path, error) {
 	k := c.Kernel
 	total, step := count*k.Type.Size, count
-	if total > r.limits.whole {
-		step = max(r.limits.whole/k.Type.Size, 1)
+	if most := r.limits.wholeFor(total); total > most {
+		step = max(most/k.Type.Size, 1)
 	}
 	chunks := r.layoutFor(total, c.Kind == coll.Reduce)
 	othersNeedSrc := dst.Size() == 0 || c.Kind == coll.Allreduce
@@ -113,6 +116,12 @@ func (s slicing) of(member int) (first, count int) {
 	return first, min(s.each, s.end-first)
 }
 
+// after returns the slicing of the next chunk of count elements, in which no slice is longer than most.
+func (s slicing) after(count, ranks, most int) slicing {
+	end := min(s.end+ranks*most, count)
+	return slicing{s.end, end, (end - s.end + ranks - 1) / ranks}
+}
+
 // sliced gives each rank one slice of every chunk to fold. What a rank publishes has a part for
 // each rank: its own part holds its result of the round before, and the others hold its
 // contributions to their slices.
@@ -123,32 +132,55 @@ func (r *Runner) sliced(ctx context.Context, c *call.Call, pass fold.Pass, dst, 
 	chunks := r.layoutFor(r.size*most*width, false)
 	part := func(chunk unsafe.Pointer, member int) unsafe.Pointer { return unsafe.Add(chunk, member*most*width) }
 	var previous slicing
-	for at := 0; ; {
-		current := slicing{at, min(at+r.size*most, count), most}
-		if current.end-at < r.size*most {
-			current.each = (current.end - at + r.size - 1) / r.size
+	current := previous.after(count, r.size, most)
+	for member := range r.size {
+		if first, n := current.of(member); member != r.rank && n > 0 {
+			chunks.write(part(chunks.next(), member), c.Part(src, first, n))
 		}
-		for member := range r.size {
-			if first, n := current.of(member); member != r.rank && n > 0 {
-				chunks.write(part(chunks.next(), member), c.Part(src, first, n))
-			}
-		}
-		if agreed, err := r.chunkRound(ctx, c, at*width, (current.end-at)*width); !agreed {
+	}
+	for {
+		if agreed, err := r.chunkRound(ctx, c, current.first*width, (current.end-current.first)*width); !agreed {
 			return Sliced.interrupted(err)
 		}
+		next := current.after(count, r.size, most)
 		for member, s := range r.board.Slots() {
-			if first, n := previous.of(member); member != r.rank && n > 0 && dst.Size() > 0 {
-				offload.CopyOnHost(c.ResultPart(dst, first, n), offload.HostView(part(chunks.chunkOf(s), member), n*width), pass.Bypass)
+			chunk := chunks.chunkOf(s)
+			r.srcs[member] = part(chunk, r.rank)
+			if member == r.rank {
+				continue
 			}
-			r.srcs[member] = part(chunks.chunkOf(s), r.rank)
+			var result, contribution offload.View
+			if first, n := previous.of(member); n > 0 && dst.Size() > 0 {
+				result = c.ResultPart(dst, first, n)
+			}
+			if first, n := next.of(member); n > 0 {
+				contribution = c.Part(src, first, n)
+			}
+			r.takeAndGive(chunks, result, part(chunk, member), part(chunks.next(), member), contribution, pass.Bypass)
 		}
-		if at == count {
+		if current.first == count {
 			return Sliced, nil
 		}
 		if first, n := current.of(r.rank); n > 0 {
 			r.foldSlice(c, pass, part(chunks.next(), r.rank), c.ResultPart(dst, first, n), c.Part(src, first, n), n)
 		}
-		previous, at = current, current.end
+		previous, current = current, next
+	}
+}
+
+// takeAndGive fills dst from one place on the board, and writes src to another. Either may be empty. In the buffer of two
+// ranks those are the same place, and one pass does both.
+func (r *Runner) takeAndGive(chunks layout, dst offload.View, from, to unsafe.Pointer, src offload.View, bypass bool) {
+	if size := dst.Size(); from == to && size > 0 && size == src.Size() && !dst.IsList() && !src.IsList() {
+		shmem.Exchange(dst.Bytes(), unsafe.Slice((*byte)(from), size), src.Bytes(), bypass)
+		r.refilled += size
+		return
+	}
+	if dst.Size() > 0 {
+		offload.CopyOnHost(dst, offload.HostView(from, dst.Size()), bypass)
+	}
+	if src.Size() > 0 {
+		chunks.write(to, src)
 	}
 }
 
