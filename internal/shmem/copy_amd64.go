@@ -7,7 +7,7 @@ import (
 )
 
 // stringFrom is the size from which the string instruction is worth starting.
-const stringFrom = 2048
+const stringFrom = 768
 
 // Copy copies src into memory that a neighbour has read, and will read again. The two do
 // not overlap, and src is short enough not to hold up a garbage collection.
@@ -23,14 +23,18 @@ func Copy(dst, src []byte) int {
 	return n
 }
 
-// vectorStep is how many bytes the vector loops move in a turn.
-const vectorStep = 128
+const (
+	// vectorFrom is the size from which the vector loops are faster than Go's copy.
+	vectorFrom = 2048
+	// vectorStep is how many bytes they move in a turn.
+	vectorStep = 128
+)
 
 // Refill is Copy for memory whose lines are in this core's cache, such as what this rank has just read from a neighbour.
 // There vector stores are faster than the string instruction.
 func Refill(dst, src []byte) int {
 	n := min(len(dst), len(src))
-	if n < stringFrom || !cpu.X86.HasAVX {
+	if n < vectorFrom || !cpu.X86.HasAVX {
 		return copy(dst, src)
 	}
 	whole := n &^ (vectorStep - 1)
@@ -45,7 +49,7 @@ func toCacheLine(b []byte) int { return int(-uintptr(unsafe.Pointer(&b[0])) & 63
 // bypass, dst is written past the cache.
 func CopyOut(dst, src []byte, bypass bool) {
 	n := min(len(dst), len(src))
-	if !bypass || n < stringFrom || !cpu.X86.HasAVX {
+	if !bypass || n < vectorFrom || !cpu.X86.HasAVX {
 		copy(dst, src)
 		return
 	}
@@ -58,7 +62,7 @@ func CopyOut(dst, src []byte, bypass bool) {
 // Exchange copies block to dst, and src to block, in one pass. The three have one length and do not overlap,
 // and are short enough not to hold up a garbage collection. With bypass, dst is written past the cache.
 func Exchange(dst, block, src []byte, bypass bool) {
-	if len(block) < stringFrom || !cpu.X86.HasAVX {
+	if len(block) < vectorFrom || !cpu.X86.HasAVX {
 		exchangeInSteps(dst, block, src)
 		return
 	}

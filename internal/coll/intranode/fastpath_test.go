@@ -26,8 +26,8 @@ func allreduce(bytes int, memory ...colltest.Memory) colltest.Case {
 func TestSizeChoosesTheHostPath(t *testing.T) {
 	f := newFixture(t, 4)
 	f.expect(allreduce(width), Tiny, 1)
-	f.expect(allreduce(96), Tiny, 1)
-	f.expect(allreduce(96+width), Whole, 1)
+	f.expect(allreduce(2<<10), Tiny, 1)
+	f.expect(allreduce(2<<10+width), Whole, 1)
 	f.expect(allreduce(16<<10-width), Whole, 1)
 	f.expect(allreduce(16<<10), Sliced, 2)
 	f.expect(allreduce(4<<10-width, f.shared...), Whole, 1)
@@ -43,7 +43,7 @@ func TestAnOpenDeviceKeepsTinyCallsTiny(t *testing.T) {
 	colltest.OpenGPU(t, 0)
 	f := newFixture(t, 2)
 	f.policy = colltest.Policy(settings.Auto)
-	f.expect(allreduce(96), Tiny, 1)
+	f.expect(allreduce(2<<10), Tiny, 1)
 }
 
 func TestPullTakesOneRoundForEachChunk(t *testing.T) {
@@ -56,20 +56,20 @@ func TestPullTakesOneRoundForEachChunk(t *testing.T) {
 
 func TestShortSourcesOfEveryCollectiveAreTiny(t *testing.T) {
 	f := newFixture(t, 3)
-	for _, c := range everyKind(3, besideFlag/width/3)[1:] { // a barrier has no source
+	for _, c := range everyKind(3, maxTiny/width/3)[1:] { // a barrier has no source
 		if c.Kind.Shape().Lengths == coll.Equal {
 			f.expect(c, Tiny, 1)
 		}
 	}
-	f.expect(colltest.Case{Kind: coll.Alltoall, Count: besideFlag/width/3 + 1}, Pull, 1)
+	f.expect(colltest.Case{Kind: coll.Alltoall, Count: maxTiny/width/3 + 1}, Pull, 1)
 }
 
 func TestTwoRanksExchangeTheirBlocksInThePairBuffer(t *testing.T) {
 	f := newFixture(t, 2)
 	f.expect(colltest.Case{Kind: coll.Allgather, Count: 192 << 10 / width}, Exchange, 3)
-	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 100, InPlace: true}, Exchange, 1)
+	f.expect(colltest.Case{Kind: coll.Alltoall, Count: 1000, InPlace: true}, Exchange, 1)
 	f.expect(colltest.Case{Kind: coll.Alltoallv, Count: 100}, Exchange, 2)
-	f.expect(colltest.Case{Kind: coll.ReduceScatter, Count: 100}, Pull, 1)
+	f.expect(colltest.Case{Kind: coll.ReduceScatter, Count: 1000}, Pull, 1)
 	if !f.slotsAreUnused() {
 		t.Error("the operands went through the slots")
 	}
@@ -201,7 +201,7 @@ func TestZeroCopyPutsNoPayloadOnTheBoard(t *testing.T) {
 	if !f.slotsAreUnused() {
 		t.Error("shared operands went through the slots")
 	}
-	f.expect(allreduce(1<<10), Whole, 1)
+	f.expect(allreduce(4<<10), Whole, 1)
 	if f.slotsAreUnused() {
 		t.Error("the test does not see operands that do go through the slots")
 	}
@@ -240,7 +240,7 @@ func TestABoundPlanKeepsThePiecesOfItsLists(t *testing.T) {
 
 func TestTwoRanksUseThePairBuffer(t *testing.T) {
 	f := newFixture(t, 2)
-	f.expect(allreduce(1<<10), Whole, 1)
+	f.expect(allreduce(4<<10), Whole, 1)
 	f.expect(allreduce(32<<10), Sliced, 2)
 	if !f.slotsAreUnused() {
 		t.Error("the operands went through the slots")

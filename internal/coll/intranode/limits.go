@@ -11,6 +11,8 @@ const (
 	cacheLine = 64
 	// checkEvery is how many bytes a rank works through between checks of its context.
 	checkEvery = 4 << 20
+	// maxTiny is the longest source that takes less time to store behind the flag than to pass as a chunk.
+	maxTiny = 2 << 10
 	// slicedFrom is the size of all ranks' vectors together from which each rank folds one slice.
 	slicedFrom = 64 << 10
 	// minSlice is the least slice that is worth a round, where the board has space for it.
@@ -47,7 +49,7 @@ func DefaultSizes() Sizes {
 type limits struct {
 	enabled      bool // false if the settings ask for a schedule
 	auto         bool // they leave the path to the runner
-	tiny         int  // the longest source that is stored beside the flag
+	tiny         int  // the longest source that is stored behind the flag
 	slicedFrom   int  // the least vector of which each rank folds one slice
 	zeroCopyFrom int  // the least vector that is folded in place
 	blocksFrom   int  // the least block that is accessed in place
@@ -87,7 +89,7 @@ func newLimits(cfg Config) limits {
 	default:
 		l.enabled = false
 	}
-	l.tiny = min(besideFlag, l.whole, l.slicedFrom-1, l.zeroCopyFrom-1)
+	l.tiny = min(maxTiny, l.whole, l.slicedFrom-1, l.zeroCopyFrom-1)
 	return l
 }
 

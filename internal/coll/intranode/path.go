@@ -12,7 +12,7 @@ const (
 	// Declined means that the way that was tried cannot carry out the call. If Run returns it, nothing
 	// has been written, and a schedule must run the call.
 	Declined
-	// Tiny means that each rank made its result from sources that were stored beside the flags.
+	// Tiny means that each rank made its result from sources that were stored behind the flags.
 	Tiny
 	// Whole means that each rank folded the whole of every vector.
 	Whole

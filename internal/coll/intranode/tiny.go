@@ -22,13 +22,13 @@ func (r *Runner) sourceSize(c *call.Call) int {
 	return c.Count * c.Width()
 }
 
-// isTiny reports whether a call's sources fit beside the flags. It is the same on all ranks.
+// isTiny reports whether a call's sources are short enough to be stored behind the flags. It is the same on all ranks.
 func (r *Runner) isTiny(c *call.Call) bool {
 	size := r.sourceSize(c)
 	return size > 0 && size <= r.limits.tiny && r.limits.enabled
 }
 
-// tiny is the fast path for sources of up to 96 bytes, which are stored beside the flag.
+// tiny is the fast path for sources of up to maxTiny bytes, which are stored behind the flag.
 func (r *Runner) tiny(ctx context.Context, c *call.Call) (Path, error) {
 	b := r.board
 	copy(unsafe.Slice((*byte)(b.NextSlot().Body()), c.Src.Size()), c.Src.Bytes())
