@@ -23,7 +23,7 @@ const (
 type Sizes struct {
 	// Round is the most that a rank publishes in one round. Ranks that each have a core take small
 	// steps, which stay in its cache. Ranks that share cores use CrowdedRound, so that they have to
-	// take turns as seldom as possible. Two ranks publish twice a Round, since their caches hold only one chunk.
+	// take turns as seldom as possible. Each of two ranks reads only one chunk in a round, so theirs are twice as long.
 	Round, CrowdedRound int
 	// Chunk is how much a rank moves between a device and the host at a time, and DeviceChunk how much
 	// of an operand it stages on the device.
